@@ -1,0 +1,46 @@
+# Compiler settings, and the function that every library and program is declared through.
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  find_program(CCACHE_PROGRAM ccache)
+  if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+# Same bits everywhere: the compiler may neither fuse nor reorder float operations.
+add_compile_options(-ffp-contract=off -fno-fast-math -fno-math-errno)
+add_compile_definitions(_FILE_OFFSET_BITS=64)
+
+if(PLUMB_SANITIZE)
+  add_compile_options(-fsanitize=${PLUMB_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${PLUMB_SANITIZE})
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+endif()
+
+function(plumb_warnings target)
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wnon-virtual-dtor
+    -Wno-missing-field-initializers
+    # g++ 12 reports overlaps that cannot happen inside std::string's operator+.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-psabi>
+    $<$<BOOL:${PLUMB_WERROR}>:-Werror>)
+endfunction()
+
+# plumb_library(NAME SOURCES ... [USES layers above] [PRIVATE outside libraries])
+function(plumb_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATE")
+  add_library(plumb_${name} STATIC ${arg_SOURCES})
+  target_include_directories(plumb_${name} PUBLIC ${PROJECT_SOURCE_DIR}/engine ${PROJECT_SOURCE_DIR})
+  list(TRANSFORM arg_USES PREPEND plumb_)
+  target_link_libraries(plumb_${name} PUBLIC ${arg_USES} fmt::fmt PRIVATE ${arg_PRIVATE})
+  plumb_warnings(plumb_${name})
+endfunction()

@@ -1,0 +1,12 @@
+# Each layer uses only those before it; ci/check_layers.py reads the order from here.
+add_subdirectory(base)
+add_subdirectory(platform)
+add_subdirectory(quant)
+add_subdirectory(formats)
+add_subdirectory(text)
+add_subdirectory(model)
+add_subdirectory(hub)
+add_subdirectory(load)
+add_subdirectory(compute)
+add_subdirectory(cluster)
+add_subdirectory(runtime)

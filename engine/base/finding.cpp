@@ -1,0 +1,77 @@
+#include "base/finding.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/json_text.h"
+#include "base/strings.h"
+
+namespace plumb {
+namespace {
+
+struct CatalogueEntry {
+  std::string_view identifier;
+  std::string_view fix;
+};
+
+constexpr CatalogueEntry catalogue[] = {
+#define CODE(identifier, fix) {#identifier, fix},
+#include "base/finding_codes.inc"
+#undef CODE
+};
+
+const CatalogueEntry& entry(Code code) { return catalogue[static_cast<size_t>(code)]; }
+
+std::string_view severity_name(Severity severity) {
+  constexpr std::string_view names[] = {"error", "warning", "note"};
+  return names[static_cast<size_t>(severity)];
+}
+
+Finding make(Severity severity, Code code, std::string message, Evidence evidence,
+             std::string fix) {
+  if (fix.empty()) fix = entry(code).fix;
+  return {code, severity, std::move(message), std::move(evidence), std::move(fix)};
+}
+
+}  // namespace
+
+Finding failure(Code code, std::string message, Evidence evidence, std::string fix) {
+  return make(Severity::error, code, std::move(message), std::move(evidence), std::move(fix));
+}
+
+Finding warning(Code code, std::string message, Evidence evidence, std::string fix) {
+  return make(Severity::warning, code, std::move(message), std::move(evidence), std::move(fix));
+}
+
+Finding note(Code code, std::string message, Evidence evidence, std::string fix) {
+  return make(Severity::note, code, std::move(message), std::move(evidence), std::move(fix));
+}
+
+std::string code_name(Code code) {
+  std::string name(entry(code).identifier);
+  std::replace(name.begin(), name.end(), '_', '-');
+  return name;
+}
+
+Json to_json(const Finding& finding) {
+  return Json::Object{{"code", code_name(finding.code)},
+                      {"severity", severity_name(finding.severity)},
+                      {"message", finding.message},
+                      {"evidence", finding.evidence.members()},
+                      {"fix", finding.fix}};
+}
+
+std::string to_text(const Finding& finding) {
+  constexpr size_t longest_line = 1000;
+  const auto line = [](std::string_view text) { return printable(shortened(text, longest_line)); };
+  std::string text = fmt::format("{}[{}]: {}\n", severity_name(finding.severity),
+                                 code_name(finding.code), line(finding.message));
+  for (const auto& [name, value] : finding.evidence.members()) {
+    const auto plain = value.text();
+    text += fmt::format("  {} = {}\n", name, plain ? line(*plain) : line(to_json_text(value)));
+  }
+  return text + fmt::format("fix: {}\n", line(finding.fix));
+}
+
+}  // namespace plumb

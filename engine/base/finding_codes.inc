@@ -1,0 +1,46 @@
+// The catalogue of findings: CODE(identifier, usual fix). The printed code is the identifier with
+// hyphens. Codes are part of the interface, so add to them but never rename one.
+
+// Files
+CODE(file_not_found, "check the path")
+CODE(read_failed, "check the file's permissions and the disk that it is on")
+CODE(write_failed, "choose a folder that exists and that you may write to")
+CODE(disk_full, "free some space, or write to another disk")
+CODE(not_a_model, "give a GGUF file, or a Hugging Face folder with config.json and safetensors")
+CODE(unsupported_version, "convert the model again with a current tool, or update Plumbline")
+CODE(truncated_file, "download or copy the file again")
+CODE(missing_shard, "put every part of the model in one folder")
+CODE(bad_offset, "download or convert the model again")
+CODE(checksum_mismatch, "download the file again")
+CODE(limit_exceeded, "no real model comes near this limit, so get a fresh copy of the file")
+
+// Downloads
+CODE(download_failed, "check the address and the network, then run the command again to resume")
+CODE(access_denied, "check the name; for a gated or private model, set HF_TOKEN")
+
+// Tensors
+CODE(unsupported_tensor_type, "use a copy of the model in another tensor type")
+CODE(missing_tensor, "download or convert the model again")
+CODE(duplicate_tensor, "convert the model again")
+CODE(shape_mismatch, "convert the model again, from weights and settings that belong together")
+CODE(unused_tensor, "if the model needs these tensors, its output here is wrong")
+CODE(non_finite_weights, "download or convert the model again")
+CODE(tensor_type_changed, "nothing to do; the model is sound, and a little larger")
+
+// Metadata
+CODE(bad_metadata, "download or convert the model again")
+CODE(unknown_architecture, "use a model of an architecture that Plumbline runs")
+CODE(unsupported_feature, "use a model without this feature")
+CODE(bad_tokenizer, "use the tokenizer files that were published with the model")
+
+// Running
+CODE(bad_usage, "see plumb --help")
+CODE(token_out_of_range, "use ids from this model's tokenizer")
+CODE(context_overflow, "shorten the prompt, or raise --ctx")
+CODE(insufficient_memory, "lower --ctx or --batch, or use a smaller model or tensor type")
+CODE(non_finite_activation, "try --precision exact; if that fails too, the weights are damaged")
+CODE(device_unavailable, "leave the choice to Plumbline with --isa auto")
+CODE(worker_lost, "see the finding of the shard that stopped")
+CODE(conformance_failed, "see the failed cases")
+CODE(interrupted, "run the command again")
+CODE(internal_error, "this is a bug in Plumbline; please report it with the command that you ran")

@@ -1,0 +1,146 @@
+#include "base/json_text.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/limits.h"
+#include "base/utf8.h"
+
+namespace plumb {
+namespace {
+
+// Builds a Json from the library's parse events, and bounds the nesting.
+class TreeBuilder final : public nlohmann::json_sax<nlohmann::json> {
+ public:
+  bool null() override { return add({}); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(int64_t value) override { return add(value); }
+  bool number_unsigned(uint64_t value) override { return add(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return add(value); }
+  bool string(std::string& value) override { return add(value); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(size_t /*size*/) override { return open(true); }
+  bool start_array(size_t /*size*/) override { return open(false); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+
+  bool key(std::string& name) override {
+    open_.back().members.emplace_back(name, Json());
+    return true;
+  }
+
+  bool parse_error(size_t position, const std::string& /*token*/,
+                   const nlohmann::detail::exception& /*error*/) override {
+    error_position = position;
+    return false;
+  }
+
+  Json root;
+  std::optional<size_t> error_position;  // Absent when a limit stopped the parse.
+
+ private:
+  struct Level {
+    bool is_object = false;
+    Json::Array items;
+    Json::Object members;
+  };
+
+  bool open(bool is_object) {
+    open_.push_back({.is_object = is_object});
+    return open_.size() <= limits::json_depth;
+  }
+
+  bool close() {
+    Level level = std::move(open_.back());
+    open_.pop_back();
+    return level.is_object ? add(std::move(level.members)) : add(std::move(level.items));
+  }
+
+  bool add(Json value) {
+    if (open_.empty()) {
+      root = std::move(value);
+    } else if (open_.back().is_object) {
+      open_.back().members.back().second = std::move(value);
+    } else {
+      open_.back().items.push_back(std::move(value));
+    }
+    return ++values_ <= limits::json_values;
+  }
+
+  std::vector<Level> open_;
+  uint64_t values_ = 0;
+};
+
+// Python writes NaN and Infinity, which JSON lacks. They become a padded "{}", so that positions in
+// findings stay true and no key that needs a number accepts them.
+void blank_non_finite_numbers(std::string& text) {
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') in_string = !in_string;
+    if (in_string) {
+      if (text[i] == '\\') ++i;
+      continue;
+    }
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (text[i] == word[0] && text.compare(i, word.size(), word) == 0) {
+        text.replace(i, word.size(), fmt::format("{:{}}", "{}", word.size()));
+      }
+    }
+  }
+}
+
+nlohmann::ordered_json to_library(const Json& value) {
+  if (const auto boolean = value.boolean()) return *boolean;
+  if (const auto count = value.count()) return *count;
+  if (const auto integer = value.integer()) return *integer;
+  if (const auto number = value.number()) return *number;
+  if (const auto text = value.text()) return *text;
+  if (value.is_array()) {
+    auto array = nlohmann::ordered_json::array();
+    for (const Json& item : value.items()) array.push_back(to_library(item));
+    return array;
+  }
+  if (value.is_object()) {
+    // Appending skips the library's linear search for an equal key.
+    nlohmann::ordered_json::object_t object;
+    object.reserve(value.members().size());
+    for (const auto& [key, item] : value.members()) object.emplace_back(key, to_library(item));
+    return object;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Result<Json> parse_json(std::string_view text, std::string_view origin) {
+  TreeBuilder builder;
+  if (nlohmann::json::sax_parse(text, &builder)) return std::move(builder.root);
+  if (!builder.error_position) {
+    return failure(
+        Code::limit_exceeded, "the JSON is nested too deeply or holds too many values",
+        {{"file", origin}, {"depth_limit", limits::json_depth}, {"limit", limits::json_values}});
+  }
+  if (*builder.error_position > text.size()) {
+    return failure(Code::truncated_file, "the JSON stops before it is complete",
+                   {{"file", origin}, {"json_bytes", text.size()}});
+  }
+  const std::string_view before = text.substr(0, *builder.error_position - 1);
+  return failure(Code::bad_metadata, "the text is not valid JSON",
+                 {{"file", origin},
+                  {"line", std::count(before.begin(), before.end(), '\n') + 1},
+                  {"offset", before.size()},
+                  {"found", text.substr(before.size(), 24)}});
+}
+
+Result<Json> read_json(const ByteSource& source) {
+  std::string text = decode_text_file(TRY(read_all(source, limits::json_bytes)));
+  blank_non_finite_numbers(text);
+  return parse_json(text, source.name());
+}
+
+std::string to_json_text(const Json& value) {
+  return to_library(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace plumb

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/byte_source.h"
+#include "base/json.h"
+#include "base/result.h"
+
+namespace plumb {
+
+// `origin` names the text in a finding.
+Result<Json> parse_json(std::string_view text, std::string_view origin);
+
+// A JSON file as people and Python save it: with a byte-order mark, in UTF-16, with NaN or
+// Infinity.
+Result<Json> read_json(const ByteSource& source);
+
+// One line of valid JSON. Invalid UTF-8 becomes U+FFFD, and a number that is not finite null.
+std::string to_json_text(const Json& value);
+
+}  // namespace plumb

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+// Bounds on what a file may ask of us, all far above any real model. docs/limits.md states them.
+namespace plumb::limits {
+
+constexpr uint64_t header_bytes = 512 << 20;
+constexpr uint64_t metadata_keys = 1 << 16;
+constexpr uint64_t array_items = 1 << 24;
+constexpr uint64_t string_bytes = 128 << 20;
+constexpr uint64_t tensors = 1 << 20;
+constexpr uint64_t tensor_dimensions = 8;
+
+constexpr uint64_t json_bytes = 256 << 20;
+constexpr uint64_t json_values = 1 << 24;
+constexpr uint64_t json_depth = 128;
+
+constexpr uint64_t layers = 1 << 12;
+constexpr uint64_t width = 1 << 22;  // Of the residual, the feed-forward block, or all heads.
+constexpr uint64_t vocabulary = 1 << 24;
+constexpr uint64_t context = 1 << 30;
+
+constexpr uint64_t text_bytes = 1 << 30;  // A prompt or a list of tokens.
+constexpr uint64_t threads = 1 << 10;
+
+}  // namespace plumb::limits

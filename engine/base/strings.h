@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace plumb {
+
+// Outside text as one line that cannot steer a terminal: controls, direction overrides and invalid
+// bytes are written as escapes.
+std::string printable(std::string_view text);
+
+// The same, but line ends and tabs stay.
+std::string printable_lines(std::string_view text);
+
+// At most about `limit` bytes, cut between characters, with "..." if anything was left out.
+std::string shortened(std::string_view text, size_t limit);
+
+std::string lower_case(std::string_view text);  // ASCII only.
+std::string_view trimmed(std::string_view text);
+
+// Decimal digits and nothing else.
+std::optional<uint64_t> parse_count(std::string_view text);
+
+// "900M", "1.5G", "6GiB" or plain bytes; units are binary.
+std::optional<uint64_t> parse_byte_size(std::string_view text);
+
+// "663.1 MiB"
+std::string format_byte_size(uint64_t bytes);
+
+// "a, b, c", from `name(item)` of every item.
+template <class Items, class Name>
+std::string comma_list(const Items& items, Name name) {
+  std::string list;
+  for (const auto& item : items) {
+    if (!list.empty()) list += ", ";
+    list += name(item);
+  }
+  return list;
+}
+
+}  // namespace plumb

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cstdint>
+
+namespace plumb {
+
+using TokenId = uint32_t;
+
+}  // namespace plumb

@@ -1,0 +1,3 @@
+plumb_library(formats
+  SOURCES metadata.cpp
+  USES base)

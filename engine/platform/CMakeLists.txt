@@ -1,0 +1,4 @@
+plumb_library(platform
+  SOURCES cpu.cpp file.cpp memory.cpp output_file.cpp process.cpp system_files.cpp thread_pool.cpp
+  USES base
+  PRIVATE Threads::Threads)

@@ -1,0 +1,78 @@
+#include "platform/cpu.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <set>
+#include <thread>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+#include "base/sizes.h"
+#include "platform/system_files.h"
+
+namespace plumb {
+namespace {
+
+// Two threads of one core share its vector units, so they count once.
+size_t allowed_physical_cores(const std::string& root) {
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof(allowed), &allowed) != 0) {
+    return std::thread::hardware_concurrency();
+  }
+  std::set<std::string> cores;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    const std::string siblings = read_system_file(
+        fmt::format("{}/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", root, cpu));
+    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
+  }
+  return cores.size();
+}
+
+std::optional<uint64_t> quota_in_cores(const std::string& folder) {
+  const std::string both = read_system_file(folder + "/cpu.max");  // QUOTA PERIOD
+  const bool unified = !both.empty();
+  const auto quota = leading_count(unified ? both : read_system_file(folder + "/cpu.cfs_quota_us"));
+  const auto period = leading_count(unified ? both.substr(both.find(' ') + 1)
+                                            : read_system_file(folder + "/cpu.cfs_period_us"));
+  if (!quota || !period || *period == 0) return std::nullopt;
+  return divide_up(*quota, *period);
+}
+
+}  // namespace
+
+CpuFeatures cpu_features() {
+  CpuFeatures features;
+#if defined(__x86_64__)
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+  features.avx2 = f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  features.avx512 = features.avx2 && __builtin_cpu_supports("avx512f") &&
+                    __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                    __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+#endif
+  return features;
+}
+
+std::string cpu_name() {
+  const std::string info = read_system_file("/proc/cpuinfo");
+  return std::string(
+      find_field(info, "model name").value_or(find_field(info, "Model").value_or("unknown")));
+}
+
+size_t usable_cores(const std::string& root) {
+  uint64_t cores = allowed_physical_cores(root);
+  for (const std::string& folder : cgroup_folders(root, "cpu")) {
+    cores = std::min(cores, quota_in_cores(folder).value_or(cores));
+  }
+  return std::max<size_t>(cores, 1);
+}
+
+}  // namespace plumb

@@ -1,0 +1,147 @@
+#include "platform/file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+
+#include "platform/descriptor.h"
+#include "platform/process.h"
+
+namespace plumb {
+namespace {
+
+namespace fs = std::filesystem;
+
+Finding read_failure(const std::string& path, int error) {
+  const bool absent = error == ENOENT || error == ENOTDIR;
+  return failure(absent ? Code::file_not_found : Code::read_failed,
+                 fmt::format("cannot read the file: {}", std::generic_category().message(error)),
+                 {{"file", path}});
+}
+
+class FileSource final : public ByteSource {
+ public:
+  FileSource(std::string path, Descriptor file, uint64_t size)
+      : path_(std::move(path)), file_(std::move(file)), size_(size) {}
+
+  std::string name() const override { return path_; }
+  uint64_t size() const override { return size_; }
+
+  Status read_at(uint64_t offset, std::span<std::byte> out) const override {
+    while (!out.empty()) {
+      const ssize_t got = ::pread(file_.get(), out.data(), out.size(), static_cast<off_t>(offset));
+      if (got < 0 && errno == EINTR) continue;
+      if (got < 0) return read_failure(path_, errno);
+      if (got == 0) return shrank(offset + out.size());
+      offset += got;
+      out = out.subspan(got);
+    }
+    return {};
+  }
+
+ private:
+  Finding shrank(uint64_t wanted_end) const {
+    struct stat now{};
+    ::fstat(file_.get(), &now);
+    const uint64_t needed = std::max(size_, wanted_end);
+    return truncated_file(path_, std::min<uint64_t>(now.st_size, needed), needed,
+                          "its data; it was cut while it was being read");
+  }
+
+  std::string path_;
+  Descriptor file_;
+  uint64_t size_;
+};
+
+class DiskFolder final : public Folder {
+ public:
+  explicit DiskFolder(std::string path) : path_(std::move(path)) {}
+
+  std::string name() const override { return path_; }
+  bool has(std::string_view file) const override { return path_exists(join_path(path_, file)); }
+  Result<SourcePtr> open(std::string_view file) const override {
+    return open_file(join_path(path_, file));
+  }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace
+
+Result<SourcePtr> open_file(const std::string& path) {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer for ever.
+  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat facts{};
+  if (!file.valid() || ::fstat(file.get(), &facts) != 0) return read_failure(path, errno);
+  if (!S_ISREG(facts.st_mode)) {
+    return failure(Code::read_failed, "this is a folder, pipe or device, not a regular file",
+                   {{"file", path}}, "give the path of a file on disk");
+  }
+  return std::make_shared<FileSource>(path, std::move(file), facts.st_size);
+}
+
+std::unique_ptr<Folder> disk_folder(std::string path) {
+  return std::make_unique<DiskFolder>(std::move(path));
+}
+
+Result<std::string> read_stream(const std::string& path, uint64_t limit) {
+  const Descriptor file(path == "-" ? ::dup(STDIN_FILENO)
+                                    : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.valid()) return read_failure(path, errno);
+  std::string bytes;
+  std::string chunk(64 << 10, '\0');
+  while (bytes.size() <= limit) {
+    TRY(check_interrupt());
+    const ssize_t got = ::read(file.get(), chunk.data(), chunk.size());
+    if (got == 0) return bytes;
+    if (got > 0) bytes.append(chunk, 0, got);
+    if (got < 0 && errno != EINTR) return read_failure(path, errno);
+  }
+  return failure(Code::limit_exceeded, "the input is longer than the limit",
+                 {{"file", path}, {"limit", limit}}, "cut the input into pieces");
+}
+
+bool path_exists(const std::string& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+bool is_directory(const std::string& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+bool same_file(const std::string& a, const std::string& b) {
+  std::error_code ignored;
+  return fs::equivalent(a, b, ignored);
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(path, error), end; !error && entry != end;
+       entry.increment(error)) {
+    names.push_back(entry->path().filename().string());
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+std::string join_path(std::string_view folder, std::string_view name) {
+  const bool needs_slash = !folder.empty() && !folder.ends_with('/');
+  return fmt::format("{}{}{}", folder, needs_slash ? "/" : "", name);
+}
+
+std::string parent_path(std::string_view path) {
+  const fs::path parent = fs::path(path).parent_path();
+  return parent.empty() ? "." : parent.string();
+}
+
+std::string file_name(std::string_view path) { return fs::path(path).filename().string(); }
+
+}  // namespace plumb

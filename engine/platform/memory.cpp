@@ -1,0 +1,103 @@
+#include "platform/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/sizes.h"
+#include "platform/system_files.h"
+
+namespace plumb {
+namespace {
+
+constexpr uint64_t huge_page = 2 << 20;
+
+std::optional<uint64_t> count_field(std::string_view text, std::string_view key) {
+  return leading_count(find_field(text, key).value_or(""));
+}
+
+std::optional<uint64_t> cgroup_headroom(const std::string& folder) {
+  struct Names {
+    const char* limit;
+    const char* usage;
+    std::string_view cache[2];
+  };
+  constexpr Names versions[] = {
+      {"/memory.max", "/memory.current", {"active_file", "inactive_file"}},
+      {"/memory.limit_in_bytes",
+       "/memory.usage_in_bytes",
+       {"total_active_file", "total_inactive_file"}},
+  };
+  for (const Names& names : versions) {
+    const auto limit = leading_count(read_system_file(folder + names.limit));
+    if (!limit) continue;
+    uint64_t used = leading_count(read_system_file(folder + names.usage)).value_or(0);
+    // Page cache is charged to the group, but given back on demand.
+    const std::string stat = read_system_file(folder + "/memory.stat");
+    for (const auto key : names.cache) used -= std::min(used, count_field(stat, key).value_or(0));
+    return *limit - std::min(*limit, used);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Result<Pages> Pages::allocate(uint64_t bytes) {
+  Pages pages;
+  if (bytes == 0) return pages;
+  // Huge pages need an aligned start, so map more and give the ends back.
+  const uint64_t slack = bytes >= huge_page ? huge_page : 0;
+  const uint64_t size = round_up(std::min<uint64_t>(bytes, SIZE_MAX / 2), ::sysconf(_SC_PAGESIZE));
+  void* mapped =
+      ::mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) {
+    return failure(Code::insufficient_memory, "the system refused to give more memory",
+                   {{"needed_bytes", bytes}});
+  }
+  pages.data_ = static_cast<std::byte*>(mapped);
+  pages.size_ = size;
+  if (slack != 0) {
+    const auto address = reinterpret_cast<uintptr_t>(mapped);
+    const uint64_t head = round_up(address, huge_page) - address;
+    pages.data_ += head;
+    if (head != 0) ::munmap(mapped, head);
+    ::munmap(pages.data_ + size, slack - head);
+    ::madvise(pages.data_, size, MADV_HUGEPAGE);
+  }
+  return pages;
+}
+
+Pages::Pages(Pages&& other) noexcept
+    : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
+
+Pages& Pages::operator=(Pages&& other) noexcept {
+  std::swap(data_, other.data_);
+  std::swap(size_, other.size_);
+  return *this;
+}
+
+Pages::~Pages() {
+  if (data_ != nullptr) ::munmap(data_, size_);
+}
+
+std::optional<uint64_t> available_memory(const std::string& root) {
+  std::optional<uint64_t> available;
+  if (const auto kib = count_field(read_system_file(root + "/proc/meminfo"), "MemAvailable")) {
+    available = *kib * 1024;
+  }
+  for (const std::string& folder : cgroup_folders(root, "memory")) {
+    if (const auto room = cgroup_headroom(folder)) {
+      available = std::min(*room, available.value_or(*room));
+    }
+  }
+  return available;
+}
+
+uint64_t peak_memory() {
+  // Not getrusage: its figure starts at the peak of the process that forked us.
+  return count_field(read_system_file("/proc/self/status"), "VmHWM").value_or(0) * 1024;
+}
+
+}  // namespace plumb

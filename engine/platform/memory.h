@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/result.h"
+
+namespace plumb {
+
+// Zeroed, page-aligned memory that costs nothing until it is touched. Large blocks ask for huge
+// pages, which stream markedly faster.
+class Pages {
+ public:
+  static Result<Pages> allocate(uint64_t bytes);
+
+  Pages() = default;
+  Pages(Pages&& other) noexcept;
+  Pages& operator=(Pages&& other) noexcept;
+  ~Pages();
+
+  std::byte* data() const { return data_; }
+  size_t size() const { return size_; }
+
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data_);
+  }
+
+ private:
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+// What this process can still take without swapping or being killed: free and reclaimable memory,
+// within the limits of its control groups. Nothing if the system does not say.
+std::optional<uint64_t> available_memory(const std::string& root = "");
+
+// The most that this process has had resident.
+uint64_t peak_memory();
+
+}  // namespace plumb

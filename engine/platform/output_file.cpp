@@ -1,0 +1,114 @@
+#include "platform/output_file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+
+#include "platform/descriptor.h"
+#include "platform/file.h"
+#include "platform/process.h"
+
+namespace plumb {
+namespace {
+
+class PosixOutput final : public OutputFile {
+ public:
+  // `temporary` is empty when writing straight to a pipe or device.
+  PosixOutput(std::string path, std::string temporary, Descriptor file)
+      : path_(std::move(path)), temporary_(std::move(temporary)), file_(std::move(file)) {}
+
+  ~PosixOutput() override {
+    if (!temporary_.empty()) ::unlink(temporary_.c_str());
+  }
+
+  Status write(std::span<const std::byte> bytes) override {
+    while (!bytes.empty()) {
+      TRY(check_interrupt());
+      const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) return write_failure(path_, errno);
+      if (written > 0) bytes = bytes.subspan(written);
+    }
+    return {};
+  }
+
+  Status commit() override {
+    if (temporary_.empty()) return {};
+    // A full network disk may only say so at the sync. EINVAL: this file system cannot sync.
+    if (::fsync(file_.get()) != 0 && errno != EINVAL) return write_failure(path_, errno);
+    if (std::rename(temporary_.c_str(), path_.c_str()) != 0) return write_failure(path_, errno);
+    temporary_.clear();
+    return {};
+  }
+
+ private:
+  std::string path_;
+  std::string temporary_;
+  Descriptor file_;
+};
+
+// Writing to a link replaces the file that it points to, and the link stays.
+std::string link_target(const std::string& path) {
+  std::error_code error;
+  if (!std::filesystem::is_symlink(path, error)) return path;
+  const std::filesystem::path target = std::filesystem::canonical(path, error);
+  return error ? path : target.string();
+}
+
+}  // namespace
+
+Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
+                                                  uint64_t expected_bytes) {
+  struct stat existing{};
+  const bool exists = ::stat(path.c_str(), &existing) == 0;
+  if (exists && !S_ISREG(existing.st_mode)) {
+    Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!file.valid()) return write_failure(path, errno);
+    return std::make_unique<PosixOutput>(path, "", std::move(file));
+  }
+
+  const std::string target = link_target(path);
+  const std::string folder = parent_path(target);
+  TRY(check_free_space(folder, expected_bytes));
+  static std::atomic<uint64_t> serial;
+  while (true) {
+    const std::string temporary =
+        join_path(folder, fmt::format(".plumb-{}-{}.partial", ::getpid(), serial++));
+    Descriptor file(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (!file.valid() && errno == EEXIST) continue;
+    if (!file.valid()) return write_failure(path, errno);
+    if (exists) ::fchmod(file.get(), existing.st_mode & 0777);
+    return std::make_unique<PosixOutput>(target, temporary, std::move(file));
+  }
+}
+
+Status write_file(const std::string& path, std::string_view bytes) {
+  const auto file = TRY(create_output(path, bytes.size()));
+  TRY(file->write(bytes_of(bytes)));
+  return file->commit();
+}
+
+Finding write_failure(const std::string& path, int error) {
+  if (error == EPIPE) interrupt_for_closed_pipe();
+  const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
+  return failure(full ? Code::disk_full : Code::write_failed,
+                 fmt::format("cannot write the file: {}", std::generic_category().message(error)),
+                 {{"file", path}});
+}
+
+Status check_free_space(const std::string& folder, uint64_t bytes) {
+  struct statvfs disk{};
+  // Some network and virtual file systems report no size at all.
+  if (::statvfs(folder.c_str(), &disk) != 0 || disk.f_blocks == 0) return {};
+  const uint64_t free_bytes = uint64_t{disk.f_bavail} * disk.f_frsize;
+  if (bytes <= free_bytes) return {};
+  return failure(Code::disk_full, "the disk has too little room for the file",
+                 {{"folder", folder}, {"needed_bytes", bytes}, {"free_bytes", free_bytes}});
+}
+
+}  // namespace plumb

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/byte_source.h"
+#include "base/result.h"
+
+namespace plumb {
+
+// Written under a temporary name. Only commit() gives it its final name; without that it is
+// removed, and an older file of that name stays as it was. Pipes and devices are written directly.
+class OutputFile : public ByteSink {
+ public:
+  virtual Status commit() = 0;
+};
+
+// Fails at once if the disk has no room for `expected_bytes`.
+Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
+                                                  uint64_t expected_bytes = 0);
+
+Status write_file(const std::string& path, std::string_view bytes);
+
+// The finding for a failed write, from its errno.
+Finding write_failure(const std::string& path, int error);
+
+// Fails if the disk that holds `folder` has fewer than `bytes` free.
+Status check_free_space(const std::string& folder, uint64_t bytes);
+
+}  // namespace plumb

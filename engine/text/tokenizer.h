@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "base/token_id.h"
+#include "text/vocabulary.h"
+
+namespace plumb {
+
+struct EncodeOptions {
+  bool add_bos = true;        // Add the BOS and EOS tokens that the vocabulary asks for.
+  bool parse_special = true;  // The text of a control token becomes that token.
+};
+
+// Text to ids and back. Safe to use from several threads.
+class Tokenizer {
+ public:
+  static Result<std::unique_ptr<Tokenizer>> create(Vocabulary vocabulary);
+  virtual ~Tokenizer() = default;
+
+  virtual const Vocabulary& vocabulary() const = 0;
+
+  // Bytes that the vocabulary cannot spell are reported in `warnings`.
+  virtual Result<std::vector<TokenId>> encode(std::string_view text, EncodeOptions options,
+                                              Findings& warnings) const = 0;
+
+  // The bytes that a token stands for, which may be part of a character. Empty for an unused or
+  // unknown id, and for a control token unless `show_control`.
+  virtual std::string piece(TokenId id, bool show_control) const = 0;
+};
+
+}  // namespace plumb

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,11 +10,27 @@
 #include "base/result.h"
 #include "base/token_id.h"
 #include "formats/metadata.h"
+#include "text/text_rules.h"
 
 namespace plumb {
 
 // Numbered as in GGUF.
 enum class TokenKind : uint8_t { normal = 1, unknown, control, user_defined, unused, byte };
+
+// Whether a token is looked for in the text before the model sees it.
+constexpr bool is_added(TokenKind kind) {
+  return kind == TokenKind::unknown || kind == TokenKind::control ||
+         kind == TokenKind::user_defined;
+}
+
+// How an added token is found. GGUF can say none of this.
+struct AddedTokenRules {
+  bool strip_left = false;  // It swallows the whitespace before it.
+  bool strip_right = false;
+  bool single_word = false;  // It counts only with no word character on either side.
+  bool normalized = false;   // It is looked for after the others, in normalized text.
+  bool in_model = false;     // It is one of the model's own tokens as well.
+};
 
 // A tokenizer as stored, whichever format it came from.
 struct Vocabulary {
@@ -28,7 +45,28 @@ struct Vocabulary {
   bool add_bos = false;
   bool add_eos = false;
   std::string chat_template;
+
+  // What only tokenizer.json can say.
+  std::optional<TextRules> rules;  // Overrides `pre_tokenizer`, which is then the nearest or empty.
+  std::map<TokenId, AddedTokenRules> added_rules;
+  std::optional<TokenId> missing_byte_token;  // For a byte with no token, which is else dropped.
+  bool fuse_missing_bytes = false;            // One such token for a whole run.
 };
+
+// Fails unless the lists agree in length and every id that the vocabulary names is in them.
+Status check_ids(const Vocabulary& vocabulary);
+
+Result<TextRules> rules_of(const Vocabulary& vocabulary);
+AddedTokenRules added_rules_of(const Vocabulary& vocabulary, TokenId id);
+
+// Whether the model may spell ordinary text with this token.
+bool is_model_token(const Vocabulary& vocabulary, TokenId id);
+
+// Whether this is a control token with one of the usual names for the end of a turn or text.
+bool is_usual_stop_token(const Vocabulary& vocabulary, TokenId id);
+
+// Adds `eos` and the usual stop tokens to `stop_tokens`, which ends up sorted and without repeats.
+void complete_stop_tokens(Vocabulary& vocabulary);
 
 // `file` names the source in findings. Doubts that need not stop the work go to `warnings`.
 Result<Vocabulary> vocabulary_from_gguf(const Metadata& metadata, std::string_view file,

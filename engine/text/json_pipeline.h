@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/result.h"
+#include "text/json_field.h"
+#include "text/vocabulary.h"
+
+// The stages of a tokenizer.json around its model. `root` is the whole file.
+namespace plumb {
+
+// From the normalizer, the pre-tokenizer and `ignore_merges`.
+Result<TextRules> read_text_rules(const JsonField& root);
+
+// Sets BOS and EOS where the post-processor adds them. The tokens have to be there already.
+Status read_post_processor(const JsonField& root, Vocabulary& vocabulary);
+
+}  // namespace plumb

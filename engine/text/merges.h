@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "base/token_id.h"
+#include "text/token_index.h"
+
+namespace plumb {
+
+// The merges of a vocabulary, by the pair of ids that each joins.
+class MergeTable {
+ public:
+  struct Merge {
+    TokenId left = no_token;
+    TokenId right = no_token;
+    TokenId joined = no_token;
+    uint32_t rank = UINT32_MAX;
+  };
+
+  static Result<MergeTable> create(std::span<const std::string> merges, const TokenIndex& index);
+
+  // `joined` is no_token if the pair does not merge.
+  const Merge& find(TokenId left, TokenId right) const { return slots_[slot_for(left, right)]; }
+
+ private:
+  size_t slot_for(TokenId left, TokenId right) const;
+
+  std::vector<Merge> slots_;
+  uint64_t seed_ = table_seed();
+};
+
+// Merges one piece after another, each in O(n log n), reusing its memory.
+class Merger {
+ public:
+  explicit Merger(const MergeTable& table) : table_(table) {}
+
+  // Applies the earliest merge, leftmost first, until none is left.
+  void merge(std::vector<TokenId>& symbols);
+
+ private:
+  // A symbol's neighbours, and the rank of its merge with the next one.
+  struct Link {
+    uint32_t previous;
+    uint32_t next;
+    uint32_t rank;
+  };
+
+  void offer(std::span<const TokenId> symbols, uint32_t at);
+
+  const MergeTable& table_;
+  std::vector<Link> links_;
+  std::vector<uint64_t> queue_;  // A heap of rank, then position. Stale entries stay in it.
+};
+
+}  // namespace plumb

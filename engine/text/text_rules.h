@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+
+namespace plumb {
+
+// One step of a pre-tokenizer. It works on each of the pieces that the step before it left.
+struct SplitStep {
+  enum class Kind : uint8_t {
+    pattern,       // Cuts at the matches of `pattern`.
+    digits,        // Cuts at each numeric character.
+    punctuation,   // Cuts at each punctuation character.
+    prefix_space,  // Puts a space before a piece that starts with none.
+    spell_bytes,   // Later steps see the byte alphabet rather than the text.
+  };
+  // What becomes of a match.
+  enum class Keep : uint8_t { isolated, removed, contiguous, with_previous, with_next };
+
+  Kind kind = Kind::pattern;
+  std::string pattern;  // In Oniguruma's syntax.
+  Keep keep = Keep::isolated;
+  bool invert = false;  // What lies between the matches counts as the match.
+
+  bool operator==(const SplitStep& other) const = default;
+};
+
+// What happens to text before it is merged.
+struct TextRules {
+  std::vector<SplitStep> steps;
+  bool whole_pieces = false;  // A piece that is itself a token skips merging.
+  bool nfc = false;
+};
+
+// The rules that a value of `tokenizer.ggml.pre` stands for.
+struct NamedRules {
+  std::vector<std::string_view> names;  // The first is the one that we write.
+  TextRules rules;
+  bool add_bos = false;  // Where the file does not say.
+};
+
+constexpr std::string_view default_rules_name = "default";
+
+std::span<const NamedRules> named_rules();
+Result<const NamedRules*> find_rules(std::string_view name);
+
+// The row that cuts text as `rules` does, a prefix space aside. Null if there is none.
+const NamedRules* nearest_rules(const TextRules& rules);
+
+// The pattern that is built into the ByteLevel pre-tokenizer.
+std::string gpt2_pattern();
+
+}  // namespace plumb

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/token_id.h"
+
+namespace plumb {
+
+constexpr TokenId no_token = UINT32_MAX;
+
+// Differs from run to run, so that no file can be made to collide in a table. No id depends on it.
+uint64_t table_seed();
+
+// Where probing starts in a table of fewer than 2^32 slots.
+constexpr size_t first_slot(uint64_t hash, size_t slots) { return (hash >> 32) * slots >> 32; }
+
+// From a token's text to its id, in 8 bytes a token. It starts empty; `tokens` has to outlive it.
+class TokenIndex {
+ public:
+  explicit TokenIndex(std::span<const std::string> tokens);
+
+  // False if another id has that text already, which then keeps it.
+  bool insert(TokenId id);
+  std::optional<TokenId> find(std::string_view text) const;
+
+ private:
+  size_t slot_for(std::string_view text) const;
+
+  std::span<const std::string> tokens_;
+  std::vector<TokenId> slots_;
+  uint64_t seed_ = table_seed();
+};
+
+}  // namespace plumb

@@ -6,6 +6,7 @@
 
 #include "base/progress.h"
 #include "base/result.h"
+#include "hub/pull_options.h"
 
 namespace plumb {
 
@@ -17,6 +18,6 @@ enum class Wanted : uint8_t { whole_model, tokenizer_only };
 
 // Brings a remote model into the cache, unless it is there, and returns its file or folder.
 Result<std::string> pull_model(std::string_view model, Wanted wanted, const Progress& progress,
-                               Findings& warnings);
+                               Findings& warnings, const PullOptions& options = {});
 
 }  // namespace plumb

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "base/result.h"
+#include "hub/download.h"
+#include "hub/settings.h"
+#include "platform/file_lock.h"
+
+// What the hub's cache and the cache of plain URLs have in common.
+namespace plumb {
+
+// True for a relative path that stays inside the folder that it is joined to. Every name from a
+// server or a user passes this before it touches the disk.
+bool is_contained_path(std::string_view path);
+
+// Where downloads go when the usual cache cannot be written to.
+Result<std::string> temporary_cache(std::string_view name);
+Finding temporary_cache_note(const std::string& usual, const std::string& temporary);
+
+// Waits for as long as the holder's download, in files that start with `growing`, moves on.
+Result<std::unique_ptr<FileLock>> wait_for_lock(const Pull& pull, const std::string& path,
+                                                const std::string& growing, std::string_view what,
+                                                uint64_t total);
+
+// Whether `path` has the size of `version`, and under `recheck` its checksum.
+Result<bool> holds_version(const Pull& pull, const std::string& path, const FileVersion& version);
+
+// Our own small JSON files. One that is missing or damaged reads as null.
+Json read_record(const std::string& path);
+Status write_record(const std::string& path, const Json& record);
+
+// Whether a failure to reach the current version leaves a cached one worth using.
+bool allows_cached_copy(const Finding& reason);
+Finding cached_copy_used(const std::string& path, const Finding& reason);
+
+Finding not_cached(std::string_view model, const std::string& cache, std::string_view reason);
+
+}  // namespace plumb

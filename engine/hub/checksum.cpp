@@ -1,0 +1,95 @@
+#include "hub/checksum.h"
+
+#include <fmt/core.h>
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "base/strings.h"
+#include "platform/file.h"
+#include "platform/process.h"
+
+namespace plumb {
+namespace {
+
+class Digest {
+ public:
+  explicit Digest(const EVP_MD* kind)
+      : sound_(context_ && EVP_DigestInit_ex(context_.get(), kind, nullptr) == 1) {}
+
+  void add(std::span<const std::byte> bytes) {
+    sound_ = sound_ && EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1;
+  }
+
+  // Empty if OpenSSL failed, as it does where policy forbids SHA-1.
+  std::string finish() {
+    std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
+    unsigned size = 0;
+    if (!sound_ || EVP_DigestFinal_ex(context_.get(), bytes.data(), &size) != 1) return {};
+    std::string hex;
+    for (unsigned i = 0; i < size; ++i) hex += fmt::format("{:02x}", bytes[i]);
+    return hex;
+  }
+
+ private:
+  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context_{EVP_MD_CTX_new(),
+                                                                   EVP_MD_CTX_free};
+  bool sound_;
+};
+
+}  // namespace
+
+bool is_hex(std::string_view text, size_t digits) {
+  return text.size() == digits &&
+         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+std::string checksum_in_etag(std::string_view etag) {
+  if (etag.starts_with("W/")) etag.remove_prefix(2);
+  std::string bare = lower_case(etag);
+  std::erase(bare, '"');
+  return is_hex(bare, sha256_digits) || is_hex(bare, git_id_digits) ? bare : "";
+}
+
+std::string sha256_of(std::string_view bytes) {
+  Digest digest(EVP_sha256());
+  digest.add(bytes_of(bytes));
+  return digest.finish();
+}
+
+Result<std::string> file_checksum(const std::string& path, std::string_view like,
+                                  std::string_view what, const Progress& progress) {
+  constexpr uint64_t noticeable_bytes = 64 << 20;
+  const SourcePtr file = TRY(open_file(path));
+  const bool git = like.size() == git_id_digits;
+  Digest digest(git ? EVP_sha1() : EVP_sha256());
+  if (git) digest.add(bytes_of(fmt::format("blob {}{}", file->size(), '\0')));
+
+  const std::string label = fmt::format("checking {}", what);
+  std::vector<std::byte> buffer(1 << 20);
+  for (uint64_t done = 0; done < file->size();) {
+    TRY(check_interrupt());
+    const std::span chunk(buffer.data(), std::min<uint64_t>(buffer.size(), file->size() - done));
+    TRY(file->read_at(done, chunk));
+    digest.add(chunk);
+    done += chunk.size();
+    if (file->size() >= noticeable_bytes) progress(label, done, file->size());
+  }
+  std::string checksum = digest.finish();
+  if (!checksum.empty()) return checksum;
+  return failure(Code::internal_error, "OpenSSL cannot compute the checksum",
+                 {{"file", path}, {"algorithm", git ? "SHA-1" : "SHA-256"}},
+                 "allow this algorithm in the system's OpenSSL configuration");
+}
+
+Finding checksum_mismatch(std::string_view url, std::string_view expected,
+                          std::string_view actual) {
+  return failure(Code::checksum_mismatch, "the file does not have the checksum that it should",
+                 {{"url", url}, {"expected", expected}, {"actual", actual}},
+                 "check the expected value; if it is right, the server or a proxy has a bad copy");
+}
+
+}  // namespace plumb

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "hub/url.h"
+
+namespace plumb {
+
+// hf:OWNER/REPO[@REVISION][/PATH]. Every part is safe to use in a path on disk.
+struct HubName {
+  std::string owner;
+  std::string repo;
+  std::string revision = "main";
+  std::string path;  // A file, a folder, or empty.
+
+  std::string id() const { return owner + "/" + repo; }
+  std::string text() const;
+};
+
+Result<HubName> parse_hub_name(std::string_view model);
+
+// The name behind a link to a model's page, folder or file, on the public hub or at `endpoint`.
+std::optional<HubName> hub_name_of(const Url& url, const Url& endpoint);
+
+}  // namespace plumb

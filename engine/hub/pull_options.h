@@ -1,0 +1,21 @@
+#pragma once
+
+namespace plumb {
+
+// How long the network is waited for. Times are in seconds.
+struct Patience {
+  int attempts = 5;           // In a row that bring nothing new.
+  double first_retry = 0.5;   // Doubles with each attempt.
+  double longest_retry = 60;  // A server that asks for a longer wait is given up on.
+  double stall = 30;          // HF_HUB_DOWNLOAD_TIMEOUT overrides it.
+  double hurried = 3;         // For asking whether a cached copy is still current.
+  double lock = 120;          // Beyond `stall`, for another process whose download stands still.
+};
+
+struct PullOptions {
+  // Hash cached files again, and replace those that are damaged. Otherwise only sizes are checked.
+  bool recheck = false;
+  Patience patience;
+};
+
+}  // namespace plumb

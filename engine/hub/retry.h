@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/result.h"
+#include "hub/http.h"
+
+namespace plumb {
+
+// The waits between attempts at one thing.
+class Backoff {
+ public:
+  explicit Backoff(const Patience& patience) : patience_(patience) {}
+
+  // After a failure: waits and returns true, or returns false if it is time to give up.
+  Result<bool> wait(uint64_t retry_after);
+
+  // The attempt that failed still got somewhere, so the count starts again.
+  void note_progress();
+
+ private:
+  Patience patience_;
+  int failures_ = 0;
+  int fresh_starts_ = 0;
+};
+
+bool worth_retrying(const HttpReply& reply);
+
+// The first reply that is not worth retrying, or the last. A hurried request is sent only once.
+HttpReply send_with_retries(HttpClient& client, const HttpRequest& request);
+
+}  // namespace plumb

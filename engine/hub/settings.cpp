@@ -1,0 +1,96 @@
+#include "hub/settings.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/strings.h"
+#include "platform/cache_files.h"
+#include "platform/file.h"
+#include "platform/process.h"
+
+namespace plumb {
+namespace {
+
+// Nothing under nothing: without a home folder there is no default.
+std::string under(const std::string& folder, std::string_view name) {
+  return folder.empty() ? "" : join_path(folder, name);
+}
+
+std::string text_variable(const char* name, const std::string& otherwise = {}) {
+  return environment_variable(name).value_or(otherwise);
+}
+
+// huggingface_hub expands "~", so settings written for it rely on that.
+std::string path_variable(const char* name, const std::string& otherwise) {
+  const std::string path = text_variable(name, otherwise);
+  return path.starts_with("~/") ? under(text_variable("HOME"), path.substr(2)) : path;
+}
+
+bool flag_variable(const char* name) {
+  const std::string value = lower_case(text_variable(name));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+std::string read_token(const std::string& hf_home, Findings& warnings) {
+  constexpr uint64_t token_limit = 8 << 10;
+  std::string origin = "HF_TOKEN";
+  std::string text = text_variable("HF_TOKEN", text_variable("HUGGING_FACE_HUB_TOKEN"));
+  if (text.empty()) {
+    origin = path_variable("HF_TOKEN_PATH", under(hf_home, "token"));
+    if (!regular_file_size(origin)) return {};
+    Result<std::string> stored = read_stream(origin, token_limit);
+    if (!stored.ok()) {
+      warnings.push_back(warning(
+          Code::read_failed, "the token file cannot be read, so none is sent", {{"file", origin}}));
+      return {};
+    }
+    text = stored.take();
+  }
+  const std::string_view token = trimmed(text);
+  if (std::ranges::all_of(token, [](char c) { return c > ' ' && c <= '~'; })) {
+    return std::string(token);
+  }
+  warnings.push_back(warning(Code::bad_usage,
+                             "the token holds blanks or odd characters, so it is not sent",
+                             {{"source", origin}}, "copy the token again"));
+  return {};
+}
+
+double read_stall(double otherwise, Findings& warnings) {
+  const auto text = environment_variable("HF_HUB_DOWNLOAD_TIMEOUT");
+  if (!text) return otherwise;
+  char* end = nullptr;
+  const double seconds = std::strtod(text->c_str(), &end);
+  if (*end == '\0' && seconds > 0) return std::clamp(seconds, 1.0, 600.0);
+  warnings.push_back(warning(Code::bad_usage, "HF_HUB_DOWNLOAD_TIMEOUT is ignored",
+                             {{"value", *text}}, "set it to a number of seconds"));
+  return otherwise;
+}
+
+}  // namespace
+
+Result<HubSettings> read_hub_settings(const Patience& patience, Findings& warnings) {
+  const auto endpoint = parse_url(text_variable("HF_ENDPOINT", "https://huggingface.co"));
+  if (!endpoint) {
+    return failure(Code::bad_usage, "HF_ENDPOINT is not an http or https URL",
+                   {{"variable", "HF_ENDPOINT"}}, "write it like https://hub.example.org");
+  }
+  const std::string caches = path_variable("XDG_CACHE_HOME", "~/.cache");
+  const std::string hf_home = path_variable("HF_HOME", under(caches, "huggingface"));
+
+  HubSettings settings;
+  settings.endpoint = *endpoint;
+  settings.hub_cache =
+      path_variable("HF_HUB_CACHE", path_variable("HUGGINGFACE_HUB_CACHE", under(hf_home, "hub")));
+  settings.url_cache = under(caches, "plumbline/urls-v1");
+  settings.offline = flag_variable("HF_HUB_OFFLINE");
+  settings.http.patience = patience;
+  settings.http.patience.stall = read_stall(patience.stall, warnings);
+  settings.http.ca_file = text_variable("CURL_CA_BUNDLE", text_variable("SSL_CERT_FILE"));
+  settings.http.ca_folder = text_variable("SSL_CERT_DIR");
+  settings.http.token = read_token(hf_home, warnings);
+  settings.http.token_origin = endpoint->origin;
+  return settings;
+}
+
+}  // namespace plumb

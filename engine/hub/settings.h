@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "base/progress.h"
+#include "base/result.h"
+#include "hub/http.h"
+
+namespace plumb {
+
+// What the environment says about downloads.
+struct HubSettings {
+  Url endpoint;
+  std::string hub_cache;  // Empty if there is no home folder.
+  std::string url_cache;  // Likewise.
+  bool offline = false;
+  HttpSettings http;
+};
+
+Result<HubSettings> read_hub_settings(const Patience& patience, Findings& warnings);
+
+// What every step of one pull shares.
+struct Pull {
+  const HubSettings& settings;
+  HttpClient& client;
+  bool recheck;
+  const Progress& progress;
+  Findings& warnings;
+};
+
+}  // namespace plumb

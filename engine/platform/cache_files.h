@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/result.h"
+
+// What a cache on disk needs beyond reading and writing whole files.
+namespace plumb {
+
+// The size of a regular file, through any links; nothing for anything else.
+std::optional<uint64_t> regular_file_size(const std::string& path);
+
+// Makes the folders on the way too.
+Status make_folders(const std::string& path);
+
+// Whether files could be made in `folder`, which need not exist yet. Changes nothing.
+bool can_write_in(const std::string& folder);
+
+// A file that is not there, or cannot be removed, is no error.
+void remove_file(const std::string& path);
+
+// Makes `link` a relative link to `target`, replacing what was there in one step. Where the file
+// system has no links, `target` is moved there instead.
+Status link_file(const std::string& target, const std::string& link);
+
+// A folder under TMPDIR that only this user can enter. It is the same one on every run, unless
+// someone else holds that name.
+Result<std::string> private_temporary_folder();
+
+}  // namespace plumb

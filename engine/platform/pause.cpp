@@ -1,0 +1,21 @@
+#include "platform/pause.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "platform/process.h"
+
+namespace plumb {
+
+Status pause_for(double seconds) {
+  const double end = monotonic_seconds() + seconds;
+  while (true) {
+    TRY(check_interrupt());
+    const double left = end - monotonic_seconds();
+    if (left <= 0) return {};
+    std::this_thread::sleep_for(std::chrono::duration<double>(std::min(left, 0.05)));
+  }
+}
+
+}  // namespace plumb

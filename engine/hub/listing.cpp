@@ -17,6 +17,19 @@ void add_tree_entries(const Json& entries, Listing& listing) {
   }
 }
 
+Listing listing_from_tree_cache(const Json& record) {
+  Listing listing;
+  if (record["format_version"].count() != 1) return listing;
+  for (const auto& [path, file] : record["files"].members()) {
+    if (!is_contained_path(path)) continue;
+    const Json& id = file["lfs_sha256"].is_null() ? file["blob_id"] : file["lfs_sha256"];
+    listing.files[path] = {.size = file["size"].count(),
+                           .checksum = checksum_in_etag(id.text().value_or(""))};
+  }
+  listing.whole = !listing.files.empty();
+  return listing;
+}
+
 Json listing_to_json(const Listing& listing) {
   Json::Array files;
   for (const auto& [path, file] : listing.files) {

@@ -19,6 +19,9 @@ struct Listing {
 // Adds one page of the hub's tree, less any path that could leave the cache.
 void add_tree_entries(const Json& entries, Listing& listing);
 
+// From the file that recent versions of huggingface_hub keep under trees/.
+Listing listing_from_tree_cache(const Json& record);
+
 Json listing_to_json(const Listing& listing);
 Listing listing_from_json(const Json& record);
 

@@ -11,6 +11,7 @@ namespace {
 struct CachedCopy {
   std::string path;
   std::set<std::string> doubts;
+  bool on_trust = false;
 };
 
 class HubPull {
@@ -58,6 +59,8 @@ class HubPull {
     for (const RepoCache& cache : caches_) {
       const Result<CachedCopy> copy = copy_in(pull_, cache, commit);
       if (!copy.ok() || !copy->doubts.empty()) continue;
+      // Another tool's files are held to the listing once, if there is a place to keep it.
+      if (copy->on_trust && (cache.writable() || pull_.recheck)) continue;
       if (cache.writable()) TRY(cache.set_commit(name_.revision, commit));
       return copy->path;
     }
@@ -89,7 +92,7 @@ class HubPull {
                              const std::string& commit) const {
     Snapshot snapshot(pull, cache, commit);
     std::string path = TRY(snapshot.complete(name_, wanted_));
-    return CachedCopy{std::move(path), snapshot.doubts()};
+    return CachedCopy{std::move(path), snapshot.doubts(), snapshot.took_on_trust()};
   }
 
   std::string use(const CachedCopy& copy) const {

@@ -81,7 +81,9 @@ Status RepoCache::set_commit(const std::string& revision, const std::string& com
 }
 
 Listing RepoCache::listing(const std::string& commit) const {
-  return listing_from_json(read_record(listing_path(commit)));
+  const Json own = read_record(listing_path(commit));
+  if (own.is_object()) return listing_from_json(own);
+  return listing_from_tree_cache(read_record(fmt::format("{}/trees/{}.json", folder_, commit)));
 }
 
 Status RepoCache::save_listing(const std::string& commit, const Listing& listing) const {

@@ -74,6 +74,7 @@ Result<bool> Snapshot::has(const std::string& path) {
   }
   if (regular_file_size(cache_.snapshot(commit_, path))) {  // Put there by huggingface_hub.
     listing_.files[path] = {};
+    took_on_trust_ = true;
     return true;
   }
   if (!cache_.noted_absent(commit_, path)) doubts_.insert(path);

@@ -24,6 +24,9 @@ class Snapshot final : public RepoFiles {
   // Files that were looked for without a hub, and that the cache knows nothing about.
   const std::set<std::string>& doubts() const { return doubts_; }
 
+  // Whether a file was accepted with no listing to say its size and checksum.
+  bool took_on_trust() const { return took_on_trust_; }
+
   Result<bool> has(const std::string& path) override;
   std::vector<std::string> known_paths() const override;
   Result<Json> read_index(const std::string& path) override;
@@ -42,6 +45,7 @@ class Snapshot final : public RepoFiles {
   const RepoCache* lender_;
   Listing listing_;
   std::set<std::string> doubts_;
+  bool took_on_trust_ = false;
 };
 
 }  // namespace plumb

@@ -54,7 +54,7 @@ Result<std::string> HubApi::current_commit(bool hurried) const {
   const HttpReply info = send_with_retries(
       pull_.client, {.url = api_url("revision", name_.revision, ""), .hurried = hurried});
   TRY(info.transfer);
-  const std::string commit(json_of(info)["sha"].text().value_or(""));
+  std::string commit(json_of(info)["sha"].text().value_or(""));
   if (is_hex(commit, git_id_digits)) return commit;
 
   // Whether the path is a file or a folder was a guess, and a tokenizer needs no config.

@@ -97,7 +97,7 @@ class UrlPull {
 
  private:
   Result<std::optional<FileVersion>> cached_version() const {
-    const FileVersion version = read_version(entry_.state("json"));
+    FileVersion version = read_version(entry_.state("json"));
     const bool wanted = version.size && (sha256_.empty() || sha256_ == version.checksum);
     if (!wanted || !TRY(holds_version(pull_, entry_.path(), version))) return std::nullopt;
     return version;

@@ -61,8 +61,8 @@ Status link_file(const std::string& target, const std::string& link) {
 }
 
 Result<std::string> private_temporary_folder() {
-  const std::string usual = join_path(environment_variable("TMPDIR").value_or("/tmp"),
-                                      fmt::format("plumbline-{}", ::geteuid()));
+  std::string usual = join_path(environment_variable("TMPDIR").value_or("/tmp"),
+                                fmt::format("plumbline-{}", ::geteuid()));
   ::mkdir(usual.c_str(), 0700);
   struct stat facts{};
   if (::lstat(usual.c_str(), &facts) == 0 && S_ISDIR(facts.st_mode) &&

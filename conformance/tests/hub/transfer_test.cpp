@@ -232,7 +232,8 @@ TEST_F(Transfer, AnInterruptKeepsThePartialFile) {
   const auto interrupted_pull = [&] {
     catch_interrupts();
     const Finding finding = must_fail(pull("hf:acme/tiny"), Code::interrupted);
-    std::cerr << code_name(finding.code) << " with " << file_bytes(partial()).size() << " bytes";
+    std::cerr << code_name(finding.code) << " with " << std::filesystem::file_size(partial())
+              << " bytes";
     std::filesystem::remove_all(home.path());
     std::_Exit(0);
   };

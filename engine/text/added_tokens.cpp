@@ -1,6 +1,7 @@
 #include "text/added_tokens.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/utf8.h"
 #include "text/unicode.h"
@@ -43,7 +44,7 @@ bool touches_word(std::string_view text, size_t begin, size_t end) {
 
 Result<AddedTokens> AddedTokens::create(std::vector<Token> tokens) {
   std::erase_if(tokens, [](const Token& token) { return token.text.empty(); });
-  std::ranges::stable_sort(tokens, {}, &Token::text);
+  std::ranges::sort(tokens, {}, [](const Token& token) { return std::tie(token.text, token.id); });
   tokens.erase(std::ranges::unique(tokens, {}, &Token::text).begin(), tokens.end());
 
   AddedTokens added;

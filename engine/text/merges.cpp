@@ -1,7 +1,7 @@
 #include "text/merges.h"
 
 #include <algorithm>
-#include <functional>
+#include <array>
 
 #include "base/random.h"
 #include "base/strings.h"
@@ -16,31 +16,48 @@ Finding bad_merge(std::string message, size_t rank, std::string_view merge) {
                  {{"merge_index", rank}, {"merge", shortened(merge, 80)}});
 }
 
+Result<MergeTable::Merge> resolve(std::string_view merge, uint32_t rank, const TokenIndex& index,
+                                  std::string& both) {
+  const size_t space = merge.find(' ', 1);
+  if (space == std::string_view::npos) return bad_merge("a merge is not a pair", rank, merge);
+  const auto left = index.find(merge.substr(0, space));
+  const auto right = index.find(merge.substr(space + 1));
+  const auto joined = index.find(both.assign(merge, 0, space).append(merge, space + 1));
+  if (!left || !right || !joined) {
+    return bad_merge("a merge needs a token that the vocabulary lacks", rank, merge);
+  }
+  return MergeTable::Merge{*left, *right, *joined, rank};
+}
+
 }  // namespace
 
 Result<MergeTable> MergeTable::create(std::span<const std::string> merges,
                                       const TokenIndex& index) {
   MergeTable table;
   table.slots_.resize(merges.size() * 7 / 4 + 1);
+  table.ranks_ = static_cast<uint32_t>(merges.size());
   std::string both;
-  for (uint32_t rank = 0; rank < merges.size(); ++rank) {
-    const std::string_view merge = merges[rank];
-    const size_t space = merge.find(' ', 1);
-    if (space == std::string_view::npos) return bad_merge("a merge is not a pair", rank, merge);
-    const auto left = index.find(merge.substr(0, space));
-    const auto right = index.find(merge.substr(space + 1));
-    const auto joined = index.find(both.assign(merge, 0, space).append(merge, space + 1));
-    if (!left || !right || !joined) {
-      return bad_merge("a merge needs a token that the vocabulary lacks", rank, merge);
+  std::array<Merge, 64> batch;  // Its slots are fetched while the rest of it is looked up.
+  for (size_t first = 0; first < merges.size(); first += batch.size()) {
+    const size_t count = std::min(batch.size(), merges.size() - first);
+    for (size_t i = 0; i < count; ++i) {
+      batch[i] = TRY(resolve(merges[first + i], static_cast<uint32_t>(first + i), index, both));
+      __builtin_prefetch(&table.slots_[table.home_slot(batch[i].left, batch[i].right)]);
     }
     // A pair that is listed twice takes its later rank, as in `tokenizers`.
-    table.slots_[table.slot_for(*left, *right)] = {*left, *right, *joined, rank};
+    for (const Merge& merge : std::span(batch).first(count)) {
+      table.slots_[table.slot_for(merge.left, merge.right)] = merge;
+    }
   }
   return table;
 }
 
+size_t MergeTable::home_slot(TokenId left, TokenId right) const {
+  return first_slot(random_bits(seed_, uint64_t{left} << 32 | right), slots_.size());
+}
+
 size_t MergeTable::slot_for(TokenId left, TokenId right) const {
-  size_t slot = first_slot(random_bits(seed_, uint64_t{left} << 32 | right), slots_.size());
+  size_t slot = home_slot(left, right);
   while (slots_[slot].left != no_token &&
          (slots_[slot].left != left || slots_[slot].right != right)) {
     if (++slot == slots_.size()) slot = 0;
@@ -51,25 +68,21 @@ size_t MergeTable::slot_for(TokenId left, TokenId right) const {
 void Merger::offer(std::span<const TokenId> symbols, uint32_t at) {
   Link& link = links_[at];
   link.rank = link.next == none ? none : table_.find(symbols[at], symbols[link.next]).rank;
-  if (link.rank == none) return;
-  queue_.push_back(uint64_t{link.rank} << 32 | at);
-  std::ranges::push_heap(queue_, std::greater());
+  if (link.rank != none) queue_.push({link.rank, at});
 }
 
 void Merger::merge(std::vector<TokenId>& symbols) {
   const auto count = static_cast<uint32_t>(symbols.size());
   if (count < 2) return;
   links_.resize(count);
+  queue_.start(count, table_.ranks());
   for (uint32_t at = 0; at < count; ++at) {
     links_[at] = {at == 0 ? none : at - 1, at + 1 == count ? none : at + 1, none};
     offer(symbols, at);
   }
 
-  while (!queue_.empty()) {
-    std::ranges::pop_heap(queue_, std::greater());
-    const auto rank = static_cast<uint32_t>(queue_.back() >> 32);
-    const auto at = static_cast<uint32_t>(queue_.back());
-    queue_.pop_back();
+  while (const auto entry = queue_.pop()) {
+    const auto [rank, at] = *entry;
     Link& link = links_[at];
     if (link.rank != rank) continue;
 

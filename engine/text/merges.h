@@ -7,6 +7,7 @@
 
 #include "base/result.h"
 #include "base/token_id.h"
+#include "text/merge_queue.h"
 #include "text/token_index.h"
 
 namespace plumb {
@@ -26,10 +27,14 @@ class MergeTable {
   // `joined` is no_token if the pair does not merge.
   const Merge& find(TokenId left, TokenId right) const { return slots_[slot_for(left, right)]; }
 
+  uint32_t ranks() const { return ranks_; }
+
  private:
+  size_t home_slot(TokenId left, TokenId right) const;
   size_t slot_for(TokenId left, TokenId right) const;
 
   std::vector<Merge> slots_;
+  uint32_t ranks_ = 0;
   uint64_t seed_ = table_seed();
 };
 
@@ -53,7 +58,7 @@ class Merger {
 
   const MergeTable& table_;
   std::vector<Link> links_;
-  std::vector<uint64_t> queue_;  // A heap of rank, then position. Stale entries stay in it.
+  MergeQueue queue_;  // Stale entries stay in it, and are known by their rank.
 };
 
 }  // namespace plumb

@@ -4,9 +4,17 @@
 
 #include <chrono>
 
+#include "base/limits.h"
 #include "base/random.h"
 
 namespace plumb {
+namespace {
+
+// The rest of a slot holds bits of the hash, which spare most comparisons with the wrong token.
+constexpr uint32_t id_mask = (1 << 26) - 1;
+static_assert(2 * limits::vocabulary < id_mask && 2 * limits::json_values < id_mask);
+
+}  // namespace
 
 uint64_t table_seed() {
   return random_bits(std::chrono::steady_clock::now().time_since_epoch().count(), 0);
@@ -15,23 +23,26 @@ uint64_t table_seed() {
 TokenIndex::TokenIndex(std::span<const std::string> tokens)
     : tokens_(tokens), slots_(2 * tokens.size() + 1, no_token) {}
 
-size_t TokenIndex::slot_for(std::string_view text) const {
-  size_t slot = first_slot(XXH3_64bits_withSeed(text.data(), text.size(), seed_), slots_.size());
-  while (slots_[slot] != no_token && tokens_[slots_[slot]] != text) {
-    if (++slot == slots_.size()) slot = 0;
+TokenIndex::Place TokenIndex::place_of(std::string_view text) const {
+  const uint64_t hash = XXH3_64bits_withSeed(text.data(), text.size(), seed_);
+  Place place{first_slot(hash, slots_.size()), static_cast<uint32_t>(hash) & ~id_mask};
+  for (;;) {
+    const uint32_t entry = slots_[place.slot];
+    if (entry == no_token) return place;
+    if ((entry & ~id_mask) == place.tag && tokens_[entry & id_mask] == text) return place;
+    if (++place.slot == slots_.size()) place.slot = 0;
   }
-  return slot;
 }
 
 bool TokenIndex::insert(TokenId id) {
-  TokenId& slot = slots_[slot_for(tokens_[id])];
-  if (slot == no_token) slot = id;
-  return slot == id;
+  const auto [slot, tag] = place_of(tokens_[id]);
+  if (slots_[slot] == no_token) slots_[slot] = tag | id;
+  return (slots_[slot] & id_mask) == id;
 }
 
 std::optional<TokenId> TokenIndex::find(std::string_view text) const {
-  const TokenId id = slots_[slot_for(text)];
-  return id == no_token ? std::nullopt : std::optional(id);
+  const uint32_t entry = slots_[place_of(text).slot];
+  return entry == no_token ? std::nullopt : std::optional(entry & id_mask);
 }
 
 }  // namespace plumb

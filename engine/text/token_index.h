@@ -29,10 +29,15 @@ class TokenIndex {
   std::optional<TokenId> find(std::string_view text) const;
 
  private:
-  size_t slot_for(std::string_view text) const;
+  struct Place {
+    size_t slot;
+    uint32_t tag;
+  };
+
+  Place place_of(std::string_view text) const;
 
   std::span<const std::string> tokens_;
-  std::vector<TokenId> slots_;
+  std::vector<uint32_t> slots_;
   uint64_t seed_ = table_seed();
 };
 

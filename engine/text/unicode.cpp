@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
+#include <tuple>
 #include <vector>
 
 #include "base/utf8.h"
@@ -48,14 +50,25 @@ void append_decomposed(std::vector<int32_t>& run, char32_t character) {
   run.insert(run.end(), parts.begin(), parts.begin() + count);
 }
 
-// Empties `run` into `text`. The marks are sorted here because utf8proc's own sort is quadratic.
+// By class, keeping the order within each. utf8proc's own sort is quadratic.
+void sort_marks(std::span<int32_t> marks) {
+  std::vector<std::tuple<int, uint32_t, int32_t>> keyed;
+  keyed.reserve(marks.size());
+  for (const int32_t mark : marks) {
+    keyed.emplace_back(combining_class(mark), static_cast<uint32_t>(keyed.size()), mark);
+  }
+  std::ranges::sort(keyed);
+  for (size_t i = 0; i < marks.size(); ++i) marks[i] = std::get<2>(keyed[i]);
+}
+
+// Empties `run` into `text`.
 void append_composed(std::string& text, std::vector<int32_t>& run) {
   if (run.size() > 1) {
     const auto is_starter = [](int32_t character) { return combining_class(character) == 0; };
     for (auto marks = run.begin(); marks != run.end();) {
       marks = std::find_if_not(marks, run.end(), is_starter);
       const auto end = std::find_if(marks, run.end(), is_starter);
-      if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, combining_class);
+      if (end - marks > 1) sort_marks({marks, end});
       marks = end;
     }
     constexpr auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);

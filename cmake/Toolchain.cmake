@@ -23,7 +23,7 @@ add_compile_definitions(_FILE_OFFSET_BITS=64)
 if(PLUMB_SANITIZE)
   add_compile_options(-fsanitize=${PLUMB_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${PLUMB_SANITIZE})
-  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS PLUMB_SANITIZED)
 endif()
 
 function(plumb_warnings target)

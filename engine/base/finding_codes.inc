@@ -17,6 +17,9 @@ CODE(limit_exceeded, "no real model comes near this limit, so get a fresh copy o
 // Downloads
 CODE(download_failed, "check the address and the network, then run the command again to resume")
 CODE(access_denied, "check the name; for a gated or private model, set HF_TOKEN")
+CODE(ambiguous_model, "name one of the files")
+CODE(cached_copy_used, "run plumb pull when the network is back")
+CODE(temporary_cache, "set HF_HOME or XDG_CACHE_HOME to a folder that you may write to")
 
 // Tensors
 CODE(unsupported_tensor_type, "use a copy of the model in another tensor type")
@@ -32,6 +35,7 @@ CODE(bad_metadata, "download or convert the model again")
 CODE(unknown_architecture, "use a model of an architecture that Plumbline runs")
 CODE(unsupported_feature, "use a model without this feature")
 CODE(bad_tokenizer, "use the tokenizer files that were published with the model")
+CODE(unspellable_text, "remove those bytes from the text, if their loss matters")
 
 // Running
 CODE(bad_usage, "see plumb --help")

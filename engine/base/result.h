@@ -52,11 +52,13 @@ class [[nodiscard]] Result {
 
 }  // namespace plumb
 
-// The value of a Result, or an early return of its finding. Works on a Status too. Do not nest it,
-// and keep it out of braced initializers, where g++ 12 leaks the members built before the return.
-#define TRY(...)                            \
-  __extension__({                           \
-    auto&& tried = (__VA_ARGS__);           \
-    if (!tried.ok()) return tried.status(); \
-    tried.take();                           \
+// The value of a Result, or an early return of its finding. Works on a Status too. Keep it out of
+// braced initializers, where g++ 12 leaks the members built before the return.
+#define TRY(...) TRY_NUMBERED(__COUNTER__, __VA_ARGS__)
+#define TRY_NUMBERED(number, ...) TRY_AS(number, __VA_ARGS__)
+#define TRY_AS(number, ...)                                   \
+  __extension__({                                             \
+    auto&& tried_##number = (__VA_ARGS__);                    \
+    if (!tried_##number.ok()) return tried_##number.status(); \
+    tried_##number.take();                                    \
   })

@@ -1,3 +1,4 @@
 plumb_library(formats
-  SOURCES metadata.cpp
-  USES base)
+  SOURCES gguf_reader.cpp gguf_writer.cpp metadata.cpp npy.cpp safetensors.cpp sniff.cpp
+          stored_tensor.cpp
+  USES base quant)

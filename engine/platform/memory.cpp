@@ -44,7 +44,7 @@ std::optional<uint64_t> cgroup_headroom(const std::string& folder) {
 
 }  // namespace
 
-Result<Pages> Pages::allocate(uint64_t bytes) {
+Result<Pages> Pages::allocate(uint64_t bytes, Use use) {
   Pages pages;
   if (bytes == 0) return pages;
   // Huge pages need an aligned start, so map more and give the ends back.
@@ -64,7 +64,7 @@ Result<Pages> Pages::allocate(uint64_t bytes) {
     pages.data_ += head;
     if (head != 0) ::munmap(mapped, head);
     ::munmap(pages.data_ + size, slack - head);
-    ::madvise(pages.data_, size, MADV_HUGEPAGE);
+    ::madvise(pages.data_, size, use == Use::dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   }
   return pages;
 }

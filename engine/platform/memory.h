@@ -9,11 +9,13 @@
 
 namespace plumb {
 
-// Zeroed, page-aligned memory that costs nothing until it is touched. Large blocks ask for huge
-// pages, which stream markedly faster.
+// Zeroed, page-aligned memory that costs nothing until it is touched.
 class Pages {
  public:
-  static Result<Pages> allocate(uint64_t bytes);
+  // Dense blocks ask for huge pages, which stream markedly faster. Sparse ones would waste them.
+  enum class Use : uint8_t { dense, sparse };
+
+  static Result<Pages> allocate(uint64_t bytes, Use use = Use::dense);
 
   Pages() = default;
   Pages(Pages&& other) noexcept;

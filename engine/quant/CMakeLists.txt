@@ -1,0 +1,3 @@
+plumb_library(quant
+  SOURCES blocks.cpp floats.cpp tensor_type.cpp
+  USES base)

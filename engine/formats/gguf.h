@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+// What the GGUF reader and writer both have to know.
+namespace plumb::gguf {
+
+constexpr std::string_view magic = "GGUF";
+constexpr uint32_t version = 3;
+constexpr uint32_t array_type = 9;
+constexpr uint64_t default_alignment = 32;
+constexpr std::string_view alignment_key = "general.alignment";
+
+}  // namespace plumb::gguf

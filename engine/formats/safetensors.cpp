@@ -1,0 +1,136 @@
+#include "formats/safetensors.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/json_text.h"
+#include "base/limits.h"
+#include "base/reader.h"
+#include "formats/sniff.h"
+
+namespace plumb {
+namespace {
+
+constexpr std::string_view single_name = "model.safetensors";
+constexpr std::string_view index_name = "model.safetensors.index.json";
+
+std::optional<std::vector<uint64_t>> counts(const Json& list, uint64_t most) {
+  if (!list.is_array() || list.items().size() > most) return std::nullopt;
+  std::vector<uint64_t> values;
+  for (const Json& item : list.items()) {
+    if (!item.count()) return std::nullopt;
+    values.push_back(*item.count());
+  }
+  return values;
+}
+
+Result<StoredTensor> tensor_from(const std::string& name, const Json& entry,
+                                 const SourcePtr& source, uint64_t data_start) {
+  const auto fault = [&](Code code, std::string message) {
+    return failure(code, std::move(message),
+                   {{"file", source->name()}, {"tensor", name}, {"entry", entry}});
+  };
+  const auto dtype = entry["dtype"].text();
+  const auto shape = counts(entry["shape"], limits::tensor_dimensions);
+  const auto offsets = counts(entry["data_offsets"], 2);
+  if (!dtype || !shape || !offsets || offsets->size() != 2) {
+    return fault(Code::bad_metadata, "a tensor lacks a valid dtype, shape or data_offsets");
+  }
+  const auto end = checked_add(data_start, offsets->back());
+  if (!end || offsets->front() > offsets->back()) {
+    return fault(Code::bad_offset, "a tensor's offsets are reversed, or beyond any file");
+  }
+
+  StoredTensor tensor{.name = name,
+                      .type_name = std::string(*dtype),
+                      .type = find_tensor_type(*dtype),
+                      .sizes = {shape->rbegin(), shape->rend()},
+                      .source = source,
+                      .bytes = {data_start + offsets->front(), *end}};
+  if (tensor.type != nullptr && tensor.type->quantized()) tensor.type = nullptr;
+  const auto elements = element_count(tensor.sizes);
+  if (!elements) return fault(Code::limit_exceeded, "a tensor is larger than any file");
+  if (tensor.type != nullptr &&
+      checked_multiply(*elements, tensor.type->block_bytes) != tensor.bytes.size()) {
+    return fault(Code::shape_mismatch, "a tensor's shape does not fit the bytes that it is given");
+  }
+  return tensor;
+}
+
+// An index may name files in its folder and below, but no others.
+bool stays_in_folder(std::string_view name) {
+  const std::string framed = "/" + std::string(name) + "/";
+  return framed.find("//") == std::string::npos && framed.find("/../") == std::string::npos &&
+         framed.find('\0') == std::string::npos;
+}
+
+Result<std::set<std::string>> shard_names(const Folder& folder) {
+  const SourcePtr source = TRY(folder.open(index_name));
+  const Json index = TRY(read_json(*source));
+  std::set<std::string> names;
+  for (const auto& [tensor, file] : index["weight_map"].members()) {
+    if (!stays_in_folder(file.text().value_or(""))) {
+      return failure(Code::bad_metadata, "the index names no file of this folder for a tensor",
+                     {{"file", source->name()}, {"tensor", tensor}, {"value", file}});
+    }
+    names.emplace(*file.text());
+  }
+  if (names.empty()) {
+    return failure(Code::bad_metadata, "the index has no weight_map", {{"file", source->name()}});
+  }
+  Json::Array missing;
+  for (const std::string& name : names) {
+    if (!folder.has(name)) missing.emplace_back(name);
+  }
+  if (missing.empty()) return names;
+  return failure(Code::missing_shard, "the folder lacks files that its index names",
+                 {{"folder", folder.name()}, {"missing", missing}, {"shards", names.size()}});
+}
+
+}  // namespace
+
+Result<SafetensorsFile> read_safetensors(const SourcePtr& source) {
+  const bool long_enough_to_tell = source->size() == 0 || source->size() > sizeof(uint64_t);
+  if (long_enough_to_tell && TRY(sniff(*source)) != FileKind::safetensors) {
+    return not_a_model(*source);
+  }
+  Reader in(*source, limits::header_bytes);
+  const auto length = TRY(in.number<uint64_t>("the header"));
+  const std::string text = TRY(in.bytes(length, limits::json_bytes, "the header"));
+  const Json header = TRY(parse_json(text, source->name()));
+  TRY(in.expect(header.members().size(), limits::tensors, 0, "the tensor list"));
+
+  SafetensorsFile file;
+  for (const auto& [name, entry] : header.members()) {
+    if (name == "__metadata__") {
+      file.metadata = entry;
+    } else {
+      file.tensors.push_back(TRY(tensor_from(name, entry, source, in.offset())));
+    }
+  }
+  TRY(check_layout(file.tensors));
+  return file;
+}
+
+Result<std::vector<StoredTensor>> read_safetensors_folder(const Folder& folder) {
+  std::set<std::string> names = {std::string(single_name)};
+  if (!folder.has(single_name)) {
+    if (!folder.has(index_name)) {
+      return failure(
+          Code::not_a_model, "the folder has no safetensors weights",
+          {{"folder", folder.name()}, {"looked_for", Json::Array{single_name, index_name}}},
+          "get the model's safetensors files; PyTorch .bin files are not read");
+    }
+    names = TRY(shard_names(folder));
+  }
+  std::vector<StoredTensor> tensors;
+  for (const std::string& name : names) {
+    const SourcePtr source = TRY(folder.open(name));
+    SafetensorsFile file = TRY(read_safetensors(source));
+    std::move(file.tensors.begin(), file.tensors.end(), std::back_inserter(tensors));
+  }
+  TRY(check_unique_names(tensors));
+  return tensors;
+}
+
+}  // namespace plumb

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "base/byte_source.h"
+#include "base/json.h"
+#include "base/result.h"
+#include "formats/stored_tensor.h"
+
+namespace plumb {
+
+struct SafetensorsFile {
+  Json metadata;  // The header's `__metadata__`.
+  std::vector<StoredTensor> tensors;
+};
+
+// Reads the header, and no weights.
+Result<SafetensorsFile> read_safetensors(const SourcePtr& source);
+
+// The tensors of a Hugging Face folder: model.safetensors, or all the shards that its index names.
+Result<std::vector<StoredTensor>> read_safetensors_folder(const Folder& folder);
+
+}  // namespace plumb

@@ -1,0 +1,60 @@
+#include "formats/stored_tensor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace plumb {
+
+std::optional<uint64_t> element_count(std::span<const uint64_t> sizes) {
+  std::optional<uint64_t> count = 1;
+  for (const uint64_t size : sizes) {
+    if (count) count = checked_multiply(*count, size);
+  }
+  return count;
+}
+
+Status check_unique_names(std::span<const StoredTensor> tensors) {
+  std::unordered_set<std::string_view> names;
+  for (const StoredTensor& tensor : tensors) {
+    if (!names.insert(tensor.name).second) {
+      return failure(Code::duplicate_tensor, "two tensors have the same name",
+                     {{"file", tensor.source->name()}, {"tensor", tensor.name}});
+    }
+  }
+  return {};
+}
+
+Status check_layout(std::span<const StoredTensor> tensors) {
+  TRY(check_unique_names(tensors));
+
+  std::vector<const StoredTensor*> by_place;
+  for (const StoredTensor& tensor : tensors) {
+    if (!tensor.bytes.empty()) by_place.push_back(&tensor);
+  }
+  std::ranges::sort(by_place, {},
+                    [](auto* tensor) { return std::pair(tensor->bytes.begin, tensor); });
+
+  for (size_t i = 1; i < by_place.size(); ++i) {
+    const StoredTensor& before = *by_place[i - 1];
+    const StoredTensor& after = *by_place[i];
+    if (before.bytes.end > after.bytes.begin) {
+      return failure(Code::bad_offset, "two tensors overlap",
+                     {{"file", before.source->name()},
+                      {"tensor", before.name},
+                      {"next_tensor", after.name},
+                      {"overlap_bytes", before.bytes.end - after.bytes.begin}});
+    }
+  }
+  for (const StoredTensor* tensor : by_place) {
+    const ByteSource& file = *tensor->source;
+    if (tensor->bytes.end > file.size()) {
+      return truncated_file(file.name(), file.size(), by_place.back()->bytes.end,
+                            fmt::format("tensor {}", tensor->name));
+    }
+  }
+  return {};
+}
+
+}  // namespace plumb

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "base/progress.h"
+#include "model/model.h"
+#include "text/vocabulary.h"
+
+namespace plumb {
+
+struct Conversion {
+  const TensorType* type = nullptr;         // Of the matrices. Norms and biases stay in F32.
+  const TensorType* output_type = nullptr;  // Of the matrix that makes the logits, if another.
+  std::string path;
+  size_t threads = 1;
+};
+
+// The keys of a model that did not come from GGUF. `vocabulary` may be null.
+Result<Metadata> describe_for_gguf(const Model& model, const Vocabulary* vocabulary,
+                                   Findings& warnings);
+
+// Streams `model` into a GGUF file, a few rows at a time, and returns the file's size.
+Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
+                                 const Conversion& conversion, const Progress& progress,
+                                 Findings& warnings);
+
+}  // namespace plumb

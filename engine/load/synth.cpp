@@ -1,0 +1,124 @@
+#include "load/synth.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/random.h"
+#include "base/strings.h"
+#include "text/byte_alphabet.h"
+
+namespace plumb {
+namespace {
+
+// Nearly normal values: each is the sum of four random bytes, shifted and scaled.
+class SeededWeights final : public ByteSource {
+ public:
+  SeededWeights(uint64_t count, uint64_t seed, float mean, float deviation)
+      : count_(count), seed_(seed), mean_(mean), step_(deviation / deviation_of_sum) {}
+
+  std::string name() const override { return "synthetic weights"; }
+  uint64_t size() const override { return count_ * sizeof(float); }
+
+  // Tensors read whole values only.
+  Status read_at(uint64_t offset, std::span<std::byte> out) const override {
+    const uint64_t seed = seed_;
+    for (size_t i = 0; i < out.size() / sizeof(float); ++i) {
+      const uint64_t bytes = random_bits(seed, offset / sizeof(float) + i) & 0x00FF00FF00FF00FF;
+      const auto sum = static_cast<int>(bytes * 0x0001000100010001 >> 48);
+      const float value = mean_ + step_ * static_cast<float>(sum - mean_of_sum);
+      std::memcpy(&out[i * sizeof(float)], &value, sizeof(value));
+    }
+    return {};
+  }
+
+ private:
+  static constexpr int mean_of_sum = 510;
+  static constexpr float deviation_of_sum = 147.8F;
+
+  uint64_t count_;
+  uint64_t seed_;
+  float mean_;
+  float step_;
+};
+
+std::string letters_and_digits(std::string_view name) {
+  std::string plain = lower_case(name);
+  std::erase_if(plain, [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9'); });
+  return plain;
+}
+
+Rope llama3_rope(uint64_t head_size, double factor) {
+  constexpr float base = 500000;
+  return {base, llama3_divisors(base, head_size / 2, {factor, 1, 4, 8192})};
+}
+
+}  // namespace
+
+std::span<const NamedShape> named_shapes() {
+  // clang-format off
+  static const NamedShape table[] = {
+    //                           width hidden layers heads kv head  vocabulary context epsilon
+    {"llama-3.2-1b",   "llama", {2048,  8192,  16,   32,  8,  64,  128256, 131072, 1e-5F, llama3_rope(64, 32)}, true},
+    {"llama-3.2-3b",   "llama", {3072,  8192,  28,   24,  8, 128,  128256, 131072, 1e-5F, llama3_rope(128, 32)}, true},
+    {"llama-3.1-8b",   "llama", {4096, 14336,  32,   32,  8, 128,  128256, 131072, 1e-5F, llama3_rope(128, 8)}},
+    {"llama-2-7b",     "llama", {4096, 11008,  32,   32, 32, 128,   32000,   4096, 1e-5F}},
+    {"tinyllama-1.1b", "llama", {2048,  5632,  22,   32,  4,  64,   32000,   2048, 1e-5F}},
+    {"smollm2-135m",   "llama", { 576,  1536,  30,    9,  3,  64,   49152,   8192, 1e-5F, {100000}}, true},
+    {"tiny",           "llama", { 256,   768,   4,    8,  2,  32,    1024,   2048, 1e-5F}},
+  };
+  // clang-format on
+  return table;
+}
+
+const NamedShape* find_named_shape(std::string_view name) {
+  const std::string wanted = letters_and_digits(name);
+  std::vector<const NamedShape*> started;
+  for (const NamedShape& named : named_shapes()) {
+    const std::string known = letters_and_digits(named.name);
+    if (known == wanted) return &named;
+    if (known.starts_with(wanted)) started.push_back(&named);
+  }
+  return started.size() == 1 ? started[0] : nullptr;
+}
+
+Model synthetic_model(const NamedShape& named, uint64_t seed) {
+  Model model{find_architecture(named.architecture, Dialect::gguf), named.shape};
+  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
+    if (!slot.required && (slot.key.role != Role::output || named.tied)) continue;
+    // Matrices keep the size of their input, and norm weights lie near 1.
+    const float deviation = slot.is_matrix ? 1 / std::sqrt(static_cast<float>(slot.columns)) : 0.1F;
+    auto source = std::make_shared<SeededWeights>(slot.columns * slot.rows,
+                                                  random_bits(seed, model.tensors.size()),
+                                                  slot.is_matrix ? 0.F : 1.F, deviation);
+    model.tensors.emplace(slot.key, Tensor{slot.name(Dialect::gguf), &tensor_type(TypeId::f32),
+                                           slot.columns, slot.rows, std::move(source)});
+  }
+  return model;
+}
+
+Vocabulary synthetic_vocabulary(uint64_t size) {
+  Vocabulary vocabulary;
+  std::vector<std::string>& tokens = vocabulary.tokens;
+  for (int byte = 0; byte < 256; ++byte) {
+    tokens.push_back(spelled(std::string(1, static_cast<char>(byte))));
+  }
+  // Each letter, and then each word made here, grows by every letter in turn.
+  for (size_t stem = 'a'; tokens.size() + 2 < size; stem = stem == 'z' ? 256 : stem + 1) {
+    for (char letter = 'a'; letter <= 'z' && tokens.size() + 2 < size; ++letter) {
+      vocabulary.merges.push_back(tokens[stem] + ' ' + letter);
+      tokens.push_back(tokens[stem] + letter);
+    }
+  }
+  vocabulary.kinds.assign(tokens.size(), TokenKind::normal);
+  vocabulary.bos = static_cast<TokenId>(tokens.size());
+  vocabulary.eos = *vocabulary.bos + 1;
+  tokens.insert(tokens.end(), {"<|begin_of_text|>", "<|end_of_text|>"});
+  vocabulary.kinds.resize(tokens.size(), TokenKind::control);
+  vocabulary.stop_tokens = {*vocabulary.eos};
+  vocabulary.pre_tokenizer = "llama-bpe";
+  vocabulary.add_bos = true;
+  return vocabulary;
+}
+
+}  // namespace plumb

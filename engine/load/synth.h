@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "model/model.h"
+#include "text/vocabulary.h"
+
+// Models with the shape of a real one and seeded weights: as fast to run, and no download.
+namespace plumb {
+
+struct NamedShape {
+  std::string_view name;
+  std::string_view architecture;
+  Shape shape;
+  bool tied = false;
+};
+
+std::span<const NamedShape> named_shapes();
+
+// Case and punctuation do not matter, and a start that fits only one name is enough.
+const NamedShape* find_named_shape(std::string_view name);
+
+// Its F32 weights are computed when they are read, from the seed and their place alone.
+Model synthetic_model(const NamedShape& named, uint64_t seed);
+
+// Byte-level BPE: every byte, runs of letters, and BOS and EOS as the last two.
+Vocabulary synthetic_vocabulary(uint64_t size);
+
+}  // namespace plumb

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "formats/stored_tensor.h"
+#include "model/model.h"
+
+namespace plumb {
+
+// Matches the tensors of a file with the slots of an architecture, and notices what is left over.
+class TensorBinder {
+ public:
+  // `tensors` must outlive the binder.
+  TensorBinder(std::span<const StoredTensor> tensors, std::string file);
+
+  const StoredTensor* find(std::string_view name) const;
+
+  // Lets a stored tensor stand for `name`, unless there is one of that name.
+  void alias(std::string_view stored_name, std::string name);
+  void discard(std::string_view name);
+
+  // The tensor `name`, if it fits `slot`.
+  Result<Tensor> take(const std::string& name, const TensorSlot& slot);
+
+  // Fills model.tensors, and warns of any that the architecture has no use for.
+  Status bind(Model& model, Dialect dialect, Findings& warnings);
+
+  Finding missing(std::string_view name) const;
+
+ private:
+  std::map<std::string, const StoredTensor*, std::less<>> unclaimed_;
+  std::string file_;
+};
+
+}  // namespace plumb

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+#include "base/result.h"
+#include "formats/gguf_reader.h"
+#include "model/architecture.h"
+#include "model/shape.h"
+#include "model/tensor.h"
+
+namespace plumb {
+
+// A checked description of a model: every tensor that its architecture needs is here, with the
+// shape that its settings call for. No output matrix means that the embedding serves as one.
+struct Model {
+  const Architecture* architecture = nullptr;
+  Shape shape;
+  std::map<TensorKey, Tensor> tensors;
+
+  const Tensor* find(const TensorKey& key) const;
+  uint64_t weight_bytes() const;
+  uint64_t parameters() const;
+};
+
+constexpr std::string_view gguf_architecture_key = "general.architecture";
+constexpr std::string_view gguf_rope_divisors = "rope_freqs.weight";
+
+Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings);
+
+// `config` is the content of the file `config_name`.
+Result<Model> model_from_hugging_face(const Json& config, const std::string& config_name,
+                                      const std::vector<StoredTensor>& tensors, Findings& warnings);
+
+}  // namespace plumb

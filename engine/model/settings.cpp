@@ -1,0 +1,144 @@
+#include "model/settings.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <limits>
+
+#include "base/limits.h"
+
+namespace plumb {
+namespace {
+
+struct CountKey {
+  uint64_t Shape::* field;
+  std::string_view gguf;
+  std::string_view hugging_face;
+  uint64_t limit;
+  uint64_t (*fallback)(const Shape& so_far) = nullptr;
+};
+
+constexpr CountKey count_keys[] = {
+    {&Shape::width, "embedding_length", "hidden_size", limits::width},
+    {&Shape::hidden, "feed_forward_length", "intermediate_size", limits::width},
+    {&Shape::layers, "block_count", "num_hidden_layers", limits::layers},
+    {&Shape::context, "context_length", "max_position_embeddings", limits::context},
+    {&Shape::heads, "attention.head_count", "num_attention_heads", limits::width},
+    {&Shape::kv_heads, "attention.head_count_kv", "num_key_value_heads", limits::width,
+     [](const Shape& shape) { return shape.heads; }},
+    {&Shape::head_size, "attention.key_length", "head_dim", limits::width,
+     [](const Shape& shape) { return shape.width / shape.heads; }},
+};
+
+constexpr std::string_view gguf_epsilon = "attention.layer_norm_rms_epsilon";
+
+// Some writers give one value for each layer. If they are all alike, that is the value.
+Json collapse(const Value& value) {
+  if (value.size() == 0) return Json::Array{};
+  const size_t width = value_type_bytes(value.type);
+  const std::string_view bytes = value.numbers;
+  const bool uniform = width != 0 && bytes.substr(width) == bytes.substr(0, bytes.size() - width);
+  if (!value.is_array || uniform) return item_to_json(value, 0);
+  Json::Array items;
+  for (size_t i = 0; i < std::min<size_t>(value.size(), limits::layers); ++i) {
+    items.push_back(item_to_json(value, i));
+  }
+  return items;
+}
+
+}  // namespace
+
+Json item_to_json(const Value& value, size_t index) {
+  if (const auto text = value.text(index)) return *text;
+  if (const auto boolean = value.boolean(index)) return *boolean;
+  if (const auto integer = value.integer(index)) return *integer;
+  return value.real(index).value_or(0);
+}
+
+Settings::Settings(const Metadata& metadata, std::string_view architecture, std::string file)
+    : dialect_(Dialect::gguf),
+      file_(std::move(file)),
+      prefix_(fmt::format("{}.", architecture)),
+      find_([&metadata, prefix = prefix_](std::string_view key) {
+        const Value* value = metadata.find(prefix + std::string(key));
+        return value != nullptr ? collapse(*value) : Json();
+      }) {}
+
+Settings::Settings(const Json& config, std::string file)
+    : dialect_(Dialect::hugging_face),
+      file_(std::move(file)),
+      find_([&config](std::string_view key) {  // "a.b" is member b of member a.
+        const size_t dot = key.find('.');
+        return dot == std::string_view::npos ? config[key]
+                                             : config[key.substr(0, dot)][key.substr(dot + 1)];
+      }) {}
+
+Result<uint64_t> Settings::count(std::string_view key, uint64_t limit,
+                                 std::optional<uint64_t> fallback) const {
+  const Json value = get(key);
+  if (value.is_null() && fallback) return *fallback;
+  if (value.is_null()) return bad(key, "is missing");
+  if (value.is_array() && dialect_ == Dialect::gguf) {
+    return unsupported(key, "a size that differs from layer to layer");
+  }
+  // JSON tools that know only doubles write 4096 as 4096.0.
+  const double number = value.number().value_or(0);
+  if (!(number >= 1) || number != std::floor(number)) return bad(key, "is not a positive integer");
+  if (number <= static_cast<double>(limit)) return static_cast<uint64_t>(number);
+  Evidence facts = evidence(key);
+  facts.emplace_back("limit", limit);
+  return failure(Code::limit_exceeded, fmt::format("{}{} is beyond the limit", prefix_, key),
+                 facts);
+}
+
+Result<double> Settings::real(std::string_view key, double least,
+                              std::optional<double> fallback) const {
+  const Json value = get(key);
+  if (value.is_null() && fallback) return *fallback;
+  if (value.is_null()) return bad(key, "is missing");
+  const auto number = value.number();
+  if (number && *number >= least && *number <= std::numeric_limits<float>::max()) return *number;
+  return bad(key, fmt::format("is not a finite number of at least {}", least));
+}
+
+Finding Settings::bad(std::string_view key, std::string_view problem) const {
+  return failure(Code::bad_metadata, fmt::format("{}{} {}", prefix_, key, problem), evidence(key));
+}
+
+Finding Settings::unsupported(std::string_view key, std::string_view feature) const {
+  return failure(Code::unsupported_feature,
+                 fmt::format("the model uses {}, which Plumbline does not run", feature),
+                 evidence(key));
+}
+
+Evidence Settings::evidence(std::string_view key) const {
+  return {{"file", file_}, {"key", prefix_ + std::string(key)}, {"value", get(key)}};
+}
+
+Result<Shape> read_shape(const Settings& settings) {
+  const bool gguf = settings.dialect() == Dialect::gguf;
+  Shape shape;
+  for (const CountKey& key : count_keys) {
+    std::optional<uint64_t> fallback;
+    if (key.fallback != nullptr) fallback = key.fallback(shape);
+    shape.*key.field = TRY(settings.count(gguf ? key.gguf : key.hugging_face, key.limit, fallback));
+  }
+  shape.norm_epsilon = static_cast<float>(
+      TRY(gguf ? settings.real(gguf_epsilon, 0) : settings.real("rms_norm_eps", 0, 1e-6)));
+  TRY(check_shape(shape, settings.file()));
+  return shape;
+}
+
+void write_shape(const Shape& shape, std::string_view architecture, Metadata& metadata) {
+  const auto set = [&](std::string_view key, auto value) {
+    metadata.set(fmt::format("{}.{}", architecture, key), Value::of(value));
+  };
+  for (const CountKey& key : count_keys) set(key.gguf, static_cast<uint32_t>(shape.*key.field));
+  set("attention.value_length", static_cast<uint32_t>(shape.head_size));
+  set("vocab_size", static_cast<uint32_t>(shape.vocabulary));
+  set(gguf_epsilon, shape.norm_epsilon);
+  set("rope.dimension_count", static_cast<uint32_t>(2 * shape.rope_pairs()));
+  set("rope.freq_base", shape.rope.base);
+}
+
+}  // namespace plumb

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "base/result.h"
+#include "formats/metadata.h"
+#include "model/shape.h"
+
+namespace plumb {
+
+enum class Dialect : uint8_t { gguf, hugging_face };
+
+// Checked access to a model's keys: a GGUF file's under its architecture, or config.json's.
+class Settings {
+ public:
+  // Both keep a reference to their source.
+  Settings(const Metadata& metadata, std::string_view architecture, std::string file);
+  Settings(const Json& config, std::string file);
+
+  Dialect dialect() const { return dialect_; }
+  const std::string& file() const { return file_; }
+
+  Json get(std::string_view key) const { return find_(key); }  // Null if absent.
+
+  // A key that is absent is a finding, unless there is a fallback.
+  Result<uint64_t> count(std::string_view key, uint64_t limit,
+                         std::optional<uint64_t> fallback = {}) const;  // At least 1.
+  Result<double> real(std::string_view key, double least,
+                      std::optional<double> fallback = {}) const;
+
+  // About the value of `key`.
+  Finding bad(std::string_view key, std::string_view problem) const;
+  Finding unsupported(std::string_view key, std::string_view feature) const;
+
+ private:
+  Evidence evidence(std::string_view key) const;
+
+  Dialect dialect_;
+  std::string file_;
+  std::string prefix_;
+  std::function<Json(std::string_view key)> find_;
+};
+
+// The counts and the norm's epsilon, which both dialects give alike. Not the vocabulary or rope.
+Result<Shape> read_shape(const Settings& settings);
+
+// The GGUF keys that describe `shape`; rope divisors go into a tensor instead.
+void write_shape(const Shape& shape, std::string_view architecture, Metadata& metadata);
+
+// Item `index` of a value, for JSON output and findings.
+Json item_to_json(const Value& value, size_t index);
+
+}  // namespace plumb

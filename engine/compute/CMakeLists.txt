@@ -1,0 +1,16 @@
+plumb_library(compute
+  SOURCES device.cpp
+          cpu/attention.cpp cpu/cpu_device.cpp cpu/definitions.cpp cpu/kernel_sets.cpp
+          cpu/matmul.cpp cpu/packed_matrix.cpp cpu/scalar_kernels.cpp
+  USES model platform)
+
+# Only these files may use instructions beyond the baseline; they are chosen at run time.
+function(plumb_kernel_set source)
+  target_sources(plumb_compute PRIVATE ${source})
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  plumb_kernel_set(cpu/simd/avx2.cpp -mavx2 -mfma -mf16c)
+  plumb_kernel_set(cpu/simd/avx512.cpp -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+endif()

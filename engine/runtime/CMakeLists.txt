@@ -1,0 +1,4 @@
+plumb_library(runtime
+  SOURCES engine.cpp exchange.cpp forward.cpp generate.cpp placement.cpp share.cpp weights.cpp
+  USES cluster compute text
+  PRIVATE Threads::Threads)

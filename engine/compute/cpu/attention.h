@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "compute/cpu/host_buffer.h"
+#include "compute/cpu/kernels.h"
+#include "platform/thread_pool.h"
+
+namespace plumb::cpu {
+
+// Keeps keys and values in the layout that kernels.h describes, and spreads attention over threads.
+class Attention {
+ public:
+  Attention(const KernelSet& kernels, ThreadPool& pool) : kernels_(kernels), pool_(pool) {}
+
+  Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape);
+
+  void store(KvCache& cache, const HostBuffer& keys, const HostBuffer& values,
+             std::span<const uint32_t> positions);
+  void attend(HostBuffer& out, const HostBuffer& queries, QueryHeads heads, const KvCache& cache,
+              std::span<const uint32_t> positions);
+
+ private:
+  const KernelSet& kernels_;
+  ThreadPool& pool_;
+  Scratch scratch_;
+};
+
+}  // namespace plumb::cpu

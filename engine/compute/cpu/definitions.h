@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "compute/cpu/kernels.h"
+#include "quant/tensor_type.h"
+
+// The arithmetic of the CPU device, with the order of every float operation fixed. Each kernel set
+// reproduces these bits.
+namespace plumb::cpu::definition {
+
+// Within 1 ulp for -80 <= x <= 88; 0 below, and exp(88) above.
+float exp(float x);
+
+// silu(gate) * up
+float swiglu(float gate, float up);
+
+// Adds lanes 8 apart, then 4, 2 and 1.
+float tree_sum(std::span<const float, 16> lanes);
+
+// Each block of 32 is summed on its own, then the blocks in order: a shard that holds whole blocks
+// can do its part alone.
+float sum_of_squares(std::span<const float> x);
+
+// Rounds 32 values to 8 bits, and multiplies the scale by `factor`. A value that is not finite
+// makes the scale NaN, so that it cannot pass for a number.
+ActivationBlock quantize(std::span<const float, ActivationBlock::size> x, float factor);
+
+// sums[lane] = fma(matrix[i][lane], x[i], sums[lane]) for each i in order, on 16 separate sums.
+void accumulate(std::span<float, 16> sums, const float* matrix, std::span<const float> x);
+
+// An exact integer product for each block of activations, then one fma, in block order.
+float accumulate(float sum, const IntegerBlock& weights, const ActivationBlock& x);
+
+// Replaces scores by exp((score - largest) * scale). Returns their total: 16 sums by position
+// modulo 16, then tree_sum.
+float soften(std::span<float> scores, float scale);
+
+}  // namespace plumb::cpu::definition

@@ -1,0 +1,33 @@
+#include "compute/cpu/kernel_sets.h"
+
+#include <fmt/core.h>
+
+#include "base/strings.h"
+#include "platform/cpu.h"
+
+namespace plumb::cpu {
+
+std::vector<Isa> usable_isas() {
+  std::vector<Isa> isas;
+#if defined(__x86_64__)
+  const CpuFeatures features = cpu_features();
+  if (features.avx512) isas.push_back({"avx512", &avx512_kernels});
+  if (features.avx2) isas.push_back({"avx2", &avx2_kernels});
+#endif
+  isas.push_back({"scalar", &scalar_kernels});
+  return isas;
+}
+
+Result<Isa> choose_isa(std::string_view name) {
+  const std::vector<Isa> isas = usable_isas();
+  for (const Isa& isa : isas) {
+    if (name == "auto" || name == isa.name) return isa;
+  }
+  return failure(Code::device_unavailable,
+                 fmt::format("there are no {} kernels for this processor", name),
+                 {{"isa", name},
+                  {"cpu", cpu_name()},
+                  {"usable", comma_list(isas, [](const Isa& isa) { return isa.name; })}});
+}
+
+}  // namespace plumb::cpu

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "quant/tensor_type.h"
+
+// What a kernel set provides. definitions.h says which bits each kernel has to produce.
+//
+// The SIMD sets are compiled for instructions that the host may lack, so they must not use any
+// inline function that other files use too: the linker could pick their copy. Hence plain structs
+// and pointers here.
+namespace plumb::cpu {
+
+// Matrices are cut into panels of 16 rows. In a SIMD kernel each row has a lane of its own, which
+// is why vector width cannot change a result.
+constexpr size_t panel_rows = 16;
+constexpr size_t task_panels = 4;
+constexpr size_t task_rows = task_panels * panel_rows;
+
+// 32 activations in 8 bits: element i is scale * codes[i].
+struct ActivationBlock {
+  static constexpr size_t size = 32;
+  float scale;
+  int32_t bias;  // -128 times the sum of the codes, for kernels that make their weights unsigned.
+  int8_t codes[size];
+};
+
+// Up to task_panels panels times every token.
+struct MatmulTask {
+  const TensorType* type;
+  const std::byte* panels;
+  size_t panel_count;
+  size_t panel_bytes;
+  size_t columns;
+  const std::byte* input;  // For each token, floats or ActivationBlocks.
+  size_t input_stride;     // In bytes.
+  size_t tokens;
+  float* out;          // task_rows floats for each token.
+  std::byte* scratch;  // matmul_scratch_bytes, aligned to 64.
+};
+
+constexpr size_t matmul_scratch_bytes = 256 << 10;
+
+// A panel holds a block of all 16 rows, then the next block. Within a block it holds a field of
+// all 16 rows, then the next field. The fields are the file's own, so a panel is no larger.
+struct FieldRun {
+  uint8_t bytes;
+  uint8_t count;
+};
+struct PanelLayout {
+  FieldRun runs[4];  // None at all: the rows stay whole, one after another.
+};
+
+struct MatrixKernels {
+  PanelLayout layout;
+  void (*times_floats)(const MatmulTask& task);
+  void (*times_blocks)(const MatmulTask& task);  // Only for quantized types.
+};
+
+// Keys are cached in tiles of 16 positions, as [tile][element][position], so that a position has a
+// lane. Values are cached as [position][element], padded to a multiple of 16 elements.
+constexpr size_t key_tile = 16;
+constexpr size_t attention_queries = 12;
+
+// Up to attention_queries queries that share a KV head.
+struct AttentionTask {
+  struct Query {
+    const float* in;
+    float* out;
+    size_t positions;  // It sees the positions below this.
+  };
+  Query queries[attention_queries];
+  size_t query_count;
+  const std::byte* keys;
+  const std::byte* values;
+  bool f16_cache;
+  size_t head_size;
+  size_t padded_head_size;
+  float score_scale;
+  float* scratch;  // For each query, two padded heads and `score_stride` scores.
+  size_t score_stride;
+};
+
+struct KernelSet {
+  MatrixKernels (*matrix)(TypeId type);
+  void (*attend)(const AttentionTask& task);
+
+  // These take whole blocks of 32 elements.
+  float (*sum_of_squares)(const float* x, size_t count);
+  void (*quantize)(const float* x, const float* weight, float factor, size_t count,
+                   ActivationBlock* out);  // `weight` may be null.
+
+  // These take whole groups of 16 elements.
+  void (*swiglu)(const float* gate, const float* up, size_t count, float* out);
+  void (*narrow)(const float* x, size_t count, uint16_t* out);
+};
+
+extern const KernelSet scalar_kernels;
+extern const KernelSet avx2_kernels;
+extern const KernelSet avx512_kernels;
+
+}  // namespace plumb::cpu

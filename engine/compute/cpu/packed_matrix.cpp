@@ -1,0 +1,98 @@
+#include "compute/cpu/packed_matrix.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace plumb::cpu {
+namespace {
+
+bool keeps_rows_whole(const PanelLayout& layout) { return layout.runs[0].count == 0; }
+
+// Calls visit(offset, bytes) for each field of the first `row_bytes` of a row. In a panel, that
+// field of row r lies at offset * panel_rows + r * bytes.
+template <class Visit>
+void for_each_field(const PanelLayout& layout, size_t row_bytes, const Visit& visit) {
+  for (size_t offset = 0; offset < row_bytes;) {
+    for (const FieldRun& run : layout.runs) {
+      for (size_t i = 0; i < run.count; ++i, offset += run.bytes) visit(offset, run.bytes);
+    }
+  }
+}
+
+template <size_t Bytes>
+void gather_field(const std::byte* from, size_t row_bytes, std::byte* to) {
+  for (size_t row = 0; row < panel_rows; ++row) {
+    std::memcpy(to + row * Bytes, from + row * row_bytes, Bytes);
+  }
+}
+
+void pack_panel(const PanelLayout& layout, const std::byte* rows, size_t row_bytes,
+                std::byte* panel) {
+  if (keeps_rows_whole(layout)) {
+    std::copy_n(rows, panel_rows * row_bytes, panel);
+    return;
+  }
+  for_each_field(layout, row_bytes, [&](size_t offset, size_t bytes) {
+    std::byte* to = panel + offset * panel_rows;
+    switch (bytes) {
+      case 4: gather_field<4>(rows + offset, row_bytes, to); break;
+      case 2: gather_field<2>(rows + offset, row_bytes, to); break;
+      default: gather_field<1>(rows + offset, row_bytes, to); break;
+    }
+  });
+}
+
+}  // namespace
+
+void PackedMatrix::decode_row(size_t row, std::span<float> out) const {
+  const size_t lane = (row - rows.begin) % panel_rows;
+  const std::byte* panel = panels.data() + (row - rows.begin) / panel_rows * panel_bytes();
+  if (keeps_rows_whole(kernels.layout)) {
+    decode(*type, panel + lane * type->bytes_for(columns), out);
+    return;
+  }
+  constexpr size_t stretch = 256;  // A whole number of blocks of every type.
+  std::array<std::byte, stretch * sizeof(float)> stored{};
+  for (size_t column = 0; column < columns; column += stretch) {
+    const size_t count = std::min(stretch, columns - column);
+    const std::byte* start = panel + type->bytes_for(column) * panel_rows;
+    for_each_field(kernels.layout, type->bytes_for(count), [&](size_t offset, size_t bytes) {
+      std::copy_n(start + offset * panel_rows + lane * bytes, bytes, &stored[offset]);
+    });
+    decode(*type, stored.data(), out.subspan(column, count));
+  }
+}
+
+Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const Tensor* bias,
+                                                  Range rows, const KernelSet& kernels,
+                                                  ThreadPool& pool) {
+  auto matrix = std::make_unique<PackedMatrix>();
+  matrix->type = weights.type;
+  matrix->kernels = kernels.matrix(static_cast<TypeId>(weights.type->id));
+  matrix->columns = weights.columns;
+  matrix->rows = rows;
+  if (bias != nullptr) matrix->bias = TRY(bias->read_floats(rows));
+  const size_t panel_bytes = matrix->panel_bytes();
+  matrix->panels = TRY(Pages::allocate(matrix->panel_count() * panel_bytes));
+
+  constexpr size_t read_bytes = 256 << 10;  // Stays in cache between reading and packing.
+  const size_t step = std::max<size_t>(1, read_bytes / panel_bytes) * panel_rows;
+  std::vector<std::vector<std::byte>> staging(pool.threads());
+  TRY(pool.try_run(divide_up(rows.size(), step), [&](size_t task, size_t thread) -> Status {
+    const uint64_t first = rows.begin + task * step;
+    const Range part{first, std::min(first + step, rows.end)};
+    std::vector<std::byte>& stored = staging[thread];
+    stored.resize(divide_up(part.size(), panel_rows) * panel_bytes);
+    std::fill(stored.begin() + part.size() * weights.row_bytes(), stored.end(), std::byte{});
+    TRY(weights.read_rows(part, stored));
+    std::byte* to = matrix->panels.data() + task * step * weights.row_bytes();
+    for (size_t at = 0; at < stored.size(); at += panel_bytes) {
+      pack_panel(matrix->kernels.layout, &stored[at], weights.row_bytes(), to + at);
+    }
+    return {};
+  }));
+  return matrix;
+}
+
+}  // namespace plumb::cpu

@@ -1,0 +1,111 @@
+// AVX-512 with VNNI: a vector is one register.
+
+#define SIMD_NAMESPACE avx512
+
+// g++ 12 warns of the deliberately undefined operands inside its own intrinsics.
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+#include "compute/cpu/simd/x86_reductions.h"
+
+namespace plumb::cpu::avx512 {
+
+// Tiles that fill the 32 registers.
+constexpr size_t float_accumulators = 24;
+constexpr size_t block_tile_panels = 2;
+constexpr size_t block_tile_tokens = 6;
+constexpr bool wide_codes_cost_more = false;
+
+struct Floats {
+  __m512 v;
+};
+struct Ints {
+  __m512i v;
+};
+
+SIMD_INLINE __m256i load_half_register(const void* at) {
+  return _mm256_loadu_si256(static_cast<const __m256i*>(at));
+}
+
+SIMD_INLINE Floats splat(float x) { return {_mm512_set1_ps(x)}; }
+SIMD_INLINE Floats load_floats(const void* at) { return {_mm512_loadu_ps(at)}; }
+SIMD_INLINE Floats load_f16(const void* at) { return {_mm512_cvtph_ps(load_half_register(at))}; }
+SIMD_INLINE void store(void* at, Floats x) { _mm512_storeu_ps(at, x.v); }
+SIMD_INLINE void store_f16(void* at, Floats x) {
+  _mm256_storeu_si256(static_cast<__m256i*>(at), _mm512_cvtps_ph(x.v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+SIMD_INLINE Floats operator+(Floats a, Floats b) { return {_mm512_add_ps(a.v, b.v)}; }
+SIMD_INLINE Floats operator-(Floats a, Floats b) { return {_mm512_sub_ps(a.v, b.v)}; }
+SIMD_INLINE Floats operator*(Floats a, Floats b) { return {_mm512_mul_ps(a.v, b.v)}; }
+SIMD_INLINE Floats operator/(Floats a, Floats b) { return {_mm512_div_ps(a.v, b.v)}; }
+SIMD_INLINE Floats fma(Floats a, Floats b, Floats c) { return {_mm512_fmadd_ps(a.v, b.v, c.v)}; }
+// Both give `b` if it is NaN.
+SIMD_INLINE Floats min(Floats a, Floats b) { return {_mm512_min_ps(a.v, b.v)}; }
+SIMD_INLINE Floats max(Floats a, Floats b) { return {_mm512_max_ps(a.v, b.v)}; }
+SIMD_INLINE Floats zero_where_less(Floats a, Floats b, Floats otherwise) {
+  return {_mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a.v, b.v, _CMP_NLT_UQ), otherwise.v)};
+}
+
+SIMD_INLINE Ints splat(int32_t x) { return {_mm512_set1_epi32(x)}; }
+SIMD_INLINE Ints load_ints(const void* at) { return {_mm512_loadu_si512(at)}; }
+SIMD_INLINE Ints load_u16(const void* at) {
+  return {_mm512_cvtepu16_epi32(load_half_register(at))};
+}
+SIMD_INLINE void store(void* at, Ints x) { _mm512_storeu_si512(at, x.v); }
+SIMD_INLINE void store_i8(void* at, Ints x) {
+  _mm_storeu_si128(static_cast<__m128i*>(at), _mm512_cvtepi32_epi8(x.v));
+}
+
+SIMD_INLINE Ints operator+(Ints a, Ints b) { return {_mm512_add_epi32(a.v, b.v)}; }
+SIMD_INLINE Ints operator-(Ints a, Ints b) { return {_mm512_sub_epi32(a.v, b.v)}; }
+SIMD_INLINE Ints operator&(Ints a, Ints b) { return {_mm512_and_si512(a.v, b.v)}; }
+SIMD_INLINE Ints operator^(Ints a, Ints b) { return {_mm512_xor_si512(a.v, b.v)}; }
+SIMD_INLINE Ints operator<<(Ints a, int bits) { return {_mm512_slli_epi32(a.v, bits)}; }
+SIMD_INLINE Ints operator>>(Ints a, int bits) { return {_mm512_srai_epi32(a.v, bits)}; }
+SIMD_INLINE Ints max(Ints a, Ints b) { return {_mm512_max_epi32(a.v, b.v)}; }
+
+SIMD_INLINE Floats to_floats(Ints x) { return {_mm512_cvtepi32_ps(x.v)}; }
+SIMD_INLINE Ints round_to_ints(Floats x) { return {_mm512_cvtps_epi32(x.v)}; }
+SIMD_INLINE Ints bits_of(Floats x) { return {_mm512_castps_si512(x.v)}; }
+SIMD_INLINE Floats from_bits(Ints x) { return {_mm512_castsi512_ps(x.v)}; }
+
+SIMD_INLINE float tree_sum(Floats x) {
+  return sum_of(_mm256_add_ps(_mm512_castps512_ps256(x.v), _mm512_extractf32x8_ps(x.v, 1)));
+}
+SIMD_INLINE float largest(Floats x) {
+  return largest_of(_mm256_max_ps(_mm512_castps512_ps256(x.v), _mm512_extractf32x8_ps(x.v, 1)));
+}
+SIMD_INLINE int32_t sum(Ints x) {
+  return sum_of(_mm256_add_epi32(_mm512_castsi512_si256(x.v), _mm512_extracti64x4_epi64(x.v, 1)));
+}
+SIMD_INLINE int32_t largest(Ints x) {
+  return largest_of(
+      _mm256_max_epi32(_mm512_castsi512_si256(x.v), _mm512_extracti64x4_epi64(x.v, 1)));
+}
+
+// The exact sum of (code - Zero) * activation over a block, four of them in each lane per step.
+template <int Zero, int LargestCode>
+struct BlockDot {
+  Ints dot;
+
+  SIMD_INLINE void start(const ActivationBlock& x) {
+    dot = splat(x.bias);
+    if constexpr (Zero != 128) dot = dot >> __builtin_ctz(128 / Zero);
+  }
+
+  SIMD_INLINE void add(size_t /*step*/, Ints codes, Ints activations) {
+    // With the intrinsic, g++ copies the accumulator at every step.
+    asm("vpdpbusd %2, %1, %0" : "+v"(dot.v) : "v"(codes.v), "v"(activations.v));
+  }
+
+  SIMD_INLINE Ints total(const ActivationBlock& /*x*/) const { return dot; }
+};
+
+}  // namespace plumb::cpu::avx512
+
+#include "compute/cpu/simd/kernel_set.h"
+
+const plumb::cpu::KernelSet plumb::cpu::avx512_kernels = avx512::kernel_set;

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "compute/cpu/constants.h"
+#include "compute/cpu/kernels.h"
+
+// The SIMD kernels are written once, on vectors of 16 lanes. Each instruction set has a file that
+// defines `Floats`, `Ints`, `BlockDot` and its tile sizes in the namespace SIMD_NAMESPACE, and then
+// includes kernel_set.h. The namespace keeps the linker from mixing up their inline functions.
+
+#define SIMD_INLINE inline __attribute__((always_inline))
+
+// Loops over registers have to vanish, or their arrays end up in memory. Sanitizer builds do
+// without, since instrumenting the unrolled code takes minutes.
+#if defined(PLUMB_SANITIZED)
+#define UNROLLED
+#else
+#define UNROLLED _Pragma("GCC unroll 64")
+#endif
+
+namespace plumb::cpu::SIMD_NAMESPACE {
+
+constexpr size_t lanes = 16;
+
+SIMD_INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+SIMD_INLINE size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+
+template <class T>
+SIMD_INLINE T read(const void* at) {
+  T value;
+  __builtin_memcpy(&value, at, sizeof(value));
+  return value;
+}
+
+}  // namespace plumb::cpu::SIMD_NAMESPACE

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "base/sizes.h"
+#include "base/token_id.h"
+#include "model/tensor.h"
+
+namespace plumb {
+
+// Fast rounds the activations of quantized matrices to 8 bits; exact keeps everything in f32.
+enum class Precision : uint8_t { fast, exact };
+enum class CacheType : uint8_t { f32, f16 };
+
+std::string_view precision_name(Precision precision);
+std::string_view cache_type_name(CacheType type);
+
+// Memory on a device. Each may be given only to the device that made it.
+class Buffer {  // Floats, with a row for each token. Starts as zeros.
+ public:
+  virtual ~Buffer() = default;
+};
+class Matrix {  // Some of the rows of a weight matrix, with their biases.
+ public:
+  virtual ~Matrix() = default;
+};
+class KvCache {  // Keys and values of some of the KV heads of one layer.
+ public:
+  virtual ~KvCache() = default;
+};
+
+struct CacheShape {
+  Range kv_heads;
+  uint64_t head_size = 0;
+  uint64_t positions = 0;
+  CacheType type = CacheType::f16;
+
+  uint64_t bytes() const;
+};
+
+// What a matrix is applied to: the rows `tokens` of `x`, RMS-normed if there is a weight. Results
+// start at row 0.
+struct Input {
+  const Buffer& x;
+  Range tokens;
+  const Buffer* norm_weight = nullptr;
+  float norm_epsilon = 0;
+};
+
+struct Projection {
+  Buffer& out;
+  const Matrix& matrix;
+};
+
+// The query heads of a shard. Head h reads KV head h / per_kv_head.
+struct QueryHeads {
+  Range heads;
+  uint64_t per_kv_head = 1;
+};
+
+// The operations of a forward pass. Buffers are as wide as the whole model's; an operation writes
+// only the columns that belong to the rows or heads it is given. Every output depends on its own
+// token and row alone, so neither batches nor shares can change a bit.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string name() const = 0;
+
+  virtual Result<std::unique_ptr<Buffer>> make_buffer(uint64_t tokens, uint64_t columns) = 0;
+  virtual Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) = 0;
+  virtual Result<std::unique_ptr<Matrix>> load_matrix(const Tensor& weights, const Tensor* bias,
+                                                      Range rows) = 0;
+
+  // `values` holds the block of `tokens` by `columns`, row after row. A device that works ahead of
+  // the host reports its failures from read().
+  virtual void write(Buffer& out, Range tokens, Range columns, std::span<const float> values) = 0;
+  virtual Status read(const Buffer& x, Range tokens, Range columns, std::span<float> values) = 0;
+
+  // Row i of `out` becomes row ids[i] of `table`, for the ids that `table` holds.
+  virtual void look_up(Buffer& out, const Matrix& table, std::span<const TokenId> ids) = 0;
+
+  // Row i of `x` becomes its row tokens[i]; `tokens` ascends.
+  virtual void keep_tokens(Buffer& x, std::span<const uint32_t> tokens) = 0;
+
+  // out = matrix * input, for each of several matrices.
+  virtual void project(std::span<const Projection> projections, const Input& input) = 0;
+
+  // out += matrix * input
+  virtual void project_add(Buffer& out, const Matrix& matrix, const Input& input) = 0;
+
+  // out = silu(gate * input) * (up * input)
+  virtual void swiglu(Buffer& out, const Matrix& gate, const Matrix& up, const Input& input) = 0;
+
+  // Turns the first `tokens` rows of `x` by those of `angles`, which come from RopeAngles.
+  virtual void rotate(Buffer& x, Range heads, uint64_t head_size, const Buffer& angles,
+                      uint64_t tokens) = 0;
+
+  // Row i of the buffers belongs to positions[i].
+  virtual void store(KvCache& cache, const Buffer& keys, const Buffer& values,
+                     std::span<const uint32_t> positions) = 0;
+
+  // out = softmax(q K^T / sqrt(head size)) V, over the cache up to and with each token's position.
+  virtual void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
+                      std::span<const uint32_t> positions) = 0;
+};
+
+}  // namespace plumb

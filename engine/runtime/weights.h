@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/progress.h"
+#include "compute/device.h"
+#include "model/model.h"
+#include "runtime/share.h"
+
+namespace plumb {
+
+struct LayerWeights {
+  std::unique_ptr<Buffer> attention_norm;
+  std::unique_ptr<Matrix> query;
+  std::unique_ptr<Matrix> key;
+  std::unique_ptr<Matrix> value;
+  std::unique_ptr<Matrix> attention_output;
+  std::unique_ptr<Buffer> ffn_norm;
+  std::unique_ptr<Matrix> gate;
+  std::unique_ptr<Matrix> up;
+  std::unique_ptr<Matrix> down;
+};
+
+// One shard's rows of a model, on its device.
+struct Weights {
+  std::unique_ptr<Matrix> embedding;
+  std::vector<LayerWeights> layers;
+  std::unique_ptr<Buffer> output_norm;
+  std::unique_ptr<Matrix> untied_output;
+
+  const Matrix& output() const { return untied_output ? *untied_output : *embedding; }
+};
+
+Result<Weights> load_weights(const Model& model, const Share& share, Device& device,
+                             const Progress& progress);
+
+}  // namespace plumb

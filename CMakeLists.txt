@@ -9,6 +9,9 @@ include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(engine)
+add_subdirectory(conformance)
+add_subdirectory(perf)
+add_subdirectory(cli)
 
 if(PLUMB_TESTS)
   enable_testing()

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cli/console.h"
+#include "cli/options.h"
+
+namespace plumb {
+
+using Command = Status (*)(const Options& options, Console& console);
+
+Status run_command(const Options& options, Console& console);
+Status logits_command(const Options& options, Console& console);
+Status tokenize_command(const Options& options, Console& console);
+Status inspect_command(const Options& options, Console& console);
+Status pull_command(const Options& options, Console& console);
+Status convert_command(const Options& options, Console& console);
+Status synth_command(const Options& options, Console& console);
+Status bench_command(const Options& options, Console& console);
+Status conform_command(const Options& options, Console& console);
+
+}  // namespace plumb

@@ -1,0 +1,81 @@
+#include <fmt/core.h>
+
+#include <map>
+
+#include "base/strings.h"
+#include "base/version.h"
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "conformance/suite.h"
+#include "platform/file.h"
+
+namespace plumb {
+namespace {
+
+Result<std::vector<Case>> choose_cases(const Options& options, Console& console) {
+  if (options.model.empty()) {
+    if (options.golden) return failure(Code::bad_usage, "--golden needs a MODEL");
+    return embedded_suite(options.placement);
+  }
+  std::optional<Golden> golden;
+  if (options.golden) {
+    const SourcePtr source = TRY(open_file(*options.golden));
+    golden = TRY(read_golden(source));
+  }
+  const auto files = TRY(open_files(options, console));
+  return model_suite(*files, std::move(golden), options.placement, console.findings());
+}
+
+struct Results {
+  Json::Array cases;
+  std::map<Verdict, size_t> counts;
+};
+
+Status run_cases(const std::vector<Case>& cases, Results& results, Console& console) {
+  using enum Console::Colour;
+  constexpr Console::Colour colours[] = {green, red, yellow};
+  size_t name_width = 0;
+  for (const Case& each : cases) name_width = std::max(name_width, each.name.size());
+  for (const Case& each : cases) {
+    const Judgement judgement = TRY(run_case(each, console.findings()));
+    const std::string_view verdict = verdict_name(judgement.verdict);
+    ++results.counts[judgement.verdict];
+    results.cases.emplace_back(
+        Json::Object{{"name", each.name}, {"verdict", verdict}, {"detail", judgement.detail}});
+    TRY(console.print(fmt::format(
+        "{}  {:{}}  {}\n", Console::coloured(verdict, colours[static_cast<int>(judgement.verdict)]),
+        each.name, name_width, printable(judgement.detail))));
+  }
+  return {};
+}
+
+}  // namespace
+
+Status conform_command(const Options& options, Console& console) {
+  std::vector<Case> cases = TRY(choose_cases(options, console));
+  std::erase_if(
+      cases, [&](const Case& each) { return each.name.find(options.filter) == std::string::npos; });
+
+  Results results;
+  const Status finished = run_cases(cases, results, console);
+  console.set("version", version());
+  console.set("cases", std::move(results.cases));
+  TRY(finished);
+
+  const size_t passed = results.counts[Verdict::pass];
+  const size_t failed = results.counts[Verdict::fail];
+  TRY(console.print(fmt::format("{} passed, {} failed, {} skipped\n", passed, failed,
+                                results.counts[Verdict::skip])));
+  if (failed != 0) {
+    console.findings().push_back(failure(Code::conformance_failed,
+                                         fmt::format("{} of {} cases failed", failed, cases.size()),
+                                         {{"failed", failed}}));
+  } else if (passed == 0) {
+    console.findings().push_back(note(Code::conformance_failed, "no case could be judged",
+                                      {{"filter", options.filter}}, "use a wider --filter"));
+    console.could_not_judge();
+  }
+  return {};
+}
+
+}  // namespace plumb

@@ -1,0 +1,123 @@
+#include "cli/console.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/json_text.h"
+#include "base/strings.h"
+#include "platform/process.h"
+
+namespace plumb {
+namespace {
+
+bool is_capable_terminal(Stream stream) {
+  return is_terminal(stream) && environment_variable("TERM") != "dumb";
+}
+
+std::string paint(Stream stream, std::string_view text, Console::Colour colour) {
+  if (!is_capable_terminal(stream) || environment_variable("NO_COLOR")) return std::string(text);
+  return fmt::format("\x1b[{}m{}\x1b[0m", static_cast<int>(colour), text);
+}
+
+// There is nowhere left to report that standard error failed.
+void write_error(std::string_view text) { static_cast<void>(write_stream(Stream::error, text)); }
+
+}  // namespace
+
+Console::Console() : progress_(ignore_progress) {
+  if (is_capable_terminal(Stream::error)) {
+    progress_ = [this](auto what, auto done, auto total) { draw_progress(what, done, total); };
+  }
+}
+
+void Console::set(std::string field, Json value) {
+  fields_.emplace_back(std::move(field), std::move(value));
+}
+
+Status Console::print(std::string_view text) {
+  if (json_) return {};
+  show_findings();
+  clear_progress();
+  return write_stream(Stream::out, text);
+}
+
+void Console::log(std::string_view text) {
+  clear_progress();
+  write_error(text);
+}
+
+std::string Console::coloured(std::string_view text, Colour colour) {
+  return paint(Stream::out, text, colour);
+}
+
+void Console::show_findings() {
+  for (; !json_ && findings_shown_ < findings_.size(); ++findings_shown_) {
+    const Finding& finding = findings_[findings_shown_];
+    if (finding.code == Code::interrupted) continue;
+    const std::string text = to_text(finding);
+    const size_t label = text.find(':');
+    const Colour colour = finding.severity == Severity::error ? Colour::red : Colour::yellow;
+    log(paint(Stream::error, text.substr(0, label), colour) + text.substr(label));
+  }
+}
+
+int Console::finish(const Status& status) {
+  clear_progress();
+  if (!status.ok()) {
+    // A closed pipe ends quietly; otherwise what stopped the command comes first.
+    const Status interrupt = check_interrupt();
+    findings_.insert(findings_.begin() + findings_shown_,
+                     interrupt.ok() ? status.finding() : interrupt.finding());
+  }
+  const bool failed = std::ranges::count(findings_, Severity::error, &Finding::severity) != 0;
+  show_findings();
+  if (json_) {
+    Json::Array findings;
+    for (const Finding& finding : findings_) findings.push_back(to_json(finding));
+    fields_.insert(fields_.begin(), {{"schema", 1}, {"ok", !failed && !undecided_}});
+    set("findings", std::move(findings));
+    const Status written = write_stream(Stream::out, to_json_text(std::move(fields_)) + "\n");
+    if (!written.ok()) {
+      if (check_interrupt().ok()) log(to_text(written.finding()));
+      return 1;
+    }
+  }
+  if (!status.ok() && status.finding().code == Code::bad_usage) return 2;
+  if (failed) return 1;
+  return undecided_ ? 3 : 0;
+}
+
+void Console::draw_progress(std::string_view what, uint64_t done, uint64_t total) {
+  const double now = monotonic_seconds();
+  if (what != progress_subject_ || done < progress_first_byte_) {
+    progress_subject_ = what;
+    progress_started_ = now;
+    progress_first_byte_ = done;
+  }
+  if (total != 0 && done >= total) {
+    clear_progress();
+    return;
+  }
+  constexpr double interval = 0.1;
+  if (now - std::max(progress_drawn_, progress_started_) < interval) return;
+  progress_drawn_ = now;
+
+  constexpr size_t width = 16;
+  const double rate = static_cast<double>(done - progress_first_byte_) / (now - progress_started_);
+  std::string amount = format_byte_size(done);
+  if (total != 0) {
+    const std::string bar(done * width / total, '#');
+    amount =
+        fmt::format("[{:{}}] {:2}% of {}", bar, width, done * 100 / total, format_byte_size(total));
+  }
+  write_error(fmt::format("\r{} {}, {}/s\x1b[K", shortened(printable(what), 22), amount,
+                          format_byte_size(static_cast<uint64_t>(rate))));
+}
+
+void Console::clear_progress() {
+  if (progress_drawn_ != 0) write_error("\r\x1b[K");
+  progress_drawn_ = 0;
+}
+
+}  // namespace plumb

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "base/progress.h"
+#include "base/result.h"
+
+namespace plumb {
+
+// All that a command says. With --json, standard output gets one document at the end and nothing
+// else; without it, text as it comes.
+class Console {
+ public:
+  Console();
+
+  void use_json() { json_ = true; }
+
+  Findings& findings() { return findings_; }
+  void show_findings();  // Those not yet shown, so that a warning comes before a long job.
+
+  void set(std::string field, Json value);  // Of the JSON document.
+  Status print(std::string_view text);      // To standard output, unless that is for JSON.
+  void log(std::string_view text);          // To standard error.
+
+  const Progress& progress() const { return progress_; }
+
+  enum class Colour : uint8_t { red = 31, green = 32, yellow = 33 };
+  static std::string coloured(std::string_view text, Colour colour);  // For standard output.
+
+  void could_not_judge() { undecided_ = true; }
+
+  // Reports how the command ended, and returns the exit status.
+  int finish(const Status& status);
+
+ private:
+  void draw_progress(std::string_view what, uint64_t done, uint64_t total);
+  void clear_progress();
+
+  bool json_ = false;
+  bool undecided_ = false;
+  Json::Object fields_;
+  Findings findings_;
+  size_t findings_shown_ = 0;
+
+  Progress progress_;
+  std::string progress_subject_;
+  double progress_started_ = 0;
+  uint64_t progress_first_byte_ = 0;
+  double progress_drawn_ = 0;  // 0 while no bar is on the screen.
+};
+
+}  // namespace plumb

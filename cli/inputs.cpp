@@ -1,0 +1,99 @@
+#include "cli/inputs.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <limits>
+#include <set>
+
+#include "base/limits.h"
+#include "base/strings.h"
+#include "base/utf8.h"
+#include "platform/file.h"
+
+namespace plumb {
+namespace {
+
+Result<std::string> flag_or_file(const std::optional<std::string>& text,
+                                 const std::optional<std::string>& file, bool raw) {
+  if (text) return *text;
+  std::string bytes = TRY(read_stream(file.value(), limits::text_bytes));
+  return raw ? std::move(bytes) : decode_text_file(std::move(bytes));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& console,
+                                               Wanted wanted) {
+  const std::string path =
+      TRY(locate_model(options.model, wanted, console.progress(), console.findings()));
+  return open_model(path);
+}
+
+Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_view flag) {
+  constexpr std::string_view separators = ", \t\r\n[]";
+  std::vector<int64_t> values;
+  for (size_t at = text.find_first_not_of(separators); at != std::string_view::npos;) {
+    const std::string_view word = text.substr(at, text.find_first_of(separators, at) - at);
+    int64_t value = 0;
+    const auto [end, error] = std::from_chars(word.begin(), word.end(), value);
+    if (end != word.end()) {
+      return failure(Code::bad_usage, fmt::format("{} takes a list of integers", flag),
+                     {{"found", shortened(word, 40)}, {"index", values.size()}},
+                     fmt::format("write it as {} 1,2,3", flag));
+    }
+    // What is too large to hold is out of range for the caller too.
+    values.push_back(error == std::errc() ? value : std::numeric_limits<int64_t>::max());
+    at = text.find_first_not_of(separators, at + word.size());
+  }
+  return values;
+}
+
+Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenizer* tokenizer,
+                                          Console& console) {
+  if (input_is_text(options)) {
+    const std::string text =
+        TRY(flag_or_file(options.prompt, options.prompt_file, options.raw_file));
+    return tokenizer->encode(text, {!options.no_bos, !options.no_special}, console.findings());
+  }
+  const std::string text = TRY(flag_or_file(options.tokens, options.tokens_file, false));
+  const std::vector<int64_t> values = TRY(parse_integers(text, "--tokens"));
+  std::vector<TokenId> ids;
+  for (const int64_t value : values) {
+    if (value < 0 || value > std::numeric_limits<TokenId>::max()) {
+      return failure(Code::token_out_of_range, "a token id is outside every vocabulary",
+                     {{"token", value}, {"index", ids.size()}});
+    }
+    ids.push_back(static_cast<TokenId>(value));
+  }
+  return ids;
+}
+
+Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
+                                             const Options& options, Console& console) {
+  const Placement placement =
+      TRY(choose_placement(model, options.placement, job, console.findings()));
+  console.set("placement", to_json(placement));
+  console.show_findings();
+  return Engine::create(model, placement, console.progress());
+}
+
+Status check_output_is_not_input(const Options& options, const Model& model) {
+  std::set<std::string> files;
+  for (const auto& [key, tensor] : model.tensors) files.insert(tensor.source->name());
+  for (const std::string& file : files) {
+    if (same_file(file, options.out)) {
+      return failure(Code::bad_usage, "--out would replace the model itself", {{"file", file}},
+                     "give another name");
+    }
+  }
+  return {};
+}
+
+std::string join_ids(std::span<const TokenId> ids) {
+  std::string text;
+  for (const TokenId id : ids) text.append(text.empty() ? "" : ",").append(std::to_string(id));
+  return text;
+}
+
+}  // namespace plumb

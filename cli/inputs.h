@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "cli/console.h"
+#include "cli/options.h"
+#include "load/open_model.h"
+#include "runtime/engine.h"
+
+// The steps that several commands share.
+namespace plumb {
+
+Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& console,
+                                               Wanted wanted = Wanted::whole_model);
+
+// Integers apart by commas or white space, perhaps in brackets as JSON and Python write them.
+Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_view flag);
+
+inline bool input_is_text(const Options& options) { return options.prompt || options.prompt_file; }
+
+// From whichever of the prompt and token flags was given. Text needs a `tokenizer`.
+Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenizer* tokenizer,
+                                          Console& console);
+
+// Chooses the placement, reports it, and loads the weights.
+Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
+                                             const Options& options, Console& console);
+
+// Fails if --out would replace a file of the model.
+Status check_output_is_not_input(const Options& options, const Model& model);
+
+std::string join_ids(std::span<const TokenId> ids);
+
+}  // namespace plumb

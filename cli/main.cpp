@@ -1,0 +1,29 @@
+#include <new>
+
+#include "cli/arguments.h"
+#include "platform/process.h"
+
+namespace plumb {
+namespace {
+
+// Our own code returns findings; only the standard library throws.
+Status dispatch(std::span<const char* const> arguments, Console& console) try {
+  const Invocation invocation = TRY(parse_arguments(arguments, console));
+  if (invocation.command == nullptr) return console.print(invocation.message);
+  return invocation.command(invocation.options, console);
+} catch (const std::bad_alloc&) {
+  return failure(Code::insufficient_memory, "the system ran out of memory");
+} catch (const std::exception& error) {
+  return failure(Code::internal_error, error.what());
+}
+
+}  // namespace
+}  // namespace plumb
+
+int main(int argc, char** argv) {
+  plumb::catch_interrupts();
+  plumb::Console console;
+  const int status = console.finish(plumb::dispatch({argv, static_cast<size_t>(argc)}, console));
+  plumb::reraise_interrupt();
+  return status;
+}

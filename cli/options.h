@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "perf/bench.h"
+#include "quant/tensor_type.h"
+#include "runtime/placement.h"
+#include "text/sampling.h"
+
+namespace plumb {
+
+// The flags of all commands, already checked one by one.
+struct Options {
+  std::string model;
+  std::string out;
+  PlacementRequest placement;
+
+  std::optional<std::string> prompt;
+  std::optional<std::string> prompt_file;
+  std::optional<std::string> tokens;
+  std::optional<std::string> tokens_file;
+  bool raw_file = false;
+  bool no_bos = false;
+  bool no_special = false;
+
+  uint64_t steps = 256;
+  Sampling sampling;
+  bool ignore_eos = false;
+  std::optional<std::string> positions;
+
+  const TensorType* type = nullptr;
+  const TensorType* output_type = nullptr;
+  std::string shape;
+  uint64_t weights_seed = 0;
+
+  BenchPlan bench;
+
+  std::string filter;
+  std::optional<std::string> golden;
+};
+
+}  // namespace plumb

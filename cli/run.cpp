@@ -1,0 +1,99 @@
+#include <fmt/core.h>
+
+#include "base/strings.h"
+#include "base/utf8.h"
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "platform/process.h"
+#include "runtime/generate.h"
+
+namespace plumb {
+namespace {
+
+// Prints tokens as they come: as text in whole characters, or as ids if there is no tokenizer.
+class Reply {
+ public:
+  Reply(const Tokenizer* tokenizer, Console& console) : tokenizer_(tokenizer), console_(console) {}
+
+  Status add(TokenId id) {
+    ids_.push_back(id);
+    if (tokenizer_ != nullptr) return print(stream_.push(tokenizer_->piece(id, false)));
+    return console_.print(fmt::format("{}{}", ids_.size() == 1 ? "" : ",", id));
+  }
+
+  Status finish() {
+    const Status rest = print(stream_.finish());
+    console_.set("text", text_);
+    console_.set("ids", Json::list(ids_));
+    TRY(rest);
+    return text_.ends_with('\n') ? Status() : console_.print("\n");
+  }
+
+  size_t tokens() const { return ids_.size(); }
+
+ private:
+  Status print(const std::string& characters) {
+    text_ += characters;
+    return console_.print(to_terminal_ ? printable_lines(characters) : characters);
+  }
+
+  const Tokenizer* tokenizer_;
+  Console& console_;
+  bool to_terminal_ = is_terminal(Stream::out);
+  Utf8Stream stream_;
+  std::string text_;
+  std::vector<TokenId> ids_;
+};
+
+std::string_view stop_name(StopReason reason) {
+  constexpr std::string_view names[] = {"steps", "stop-token", "context-full"};
+  return names[static_cast<size_t>(reason)];
+}
+
+// Ids can do without a tokenizer, so one that we cannot use is then only a warning.
+Result<std::unique_ptr<Tokenizer>> tokenizer_for(const ModelFiles& files, const Options& options,
+                                                 Console& console) {
+  if (!input_is_text(options) && !files.has_vocabulary()) return nullptr;
+  auto tokenizer = open_tokenizer(files, console.findings());
+  if (tokenizer.ok() || input_is_text(options)) return tokenizer;
+  console.findings().push_back(tokenizer.finding());
+  console.findings().back().severity = Severity::warning;
+  return nullptr;
+}
+
+}  // namespace
+
+Status run_command(const Options& options, Console& console) {
+  auto files = TRY(open_files(options, console));
+  const Model model = TRY(files->model(console.findings()));
+  const auto tokenizer = TRY(tokenizer_for(*files, options, console));
+  files.reset();
+
+  std::vector<TokenId> prompt = TRY(input_tokens(options, tokenizer.get(), console));
+  if (prompt.empty() && tokenizer && tokenizer->vocabulary().bos && !options.no_bos) {
+    prompt.push_back(*tokenizer->vocabulary().bos);
+  }
+  if (prompt.empty()) return failure(Code::bad_usage, "the prompt has no tokens to start from");
+  TRY(check_token_ids(prompt, model.shape.vocabulary));
+  const auto engine = TRY(start_engine(model, {prompt.size(), options.steps}, options, console));
+
+  Generation job{prompt, options.steps, options.sampling};
+  if (tokenizer && !options.ignore_eos) job.stop_tokens = tokenizer->vocabulary().stop_tokens;
+  Reply reply(tokenizer.get(), console);
+  const Result<StopReason> stop = generate(*engine, job, [&](TokenId id) { return reply.add(id); });
+  TRY(reply.finish());
+  if (!stop.ok()) return stop.status();
+
+  console.set("prompt_tokens", prompt.size());
+  console.set("stop", stop_name(*stop));
+  if (*stop == StopReason::context_full) {
+    console.findings().push_back(warning(Code::context_overflow,
+                                         "generation stopped because the context is full",
+                                         {{"context", engine->placement().context},
+                                          {"prompt_tokens", prompt.size()},
+                                          {"generated_tokens", reply.tokens()}}));
+  }
+  return {};
+}
+
+}  // namespace plumb

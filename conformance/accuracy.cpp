@@ -1,0 +1,126 @@
+#include "conformance/accuracy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace plumb {
+namespace {
+
+// Two f32 programs differ by their order of summation, about 1e-6 for each matrix on the way.
+constexpr double exact_tolerance = 1e-4;
+
+// Rounding to f16 moves a cached value by 2e-4 of itself, and rounding to 8 bits moves a block of
+// normal values by 5e-3 of its RMS, and one with an outlier by up to 1.3e-2. Each layer adds such
+// errors several times, and sharp attention multiplies them. A wrong rope or a swapped matrix is
+// off by 0.3 and more.
+constexpr double f16_cache_tolerance = 0.01;
+constexpr double eight_bit_tolerance = 0.1;
+
+double tolerance_for(const Model& model, const Placement& placement) {
+  const bool quantized = std::ranges::any_of(
+      model.tensors, [](const auto& entry) { return entry.second.type->quantized(); });
+  if (placement.precision == Precision::fast && quantized) return eight_bit_tolerance;
+  return placement.cache_type == CacheType::f32 ? exact_tolerance : f16_cache_tolerance;
+}
+
+class ErrorTally {
+ public:
+  // Both are mean squares over the logits of a position.
+  void add(uint64_t position, double difference, double expected) {
+    differences_ += difference;
+    expected_ += expected;
+    const double error = relative(difference, expected);
+    if (!(error <= worst_)) {
+      worst_ = error;
+      worst_position_ = position;
+    }
+  }
+
+  // Rounding to fewer bits hits a few positions hard, so only f32 is held to the limit at each.
+  Judgement judge(double tolerance) const {
+    const double overall = relative(differences_, expected_);
+    const bool at_each = tolerance == exact_tolerance;
+    return pass_if(
+        overall <= tolerance && (!at_each || worst_ <= tolerance),
+        fmt::format("error {:.1e}, worst {:.1e} at position {} (limit {:.0e}{})", overall, worst_,
+                    worst_position_, tolerance, at_each ? " at each" : ""));
+  }
+
+ private:
+  static double relative(double difference, double expected) {
+    return difference == 0 ? 0 : std::sqrt(difference / expected);
+  }
+
+  double differences_ = 0;
+  double expected_ = 0;
+  double worst_ = 0;
+  uint64_t worst_position_ = 0;
+};
+
+double squared(double x) { return x * x; }
+
+// None of the summaries can be further off than the logits that it sums up, near enough.
+double golden_difference(const Golden& golden, uint64_t position, std::span<const float> logits) {
+  double kept = 0;
+  for (size_t i = position * golden.kept; i < (position + 1) * golden.kept; ++i) {
+    kept += squared(double{logits[golden.ids[i]]} - golden.logits[i]);
+  }
+  const LogitSummary ours = summarize(logits);
+  const LogitSummary& theirs = golden.summaries[position];
+  return std::max({kept / static_cast<double>(golden.kept), squared(ours.mean - theirs.mean),
+                   squared(ours.rms - theirs.rms), squared(ours.log_sum_exp - theirs.log_sum_exp)});
+}
+
+PlacementRequest at_precision(PlacementRequest request, Precision precision) {
+  request.precision = precision;
+  if (precision == Precision::exact) request.cache_type = CacheType::f32;
+  return request;
+}
+
+}  // namespace
+
+Result<Judgement> judge_against_golden(const Subject& subject, Precision precision,
+                                       const Golden& golden) {
+  if (golden.vocabulary != subject.model.shape.vocabulary) {
+    return pass_if(false, fmt::format("the golden has {} logits a position, and the model {}",
+                                      golden.vocabulary, subject.model.shape.vocabulary));
+  }
+  const auto engine =
+      TRY(subject.start(at_precision(subject.placement, precision), golden.tokens.size()));
+  ErrorTally tally;
+  TRY(engine->evaluate_all(golden.tokens, 0, [&](uint64_t position, auto logits) -> Status {
+    tally.add(position, golden_difference(golden, position, logits),
+              squared(golden.summaries[position].rms));
+    return {};
+  }));
+  return tally.judge(tolerance_for(subject.model, engine->placement()));
+}
+
+Result<Judgement> judge_fast_against_exact(const Subject& subject) {
+  const size_t positions = subject.tokens.size();
+  std::vector<std::vector<float>> expected;
+  auto engine = TRY(subject.start(at_precision(subject.placement, Precision::exact), positions));
+  TRY(engine->evaluate_all(subject.tokens, 0, [&](uint64_t, auto logits) -> Status {
+    expected.emplace_back(logits.begin(), logits.end());
+    return {};
+  }));
+  engine.reset();  // The weights may not fit twice.
+
+  engine = TRY(subject.start(at_precision(subject.placement, Precision::fast), positions));
+  ErrorTally tally;
+  TRY(engine->evaluate_all(subject.tokens, 0, [&](uint64_t position, auto logits) -> Status {
+    double difference = 0;
+    double size = 0;
+    for (size_t id = 0; id < logits.size(); ++id) {
+      difference += squared(double{logits[id]} - expected[position][id]);
+      size += squared(expected[position][id]);
+    }
+    tally.add(position, difference, size);
+    return {};
+  }));
+  return tally.judge(tolerance_for(subject.model, engine->placement()));
+}
+
+}  // namespace plumb

@@ -1,0 +1,100 @@
+#include "conformance/golden.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/limits.h"
+#include "base/portable_math.h"
+#include "base/strings.h"
+#include "formats/safetensors.h"
+#include "runtime/engine.h"
+
+namespace plumb {
+namespace {
+
+constexpr std::string_view format_name = "plumbline-golden";
+constexpr std::string_view format_version = "1";
+constexpr std::string_view probe_prefix = "probe.";
+
+Finding malformed(const ByteSource& source, std::string_view part) {
+  return failure(Code::bad_metadata, "the golden lacks a part, or its parts do not fit together",
+                 {{"file", source.name()}, {"part", part}}, "make the golden again");
+}
+
+template <class T>
+Result<std::vector<T>> read_values(const SafetensorsFile& file, const ByteSource& source,
+                                   std::string_view name) {
+  const auto tensor = std::ranges::find(file.tensors, name, &StoredTensor::name);
+  if (tensor == file.tensors.end() || tensor->bytes.size() > limits::header_bytes ||
+      tensor->type_name != (std::is_same_v<T, float> ? "F32" : "I32")) {
+    return malformed(source, name);
+  }
+  std::vector<T> values(tensor->bytes.size() / sizeof(T));
+  TRY(source.read_at(tensor->bytes.begin, std::as_writable_bytes(std::span(values))));
+  return values;
+}
+
+}  // namespace
+
+LogitSummary summarize(std::span<const float> logits) {
+  const double best = *std::ranges::max_element(logits);
+  double sum = 0;
+  double squares = 0;
+  double weights = 0;
+  for (const double logit : logits) {
+    sum += logit;
+    squares += logit * logit;
+    weights += portable::exp(logit - best);
+  }
+  const auto count = static_cast<double>(logits.size());
+  return {sum / count, std::sqrt(squares / count), best + portable::log(weights)};
+}
+
+Result<Golden> read_golden(const SourcePtr& source) {
+  const SafetensorsFile file = TRY(read_safetensors(source));
+  if (file.metadata["format"].text() != format_name) return malformed(*source, "format");
+  if (file.metadata["version"].text() != format_version) {
+    return failure(Code::unsupported_version, "the golden is of a version that we do not know",
+                   {{"file", source->name()}, {"version", file.metadata["version"]}},
+                   "update Plumbline");
+  }
+  Golden golden;
+  golden.provenance = file.metadata["provenance"].text().value_or("");
+  golden.vocabulary = parse_count(file.metadata["vocabulary"].text().value_or("")).value_or(0);
+  golden.tokens = TRY(read_values<TokenId>(file, *source, "tokens"));
+  golden.ids = TRY(read_values<TokenId>(file, *source, "ids"));
+  golden.logits = TRY(read_values<float>(file, *source, "logits"));
+  const std::vector<float> summaries = TRY(read_values<float>(file, *source, "summaries"));
+
+  const size_t positions = golden.tokens.size();
+  if (positions == 0 || summaries.size() != 3 * positions) return malformed(*source, "summaries");
+  golden.kept = golden.ids.size() / positions;
+  if (golden.kept == 0 || golden.ids.size() != golden.kept * positions ||
+      golden.logits.size() != golden.ids.size() ||
+      !check_token_ids(golden.ids, golden.vocabulary).ok()) {
+    return malformed(*source, "ids");
+  }
+  for (size_t i = 0; i < summaries.size(); i += 3) {
+    golden.summaries.push_back({summaries[i], summaries[i + 1], summaries[i + 2]});
+  }
+  for (const StoredTensor& tensor : file.tensors) {
+    if (!tensor.name.starts_with(probe_prefix)) continue;
+    std::vector<float> row = TRY(read_values<float>(file, *source, tensor.name));
+    golden.probes.emplace(tensor.name.substr(probe_prefix.size()), std::move(row));
+  }
+  return golden;
+}
+
+Result<bool> is_golden_of(const Golden& golden, const Model& model) {
+  if (golden.vocabulary != model.shape.vocabulary || golden.probes.empty()) return false;
+  size_t matched = 0;
+  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
+    const auto probe = golden.probes.find(slot.name(Dialect::gguf));
+    const Tensor* tensor = model.find(slot.key);
+    if (probe == golden.probes.end() || tensor == nullptr) continue;
+    if (TRY(tensor->read_floats({0, 1})) == probe->second) ++matched;
+  }
+  return matched == golden.probes.size();
+}
+
+}  // namespace plumb

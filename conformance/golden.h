@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/byte_source.h"
+#include "base/token_id.h"
+#include "model/model.h"
+
+namespace plumb {
+
+// Facts about all the logits of a position, so that none of them goes unchecked.
+struct LogitSummary {
+  double mean = 0;
+  double rms = 0;
+  double log_sum_exp = 0;
+};
+
+LogitSummary summarize(std::span<const float> logits);
+
+// What an independent program computed for a model. docs/conformance.md describes the file.
+struct Golden {
+  std::string provenance;
+  uint64_t vocabulary = 0;
+  std::vector<TokenId> tokens;
+
+  // For each position, `kept` of its logits: the best, and a seeded sample of the others.
+  size_t kept = 0;
+  std::vector<TokenId> ids;
+  std::vector<float> logits;
+  std::vector<LogitSummary> summaries;
+
+  // The first row of some tensors, by GGUF name, to know the model by.
+  std::map<std::string, std::vector<float>> probes;
+};
+
+Result<Golden> read_golden(const SourcePtr& source);
+
+// Whether `model` has the weights that the golden was made from, in whichever format.
+Result<bool> is_golden_of(const Golden& golden, const Model& model);
+
+}  // namespace plumb

@@ -1,0 +1,132 @@
+#include "conformance/same_bits.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/hash.h"
+
+namespace plumb {
+namespace {
+
+using Hashes = std::vector<uint64_t>;  // By position.
+
+LogitsSink hash_into(Hashes& hashes) {
+  return [&hashes](uint64_t position, std::span<const float> logits) -> Status {
+    hashes.resize(std::max<size_t>(hashes.size(), position + 1));
+    hashes[position] = hash_bytes(std::as_bytes(logits));
+    return {};
+  };
+}
+
+std::string hash_of_all(const Hashes& hashes) {
+  return format_hash(hash_bytes(std::as_bytes(std::span(hashes))));
+}
+
+// Runs the subject's own placement once, when a case first needs it.
+class Trial {
+ public:
+  Trial(std::shared_ptr<const Subject> subject, Precision precision)
+      : subject_(std::move(subject)), placement_(subject_->placement) {
+    placement_.precision = precision;
+  }
+
+  const PlacementRequest& placement() const { return placement_; }
+
+  Result<Judgement> judge(const PlacementRequest& request, size_t most_tokens) {
+    const Hashes hashes = TRY(run(request, std::min(most_tokens, subject_->tokens.size())));
+    return compare(hashes);
+  }
+
+  // Leaves other tokens in the cache, goes back, and continues from the shared start.
+  Result<Judgement> judge_cache_reuse() {
+    const std::span<const TokenId> tokens = subject_->tokens;
+    const size_t shared = tokens.size() / 3;
+    std::vector<TokenId> detour(tokens.begin(), tokens.end());
+    std::reverse(detour.begin() + shared, detour.end());
+    Hashes hashes;
+    auto engine = TRY(subject_->start(placement_, tokens.size()));
+    TRY(engine->evaluate_all(detour, 0, hash_into(hashes)));
+    TRY(engine->evaluate_all(tokens.subspan(shared), shared, hash_into(hashes)));
+    TRY(engine->evaluate_last(tokens.subspan(shared), shared, hash_into(hashes)));
+    engine.reset();  // The weights may not fit twice.
+    return compare(hashes);
+  }
+
+  Result<Judgement> judge_known(const std::string& known) {
+    if (placement_.cache_type) {
+      return Judgement{Verdict::skip, "the known hash is for the default cache type"};
+    }
+    TRY(run_reference());
+    const std::string ours = hash_of_all(reference_);
+    return pass_if(ours == known, fmt::format("hash {}, known {}", ours, known));
+  }
+
+ private:
+  Result<Hashes> run(const PlacementRequest& request, size_t tokens) const {
+    Hashes hashes;
+    const auto engine = TRY(subject_->start(request, tokens));
+    TRY(engine->evaluate_all(std::span(subject_->tokens).first(tokens), 0, hash_into(hashes)));
+    return hashes;
+  }
+
+  Status run_reference() {
+    if (reference_.empty()) reference_ = TRY(run(placement_, subject_->tokens.size()));
+    return {};
+  }
+
+  Result<Judgement> compare(const Hashes& hashes) {
+    TRY(run_reference());
+    const auto differing = std::ranges::mismatch(hashes, reference_).in1;
+    if (differing != hashes.end()) {
+      return pass_if(false,
+                     fmt::format("logits differ from position {}", differing - hashes.begin()));
+    }
+    return pass_if(!hashes.empty(),
+                   fmt::format("{} positions, hash {}", hashes.size(), hash_of_all(hashes)));
+  }
+
+  std::shared_ptr<const Subject> subject_;
+  PlacementRequest placement_;
+  Hashes reference_;
+};
+
+}  // namespace
+
+std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<const Subject> subject,
+                                  const SameBitsOptions& options) {
+  const auto trial = std::make_shared<Trial>(std::move(subject), options.precision);
+  std::vector<Case> cases;
+  const auto vary = [&](const std::string& name, auto field, auto value, size_t most = SIZE_MAX) {
+    PlacementRequest request = trial->placement();
+    request.*field = value;
+    cases.push_back({prefix + name, [=] { return trial->judge(request, most); }});
+  };
+  for (const uint64_t threads : {1, 2, 3}) {
+    vary(fmt::format("threads-{}", threads), &PlacementRequest::threads, threads);
+  }
+  for (const uint64_t batch : {1, 7}) {
+    vary(fmt::format("batch-{}", batch), &PlacementRequest::batch, batch);
+  }
+  const std::vector<cpu::Isa> isas = cpu::usable_isas();
+  for (const cpu::Isa& isa : isas) {
+    const std::string name = fmt::format("isa-{}", isa.name);
+    if (isas.size() == 1) {
+      cases.push_back({prefix + name, [] {
+                         return Judgement{Verdict::skip, "no other kernels run on this processor"};
+                       }});
+    } else {
+      vary(name, &PlacementRequest::isa, std::string(isa.name),
+           isa.name == "scalar" ? options.scalar_tokens : SIZE_MAX);
+    }
+  }
+  vary("shards-3", &PlacementRequest::shares, std::vector<double>{3, 1, 2});
+  cases.push_back({prefix + "cache-reuse", [=] { return trial->judge_cache_reuse(); }});
+  if (options.known_hash) {
+    cases.push_back({prefix + "other-machines",
+                     [=, known = *options.known_hash] { return trial->judge_known(known); }});
+  }
+  return cases;
+}
+
+}  // namespace plumb

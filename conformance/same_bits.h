@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "conformance/case.h"
+#include "conformance/subject.h"
+
+namespace plumb {
+
+struct SameBitsOptions {
+  Precision precision = Precision::fast;
+  std::optional<std::string> known_hash;  // What other machines compute.
+  size_t scalar_tokens = SIZE_MAX;        // The scalar kernels are slow on real models.
+};
+
+// Cases named `prefix` + what they vary. Each holds the hash of every position's logits against
+// those of the subject's own placement.
+std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<const Subject> subject,
+                                  const SameBitsOptions& options);
+
+}  // namespace plumb

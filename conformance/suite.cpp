@@ -1,0 +1,116 @@
+#include "conformance/suite.h"
+
+#include <fmt/core.h>
+
+#include "base/json_text.h"
+#include "base/random.h"
+#include "conformance/accuracy.h"
+#include "conformance/embedded.h"
+#include "conformance/same_bits.h"
+#include "load/open_model.h"
+
+namespace plumb {
+namespace {
+
+constexpr Precision precisions[] = {Precision::exact, Precision::fast};
+
+Result<Golden> embedded_golden(std::string_view path) {
+  const SourcePtr source = TRY(open_embedded(path));
+  return read_golden(source);
+}
+
+void add_golden_cases(std::vector<Case>& cases, const std::string& prefix,
+                      const std::shared_ptr<const Subject>& subject, Golden golden) {
+  const auto shared = std::make_shared<const Golden>(std::move(golden));
+  for (const Precision precision : precisions) {
+    cases.push_back({fmt::format("{}{}/golden", prefix, precision_name(precision)),
+                     [=] { return judge_against_golden(*subject, precision, *shared); }});
+  }
+}
+
+void add_same_bits_cases(std::vector<Case>& cases, const std::string& prefix,
+                         const std::shared_ptr<const Subject>& subject,
+                         const SameBitsOptions& options) {
+  const std::string name =
+      fmt::format("{}{}/same-bits/", prefix, precision_name(options.precision));
+  std::ranges::move(same_bits_cases(name, subject, options), std::back_inserter(cases));
+}
+
+Result<std::optional<Golden>> find_embedded_golden(const Model& model) {
+  for (const EmbeddedFile& file : embedded_files()) {
+    if (!file.path.starts_with("goldens/")) continue;
+    Golden golden = TRY(embedded_golden(file.path));
+    if (TRY(is_golden_of(golden, model))) return golden;
+  }
+  return std::nullopt;
+}
+
+// Real text where there is a tokenizer, since trained models react wildly to random tokens.
+std::vector<TokenId> trial_tokens(const ModelFiles& files, const Shape& shape, size_t count) {
+  constexpr std::string_view text =
+      "A plumb line is a weight on a string. Builders hold it against a wall to see whether the "
+      "wall stands straight, and they have done so for more than 4,000 years, because the string "
+      "cannot lean and the weight cannot lie.";
+  std::vector<TokenId> tokens;
+  Findings ignored;
+  if (const auto tokenizer = open_tokenizer(files, ignored); tokenizer.ok()) {
+    if (auto ids = (*tokenizer)->encode(text, {}, ignored); ids.ok()) tokens = ids.take();
+  }
+  while (tokens.size() < count) {
+    tokens.push_back(static_cast<TokenId>(random_bits(0, tokens.size()) % shape.vocabulary));
+  }
+  tokens.resize(count);
+  return tokens;
+}
+
+}  // namespace
+
+Result<std::vector<Case>> embedded_suite(const PlacementRequest& placement) {
+  TRY(cpu::choose_isa(placement.isa));
+  const SourcePtr listing = TRY(open_embedded("suite.json"));
+  const Json suite = TRY(read_json(*listing));
+  std::vector<Case> cases;
+  for (const auto& [name, entry] : suite["models"].members()) {
+    const auto files = TRY(open_embedded_model(std::string(entry["model"].text().value_or(""))));
+    Findings warnings;
+    Model model = TRY(files->model(warnings));
+    if (!warnings.empty()) return failure(Code::internal_error, warnings[0].message);
+    Golden golden = TRY(embedded_golden(entry["golden"].text().value_or("")));
+    const auto subject =
+        std::make_shared<const Subject>(Subject{std::move(model), golden.tokens, placement});
+    add_golden_cases(cases, name + "/", subject, std::move(golden));
+    for (const Precision precision : precisions) {
+      const std::string hash(entry["hashes"][precision_name(precision)].text().value_or("none"));
+      add_same_bits_cases(cases, name + "/", subject, {precision, hash});
+    }
+  }
+  return cases;
+}
+
+Result<std::vector<Case>> model_suite(const ModelFiles& files, std::optional<Golden> golden,
+                                      const PlacementRequest& placement, Findings& warnings) {
+  // Enough to cross the tiles of every kernel, and few enough for a large model.
+  constexpr uint64_t most_tokens = 40;
+  constexpr size_t scalar_tokens = 8;
+  Model model = TRY(files.model(warnings));
+  const uint64_t count = std::min(most_tokens, placement.context.value_or(model.shape.context));
+  TRY(choose_placement(model, placement, {count}, warnings));
+  if (!golden) golden = TRY(find_embedded_golden(model));
+  std::vector<TokenId> tokens = trial_tokens(files, model.shape, count);
+  const auto subject =
+      std::make_shared<const Subject>(Subject{std::move(model), std::move(tokens), placement});
+
+  std::vector<Case> cases;
+  if (golden) {
+    add_golden_cases(cases, "", subject, std::move(*golden));
+  } else {
+    cases.push_back({"exact/golden", [] {
+                       return Judgement{Verdict::skip, "no golden is known for these weights"};
+                     }});
+  }
+  cases.push_back({"fast/against-exact", [=] { return judge_fast_against_exact(*subject); }});
+  add_same_bits_cases(cases, "", subject, {placement.precision, std::nullopt, scalar_tokens});
+  return cases;
+}
+
+}  // namespace plumb

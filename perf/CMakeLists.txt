@@ -1,0 +1,3 @@
+plumb_library(perf
+  SOURCES bench.cpp
+  USES runtime)

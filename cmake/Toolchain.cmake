@@ -32,6 +32,8 @@ function(plumb_warnings target)
     -Wno-missing-field-initializers
     # g++ 12 reports overlaps that cannot happen inside std::string's operator+.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-psabi>
+    # In a unity build it takes every source file for a header.
+    $<$<AND:$<CXX_COMPILER_ID:GNU>,$<BOOL:${CMAKE_UNITY_BUILD}>>:-Wno-subobject-linkage>
     $<$<BOOL:${PLUMB_WERROR}>:-Werror>)
 endfunction()
 

@@ -1,0 +1,17 @@
+# Sourced by the scripts beside it: stops at the first failure, and works from the project's root.
+# shellcheck shell=bash
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# A compiler needs up to a gigabyte, and small boards have more cores than that.
+cores=$(nproc)
+gigabytes=$(awk '/^MemAvailable/ { print int($2 / 1048576) }' /proc/meminfo)
+jobs=$((gigabytes < 1 ? 1 : gigabytes < cores ? gigabytes : cores))
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$jobs}
+export CTEST_PARALLEL_LEVEL=${CTEST_PARALLEL_LEVEL:-$jobs}
+
+# configure PRESET FOLDER [FLAGS...]. CMake refuses a folder that another generator made.
+configure() {
+  if [[ -f $2/Makefile ]]; then rm -rf "$2/Makefile" "$2/CMakeCache.txt" "$2/CMakeFiles"; fi
+  cmake --preset "$1" --log-level=WARNING "${@:3}" >/dev/null
+}

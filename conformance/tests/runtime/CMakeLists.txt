@@ -1,0 +1,23 @@
+plumb_tests(compute SOURCES attention_test.cpp definitions_test.cpp matmul_test.cpp USES plumb_compute)
+plumb_tests(runtime SOURCES engine_test.cpp group_test.cpp verdicts_test.cpp USES plumb_conformance)
+
+# The embedded suite, a test for each model.
+file(READ ${PROJECT_SOURCE_DIR}/fixtures/suite.json suite)
+string(JSON count LENGTH ${suite} models)
+math(EXPR last "${count} - 1")
+foreach(index RANGE ${last})
+  string(JSON model MEMBER ${suite} models ${index})
+  add_test(NAME conform.${model} COMMAND plumb conform --filter ${model}/)
+  set_tests_properties(conform.${model} PROPERTIES LABELS quick TIMEOUT 900)
+endforeach()
+
+# The same program on processors with less: the first x86-64, and AVX without AVX2.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64" AND NOT PLUMB_SANITIZE)
+  foreach(cpu qemu64 SandyBridge Haswell)
+    add_test(NAME emulated.${cpu} COMMAND sh -c [[
+      command -v qemu-x86_64 || { echo "qemu-user is not installed"; exit 77; }
+      exec qemu-x86_64 -cpu "$0" "$1" conform --filter llama3-q4_0/fast/same-bits/other-machines
+    ]] ${cpu} $<TARGET_FILE:plumb>)
+    set_tests_properties(emulated.${cpu} PROPERTIES LABELS emulated SKIP_RETURN_CODE 77 TIMEOUT 900)
+  endforeach()
+endif()

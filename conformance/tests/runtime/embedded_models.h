@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstring>
+
+#include "conformance/embedded.h"
+#include "conformance/tests/support/expect.h"
+
+namespace plumb {
+
+inline Model embedded_model(const std::string& name) {
+  Findings warnings;
+  return must(must(open_embedded_model("models/" + name))->model(warnings));
+}
+
+// Replaces a tensor by an F32 copy that `change` has been at.
+template <class Change>
+void tamper(Model& model, const TensorKey& key, Change change) {
+  Tensor& tensor = model.tensors.at(key);
+  std::vector<float> values = must(tensor.read_floats());
+  change(values);
+  std::string bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float));
+  tensor = {tensor.name, &tensor_type(TypeId::f32), tensor.columns, tensor.rows,
+            memory_source("tampered", std::move(bytes))};
+}
+
+}  // namespace plumb

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
 
 #include "base/limits.h"
@@ -12,6 +13,8 @@
 
 namespace plumb {
 namespace {
+
+constexpr const char* standard_output = "/dev/fd/1";
 
 // Declares the flags of one command. Values are parsed here, since CLI11's own conversions take
 // "-1" for a huge count and "010" for 8.
@@ -60,18 +63,19 @@ class Flags {
   }
 
   template <class Target, class Item>
-  void choice(const std::string& names, Target& target,
-              const std::vector<std::pair<std::string, Item>>& items, const std::string& help) {
+  CLI::Option* choice(const std::string& names, Target& target,
+                      const std::vector<std::pair<std::string, Item>>& items,
+                      const std::string& help) {
     const std::string list = comma_list(items, [](const auto& item) { return item.first; });
-    value(names, "NAME", fmt::format("{} [{}]", help, list), "one of " + list,
-          [=, &target](const std::string& given) {
-            for (const auto& [name, item] : items) {
-              if (name != lower_case(given)) continue;
-              target = item;
-              return true;
-            }
-            return false;
-          });
+    return value(names, "NAME", fmt::format("{} [{}]", help, list), "one of " + list,
+                 [=, &target](const std::string& given) {
+                   for (const auto& [name, item] : items) {
+                     if (name != lower_case(given)) continue;
+                     target = item;
+                     return true;
+                   }
+                   return false;
+                 });
   }
 
   void flag(const std::string& name, bool& target, const std::string& help) {
@@ -79,15 +83,21 @@ class Flags {
   }
 
   CLI::Option* model() {
-    return text("MODEL,--model", "", options_.model,
-                "GGUF file, Hugging Face folder, hf:OWNER/REPO[/FILE] or URL");
+    // An empty name is usually an unset shell variable, and must not pass for no name.
+    return value("MODEL,--model", "", "GGUF file, Hugging Face folder, hf:OWNER/REPO[/FILE] or URL",
+                 "a path or an address", [&model = options_.model](const std::string& given) {
+                   model = given;
+                   return !given.empty();
+                 });
   }
 
   void out(const std::string& help) {
-    value("--out,-o", "FILE", help, "a file name", [&out = options_.out](const std::string& given) {
-      out = given;
-      return !given.empty();
-    })->required();
+    value("--out,-o", "FILE", help + "; - is standard output", "a file name",
+          [&out = options_.out](const std::string& given) {
+            out = given == "-" || given == "/dev/stdout" ? standard_output : given;
+            return !given.empty();
+          })
+        ->required();
   }
 
   void threads() {
@@ -103,7 +113,8 @@ class Flags {
           "Context length (default: the model's, at most 4096, grown to fit the job)");
     choice<Precision, Precision>("--precision", request.precision,
                                  {{"fast", Precision::fast}, {"exact", Precision::exact}},
-                                 "exact keeps activations and cache in f32");
+                                 "exact keeps activations and cache in f32")
+        ->each([&given = options_.precision_given](const std::string&) { given = true; });
     choice<std::optional<CacheType>, CacheType>("--cache-type", request.cache_type,
                                                 {{"f32", CacheType::f32}, {"f16", CacheType::f16}},
                                                 "Type of the KV cache");
@@ -230,6 +241,32 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   conform.placement();
 }
 
+// Last first, as CLI11 takes them. It would give "--flag=" the next word as its value.
+std::vector<std::string> words_to_parse(std::span<const char* const> arguments) {
+  std::vector<std::string> words;
+  for (size_t i = 1; i < arguments.size(); ++i) {
+    const std::string word = arguments[i];
+    const bool is_text = i > 1 && (words.back() == "--prompt" || words.back() == "--text");
+    if (!is_text && word.starts_with("--") && word.find('=') == word.size() - 1) {
+      words.insert(words.end(), {word.substr(0, word.size() - 1), ""});
+    } else {
+      words.push_back(word);
+    }
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
+// A misspelt flag comes before the missing one that it causes.
+std::string usage_problem(const CLI::App& app, const CLI::ParseError& error) {
+  std::vector<std::string> unknown = app.remaining(true);
+  std::erase(unknown, "--");
+  if (unknown.empty()) return error.what();
+  const bool is_command = app.get_subcommands().empty() && !unknown[0].starts_with('-');
+  return fmt::format("{} \"{}\"", is_command ? "there is no command" : "unexpected argument",
+                     unknown[0]);
+}
+
 }  // namespace
 
 Result<Invocation> parse_arguments(std::span<const char* const> arguments, Console& console) {
@@ -242,19 +279,28 @@ Result<Invocation> parse_arguments(std::span<const char* const> arguments, Conso
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   declare_commands(app, invocation, json);
 
+  // Where parsing stops early, `json` has not been set.
+  const auto stopped_early = [&] {
+    if (std::ranges::count(arguments, std::string_view("--json")) != 0) console.use_json();
+  };
   std::string problem = "name a command";
   try {
-    app.parse(static_cast<int>(arguments.size()), arguments.data());
+    app.parse(words_to_parse(arguments));
     if (json) console.use_json();
+    if (json && invocation.options.out == standard_output) {
+      throw CLI::ValidationError("--json and --out cannot both use standard output");
+    }
     if (invocation.command != nullptr) return invocation;
     if (!json) console.log(app.help());
   } catch (const CLI::CallForVersion& shown) {
+    stopped_early();
     return Invocation{.message = fmt::format("{}\n", shown.what())};
   } catch (const CLI::Success&) {
+    stopped_early();
     return Invocation{.message = app.help()};
   } catch (const CLI::ParseError& error) {
-    if (std::ranges::count(arguments, std::string_view("--json")) != 0) console.use_json();
-    problem = error.what();
+    stopped_early();
+    problem = usage_problem(app, error);
   }
   const auto chosen = app.get_subcommands();
   return failure(Code::bad_usage, problem, {},

@@ -12,10 +12,19 @@
 namespace plumb {
 namespace {
 
+void keep_cases_named(std::string_view part, std::vector<Case>& cases) {
+  std::erase_if(cases, [&](const Case& each) { return each.name.find(part) == std::string::npos; });
+}
+
 Result<std::vector<Case>> choose_cases(const Options& options, Console& console) {
   if (options.model.empty()) {
     if (options.golden) return failure(Code::bad_usage, "--golden needs a MODEL");
-    return embedded_suite(options.placement);
+    std::vector<Case> cases = TRY(embedded_suite(options.placement));
+    if (options.precision_given) {
+      const std::string part = fmt::format("/{}/", precision_name(options.placement.precision));
+      keep_cases_named(part, cases);
+    }
+    return cases;
   }
   std::optional<Golden> golden;
   if (options.golden) {
@@ -53,8 +62,7 @@ Status run_cases(const std::vector<Case>& cases, Results& results, Console& cons
 
 Status conform_command(const Options& options, Console& console) {
   std::vector<Case> cases = TRY(choose_cases(options, console));
-  std::erase_if(
-      cases, [&](const Case& each) { return each.name.find(options.filter) == std::string::npos; });
+  keep_cases_named(options.filter, cases);
 
   Results results;
   const Status finished = run_cases(cases, results, console);

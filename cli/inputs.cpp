@@ -32,6 +32,9 @@ Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& 
 
 Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_view flag) {
   constexpr std::string_view separators = ", \t\r\n[]";
+  if (const size_t end = text.find(']'); text.find('[', end) != std::string_view::npos) {
+    return failure(Code::bad_usage, fmt::format("{} takes one list, not several", flag));
+  }
   std::vector<int64_t> values;
   for (size_t at = text.find_first_not_of(separators); at != std::string_view::npos;) {
     const std::string_view word = text.substr(at, text.find_first_of(separators, at) - at);
@@ -81,9 +84,19 @@ Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
 Status check_output_is_not_input(const Options& options, const Model& model) {
   std::set<std::string> files;
   for (const auto& [key, tensor] : model.tensors) files.insert(tensor.source->name());
+  // Safetensors keep their settings, index and tokenizer in the JSON files beside them.
+  if (!files.empty() && files.begin()->ends_with(".safetensors")) {
+    const std::string folder = parent_path(*files.begin());
+    for (const std::string& name : list_directory(folder)) {
+      if (name.ends_with(".json")) files.insert(join_path(folder, name));
+    }
+  }
+  for (const auto& file : {options.prompt_file, options.tokens_file}) {
+    if (file) files.insert(*file);
+  }
   for (const std::string& file : files) {
     if (same_file(file, options.out)) {
-      return failure(Code::bad_usage, "--out would replace the model itself", {{"file", file}},
+      return failure(Code::bad_usage, "--out would replace an input", {{"file", file}},
                      "give another name");
     }
   }

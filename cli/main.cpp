@@ -9,8 +9,9 @@ namespace {
 // Our own code returns findings; only the standard library throws.
 Status dispatch(std::span<const char* const> arguments, Console& console) try {
   const Invocation invocation = TRY(parse_arguments(arguments, console));
-  if (invocation.command == nullptr) return console.print(invocation.message);
-  return invocation.command(invocation.options, console);
+  if (invocation.command != nullptr) return invocation.command(invocation.options, console);
+  console.set("text", invocation.message);
+  return console.print(invocation.message);
 } catch (const std::bad_alloc&) {
   return failure(Code::insufficient_memory, "the system ran out of memory");
 } catch (const std::exception& error) {

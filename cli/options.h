@@ -15,6 +15,7 @@ struct Options {
   std::string model;
   std::string out;
   PlacementRequest placement;
+  bool precision_given = false;
 
   std::optional<std::string> prompt;
   std::optional<std::string> prompt_file;

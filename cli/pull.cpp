@@ -1,6 +1,7 @@
 #include "base/strings.h"
 #include "cli/commands.h"
 #include "load/open_model.h"
+#include "platform/process.h"
 
 namespace plumb {
 
@@ -11,7 +12,8 @@ Status pull_command(const Options& options, Console& console) {
   const std::string path = TRY(locate_model(options.model, Wanted::whole_model, console.progress(),
                                             console.findings(), thorough));
   console.set("path", path);
-  return console.print(printable(path) + "\n");
+  // A script needs the very bytes.
+  return console.print((is_terminal(Stream::out) ? printable(path) : path) + "\n");
 }
 
 }  // namespace plumb

@@ -70,7 +70,7 @@ Status run_command(const Options& options, Console& console) {
   files.reset();
 
   std::vector<TokenId> prompt = TRY(input_tokens(options, tokenizer.get(), console));
-  if (prompt.empty() && tokenizer && tokenizer->vocabulary().bos && !options.no_bos) {
+  if (prompt.empty() && input_is_text(options) && tokenizer->vocabulary().bos && !options.no_bos) {
     prompt.push_back(*tokenizer->vocabulary().bos);
   }
   if (prompt.empty()) return failure(Code::bad_usage, "the prompt has no tokens to start from");

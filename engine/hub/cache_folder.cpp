@@ -44,7 +44,7 @@ Result<std::string> temporary_cache(std::string_view name) {
 }
 
 Finding temporary_cache_note(const std::string& usual, const std::string& temporary) {
-  return note(Code::write_failed, "the cache cannot be written to, so a temporary one is used",
+  return note(Code::temporary_cache, "the cache cannot be written to, so a temporary one is used",
               {{"cache", usual}, {"temporary_cache", temporary}},
               "to keep downloads, set XDG_CACHE_HOME or HF_HOME to a folder that you may write to");
 }
@@ -102,11 +102,13 @@ bool allows_cached_copy(const Finding& reason) {
 
 Finding cached_copy_used(const std::string& path, const Finding& reason) {
   Evidence evidence = reason.evidence.members();
+  evidence.emplace_back("cause", code_name(reason.code));
   evidence.emplace_back("cached_copy", path);
   // Being offline is ordinary. Being turned away is something to see to.
   const bool offline = reason.code == Code::download_failed;
   return (offline ? note : warning)(
-      reason.code, fmt::format("using the cached copy, which may be old: {}", reason.message),
+      Code::cached_copy_used,
+      fmt::format("using the cached copy, which may be old: {}", reason.message),
       std::move(evidence), offline ? "to skip the network, set HF_HUB_OFFLINE=1" : reason.fix);
 }
 

@@ -110,7 +110,7 @@ class Chooser {
     const std::vector<std::string> models = models_in(folder, is_gguf_model);
     if (models.size() == 1) return choose_file(models[0]);
     if (!models.empty()) {
-      return with_choices(Code::bad_usage, "the repository holds several models", models);
+      return with_choices(Code::ambiguous_model, "the repository holds several models", models);
     }
     if (!folder.empty() && choice_.files.empty()) {
       return with_choices(Code::file_not_found, "the repository has no such file or model folder",

@@ -80,7 +80,7 @@ class BpeModel::BpeEncoder final : public Encoder {
     }
     if (count == 0) return;
     warnings.push_back(warning(
-        Code::bad_tokenizer,
+        Code::unspellable_text,
         model_.vocabulary_.missing_byte_token
             ? "the vocabulary has no token for some bytes of the text, so they read as unknown"
             : "the vocabulary has no token for some bytes of the text, so they were left out",

@@ -75,7 +75,7 @@ TEST_F(Cache, AFailedUpdateLeavesTheOldCopyInUse) {
   hub.files["model.safetensors"] = noise(1000, 2);
   hub.storage.answer([](const MockRequest&) { return MockReply{.status = 500}; });
   EXPECT_EQ(must(pull("hf:acme/tiny")), old);
-  only_warning(Code::download_failed, Severity::note);
+  only_warning(Code::cached_copy_used, Severity::note);
   EXPECT_EQ(file_bytes(repo("refs/main")), std::string(40, 'a'));
 }
 
@@ -85,7 +85,7 @@ TEST_F(Cache, IsUsedAtOnceWhenTheNetworkIsDown) {
   const DeadPort port(DeadPort::Kind::silent);
   set("HF_ENDPOINT", port.url());
   EXPECT_EQ(must(pull("hf:acme/tiny")), path);
-  const Finding note = only_warning(Code::download_failed, Severity::note);
+  const Finding note = only_warning(Code::cached_copy_used, Severity::note);
   EXPECT_EQ(note.evidence["timeout_seconds"].number(), 0.1);
 }
 
@@ -93,7 +93,8 @@ TEST_F(Cache, IsUsedWithAWarningWhenAccessIsLost) {
   const std::string path = must(pull("hf:acme/tiny"));
   hub.tamper = [](const MockRequest&, MockReply& reply) { reply = {.status = 401}; };
   EXPECT_EQ(must(pull("hf:acme/tiny")), path);
-  only_warning(Code::access_denied, Severity::warning);
+  EXPECT_EQ(only_warning(Code::cached_copy_used, Severity::warning).evidence["cause"].text(),
+            "access-denied");
 }
 
 TEST_F(Cache, AnIncompleteSnapshotIsNeverTakenForAWholeOne) {
@@ -222,7 +223,7 @@ TEST_F(Cache, ThatIsReadOnlyIsStillUsed) {
   hub.commit = std::string(40, 'b');
   hub.files["config.json"] = "{}";
   const std::string newer = must(pull("hf:acme/tiny"));
-  only_warning(Code::write_failed, Severity::note);
+  only_warning(Code::temporary_cache, Severity::note);
   EXPECT_TRUE(newer.starts_with(home.path("tmp/")));
   EXPECT_TRUE(file_bytes(newer + "/model.safetensors") == weights);
   EXPECT_TRUE(hub.storage.requests().empty());

@@ -103,13 +103,14 @@ TEST_F(Choice, ListsSeveralGgufModels) {
   hub.files.clear();
   add({"q4.gguf", "q8/m-00001-of-00002.gguf", "q8/m-00002-of-00002.gguf"});
   const std::string choices = R"(["q4.gguf","q8/m-00001-of-00002.gguf"])";
-  EXPECT_EQ(to_json_text(must_fail(pull("hf:acme/tiny"), Code::bad_usage).evidence["choices"]),
-            choices);
+  EXPECT_EQ(
+      to_json_text(must_fail(pull("hf:acme/tiny"), Code::ambiguous_model).evidence["choices"]),
+      choices);
   const Finding typo = must_fail(pull("hf:acme/tiny/q5.gguf"), Code::file_not_found);
   EXPECT_EQ(to_json_text(typo.evidence["choices"]), choices);
   EXPECT_EQ(file_name(must(pull("hf:acme/tiny/q8"))), "m-00001-of-00002.gguf");
   // That one of them is now cached does not make it the repository's model.
-  must_fail(pull("hf:acme/tiny"), Code::bad_usage);
+  must_fail(pull("hf:acme/tiny"), Code::ambiguous_model);
 }
 
 TEST_F(Choice, AnyPartBringsAllParts) {

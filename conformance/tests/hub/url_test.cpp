@@ -144,14 +144,15 @@ TEST_F(PlainUrl, AWebPageDoesNotReplaceTheModel) {
   expect_content();
   tamper = [](const MockRequest&, MockReply& reply) { reply = {.body = "<html>Sign in</html>"}; };
   expect_content();
-  only_warning(Code::not_a_model, Severity::warning);
+  EXPECT_EQ(only_warning(Code::cached_copy_used, Severity::warning).evidence["cause"].text(),
+            "not-a-model");
 }
 
 TEST_F(PlainUrl, ACachedCopyOutlivesTheServer) {
   expect_content();
   tamper = [](const MockRequest&, MockReply& reply) { reply = {.status = 503}; };
   expect_content();
-  only_warning(Code::download_failed, Severity::note);
+  only_warning(Code::cached_copy_used, Severity::note);
 }
 
 TEST_F(PlainUrl, RedirectsStayOnTheWebAndEnd) {
@@ -194,7 +195,7 @@ TEST_F(PlainUrl, BringsAllPartsOfASplitModel) {
 TEST_F(PlainUrl, FallsBackToATemporaryCache) {
   home.write(".cache", "a file where the folder should be");
   EXPECT_TRUE(must(pull(url)).starts_with(home.path("tmp/")));
-  only_warning(Code::write_failed, Severity::note);
+  only_warning(Code::temporary_cache, Severity::note);
 }
 
 }  // namespace

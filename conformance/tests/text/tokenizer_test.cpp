@@ -132,6 +132,7 @@ TEST(Tokenizer, WarnsOnceOfBytesWithNoToken) {
   Findings warnings;
   const Ids ids = must(tokenizer->encode("x\4\4<|im_end|>\6y", {}, warnings));
   EXPECT_EQ(decode(*tokenizer, ids), "x<|im_end|>y");
+  EXPECT_EQ(code_name(warnings.at(0).code), "unspellable-text");
   EXPECT_EQ(evidence_of(warnings, "byte_values"), "[[4,6]]");
   EXPECT_EQ(evidence_of(warnings, "count"), "[3]");
 }

@@ -91,7 +91,8 @@ std::string format_byte_size(uint64_t bytes) {
   constexpr std::string_view units = "KMGTPE";
   auto value = static_cast<double>(bytes) / 1024;
   size_t unit = 0;
-  for (; value >= 1024; ++unit) value /= 1024;
+  constexpr double rounds_to_next_unit = 1023.95;
+  for (; value >= rounds_to_next_unit; ++unit) value /= 1024;
   return fmt::format("{:.1f} {}iB", value, units[unit]);
 }
 

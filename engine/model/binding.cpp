@@ -68,9 +68,11 @@ Status TensorBinder::bind(Model& model, Dialect dialect, Findings& warnings) {
     model.tensors.emplace(slot.key, std::move(tensor));
   }
   if (!unclaimed_.empty()) {
-    warnings.push_back(warning(
-        Code::unused_tensor, "the model has tensors that its architecture does not use",
-        {{"file", file_}, {"tensor", unclaimed_.begin()->first}, {"count", unclaimed_.size()}}));
+    warnings.push_back(warning(Code::unused_tensor,
+                               "the model has tensors that its architecture does not use",
+                               {{"file", file_},
+                                {"tensor", unclaimed_.begin()->second->name},
+                                {"count", unclaimed_.size()}}));
   }
   return {};
 }

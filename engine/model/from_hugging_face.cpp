@@ -31,12 +31,13 @@ Status refuse_unsupported(const Settings& settings) {
 
 // transformers 5 writes `rope_parameters`; before that, `rope_theta` and `rope_scaling`.
 Result<Rope> rope_of(const Settings& settings, const Shape& shape) {
+  for (const std::string_view spelling : {"rope_scaling", "rope_parameters"}) {
+    const Json value = settings.get(spelling);
+    if (!value.is_null() && !value.is_object()) return settings.bad(spelling, "is not an object");
+  }
   const std::string_view group =
       settings.get("rope_scaling").members().empty() ? "rope_parameters" : "rope_scaling";
   const auto key = [&](std::string_view name) { return fmt::format("{}.{}", group, name); };
-  if (!settings.get(group).is_null() && !settings.get(group).is_object()) {
-    return settings.bad(group, "is not an object");
-  }
 
   Rope rope;
   const double outer_base = TRY(settings.real("rope_theta", 1, rope.base));

@@ -52,12 +52,16 @@ class PosixOutput final : public OutputFile {
   Descriptor file_;
 };
 
-// Writing to a link replaces the file that it points to, and the link stays.
-std::string link_target(const std::string& path) {
-  std::error_code error;
-  if (!std::filesystem::is_symlink(path, error)) return path;
-  const std::filesystem::path target = std::filesystem::canonical(path, error);
-  return error ? path : target.string();
+// Writing to a link replaces or makes the file that it points to, and the link stays.
+std::string link_target(std::filesystem::path path) {
+  constexpr int most_links = 40;  // As in Linux.
+  for (int links = 0; links < most_links; ++links) {
+    std::error_code not_a_link;
+    const std::filesystem::path next = std::filesystem::read_symlink(path, not_a_link);
+    if (not_a_link) break;
+    path = path.parent_path() / next;
+  }
+  return path.string();
 }
 
 }  // namespace
@@ -66,13 +70,16 @@ Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
                                                   uint64_t expected_bytes) {
   struct stat existing{};
   const bool exists = ::stat(path.c_str(), &existing) == 0;
-  if (exists && !S_ISREG(existing.st_mode)) {
-    Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  // A name that can never be given should fail now, and not after all the work.
+  if (!exists && (errno != ENOENT || path.empty())) return write_failure(path, errno);
+  const std::string target = link_target(path);
+  // /dev/stdout may lead to a deleted file, which has no name to rename onto.
+  if (exists && (!S_ISREG(existing.st_mode) || !same_file(path, target))) {
+    Descriptor file(::open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
     if (!file.valid()) return write_failure(path, errno);
     return std::make_unique<PosixOutput>(path, "", std::move(file));
   }
 
-  const std::string target = link_target(path);
   const std::string folder = parent_path(target);
   TRY(check_free_space(folder, expected_bytes));
   static std::atomic<uint64_t> serial;

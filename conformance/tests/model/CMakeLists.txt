@@ -1,0 +1,1 @@
+plumb_tests(model SOURCES convert_test.cpp description_test.cpp USES plumb_load)

@@ -1,0 +1,159 @@
+// What the bytes of each tensor type mean.
+
+#include <gtest/gtest.h>
+
+#include <cfloat>
+#include <cmath>
+#include <map>
+#include <vector>
+
+#include "base/random.h"
+#include "quant/half.h"
+#include "quant/tensor_type.h"
+
+namespace plumb {
+namespace {
+
+uint32_t crc32_of(std::span<const std::byte> bytes) {
+  uint32_t crc = 0xFFFFFFFF;
+  for (const std::byte byte : bytes) {
+    crc ^= static_cast<uint32_t>(byte);
+    for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc & 1) * 0xEDB88320;
+  }
+  return ~crc;
+}
+
+TEST(Blocks, DecodeAsGgmlDoes) {
+  // The CRC-32 of ggml's output for the block whose byte k is 37k + 11. A new type adds its row.
+  const std::map<std::string_view, uint32_t> expected = {
+      {"Q4_0", 0xd30caf7a},
+      {"Q8_0", 0xddad72b8},
+  };
+  std::map<std::string_view, uint32_t> actual;
+  for (const TensorType& type : tensor_types()) {
+    if (!type.runnable() || !type.quantized()) continue;
+    std::vector<std::byte> block(type.block_bytes);
+    for (size_t k = 0; k < block.size(); ++k) block[k] = static_cast<std::byte>(37 * k + 11);
+    std::vector<float> values(type.block_elements);
+    decode(type, block.data(), values);
+    actual[type.name] = crc32_of(std::as_bytes(std::span(values)));
+  }
+  EXPECT_EQ(actual, expected);
+}
+
+struct HalfFormat {
+  int mantissa_bits;
+  float (*widen)(uint16_t);
+  uint16_t (*narrow)(float);
+
+  int infinity() const { return 0x7FFF >> mantissa_bits << mantissa_bits; }
+
+  // By the definition, which goes on to give the power of two that infinity stands in for.
+  double value(int magnitude) const {
+    const int exponent = magnitude >> mantissa_bits;
+    const int one = 1 << mantissa_bits;
+    const int bias = 0x3FFF >> mantissa_bits;
+    return std::ldexp(magnitude % one + (exponent != 0 ? one : 0),
+                      std::max(exponent, 1) - bias - mantissa_bits);
+  }
+};
+
+constexpr HalfFormat half_formats[] = {{10, from_f16, to_f16}, {7, from_bf16, to_bf16}};
+
+TEST(Halves, AllWidenExactlyAndComeBack) {
+  for (const HalfFormat& format : half_formats) {
+    for (int half = 0; half <= 0xFFFF; ++half) {
+      const int magnitude = half & 0x7FFF;
+      const float wide = format.widen(half);
+      if (magnitude > format.infinity()) {
+        ASSERT_TRUE(std::isnan(wide) && std::isnan(format.widen(format.narrow(wide)))) << half;
+        continue;
+      }
+      ASSERT_EQ(std::abs(wide),
+                magnitude == format.infinity() ? HUGE_VAL : format.value(magnitude));
+      ASSERT_EQ(std::signbit(wide), half != magnitude);
+      ASSERT_EQ(format.narrow(wide), half);
+    }
+  }
+}
+
+TEST(Halves, NarrowToNearestWithTiesToEven) {
+  for (const HalfFormat& format : half_formats) {
+    for (int below = 0; below < format.infinity(); ++below) {
+      const auto middle = static_cast<float>((format.value(below) + format.value(below + 1)) / 2);
+      ASSERT_EQ(format.narrow(std::nextafter(middle, 0.F)), below);
+      ASSERT_EQ(format.narrow(middle), below + below % 2);
+      ASSERT_EQ(format.narrow(std::nextafter(middle, INFINITY)), below + 1);
+    }
+    EXPECT_EQ(format.narrow(FLT_MAX), format.infinity());
+    EXPECT_TRUE(std::isnan(format.widen(format.narrow(std::bit_cast<float>(0x7F800001)))));
+  }
+}
+
+// Empty if the type refuses the values.
+std::vector<float> through(const TensorType& type, std::vector<float> values) {
+  std::vector<std::byte> bytes(type.bytes_for(values.size()));
+  if (!type.coding->encode(values, bytes.data())) return {};
+  decode(type, bytes.data(), values);
+  return values;
+}
+
+TEST(Encoding, StaysWithinHalfAStep) {
+  struct Bound {
+    TypeId type;
+    double error;  // As a share of the block's largest magnitude.
+    double reach;  // The largest value of the other sign that is not clipped, likewise.
+  };
+  constexpr double f16_error = 0x1p-11;  // Also of a block's scale.
+  const Bound bounds[] = {
+      {TypeId::f32, 0, 1},
+      {TypeId::f16, f16_error, 1},
+      {TypeId::bf16, 0x1p-8, 1},
+      {TypeId::q8_0, 0.5 / 127 + f16_error, 1},
+      {TypeId::q4_0, 0.5 / 8 + f16_error, 7.0 / 8},
+  };
+  for (const auto& [id, error, reach] : bounds) {
+    const TensorType& type = tensor_type(id);
+    std::vector<float> values(32 * 200);
+    const auto peak_of = [](size_t block) {
+      return std::ldexp(block % 2 == 0 ? 1.3F : -1.7F, static_cast<int>(block % 17) - 5);
+    };
+    for (size_t i = 0; i < values.size(); ++i) {
+      const double share = i % 32 == i / 32 % 32 ? 1 : 1.998 * random_fraction(3, i) - 0.999;
+      values[i] = static_cast<float>(peak_of(i / 32) * share);
+    }
+    const std::vector<float> decoded = through(type, values);
+    ASSERT_EQ(decoded.size(), values.size()) << type.name;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const double peak = peak_of(i / 32);
+      ASSERT_NEAR(decoded[i] / peak, std::max(values[i] / peak, -reach), error) << type.name << i;
+    }
+  }
+}
+
+TEST(Encoding, RefusesWhatItCannotStore) {
+  for (const TensorType& type : tensor_types()) {
+    if (!type.writable()) continue;
+    SCOPED_TRACE(type.name);
+    std::vector<float> values(512);
+    EXPECT_EQ(through(type, values), values);
+    values[300] = FLT_TRUE_MIN;
+    EXPECT_NEAR(through(type, values).at(300), 0, FLT_TRUE_MIN);
+    for (const float value : {NAN, INFINITY, -INFINITY, FLT_MAX}) {
+      values[300] = value;
+      EXPECT_EQ(through(type, values).empty(), value != FLT_MAX || type.name != "F32") << value;
+    }
+  }
+}
+
+TEST(TensorTypes, AreFoundByNumberAndName) {
+  for (const TensorType& type : tensor_types()) {
+    EXPECT_EQ(find_tensor_type(type.id), &type);
+    EXPECT_EQ(find_tensor_type(type.name), &type);
+  }
+  EXPECT_EQ(find_tensor_type("q4_0"), &tensor_type(TypeId::q4_0));
+  EXPECT_EQ(find_tensor_type(256 + 2), nullptr);
+}
+
+}  // namespace
+}  // namespace plumb

@@ -25,7 +25,7 @@ class Flags {
   // `set` returns false for a value that is not `expected`.
   template <class Set>
   CLI::Option* value(const std::string& names, const std::string& type, const std::string& help,
-                     const std::string& expected, Set set) {
+                     const std::string& expected, const Set& set) {
     const auto parse = [=](const std::string& text) {
       if (set(text)) return;
       throw CLI::ValidationError(

@@ -16,15 +16,15 @@ void keep_cases_named(std::string_view part, std::vector<Case>& cases) {
   std::erase_if(cases, [&](const Case& each) { return each.name.find(part) == std::string::npos; });
 }
 
-Result<std::vector<Case>> choose_cases(const Options& options, Console& console) {
+Result<Suite> choose_suite(const Options& options, Console& console) {
   if (options.model.empty()) {
     if (options.golden) return failure(Code::bad_usage, "--golden needs a MODEL");
-    std::vector<Case> cases = TRY(embedded_suite(options.placement));
+    Suite suite = TRY(embedded_suite(options.placement));
     if (options.precision_given) {
       const std::string part = fmt::format("/{}/", precision_name(options.placement.precision));
-      keep_cases_named(part, cases);
+      keep_cases_named(part, suite.cases);
     }
-    return cases;
+    return suite;
   }
   std::optional<Golden> golden;
   if (options.golden) {
@@ -61,7 +61,9 @@ Status run_cases(const std::vector<Case>& cases, Results& results, Console& cons
 }  // namespace
 
 Status conform_command(const Options& options, Console& console) {
-  std::vector<Case> cases = TRY(choose_cases(options, console));
+  Suite suite = TRY(choose_suite(options, console));
+  console.set("placement", to_json(suite.placement));
+  std::vector<Case>& cases = suite.cases;
   keep_cases_named(options.filter, cases);
 
   Results results;
@@ -80,7 +82,8 @@ Status conform_command(const Options& options, Console& console) {
                                          {{"failed", failed}}));
   } else if (passed == 0) {
     console.findings().push_back(note(Code::conformance_failed, "no case could be judged",
-                                      {{"filter", options.filter}}, "use a wider --filter"));
+                                      {{"filter", options.filter}},
+                                      "use a wider --filter, or see why the cases were skipped"));
     console.could_not_judge();
   }
   return {};

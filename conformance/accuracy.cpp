@@ -75,7 +75,6 @@ double golden_difference(const Golden& golden, uint64_t position, std::span<cons
 
 PlacementRequest at_precision(PlacementRequest request, Precision precision) {
   request.precision = precision;
-  if (precision == Precision::exact) request.cache_type = CacheType::f32;
   return request;
 }
 
@@ -101,7 +100,9 @@ Result<Judgement> judge_against_golden(const Subject& subject, Precision precisi
 Result<Judgement> judge_fast_against_exact(const Subject& subject) {
   const size_t positions = subject.tokens.size();
   std::vector<std::vector<float>> expected;
-  auto engine = TRY(subject.start(at_precision(subject.placement, Precision::exact), positions));
+  PlacementRequest reference = at_precision(subject.placement, Precision::exact);
+  reference.cache_type = CacheType::f32;
+  auto engine = TRY(subject.start(reference, positions));
   TRY(engine->evaluate_all(subject.tokens, 0, [&](uint64_t, auto logits) -> Status {
     expected.emplace_back(logits.begin(), logits.end());
     return {};

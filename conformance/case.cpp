@@ -15,10 +15,14 @@ Result<Judgement> run_case(const Case& to_run, Findings& findings) {
   Result<Judgement> judgement = to_run.judge();
   if (judgement.ok() || judgement.finding().code == Code::interrupted) return judgement;
   const Finding& finding = judgement.finding();
+  const std::string detail = fmt::format("{}: {}", code_name(finding.code), finding.message);
+  if (finding.code == Code::context_overflow || finding.code == Code::insufficient_memory) {
+    return Judgement{Verdict::skip, detail};
+  }
   if (std::ranges::count(findings, finding.message, &Finding::message) == 0) {
     findings.push_back(finding);
   }
-  return Judgement{Verdict::fail, fmt::format("{}: {}", code_name(finding.code), finding.message)};
+  return Judgement{Verdict::fail, detail};
 }
 
 }  // namespace plumb

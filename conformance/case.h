@@ -28,7 +28,8 @@ struct Case {
   std::function<Result<Judgement>()> judge;
 };
 
-// A finding fails the case, and is added to `findings`. Only an interrupt is passed on.
+// A finding fails the case, and is added to `findings`; but a case that has no room to run is a
+// skip, and an interrupt is passed on.
 Result<Judgement> run_case(const Case& to_run, Findings& findings);
 
 }  // namespace plumb

@@ -97,7 +97,8 @@ std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<con
                                   const SameBitsOptions& options) {
   const auto trial = std::make_shared<Trial>(std::move(subject), options.precision);
   std::vector<Case> cases;
-  const auto vary = [&](const std::string& name, auto field, auto value, size_t most = SIZE_MAX) {
+  const auto vary = [&](const std::string& name, auto field, const auto& value,
+                        size_t most = SIZE_MAX) {
     PlacementRequest request = trial->placement();
     request.*field = value;
     cases.push_back({prefix + name, [=] { return trial->judge(request, most); }});
@@ -105,7 +106,7 @@ std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<con
   for (const uint64_t threads : {1, 2, 3}) {
     vary(fmt::format("threads-{}", threads), &PlacementRequest::threads, threads);
   }
-  for (const uint64_t batch : {1, 7}) {
+  for (const uint64_t batch : {1, 7, 512}) {
     vary(fmt::format("batch-{}", batch), &PlacementRequest::batch, batch);
   }
   const std::vector<cpu::Isa> isas = cpu::usable_isas();

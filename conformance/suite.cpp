@@ -65,16 +65,17 @@ std::vector<TokenId> trial_tokens(const ModelFiles& files, const Shape& shape, s
 
 }  // namespace
 
-Result<std::vector<Case>> embedded_suite(const PlacementRequest& placement) {
-  TRY(cpu::choose_isa(placement.isa));
+Result<Suite> embedded_suite(const PlacementRequest& placement) {
   const SourcePtr listing = TRY(open_embedded("suite.json"));
   const Json suite = TRY(read_json(*listing));
   std::vector<Case> cases;
+  std::optional<Placement> chosen;
   for (const auto& [name, entry] : suite["models"].members()) {
     const auto files = TRY(open_embedded_model(std::string(entry["model"].text().value_or(""))));
     Findings warnings;
     Model model = TRY(files->model(warnings));
     if (!warnings.empty()) return failure(Code::internal_error, warnings[0].message);
+    if (!chosen) chosen = TRY(choose_placement(model, placement, {}, warnings));
     Golden golden = TRY(embedded_golden(entry["golden"].text().value_or("")));
     const auto subject =
         std::make_shared<const Subject>(Subject{std::move(model), golden.tokens, placement});
@@ -84,17 +85,18 @@ Result<std::vector<Case>> embedded_suite(const PlacementRequest& placement) {
       add_same_bits_cases(cases, name + "/", subject, {precision, hash});
     }
   }
-  return cases;
+  return Suite{std::move(cases), chosen.value()};
 }
 
-Result<std::vector<Case>> model_suite(const ModelFiles& files, std::optional<Golden> golden,
-                                      const PlacementRequest& placement, Findings& warnings) {
+Result<Suite> model_suite(const ModelFiles& files, std::optional<Golden> golden,
+                          const PlacementRequest& placement, Findings& warnings) {
   // Enough to cross the tiles of every kernel, and few enough for a large model.
   constexpr uint64_t most_tokens = 40;
-  constexpr size_t scalar_tokens = 8;
+  constexpr uint64_t fewest_tokens = 8;  // More than a batch of 7; all that the scalar kernels get.
   Model model = TRY(files.model(warnings));
   const uint64_t count = std::min(most_tokens, placement.context.value_or(model.shape.context));
-  TRY(choose_placement(model, placement, {count}, warnings));
+  const Placement chosen =
+      TRY(choose_placement(model, placement, {std::max(count, fewest_tokens)}, warnings));
   if (!golden) golden = TRY(find_embedded_golden(model));
   std::vector<TokenId> tokens = trial_tokens(files, model.shape, count);
   const auto subject =
@@ -109,8 +111,8 @@ Result<std::vector<Case>> model_suite(const ModelFiles& files, std::optional<Gol
                      }});
   }
   cases.push_back({"fast/against-exact", [=] { return judge_fast_against_exact(*subject); }});
-  add_same_bits_cases(cases, "", subject, {placement.precision, std::nullopt, scalar_tokens});
-  return cases;
+  add_same_bits_cases(cases, "", subject, {placement.precision, std::nullopt, fewest_tokens});
+  return Suite{std::move(cases), chosen};
 }
 
 }  // namespace plumb

@@ -10,11 +10,16 @@
 
 namespace plumb {
 
+struct Suite {
+  std::vector<Case> cases;
+  Placement placement;  // That the cases start from, and vary.
+};
+
 // The cases on the embedded models, which fixtures/suite.json lists.
-Result<std::vector<Case>> embedded_suite(const PlacementRequest& placement);
+Result<Suite> embedded_suite(const PlacementRequest& placement);
 
 // The cases for any model. Without a `golden`, an embedded one is used if it is this model's.
-Result<std::vector<Case>> model_suite(const ModelFiles& files, std::optional<Golden> golden,
-                                      const PlacementRequest& placement, Findings& warnings);
+Result<Suite> model_suite(const ModelFiles& files, std::optional<Golden> golden,
+                          const PlacementRequest& placement, Findings& warnings);
 
 }  // namespace plumb

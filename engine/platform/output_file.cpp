@@ -73,9 +73,12 @@ Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
   // A name that can never be given should fail now, and not after all the work.
   if (!exists && (errno != ENOENT || path.empty())) return write_failure(path, errno);
   const std::string target = link_target(path);
-  // /dev/stdout may lead to a deleted file, which has no name to rename onto.
-  if (exists && (!S_ISREG(existing.st_mode) || !same_file(path, target))) {
-    Descriptor file(::open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
+  // The shell has opened standard output, perhaps to append; and a link may lead to a deleted
+  // file, which has no name to rename onto.
+  const bool is_stdout = exists && same_file(path, "/dev/stdout");
+  if (is_stdout || (exists && (!S_ISREG(existing.st_mode) || !same_file(path, target)))) {
+    Descriptor file(is_stdout ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                              : ::open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
     if (!file.valid()) return write_failure(path, errno);
     return std::make_unique<PosixOutput>(path, "", std::move(file));
   }

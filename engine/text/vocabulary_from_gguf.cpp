@@ -91,6 +91,10 @@ class GgufVocabulary {
     const std::string_view model = TRY(text(key));
     if (model.empty()) return bad_key(key, "a string");
     if (model == "gpt2") return {};
+    if (model == "none" || model == "no_vocab") {
+      return failure(Code::bad_tokenizer, "the model has no tokenizer", {{"file", file_}},
+                     "give token ids with --tokens");
+    }
     return failure(
         Code::unsupported_feature,
         model == "llama" ? "SentencePiece tokenizers are not supported"

@@ -236,7 +236,7 @@ TEST_F(Failures, ConformFailsAgainstAnotherModelsGolden) {
 
 TEST_F(Failures, ConformWithNothingToJudgeIsNoPass) {
   for (const char* command :
-       {"conform --filter no-such-case", "conform tiny.gguf --filter golden"}) {
+       {"conform --filter no-such-case", "conform tiny.gguf --filter golden", "conform --ctx 8"}) {
     const Ending ending = plumb_json(command);
     EXPECT_EQ(ending.status, 3) << command;
     EXPECT_EQ(ending.json()["ok"].boolean(), false);

@@ -21,6 +21,7 @@ struct BlockProduct {
 constexpr size_t prefetch_distance = 2048;
 
 template <class Codec, size_t Panels, size_t Tokens, bool Prefetch>
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): all loops but one are unrolled away.
 void block_tile(const BlockProduct& p, size_t first_panel, size_t first_token) {
   constexpr size_t block_bytes = Codec::block_bytes * lanes;
   const std::byte* weights = p.panels + first_panel * p.panel_stride;

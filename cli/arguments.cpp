@@ -115,9 +115,10 @@ class Flags {
                                  {{"fast", Precision::fast}, {"exact", Precision::exact}},
                                  "exact keeps activations and cache in f32")
         ->each([&given = options_.precision_given](const std::string&) { given = true; });
-    choice<std::optional<CacheType>, CacheType>("--cache-type", request.cache_type,
-                                                {{"f32", CacheType::f32}, {"f16", CacheType::f16}},
-                                                "Type of the KV cache");
+    choice<std::optional<CacheType>, CacheType>(
+        "--cache-type", request.cache_type,
+        {{"f32", CacheType::f32}, {"f16", CacheType::f16}, {"q8_0", CacheType::q8_0}},
+        "Type of the KV cache");
     std::vector<std::pair<std::string, std::string>> isas;
     for (const char* name : {"auto", "scalar", "avx2", "avx512", "neon"})
       isas.emplace_back(name, name);

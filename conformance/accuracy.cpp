@@ -25,39 +25,40 @@ double tolerance_for(const Model& model, const Placement& placement) {
   return placement.cache_type == CacheType::f32 ? exact_tolerance : f16_cache_tolerance;
 }
 
-class ErrorTally {
- public:
-  // Both are mean squares over the logits of a position.
-  void add(uint64_t position, double difference, double expected) {
-    differences_ += difference;
-    expected_ += expected;
-    const double error = relative(difference, expected);
-    if (!(error <= worst_)) {
-      worst_ = error;
-      worst_position_ = position;
-    }
-  }
+// Both are mean squares over the logits of a position.
+struct PositionError {
+  uint64_t position = 0;
+  double difference = 0;
+  double expected = 0;
 
-  // Rounding to fewer bits hits a few positions hard, so only f32 is held to the limit at each.
-  Judgement judge(double tolerance) const {
-    const double overall = relative(differences_, expected_);
-    const bool at_each = tolerance == exact_tolerance;
-    return pass_if(
-        overall <= tolerance && (!at_each || worst_ <= tolerance),
-        fmt::format("error {:.1e}, worst {:.1e} at position {} (limit {:.0e}{})", overall, worst_,
-                    worst_position_, tolerance, at_each ? " at each" : ""));
+  double relative() const {
+    const double error = difference == 0 ? 0 : std::sqrt(difference / expected);
+    return std::isnan(error) ? INFINITY : error;
   }
-
- private:
-  static double relative(double difference, double expected) {
-    return difference == 0 ? 0 : std::sqrt(difference / expected);
-  }
-
-  double differences_ = 0;
-  double expected_ = 0;
-  double worst_ = 0;
-  uint64_t worst_position_ = 0;
 };
+
+// Rounding to fewer bits hits a few positions hard, so only f32 is held to the limit at each. Where
+// two experts are nearly tied it picks the other, and that position is off by as much as a bug; so
+// a mixture is judged without its worst tenth.
+Judgement judge_errors(std::vector<PositionError> errors, const Model& model,
+                       const Placement& placement) {
+  const double tolerance = tolerance_for(model, placement);
+  const bool at_each = tolerance == exact_tolerance;
+  const bool trimmed = !at_each && model.shape.experts.count != 0;
+  std::ranges::sort(errors, {}, [](const auto& e) { return std::pair(e.relative(), e.position); });
+  const PositionError worst = errors.back();
+  if (trimmed) errors.resize(errors.size() - errors.size() / 10);
+  PositionError all;
+  for (const PositionError& error : errors) {
+    all.difference += error.difference;
+    all.expected += error.expected;
+  }
+  return pass_if(
+      (at_each ? worst : all).relative() <= tolerance,
+      fmt::format("error {:.1e}{}, worst {:.1e} at position {} (limit {:.0e}{})", all.relative(),
+                  trimmed ? " without the worst tenth" : "", worst.relative(), worst.position,
+                  tolerance, at_each ? " at each" : ""));
+}
 
 double squared(double x) { return x * x; }
 
@@ -88,13 +89,13 @@ Result<Judgement> judge_against_golden(const Subject& subject, Precision precisi
   }
   const auto engine =
       TRY(subject.start(at_precision(subject.placement, precision), golden.tokens.size()));
-  ErrorTally tally;
+  std::vector<PositionError> errors;
   TRY(engine->evaluate_all(golden.tokens, 0, [&](uint64_t position, auto logits) -> Status {
-    tally.add(position, golden_difference(golden, position, logits),
-              squared(golden.summaries[position].rms));
+    errors.push_back({position, golden_difference(golden, position, logits),
+                      squared(golden.summaries[position].rms)});
     return {};
   }));
-  return tally.judge(tolerance_for(subject.model, engine->placement()));
+  return judge_errors(std::move(errors), subject.model, engine->placement());
 }
 
 Result<Judgement> judge_fast_against_exact(const Subject& subject) {
@@ -110,7 +111,7 @@ Result<Judgement> judge_fast_against_exact(const Subject& subject) {
   engine.reset();  // The weights may not fit twice.
 
   engine = TRY(subject.start(at_precision(subject.placement, Precision::fast), positions));
-  ErrorTally tally;
+  std::vector<PositionError> errors;
   TRY(engine->evaluate_all(subject.tokens, 0, [&](uint64_t position, auto logits) -> Status {
     double difference = 0;
     double size = 0;
@@ -118,10 +119,10 @@ Result<Judgement> judge_fast_against_exact(const Subject& subject) {
       difference += squared(double{logits[id]} - expected[position][id]);
       size += squared(expected[position][id]);
     }
-    tally.add(position, difference, size);
+    errors.push_back({position, difference, size});
     return {};
   }));
-  return tally.judge(tolerance_for(subject.model, engine->placement()));
+  return judge_errors(std::move(errors), subject.model, engine->placement());
 }
 
 }  // namespace plumb

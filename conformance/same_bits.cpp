@@ -65,7 +65,7 @@ class Trial {
  private:
   Result<Hashes> run(const PlacementRequest& request, size_t tokens) const {
     Hashes hashes;
-    const auto engine = TRY(subject_->start(request, tokens));
+    const auto engine = TRY(subject_->start(request, subject_->tokens.size()));
     TRY(engine->evaluate_all(std::span(subject_->tokens).first(tokens), 0, hash_into(hashes)));
     return hashes;
   }

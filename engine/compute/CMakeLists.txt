@@ -1,7 +1,7 @@
 plumb_library(compute
   SOURCES device.cpp
-          cpu/attention.cpp cpu/cpu_device.cpp cpu/definitions.cpp cpu/kernel_sets.cpp
-          cpu/matmul.cpp cpu/packed_matrix.cpp cpu/scalar_kernels.cpp
+          cpu/attention.cpp cpu/cpu_device.cpp cpu/definitions.cpp cpu/host_routes.cpp
+          cpu/kernel_sets.cpp cpu/matmul.cpp cpu/packed_matrix.cpp cpu/scalar_kernels.cpp
   USES model platform)
 
 # Only these files may use instructions beyond the baseline; they are chosen at run time.

@@ -6,10 +6,16 @@ std::string_view precision_name(Precision precision) {
   return precision == Precision::fast ? "fast" : "exact";
 }
 
-std::string_view cache_type_name(CacheType type) { return type == CacheType::f32 ? "f32" : "f16"; }
+std::string_view cache_type_name(CacheType type) {
+  constexpr std::string_view names[] = {"f32", "f16", "q8_0"};
+  return names[static_cast<size_t>(type)];
+}
+
+const TensorType& stored_as(CacheType type) { return *find_tensor_type(cache_type_name(type)); }
 
 uint64_t CacheShape::bytes() const {
-  return 2 * kv_heads.size() * head_size * positions * (type == CacheType::f32 ? 4 : 2);
+  const TensorType& item = stored_as(type);
+  return 2 * kv_heads.size() * positions * item.bytes_for(round_up(head_size, item.block_elements));
 }
 
 }  // namespace plumb

@@ -9,18 +9,20 @@
 #include "base/result.h"
 #include "base/sizes.h"
 #include "base/token_id.h"
+#include "model/architecture.h"
 #include "model/tensor.h"
 
 namespace plumb {
 
 // Fast rounds the activations of quantized matrices to 8 bits; exact keeps everything in f32.
 enum class Precision : uint8_t { fast, exact };
-enum class CacheType : uint8_t { f32, f16 };
+enum class CacheType : uint8_t { f32, f16, q8_0 };
 
 std::string_view precision_name(Precision precision);
 std::string_view cache_type_name(CacheType type);
+const TensorType& stored_as(CacheType type);
 
-// Memory on a device. Each may be given only to the device that made it.
+// Memory on a device. Each may be given only to the device that made it, which must outlive it.
 class Buffer {  // Floats, with a row for each token. Starts as zeros.
  public:
   virtual ~Buffer() = default;
@@ -32,6 +34,17 @@ class Matrix {  // Some of the rows of a weight matrix, with their biases.
 class KvCache {  // Keys and values of some of the KV heads of one layer.
  public:
   virtual ~KvCache() = default;
+};
+
+class Routes {  // The experts that each token of a batch goes to, and their weights.
+ public:
+  virtual ~Routes() = default;
+};
+
+struct Expert {
+  std::unique_ptr<Matrix> gate;
+  std::unique_ptr<Matrix> up;
+  std::unique_ptr<Matrix> down;
 };
 
 struct CacheShape {
@@ -61,6 +74,8 @@ struct Projection {
 struct QueryHeads {
   Range heads;
   uint64_t per_kv_head = 1;
+  float score_scale = 1;
+  uint64_t window = 0;  // The most positions that a token sees; 0 is all.
 };
 
 // The operations of a forward pass. Buffers are as wide as the whole model's; an operation writes
@@ -74,6 +89,7 @@ class Device {
 
   virtual Result<std::unique_ptr<Buffer>> make_buffer(uint64_t tokens, uint64_t columns) = 0;
   virtual Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) = 0;
+  virtual Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) = 0;
   virtual Result<std::unique_ptr<Matrix>> load_matrix(const Tensor& weights, const Tensor* bias,
                                                       Range rows) = 0;
 
@@ -82,8 +98,9 @@ class Device {
   virtual void write(Buffer& out, Range tokens, Range columns, std::span<const float> values) = 0;
   virtual Status read(const Buffer& x, Range tokens, Range columns, std::span<float> values) = 0;
 
-  // Row i of `out` becomes row ids[i] of `table`, for the ids that `table` holds.
-  virtual void look_up(Buffer& out, const Matrix& table, std::span<const TokenId> ids) = 0;
+  // Row i of `out` becomes row ids[i] of `table` times `scale`, for the ids that `table` holds.
+  virtual void look_up(Buffer& out, const Matrix& table, std::span<const TokenId> ids,
+                       float scale) = 0;
 
   // Row i of `x` becomes its row tokens[i]; `tokens` ascends.
   virtual void keep_tokens(Buffer& x, std::span<const uint32_t> tokens) = 0;
@@ -94,8 +111,24 @@ class Device {
   // out += matrix * input
   virtual void project_add(Buffer& out, const Matrix& matrix, const Input& input) = 0;
 
-  // out = silu(gate * input) * (up * input)
-  virtual void swiglu(Buffer& out, const Matrix& gate, const Matrix& up, const Input& input) = 0;
+  // out = activation(gate * input) * (up * input)
+  virtual void glu(Buffer& out, const Matrix& gate, const Matrix& up, const Input& input,
+                   Activation activation) = 0;
+  // out += input, in all columns. The input has a norm.
+  virtual void add_normed(Buffer& out, const Input& input) = 0;
+
+  // `router` has all its rows, and is applied in f32 at either precision.
+  virtual void route(Routes& routes, const Matrix& router, const Input& input) = 0;
+  // glu() with a row of `out` for each token and each of its experts, by expert and then by token.
+  virtual void expert_glu(Buffer& out, std::span<const Expert> experts, const Routes& routes,
+                          const Input& input, Activation activation) = 0;
+  // out += weight * (down * hidden), for a token's experts in the order of their ids.
+  virtual void expert_project_add(Buffer& out, std::span<const Expert> experts,
+                                  const Routes& routes, const Buffer& hidden) = 0;
+
+  // RMS-norms each of `heads` in place, in the first `tokens` rows. `weight` is as wide as a head.
+  virtual void norm_heads(Buffer& x, Range heads, const Buffer& weight, float epsilon,
+                          uint64_t tokens) = 0;
 
   // Turns the first `tokens` rows of `x` by those of `angles`, which come from RopeAngles.
   virtual void rotate(Buffer& x, Range heads, uint64_t head_size, const Buffer& angles,
@@ -105,7 +138,7 @@ class Device {
   virtual void store(KvCache& cache, const Buffer& keys, const Buffer& values,
                      std::span<const uint32_t> positions) = 0;
 
-  // out = softmax(q K^T / sqrt(head size)) V, over the cache up to and with each token's position.
+  // out = softmax(scale q K^T) V, over the cache up to and with each token's position.
   virtual void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
                       std::span<const uint32_t> positions) = 0;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "formats/gguf_writer.h"
+#include "model/rope_settings.h"
 #include "platform/output_file.h"
 #include "platform/thread_pool.h"
 
@@ -76,18 +77,35 @@ class Recoder {
 
 const TensorType& wanted_type(const Model& model, const TensorSlot& slot,
                               const Conversion& conversion) {
-  if (!slot.is_matrix) return tensor_type(TypeId::f32);
+  if (!slot.is_matrix || slot.key.role == Role::router) return tensor_type(TypeId::f32);
   const bool tied = model.find({.role = Role::output}) == nullptr;
   const bool makes_logits = slot.key.role == (tied ? Role::embedding : Role::output);
   return makes_logits && conversion.output_type != nullptr ? *conversion.output_type
                                                            : *conversion.type;
 }
 
-OutgoingTensor rope_divisors(const Rope& rope) {
-  return {std::string(gguf_rope_divisors),
-          &tensor_type(TypeId::f32),
-          {rope.divisors.size()},
-          [&rope](ByteSink& out) { return out.write(std::as_bytes(std::span(rope.divisors))); }};
+std::vector<OutgoingTensor> outgoing_rope_tensors(const Rope& rope) {
+  std::vector<OutgoingTensor> tensors;
+  for (const auto& [name, values] : gguf_rope_tensors(rope)) {
+    const auto write = [bytes = std::as_bytes(values)](ByteSink& out) { return out.write(bytes); };
+    tensors.push_back({name, &tensor_type(TypeId::f32), {values.size()}, write});
+  }
+  return tensors;
+}
+
+// Slots are joined as other readers expect, unless the model lacks a part, such as one bias.
+std::vector<Bundle> gguf_bundles(const Model& model) {
+  const std::vector<TensorSlot> slots = tensor_slots(*model.architecture, model.shape);
+  const auto is_absent = [&](const TensorSlot& slot) { return model.find(slot.key) == nullptr; };
+  std::vector<Bundle> all =
+      bundles(slots, Dialect::gguf, usual_packing(*model.architecture, Dialect::gguf));
+  const auto is_partial = [&](const Bundle& bundle) {
+    return std::ranges::any_of(bundle.slots, is_absent) &&
+           !std::ranges::all_of(bundle.slots, is_absent);
+  };
+  if (std::ranges::any_of(all, is_partial)) all = bundles(slots, Dialect::gguf, {.experts = true});
+  std::erase_if(all, [&](const Bundle& bundle) { return is_absent(bundle.slots.front()); });
+  return all;
 }
 
 }  // namespace
@@ -95,10 +113,8 @@ OutgoingTensor rope_divisors(const Rope& rope) {
 Result<Metadata> describe_for_gguf(const Model& model, const Vocabulary* vocabulary,
                                    Findings& warnings) {
   Metadata metadata;
-  metadata.set(std::string(gguf_architecture_key),
-               Value::of(std::string(model.architecture->name)));
+  write_gguf_settings(model, metadata);
   metadata.set("general.type", Value::of("model"));
-  write_shape(model.shape, model.architecture->name, metadata);
   if (vocabulary == nullptr) {
     metadata.set("tokenizer.ggml.model", Value::of("none"));
   } else {
@@ -113,21 +129,21 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
   const auto pool = TRY(ThreadPool::create(conversion.threads));
   Recoder recoder(*pool, model.weight_bytes(), progress);
 
-  std::vector<OutgoingTensor> tensors;
-  if (!model.shape.rope.divisors.empty()) tensors.push_back(rope_divisors(model.shape.rope));
+  std::vector<OutgoingTensor> tensors = outgoing_rope_tensors(model.shape.rope);
   Json::Array left_in_f16;
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
-    const Tensor* tensor = model.find(slot.key);
-    if (tensor == nullptr) continue;
-    const TensorType* type = &wanted_type(model, slot, conversion);
-    if (slot.columns % type->block_elements != 0) {
+  for (const Bundle& bundle : gguf_bundles(model)) {
+    const TensorType* type = &wanted_type(model, bundle.slots.front(), conversion);
+    if (bundle.slots.front().columns % type->block_elements != 0) {
       type = &tensor_type(TypeId::f16);
-      left_in_f16.emplace_back(slot.name(Dialect::gguf));
+      left_in_f16.emplace_back(bundle.name);
     }
-    const auto write = [&recoder, tensor, type, slot](ByteSink& out) {
-      return recoder.write(*tensor, *type, slot.gguf_interleaved_rows, out);
+    const auto write = [&recoder, &model, type, slots = bundle.slots](ByteSink& out) -> Status {
+      for (const TensorSlot& slot : slots) {
+        TRY(recoder.write(*model.find(slot.key), *type, slot.gguf_interleaved_rows, out));
+      }
+      return {};
     };
-    tensors.push_back({slot.name(Dialect::gguf), type, slot.sizes(), write});
+    tensors.push_back({bundle.name, type, bundle.sizes(model.shape), write});
   }
   if (!left_in_f16.empty()) {
     warnings.push_back(warning(Code::tensor_type_changed,

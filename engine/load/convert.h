@@ -9,7 +9,7 @@
 namespace plumb {
 
 struct Conversion {
-  const TensorType* type = nullptr;         // Of the matrices. Norms and biases stay in F32.
+  const TensorType* type = nullptr;  // Of the matrices. Norms, biases and routers stay in F32.
   const TensorType* output_type = nullptr;  // Of the matrix that makes the logits, if another.
   std::string path;
   size_t threads = 1;

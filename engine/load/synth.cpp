@@ -50,7 +50,19 @@ std::string letters_and_digits(std::string_view name) {
 
 Rope llama3_rope(uint64_t head_size, double factor) {
   constexpr float base = 500000;
-  return {base, llama3_divisors(base, head_size / 2, {factor, 1, 4, 8192})};
+  const Llama3Scaling scaling{factor, 1, 4, 8192};
+  return {base, llama3_divisors(base, head_size / 2, scaling), scaling};
+}
+
+Shape with_experts(Shape shape, uint64_t count, uint64_t used) {
+  shape.experts = {count, used};
+  return shape;
+}
+
+Shape with_window(Shape shape, uint64_t size, uint64_t period) {
+  shape.window = {size, sliding_pattern(shape.layers, period)};
+  if (period != 0) shape.window.rope = Rope();
+  return shape;
 }
 
 }  // namespace
@@ -65,6 +77,13 @@ std::span<const NamedShape> named_shapes() {
     {"llama-2-7b",     "llama", {4096, 11008,  32,   32, 32, 128,   32000,   4096, 1e-5F}},
     {"tinyllama-1.1b", "llama", {2048,  5632,  22,   32,  4,  64,   32000,   2048, 1e-5F}},
     {"smollm2-135m",   "llama", { 576,  1536,  30,    9,  3,  64,   49152,   8192, 1e-5F, {100000}}, true},
+    {"mistral-7b",     "llama", {4096, 14336,  32,   32,  8, 128,   32768,  32768, 1e-5F, {1e6}}},
+    {"qwen2.5-0.5b",   "qwen2", { 896,  4864,  24,   14,  2,  64,  151936,  32768, 1e-6F, {1e6}}, true},
+    {"qwen3-0.6b",     "qwen3", {1024,  3072,  28,   16,  8, 128,  151936,  40960, 1e-6F, {1e6}}, true},
+    {"qwen3-1.7b",     "qwen3", {2048,  6144,  28,   16,  8, 128,  151936,  40960, 1e-6F, {1e6}}, true},
+    {"qwen3-30b-a3b",  "qwen3moe", with_experts({2048, 768, 48, 32, 4, 128, 151936, 40960, 1e-6F, {1e6}}, 128, 8)},
+    {"gemma-3-1b",     "gemma3", with_window({1152, 6912, 26, 4, 1, 256, 262144, 32768, 1e-6F, {1e6}}, 512, 6), true},
+    {"phi-3-mini",     "phi3",  with_window({3072, 8192, 32, 32, 32, 96, 32064, 4096, 1e-5F}, 2047, 0)},
     {"tiny",           "llama", { 256,   768,   4,    8,  2,  32,    1024,   2048, 1e-5F}},
   };
   // clang-format on
@@ -90,7 +109,7 @@ Model synthetic_model(const NamedShape& named, uint64_t seed) {
     const float deviation = slot.is_matrix ? 1 / std::sqrt(static_cast<float>(slot.columns)) : 0.1F;
     auto source = std::make_shared<SeededWeights>(slot.columns * slot.rows,
                                                   random_bits(seed, model.tensors.size()),
-                                                  slot.is_matrix ? 0.F : 1.F, deviation);
+                                                  slot.is_norm() ? 1.F : 0.F, deviation);
     model.tensors.emplace(slot.key, Tensor{slot.name(Dialect::gguf), &tensor_type(TypeId::f32),
                                            slot.columns, slot.rows, std::move(source)});
   }

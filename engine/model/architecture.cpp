@@ -1,7 +1,5 @@
 #include "model/architecture.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "base/strings.h"
@@ -9,69 +7,79 @@
 namespace plumb {
 namespace {
 
-enum class Size : uint8_t { one, width, hidden, queries, keys, vocabulary };
-
-struct RoleFacts {
-  Role role;
-  std::string_view gguf;
-  std::string_view hugging_face;
-  Size columns;
-  Size rows;
-};
-
-// clang-format off
-constexpr RoleFacts roles[] = {
-  {Role::embedding,        "token_embd",  "model.embed_tokens",       Size::width,   Size::vocabulary},
-  {Role::output_norm,      "output_norm", "model.norm",               Size::width,   Size::one},
-  {Role::output,           "output",      "lm_head",                  Size::width,   Size::vocabulary},
-  {Role::attention_norm,   "attn_norm",   "input_layernorm",          Size::width,   Size::one},
-  {Role::query,            "attn_q",      "self_attn.q_proj",         Size::width,   Size::queries},
-  {Role::key,              "attn_k",      "self_attn.k_proj",         Size::width,   Size::keys},
-  {Role::value,            "attn_v",      "self_attn.v_proj",         Size::width,   Size::keys},
-  {Role::attention_output, "attn_output", "self_attn.o_proj",         Size::queries, Size::width},
-  {Role::ffn_norm,         "ffn_norm",    "post_attention_layernorm", Size::width,   Size::one},
-  {Role::gate,             "ffn_gate",    "mlp.gate_proj",            Size::width,   Size::hidden},
-  {Role::up,               "ffn_up",      "mlp.up_proj",              Size::width,   Size::hidden},
-  {Role::down,             "ffn_down",    "mlp.down_proj",            Size::hidden,  Size::width},
-};
-// clang-format on
-
-const RoleFacts& facts_of(Role role) {
-  return *std::find_if(std::begin(roles), std::end(roles),
-                       [role](const RoleFacts& facts) { return facts.role == role; });
-}
-
-bool in_layer(Role role) { return role >= Role::attention_norm; }
-
-uint64_t measure(Size size, const Shape& shape) {
-  switch (size) {
-    case Size::width: return shape.width;
-    case Size::hidden: return shape.hidden;
-    case Size::queries: return shape.query_width();
-    case Size::keys: return shape.kv_width();
-    case Size::vocabulary: return shape.vocabulary;
-    case Size::one: break;
-  }
-  return 1;
-}
+// Gemma 3 checkpoints with a vision tower leave out whatever has its default.
+constexpr std::string_view gemma3_defaults = R"({
+  "vocab_size": 262208, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26,
+  "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
+  "max_position_embeddings": 131072, "tie_word_embeddings": true, "rope_theta": 1e6,
+  "hidden_activation": "gelu_pytorch_tanh", "query_pre_attn_scalar": 256, "sliding_window": 4096,
+  "layer_types": null, "final_logit_softcapping": null})";
 
 }  // namespace
 
 std::span<const Architecture> architectures() {
   using enum Role;
+  using enum Architecture::Mixture;
+  // clang-format off
   static const Architecture table[] = {
-      {.name = "llama",
-       .model_types = {"llama"},
-       .layer_roles = {attention_norm, query, key, value, attention_output, ffn_norm, gate, up,
-                       down},
-       .gguf_interleaves_rope = true},
+    {.name = "llama",
+     .model_types = {
+       {"llama", R"({"max_position_embeddings": 2048})"},
+       {"mistral", R"({"num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096})"},
+       {"mixtral", R"({"num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": null,
+                       "rms_norm_eps": 1e-5, "rope_theta": 1e6, "num_experts": 8, "num_experts_per_tok": 2})"}},
+     .renamed = {{router, "block_sparse_moe.gate"},
+                 {expert_gate, "block_sparse_moe.experts.{}.w1"},
+                 {expert_up, "block_sparse_moe.experts.{}.w3"},
+                 {expert_down, "block_sparse_moe.experts.{}.w2"}},
+     .experts = may,
+     .gguf_interleaves_rope = true},
+
+    {.name = "qwen2",
+     .model_types = {
+       {"qwen2", R"({"max_position_embeddings": 32768, "use_sliding_window": false, "sliding_window": 4096,
+                     "max_window_layers": 28, "layer_types": null})"}},
+     .requires_qkv_biases = true},
+
+    {.name = "qwen3",
+     .model_types = {
+       {"qwen3", R"({"max_position_embeddings": 32768, "use_sliding_window": false, "sliding_window": 4096,
+                     "max_window_layers": 28, "layer_types": null, "head_dim": 128})"}},
+     .extra_roles = {query_norm, key_norm}},
+
+    {.name = "qwen3moe",
+     .model_types = {
+       {"qwen3_moe", R"({"max_position_embeddings": 32768, "use_sliding_window": false, "sliding_window": 4096,
+                         "num_key_value_heads": 4, "num_experts": 128, "num_experts_per_tok": 8,
+                         "moe_intermediate_size": 768, "norm_topk_prob": false})"}},
+     .extra_roles = {query_norm, key_norm},
+     .experts = always},
+
+    {.name = "gemma3",
+     .model_types = {{"gemma3_text", gemma3_defaults}, {"gemma3", gemma3_defaults}},
+     .extra_roles = {query_norm, key_norm, post_attention_norm, post_ffn_norm},
+     .renamed = {{ffn_norm, "pre_feedforward_layernorm"}},
+     .activation = Activation::gelu,
+     .scales_embedding = true,
+     .hugging_face_norms_lack_one = true,
+     .global_layer_period = 6,
+     // Only the 27B model differs, and GGUF files let its depth say so.
+     .gguf_score_width = [](const Shape& s) { return s.layers == 62 ? s.width / s.heads : s.head_size; }},
+
+    {.name = "phi3",
+     .model_types = {
+       {"phi3", R"({"max_position_embeddings": 4096, "original_max_position_embeddings": 4096,
+                    "rms_norm_eps": 1e-5, "sliding_window": null})"}},
+     .may_rotate_in_part = true,
+     .fuses_matrices = true},
   };
+  // clang-format on
   return table;
 }
 
 const Architecture* find_architecture(std::string_view name, Dialect dialect) {
   for (const Architecture& known : architectures()) {
-    const bool is_model_type = std::ranges::count(known.model_types, name) != 0;
+    const bool is_model_type = std::ranges::count(known.model_types, name, &ModelType::name) != 0;
     if (dialect == Dialect::gguf ? known.name == name : is_model_type) return &known;
   }
   return nullptr;
@@ -83,49 +91,6 @@ Finding unknown_architecture(std::string_view name, std::string_view file) {
       {{"file", file},
        {"architecture", name},
        {"supported", comma_list(architectures(), [](const auto& known) { return known.name; })}});
-}
-
-std::string TensorSlot::name(Dialect dialect) const {
-  const bool gguf = dialect == Dialect::gguf;
-  const RoleFacts& facts = facts_of(key.role);
-  const std::string layer =
-      in_layer(key.role) ? fmt::format("{}.{}.", gguf ? "blk" : "model.layers", key.layer) : "";
-  return fmt::format("{}{}.{}", layer, gguf ? facts.gguf : facts.hugging_face,
-                     key.part == Part::weight ? "weight" : "bias");
-}
-
-std::vector<uint64_t> TensorSlot::sizes() const {
-  if (is_matrix) return {columns, rows};
-  return {columns * rows};
-}
-
-std::vector<TensorSlot> tensor_slots(const Architecture& architecture, const Shape& shape) {
-  std::vector<TensorSlot> slots;
-  const auto add = [&](uint64_t layer, Role role) {
-    const RoleFacts& facts = facts_of(role);
-    const bool rotated = role == Role::query || role == Role::key;
-    TensorSlot slot{.key = {layer, role},
-                    .columns = measure(facts.columns, shape),
-                    .rows = measure(facts.rows, shape),
-                    .required = role != Role::output,
-                    .is_matrix = facts.rows != Size::one,
-                    .gguf_interleaved_rows =
-                        rotated && architecture.gguf_interleaves_rope ? shape.head_size : 0};
-    slots.push_back(slot);
-    if (slot.is_matrix && in_layer(role)) {
-      slot.key.part = Part::bias;
-      slot.columns = 1;
-      slot.required = slot.is_matrix = false;
-      slots.push_back(slot);
-    }
-  };
-  add(0, Role::embedding);
-  for (uint64_t layer = 0; layer < shape.layers; ++layer) {
-    for (const Role role : architecture.layer_roles) add(layer, role);
-  }
-  add(0, Role::output_norm);
-  add(0, Role::output);
-  return slots;
 }
 
 }  // namespace plumb

@@ -1,68 +1,75 @@
 #pragma once
 
-#include <compare>
-#include <cstdint>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "model/settings.h"
 #include "model/shape.h"
 
-// Architectures as data. One description feeds the loaders, the writer and `synth`.
+// Architectures as data. One description feeds the loaders, the writers, `synth` and the forward
+// pass; to add one, add a row to architectures().
 namespace plumb {
 
 enum class Role : uint8_t {
   embedding,
   output_norm,
   output,
-  attention_norm,  // This and all that follow exist once in each layer.
+  attention_norm,  // This and all that follow exist in each layer.
   query,
   key,
   value,
+  query_norm,  // Of each head, before rope.
+  key_norm,
   attention_output,
+  post_attention_norm,  // Of the block's output, before it is added to the residual.
   ffn_norm,
   gate,
   up,
   down,
+  router,
+  post_ffn_norm,
+  expert_gate,  // This and all that follow exist for each expert.
+  expert_up,
+  expert_down,
 };
 
-enum class Part : uint8_t { weight, bias };
+enum class Activation : uint8_t { silu, gelu };  // GELU in its tanh form.
 
-struct TensorKey {
-  uint64_t layer = 0;
-  Role role = Role::embedding;
-  Part part = Part::weight;
+// A `model_type` of config.json.
+struct ModelType {
+  std::string_view name;
+  // What transformers assumes for absent keys, as JSON. Keys for windows, experts and the like are
+  // read only if they are named here, since transformers ignores them for other types.
+  std::string_view defaults;
+};
 
-  auto operator<=>(const TensorKey& other) const = default;
+struct Renamed {
+  Role role;
+  std::string_view hugging_face;
 };
 
 struct Architecture {
-  std::string_view name;                      // GGUF's.
-  std::vector<std::string_view> model_types;  // config.json's.
-  std::vector<Role> layer_roles;
+  std::string_view name;  // GGUF's.
+  std::vector<ModelType> model_types;
+  std::vector<Role> extra_roles;  // Beyond those of a Llama layer.
+  std::vector<Renamed> renamed;
+  enum class Mixture : uint8_t { never, may, always } experts = Mixture::never;
+  Activation activation = Activation::silu;
+  bool requires_qkv_biases = false;
+  bool scales_embedding = false;  // By the root of the width.
+  bool may_rotate_in_part = false;
+  bool fuses_matrices = false;  // Files join query, key and value, and gate and up.
+  bool hugging_face_norms_lack_one = false;
   bool gguf_interleaves_rope = false;  // GGUF reorders the rows of each query and key head.
+  // If not 0, every layer of this period sees everything, and the others have a rope of their own.
+  uint64_t global_layer_period = 0;
+  // GGUF readers divide the scores by the root of this. Null means the head size.
+  uint64_t (*gguf_score_width)(const Shape& shape) = nullptr;
 };
 
 std::span<const Architecture> architectures();
 const Architecture* find_architecture(std::string_view name, Dialect dialect);
 Finding unknown_architecture(std::string_view name, std::string_view file);
-
-// A tensor that a model of some shape has or may have.
-struct TensorSlot {
-  TensorKey key;
-  uint64_t columns = 0;
-  uint64_t rows = 0;
-  bool required = true;
-  bool is_matrix = false;
-  uint64_t gguf_interleaved_rows = 0;
-
-  std::string name(Dialect dialect) const;
-  std::vector<uint64_t> sizes() const;  // As files list them, fastest axis first.
-};
-
-// In the order in which they are written.
-std::vector<TensorSlot> tensor_slots(const Architecture& architecture, const Shape& shape);
 
 }  // namespace plumb

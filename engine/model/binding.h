@@ -32,6 +32,10 @@ class TensorBinder {
   Finding missing(std::string_view name) const;
 
  private:
+  Packing packing_of(const Model& model, Dialect dialect) const;
+  Result<Tensor> take(const std::string& name, const TensorSlot& slot,
+                      const std::vector<uint64_t>& sizes);
+
   std::map<std::string, const StoredTensor*, std::less<>> unclaimed_;
   std::string file_;
 };

@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "model/binding.h"
 #include "model/model.h"
+#include "model/rope_settings.h"
 
 namespace plumb {
 namespace {
@@ -19,21 +20,51 @@ Result<const Architecture*> architecture_of(const GgufFile& file) {
 }
 
 // Running a model without something that it asks for would give garbage without a word.
-Status refuse_unsupported(const Settings& settings, const Shape& shape) {
-  if (settings.get("expert_count").number().value_or(0) != 0) {
-    return settings.unsupported("expert_count", "a mixture of experts");
+Status refuse_unsupported(const Settings& settings, const Model& model) {
+  const uint64_t head_size = model.shape.head_size;
+  if (TRY(settings.count("attention.value_length", limits::width, head_size)) != head_size) {
+    return settings.unsupported("attention.value_length", "values of another size than its keys");
   }
-  for (const std::string_view key : {"attention.value_length", "rope.dimension_count"}) {
-    if (TRY(settings.count(key, limits::width, shape.head_size)) != shape.head_size) {
-      return settings.unsupported(key, "a value or rotary size other than its head size");
-    }
-  }
-  if (settings.get("rope.scaling.type").text() == "none") return {};
-  for (const std::string_view key : {"rope.scaling.factor", "rope.scale_linear"}) {
-    const double factor = TRY(settings.real(key, 0, 1));
-    if (factor != 0 && factor != 1) return settings.unsupported(key, "linear or YaRN rope scaling");
+  const bool mixture = TRY(settings.count_or_zero("expert_count", limits::experts)) != 0;
+  if (model.architecture->experts ==
+      (mixture ? Architecture::Mixture::never : Architecture::Mixture::always)) {
+    return settings.bad("expert_count", "does not suit the architecture");
   }
   return {};
+}
+
+constexpr std::string_view window_key = "attention.sliding_window";
+constexpr std::string_view pattern_key = "attention.sliding_window_pattern";
+constexpr std::string_view score_scale_key = "attention.scale";
+constexpr std::string_view logit_cap_key = "final_logit_softcapping";
+
+// The pattern is a period, or says of each layer whether it slides.
+Result<Window> gguf_window(const Settings& settings, const Model& model) {
+  Window window;
+  window.size = TRY(settings.count_or_zero(window_key, UINT32_MAX));
+  if (window.size == 0) return window;
+  const uint64_t layers = model.shape.layers;
+  const Json pattern = settings.get(pattern_key);
+  if (pattern.is_array()) {
+    if (pattern.items().size() != layers)
+      return settings.bad(pattern_key, "does not list every layer");
+    for (const Json& item : pattern.items()) {
+      window.sliding.push_back(item.boolean().value_or(item.number() != 0));
+    }
+  } else if (pattern.boolean()) {
+    window.sliding.assign(layers, *pattern.boolean());
+  } else {
+    const uint64_t given = TRY(settings.count_or_zero(pattern_key, UINT32_MAX));
+    window.sliding = sliding_pattern(
+        layers, pattern.is_null() ? model.architecture->global_layer_period : given);
+  }
+  return window;
+}
+
+float implied_score_scale(const Model& model) {
+  const auto width = model.architecture->gguf_score_width;
+  return inverse_root(
+      static_cast<double>(width != nullptr ? width(model.shape) : model.shape.head_size));
 }
 
 // The token list decides; without one, the key; without that, the embedding.
@@ -49,20 +80,6 @@ Result<uint64_t> vocabulary_size(const GgufFile& file, const Settings& settings,
                         std::clamp<uint64_t>(rows, 1, limits::vocabulary));
 }
 
-Result<Rope> rope_of(const Settings& settings, uint64_t pairs, TensorBinder& binder) {
-  Rope rope;
-  rope.base = static_cast<float>(TRY(settings.real("rope.freq_base", 1, rope.base)));
-  if (binder.find(gguf_rope_divisors) == nullptr) return rope;
-  const Tensor tensor =
-      TRY(binder.take(std::string(gguf_rope_divisors), {.columns = pairs, .rows = 1}));
-  rope.divisors = TRY(tensor.read_floats());
-  if (!std::ranges::all_of(rope.divisors, [](float d) { return d > 1e-3F && d < 1e38F; })) {
-    return failure(Code::bad_metadata, "the rope factors are not all positive, finite numbers",
-                   {{"file", settings.file()}, {"tensor", tensor.name}});
-  }
-  return rope;
-}
-
 }  // namespace
 
 Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings) {
@@ -75,12 +92,38 @@ Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings) {
   model.architecture = TRY(architecture_of(file));
   const Settings settings(file.metadata, model.architecture->name, file.name);
   TensorBinder binder(file.tensors, file.name);
-  model.shape = TRY(read_shape(settings));
-  TRY(refuse_unsupported(settings, model.shape));
-  model.shape.vocabulary = TRY(vocabulary_size(file, settings, binder));
-  model.shape.rope = TRY(rope_of(settings, model.shape.rope_pairs(), binder));
+  Shape& shape = model.shape;
+  shape = TRY(read_shape(settings, true));
+  TRY(refuse_unsupported(settings, model));
+  shape.vocabulary = TRY(vocabulary_size(file, settings, binder));
+  shape.window = TRY(gguf_window(settings, model));
+  const auto score_scale = static_cast<float>(TRY(settings.real(score_scale_key, 0, 0)));
+  shape.own_score_scale = score_scale != 0 ? score_scale : implied_score_scale(model);
+  shape.logit_cap = static_cast<float>(TRY(settings.real(logit_cap_key, 0, 0)));
+  TRY(read_gguf_ropes(settings, binder, model));
   TRY(binder.bind(model, Dialect::gguf, warnings));
   return model;
+}
+
+void write_gguf_settings(const Model& model, Metadata& metadata) {
+  const Architecture& architecture = *model.architecture;
+  const Shape& shape = model.shape;
+  metadata.set(std::string(gguf_architecture_key), Value::of(std::string(architecture.name)));
+  const SettingsWriter set(metadata, architecture.name);
+  write_shape(shape, set);
+  write_gguf_ropes(model, metadata);
+  if (shape.score_scale() != implied_score_scale(model)) set(score_scale_key, shape.score_scale());
+  if (shape.logit_cap != 0) set(logit_cap_key, shape.logit_cap);
+  if (shape.window.size == 0) return;
+  set(window_key, shape.window.size);
+  const std::vector<bool>& sliding = shape.window.sliding;
+  if (sliding == sliding_pattern(shape.layers, architecture.global_layer_period)) return;
+  const uint64_t period = std::find(sliding.begin(), sliding.end(), false) - sliding.begin() + 1;
+  if (sliding == sliding_pattern(shape.layers, period)) {
+    set(pattern_key, period);
+  } else {
+    set(pattern_key, Value{ValueType::boolean, true, std::string(sliding.begin(), sliding.end())});
+  }
 }
 
 }  // namespace plumb

@@ -2,14 +2,16 @@
 
 #include <algorithm>
 
+#include "base/json_text.h"
 #include "base/limits.h"
 #include "model/binding.h"
 #include "model/model.h"
+#include "model/rope_settings.h"
 
 namespace plumb {
 namespace {
 
-Result<const Architecture*> architecture_of(const Settings& settings) {
+Result<const Architecture*> architecture_of_config(const Settings& settings) {
   const Json model_type = settings.get("model_type");
   if (!model_type.text()) return settings.bad("model_type", "is missing");
   const Architecture* architecture = find_architecture(*model_type.text(), Dialect::hugging_face);
@@ -17,49 +19,117 @@ Result<const Architecture*> architecture_of(const Settings& settings) {
   return architecture;
 }
 
+// The settings as transformers sees them: its defaults, and over them what the file says.
+Result<Json> effective_config(const Architecture& architecture, const Json& config) {
+  constexpr std::string_view of_some_types[] = {
+      "sliding_window",        "use_sliding_window",      "max_window_layers",
+      "layer_types",           "norm_topk_prob",          "moe_intermediate_size",
+      "query_pre_attn_scalar", "final_logit_softcapping", "hidden_activation"};
+  const ModelType& type = *std::ranges::find(architecture.model_types,
+                                             config["model_type"].text().value(), &ModelType::name);
+  const Json::Object defaults = TRY(parse_json(type.defaults, type.name)).members();
+  Json::Object merged = defaults;
+  for (const Json* source : {&config, &config["text_config"]}) {
+    for (const auto& [key, value] : source->members()) {
+      const bool known = std::ranges::count(defaults, key, &Json::Object::value_type::first) != 0;
+      if (known || std::ranges::count(of_some_types, key) == 0) merged.emplace_back(key, value);
+    }
+  }
+  merged.emplace_back("has_experts", !Json(defaults)["num_experts"].is_null());
+  return Json(std::move(merged));
+}
+
 // Running a model without something that it asks for would give garbage without a word.
-Status refuse_unsupported(const Settings& settings) {
+Status refuse_unsupported(const Settings& settings, const Architecture& architecture) {
   if (!settings.get("quantization_config").is_null()) {
     return settings.unsupported("quantization_config", "weights quantized for another library");
   }
-  const Json activation = settings.get("hidden_act");
-  if (!activation.is_null() && activation.text() != "silu" && activation.text() != "swish") {
-    return settings.unsupported("hidden_act", "an activation other than SiLU");
+  const bool gelu = architecture.activation == Activation::gelu;
+  const std::string_view key = gelu ? "hidden_activation" : "hidden_act";
+  const Json given = settings.get(key);
+  const bool usual = gelu ? given.text() == "gelu_pytorch_tanh" || given.text() == "gelu_new"
+                          : given.text() == "silu" || given.text() == "swish";
+  if (!given.is_null() && !usual) {
+    return settings.unsupported(key, "another activation than its architecture's");
+  }
+  if (TRY(settings.flag("use_bidirectional_attention", false))) {
+    return settings.unsupported("use_bidirectional_attention", "attention to later tokens");
+  }
+  const bool sparse = TRY(settings.count("decoder_sparse_step", limits::layers, 1)) != 1;
+  if (sparse || !settings.get("mlp_only_layers").items().empty()) {
+    return settings.unsupported(sparse ? "decoder_sparse_step" : "mlp_only_layers",
+                                "dense layers among those with experts");
   }
   return {};
 }
 
-// transformers 5 writes `rope_parameters`; before that, `rope_theta` and `rope_scaling`.
-Result<Rope> rope_of(const Settings& settings, const Shape& shape) {
-  for (const std::string_view spelling : {"rope_scaling", "rope_parameters"}) {
-    const Json value = settings.get(spelling);
-    if (!value.is_null() && !value.is_object()) return settings.bad(spelling, "is not an object");
+Result<Window> hugging_face_window(const Settings& settings, const Model& model) {
+  Window window;
+  if (!TRY(settings.flag("use_sliding_window", true))) return window;
+  window.size = TRY(settings.count_or_zero("sliding_window", UINT32_MAX));
+  if (window.size == 0) return window;
+  const uint64_t layers = model.shape.layers;
+  if (const Json kinds = settings.get("layer_types"); !kinds.is_null()) {
+    for (const Json& kind : kinds.items()) {
+      window.sliding.push_back(kind.text() == "sliding_attention");
+      if (!window.sliding.back() && kind.text() != "full_attention") {
+        return settings.unsupported("layer_types", "a kind of layer other than full or sliding");
+      }
+    }
+    if (window.sliding.size() == layers) return window;
+    return settings.bad("layer_types", "does not list every layer");
   }
-  const std::string_view group =
-      settings.get("rope_scaling").members().empty() ? "rope_parameters" : "rope_scaling";
-  const auto key = [&](std::string_view name) { return fmt::format("{}.{}", group, name); };
+  uint64_t period = model.architecture->global_layer_period;
+  if (period != 0) period = TRY(settings.count("sliding_window_pattern", UINT32_MAX, period));
+  window.sliding = sliding_pattern(layers, period);
+  const uint64_t full = TRY(settings.count_or_zero("max_window_layers", UINT32_MAX));
+  std::fill_n(window.sliding.begin(), std::min(full, layers), false);
+  return window;
+}
 
-  Rope rope;
-  const double outer_base = TRY(settings.real("rope_theta", 1, rope.base));
-  rope.base = static_cast<float>(TRY(settings.real(key("rope_theta"), 1, outer_base)));
-  for (const std::string& name : {key("partial_rotary_factor"), {"partial_rotary_factor"}}) {
-    if (TRY(settings.real(name, 0, 1)) != 1) return settings.unsupported(name, "partial rotation");
+Status read_hugging_face_shape(const Settings& settings, Model& model) {
+  Shape& shape = model.shape;
+  const bool has_experts = settings.get("has_experts").boolean().value();
+  shape = TRY(read_shape(settings, has_experts));
+  if (has_experts && shape.experts.count == 0)
+    return settings.bad("num_experts", "is not positive");
+  shape.vocabulary = TRY(settings.count("vocab_size", limits::vocabulary));
+  shape.window = TRY(hugging_face_window(settings, model));
+  const auto head_size = static_cast<double>(shape.head_size);
+  shape.own_score_scale =
+      inverse_root(TRY(settings.real("query_pre_attn_scalar", 1e-3, head_size)));
+  shape.logit_cap = static_cast<float>(TRY(settings.real("final_logit_softcapping", 0, 0)));
+  return read_hugging_face_ropes(settings, model);
+}
+
+// The name that a plain text model would have for a tensor; empty for one that it has no use for.
+std::string plain_name(std::string_view name) {
+  // Old checkpoints store what transformers now computes.
+  if (name.ends_with("rotary_emb.inv_freq")) return "";
+  for (const std::string_view wrapper : {"language_model.", "model.", "language_model."}) {
+    if (name.starts_with(wrapper)) name.remove_prefix(wrapper.size());
   }
+  if (name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector.")) return "";
+  return (name.starts_with("lm_head.") ? "" : "model.") + std::string(name);
+}
 
-  const std::string type_key = key(settings.get(key("rope_type")).is_null() ? "type" : "rope_type");
-  const Json type = settings.get(type_key);
-  if (type.is_null() || type.text() == "default") return rope;
-  if (type.text() != "llama3") return settings.unsupported(type_key, "this kind of rope scaling");
-
-  Llama3Scaling scaling{};
-  scaling.factor = TRY(settings.real(key("factor"), 1));
-  scaling.low_frequency_factor = TRY(settings.real(key("low_freq_factor"), 0));
-  scaling.high_frequency_factor =
-      TRY(settings.real(key("high_freq_factor"), scaling.low_frequency_factor));
-  scaling.original_context = static_cast<double>(
-      TRY(settings.count(key("original_max_position_embeddings"), limits::context, shape.context)));
-  rope.divisors = llama3_divisors(rope.base, shape.rope_pairs(), scaling);
-  return rope;
+void adopt_plain_names(const Model& model, std::span<const StoredTensor> tensors,
+                       TensorBinder& binder) {
+  for (const StoredTensor& tensor : tensors) {
+    std::string plain = plain_name(tensor.name);
+    if (plain.empty()) {
+      binder.discard(tensor.name);
+    } else {
+      binder.alias(tensor.name, std::move(plain));
+    }
+  }
+  if (model.shape.experts.count == 0) return;
+  // When transformers 5 stacks Mixtral's experts, it gives the router the usual name too.
+  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
+    if (slot.key.role != Role::router) continue;
+    binder.alias(TensorSlot{slot.key}.name(Dialect::hugging_face),
+                 slot.name(Dialect::hugging_face));
+  }
 }
 
 Result<bool> same_content(const StoredTensor& a, const StoredTensor& b) {
@@ -82,7 +152,7 @@ Result<bool> same_content(const StoredTensor& a, const StoredTensor& b) {
 Status resolve_tying(const Settings& settings, TensorBinder& binder) {
   const std::string embedding = TensorSlot{{.role = Role::embedding}}.name(Dialect::hugging_face);
   const std::string output = TensorSlot{{.role = Role::output}}.name(Dialect::hugging_face);
-  if (!settings.get("tie_word_embeddings").boolean().value_or(false)) {
+  if (!TRY(settings.flag("tie_word_embeddings", false))) {
     if (binder.find(output) == nullptr) return binder.missing(output);
     return {};
   }
@@ -99,22 +169,15 @@ Status resolve_tying(const Settings& settings, TensorBinder& binder) {
 Result<Model> model_from_hugging_face(const Json& config, const std::string& config_name,
                                       const std::vector<StoredTensor>& tensors,
                                       Findings& warnings) {
-  const Settings settings(config, config_name);
   Model model;
-  model.architecture = TRY(architecture_of(settings));
-  TRY(refuse_unsupported(settings));
-  model.shape = TRY(read_shape(settings));
-  model.shape.vocabulary = TRY(settings.count("vocab_size", limits::vocabulary));
-  model.shape.rope = TRY(rope_of(settings, model.shape));
+  model.architecture = TRY(architecture_of_config(Settings(config, config_name)));
+  const Json effective = TRY(effective_config(*model.architecture, config));
+  const Settings settings(effective, config_name);
+  TRY(refuse_unsupported(settings, *model.architecture));
+  TRY(read_hugging_face_shape(settings, model));
 
   TensorBinder binder(tensors, config_name);
-  for (const StoredTensor& tensor : tensors) {
-    if (tensor.name.ends_with("rotary_emb.inv_freq")) {
-      binder.discard(tensor.name);  // Old checkpoints store what transformers now computes.
-    } else if (!tensor.name.starts_with("model.") && !tensor.name.starts_with("lm_head.")) {
-      binder.alias(tensor.name, "model." + tensor.name);  // Saved without its head.
-    }
-  }
+  adopt_plain_names(model, tensors, binder);
   TRY(resolve_tying(settings, binder));
   TRY(binder.bind(model, Dialect::hugging_face, warnings));
   return model;

@@ -7,8 +7,8 @@
 #include "base/json.h"
 #include "base/result.h"
 #include "formats/gguf_reader.h"
-#include "model/architecture.h"
 #include "model/shape.h"
+#include "model/slots.h"
 #include "model/tensor.h"
 
 namespace plumb {
@@ -26,10 +26,11 @@ struct Model {
 };
 
 constexpr std::string_view gguf_architecture_key = "general.architecture";
-constexpr std::string_view gguf_rope_divisors = "rope_freqs.weight";
 
 Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings);
 
+// The keys that model_from_gguf() reads.
+void write_gguf_settings(const Model& model, Metadata& metadata);
 // `config` is the content of the file `config_name`.
 Result<Model> model_from_hugging_face(const Json& config, const std::string& config_name,
                                       const std::vector<StoredTensor>& tensors, Findings& warnings);

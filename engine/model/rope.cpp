@@ -1,6 +1,7 @@
 #include "model/rope.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "base/portable_math.h"
@@ -10,9 +11,29 @@ namespace {
 
 // Frequencies and angles are rounded to f32 just where transformers rounds them: at position
 // 10,000 that rounding moves an angle by 1e-3, and models were trained with it.
-float plain_frequency(float base, uint64_t pair, uint64_t pairs) {
+float wavelength(float base, uint64_t pair, uint64_t pairs) {  // In positions for each radian.
   const float exponent = static_cast<float>(pair) / static_cast<float>(pairs);
-  return 1 / static_cast<float>(portable::pow(base, exponent));
+  return static_cast<float>(portable::pow(base, exponent));
+}
+
+float plain_frequency(float base, uint64_t pair, uint64_t pairs) {
+  return 1 / wavelength(base, pair, pairs);
+}
+
+float yarn_frequency(const Rope& rope, uint64_t pair, uint64_t pairs) {
+  const auto count = static_cast<double>(pairs);
+  const auto pair_that_makes = [&](double turns) {
+    const double length =
+        static_cast<double>(rope.original_context) / (2 * std::numbers::pi * turns);
+    return count * portable::log(length) / std::max(portable::log(rope.base), 1e-9);
+  };
+  const auto low = static_cast<float>(std::max(0.0, std::floor(pair_that_makes(rope.fast_turns))));
+  const auto high =
+      static_cast<float>(std::min(2 * count - 1, std::ceil(pair_that_makes(rope.slow_turns))));
+  const float ramp = (static_cast<float>(pair) - low) / (high == low ? 0.001F : high - low);
+  const float kept = 1 - std::clamp(ramp, 0.F, 1.F);
+  const float length = wavelength(rope.base, pair, pairs);
+  return 1 / (rope.factor * length) * (1 - kept) + 1 / length * kept;
 }
 
 }  // namespace
@@ -30,10 +51,19 @@ std::vector<float> llama3_divisors(float base, uint64_t pairs, const Llama3Scali
   return divisors;
 }
 
-RopeAngles::RopeAngles(const Rope& rope, uint64_t pairs) : frequencies_(pairs) {
+double yarn_gain(double factor, double strength) {
+  return factor <= 1 ? 1 : 1 + 0.1 * strength * portable::log(factor);
+}
+
+RopeAngles::RopeAngles(const Rope& rope, uint64_t pairs, uint64_t context)
+    : frequencies_(pairs),
+      gain_(static_cast<float>(rope.gain * (rope.yarn ? yarn_gain(rope.factor) : 1))) {
+  const bool is_long = !rope.long_divisors.empty() && context > rope.original_context;
+  const std::vector<float>& divisors = is_long ? rope.long_divisors : rope.divisors;
   for (uint64_t j = 0; j < pairs; ++j) {
-    frequencies_[j] = plain_frequency(rope.base, j, pairs);
-    if (!rope.divisors.empty()) frequencies_[j] /= rope.divisors[j];
+    frequencies_[j] = rope.yarn ? yarn_frequency(rope, j, pairs)
+                                : plain_frequency(rope.base, j, pairs) / rope.factor;
+    if (!divisors.empty()) frequencies_[j] /= divisors[j];
   }
 }
 
@@ -41,8 +71,8 @@ void RopeAngles::at(uint64_t position, std::span<float> out) const {
   const size_t pairs = frequencies_.size();
   for (size_t j = 0; j < pairs; ++j) {
     const auto [sin, cos] = portable::sin_cos(static_cast<float>(position) * frequencies_[j]);
-    out[j] = static_cast<float>(cos);
-    out[pairs + j] = static_cast<float>(sin);
+    out[j] = static_cast<float>(cos) * gain_;
+    out[pairs + j] = static_cast<float>(sin) * gain_;
   }
 }
 

@@ -1,17 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 namespace plumb {
-
-// Rotary position embedding. Pair j of a head is its elements j and j + pairs; it turns by
-// position * base^(-j / pairs) / divisors[j].
-struct Rope {
-  float base = 10000;
-  std::vector<float> divisors;  // One for each pair, or none.
-};
 
 struct Llama3Scaling {
   double factor;
@@ -20,18 +14,38 @@ struct Llama3Scaling {
   double original_context;
 };
 
+// Rotary position embedding. Pair j of a head is its elements j and j + pairs; it turns by
+// position * base^(-j / pairs) / (divisors[j] * factor).
+struct Rope {
+  float base = 10000;
+  std::vector<float> divisors;          // One for each pair, or none.
+  std::optional<Llama3Scaling> llama3;  // What the divisors were made from, if the file says.
+  std::vector<float> long_divisors;     // They replace those in a context past the original one.
+  uint64_t original_context = 0;
+  float factor = 1;
+  float gain = 1;  // Of cosine and sine.
+  // YaRN spares the pairs that make `fast_turns` in the original context from the factor, phases
+  // it in until `slow_turns`, and adds a gain of its own.
+  bool yarn = false;
+  float fast_turns = 32;
+  float slow_turns = 1;
+};
+
+double yarn_gain(double factor, double strength = 1);
+
 // Llama 3.1 slows long wavelengths by `factor`, leaves short ones, and blends those between.
 std::vector<float> llama3_divisors(float base, uint64_t pairs, const Llama3Scaling& scaling);
 
 class RopeAngles {
  public:
-  RopeAngles(const Rope& rope, uint64_t pairs);
+  RopeAngles(const Rope& rope, uint64_t pairs, uint64_t context);
 
   // The cosines of all pairs, then their sines.
   void at(uint64_t position, std::span<float> out) const;
 
  private:
   std::vector<float> frequencies_;
+  float gain_;
 };
 
 }  // namespace plumb

@@ -20,7 +20,6 @@ struct CountKey {
 
 constexpr CountKey count_keys[] = {
     {&Shape::width, "embedding_length", "hidden_size", limits::width},
-    {&Shape::hidden, "feed_forward_length", "intermediate_size", limits::width},
     {&Shape::layers, "block_count", "num_hidden_layers", limits::layers},
     {&Shape::context, "context_length", "max_position_embeddings", limits::context},
     {&Shape::heads, "attention.head_count", "num_attention_heads", limits::width},
@@ -46,6 +45,26 @@ Json collapse(const Value& value) {
   return items;
 }
 
+Result<Experts> read_experts(const Settings& settings) {
+  const bool gguf = settings.dialect() == Dialect::gguf;
+  std::string_view key = gguf ? "expert_count" : "num_local_experts";
+  if (!gguf && settings.get(key).is_null()) key = "num_experts";
+  Experts experts;
+  experts.count = TRY(settings.count_or_zero(key, limits::experts));
+  if (experts.count == 0) return experts;
+  experts.used =
+      TRY(settings.count(gguf ? "expert_used_count" : "num_experts_per_tok", limits::experts));
+  experts.renormalize = TRY(settings.flag(gguf ? "expert_weights_norm" : "norm_topk_prob", true));
+  return experts;
+}
+
+Result<uint64_t> read_hidden(const Settings& settings, const Experts& experts) {
+  const bool gguf = settings.dialect() == Dialect::gguf;
+  const std::string_view own = gguf ? "expert_feed_forward_length" : "moe_intermediate_size";
+  if (experts.count != 0 && !settings.get(own).is_null()) return settings.count(own, limits::width);
+  return settings.count(gguf ? "feed_forward_length" : "intermediate_size", limits::width);
+}
+
 }  // namespace
 
 Json item_to_json(const Value& value, size_t index) {
@@ -68,9 +87,12 @@ Settings::Settings(const Json& config, std::string file)
     : dialect_(Dialect::hugging_face),
       file_(std::move(file)),
       find_([&config](std::string_view key) {  // "a.b" is member b of member a.
-        const size_t dot = key.find('.');
-        return dot == std::string_view::npos ? config[key]
-                                             : config[key.substr(0, dot)][key.substr(dot + 1)];
+        const Json* value = &config;
+        for (size_t dot = 0; (dot = key.find('.')) != std::string_view::npos;
+             key.remove_prefix(dot + 1)) {
+          value = &(*value)[key.substr(0, dot)];
+        }
+        return (*value)[key];
       }) {}
 
 Result<uint64_t> Settings::count(std::string_view key, uint64_t limit,
@@ -89,6 +111,19 @@ Result<uint64_t> Settings::count(std::string_view key, uint64_t limit,
   facts.emplace_back("limit", limit);
   return failure(Code::limit_exceeded, fmt::format("{}{} is beyond the limit", prefix_, key),
                  facts);
+}
+
+Result<uint64_t> Settings::count_or_zero(std::string_view key, uint64_t limit) const {
+  if (get(key).number() == 0) return uint64_t{0};
+  return count(key, limit, 0);
+}
+
+Result<bool> Settings::flag(std::string_view key, bool fallback) const {
+  const Json value = get(key);
+  if (value.is_null()) return fallback;
+  if (value.boolean()) return *value.boolean();
+  if (value.integer()) return *value.integer() != 0;
+  return bad(key, "is neither true nor false");
 }
 
 Result<double> Settings::real(std::string_view key, double least,
@@ -115,7 +150,11 @@ Evidence Settings::evidence(std::string_view key) const {
   return {{"file", file_}, {"key", prefix_ + std::string(key)}, {"value", get(key)}};
 }
 
-Result<Shape> read_shape(const Settings& settings) {
+void SettingsWriter::operator()(std::string_view key, Value value) const {
+  metadata_.set(fmt::format("{}.{}", architecture_, key), std::move(value));
+}
+
+Result<Shape> read_shape(const Settings& settings, bool may_have_experts) {
   const bool gguf = settings.dialect() == Dialect::gguf;
   Shape shape;
   for (const CountKey& key : count_keys) {
@@ -123,22 +162,25 @@ Result<Shape> read_shape(const Settings& settings) {
     if (key.fallback != nullptr) fallback = key.fallback(shape);
     shape.*key.field = TRY(settings.count(gguf ? key.gguf : key.hugging_face, key.limit, fallback));
   }
+  if (may_have_experts) shape.experts = TRY(read_experts(settings));
+  shape.hidden = TRY(read_hidden(settings, shape.experts));
   shape.norm_epsilon = static_cast<float>(
       TRY(gguf ? settings.real(gguf_epsilon, 0) : settings.real("rms_norm_eps", 0, 1e-6)));
   TRY(check_shape(shape, settings.file()));
   return shape;
 }
 
-void write_shape(const Shape& shape, std::string_view architecture, Metadata& metadata) {
-  const auto set = [&](std::string_view key, auto value) {
-    metadata.set(fmt::format("{}.{}", architecture, key), Value::of(value));
-  };
-  for (const CountKey& key : count_keys) set(key.gguf, static_cast<uint32_t>(shape.*key.field));
-  set("attention.value_length", static_cast<uint32_t>(shape.head_size));
-  set("vocab_size", static_cast<uint32_t>(shape.vocabulary));
+void write_shape(const Shape& shape, const SettingsWriter& set) {
+  for (const CountKey& key : count_keys) set(key.gguf, shape.*key.field);
+  set("feed_forward_length", shape.hidden);
+  set("attention.value_length", shape.head_size);
+  set("vocab_size", shape.vocabulary);
   set(gguf_epsilon, shape.norm_epsilon);
-  set("rope.dimension_count", static_cast<uint32_t>(2 * shape.rope_pairs()));
-  set("rope.freq_base", shape.rope.base);
+  if (shape.experts.count == 0) return;
+  set("expert_count", shape.experts.count);
+  set("expert_used_count", shape.experts.used);
+  set("expert_feed_forward_length", shape.hidden);
+  if (!shape.experts.renormalize) set("expert_weights_norm", false);
 }
 
 }  // namespace plumb

@@ -29,7 +29,9 @@ class Settings {
 
   // A key that is absent is a finding, unless there is a fallback.
   Result<uint64_t> count(std::string_view key, uint64_t limit,
-                         std::optional<uint64_t> fallback = {}) const;  // At least 1.
+                         std::optional<uint64_t> fallback = {}) const;         // At least 1.
+  Result<uint64_t> count_or_zero(std::string_view key, uint64_t limit) const;  // 0 if absent.
+  Result<bool> flag(std::string_view key, bool fallback) const;
   Result<double> real(std::string_view key, double least,
                       std::optional<double> fallback = {}) const;
 
@@ -46,11 +48,28 @@ class Settings {
   std::function<Json(std::string_view key)> find_;
 };
 
-// The counts and the norm's epsilon, which both dialects give alike. Not the vocabulary or rope.
-Result<Shape> read_shape(const Settings& settings);
+// Sets GGUF keys under an architecture's name, in the types that other readers insist on.
+class SettingsWriter {
+ public:
+  SettingsWriter(Metadata& metadata, std::string_view architecture)
+      : metadata_(metadata), architecture_(architecture) {}
 
-// The GGUF keys that describe `shape`; rope divisors go into a tensor instead.
-void write_shape(const Shape& shape, std::string_view architecture, Metadata& metadata);
+  void operator()(std::string_view key, Value value) const;
+  template <class T>
+  void operator()(std::string_view key, T value) const {
+    using Stored = std::conditional_t<std::is_same_v<T, uint64_t>, uint32_t, T>;
+    (*this)(key, Value::of(static_cast<Stored>(value)));
+  }
+
+ private:
+  Metadata& metadata_;
+  std::string_view architecture_;
+};
+
+// The counts and the norm's epsilon, which both dialects give alike. Not the vocabulary, the rope
+// or the window.
+Result<Shape> read_shape(const Settings& settings, bool may_have_experts);
+void write_shape(const Shape& shape, const SettingsWriter& set);
 
 // Item `index` of a value, for JSON output and findings.
 Json item_to_json(const Value& value, size_t index);

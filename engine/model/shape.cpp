@@ -1,8 +1,22 @@
 #include "model/shape.h"
 
+#include <cmath>
+
 #include "base/limits.h"
 
 namespace plumb {
+
+std::vector<bool> sliding_pattern(uint64_t layers, uint64_t period) {
+  std::vector<bool> sliding(layers);
+  for (uint64_t i = 0; i < layers; ++i) sliding[i] = period == 0 || (i + 1) % period != 0;
+  return sliding;
+}
+
+float inverse_root(double value) { return 1 / std::sqrt(static_cast<float>(value)); }
+
+float Shape::score_scale() const {
+  return own_score_scale.value_or(inverse_root(static_cast<double>(head_size)));
+}
 
 Status check_shape(const Shape& shape, std::string_view file) {
   const Evidence evidence = {{"file", file},
@@ -18,6 +32,19 @@ Status check_shape(const Shape& shape, std::string_view file) {
   }
   if (shape.query_width() > limits::width) {
     return failure(Code::limit_exceeded, "the heads together are wider than the limit", evidence);
+  }
+  const Experts& experts = shape.experts;
+  const Evidence of_experts = {{"file", file},
+                               {"experts", experts.count},
+                               {"used_experts", experts.used},
+                               {"layers", shape.layers}};
+  if (experts.count != 0 && (experts.used == 0 || experts.used > experts.count)) {
+    return failure(Code::bad_metadata, "the experts in use are not between one and all",
+                   of_experts);
+  }
+  if (experts.count * shape.layers > limits::experts ||
+      experts.used * shape.hidden > limits::width) {
+    return failure(Code::limit_exceeded, "the model has more experts than the limit", of_experts);
   }
   return {};
 }

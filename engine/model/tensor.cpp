@@ -3,6 +3,32 @@
 #include <algorithm>
 
 namespace plumb {
+namespace {
+
+class PlusOne final : public ByteSource {
+ public:
+  explicit PlusOne(Tensor tensor) : tensor_(std::move(tensor)) {}
+
+  std::string name() const override { return tensor_.source->name(); }
+  uint64_t size() const override { return tensor_.rows * tensor_.columns * sizeof(float); }
+
+  Status read_at(uint64_t offset, std::span<std::byte> out) const override {
+    std::vector<float> values = TRY(tensor_.read_floats());
+    for (float& value : values) value += 1;
+    std::ranges::copy(std::as_bytes(std::span(values)).subspan(offset, out.size()), out.begin());
+    return {};
+  }
+
+ private:
+  Tensor tensor_;
+};
+
+}  // namespace
+
+Tensor plus_one(const Tensor& tensor) {
+  return {tensor.name, &tensor_type(TypeId::f32), tensor.columns, tensor.rows,
+          std::make_shared<PlusOne>(tensor)};
+}
 
 Status Tensor::read_rows(Range wanted, std::span<std::byte> out) const {
   const uint64_t width = row_bytes();

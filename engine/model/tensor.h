@@ -32,6 +32,9 @@ struct Tensor {
   Result<std::vector<float>> read_floats() const { return read_floats({0, rows}); }
 };
 
+// An F32 tensor whose values are one more, computed when they are read. For small tensors.
+Tensor plus_one(const Tensor& tensor);
+
 // Where a file that interleaves runs of `run` rows keeps `row`.
 constexpr uint64_t interleaved_place(uint64_t row, uint64_t run) {
   const uint64_t within = row % run;

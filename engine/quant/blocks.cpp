@@ -1,84 +1,93 @@
-// The types with 32 weights and one f16 scale to a block.
-
-#include <algorithm>
+// The types with one scale to a block.
 #include <cmath>
 
+#include "quant/code_tables.h"
 #include "quant/codings.h"
-#include "quant/half.h"
+#include "quant/encoders.h"
+#include "quant/fields.h"
 
 namespace plumb::codings {
 namespace {
 
-constexpr size_t block_size = 32;
-
-// The first element of the largest magnitude, with its sign. A NaN beats every number.
-float extreme(const float* x) {
-  const auto magnitude = [](float value) { return std::bit_cast<int32_t>(value) & 0x7FFFFFFF; };
-  int32_t largest = 0;
-  for (size_t i = 0; i < block_size; ++i) largest = std::max(largest, magnitude(x[i]));
-  return *std::find_if(x, x + block_size, [&](float value) { return magnitude(value) == largest; });
+void unpack_q4_0(const std::byte* b, IntegerBlock& out) {
+  out.scale = half(b);
+  set_codes<32>(out, [b](size_t i) { return nibble(b + 2, i, 16) - 8; });
 }
 
-// Scales this small are stored as zero anyway, and their inverse would overflow.
-float inverse(float scale) { return std::abs(scale) < 0x1p-100F ? 0 : 1 / scale; }
-
-bool store_scale(std::byte* at, float scale) {
-  store_u16(at, to_f16(scale));
-  return std::isfinite(from_f16(load_u16(at)));
+void unpack_q4_1(const std::byte* b, IntegerBlock& out) {
+  out.scale = half(b);
+  out.min_scale = -half(b + 2);
+  set_codes<32>(out, [b](size_t i) { return nibble(b + 4, i, 16); });
 }
 
-template <bool (*EncodeBlock)(const float*, std::byte*), size_t BlockBytes>
-bool encode_blocks(std::span<const float> values, std::byte* out) {
-  for (size_t at = 0; at < values.size(); at += block_size, out += BlockBytes) {
-    if (!EncodeBlock(&values[at], out)) return false;
-  }
-  return true;
+void unpack_q5_0(const std::byte* b, IntegerBlock& out) {
+  out.scale = half(b);
+  set_codes<32>(out, [b](size_t i) { return nibble(b + 6, i, 16) + 16 * bit(b + 2, i) - 16; });
 }
 
-void unpack_q4_0(const std::byte* block, IntegerBlock& out) {
-  out.scale = from_f16(load_u16(block));
-  for (size_t i = 0; i < 16; ++i) {
-    const int both = static_cast<int>(block[2 + i]);
-    out.codes[i] = static_cast<int8_t>((both & 15) - 8);
-    out.codes[16 + i] = static_cast<int8_t>((both >> 4) - 8);
-  }
+void unpack_q5_1(const std::byte* b, IntegerBlock& out) {
+  out.scale = half(b);
+  out.min_scale = -half(b + 2);
+  set_codes<32>(out, [b](size_t i) { return nibble(b + 8, i, 16) + 16 * bit(b + 4, i); });
 }
 
-bool encode_q4_0(const float* x, std::byte* block) {
-  const float scale = extreme(x) / -8;
-  if (!store_scale(block, scale)) return false;
-  const float factor = inverse(scale);
-  int codes[block_size];
-  for (size_t i = 0; i < block_size; ++i) {
-    codes[i] = std::min(15, static_cast<int>(x[i] * factor + 8.5F));
-  }
-  for (size_t i = 0; i < 16; ++i)
-    block[2 + i] = static_cast<std::byte>(codes[i] | codes[16 + i] << 4);
-  return true;
+void unpack_q8_0(const std::byte* b, IntegerBlock& out) {
+  out.scale = half(b);
+  std::memcpy(out.codes, b + 2, 32);
 }
 
-void unpack_q8_0(const std::byte* block, IntegerBlock& out) {
-  out.scale = from_f16(load_u16(block));
-  std::memcpy(out.codes, block + 2, block_size);
+void unpack_iq4_nl(const std::byte* b, IntegerBlock& out) {
+  out.scale = half(b);
+  set_codes<32>(out, [b](size_t i) { return nonlinear_values[nibble(b + 2, i, 16)]; });
 }
 
-bool encode_q8_0(const float* x, std::byte* block) {
-  const float scale = std::abs(extreme(x)) / 127;
-  if (!store_scale(block, scale)) return false;
-  const float factor = inverse(scale);
-  int8_t codes[block_size];
-  for (size_t i = 0; i < block_size; ++i) {
-    // Rounds halves away from zero, as std::round would, but without a call.
-    const float scaled = x[i] * factor;
-    codes[i] = static_cast<int8_t>(scaled + std::copysign(0x1.fffffep-2F, scaled));
-  }
-  std::memcpy(block + 2, codes, block_size);
-  return true;
+void unpack_mxfp4(const std::byte* b, IntegerBlock& out) {
+  out.scale = std::ldexp(1.F, byte(b, 0) - 128);
+  set_codes<32>(out, [b](size_t i) { return doubled_fp4_values[nibble(b + 1, i, 16)]; });
+}
+
+void unpack_q1_0(const std::byte* b, IntegerBlock& out) {
+  out.scale = half(b);
+  set_codes<128>(out, [b](size_t i) { return 2 * bit(b + 2, i) - 1; });
+}
+
+void unpack_q2_0(const std::byte* b, IntegerBlock& out) {
+  out.scale = half(b);
+  set_codes<64>(out, [b](size_t i) { return (byte(b + 2, i / 4) >> 2 * (i % 4) & 3) - 1; });
+}
+
+// A byte is a fraction of 256 whose first digits in base 3 are the codes.
+void unpack_tq1_0(const std::byte* b, IntegerBlock& out) {
+  out.scale = half(b + 52);
+  const auto digit = [](const std::byte* at, size_t i, size_t run) {
+    constexpr int powers[] = {1, 3, 9, 27, 81};
+    return ((byte(at, i % run) * powers[i / run] & 255) * 3 >> 8) - 1;
+  };
+  set_codes<256>(out, [&](size_t i) {
+    if (i < 160) return digit(b, i, 32);
+    return i < 240 ? digit(b + 32, i - 160, 16) : digit(b + 48, i - 240, 4);
+  });
+}
+
+void unpack_tq2_0(const std::byte* b, IntegerBlock& out) {
+  out.scale = half(b + 64);
+  set_codes<256>(out, [b](size_t i) { return two_bits(b, i) - 1; });
 }
 
 }  // namespace
 
-const Coding q4_0{.unpack = unpack_q4_0, .encode = encode_blocks<encode_q4_0, 18>, .file_type = 2};
-const Coding q8_0{.unpack = unpack_q8_0, .encode = encode_blocks<encode_q8_0, 34>, .file_type = 7};
+// clang-format off
+const Coding q4_0{.unpack = unpack_q4_0, .numbers = {{0, 2}}, .encode = encode_q4_0, .file_type = 2};
+const Coding q4_1{.unpack = unpack_q4_1, .has_mins = true, .numbers = {{0, 2}, {2, 2}}};
+const Coding q5_0{.unpack = unpack_q5_0, .numbers = {{0, 2}, {2, 4}}};
+const Coding q5_1{.unpack = unpack_q5_1, .has_mins = true, .numbers = {{0, 2}, {2, 2}, {4, 4}}};
+const Coding q8_0{.unpack = unpack_q8_0, .numbers = {{0, 2}}, .encode = encode_q8_0, .file_type = 7};
+const Coding iq4_nl{.unpack = unpack_iq4_nl, .numbers = {{0, 2}}};
+const Coding mxfp4{.unpack = unpack_mxfp4};
+const Coding q1_0{.unpack = unpack_q1_0, .numbers = {{0, 2}}};
+const Coding q2_0{.unpack = unpack_q2_0, .numbers = {{0, 2}}};
+const Coding tq1_0{.unpack = unpack_tq1_0, .numbers = {{52, 2}}};
+const Coding tq2_0{.unpack = unpack_tq2_0, .numbers = {{64, 2}}};
+// clang-format on
 
 }  // namespace plumb::codings

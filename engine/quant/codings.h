@@ -5,10 +5,8 @@
 // The definitions behind the table in tensor_type.cpp.
 namespace plumb::codings {
 
-extern const Coding f32;
-extern const Coding f16;
-extern const Coding bf16;
-extern const Coding q4_0;
-extern const Coding q8_0;
+extern const Coding f32, f16, bf16;
+extern const Coding q4_0, q4_1, q5_0, q5_1, q8_0, iq4_nl, mxfp4, q1_0, q2_0, tq1_0, tq2_0;
+extern const Coding q2_k, q3_k, q4_k, q5_k, q6_k, iq4_xs;
 
 }  // namespace plumb::codings

@@ -9,12 +9,25 @@
 namespace plumb {
 
 // GGUF's numbers for the types that we compute with. Others are known by number alone.
-enum class TypeId : uint8_t { f32 = 0, f16 = 1, q4_0 = 2, q8_0 = 8, bf16 = 30 };
+// clang-format off
+enum class TypeId : uint8_t {
+  f32 = 0, f16 = 1, q4_0 = 2, q4_1 = 3, q5_0 = 6, q5_1 = 7, q8_0 = 8,
+  q2_k = 10, q3_k = 11, q4_k = 12, q5_k = 13, q6_k = 14, iq4_nl = 20, iq4_xs = 23,
+  bf16 = 30, tq1_0 = 34, tq2_0 = 35, mxfp4 = 39, q1_0 = 41, q2_0 = 42,
+};
+// clang-format on
 
-// A block of quantized weights, unpacked: element i is scale * codes[i].
+// A block of quantized weights, unpacked. Element i, of group g, is
+// scale * steps[g] * codes[i] - min_scale * mins[g]. A type sets only the fields that it has.
 struct IntegerBlock {
-  static constexpr size_t capacity = 32;
-  float scale;
+  static constexpr size_t capacity = 256;
+  static constexpr size_t group_size = 16;
+  static constexpr size_t groups = capacity / group_size;
+
+  float scale = 0;
+  float min_scale = 0;
+  int8_t steps[groups] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+  int8_t mins[groups] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
   int8_t codes[capacity];
 };
 
@@ -22,6 +35,12 @@ struct IntegerBlock {
 struct Coding {
   void (*widen)(const std::byte* items, std::span<float> out) = nullptr;
   void (*unpack)(const std::byte* block, IntegerBlock& out) = nullptr;
+  bool has_mins = false;
+  // The fields of a quantized block that have a byte order.
+  struct Number {
+    uint8_t offset;
+    uint8_t bytes;
+  } numbers[3] = {};
   // Whole blocks. False if a value is not finite, or too large for the type.
   bool (*encode)(std::span<const float> values, std::byte* out) = nullptr;
   uint32_t file_type = 0;  // GGUF's `general.file_type` for a model mostly of this type.
@@ -33,6 +52,8 @@ struct TensorType {
   uint32_t block_elements;
   uint32_t block_bytes;
   const Coding* coding = nullptr;  // Null for a type that we know only by name and geometry.
+  uint32_t row_extra_bytes = 0;    // Beside the blocks. No runnable type has any.
+  std::string_view fork = {};  // The fork of llama.cpp that defines it, if it is not upstream's.
 
   bool runnable() const { return coding != nullptr; }
   bool writable() const { return runnable() && coding->encode != nullptr; }
@@ -50,5 +71,7 @@ std::string writable_type_names();
 
 // The values of whole blocks of a runnable type.
 void decode(const TensorType& type, const std::byte* blocks, std::span<float> out);
+// Turns whole blocks of a runnable type from big-endian to little-endian, or back.
+void swap_byte_order(const TensorType& type, std::span<std::byte> blocks);
 
 }  // namespace plumb

@@ -44,30 +44,39 @@ class ForwardPass {
   const Traffic& traffic() const { return exchange_.traffic(); }
 
  private:
-  ForwardPass(Shape shape, Device& device, Group& group, const std::vector<Share>& shares);
+  struct Rotation {
+    RopeAngles rope;
+    std::unique_ptr<Buffer> angles;
+  };
+
+  ForwardPass(const Model& model, Device& device, Group& group, const std::vector<Share>& shares);
 
   Status embed(const Batch& batch);
   void remember(size_t layer, std::span<const uint32_t> positions);
   Status attend(size_t layer, std::span<const uint32_t> positions);
   Status feed_forward(size_t layer, uint64_t tokens);
+  Status mix_experts(size_t layer, uint64_t tokens);
+  Status add_projection(const Matrix& matrix, const Input& input, const Buffer* post_norm);
   Status emit_logits(std::span<const uint32_t> positions, const LogitsSink& sink);
   Input normed(Range tokens, const Buffer& weight) const;
 
+  const Architecture& architecture_;
   Shape shape_;
   Share share_;
   Device& device_;
   Exchange exchange_;
-  RopeAngles rope_;
+  std::vector<Rotation> rotations_;  // The last is that of the sliding layers.
   Weights weights_;
   std::vector<std::unique_ptr<KvCache>> caches_;
 
   std::unique_ptr<Buffer> x_;  // The residual stream.
-  std::unique_ptr<Buffer> angles_;
   std::unique_ptr<Buffer> queries_;
   std::unique_ptr<Buffer> keys_;
   std::unique_ptr<Buffer> values_;
   std::unique_ptr<Buffer> heads_;
   std::unique_ptr<Buffer> hidden_;
+  std::unique_ptr<Buffer> projected_;
+  std::unique_ptr<Routes> routes_;
   std::unique_ptr<Buffer> logits_;
   std::vector<float> host_logits_;
 };

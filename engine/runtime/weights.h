@@ -10,16 +10,23 @@
 
 namespace plumb {
 
+// What the model does not have is null or empty.
 struct LayerWeights {
   std::unique_ptr<Buffer> attention_norm;
   std::unique_ptr<Matrix> query;
   std::unique_ptr<Matrix> key;
   std::unique_ptr<Matrix> value;
+  std::unique_ptr<Buffer> query_norm;
+  std::unique_ptr<Buffer> key_norm;
   std::unique_ptr<Matrix> attention_output;
+  std::unique_ptr<Buffer> post_attention_norm;
   std::unique_ptr<Buffer> ffn_norm;
   std::unique_ptr<Matrix> gate;
   std::unique_ptr<Matrix> up;
   std::unique_ptr<Matrix> down;
+  std::unique_ptr<Matrix> router;
+  std::vector<Expert> experts;
+  std::unique_ptr<Buffer> post_ffn_norm;
 };
 
 // One shard's rows of a model, on its device.

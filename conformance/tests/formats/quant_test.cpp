@@ -26,8 +26,11 @@ uint32_t crc32_of(std::span<const std::byte> bytes) {
 TEST(Blocks, DecodeAsGgmlDoes) {
   // The CRC-32 of ggml's output for the block whose byte k is 37k + 11. A new type adds its row.
   const std::map<std::string_view, uint32_t> expected = {
-      {"Q4_0", 0xd30caf7a},
-      {"Q8_0", 0xddad72b8},
+      {"Q4_0", 0xd30caf7a},  {"Q4_1", 0xe43be327},  {"Q5_0", 0x07dbee4f},   {"Q5_1", 0x5dd1124c},
+      {"Q8_0", 0xddad72b8},  {"Q2_K", 0x4b4f91c4},  {"Q3_K", 0x1eb06df7},   {"Q4_K", 0x25fef77b},
+      {"Q5_K", 0xb9b3caea},  {"Q6_K", 0xf1cc6e96},  {"IQ4_NL", 0x2515a78e}, {"IQ4_XS", 0x2db74ded},
+      {"TQ1_0", 0xb8e2ad90}, {"TQ2_0", 0x2eb0acc3}, {"MXFP4", 0x28a35edd},  {"Q1_0", 0xf09eab77},
+      {"Q2_0", 0x7f56da33},
   };
   std::map<std::string_view, uint32_t> actual;
   for (const TensorType& type : tensor_types()) {

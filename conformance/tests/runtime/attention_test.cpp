@@ -12,6 +12,7 @@ struct Heads {
   size_t kv_heads;
   size_t head_size;
   size_t positions;
+  size_t window = 0;
 
   size_t query_width() const { return heads * head_size; }
   size_t kv_width() const { return kv_heads * head_size; }
@@ -23,8 +24,10 @@ struct Heads {
   std::vector<float> keys() const { return seeded_floats(positions * kv_width(), 2); }
   std::vector<float> values() const { return seeded_floats(positions * kv_width(), 3); }
 };
-constexpr Heads head_shapes[] = {{1, 1, 2, 1},    {2, 2, 16, 16}, {6, 2, 24, 17},
-                                 {13, 1, 64, 33}, {4, 2, 80, 70}, {2, 1, 32, 290}};
+constexpr Heads head_shapes[] = {{1, 1, 2, 1},        {2, 2, 16, 16},    {6, 2, 24, 17},
+                                 {13, 1, 64, 33},     {4, 2, 80, 70},    {2, 1, 32, 290},
+                                 {3, 1, 24, 40, 1},   {1, 1, 32, 50, 5}, {4, 2, 16, 70, 16},
+                                 {2, 1, 16, 200, 147}};
 
 std::vector<float> attended(const Heads& shape, const cpu::DeviceOptions& options, CacheType type) {
   const auto device = must(cpu::open_device(options));
@@ -41,7 +44,11 @@ std::vector<float> attended(const Heads& shape, const cpu::DeviceOptions& option
     };
     const auto out = must(device->make_buffer(positions.size(), shape.query_width()));
     device->store(*cache, *batch_of(inputs[1]), *batch_of(inputs[2]), positions);
-    device->attend(*out, *batch_of(inputs[0]), {{0, shape.heads}, shape.heads / shape.kv_heads},
+    device->attend(*out, *batch_of(inputs[0]),
+                   {{0, shape.heads},
+                    shape.heads / shape.kv_heads,
+                    inverse_root(shape.head_size),
+                    shape.window},
                    *cache, positions);
     const auto part = contents(*device, *out, positions.size(), shape.query_width());
     all.insert(all.end(), part.begin(), part.end());
@@ -59,6 +66,7 @@ std::vector<double> attended_in_doubles(const Heads& shape) {
     const size_t kv_head = query % shape.heads * shape.kv_heads / shape.heads;
     double total = 0;
     for (size_t position = 0; position <= query / shape.heads; ++position) {
+      if (shape.window != 0 && query / shape.heads - position >= shape.window) continue;
       const size_t at = position * shape.kv_width() + kv_head * size;
       const float* q = &queries[query * size];
       const double weight =
@@ -73,7 +81,7 @@ std::vector<double> attended_in_doubles(const Heads& shape) {
 
 TEST(Attention, NoKernelSetBatchOrThreadCountChangesABit) {
   for (const Heads& shape : head_shapes) {
-    for (const CacheType type : {CacheType::f32, CacheType::f16}) {
+    for (const CacheType type : {CacheType::f32, CacheType::f16, CacheType::q8_0}) {
       const auto defined = attended(shape, {scalar_isa(), 1, Precision::fast, 1}, type);
       for (const cpu::Isa& isa : cpu::usable_isas()) {
         for (const size_t batch : {1, 7, 512}) {
@@ -93,6 +101,10 @@ TEST(Attention, TheDefinitionIsNearADoubleSum) {
     // Scores reach about 10 and carry a few ulps (1e-6 each), which exp turns into relative errors
     // of the weights; the values are at most 1.
     for (size_t i = 0; i < got.size(); ++i) ASSERT_NEAR(got[i], expected[i], 1e-5) << i;
+
+    // Eight bits move each element of a key by up to 1/254, and so a score by about 0.01.
+    const auto coarse = attended(shape, {scalar_isa(), 1, Precision::fast, 64}, CacheType::q8_0);
+    for (size_t i = 0; i < got.size(); ++i) ASSERT_NEAR(coarse[i], expected[i], 0.03) << i;
   }
 }
 

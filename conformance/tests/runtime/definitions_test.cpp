@@ -69,6 +69,10 @@ TEST(Kernels, ElementwiseOnesEqualTheirDefinitions) {
     std::vector<uint16_t> halves(x.size());
     std::vector<ActivationBlock> blocks(x.size() / 32);
     kernels.swiglu(x.data(), other.data(), x.size(), gated.data());
+    std::vector<float> gelu_gated(x.size());
+    std::vector<WideActivationBlock> wide(x.size() / 256);
+    kernels.geglu(x.data(), other.data(), x.size(), gelu_gated.data());
+    kernels.quantize_wide(x.data(), nullptr, 0.3F, x.size(), wide.data());
     kernels.narrow(x.data(), x.size(), halves.data());
     kernels.quantize(x.data(), nullptr, 0.3F, x.size(), blocks.data());
 
@@ -76,13 +80,22 @@ TEST(Kernels, ElementwiseOnesEqualTheirDefinitions) {
       ASSERT_EQ(std::bit_cast<uint32_t>(gated[i]),
                 std::bit_cast<uint32_t>(definition::swiglu(x[i], other[i])))
           << x[i];
+      ASSERT_EQ(gelu_gated[i], definition::geglu(x[i], other[i])) << x[i];
       ASSERT_EQ(halves[i], to_f16(x[i])) << x[i];
     }
     for (size_t i = 0; i < blocks.size(); ++i) {
       const auto expected = definition::quantize(std::span(x).subspan(32 * i).first<32>(), 0.3F);
       ASSERT_EQ(blocks[i].scale, expected.scale) << i;
+      ASSERT_EQ(blocks[i].negated_total, expected.negated_total) << i;
       ASSERT_EQ(blocks[i].bias, expected.bias) << i;
       ASSERT_EQ(std::memcmp(blocks[i].codes, expected.codes, 32), 0) << i;
+    }
+    for (size_t i = 0; i < wide.size(); ++i) {
+      const auto expected = definition::quantize(std::span(x).subspan(256 * i).first<256>(), 0.3F);
+      ASSERT_EQ(wide[i].scale, expected.scale) << i;
+      ASSERT_TRUE(std::ranges::equal(wide[i].codes, expected.codes)) << i;
+      ASSERT_TRUE(std::ranges::equal(wide[i].sums_of_16, expected.sums_of_16)) << i;
+      ASSERT_TRUE(std::ranges::equal(wide[i].sums_of_32, expected.sums_of_32)) << i;
     }
     EXPECT_EQ(kernels.sum_of_squares(other.data(), other.size()),
               definition::sum_of_squares(other));

@@ -141,7 +141,7 @@ TEST_P(Matmul, LookingUpARowGivesItsStoredValues) {
     const auto device = must(cpu::open_device({isa, 2, Precision::fast, ids.size()}));
     const auto table = must(device->load_matrix(weights, nullptr, {5, 37}));
     const auto out = must(device->make_buffer(ids.size(), weights.columns));
-    device->look_up(*out, *table, ids);
+    device->look_up(*out, *table, ids, 1);
     EXPECT_EQ(contents(*device, *out, ids.size(), weights.columns), expected) << isa.name;
   }
 }

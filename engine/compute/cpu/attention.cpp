@@ -1,7 +1,7 @@
 #include "compute/cpu/attention.h"
 
 #include <algorithm>
-#include <cmath>
+#include <cstring>
 
 namespace plumb::cpu {
 namespace {
@@ -9,10 +9,12 @@ namespace {
 struct HostCache final : KvCache {
   explicit HostCache(const CacheShape& cache_shape)
       : shape(cache_shape),
-        padded_head_size(round_up(shape.head_size, 16)),
-        item_bytes(shape.type == CacheType::f16 ? 2 : 4),
-        key_bytes(round_up(shape.positions, key_tile) * shape.head_size * item_bytes),
-        head_bytes(round_up(key_bytes + shape.positions * padded_head_size * item_bytes, 64)) {}
+        type(stored_as(shape.type)),
+        padded_head_size(round_up(shape.head_size, type.quantized() ? 32 : 16)),
+        key_size(type.bytes_for(type.quantized() ? padded_head_size : shape.head_size)),
+        value_size(type.bytes_for(padded_head_size)),
+        key_bytes(round_up(shape.positions, key_tile) * key_size),
+        head_bytes(round_up(key_bytes + shape.positions * value_size, 64)) {}
 
   std::byte* keys(size_t head) const {
     return memory.data() + (head - shape.kv_heads.begin) * head_bytes;
@@ -20,8 +22,10 @@ struct HostCache final : KvCache {
   std::byte* values(size_t head) const { return keys(head) + key_bytes; }
 
   CacheShape shape;
+  const TensorType& type;
   size_t padded_head_size;
-  size_t item_bytes;
+  size_t key_size;  // In bytes, for one position.
+  size_t value_size;
   size_t key_bytes;
   size_t head_bytes;
   Pages memory;
@@ -30,14 +34,35 @@ struct HostCache final : KvCache {
 // An odd number of cache lines, so that the score rows of a task fall into different sets.
 size_t score_stride(size_t positions) { return round_up(positions, 2 * key_tile) + key_tile; }
 
-template <class Item>
-void store_head(const HostCache& cache, size_t head, size_t position, const Item* key,
-                const Item* value) {
-  const size_t size = cache.shape.head_size;
-  Item* tile = reinterpret_cast<Item*>(cache.keys(head)) + position / key_tile * key_tile * size;
-  for (size_t i = 0; i < size; ++i) tile[i * key_tile + position % key_tile] = key[i];
-  std::copy_n(value, size,
-              reinterpret_cast<Item*>(cache.values(head)) + position * cache.padded_head_size);
+// Puts `count` fields of a key into the lane of its position.
+template <size_t Bytes>
+void scatter(const std::byte* key, size_t count, std::byte* tile, size_t lane) {
+  for (size_t i = 0; i < count; ++i)
+    std::memcpy(tile + (i * key_tile + lane) * Bytes, key + i * Bytes, Bytes);
+}
+
+void store_key(const HostCache& cache, size_t head, size_t position, const std::byte* key) {
+  const size_t lane = position % key_tile;
+  std::byte* tile = cache.keys(head) + (position - lane) * cache.key_size;
+  if (cache.shape.type == CacheType::f32) scatter<4>(key, cache.shape.head_size, tile, lane);
+  if (cache.shape.type == CacheType::f16) scatter<2>(key, cache.shape.head_size, tile, lane);
+  for (size_t at = 0; cache.type.quantized() && at < cache.key_size; at += cache_block_bytes) {
+    scatter<2>(key + at, 1, tile + at * key_tile, lane);
+    scatter<1>(key + at + 2, 32, tile + (at + 2) * key_tile, lane);
+  }
+}
+
+// Writes value_size bytes. `padded` has room for a padded head.
+void encode_head(const HostCache& cache, const KernelSet& kernels, const float* head, float* padded,
+                 std::byte* out) {
+  const size_t size = cache.padded_head_size;
+  std::fill(std::copy_n(head, cache.shape.head_size, padded), padded + size, 0.F);
+  if (cache.shape.type == CacheType::f16) {
+    kernels.narrow(padded, size, reinterpret_cast<uint16_t*>(out));
+  } else {
+    // What is not finite is stored so too, and shows in the logits.
+    cache.type.coding->encode({padded, size}, out);
+  }
 }
 
 }  // namespace
@@ -48,6 +73,10 @@ Result<std::unique_ptr<KvCache>> Attention::make_cache(const CacheShape& shape) 
       TRY(Pages::allocate(shape.kv_heads.size() * cache->head_bytes, Pages::Use::sparse));
   const size_t floats_per_query = 2 * cache->padded_head_size + score_stride(shape.positions);
   TRY(scratch_.reserve(pool_.threads(), attention_queries * floats_per_query * sizeof(float)));
+  if (cache->type.quantized()) {
+    TRY(widened_.reserve(pool_.threads(),
+                         attention_stretch * cache->padded_head_size * sizeof(float)));
+  }
   return cache;
 }
 
@@ -57,18 +86,14 @@ void Attention::store(KvCache& cache, const HostBuffer& keys, const HostBuffer& 
   const Range heads = to.shape.kv_heads;
   const auto store_all = [&](size_t task, size_t thread) {
     const size_t head = heads.begin + task;
-    auto* key_halves = scratch_.part<uint16_t>(thread);
-    uint16_t* value_halves = key_halves + to.padded_head_size;
+    auto* padded = scratch_.part<float>(thread);
+    auto* key = reinterpret_cast<std::byte*>(padded + to.padded_head_size);
+    const size_t column = head * to.shape.head_size;
     for (size_t token = 0; token < positions.size(); ++token) {
-      const float* key = keys.row(token) + head * to.shape.head_size;
-      const float* value = values.row(token) + head * to.shape.head_size;
-      if (to.shape.type == CacheType::f32) {
-        store_head(to, head, positions[token], key, value);
-      } else {  // Reading past the last head stays within the row's padding.
-        kernels_.narrow(key, to.padded_head_size, key_halves);
-        kernels_.narrow(value, to.padded_head_size, value_halves);
-        store_head(to, head, positions[token], key_halves, value_halves);
-      }
+      encode_head(to, kernels_, keys.row(token) + column, padded, key);
+      store_key(to, head, positions[token], key);
+      encode_head(to, kernels_, values.row(token) + column, padded,
+                  to.values(head) + positions[token] * to.value_size);
     }
   };
   pool_.run(heads.size(), store_all);
@@ -90,19 +115,21 @@ void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads he
                       std::min(heads.heads.end, (kv_head + 1) * heads.per_kv_head)};
     AttentionTask task{.keys = from.keys(kv_head),
                        .values = from.values(kv_head),
-                       .f16_cache = from.shape.type == CacheType::f16,
+                       .cache_type = static_cast<TypeId>(from.type.id),
                        .head_size = head_size,
                        .padded_head_size = from.padded_head_size,
-                       .score_scale = 1 / std::sqrt(static_cast<float>(head_size)),
-                       .scratch = scratch_.part<float>(thread)};
+                       .score_scale = heads.score_scale,
+                       .scratch = scratch_.part<float>(thread),
+                       .widened = widened_.part<float>(thread)};
     const size_t first = index % tasks_per_head * per_task;
     for (size_t i = first; i < std::min(first + per_task, positions.size() * group.size()); ++i) {
       const size_t token = i / group.size();
       const size_t column = (group.begin + i % group.size()) * head_size;
-      const size_t seen = positions[token] + 1;
+      const size_t end = positions[token] + 1;
+      const size_t begin = heads.window != 0 && end > heads.window ? end - heads.window : 0;
       task.queries[task.query_count++] = {queries.row(token) + column, out.row(token) + column,
-                                          seen};
-      task.score_stride = std::max(task.score_stride, score_stride(seen));
+                                          begin, end};
+      task.score_stride = std::max(task.score_stride, score_stride(end));
     }
     if (task.query_count != 0) kernels_.attend(task);
   });

@@ -25,6 +25,7 @@ class Attention {
   const KernelSet& kernels_;
   ThreadPool& pool_;
   Scratch scratch_;
+  Scratch widened_;
 };
 
 }  // namespace plumb::cpu

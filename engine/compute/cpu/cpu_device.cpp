@@ -4,6 +4,7 @@
 
 #include "compute/cpu/attention.h"
 #include "compute/cpu/matmul.h"
+#include "compute/cpu/norms.h"
 
 namespace plumb::cpu {
 namespace {
@@ -17,6 +18,11 @@ void rotate_head(float* head, const float* cos, const float* sin, size_t pairs) 
   }
 }
 
+Result<HostBuffer> host_buffer(uint64_t tokens, uint64_t columns) {
+  Pages memory = TRY(Pages::allocate(tokens * padded_stride(columns) * sizeof(float)));
+  return HostBuffer(std::move(memory), columns);
+}
+
 class CpuDevice final : public Device {
  public:
   CpuDevice(const DeviceOptions& options, std::unique_ptr<ThreadPool> pool)
@@ -28,8 +34,14 @@ class CpuDevice final : public Device {
   std::string name() const override { return "cpu"; }
 
   Result<std::unique_ptr<Buffer>> make_buffer(uint64_t tokens, uint64_t columns) override {
-    Pages memory = TRY(Pages::allocate(tokens * padded_stride(columns) * sizeof(float)));
-    return std::make_unique<HostBuffer>(std::move(memory), columns);
+    return std::make_unique<HostBuffer>(TRY(host_buffer(tokens, columns)));
+  }
+
+  Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) override {
+    auto routes =
+        std::make_unique<HostRoutes>(TRY(host_buffer(tokens, experts.count)), tokens, experts);
+    TRY(matmul_.reserve_for(*routes));
+    return routes;
   }
 
   Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) override {
@@ -38,7 +50,7 @@ class CpuDevice final : public Device {
 
   Result<std::unique_ptr<Matrix>> load_matrix(const Tensor& weights, const Tensor* bias,
                                               Range rows) override {
-    auto matrix = TRY(pack_matrix(weights, bias, rows, kernels_, *pool_));
+    auto matrix = TRY(pack_matrix(weights, bias, rows, kernels_, arena_, *pool_));
     TRY(matmul_.reserve_for(*matrix));
     return matrix;
   }
@@ -58,11 +70,14 @@ class CpuDevice final : public Device {
     return {};
   }
 
-  void look_up(Buffer& out, const Matrix& table, std::span<const TokenId> ids) override {
+  void look_up(Buffer& out, const Matrix& table, std::span<const TokenId> ids,
+               float scale) override {
     const PackedMatrix& matrix = packed(table);
     pool_->run(ids.size(), [&](size_t token, size_t) {
       if (!matrix.rows.contains(ids[token])) return;
-      matrix.decode_row(ids[token], {host(out).row(token), matrix.columns});
+      const std::span row(host(out).row(token), matrix.columns);
+      matrix.decode_row(ids[token], row);
+      for (float& value : row) value *= scale;
     });
   }
 
@@ -81,8 +96,47 @@ class CpuDevice final : public Device {
     matmul_.project_add(out, packed(matrix), input);
   }
 
-  void swiglu(Buffer& out, const Matrix& gate, const Matrix& up, const Input& input) override {
-    matmul_.swiglu(out, packed(gate), packed(up), input);
+  void glu(Buffer& out, const Matrix& gate, const Matrix& up, const Input& input,
+           Activation activation) override {
+    matmul_.glu(out, packed(gate), packed(up), input, activation);
+  }
+
+  void add_normed(Buffer& out, const Input& input) override {
+    const size_t columns = host(out).columns();
+    const float* weight = host(*input.norm_weight).row(0);
+    pool_->run(input.tokens.size(), [&](size_t token, size_t) {
+      const float* x = host(input.x).row(input.tokens.begin + token);
+      const float factor = inverse_rms(kernels_, {x, columns}, input.norm_epsilon);
+      float* to = host(out).row(token);
+      for (size_t i = 0; i < columns; ++i) to[i] += x[i] * weight[i] * factor;
+    });
+  }
+
+  void route(Routes& routes, const Matrix& router, const Input& input) override {
+    matmul_.route(static_cast<HostRoutes&>(routes), packed(router), input);
+  }
+
+  void expert_glu(Buffer& out, std::span<const Expert> experts, const Routes& routes,
+                  const Input& input, Activation activation) override {
+    matmul_.expert_glu(out, experts, static_cast<const HostRoutes&>(routes), input, activation);
+  }
+
+  void expert_project_add(Buffer& out, std::span<const Expert> experts, const Routes& routes,
+                          const Buffer& hidden) override {
+    matmul_.expert_project_add(out, experts, static_cast<const HostRoutes&>(routes), hidden);
+  }
+
+  void norm_heads(Buffer& x, Range heads, const Buffer& weight, float epsilon,
+                  uint64_t tokens) override {
+    const size_t size = host(weight).columns();
+    const float* weights = host(weight).row(0);
+    pool_->run(tokens, [&](size_t token, size_t) {
+      for (size_t head = heads.begin; head < heads.end; ++head) {
+        float* values = host(x).row(token) + head * size;
+        const float factor = inverse_rms(kernels_, {values, size}, epsilon);
+        for (size_t i = 0; i < size; ++i) values[i] = values[i] * weights[i] * factor;
+      }
+    });
   }
 
   void rotate(Buffer& x, Range heads, uint64_t head_size, const Buffer& angles,
@@ -109,6 +163,7 @@ class CpuDevice final : public Device {
  private:
   const KernelSet& kernels_;
   std::unique_ptr<ThreadPool> pool_;
+  WeightArena arena_;
   Matmul matmul_;
   Attention attention_;
 };

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "compute/cpu/constants.h"
 
@@ -30,6 +31,30 @@ WITH_HARDWARE_FMA void fused_sums(float* sums, const float* matrix, const float*
   std::copy_n(held, 16, sums);
 }
 
+// Returns the scale.
+float round_to_codes(std::span<const float> x, float factor, int8_t* codes) {
+  int32_t largest_bits = 0;  // As integers, NaN ranks above every number.
+  for (const float value : x) {
+    largest_bits = std::max(largest_bits, std::bit_cast<int32_t>(value) & magnitude_bits);
+  }
+  if (largest_bits >= infinity_bits) return std::numeric_limits<float>::quiet_NaN();
+  const auto largest = std::bit_cast<float>(largest_bits);
+  if (largest < smallest_quantized) return 0;
+  const float inverse = 127 / largest;
+  for (size_t i = 0; i < x.size(); ++i) {
+    codes[i] = static_cast<int8_t>(x[i] * inverse + rounding_shift - rounding_shift);
+  }
+  return largest / 127 * factor;
+}
+
+int32_t code_sum(const int8_t* codes, size_t count) {
+  return std::accumulate(codes, codes + count, 0);
+}
+
+int32_t code_product(const int8_t* a, const int8_t* b, size_t count) {
+  return std::inner_product(a, a + count, b, 0);
+}
+
 }  // namespace
 
 float exp(float x) {
@@ -45,6 +70,10 @@ float exp(float x) {
 }
 
 float swiglu(float gate, float up) { return gate / (1 + exp(0 - gate)) * up; }
+
+float geglu(float gate, float up) {
+  return gate / (1 + exp(gate * std::fma(gate * gate, gelu_cubic, gelu_linear))) * up;
+}
 
 float tree_sum(std::span<const float, 16> lanes) {
   std::array<float, 16> sums{};
@@ -70,20 +99,21 @@ float sum_of_squares(std::span<const float> x) {
 }
 
 ActivationBlock quantize(std::span<const float, ActivationBlock::size> x, float factor) {
-  int32_t largest_bits = 0;  // As integers, NaN ranks above every number.
-  for (const float value : x) {
-    largest_bits = std::max(largest_bits, std::bit_cast<int32_t>(value) & magnitude_bits);
-  }
-  if (largest_bits >= infinity_bits) return {.scale = std::numeric_limits<float>::quiet_NaN()};
-  const auto largest = std::bit_cast<float>(largest_bits);
-  if (largest < smallest_quantized) return {};
+  ActivationBlock block{};
+  block.scale = round_to_codes(x, factor, block.codes);
+  const int32_t total = code_sum(block.codes, x.size());
+  block.bias = -128 * total;
+  block.negated_total = block.scale * static_cast<float>(-total);
+  return block;
+}
 
-  ActivationBlock block{.scale = largest / 127 * factor};
-  const float inverse = 127 / largest;
-  for (size_t i = 0; i < x.size(); ++i) {
-    block.codes[i] = static_cast<int8_t>(x[i] * inverse + rounding_shift - rounding_shift);
-    block.bias -= 128 * block.codes[i];
-  }
+WideActivationBlock quantize(std::span<const float, WideActivationBlock::size> x, float factor) {
+  WideActivationBlock block{};
+  block.scale = round_to_codes(x, factor, block.codes);
+  for (size_t g = 0; g < 16; ++g)
+    block.sums_of_16[g] = static_cast<int16_t>(code_sum(block.codes + 16 * g, 16));
+  for (size_t g = 0; g < 8; ++g)
+    block.sums_of_32[g] = static_cast<int16_t>(code_sum(block.codes + 32 * g, 32));
   return block;
 }
 
@@ -91,10 +121,28 @@ void accumulate(std::span<float, 16> sums, const float* matrix, std::span<const 
   fused_sums(sums.data(), matrix, x.data(), x.size());
 }
 
-float accumulate(float sum, const IntegerBlock& weights, const ActivationBlock& x) {
+float accumulate(float sum, const TensorType& type, const IntegerBlock& weights,
+                 const ActivationBlock* x) {
+  for (size_t first = 0; first < type.block_elements; first += ActivationBlock::size, ++x) {
+    const int32_t dot = code_product(weights.codes + first, x->codes, ActivationBlock::size);
+    sum = std::fma(weights.scale * x->scale, static_cast<float>(dot), sum);
+    if (type.coding->has_mins) sum = std::fma(weights.min_scale, x->negated_total, sum);
+  }
+  return sum;
+}
+
+float accumulate(float sum, const TensorType& type, const IntegerBlock& weights,
+                 const WideActivationBlock* x) {
+  constexpr size_t size = IntegerBlock::group_size;
   int32_t dot = 0;
-  for (size_t i = 0; i < ActivationBlock::size; ++i) dot += weights.codes[i] * x.codes[i];
-  return std::fma(weights.scale * x.scale, static_cast<float>(dot), sum);
+  int32_t mins = 0;
+  for (size_t g = 0; g < IntegerBlock::groups; ++g) {
+    dot += weights.steps[g] * code_product(weights.codes + g * size, x->codes + g * size, size);
+    mins -= weights.mins[g] * x->sums_of_16[g];
+  }
+  float scaled = weights.scale * static_cast<float>(dot);
+  if (type.coding->has_mins) scaled = std::fma(weights.min_scale, static_cast<float>(mins), scaled);
+  return std::fma(x->scale, scaled, sum);
 }
 
 float soften(std::span<float> scores, float scale) {

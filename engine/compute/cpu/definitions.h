@@ -15,6 +15,8 @@ float exp(float x);
 
 // silu(gate) * up
 float swiglu(float gate, float up);
+// gelu(gate) * up
+float geglu(float gate, float up);
 
 // Adds lanes 8 apart, then 4, 2 and 1.
 float tree_sum(std::span<const float, 16> lanes);
@@ -23,15 +25,21 @@ float tree_sum(std::span<const float, 16> lanes);
 // can do its part alone.
 float sum_of_squares(std::span<const float> x);
 
-// Rounds 32 values to 8 bits, and multiplies the scale by `factor`. A value that is not finite
-// makes the scale NaN, so that it cannot pass for a number.
+// Rounds a block of values to 8 bits, and multiplies the scale by `factor`. A value that is not
+// finite makes the scale NaN, so that it cannot pass for a number.
 ActivationBlock quantize(std::span<const float, ActivationBlock::size> x, float factor);
+WideActivationBlock quantize(std::span<const float, WideActivationBlock::size> x, float factor);
 
 // sums[lane] = fma(matrix[i][lane], x[i], sums[lane]) for each i in order, on 16 separate sums.
 void accumulate(std::span<float, 16> sums, const float* matrix, std::span<const float> x);
 
-// An exact integer product for each block of activations, then one fma, in block order.
-float accumulate(float sum, const IntegerBlock& weights, const ActivationBlock& x);
+// An exact integer product for each block of activations, then one fma, and one for the minimum.
+// `x` has as many blocks as it takes to cover the weights.
+float accumulate(float sum, const TensorType& type, const IntegerBlock& weights,
+                 const ActivationBlock* x);
+// Exact integer products with the steps and with the mins; then their scales; then one fma.
+float accumulate(float sum, const TensorType& type, const IntegerBlock& weights,
+                 const WideActivationBlock* x);
 
 // Replaces scores by exp((score - largest) * scale). Returns their total: 16 sums by position
 // modulo 16, then tree_sum.

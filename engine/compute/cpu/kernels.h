@@ -23,6 +23,16 @@ struct ActivationBlock {
   static constexpr size_t size = 32;
   float scale;
   int32_t bias;  // -128 times the sum of the codes, for kernels that make their weights unsigned.
+  float negated_total;  // -scale times that sum, for weights with a minimum.
+  int8_t codes[size];
+};
+
+// The same for the types with 256 weights to a block.
+struct WideActivationBlock {
+  static constexpr size_t size = 256;
+  float scale;
+  int16_t sums_of_16[16];  // Of the codes.
+  int16_t sums_of_32[8];
   int8_t codes[size];
 };
 
@@ -33,7 +43,7 @@ struct MatmulTask {
   size_t panel_count;
   size_t panel_bytes;
   size_t columns;
-  const std::byte* input;  // For each token, floats or ActivationBlocks.
+  const std::byte* input;  // For each token, floats or the blocks that suit the type.
   size_t input_stride;     // In bytes.
   size_t tokens;
   float* out;          // task_rows floats for each token.
@@ -60,7 +70,11 @@ struct MatrixKernels {
 
 // Keys are cached in tiles of 16 positions, as [tile][element][position], so that a position has a
 // lane. Values are cached as [position][element], padded to a multiple of 16 elements.
+// In Q8_0 a head is padded to whole blocks: a block of a key tile is 16 scales and then its codes,
+// and a block of a value is as in a file.
 constexpr size_t key_tile = 16;
+constexpr size_t cache_block_bytes = 34;
+constexpr size_t attention_stretch = 128;  // Positions that stay in cache while all queries pass.
 constexpr size_t attention_queries = 12;
 
 // Up to attention_queries queries that share a KV head.
@@ -68,18 +82,20 @@ struct AttentionTask {
   struct Query {
     const float* in;
     float* out;
-    size_t positions;  // It sees the positions below this.
+    size_t begin;  // The positions that it sees.
+    size_t end;
   };
   Query queries[attention_queries];
   size_t query_count;
   const std::byte* keys;
   const std::byte* values;
-  bool f16_cache;
+  TypeId cache_type;
   size_t head_size;
   size_t padded_head_size;
   float score_scale;
   float* scratch;  // For each query, two padded heads and `score_stride` scores.
   size_t score_stride;
+  float* widened;  // attention_stretch padded heads.
 };
 
 struct KernelSet {
@@ -91,8 +107,11 @@ struct KernelSet {
   void (*quantize)(const float* x, const float* weight, float factor, size_t count,
                    ActivationBlock* out);  // `weight` may be null.
 
+  void (*quantize_wide)(const float* x, const float* weight, float factor, size_t count,
+                        WideActivationBlock* out);  // Whole blocks of 256.
   // These take whole groups of 16 elements.
   void (*swiglu)(const float* gate, const float* up, size_t count, float* out);
+  void (*geglu)(const float* gate, const float* up, size_t count, float* out);
   void (*narrow)(const float* x, size_t count, uint16_t* out);
 };
 

@@ -1,8 +1,10 @@
 #pragma once
 
-#include <span>
+#include <array>
+#include <bitset>
 
 #include "compute/cpu/host_buffer.h"
+#include "compute/cpu/host_routes.h"
 #include "compute/cpu/packed_matrix.h"
 
 namespace plumb::cpu {
@@ -11,43 +13,56 @@ namespace plumb::cpu {
 class Matmul {
  public:
   Matmul(const KernelSet& kernels, ThreadPool& pool, Precision precision, size_t most_tokens)
-      : kernels_(kernels), pool_(pool), precision_(precision), most_tokens_(most_tokens) {}
+      : kernels_(kernels),
+        pool_(pool),
+        precision_(precision),
+        most_tokens_(most_tokens),
+        most_rows_(most_tokens) {}
 
-  // Call once for each matrix, before it is used.
+  // Call once for each, before it is used.
   Status reserve_for(const PackedMatrix& matrix);
+  Status reserve_for(const HostRoutes& routes);
 
   void project(std::span<const Projection> projections, const Input& input);
   void project_add(Buffer& out, const PackedMatrix& matrix, const Input& input);
-  void swiglu(Buffer& out, const PackedMatrix& gate, const PackedMatrix& up, const Input& input);
+  void glu(Buffer& out, const PackedMatrix& gate, const PackedMatrix& up, const Input& input,
+           Activation activation);
+
+  void route(HostRoutes& routes, const PackedMatrix& router, const Input& input);
+  void expert_glu(Buffer& out, std::span<const Expert> experts, const HostRoutes& routes,
+                  const Input& input, Activation activation);
+  void expert_project_add(Buffer& out, std::span<const Expert> experts, const HostRoutes& routes,
+                          const Buffer& hidden);
 
  private:
-  struct Forms {
-    bool floats = false;
-    bool blocks = false;
-  };
+  enum Form : uint8_t { floats, blocks, wide_blocks, form_count };
+  using Forms = std::bitset<form_count>;
   struct Operand {
+    Scratch memory;
+    size_t widest = 0;  // In columns.
     const std::byte* data = nullptr;
     size_t stride = 0;
   };
 
-  bool wants_blocks(const PackedMatrix& matrix) const;
-  void add_form(Forms& forms, const PackedMatrix& matrix) const;
-  void prepare(const Input& input, Forms forms);
-  void prepare_token(const Input& input, Forms forms, size_t token);
-
-  // The rows of `task` for every token, task_rows floats apart, in the thread's tile `slot`.
-  float* multiply(const PackedMatrix& matrix, size_t task, size_t thread, size_t slot);
+  static size_t row_bytes(size_t form, size_t columns);
+  Form form_for(const PackedMatrix& matrix) const;
+  Status reserve();
+  // Row i of each operand is the input's token i, or that of choices[i] if there are any.
+  void prepare(const Input& input, Forms forms, std::span<const HostRoutes::Choice> choices = {});
+  void prepare_row(const Input& input, Forms forms, size_t token, size_t row);
+  // The rows of `task` for the operand's rows `inputs`, task_rows floats apart, in the thread's
+  // tile `slot`.
+  float* multiply(const PackedMatrix& matrix, Form form, Range inputs, size_t task, size_t thread,
+                  size_t slot = 0);
+  void glu_task(HostBuffer& out, const PackedMatrix& gate, const PackedMatrix& up, Range inputs,
+                Activation activation, size_t task, size_t thread);
 
   const KernelSet& kernels_;
   ThreadPool& pool_;
   Precision precision_;
   size_t most_tokens_;
-
-  size_t tokens_ = 0;
-  Operand floats_;
-  Operand blocks_;
-  Scratch normed_;
-  Scratch quantized_;
+  size_t most_rows_;  // With experts, a token has a row for each that it uses.
+  std::array<Operand, form_count> operands_;
   Scratch tiles_;
   Scratch kernel_scratch_;
 };

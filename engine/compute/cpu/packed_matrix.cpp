@@ -47,7 +47,7 @@ void pack_panel(const PanelLayout& layout, const std::byte* rows, size_t row_byt
 
 void PackedMatrix::decode_row(size_t row, std::span<float> out) const {
   const size_t lane = (row - rows.begin) % panel_rows;
-  const std::byte* panel = panels.data() + (row - rows.begin) / panel_rows * panel_bytes();
+  const std::byte* panel = panels + (row - rows.begin) / panel_rows * panel_bytes();
   if (keeps_rows_whole(kernels.layout)) {
     decode(*type, panel + lane * type->bytes_for(columns), out);
     return;
@@ -64,9 +64,22 @@ void PackedMatrix::decode_row(size_t row, std::span<float> out) const {
   }
 }
 
+Result<std::byte*> WeightArena::take(uint64_t bytes) {
+  bytes = round_up(bytes, 64);
+  if (chunks_.empty() || chunks_.back().size() - used_ < bytes) {
+    // What is left of a chunk is never touched, so it costs only addresses.
+    const uint64_t usual = std::clamp<uint64_t>(total_, 1 << 20, 256 << 20);
+    chunks_.push_back(TRY(Pages::allocate(std::max(bytes, usual))));
+    used_ = 0;
+  }
+  total_ += bytes;
+  used_ += bytes;
+  return chunks_.back().data() + used_ - bytes;
+}
+
 Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const Tensor* bias,
                                                   Range rows, const KernelSet& kernels,
-                                                  ThreadPool& pool) {
+                                                  WeightArena& arena, ThreadPool& pool) {
   auto matrix = std::make_unique<PackedMatrix>();
   matrix->type = weights.type;
   matrix->kernels = kernels.matrix(static_cast<TypeId>(weights.type->id));
@@ -74,7 +87,8 @@ Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const T
   matrix->rows = rows;
   if (bias != nullptr) matrix->bias = TRY(bias->read_floats(rows));
   const size_t panel_bytes = matrix->panel_bytes();
-  matrix->panels = TRY(Pages::allocate(matrix->panel_count() * panel_bytes));
+  std::byte* panels = TRY(arena.take(matrix->panel_count() * panel_bytes));
+  matrix->panels = panels;
 
   constexpr size_t read_bytes = 256 << 10;  // Stays in cache between reading and packing.
   const size_t step = std::max<size_t>(1, read_bytes / panel_bytes) * panel_rows;
@@ -86,7 +100,7 @@ Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const T
     stored.resize(divide_up(part.size(), panel_rows) * panel_bytes);
     std::fill(stored.begin() + part.size() * weights.row_bytes(), stored.end(), std::byte{});
     TRY(weights.read_rows(part, stored));
-    std::byte* to = matrix->panels.data() + task * step * weights.row_bytes();
+    std::byte* to = panels + task * step * weights.row_bytes();
     for (size_t at = 0; at < stored.size(); at += panel_bytes) {
       pack_panel(matrix->kernels.layout, &stored[at], weights.row_bytes(), to + at);
     }

@@ -17,7 +17,7 @@ struct PackedMatrix final : Matrix {
   MatrixKernels kernels{};
   size_t columns = 0;
   Range rows;
-  Pages panels;
+  const std::byte* panels = nullptr;
   std::vector<float> bias;  // For each of `rows`, or empty.
 
   size_t panel_count() const { return divide_up(rows.size(), panel_rows); }
@@ -27,10 +27,21 @@ struct PackedMatrix final : Matrix {
   void decode_row(size_t row, std::span<float> out) const;
 };
 
+// Keeps a device's matrices side by side, so that small ones, such as experts, get huge pages too.
+class WeightArena {
+ public:
+  Result<std::byte*> take(uint64_t bytes);
+
+ private:
+  std::vector<Pages> chunks_;
+  uint64_t used_ = 0;  // Of the last chunk.
+  uint64_t total_ = 0;
+};
+
 // Reads a few panels at a time straight into their place, so the weights are never held twice.
 Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const Tensor* bias,
                                                   Range rows, const KernelSet& kernels,
-                                                  ThreadPool& pool);
+                                                  WeightArena& arena, ThreadPool& pool);
 
 inline const PackedMatrix& packed(const Matrix& matrix) {
   return static_cast<const PackedMatrix&>(matrix);

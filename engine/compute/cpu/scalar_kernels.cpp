@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "compute/cpu/definitions.h"
 #include "compute/cpu/kernels.h"
@@ -40,35 +41,63 @@ void times_floats(const MatmulTask& task) {
   }
 }
 
+template <class Activations>
 void times_blocks(const MatmulTask& task) {
   std::fill_n(task.out, task.tokens * task_rows, 0.F);
+  const size_t parts = task.type->block_elements / Activations::size;
   IntegerBlock weights;
   for (size_t row = 0; row < task.panel_count * panel_rows; ++row) {
     for (size_t block = 0; block < task.columns / task.type->block_elements; ++block) {
       task.type->coding->unpack(row_of(task, row) + block * task.type->block_bytes, weights);
       for (size_t token = 0; token < task.tokens; ++token) {
         float& sum = task.out[token * task_rows + row];
-        sum = definition::accumulate(sum, weights, input_of<ActivationBlock>(task, token)[block]);
+        sum = definition::accumulate(sum, *task.type, weights,
+                                     input_of<Activations>(task, token) + block * parts);
       }
     }
   }
 }
 
-MatrixKernels matrix(TypeId /*type*/) { return {{}, times_floats, times_blocks}; }
+MatrixKernels matrix(TypeId type) {
+  const bool wide = tensor_type(type).block_elements == WideActivationBlock::size;
+  return {
+      {}, times_floats, wide ? times_blocks<WideActivationBlock> : times_blocks<ActivationBlock>};
+}
 
-// The 16 sums of `x` times rows of 16 cached items, which lie `stride` items apart.
-std::array<float, 16> times_cache(const AttentionTask& task, const std::byte* cache, size_t first,
-                                  size_t stride, std::span<const float> x) {
+float cached_float(const AttentionTask& task, const std::byte* cache, size_t index) {
+  if (task.cache_type == TypeId::f16) return from_f16(load_u16(cache + 2 * index));
+  return reinterpret_cast<const float*>(cache)[index];
+}
+
+float decoded(const std::byte* scale, std::byte code) {
+  return from_f16(load_u16(scale)) * static_cast<float>(static_cast<int8_t>(code));
+}
+
+float cached_key(const AttentionTask& task, size_t tile, size_t element, size_t lane) {
+  if (task.cache_type != TypeId::q8_0) {
+    return cached_float(task, task.keys, tile * task.head_size + element * key_tile + lane);
+  }
+  const std::byte* block =
+      task.keys + (tile * task.padded_head_size / 32 + element / 32 * key_tile) * cache_block_bytes;
+  return decoded(block + 2 * lane, block[(2 + element % 32) * key_tile + lane]);
+}
+
+float cached_value(const AttentionTask& task, size_t position, size_t element) {
+  const size_t index = position * task.padded_head_size + element;
+  if (task.cache_type != TypeId::q8_0) return cached_float(task, task.values, index);
+  const std::byte* block = task.values + index / 32 * cache_block_bytes;
+  return decoded(block, block[2 + index % 32]);
+}
+
+// For each of 16 lanes, the sum of x[i] * item(i, lane).
+template <class Item>
+std::array<float, 16> times_cache(std::span<const float> x, const Item& item) {
   constexpr size_t stretch = 64;
-  const TensorType& type = tensor_type(task.f16_cache ? TypeId::f16 : TypeId::f32);
   std::array<float, 16> sums{};
   std::array<float, stretch * 16> items{};
   for (size_t at = 0; at < x.size(); at += stretch) {
     const size_t count = std::min(stretch, x.size() - at);
-    for (size_t i = 0; i < count; ++i) {
-      decode(type, cache + (first + (at + i) * stride) * type.block_bytes,
-             std::span(items).subspan(16 * i, 16));
-    }
+    for (size_t i = 0; i < count * 16; ++i) items[i] = item(at + i / 16, i % 16);
     definition::accumulate(sums, items.data(), x.subspan(at, count));
   }
   return sums;
@@ -76,15 +105,19 @@ std::array<float, 16> times_cache(const AttentionTask& task, const std::byte* ca
 
 void attend(const AttentionTask& task) {
   for (const AttentionTask::Query& query : std::span(task.queries, task.query_count)) {
-    for (size_t position = 0; position < query.positions; position += key_tile) {
-      const auto tile = times_cache(task, task.keys, position * task.head_size, key_tile,
-                                    {query.in, task.head_size});
-      std::copy(tile.begin(), tile.end(), task.scratch + position);
+    const size_t origin = query.begin / key_tile * key_tile;
+    for (size_t tile = origin; tile < query.end; tile += key_tile) {
+      const auto key = [&](size_t i, size_t lane) { return cached_key(task, tile, i, lane); };
+      std::ranges::copy(times_cache({query.in, task.head_size}, key),
+                        task.scratch + (tile - origin));
     }
-    const std::span scores(task.scratch, query.positions);
+    const std::span scores(task.scratch, query.end - origin);
+    std::fill_n(scores.begin(), query.begin - origin, -INFINITY);
     const float total = definition::soften(scores, task.score_scale);
     for (size_t first = 0; first < task.head_size; first += 16) {
-      const auto sums = times_cache(task, task.values, first, task.padded_head_size, scores);
+      const auto sums = times_cache(
+          scores.subspan(query.begin - origin),
+          [&](size_t i, size_t lane) { return cached_value(task, query.begin + i, first + lane); });
       for (size_t i = first; i < std::min(first + 16, task.head_size); ++i) {
         query.out[i] = sums[i - first] / total;
       }
@@ -96,19 +129,20 @@ float sum_of_squares(const float* x, size_t count) {
   return definition::sum_of_squares({x, count});
 }
 
-void quantize(const float* x, const float* weight, float factor, size_t count,
-              ActivationBlock* out) {
-  std::array<float, ActivationBlock::size> values{};
+template <class Activations>
+void quantize(const float* x, const float* weight, float factor, size_t count, Activations* out) {
+  std::array<float, Activations::size> values{};
   for (size_t at = 0; at < count; at += values.size()) {
     for (size_t i = 0; i < values.size(); ++i) {
       values[i] = weight != nullptr ? x[at + i] * weight[at + i] : x[at + i];
     }
-    *out++ = definition::quantize(values, factor);
+    *out++ = definition::quantize(std::span<const float, Activations::size>(values), factor);
   }
 }
 
-void swiglu(const float* gate, const float* up, size_t count, float* out) {
-  std::transform(gate, gate + count, up, out, definition::swiglu);
+template <float (*Gate)(float, float)>
+void gated(const float* gate, const float* up, size_t count, float* out) {
+  std::transform(gate, gate + count, up, out, Gate);
 }
 
 void narrow(const float* x, size_t count, uint16_t* out) {
@@ -117,6 +151,13 @@ void narrow(const float* x, size_t count, uint16_t* out) {
 
 }  // namespace
 
-const KernelSet scalar_kernels{matrix, attend, sum_of_squares, quantize, swiglu, narrow};
+const KernelSet scalar_kernels{matrix,
+                               attend,
+                               sum_of_squares,
+                               quantize,
+                               quantize,
+                               gated<definition::swiglu>,
+                               gated<definition::geglu>,
+                               narrow};
 
 }  // namespace plumb::cpu

@@ -5,64 +5,146 @@
 
 namespace plumb::cpu::SIMD_NAMESPACE {
 
-template <class Item>
-void attend_on(const AttentionTask& task) {
-  const size_t count = task.query_count;
-  const size_t head = task.padded_head_size;
-  float* queries = task.scratch;
-  float* sums = queries + count * head;
-  float* scores = sums + count * head;
+// Each kind of cache gives the keys or values of up to attention_stretch positions as Items.
+template <class Stored>
+struct FloatCache {
+  using Item = Stored;
+  static const std::byte* keys(const AttentionTask& task, size_t begin, size_t /*end*/) {
+    return task.keys + begin * task.head_size * Item::bytes;
+  }
+  static const std::byte* values(const AttentionTask& task, size_t begin, size_t /*end*/) {
+    return task.values + begin * task.padded_head_size * Item::bytes;
+  }
+};
 
-  size_t shared = task.queries[0].positions;  // Positions that every query sees.
-  size_t seen = shared;                       // Positions that any does.
-  for (size_t i = 0; i < count; ++i) {
-    __builtin_memcpy(queries + i * head, task.queries[i].in, task.head_size * sizeof(float));
-    shared = smaller(shared, task.queries[i].positions);
-    seen = larger(seen, task.queries[i].positions);
+struct BlockCache {
+  using Item = F32;
+
+  static const std::byte* keys(const AttentionTask& task, size_t begin, size_t end) {
+    float* to = task.widened;
+    const std::byte* from = task.keys + begin * task.padded_head_size / 32 * cache_block_bytes;
+    for (size_t tile = begin; tile < end; tile += key_tile) {
+      for (size_t first = 0; first < task.head_size;
+           first += 32, from += cache_block_bytes * lanes) {
+        const Floats scale = load_f16(from);
+        for (size_t i = 0; i < smaller(32, task.head_size - first); ++i, to += lanes) {
+          store(to, scale * to_floats(load_i8(from + (2 + i) * lanes)));
+        }
+      }
+    }
+    return reinterpret_cast<const std::byte*>(task.widened);
   }
 
-  multiply_floats<Item>({.x = queries,
-                         .x_stride = head,
-                         .rows = count,
-                         .items = task.keys,
-                         .vector_stride = task.head_size * key_tile * Item::bytes,
-                         .step_stride = key_tile * Item::bytes,
-                         .vectors = (seen + key_tile - 1) / key_tile,
-                         .steps = task.head_size,
-                         .out = scores,
-                         .out_stride = task.score_stride});
+  static const std::byte* values(const AttentionTask& task, size_t begin, size_t end) {
+    const size_t blocks = task.padded_head_size / 32;
+    const std::byte* from = task.values + begin * blocks * cache_block_bytes;
+    for (size_t block = 0; block < (end - begin) * blocks; ++block, from += cache_block_bytes) {
+      const Floats scale = splat_f16(read<uint16_t>(from));
+      store(task.widened + 32 * block, scale * to_floats(load_i8(from + 2)));
+      store(task.widened + 32 * block + lanes, scale * to_floats(load_i8(from + 2 + lanes)));
+    }
+    return reinterpret_cast<const std::byte*>(task.widened);
+  }
+};
 
-  float totals[attention_queries];
-  for (size_t i = 0; i < count; ++i) {
-    totals[i] = soften(scores + i * task.score_stride, task.queries[i].positions, task.score_scale);
+template <class Cache>
+class Attending {
+ public:
+  explicit Attending(const AttentionTask& task)
+      : task_(task),
+        head_(task.padded_head_size),
+        queries_(task.scratch),
+        sums_(queries_ + task.query_count * head_),
+        scores_(sums_ + task.query_count * head_) {}
+
+  void run() {
+    const size_t count = task_.query_count;
+    size_t shared_begin = 0;  // The positions that every query sees.
+    size_t shared_end = ~size_t{0};
+    size_t end = 0;
+    for (size_t i = 0; i < count; ++i) {
+      const AttentionTask::Query& query = task_.queries[i];
+      __builtin_memcpy(queries_ + i * head_, query.in, task_.head_size * sizeof(float));
+      origin_ = smaller(origin_, query.begin / key_tile * key_tile);
+      end = larger(end, query.end);
+      shared_begin = larger(shared_begin, query.begin);
+      shared_end = smaller(shared_end, query.end);
+    }
+    shared_end = larger(shared_begin, shared_end);
+    score(end);
+
+    float totals[attention_queries];
+    __builtin_memset(sums_, 0, count * head_ * sizeof(float));
+    for (size_t i = 0; i < count; ++i) {
+      const AttentionTask::Query& query = task_.queries[i];
+      const size_t tile = query.begin / key_tile * key_tile;
+      for (size_t hidden = tile; hidden < query.begin; ++hidden)
+        *scores(i, hidden) = -__builtin_inff();
+      totals[i] = soften(scores(i, tile), query.end - tile, task_.score_scale);
+      add_values(i, 1, query.begin, smaller(shared_begin, query.end));
+    }
+    add_values(0, count, shared_begin, shared_end);
+    for (size_t i = 0; i < count; ++i) {
+      const AttentionTask::Query& query = task_.queries[i];
+      add_values(i, 1, shared_end, query.end);
+      for (size_t j = 0; j < task_.head_size; ++j) query.out[j] = sums_[i * head_ + j] / totals[i];
+    }
   }
 
-  const auto add_values = [&](size_t query, size_t queries_at_once, size_t begin, size_t end) {
-    multiply_floats<Item>({.x = scores + query * task.score_stride + begin,
-                           .x_stride = task.score_stride,
-                           .rows = queries_at_once,
-                           .items = task.values + begin * head * Item::bytes,
-                           .vector_stride = lanes * Item::bytes,
-                           .step_stride = head * Item::bytes,
-                           .vectors = head / lanes,
-                           .steps = end - begin,
-                           .out = sums + query * head,
-                           .out_stride = head,
-                           .resume = begin != 0});
-  };
-  constexpr size_t stretch = 128;  // Values that stay in the first cache while all tiles pass.
-  for (size_t at = 0; at < shared; at += stretch) {
-    add_values(0, count, at, smaller(at + stretch, shared));
+ private:
+  using Item = typename Cache::Item;
+
+  float* scores(size_t query, size_t position) const {
+    return scores_ + query * task_.score_stride + (position - origin_);
   }
-  for (size_t i = 0; i < count; ++i) {
-    const AttentionTask::Query& query = task.queries[i];
-    if (query.positions > shared) add_values(i, 1, shared, query.positions);
-    for (size_t j = 0; j < task.head_size; ++j) query.out[j] = sums[i * head + j] / totals[i];
+
+  void score(size_t end) const {
+    for (size_t at = origin_; at < end; at += attention_stretch) {
+      const size_t stop = smaller(at + attention_stretch, end);
+      multiply_floats<Item>({.x = queries_,
+                             .x_stride = head_,
+                             .rows = task_.query_count,
+                             .items = Cache::keys(task_, at, stop),
+                             .vector_stride = task_.head_size * key_tile * Item::bytes,
+                             .step_stride = key_tile * Item::bytes,
+                             .vectors = (stop - at + key_tile - 1) / key_tile,
+                             .steps = task_.head_size,
+                             .out = scores(0, at),
+                             .out_stride = task_.score_stride});
+    }
   }
-}
+
+  void add_values(size_t first_query, size_t queries, size_t begin, size_t end) const {
+    for (size_t at = begin; at < end; at += attention_stretch) {
+      const size_t stop = smaller(at + attention_stretch, end);
+      multiply_floats<Item>({.x = scores(first_query, at),
+                             .x_stride = task_.score_stride,
+                             .rows = queries,
+                             .items = Cache::values(task_, at, stop),
+                             .vector_stride = lanes * Item::bytes,
+                             .step_stride = head_ * Item::bytes,
+                             .vectors = head_ / lanes,
+                             .steps = stop - at,
+                             .out = sums_ + first_query * head_,
+                             .out_stride = head_,
+                             .resume = true});
+    }
+  }
+
+  const AttentionTask& task_;
+  size_t head_;
+  float* queries_;
+  float* sums_;
+  float* scores_;
+  size_t origin_ = ~size_t{0};  // The position of the first score.
+};
 
 inline void attend(const AttentionTask& task) {
-  task.f16_cache ? attend_on<F16>(task) : attend_on<F32>(task);
+  switch (task.cache_type) {
+    case TypeId::f16: Attending<FloatCache<F16>>(task).run(); break;
+    case TypeId::q8_0: Attending<BlockCache>(task).run(); break;
+    default: Attending<FloatCache<F32>>(task).run(); break;
+  }
 }
 
 }  // namespace plumb::cpu::SIMD_NAMESPACE

@@ -33,6 +33,7 @@ SIMD_INLINE Floats load_floats(const void* at) {
 SIMD_INLINE Floats load_f16(const void* at) {
   return {_mm256_cvtph_ps(load_128(at, 0)), _mm256_cvtph_ps(load_128(at, 1))};
 }
+SIMD_INLINE Floats splat_f16(uint16_t half) { return splat(_cvtsh_ss(half)); }
 SIMD_INLINE void store(void* at, Floats x) {
   _mm256_storeu_ps(static_cast<float*>(at), x.low);
   _mm256_storeu_ps(static_cast<float*>(at) + 8, x.high);
@@ -67,6 +68,15 @@ SIMD_INLINE Ints load_ints(const void* at) {
 SIMD_INLINE Ints load_u16(const void* at) {
   return {_mm256_cvtepu16_epi32(load_128(at, 0)), _mm256_cvtepu16_epi32(load_128(at, 1))};
 }
+SIMD_INLINE __m128i load_64(const void* at, size_t index) {
+  return _mm_cvtsi64_si128(read<int64_t>(static_cast<const std::byte*>(at) + 8 * index));
+}
+SIMD_INLINE Ints load_u8(const void* at) {
+  return {_mm256_cvtepu8_epi32(load_64(at, 0)), _mm256_cvtepu8_epi32(load_64(at, 1))};
+}
+SIMD_INLINE Ints load_i8(const void* at) {
+  return {_mm256_cvtepi8_epi32(load_64(at, 0)), _mm256_cvtepi8_epi32(load_64(at, 1))};
+}
 SIMD_INLINE void store(void* at, Ints x) {
   _mm256_storeu_si256(static_cast<__m256i*>(at), x.low);
   _mm256_storeu_si256(static_cast<__m256i*>(at) + 1, x.high);
@@ -81,6 +91,8 @@ SIMD_INLINE void store_i8(void* at, Ints x) {
 SIMD_INLINE Ints operator+(Ints a, Ints b) { return BOTH(_mm256_add_epi32, a, b); }
 SIMD_INLINE Ints operator-(Ints a, Ints b) { return BOTH(_mm256_sub_epi32, a, b); }
 SIMD_INLINE Ints operator&(Ints a, Ints b) { return BOTH(_mm256_and_si256, a, b); }
+SIMD_INLINE Ints operator*(Ints a, Ints b) { return BOTH(_mm256_mullo_epi32, a, b); }
+SIMD_INLINE Ints operator|(Ints a, Ints b) { return BOTH(_mm256_or_si256, a, b); }
 SIMD_INLINE Ints operator^(Ints a, Ints b) { return BOTH(_mm256_xor_si256, a, b); }
 SIMD_INLINE Ints operator<<(Ints a, int bits) {
   return {_mm256_slli_epi32(a.low, bits), _mm256_slli_epi32(a.high, bits)};
@@ -112,52 +124,75 @@ SIMD_INLINE Ints pair_products(Ints unsigned_bytes, Ints signed_bytes) {
   return BOTH(_mm256_maddubs_epi16, unsigned_bytes, signed_bytes);
 }
 
-SIMD_INLINE Ints widen_pairs(Ints words) {
-  const Ints ones = splat(0x00010001);
-  return BOTH(_mm256_madd_epi16, words, ones);
+// The two products of the 16-bit halves of each lane, added.
+SIMD_INLINE Ints word_products(Ints a, Ints b) { return BOTH(_mm256_madd_epi16, a, b); }
+// table[index] + offset, for each byte.
+SIMD_INLINE Ints look_up(const int8_t (&table)[16], int offset, Ints indices) {
+  const __m256i values = _mm256_add_epi8(_mm256_broadcastsi128_si256(load_128(table, 0)),
+                                         _mm256_set1_epi8(static_cast<char>(offset)));
+  return {_mm256_shuffle_epi8(values, indices.low), _mm256_shuffle_epi8(values, indices.high)};
 }
 
 // Makes the compiler finish a sum here. It would rather regroup the additions, and spill.
 SIMD_INLINE void settle(Ints& x) { asm("" : "+x"(x.low), "+x"(x.high)); }
 
-// The exact sum of (code - Zero) * activation over a block, four of them in each lane per step.
-// Products of small codes are added in 16 bits, which hold a whole block of them.
-template <int Zero, int LargestCode>
-struct BlockDot {
-  static_assert(LargestCode * 127 * 2 * 8 <= INT16_MAX);
+// The exact sum of step * code * activation, over groups of `Quads` times four of them in each
+// lane. Products are added in 16 bits for as long as they fit, and widened as they meet their step.
+template <int LargestCode, size_t Quads>
+struct GroupDot {
+  // Codes of one class cost the same.
+  static constexpr int cost_class =
+      LargestCode < 16 ? 15 : (2 << (31 - __builtin_clz(LargestCode))) - 1;
+  // Two products of unsigned 8-bit codes could overflow, so those give up their zero of 128, and
+  // their signs go to the activations.
+  static constexpr bool keeps_zero = cost_class < 255;
+  static constexpr size_t run = !keeps_zero                      ? 1
+                                : 128 / (cost_class + 1) < Quads ? 128 / (cost_class + 1)
+                                                                 : Quads;
+  static_assert(!keeps_zero || run * cost_class * 127 * 2 <= INT16_MAX);
+
+  Ints total = splat(0);
   Ints words;
 
-  SIMD_INLINE void start(const ActivationBlock& /*x*/) { words = splat(0); }
-
-  SIMD_INLINE void add(size_t step, Ints codes, Ints activations) {
+  static SIMD_INLINE Ints factor_for(Ints step) {
+    const Ints low_word_twice = splat(0x01000100) + Ints{lane_starts(), lane_starts()};
+    return BOTH(_mm256_shuffle_epi8, step, low_word_twice);
+  }
+  SIMD_INLINE void add(size_t k, Ints codes, Ints activations, Ints factor) {
+    if constexpr (!keeps_zero) {
+      const Ints weights = codes ^ splat(static_cast<int32_t>(0x80808080));
+      codes = {_mm256_abs_epi8(weights.low), _mm256_abs_epi8(weights.high)};
+      activations = BOTH(_mm256_sign_epi8, activations, weights);
+    }
     const Ints products = pair_products(codes, activations);
-    words = step == 0 ? products : Ints BOTH(_mm256_add_epi16, words, products);
-    settle(words);
+    words = k % run == 0 ? products : Ints BOTH(_mm256_add_epi16, words, products);
+    if constexpr (run > 1) settle(words);
+    if (k % run != run - 1) return;
+    total = total + word_products(words, factor);
+    if constexpr (run < Quads) settle(total);
   }
 
-  SIMD_INLINE Ints total(const ActivationBlock& x) const {
-    return widen_pairs(words) + (splat(x.bias) >> __builtin_ctz(128 / Zero));
+ private:
+  static SIMD_INLINE __m256i lane_starts() {
+    return _mm256_broadcastsi128_si256(_mm_setr_epi32(0, 0x04040404, 0x08080808, 0x0C0C0C0C));
   }
 };
 
-// Two products of unsigned 8-bit codes could overflow 16 bits, so their signs go to the
-// activations.
-template <>
-struct BlockDot<128, 255> {
-  Ints dot;
+// The exact sum of (code - Zero) * activation over an ActivationBlock.
+template <int Zero, int LargestCode>
+struct BlockDot {
+  using Dot = GroupDot<LargestCode, ActivationBlock::size / 4>;
+  Dot dot;
 
-  SIMD_INLINE void start(const ActivationBlock& /*x*/) { dot = splat(0); }
-
-  SIMD_INLINE void add(size_t step, Ints codes, Ints activations) {
-    const Ints weights = codes ^ splat(static_cast<int32_t>(0x80808080));
-    const Ints magnitudes{_mm256_abs_epi8(weights.low), _mm256_abs_epi8(weights.high)};
-    const Ints products =
-        widen_pairs(pair_products(magnitudes, BOTH(_mm256_sign_epi8, activations, weights)));
-    dot = step == 0 ? products : dot + products;
-    settle(dot);
+  SIMD_INLINE void start(const ActivationBlock& /*x*/) {}
+  SIMD_INLINE void add(size_t k, Ints codes, Ints activations) {
+    dot.add(k, codes, activations, splat(0x00010001));
   }
-
-  SIMD_INLINE Ints total(const ActivationBlock& /*x*/) const { return dot; }
+  SIMD_INLINE Ints total(const ActivationBlock& x) const {
+    if constexpr (Zero != 0 && Dot::keeps_zero)
+      return dot.total + (splat(x.bias) >> (7 - __builtin_ctz(Zero)));
+    return dot.total;
+  }
 };
 
 #undef BOTH

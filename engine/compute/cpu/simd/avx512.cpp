@@ -32,6 +32,7 @@ SIMD_INLINE __m256i load_half_register(const void* at) {
 SIMD_INLINE Floats splat(float x) { return {_mm512_set1_ps(x)}; }
 SIMD_INLINE Floats load_floats(const void* at) { return {_mm512_loadu_ps(at)}; }
 SIMD_INLINE Floats load_f16(const void* at) { return {_mm512_cvtph_ps(load_half_register(at))}; }
+SIMD_INLINE Floats splat_f16(uint16_t half) { return splat(_cvtsh_ss(half)); }
 SIMD_INLINE void store(void* at, Floats x) { _mm512_storeu_ps(at, x.v); }
 SIMD_INLINE void store_f16(void* at, Floats x) {
   _mm256_storeu_si256(static_cast<__m256i*>(at), _mm512_cvtps_ph(x.v, _MM_FROUND_TO_NEAREST_INT));
@@ -54,6 +55,11 @@ SIMD_INLINE Ints load_ints(const void* at) { return {_mm512_loadu_si512(at)}; }
 SIMD_INLINE Ints load_u16(const void* at) {
   return {_mm512_cvtepu16_epi32(load_half_register(at))};
 }
+SIMD_INLINE __m128i load_128(const void* at) {
+  return _mm_loadu_si128(static_cast<const __m128i*>(at));
+}
+SIMD_INLINE Ints load_u8(const void* at) { return {_mm512_cvtepu8_epi32(load_128(at))}; }
+SIMD_INLINE Ints load_i8(const void* at) { return {_mm512_cvtepi8_epi32(load_128(at))}; }
 SIMD_INLINE void store(void* at, Ints x) { _mm512_storeu_si512(at, x.v); }
 SIMD_INLINE void store_i8(void* at, Ints x) {
   _mm_storeu_si128(static_cast<__m128i*>(at), _mm512_cvtepi32_epi8(x.v));
@@ -62,6 +68,8 @@ SIMD_INLINE void store_i8(void* at, Ints x) {
 SIMD_INLINE Ints operator+(Ints a, Ints b) { return {_mm512_add_epi32(a.v, b.v)}; }
 SIMD_INLINE Ints operator-(Ints a, Ints b) { return {_mm512_sub_epi32(a.v, b.v)}; }
 SIMD_INLINE Ints operator&(Ints a, Ints b) { return {_mm512_and_si512(a.v, b.v)}; }
+SIMD_INLINE Ints operator*(Ints a, Ints b) { return {_mm512_mullo_epi32(a.v, b.v)}; }
+SIMD_INLINE Ints operator|(Ints a, Ints b) { return {_mm512_or_si512(a.v, b.v)}; }
 SIMD_INLINE Ints operator^(Ints a, Ints b) { return {_mm512_xor_si512(a.v, b.v)}; }
 SIMD_INLINE Ints operator<<(Ints a, int bits) { return {_mm512_slli_epi32(a.v, bits)}; }
 SIMD_INLINE Ints operator>>(Ints a, int bits) { return {_mm512_srai_epi32(a.v, bits)}; }
@@ -86,21 +94,50 @@ SIMD_INLINE int32_t largest(Ints x) {
       _mm256_max_epi32(_mm512_castsi512_si256(x.v), _mm512_extracti64x4_epi64(x.v, 1)));
 }
 
-// The exact sum of (code - Zero) * activation over a block, four of them in each lane per step.
+// The two products of the 16-bit halves of each lane, added.
+SIMD_INLINE Ints word_products(Ints a, Ints b) { return {_mm512_madd_epi16(a.v, b.v)}; }
+// table[index] + offset, for each byte.
+SIMD_INLINE Ints look_up(const int8_t (&table)[16], int offset, Ints indices) {
+  const __m512i values = _mm512_add_epi8(_mm512_broadcast_i32x4(load_128(table)),
+                                         _mm512_set1_epi8(static_cast<char>(offset)));
+  return {_mm512_shuffle_epi8(values, indices.v)};
+}
+
+SIMD_INLINE void add_byte_products(Ints& sum, Ints unsigned_bytes, Ints signed_bytes) {
+  // With the intrinsic, g++ copies the accumulator at every step.
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum.v) : "v"(unsigned_bytes.v), "v"(signed_bytes.v));
+}
+
+// The exact sum of step * code * activation, over groups of `Quads` times four of them in each
+// lane.
+template <int LargestCode, size_t Quads>
+struct GroupDot {
+  static constexpr int cost_class = 255;
+  static constexpr bool keeps_zero = true;
+
+  Ints total = splat(0);
+  Ints group;
+
+  static SIMD_INLINE Ints factor_for(Ints step) { return step; }
+  SIMD_INLINE void add(size_t k, Ints codes, Ints activations, Ints factor) {
+    if (k == 0) group = splat(0);
+    add_byte_products(group, codes, activations);
+    if (k == Quads - 1) total = total + group * factor;
+  }
+};
+
+// The exact sum of (code - Zero) * activation over an ActivationBlock.
 template <int Zero, int LargestCode>
 struct BlockDot {
   Ints dot;
 
   SIMD_INLINE void start(const ActivationBlock& x) {
-    dot = splat(x.bias);
-    if constexpr (Zero != 128) dot = dot >> __builtin_ctz(128 / Zero);
+    dot = splat(Zero == 0 ? 0 : x.bias);
+    if constexpr (Zero % 128 != 0) dot = dot >> (7 - __builtin_ctz(Zero));
   }
-
-  SIMD_INLINE void add(size_t /*step*/, Ints codes, Ints activations) {
-    // With the intrinsic, g++ copies the accumulator at every step.
-    asm("vpdpbusd %2, %1, %0" : "+v"(dot.v) : "v"(codes.v), "v"(activations.v));
+  SIMD_INLINE void add(size_t /*k*/, Ints codes, Ints activations) {
+    add_byte_products(dot, codes, activations);
   }
-
   SIMD_INLINE Ints total(const ActivationBlock& /*x*/) const { return dot; }
 };
 

@@ -2,7 +2,7 @@
 
 #include "compute/cpu/simd/codecs.h"
 
-// definition::accumulate on blocks, for a tile of panels and tokens.
+// definition::accumulate on ActivationBlocks, for a tile of panels and tokens.
 namespace plumb::cpu::SIMD_NAMESPACE {
 
 struct BlockProduct {
@@ -17,17 +17,102 @@ struct BlockProduct {
   bool resume;  // Go on from the sums in `out`.
 };
 
-// With one token the weights come straight from memory, and the hardware alone fetches too late.
-constexpr size_t prefetch_distance = 2048;
+// A tile's view of a BlockProduct, at one block.
+template <class Activations>
+struct TilePlace {
+  const std::byte* weights;
+  size_t panel_stride;
+  const std::byte* input;
+  size_t input_stride;
 
-template <class Codec, size_t Panels, size_t Tokens, bool Prefetch>
-// NOLINTNEXTLINE(readability-function-cognitive-complexity): all loops but one are unrolled away.
+  SIMD_INLINE Block panel(size_t i) const { return weights + i * panel_stride; }
+  SIMD_INLINE const Activations& x(size_t token, size_t part = 0) const {
+    return reinterpret_cast<const Activations*>(input + token * input_stride)[part];
+  }
+  // With one token the weights come straight from memory, and the hardware alone fetches too late.
+  SIMD_INLINE void prefetch(size_t begin, size_t end) const {
+    UNROLLED for (size_t line = begin; line < end; line += 64) {
+      __builtin_prefetch(weights + prefetch_distance + line);
+    }
+  }
+};
+
+constexpr size_t quads_per_block = ActivationBlock::size / 4;
+
+// A byte for each code and f32 scales. With many tokens it pays to unpack into this once.
+template <int Zero, int LargestCode, bool HasMins>
+struct Unpacked : Codec<32, 36 + 4 * size_t{HasMins}, Zero, LargestCode> {
+  static constexpr bool has_mins = HasMins;
+  static SIMD_INLINE Ints quad(Block b, size_t k) { return word_at(b, k * 4); }
+  static SIMD_INLINE Floats scale(Block b) { return load_floats(b + 32 * lanes); }
+  static SIMD_INLINE Floats min_scale(Block b) { return load_floats(b + 36 * lanes); }
+
+  template <class From>
+  static SIMD_INLINE void unpack(Block from, std::byte* to) {
+    UNROLLED for (size_t part = 0; part < From::elements / 32; ++part) {
+      UNROLLED for (size_t k = 0; k < quads_per_block; ++k) {
+        store(to + k * 4 * lanes,
+              From::quad(from, part * quads_per_block + k) + each_byte(Zero - From::zero));
+      }
+      store(to + 32 * lanes, From::scale(from));
+      if constexpr (HasMins) store(to + 36 * lanes, From::min_scale(from));
+      to += Unpacked::block_bytes * lanes;
+    }
+  }
+};
+
+template <class C>
+struct NarrowBlocks {
+  using Activations = ActivationBlock;
+  using ForManyTokens =
+      std::conditional_t<wide_codes_cost_more, Unpacked<C::zero, C::largest_code, C::has_mins>,
+                         Unpacked<128, 255, C::has_mins>>;
+
+  template <size_t Tokens, size_t Panels, bool FromMemory>
+  static SIMD_INLINE void add_block(const TilePlace<Activations>& at,
+                                    Floats (&sums)[Tokens][Panels]) {
+    if constexpr (FromMemory) at.prefetch(0, C::block_bytes * lanes);
+    UNROLLED for (size_t part = 0; part < C::elements / 32; ++part) add_part(at, part, sums);
+  }
+
+  template <size_t Tokens, size_t Panels>
+  static SIMD_INLINE void add_part(const TilePlace<Activations>& at, size_t part,
+                                   Floats (&sums)[Tokens][Panels]) {
+    BlockDot<C::zero, C::largest_code> dots[Tokens][Panels];
+    UNROLLED for (size_t t = 0; t < Tokens; ++t) {
+      UNROLLED for (size_t i = 0; i < Panels; ++i) dots[t][i].start(at.x(t, part));
+    }
+    UNROLLED for (size_t k = 0; k < quads_per_block; ++k) {
+      Ints codes[Panels];
+      UNROLLED for (size_t i = 0; i < Panels; ++i) {
+        codes[i] = C::quad(at.panel(i), part * quads_per_block + k);
+      }
+      UNROLLED for (size_t t = 0; t < Tokens; ++t) {
+        const Ints activations = splat(read<int32_t>(at.x(t, part).codes + 4 * k));
+        UNROLLED for (size_t i = 0; i < Panels; ++i) dots[t][i].add(k, codes[i], activations);
+      }
+    }
+    Floats scales[Panels];
+    UNROLLED for (size_t i = 0; i < Panels; ++i) scales[i] = C::scale(at.panel(i));
+    UNROLLED for (size_t t = 0; t < Tokens; ++t) {
+      const ActivationBlock& x = at.x(t, part);
+      UNROLLED for (size_t i = 0; i < Panels; ++i) {
+        Floats& sum = sums[t][i];
+        sum = fma(scales[i] * splat(x.scale), to_floats(dots[t][i].total(x)), sum);
+        if constexpr (C::has_mins)
+          sum = fma(C::min_scale(at.panel(i)), splat(x.negated_total), sum);
+      }
+    }
+  }
+};
+
+// `Blocks` is NarrowBlocks or WideBlocks of the codec `C`.
+template <class C, class Blocks, size_t Panels, size_t Tokens, bool FromMemory>
 void block_tile(const BlockProduct& p, size_t first_panel, size_t first_token) {
-  constexpr size_t block_bytes = Codec::block_bytes * lanes;
-  const std::byte* weights = p.panels + first_panel * p.panel_stride;
-  const std::byte* input = p.input + first_token * p.input_stride;
+  using Activations = typename Blocks::Activations;
+  TilePlace<Activations> at{p.panels + first_panel * p.panel_stride, p.panel_stride,
+                            p.input + first_token * p.input_stride, p.input_stride};
   float* out = p.out + first_token * task_rows + first_panel * lanes;
-
   Floats sums[Tokens][Panels];
   UNROLLED for (size_t t = 0; t < Tokens; ++t) {
     UNROLLED for (size_t i = 0; i < Panels; ++i) {
@@ -35,61 +120,30 @@ void block_tile(const BlockProduct& p, size_t first_panel, size_t first_token) {
     }
   }
   for (size_t block = 0; block < p.blocks; ++block) {
-    const auto x = [&](size_t t) -> const ActivationBlock& {
-      return *reinterpret_cast<const ActivationBlock*>(input + t * p.input_stride);
-    };
-    if constexpr (Prefetch) {
-      UNROLLED for (size_t i = 0; i < Panels; ++i) {
-        UNROLLED for (size_t line = 0; line < block_bytes; line += 64) {
-          __builtin_prefetch(weights + i * p.panel_stride + prefetch_distance + line);
-        }
-      }
-    }
-    BlockDot<Codec::zero, Codec::largest_code> dots[Tokens][Panels];
-    UNROLLED for (size_t t = 0; t < Tokens; ++t) {
-      UNROLLED for (size_t i = 0; i < Panels; ++i) dots[t][i].start(x(t));
-    }
-    UNROLLED for (size_t k = 0; k < quads_per_block; ++k) {
-      Ints codes[Panels];
-      UNROLLED for (size_t i = 0; i < Panels; ++i) {
-        codes[i] = Codec::quad(weights + i * p.panel_stride, k);
-      }
-      UNROLLED for (size_t t = 0; t < Tokens; ++t) {
-        const Ints activations = splat(read<int32_t>(x(t).codes + 4 * k));
-        UNROLLED for (size_t i = 0; i < Panels; ++i) dots[t][i].add(k, codes[i], activations);
-      }
-    }
-    Floats scales[Panels];
-    UNROLLED for (size_t i = 0; i < Panels; ++i) {
-      scales[i] = Codec::scale(weights + i * p.panel_stride);
-    }
-    UNROLLED for (size_t t = 0; t < Tokens; ++t) {
-      UNROLLED for (size_t i = 0; i < Panels; ++i) {
-        sums[t][i] =
-            fma(scales[i] * splat(x(t).scale), to_floats(dots[t][i].total(x(t))), sums[t][i]);
-      }
-    }
-    weights += block_bytes;
-    input += sizeof(ActivationBlock);
+    Blocks::template add_block<Tokens, Panels, FromMemory>(at, sums);
+    at.weights += C::block_bytes * lanes;
+    at.input += C::elements / Activations::size * sizeof(Activations);
   }
   UNROLLED for (size_t t = 0; t < Tokens; ++t) {
     UNROLLED for (size_t i = 0; i < Panels; ++i) store(out + t * task_rows + i * lanes, sums[t][i]);
   }
 }
 
-// Covers the tokens from `token` on with tiles of Tokens tokens, and what is left with a smaller
-// one.
-template <class Codec, size_t Panels, size_t Tokens, bool Prefetch = false>
+// Covers the tokens from `token` on with tiles of Tokens tokens, and the rest with a smaller one.
+template <class C, class Blocks, size_t Panels, size_t Tokens, bool FromMemory = false>
 void multiply_blocks(const BlockProduct& p, size_t token = 0) {
   for (; token + Tokens <= p.tokens; token += Tokens) {
     size_t panel = 0;
     for (; panel + Panels <= p.panel_count; panel += Panels) {
-      block_tile<Codec, Panels, Tokens, Prefetch>(p, panel, token);
+      block_tile<C, Blocks, Panels, Tokens, FromMemory>(p, panel, token);
     }
-    for (; panel < p.panel_count; ++panel) block_tile<Codec, 1, Tokens, Prefetch>(p, panel, token);
+    if constexpr (Panels > 1) {
+      for (; panel < p.panel_count; ++panel)
+        block_tile<C, Blocks, 1, Tokens, FromMemory>(p, panel, token);
+    }
   }
   if constexpr (Tokens > 1) {
-    if (token < p.tokens) multiply_blocks<Codec, Panels, Tokens - 1, Prefetch>(p, token);
+    if (token < p.tokens) multiply_blocks<C, Blocks, Panels, Tokens - 1, FromMemory>(p, token);
   }
 }
 

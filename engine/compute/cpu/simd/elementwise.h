@@ -25,6 +25,14 @@ inline void swiglu(const float* gate, const float* up, size_t count, float* out)
   }
 }
 
+inline void geglu(const float* gate, const float* up, size_t count, float* out) {
+  for (size_t i = 0; i < count; i += lanes) {
+    const Floats x = load_floats(gate + i);
+    const Floats exponent = x * fma(x * x, splat(gelu_cubic), splat(gelu_linear));
+    store(out + i, x / (splat(1.F) + exp(exponent)) * load_floats(up + i));
+  }
+}
+
 inline void narrow(const float* x, size_t count, uint16_t* out) {
   for (size_t i = 0; i < count; i += lanes) store_f16(out + i, load_floats(x + i));
 }
@@ -39,29 +47,56 @@ inline float sum_of_squares(const float* x, size_t count) {
   return total;
 }
 
+// Fills `codes`, and returns the scale. `weight` may be null.
+template <size_t Vectors>
+SIMD_INLINE float round_to_codes(const float* x, const float* weight, float factor,
+                                 Ints (&codes)[Vectors]) {
+  Floats values[Vectors];
+  Ints magnitudes = splat(0);
+  UNROLLED for (size_t v = 0; v < Vectors; ++v) {
+    values[v] = load_floats(x + v * lanes);
+    if (weight != nullptr) values[v] = values[v] * load_floats(weight + v * lanes);
+    magnitudes = max(magnitudes, bits_of(values[v]) & splat(magnitude_bits));
+  }
+  const int32_t peak_bits = largest(magnitudes);
+  const auto peak = read<float>(&peak_bits);
+  if (peak_bits >= infinity_bits || peak < smallest_quantized) [[unlikely]] {
+    UNROLLED for (size_t v = 0; v < Vectors; ++v) codes[v] = splat(0);
+    return peak_bits >= infinity_bits ? __builtin_nanf("") : 0;
+  }
+  const Floats inverse = splat(127 / peak);
+  UNROLLED for (size_t v = 0; v < Vectors; ++v) codes[v] = round_to_ints(values[v] * inverse);
+  return peak / 127 * factor;
+}
+
 inline void quantize(const float* x, const float* weight, float factor, size_t count,
                      ActivationBlock* out) {
-  for (size_t i = 0; i < count; i += 2 * lanes, ++out) {
-    Floats low = load_floats(x + i);
-    Floats high = load_floats(x + i + lanes);
-    if (weight != nullptr) {
-      low = low * load_floats(weight + i);
-      high = high * load_floats(weight + i + lanes);
+  for (size_t i = 0; i < count; i += ActivationBlock::size, ++out) {
+    Ints codes[2];
+    const float scale =
+        round_to_codes(x + i, weight != nullptr ? weight + i : nullptr, factor, codes);
+    const int32_t total = sum(codes[0] + codes[1]);
+    out->scale = scale;
+    out->bias = -128 * total;
+    out->negated_total = scale * static_cast<float>(-total);
+    store_i8(out->codes, codes[0]);
+    store_i8(out->codes + lanes, codes[1]);
+  }
+}
+
+inline void quantize_wide(const float* x, const float* weight, float factor, size_t count,
+                          WideActivationBlock* out) {
+  for (size_t i = 0; i < count; i += WideActivationBlock::size, ++out) {
+    Ints codes[16];
+    out->scale = round_to_codes(x + i, weight != nullptr ? weight + i : nullptr, factor, codes);
+    for (size_t g = 0; g < 16; ++g) {
+      store_i8(out->codes + g * lanes, codes[g]);
+      out->sums_of_16[g] = static_cast<int16_t>(sum(codes[g]));
     }
-    const Ints mask = splat(magnitude_bits);
-    const int32_t peak_bits = largest(max(bits_of(low) & mask, bits_of(high) & mask));
-    const auto peak = read<float>(&peak_bits);
-    if (peak_bits >= infinity_bits || peak < smallest_quantized) [[unlikely]] {
-      *out = {.scale = peak_bits >= infinity_bits ? __builtin_nanf("") : 0};
-      continue;
+    for (size_t g = 0; g < 8; ++g) {
+      out->sums_of_32[g] =
+          static_cast<int16_t>(out->sums_of_16[2 * g] + out->sums_of_16[2 * g + 1]);
     }
-    const Floats inverse = splat(127 / peak);
-    const Ints low_codes = round_to_ints(low * inverse);
-    const Ints high_codes = round_to_ints(high * inverse);
-    out->scale = peak / 127 * factor;
-    out->bias = -128 * sum(low_codes + high_codes);
-    store_i8(out->codes, low_codes);
-    store_i8(out->codes + lanes, high_codes);
   }
 }
 

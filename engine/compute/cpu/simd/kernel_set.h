@@ -6,6 +6,7 @@
 
 namespace plumb::cpu::SIMD_NAMESPACE {
 
-constexpr KernelSet kernel_set{matrix, attend, sum_of_squares, quantize, swiglu, narrow};
+constexpr KernelSet kernel_set{matrix,        attend, sum_of_squares, quantize,
+                               quantize_wide, swiglu, geglu,          narrow};
 
 }  // namespace plumb::cpu::SIMD_NAMESPACE

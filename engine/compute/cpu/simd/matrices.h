@@ -2,8 +2,8 @@
 
 #include <type_traits>
 
-#include "compute/cpu/simd/block_product.h"
 #include "compute/cpu/simd/float_product.h"
+#include "compute/cpu/simd/wide_product.h"
 
 // Matrix kernels. Columns are taken in stretches whose weights stay in cache while all the tokens
 // pass; sums go on from one stretch to the next, so their order is the definition's.
@@ -38,10 +38,10 @@ void floats_times_floats(const MatmulTask& task) {
 
 // Calls convert(from, to) on `count` blocks of each panel, to fill the scratch with blocks of
 // `to_bytes`. Returns the stride of the panels there.
-template <class Codec, class Convert>
+template <class C, class Convert>
 SIMD_INLINE size_t convert_blocks(const MatmulTask& task, size_t first, size_t count,
                                   size_t to_bytes, Convert convert) {
-  constexpr size_t from_bytes = Codec::block_bytes * lanes;
+  constexpr size_t from_bytes = C::block_bytes * lanes;
   std::byte* to = task.scratch;
   for (size_t panel = 0; panel < task.panel_count; ++panel) {
     const std::byte* from = task.panels + panel * task.panel_bytes + first * from_bytes;
@@ -55,65 +55,78 @@ SIMD_INLINE size_t convert_blocks(const MatmulTask& task, size_t first, size_t c
   return count * to_bytes;
 }
 
-template <class Codec>
-SIMD_INLINE void decode_block(const std::byte* from, std::byte* to) {
-  const Floats scale = Codec::scale(from);
-  UNROLLED for (size_t k = 0; k < quads_per_block; ++k) {
-    const Ints quad = Codec::quad(from, k);
+template <class C>
+SIMD_INLINE void decode_block(Block from, std::byte* to) {
+  constexpr size_t groups = C::elements / C::group;
+  Ints quads[C::elements / 4];
+  Floats scales[groups];
+  Floats mins[groups];
+  UNROLLED for (size_t k = 0; k < C::elements / 4; ++k) quads[k] = C::quad(from, k);
+  UNROLLED for (size_t g = 0; g < groups; ++g) {
+    scales[g] = C::scale(from) * to_floats(C::step(from, g));
+    mins[g] = splat(0.F);
+    if constexpr (C::has_mins) mins[g] = C::min_scale(from) * to_floats(C::min(from, g));
+  }
+  NOT_UNROLLED for (size_t k = 0; k < C::elements / 4; ++k) {
+    const size_t g = 4 * k / C::group;
     UNROLLED for (int i = 0; i < 4; ++i) {
-      const Ints code = (quad >> 8 * i & splat(255)) - splat(Codec::zero);
-      store(to + (4 * k + i) * sizeof(Floats), scale * to_floats(code));
+      const Ints code = (quads[k] >> 8 * i & splat(255)) - splat(C::zero);
+      store(to + (4 * k + i) * sizeof(Floats), scales[g] * to_floats(code) - mins[g]);
     }
   }
 }
 
-template <class Codec>
+template <class C>
 void blocks_times_floats(const MatmulTask& task) {
-  constexpr size_t size = ActivationBlock::size;
   for (size_t column = 0; column < task.columns; column += float_stretch) {
     const size_t count = smaller(float_stretch, task.columns - column);
-    const size_t stride = convert_blocks<Codec>(task, column / size, count / size,
-                                                size * sizeof(Floats), decode_block<Codec>);
+    const size_t stride = convert_blocks<C>(task, column / C::elements, count / C::elements,
+                                            C::elements * sizeof(Floats), decode_block<C>);
     multiply_stretch<F32>(task, column, count, task.scratch, stride);
   }
 }
 
-template <class Codec>
+template <class C>
+using BlocksOf =
+    std::conditional_t<C::elements == WideActivationBlock::size, WideBlocks<C>, NarrowBlocks<C>>;
+
+template <class C>
 void blocks_times_blocks(const MatmulTask& task) {
-  const size_t blocks = task.columns / ActivationBlock::size;
   BlockProduct product{.panels = task.panels,
                        .panel_stride = task.panel_bytes,
                        .panel_count = task.panel_count,
                        .input = task.input,
                        .input_stride = task.input_stride,
                        .tokens = task.tokens,
-                       .blocks = blocks,
+                       .blocks = task.columns / C::elements,
                        .out = task.out};
   if (task.tokens == 1) {
-    multiply_blocks<Codec, 1, 1, true>(product);
+    multiply_blocks<C, BlocksOf<C>, 1, 1, true>(product);
     return;
   }
-  using Wide = std::conditional_t<wide_codes_cost_more, Unpacked<Codec::zero, Codec::largest_code>,
-                                  Unpacked<128, 255>>;
-  constexpr size_t stretch = 64;
-  static_assert(stretch * Wide::block_bytes * task_rows <= matmul_scratch_bytes);
+
+  using Roomy = typename BlocksOf<C>::ForManyTokens;
+  using Activations = typename BlocksOf<C>::Activations;
+  constexpr size_t stretch = 2048;
+  constexpr size_t roomy_bytes = C::elements / Roomy::elements * Roomy::block_bytes;
+  static_assert(stretch / C::elements * roomy_bytes * task_rows <= matmul_scratch_bytes);
   product.panels = task.scratch;
-  for (size_t block = 0; block < blocks; block += stretch) {
-    product.blocks = smaller(stretch, blocks - block);
-    product.panel_stride = convert_blocks<Codec>(
-        task, block, product.blocks, Wide::block_bytes * lanes, Wide::template unpack<Codec>);
-    product.input = task.input + block * sizeof(ActivationBlock);
-    product.resume = block != 0;
-    multiply_blocks<Wide, block_tile_panels, block_tile_tokens>(product);
+  for (size_t column = 0; column < task.columns; column += stretch) {
+    const size_t count = smaller(stretch, task.columns - column);
+    product.panel_stride = convert_blocks<C>(task, column / C::elements, count / C::elements,
+                                             roomy_bytes * lanes, Roomy::template unpack<C>);
+    product.blocks = count / Roomy::elements;
+    product.input = task.input + column / Activations::size * sizeof(Activations);
+    product.resume = column != 0;
+    multiply_blocks<Roomy, BlocksOf<Roomy>, block_tile_panels, block_tile_tokens>(product);
   }
 }
 
 template <class Item>
 constexpr MatrixKernels float_kernels{{{{Item::bytes, 1}}}, floats_times_floats<Item>, nullptr};
 
-template <class Codec>
-constexpr MatrixKernels block_kernels{Codec::layout, blocks_times_floats<Codec>,
-                                      blocks_times_blocks<Codec>};
+template <class C>
+constexpr MatrixKernels block_kernels{C::layout, blocks_times_floats<C>, blocks_times_blocks<C>};
 
 inline MatrixKernels matrix(TypeId type) {
   switch (type) {
@@ -121,7 +134,22 @@ inline MatrixKernels matrix(TypeId type) {
     case TypeId::f16: return float_kernels<F16>;
     case TypeId::bf16: return float_kernels<Bf16>;
     case TypeId::q4_0: return block_kernels<Q4_0>;
+    case TypeId::q4_1: return block_kernels<Q4_1>;
+    case TypeId::q5_0: return block_kernels<Q5_0>;
+    case TypeId::q5_1: return block_kernels<Q5_1>;
     case TypeId::q8_0: return block_kernels<Q8_0>;
+    case TypeId::q2_k: return block_kernels<Q2_K>;
+    case TypeId::q3_k: return block_kernels<Q3_K>;
+    case TypeId::q4_k: return block_kernels<Q4_K>;
+    case TypeId::q5_k: return block_kernels<Q5_K>;
+    case TypeId::q6_k: return block_kernels<Q6_K>;
+    case TypeId::iq4_nl: return block_kernels<Iq4Nl>;
+    case TypeId::iq4_xs: return block_kernels<Iq4Xs>;
+    case TypeId::tq1_0: return block_kernels<Tq1_0>;
+    case TypeId::tq2_0: return block_kernels<Tq2_0>;
+    case TypeId::mxfp4: return block_kernels<Mxfp4>;
+    case TypeId::q1_0: return block_kernels<Q1_0>;
+    case TypeId::q2_0: return block_kernels<Q2_0>;
   }
   return scalar_kernels.matrix(type);
 }

@@ -1,0 +1,243 @@
+#include "model/rope_settings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/limits.h"
+#include "base/portable_math.h"
+
+namespace plumb {
+namespace {
+
+constexpr const char* plain_divisors = "rope_freqs.weight";
+constexpr const char* short_divisors = "rope_factors_short.weight";
+constexpr const char* long_divisors = "rope_factors_long.weight";
+constexpr double least_factor = 1e-3;
+
+bool sound_divisor(double divisor) { return divisor > least_factor && divisor < 1e38; }
+
+Result<float> real_or(const Settings& settings, std::string_view key, double least,
+                      double fallback) {
+  return static_cast<float>(TRY(settings.real(key, least, fallback)));
+}
+
+// Both dialects use 0 for "not given".
+Result<float> positive_or(const Settings& settings, std::string_view key, double fallback) {
+  if (settings.get(key).number() == 0) return static_cast<float>(fallback);
+  return real_or(settings, key, least_factor, fallback);
+}
+
+Result<std::vector<float>> take_divisors(const Settings& settings, TensorBinder& binder,
+                                         const char* name, uint64_t pairs) {
+  const Tensor tensor = TRY(binder.take(name, {.columns = pairs, .rows = 1}));
+  std::vector<float> divisors = TRY(tensor.read_floats());
+  if (std::ranges::all_of(divisors, sound_divisor)) return divisors;
+  return failure(Code::bad_metadata, "the rope factors are not all positive, finite numbers",
+                 {{"file", settings.file()}, {"tensor", tensor.name}});
+}
+
+Status read_gguf_scaling(const Settings& settings, Rope& rope) {
+  constexpr std::string_view type_key = "rope.scaling.type";
+  const Json type = settings.get(type_key);
+  if (type.text() == "none") return {};
+  rope.yarn = type.text() == "yarn";
+  if (!type.is_null() && !rope.yarn && type.text() != "linear" && type.text() != "longrope") {
+    return settings.unsupported(type_key, "this kind of rope scaling");
+  }
+  const float old_factor = TRY(positive_or(settings, "rope.scale_linear", 1));
+  rope.factor = TRY(positive_or(settings, "rope.scaling.factor", old_factor));
+  rope.fast_turns = TRY(positive_or(settings, "rope.scaling.yarn_beta_fast", rope.fast_turns));
+  rope.slow_turns = TRY(positive_or(settings, "rope.scaling.yarn_beta_slow", rope.slow_turns));
+  return {};
+}
+
+// The keys of one rope in config.json, which lie in the object `group`.
+class RopeGroup {
+ public:
+  RopeGroup(const Settings& settings, std::string group, const Shape& shape)
+      : settings_(settings), group_(std::move(group)), shape_(shape) {}
+
+  std::string key(std::string_view name) const { return fmt::format("{}.{}", group_, name); }
+
+  Result<Rope> read(double outer_base) const {
+    Rope rope;
+    rope.base = TRY(real_or(settings_, key("rope_theta"), 1, outer_base));
+    const std::string type_key = key(has("rope_type") ? "rope_type" : "type");
+    const Json type = settings_.get(type_key);
+    if (type.is_null() || type.text() == "default") return rope;
+
+    constexpr std::string_view original = "original_max_position_embeddings";
+    const uint64_t inner = TRY(settings_.count(key(original), limits::context, shape_.context));
+    rope.original_context = TRY(settings_.count(original, limits::context, inner));
+    // Early Phi-3 checkpoints call their long rope "su" or "yarn".
+    if (type.text() == "longrope" || has("long_factor")) {
+      TRY(read_long(rope));
+    } else if (type.text() == "linear") {
+      rope.factor = static_cast<float>(TRY(settings_.real(key("factor"), least_factor)));
+    } else if (type.text() == "yarn") {
+      TRY(read_yarn(rope));
+    } else if (type.text() == "llama3") {
+      TRY(read_llama3(rope));
+    } else {
+      return settings_.unsupported(type_key, "this kind of rope scaling");
+    }
+    return rope;
+  }
+
+ private:
+  bool has(std::string_view name) const { return !settings_.get(key(name)).is_null(); }
+
+  Result<double> stretch(const Rope& rope) const {
+    return settings_.real(
+        key("factor"), least_factor,
+        static_cast<double>(shape_.context) / static_cast<double>(rope.original_context));
+  }
+
+  Status read_llama3(Rope& rope) const {
+    Llama3Scaling scaling{.original_context = static_cast<double>(rope.original_context)};
+    scaling.factor = TRY(settings_.real(key("factor"), 1));
+    scaling.low_frequency_factor = TRY(settings_.real(key("low_freq_factor"), 0));
+    scaling.high_frequency_factor =
+        TRY(settings_.real(key("high_freq_factor"), scaling.low_frequency_factor));
+    rope.divisors = llama3_divisors(rope.base, shape_.rope_pairs(), scaling);
+    rope.llama3 = scaling;
+    return {};
+  }
+
+  Status read_yarn(Rope& rope) const {
+    if (settings_.get(key("truncate")).boolean() == false) {
+      return settings_.unsupported(key("truncate"), "YaRN with a ramp between fractional pairs");
+    }
+    rope.yarn = true;
+    rope.factor = static_cast<float>(TRY(stretch(rope)));
+    rope.fast_turns = TRY(positive_or(settings_, key("beta_fast"), rope.fast_turns));
+    rope.slow_turns = TRY(positive_or(settings_, key("beta_slow"), rope.slow_turns));
+    const double usual = yarn_gain(rope.factor);
+    const double own = TRY(settings_.real(key("mscale"), 0, 0));
+    const double all = TRY(settings_.real(key("mscale_all_dim"), 0, 0));
+    const double implied =
+        own != 0 && all != 0 ? yarn_gain(rope.factor, own) / yarn_gain(rope.factor, all) : usual;
+    rope.gain =
+        static_cast<float>(TRY(settings_.real(key("attention_factor"), 0, implied)) / usual);
+    return {};
+  }
+
+  Status read_long(Rope& rope) const {
+    rope.divisors = TRY(divisors("short_factor"));
+    rope.long_divisors = TRY(divisors("long_factor"));
+    const double factor = TRY(stretch(rope));
+    const double original = std::max(2.0, static_cast<double>(rope.original_context));
+    const double implied =
+        factor <= 1 ? 1 : std::sqrt(1 + portable::log(factor) / portable::log(original));
+    rope.gain = TRY(real_or(settings_, key("attention_factor"), 0, implied));
+    return {};
+  }
+
+  Result<std::vector<float>> divisors(std::string_view name) const {
+    const Json list = settings_.get(key(name));
+    std::vector<float> values;
+    for (const Json& item : list.items()) {
+      const double value = item.number().value_or(0);
+      values.push_back(sound_divisor(value) ? static_cast<float>(value) : 0);
+    }
+    if (values.size() == shape_.rope_pairs() && std::ranges::count(values, 0.F) == 0) return values;
+    return settings_.bad(key(name), fmt::format("is not {} positive numbers", shape_.rope_pairs()));
+  }
+
+  const Settings& settings_;
+  std::string group_;
+  const Shape& shape_;
+};
+
+Status set_rotated(const Settings& settings, std::string_view key, uint64_t rotated, Model& model) {
+  Shape& shape = model.shape;
+  if (rotated == 0 || rotated > shape.head_size || rotated % 2 != 0) {
+    return settings.bad(key, "does not rotate an even part of the head");
+  }
+  shape.unrotated = shape.head_size - rotated;
+  if (shape.unrotated == 0 || model.architecture->may_rotate_in_part) return {};
+  return settings.unsupported(key, "partial rotation in this architecture");
+}
+
+}  // namespace
+
+Status read_gguf_ropes(const Settings& settings, TensorBinder& binder, Model& model) {
+  Shape& shape = model.shape;
+  constexpr std::string_view rotated_key = "rope.dimension_count";
+  const uint64_t rotated = TRY(settings.count(rotated_key, limits::width, shape.head_size));
+  TRY(set_rotated(settings, rotated_key, rotated, model));
+
+  Rope& rope = shape.rope;
+  rope.base = TRY(real_or(settings, "rope.freq_base", 1, rope.base));
+  rope.gain = TRY(positive_or(settings, "rope.scaling.attn_factor", 1));
+  constexpr std::string_view original_key = "rope.scaling.original_context_length";
+  rope.original_context = TRY(settings.count_or_zero(original_key, limits::context));
+  if (rope.original_context == 0) rope.original_context = shape.context;
+  TRY(read_gguf_scaling(settings, rope));
+  if (binder.find(plain_divisors) != nullptr) {
+    rope.divisors = TRY(take_divisors(settings, binder, plain_divisors, shape.rope_pairs()));
+  } else if (binder.find(short_divisors) != nullptr || binder.find(long_divisors) != nullptr) {
+    rope.divisors = TRY(take_divisors(settings, binder, short_divisors, shape.rope_pairs()));
+    rope.long_divisors = TRY(take_divisors(settings, binder, long_divisors, shape.rope_pairs()));
+  }
+  if (model.architecture->global_layer_period != 0) {
+    const float base = TRY(real_or(settings, "rope.freq_base_swa", 1, Rope().base));
+    shape.window.rope = Rope{base};
+  }
+  return {};
+}
+
+// transformers 5 writes `rope_parameters`, perhaps by kind of layer; before that it wrote
+// `rope_theta` and `rope_scaling`.
+Status read_hugging_face_ropes(const Settings& settings, Model& model) {
+  Shape& shape = model.shape;
+  for (const char* group : {"rope_scaling", "rope_parameters"}) {
+    const Json value = settings.get(group);
+    if (!value.is_null() && !value.is_object()) return settings.bad(group, "is not an object");
+  }
+  const bool two_ropes = model.architecture->global_layer_period != 0;
+  const char* newer = two_ropes ? "rope_parameters.full_attention" : "rope_parameters";
+  const RopeGroup main(
+      settings, settings.get("rope_scaling").members().empty() ? newer : "rope_scaling", shape);
+
+  std::string part_key = main.key("partial_rotary_factor");
+  if (settings.get(part_key).is_null()) part_key = "partial_rotary_factor";
+  const double part = std::min(2.0, TRY(settings.real(part_key, 0, 1)));
+  const auto rotated = static_cast<uint64_t>(static_cast<double>(shape.head_size) * part);
+  TRY(set_rotated(settings, part_key, rotated, model));
+
+  shape.rope = TRY(main.read(TRY(settings.real("rope_theta", 1, Rope().base))));
+  if (!two_ropes) return {};
+  const RopeGroup local(settings, "rope_parameters.sliding_attention", shape);
+  shape.window.rope = TRY(local.read(TRY(settings.real("rope_local_base_freq", 1, Rope().base))));
+  if (shape.window.rope->original_context == 0) return {};
+  return settings.unsupported(local.key("rope_type"), "rope scaling within a sliding window");
+}
+
+void write_gguf_ropes(const Model& model, Metadata& metadata) {
+  const SettingsWriter set(metadata, model.architecture->name);
+  const Rope& rope = model.shape.rope;
+  set("rope.dimension_count", 2 * model.shape.rope_pairs());
+  set("rope.freq_base", rope.base);
+  if (model.shape.window.rope) set("rope.freq_base_swa", model.shape.window.rope->base);
+  if (rope.factor != 1) {
+    set("rope.scaling.type", rope.yarn ? "yarn" : "linear");
+    set("rope.scaling.factor", rope.factor);
+  }
+  if (rope.yarn || !rope.long_divisors.empty()) {
+    set("rope.scaling.original_context_length", rope.original_context);
+  }
+  if (rope.gain != 1) set("rope.scaling.attn_factor", rope.gain);
+  if (rope.fast_turns != Rope().fast_turns) set("rope.scaling.yarn_beta_fast", rope.fast_turns);
+  if (rope.slow_turns != Rope().slow_turns) set("rope.scaling.yarn_beta_slow", rope.slow_turns);
+}
+
+std::vector<std::pair<std::string, std::span<const float>>> gguf_rope_tensors(const Rope& rope) {
+  if (rope.divisors.empty()) return {};
+  if (rope.long_divisors.empty()) return {{plain_divisors, rope.divisors}};
+  return {{long_divisors, rope.long_divisors}, {short_divisors, rope.divisors}};
+}
+
+}  // namespace plumb

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "model/binding.h"
+#include "model/model.h"
+
+// How each dialect spells a model's ropes. The readers fill shape.rope, shape.unrotated and, where
+// the architecture has one, shape.window.rope.
+namespace plumb {
+
+Status read_gguf_ropes(const Settings& settings, TensorBinder& binder, Model& model);
+Status read_hugging_face_ropes(const Settings& settings, Model& model);
+void write_gguf_ropes(const Model& model, Metadata& metadata);
+
+// The lists of divisors that GGUF keeps as tensors, by their names there.
+std::vector<std::pair<std::string, std::span<const float>>> gguf_rope_tensors(const Rope& rope);
+
+}  // namespace plumb

@@ -136,8 +136,8 @@ class Flags {
     group->require_option(1);
     Flags inputs(*group, options_);
     inputs.text(ids_too ? "--prompt" : "--prompt,--text", "TEXT", options_.prompt, "Text");
-    inputs.text(ids_too ? "--prompt-file" : "--file,--prompt-file", "FILE", options_.prompt_file,
-                "File of text; - is standard input");
+    inputs.text(ids_too ? "--prompt-file,--file" : "--file,--prompt-file", "FILE",
+                options_.prompt_file, "File of text; - is standard input");
     if (ids_too) {
       inputs.text("--tokens", "IDS", options_.tokens, "Token ids, such as 1,2,3; no BOS is added");
       inputs.text("--tokens-file", "FILE", options_.tokens_file, "File of token ids");
@@ -197,6 +197,15 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   logits.out("File for float32 [tokens, vocabulary]");
   logits.text("--positions", "LIST", options.positions, "Rows to write; -1 is the last");
   logits.placement();
+
+  Flags perplexity =
+      add("perplexity", perplexity_command, "Measure how well a model predicts a text",
+          "model.gguf --file book.txt --ctx 512");
+  perplexity.model()->required();
+  perplexity.input(true);
+  perplexity.count("--windows,--chunks", options.windows, 1, UINT64_MAX,
+                   "Most windows of --ctx tokens (here by default 512) to score");
+  perplexity.placement();
 
   Flags tokenize =
       add("tokenize", tokenize_command, "Turn text into token ids", "model.gguf --file story.txt");

@@ -9,6 +9,7 @@ using Command = Status (*)(const Options& options, Console& console);
 
 Status run_command(const Options& options, Console& console);
 Status logits_command(const Options& options, Console& console);
+Status perplexity_command(const Options& options, Console& console);
 Status tokenize_command(const Options& options, Console& console);
 Status inspect_command(const Options& options, Console& console);
 Status pull_command(const Options& options, Console& console);

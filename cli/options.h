@@ -29,6 +29,7 @@ struct Options {
   Sampling sampling;
   bool ignore_eos = false;
   std::optional<std::string> positions;
+  uint64_t windows = UINT64_MAX;
 
   const TensorType* type = nullptr;
   const TensorType* output_type = nullptr;

@@ -22,6 +22,7 @@ double tolerance_for(const Model& model, const Placement& placement) {
   const bool quantized = std::ranges::any_of(
       model.tensors, [](const auto& entry) { return entry.second.type->quantized(); });
   if (placement.precision == Precision::fast && quantized) return eight_bit_tolerance;
+  if (placement.cache_type == CacheType::q8_0) return eight_bit_tolerance;
   return placement.cache_type == CacheType::f32 ? exact_tolerance : f16_cache_tolerance;
 }
 

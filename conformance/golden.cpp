@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "base/limits.h"
-#include "base/portable_math.h"
 #include "base/strings.h"
 #include "formats/safetensors.h"
 #include "runtime/engine.h"
+#include "text/sampling.h"
 
 namespace plumb {
 namespace {
@@ -37,17 +37,14 @@ Result<std::vector<T>> read_values(const SafetensorsFile& file, const ByteSource
 }  // namespace
 
 LogitSummary summarize(std::span<const float> logits) {
-  const double best = *std::ranges::max_element(logits);
   double sum = 0;
   double squares = 0;
-  double weights = 0;
   for (const double logit : logits) {
     sum += logit;
     squares += logit * logit;
-    weights += portable::exp(logit - best);
   }
   const auto count = static_cast<double>(logits.size());
-  return {sum / count, std::sqrt(squares / count), best + portable::log(weights)};
+  return {sum / count, std::sqrt(squares / count), log_sum_exp(logits)};
 }
 
 Result<Golden> read_golden(const SourcePtr& source) {

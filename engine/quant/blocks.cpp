@@ -78,9 +78,9 @@ void unpack_tq2_0(const std::byte* b, IntegerBlock& out) {
 
 // clang-format off
 const Coding q4_0{.unpack = unpack_q4_0, .numbers = {{0, 2}}, .encode = encode_q4_0, .file_type = 2};
-const Coding q4_1{.unpack = unpack_q4_1, .has_mins = true, .numbers = {{0, 2}, {2, 2}}};
-const Coding q5_0{.unpack = unpack_q5_0, .numbers = {{0, 2}, {2, 4}}};
-const Coding q5_1{.unpack = unpack_q5_1, .has_mins = true, .numbers = {{0, 2}, {2, 2}, {4, 4}}};
+const Coding q4_1{.unpack = unpack_q4_1, .has_mins = true, .numbers = {{0, 2}, {2, 2}}, .encode = encode_q4_1, .file_type = 3};
+const Coding q5_0{.unpack = unpack_q5_0, .numbers = {{0, 2}, {2, 4}}, .encode = encode_q5_0, .file_type = 8};
+const Coding q5_1{.unpack = unpack_q5_1, .has_mins = true, .numbers = {{0, 2}, {2, 2}, {4, 4}}, .encode = encode_q5_1, .file_type = 9};
 const Coding q8_0{.unpack = unpack_q8_0, .numbers = {{0, 2}}, .encode = encode_q8_0, .file_type = 7};
 const Coding iq4_nl{.unpack = unpack_iq4_nl, .numbers = {{0, 2}}};
 const Coding mxfp4{.unpack = unpack_mxfp4};

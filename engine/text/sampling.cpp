@@ -82,6 +82,13 @@ void keep_best(std::span<const float> logits, const Sampling& sampling, std::spa
 
 }  // namespace
 
+double log_sum_exp(std::span<const float> logits) {
+  const double best = std::ranges::max(logits);
+  double weights = 0;
+  for (const double logit : logits) weights += portable::exp(logit - best);
+  return best + portable::log(weights);
+}
+
 TokenId sample(std::span<const float> logits, const Sampling& sampling, uint64_t position) {
   const float best = largest(logits);
   if (sampling.temperature == 0) {

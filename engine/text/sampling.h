@@ -14,6 +14,9 @@ struct Sampling {
   uint64_t seed = 0;
 };
 
+// The logarithm of the softmax's denominator.
+double log_sum_exp(std::span<const float> logits);
+
 // The token at `position`: a pure function of its arguments, the same on every host. Of tokens with
 // equal logits, the lower id ranks first. `logits` are finite.
 TokenId sample(std::span<const float> logits, const Sampling& sampling, uint64_t position);

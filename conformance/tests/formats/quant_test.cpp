@@ -134,6 +134,27 @@ TEST(Encoding, StaysWithinHalfAStep) {
   }
 }
 
+TEST(Encoding, IsAsGoodAsItsBitsAllow) {
+  const std::map<std::string_view, int> bits = {{"Q4_1", 4}, {"Q5_0", 5}, {"Q5_1", 5},
+                                                {"Q4_K", 4}, {"Q5_K", 5}, {"Q6_K", 6}};
+  std::vector<float> values(256 * 40);
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[i] = static_cast<float>((2 * random_fraction(4, i) - 1) * (1 + i / 32 % 5) / 100);
+  }
+  for (const auto& [name, count] : bits) {
+    const std::vector<float> decoded = through(*find_tensor_type(name), values);
+    double errors = 0;
+    double squares = 0;
+    for (size_t i = 0; i < values.size(); ++i) {
+      errors += std::pow(decoded.at(i) - values[i], 2);
+      squares += std::pow(values[i], 2);
+    }
+    // Uniform values on a grid of n levels from end to end are off by 1 / (n - 1) of their RMS; one
+    // level may be lost to a grid that has to hold zero.
+    EXPECT_LT(std::sqrt(errors / squares), 1.0 / ((1 << count) - 2)) << name;
+  }
+}
+
 TEST(Encoding, RefusesWhatItCannotStore) {
   for (const TensorType& type : tensor_types()) {
     if (!type.writable()) continue;

@@ -1,5 +1,7 @@
 plumb_tests(compute SOURCES attention_test.cpp definitions_test.cpp matmul_test.cpp USES plumb_compute)
-plumb_tests(runtime SOURCES engine_test.cpp group_test.cpp verdicts_test.cpp USES plumb_conformance)
+plumb_tests(runtime
+  SOURCES architectures_test.cpp engine_test.cpp group_test.cpp verdicts_test.cpp
+  USES plumb_conformance)
 
 # The embedded suite, a test for each model.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/fixtures/suite.json)

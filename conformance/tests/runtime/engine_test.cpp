@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "base/hash.h"
 #include "conformance/tests/runtime/embedded_models.h"
 #include "runtime/generate.h"
+#include "runtime/perplexity.h"
 
 namespace plumb {
 namespace {
@@ -18,15 +18,6 @@ Result<Placement> place(const Model& model, const PlacementRequest& request, Job
 
 std::unique_ptr<Engine> engine_for(const Model& model, const PlacementRequest& request = {}) {
   return must(Engine::create(model, must(place(model, request))));
-}
-
-Result<uint64_t> logits_hash(Engine& engine, std::span<const TokenId> ids) {
-  uint64_t hash = 0;
-  TRY(engine.evaluate_all(ids, 0, [&](uint64_t, std::span<const float> logits) -> Status {
-    hash = hash_bytes(std::as_bytes(logits), hash);
-    return {};
-  }));
-  return hash;
 }
 
 TEST(Engine, AnyNumberOfShardsGivesTheSameBits) {
@@ -57,16 +48,27 @@ TEST(Engine, BadInputIsRefusedAndLeavesItUsable) {
   EXPECT_EQ(must(logits_hash(*engine, some_ids)), before);
 }
 
+void expect_nan_is_found(const Model& sound, const TensorKey& key) {
+  Model model = sound;
+  tamper(model, key, [](auto& values) { values[values.size() / 2] = NAN; });
+  for (const cpu::Isa& isa : cpu::usable_isas()) {
+    for (const CacheType cache : {CacheType::f16, CacheType::q8_0}) {
+      SCOPED_TRACE(model.find(key)->name + " " + std::string(isa.name));
+      const auto engine = engine_for(model, {.cache_type = cache, .isa = std::string(isa.name)});
+      const std::vector<TokenId> ids = {5, 60, 0, 7, 7, 13, 9, 41, 16, 3, 22, 31, 50, 44, 1, 2};
+      must_fail(logits_hash(*engine, ids), Code::non_finite_activation);
+    }
+  }
+}
+
 TEST(Engine, ANanAnywhereInTheWeightsIsAFinding) {
-  const Model sound = embedded_model("llama-q8_0.gguf");
-  for (const auto& [key, tensor] : sound.tensors) {
-    if (key.role == Role::embedding) continue;  // Only the rows of the tokens are read.
-    Model model = sound;
-    tamper(model, key, [](auto& values) { values[values.size() / 2] = NAN; });
-    for (const cpu::Isa& isa : cpu::usable_isas()) {
-      SCOPED_TRACE(tensor.name + " " + std::string(isa.name));
-      const auto engine = engine_for(model, {.isa = std::string(isa.name)});
-      must_fail(logits_hash(*engine, some_ids), Code::non_finite_activation);
+  for (const char* name :
+       {"llama-q8_0.gguf", "type-q4_k.gguf", "mixtral-q8_0.gguf", "gemma3-bf16"}) {
+    const Model sound = embedded_model(name);
+    for (const auto& [key, tensor] : sound.tensors) {
+      // Of these, only the parts that the tokens call for are used.
+      if (key.role != Role::embedding && key.role < Role::expert_gate)
+        expect_nan_is_found(sound, key);
     }
   }
 }
@@ -99,6 +101,27 @@ TEST(Placement, WhatCannotBeHadIsRefusedWithFigures) {
   EXPECT_TRUE(place(model, {.memory_limit = needed}).ok());
   must_fail(place(model, {.memory_limit = needed - 1}), Code::insufficient_memory);
   must_fail(place(model, {.isa = "z80"}), Code::device_unavailable);
+}
+
+TEST(Perplexity, ScoresTheSecondHalfOfEachWholeWindow) {
+  const auto engine = engine_for(embedded_model("llama-f32.gguf"), {.context = 5});
+  double surprise = 0;
+  for (const size_t start : {0, 5}) {
+    std::vector<TokenId> window(some_ids.begin() + start, some_ids.begin() + start + 5);
+    window[0] = 1;
+    must(engine->evaluate_all(window, 0, [&](uint64_t position, auto logits) -> Status {
+      double total = 0;
+      for (const double logit : logits) total += std::exp(logit);
+      if (position == 2 || position == 3)
+        surprise += std::log(total) - logits[window[position + 1]];
+      return {};
+    }));
+  }
+  const auto result =
+      must(measure_perplexity(*engine, {some_ids, 1}, [](auto&) { return Status(); }));
+  EXPECT_EQ(result.windows, 2U);
+  EXPECT_EQ(result.scored_tokens, 4U);
+  EXPECT_NEAR(std::log(result.value), surprise / 4, 1e-12);
 }
 
 TEST(Generate, StopsForStepsAStopTokenOrAFullContext) {

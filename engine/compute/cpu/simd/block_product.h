@@ -29,13 +29,19 @@ struct TilePlace {
   SIMD_INLINE const Activations& x(size_t token, size_t part = 0) const {
     return reinterpret_cast<const Activations*>(input + token * input_stride)[part];
   }
-  // With one token the weights come straight from memory, and the hardware alone fetches too late.
-  SIMD_INLINE void prefetch(size_t begin, size_t end) const {
-    UNROLLED for (size_t line = begin; line < end; line += 64) {
-      __builtin_prefetch(weights + prefetch_distance + line);
-    }
-  }
 };
+
+// Asks for one of `parts` slices of the weights that lie ahead of `block`; the hardware alone
+// fetches too late. The barrier keeps the requests spread over the work: in a burst, most are lost,
+// and generation runs at half the speed.
+template <class C>
+SIMD_INLINE void fetch_ahead(Block block, size_t part = 0, size_t parts = 1) {
+  constexpr size_t lines = (C::block_bytes * lanes + 63) / 64;
+  UNROLLED for (size_t line = lines * part / parts; line < lines * (part + 1) / parts; ++line) {
+    __builtin_prefetch(block + prefetch_distance + (lines + line) * 64);
+  }
+  asm volatile("" ::: "memory");
+}
 
 constexpr size_t quads_per_block = ActivationBlock::size / 4;
 
@@ -49,6 +55,7 @@ struct Unpacked : Codec<32, 36 + 4 * size_t{HasMins}, Zero, LargestCode> {
 
   template <class From>
   static SIMD_INLINE void unpack(Block from, std::byte* to) {
+    fetch_ahead<From>(from);
     UNROLLED for (size_t part = 0; part < From::elements / 32; ++part) {
       UNROLLED for (size_t k = 0; k < quads_per_block; ++k) {
         store(to + k * 4 * lanes,
@@ -71,7 +78,7 @@ struct NarrowBlocks {
   template <size_t Tokens, size_t Panels, bool FromMemory>
   static SIMD_INLINE void add_block(const TilePlace<Activations>& at,
                                     Floats (&sums)[Tokens][Panels]) {
-    if constexpr (FromMemory) at.prefetch(0, C::block_bytes * lanes);
+    if constexpr (FromMemory) fetch_ahead<C>(at.weights);
     UNROLLED for (size_t part = 0; part < C::elements / 32; ++part) add_part(at, part, sums);
   }
 

@@ -46,9 +46,6 @@ SIMD_INLINE size_t convert_blocks(const MatmulTask& task, size_t first, size_t c
   for (size_t panel = 0; panel < task.panel_count; ++panel) {
     const std::byte* from = task.panels + panel * task.panel_bytes + first * from_bytes;
     for (size_t block = 0; block < count; ++block, from += from_bytes, to += to_bytes) {
-      for (size_t line = 0; line < from_bytes; line += 64) {
-        __builtin_prefetch(from + prefetch_distance + line);
-      }
       convert(from, to);
     }
   }
@@ -58,6 +55,7 @@ SIMD_INLINE size_t convert_blocks(const MatmulTask& task, size_t first, size_t c
 template <class C>
 SIMD_INLINE void decode_block(Block from, std::byte* to) {
   constexpr size_t groups = C::elements / C::group;
+  fetch_ahead<C>(from);
   Ints quads[C::elements / 4];
   Floats scales[groups];
   Floats mins[groups];

@@ -59,7 +59,10 @@ struct UnpackedWide : Codec<256, 256 + 256 / Group * 6 + 8, Zero, LargestCode> {
   template <class From>
   static SIMD_INLINE void unpack(Block from, std::byte* to) {
     using Factors = GroupFactors<From>;
-    UNROLLED for (size_t k = 0; k < 64; ++k) store(to + k * 4 * lanes, From::quad(from, k));
+    UNROLLED for (size_t k = 0; k < 64; ++k) {
+      if (k % 4 == 0) fetch_ahead<From>(from, k / 4, 16);
+      store(to + k * 4 * lanes, From::quad(from, k));
+    }
     UNROLLED for (size_t g = 0; g < Factors::groups; ++g) {
       store(to + (256 + g * 4) * lanes, Factors::factor(from, g));
     }
@@ -85,9 +88,8 @@ struct WideBlocks {
                                     Floats (&sums)[Tokens][Panels]) {
     Dot dots[Tokens][Panels];
     if constexpr (FromMemory) {  // Where a packed group lies has to be known when compiling.
-      constexpr size_t lines = (C::block_bytes * lanes + 63) / 64;
       UNROLLED for (size_t g = 0; g < Factors::groups; ++g) {
-        at.prefetch(lines * g / Factors::groups * 64, lines * (g + 1) / Factors::groups * 64);
+        fetch_ahead<C>(at.weights, g, Factors::groups);
         add_group(at, g, dots);
       }
     } else {

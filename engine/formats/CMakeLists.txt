@@ -2,3 +2,4 @@ plumb_library(formats
   SOURCES gguf_reader.cpp gguf_writer.cpp metadata.cpp npy.cpp safetensors.cpp sniff.cpp
           stored_tensor.cpp
   USES base quant)
+target_sources(plumb_formats PRIVATE dllama_tokenizer.cpp)

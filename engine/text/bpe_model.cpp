@@ -4,26 +4,12 @@
 
 #include "text/byte_alphabet.h"
 #include "text/merges.h"
+#include "text/missing_bytes.h"
 #include "text/pre_tokenizer.h"
 #include "text/token_index.h"
 
 namespace plumb {
 namespace {
-
-// Merging takes about 30 bytes of memory for each byte of a piece.
-constexpr size_t piece_bytes_limit = 32 << 20;
-
-// Added tokens are there too, since merges may name them, but yield to a normal token.
-TokenIndex index_tokens(const Vocabulary& vocabulary) {
-  TokenIndex index(vocabulary.tokens);
-  for (const bool normal : {true, false}) {
-    for (TokenId id = 0; id < vocabulary.tokens.size(); ++id) {
-      if ((vocabulary.kinds[id] == TokenKind::normal) != normal) continue;
-      if (!vocabulary.tokens[id].empty()) index.insert(id);
-    }
-  }
-  return index;
-}
 
 class BpeModel final : public TextModel {
  public:
@@ -71,30 +57,11 @@ class BpeModel::BpeEncoder final : public Encoder {
         text, search_, [&](std::string_view piece) { return append_piece(piece, ids); });
   }
 
-  void report(Findings& warnings) const override {
-    Json::Array bytes;
-    uint64_t count = 0;
-    for (size_t byte = 0; byte < missing_.size(); ++byte) {
-      if (missing_[byte] != 0) bytes.emplace_back(byte);
-      count += missing_[byte];
-    }
-    if (count == 0) return;
-    warnings.push_back(warning(
-        Code::unspellable_text,
-        model_.vocabulary_.missing_byte_token
-            ? "the vocabulary has no token for some bytes of the text, so they read as unknown"
-            : "the vocabulary has no token for some bytes of the text, so they were left out",
-        {{"byte_values", std::move(bytes)}, {"count", count}},
-        "if those characters matter, write them another way"));
-  }
+  void report(Findings& warnings) const override { missing_.report(model_.vocabulary_, warnings); }
 
  private:
   Status append_piece(std::string_view piece, std::vector<TokenId>& ids) {
-    if (piece.size() > piece_bytes_limit) {
-      return failure(Code::limit_exceeded, "the text runs on too long without a break",
-                     {{"piece_bytes", piece.size()}, {"limit", piece_bytes_limit}},
-                     "shorten the text, or break it into words");
-    }
+    if (piece.size() > piece_bytes_limit) return unbroken_text(piece.size());
     if (model_.whole_pieces_) {
       spelling_.clear();
       append_spelled(spelling_, piece);
@@ -119,7 +86,7 @@ class BpeModel::BpeEncoder final : public Encoder {
       if (id) {
         symbols_.push_back(*id);
       } else {
-        ++missing_[byte];
+        missing_.count(character);
         if (vocabulary.missing_byte_token && !(after_missing && vocabulary.fuse_missing_bytes)) {
           symbols_.push_back(*vocabulary.missing_byte_token);
         }
@@ -133,7 +100,7 @@ class BpeModel::BpeEncoder final : public Encoder {
   Merger merger_;
   std::string spelling_;
   std::vector<TokenId> symbols_;
-  std::array<uint64_t, 256> missing_{};  // How often each byte without a token came up.
+  MissingBytes missing_;
 };
 
 std::unique_ptr<TextModel::Encoder> BpeModel::encoder(size_t text_bytes) const {

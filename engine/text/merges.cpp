@@ -31,6 +31,31 @@ Result<MergeTable::Merge> resolve(std::string_view merge, uint32_t rank, const T
 
 }  // namespace
 
+Finding unbroken_text(size_t piece_bytes) {
+  return failure(Code::limit_exceeded, "the text runs on too long without a break",
+                 {{"piece_bytes", piece_bytes}, {"limit", piece_bytes_limit}},
+                 "shorten the text, or break it into words");
+}
+
+TokenIndex index_tokens(const Vocabulary& vocabulary) {
+  TokenIndex index(vocabulary.tokens);
+  for (const bool normal : {true, false}) {
+    for (TokenId id = 0; id < vocabulary.tokens.size(); ++id) {
+      if ((vocabulary.kinds[id] == TokenKind::normal) != normal) continue;
+      if (!vocabulary.tokens[id].empty()) index.insert(id);
+    }
+  }
+  return index;
+}
+
+MergeTable MergeTable::of(std::span<const Merge> merges) {
+  MergeTable table;
+  table.slots_.resize(merges.size() * 7 / 4 + 1);
+  table.ranks_ = merges.empty() ? 0 : merges.back().rank + 1;
+  for (const Merge& merge : merges) table.slots_[table.slot_for(merge.left, merge.right)] = merge;
+  return table;
+}
+
 Result<MergeTable> MergeTable::create(std::span<const std::string> merges,
                                       const TokenIndex& index) {
   MergeTable table;

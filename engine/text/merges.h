@@ -9,8 +9,16 @@
 #include "base/token_id.h"
 #include "text/merge_queue.h"
 #include "text/token_index.h"
+#include "text/vocabulary.h"
 
 namespace plumb {
+
+// Merging takes about 30 bytes of memory for each byte of a piece.
+constexpr size_t piece_bytes_limit = 32 << 20;
+Finding unbroken_text(size_t piece_bytes);
+
+// The tokens that merges may name. Added tokens are there too, but yield to a normal token.
+TokenIndex index_tokens(const Vocabulary& vocabulary);
 
 // The merges of a vocabulary, by the pair of ids that each joins.
 class MergeTable {
@@ -23,6 +31,7 @@ class MergeTable {
   };
 
   static Result<MergeTable> create(std::span<const std::string> merges, const TokenIndex& index);
+  static MergeTable of(std::span<const Merge> merges);  // In the order of their ranks.
 
   // `joined` is no_token if the pair does not merge.
   const Merge& find(TokenId left, TokenId right) const { return slots_[slot_for(left, right)]; }

@@ -1,7 +1,5 @@
 #include "text/pre_tokenizer.h"
 
-#include <algorithm>
-
 #include "base/utf8.h"
 #include "text/byte_alphabet.h"
 #include "text/unicode.h"
@@ -22,12 +20,6 @@ struct Piece {
     return {bytes.substr(range.begin, range.size()), seen.substr(range.begin, range.size())};
   }
 };
-
-bool is_known_linear(const std::string& pattern) {
-  return std::ranges::any_of(named_rules(), [&](const NamedRules& row) {
-    return std::ranges::count(row.rules.steps, pattern, &SplitStep::pattern) > 0;
-  });
-}
 
 // Whether two neighbouring stretches make one piece, given which of them are matches.
 bool joins(Keep keep, bool left, bool right) {
@@ -140,7 +132,8 @@ Result<PreTokenizer> PreTokenizer::create(std::span<const SplitStep> steps) {
   for (const SplitStep& step : steps) {
     Stage stage{step, std::nullopt};
     if (step.kind == Kind::pattern) {
-      stage.pattern = TRY(Pattern::compile(step.pattern, is_known_linear(step.pattern)));
+      const std::optional<std::string> linear = linear_pattern(step.pattern);
+      stage.pattern = TRY(Pattern::compile(linear.value_or(step.pattern), linear.has_value()));
     }
     made.spells_bytes_ |= step.kind == Kind::spell_bytes;
     made.stages_.push_back(std::move(stage));
@@ -149,6 +142,7 @@ Result<PreTokenizer> PreTokenizer::create(std::span<const SplitStep> steps) {
 }
 
 Status PreTokenizer::split(std::string_view text, Pattern::Search& search, const Sink& sink) const {
+  if (stages_.empty()) return text.empty() ? Status() : sink(text);
   const std::optional<std::string> seen = with_stand_ins(text);
   return Run(*this, search, sink).from_stage(0, {text, seen ? std::string_view(*seen) : text});
 }

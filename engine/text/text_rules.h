@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,11 +31,16 @@ struct SplitStep {
   bool operator==(const SplitStep& other) const = default;
 };
 
+// Which of the parts of a text, between its added tokens, get a space put before them.
+enum class SpacePrefix : uint8_t { never, first_part, every_part };
+
 // What happens to text before it is merged.
 struct TextRules {
   std::vector<SplitStep> steps;
   bool whole_pieces = false;  // A piece that is itself a token skips merging.
   bool nfc = false;
+  SpacePrefix prefix = SpacePrefix::never;             // A step of normalization.
+  SpacePrefix prefix_if_missing = SpacePrefix::never;  // After it, where no space is there yet.
 };
 
 // The rules that a value of `tokenizer.ggml.pre` stands for.
@@ -49,8 +55,11 @@ constexpr std::string_view default_rules_name = "default";
 std::span<const NamedRules> named_rules();
 Result<const NamedRules*> find_rules(std::string_view name);
 
-// The row that cuts text as `rules` does, a prefix space aside. Null if there is none.
+// Of the rows that cut text as `rules` does, a prefix space aside, the most alike. Else null.
 const NamedRules* nearest_rules(const TextRules& rules);
+
+// For a pattern of the table, one that finds the same matches in linear time. Else nothing.
+std::optional<std::string> linear_pattern(const std::string& pattern);
 
 // The pattern that is built into the ByteLevel pre-tokenizer.
 std::string gpt2_pattern();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,11 @@ struct EncodeOptions {
   bool parse_special = true;  // The text of a control token becomes that token.
 };
 
+struct DecodeOptions {
+  bool remove_bos = true;  // Remove the BOS and EOS tokens that EncodeOptions::add_bos adds.
+  bool show_control = true;
+};
+
 // Text to ids and back. Safe to use from several threads.
 class Tokenizer {
  public:
@@ -27,6 +33,10 @@ class Tokenizer {
   // Bytes that the vocabulary cannot spell are reported in `warnings`.
   virtual Result<std::vector<TokenId>> encode(std::string_view text, EncodeOptions options,
                                               Findings& warnings) const = 0;
+
+  // The inverse of encode: the pieces of a whole sequence, without the spaces that encode put in.
+  virtual std::string decode(std::span<const TokenId> ids, DecodeOptions options) const = 0;
+  std::string decode(std::span<const TokenId> ids) const { return decode(ids, {}); }
 
   // The bytes that a token stands for, which may be part of a character. Empty for an unused or
   // unknown id, and for a control token unless `show_control`.

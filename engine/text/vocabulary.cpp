@@ -1,8 +1,11 @@
 #include "text/vocabulary.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/limits.h"
+#include "base/strings.h"
+#include "text/piece_spelling.h"
 
 namespace plumb {
 namespace {
@@ -27,6 +30,12 @@ Status check_ids(const Vocabulary& vocabulary) {
     return failure(Code::bad_tokenizer, "the vocabulary does not give each token one type",
                    {{"tokens", size}, {"token_types", vocabulary.kinds.size()}});
   }
+  const std::vector<float>& scores = vocabulary.scores;
+  if ((!scores.empty() && scores.size() != size) ||
+      std::ranges::any_of(scores, [](float score) { return std::isnan(score); })) {
+    return failure(Code::bad_tokenizer, "the vocabulary does not give each token a number as score",
+                   {{"tokens", size}, {"scores", scores.size()}});
+  }
   if ((vocabulary.add_bos && !vocabulary.bos) || (vocabulary.add_eos && !vocabulary.eos)) {
     return failure(Code::bad_tokenizer, "the vocabulary adds a BOS or EOS token that it lacks",
                    {{"add_bos", vocabulary.add_bos}, {"add_eos", vocabulary.add_eos}});
@@ -43,8 +52,27 @@ Status check_ids(const Vocabulary& vocabulary) {
   return {};
 }
 
+Status check_fits(const Vocabulary& vocabulary, uint64_t embedding_rows) {
+  TRY(check_ids(vocabulary));
+  if (embedding_rows > limits::vocabulary) {
+    return failure(Code::limit_exceeded, "the embedding has too many rows",
+                   {{"embedding_rows", embedding_rows}, {"limit", limits::vocabulary}});
+  }
+  if (vocabulary.tokens.size() > embedding_rows) {
+    return failure(Code::shape_mismatch,
+                   "the tokenizer has more tokens than the embedding has rows",
+                   {{"tokens", vocabulary.tokens.size()}, {"embedding_rows", embedding_rows}});
+  }
+  return {};
+}
+
+std::string padding_token_name(TokenId id) { return "[PAD" + std::to_string(id) + "]"; }
+
 Result<TextRules> rules_of(const Vocabulary& vocabulary) {
   if (vocabulary.rules) return *vocabulary.rules;
+  if (vocabulary.model == TokenModel::sentence_piece) {
+    return TextRules{.prefix = SpacePrefix::every_part};
+  }
   return TRY(find_rules(vocabulary.pre_tokenizer))->rules;
 }
 
@@ -58,9 +86,38 @@ bool is_model_token(const Vocabulary& vocabulary, TokenId id) {
   return is_added(kind) ? added_rules_of(vocabulary, id).in_model : kind != TokenKind::unused;
 }
 
+bool stands_for_spaces(const Vocabulary& vocabulary, TokenId id) {
+  if (vocabulary.model != TokenModel::sentence_piece ||
+      vocabulary.kinds[id] != TokenKind::user_defined || !has_space_mark(vocabulary.tokens[id])) {
+    return false;
+  }
+  const AddedTokenRules rules = added_rules_of(vocabulary, id);
+  return rules.in_model || rules.normalized;
+}
+
+void mark_byte_tokens(Vocabulary& vocabulary) {
+  for (TokenId id = 0; id < vocabulary.tokens.size(); ++id) {
+    if (vocabulary.kinds[id] == TokenKind::normal && byte_of_token(vocabulary.tokens[id])) {
+      vocabulary.kinds[id] = TokenKind::byte;
+    }
+  }
+}
+
+bool phi3_strips_after(std::string_view token) {
+  return token != "<unk>" && token != "<s>" && token != "<|endoftext|>";
+}
+
+bool is_phi3_name(std::string_view name) {
+  const std::string lower = lower_case(name);
+  return lower.find("phi-3") != std::string::npos || lower.find("phi3") != std::string::npos;
+}
+
+bool is_usual_stop_name(std::string_view token) {
+  return std::ranges::count(usual_stop_tokens, token) > 0;
+}
+
 bool is_usual_stop_token(const Vocabulary& vocabulary, TokenId id) {
-  return vocabulary.kinds[id] == TokenKind::control &&
-         std::ranges::count(usual_stop_tokens, vocabulary.tokens[id]) > 0;
+  return vocabulary.kinds[id] == TokenKind::control && is_usual_stop_name(vocabulary.tokens[id]);
 }
 
 void complete_stop_tokens(Vocabulary& vocabulary) {

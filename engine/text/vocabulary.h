@@ -23,13 +23,22 @@ constexpr bool is_added(TokenKind kind) {
          kind == TokenKind::user_defined;
 }
 
-// How an added token is found. GGUF can say none of this.
+// Whether it is found only on request, and hidden from output.
+constexpr bool is_special(TokenKind kind) {
+  return kind == TokenKind::control || kind == TokenKind::unknown;
+}
+
+// What merging starts from, and so how tokens are spelled.
+enum class TokenModel : uint8_t { byte_level, sentence_piece };
+
+// How an added token is found. GGUF has no keys for this.
 struct AddedTokenRules {
   bool strip_left = false;  // It swallows the whitespace before it.
   bool strip_right = false;
   bool single_word = false;  // It counts only with no word character on either side.
   bool normalized = false;   // It is looked for after the others, in normalized text.
   bool in_model = false;     // It is one of the model's own tokens as well.
+  bool after_space = false;  // It counts only after a space, which it swallows.
 };
 
 // A tokenizer as stored, whichever format it came from.
@@ -46,7 +55,10 @@ struct Vocabulary {
   bool add_eos = false;
   std::string chat_template;
 
-  // What only tokenizer.json can say.
+  TokenModel model = TokenModel::byte_level;
+  std::vector<float> scores;  // By id. SentencePiece may have these in place of `merges`.
+
+  // What byte-level GGUF cannot say.
   std::optional<TextRules> rules;  // Overrides `pre_tokenizer`, which is then the nearest or empty.
   std::map<TokenId, AddedTokenRules> added_rules;
   std::optional<TokenId> missing_byte_token;  // For a byte with no token, which is else dropped.
@@ -56,11 +68,31 @@ struct Vocabulary {
 // Fails unless the lists agree in length and every id that the vocabulary names is in them.
 Status check_ids(const Vocabulary& vocabulary);
 
+// The same, and fails unless each token has a row of the embedding.
+Status check_fits(const Vocabulary& vocabulary, uint64_t embedding_rows);
+
+// For a row of the embedding that has no token.
+std::string padding_token_name(TokenId id);
+
 Result<TextRules> rules_of(const Vocabulary& vocabulary);
 AddedTokenRules added_rules_of(const Vocabulary& vocabulary, TokenId id);
 
 // Whether the model may spell ordinary text with this token.
 bool is_model_token(const Vocabulary& vocabulary, TokenId id);
+
+// Whether this is a user-defined SentencePiece token whose "▁" means a space, not itself.
+bool stands_for_spaces(const Vocabulary& vocabulary, TokenId id);
+
+// Gives the type `byte` to the normal tokens that are named like "<0x0A>".
+void mark_byte_tokens(Vocabulary& vocabulary);
+
+// Whether Phi-3 drops the whitespace after an added token with this text.
+bool phi3_strips_after(std::string_view token);
+
+// Whether llama.cpp takes a model of this `general.name` for Phi-3.
+bool is_phi3_name(std::string_view name);
+
+bool is_usual_stop_name(std::string_view token);
 
 // Whether this is a control token with one of the usual names for the end of a turn or text.
 bool is_usual_stop_token(const Vocabulary& vocabulary, TokenId id);
@@ -72,7 +104,8 @@ void complete_stop_tokens(Vocabulary& vocabulary);
 Result<Vocabulary> vocabulary_from_gguf(const Metadata& metadata, std::string_view file,
                                         Findings& warnings);
 
-// From tokenizer.json and the configuration files beside it.
+// From tokenizer.json, tokenizer.model, or vocab.json and merges.txt, whichever comes first, and
+// the configuration files beside them.
 Result<Vocabulary> vocabulary_from_hugging_face(const Folder& folder, Findings& warnings);
 
 // Adds the `tokenizer.*` keys, padding the token list with unused tokens to `embedding_rows`.

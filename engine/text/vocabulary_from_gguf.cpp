@@ -1,4 +1,8 @@
+#include <algorithm>
+#include <limits>
+
 #include "base/strings.h"
+#include "text/piece_spelling.h"
 #include "text/token_index.h"
 #include "text/vocabulary.h"
 
@@ -11,16 +15,16 @@ class GgufVocabulary {
       : metadata_(metadata), file_(file), warnings_(warnings) {}
 
   Result<Vocabulary> read() {
-    TRY(check_model());
+    vocabulary_.model = TRY(read_model());
     vocabulary_.tokens = TRY(strings("tokenizer.ggml.tokens"));
-    vocabulary_.merges = TRY(strings("tokenizer.ggml.merges"));
     TRY(read_kinds());
-    const NamedRules* rules = TRY(read_pre_tokenizer());
+    TRY(check_ids(vocabulary_));
+    const bool usually_adds_bos = TRY(
+        vocabulary_.model == TokenModel::byte_level ? read_byte_level() : read_sentence_piece());
+    complete_added_tokens();
 
-    vocabulary_.bos = TRY(token_id("tokenizer.ggml.bos_token_id"));
-    vocabulary_.eos = TRY(token_id("tokenizer.ggml.eos_token_id"));
     vocabulary_.add_bos =
-        TRY(adds("tokenizer.ggml.add_bos_token", rules->add_bos, vocabulary_.bos));
+        TRY(adds("tokenizer.ggml.add_bos_token", usually_adds_bos, vocabulary_.bos));
     vocabulary_.add_eos = TRY(adds("tokenizer.ggml.add_eos_token", false, vocabulary_.eos));
     for (const char* key : {"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"}) {
       if (const auto id = TRY(token_id(key))) vocabulary_.stop_tokens.push_back(*id);
@@ -57,9 +61,9 @@ class GgufVocabulary {
     return value->strings;
   }
 
-  Result<std::optional<TokenId>> token_id(std::string_view key) {
+  Result<std::optional<TokenId>> token_id(std::string_view key, std::optional<TokenId> usual = {}) {
     const Value* value = metadata_.find(key);
-    if (value == nullptr) return std::nullopt;
+    if (value == nullptr) return usual < vocabulary_.tokens.size() ? usual : std::nullopt;
     const auto id = value->integer();
     if (value->is_array || !id) return bad_key(key, "an integer");
     if (*id >= 0 && *id < std::ssize(vocabulary_.tokens)) return static_cast<TokenId>(*id);
@@ -86,20 +90,82 @@ class GgufVocabulary {
     return token.has_value();
   }
 
-  Status check_model() const {
+  Result<TokenModel> read_model() const {
     constexpr std::string_view key = "tokenizer.ggml.model";
     const std::string_view model = TRY(text(key));
     if (model.empty()) return bad_key(key, "a string");
-    if (model == "gpt2") return {};
+    if (model == "gpt2") return TokenModel::byte_level;
+    if (model == "llama") return TokenModel::sentence_piece;
     if (model == "none" || model == "no_vocab") {
       return failure(Code::bad_tokenizer, "the model has no tokenizer", {{"file", file_}},
                      "give token ids with --tokens");
     }
     return failure(
-        Code::unsupported_feature,
-        model == "llama" ? "SentencePiece tokenizers are not supported"
-                         : "this kind of tokenizer is not supported",
-        {{"file", file_}, {"tokenizer_model", shortened(model, 80)}, {"supported", "gpt2"}});
+        Code::unsupported_feature, "this kind of tokenizer is not supported",
+        {{"file", file_}, {"tokenizer_model", shortened(model, 80)}, {"supported", "gpt2, llama"}});
+  }
+
+  std::string_view text_or_empty(std::string_view key) const {
+    const Value* value = metadata_.find(key);
+    return value == nullptr ? "" : value->text().value_or("");
+  }
+
+  // This and the next return whether a BOS is added where the file does not say.
+  Result<bool> read_byte_level() {
+    vocabulary_.merges = TRY(strings("tokenizer.ggml.merges"));
+    const NamedRules* rules = TRY(read_pre_tokenizer());
+    vocabulary_.bos = TRY(token_id("tokenizer.ggml.bos_token_id"));
+    vocabulary_.eos = TRY(token_id("tokenizer.ggml.eos_token_id"));
+    return rules->add_bos;
+  }
+
+  Result<bool> read_sentence_piece() {
+    TRY(read_scores());
+    mark_byte_tokens(vocabulary_);
+    vocabulary_.missing_byte_token = TRY(token_id("tokenizer.ggml.unknown_token_id", 0));
+    vocabulary_.fuse_missing_bytes = true;
+    vocabulary_.bos = TRY(token_id("tokenizer.ggml.bos_token_id", 1));
+    vocabulary_.eos = TRY(token_id("tokenizer.ggml.eos_token_id", 2));
+    const bool is_gemma = text_or_empty("general.architecture").starts_with("gemma");
+    const bool prefixed = TRY(flag("tokenizer.ggml.add_space_prefix", !is_gemma));
+    vocabulary_.rules = {.prefix = prefixed ? SpacePrefix::every_part : SpacePrefix::never};
+    return true;
+  }
+
+  Status read_scores() {
+    constexpr std::string_view key = "tokenizer.ggml.scores";
+    const Value* scores = metadata_.find(key);
+    vocabulary_.scores.resize(vocabulary_.tokens.size());
+    if (scores == nullptr) {
+      warnings_.push_back(warning(
+          Code::bad_tokenizer,
+          "the file has no token scores, so ids may differ from those the model was trained on",
+          {{"file", file_}, {"key", key}}, "convert the model again with a current tool"));
+      return {};
+    }
+    for (size_t id = 0; id < vocabulary_.scores.size(); ++id) {
+      const std::optional<double> score = scores->real(id);
+      if (!scores->is_array || !score) return bad_key(key, "an array with a number for each token");
+      constexpr double largest = std::numeric_limits<float>::max();
+      vocabulary_.scores[id] = static_cast<float>(std::clamp(*score, -largest, largest));
+    }
+    return {};
+  }
+
+  // What the file has no keys for, or what older converters got wrong.
+  void complete_added_tokens() {
+    const bool phi3 = is_phi3_name(text_or_empty("general.name"));
+    const bool sentence_piece = vocabulary_.model == TokenModel::sentence_piece;
+    for (TokenId id = 0; id < vocabulary_.tokens.size(); ++id) {
+      const std::string& token = vocabulary_.tokens[id];
+      TokenKind& kind = vocabulary_.kinds[id];
+      if (kind != TokenKind::unused && is_usual_stop_name(token)) kind = TokenKind::control;
+      if (!is_added(kind)) continue;
+      if (phi3 && phi3_strips_after(token)) vocabulary_.added_rules[id].strip_right = true;
+      if (sentence_piece && kind == TokenKind::user_defined && has_space_mark(token)) {
+        vocabulary_.added_rules[id].in_model = true;
+      }
+    }
   }
 
   Status read_kinds() {

@@ -1,9 +1,8 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "base/limits.h"
 #include "text/byte_alphabet.h"
+#include "text/piece_spelling.h"
+#include "text/scores.h"
 #include "text/token_index.h"
 #include "text/vocabulary.h"
 
@@ -32,6 +31,25 @@ Result<std::string> pre_tokenizer_name(const Vocabulary& vocabulary, Findings& w
   return std::string(row->names.front());
 }
 
+// llama.cpp strips as Phi-3 does if the model's name says so, and then needs these four tokens.
+bool strips_like_phi3(const Vocabulary& vocabulary) {
+  size_t needed = 0;
+  for (TokenId id = 0; id < vocabulary.tokens.size(); ++id) {
+    const std::string& token = vocabulary.tokens[id];
+    if (!is_added(vocabulary.kinds[id])) continue;
+    if (added_rules_of(vocabulary, id).strip_right != phi3_strips_after(token)) return false;
+    if (token == "</s>" || !phi3_strips_after(token)) ++needed;
+  }
+  return needed == 4;
+}
+
+void name_as_phi3(Metadata& metadata) {
+  const Value* value = metadata.find("general.name");
+  const std::string name(value == nullptr ? "" : value->text().value_or(""));
+  if (is_phi3_name(name)) return;
+  metadata.set("general.name", Value::of(name.empty() ? "phi-3" : name + " (phi-3)"));
+}
+
 void warn_of_added_rules(const Vocabulary& vocabulary, Findings& warnings) {
   const auto count = [&](bool AddedTokenRules::* rule) -> size_t {
     return std::ranges::count_if(vocabulary.added_rules,
@@ -41,11 +59,18 @@ void warn_of_added_rules(const Vocabulary& vocabulary, Findings& warnings) {
     if (tokens != 0) warnings.push_back(lost(feature, {{"tokens", tokens}}));
   };
   warn("lstrip", count(&AddedTokenRules::strip_left));
-  warn("rstrip", count(&AddedTokenRules::strip_right));
+  if (!strips_like_phi3(vocabulary)) warn("rstrip", count(&AddedTokenRules::strip_right));
   warn("single_word", count(&AddedTokenRules::single_word));
 
-  // With no normalizer, this only says which of two overlapping tokens wins.
   const size_t normalized = count(&AddedTokenRules::normalized);
+  if (vocabulary.model == TokenModel::sentence_piece) {
+    // No prefix follows such a token, but in GGUF one does.
+    if (vocabulary.rules && vocabulary.rules->prefix == SpacePrefix::every_part) {
+      warn("normalized", normalized);
+    }
+    return;
+  }
+  // With no normalizer, this only says which of two overlapping tokens wins.
   if ((vocabulary.rules && vocabulary.rules->nfc) || normalized != vocabulary.added_rules.size()) {
     warn("normalized", normalized);
   }
@@ -59,6 +84,14 @@ void warn_of_added_rules(const Vocabulary& vocabulary, Findings& warnings) {
        }));
 }
 
+// llama.cpp takes the text of a user-defined token literally, so its marks have to go, or its type.
+TokenKind respell_for_gguf(const Vocabulary& vocabulary, TokenId id, std::string& token) {
+  if (!stands_for_spaces(vocabulary, id)) return vocabulary.kinds[id];
+  if (!added_rules_of(vocabulary, id).normalized) return TokenKind::normal;
+  token = marks_to_spaces(token);
+  return TokenKind::user_defined;
+}
+
 // llama.cpp needs a token for each row of the embedding, and no two with the same text.
 void write_tokens(const Vocabulary& vocabulary, size_t rows, Metadata& metadata,
                   Findings& warnings) {
@@ -69,8 +102,9 @@ void write_tokens(const Vocabulary& vocabulary, size_t rows, Metadata& metadata,
   size_t duplicates = 0;
   for (TokenId id = 0; id < vocabulary.tokens.size(); ++id) {
     if (tokens[id].empty()) continue;
+    const TokenKind kind = respell_for_gguf(vocabulary, id, tokens[id]);
     if (index.insert(id)) {
-      types[id] = static_cast<int32_t>(vocabulary.kinds[id]);
+      types[id] = static_cast<int32_t>(kind);
     } else {
       tokens[id].clear();
       ++duplicates;
@@ -79,11 +113,11 @@ void write_tokens(const Vocabulary& vocabulary, size_t rows, Metadata& metadata,
   if (duplicates != 0) warnings.push_back(lost("duplicate_tokens", {{"tokens", duplicates}}));
   for (TokenId id = 0; id < rows; ++id) {
     if (!tokens[id].empty()) continue;
-    tokens[id] = fmt::format("[PAD{}]", id);
+    tokens[id] = padding_token_name(id);
     while (!index.insert(id)) tokens[id] += '_';
   }
 
-  if (vocabulary.missing_byte_token) {
+  if (vocabulary.model == TokenModel::byte_level && vocabulary.missing_byte_token) {
     int byte = 0;
     while (byte < 256 && index.find(spelled(std::string(1, static_cast<char>(byte))))) ++byte;
     if (byte < 256) warnings.push_back(lost("unk_token"));
@@ -103,27 +137,63 @@ void write_stop_tokens(const Vocabulary& vocabulary, Metadata& metadata, Finding
   if (others.size() > 2) warnings.push_back(lost("stop_tokens", {{"tokens", others.size() - 2}}));
 }
 
+Status write_byte_level(const Vocabulary& vocabulary, Metadata& metadata, Findings& warnings) {
+  std::string pre_tokenizer = TRY(pre_tokenizer_name(vocabulary, warnings));
+  metadata.set("tokenizer.ggml.model", Value::of("gpt2"));
+  metadata.set("tokenizer.ggml.pre", Value::of(std::move(pre_tokenizer)));
+  metadata.set("tokenizer.ggml.merges", Value::array_of(vocabulary.merges));
+  return {};
+}
+
+// Scores let any two tokens join that make a third, which a list of merges need not.
+Status warn_of_unlisted_merges(const Vocabulary& vocabulary, std::span<const float> scores,
+                               Findings& warnings) {
+  std::vector<std::string> normal(vocabulary.tokens.size());
+  for (TokenId id = 0; id < normal.size(); ++id) {
+    if (vocabulary.kinds[id] == TokenKind::normal) normal[id] = vocabulary.tokens[id];
+  }
+  const MergeTable listed = TRY(MergeTable::create(vocabulary.merges, index_tokens(vocabulary)));
+  const std::vector<MergeTable::Merge> possible = TRY(merges_by_score(normal, scores));
+  const auto unlisted = std::ranges::count_if(possible, [&](const MergeTable::Merge& merge) {
+    return listed.find(merge.left, merge.right).joined == no_token;
+  });
+  if (unlisted != 0) warnings.push_back(lost("merges", {{"unlisted_pairs", unlisted}}));
+  return {};
+}
+
+Status write_sentence_piece(const Vocabulary& vocabulary, size_t rows, Metadata& metadata,
+                            Findings& warnings) {
+  const TextRules rules = TRY(rules_of(vocabulary));
+  const bool prefixed =
+      rules.prefix != SpacePrefix::never || rules.prefix_if_missing != SpacePrefix::never;
+  if (prefixed && rules.prefix != SpacePrefix::every_part) warnings.push_back(lost("space_prefix"));
+  if (!rules.steps.empty()) warnings.push_back(lost("pre_tokenizer"));
+  if (rules.nfc) warnings.push_back(lost("normalizer"));
+  std::vector<float> scores = scores_of(vocabulary);
+  if (vocabulary.scores.empty()) TRY(warn_of_unlisted_merges(vocabulary, scores, warnings));
+  scores.resize(rows, std::ranges::min(scores));
+
+  metadata.set("tokenizer.ggml.model", Value::of("llama"));
+  metadata.set("tokenizer.ggml.pre", Value::of(std::string(default_rules_name)));
+  metadata.set("tokenizer.ggml.scores", Value::array_of(scores));
+  metadata.set("tokenizer.ggml.add_space_prefix", Value::of(prefixed));
+  if (vocabulary.missing_byte_token) {
+    metadata.set("tokenizer.ggml.unknown_token_id", Value::of(*vocabulary.missing_byte_token));
+  }
+  return {};
+}
+
 }  // namespace
 
 Status vocabulary_to_gguf(const Vocabulary& vocabulary, uint64_t embedding_rows, Metadata& metadata,
                           Findings& warnings) {
-  TRY(check_ids(vocabulary));
-  if (embedding_rows > limits::vocabulary) {
-    return failure(Code::limit_exceeded, "the embedding has too many rows",
-                   {{"embedding_rows", embedding_rows}, {"limit", limits::vocabulary}});
-  }
-  if (vocabulary.tokens.size() > embedding_rows) {
-    return failure(Code::shape_mismatch,
-                   "the tokenizer has more tokens than the embedding has rows",
-                   {{"tokens", vocabulary.tokens.size()}, {"embedding_rows", embedding_rows}});
-  }
-  std::string pre_tokenizer = TRY(pre_tokenizer_name(vocabulary, warnings));
+  TRY(check_fits(vocabulary, embedding_rows));
+  TRY(vocabulary.model == TokenModel::byte_level
+          ? write_byte_level(vocabulary, metadata, warnings)
+          : write_sentence_piece(vocabulary, embedding_rows, metadata, warnings));
   warn_of_added_rules(vocabulary, warnings);
-
-  metadata.set("tokenizer.ggml.model", Value::of("gpt2"));
-  metadata.set("tokenizer.ggml.pre", Value::of(std::move(pre_tokenizer)));
+  if (strips_like_phi3(vocabulary)) name_as_phi3(metadata);
   write_tokens(vocabulary, embedding_rows, metadata, warnings);
-  metadata.set("tokenizer.ggml.merges", Value::array_of(vocabulary.merges));
   if (vocabulary.bos) metadata.set("tokenizer.ggml.bos_token_id", Value::of(*vocabulary.bos));
   if (vocabulary.eos) metadata.set("tokenizer.ggml.eos_token_id", Value::of(*vocabulary.eos));
   write_stop_tokens(vocabulary, metadata, warnings);

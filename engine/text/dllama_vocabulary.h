@@ -18,7 +18,7 @@ Result<Vocabulary> vocabulary_from_dllama(const ByteSource& source,
                                           Findings& warnings);
 
 // The bytes of a `.t` file, padded with unused tokens to `embedding_rows`.
-Result<std::string> vocabulary_to_dllama(const Vocabulary& vocabulary, uint64_t embedding_rows,
+Result<std::string> vocabulary_to_dllama(const Vocabulary& original, uint64_t embedding_rows,
                                          Findings& warnings);
 
 }  // namespace plumb

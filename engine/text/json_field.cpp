@@ -55,4 +55,14 @@ Finding JsonField::unsupported(std::string message) const {
   return failure(Code::unsupported_feature, std::move(message), evidence());
 }
 
+Result<JsonFile> read_if_present(const Folder& folder, std::string_view file) {
+  JsonFile read;
+  if (!folder.has(file)) return read;
+  const SourcePtr source = TRY(folder.open(file));
+  read.name = source->name();
+  read.value = TRY(read_json(*source));
+  if (!read.value.is_object()) return read.root().expected("an object");
+  return read;
+}
+
 }  // namespace plumb

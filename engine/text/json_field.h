@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/byte_source.h"
 #include "base/json.h"
 #include "base/result.h"
 
@@ -13,6 +14,7 @@ class JsonField {
  public:
   JsonField(const Json& root, std::string_view file) : value_(&root), file_(file) {}
 
+  const Json& operator*() const { return *value_; }
   const Json* operator->() const { return value_; }
   JsonField operator[](std::string_view key) const;
   JsonField item(size_t index) const;    // Of an array that has it.
@@ -33,5 +35,15 @@ class JsonField {
   std::string_view file_;
   std::string path_;
 };
+
+struct JsonFile {
+  std::string name;
+  Json value;  // Null if there is no such file.
+
+  JsonField root() const { return {value, name}; }
+};
+
+// Fails if the file is there, but holds no object.
+Result<JsonFile> read_if_present(const Folder& folder, std::string_view file);
 
 }  // namespace plumb

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "text/piece_spelling.h"
+
 namespace plumb {
 namespace {
 
@@ -31,8 +33,24 @@ Result<Keep> read_behavior(const JsonField& field) {
   return field.unsupported("this way of splitting is not supported");
 }
 
+// Files have line ends either as they are or as escapes, and the table of rules has escapes.
+std::string with_escaped_line_ends(std::string_view pattern) {
+  std::string escaped;
+  bool after_backslash = false;
+  for (const char character : pattern) {
+    const bool line_end = character == '\r' || character == '\n';
+    if (line_end && !after_backslash) {
+      escaped += character == '\r' ? "\\r" : "\\n";
+    } else {
+      escaped += character;
+    }
+    after_backslash = character == '\\' && !after_backslash;
+  }
+  return escaped;
+}
+
 Result<std::string> read_pattern(const JsonField& field) {
-  if (field["String"]->is_null()) return std::string(TRY(field["Regex"].text()));
+  if (field["String"]->is_null()) return with_escaped_line_ends(TRY(field["Regex"].text()));
   constexpr std::string_view operators = R"(\^$.|?*+()[]{})";
   const std::string_view literal = TRY(field["String"].text());
   std::string pattern;
@@ -69,20 +87,95 @@ Result<SplitStep> read_cut(const JsonField& stage, std::string_view type) {
   return step;
 }
 
-Result<Steps> read_steps(const JsonField& pre_tokenizer) {
-  Steps steps;
-  const auto add = [&](const JsonField& stage, std::string_view type) -> Status {
-    if (type == "ByteLevel") return add_byte_level(stage, steps);
-    steps.push_back(TRY(read_cut(stage, type)));
-    return {};
-  };
-  TRY(each_stage(pre_tokenizer, "pretokenizers", add));
-  if (std::ranges::count(steps, Kind::spell_bytes, &SplitStep::kind) != 1) {
-    return pre_tokenizer.unsupported("BPE is supported only with one ByteLevel pre-tokenizer");
-  }
-  if (steps.back().kind == Kind::spell_bytes) steps.pop_back();  // No step is left to see it.
-  return steps;
+Result<SpacePrefix> read_prepend_scheme(const JsonField& stage) {
+  if (!TRY(stage["add_prefix_space"].flag(true))) return SpacePrefix::never;  // The older key.
+  const JsonField field = stage["prepend_scheme"];
+  if (field->is_null() || field->text() == "always") return SpacePrefix::every_part;
+  if (field->text() == "first") return SpacePrefix::first_part;
+  if (field->text() == "never") return SpacePrefix::never;
+  return field.expected("always, first or never");
 }
+
+// A file is SentencePiece if some stage turns spaces into marks. Here they stay spaces until the
+// model spells them, so such a stage leaves no step behind.
+class PipelineReader {
+ public:
+  Result<JsonPipeline> read(const JsonField& root) {
+    TRY(each_stage(root["normalizer"], "normalizers", [&](const JsonField& stage, auto type) {
+      return read_normalizer(stage, type);
+    }));
+    TRY(each_stage(root["pre_tokenizer"], "pretokenizers", [&](const JsonField& stage, auto type) {
+      return read_pre_tokenizer(stage, type);
+    }));
+    rules_.whole_pieces = TRY(root["model"]["ignore_merges"].flag(false));
+    if (!marks_spaces_) TRY(finish_byte_level(root));
+    return JsonPipeline{marks_spaces_ ? TokenModel::sentence_piece : TokenModel::byte_level,
+                        std::move(rules_)};
+  }
+
+ private:
+  Status read_normalizer(const JsonField& stage, std::string_view type) {
+    if (type == "NFC") {
+      rules_.nfc = true;
+    } else if (type == "Prepend" && stage["prepend"]->text() == space_mark &&
+               rules_.prefix == SpacePrefix::never) {
+      rules_.prefix = SpacePrefix::every_part;
+    } else if (type == "Replace" && is_space(stage["pattern"]) &&
+               stage["content"]->text() == space_mark) {
+      marks_spaces_ = true;
+    } else {
+      return stage["type"].unsupported("this normalizer is not supported");
+    }
+    return {};
+  }
+
+  Status read_pre_tokenizer(const JsonField& stage, std::string_view type) {
+    if (type == "Metaspace") return read_metaspace(stage);
+    if (!marks_spaces_ && type == "ByteLevel") return add_byte_level(stage, rules_.steps);
+    if (marks_spaces_ && type == "Split") {
+      // Gemma cuts at spaces when none is left.
+      if (is_space(stage["pattern"]) && !TRY(stage["invert"].flag(false))) return {};
+      return stage["pattern"].unsupported("SentencePiece with patterns is not supported");
+    }
+    rules_.steps.push_back(TRY(read_cut(stage, type)));
+    return {};
+  }
+
+  Status read_metaspace(const JsonField& stage) {
+    if (stage["replacement"]->text() != space_mark || !rules_.steps.empty()) {
+      return stage["type"].unsupported("Metaspace is supported only first, and with U+2581");
+    }
+    marks_spaces_ = true;
+    rules_.prefix_if_missing = TRY(read_prepend_scheme(stage));
+    if (TRY(stage["split"].flag(true))) {
+      rules_.steps.push_back({.pattern = " ", .keep = Keep::with_next});
+    }
+    return {};
+  }
+
+  static bool is_space(const JsonField& pattern) {
+    return pattern["String"]->text() == " " || pattern["Regex"]->text() == " ";
+  }
+
+  Status finish_byte_level(const JsonField& root) {
+    Steps& steps = rules_.steps;
+    if (std::ranges::count(steps, Kind::spell_bytes, &SplitStep::kind) != 1) {
+      return root["pre_tokenizer"].unsupported(
+          "BPE is supported only with one ByteLevel pre-tokenizer, or with U+2581 for spaces");
+    }
+    if (rules_.prefix != SpacePrefix::never) {
+      return root["normalizer"].unsupported("Prepend is not supported with ByteLevel");
+    }
+    if (const JsonField fallback = root["model"]["byte_fallback"]; TRY(fallback.flag(false))) {
+      return fallback.unsupported("byte tokens are not supported with ByteLevel");
+    }
+    if (steps.back().kind == Kind::spell_bytes) steps.pop_back();  // No step is left to see it.
+    return {};
+  }
+
+  TextRules rules_;
+  bool marks_spaces_ = false;
+};
 
 // Gathers the tokens that go before and after a text.
 class Frame {
@@ -138,18 +231,7 @@ class Frame {
 
 }  // namespace
 
-Result<TextRules> read_text_rules(const JsonField& root) {
-  TextRules rules;
-  const auto add = [&](const JsonField& stage, std::string_view type) -> Status {
-    if (type != "NFC") return stage["type"].unsupported("this normalizer is not supported");
-    rules.nfc = true;
-    return {};
-  };
-  TRY(each_stage(root["normalizer"], "normalizers", add));
-  rules.steps = TRY(read_steps(root["pre_tokenizer"]));
-  rules.whole_pieces = TRY(root["model"]["ignore_merges"].flag(false));
-  return rules;
-}
+Result<JsonPipeline> read_pipeline(const JsonField& root) { return PipelineReader().read(root); }
 
 Status read_post_processor(const JsonField& root, Vocabulary& vocabulary) {
   Frame frame(vocabulary);

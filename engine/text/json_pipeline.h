@@ -7,8 +7,13 @@
 // The stages of a tokenizer.json around its model. `root` is the whole file.
 namespace plumb {
 
-// From the normalizer, the pre-tokenizer and `ignore_merges`.
-Result<TextRules> read_text_rules(const JsonField& root);
+struct JsonPipeline {
+  TokenModel model = TokenModel::byte_level;
+  TextRules rules;
+};
+
+// From the normalizer, the pre-tokenizer and the model's flags.
+Result<JsonPipeline> read_pipeline(const JsonField& root);
 
 // Sets BOS and EOS where the post-processor adds them. The tokens have to be there already.
 Status read_post_processor(const JsonField& root, Vocabulary& vocabulary);

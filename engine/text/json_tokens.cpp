@@ -26,7 +26,7 @@ Status read_merges(const JsonField& list, std::vector<std::string>& merges) {
       return list.item(i).expected("a pair of tokens");
     }
     std::string line = std::string(*pair[0].text()).append(" ").append(*pair[1].text());
-    // The byte alphabet has no space, so a pair that holds one never comes up.
+    // Spaces are spelled otherwise before merging, so a pair that holds one never comes up.
     if (std::ranges::count(line, ' ') == 1) merges.push_back(std::move(line));
   }
   return {};
@@ -51,6 +51,13 @@ class TokenList {
     }
     next_id_ = static_cast<TokenId>(members.size());
     return {};
+  }
+
+  // For tokens that are in place already.
+  void keep_first(size_t count) {
+    for (TokenId id = 0; id < count; ++id) index_.insert(id);
+    used_ = count;
+    next_id_ = static_cast<TokenId>(count);
   }
 
   // As in `tokenizers`, the text decides the id, whichever one the file states.
@@ -78,6 +85,7 @@ class TokenList {
     rules.normalized = TRY(entry["normalized"].flag(!special));
     rules.in_model = known && is_model_token(vocabulary_, id);
     vocabulary_.added_rules[id] = rules;
+    if (vocabulary_.kinds[id] == TokenKind::unknown) return {};
     vocabulary_.kinds[id] = special ? TokenKind::control : TokenKind::user_defined;
     return {};
   }
@@ -123,9 +131,6 @@ Status check_json_model(const JsonField& model) {
   if (type->is_null() ? model["merges"]->is_null() : type->text() != "BPE") {
     return type.unsupported("only BPE tokenizers are supported");
   }
-  if (TRY(model["byte_fallback"].flag(false))) {
-    return model["byte_fallback"].unsupported("SentencePiece tokenizers are not supported");
-  }
   if (!model["dropout"]->is_null() && model["dropout"]->number() != 0.0) {
     return model["dropout"].unsupported("BPE dropout makes ids random, and is not supported");
   }
@@ -133,6 +138,33 @@ Status check_json_model(const JsonField& model) {
     if (!model[key]->is_null() && model[key]->text() != "") {
       return model[key].unsupported("BPE that marks the parts of words is not supported");
     }
+  }
+  return {};
+}
+
+Result<Vocabulary> read_json_vocab(const JsonField& vocab, Findings& warnings) {
+  Vocabulary vocabulary;
+  vocabulary.tokens.resize(TRY(id_range(vocab)));
+  vocabulary.kinds.resize(vocabulary.tokens.size(), TokenKind::unused);
+  TRY(TokenList(vocabulary, warnings).read_model(vocab));
+  return vocabulary;
+}
+
+Status add_json_tokens(const JsonField& list, Vocabulary& vocabulary, Findings& warnings) {
+  const size_t known = vocabulary.tokens.size();
+  const size_t count = TRY(list.length());
+  vocabulary.tokens.resize(known + count);
+  vocabulary.kinds.resize(known + count, TokenKind::unused);
+  TokenList tokens(vocabulary, warnings);
+  tokens.keep_first(known);
+  for (size_t i = 0; i < count; ++i) {
+    const JsonField entry = list.item(i);
+    TRY(tokens.add(entry, entry["id"]->count(), true));
+  }
+  vocabulary.tokens.resize(tokens.used());
+  vocabulary.kinds.resize(tokens.used());
+  if (!vocabulary.scores.empty()) {
+    vocabulary.scores.resize(tokens.used(), std::ranges::min(vocabulary.scores));
   }
   return {};
 }

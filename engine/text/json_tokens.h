@@ -14,4 +14,10 @@ Status check_json_model(const JsonField& model);
 Result<Vocabulary> read_json_tokens(const JsonField& root, const JsonField& config,
                                     Findings& warnings);
 
+// An object of tokens and their ids, such as vocab.json.
+Result<Vocabulary> read_json_vocab(const JsonField& vocab, Findings& warnings);
+
+// `list` has the form of tokenizer.json's `added_tokens`.
+Status add_json_tokens(const JsonField& list, Vocabulary& vocabulary, Findings& warnings);
+
 }  // namespace plumb

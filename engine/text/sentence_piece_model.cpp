@@ -23,7 +23,8 @@ class SentencePieceModel final : public TextModel {
   SentencePieceModel(const Vocabulary& vocabulary, PreTokenizer pre_tokenizer)
       : vocabulary_(vocabulary), pre_tokenizer_(std::move(pre_tokenizer)) {}
 
-  Status build() {
+  Status build(bool whole_pieces) {
+    if (whole_pieces) whole_pieces_.emplace(index_tokens(vocabulary_));
     byte_tokens_.fill(no_token);
     std::vector<std::string> spellings(vocabulary_.tokens.size());
     for (TokenId id = 0; id < spellings.size(); ++id) {
@@ -62,6 +63,12 @@ class SentencePieceModel final : public TextModel {
   std::optional<uint8_t> byte_of(TokenId id) const {
     if (vocabulary_.kinds[id] != TokenKind::byte) return std::nullopt;
     return byte_of_token(vocabulary_.tokens[id]);
+  }
+
+  std::optional<TokenId> whole_token(std::string_view piece) const {
+    if (!whole_pieces_ || has_space_mark(piece)) return std::nullopt;
+    const auto id = whole_pieces_->find(spaces_to_marks(piece));
+    return id && vocabulary_.kinds[*id] == TokenKind::normal ? id : std::nullopt;
   }
 
   bool has_bytes_for(std::string_view text) const {
@@ -110,6 +117,7 @@ class SentencePieceModel final : public TextModel {
   std::unordered_map<char32_t, Character> characters_;
   std::vector<std::string> inner_characters_;
   MergeTable merges_;
+  std::optional<TokenIndex> whole_pieces_;
 };
 
 class SentencePieceModel::PieceEncoder final : public Encoder {
@@ -127,9 +135,13 @@ class SentencePieceModel::PieceEncoder final : public Encoder {
  private:
   // Merges word by word wherever that gives the same ids, which keeps the work in the cache.
   Status append_piece(std::string_view text, std::vector<TokenId>& ids) {
+    if (const auto id = model_.whole_token(text)) {
+      ids.push_back(*id);
+      return {};
+    }
     bool joins_space = true;
     size_t word_bytes = 0;
-    after_missing_ = false;
+    const size_t first_id = ids.size();
     while (!text.empty()) {
       const Utf8Character next = first_character(text);
       const Character character = next.valid() ? model_.find(next.value) : Character();
@@ -143,13 +155,20 @@ class SentencePieceModel::PieceEncoder final : public Encoder {
         append_bytes(text.substr(0, next.bytes), symbols_);
       } else {
         symbols_.push_back(character.symbol);
-        after_missing_ = false;
       }
       joins_space = character.precedes_space;
       text.remove_prefix(next.bytes);
     }
     finish_word(ids);
+    if (model_.vocabulary_.fuse_missing_bytes) fuse_unknown(ids, first_id);
     return {};
+  }
+
+  void fuse_unknown(std::vector<TokenId>& ids, size_t first) const {
+    const auto both_unknown = [&](TokenId left, TokenId right) {
+      return left == right && left == model_.vocabulary_.missing_byte_token;
+    };
+    ids.erase(std::unique(ids.begin() + first, ids.end(), both_unknown), ids.end());
   }
 
   void finish_word(std::vector<TokenId>& ids) {
@@ -159,7 +178,6 @@ class SentencePieceModel::PieceEncoder final : public Encoder {
       if (symbol < tokens) {
         ids.push_back(symbol);
       } else {
-        after_missing_ = !ids.empty() && ids.back() == model_.vocabulary_.missing_byte_token;
         append_bytes(marks_to_spaces(model_.inner_characters_[symbol - tokens]), ids);
       }
     }
@@ -167,20 +185,13 @@ class SentencePieceModel::PieceEncoder final : public Encoder {
   }
 
   void append_bytes(std::string_view character, std::vector<TokenId>& out) {
-    const Vocabulary& vocabulary = model_.vocabulary_;
-    const bool spellable = model_.has_bytes_for(character);
-    for (const char byte : character) {
-      if (spellable) {
+    if (model_.has_bytes_for(character)) {
+      for (const char byte : character)
         out.push_back(model_.byte_tokens_[static_cast<uint8_t>(byte)]);
-      } else {
-        missing_.count(byte);
-      }
+      return;
     }
-    const bool fused = after_missing_ && vocabulary.fuse_missing_bytes;
-    if (!spellable && !fused && vocabulary.missing_byte_token) {
-      out.push_back(*vocabulary.missing_byte_token);
-    }
-    after_missing_ = !spellable;
+    for (const char byte : character) missing_.count(byte);
+    if (const auto unknown = model_.vocabulary_.missing_byte_token) out.push_back(*unknown);
   }
 
   const SentencePieceModel& model_;
@@ -188,7 +199,6 @@ class SentencePieceModel::PieceEncoder final : public Encoder {
   Merger merger_;
   std::vector<TokenId> symbols_;
   MissingBytes missing_;
-  bool after_missing_ = false;
 };
 
 std::unique_ptr<TextModel::Encoder> SentencePieceModel::encoder(size_t text_bytes) const {
@@ -201,7 +211,7 @@ Result<std::unique_ptr<TextModel>> make_sentence_piece_model(const Vocabulary& v
                                                              const TextRules& rules) {
   auto model =
       std::make_unique<SentencePieceModel>(vocabulary, TRY(PreTokenizer::create(rules.steps)));
-  TRY(model->build());
+  TRY(model->build(rules.whole_pieces));
   return model;
 }
 

@@ -52,18 +52,31 @@ Status check_ids(const Vocabulary& vocabulary) {
   return {};
 }
 
-Status check_fits(const Vocabulary& vocabulary, uint64_t embedding_rows) {
+Result<Vocabulary> fitted_to_embedding(Vocabulary vocabulary, uint64_t embedding_rows,
+                                       Findings& warnings) {
   TRY(check_ids(vocabulary));
   if (embedding_rows > limits::vocabulary) {
     return failure(Code::limit_exceeded, "the embedding has too many rows",
                    {{"embedding_rows", embedding_rows}, {"limit", limits::vocabulary}});
   }
-  if (vocabulary.tokens.size() > embedding_rows) {
+  if (vocabulary.tokens.size() <= embedding_rows) return vocabulary;
+  const Evidence sizes = {{"tokens", vocabulary.tokens.size()}, {"embedding_rows", embedding_rows}};
+  if (!std::ranges::all_of(std::span(vocabulary.kinds).subspan(embedding_rows), is_added)) {
     return failure(Code::shape_mismatch,
-                   "the tokenizer has more tokens than the embedding has rows",
-                   {{"tokens", vocabulary.tokens.size()}, {"embedding_rows", embedding_rows}});
+                   "the tokenizer has more tokens than the embedding has rows", sizes);
   }
-  return {};
+  // Gemma 3's text models share a tokenizer with those that see images.
+  warnings.push_back(warning(Code::shape_mismatch,
+                             "added tokens that have no row of the embedding were left out", sizes,
+                             "nothing to do, unless the model is meant to use them"));
+  vocabulary.tokens.resize(embedding_rows);
+  vocabulary.kinds.resize(embedding_rows);
+  if (!vocabulary.scores.empty()) vocabulary.scores.resize(embedding_rows);
+  std::erase_if(vocabulary.added_rules,
+                [&](const auto& entry) { return entry.first >= embedding_rows; });
+  std::erase_if(vocabulary.stop_tokens, [&](TokenId id) { return id >= embedding_rows; });
+  TRY(check_ids(vocabulary));
+  return vocabulary;
 }
 
 std::string padding_token_name(TokenId id) { return "[PAD" + std::to_string(id) + "]"; }

@@ -68,8 +68,10 @@ struct Vocabulary {
 // Fails unless the lists agree in length and every id that the vocabulary names is in them.
 Status check_ids(const Vocabulary& vocabulary);
 
-// The same, and fails unless each token has a row of the embedding.
-Status check_fits(const Vocabulary& vocabulary, uint64_t embedding_rows);
+// The vocabulary without the added tokens that have no row of the embedding. Fails if an ordinary
+// token has none, or if check_ids() does.
+Result<Vocabulary> fitted_to_embedding(Vocabulary vocabulary, uint64_t embedding_rows,
+                                       Findings& warnings);
 
 // For a row of the embedding that has no token.
 std::string padding_token_name(TokenId id);
@@ -109,7 +111,7 @@ Result<Vocabulary> vocabulary_from_gguf(const Metadata& metadata, std::string_vi
 Result<Vocabulary> vocabulary_from_hugging_face(const Folder& folder, Findings& warnings);
 
 // Adds the `tokenizer.*` keys, padding the token list with unused tokens to `embedding_rows`.
-Status vocabulary_to_gguf(const Vocabulary& vocabulary, uint64_t embedding_rows, Metadata& metadata,
+Status vocabulary_to_gguf(const Vocabulary& original, uint64_t embedding_rows, Metadata& metadata,
                           Findings& warnings);
 
 }  // namespace plumb

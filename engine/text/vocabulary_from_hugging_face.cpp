@@ -1,42 +1,16 @@
 #include <algorithm>
+#include <utility>
 
-#include "base/json_text.h"
 #include "base/limits.h"
 #include "base/utf8.h"
 #include "text/json_field.h"
 #include "text/json_pipeline.h"
 #include "text/json_tokens.h"
+#include "text/older_folders.h"
 #include "text/vocabulary.h"
 
 namespace plumb {
 namespace {
-
-struct JsonFile {
-  std::string name;
-  Json value;  // Null if there is no such file.
-
-  JsonField root() const { return {value, name}; }
-};
-
-Result<JsonFile> read_if_present(const Folder& folder, std::string_view file) {
-  JsonFile read;
-  if (!folder.has(file)) return read;
-  const SourcePtr source = TRY(folder.open(file));
-  read.name = source->name();
-  read.value = TRY(read_json(*source));
-  if (!read.value.is_object()) return read.root().expected("an object");
-  return read;
-}
-
-Finding no_tokenizer_json(const Folder& folder) {
-  if (folder.has("tokenizer.model")) {
-    return failure(Code::unsupported_feature, "SentencePiece tokenizers are not supported",
-                   {{"folder", folder.name()}, {"file", "tokenizer.model"}});
-  }
-  return failure(Code::file_not_found, "the folder has no tokenizer.json",
-                 {{"folder", folder.name()}, {"file", "tokenizer.json"}},
-                 "copy tokenizer.json from the model's repository into the folder");
-}
 
 // Finds the tokens that the configuration files name, and warns of those that do not exist.
 class NamedTokens {
@@ -77,8 +51,8 @@ class NamedTokens {
   Findings& warnings_;
 };
 
-// The post-processor's choice comes first, then the tokenizer's settings, then the model's. Every
-// EOS that any of them names stops a generation.
+// The post-processor's choice comes first, then the tokenizer's settings, then those of
+// tokenizer.model, then the model's. Every EOS that any of them names stops a generation.
 Status read_special_tokens(const Folder& folder, const JsonField& config, Vocabulary& vocabulary,
                            Findings& warnings) {
   const JsonFile special_map = TRY(read_if_present(folder, "special_tokens_map.json"));
@@ -91,6 +65,10 @@ Status read_special_tokens(const Folder& folder, const JsonField& config, Vocabu
   for (const JsonField& file : {config, special_map.root()}) {
     named.add_by_text(file["bos_token"], starts);
     named.add_by_text(file["eos_token"], stops);
+  }
+  if (!vocabulary.scores.empty()) {  // From tokenizer.model.
+    if (vocabulary.bos) starts.push_back(*std::exchange(vocabulary.bos, std::nullopt));
+    if (vocabulary.eos) stops.push_back(*std::exchange(vocabulary.eos, std::nullopt));
   }
   for (const JsonField& file : {generation.root(), model.root(), model.root()["text_config"]}) {
     named.add_by_id(file["bos_token_id"], starts);
@@ -124,8 +102,10 @@ void warn_of_unused_settings(const JsonField& root, const JsonField& config,
                                "the tokenizer asks to cut or pad texts, which Plumbline never does",
                                root[key].evidence(), "set it to null; it is left from training"));
   }
-  const bool adds_space = std::ranges::count(vocabulary.rules->steps, SplitStep::Kind::prefix_space,
-                                             &SplitStep::kind) > 0;
+  const TextRules& rules = *vocabulary.rules;
+  const bool adds_space =
+      rules.prefix != SpacePrefix::never || rules.prefix_if_missing != SpacePrefix::never ||
+      std::ranges::count(rules.steps, SplitStep::Kind::prefix_space, &SplitStep::kind) > 0;
   for (const auto& [key, in_effect] : {std::pair("add_bos_token", vocabulary.add_bos),
                                        std::pair("add_eos_token", vocabulary.add_eos),
                                        std::pair("add_prefix_space", adds_space)}) {
@@ -136,24 +116,53 @@ void warn_of_unused_settings(const JsonField& root, const JsonField& config,
   }
 }
 
+// What the normalizer does to the text, it does to the added tokens that ask for it.
+void complete_sentence_piece(const JsonField& model, Vocabulary& vocabulary) {
+  if (model["byte_fallback"]->boolean() == true) mark_byte_tokens(vocabulary);
+  if (vocabulary.rules->prefix == SpacePrefix::never) return;
+  for (auto& [id, rules] : vocabulary.added_rules) rules.after_space = rules.normalized;
+}
+
+Result<Vocabulary> read_tokenizer_json(const JsonField& root, const JsonField& config,
+                                       Findings& warnings) {
+  TRY(check_json_model(root["model"]));
+  JsonPipeline pipeline = TRY(read_pipeline(root));
+  Vocabulary vocabulary = TRY(read_json_tokens(root, config, warnings));
+  vocabulary.model = pipeline.model;
+  vocabulary.rules = std::move(pipeline.rules);
+  if (vocabulary.model == TokenModel::sentence_piece) {
+    complete_sentence_piece(root["model"], vocabulary);
+  } else if (const NamedRules* row = nearest_rules(*vocabulary.rules)) {
+    vocabulary.pre_tokenizer = row->names.front();
+  }
+  TRY(read_post_processor(root, vocabulary));
+  return vocabulary;
+}
+
+Result<Vocabulary> read_older_files(const Folder& folder, const JsonField& config,
+                                    Findings& warnings) {
+  if (folder.has("tokenizer.model")) return read_tokenizer_model(folder, config, warnings);
+  if (folder.has("vocab.json") && folder.has("merges.txt")) {
+    return read_vocab_and_merges(folder, config, warnings);
+  }
+  return failure(Code::file_not_found, "the folder has no tokenizer",
+                 {{"folder", folder.name()}, {"file", "tokenizer.json"}},
+                 "copy tokenizer.json from the model's repository into the folder");
+}
+
 }  // namespace
 
 Result<Vocabulary> vocabulary_from_hugging_face(const Folder& folder, Findings& warnings) {
-  if (!folder.has("tokenizer.json")) return no_tokenizer_json(folder);
   const JsonFile tokenizer_file = TRY(read_if_present(folder, "tokenizer.json"));
   const JsonFile config_file = TRY(read_if_present(folder, "tokenizer_config.json"));
   const JsonField root = tokenizer_file.root();
   const JsonField config = config_file.root();
 
-  TRY(check_json_model(root["model"]));
-  TextRules rules = TRY(read_text_rules(root));
-  Vocabulary vocabulary = TRY(read_json_tokens(root, config, warnings));
-  if (const NamedRules* row = nearest_rules(rules)) vocabulary.pre_tokenizer = row->names.front();
-  vocabulary.rules = std::move(rules);
-  TRY(read_post_processor(root, vocabulary));
+  Vocabulary vocabulary = TRY(root->is_null() ? read_older_files(folder, config, warnings)
+                                              : read_tokenizer_json(root, config, warnings));
   TRY(read_special_tokens(folder, config, vocabulary, warnings));
   vocabulary.chat_template = TRY(read_chat_template(folder, config));
-  warn_of_unused_settings(root, config, vocabulary, warnings);
+  if (!root->is_null()) warn_of_unused_settings(root, config, vocabulary, warnings);
   return vocabulary;
 }
 

@@ -110,9 +110,9 @@ Status warn_of_dllama_losses(const Vocabulary& vocabulary, const std::string& by
 
 }  // namespace
 
-Result<std::string> vocabulary_to_dllama(const Vocabulary& vocabulary, uint64_t embedding_rows,
+Result<std::string> vocabulary_to_dllama(const Vocabulary& original, uint64_t embedding_rows,
                                          Findings& warnings) {
-  TRY(check_fits(vocabulary, embedding_rows));
+  const Vocabulary vocabulary = TRY(fitted_to_embedding(original, embedding_rows, warnings));
   DllamaTokenizerFile file;
   TokenId ordinary_end = 0;
   for (TokenId id = 0; id < embedding_rows; ++id) {

@@ -168,6 +168,7 @@ Status write_sentence_piece(const Vocabulary& vocabulary, size_t rows, Metadata&
       rules.prefix != SpacePrefix::never || rules.prefix_if_missing != SpacePrefix::never;
   if (prefixed && rules.prefix != SpacePrefix::every_part) warnings.push_back(lost("space_prefix"));
   if (!rules.steps.empty()) warnings.push_back(lost("pre_tokenizer"));
+  if (rules.whole_pieces) warnings.push_back(lost("ignore_merges"));
   if (rules.nfc) warnings.push_back(lost("normalizer"));
   std::vector<float> scores = scores_of(vocabulary);
   if (vocabulary.scores.empty()) TRY(warn_of_unlisted_merges(vocabulary, scores, warnings));
@@ -185,9 +186,9 @@ Status write_sentence_piece(const Vocabulary& vocabulary, size_t rows, Metadata&
 
 }  // namespace
 
-Status vocabulary_to_gguf(const Vocabulary& vocabulary, uint64_t embedding_rows, Metadata& metadata,
+Status vocabulary_to_gguf(const Vocabulary& original, uint64_t embedding_rows, Metadata& metadata,
                           Findings& warnings) {
-  TRY(check_fits(vocabulary, embedding_rows));
+  const Vocabulary vocabulary = TRY(fitted_to_embedding(original, embedding_rows, warnings));
   TRY(vocabulary.model == TokenModel::byte_level
           ? write_byte_level(vocabulary, metadata, warnings)
           : write_sentence_piece(vocabulary, embedding_rows, metadata, warnings));

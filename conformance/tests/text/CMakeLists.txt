@@ -1,1 +1,3 @@
-plumb_tests(text SOURCES tokenizer_test.cpp vocabulary_test.cpp USES plumb_text)
+plumb_tests(text
+  SOURCES dllama_tokenizer_test.cpp sentence_piece_test.cpp tokenizer_test.cpp vocabulary_test.cpp
+  USES plumb_text)

@@ -12,6 +12,14 @@ namespace plumb {
 
 using Ids = std::vector<TokenId>;
 
+constexpr EncodeOptions plain = {.add_bos = false, .parse_special = false};
+
+inline std::string repeated(std::string_view unit, size_t bytes) {
+  std::string text;
+  while (text.size() < bytes) text += unit;
+  return text;
+}
+
 inline Vocabulary fixture_vocabulary(const std::string& name) {
   Findings warnings;
   const auto folder = disk_folder(PLUMB_FIXTURES "/tokenizers/" + name);
@@ -27,6 +35,27 @@ inline Ids encode(const Tokenizer& tokenizer, std::string_view text, EncodeOptio
 
 inline Ids encode(const Vocabulary& vocabulary, std::string_view text) {
   return encode(*must(Tokenizer::create(vocabulary)), text);
+}
+
+inline void expect_recorded_ids(const Tokenizer& tokenizer, const std::string& name) {
+  const Json file =
+      must(read_json(*must(open_file(PLUMB_FIXTURES "/tokenizers/" + name + ".cases.json"))));
+  ASSERT_FALSE(file["cases"].items().empty());
+  for (const Json& one : file["cases"].items()) {
+    const std::string_view text = *one["text"].text();
+    const Json& plain_ids = one[one["plain_ids"].is_null() ? "ids" : "plain_ids"];
+    EXPECT_EQ(to_json_text(Json::list(encode(tokenizer, text, plain))), to_json_text(plain_ids))
+        << name << ": " << text;
+    if (one["ids"].is_null()) continue;
+    EXPECT_EQ(to_json_text(Json::list(encode(tokenizer, text))), to_json_text(one["ids"]))
+        << name << ": " << text;
+  }
+}
+
+inline Vocabulary through_gguf(const Vocabulary& vocabulary, Findings& warnings) {
+  Metadata metadata;
+  must(vocabulary_to_gguf(vocabulary, 1024, metadata, warnings));
+  return must(vocabulary_from_gguf(metadata, "a.gguf", warnings));
 }
 
 // One piece of evidence from each finding, as a JSON list.

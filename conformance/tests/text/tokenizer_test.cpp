@@ -1,42 +1,25 @@
+#include <cstdlib>
+#include <iterator>
 #include <map>
 #include <set>
+#include <sstream>
 #include <thread>
 
 #include "base/random.h"
+#include "conformance/tests/support/scratch.h"
 #include "conformance/tests/text/tokenizer_support.h"
+#include "formats/gguf_reader.h"
 #include "text/byte_alphabet.h"
 #include "text/merge_queue.h"
 #include "text/pattern.h"
+#include "text/pre_tokenizer.h"
 #include "text/unicode.h"
 
 namespace plumb {
 namespace {
 
-constexpr EncodeOptions plain = {.add_bos = false, .parse_special = false};
-
-void expect_recorded_ids(const Tokenizer& tokenizer, const std::string& name) {
-  const Json file =
-      must(read_json(*must(open_file(PLUMB_FIXTURES "/tokenizers/" + name + ".cases.json"))));
-  ASSERT_FALSE(file["cases"].items().empty());
-  for (const Json& one : file["cases"].items()) {
-    const std::string_view text = *one["text"].text();
-    const Json& plain_ids = one[one["plain_ids"].is_null() ? "ids" : "plain_ids"];
-    EXPECT_EQ(to_json_text(Json::list(encode(tokenizer, text))), to_json_text(one["ids"])) << text;
-    EXPECT_EQ(to_json_text(Json::list(encode(tokenizer, text, plain))), to_json_text(plain_ids))
-        << text;
-  }
-}
-
 std::string decode(const Tokenizer& tokenizer, const Ids& ids) {
-  std::string text;
-  for (const TokenId id : ids) text += tokenizer.piece(id, true);
-  return text;
-}
-
-std::string repeated(std::string_view unit, size_t bytes) {
-  std::string text;
-  while (text.size() < bytes) text += unit;
-  return text;
+  return tokenizer.decode(ids, {.remove_bos = false});
 }
 
 // Each byte's id is its value, and `tokens` follow from 256.
@@ -58,7 +41,8 @@ Result<std::unique_ptr<Tokenizer>> cutting_by(const std::string& pattern) {
 
 class Family : public testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Tokenizer, Family,
-                         testing::Values("gpt2", "smollm", "llama3", "qwen2", "tekken"),
+                         testing::Values("gpt2", "smollm", "llama3", "qwen2", "tekken", "falcon",
+                                         "deepseek_v3"),
                          [](const auto& family) { return family.param; });
 
 TEST_P(Family, GivesTheLibrarysIds) {
@@ -66,12 +50,11 @@ TEST_P(Family, GivesTheLibrarysIds) {
 }
 
 TEST_P(Family, GivesTheSameIdsThroughGguf) {
-  const std::map<std::string, std::string> names = {{"gpt2", "gpt-2"}, {"llama3", "llama-bpe"}};
+  const std::map<std::string, std::string> names = {
+      {"gpt2", "gpt-2"}, {"llama3", "llama-bpe"}, {"deepseek_v3", "deepseek-v3"}};
   const Vocabulary original = fixture_vocabulary(GetParam());
-  Metadata metadata;
   Findings warnings;
-  must(vocabulary_to_gguf(original, 1024, metadata, warnings));
-  const Vocabulary read = must(vocabulary_from_gguf(metadata, "a.gguf", warnings));
+  const Vocabulary read = through_gguf(original, warnings);
   EXPECT_EQ(evidence_of(warnings, "feature"), "[]");
   EXPECT_EQ(read.pre_tokenizer, names.contains(GetParam()) ? names.at(GetParam()) : GetParam());
   EXPECT_EQ(read.tokens.size(), 1024U);
@@ -80,12 +63,70 @@ TEST_P(Family, GivesTheSameIdsThroughGguf) {
 }
 
 // Quadratic time would take these many minutes, and run into the test's time limit.
-TEST_P(Family, EncodesLongRuns) {
-  const auto tokenizer = must(Tokenizer::create(fixture_vocabulary(GetParam())));
-  for (const char* unit : {"a", "A", " ", "\n", " \t", "9", "!", "<|im_", "铅"}) {
-    const std::string text = repeated(unit, 1 << 18);
-    EXPECT_TRUE(decode(*tokenizer, encode(*tokenizer, text, plain)) == text) << unit;
+TEST(Tokenizer, EncodesLongRunsByEveryRowOfRules) {
+  Vocabulary vocabulary = fixture_vocabulary("llama3");
+  vocabulary.rules.reset();
+  for (const NamedRules& row : named_rules()) {
+    vocabulary.pre_tokenizer = row.names.front();
+    const auto tokenizer = must(Tokenizer::create(vocabulary));
+    for (const char* unit : {"a", "A", " ", "\n", " \t", "9", "!", "<|eot_", "铅"}) {
+      const std::string text = repeated(unit, 1 << 18) + "1";
+      EXPECT_TRUE(decode(*tokenizer, encode(*tokenizer, text, plain)) == text)
+          << vocabulary.pre_tokenizer << unit;
+    }
   }
+}
+
+TEST(Tokenizer, CutsTextAsEachFamilyDoes) {
+  const std::pair<const char*, const char*> expected[] = {
+      {"deepseek-llm", "aB|'|s| $|1|2|3|4|  |\n| éж|铅| x|\u0301"},
+      {"deepseek-coder", "aB|'|s| $|1|2|3|4|  |\n| éж|铅| x|\u0301"},
+      {"gpt-4o", "a|B's| $|123|4|  \n| éж铅| x\u0301"},
+      {"qwen35", "aB|'s| $|1|2|3|4|  \n| éж铅| x\u0301"},
+      {"stablelm2", "aB|'s| $|1|2|3|4|  \n| éж铅| x|\u0301"},
+      {"dbrx", "aB|'s| $|123|4|  \n| éж铅| x|\u0301"},
+      {"mpt", "aB|'s| $|1234|  \n| éж铅| x|\u0301"},
+      {"refact", "aB|'s| $|1|2|3|4|  \n| éж铅| x|\u0301"},
+  };
+  for (const auto& [name, pieces] : expected) {
+    const std::string text = "aB's $1234  \n éж铅 x\u0301";
+    Pattern::Search search(text.size());
+    std::string found;
+    must(must(PreTokenizer::create(must(find_rules(name))->rules.steps))
+             .split(text, search, [&](std::string_view piece) {
+               found.append(found.empty() ? "" : "|").append(piece);
+               return Status();
+             }));
+    EXPECT_EQ(found, pieces) << name;
+  }
+}
+
+// The folder holds NAME.gguf with NAME.gguf.inp and NAME.gguf.out, as in llama.cpp's tests.
+TEST(Tokenizer, PassesTheCasesOfRealVocabularies) {
+  const char* folder = std::getenv("PLUMB_TOKENIZER_CASES");
+  if (folder == nullptr) GTEST_SKIP() << "PLUMB_TOKENIZER_CASES names no folder of cases";
+  size_t cases = 0;
+  for (const std::string& name : list_directory(folder)) {
+    const std::string path = join_path(folder, name);
+    if (!name.ends_with(".gguf") || !path_exists(path + ".inp")) continue;
+    Findings warnings;
+    const GgufFile file = must(read_gguf(must(open_file(path))));
+    const auto tokenizer =
+        must(Tokenizer::create(must(vocabulary_from_gguf(file.metadata, name, warnings))));
+    constexpr std::string_view separator = "\n__ggml_vocab_test__\n";
+    std::string texts = file_bytes(path + ".inp");
+    std::istringstream lines(file_bytes(path + ".out"));
+    for (std::string line; std::getline(lines, line); ++cases) {
+      const std::string text = texts.substr(0, texts.find(separator));
+      texts.erase(0, text.size() + separator.size());
+      std::istringstream numbers(line);
+      const Ids ids(std::istream_iterator<TokenId>(numbers), {});
+      EXPECT_EQ(encode(*tokenizer, text, plain), ids) << name << ": " << text;
+      EXPECT_EQ(decode(*tokenizer, ids), text) << name;
+    }
+    EXPECT_EQ(texts, "") << name;
+  }
+  EXPECT_GT(cases, 0U);
 }
 
 TEST(Tokenizer, FollowsEveryRuleOfAddedTokens) {

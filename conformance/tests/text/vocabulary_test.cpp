@@ -135,14 +135,25 @@ TEST(HuggingFaceVocabulary, NamesTheMalformedValue) {
   }
 }
 
-TEST(HuggingFaceVocabulary, NeedsTokenizerJson) {
+TEST(HuggingFaceVocabulary, ReadsVocabAndMergesWithoutTokenizerJson) {
   const ScratchFolder folder;
   Findings warnings;
   const auto read = [&] {
     return vocabulary_from_hugging_face(*disk_folder(folder.path()), warnings);
   };
+  folder.write("vocab.json", R"({"a":0,"b":1,"ab":2,"<|endoftext|>":3})");
   must_fail(read(), Code::file_not_found);
-  folder.write("tokenizer.model", "");
+  folder.write("merges.txt", "#version: 0.2\r\na b\r\n");
+  folder.write("added_tokens.json", R"({"<y>":5,"<x>":4})");
+  EXPECT_EQ(must(read()).pre_tokenizer, "gpt-2");
+  EXPECT_EQ(encode(must(read()), "ab<|endoftext|><y>ba"), (Ids{2, 3, 5, 1, 0}));
+  folder.write("tokenizer_config.json",
+               R"({"tokenizer_class":"Qwen2Tokenizer","eos_token":"<x>"})");
+  EXPECT_EQ(must(read()).pre_tokenizer, "qwen2");
+  EXPECT_EQ(must(read()).stop_tokens, (Ids{3, 4}));
+  EXPECT_EQ(must(read()).kinds[4], TokenKind::control);
+  EXPECT_EQ(evidence_of(warnings, "key"), "[]");
+  folder.write("tokenizer_config.json", R"({"tokenizer_class":"CLIPTokenizer"})");
   must_fail(read(), Code::unsupported_feature);
 }
 
@@ -185,7 +196,7 @@ TEST(GgufVocabulary, RefusesBadKeys) {
     EXPECT_EQ(finding.evidence["key"].text(), "tokenizer.ggml." + key);
   }
   must_fail(read_with("token_type", Value::array_of(std::vector{1, 1})), Code::bad_tokenizer);
-  must_fail(read_with("model", Value::of("llama")), Code::unsupported_feature);
+  must_fail(read_with("model", Value::of("t5")), Code::unsupported_feature);
   must_fail(read_with("pre", Value::of("new")), Code::unsupported_feature);
 }
 
@@ -198,12 +209,22 @@ TEST(GgufVocabulary, WarnsOfWhatItCannotWrite) {
   };
   EXPECT_EQ(lost(fixture_vocabulary("splits")), R"(["pre_tokenizer"])");
   EXPECT_EQ(lost(fixture_vocabulary("added_tokens")),
-            R"(["pre_tokenizer","normalizer","lstrip","rstrip","single_word","normalized",)"
+            R"(["pre_tokenizer","lstrip","rstrip","single_word","normalized",)"
             R"("unk_token"])");
-  Vocabulary vocabulary = fixture_vocabulary("llama3");
+  Vocabulary vocabulary = fixture_vocabulary("tekken");
   vocabulary.rules->whole_pieces = false;
+  vocabulary.rules->nfc = true;
   vocabulary.stop_tokens = {1, 2, 3};
-  EXPECT_EQ(lost(vocabulary), R"(["ignore_merges","stop_tokens"])");
+  EXPECT_EQ(lost(vocabulary), R"(["normalizer","ignore_merges","stop_tokens"])");
+}
+
+TEST(GgufVocabulary, LeavesOutAddedTokensBeyondTheEmbedding) {
+  const Vocabulary vocabulary = fixture_vocabulary("llama3");
+  Metadata metadata;
+  Findings warnings;
+  must(vocabulary_to_gguf(vocabulary, vocabulary.tokens.size() - 1, metadata, warnings));
+  EXPECT_EQ(code_name(warnings.at(0).code), "shape-mismatch");
+  EXPECT_EQ(must(vocabulary_from_gguf(metadata, "a", warnings)).tokens.back(), "<|end_of_text|>");
 }
 
 TEST(GgufVocabulary, WritesOneDistinctTokenForEachRow) {

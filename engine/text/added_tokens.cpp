@@ -77,7 +77,7 @@ const AddedTokens::Token* AddedTokens::longest_prefix(std::string_view text) con
 }
 
 Status AddedTokens::split(std::string_view text, bool parse_special, std::vector<TokenId>& ids,
-                          const TextSink& between) const {
+                          const TextSink& between, const PlainRanges& plain) const {
   size_t done = 0;
   size_t whitespace_end = 0;  // Kept so that a run of whitespace is walked only once.
   for (size_t at = 0; at < text.size();) {
@@ -89,7 +89,7 @@ Status AddedTokens::split(std::string_view text, bool parse_special, std::vector
     // As in `tokenizers`, the search goes on after the token's own text, whatever becomes of it.
     const size_t begin = at;
     at += token->text.size();
-    if (token->special && !parse_special) continue;
+    if (token->special && (!parse_special || plain.touch(begin, at))) continue;
     if (token->rules.single_word && touches_word(text, begin, at)) continue;
 
     size_t end = at;

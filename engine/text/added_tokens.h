@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "text/plain_ranges.h"
 #include "text/vocabulary.h"
 
 namespace plumb {
@@ -26,7 +27,7 @@ class AddedTokens {
 
   // Appends the tokens to `ids`, and calls `between` in its turn for each stretch of other text.
   Status split(std::string_view text, bool parse_special, std::vector<TokenId>& ids,
-               const TextSink& between) const;
+               const TextSink& between, const PlainRanges& plain) const;
 
  private:
   const Token* longest_prefix(std::string_view text) const;

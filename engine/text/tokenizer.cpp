@@ -40,13 +40,16 @@ class Pipeline final : public Tokenizer {
     std::vector<TokenId> ids;
     const auto encoder = model_->encoder(text.size());
     const auto plain = [&](std::string_view part) { return encoder->append(part, ids); };
+    const PlainRanges ranges(options.plain_ranges);
     const auto raw = [&](std::string_view part) {
-      if (!nfc_) return normalized_tokens_.split(part, options.parse_special, ids, plain);
-      return normalized_tokens_.split(to_nfc(part), options.parse_special, ids, plain);
+      const std::string changed = nfc_ ? to_nfc(part) : "";
+      const std::string_view form = changed.empty() ? part : changed;
+      return normalized_tokens_.split(form, options.parse_special, ids, plain,
+                                      ranges.within(text, part, form));
     };
 
     if (options.add_bos && vocabulary_.add_bos) ids.push_back(*vocabulary_.bos);
-    TRY(raw_tokens_.split(text, options.parse_special, ids, raw));
+    TRY(raw_tokens_.split(text, options.parse_special, ids, raw, ranges));
     if (options.add_bos && vocabulary_.add_eos) ids.push_back(*vocabulary_.eos);
     encoder->report(warnings);
     return ids;

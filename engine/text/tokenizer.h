@@ -7,6 +7,7 @@
 
 #include "base/result.h"
 #include "base/token_id.h"
+#include "text/text_range.h"
 #include "text/vocabulary.h"
 
 namespace plumb {
@@ -14,6 +15,7 @@ namespace plumb {
 struct EncodeOptions {
   bool add_bos = true;        // Add the BOS and EOS tokens that the vocabulary asks for.
   bool parse_special = true;  // The text of a control token becomes that token.
+  std::span<const TextRange> plain_ranges;  // Unless it touches one of these, given in order.
 };
 
 // Text to ids and back. Safe to use from several threads.

@@ -1,0 +1,63 @@
+#include "text/jinja/budget.h"
+
+#include <algorithm>
+
+#include "text/jinja/error.h"
+
+namespace plumb::jinja {
+namespace {
+
+thread_local Budget* current_budget = nullptr;
+
+}  // namespace
+
+Budget::Budget() : outer_(std::exchange(current_budget, this)) {}
+Budget::~Budget() { current_budget = outer_; }
+
+void Budget::fit_to_input() {
+  const uint64_t allowance = memory_ * limits::allowance_per_input_byte;
+  steps_ = 0;
+  step_limit_ = std::min(limits::base_steps + allowance, limits::most_steps);
+  memory_limit_ = std::min(limits::base_memory + allowance, limits::most_memory);
+}
+
+void spend(uint64_t steps) {
+  Budget* budget = current_budget;
+  if (budget == nullptr) return;
+  if (steps > budget->step_limit_ - budget->steps_) fail_limit("steps", budget->step_limit_);
+  budget->steps_ += steps;
+}
+
+Charge& Charge::operator=(Charge other) noexcept {
+  std::swap(budget_, other.budget_);
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+Charge::~Charge() {
+  if (budget_ != nullptr) budget_->memory_ -= bytes_;
+}
+
+void Charge::add(uint64_t bytes) {
+  if (bytes_ == 0) budget_ = current_budget;
+  if (budget_ != nullptr) {
+    if (bytes > budget_->memory_limit_ - budget_->memory_) {
+      fail_limit("bytes of memory", budget_->memory_limit_);
+    }
+    spend_on_copy(bytes);
+    budget_->memory_ += bytes;
+  }
+  bytes_ += bytes;
+}
+
+Descent::Descent() {
+  spend(1);
+  if (current_budget->depth_ == limits::evaluation_depth) {
+    fail_limit("levels of recursion", limits::evaluation_depth);
+  }
+  ++current_budget->depth_;
+}
+
+Descent::~Descent() { --current_budget->depth_; }
+
+}  // namespace plumb::jinja

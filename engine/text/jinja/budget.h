@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+namespace plumb::jinja {
+
+// docs/chat-templates.md states these.
+namespace limits {
+
+constexpr uint64_t source_bytes = 1 << 20;
+constexpr uint64_t syntax_nesting = 100;  // Brackets and blocks.
+constexpr uint64_t syntax_height = 400;   // Chains such as a + b + c count too.
+constexpr uint64_t value_nesting = 160;
+constexpr uint64_t evaluation_depth = 1000;
+constexpr uint64_t range_items = 100'000;  // As in Jinja's sandbox.
+constexpr uint64_t text_bytes = 128 << 20;
+
+// Steps and bytes of memory: a base, more for each byte that the input takes, and a ceiling.
+constexpr uint64_t base_steps = 1 << 23;
+constexpr uint64_t most_steps = 1 << 28;
+constexpr uint64_t base_memory = 64 << 20;
+constexpr uint64_t most_memory = 1 << 30;
+constexpr uint64_t allowance_per_input_byte = 256;
+
+}  // namespace limits
+
+// The account of one rendering. While it lives, all work on its thread is charged to it, so that
+// no operation can be written that forgets to pass it on. It must outlive the values made under it.
+class Budget {
+ public:
+  Budget();
+  ~Budget();
+  Budget(const Budget&) = delete;
+  Budget& operator=(const Budget&) = delete;
+
+  // Lowers the limits from their ceilings, taking all that is held now to be the input.
+  void fit_to_input();
+
+ private:
+  friend class Charge;
+  friend class Descent;
+  friend void spend(uint64_t steps);
+
+  Budget* outer_;
+  uint64_t steps_ = 0;
+  uint64_t memory_ = 0;
+  uint64_t depth_ = 0;
+  uint64_t step_limit_ = limits::most_steps;
+  uint64_t memory_limit_ = limits::most_memory;
+};
+
+// A step takes about as long as evaluating one name or operator.
+void spend(uint64_t steps);
+inline void spend_on_copy(uint64_t bytes) { spend(1 + bytes / 256); }  // Or memchr, or memcmp.
+inline void spend_on_scan(uint64_t bytes) { spend(1 + bytes / 16); }
+
+// Memory that counts against the budget until its owner is destroyed.
+class Charge {
+ public:
+  Charge() = default;
+  explicit Charge(uint64_t bytes) { add(bytes); }
+  Charge(const Charge& other) : Charge(other.bytes_) {}
+  Charge(Charge&& other) noexcept
+      : budget_(other.budget_), bytes_(std::exchange(other.bytes_, 0)) {}
+  Charge& operator=(Charge other) noexcept;
+  ~Charge();
+
+  void add(uint64_t bytes);  // Call it before allocating.
+
+ private:
+  Budget* budget_ = nullptr;  // None for the constants of a parsed template.
+  uint64_t bytes_ = 0;
+};
+
+// One step, and one level of any recursion that a template can drive.
+class Descent {
+ public:
+  Descent();
+  ~Descent();
+  Descent(const Descent&) = delete;
+  Descent& operator=(const Descent&) = delete;
+};
+
+}  // namespace plumb::jinja

@@ -36,6 +36,8 @@ CODE(unknown_architecture, "use a model of an architecture that Plumbline runs")
 CODE(unsupported_feature, "use a model without this feature")
 CODE(bad_tokenizer, "use the tokenizer files that were published with the model")
 CODE(unspellable_text, "remove those bytes from the text, if their loss matters")
+CODE(bad_chat_template, "give --chat-template a built-in name, such as chatml, or a template file")
+CODE(conversation_refused, "change the conversation as the template asks")
 
 // Running
 CODE(bad_usage, "see plumb --help")

@@ -5,3 +5,8 @@ plumb_library(text
           vocabulary_from_gguf.cpp vocabulary_from_hugging_face.cpp vocabulary_to_gguf.cpp
   USES base formats
   PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::xxhash)
+
+add_subdirectory(jinja)
+add_subdirectory(chat_templates)
+target_sources(plumb_text PRIVATE chat_template.cpp chat_variables.cpp)
+target_link_libraries(plumb_text PUBLIC plumb_chat_templates PRIVATE plumb_jinja)

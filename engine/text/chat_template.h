@@ -1,0 +1,60 @@
+#pragma once
+
+#include <ctime>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+#include "base/result.h"
+#include "text/text_range.h"
+#include "text/tokenizer.h"
+
+namespace plumb {
+
+struct Conversation {
+  Json::Array messages;  // Objects with a role, and whatever else the template reads.
+  Json tools;            // A list, or null.
+  bool add_generation_prompt = true;
+  Json::Object variables;  // Such as enable_thinking. They override the two tokens below.
+  std::optional<std::string> bos_token;
+  std::optional<std::string> eos_token;
+  std::optional<std::time_t> fixed_time;  // Read as UTC. Without it, the local time now.
+};
+
+struct RenderedChat {
+  std::string text;
+  std::vector<TextRange> input_ranges;  // What the conversation wrote, not the template. In order.
+};
+
+// A Jinja chat template, run as transformers runs it. Cheap to copy, and safe to use from several
+// threads.
+class ChatTemplate {
+ public:
+  // `origin` names the template in findings.
+  static Result<ChatTemplate> parse(std::string_view source, std::string_view origin);
+
+  Result<RenderedChat> render(const Conversation& conversation) const;
+
+ private:
+  struct Parsed;
+
+  explicit ChatTemplate(std::shared_ptr<const Parsed> parsed) : parsed_(std::move(parsed)) {}
+
+  std::shared_ptr<const Parsed> parsed_;
+};
+
+// The template that `--chat-template VALUE` asks for: the built-in of that name, or else the one in
+// `file_text`, which the caller gives if VALUE is the path of a file.
+Result<ChatTemplate> resolve_chat_template(std::string_view value,
+                                           std::optional<std::string_view> file_text);
+
+// The prompt for a conversation. Only the template's own text becomes control tokens, and the
+// prompt starts with at most one BOS. The vocabulary fills in an absent bos_token or eos_token.
+Result<std::vector<TokenId>> encode_conversation(const ChatTemplate& chat_template,
+                                                 Conversation conversation,
+                                                 const Tokenizer& tokenizer, Findings& warnings);
+
+}  // namespace plumb

@@ -1,0 +1,1 @@
+plumb_tests(chat SOURCES chat_template_test.cpp USES plumb_text)

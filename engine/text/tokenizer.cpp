@@ -52,14 +52,16 @@ class Pipeline final : public Tokenizer {
       }
       return encoder->append(std::string(" ").append(part), ids);
     };
+    const PlainRanges ranges(options.plain_ranges);
     const auto raw = [&](std::string_view part) {
       const bool prefixed = applies(rules_.prefix, ids.size() == start);
       const std::string changed = prefixed || rules_.nfc ? normalized(part, prefixed) : "";
-      return normalized_tokens_.split(changed.empty() ? part : changed, options.parse_special, ids,
-                                      plain);
+      const std::string_view form = changed.empty() ? part : changed;
+      return normalized_tokens_.split(form, options.parse_special, ids, plain,
+                                      ranges.within(text, part, form));
     };
 
-    TRY(raw_tokens_.split(text, options.parse_special, ids, raw));
+    TRY(raw_tokens_.split(text, options.parse_special, ids, raw, ranges));
     if (options.add_bos && vocabulary_.add_eos) ids.push_back(*vocabulary_.eos);
     encoder->report(warnings);
     return ids;

@@ -1,6 +1,6 @@
 plumb_library(hub
   SOURCES cache_folder.cpp checksum.cpp download.cpp file_choice.cpp http.cpp hub.cpp hub_api.cpp
-    hub_name.cpp listing.cpp pull_hub.cpp pull_url.cpp repo_cache.cpp retry.cpp settings.cpp
-    snapshot.cpp url.cpp
+    hub_name.cpp listing.cpp ollama.cpp pull_hub.cpp pull_url.cpp repo_cache.cpp retry.cpp
+    settings.cpp snapshot.cpp url.cpp
   USES platform
   PRIVATE CURL::libcurl OpenSSL::Crypto)

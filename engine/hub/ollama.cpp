@@ -1,0 +1,208 @@
+#include "hub/ollama.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/json_text.h"
+#include "base/strings.h"
+#include "hub/checksum.h"
+#include "platform/file.h"
+#include "platform/process.h"
+
+namespace plumb {
+namespace {
+
+// Host, namespace, model and tag: the path of a manifest within a store's `manifests`.
+using OllamaName = std::array<std::string, 4>;
+constexpr std::string_view ollama_host = "registry.ollama.ai";
+constexpr std::string_view ollama_namespace = "library";
+
+// With no slash and no leading dot, a part cannot lead out of the store.
+bool is_ollama_name_part(std::string_view part) {
+  constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789_-.:";
+  return !part.empty() && part[0] != '.' &&
+         lower_case(part).find_first_not_of(allowed) == std::string::npos;
+}
+
+Result<OllamaName> parse_ollama_name(std::string_view model) {
+  std::string_view rest = model.substr(ollama_scheme.size());
+  if (rest.starts_with("//")) rest.remove_prefix(2);
+  OllamaName name{std::string(ollama_host), std::string(ollama_namespace), "", "latest"};
+  // A colon before the last slash belongs to the host's port.
+  if (const size_t at = rest.find_last_of(":/"); at != std::string_view::npos && rest[at] == ':') {
+    name[3] = rest.substr(at + 1);
+    rest = rest.substr(0, at);
+  }
+  size_t part = 2;
+  for (size_t at = 0; part > 0 && (at = rest.rfind('/')) != std::string_view::npos; --part) {
+    name[part] = rest.substr(at + 1);
+    rest = rest.substr(0, at);
+  }
+  name[part] = rest;
+  if (std::ranges::all_of(name, is_ollama_name_part)) return name;
+  return failure(Code::bad_usage, "this is not the name of an ollama model", {{"model", model}},
+                 "write ollama:NAME[:TAG], with a name that `ollama list` shows");
+}
+
+std::string short_ollama_name(const OllamaName& name) {
+  std::string text(ollama_scheme);
+  if (name[0] != ollama_host) text += name[0] + '/';
+  if (name[0] != ollama_host || name[1] != ollama_namespace) text += name[1] + '/';
+  return text + name[2] + ':' + name[3];
+}
+
+std::vector<std::string> ollama_stores() {
+  if (const auto chosen = environment_variable("OLLAMA_MODELS")) return {*chosen};
+  // Where the install script, and the packages of distributions, have the service keep them.
+  std::vector<std::string> stores = {"/usr/share/ollama/.ollama/models",
+                                     "/var/lib/ollama/.ollama/models", "/var/lib/ollama/models",
+                                     "/var/lib/ollama", "/var/snap/ollama/common/models"};
+  if (const auto home = environment_variable("HOME")) {
+    stores.insert(stores.begin(), join_path(*home, ".ollama/models"));
+  }
+  return stores;
+}
+
+std::string manifest_path(const std::string& store, std::span<const std::string> parts) {
+  std::string path = join_path(store, "manifests");
+  for (const std::string& part : parts) path = join_path(path, part);
+  return path;
+}
+
+std::vector<OllamaName> models_in_store(const std::string& store) {
+  constexpr size_t most_names = 1 << 16;  // Links could make the tree endless in breadth.
+  std::vector<OllamaName> names(1);
+  for (size_t depth = 0; depth < OllamaName().size(); ++depth) {
+    std::vector<OllamaName> longer;
+    for (OllamaName name : names) {
+      for (std::string& entry : list_directory(manifest_path(store, {name.data(), depth}))) {
+        name[depth] = std::move(entry);
+        if (is_ollama_name_part(name[depth])) longer.push_back(name);
+      }
+      if (longer.size() > most_names) break;
+    }
+    names = std::move(longer);
+  }
+  return names;
+}
+
+struct Manifest {
+  std::string store;
+  std::string path;
+};
+
+Result<Manifest> find_manifest(const OllamaName& name) {
+  const std::vector<std::string> stores = ollama_stores();
+  const std::string wanted = lower_case(short_ollama_name(name));
+  std::set<std::string> present;
+  for (const std::string& store : stores) {
+    if (path_exists(manifest_path(store, name))) return Manifest{store, manifest_path(store, name)};
+    for (const OllamaName& other : models_in_store(store)) {
+      // ollama ignores case.
+      const std::string text = short_ollama_name(other);
+      if (lower_case(text) == wanted) return Manifest{store, manifest_path(store, other)};
+      present.insert(text);
+    }
+  }
+  constexpr size_t most_listed = 64;
+  Json::Array choices(present.begin(), present.end());
+  choices.resize(std::min(choices.size(), most_listed));
+  return failure(Code::file_not_found, "the ollama store has no such model",
+                 {{"model", short_ollama_name(name)},
+                  {"stores", Json::list(stores)},
+                  {"choice_count", present.size()},
+                  {"choices", choices}},
+                 present.empty() ? "get it with `ollama pull`, or set OLLAMA_MODELS to a store "
+                                   "that you may read"
+                                 : "name one of the choices, or get it with `ollama pull`");
+}
+
+constexpr const char* pull_again = "remove the model with `ollama rm`, and pull it again";
+
+Result<OllamaLayer> read_ollama_layer(const Json& entry, const Manifest& manifest) {
+  const std::string digest = lower_case(entry["digest"].text().value_or(""));
+  const bool is_sha256 = digest.starts_with("sha256:") || digest.starts_with("sha256-");
+  const std::string hex = is_sha256 ? digest.substr(std::string_view("sha256:").size()) : "";
+  const auto bytes = entry["size"].count();
+  if (!is_hex(hex, sha256_digits) || !bytes) {
+    return failure(Code::bad_metadata, "a layer of the manifest has no SHA-256 digest or no size",
+                   {{"file", manifest.path}, {"digest", shortened(digest, 100)}}, pull_again);
+  }
+  const std::string_view media_type = entry["mediaType"].text().value_or("");
+  // Blobs had the colon until ollama came to Windows.
+  const std::string path = join_path(manifest.store, "blobs/sha256-" + hex);
+  const std::string old_path = join_path(manifest.store, "blobs/sha256:" + hex);
+  return OllamaLayer{std::string(media_type.substr(media_type.rfind('.') + 1)), hex, *bytes,
+                     !path_exists(path) && path_exists(old_path) ? old_path : path};
+}
+
+Status check_ollama_blob(const OllamaLayer& layer, bool recheck, const Progress& progress) {
+  if (!path_exists(layer.path)) {
+    const bool begun = path_exists(layer.path + "-partial");
+    return failure(Code::file_not_found,
+                   begun ? "ollama has not finished downloading the model"
+                         : "the blob that the manifest names is not in the store",
+                   {{"file", layer.path}}, "run `ollama pull` again");
+  }
+  const uint64_t bytes = TRY(open_file(layer.path))->size();
+  if (bytes < layer.bytes) {
+    Finding cut = truncated_file(layer.path, bytes, layer.bytes, "the model");
+    cut.fix = pull_again;
+    return cut;
+  }
+  if (bytes > layer.bytes) {
+    return failure(Code::checksum_mismatch, "the blob is longer than its manifest says",
+                   {{"file", layer.path}, {"file_bytes", bytes}, {"expected_bytes", layer.bytes}},
+                   pull_again);
+  }
+  if (!recheck) return {};
+  const std::string actual = TRY(file_checksum(layer.path, layer.sha256, "checking", progress));
+  if (actual == layer.sha256) return {};
+  return failure(Code::checksum_mismatch, "the blob is not the one that its name promises",
+                 {{"file", layer.path}, {"expected", layer.sha256}, {"actual", actual}},
+                 pull_again);
+}
+
+}  // namespace
+
+Result<std::vector<OllamaLayer>> ollama_layers(std::string_view model) {
+  const OllamaName name = TRY(parse_ollama_name(model));
+  const Manifest manifest = TRY(find_manifest(name));
+  const SourcePtr source = TRY(open_file(manifest.path));
+  const Json content = TRY(read_json(*source));
+  std::vector<OllamaLayer> layers;
+  for (const Json& entry : content["layers"].items()) {
+    layers.push_back(TRY(read_ollama_layer(entry, manifest)));
+  }
+  return layers;
+}
+
+Result<std::string> locate_ollama_model(std::string_view model, bool recheck,
+                                        const Progress& progress, Findings& warnings) {
+  const std::vector<OllamaLayer> layers = TRY(ollama_layers(model));
+  const auto find = [&](std::string_view kind) {
+    return std::ranges::find(layers, kind, &OllamaLayer::kind);
+  };
+  const auto weights = find("model");
+  if (weights == layers.end() && find("tensor") != layers.end()) {
+    return failure(Code::unsupported_feature, "ollama keeps this model as one blob for each tensor",
+                   {{"model", model}}, "pull a tag that is a GGUF file");
+  }
+  if (weights == layers.end()) {
+    return failure(Code::not_a_model, "the manifest lists no weights", {{"model", model}},
+                   "pull a tag that runs locally; those of cloud models have no weights");
+  }
+  TRY(check_ollama_blob(*weights, recheck, progress ? progress : ignore_progress));
+  if (const auto adapter = find("adapter"); adapter != layers.end()) {
+    warnings.push_back(warning(Code::unsupported_feature,
+                               "the model has an adapter, which is not applied",
+                               {{"model", model}, {"adapter", adapter->path}},
+                               "expect the base model's output, or merge the adapter into it"));
+  }
+  return weights->path;
+}
+
+}  // namespace plumb

@@ -8,6 +8,7 @@ namespace plumb::limits {
 constexpr uint64_t header_bytes = 512 << 20;
 constexpr uint64_t metadata_keys = 1 << 16;
 constexpr uint64_t array_items = 1 << 24;
+constexpr uint64_t array_depth = 64;
 constexpr uint64_t string_bytes = 128 << 20;
 constexpr uint64_t tensors = 1 << 20;
 constexpr uint64_t tensor_dimensions = 8;

@@ -7,7 +7,7 @@
 namespace plumb::gguf {
 
 constexpr std::string_view magic = "GGUF";
-constexpr uint32_t version = 3;
+constexpr uint32_t version = 3;  // The newest, and the one that we write.
 constexpr uint32_t array_type = 9;
 constexpr uint64_t default_alignment = 32;
 constexpr std::string_view alignment_key = "general.alignment";

@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/limits.h"
 #include "base/reader.h"
 #include "base/strings.h"
+#include "formats/big_endian.h"
 #include "formats/gguf.h"
 #include "formats/sniff.h"
 
@@ -17,10 +20,10 @@ class GgufParser {
       : source_(source), in_(*source, limits::header_bytes) {}
 
   Result<GgufFile> parse() {
-    GgufFile file{.name = source_->name()};
-    file.version = TRY(version());
-    const auto tensor_count = TRY(in_.number<uint64_t>("the header"));
-    const auto key_count = TRY(in_.number<uint64_t>("the header"));
+    TRY(read_version());
+    GgufFile file{source_->name(), version_, big_endian_};
+    const uint64_t tensor_count = TRY(count("the header"));
+    const uint64_t key_count = TRY(count("the header"));
     TRY(in_.expect(tensor_count, limits::tensors, 0, "the tensor list"));
     TRY(in_.expect(key_count, limits::metadata_keys, 0, "the key list"));
 
@@ -31,6 +34,7 @@ class GgufParser {
     const uint64_t data_start = round_up(in_.offset(), alignment);
     for (StoredTensor& tensor : file.tensors) {
       tensor.bytes = {data_start + tensor.bytes.begin, data_start + tensor.bytes.end};
+      if (big_endian_) tensor.source = as_little_endian(tensor);
     }
     TRY(check_layout(file.tensors));
     return file;
@@ -40,22 +44,45 @@ class GgufParser {
   // No file system holds more, and sums of two such sizes cannot overflow.
   static constexpr uint64_t largest_size = uint64_t{1} << 62;
 
-  Result<uint32_t> version() {
+  struct Key {
+    std::string_view name;
+    std::string what;  // For findings.
+  };
+
+  Status read_version() {
     const uint64_t present = std::min<uint64_t>(gguf::magic.size(), source_->size());
     const std::string magic = TRY(in_.bytes(present, present, "the header"));
     if (magic.empty() || !gguf::magic.starts_with(magic)) return not_a_model(*source_);
-    const auto version = TRY(in_.number<uint32_t>("the header"));
-    if (version == gguf::version) return version;
-    const bool big_endian = version != 0 && (version & 0xFFFF) == 0;
-    return failure(Code::unsupported_version,
-                   big_endian ? "this GGUF file is big-endian" : "this GGUF version is not read",
-                   {{"file", source_->name()},
-                    {"version", big_endian ? __builtin_bswap32(version) : version},
-                    {"supported_version", gguf::version}});
+    version_ = TRY(in_.number<uint32_t>("the header"));
+    // No flag gives the byte order, but versions are small numbers.
+    big_endian_ = version_ != 0 && (version_ & 0xFFFF) == 0;
+    if (big_endian_) version_ = __builtin_bswap32(version_);
+    if (version_ >= 1 && version_ <= gguf::version) return {};
+    return failure(
+        Code::unsupported_version, "this GGUF version is not read",
+        {{"file", source_->name()}, {"version", version_}, {"supported_version", gguf::version}});
+  }
+
+  Result<uint32_t> u32(std::string_view what) {
+    const auto value = TRY(in_.number<uint32_t>(what));
+    return big_endian_ ? __builtin_bswap32(value) : value;
+  }
+
+  Result<uint64_t> u64(std::string_view what) {
+    const auto value = TRY(in_.number<uint64_t>(what));
+    return big_endian_ ? __builtin_bswap64(value) : value;
+  }
+
+  // Counts, lengths and sizes were widened after version 1.
+  uint64_t count_bytes() const { return version_ == 1 ? sizeof(uint32_t) : sizeof(uint64_t); }
+
+  Result<uint64_t> count(std::string_view what) {
+    if (version_ == 1) return TRY(u32(what));
+    return u64(what);
   }
 
   Result<std::string> string(std::string_view what) {
-    const auto length = TRY(in_.number<uint64_t>(what));
+    const uint64_t length = TRY(count(what));
     return in_.bytes(length, limits::string_bytes, what);
   }
 
@@ -63,31 +90,47 @@ class GgufParser {
     std::string name = TRY(string("a key's name"));
     if (name.empty()) return bad_key(name, "a key has no name");
     if (metadata.find(name) != nullptr) return bad_key(name, "a key occurs twice");
-    const std::string what = fmt::format("key {}", shortened(name, 100));
-
-    Value value;
-    auto type_id = TRY(in_.number<uint32_t>(what));
-    uint64_t count = 1;
-    if (type_id == gguf::array_type) {
-      value.is_array = true;
-      type_id = TRY(in_.number<uint32_t>(what));
-      count = TRY(in_.number<uint64_t>(what));
-    }
-    if (type_id == gguf::array_type) return bad_key(name, "a key holds an array of arrays");
-    const auto type = value_type_from_id(type_id);
-    if (!type) return bad_key(name, fmt::format("a key has the unknown value type {}", type_id));
-    value.type = *type;
-
-    const size_t width = value_type_bytes(value.type);
-    TRY(in_.expect(count, limits::array_items, width != 0 ? width : sizeof(uint64_t), what));
-    if (value.type == ValueType::string) {
-      value.strings.reserve(count);
-      for (uint64_t i = 0; i < count; ++i) value.strings.push_back(TRY(string(what)));
-    } else {
-      value.numbers = TRY(in_.bytes(count * width, limits::header_bytes, what));
-    }
+    const Key key{name, fmt::format("key {}", shortened(name, 100))};
+    const ValueType type = TRY(value_type(key));
+    Value value = TRY(type == ValueType::array ? array(key, 1) : items(key, type, 1));
     metadata.set(std::move(name), std::move(value));
     return {};
+  }
+
+  Result<ValueType> value_type(const Key& key) {
+    const uint32_t id = TRY(u32(key.what));
+    if (const auto type = value_type_from_id(id)) return *type;
+    return bad_key(key.name, fmt::format("a key has the unknown value type {}", id));
+  }
+
+  Result<Value> array(const Key& key, uint64_t depth) {
+    TRY(in_.expect(depth, limits::array_depth, 0, key.what));
+    const ValueType type = TRY(value_type(key));
+    const uint64_t length = TRY(count(key.what));
+    const size_t width = value_type_bytes(type);
+    TRY(in_.expect(length, limits::array_items, width != 0 ? width : count_bytes(), key.what));
+    if (type == ValueType::array) {
+      for (uint64_t i = 0; i < length; ++i) TRY(array(key, depth + 1));
+      return Value{type, true};
+    }
+    Value value = TRY(items(key, type, length));
+    value.is_array = true;
+    return value;
+  }
+
+  Result<Value> items(const Key& key, ValueType type, uint64_t length) {
+    Value value{type};
+    if (type == ValueType::string) {
+      value.strings.reserve(length);
+      for (uint64_t i = 0; i < length; ++i) value.strings.push_back(TRY(string(key.what)));
+      return value;
+    }
+    const size_t width = value_type_bytes(type);
+    value.numbers = TRY(in_.bytes(length * width, limits::header_bytes, key.what));
+    for (uint64_t i = 0; big_endian_ && i < length; ++i) {
+      std::ranges::reverse(std::span(value.numbers).subspan(i * width, width));
+    }
+    return value;
   }
 
   Result<uint64_t> alignment_of(const Metadata& metadata) const {
@@ -103,12 +146,11 @@ class GgufParser {
     constexpr std::string_view what = "the tensor list";
     StoredTensor tensor{.source = source_};
     tensor.name = TRY(string("a tensor's name"));
-    const auto dimensions = TRY(in_.number<uint32_t>(what));
-    TRY(in_.expect(dimensions, limits::tensor_dimensions, sizeof(uint64_t), "a tensor's shape"));
-    for (uint32_t i = 0; i < dimensions; ++i)
-      tensor.sizes.push_back(TRY(in_.number<uint64_t>(what)));
-    const auto type_id = TRY(in_.number<uint32_t>(what));
-    const auto offset = TRY(in_.number<uint64_t>(what));
+    const uint32_t dimensions = TRY(u32(what));
+    TRY(in_.expect(dimensions, limits::tensor_dimensions, count_bytes(), "a tensor's shape"));
+    for (uint32_t i = 0; i < dimensions; ++i) tensor.sizes.push_back(TRY(count(what)));
+    const uint32_t type_id = TRY(u32(what));
+    const uint64_t offset = TRY(u64(what));
 
     const auto fault = [&](Code code, std::string message, std::string name, Json value) {
       return failure(code, std::move(message),
@@ -127,9 +169,7 @@ class GgufParser {
                    fmt::format("a tensor's rows are not whole {} blocks", type.name), "shape",
                    Json::list(tensor.sizes));
     }
-    const auto elements = element_count(tensor.sizes);
-    const auto bytes =
-        elements ? checked_multiply(*elements / type.block_elements, type.block_bytes) : elements;
+    const auto bytes = stored_bytes(type, tensor.sizes);
     if (!bytes || *bytes > largest_size) {
       return fault(Code::limit_exceeded, "a tensor is larger than any file", "shape",
                    Json::list(tensor.sizes));
@@ -153,6 +193,8 @@ class GgufParser {
 
   const SourcePtr& source_;
   Reader in_;
+  uint32_t version_ = 0;
+  bool big_endian_ = false;
 };
 
 }  // namespace

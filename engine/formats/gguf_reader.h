@@ -14,11 +14,12 @@ namespace plumb {
 struct GgufFile {
   std::string name;
   uint32_t version = 0;
+  bool big_endian = false;  // Of the file. Keys and runnable tensors read as little-endian.
   Metadata metadata;
   std::vector<StoredTensor> tensors;
 };
 
-// Reads the header, and no weights.
+// Reads the header of any version, and no weights.
 Result<GgufFile> read_gguf(const SourcePtr& source);
 
 }  // namespace plumb

@@ -12,8 +12,8 @@ struct ValueTypeFacts {
 };
 
 constexpr ValueTypeFacts value_types[] = {
-    {"u8", 1},   {"i8", 1},     {"u16", 2}, {"i16", 2}, {"u32", 4}, {"i32", 4}, {"f32", 4},
-    {"bool", 1}, {"string", 0}, {"", 0},    {"u64", 8}, {"i64", 8}, {"f64", 8},
+    {"u8", 1},   {"i8", 1},     {"u16", 2},   {"i16", 2}, {"u32", 4}, {"i32", 4}, {"f32", 4},
+    {"bool", 1}, {"string", 0}, {"array", 0}, {"u64", 8}, {"i64", 8}, {"f64", 8},
 };
 
 template <class T>
@@ -31,7 +31,7 @@ T item(const Value& value, size_t index) {
 }  // namespace
 
 std::optional<ValueType> value_type_from_id(uint32_t id) {
-  if (id >= std::size(value_types) || value_types[id].name.empty()) return std::nullopt;
+  if (id >= std::size(value_types)) return std::nullopt;
   return static_cast<ValueType>(id);
 }
 
@@ -111,6 +111,12 @@ void Metadata::set(std::string key, Value value) {
   } else {
     entries_[place->second].value = std::move(value);
   }
+}
+
+void Metadata::erase_if(const std::function<bool(const Entry&)>& unwanted) {
+  std::erase_if(entries_, unwanted);
+  index_.clear();
+  for (size_t i = 0; i < entries_.size(); ++i) index_.emplace(entries_[i].key, i);
 }
 
 }  // namespace plumb

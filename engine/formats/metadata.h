@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -10,7 +11,7 @@
 
 namespace plumb {
 
-// Numbered as in GGUF, where 9 means an array.
+// Numbered as in GGUF.
 enum class ValueType : uint8_t {
   u8 = 0,
   i8 = 1,
@@ -21,6 +22,7 @@ enum class ValueType : uint8_t {
   f32 = 6,
   boolean = 7,
   string = 8,
+  array = 9,  // As the type of an array's items. Nothing reads those, so they are not kept.
   u64 = 10,
   i64 = 11,
   f64 = 12,
@@ -28,7 +30,7 @@ enum class ValueType : uint8_t {
 
 std::optional<ValueType> value_type_from_id(uint32_t id);
 std::string_view value_type_name(ValueType type);
-size_t value_type_bytes(ValueType type);  // 0 for strings.
+size_t value_type_bytes(ValueType type);  // 0 for strings and arrays.
 
 // A scalar or an array, exactly as stored. A scalar is item 0.
 struct Value {
@@ -65,6 +67,7 @@ class Metadata {
 
   const Value* find(std::string_view key) const;
   void set(std::string key, Value value);  // Replaces an earlier value in its place.
+  void erase_if(const std::function<bool(const Entry&)>& unwanted);
   const std::vector<Entry>& entries() const { return entries_; }
 
  private:

@@ -3,18 +3,13 @@
 #include <fmt/core.h>
 
 #include "base/strings.h"
+#include "formats/dllama_header.h"
 #include "formats/gguf.h"
 
 namespace plumb {
 namespace {
 
 using namespace std::string_view_literals;
-
-Result<std::string> first_bytes(const ByteSource& source) {
-  std::string head(std::min<uint64_t>(source.size(), 64), '\0');
-  TRY(source.read_at(0, std::as_writable_bytes(std::span(head))));
-  return head;
-}
 
 struct Lookalike {
   std::string_view start;  // In lower case.
@@ -40,6 +35,12 @@ constexpr Lookalike lookalikes[] = {
 
 }  // namespace
 
+Result<std::string> first_bytes(const ByteSource& source) {
+  std::string head(std::min<uint64_t>(source.size(), 64), '\0');
+  TRY(source.read_at(0, std::as_writable_bytes(std::span(head))));
+  return head;
+}
+
 Result<FileKind> sniff(const ByteSource& source) {
   const std::string head = TRY(first_bytes(source));
   if (!head.empty() && gguf::magic.starts_with(head.substr(0, gguf::magic.size()))) {
@@ -47,7 +48,7 @@ Result<FileKind> sniff(const ByteSource& source) {
   }
   // A 64-bit header length that is far below 2^32, then the header's JSON.
   if (head.size() > 8 && head.substr(4, 5) == "\0\0\0\0{"sv) return FileKind::safetensors;
-  return FileKind::other;
+  return dllama::starts_model(head) ? FileKind::dllama_model : FileKind::other;
 }
 
 Finding not_a_model(const ByteSource& source) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "base/byte_source.h"
 #include "base/result.h"
@@ -8,7 +9,10 @@
 // What a file is, by its first bytes and never by its name.
 namespace plumb {
 
-enum class FileKind : uint8_t { gguf, safetensors, other };
+enum class FileKind : uint8_t { gguf, safetensors, dllama_model, other };
+
+// Enough of them to tell any format.
+Result<std::string> first_bytes(const ByteSource& source);
 
 Result<FileKind> sniff(const ByteSource& source);
 

@@ -15,6 +15,15 @@ std::optional<uint64_t> element_count(std::span<const uint64_t> sizes) {
   return count;
 }
 
+std::optional<uint64_t> stored_bytes(const TensorType& type, std::span<const uint64_t> sizes) {
+  const auto elements = element_count(sizes);
+  if (!elements || *elements == 0) return elements;
+  const uint64_t rows = sizes.empty() ? 1 : *elements / sizes[0];
+  const auto blocks = checked_multiply(*elements / type.block_elements, type.block_bytes);
+  const auto extra = checked_multiply(rows, type.row_extra_bytes);
+  return blocks && extra ? checked_add(*blocks, *extra) : std::nullopt;
+}
+
 Status check_unique_names(std::span<const StoredTensor> tensors) {
   std::unordered_set<std::string_view> names;
   for (const StoredTensor& tensor : tensors) {

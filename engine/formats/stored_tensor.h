@@ -25,6 +25,9 @@ struct StoredTensor {
 // Nothing if the product overflows.
 std::optional<uint64_t> element_count(std::span<const uint64_t> sizes);
 
+// Of a tensor whose rows are whole blocks. Nothing on overflow.
+std::optional<uint64_t> stored_bytes(const TensorType& type, std::span<const uint64_t> sizes);
+
 // The tensors of one file have different names, do not overlap, and end within the file.
 Status check_layout(std::span<const StoredTensor> tensors);
 

@@ -24,4 +24,9 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
                                  const Conversion& conversion, const Progress& progress,
                                  Findings& warnings);
 
+// The same into a .m file, with `vocabulary`, unless it is null, in a .t file beside it.
+Result<uint64_t> convert_to_dllama(const Model& model, const Vocabulary* vocabulary,
+                                   const Conversion& conversion, const Progress& progress,
+                                   Findings& warnings);
+
 }  // namespace plumb

@@ -1,12 +1,15 @@
 #include <fmt/core.h>
 
+#include "formats/gguf_parts.h"
 #include "load/model_files.h"
+#include "platform/file.h"
 
 namespace plumb {
 namespace {
 
 Json summed_up(const Value& value) {
   if (!value.is_array) return item_to_json(value, 0);
+  if (value.type == ValueType::array) return Json::Object{{"type", value_type_name(value.type)}};
   constexpr size_t longest_list = 128;
   constexpr size_t sample = 8;
   const bool whole = value.size() <= longest_list;
@@ -19,10 +22,16 @@ Json summed_up(const Value& value) {
 
 class GgufFiles final : public ModelFiles {
  public:
-  explicit GgufFiles(GgufFile file) : file_(std::move(file)) {}
+  GgufFiles(GgufFile file, std::vector<std::string> parts)
+      : file_(std::move(file)), parts_(std::move(parts)) {}
 
   std::string name() const override { return file_.name; }
-  std::string format() const override { return fmt::format("GGUF v{}", file_.version); }
+  std::vector<std::string> paths() const override { return parts_; }
+
+  std::string format() const override {
+    return fmt::format("GGUF v{}{}{}", file_.version, file_.big_endian ? ", big-endian" : "",
+                       parts_.size() > 1 ? fmt::format(", {} parts", parts_.size()) : "");
+  }
 
   Result<Json> settings() const override {
     Json::Object keys;
@@ -45,19 +54,54 @@ class GgufFiles final : public ModelFiles {
     return vocabulary_from_gguf(file_.metadata, file_.name, warnings);
   }
 
-  Result<Metadata> gguf_metadata(const Model& /*model*/, Findings& /*warnings*/) const override {
-    return file_.metadata;
+  Result<Metadata> gguf_metadata(const Model& /*model*/, Findings& warnings) const override {
+    Metadata kept = file_.metadata;
+    Json::Array nested;
+    kept.erase_if([&](const Metadata::Entry& entry) {
+      if (entry.value.type == ValueType::array) nested.emplace_back(entry.key);
+      return entry.value.type == ValueType::array || is_split_key(entry.key);
+    });
+    if (!nested.empty()) {
+      warnings.push_back(note(Code::unsupported_feature,
+                              "keys that hold arrays of arrays are left out of the copy",
+                              {{"key", nested[0]}, {"count", nested.size()}},
+                              "nothing to do; llama.cpp refuses files that have them"));
+    }
+    return kept;
   }
 
  private:
   GgufFile file_;
+  std::vector<std::string> parts_;
 };
+
+// The Hugging Face cache names the links and not their targets; a user's own link does the reverse.
+// So the first name along the links that has the other parts beside it wins.
+Result<JoinedGguf> join_parts_along_links(const GgufFile& part) {
+  std::optional<Finding> problem;
+  bool problem_is_the_name = true;
+  std::optional<std::string> path = part.name;
+  for (int links = 0; path && links <= most_links; ++links, path = follow_link(*path)) {
+    auto joined = join_parts(part, *disk_folder(parent_path(*path)), file_name(*path));
+    if (joined.ok() || joined.finding().code != Code::missing_shard) return joined;
+    const bool is_named = parse_part_name(file_name(*path)).has_value();
+    if (!problem || (problem_is_the_name && is_named)) {
+      problem = joined.finding();
+      problem_is_the_name = !is_named;
+    }
+  }
+  return problem.value();
+}
 
 }  // namespace
 
 Result<std::unique_ptr<ModelFiles>> open_gguf_files(const SourcePtr& source) {
   GgufFile file = TRY(read_gguf(source));
-  return std::make_unique<GgufFiles>(std::move(file));
+  if (TRY(part_count(file)) == 1) {
+    return std::make_unique<GgufFiles>(std::move(file), std::vector{source->name()});
+  }
+  JoinedGguf joined = TRY(join_parts_along_links(file));
+  return std::make_unique<GgufFiles>(std::move(joined.file), std::move(joined.parts));
 }
 
 }  // namespace plumb

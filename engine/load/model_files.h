@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,9 @@ class ModelFiles {
   virtual std::string name() const = 0;
   virtual std::string format() const = 0;
 
+  // The files that were named or found, as far as the tensors do not tell.
+  virtual std::vector<std::string> paths() const { return {name()}; }
+
   // Raw, for a person to look at. Long lists are summed up.
   virtual Result<Json> settings() const = 0;
   virtual Result<std::vector<StoredTensor>> tensors() const = 0;
@@ -34,7 +38,18 @@ class ModelFiles {
   virtual Result<Metadata> gguf_metadata(const Model& model, Findings& warnings) const = 0;
 };
 
+// The other parts of a split model are looked for on disk, beside the path that names `source`.
 Result<std::unique_ptr<ModelFiles>> open_gguf_files(const SourcePtr& source);
+
+// `weight_type` may be null.
+Result<std::unique_ptr<ModelFiles>> open_dllama_model(const SourcePtr& source,
+                                                      const TensorType* weight_type);
+
+std::unique_ptr<ModelFiles> dllama_tokenizer_files(SourcePtr source,
+                                                   std::optional<uint64_t> embedding_rows);
+
+// `files` with the tokenizer of the .t file, GGUF file or Hugging Face folder at `path`.
+std::unique_ptr<ModelFiles> with_tokenizer(std::unique_ptr<ModelFiles> files, std::string path);
 
 // `weights` overrides the safetensors files that the folder has under the usual names.
 std::unique_ptr<ModelFiles> hugging_face_files(std::unique_ptr<Folder> folder,

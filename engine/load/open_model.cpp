@@ -1,26 +1,83 @@
 #include "load/open_model.h"
 
+#include <set>
+
+#include "base/strings.h"
+#include "formats/gguf_parts.h"
 #include "formats/sniff.h"
+#include "hub/ollama.h"
 #include "platform/file.h"
+#include "text/dllama_vocabulary.h"
 
 namespace plumb {
 namespace {
 
 constexpr std::string_view index_file = "model.safetensors.index.json";
 
-Result<std::unique_ptr<ModelFiles>> open_folder(const std::string& path) {
+// Ours is X.t beside X.m; distributed-llama's downloader has dllama_tokenizer_X.t beside
+// dllama_model_X.m.
+std::optional<std::string> tokenizer_beside(const std::string& model_path) {
+  const std::string ours = dllama_tokenizer_path(model_path);
+  if (path_exists(ours)) return ours;
+  constexpr std::string_view prefix = "dllama_model_";
+  const std::string name = file_name(ours);
+  if (!name.starts_with(prefix)) return std::nullopt;
+  const std::string theirs =
+      join_path(parent_path(ours), "dllama_tokenizer_" + name.substr(prefix.size()));
+  return path_exists(theirs) ? std::optional(theirs) : std::nullopt;
+}
+
+Result<std::unique_ptr<ModelFiles>> open_model_file(const std::string& path,
+                                                    const OpenOptions& options) {
+  const SourcePtr source = TRY(open_file(path));
+  const FileKind kind = TRY(sniff(*source));
+  if (kind == FileKind::gguf) return open_gguf_files(source);
+  if (kind == FileKind::dllama_model) {
+    auto files = TRY(open_dllama_model(source, options.weight_type));
+    const auto beside = options.tokenizer ? std::nullopt : tokenizer_beside(path);
+    if (beside) return with_tokenizer(std::move(files), *beside);
+    return files;
+  }
+  if (is_dllama_tokenizer(TRY(first_bytes(*source)))) {
+    return dllama_tokenizer_files(source, std::nullopt);
+  }
+
+  auto folder = disk_folder(parent_path(path));
+  const std::string name = file_name(path);
+  if (kind == FileKind::safetensors) {
+    const bool is_shard = name.find("-of-") != std::string::npos && folder->has(index_file);
+    return hugging_face_files(std::move(folder), is_shard ? nullptr : source);
+  }
+  if (name == "config.json" || name == "tokenizer.json" || name == index_file) {
+    return hugging_face_files(std::move(folder));
+  }
+  return not_a_model(*source);
+}
+
+// A split GGUF model counts once.
+std::vector<std::string> weight_files_in(const std::string& folder) {
+  std::vector<std::string> names;
+  std::set<std::string> split_models;
+  for (const std::string& name : list_directory(folder)) {
+    const bool gguf = lower_case(name).ends_with(".gguf");
+    const bool weights = gguf || name.ends_with(".safetensors") || name.ends_with(".m");
+    // macOS leaves a "._" twin beside each file on foreign disks.
+    if (!weights || name.starts_with("._")) continue;
+    const auto part = gguf ? parse_part_name(name) : std::nullopt;
+    if (!part || split_models.insert(part->of_part(1)).second) names.push_back(name);
+  }
+  return names;
+}
+
+Result<std::unique_ptr<ModelFiles>> open_folder(const std::string& path,
+                                                const OpenOptions& options) {
   auto folder = disk_folder(path);
   if (folder->has("model.safetensors") || folder->has(index_file)) {
     return hugging_face_files(std::move(folder));
   }
-  std::vector<std::string> candidates;
-  for (const std::string& name : list_directory(path)) {
-    // macOS leaves a "._" twin beside each file on foreign disks.
-    const bool weights = name.ends_with(".gguf") || name.ends_with(".safetensors");
-    if (weights && !name.starts_with("._")) candidates.push_back(name);
-  }
+  const std::vector<std::string> candidates = weight_files_in(path);
   if (candidates.size() == 1 && !is_directory(join_path(path, candidates[0]))) {
-    return open_model(join_path(path, candidates[0]));
+    return open_model_file(join_path(path, candidates[0]), options);
   }
   if (candidates.empty() && (folder->has("config.json") || folder->has("tokenizer.json"))) {
     return hugging_face_files(std::move(folder));
@@ -39,27 +96,25 @@ Result<std::unique_ptr<ModelFiles>> open_folder(const std::string& path) {
 Result<std::string> locate_model(const std::string& model, Wanted wanted, const Progress& progress,
                                  Findings& warnings, const PullOptions& options) {
   if (is_remote_model(model)) return pull_model(model, wanted, progress, warnings, options);
+  if (model.starts_with(ollama_scheme)) {
+    return locate_ollama_model(model, options.recheck, progress, warnings);
+  }
   if (path_exists(model)) return model;
   return failure(Code::file_not_found, "there is no such file or folder", {{"file", model}},
                  "check the path; for a model on Hugging Face, write hf:OWNER/REPO");
 }
 
-Result<std::unique_ptr<ModelFiles>> open_model(const std::string& path) {
-  if (is_directory(path)) return open_folder(path);
-  const SourcePtr source = TRY(open_file(path));
-  const FileKind kind = TRY(sniff(*source));
-  if (kind == FileKind::gguf) return open_gguf_files(source);
+Result<std::unique_ptr<ModelFiles>> open_model(const std::string& path,
+                                               const OpenOptions& options) {
+  auto files =
+      TRY(is_directory(path) ? open_folder(path, options) : open_model_file(path, options));
+  if (options.tokenizer) return with_tokenizer(std::move(files), *options.tokenizer);
+  return files;
+}
 
-  auto folder = disk_folder(parent_path(path));
-  const std::string name = file_name(path);
-  if (kind == FileKind::safetensors) {
-    const bool is_shard = name.find("-of-") != std::string::npos && folder->has(index_file);
-    return hugging_face_files(std::move(folder), is_shard ? nullptr : source);
-  }
-  if (name == "config.json" || name == "tokenizer.json" || name == index_file) {
-    return hugging_face_files(std::move(folder));
-  }
-  return not_a_model(*source);
+std::string dllama_tokenizer_path(std::string_view model_path) {
+  if (model_path.ends_with(".m")) model_path.remove_suffix(2);
+  return std::string(model_path) + ".t";
 }
 
 Result<std::unique_ptr<Tokenizer>> open_tokenizer(const ModelFiles& files, Findings& warnings) {

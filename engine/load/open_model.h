@@ -14,9 +14,18 @@ namespace plumb {
 Result<std::string> locate_model(const std::string& model, Wanted wanted, const Progress& progress,
                                  Findings& warnings, const PullOptions& options = {});
 
-// Content decides the format. Any file of a Hugging Face folder stands for the folder, and a folder
-// with a single GGUF file for that file.
-Result<std::unique_ptr<ModelFiles>> open_model(const std::string& path);
+struct OpenOptions {
+  std::optional<std::string> tokenizer;     // A path; it overrides the model's own.
+  const TensorType* weight_type = nullptr;  // For a .m file that does not say.
+};
+
+// Content decides the format. Any file of a Hugging Face folder stands for the folder, any part of
+// a split model for the whole, and a folder with a single model for that model.
+Result<std::unique_ptr<ModelFiles>> open_model(const std::string& path,
+                                               const OpenOptions& options = {});
+
+// X.t for X.m.
+std::string dllama_tokenizer_path(std::string_view model_path);
 
 Result<std::unique_ptr<Tokenizer>> open_tokenizer(const ModelFiles& files, Findings& warnings);
 

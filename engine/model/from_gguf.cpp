@@ -83,11 +83,6 @@ Result<uint64_t> vocabulary_size(const GgufFile& file, const Settings& settings,
 }  // namespace
 
 Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings) {
-  if (const Value* parts = file.metadata.find("split.count"); parts && parts->integer() > 1) {
-    return failure(Code::unsupported_feature, "the file is one part of a split model",
-                   {{"file", file.name}, {"parts", *parts->integer()}},
-                   "join the parts with llama-gguf-split --merge");
-  }
   Model model;
   model.architecture = TRY(architecture_of(file));
   const Settings settings(file.metadata, model.architecture->name, file.name);

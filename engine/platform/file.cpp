@@ -121,6 +121,13 @@ bool same_file(const std::string& a, const std::string& b) {
   return fs::equivalent(a, b, ignored);
 }
 
+std::optional<std::string> follow_link(const std::string& path) {
+  std::error_code not_a_link;
+  const fs::path target = fs::read_symlink(path, not_a_link);
+  if (not_a_link) return std::nullopt;
+  return (fs::path(path).parent_path() / target).string();
+}
+
 std::vector<std::string> list_directory(const std::string& path) {
   std::vector<std::string> names;
   std::error_code error;

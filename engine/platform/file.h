@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,8 @@
 
 // Paths are plain UTF-8 strings outside platform/.
 namespace plumb {
+
+constexpr int most_links = 40;  // In a row, as in Linux.
 
 // A regular file, read with pread and never mapped: if it shrinks, that is a finding, not a signal.
 Result<SourcePtr> open_file(const std::string& path);
@@ -22,6 +25,7 @@ Result<std::string> read_stream(const std::string& path, uint64_t limit);
 bool path_exists(const std::string& path);
 bool is_directory(const std::string& path);
 bool same_file(const std::string& a, const std::string& b);
+std::optional<std::string> follow_link(const std::string& path);   // One step, if it is a link.
 std::vector<std::string> list_directory(const std::string& path);  // Sorted names.
 
 std::string join_path(std::string_view folder, std::string_view name);

@@ -8,7 +8,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
-#include <filesystem>
+#include <system_error>
 
 #include "platform/descriptor.h"
 #include "platform/file.h"
@@ -53,15 +53,13 @@ class PosixOutput final : public OutputFile {
 };
 
 // Writing to a link replaces or makes the file that it points to, and the link stays.
-std::string link_target(std::filesystem::path path) {
-  constexpr int most_links = 40;  // As in Linux.
+std::string link_target(std::string path) {
   for (int links = 0; links < most_links; ++links) {
-    std::error_code not_a_link;
-    const std::filesystem::path next = std::filesystem::read_symlink(path, not_a_link);
-    if (not_a_link) break;
-    path = path.parent_path() / next;
+    const std::optional<std::string> next = follow_link(path);
+    if (!next) break;
+    path = *next;
   }
-  return path.string();
+  return path;
 }
 
 }  // namespace

@@ -65,6 +65,8 @@ Status check_memory(const Model& model, const Placement& placement, uint64_t bud
 
 }  // namespace
 
+std::string_view split_name(Split split) { return split == Split::rows ? "rows" : "layers"; }
+
 Result<Placement> choose_placement(const Model& model, const PlacementRequest& request, JobSize job,
                                    Findings& warnings) {
   Placement placement;
@@ -76,6 +78,7 @@ Result<Placement> choose_placement(const Model& model, const PlacementRequest& r
   placement.cache_type = request.cache_type.value_or(
       request.precision == Precision::exact ? CacheType::f32 : CacheType::f16);
   placement.shares = request.shares;
+  placement.split = request.split;
   if (const auto budget = request.memory_limit ? request.memory_limit : available_memory()) {
     TRY(check_memory(model, placement, *budget));
   }
@@ -90,7 +93,7 @@ uint64_t cache_bytes(const Shape& shape, const Placement& placement) {
 
 Json to_json(const Placement& placement) {
   return Json::Object{{"nodes", 1},
-                      {"split", "rows"},
+                      {"split", split_name(placement.split)},
                       {"devices", Json::Array(placement.shares.size(), "cpu")},
                       {"isa", placement.isa.name},
                       {"threads", placement.threads},

@@ -13,6 +13,9 @@
 
 namespace plumb {
 
+enum class Split : uint8_t { rows, layers };
+std::string_view split_name(Split split);
+
 // What the user asked for. What is given is obeyed or refused; what is absent is chosen.
 struct PlacementRequest {
   std::optional<uint64_t> threads;
@@ -23,6 +26,7 @@ struct PlacementRequest {
   std::string isa = "auto";
   std::optional<uint64_t> memory_limit;
   std::vector<double> shares = {1};  // Proportions of the rows, for shards in this process.
+  Split split = Split::rows;         // Between nodes, so with one it changes nothing.
 };
 
 // The positions that a job needs, and the more that it could use.
@@ -39,6 +43,7 @@ struct Placement {
   CacheType cache_type = CacheType::f16;
   cpu::Isa isa;
   std::vector<double> shares;
+  Split split = Split::rows;
 
   uint64_t tokens_per_pass() const { return std::min(batch, context); }
 };

@@ -1,0 +1,92 @@
+#include <map>
+
+#include "load/convert.h"
+#include "load/open_model.h"
+#include "load/recoder.h"
+#include "model/dllama_settings.h"
+#include "platform/file.h"
+#include "platform/output_file.h"
+#include "text/dllama_vocabulary.h"
+
+namespace plumb {
+namespace {
+
+Status write_dllama_tensors(const Model& model, const dllama::Layout& layout, size_t threads,
+                            const Progress& progress, ByteSink& out) {
+  std::map<std::string, std::pair<const Tensor*, uint64_t>> by_name;
+  uint64_t total_bytes = 0;
+  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
+    const Tensor* tensor = model.find(slot.key);
+    // The format cannot tie the output to the embedding, so it gets a copy.
+    if (tensor == nullptr && slot.key.role == Role::output) {
+      tensor = model.find({.role = Role::embedding});
+    }
+    if (tensor == nullptr) continue;
+    by_name[slot.name(Dialect::gguf)] = {tensor, slot.gguf_interleaved_rows};
+    total_bytes += tensor->bytes();
+  }
+  const auto pool = TRY(ThreadPool::create(threads));
+  Recoder recoder(*pool, total_bytes, progress);
+  for (const StoredTensor& place : layout.tensors) {
+    const auto& [tensor, interleave] = by_name.at(place.name);
+    TRY(recoder.write(*tensor, *place.type, interleave, out));
+  }
+  return {};
+}
+
+void note_if_dllama_cannot_run(const Model& model, const TensorType& type, Findings& warnings) {
+  const bool dense_f32 = &type == &tensor_type(TypeId::f32) && model.shape.experts.count == 0;
+  if (dense_f32 || &type == &tensor_type(TypeId::q4_0)) return;
+  warnings.push_back(note(Code::unsupported_tensor_type,
+                          "distributed-llama runs only q40 weights, and f32 without experts",
+                          {{"type", type.name}}, "use --type q40 if the file is meant for it"));
+}
+
+void warn_of_no_dllama_tokenizer(const std::string& path, Findings& warnings) {
+  warnings.push_back(
+      warning(Code::bad_tokenizer,
+              path_exists(path) ? "the model has no tokenizer, and an older .t file stays beside it"
+                                : "the model has no tokenizer, so no .t file is written",
+              {{"file", path}}, "add --tokenizer FILE to take one from elsewhere"));
+}
+
+}  // namespace
+
+Result<uint64_t> convert_to_dllama(const Model& model, const Vocabulary* vocabulary,
+                                   const Conversion& conversion, const Progress& progress,
+                                   Findings& warnings) {
+  const TensorType& type = *conversion.type;
+  if (conversion.output_type != nullptr && conversion.output_type != &type) {
+    return failure(Code::unsupported_feature, "a .m file has one type for all its matrices",
+                   {{"type", type.name}, {"output_type", conversion.output_type->name}},
+                   "leave out --output-type, or write a GGUF file");
+  }
+  const dllama::Header header = TRY(dllama_header_for(model, type, warnings));
+  const Result<dllama::Layout> layout = dllama::layout_of(header, type, conversion.path);
+  if (!layout.ok()) {
+    Finding finding = layout.finding();
+    finding.fix = "use --type f32, or write a GGUF file";
+    return finding;
+  }
+
+  // Neither file gets its name until both are written.
+  const std::string tokenizer_path = dllama_tokenizer_path(conversion.path);
+  std::unique_ptr<OutputFile> tokenizer_file;
+  if (vocabulary != nullptr) {
+    const std::string bytes =
+        TRY(vocabulary_to_dllama(*vocabulary, model.shape.vocabulary, warnings));
+    tokenizer_file = TRY(create_output(tokenizer_path, bytes.size()));
+    TRY(tokenizer_file->write(bytes_of(bytes)));
+  } else {
+    warn_of_no_dllama_tokenizer(tokenizer_path, warnings);
+  }
+  const auto file = TRY(create_output(conversion.path, layout->file_bytes));
+  TRY(file->write(bytes_of(dllama::header_bytes(header))));
+  TRY(write_dllama_tensors(model, *layout, conversion.threads, progress, *file));
+  TRY(file->commit());
+  if (tokenizer_file) TRY(tokenizer_file->commit());
+  note_if_dllama_cannot_run(model, type, warnings);
+  return layout->file_bytes;
+}
+
+}  // namespace plumb

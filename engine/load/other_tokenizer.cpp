@@ -1,0 +1,108 @@
+// A model whose tokenizer comes from another file.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "formats/sniff.h"
+#include "load/convert.h"
+#include "load/open_model.h"
+#include "platform/file.h"
+
+namespace plumb {
+namespace {
+
+// Embeddings are padded to a round size, so a tokenizer may be a little short, but never long.
+Status check_token_count(uint64_t tokens, uint64_t rows, const Evidence& files,
+                         Findings& warnings) {
+  constexpr uint64_t usual_padding = 512;
+  const bool fits = tokens <= rows && rows - tokens <= std::max<uint64_t>(128, rows / 16);
+  if (fits && rows - tokens <= usual_padding) return {};
+  Evidence evidence = files;
+  evidence.insert(evidence.end(), {{"tokens", tokens}, {"vocabulary", rows}});
+  std::string message = fmt::format("the tokenizer has {} tokens, and the model {}", tokens, rows);
+  if (!fits) return failure(Code::tokenizer_mismatch, std::move(message), std::move(evidence));
+  warnings.push_back(warning(Code::tokenizer_mismatch, std::move(message), std::move(evidence)));
+  return {};
+}
+
+// Only a warning, since a model's own tokenizer may be the one at fault.
+void compare_with_own_tokenizer(const ModelFiles& files, const Vocabulary& other, Evidence evidence,
+                                Findings& warnings) {
+  if (!files.has_vocabulary()) return;
+  Findings ignored;
+  const Result<Vocabulary> own = files.vocabulary(ignored);
+  if (!own.ok()) return;
+  const size_t shared = std::min(own->tokens.size(), other.tokens.size());
+  size_t differing = 0;
+  for (size_t id = 0; id < shared; ++id) {
+    differing += own->kinds[id] == TokenKind::normal && own->tokens[id] != other.tokens[id] ? 1 : 0;
+  }
+  if (differing <= shared / 16) return;
+  evidence.insert(evidence.end(), {{"differing_tokens", differing}, {"tokens", shared}});
+  warnings.push_back(warning(Code::tokenizer_mismatch,
+                             "the tokenizer gives other text to the ids than the model's own",
+                             std::move(evidence)));
+}
+
+class WithOtherTokenizer final : public ModelFiles {
+ public:
+  WithOtherTokenizer(std::unique_ptr<ModelFiles> files, std::string tokenizer)
+      : files_(std::move(files)), tokenizer_(std::move(tokenizer)) {}
+
+  std::string name() const override { return files_->name(); }
+  std::string format() const override { return files_->format(); }
+  Result<Json> settings() const override { return files_->settings(); }
+  Result<std::vector<StoredTensor>> tensors() const override { return files_->tensors(); }
+  Result<Model> model(Findings& warnings) const override { return files_->model(warnings); }
+  bool has_vocabulary() const override { return true; }
+
+  std::vector<std::string> paths() const override {
+    std::vector<std::string> all = files_->paths();
+    all.push_back(tokenizer_);
+    return all;
+  }
+
+  Result<Vocabulary> vocabulary(Findings& warnings) const override {
+    Findings ignored;
+    std::optional<uint64_t> rows;
+    if (const Result<Model> described = model(ignored); described.ok()) {
+      rows = described->shape.vocabulary;
+    }
+    const auto other = TRY(open_other(rows));
+    Findings doubts;  // Beside the point if it is another model's.
+    Vocabulary words = TRY(other->vocabulary(doubts));
+    const Evidence evidence = {{"tokenizer", tokenizer_}, {"model", name()}};
+    if (rows) TRY(check_token_count(words.tokens.size(), *rows, evidence, warnings));
+    warnings.insert(warnings.end(), doubts.begin(), doubts.end());
+    compare_with_own_tokenizer(*files_, words, evidence, warnings);
+    return words;
+  }
+
+  Result<Metadata> gguf_metadata(const Model& model, Findings& warnings) const override {
+    const auto tokenizer = TRY(open_tokenizer(*this, warnings));
+    return describe_for_gguf(model, &tokenizer->vocabulary(), warnings);
+  }
+
+ private:
+  Result<std::unique_ptr<ModelFiles>> open_other(std::optional<uint64_t> rows) const {
+    if (is_directory(tokenizer_) || tokenizer_.ends_with(".json")) return open_model(tokenizer_);
+    SourcePtr source = TRY(open_file(tokenizer_));
+    const FileKind kind = TRY(sniff(*source));
+    if (kind == FileKind::other) return dllama_tokenizer_files(std::move(source), rows);
+    if (kind != FileKind::dllama_model) return open_model(tokenizer_);
+    return failure(Code::bad_tokenizer, "the file is a .m model, and holds no tokenizer",
+                   {{"file", tokenizer_}}, "give the .t file as --tokenizer");
+  }
+
+  std::unique_ptr<ModelFiles> files_;
+  std::string tokenizer_;
+};
+
+}  // namespace
+
+std::unique_ptr<ModelFiles> with_tokenizer(std::unique_ptr<ModelFiles> files, std::string path) {
+  return std::make_unique<WithOtherTokenizer>(std::move(files), std::move(path));
+}
+
+}  // namespace plumb

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "base/progress.h"
+#include "model/tensor.h"
+#include "platform/thread_pool.h"
+
+namespace plumb {
+
+// Writes tensors in another type, a few rows at a time.
+class Recoder {
+ public:
+  Recoder(ThreadPool& pool, uint64_t total_bytes, const Progress& progress)
+      : pool_(pool), total_bytes_(total_bytes), progress_(progress) {}
+
+  // If `interleave` is not 0, each run of that many rows is written with its halves interleaved.
+  Status write(const Tensor& tensor, const TensorType& type, uint64_t interleave, ByteSink& out);
+
+ private:
+  ThreadPool& pool_;
+  uint64_t total_bytes_;
+  const Progress& progress_;
+  uint64_t done_bytes_ = 0;
+  std::vector<std::byte> encoded_;
+};
+
+}  // namespace plumb

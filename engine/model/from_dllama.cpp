@@ -1,0 +1,93 @@
+#include "model/binding.h"
+#include "model/dllama_settings.h"
+
+namespace plumb {
+namespace {
+
+using dllama::Key;
+
+Finding bad_dllama_key(const dllama::ModelFile& file, Key key, std::string_view problem) {
+  return dllama::bad_key(file.header, key, problem, file.name);
+}
+
+Result<float> dllama_epsilon(const dllama::ModelFile& file) {
+  for (const auto& [number, epsilon] : dllama_epsilons) {
+    if (file.header[Key::norm_epsilon].value_or(5) == number) return epsilon;
+  }
+  return bad_dllama_key(file, Key::norm_epsilon, "is neither 5 nor 6");
+}
+
+Result<int32_t> dllama_rope_type(const dllama::ModelFile& file) {
+  if (file.header[Key::architecture] != dllama::llama) return dllama::rope_of_halves;
+  const int32_t type = file.header[Key::rope_type].value_or(dllama::rope_of_pairs);
+  if (type >= dllama::rope_of_pairs && type <= dllama::rope_of_llama3) return type;
+  return bad_dllama_key(file, Key::rope_type, "is not 0, 1 or 2");
+}
+
+Result<Rope> dllama_rope(const dllama::ModelFile& file, int32_t type, uint64_t pairs) {
+  const dllama::Header& header = file.header;
+  Rope rope;
+  if (const auto base = header[Key::rope_base]) rope.base = static_cast<float>(*base);
+  if (rope.base < 1) return bad_dllama_key(file, Key::rope_base, "is not positive");
+  if (type == dllama::rope_of_halves || header[Key::rope_factor].value_or(1) == 1) return rope;
+
+  const auto number = [&](Key key) { return static_cast<double>(header[key].value_or(0)); };
+  for (const Key key : {Key::rope_factor, Key::rope_low_factor, Key::rope_original_context}) {
+    if (number(key) < 1) return bad_dllama_key(file, key, "is missing or not positive");
+  }
+  const Llama3Scaling scaling{number(Key::rope_factor), number(Key::rope_low_factor),
+                              number(Key::rope_high_factor), number(Key::rope_original_context)};
+  if (scaling.high_frequency_factor < scaling.low_frequency_factor) {
+    return bad_dllama_key(file, Key::rope_high_factor, "is less than the low factor");
+  }
+  rope.divisors = llama3_divisors(rope.base, pairs, scaling);
+  rope.llama3 = scaling;
+  return rope;
+}
+
+Status check_dllama_activation(const dllama::ModelFile& file, Findings& warnings) {
+  const int32_t activation = file.header[Key::activation].value_or(dllama::silu);
+  if (activation == dllama::silu) return {};
+  if (activation != dllama::gelu) return bad_dllama_key(file, Key::activation, "is not 0 or 1");
+  warnings.push_back(warning(Code::unsupported_feature,
+                             "the header asks for GELU; like distributed-llama, we use SiLU",
+                             {{"file", file.name}, {"key", dllama::key_name(Key::activation)}},
+                             "if the model was trained with GELU, its output here is wrong"));
+  return {};
+}
+
+}  // namespace
+
+Result<Model> model_from_dllama(const dllama::ModelFile& file, Findings& warnings) {
+  const dllama::Header& header = file.header;
+  Model model;
+  for (const auto& [id, name] : dllama_architectures) {
+    if (header[Key::architecture] == id)
+      model.architecture = find_architecture(name, Dialect::gguf);
+  }
+  Shape& shape = model.shape;
+  if (header.count(Key::experts) != 0) {
+    shape.experts = {header.count(Key::experts), header.count(Key::used_experts)};
+  }
+  shape.width = header.count(Key::width);
+  shape.hidden = header.count(shape.experts.count != 0 ? Key::expert_hidden : Key::hidden);
+  shape.layers = header.count(Key::layers);
+  shape.heads = header.count(Key::heads);
+  shape.kv_heads = header.count(Key::kv_heads);
+  shape.head_size = header.head_size();
+  shape.vocabulary = header.count(Key::vocabulary);
+  shape.context = header.count(Key::context);
+  shape.norm_epsilon = TRY(dllama_epsilon(file));
+  TRY(check_shape(shape, file.name));
+  const int32_t rope_type = TRY(dllama_rope_type(file));
+  shape.rope = TRY(dllama_rope(file, rope_type, shape.rope_pairs()));
+  TRY(check_dllama_activation(file, warnings));
+
+  TRY(TensorBinder(file.tensors, file.name).bind(model, Dialect::gguf, warnings));
+  if (rope_type == dllama::rope_of_halves) {
+    for (auto& [key, tensor] : model.tensors) tensor.interleaved_rows = 0;
+  }
+  return model;
+}
+
+}  // namespace plumb

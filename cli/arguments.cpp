@@ -9,12 +9,22 @@
 #include "base/limits.h"
 #include "base/strings.h"
 #include "base/version.h"
+#include "cli/inputs.h"
+#include "formats/dllama_header.h"
 #include "load/synth.h"
 
 namespace plumb {
 namespace {
 
 constexpr const char* standard_output = "/dev/fd/1";
+
+// distributed-llama writes q40 and q80.
+const TensorType* type_named(const std::string& given) {
+  const std::string name = lower_case(given);
+  if (name == "q40") return &tensor_type(TypeId::q4_0);
+  if (name == "q80") return &tensor_type(TypeId::q8_0);
+  return find_tensor_type(name);
+}
 
 // Declares the flags of one command. Values are parsed here, since CLI11's own conversions take
 // "-1" for a huge count and "010" for 8.
@@ -82,13 +92,37 @@ class Flags {
     command_.add_flag(name, target, help);
   }
 
+  // An empty name is usually an unset shell variable, and must not pass for no name.
+  template <class Text>
+  CLI::Option* address(const std::string& names, const std::string& type, Text& target,
+                       const std::string& help) {
+    return value(names, type, help, "a path or an address", [&target](const std::string& given) {
+      target = given;
+      return !given.empty();
+    });
+  }
+
+  CLI::Option* model_name() {
+    return address(
+        "MODEL,--model", "", options_.model,
+        "GGUF or .m file, Hugging Face folder, hf:OWNER/REPO[/FILE], ollama:NAME or URL");
+  }
+
+  // With the flags that say how to read it.
   CLI::Option* model() {
-    // An empty name is usually an unset shell variable, and must not pass for no name.
-    return value("MODEL,--model", "", "GGUF file, Hugging Face folder, hf:OWNER/REPO[/FILE] or URL",
-                 "a path or an address", [&model = options_.model](const std::string& given) {
-                   model = given;
-                   return !given.empty();
-                 });
+    CLI::Option* name = model_name();
+    address("--tokenizer", "FILE", options_.tokenizer,
+            "A .t file, or another model, whose tokenizer replaces the model's own")
+        ->needs(name);
+    value("--weights-float-type", "TYPE",
+          "Type of a .m file that does not say [f32, f16, q40, q80]", "one of f32, f16, q40, q80",
+          [&type = options_.weight_type](const std::string& given) {
+            type = type_named(given);
+            return std::ranges::any_of(dllama::weight_types,
+                                       [&](TypeId id) { return type == &tensor_type(id); });
+          })
+        ->needs(name);
+    return name;
   }
 
   void out(const std::string& help) {
@@ -111,10 +145,8 @@ class Flags {
     count("--batch", request.batch, 1, limits::context, "Tokens per pass (default: 512)");
     count("--ctx,--max-seq-len", request.context, 1, limits::context,
           "Context length (default: the model's, at most 4096, grown to fit the job)");
-    choice<Precision, Precision>("--precision", request.precision,
-                                 {{"fast", Precision::fast}, {"exact", Precision::exact}},
-                                 "exact keeps activations and cache in f32")
-        ->each([&given = options_.precision_given](const std::string&) { given = true; });
+    precision("--precision", "fast", "exact", "exact keeps activations and cache in f32");
+    precision("--buffer-float-type", "q80", "f32", "The same, in distributed-llama's words");
     choice<std::optional<CacheType>, CacheType>(
         "--cache-type", request.cache_type,
         {{"f32", CacheType::f32}, {"f16", CacheType::f16}, {"q8_0", CacheType::q8_0}},
@@ -128,6 +160,19 @@ class Flags {
             request.memory_limit = parse_byte_size(given);
             return request.memory_limit.has_value();
           });
+    nodes_and_devices();
+  }
+
+  // Of `run` and `inference`, but for --steps.
+  void generation() {
+    model()->required();
+    input(true);
+    Sampling& sampling = options_.sampling;
+    real("--temperature", sampling.temperature, 1e6, "0 takes the best token (default)");
+    count("--top-k", sampling.top_k, 0, UINT64_MAX, "Draw from the N best; 0 is all");
+    real("--top-p,--topp", sampling.top_p, 1, "Draw from the best that sum to X");
+    count("--seed", sampling.seed, 0, UINT64_MAX, "Seed of the draws (default: 0)");
+    placement();
   }
 
   // Exactly one of these is needed.
@@ -152,18 +197,62 @@ class Flags {
       const std::string list = lower_case(writable_type_names());
       return value(names, "TYPE", fmt::format("{} [{}]", help, list), "one of " + list,
                    [&target](const std::string& given) {
-                     target = find_tensor_type(given);
+                     target = type_named(given);
                      return target != nullptr && target->writable();
                    });
     };
     type("--type", options_.type, "Type of the matrices")->required();
     type("--output-type", options_.output_type,
          "Another type for the matrix that makes the logits");
-    out("GGUF file to write");
+    out("GGUF file to write; X.m writes distributed-llama's X.m and X.t");
     threads();
   }
 
  private:
+  void precision(const std::string& name, const char* fast, const char* exact, const char* help) {
+    const std::string list = fmt::format("{}, {}", fast, exact);
+    value(name, "NAME", fmt::format("{} [{}]", help, list), "one of " + list,
+          [=, &options = options_](const std::string& given) {
+            const bool is_exact = lower_case(given) == exact;
+            if (!is_exact && lower_case(given) != fast) return false;
+            const Precision chosen = is_exact ? Precision::exact : Precision::fast;
+            if (options.precision_given && options.placement.precision != chosen) {
+              throw CLI::ValidationError("--precision and --buffer-float-type disagree");
+            }
+            options.placement.precision = chosen;
+            options.precision_given = true;
+            return true;
+          });
+  }
+
+  void nodes_and_devices() {
+    value("--nodes", "N", "Nodes; only 1 runs", "positive integers",
+          [&most = options_.most_nodes](const std::string& given) {
+            const auto counts = parse_integers(given, "--nodes");
+            if (!counts.ok() || counts->empty()) return false;
+            most = std::ranges::max(*counts);
+            return std::ranges::min(*counts) >= 1;
+          });
+    choice<Split, Split>("--split", options_.placement.split,
+                         {{"auto", Split::rows}, {"rows", Split::rows}, {"layers", Split::layers}},
+                         "How nodes share the model; on one node they are all the same");
+    text("--devices", "LIST", options_.devices, "Devices; only cpu runs");
+    // Known so that distributed-llama's command lines run, or are told why they cannot.
+    command_.add_option("--workers", options_.workers)
+        ->delimiter(',')
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->group("");
+    value("--gpu-index", "N", "", "an integer, or -1 for none",
+          [&devices = options_.devices](const std::string& given) {
+            if (given != "-1") devices = "vulkan:" + given;
+            return given == "-1" || parse_count(given);
+          })
+        ->group("");
+    value("--net-turbo", "0|1", "", "0 or 1", [](const std::string& given) {
+      return given == "0" || given == "1";  // One node has no sockets for it to act on.
+    })->group("");
+  }
+
   CLI::App& command_;
   Options& options_;
 };
@@ -180,15 +269,15 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
 
   Flags run = add("run", run_command, "Continue a prompt",
                   "hf:HuggingFaceTB/SmolLM2-135M-Instruct --prompt \"The capital of France is\"");
-  run.model()->required();
-  run.input(true);
+  run.generation();
   run.count("--steps", options.steps, 0, UINT64_MAX, "Most tokens to generate (default: 256)");
-  run.real("--temperature", options.sampling.temperature, 1e6, "0 takes the best token (default)");
-  run.count("--top-k", options.sampling.top_k, 0, UINT64_MAX, "Draw from the N best; 0 is all");
-  run.real("--top-p,--topp", options.sampling.top_p, 1, "Draw from the best that sum to X");
-  run.count("--seed", options.sampling.seed, 0, UINT64_MAX, "Seed of the draws (default: 0)");
   run.flag("--ignore-eos", options.ignore_eos, "Go on after a stop token");
-  run.placement();
+
+  Flags inference = add("inference", inference_command, "run, as distributed-llama spells it",
+                        "--model x.m --tokenizer x.t --prompt Hello --steps 16 --nthreads 4");
+  inference.generation();
+  inference.count("--steps", options.steps, 0, UINT64_MAX,
+                  "Positions to run, the prompt's among them (default: 256)");
 
   Flags logits = add("logits", logits_command, "Write logits to a NumPy file",
                      "model.gguf --tokens 1,2,3 --precision exact --out logits.npy");
@@ -217,10 +306,10 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
       ->required();
   add("pull", pull_command, "Download a model, and print its path",
       "hf:HuggingFaceTB/SmolLM2-135M-Instruct")
-      .model()
+      .model_name()
       ->required();
 
-  Flags convert = add("convert", convert_command, "Write a model as GGUF, in another tensor type",
+  Flags convert = add("convert", convert_command, "Write a model as GGUF or .m, in any type",
                       "hf:HuggingFaceTB/SmolLM2-135M-Instruct --type q4_0 --out smol.gguf");
   convert.model()->required();
   convert.written_model();

@@ -36,7 +36,7 @@ Status bench_command(const Options& options, Console& console) {
   const uint64_t cache = cache_bytes(model.shape, used);
   const uint64_t peak = peak_memory();
   Json::Object fields = {{"nodes", 1},
-                         {"split", "rows"},
+                         {"split", split_name(placement.split)},
                          {"threads", placement.threads},
                          {"depth", plan.depth},
                          {"prompt_tokens", plan.prompt_tokens},

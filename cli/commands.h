@@ -8,6 +8,7 @@ namespace plumb {
 using Command = Status (*)(const Options& options, Console& console);
 
 Status run_command(const Options& options, Console& console);
+Status inference_command(const Options& options, Console& console);
 Status logits_command(const Options& options, Console& console);
 Status perplexity_command(const Options& options, Console& console);
 Status tokenize_command(const Options& options, Console& console);

@@ -13,22 +13,46 @@
 namespace plumb {
 namespace {
 
-Status write_model(const Model& model, Metadata metadata, const Options& options,
-                   Console& console) {
-  if (options.out.ends_with(".m") || options.out.ends_with(".safetensors")) {
-    return failure(Code::unsupported_feature, "only GGUF files can be written",
-                   {{"file", options.out}}, "end the name in .gguf");
+bool writes_dllama(const Options& options) { return options.out.ends_with(".m"); }
+
+Result<Conversion> conversion_for(const Options& options) {
+  if (options.out.ends_with(".t") || options.out.ends_with(".safetensors")) {
+    return failure(Code::unsupported_feature, "only GGUF and .m files can be written",
+                   {{"file", options.out}}, "end the name in .gguf, or in .m for a .m and a .t");
   }
+  return Conversion{options.type, options.output_type, options.out,
+                    options.placement.threads.value_or(usable_cores())};
+}
+
+void report_written(const Conversion& conversion, uint64_t bytes, Console& console) {
+  console.set("path", conversion.path);
+  console.set("type", conversion.type->name);
+  console.set("bytes", bytes);
+  console.log(fmt::format("wrote {}: {}, {}\n", printable(conversion.path), conversion.type->name,
+                          format_byte_size(bytes)));
+}
+
+Status write_gguf_model(const Model& model, Metadata metadata, const Options& options,
+                        Console& console) {
+  const Conversion conversion = TRY(conversion_for(options));
   console.show_findings();
-  const Conversion conversion{options.type, options.output_type, options.out,
-                              options.placement.threads.value_or(usable_cores())};
   const uint64_t bytes = TRY(convert_to_gguf(model, std::move(metadata), conversion,
                                              console.progress(), console.findings()));
-  console.set("path", options.out);
-  console.set("type", options.type->name);
-  console.set("bytes", bytes);
-  console.log(fmt::format("wrote {}: {}, {}\n", printable(options.out), options.type->name,
-                          format_byte_size(bytes)));
+  report_written(conversion, bytes, console);
+  return {};
+}
+
+Status write_dllama_model(const Model& model, const Vocabulary* vocabulary, const Options& options,
+                          Console& console) {
+  const Conversion conversion = TRY(conversion_for(options));
+  console.show_findings();
+  const uint64_t bytes =
+      TRY(convert_to_dllama(model, vocabulary, conversion, console.progress(), console.findings()));
+  report_written(conversion, bytes, console);
+  if (vocabulary == nullptr) return {};
+  const std::string tokenizer_path = dllama_tokenizer_path(options.out);
+  console.set("tokenizer_path", tokenizer_path);
+  console.log(fmt::format("wrote {}\n", printable(tokenizer_path)));
   return {};
 }
 
@@ -37,9 +61,15 @@ Status write_model(const Model& model, Metadata metadata, const Options& options
 Status convert_command(const Options& options, Console& console) {
   const auto files = TRY(open_files(options, console));
   const Model model = TRY(files->model(console.findings()));
-  TRY(check_output_is_not_input(options, model));
-  Metadata metadata = TRY(files->gguf_metadata(model, console.findings()));
-  return write_model(model, std::move(metadata), options, console);
+  TRY(check_output_is_not_input(options.out, options, *files, model));
+  if (!writes_dllama(options)) {
+    Metadata metadata = TRY(files->gguf_metadata(model, console.findings()));
+    return write_gguf_model(model, std::move(metadata), options, console);
+  }
+  if (!files->has_vocabulary()) return write_dllama_model(model, nullptr, options, console);
+  TRY(check_output_is_not_input(dllama_tokenizer_path(options.out), options, *files, model));
+  const auto tokenizer = TRY(open_tokenizer(*files, console.findings()));
+  return write_dllama_model(model, &tokenizer->vocabulary(), options, console);
 }
 
 Status synth_command(const Options& options, Console& console) {
@@ -50,10 +80,11 @@ Status synth_command(const Options& options, Console& console) {
   }
   const Model model = synthetic_model(*named, options.weights_seed);
   const Vocabulary vocabulary = synthetic_vocabulary(model.shape.vocabulary);
+  if (writes_dllama(options)) return write_dllama_model(model, &vocabulary, options, console);
   Metadata metadata = TRY(describe_for_gguf(model, &vocabulary, console.findings()));
   metadata.set("general.name",
                Value::of(fmt::format("synthetic {}, seed {}", named->name, options.weights_seed)));
-  return write_model(model, std::move(metadata), options, console);
+  return write_gguf_model(model, std::move(metadata), options, console);
 }
 
 }  // namespace plumb

@@ -21,13 +21,27 @@ Result<std::string> flag_or_file(const std::optional<std::string>& text,
   return raw ? std::move(bytes) : decode_text_file(std::move(bytes));
 }
 
+Status check_stated_weight_type(const Model& model, const TensorType* stated) {
+  const Tensor& matrix = *model.find({.role = Role::query});
+  if (stated == nullptr || stated == matrix.type) return {};
+  return failure(
+      Code::bad_usage, "--weights-float-type is not the type that the file gives",
+      {{"file", matrix.source->name()}, {"type", matrix.type->name}, {"stated_type", stated->name}},
+      "leave the flag out, or change the type with plumb convert");
+}
+
 }  // namespace
 
 Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& console,
                                                Wanted wanted) {
   const std::string path =
       TRY(locate_model(options.model, wanted, console.progress(), console.findings()));
-  return open_model(path);
+  OpenOptions how{.weight_type = options.weight_type};
+  if (options.tokenizer) {
+    how.tokenizer = TRY(locate_model(*options.tokenizer, Wanted::tokenizer_only, console.progress(),
+                                     console.findings()));
+  }
+  return open_model(path, how);
 }
 
 Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_view flag) {
@@ -74,6 +88,7 @@ Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenize
 
 Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
                                              const Options& options, Console& console) {
+  TRY(check_stated_weight_type(model, options.weight_type));
   const Placement placement =
       TRY(choose_placement(model, options.placement, job, console.findings()));
   console.set("placement", to_json(placement));
@@ -81,7 +96,8 @@ Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
   return Engine::create(model, placement, console.progress());
 }
 
-Status check_output_is_not_input(const Options& options, const Model& model) {
+Status check_output_is_not_input(const std::string& output, const Options& options,
+                                 const ModelFiles& model_files, const Model& model) {
   std::set<std::string> files;
   for (const auto& [key, tensor] : model.tensors) files.insert(tensor.source->name());
   // Safetensors keep their settings, index and tokenizer in the JSON files beside them.
@@ -91,11 +107,12 @@ Status check_output_is_not_input(const Options& options, const Model& model) {
       if (name.ends_with(".json")) files.insert(join_path(folder, name));
     }
   }
+  for (const std::string& path : model_files.paths()) files.insert(path);
   for (const auto& file : {options.prompt_file, options.tokens_file}) {
     if (file) files.insert(*file);
   }
   for (const std::string& file : files) {
-    if (same_file(file, options.out)) {
+    if (same_file(file, output)) {
       return failure(Code::bad_usage, "--out would replace an input", {{"file", file}},
                      "give another name");
     }

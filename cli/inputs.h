@@ -28,8 +28,9 @@ Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenize
 Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
                                              const Options& options, Console& console);
 
-// Fails if --out would replace a file of the model, or that of the prompt.
-Status check_output_is_not_input(const Options& options, const Model& model);
+// Fails if writing `output` would replace a file of the model, or that of the prompt.
+Status check_output_is_not_input(const std::string& output, const Options& options,
+                                 const ModelFiles& model_files, const Model& model);
 
 std::string join_ids(std::span<const TokenId> ids);
 

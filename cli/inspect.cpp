@@ -47,10 +47,13 @@ Status inspect_command(const Options& options, Console& console) {
   console.set("tensors", std::move(listed));
 
   // Looking at a file that will not run is the point, so why it will not is only a warning here.
-  if (const auto model = files->model(console.findings()); !model.ok()) {
-    console.findings().push_back(model.finding());
+  const auto warn_unless = [&](const Status& status) {
+    if (status.ok()) return;
+    console.findings().push_back(status.finding());
     console.findings().back().severity = Severity::warning;
-  }
+  };
+  warn_unless(files->model(console.findings()).status());
+  if (options.tokenizer) warn_unless(files->vocabulary(console.findings()).status());
 
   std::string text =
       fmt::format("{}: {}, {} tensors, {} parameters, {}\n\nmetadata\n", printable(files->name()),

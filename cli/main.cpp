@@ -1,6 +1,7 @@
 #include <new>
 
 #include "cli/arguments.h"
+#include "cli/one_node.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -9,6 +10,7 @@ namespace {
 // Our own code returns findings; only the standard library throws.
 Status dispatch(std::span<const char* const> arguments, Console& console) try {
   const Invocation invocation = TRY(parse_arguments(arguments, console));
+  TRY(check_one_node(invocation.options));
   if (invocation.command != nullptr) return invocation.command(invocation.options, console);
   console.set("text", invocation.message);
   return console.print(invocation.message);

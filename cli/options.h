@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "perf/bench.h"
 #include "quant/tensor_type.h"
@@ -13,9 +14,14 @@ namespace plumb {
 // The flags of all commands, already checked one by one.
 struct Options {
   std::string model;
+  std::optional<std::string> tokenizer;
+  const TensorType* weight_type = nullptr;  // What the user says that the matrices are.
   std::string out;
   PlacementRequest placement;
   bool precision_given = false;
+  uint64_t most_nodes = 1;
+  std::vector<std::string> workers;
+  std::string devices = "cpu";
 
   std::optional<std::string> prompt;
   std::optional<std::string> prompt_file;

@@ -50,20 +50,30 @@ std::string_view stop_name(StopReason reason) {
   return names[static_cast<size_t>(reason)];
 }
 
-// Ids can do without a tokenizer, so one that we cannot use is then only a warning.
+// Ids can do without a tokenizer, so one that we cannot use is then only a warning, unless it was
+// asked for.
 Result<std::unique_ptr<Tokenizer>> tokenizer_for(const ModelFiles& files, const Options& options,
                                                  Console& console) {
   if (!input_is_text(options) && !files.has_vocabulary()) return nullptr;
   auto tokenizer = open_tokenizer(files, console.findings());
-  if (tokenizer.ok() || input_is_text(options)) return tokenizer;
+  if (tokenizer.ok() || input_is_text(options) || options.tokenizer) return tokenizer;
   console.findings().push_back(tokenizer.finding());
   console.findings().back().severity = Severity::warning;
   return nullptr;
 }
 
-}  // namespace
+enum class Steps : uint8_t { after_prompt, with_prompt };
 
-Status run_command(const Options& options, Console& console) {
+// distributed-llama counts the positions that it runs, and the prompt's last yields a token.
+Result<uint64_t> tokens_to_generate(uint64_t steps, Steps counted, uint64_t prompt_tokens) {
+  if (counted == Steps::after_prompt) return steps;
+  if (steps >= prompt_tokens) return steps - prompt_tokens + 1;
+  return failure(Code::bad_usage, "--steps includes the prompt here, and the prompt is longer",
+                 {{"steps", steps}, {"prompt_tokens", prompt_tokens}},
+                 "raise --steps, or use plumb run, which counts only new tokens");
+}
+
+Status continue_prompt(const Options& options, Steps counted, Console& console) {
   auto files = TRY(open_files(options, console));
   const Model model = TRY(files->model(console.findings()));
   const auto tokenizer = TRY(tokenizer_for(*files, options, console));
@@ -75,9 +85,10 @@ Status run_command(const Options& options, Console& console) {
   }
   if (prompt.empty()) return failure(Code::bad_usage, "the prompt has no tokens to start from");
   TRY(check_token_ids(prompt, model.shape.vocabulary));
-  const auto engine = TRY(start_engine(model, {prompt.size(), options.steps}, options, console));
+  const uint64_t steps = TRY(tokens_to_generate(options.steps, counted, prompt.size()));
+  const auto engine = TRY(start_engine(model, {prompt.size(), steps}, options, console));
 
-  Generation job{prompt, options.steps, options.sampling};
+  Generation job{prompt, steps, options.sampling};
   if (tokenizer && !options.ignore_eos) job.stop_tokens = tokenizer->vocabulary().stop_tokens;
   Reply reply(tokenizer.get(), console);
   const Result<StopReason> stop = generate(*engine, job, [&](TokenId id) { return reply.add(id); });
@@ -94,6 +105,18 @@ Status run_command(const Options& options, Console& console) {
                                           {"generated_tokens", reply.tokens()}}));
   }
   return {};
+}
+
+}  // namespace
+
+Status run_command(const Options& options, Console& console) {
+  return continue_prompt(options, Steps::after_prompt, console);
+}
+
+Status inference_command(const Options& options, Console& console) {
+  Options unstopped = options;
+  unstopped.ignore_eos = true;
+  return continue_prompt(unstopped, Steps::with_prompt, console);
 }
 
 }  // namespace plumb

@@ -136,6 +136,13 @@ TEST(Gguf, AlignmentIsReadFromTheFileAndResetInACopy) {
   EXPECT_EQ(must(parse_gguf(copy.bytes)).metadata.find("general.alignment")->integer(), 32);
 }
 
+TEST(Gguf, BytesBesideTheBlocksOfEachRowCount) {
+  constexpr uint32_t iq4_ks = 144;  // 136 bytes for 256 elements, and 4 more for the row.
+  const std::string header = gguf_header(1, 0, tensor_field("t", {512, 3, 2}, iq4_ks, 0));
+  const GgufFile file = must(parse_gguf(zero_padded(header) + std::string(2000, 'x')));
+  EXPECT_EQ(file.tensors.at(0).bytes.size(), 6U * (2 * 136 + 4));
+}
+
 TEST(Gguf, EveryCutThatLosesDataIsRefused) {
   const std::string whole = sample_file();
   const uint64_t data_end = whole.size() - 32 + vector_data.size();
@@ -163,6 +170,8 @@ TEST(Gguf, MalformedFieldsAreRefused) {
   };
   const std::string key = key_field("k", 4, u32(1));
   const std::string tensor = tensor_field("t", {16}, 0, 0);
+  std::string endless;
+  for (int depth = 0; depth < 100000; ++depth) endless += u32(9) + u64(1);
   struct Malformed {
     const char* what;
     std::string bytes;
@@ -179,7 +188,8 @@ TEST(Gguf, MalformedFieldsAreRefused) {
       {"name length", keys(1, u64(UINT64_MAX)), limit_exceeded},
       {"array length", keys(1, key_field("k", 9, u32(10) + u64(1ULL << 61))), limit_exceeded},
       {"absent strings", keys(1, key_field("k", 9, u32(8) + u64(1 << 24))), truncated_file},
-      {"nested array", keys(1, key_field("k", 9, u32(9) + u64(0))), bad_metadata},
+      {"absent arrays", keys(1, key_field("k", 9, u32(9) + u64(1 << 24))), truncated_file},
+      {"endless nesting", keys(1, key_field("k", 9, endless)), limit_exceeded},
       {"value type", keys(1, key_field("k", 13, u64(0))), bad_metadata},
       {"value type 256 + 4", keys(1, key_field("k", 260, u32(0))), bad_metadata},
       {"empty key", keys(1, key_field("", 4, u32(1))), bad_metadata},

@@ -1,5 +1,5 @@
 add_executable(plumb
-  arguments.cpp bench.cpp conform.cpp console.cpp convert.cpp inputs.cpp inspect.cpp logits.cpp
+  arguments.cpp bench.cpp conform.cpp console.cpp conversation.cpp convert.cpp inputs.cpp inspect.cpp logits.cpp
   main.cpp one_node.cpp perplexity.cpp pull.cpp run.cpp tokenize.cpp)
 target_link_libraries(plumb PRIVATE plumb_conformance plumb_perf CLI11::CLI11)
 plumb_warnings(plumb)

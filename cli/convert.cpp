@@ -21,15 +21,16 @@ Result<Conversion> conversion_for(const Options& options) {
                    {{"file", options.out}}, "end the name in .gguf, or in .m for a .m and a .t");
   }
   return Conversion{options.type, options.output_type, options.out,
-                    options.placement.threads.value_or(usable_cores())};
+                    options.placement.threads.value_or(usable_cores()), options.mixed};
 }
 
 void report_written(const Conversion& conversion, uint64_t bytes, Console& console) {
   console.set("path", conversion.path);
-  console.set("type", conversion.type->name);
+  const std::string type = std::string(conversion.type->name) + (conversion.mixed ? "_M" : "");
+  console.set("type", type);
   console.set("bytes", bytes);
-  console.log(fmt::format("wrote {}: {}, {}\n", printable(conversion.path), conversion.type->name,
-                          format_byte_size(bytes)));
+  console.log(
+      fmt::format("wrote {}: {}, {}\n", printable(conversion.path), type, format_byte_size(bytes)));
 }
 
 Status write_gguf_model(const Model& model, Metadata metadata, const Options& options,

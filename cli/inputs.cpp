@@ -9,6 +9,7 @@
 #include "base/limits.h"
 #include "base/strings.h"
 #include "base/utf8.h"
+#include "cli/conversation.h"
 #include "platform/file.h"
 
 namespace plumb {
@@ -69,9 +70,14 @@ Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_v
 Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenizer* tokenizer,
                                           Console& console) {
   if (input_is_text(options)) {
-    const std::string text =
-        TRY(flag_or_file(options.prompt, options.prompt_file, options.raw_file));
+    const auto& file = options.messages ? options.messages : options.prompt_file;
+    const std::string text = TRY(flag_or_file(options.prompt, file, options.raw_file));
+    if (input_is_conversation(options))
+      return conversation_tokens(text, options, *tokenizer, console);
     return tokenizer->encode(text, {!options.no_bos, !options.no_special}, console.findings());
+  }
+  if (input_is_conversation(options)) {
+    return failure(Code::bad_usage, "a chat template takes text, not token ids");
   }
   const std::string text = TRY(flag_or_file(options.tokens, options.tokens_file, false));
   const std::vector<int64_t> values = TRY(parse_integers(text, "--tokens"));
@@ -108,7 +114,8 @@ Status check_output_is_not_input(const std::string& output, const Options& optio
     }
   }
   for (const std::string& path : model_files.paths()) files.insert(path);
-  for (const auto& file : {options.prompt_file, options.tokens_file}) {
+  for (const auto& file :
+       {options.prompt_file, options.tokens_file, options.messages, options.chat_template}) {
     if (file) files.insert(*file);
   }
   for (const std::string& file : files) {

@@ -18,7 +18,9 @@ Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& 
 // Integers apart by commas or white space, perhaps in brackets as JSON and Python write them.
 Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_view flag);
 
-inline bool input_is_text(const Options& options) { return options.prompt || options.prompt_file; }
+inline bool input_is_text(const Options& options) {
+  return options.prompt || options.prompt_file || options.messages;
+}
 
 // From whichever of the prompt and token flags was given. Text needs a `tokenizer`.
 Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenizer* tokenizer,

@@ -27,6 +27,10 @@ struct Options {
   std::optional<std::string> prompt_file;
   std::optional<std::string> tokens;
   std::optional<std::string> tokens_file;
+  std::optional<std::string> messages;
+  std::optional<std::string> system;
+  std::optional<std::string> chat_template;
+  bool chat = false;
   bool raw_file = false;
   bool no_bos = false;
   bool no_special = false;
@@ -38,6 +42,7 @@ struct Options {
   uint64_t windows = UINT64_MAX;
 
   const TensorType* type = nullptr;
+  bool mixed = false;
   const TensorType* output_type = nullptr;
   std::string shape;
   uint64_t weights_seed = 0;

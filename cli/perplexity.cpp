@@ -16,11 +16,11 @@ Status perplexity_command(const Options& options, Console& console) {
 
   Options adjusted = options;
   adjusted.no_special = true;  // A corpus that says "<unk>" means those five characters.
-  const uint64_t window =
-      options.placement.context.value_or(std::min<uint64_t>(512, model.shape.context));
-  adjusted.placement.context = window;
   const std::vector<TokenId> ids = TRY(input_tokens(adjusted, tokenizer.get(), console));
   TRY(check_token_ids(ids, model.shape.vocabulary));
+  const uint64_t window = options.placement.context.value_or(
+      std::min<uint64_t>({512, model.shape.context, ids.size()}));
+  adjusted.placement.context = window;
   if (window < shortest_perplexity_window || ids.size() < window) {
     return failure(Code::bad_usage, "the input does not fill a window that can be scored",
                    {{"tokens", ids.size()}, {"window", window}},

@@ -8,6 +8,7 @@ Status tokenize_command(const Options& options, Console& console) {
   const auto tokenizer = TRY(open_tokenizer(*files, console.findings()));
   const std::vector<TokenId> ids = TRY(input_tokens(options, tokenizer.get(), console));
   console.set("ids", Json::list(ids));
+  console.set("text", tokenizer->decode(ids));
   return console.print(join_ids(ids) + "\n");
 }
 

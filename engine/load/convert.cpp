@@ -11,6 +11,22 @@
 namespace plumb {
 namespace {
 
+// Values and the down matrix, in the first and last eighth of the layers and every third between.
+bool matters_most(const TensorKey& key, uint64_t layers) {
+  const bool kind =
+      key.role == Role::value || key.role == Role::down || key.role == Role::expert_down;
+  return kind && (key.layer < layers / 8 || key.layer >= 7 * layers / 8 ||
+                  (key.layer - layers / 8) % 3 == 2);
+}
+
+// The nearest type that is no coarser, and whose blocks fit rows of `columns`.
+const TensorType& fitting_type(const TensorType& wanted, uint64_t columns) {
+  if (columns % wanted.block_elements == 0) return wanted;
+  if (columns % 32 != 0) return tensor_type(TypeId::f16);
+  if (&wanted == &tensor_type(TypeId::q4_k)) return tensor_type(TypeId::q5_0);
+  return tensor_type(&wanted == &tensor_type(TypeId::q5_k) ? TypeId::q5_1 : TypeId::q8_0);
+}
+
 const TensorType& wanted_type(const Model& model, const TensorSlot& slot,
                               const Conversion& conversion) {
   if (!slot.is_matrix || slot.key.role == Role::router) return tensor_type(TypeId::f32);
@@ -24,8 +40,10 @@ const TensorType& wanted_type(const Model& model, const TensorSlot& slot,
     return own;
   }
   const bool makes_logits = slot.key.role == (tied ? Role::embedding : Role::output);
-  return makes_logits && conversion.output_type != nullptr ? *conversion.output_type
-                                                           : *conversion.type;
+  if (makes_logits && conversion.output_type != nullptr) return *conversion.output_type;
+  const bool finer =
+      conversion.mixed && (makes_logits || matters_most(slot.key, model.shape.layers));
+  return finer ? tensor_type(TypeId::q6_k) : *conversion.type;
 }
 
 std::vector<OutgoingTensor> outgoing_rope_tensors(const Rope& rope) {
@@ -74,13 +92,11 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
   Recoder recoder(*pool, model.weight_bytes(), progress);
 
   std::vector<OutgoingTensor> tensors = outgoing_rope_tensors(model.shape.rope);
-  Json::Array left_in_f16;
+  Json::Array changed;
   for (const Bundle& bundle : gguf_bundles(model)) {
-    const TensorType* type = &wanted_type(model, bundle.slots.front(), conversion);
-    if (bundle.slots.front().columns % type->block_elements != 0) {
-      type = &tensor_type(TypeId::f16);
-      left_in_f16.emplace_back(bundle.name);
-    }
+    const TensorType& wanted = wanted_type(model, bundle.slots.front(), conversion);
+    const TensorType* type = &fitting_type(wanted, bundle.slots.front().columns);
+    if (type != &wanted) changed.emplace_back(bundle.name);
     const auto write = [&recoder, &model, type, slots = bundle.slots](ByteSink& out) -> Status {
       for (const TensorSlot& slot : slots) {
         TRY(recoder.write(*model.find(slot.key), *type, slot.gguf_interleaved_rows, out));
@@ -89,13 +105,16 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
     };
     tensors.push_back({bundle.name, type, bundle.sizes(model.shape), write});
   }
-  if (!left_in_f16.empty()) {
-    warnings.push_back(warning(Code::tensor_type_changed,
-                               "matrices whose rows are not whole blocks are stored in F16",
-                               {{"tensor", left_in_f16[0]}, {"count", left_in_f16.size()}}));
+  if (!changed.empty()) {
+    warnings.push_back(
+        warning(Code::tensor_type_changed,
+                "matrices whose rows are not whole blocks are stored in a finer type",
+                {{"tensor", changed[0]}, {"count", changed.size()}}));
   }
 
-  metadata.set("general.file_type", Value::of(conversion.type->coding->file_type));
+  // A mix has the number after its plain type's.
+  metadata.set("general.file_type",
+               Value::of(conversion.type->coding->file_type + uint32_t{conversion.mixed}));
   metadata.set("general.quantization_version", Value::of(uint32_t{2}));
   const uint64_t bytes = gguf_bytes(metadata, tensors);
   const auto file = TRY(create_output(conversion.path, bytes));

@@ -13,6 +13,7 @@ struct Conversion {
   const TensorType* output_type = nullptr;  // Of the matrix that makes the logits, if another.
   std::string path;
   size_t threads = 1;
+  bool mixed = false;  // The matrices that matter most get Q6_K, as in Q4_K_M.
 };
 
 // The keys of a model that did not come from GGUF. `vocabulary` may be null.

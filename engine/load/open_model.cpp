@@ -1,5 +1,6 @@
 #include "load/open_model.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/strings.h"
@@ -13,6 +14,9 @@ namespace plumb {
 namespace {
 
 constexpr std::string_view index_file = "model.safetensors.index.json";
+
+constexpr std::string_view settings_files[] = {"config.json", "tokenizer.json", "tokenizer.model",
+                                               "vocab.json", index_file};
 
 // Ours is X.t beside X.m; distributed-llama's downloader has dllama_tokenizer_X.t beside
 // dllama_model_X.m.
@@ -48,7 +52,7 @@ Result<std::unique_ptr<ModelFiles>> open_model_file(const std::string& path,
     const bool is_shard = name.find("-of-") != std::string::npos && folder->has(index_file);
     return hugging_face_files(std::move(folder), is_shard ? nullptr : source);
   }
-  if (name == "config.json" || name == "tokenizer.json" || name == index_file) {
+  if (std::ranges::count(settings_files, name) != 0) {
     return hugging_face_files(std::move(folder));
   }
   return not_a_model(*source);
@@ -79,7 +83,8 @@ Result<std::unique_ptr<ModelFiles>> open_folder(const std::string& path,
   if (candidates.size() == 1 && !is_directory(join_path(path, candidates[0]))) {
     return open_model_file(join_path(path, candidates[0]), options);
   }
-  if (candidates.empty() && (folder->has("config.json") || folder->has("tokenizer.json"))) {
+  const auto is_there = [&](std::string_view name) { return folder->has(name); };
+  if (candidates.empty() && std::ranges::any_of(settings_files, is_there)) {
     return hugging_face_files(std::move(folder));
   }
   if (candidates.empty()) {

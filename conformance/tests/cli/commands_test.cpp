@@ -1,6 +1,7 @@
 // What each command gives when all is well.
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "conformance/tests/cli/program.h"
@@ -150,6 +151,53 @@ TEST_F(Commands, TokenizeObeysItsFlags) {
   const Words special = words("tokenize tiny.gguf --prompt <|end_of_text|> --no-bos");
   EXPECT_EQ(ids_from(special), "[1023]");
   EXPECT_TRUE(ids_from(special + Words{"--no-special"}).starts_with("[60,124,"));
+}
+
+TEST_F(Commands, AConversationGoesThroughItsTemplate) {
+  const auto text_from = [&](const std::string& flags) {
+    return std::string(
+        plumb_json(words("tokenize tiny.gguf " + flags)).success()["text"].text().value());
+  };
+  EXPECT_EQ(text_from("--prompt Hi --system Obey --chat-template chatml"),
+            "<|im_start|>system\nObey<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n<|im_start|>"
+            "assistant\n");
+  folder.write("own.jinja", "\xEF\xBB\xBF{{ bos_token }}{{ mood }}{{ messages[-1].content }}");
+  folder.write("talk.json",
+               R"({"mood": "A", "messages": [{"role": "user", "content": "<|end_of_text|>"}]})");
+  // The template's BOS is a token, and the user's name for one stays text.
+  EXPECT_TRUE(ids_from(words("tokenize tiny.gguf --messages talk.json --chat-template own.jinja"))
+                  .starts_with("[1022,65,60,124,"));
+
+  plumb_json("run tiny.gguf --prompt Hi --chat").failure("bad-chat-template");
+  folder.write("odd.jinja", "{% include 'other' %}");
+  plumb_json("run tiny.gguf --prompt Hi --chat-template odd.jinja").failure("bad-chat-template");
+  plumb_json("run tiny.gguf --prompt Hi --chat-template nameless").failure("bad-usage", 2);
+  plumb_json("run tiny.gguf --tokens 1 --chat").failure("bad-usage", 2);
+}
+
+TEST_F(Commands, PerplexityOfSeededWeightsIsNearTheVocabulary) {
+  const Words command =
+      words("perplexity tiny.gguf --prompt") + Words{std::string(100, '7') + std::string(100, '!')};
+  const Json whole = plumb_json(command).success();
+  EXPECT_EQ(whole["scored_tokens"].count(), 100U);
+  EXPECT_NEAR(std::log(whole["perplexity"].number().value()), std::log(1024), 3);
+  EXPECT_EQ(plumb_json(command + words("--ctx 32 --windows 5")).success()["scored_tokens"].count(),
+            5U * 15);
+  plumb_json(command + words("--ctx 202")).failure("bad-usage", 2);
+}
+
+TEST_F(Commands, AMixGivesMoreBitsToTheMatricesThatMatter) {
+  EXPECT_EQ(plumb_json("synth --shape tiny --type Q4_K_M --out mix.gguf").success()["type"].text(),
+            "Q4_K_M");
+  const Json document = plumb_json("inspect mix.gguf").success();
+  std::string finer;
+  for (const Json& tensor : document["tensors"].items()) {
+    if (tensor["type"].text() == "Q6_K") finer += std::string(*tensor["name"].text()) + " ";
+  }
+  EXPECT_EQ(finer,
+            "blk.2.attn_v.weight blk.2.ffn_down.weight blk.3.attn_v.weight blk.3.ffn_down.weight "
+            "output.weight ");
+  EXPECT_EQ(document["metadata"]["general.file_type"].count(), 15U);
 }
 
 TEST_F(Commands, PromptsThatLookLikeSyntaxStayText) {

@@ -1,0 +1,70 @@
+#include "cli/conversation.h"
+
+#include <algorithm>
+
+#include "base/json_text.h"
+#include "base/limits.h"
+#include "base/utf8.h"
+#include "platform/file.h"
+#include "text/chat_template.h"
+
+namespace plumb {
+namespace {
+
+Result<ChatTemplate> template_for(const Options& options, const Vocabulary& vocabulary) {
+  if (options.chat_template) {
+    const std::string& value = *options.chat_template;
+    if (!path_exists(value) || is_directory(value))
+      return resolve_chat_template(value, std::nullopt);
+    return resolve_chat_template(value,
+                                 decode_text_file(TRY(read_stream(value, limits::text_bytes))));
+  }
+  if (!vocabulary.chat_template.empty())
+    return ChatTemplate::parse(vocabulary.chat_template, options.model);
+  return failure(Code::bad_chat_template, "the model has no chat template",
+                 {{"file", options.model}},
+                 "name one with --chat-template, or give a plain prompt");
+}
+
+// A list of messages; or an object with `messages`, perhaps `tools`, and variables for the
+// template.
+Result<Conversation> parse_conversation(const std::string& text, const std::string& origin) {
+  const Json json = TRY(parse_json(text, origin));
+  Conversation conversation{.messages = (json.is_array() ? json : json["messages"]).items()};
+  const auto has_role = [](const Json& message) { return message["role"].text().has_value(); };
+  if (conversation.messages.empty() || !std::ranges::all_of(conversation.messages, has_role)) {
+    return failure(Code::bad_usage, "--messages takes a list of messages that each have a role",
+                   {{"file", origin}}, R"(write it as [{"role": "user", "content": "Hello"}])");
+  }
+  for (const auto& [key, value] : json.members()) {
+    if (key == "tools") {
+      conversation.tools = value;
+    } else if (key == "add_generation_prompt") {
+      conversation.add_generation_prompt = value.boolean().value_or(true);
+    } else if (key != "messages") {
+      conversation.variables.emplace_back(key, value);
+    }
+  }
+  return conversation;
+}
+
+Json message_from(const char* role, const std::string& content) {
+  return Json::Object{{"role", role}, {"content", content}};
+}
+
+}  // namespace
+
+Result<std::vector<TokenId>> conversation_tokens(const std::string& text, const Options& options,
+                                                 const Tokenizer& tokenizer, Console& console) {
+  const ChatTemplate chat_template = TRY(template_for(options, tokenizer.vocabulary()));
+  Conversation conversation{.messages = {message_from("user", text)}};
+  if (options.messages) conversation = TRY(parse_conversation(text, *options.messages));
+  if (options.system) {
+    conversation.messages.insert(conversation.messages.begin(),
+                                 message_from("system", *options.system));
+  }
+  if (options.no_bos) conversation.bos_token = "";
+  return encode_conversation(chat_template, std::move(conversation), tokenizer, console.findings());
+}
+
+}  // namespace plumb

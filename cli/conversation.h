@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cli/console.h"
+#include "cli/options.h"
+#include "text/tokenizer.h"
+
+namespace plumb {
+
+inline bool input_is_conversation(const Options& options) {
+  return options.chat || options.messages || options.system || options.chat_template;
+}
+
+// The prompt for `text`: a user's message, or with --messages a conversation in JSON.
+Result<std::vector<TokenId>> conversation_tokens(const std::string& text, const Options& options,
+                                                 const Tokenizer& tokenizer, Console& console);
+
+}  // namespace plumb

@@ -78,7 +78,9 @@ struct NarrowBlocks {
   template <size_t Tokens, size_t Panels, bool FromMemory>
   static SIMD_INLINE void add_block(const TilePlace<Activations>& at,
                                     Floats (&sums)[Tokens][Panels]) {
-    if constexpr (FromMemory) fetch_ahead<C>(at.weights);
+    if constexpr (FromMemory) {
+      UNROLLED for (size_t i = 0; i < Panels; ++i) fetch_ahead<C>(at.panel(i));
+    }
     UNROLLED for (size_t part = 0; part < C::elements / 32; ++part) add_part(at, part, sums);
   }
 

@@ -89,7 +89,8 @@ struct WideBlocks {
     Dot dots[Tokens][Panels];
     if constexpr (FromMemory) {  // Where a packed group lies has to be known when compiling.
       UNROLLED for (size_t g = 0; g < Factors::groups; ++g) {
-        fetch_ahead<C>(at.weights, g, Factors::groups);
+        UNROLLED for (size_t i = 0; i < Panels; ++i)
+            fetch_ahead<C>(at.panel(i), g, Factors::groups);
         add_group(at, g, dots);
       }
     } else {

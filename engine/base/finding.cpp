@@ -48,6 +48,12 @@ Finding note(Code code, std::string message, Evidence evidence, std::string fix)
   return make(Severity::note, code, std::move(message), std::move(evidence), std::move(fix));
 }
 
+void Finding::add_evidence(std::string name, Json value) {
+  Evidence facts = evidence.members();
+  facts.emplace_back(std::move(name), std::move(value));
+  evidence = std::move(facts);
+}
+
 std::string code_name(Code code) {
   std::string name(entry(code).identifier);
   std::replace(name.begin(), name.end(), '_', '-');

@@ -27,6 +27,8 @@ struct Finding {
   std::string message;
   Json evidence;
   std::string fix;
+
+  void add_evidence(std::string name, Json value);
 };
 
 using Findings = std::vector<Finding>;

@@ -12,6 +12,9 @@ CODE(truncated_file, "download or copy the file again")
 CODE(missing_shard, "put every part of the model in one folder")
 CODE(shard_mismatch, "get all the parts again from one place, and keep their names")
 CODE(bad_offset, "download or convert the model again")
+CODE(trailing_data, "download or copy the file again")
+CODE(refused_elsewhere, "nothing to do, unless you use that engine")
+CODE(cannot_repair, "download or convert the model again")
 CODE(checksum_mismatch, "download the file again")
 CODE(limit_exceeded, "no real model comes near this limit, so get a fresh copy of the file")
 
@@ -24,6 +27,9 @@ CODE(temporary_cache, "set HF_HOME or XDG_CACHE_HOME to a folder that you may wr
 
 // Tensors
 CODE(unsupported_tensor_type, "use a copy of the model in another tensor type")
+CODE(block_layout_mismatch, "download or convert the model again")
+CODE(zeroed_region, "download or copy the file again")
+CODE(outlier_weights, "if the output is poor, download or convert the model again")
 CODE(missing_tensor, "download or convert the model again")
 CODE(duplicate_tensor, "convert the model again")
 CODE(shape_mismatch, "convert the model again, from weights and settings that belong together")
@@ -37,9 +43,18 @@ CODE(unknown_architecture, "use a model of an architecture that Plumbline runs")
 CODE(unsupported_feature, "use a model without this feature")
 CODE(bad_tokenizer, "use the tokenizer files that were published with the model")
 CODE(tokenizer_mismatch, "use the tokenizer file that was converted with the model")
+CODE(no_chat_template, "nothing to do for a base model; to chat, give --chat-template")
+CODE(chat_template_mismatch, "use the template that was published with the model")
+CODE(double_bos, "let either the template or the tokenizer add BOS, but not both")
 CODE(unspellable_text, "remove those bytes from the text, if their loss matters")
 CODE(bad_chat_template, "give --chat-template a built-in name, such as chatml, or a template file")
 CODE(conversation_refused, "change the conversation as the template asks")
+
+// Companions
+CODE(wrong_file_role, "give each file to the flag that is meant for it")
+CODE(projector_mismatch, "use the projector that was published with this model")
+CODE(draft_mismatch, "use a draft model with the same tokenizer")
+CODE(adapter_mismatch, "use the base model that the adapter was trained on")
 
 // Running
 CODE(bad_usage, "see plumb --help")

@@ -1,0 +1,3 @@
+plumb_library(diagnose
+  SOURCES upstream.cpp
+  USES hub model text)

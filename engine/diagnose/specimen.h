@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "formats/dllama_model.h"
+#include "formats/gguf_reader.h"
+#include "model/model.h"
+#include "text/tokenizer.h"
+
+namespace plumb {
+
+// What could be read of a model's files, for the checks to look at. Any part may be absent. The
+// pointers last as long as the files that it was made from.
+struct Specimen {
+  std::string name;
+  const GgufFile* gguf = nullptr;  // For a split model, the first part with the tensors of all.
+  const dllama::ModelFile* dllama = nullptr;
+  Json config;           // Of a Hugging Face folder: config.json, or else adapter_config.json.
+  bool complete = true;  // False if a shard could not be read, so that tensors may be lacking.
+  std::vector<StoredTensor> tensors;
+  std::optional<Model> model;  // Only if it is sound, and we run it.
+  std::shared_ptr<const Tokenizer> tokenizer;
+};
+
+}  // namespace plumb

@@ -19,6 +19,9 @@ class ByteSource {
   virtual std::string name() const = 0;  // For findings.
   virtual uint64_t size() const = 0;
 
+  // True if every read costs a download, so that weights are best left unread.
+  virtual bool is_remote() const { return false; }
+
   // Fills all of `out` or fails. Safe to call from several threads.
   virtual Status read_at(uint64_t offset, std::span<std::byte> out) const = 0;
 };

@@ -26,7 +26,7 @@ Status Reader::expect(uint64_t count, uint64_t count_limit, uint64_t width,
 }
 
 Status Reader::read(std::span<std::byte> out, std::string_view what) {
-  constexpr uint64_t window_bytes = 256 << 10;
+  constexpr uint64_t window_bytes = 64 << 10;
   TRY(expect(out.size(), UINT64_MAX, 1, what));
   if (out.size() > window_bytes) {
     TRY(source_.read_at(offset_, out));

@@ -4,3 +4,5 @@ plumb_library(hub
     settings.cpp snapshot.cpp url.cpp
   USES platform
   PRIVATE CURL::libcurl OpenSSL::Crypto)
+
+target_sources(plumb_hub PRIVATE file_reply.cpp range_fetch.cpp range_reader.cpp remote_tree.cpp)

@@ -7,6 +7,7 @@
 
 #include "base/strings.h"
 #include "hub/checksum.h"
+#include "hub/file_reply.h"
 #include "hub/retry.h"
 #include "platform/file.h"
 #include "platform/output_file.h"
@@ -16,26 +17,6 @@ namespace plumb {
 namespace {
 
 constexpr uint64_t file_limit = uint64_t{4} << 40;
-constexpr size_t sniffed_bytes = 512;
-
-// Safetensors may start with '<' too, as the low byte of a length, but zeros follow that.
-bool looks_like_web_page(std::string_view start) {
-  if (start.starts_with("\xEF\xBB\xBF")) start.remove_prefix(3);
-  start = trimmed(start.substr(0, sniffed_bytes));
-  return start.size() >= 8 && start.starts_with('<') && start.find('\0') == std::string_view::npos;
-}
-
-struct ContentRange {
-  std::optional<uint64_t> first;
-  std::optional<uint64_t> total;
-};
-
-// "bytes FIRST-LAST/TOTAL"
-ContentRange parse_content_range(std::string_view text) {
-  const size_t slash = text.find('/');
-  if (!text.starts_with("bytes ") || slash == std::string_view::npos) return {};
-  return {parse_count(text.substr(6, text.find('-') - 6)), parse_count(text.substr(slash + 1))};
-}
 
 class Downloader {
  public:
@@ -118,12 +99,7 @@ class Downloader {
   }
 
   Status accept(const HttpReply& reply) {
-    const std::string encoding = lower_case(reply.header("content-encoding"));
-    if (!encoding.empty() && encoding != "identity") {
-      return failure(Code::download_failed, "the server compresses the file, though asked not to",
-                     {{"url", reply.url}, {"encoding", shortened(encoding, 40)}},
-                     "download and unpack the file with another tool, and give its path");
-    }
+    TRY(check_not_compressed(reply));
     if (reply.code != 206) return {};
 
     const ContentRange range = parse_content_range(reply.header("content-range"));
@@ -148,7 +124,7 @@ class Downloader {
   // What we have is dropped only for something that can be the file: a login page put in its
   // place must not cost hours of download.
   Status restart(const HttpReply& reply, std::string_view start) {
-    if (job_.refuse_web_page && looks_like_web_page(start)) return web_page();
+    if (job_.refuse_web_page && looks_like_web_page(start)) return web_page_in_place_of(job_.url);
     const auto length = parse_count(reply.header("content-length"));
     if (!job_.on_restart && length && version_.size && length != version_.size) {
       return wrong_size(*length);
@@ -179,7 +155,7 @@ class Downloader {
     TRY(bytes->read_at(0, std::as_writable_bytes(std::span(start))));
     if (!looks_like_web_page(start)) return {};
     TRY(file_.clear());
-    return web_page();
+    return web_page_in_place_of(job_.url);
   }
 
   Status check_room() const {
@@ -204,12 +180,6 @@ class Downloader {
                    {{"url", job_.url.shown()},
                     {"expected_bytes", version_.size.value_or(file_limit)},
                     {"received_bytes", received}});
-  }
-
-  Finding web_page() const {
-    return failure(Code::not_a_model, "the address leads to a web page, not to a model",
-                   {{"url", job_.url.shown()}},
-                   "use the link behind the page's download button, or sign in to the network");
   }
 
   Finding given_up(const HttpReply& reply) const {

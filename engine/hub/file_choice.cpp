@@ -16,6 +16,7 @@ constexpr const char* settings_files[] = {
     "config.json",       "generation_config.json",  "tokenizer_config.json",
     "added_tokens.json", "special_tokens_map.json", "chat_template.jinja",
     "chat_template.json"};
+constexpr std::string_view adapter_weights = "adapter_model.safetensors";
 constexpr size_t choices_shown = 64;
 
 struct SplitName {
@@ -73,14 +74,21 @@ class Chooser {
  private:
   Status choose_file(const std::string& path) {
     choice_ = {.result = path};
-    return add_parts(split_gguf_parts(path));
+    if (wanted_ != Wanted::headers) return add_parts(split_gguf_parts(path));
+    // A split model goes by its first part, which may be the one that is missing.
+    for (const std::string& known : repo_.known_paths()) {
+      if (TRY(repo_.has(choice_.result))) break;
+      if (first_part(known) == path) choice_.result = known;
+    }
+    return {};
   }
 
   Status choose_safetensors(const std::string& path) {
     const std::string folder = path.substr(0, path.rfind('/') + 1);
     TRY(add_companions(folder));
-    choice_.result = wanted_ == Wanted::whole_model ? path : folder;
-    if (wanted_ == Wanted::tokenizer_only) return {};
+    choice_.result = wanted_ == Wanted::tokenizer_only ? folder : path;
+    if (wanted_ != Wanted::whole_model) return {};
+    if (file_name(path) == adapter_weights) TRY(add_if_there(folder, "adapter_config.json"));
 
     const std::string index =
         path.ends_with(".json") ? path : folder + "model.safetensors.index.json";
@@ -103,8 +111,13 @@ class Chooser {
       TRY(add_companions(folder));
       if (TRY(add_if_there(folder, "model.safetensors"))) return {};
       if (TRY(add_if_there(folder, "model.safetensors.index.json"))) {
+        if (wanted_ == Wanted::headers) return {};
         return add_parts(TRY(shards_of(choice_.files.back(), folder)));
       }
+    }
+    if (wanted_ != Wanted::tokenizer_only && models_in(folder, is_gguf_model).empty() &&
+        TRY(repo_.has(join_path(folder, adapter_weights)))) {
+      return choose_safetensors(join_path(folder, adapter_weights));
     }
 
     const std::vector<std::string> models = models_in(folder, is_gguf_model);

@@ -170,6 +170,7 @@ class HttpClient::Exchange {
 
   Status take_body(std::string_view bytes) {
     const uint64_t before = std::exchange(body_bytes_, body_bytes_ + bytes.size());
+    if (settings_.traffic) *settings_.traffic += bytes.size();
     if (reply_.code / 100 != 2) {
       satisfied_ = body_bytes_ > drain_limit;
     } else if (request_.on_body) {

@@ -1,6 +1,13 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
 namespace plumb {
+
+// Counts the bytes in the bodies of all replies.
+using Traffic = std::shared_ptr<std::atomic<uint64_t>>;
 
 // How long the network is waited for. Times are in seconds.
 struct Patience {
@@ -16,6 +23,7 @@ struct PullOptions {
   // Hash cached files again, and replace those that are damaged. Otherwise only sizes are checked.
   bool recheck = false;
   Patience patience;
+  Traffic traffic;  // May be null.
 };
 
 }  // namespace plumb

@@ -6,6 +6,7 @@
 #include "hub/cache_folder.h"
 #include "hub/checksum.h"
 #include "hub/file_choice.h"
+#include "hub/file_reply.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"
 
@@ -46,14 +47,6 @@ FileVersion read_version(const std::string& path) {
   const Json record = read_record(path);
   const auto text = [&](const char* key) { return std::string(record[key].text().value_or("")); };
   return {record["size"].count(), text("sha256"), text("etag"), text("last_modified")};
-}
-
-FileVersion version_of(const HttpReply& reply) {
-  const std::string linked = checksum_in_etag(reply.earliest_header("x-linked-etag"));
-  auto size = parse_count(reply.earliest_header("x-linked-size"));
-  if (!size && reply.code != 206) size = parse_count(reply.header("content-length"));
-  return {size, linked.size() == sha256_digits ? linked : "", std::string(reply.header("etag")),
-          std::string(reply.header("last-modified"))};
 }
 
 // The strongest sign that both sides have decides. With none, the file is fetched again.

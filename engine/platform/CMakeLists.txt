@@ -3,3 +3,5 @@ plumb_library(platform
     cache_files.cpp file_lock.cpp partial_file.cpp pause.cpp
   USES base
   PRIVATE Threads::Threads)
+
+target_sources(plumb_platform PRIVATE file_tree.cpp)

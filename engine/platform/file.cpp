@@ -57,20 +57,6 @@ class FileSource final : public ByteSource {
   uint64_t size_;
 };
 
-class DiskFolder final : public Folder {
- public:
-  explicit DiskFolder(std::string path) : path_(std::move(path)) {}
-
-  std::string name() const override { return path_; }
-  bool has(std::string_view file) const override { return path_exists(join_path(path_, file)); }
-  Result<SourcePtr> open(std::string_view file) const override {
-    return open_file(join_path(path_, file));
-  }
-
- private:
-  std::string path_;
-};
-
 }  // namespace
 
 Result<SourcePtr> open_file(const std::string& path) {
@@ -83,10 +69,6 @@ Result<SourcePtr> open_file(const std::string& path) {
                    {{"file", path}}, "give the path of a file on disk");
   }
   return std::make_shared<FileSource>(path, std::move(file), facts.st_size);
-}
-
-std::unique_ptr<Folder> disk_folder(std::string path) {
-  return std::make_unique<DiskFolder>(std::move(path));
 }
 
 Result<std::string> read_stream(const std::string& path, uint64_t limit) {

@@ -1,6 +1,6 @@
 add_executable(plumb
-  arguments.cpp bench.cpp conform.cpp console.cpp conversation.cpp convert.cpp inputs.cpp inspect.cpp logits.cpp
-  main.cpp one_node.cpp perplexity.cpp pull.cpp run.cpp tokenize.cpp)
+  arguments.cpp bench.cpp check.cpp conform.cpp console.cpp conversation.cpp convert.cpp inputs.cpp inspect.cpp logits.cpp
+  main.cpp one_node.cpp perplexity.cpp pull.cpp repair.cpp run.cpp tokenize.cpp)
 target_link_libraries(plumb PRIVATE plumb_conformance plumb_perf CLI11::CLI11)
 plumb_warnings(plumb)
 set_target_properties(plumb PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

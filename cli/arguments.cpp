@@ -51,6 +51,16 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   tokenize.model()->required();
   tokenize.input(false);
 
+  Flags check = add("check", check_command, "Say what is wrong with a model, and how to fix it",
+                    "model.gguf --deep");
+  check.model()->required();
+  check.placement();
+
+  Flags repair = add("repair", repair_command, "Write a standard GGUF file with the same weights",
+                     "old.gguf --out new.gguf");
+  repair.model()->required();
+  repair.out("GGUF file to write");
+
   add("inspect", inspect_command, "List a model's metadata and tensors", "model.gguf")
       .model()
       ->required();

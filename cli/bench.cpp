@@ -25,7 +25,7 @@ Status bench_command(const Options& options, Console& console) {
     return failure(Code::bad_usage, "--prompt-tokens and --steps are both 0");
   }
   auto files = TRY(open_files(options, console));
-  const Model model = TRY(files->model(console.findings()));
+  const Model model = TRY(checked_model(*files, console.findings()));
   files.reset();
   const auto engine = TRY(start_engine(model, {plan.positions()}, options, console));
   const Placement& placement = engine->placement();

@@ -13,6 +13,8 @@ Status logits_command(const Options& options, Console& console);
 Status perplexity_command(const Options& options, Console& console);
 Status tokenize_command(const Options& options, Console& console);
 Status inspect_command(const Options& options, Console& console);
+Status check_command(const Options& options, Console& console);
+Status repair_command(const Options& options, Console& console);
 Status pull_command(const Options& options, Console& console);
 Status convert_command(const Options& options, Console& console);
 Status synth_command(const Options& options, Console& console);

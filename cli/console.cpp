@@ -58,7 +58,12 @@ void Console::show_findings() {
     const std::string text = to_text(finding);
     const size_t label = text.find(':');
     const Colour colour = finding.severity == Severity::error ? Colour::red : Colour::yellow;
-    log(paint(Stream::error, text.substr(0, label), colour) + text.substr(label));
+    const std::string shown =
+        paint(findings_stream_, text.substr(0, label), colour) + text.substr(label);
+    clear_progress();
+    if (findings_stream_ == Stream::error ||
+        (!write_stream(Stream::out, shown).ok() && check_interrupt().ok()))
+      write_error(shown);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/progress.h"
 #include "base/result.h"
+#include "platform/process.h"
 
 namespace plumb {
 
@@ -16,6 +17,8 @@ class Console {
   Console();
 
   void use_json() { json_ = true; }
+
+  void treat_findings_as_output() { findings_stream_ = Stream::out; }
 
   Findings& findings() { return findings_; }
   void show_findings();  // Those not yet shown, so that a warning comes before a long job.
@@ -38,6 +41,7 @@ class Console {
   void draw_progress(std::string_view what, uint64_t done, uint64_t total);
   void clear_progress();
 
+  Stream findings_stream_ = Stream::error;
   bool json_ = false;
   bool undecided_ = false;
   Json::Object fields_;

@@ -61,7 +61,7 @@ Status write_dllama_model(const Model& model, const Vocabulary* vocabulary, cons
 
 Status convert_command(const Options& options, Console& console) {
   const auto files = TRY(open_files(options, console));
-  const Model model = TRY(files->model(console.findings()));
+  const Model model = TRY(checked_model(*files, console.findings()));
   TRY(check_output_is_not_input(options.out, options, *files, model));
   if (!writes_dllama(options)) {
     Metadata metadata = TRY(files->gguf_metadata(model, console.findings()));

@@ -140,6 +140,7 @@ class Flags {
   void placement() {
     PlacementRequest& request = options_.placement;
     threads();
+    const size_t first = command_.get_options().size();
     count("--batch", request.batch, 1, limits::context, "Tokens per pass (default: 512)");
     count("--ctx,--max-seq-len", request.context, 1, limits::context,
           "Context length (default: the model's, at most 4096, grown to fit the job)");
@@ -159,6 +160,10 @@ class Flags {
             return request.memory_limit.has_value();
           });
     nodes_and_devices();
+    const std::vector<CLI::Option*> declared = command_.get_options();
+    for (CLI::Option* option : std::span(declared).subspan(first)) {
+      option->each([&given = options_.placement_given](const std::string&) { given = true; });
+    }
   }
 
   // Of `run` and `inference`, but for --steps.

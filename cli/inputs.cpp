@@ -37,7 +37,7 @@ Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& 
                                                Wanted wanted) {
   const std::string path =
       TRY(locate_model(options.model, wanted, console.progress(), console.findings()));
-  OpenOptions how{.weight_type = options.weight_type};
+  OpenOptions how{.weight_type = options.weight_type, .keep_damaged = true};
   if (options.tokenizer) {
     how.tokenizer = TRY(locate_model(*options.tokenizer, Wanted::tokenizer_only, console.progress(),
                                      console.findings()));

@@ -6,6 +6,7 @@
 
 #include "cli/console.h"
 #include "cli/options.h"
+#include "load/check.h"
 #include "load/open_model.h"
 #include "runtime/engine.h"
 

@@ -46,14 +46,18 @@ Status inspect_command(const Options& options, Console& console) {
   console.set("metadata", settings);
   console.set("tensors", std::move(listed));
 
-  // Looking at a file that will not run is the point, so why it will not is only a warning here.
-  const auto warn_unless = [&](const Status& status) {
-    if (status.ok()) return;
-    console.findings().push_back(status.finding());
-    console.findings().back().severity = Severity::warning;
+  // Looking at a model that will not run is the point, so only a damaged file is an error here.
+  Findings found;
+  const auto keep = [&](const Status& status) {
+    if (!status.ok()) found.insert(found.begin(), status.finding());
   };
-  warn_unless(files->model(console.findings()).status());
-  if (options.tokenizer) warn_unless(files->vocabulary(console.findings()).status());
+  if (options.tokenizer) keep(files->vocabulary(found).status());
+  keep(checked_model(*files, found).status());
+  const bool damaged = !first_error(files->faults()).ok();
+  for (Finding& finding : found) {
+    if (!damaged && finding.severity == Severity::error) finding.severity = Severity::warning;
+    console.findings().push_back(std::move(finding));
+  }
 
   std::string text =
       fmt::format("{}: {}, {} tensors, {} parameters, {}\n\nmetadata\n", printable(files->name()),

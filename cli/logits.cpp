@@ -77,7 +77,7 @@ class RowWriter {
 
 Status logits_command(const Options& options, Console& console) {
   auto files = TRY(open_files(options, console));
-  const Model model = TRY(files->model(console.findings()));
+  const Model model = TRY(checked_model(*files, console.findings()));
   TRY(check_output_is_not_input(options.out, options, *files, model));
   std::unique_ptr<Tokenizer> tokenizer;
   if (input_is_text(options)) tokenizer = TRY(open_tokenizer(*files, console.findings()));

@@ -18,6 +18,7 @@ struct Options {
   const TensorType* weight_type = nullptr;  // What the user says that the matrices are.
   std::string out;
   PlacementRequest placement;
+  bool placement_given = false;  // Any of its flags but --threads.
   bool precision_given = false;
   uint64_t most_nodes = 1;
   std::vector<std::string> workers;

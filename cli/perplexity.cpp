@@ -9,7 +9,7 @@ namespace plumb {
 
 Status perplexity_command(const Options& options, Console& console) {
   auto files = TRY(open_files(options, console));
-  const Model model = TRY(files->model(console.findings()));
+  const Model model = TRY(checked_model(*files, console.findings()));
   std::unique_ptr<Tokenizer> tokenizer;
   if (input_is_text(options)) tokenizer = TRY(open_tokenizer(*files, console.findings()));
   files.reset();

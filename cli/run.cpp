@@ -75,7 +75,7 @@ Result<uint64_t> tokens_to_generate(uint64_t steps, Steps counted, uint64_t prom
 
 Status continue_prompt(const Options& options, Steps counted, Console& console) {
   auto files = TRY(open_files(options, console));
-  const Model model = TRY(files->model(console.findings()));
+  const Model model = TRY(checked_model(*files, console.findings()));
   const auto tokenizer = TRY(tokenizer_for(*files, options, console));
   files.reset();
 

@@ -7,6 +7,7 @@
 #include "conformance/accuracy.h"
 #include "conformance/embedded.h"
 #include "conformance/same_bits.h"
+#include "load/check.h"
 #include "load/open_model.h"
 
 namespace plumb {
@@ -93,7 +94,7 @@ Result<Suite> model_suite(const ModelFiles& files, std::optional<Golden> golden,
   // Enough to cross the tiles of every kernel, and few enough for a large model.
   constexpr uint64_t most_tokens = 40;
   constexpr uint64_t fewest_tokens = 8;  // More than a batch of 7; all that the scalar kernels get.
-  Model model = TRY(files.model(warnings));
+  Model model = TRY(checked_model(files, warnings));
   const uint64_t count = std::min(most_tokens, placement.context.value_or(model.shape.context));
   const Placement chosen =
       TRY(choose_placement(model, placement, {std::max(count, fewest_tokens)}, warnings));

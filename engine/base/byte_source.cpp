@@ -45,13 +45,4 @@ Result<std::string> read_all(const ByteSource& source, uint64_t limit) {
   return bytes;
 }
 
-Finding truncated_file(std::string_view file, uint64_t file_bytes, uint64_t needed_bytes,
-                       std::string_view what) {
-  return failure(Code::truncated_file, fmt::format("the file ends inside {}", what),
-                 {{"file", file},
-                  {"file_bytes", file_bytes},
-                  {"needed_bytes", needed_bytes},
-                  {"missing_bytes", needed_bytes - file_bytes}});
-}
-
 }  // namespace plumb

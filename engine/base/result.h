@@ -50,11 +50,11 @@ class [[nodiscard]] Result {
   Status status_;
 };
 
-}  // namespace plumb
-
 // Several independent faults: the first error stops the work, and all the rest go to `others`.
 Status first_error(Findings found, Findings& others);
 Status first_error(const Findings& found);
+
+}  // namespace plumb
 
 // The value of a Result, or an early return of its finding. Works on a Status too. Keep it out of
 // braced initializers, where g++ 12 leaks the members built before the return.

@@ -46,6 +46,16 @@ std::string shortened(std::string_view text, size_t limit) {
   return fmt::format("{}{}", text.substr(0, end), end < text.size() ? "..." : "");
 }
 
+std::string shell_word(std::string_view text) {
+  constexpr std::string_view harmless =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:@+";
+  std::string word = text.starts_with('-') ? "./" : "";
+  if (!text.empty() && text.find_first_not_of(harmless) == std::string_view::npos)
+    return word.append(text);
+  for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return "'" + word + "'";
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) {

@@ -14,6 +14,9 @@ std::string printable(std::string_view text);
 // The same, but line ends and tabs stay.
 std::string printable_lines(std::string_view text);
 
+// Quoted, if need be, so that a POSIX shell takes it as one plain argument.
+std::string shell_word(std::string_view text);
+
 // At most about `limit` bytes, cut between characters, with "..." if anything was left out.
 std::string shortened(std::string_view text, size_t limit);
 

@@ -1,3 +1,3 @@
 plumb_library(diagnose
-  SOURCES upstream.cpp
+  SOURCES key_types.cpp other_engines.cpp upstream.cpp verdict.cpp
   USES hub model text)

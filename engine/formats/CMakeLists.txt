@@ -1,6 +1,6 @@
 plumb_library(formats
   SOURCES gguf_reader.cpp gguf_writer.cpp metadata.cpp npy.cpp safetensors.cpp sniff.cpp
           stored_tensor.cpp
-          big_endian.cpp dllama_header.cpp dllama_model.cpp gguf_parts.cpp
+          big_endian.cpp dllama_header.cpp dllama_model.cpp gguf_layout.cpp gguf_parts.cpp surplus.cpp
   USES base quant)
 target_sources(plumb_formats PRIVATE dllama_tokenizer.cpp)

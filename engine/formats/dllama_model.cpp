@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include "formats/surplus.h"
 
 namespace plumb::dllama {
 namespace {
@@ -128,15 +129,21 @@ const TensorType& likeliest_type(const Header& header, uint64_t file_bytes) {
 // With no offsets to go by, a size that is off at all means that tensors may be misplaced.
 Finding wrong_size(const ByteSource& source, const Layout& layout) {
   if (source.size() > layout.file_bytes) {
-    return failure(Code::bad_metadata, "the file is longer than its header calls for",
-                   {{"file", source.name()},
-                    {"file_bytes", source.size()},
-                    {"needed_bytes", layout.file_bytes},
-                    {"surplus_bytes", source.size() - layout.file_bytes}});
+    // With no offsets to go by, a size that does not fit leaves every tensor in doubt.
+    Finding finding = surplus_finding(source, layout.file_bytes, 0).value();
+    if (finding.evidence["second_copy_offset"].is_null()) {
+      finding = failure(Code::bad_metadata, "the file is longer than its header calls for",
+                        finding.evidence.members());
+    }
+    finding.severity = Severity::error;
+    return finding;
   }
   const auto cut = std::ranges::find_if(
       layout.tensors, [&](const StoredTensor& tensor) { return tensor.bytes.end > source.size(); });
-  return truncated_file(source.name(), source.size(), layout.file_bytes, "tensor " + cut->name);
+  Finding finding =
+      truncated_file(source.name(), source.size(), layout.file_bytes, "tensor " + cut->name);
+  finding.add_evidence("tensor", cut->name);
+  return finding;
 }
 
 // For a file that does not say its type, the type may be what is wrong.
@@ -188,8 +195,9 @@ Result<ModelFile> read_model(const SourcePtr& source, const TensorType* stated_t
   Layout layout = TRY(layout_of(header, type, file.name));
   if (layout.file_bytes != source->size()) {
     Finding finding = wrong_size(*source, layout);
-    if (header[Key::weight_type]) return finding;
-    return with_doubt_of_type(std::move(finding), header, type, source->size());
+    if (!header[Key::weight_type])
+      finding = with_doubt_of_type(std::move(finding), header, type, source->size());
+    file.faults.push_back(std::move(finding));
   }
   for (StoredTensor& tensor : layout.tensors) tensor.source = source;
   file.weight_type = &type;

@@ -21,6 +21,7 @@ struct ModelFile {
   Header header;
   const TensorType* weight_type = nullptr;
   std::vector<StoredTensor> tensors;
+  Findings faults;  // A size that is not the header's.
 };
 
 // Older headers do not give the type of the matrices. Then it is `stated_type`, or if that is null,

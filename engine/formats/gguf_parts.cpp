@@ -87,7 +87,7 @@ Finding wrong_tensor_total(const GgufFile& part, uint64_t total, uint64_t expect
 Result<GgufFile> read_part(const Folder& folder, const PartName& name, uint64_t number,
                            const SplitKeys& given) {
   const SourcePtr source = TRY(folder.open(name.of_part(number)));
-  GgufFile part = TRY(read_gguf(source));
+  GgufFile part = TRY(examine_gguf(source));
   const SplitKeys keys = TRY(split_keys(part));
   TRY(check_part_is_as_named(part, keys, number, name.count));
   if (keys.tensors && given.tensors && keys.tensors != given.tensors) {
@@ -126,29 +126,51 @@ Result<JoinedGguf> join_parts(const GgufFile& given, const Folder& folder,
                               std::string_view file_name) {
   const SplitKeys keys = TRY(split_keys(given));
   const std::optional<PartName> name = parse_part_name(file_name);
-  if (!name) return renamed_part(given, keys);
-  TRY(check_part_is_as_named(given, keys, name->number, name->count));
-  TRY(check_parts_are_there(folder, *name));
+  JoinedGguf joined{given};
+  GgufFile& whole = joined.file;
+  const Status named = name ? check_part_is_as_named(given, keys, name->number, name->count)
+                            : renamed_part(given, keys);
+  if (!named.ok()) {
+    whole.complete = false;
+    whole.faults.insert(whole.faults.begin(), named.finding());
+    joined.parts = {given.name};
+    return joined;
+  }
 
-  JoinedGguf joined;
-  std::vector<StoredTensor>& tensors = joined.file.tensors;
+  Findings faults;
+  if (const Status there = check_parts_are_there(folder, *name); !there.ok())
+    faults.push_back(there.finding());
+  std::vector<StoredTensor> tensors;
+  bool back_to_back = true;
   for (uint64_t number = 1; number <= name->count; ++number) {
-    GgufFile part = number == name->number ? given : TRY(read_part(folder, *name, number, keys));
-    joined.parts.push_back(part.name);
-    if (number == 1) {
-      joined.file = std::move(part);
-    } else {
-      std::ranges::move(part.tensors, std::back_inserter(tensors));
+    if (number != name->number && !folder.has(name->of_part(number))) continue;
+    Result<GgufFile> part = number == name->number ? given : read_part(folder, *name, number, keys);
+    if (!part.ok()) {
+      if (part.finding().code == Code::interrupted) return part.status();
+      faults.push_back(part.finding());
+      continue;
     }
+    joined.parts.push_back(part->name);
+    back_to_back &= part->back_to_back;
+    std::ranges::move(part->tensors, std::back_inserter(tensors));
+    std::ranges::move(part->faults, std::back_inserter(faults));
+    if (number == 1) whole = part.take();
     if (tensors.size() > limits::tensors) {
       return failure(Code::limit_exceeded, "the parts hold more tensors than the limit",
                      {{"file", given.name}, {"limit", limits::tensors}});
     }
   }
-  TRY(check_unique_names(tensors));
-  if (keys.tensors && *keys.tensors != tensors.size()) {
-    return wrong_tensor_total(given, tensors.size(), *keys.tensors);
+  whole.complete = joined.parts.size() == name->count;
+  if (const Status unique = check_unique_names(tensors); !unique.ok()) {
+    faults.push_back(unique.finding());
+  } else if (whole.complete && keys.tensors && *keys.tensors != tensors.size()) {
+    faults.push_back(wrong_tensor_total(given, tensors.size(), *keys.tensors));
   }
+  whole.tensors = std::move(tensors);
+  whole.faults = std::move(faults);
+  whole.back_to_back = back_to_back;
+  whole.parts = name->count;
+  whole.given_part = name->number;
   return joined;
 }
 

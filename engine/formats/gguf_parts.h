@@ -28,7 +28,7 @@ bool is_split_key(std::string_view key);
 Result<uint64_t> part_count(const GgufFile& file);
 
 struct JoinedGguf {
-  GgufFile file;  // The first part, with the tensors of all.
+  GgufFile file;  // The first part, with the tensors and faults of all that could be read.
   std::vector<std::string> parts;
 };
 

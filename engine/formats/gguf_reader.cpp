@@ -9,6 +9,7 @@
 #include "base/strings.h"
 #include "formats/big_endian.h"
 #include "formats/gguf.h"
+#include "formats/gguf_layout.h"
 #include "formats/sniff.h"
 
 namespace plumb {
@@ -28,22 +29,21 @@ class GgufParser {
     TRY(in_.expect(key_count, limits::metadata_keys, 0, "the key list"));
 
     for (uint64_t i = 0; i < key_count; ++i) TRY(key(file.metadata));
-    const uint64_t alignment = TRY(alignment_of(file.metadata));
-    for (uint64_t i = 0; i < tensor_count; ++i) file.tensors.push_back(TRY(tensor(alignment)));
+    file.alignment = TRY(alignment_of(file.metadata));
+    for (uint64_t i = 0; i < tensor_count; ++i) file.tensors.push_back(TRY(tensor(file.faults)));
 
-    const uint64_t data_start = round_up(in_.offset(), alignment);
+    file.data_start = round_up(in_.offset(), file.alignment);
     for (StoredTensor& tensor : file.tensors) {
-      tensor.bytes = {data_start + tensor.bytes.begin, data_start + tensor.bytes.end};
-      if (big_endian_) tensor.source = as_little_endian(tensor);
+      tensor.bytes = {file.data_start + tensor.bytes.begin, file.data_start + tensor.bytes.end};
     }
-    TRY(check_layout(file.tensors));
+    examine_layout(file, *source_);
+    for (StoredTensor& tensor : file.tensors) {
+      if (big_endian_ && tensor.type != nullptr) tensor.source = as_little_endian(tensor);
+    }
     return file;
   }
 
  private:
-  // No file system holds more, and sums of two such sizes cannot overflow.
-  static constexpr uint64_t largest_size = uint64_t{1} << 62;
-
   struct Key {
     std::string_view name;
     std::string what;  // For findings.
@@ -142,7 +142,7 @@ class GgufParser {
   }
 
   // Its byte range counts from the start of the data.
-  Result<StoredTensor> tensor(uint64_t alignment) {
+  Result<StoredTensor> tensor(Findings& faults) {
     constexpr std::string_view what = "the tensor list";
     StoredTensor tensor{.source = source_};
     tensor.name = TRY(string("a tensor's name"));
@@ -158,31 +158,33 @@ class GgufParser {
                       {"tensor", tensor.name},
                       {std::move(name), std::move(value)}});
     };
+    if (offset > gguf::largest_size) {
+      return fault(Code::bad_offset, "a tensor starts beyond any file", "offset", offset);
+    }
+    tensor.bytes = {offset, offset};
+    tensor.type_id = type_id;
     tensor.type = find_tensor_type(type_id);
-    if (tensor.type == nullptr) {
-      return fault(Code::unsupported_tensor_type, "a tensor has an unknown type", "type", type_id);
+    tensor.type_name =
+        tensor.type != nullptr ? std::string(tensor.type->name) : fmt::format("type {}", type_id);
+    if (tensor.type == nullptr) return tensor;
+
+    if ((tensor.sizes.empty() ? 1 : tensor.sizes[0]) % tensor.type->block_elements != 0) {
+      if (faults.empty()) {
+        faults.push_back(
+            fault(Code::shape_mismatch,
+                  fmt::format("a tensor's rows are not whole {} blocks", tensor.type_name), "shape",
+                  Json::list(tensor.sizes)));
+      }
+      tensor.type = nullptr;
+      tensor.faulty = true;
+      return tensor;
     }
-    const TensorType& type = *tensor.type;
-    tensor.type_name = type.name;
-    if ((tensor.sizes.empty() ? 1 : tensor.sizes[0]) % type.block_elements != 0) {
-      return fault(Code::shape_mismatch,
-                   fmt::format("a tensor's rows are not whole {} blocks", type.name), "shape",
-                   Json::list(tensor.sizes));
-    }
-    const auto bytes = stored_bytes(type, tensor.sizes);
-    if (!bytes || *bytes > largest_size) {
+    const auto bytes = stored_bytes(*tensor.type, tensor.sizes);
+    if (!bytes || *bytes > gguf::largest_size) {
       return fault(Code::limit_exceeded, "a tensor is larger than any file", "shape",
                    Json::list(tensor.sizes));
     }
-    if (offset > largest_size) {
-      return fault(Code::bad_offset, "a tensor starts beyond any file", "offset", offset);
-    }
-    if (offset % alignment != 0) {
-      return fault(Code::bad_offset,
-                   fmt::format("a tensor's offset is not a multiple of {}", alignment), "offset",
-                   offset);
-    }
-    tensor.bytes = {offset, offset + *bytes};
+    tensor.bytes.end += *bytes;
     return tensor;
   }
 
@@ -199,6 +201,12 @@ class GgufParser {
 
 }  // namespace
 
-Result<GgufFile> read_gguf(const SourcePtr& source) { return GgufParser(source).parse(); }
+Result<GgufFile> examine_gguf(const SourcePtr& source) { return GgufParser(source).parse(); }
+
+Result<GgufFile> read_gguf(const SourcePtr& source) {
+  GgufFile file = TRY(examine_gguf(source));
+  TRY(first_error(file.faults));
+  return file;
+}
 
 }  // namespace plumb

@@ -17,9 +17,18 @@ struct GgufFile {
   bool big_endian = false;  // Of the file. Keys and runnable tensors read as little-endian.
   Metadata metadata;
   std::vector<StoredTensor> tensors;
+  uint64_t alignment = 0;
+  uint64_t data_start = 0;
+  bool back_to_back = true;  // No gaps between the tensors, which are in the order of their list.
+  uint64_t parts = 1;
+  uint64_t given_part = 1;
+  bool complete = true;  // False if a part is lacking.
+  Findings faults;       // Of the layout, warnings too.
 };
 
-// Reads the header of any version, and no weights.
+// Reads the header of any version, and no weights. Only a header that cannot be read fails.
+Result<GgufFile> examine_gguf(const SourcePtr& source);
+// The same, but any error among the faults fails.
 Result<GgufFile> read_gguf(const SourcePtr& source);
 
 }  // namespace plumb

@@ -55,7 +55,7 @@ std::string header(const Metadata& metadata, std::span<const OutgoingTensor> ten
 
 }  // namespace
 
-uint64_t OutgoingTensor::bytes() const { return type->bytes_for(element_count(sizes).value()); }
+uint64_t OutgoingTensor::bytes() const { return stored_bytes(*type, sizes).value(); }
 
 uint64_t gguf_bytes(const Metadata& metadata, std::span<const OutgoingTensor> tensors) {
   uint64_t total = header(metadata, tensors).size();

@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "base/reader.h"
 #include "formats/sniff.h"
+#include "formats/surplus.h"
 
 namespace plumb {
 namespace {
@@ -64,7 +65,7 @@ bool stays_in_folder(std::string_view name) {
          framed.find('\0') == std::string::npos;
 }
 
-Result<std::set<std::string>> shard_names(const Folder& folder) {
+Result<std::set<std::string>> shard_names(const Folder& folder, Findings& faults) {
   const SourcePtr source = TRY(folder.open(index_name));
   const Json index = TRY(read_json(*source));
   std::set<std::string> names;
@@ -83,13 +84,16 @@ Result<std::set<std::string>> shard_names(const Folder& folder) {
     if (!folder.has(name)) missing.emplace_back(name);
   }
   if (missing.empty()) return names;
-  return failure(Code::missing_shard, "the folder lacks files that its index names",
-                 {{"folder", folder.name()}, {"missing", missing}, {"shards", names.size()}});
+  faults.push_back(
+      failure(Code::missing_shard, "the folder lacks files that its index names",
+              {{"folder", folder.name()}, {"missing", missing}, {"shards", names.size()}}));
+  std::erase_if(names, [&](const std::string& name) { return !folder.has(name); });
+  return names;
 }
 
 }  // namespace
 
-Result<SafetensorsFile> read_safetensors(const SourcePtr& source) {
+Result<SafetensorsFile> examine_safetensors(const SourcePtr& source) {
   const bool long_enough_to_tell = source->size() == 0 || source->size() > sizeof(uint64_t);
   if (long_enough_to_tell && TRY(sniff(*source)) != FileKind::safetensors) {
     return not_a_model(*source);
@@ -108,11 +112,21 @@ Result<SafetensorsFile> read_safetensors(const SourcePtr& source) {
       file.tensors.push_back(TRY(tensor_from(name, entry, source, in.offset())));
     }
   }
-  TRY(check_layout(file.tensors));
+  file.faults = layout_faults(file.tensors);
+  uint64_t end = in.offset();
+  for (const StoredTensor& tensor : file.tensors) end = std::max(end, tensor.bytes.end);
+  if (auto surplus = surplus_finding(*source, end, 0)) file.faults.push_back(std::move(*surplus));
   return file;
 }
 
-Result<std::vector<StoredTensor>> read_safetensors_folder(const Folder& folder) {
+Result<SafetensorsFile> read_safetensors(const SourcePtr& source) {
+  SafetensorsFile file = TRY(examine_safetensors(source));
+  TRY(first_error(file.faults));
+  return file;
+}
+
+Result<SafetensorsFile> examine_safetensors_folder(const Folder& folder) {
+  SafetensorsFile all;
   std::set<std::string> names = {std::string(single_name)};
   if (!folder.has(single_name)) {
     if (!folder.has(index_name)) {
@@ -121,16 +135,29 @@ Result<std::vector<StoredTensor>> read_safetensors_folder(const Folder& folder) 
           {{"folder", folder.name()}, {"looked_for", Json::Array{single_name, index_name}}},
           "get the model's safetensors files; PyTorch .bin files are not read");
     }
-    names = TRY(shard_names(folder));
+    names = TRY(shard_names(folder, all.faults));
   }
-  std::vector<StoredTensor> tensors;
+  all.complete = all.faults.empty();
   for (const std::string& name : names) {
-    const SourcePtr source = TRY(folder.open(name));
-    SafetensorsFile file = TRY(read_safetensors(source));
-    std::move(file.tensors.begin(), file.tensors.end(), std::back_inserter(tensors));
+    const Result<SourcePtr> source = folder.open(name);
+    Result<SafetensorsFile> file = source.ok() ? examine_safetensors(*source) : source.status();
+    if (file.ok()) {
+      std::ranges::move(file->tensors, std::back_inserter(all.tensors));
+      std::ranges::move(file->faults, std::back_inserter(all.faults));
+    } else {
+      all.faults.push_back(file.finding());
+      all.complete = false;
+    }
   }
-  TRY(check_unique_names(tensors));
-  return tensors;
+  const Status unique = check_unique_names(all.tensors);
+  if (!unique.ok() && names.size() > 1) all.faults.push_back(unique.finding());
+  return all;
+}
+
+Result<std::vector<StoredTensor>> read_safetensors_folder(const Folder& folder) {
+  SafetensorsFile all = TRY(examine_safetensors_folder(folder));
+  TRY(first_error(all.faults));
+  return std::move(all.tensors);
 }
 
 }  // namespace plumb

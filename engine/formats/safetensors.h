@@ -12,9 +12,15 @@ namespace plumb {
 struct SafetensorsFile {
   Json metadata;  // The header's `__metadata__`.
   std::vector<StoredTensor> tensors;
+  Findings faults;       // Of the layout, warnings too.
+  bool complete = true;  // False if a shard is lacking.
 };
 
-// Reads the header, and no weights.
+// Reads the header, and no weights. Only a header that cannot be read fails.
+Result<SafetensorsFile> examine_safetensors(const SourcePtr& source);
+Result<SafetensorsFile> examine_safetensors_folder(const Folder& folder);
+
+// The same, but any error among the faults fails.
 Result<SafetensorsFile> read_safetensors(const SourcePtr& source);
 
 // The tensors of a Hugging Face folder: model.safetensors, or all the shards that its index names.

@@ -36,7 +36,13 @@ Status check_unique_names(std::span<const StoredTensor> tensors) {
 }
 
 Status check_layout(std::span<const StoredTensor> tensors) {
-  TRY(check_unique_names(tensors));
+  return first_error(layout_faults(tensors));
+}
+
+Findings layout_faults(std::span<const StoredTensor> tensors) {
+  Findings faults;
+  if (const Status unique = check_unique_names(tensors); !unique.ok())
+    faults.push_back(unique.finding());
 
   std::vector<const StoredTensor*> by_place;
   for (const StoredTensor& tensor : tensors) {
@@ -49,21 +55,24 @@ Status check_layout(std::span<const StoredTensor> tensors) {
     const StoredTensor& before = *by_place[i - 1];
     const StoredTensor& after = *by_place[i];
     if (before.bytes.end > after.bytes.begin) {
-      return failure(Code::bad_offset, "two tensors overlap",
-                     {{"file", before.source->name()},
-                      {"tensor", before.name},
-                      {"next_tensor", after.name},
-                      {"overlap_bytes", before.bytes.end - after.bytes.begin}});
+      faults.push_back(failure(Code::bad_offset, "two tensors overlap",
+                               {{"file", before.source->name()},
+                                {"tensor", before.name},
+                                {"next_tensor", after.name},
+                                {"overlap_bytes", before.bytes.end - after.bytes.begin}}));
+      break;
     }
   }
-  for (const StoredTensor* tensor : by_place) {
-    const ByteSource& file = *tensor->source;
-    if (tensor->bytes.end > file.size()) {
-      return truncated_file(file.name(), file.size(), by_place.back()->bytes.end,
-                            fmt::format("tensor {}", tensor->name));
-    }
+  const auto is_cut = [](auto* tensor) { return tensor->bytes.end > tensor->source->size(); };
+  if (const auto cut = std::ranges::find_if(by_place, is_cut); cut != by_place.end()) {
+    const ByteSource& file = *(*cut)->source;
+    const uint64_t needed =
+        std::ranges::max(by_place, {}, [](auto* tensor) { return tensor->bytes.end; })->bytes.end;
+    faults.push_back(
+        truncated_file(file.name(), file.size(), needed, fmt::format("tensor {}", (*cut)->name)));
+    faults.back().add_evidence("tensor", (*cut)->name);
   }
-  return {};
+  return faults;
 }
 
 }  // namespace plumb

@@ -12,7 +12,7 @@
 
 namespace plumb {
 
-// A tensor where it lies in a file. Readers hand these out only after check_layout().
+// A tensor where it lies in a file.
 struct StoredTensor {
   std::string name;
   std::string type_name;
@@ -20,6 +20,8 @@ struct StoredTensor {
   std::vector<uint64_t> sizes;       // Fastest axis first.
   SourcePtr source;
   Range bytes;
+  uint32_t type_id = 0;  // As a GGUF file gives it.
+  bool faulty = false;   // Its size or type is among its file's faults, and its bytes mean nothing.
 };
 
 // Nothing if the product overflows.
@@ -29,6 +31,7 @@ std::optional<uint64_t> element_count(std::span<const uint64_t> sizes);
 std::optional<uint64_t> stored_bytes(const TensorType& type, std::span<const uint64_t> sizes);
 
 // The tensors of one file have different names, do not overlap, and end within the file.
+Findings layout_faults(std::span<const StoredTensor> tensors);
 Status check_layout(std::span<const StoredTensor> tensors);
 
 Status check_unique_names(std::span<const StoredTensor> tensors);

@@ -13,6 +13,8 @@ class DllamaModelFiles final : public ModelFiles {
   explicit DllamaModelFiles(dllama::ModelFile file) : file_(std::move(file)) {}
 
   std::string name() const override { return file_.name; }
+  Findings faults() const override { return file_.faults; }
+  const dllama::ModelFile* dllama_file() const override { return &file_; }
 
   std::string format() const override {
     constexpr std::string_view forms[] = {", no magic number", ", fixed header", ""};

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "formats/gguf_parts.h"
 #include "load/model_files.h"
 #include "platform/file.h"
@@ -28,6 +30,9 @@ class GgufFiles final : public ModelFiles {
   std::string name() const override { return file_.name; }
   std::vector<std::string> paths() const override { return parts_; }
 
+  Findings faults() const override { return file_.faults; }
+  bool complete() const override { return file_.complete; }
+  const GgufFile* gguf() const override { return &file_; }
   std::string format() const override {
     return fmt::format("GGUF v{}{}{}", file_.version, file_.big_endian ? ", big-endian" : "",
                        parts_.size() > 1 ? fmt::format(", {} parts", parts_.size()) : "");
@@ -78,25 +83,26 @@ class GgufFiles final : public ModelFiles {
 // The Hugging Face cache names the links and not their targets; a user's own link does the reverse.
 // So the first name along the links that has the other parts beside it wins.
 Result<JoinedGguf> join_parts_along_links(const GgufFile& part) {
-  std::optional<Finding> problem;
-  bool problem_is_the_name = true;
+  std::optional<JoinedGguf> best;
+  bool best_is_named = false;
   std::optional<std::string> path = part.name;
   for (int links = 0; path && links <= most_links; ++links, path = follow_link(*path)) {
-    auto joined = join_parts(part, *disk_folder(parent_path(*path)), file_name(*path));
-    if (joined.ok() || joined.finding().code != Code::missing_shard) return joined;
+    JoinedGguf joined = TRY(join_parts(part, *disk_folder(parent_path(*path)), file_name(*path)));
+    if (std::ranges::count(joined.file.faults, Code::missing_shard, &Finding::code) == 0)
+      return joined;
     const bool is_named = parse_part_name(file_name(*path)).has_value();
-    if (!problem || (problem_is_the_name && is_named)) {
-      problem = joined.finding();
-      problem_is_the_name = !is_named;
+    if (!best || (!best_is_named && is_named)) {
+      best = std::move(joined);
+      best_is_named = is_named;
     }
   }
-  return problem.value();
+  return std::move(best.value());
 }
 
 }  // namespace
 
 Result<std::unique_ptr<ModelFiles>> open_gguf_files(const SourcePtr& source) {
-  GgufFile file = TRY(read_gguf(source));
+  GgufFile file = TRY(examine_gguf(source));
   if (TRY(part_count(file)) == 1) {
     return std::make_unique<GgufFiles>(std::move(file), std::vector{source->name()});
   }

@@ -24,20 +24,26 @@ class HuggingFaceFiles final : public ModelFiles {
     return read_json(*source);
   }
 
+  Findings faults() const override { return weights().ok() ? weights()->faults : Findings(); }
+  bool complete() const override { return weights().ok() && weights()->complete; }
+
   Result<std::vector<StoredTensor>> tensors() const override {
-    if (!weights_) return read_safetensors_folder(*folder_);
-    return TRY(read_safetensors(weights_)).tensors;
+    TRY(weights().status());
+    return weights()->tensors;
   }
 
   Result<Model> model(Findings& warnings) const override {
-    if (!folder_->has(config_file)) {
-      return failure(Code::not_a_model, "the folder has no config.json",
-                     {{"folder", folder_->name()}});
-    }
-    const Json config = TRY(settings());
-    const std::vector<StoredTensor> stored = TRY(tensors());
-    return model_from_hugging_face(config, join_path(folder_->name(), config_file), stored,
-                                   warnings);
+    return sound_model(faults(), complete(), warnings, [&](Findings& found) -> Result<Model> {
+      if (!folder_->has(config_file)) {
+        return failure(Code::not_a_model, "the folder has no config.json",
+                       {{"folder", folder_->name()}});
+      }
+      const Result<Json> config = settings();
+      if (!config.ok() && !weights().ok()) found.push_back(config.finding());
+      TRY(weights().status());
+      TRY(config.status());
+      return described(*config, found);
+    });
   }
 
   bool has_vocabulary() const override {
@@ -57,6 +63,24 @@ class HuggingFaceFiles final : public ModelFiles {
   }
 
  private:
+  // Read when first needed, since a tokenizer can do without.
+  const Result<SafetensorsFile>& weights() const {
+    if (!examined_)
+      examined_ = weights_ ? examine_safetensors(weights_) : examine_safetensors_folder(*folder_);
+    return *examined_;
+  }
+
+  // Keeps the findings in their order.
+  Result<Model> described(const Json& config, Findings& found) const {
+    Findings more;
+    Result<Model> result = model_from_hugging_face(config, join_path(folder_->name(), config_file),
+                                                   weights()->tensors, more);
+    if (!result.ok()) more.insert(more.begin(), result.finding());
+    found.insert(found.end(), more.begin(), more.end());
+    return result.ok() ? result.take() : Model();
+  }
+
+  mutable std::optional<Result<SafetensorsFile>> examined_;
   std::unique_ptr<Folder> folder_;
   SourcePtr weights_;
 };

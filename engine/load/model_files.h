@@ -8,6 +8,7 @@
 
 #include "base/byte_source.h"
 #include "base/json.h"
+#include "formats/dllama_model.h"
 #include "model/model.h"
 #include "text/vocabulary.h"
 
@@ -24,6 +25,12 @@ class ModelFiles {
 
   // The files that were named or found, as far as the tensors do not tell.
   virtual std::vector<std::string> paths() const { return {name()}; }
+
+  // What is wrong with the files as containers. model() fails with it too.
+  virtual Findings faults() const { return {}; }
+  virtual bool complete() const { return true; }  // No shard is lacking.
+  virtual const GgufFile* gguf() const { return nullptr; }
+  virtual const dllama::ModelFile* dllama_file() const { return nullptr; }
 
   // Raw, for a person to look at. Long lists are summed up.
   virtual Result<Json> settings() const = 0;

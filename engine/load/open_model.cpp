@@ -113,6 +113,7 @@ Result<std::unique_ptr<ModelFiles>> open_model(const std::string& path,
                                                const OpenOptions& options) {
   auto files =
       TRY(is_directory(path) ? open_folder(path, options) : open_model_file(path, options));
+  if (!options.keep_damaged) TRY(first_error(files->faults()));
   if (options.tokenizer) return with_tokenizer(std::move(files), *options.tokenizer);
   return files;
 }

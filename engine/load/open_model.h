@@ -17,6 +17,7 @@ Result<std::string> locate_model(const std::string& model, Wanted wanted, const 
 struct OpenOptions {
   std::optional<std::string> tokenizer;     // A path; it overrides the model's own.
   const TensorType* weight_type = nullptr;  // For a .m file that does not say.
+  bool keep_damaged = false;  // Errors among ModelFiles::faults() are left to the caller.
 };
 
 // Content decides the format. Any file of a Hugging Face folder stands for the folder, any part of

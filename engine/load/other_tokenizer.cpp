@@ -52,6 +52,10 @@ class WithOtherTokenizer final : public ModelFiles {
 
   std::string name() const override { return files_->name(); }
   std::string format() const override { return files_->format(); }
+  Findings faults() const override { return files_->faults(); }
+  bool complete() const override { return files_->complete(); }
+  const GgufFile* gguf() const override { return files_->gguf(); }
+  const dllama::ModelFile* dllama_file() const override { return files_->dllama_file(); }
   Result<Json> settings() const override { return files_->settings(); }
   Result<std::vector<StoredTensor>> tensors() const override { return files_->tensors(); }
   Result<Model> model(Findings& warnings) const override { return files_->model(warnings); }

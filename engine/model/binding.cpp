@@ -2,13 +2,50 @@
 
 #include <fmt/core.h>
 
+#include "model/contradictions.h"
+
 namespace plumb {
 namespace {
 
-// Trailing axes of size 1 mean nothing, and writers differ on them.
-std::vector<uint64_t> significant(std::vector<uint64_t> sizes) {
-  while (!sizes.empty() && sizes.back() == 1) sizes.pop_back();
-  return sizes;
+bool is_runnable(const StoredTensor& stored, const TensorSlot& slot) {
+  const TensorType* type = stored.type;
+  return type != nullptr && type->runnable() && slot.columns % type->block_elements == 0;
+}
+
+Finding unrunnable_type(const StoredTensor& stored) {
+  const std::string_view fork = stored.type != nullptr ? stored.type->fork : "";
+  Finding finding = failure(
+      Code::unsupported_tensor_type,
+      fmt::format("Plumbline does not run {} as type {}", stored.name, stored.type_name),
+      {{"file", stored.source->name()}, {"tensor", stored.name}, {"type", stored.type_name}});
+  if (fork.empty()) {
+    finding.add_evidence("supported", runnable_type_names());
+    finding.add_evidence(
+        "standard", stored.type != nullptr && stored.type->quantized() && !stored.type->runnable());
+    return finding;
+  }
+  finding.message =
+      fmt::format("{} has type {}, which only {} defines", stored.name, stored.type_name, fork);
+  finding.fix = fmt::format("use a copy of the model in a standard type, or run it with {}", fork);
+  finding.add_evidence("fork", fork);
+  if (stored.type->id == prism_q2_0_id) finding.add_evidence("repairable", true);
+  return finding;
+}
+
+Tensor tensor_for(const StoredTensor& stored, const TensorSlot& slot) {
+  return {stored.name, stored.type, slot.columns, slot.rows, stored.source, stored.bytes.begin};
+}
+
+void add_tensors(Model& model, const Bundle& bundle, const StoredTensor& stored, Dialect dialect) {
+  const bool gguf = dialect == Dialect::gguf;
+  const bool add_one = !gguf && model.architecture->hugging_face_norms_lack_one;
+  Tensor tensor = tensor_for(stored, bundle.slots.front());
+  for (const TensorSlot& slot : bundle.slots) {
+    tensor.rows = slot.rows;
+    tensor.interleaved_rows = gguf ? slot.gguf_interleaved_rows : 0;
+    model.tensors.emplace(slot.key, add_one && slot.is_norm() ? plus_one(tensor) : tensor);
+    tensor.offset += tensor.bytes();
+  }
 }
 
 }  // namespace
@@ -36,37 +73,12 @@ Finding TensorBinder::missing(std::string_view name) const {
 }
 
 Result<Tensor> TensorBinder::take(const std::string& name, const TensorSlot& slot) {
-  return take(name, slot, slot.sizes());
-}
-
-Result<Tensor> TensorBinder::take(const std::string& name, const TensorSlot& slot,
-                                  const std::vector<uint64_t>& sizes) {
   const StoredTensor* stored = find(name);
   if (stored == nullptr) return missing(name);
   discard(name);
-  if (significant(stored->sizes) != significant(sizes)) {
-    return failure(Code::shape_mismatch,
-                   fmt::format("{} does not have the shape that the settings call for", name),
-                   {{"file", stored->source->name()},
-                    {"tensor", stored->name},
-                    {"shape", Json::list(stored->sizes)},
-                    {"expected_shape", Json::list(sizes)}});
-  }
-  const TensorType* type = stored->type;
-  if (type == nullptr || !type->runnable() || slot.columns % type->block_elements != 0) {
-    return failure(
-        Code::unsupported_tensor_type,
-        fmt::format("Plumbline does not run {} as type {}", name, stored->type_name),
-        {{"file", stored->source->name()},
-         {"tensor", stored->name},
-         {"type", stored->type_name},
-         {"supported", runnable_type_names()}},
-        type == nullptr || type->fork.empty()
-            ? ""
-            : fmt::format("only {} defines this type; use a copy of the model in another",
-                          type->fork));
-  }
-  return Tensor{stored->name, type, slot.columns, slot.rows, stored->source, stored->bytes.begin};
+  if (!same_shape(stored->sizes, slot.sizes())) return wrong_shape(*stored, slot.sizes());
+  if (!is_runnable(*stored, slot)) return unrunnable_type(*stored);
+  return tensor_for(*stored, slot);
 }
 
 // Writers differ in what they join, so the first layer decides.
@@ -92,29 +104,54 @@ Packing TensorBinder::packing_of(const Model& model, Dialect dialect) const {
   return packing;
 }
 
-Status TensorBinder::bind(Model& model, Dialect dialect, Findings& warnings) {
-  const bool gguf = dialect == Dialect::gguf;
-  const bool add_one = !gguf && model.architecture->hugging_face_norms_lack_one;
-  const std::vector<TensorSlot> slots = tensor_slots(*model.architecture, model.shape);
-  for (const Bundle& bundle : bundles(slots, dialect, packing_of(model, dialect))) {
-    const TensorSlot& first = bundle.slots.front();
-    if (!first.required && find(bundle.name) == nullptr) continue;
-    Tensor tensor = TRY(take(bundle.name, first, bundle.sizes(model.shape)));
-    for (const TensorSlot& slot : bundle.slots) {
-      tensor.rows = slot.rows;
-      tensor.interleaved_rows = gguf ? slot.gguf_interleaved_rows : 0;
-      model.tensors.emplace(slot.key, add_one && slot.is_norm() ? plus_one(tensor) : tensor);
-      tensor.offset += tensor.bytes();
+void TensorBinder::bind(Model& model, Dialect dialect, Findings& found, bool has_token_list) {
+  const Packing packing = packing_of(model, dialect);
+  const auto has_prefix = [this](std::string_view prefix) {
+    const auto next = unclaimed_.lower_bound(prefix);
+    return next != unclaimed_.end() && next->first.starts_with(prefix);
+  };
+  settle_contradictions(model,
+                        {[this](auto name) { return find(name); }, has_prefix, dialect, packing,
+                         file_, has_token_list},
+                        found);
+
+  Json::Array absent;
+  std::map<std::string_view, std::vector<const StoredTensor*>> by_unrunnable_type;
+  for (const Bundle& bundle :
+       bundles(tensor_slots(*model.architecture, model.shape), dialect, packing)) {
+    const StoredTensor* stored = find(bundle.name);
+    discard(bundle.name);
+    if (stored == nullptr) {
+      if (bundle.slots.front().required) absent.emplace_back(bundle.name);
+    } else if (is_runnable(*stored, bundle.slots.front())) {
+      add_tensors(model, bundle, *stored, dialect);
+    } else if (!stored->faulty && same_shape(stored->sizes, bundle.sizes(model.shape))) {
+      by_unrunnable_type[stored->type_name].push_back(stored);
     }
   }
-  if (!unclaimed_.empty()) {
-    warnings.push_back(warning(Code::unused_tensor,
-                               "the model has tensors that its architecture does not use",
-                               {{"file", file_},
-                                {"tensor", unclaimed_.begin()->second->name},
-                                {"count", unclaimed_.size()}}));
+  if (!absent.empty()) {
+    constexpr size_t most_listed = 32;
+    found.push_back(missing(absent[0].text().value()));
+    found.back().add_evidence("count", absent.size());
+    absent.resize(std::min(absent.size(), most_listed));
+    if (absent.size() > 1) found.back().add_evidence("tensors", std::move(absent));
   }
-  return {};
+  for (const auto& [type, tensors] : by_unrunnable_type) {
+    found.push_back(unrunnable_type(*tensors.front()));
+    found.back().add_evidence("count", tensors.size());
+  }
+  report_unclaimed(model, dialect, found);
+}
+
+void TensorBinder::report_unclaimed(const Model& model, Dialect dialect, Findings& found) const {
+  // Whole further layers have been reported with the key that leaves them out.
+  const TensorSlot next_layer{{model.shape.layers, Role::attention_norm}};
+  if (unclaimed_.empty() || find(next_layer.name(dialect)) != nullptr) return;
+  found.push_back(warning(Code::unused_tensor,
+                          "the model has tensors that its architecture does not use",
+                          {{"file", file_},
+                           {"tensor", unclaimed_.begin()->second->name},
+                           {"count", unclaimed_.size()}}));
 }
 
 }  // namespace plumb

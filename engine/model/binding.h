@@ -26,15 +26,15 @@ class TensorBinder {
   // The tensor `name`, if it fits `slot`.
   Result<Tensor> take(const std::string& name, const TensorSlot& slot);
 
-  // Fills model.tensors, and warns of any that the architecture has no use for.
-  Status bind(Model& model, Dialect dialect, Findings& warnings);
+  // Fills model.tensors, and adds all that is wrong to `found`; after an error the model is not
+  // whole.
+  void bind(Model& model, Dialect dialect, Findings& found, bool has_token_list = false);
 
   Finding missing(std::string_view name) const;
 
  private:
   Packing packing_of(const Model& model, Dialect dialect) const;
-  Result<Tensor> take(const std::string& name, const TensorSlot& slot,
-                      const std::vector<uint64_t>& sizes);
+  void report_unclaimed(const Model& model, Dialect dialect, Findings& found) const;
 
   std::map<std::string, const StoredTensor*, std::less<>> unclaimed_;
   std::string file_;

@@ -56,9 +56,7 @@ Status check_dllama_activation(const dllama::ModelFile& file, Findings& warnings
   return {};
 }
 
-}  // namespace
-
-Result<Model> model_from_dllama(const dllama::ModelFile& file, Findings& warnings) {
+Result<Model> describe_dllama(const dllama::ModelFile& file, Findings& warnings) {
   const dllama::Header& header = file.header;
   Model model;
   for (const auto& [id, name] : dllama_architectures) {
@@ -83,11 +81,18 @@ Result<Model> model_from_dllama(const dllama::ModelFile& file, Findings& warning
   shape.rope = TRY(dllama_rope(file, rope_type, shape.rope_pairs()));
   TRY(check_dllama_activation(file, warnings));
 
-  TRY(TensorBinder(file.tensors, file.name).bind(model, Dialect::gguf, warnings));
+  TensorBinder(file.tensors, file.name).bind(model, Dialect::gguf, warnings);
   if (rope_type == dllama::rope_of_halves) {
     for (auto& [key, tensor] : model.tensors) tensor.interleaved_rows = 0;
   }
   return model;
+}
+
+}  // namespace
+
+Result<Model> model_from_dllama(const dllama::ModelFile& file, Findings& warnings) {
+  return sound_model(file.faults, true, warnings,
+                     [&](Findings& found) { return describe_dllama(file, found); });
 }
 
 }  // namespace plumb

@@ -80,24 +80,36 @@ Result<uint64_t> vocabulary_size(const GgufFile& file, const Settings& settings,
                         std::clamp<uint64_t>(rows, 1, limits::vocabulary));
 }
 
-}  // namespace
-
-Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings) {
+Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   Model model;
   model.architecture = TRY(architecture_of(file));
-  const Settings settings(file.metadata, model.architecture->name, file.name);
+  const Settings settings(file.metadata, model.architecture->name, file.name, found);
   TensorBinder binder(file.tensors, file.name);
   Shape& shape = model.shape;
   shape = TRY(read_shape(settings, true));
   TRY(refuse_unsupported(settings, model));
   shape.vocabulary = TRY(vocabulary_size(file, settings, binder));
-  shape.window = TRY(gguf_window(settings, model));
-  const auto score_scale = static_cast<float>(TRY(settings.real(score_scale_key, 0, 0)));
+  shape.window = settings.noting(gguf_window(settings, model), {});
+  const auto score_scale =
+      static_cast<float>(settings.noting(settings.real(score_scale_key, 0, 0), 0));
   shape.own_score_scale = score_scale != 0 ? score_scale : implied_score_scale(model);
-  shape.logit_cap = static_cast<float>(TRY(settings.real(logit_cap_key, 0, 0)));
-  TRY(read_gguf_ropes(settings, binder, model));
-  TRY(binder.bind(model, Dialect::gguf, warnings));
+  shape.logit_cap = static_cast<float>(settings.noting(settings.real(logit_cap_key, 0, 0), 0));
+  const Status ropes = read_gguf_ropes(settings, binder, model);
+  discard_gguf_rope_tensors(binder);
+  const uint64_t head_size = shape.head_size;
+  binder.bind(model, Dialect::gguf, found, file.metadata.find("tokenizer.ggml.tokens") != nullptr);
+  if (shape.head_size == head_size) settings.note(ropes);  // Or they were read for a wrong head.
   return model;
+}
+
+}  // namespace
+
+Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings) {
+  // Only the first part has the keys.
+  if (!file.complete && file.metadata.find(gguf_architecture_key) == nullptr)
+    TRY(first_error(file.faults, warnings));
+  return sound_model(file.faults, file.complete, warnings,
+                     [&](Findings& found) { return describe_gguf(file, found); });
 }
 
 void write_gguf_settings(const Model& model, Metadata& metadata) {

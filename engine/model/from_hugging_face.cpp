@@ -15,8 +15,10 @@ Result<const Architecture*> architecture_of_config(const Settings& settings) {
   const Json model_type = settings.get("model_type");
   if (!model_type.text()) return settings.bad("model_type", "is missing");
   const Architecture* architecture = find_architecture(*model_type.text(), Dialect::hugging_face);
-  if (architecture == nullptr) return unknown_architecture(*model_type.text(), settings.file());
-  return architecture;
+  if (architecture != nullptr) return architecture;
+  Finding unknown = unknown_architecture(*model_type.text(), settings.file());
+  unknown.add_evidence("key", "model_type");
+  return unknown;
 }
 
 // The settings as transformers sees them: its defaults, and over them what the file says.
@@ -94,12 +96,13 @@ Status read_hugging_face_shape(const Settings& settings, Model& model) {
   if (has_experts && shape.experts.count == 0)
     return settings.bad("num_experts", "is not positive");
   shape.vocabulary = TRY(settings.count("vocab_size", limits::vocabulary));
-  shape.window = TRY(hugging_face_window(settings, model));
+  shape.window = settings.noting(hugging_face_window(settings, model), {});
   const auto head_size = static_cast<double>(shape.head_size);
   shape.own_score_scale =
       inverse_root(TRY(settings.real("query_pre_attn_scalar", 1e-3, head_size)));
   shape.logit_cap = static_cast<float>(TRY(settings.real("final_logit_softcapping", 0, 0)));
-  return read_hugging_face_ropes(settings, model);
+  settings.note(read_hugging_face_ropes(settings, model));
+  return {};
 }
 
 // The name that a plain text model would have for a tensor; empty for one that it has no use for.
@@ -164,23 +167,30 @@ Status resolve_tying(const Settings& settings, TensorBinder& binder) {
   return {};
 }
 
-}  // namespace
-
-Result<Model> model_from_hugging_face(const Json& config, const std::string& config_name,
-                                      const std::vector<StoredTensor>& tensors,
-                                      Findings& warnings) {
+Result<Model> describe_hugging_face(const Json& config, const std::string& config_name,
+                                    const std::vector<StoredTensor>& tensors, Findings& found) {
   Model model;
-  model.architecture = TRY(architecture_of_config(Settings(config, config_name)));
+  model.architecture = TRY(architecture_of_config(Settings(config, config_name, found)));
   const Json effective = TRY(effective_config(*model.architecture, config));
-  const Settings settings(effective, config_name);
+  const Settings settings(effective, config_name, found);
   TRY(refuse_unsupported(settings, *model.architecture));
   TRY(read_hugging_face_shape(settings, model));
 
   TensorBinder binder(tensors, config_name);
   adopt_plain_names(model, tensors, binder);
-  TRY(resolve_tying(settings, binder));
-  TRY(binder.bind(model, Dialect::hugging_face, warnings));
+  settings.note(resolve_tying(settings, binder));
+  binder.bind(model, Dialect::hugging_face, found);
   return model;
+}
+
+}  // namespace
+
+Result<Model> model_from_hugging_face(const Json& config, const std::string& config_name,
+                                      const std::vector<StoredTensor>& tensors,
+                                      Findings& warnings) {
+  return sound_model({}, true, warnings, [&](Findings& found) {
+    return describe_hugging_face(config, config_name, tensors, found);
+  });
 }
 
 }  // namespace plumb

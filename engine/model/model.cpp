@@ -1,6 +1,35 @@
 #include "model/model.h"
 
+#include <algorithm>
+
 namespace plumb {
+
+Result<Model> sound_model(Findings faults, bool complete, Findings& warnings,
+                          const std::function<Result<Model>(Findings& found)>& describe) {
+  Findings found;
+  Result<Model> model = describe(found);
+  if (!model.ok()) found.push_back(model.finding());
+  const auto has = [](const Findings& list, Code code, const Finding& other) {
+    return std::ranges::any_of(list, [&](const Finding& finding) {
+      return finding.code == code &&
+             finding.evidence["tensor"].text() == other.evidence["tensor"].text();
+    });
+  };
+  const bool is_cut = std::ranges::count(faults, Code::truncated_file, &Finding::code) != 0;
+  std::erase_if(found, [&](const Finding& finding) {
+    if (finding.code == Code::missing_tensor) return !complete;
+    if (finding.code == Code::shape_mismatch) return has(faults, Code::shape_mismatch, finding);
+    return finding.code == Code::truncated_file && is_cut;
+  });
+  // A wrong shape is why a tensor's size does not fit its room.
+  std::erase_if(faults, [&](const Finding& fault) {
+    return fault.code == Code::block_layout_mismatch && fault.evidence["fork"].is_null() &&
+           has(found, Code::shape_mismatch, fault);
+  });
+  std::ranges::move(found, std::back_inserter(faults));
+  TRY(first_error(std::move(faults), warnings));
+  return model;
+}
 
 const Tensor* Model::find(const TensorKey& key) const {
   const auto found = tensors.find(key);

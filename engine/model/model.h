@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string_view>
 #include <vector>
@@ -25,8 +26,15 @@ struct Model {
   uint64_t parameters() const;
 };
 
+// Runs `describe`, which adds what it finds to the `faults` of the files, and drops what merely
+// follows from those. Unless the files are `complete`, that is any missing tensor.
+Result<Model> sound_model(Findings faults, bool complete, Findings& warnings,
+                          const std::function<Result<Model>(Findings& found)>& describe);
+
 constexpr std::string_view gguf_architecture_key = "general.architecture";
 
+// Each of these fails with the first error, the file's own faults before the rest. Further errors
+// go to `warnings` too.
 Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings);
 
 // The keys that model_from_gguf() reads.

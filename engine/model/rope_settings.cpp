@@ -189,6 +189,10 @@ Status read_gguf_ropes(const Settings& settings, TensorBinder& binder, Model& mo
   return {};
 }
 
+void discard_gguf_rope_tensors(TensorBinder& binder) {
+  for (const char* name : {plain_divisors, short_divisors, long_divisors}) binder.discard(name);
+}
+
 // transformers 5 writes `rope_parameters`, perhaps by kind of layer; before that it wrote
 // `rope_theta` and `rope_scaling`.
 Status read_hugging_face_ropes(const Settings& settings, Model& model) {

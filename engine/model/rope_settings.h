@@ -8,6 +8,7 @@
 namespace plumb {
 
 Status read_gguf_ropes(const Settings& settings, TensorBinder& binder, Model& model);
+void discard_gguf_rope_tensors(TensorBinder& binder);
 Status read_hugging_face_ropes(const Settings& settings, Model& model);
 void write_gguf_ropes(const Model& model, Metadata& metadata);
 

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "base/limits.h"
 
@@ -21,7 +22,6 @@ struct CountKey {
 constexpr CountKey count_keys[] = {
     {&Shape::width, "embedding_length", "hidden_size", limits::width},
     {&Shape::layers, "block_count", "num_hidden_layers", limits::layers},
-    {&Shape::context, "context_length", "max_position_embeddings", limits::context},
     {&Shape::heads, "attention.head_count", "num_attention_heads", limits::width},
     {&Shape::kv_heads, "attention.head_count_kv", "num_key_value_heads", limits::width,
      [](const Shape& shape) { return shape.heads; }},
@@ -74,8 +74,10 @@ Json item_to_json(const Value& value, size_t index) {
   return value.real(index).value_or(0);
 }
 
-Settings::Settings(const Metadata& metadata, std::string_view architecture, std::string file)
-    : dialect_(Dialect::gguf),
+Settings::Settings(const Metadata& metadata, std::string_view architecture, std::string file,
+                   Findings& faults)
+    : faults_(faults),
+      dialect_(Dialect::gguf),
       file_(std::move(file)),
       prefix_(fmt::format("{}.", architecture)),
       find_([&metadata, prefix = prefix_](std::string_view key) {
@@ -83,8 +85,9 @@ Settings::Settings(const Metadata& metadata, std::string_view architecture, std:
         return value != nullptr ? collapse(*value) : Json();
       }) {}
 
-Settings::Settings(const Json& config, std::string file)
-    : dialect_(Dialect::hugging_face),
+Settings::Settings(const Json& config, std::string file, Findings& faults)
+    : faults_(faults),
+      dialect_(Dialect::hugging_face),
       file_(std::move(file)),
       find_([&config](std::string_view key) {  // "a.b" is member b of member a.
         const Json* value = &config;
@@ -157,21 +160,33 @@ void SettingsWriter::operator()(std::string_view key, Value value) const {
 Result<Shape> read_shape(const Settings& settings, bool may_have_experts) {
   const bool gguf = settings.dialect() == Dialect::gguf;
   Shape shape;
+  shape.context = settings.noting(
+      settings.count(gguf ? "context_length" : "max_position_embeddings", limits::context),
+      limits::context);
+  shape.norm_epsilon = static_cast<float>(settings.noting(
+      gguf ? settings.real(gguf_epsilon, 0) : settings.real("rms_norm_eps", 0, 1e-6), 0));
+  Status last_fault;
+  const auto read = [&](const Result<uint64_t>& count) -> uint64_t {
+    if (count.ok()) return *count;
+    settings.note(std::exchange(last_fault, count.status()));
+    return 1;
+  };
   for (const CountKey& key : count_keys) {
     std::optional<uint64_t> fallback;
     if (key.fallback != nullptr) fallback = key.fallback(shape);
-    shape.*key.field = TRY(settings.count(gguf ? key.gguf : key.hugging_face, key.limit, fallback));
+    shape.*key.field =
+        read(settings.count(gguf ? key.gguf : key.hugging_face, key.limit, fallback));
   }
   if (may_have_experts) shape.experts = TRY(read_experts(settings));
-  shape.hidden = TRY(read_hidden(settings, shape.experts));
-  shape.norm_epsilon = static_cast<float>(
-      TRY(gguf ? settings.real(gguf_epsilon, 0) : settings.real("rms_norm_eps", 0, 1e-6)));
+  shape.hidden = read(read_hidden(settings, shape.experts));
+  TRY(last_fault);
   TRY(check_shape(shape, settings.file()));
   return shape;
 }
 
 void write_shape(const Shape& shape, const SettingsWriter& set) {
   for (const CountKey& key : count_keys) set(key.gguf, shape.*key.field);
+  set("context_length", shape.context);
   set("feed_forward_length", shape.hidden);
   set("attention.value_length", shape.head_size);
   set("vocab_size", shape.vocabulary);

@@ -18,9 +18,10 @@ enum class Dialect : uint8_t { gguf, hugging_face };
 // Checked access to a model's keys: a GGUF file's under its architecture, or config.json's.
 class Settings {
  public:
-  // Both keep a reference to their source.
-  Settings(const Metadata& metadata, std::string_view architecture, std::string file);
-  Settings(const Json& config, std::string file);
+  // Both keep a reference to their source, and to `faults`.
+  Settings(const Metadata& metadata, std::string_view architecture, std::string file,
+           Findings& faults);
+  Settings(const Json& config, std::string file, Findings& faults);
 
   Dialect dialect() const { return dialect_; }
   const std::string& file() const { return file_; }
@@ -35,6 +36,17 @@ class Settings {
   Result<double> real(std::string_view key, double least,
                       std::optional<double> fallback = {}) const;
 
+  // For a key that other checks can do without: its fault is noted, and `stand_in` serves.
+  template <class T>
+  T noting(const Result<T>& value, std::type_identity_t<T> stand_in) const {
+    if (value.ok()) return *value;
+    faults_.push_back(value.finding());
+    return stand_in;
+  }
+  void note(const Status& status) const {
+    if (!status.ok()) faults_.push_back(status.finding());
+  }
+
   // About the value of `key`.
   Finding bad(std::string_view key, std::string_view problem) const;
   Finding unsupported(std::string_view key, std::string_view feature) const;
@@ -42,6 +54,7 @@ class Settings {
  private:
   Evidence evidence(std::string_view key) const;
 
+  Findings& faults_;
   Dialect dialect_;
   std::string file_;
   std::string prefix_;

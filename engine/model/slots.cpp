@@ -72,13 +72,9 @@ bool has_role(const Architecture& architecture, const Shape& shape, const RoleFa
   return facts.when != (shape.experts.count == 0 ? When::mixture : When::dense);
 }
 
-std::string layer_prefix(const TensorKey& key, Dialect dialect) {
-  if (!in_layer(key.role)) return "";
-  return fmt::format("{}.{}.", dialect == Dialect::gguf ? "blk" : "model.layers", key.layer);
-}
-
 std::string full_name(const TensorKey& key, Dialect dialect, std::string_view stem) {
-  return layer_prefix(key, dialect) + fmt::format(fmt::runtime(stem), key.expert) +
+  return (in_layer(key.role) ? layer_prefix(key.layer, dialect) : "") +
+         fmt::format(fmt::runtime(stem), key.expert) +
          (key.part == Part::weight ? ".weight" : ".bias");
 }
 
@@ -107,6 +103,10 @@ void add_slots(std::vector<TensorSlot>& slots, const Architecture& architecture,
 }
 
 }  // namespace
+
+std::string layer_prefix(uint64_t layer, Dialect dialect) {
+  return fmt::format("{}.{}.", dialect == Dialect::gguf ? "blk" : "model.layers", layer);
+}
 
 std::string TensorSlot::name(Dialect dialect) const {
   const RoleFacts& facts = facts_of(key.role);
@@ -156,8 +156,8 @@ std::string stored_name(const TensorSlot& slot, Dialect dialect, Packing packing
   std::string_view stem = role == Role::expert_gate ? "gate" : "up";
   if (packing.gate_and_up) stem = "gate_up";
   if (role == Role::expert_down) stem = "down";
-  return layer_prefix(slot.key, dialect) + (gguf ? fmt::format("ffn_{}_exps.weight", stem)
-                                                 : fmt::format("mlp.experts.{}_proj", stem));
+  return layer_prefix(slot.key.layer, dialect) + (gguf ? fmt::format("ffn_{}_exps.weight", stem)
+                                                       : fmt::format("mlp.experts.{}_proj", stem));
 }
 
 std::vector<uint64_t> Bundle::sizes(const Shape& shape) const {

@@ -35,6 +35,8 @@ struct TensorSlot {
   std::vector<uint64_t> sizes() const;  // As files list them, fastest axis first.
 };
 
+std::string layer_prefix(uint64_t layer, Dialect dialect);
+
 // In the order in which they are written.
 std::vector<TensorSlot> tensor_slots(const Architecture& architecture, const Shape& shape);
 

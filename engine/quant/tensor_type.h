@@ -17,6 +17,8 @@ enum class TypeId : uint8_t {
 };
 // clang-format on
 
+constexpr uint32_t prism_q2_0_id = 142;  // Q2_0 with 128 weights to a block.
+
 // A block of quantized weights, unpacked. Element i, of group g, is
 // scale * steps[g] * codes[i] - min_scale * mins[g]. A type sets only the fields that it has.
 struct IntegerBlock {
@@ -53,7 +55,7 @@ struct TensorType {
   uint32_t block_bytes;
   const Coding* coding = nullptr;  // Null for a type that we know only by name and geometry.
   uint32_t row_extra_bytes = 0;    // Beside the blocks. No runnable type has any.
-  std::string_view fork = {};  // The fork of llama.cpp that defines it, if it is not upstream's.
+  std::string_view fork = {};      // Who defines it, if today's llama.cpp does not.
 
   bool runnable() const { return coding != nullptr; }
   bool writable() const { return runnable() && coding->encode != nullptr; }

@@ -1,0 +1,70 @@
+#include "load/check.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/strings.h"
+#include "base/version.h"
+#include "cli/commands.h"
+#include "cli/inputs.h"
+
+namespace plumb {
+namespace {
+
+std::string architecture_named_by(const Specimen& specimen) {
+  if (specimen.model) return std::string(specimen.model->architecture->name);
+  const Value* value =
+      specimen.gguf != nullptr ? specimen.gguf->metadata.find(gguf_architecture_key) : nullptr;
+  return std::string(
+      (value != nullptr ? value->text() : specimen.config["model_type"].text()).value_or(""));
+}
+
+// The lines that a bug report needs.
+Status introduce(const ModelFiles& files, const Specimen& specimen, Console& console) {
+  const std::string architecture = architecture_named_by(specimen);
+  uint64_t bytes = 0;
+  for (const StoredTensor& tensor : specimen.tensors) bytes += tensor.bytes.size();
+  console.set("format", files.format());
+  console.set("architecture", architecture);
+  console.set("tensor_count", specimen.tensors.size());
+  console.set("tensor_bytes", bytes);
+  console.set("runnable", specimen.model.has_value());
+  return console.print(fmt::format(
+      "{}: {}, {}{}{} tensors, {} (plumb {})\n", printable(files.name()), files.format(),
+      printable(shortened(architecture, 80)), architecture.empty() ? "" : ", ",
+      specimen.tensors.size(), format_byte_size(bytes), version()));
+}
+
+Status conclude(Console& console) {
+  const auto count = [&](Severity severity) {
+    return std::ranges::count(console.findings(), severity, &Finding::severity);
+  };
+  const bool sound = count(Severity::error) == 0;
+  return console.print(
+      fmt::format("{} errors: {}, warnings: {}, notes: {}\n",
+                  Console::coloured(sound ? "OK." : "FAULTY.",
+                                    sound ? Console::Colour::green : Console::Colour::red),
+                  count(Severity::error), count(Severity::warning), count(Severity::note)));
+}
+
+}  // namespace
+
+Status check_command(const Options& options, Console& console) {
+  console.treat_findings_as_output();
+  console.set("version", version());
+  const auto files = TRY(open_files(options, console));
+  Examination result = examine(*files, options.placement_given);
+  TRY(introduce(*files, result.specimen, console));
+  Findings& findings = console.findings();
+  std::ranges::move(result.findings, std::back_inserter(findings));
+
+  if (options.placement_given && result.specimen.model) {
+    console.set(
+        "placement",
+        to_json(TRY(choose_placement(*result.specimen.model, options.placement, {}, findings))));
+  }
+  return conclude(console);
+}
+
+}  // namespace plumb

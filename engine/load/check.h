@@ -1,0 +1,20 @@
+#pragma once
+
+#include "diagnose/specimen.h"
+#include "load/model_files.h"
+
+namespace plumb {
+
+struct Examination {
+  Specimen specimen;  // It points into the files.
+  Findings findings;  // All independent faults, root causes first.
+};
+
+// Every check that headers allow. With `to_run`, what Plumbline cannot run is an error, not a note.
+Examination examine(const ModelFiles& files, bool to_run);
+
+// The same checks on the way to running or converting a model. The first error is the result, and
+// further errors and the warnings go to `findings`. The tokenizer is checked when it is opened.
+Result<Model> checked_model(const ModelFiles& files, Findings& findings);
+
+}  // namespace plumb

@@ -1,0 +1,158 @@
+#include "load/repair.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "diagnose/key_types.h"
+#include "diagnose/verdict.h"
+#include "formats/gguf.h"
+#include "formats/gguf_parts.h"
+#include "formats/gguf_writer.h"
+#include "load/check.h"
+#include "platform/output_file.h"
+
+namespace plumb {
+namespace {
+
+bool is_prism_q2_0(const StoredTensor& tensor) { return tensor.type->id == prism_q2_0_id; }
+
+// Each block of 128 codes becomes two of 64, with the same scale.
+void regroup(std::span<const std::byte> blocks, bool big_endian, std::vector<std::byte>& out) {
+  out.clear();
+  for (; !blocks.empty(); blocks = blocks.subspan(34)) {
+    for (const size_t codes : {2, 18}) {
+      out.insert(out.end(), {blocks[big_endian ? 1 : 0], blocks[big_endian ? 0 : 1]});
+      out.insert(out.end(), blocks.begin() + codes, blocks.begin() + codes + 16);
+    }
+  }
+}
+
+class TensorCopier {
+ public:
+  TensorCopier(const GgufFile& file, const Progress& progress)
+      : big_endian_(file.big_endian), progress_(progress) {
+    for (const StoredTensor& tensor : file.tensors) total_ += tensor.bytes.size();
+  }
+
+  Status copy(const StoredTensor& tensor, ByteSink& out) {
+    const uint64_t chunk = uint64_t{tensor.type->block_bytes} << 14;
+    for (uint64_t at = tensor.bytes.begin; at < tensor.bytes.end; at += chunk) {
+      read_.resize(std::min(chunk, tensor.bytes.end - at));
+      TRY(tensor.source->read_at(at, read_));
+      if (is_prism_q2_0(tensor)) regroup(read_, big_endian_, regrouped_);
+      TRY(out.write(is_prism_q2_0(tensor) ? regrouped_ : read_));
+      progress_("repairing", done_ += read_.size(), total_);
+    }
+    return {};
+  }
+
+ private:
+  bool big_endian_;
+  const Progress& progress_;
+  uint64_t total_ = 0;
+  uint64_t done_ = 0;
+  std::vector<std::byte> read_;
+  std::vector<std::byte> regrouped_;
+};
+
+Finding refusal(const ModelFiles& files, std::string reason, std::string fix) {
+  return failure(Code::cannot_repair, std::move(reason), {{"file", files.name()}}, std::move(fix));
+}
+
+// The fault itself comes first, and then that it is beyond repair.
+Status check_faults_can_be_mended(const ModelFiles& files, Findings& findings) {
+  Findings remaining = examine(files, false).findings;
+  std::erase_if(remaining,
+                [](const Finding& f) { return f.severity == Severity::note || is_repairable(f); });
+  for (Finding& finding : remaining) {
+    if (finding.code == Code::unknown_architecture) finding.severity = Severity::warning;
+  }
+  const Status status = first_error(std::move(remaining), findings);
+  if (!status.ok()) {
+    findings.push_back(refusal(files,
+                               fmt::format("{} cannot be mended without inventing or losing data",
+                                           code_name(status.finding().code)),
+                               status.finding().fix));
+  }
+  return status;
+}
+
+Status check_copy_is_lossless(const ModelFiles& files, const GgufFile& file) {
+  for (const auto& [key, value] : file.metadata.entries()) {
+    if (value.type != ValueType::array) continue;
+    return refusal(
+        files, fmt::format("the key {} holds arrays of arrays, which a standard file cannot", key),
+        "plumb convert writes a copy without that key");
+  }
+  for (const StoredTensor& tensor : file.tensors) {
+    if (!file.big_endian || tensor.type->runnable() || is_prism_q2_0(tensor)) continue;
+    return refusal(
+        files, fmt::format("which bytes of {} have a byte order is not known", tensor.type_name),
+        "get a little-endian copy of the model");
+  }
+  return {};
+}
+
+Metadata standard_keys(const GgufFile& file, std::vector<std::string>& changes) {
+  const Value* named = file.metadata.find(gguf_architecture_key);
+  const std::string_view architecture = named != nullptr ? named->text().value_or("") : "";
+  Metadata metadata;
+  for (const auto& [key, value] : file.metadata.entries()) {
+    if (is_split_key(key)) continue;
+    const std::optional<Value> converted = in_standard_type(key, value, architecture);
+    if (converted)
+      changes.push_back(fmt::format("stored {} as {}", key, value_type_name(converted->type)));
+    metadata.set(key, converted ? *converted : value);
+  }
+  return metadata;
+}
+
+std::vector<std::string> container_changes(const ModelFiles& files, const GgufFile& file) {
+  std::vector<std::string> changes;
+  if (const auto count = std::ranges::count_if(file.tensors, is_prism_q2_0)) {
+    changes.push_back(fmt::format(
+        "regrouped {} of the tensors from Prism's blocks of 128 weights to Q2_0's of 64", count));
+  }
+  if (file.version != gguf::version)
+    changes.push_back(fmt::format("raised the version from {}", file.version));
+  if (file.big_endian) changes.emplace_back("changed the byte order to little-endian");
+  if (file.alignment != gguf::default_alignment)
+    changes.push_back(fmt::format("changed the alignment from {}", file.alignment));
+  if (!file.back_to_back) changes.emplace_back("put the tensors back to back");
+  if (file.parts > 1) changes.push_back(fmt::format("merged {} parts", file.parts));
+  if (std::ranges::count(files.faults(), Code::trailing_data, &Finding::code) != 0) {
+    changes.emplace_back("left out what followed the last tensor");
+  }
+  return changes;
+}
+
+}  // namespace
+
+Result<Repair> repair_gguf(const ModelFiles& files, const std::string& path,
+                           const Progress& progress, Findings& findings) {
+  TRY(check_faults_can_be_mended(files, findings));
+  const GgufFile* file = files.gguf();
+  if (file == nullptr)
+    return refusal(files, "only GGUF files are repaired",
+                   "plumb convert writes a GGUF copy of this model");
+  TRY(check_copy_is_lossless(files, *file));
+
+  Repair repair{.changes = container_changes(files, *file)};
+  const Metadata metadata = standard_keys(*file, repair.changes);
+  TensorCopier copier(*file, progress);
+  std::vector<OutgoingTensor> tensors;
+  tensors.reserve(file->tensors.size());
+  for (const StoredTensor& tensor : file->tensors) {
+    tensors.push_back(
+        {tensor.name, is_prism_q2_0(tensor) ? &tensor_type(TypeId::q2_0) : tensor.type,
+         tensor.sizes, [&copier, &tensor](ByteSink& out) { return copier.copy(tensor, out); }});
+  }
+  repair.bytes = gguf_bytes(metadata, tensors);
+  const auto out = TRY(create_output(path, repair.bytes));
+  TRY(write_gguf(*out, metadata, tensors));
+  TRY(out->commit());
+  return repair;
+}
+
+}  // namespace plumb

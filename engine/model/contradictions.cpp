@@ -1,0 +1,202 @@
+#include "model/contradictions.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/limits.h"
+
+namespace plumb {
+namespace {
+
+struct SizeKey {
+  uint64_t& (*field)(Shape&);
+  std::string_view gguf;
+  std::string_view hugging_face;
+};
+// Of two that explain as much, the earlier is the likelier.
+constexpr SizeKey size_keys[] = {
+    {[](Shape& s) -> uint64_t& { return s.width; }, "embedding_length", "hidden_size"},
+    {[](Shape& s) -> uint64_t& { return s.hidden; }, "feed_forward_length", "intermediate_size"},
+    {[](Shape& s) -> uint64_t& { return s.vocabulary; }, "vocab_size", "vocab_size"},
+    {[](Shape& s) -> uint64_t& { return s.kv_heads; }, "attention.head_count_kv",
+     "num_key_value_heads"},
+    {[](Shape& s) -> uint64_t& { return s.heads; }, "attention.head_count", "num_attention_heads"},
+    {[](Shape& s) -> uint64_t& { return s.head_size; }, "attention.key_length", "head_dim"},
+    {[](Shape& s) -> uint64_t& { return s.experts.count; }, "expert_count", "num_experts"},
+};
+
+struct Misfit {
+  const StoredTensor* tensor;
+  std::vector<uint64_t> expected;
+};
+
+struct Hypothesis {
+  const SizeKey* key;
+  Shape shape;
+  size_t misfits;
+};
+
+class Contradictions {
+ public:
+  Contradictions(Model& model, const StoredView& stored, Findings& found)
+      : model_(model), stored_(stored), found_(found) {}
+
+  void settle() {
+    settle_layers();
+    constexpr int most_keys = 3;
+    for (int round = 0; round < most_keys && blame_a_key(); ++round) {
+    }
+    constexpr size_t most_reported = 8;
+    const std::vector<Misfit> rest = misfits(model_.shape);
+    if (rest.empty()) return;
+    const std::vector<Misfit> sample = misfits(sampled(model_.shape));
+    for (const Misfit& misfit : std::span(rest).first(std::min(most_reported, rest.size()))) {
+      found_.push_back(wrong_shape(*misfit.tensor, misfit.expected));
+      // Beyond the sample, nothing shows whether a hypothesis makes it fit.
+      const bool is_sampled = std::ranges::count(sample, misfit.tensor, &Misfit::tensor) != 0;
+      if (const auto best = is_sampled ? best_hypothesis(misfit) : std::nullopt)
+        add_key(found_.back(), *best);
+      if (rest.size() > most_reported) found_.back().add_evidence("count", rest.size());
+    }
+  }
+
+ private:
+  std::string key_name(std::string_view gguf, std::string_view hugging_face) const {
+    if (stored_.dialect == Dialect::hugging_face) return std::string(hugging_face);
+    return fmt::format("{}.{}", model_.architecture->name, gguf);
+  }
+
+  std::string first_tensor_of(uint64_t layer) const {
+    return TensorSlot{{layer, Role::attention_norm}}.name(stored_.dialect);
+  }
+
+  void settle_layers() {
+    const uint64_t given = model_.shape.layers;
+    uint64_t layers = given;
+    while (layers < limits::layers && stored_.find(first_tensor_of(layers)) != nullptr) ++layers;
+    while (layers > 0 && !stored_.has_prefix(layer_prefix(layers - 1, stored_.dialect))) --layers;
+    if (layers == given || layers == 0) return;
+    const std::string key = key_name("block_count", "num_hidden_layers");
+    found_.push_back(
+        failure(layers < given ? Code::missing_tensor : Code::bad_metadata,
+                fmt::format("{} says {} layers, but there are tensors for {}", key, given, layers),
+                {{"file", stored_.file},
+                 {"key", key},
+                 {"value", given},
+                 {"implied_value", layers},
+                 {"tensor", first_tensor_of(std::min(given, layers))}}));
+    model_.shape.layers = std::min(given, layers);
+  }
+
+  std::vector<Misfit> misfits(const Shape& shape) const {
+    std::vector<Misfit> all;
+    for (const Bundle& bundle :
+         bundles(tensor_slots(*model_.architecture, shape), stored_.dialect, stored_.packing)) {
+      const StoredTensor* tensor = stored_.find(bundle.name);
+      std::vector<uint64_t> expected = bundle.sizes(shape);
+      if (tensor != nullptr && !same_shape(tensor->sizes, expected))
+        all.push_back({tensor, std::move(expected)});
+    }
+    return all;
+  }
+
+  // Enough layers to tell, and few enough to try many hypotheses on.
+  static Shape sampled(Shape shape) {
+    shape.layers = std::min(shape.layers, std::max<uint64_t>(1, 256 / (shape.experts.count + 1)));
+    return shape;
+  }
+
+  // The shapes in which `key` differs by the factor by which an axis of `misfit` does.
+  std::vector<Shape> candidates(const SizeKey& key, const Misfit& misfit) const {
+    std::vector<Shape> shapes;
+    const auto add = [&](uint64_t times, uint64_t over) {
+      Shape shape = model_.shape;
+      uint64_t& field = key.field(shape);
+      const uint64_t product = checked_multiply(field, times).value_or(0);
+      if (product == 0 || over == 0 || product % over != 0 || product / over > limits::vocabulary)
+        return;
+      const bool head_size_follows =
+          shape.head_size == shape.width / shape.heads && &field != &shape.head_size;
+      field = product / over;
+      if (check_shape(shape, "").ok()) shapes.push_back(shape);
+      shape.head_size = shape.width / shape.heads;
+      if (head_size_follows && check_shape(shape, "").ok()) shapes.push_back(shape);
+    };
+    for (size_t axis = 0; axis < std::min(misfit.expected.size(), misfit.tensor->sizes.size());
+         ++axis) {
+      if (misfit.tensor->sizes[axis] == misfit.expected[axis]) continue;
+      add(misfit.tensor->sizes[axis], misfit.expected[axis]);
+      add(misfit.expected[axis], misfit.tensor->sizes[axis]);
+    }
+    return shapes;
+  }
+
+  // Of the changes to one key that make `misfit` fit, the one that leaves the fewest others.
+  std::optional<Hypothesis> best_hypothesis(const Misfit& misfit) const {
+    std::optional<Hypothesis> best;
+    for (const SizeKey& key : size_keys) {
+      for (Shape& shape : candidates(key, misfit)) {
+        const std::vector<Misfit> left = misfits(sampled(shape));
+        if (std::ranges::count(left, misfit.tensor, &Misfit::tensor) != 0) continue;
+        if (!best || left.size() < best->misfits)
+          best = Hypothesis{&key, std::move(shape), left.size()};
+      }
+    }
+    return best;
+  }
+
+  void add_key(Finding& finding, Hypothesis hypothesis) const {
+    const SizeKey& key = *hypothesis.key;
+    const bool by_tokens =
+        stored_.dialect == Dialect::gguf && key.gguf == "vocab_size" && stored_.has_token_list;
+    const std::string name =
+        by_tokens ? "tokenizer.ggml.tokens" : key_name(key.gguf, key.hugging_face);
+    finding.message += fmt::format(": {} gives {}, and the tensor {}", name,
+                                   key.field(model_.shape), key.field(hypothesis.shape));
+    finding.add_evidence("key", name);
+    finding.add_evidence("value", key.field(model_.shape));
+    finding.add_evidence("implied_value", key.field(hypothesis.shape));
+  }
+
+  bool blame_a_key() {
+    const std::vector<Misfit> before = misfits(sampled(model_.shape));
+    if (before.empty()) return false;
+    const std::optional<Hypothesis> best = best_hypothesis(before.front());
+    if (!best || best->misfits >= before.size()) return false;
+    Finding finding = wrong_shape(*before.front().tensor, before.front().expected);
+    add_key(finding, *best);
+    const size_t all = misfits(model_.shape).size();
+    finding.add_evidence("count", all - std::min(all, misfits(best->shape).size()));
+    found_.push_back(std::move(finding));
+    model_.shape = best->shape;
+    return true;
+  }
+
+  Model& model_;
+  const StoredView& stored_;
+  Findings& found_;
+};
+
+}  // namespace
+
+bool same_shape(std::span<const uint64_t> a, std::span<const uint64_t> b) {
+  while (!a.empty() && a.back() == 1) a = a.first(a.size() - 1);
+  while (!b.empty() && b.back() == 1) b = b.first(b.size() - 1);
+  return std::ranges::equal(a, b);
+}
+
+Finding wrong_shape(const StoredTensor& tensor, std::span<const uint64_t> expected) {
+  return failure(Code::shape_mismatch,
+                 fmt::format("{} does not have the shape that the settings call for", tensor.name),
+                 {{"file", tensor.source->name()},
+                  {"tensor", tensor.name},
+                  {"shape", Json::list(tensor.sizes)},
+                  {"expected_shape", Json::list(expected)}});
+}
+
+void settle_contradictions(Model& model, const StoredView& stored, Findings& found) {
+  Contradictions(model, stored, found).settle();
+}
+
+}  // namespace plumb

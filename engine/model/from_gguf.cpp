@@ -25,6 +25,9 @@ Status refuse_unsupported(const Settings& settings, const Model& model) {
   if (TRY(settings.count("attention.value_length", limits::width, head_size)) != head_size) {
     return settings.unsupported("attention.value_length", "values of another size than its keys");
   }
+  if (!TRY(settings.flag("attention.causal", true))) {
+    return settings.unsupported("attention.causal", "attention to later tokens");
+  }
   const bool mixture = TRY(settings.count_or_zero("expert_count", limits::experts)) != 0;
   if (model.architecture->experts ==
       (mixture ? Architecture::Mixture::never : Architecture::Mixture::always)) {

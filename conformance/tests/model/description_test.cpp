@@ -198,6 +198,7 @@ TEST_F(GgufKeys, FaultsAreNamed) {
       {"llama.block_count", Value::of(true), {bad_metadata, "value", "true"}},
       {"llama.block_count", Value::of(UINT32_MAX), {limit_exceeded, "value", "4294967295"}},
       {"llama.attention.head_count_kv", Value::of(0U), {bad_metadata, "value", "0"}},
+      {"llama.attention.causal", Value::of(false), {unsupported_feature, "value", "false"}},
       {"llama.rope.freq_base", Value::of(NAN), {bad_metadata, "key", R"("llama.rope.freq_base")"}},
       {"llama.feed_forward_length",
        Value::of(7U),

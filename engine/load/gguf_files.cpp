@@ -2,6 +2,7 @@
 
 #include "formats/gguf_parts.h"
 #include "load/model_files.h"
+#include "load/ollama_gemma.h"
 #include "platform/file.h"
 
 namespace plumb {
@@ -23,7 +24,9 @@ Json summed_up(const Value& value) {
 class GgufFiles final : public ModelFiles {
  public:
   GgufFiles(GgufFile file, std::vector<std::string> parts)
-      : file_(std::move(file)), parts_(std::move(parts)) {}
+      : file_(std::move(file)),
+        standardized_(standardized_ollama_gemma(file_)),
+        parts_(std::move(parts)) {}
 
   std::string name() const override { return file_.name; }
   std::vector<std::string> paths() const override { return parts_; }
@@ -43,7 +46,7 @@ class GgufFiles final : public ModelFiles {
   Result<std::vector<StoredTensor>> tensors() const override { return file_.tensors; }
 
   Result<Model> model(Findings& warnings) const override {
-    return model_from_gguf(file_, warnings);
+    return model_from_gguf(meant(), warnings);
   }
 
   bool has_vocabulary() const override {
@@ -51,11 +54,11 @@ class GgufFiles final : public ModelFiles {
   }
 
   Result<Vocabulary> vocabulary(Findings& warnings) const override {
-    return vocabulary_from_gguf(file_.metadata, file_.name, warnings);
+    return vocabulary_from_gguf(meant().metadata, file_.name, warnings);
   }
 
   Result<Metadata> gguf_metadata(const Model& /*model*/, Findings& warnings) const override {
-    Metadata kept = file_.metadata;
+    Metadata kept = meant().metadata;
     Json::Array nested;
     kept.erase_if([&](const Metadata::Entry& entry) {
       if (entry.value.type == ValueType::array) nested.emplace_back(entry.key);
@@ -71,7 +74,10 @@ class GgufFiles final : public ModelFiles {
   }
 
  private:
-  GgufFile file_;
+  const GgufFile& meant() const { return standardized_ ? *standardized_ : file_; }
+
+  GgufFile file_;  // As stored.
+  std::optional<GgufFile> standardized_;
   std::vector<std::string> parts_;
 };
 

@@ -154,8 +154,13 @@ class GgufVocabulary {
 
   // What the file has no keys for, or what older converters got wrong.
   void complete_added_tokens() {
-    const bool phi3 = is_phi3_name(text_or_empty("general.name"));
+    // llama.cpp's converter turns "Phi-3.5-mini" into the title "Phi 3.5 Mini".
+    std::string name(text_or_empty("general.name"));
+    std::ranges::replace(name, ' ', '-');
     const bool sentence_piece = vocabulary_.model == TokenModel::sentence_piece;
+    const bool titled =
+        sentence_piece && text_or_empty("general.architecture") == "phi3" && is_phi3_name(name);
+    const bool phi3 = titled || is_phi3_name(text_or_empty("general.name"));
     for (TokenId id = 0; id < vocabulary_.tokens.size(); ++id) {
       const std::string& token = vocabulary_.tokens[id];
       TokenKind& kind = vocabulary_.kinds[id];

@@ -54,6 +54,20 @@ Metadata scored_gguf(const std::map<std::string, float>& scored) {
   return metadata;
 }
 
+TEST(SentencePiece, Phi3StripsAlsoUnderTheTitleThatConvertersGiveIt) {
+  const auto strips = [](const char* architecture, const char* name) {
+    Metadata metadata = scored_gguf({{"<|end|>", 0}});
+    metadata.set("general.architecture", Value::of(architecture));
+    metadata.set("general.name", Value::of(name));
+    Findings warnings;
+    return added_rules_of(must(vocabulary_from_gguf(metadata, "a.gguf", warnings)), 3).strip_right;
+  };
+  EXPECT_TRUE(strips("phi3", "Phi3"));
+  EXPECT_TRUE(strips("phi3", "Phi 3.5 Mini Instruct"));
+  EXPECT_FALSE(strips("phi3", "Phi 4"));
+  EXPECT_FALSE(strips("llama", "Delphi 3B"));
+}
+
 TEST(SentencePiece, GivesTheLibrariesIdsAlsoThroughGguf) {
   for (const PieceFamily& family : piece_families) {
     const Vocabulary vocabulary = fixture_vocabulary(family.name);

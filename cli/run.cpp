@@ -13,11 +13,13 @@ namespace {
 // Prints tokens as they come: as text in whole characters, or as ids if there is no tokenizer.
 class Reply {
  public:
-  Reply(const Tokenizer* tokenizer, Console& console) : tokenizer_(tokenizer), console_(console) {}
+  // A reply that `starts_text` does not show the space that its tokenizer puts before a text.
+  Reply(const Tokenizer* tokenizer, bool starts_text, Console& console)
+      : tokenizer_(tokenizer), starts_text_(starts_text), console_(console) {}
 
   Status add(TokenId id) {
     ids_.push_back(id);
-    if (tokenizer_ != nullptr) return print(stream_.push(tokenizer_->piece(id, false)));
+    if (tokenizer_ != nullptr) return print(stream_.push(bytes_of(id)));
     return console_.print(fmt::format("{}{}", ids_.size() == 1 ? "" : ",", id));
   }
 
@@ -32,12 +34,18 @@ class Reply {
   size_t tokens() const { return ids_.size(); }
 
  private:
+  std::string bytes_of(TokenId id) const {
+    if (starts_text_ && ids_.size() == 1) return tokenizer_->decode(ids_, {.show_control = false});
+    return tokenizer_->piece(id, false);
+  }
+
   Status print(const std::string& characters) {
     text_ += characters;
     return console_.print(to_terminal_ ? printable_lines(characters) : characters);
   }
 
   const Tokenizer* tokenizer_;
+  bool starts_text_;
   Console& console_;
   bool to_terminal_ = is_terminal(Stream::out);
   Utf8Stream stream_;
@@ -90,7 +98,7 @@ Status continue_prompt(const Options& options, Steps counted, Console& console) 
 
   Generation job{prompt, steps, options.sampling};
   if (tokenizer && !options.ignore_eos) job.stop_tokens = tokenizer->vocabulary().stop_tokens;
-  Reply reply(tokenizer.get(), console);
+  Reply reply(tokenizer.get(), input_is_conversation(options), console);
   const Result<StopReason> stop = generate(*engine, job, [&](TokenId id) { return reply.add(id); });
   TRY(reply.finish());
   if (!stop.ok()) return stop.status();

@@ -47,6 +47,31 @@ TEST_F(Commands, HelpAndVersion) {
   EXPECT_EQ(text_of(plumb_json("--version").success()["text"]), version);
 }
 
+TEST_F(Commands, AChatReplyLacksTheSpaceThatSentencePiecePutsBeforeAText) {
+  std::string padding;  // Up to about the model's size.
+  for (int id = 642; id < 900; ++id) {
+    padding += (padding.empty() ? "\"" : ",\"") + std::to_string(id) + R"(": {"content": "<pad)" +
+               std::to_string(id) + R"(>"})";
+  }
+  const ScratchFolder pieces;
+  pieces.write("tokenizer_config.json", R"({"added_tokens_decoder": {)" + padding + "}}");
+  pieces.write("tokenizer.json",
+               file_bytes(PLUMB_FIXTURES "/tokenizers/spm_llama2/tokenizer.json"));
+  const Words model = {"tiny.gguf", "--tokenizer", pieces.path()};
+  const Words chat = words("--chat-template phi3 --prompt hi");
+  const Words same_ids = {"--tokens", ids_from(Words{"tokenize"} + model + chat)};
+  for (int seed = 1; seed <= 200; ++seed) {
+    const Words run = Words{"run"} + model + words("--steps 12 --temperature 99 --seed") +
+                      Words{std::to_string(seed)};
+    const std::string continued = text_of(plumb_json(run + same_ids).success()["text"]);
+    const Json reply = plumb_json(run + chat).success();
+    if (text_of(reply["text"]) == continued) continue;
+    EXPECT_EQ(" " + text_of(reply["text"]), continued);
+    return;
+  }
+  FAIL() << "no reply lost a space";
+}
+
 TEST_F(Commands, RunPrintsTheTextOfItsDocument) {
   const char* command = "run tiny.gguf --prompt hello --steps 40 --temperature 2 --ignore-eos";
   const Json document = plumb_json(command).success();

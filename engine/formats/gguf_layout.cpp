@@ -267,8 +267,9 @@ class LayoutExaminer {
     }
   }
 
-  // Too little room is always a fault. The format allows gaps, so too much is one only where the
-  // file is otherwise packed, and the room is just that of another type or of a common geometry.
+  // Too little room is a matter of layout if some geometry explains it, and else an overlap. The
+  // format allows gaps, so too much room counts only where the file is otherwise packed, and the
+  // room is just that of another type or of a geometry common to all.
   void infer_geometry(const PlacedList& of_type) {
     PlacedList inner = of_type;
     std::erase_if(inner, [](const Placed& p) {
@@ -279,14 +280,16 @@ class LayoutExaminer {
     const auto common =
         odd.size() == inner.size() && odd.size() > 1 && tight_ != 0 ? solve(odd) : std::nullopt;
     std::erase_if(odd, [&](const Placed& p) {
-      if (common || p.room < p.tensor->bytes.size()) return false;
+      if (common) return false;
+      if (p.room < p.tensor->bytes.size()) return tight_ == 0 || !solve({p});
       return had_twins_ || not_tight_ > tight_ / 4 || lookalikes({p}).empty();
     });
     if (odd.empty()) return;
 
     const StoredTensor& first = *odd.front().tensor;
+    // A type that we do not run would be refused whatever its room.
     Finding finding =
-        about(Code::block_layout_mismatch,
+        about(first.type->runnable() ? Code::block_layout_mismatch : Code::unsupported_tensor_type,
               fmt::format("{} takes {} bytes in the file, where its shape and type {} call for {}",
                           first.name, odd.front().room, first.type_name, first.bytes.size()),
               odd.front(), odd.size());

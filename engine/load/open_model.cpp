@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/strings.h"
+#include "diagnose/verdict.h"
 #include "formats/gguf_parts.h"
 #include "formats/sniff.h"
 #include "hub/ollama.h"
@@ -124,8 +125,11 @@ std::string dllama_tokenizer_path(std::string_view model_path) {
 }
 
 Result<std::unique_ptr<Tokenizer>> open_tokenizer(const ModelFiles& files, Findings& warnings) {
-  Vocabulary vocabulary = TRY(files.vocabulary(warnings));
-  return Tokenizer::create(std::move(vocabulary));
+  Result<Vocabulary> vocabulary = files.vocabulary(warnings);
+  if (vocabulary.ok()) return Tokenizer::create(vocabulary.take());
+  Findings refusal = {vocabulary.finding()};
+  weigh_against_upstream(refusal, true);
+  return std::move(refusal.front());
 }
 
 }  // namespace plumb

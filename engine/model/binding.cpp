@@ -129,16 +129,16 @@ void TensorBinder::bind(Model& model, Dialect dialect, Findings& found, bool has
       by_unrunnable_type[stored->type_name].push_back(stored);
     }
   }
+  for (const auto& [type, tensors] : by_unrunnable_type) {
+    found.push_back(unrunnable_type(*tensors.front()));
+    found.back().add_evidence("count", tensors.size());
+  }
   if (!absent.empty()) {
     constexpr size_t most_listed = 32;
     found.push_back(missing(absent[0].text().value()));
     found.back().add_evidence("count", absent.size());
     absent.resize(std::min(absent.size(), most_listed));
     if (absent.size() > 1) found.back().add_evidence("tensors", std::move(absent));
-  }
-  for (const auto& [type, tensors] : by_unrunnable_type) {
-    found.push_back(unrunnable_type(*tensors.front()));
-    found.back().add_evidence("count", tensors.size());
   }
   report_unclaimed(model, dialect, found);
 }

@@ -100,8 +100,11 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   const Status ropes = read_gguf_ropes(settings, binder, model);
   discard_gguf_rope_tensors(binder);
   const uint64_t head_size = shape.head_size;
+  const size_t after_keys = found.size();
   binder.bind(model, Dialect::gguf, found, file.metadata.find("tokenizer.ggml.tokens") != nullptr);
-  if (shape.head_size == head_size) settings.note(ropes);  // Or they were read for a wrong head.
+  // With another head size, the ropes were read for a wrong one.
+  if (!ropes.ok() && shape.head_size == head_size)
+    found.insert(found.begin() + after_keys, ropes.finding());
   return model;
 }
 

@@ -23,8 +23,9 @@ Result<Model> sound_model(Findings faults, bool complete, Findings& warnings,
   });
   // A wrong shape is why a tensor's size does not fit its room.
   std::erase_if(faults, [&](const Finding& fault) {
-    return fault.code == Code::block_layout_mismatch && fault.evidence["fork"].is_null() &&
-           has(found, Code::shape_mismatch, fault);
+    const bool of_room =
+        fault.code == Code::block_layout_mismatch || fault.code == Code::bad_offset;
+    return of_room && fault.evidence["fork"].is_null() && has(found, Code::shape_mismatch, fault);
   });
   std::ranges::move(found, std::back_inserter(faults));
   TRY(first_error(std::move(faults), warnings));

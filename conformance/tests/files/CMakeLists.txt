@@ -1,3 +1,7 @@
+add_library(plumb_test_spelling STATIC spelling.cpp)
+target_link_libraries(plumb_test_spelling PUBLIC plumb_test_program plumb_load)
+target_compile_options(plumb_test_spelling PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
+
 plumb_tests(files
-  SOURCES spelling.cpp dllama_test.cpp gguf_variants_test.cpp large_test.cpp ollama_test.cpp
-  USES plumb_test_program plumb_load plumb_runtime)
+  SOURCES dllama_test.cpp gguf_variants_test.cpp large_test.cpp ollama_test.cpp
+  USES plumb_test_spelling plumb_runtime)

@@ -53,7 +53,8 @@ Status conclude(Console& console) {
 Status check_command(const Options& options, Console& console) {
   console.treat_findings_as_output();
   console.set("version", version());
-  const auto files = TRY(open_files(options, console));
+  console.count_traffic();
+  const auto files = TRY(open_files(options, console, wanted_by_check(options)));
   Examination result = examine(*files, options.placement_given);
   TRY(introduce(*files, result.specimen, console));
   Findings& findings = console.findings();

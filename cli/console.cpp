@@ -81,6 +81,7 @@ int Console::finish(const Status& status) {
     Json::Array findings;
     for (const Finding& finding : findings_) findings.push_back(to_json(finding));
     fields_.insert(fields_.begin(), {{"schema", 1}, {"ok", !failed && !undecided_}});
+    if (traffic_) set("fetched_bytes", traffic_->load());
     set("findings", std::move(findings));
     const Status written = write_stream(Stream::out, to_json_text(std::move(fields_)) + "\n");
     if (!written.ok()) {

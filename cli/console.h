@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/progress.h"
 #include "base/result.h"
+#include "hub/pull_options.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -29,6 +30,10 @@ class Console {
 
   const Progress& progress() const { return progress_; }
 
+  // From here on what is fetched is counted, for the JSON document's fetched_bytes.
+  void count_traffic() { traffic_ = std::make_shared<ByteCounter::element_type>(0); }
+  const ByteCounter& traffic() const { return traffic_; }
+
   enum class Colour : uint8_t { red = 31, green = 32, yellow = 33 };
   static std::string coloured(std::string_view text, Colour colour);  // For standard output.
 
@@ -48,6 +53,7 @@ class Console {
   Findings findings_;
   size_t findings_shown_ = 0;
 
+  ByteCounter traffic_;
   Progress progress_;
   std::string progress_subject_;
   double progress_started_ = 0;

@@ -35,14 +35,17 @@ Status check_stated_weight_type(const Model& model, const TensorType* stated) {
 
 Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& console,
                                                Wanted wanted) {
-  const std::string path =
-      TRY(locate_model(options.model, wanted, console.progress(), console.findings()));
+  const PullOptions pull{.traffic = console.traffic()};
+  const auto locate = [&](const std::string& name, Wanted part) -> Result<Location> {
+    if (wanted == Wanted::headers && is_remote_model(name)) {
+      return reach_model(name, part, console.findings(), pull);
+    }
+    return TRY(locate_model(name, part, console.progress(), console.findings(), pull));
+  };
+  const Location model = TRY(locate(options.model, wanted));
   OpenOptions how{.weight_type = options.weight_type, .keep_damaged = true};
-  if (options.tokenizer) {
-    how.tokenizer = TRY(locate_model(*options.tokenizer, Wanted::tokenizer_only, console.progress(),
-                                     console.findings()));
-  }
-  return open_model(path, how);
+  if (options.tokenizer) how.tokenizer = TRY(locate(*options.tokenizer, Wanted::tokenizer_only));
+  return open_model(model, how);
 }
 
 Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_view flag) {

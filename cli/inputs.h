@@ -13,8 +13,13 @@
 // The steps that several commands share.
 namespace plumb {
 
+// With Wanted::headers, a remote model and its tokenizer stay on their server.
 Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& console,
                                                Wanted wanted = Wanted::whole_model);
+
+inline Wanted wanted_by_check(const Options& options) {
+  return options.deep ? Wanted::whole_model : Wanted::headers;
+}
 
 // Integers apart by commas or white space, perhaps in brackets as JSON and Python write them.
 Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_view flag);

@@ -26,7 +26,8 @@ std::string tensor_line(const StoredTensor& tensor) {
 }  // namespace
 
 Status inspect_command(const Options& options, Console& console) {
-  const auto files = TRY(open_files(options, console));
+  console.count_traffic();
+  const auto files = TRY(open_files(options, console, Wanted::headers));
   const Json settings = TRY(files->settings());
   const std::vector<StoredTensor> tensors = TRY(files->tensors());
 

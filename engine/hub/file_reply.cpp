@@ -11,7 +11,8 @@ ContentRange parse_content_range(std::string_view text) {
   const std::optional<uint64_t> total = parse_count(text.substr(slash + 1));
   const size_t dash = text.find('-');
   if (dash > slash) return {.total = total};
-  return {parse_count(text.substr(6, dash - 6)), parse_count(text.substr(dash + 1, slash - dash - 1)), total};
+  return {parse_count(text.substr(6, dash - 6)),
+          parse_count(text.substr(dash + 1, slash - dash - 1)), total};
 }
 
 FileVersion version_of(const HttpReply& reply) {
@@ -23,13 +24,13 @@ FileVersion version_of(const HttpReply& reply) {
 }
 
 Status check_not_compressed(const HttpReply& reply) {
-    const std::string encoding = lower_case(reply.header("content-encoding"));
-    if (!encoding.empty() && encoding != "identity") {
-      return failure(Code::download_failed, "the server compresses the file, though asked not to",
-                     {{"url", reply.url}, {"encoding", shortened(encoding, 40)}},
-                     "download and unpack the file with another tool, and give its path");
-    }
-return {};
+  const std::string encoding = lower_case(reply.header("content-encoding"));
+  if (!encoding.empty() && encoding != "identity") {
+    return failure(Code::download_failed, "the server compresses the file, though asked not to",
+                   {{"url", reply.url}, {"encoding", shortened(encoding, 40)}},
+                   "download and unpack the file with another tool, and give its path");
+  }
+  return {};
 }
 
 // Safetensors may start with '<' too, as the low byte of a length, but zeros follow that.

@@ -20,7 +20,7 @@ struct HttpSettings {
   std::string ca_folder;  // Likewise.
   std::string token;      // Sent to `token_origin` and nowhere else.
   std::string token_origin;
-  Traffic traffic;  // May be null.
+  ByteCounter traffic;  // May be null.
 };
 
 struct HttpReply {

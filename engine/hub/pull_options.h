@@ -7,7 +7,7 @@
 namespace plumb {
 
 // Counts the bytes in the bodies of all replies.
-using Traffic = std::shared_ptr<std::atomic<uint64_t>>;
+using ByteCounter = std::shared_ptr<std::atomic<uint64_t>>;
 
 // How long the network is waited for. Times are in seconds.
 struct Patience {
@@ -23,7 +23,7 @@ struct PullOptions {
   // Hash cached files again, and replace those that are damaged. Otherwise only sizes are checked.
   bool recheck = false;
   Patience patience;
-  Traffic traffic;  // May be null.
+  ByteCounter traffic;  // May be null.
 };
 
 }  // namespace plumb

@@ -18,7 +18,9 @@ constexpr uint64_t longest_detour = 16 << 20;  // Past unwanted bytes, where ran
 
 // A chat template may well start with a tag.
 bool is_page(std::string_view name, std::string_view start) {
-  return looks_like_web_page(start) && (!name.ends_with(".jinja") || lower_case(start.substr(0, sniffed_bytes)).find("html") != std::string::npos);
+  return looks_like_web_page(start) &&
+         (!name.ends_with(".jinja") ||
+          lower_case(start.substr(0, sniffed_bytes)).find("html") != std::string::npos);
 }
 
 }  // namespace
@@ -53,7 +55,8 @@ Result<RangeReader::Opened> RangeReader::open(RemoteFile file, bool hurried) {
   const RemoteFile& found = stream->file;
   // What a repository holds is the file itself, whatever it looks like.
   const bool trusted = found.immutable && found.version.size;
-  if (!found.version.size || (!trusted && is_page(found.name, pieces_.front().bytes))) return web_page_in_place_of(found.url);
+  if (!found.version.size || (!trusted && is_page(found.name, pieces_.front().bytes)))
+    return web_page_in_place_of(found.url);
   return Opened{std::make_shared<Source>(shared_from_this(), stream), found.version.checksum};
 }
 
@@ -71,7 +74,8 @@ Status RangeReader::read(const std::shared_ptr<Stream>& stream, uint64_t offset,
       pieces_.splice(pieces_.begin(), pieces_, held);
     }
     const Piece& piece = pieces_.front();
-    const std::string_view part = std::string_view(piece.bytes).substr(offset - piece.offset, out.size());
+    const std::string_view part =
+        std::string_view(piece.bytes).substr(offset - piece.offset, out.size());
     std::memcpy(out.data(), part.data(), part.size());
     offset += part.size();
     out = out.subspan(part.size());

@@ -183,7 +183,8 @@ class UrlTree final : public FileTree {
     const bool is_named = file == file_name(url_.path);
     const auto url = resolve_url(url_, "./" + percent_encoded(file, "%/:@!$&'()*+,;=") +
                                            (url_.query.empty() ? "" : "?" + url_.query));
-    if (!url || (!is_named && !is_contained_path(percent_decoded(file)))) return files_.absent(file);
+    if (!url || (!is_named && !is_contained_path(percent_decoded(file))))
+      return files_.absent(file);
     return TRY(files_.open(file, {.url = *url})).source;
   }
 
@@ -214,7 +215,8 @@ Result<RemoteModel> find_on_hub(const HubSettings& settings, const HubName& name
   const FileChoice choice = TRY(choose_files(*commit, name, wanted));
   const bool is_file = !choice.result.empty() && TRY(commit->has(choice.result));
   // A refusal should come now, while a cached copy can still step in.
-  if (is_file || !choice.files.empty()) TRY(commit->open(is_file ? choice.result : choice.files.front()));
+  if (is_file || !choice.files.empty())
+    TRY(commit->open(is_file ? choice.result : choice.files.front()));
 
   const std::string path = commit->files().path_of(choice.result);
   std::string checksum = commit->listed(choice.result).checksum;

@@ -88,12 +88,14 @@ class GgufFiles final : public ModelFiles {
 
 // The Hugging Face cache names the links and not their targets; a user's own link does the reverse.
 // So the first name along the links that has the other parts beside it wins.
-Result<JoinedGguf> join_parts_along_links(const GgufFile& part) {
+Result<JoinedGguf> join_parts_along_links(const GgufFile& part,
+                                          const std::shared_ptr<const FileTree>& tree) {
   std::optional<JoinedGguf> best;
   bool best_is_named = false;
   std::optional<std::string> path = part.name;
-  for (int links = 0; path && links <= most_links; ++links, path = follow_link(*path)) {
-    JoinedGguf joined = TRY(join_parts(part, *disk_folder(parent_path(*path)), file_name(*path)));
+  for (int links = 0; path && links <= most_links; ++links, path = tree->link_target(*path)) {
+    const auto folder = Location(*path, tree).parent().as_folder();
+    JoinedGguf joined = TRY(join_parts(part, *folder, file_name(*path)));
     if (std::ranges::count(joined.file.faults, Code::missing_shard, &Finding::code) == 0)
       return joined;
     const bool is_named = parse_part_name(file_name(*path)).has_value();
@@ -107,12 +109,13 @@ Result<JoinedGguf> join_parts_along_links(const GgufFile& part) {
 
 }  // namespace
 
-Result<std::unique_ptr<ModelFiles>> open_gguf_files(const SourcePtr& source) {
+Result<std::unique_ptr<ModelFiles>> open_gguf_files(const SourcePtr& source,
+                                                    const std::shared_ptr<const FileTree>& tree) {
   GgufFile file = TRY(examine_gguf(source));
   if (TRY(part_count(file)) == 1) {
     return std::make_unique<GgufFiles>(std::move(file), std::vector{source->name()});
   }
-  JoinedGguf joined = TRY(join_parts_along_links(file));
+  JoinedGguf joined = TRY(join_parts_along_links(file, tree));
   return std::make_unique<GgufFiles>(std::move(joined.file), std::move(joined.parts));
 }
 

@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "formats/dllama_model.h"
 #include "model/model.h"
+#include "platform/file_tree.h"
 #include "text/vocabulary.h"
 
 namespace plumb {
@@ -45,8 +46,9 @@ class ModelFiles {
   virtual Result<Metadata> gguf_metadata(const Model& model, Findings& warnings) const = 0;
 };
 
-// The other parts of a split model are looked for on disk, beside the path that names `source`.
-Result<std::unique_ptr<ModelFiles>> open_gguf_files(const SourcePtr& source);
+// The other parts of a split model are looked for in `tree`, beside the path that names `source`.
+Result<std::unique_ptr<ModelFiles>> open_gguf_files(
+    const SourcePtr& source, const std::shared_ptr<const FileTree>& tree = disk_tree());
 
 // `weight_type` may be null.
 Result<std::unique_ptr<ModelFiles>> open_dllama_model(const SourcePtr& source,
@@ -55,8 +57,8 @@ Result<std::unique_ptr<ModelFiles>> open_dllama_model(const SourcePtr& source,
 std::unique_ptr<ModelFiles> dllama_tokenizer_files(SourcePtr source,
                                                    std::optional<uint64_t> embedding_rows);
 
-// `files` with the tokenizer of the .t file, GGUF file or Hugging Face folder at `path`.
-std::unique_ptr<ModelFiles> with_tokenizer(std::unique_ptr<ModelFiles> files, std::string path);
+// `files` with the tokenizer of the .t file, GGUF file or Hugging Face folder at `where`.
+std::unique_ptr<ModelFiles> with_tokenizer(std::unique_ptr<ModelFiles> files, Location where);
 
 // `weights` overrides the safetensors files that the folder has under the usual names.
 std::unique_ptr<ModelFiles> hugging_face_files(std::unique_ptr<Folder> folder,

@@ -21,25 +21,24 @@ constexpr std::string_view settings_files[] = {"config.json", "tokenizer.json", 
 
 // Ours is X.t beside X.m; distributed-llama's downloader has dllama_tokenizer_X.t beside
 // dllama_model_X.m.
-std::optional<std::string> tokenizer_beside(const std::string& model_path) {
-  const std::string ours = dllama_tokenizer_path(model_path);
-  if (path_exists(ours)) return ours;
+std::optional<Location> tokenizer_beside(const Location& model) {
+  Location ours(dllama_tokenizer_path(model.path), model.tree);
+  if (ours.exists()) return ours;
   constexpr std::string_view prefix = "dllama_model_";
-  const std::string name = file_name(ours);
+  const std::string name = file_name(ours.path);
   if (!name.starts_with(prefix)) return std::nullopt;
-  const std::string theirs =
-      join_path(parent_path(ours), "dllama_tokenizer_" + name.substr(prefix.size()));
-  return path_exists(theirs) ? std::optional(theirs) : std::nullopt;
+  const Location theirs = ours.parent().child("dllama_tokenizer_" + name.substr(prefix.size()));
+  return theirs.exists() ? std::optional(theirs) : std::nullopt;
 }
 
-Result<std::unique_ptr<ModelFiles>> open_model_file(const std::string& path,
+Result<std::unique_ptr<ModelFiles>> open_model_file(const Location& file,
                                                     const OpenOptions& options) {
-  const SourcePtr source = TRY(open_file(path));
+  const SourcePtr source = TRY(file.open());
   const FileKind kind = TRY(sniff(*source));
-  if (kind == FileKind::gguf) return open_gguf_files(source);
+  if (kind == FileKind::gguf) return open_gguf_files(source, file.tree);
   if (kind == FileKind::dllama_model) {
     auto files = TRY(open_dllama_model(source, options.weight_type));
-    const auto beside = options.tokenizer ? std::nullopt : tokenizer_beside(path);
+    const auto beside = options.tokenizer ? std::nullopt : tokenizer_beside(file);
     if (beside) return with_tokenizer(std::move(files), *beside);
     return files;
   }
@@ -47,8 +46,8 @@ Result<std::unique_ptr<ModelFiles>> open_model_file(const std::string& path,
     return dllama_tokenizer_files(source, std::nullopt);
   }
 
-  auto folder = disk_folder(parent_path(path));
-  const std::string name = file_name(path);
+  auto folder = file.parent().as_folder();
+  const std::string name = file_name(file.path);
   if (kind == FileKind::safetensors) {
     const bool is_shard = name.find("-of-") != std::string::npos && folder->has(index_file);
     return hugging_face_files(std::move(folder), is_shard ? nullptr : source);
@@ -60,10 +59,10 @@ Result<std::unique_ptr<ModelFiles>> open_model_file(const std::string& path,
 }
 
 // A split GGUF model counts once.
-std::vector<std::string> weight_files_in(const std::string& folder) {
+std::vector<std::string> weight_files_in(const Location& folder) {
   std::vector<std::string> names;
   std::set<std::string> split_models;
-  for (const std::string& name : list_directory(folder)) {
+  for (const std::string& name : folder.tree->list(folder.path)) {
     const bool gguf = lower_case(name).ends_with(".gguf");
     const bool weights = gguf || name.ends_with(".safetensors") || name.ends_with(".m");
     // macOS leaves a "._" twin beside each file on foreign disks.
@@ -74,26 +73,25 @@ std::vector<std::string> weight_files_in(const std::string& folder) {
   return names;
 }
 
-Result<std::unique_ptr<ModelFiles>> open_folder(const std::string& path,
-                                                const OpenOptions& options) {
-  auto folder = disk_folder(path);
+Result<std::unique_ptr<ModelFiles>> open_folder(const Location& where, const OpenOptions& options) {
+  auto folder = where.as_folder();
   if (folder->has("model.safetensors") || folder->has(index_file)) {
     return hugging_face_files(std::move(folder));
   }
-  const std::vector<std::string> candidates = weight_files_in(path);
-  if (candidates.size() == 1 && !is_directory(join_path(path, candidates[0]))) {
-    return open_model_file(join_path(path, candidates[0]), options);
+  const std::vector<std::string> candidates = weight_files_in(where);
+  if (candidates.size() == 1 && !where.child(candidates[0]).is_folder()) {
+    return open_model_file(where.child(candidates[0]), options);
   }
   const auto is_there = [&](std::string_view name) { return folder->has(name); };
   if (candidates.empty() && std::ranges::any_of(settings_files, is_there)) {
     return hugging_face_files(std::move(folder));
   }
   if (candidates.empty()) {
-    return failure(Code::not_a_model, "the folder holds no model", {{"folder", path}});
+    return failure(Code::not_a_model, "the folder holds no model", {{"folder", where.path}});
   }
   return failure(
       Code::ambiguous_model, "the folder holds several weight files, and no index of them",
-      {{"folder", path}, {"files", Json::list(candidates)}},
+      {{"folder", where.path}, {"files", Json::list(candidates)}},
       "name one of the files; shards of safetensors need their " + std::string(index_file));
 }
 
@@ -110,10 +108,9 @@ Result<std::string> locate_model(const std::string& model, Wanted wanted, const 
                  "check the path; for a model on Hugging Face, write hf:OWNER/REPO");
 }
 
-Result<std::unique_ptr<ModelFiles>> open_model(const std::string& path,
-                                               const OpenOptions& options) {
+Result<std::unique_ptr<ModelFiles>> open_model(const Location& where, const OpenOptions& options) {
   auto files =
-      TRY(is_directory(path) ? open_folder(path, options) : open_model_file(path, options));
+      TRY(where.is_folder() ? open_folder(where, options) : open_model_file(where, options));
   if (!options.keep_damaged) TRY(first_error(files->faults()));
   if (options.tokenizer) return with_tokenizer(std::move(files), *options.tokenizer);
   return files;

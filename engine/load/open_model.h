@@ -15,14 +15,14 @@ Result<std::string> locate_model(const std::string& model, Wanted wanted, const 
                                  Findings& warnings, const PullOptions& options = {});
 
 struct OpenOptions {
-  std::optional<std::string> tokenizer;     // A path; it overrides the model's own.
+  std::optional<Location> tokenizer;        // It overrides the model's own.
   const TensorType* weight_type = nullptr;  // For a .m file that does not say.
   bool keep_damaged = false;  // Errors among ModelFiles::faults() are left to the caller.
 };
 
 // Content decides the format. Any file of a Hugging Face folder stands for the folder, any part of
 // a split model for the whole, and a folder with a single model for that model.
-Result<std::unique_ptr<ModelFiles>> open_model(const std::string& path,
+Result<std::unique_ptr<ModelFiles>> open_model(const Location& where,
                                                const OpenOptions& options = {});
 
 // X.t for X.m.

@@ -7,7 +7,6 @@
 #include "formats/sniff.h"
 #include "load/convert.h"
 #include "load/open_model.h"
-#include "platform/file.h"
 
 namespace plumb {
 namespace {
@@ -47,7 +46,7 @@ void compare_with_own_tokenizer(const ModelFiles& files, const Vocabulary& other
 
 class WithOtherTokenizer final : public ModelFiles {
  public:
-  WithOtherTokenizer(std::unique_ptr<ModelFiles> files, std::string tokenizer)
+  WithOtherTokenizer(std::unique_ptr<ModelFiles> files, Location tokenizer)
       : files_(std::move(files)), tokenizer_(std::move(tokenizer)) {}
 
   std::string name() const override { return files_->name(); }
@@ -63,7 +62,7 @@ class WithOtherTokenizer final : public ModelFiles {
 
   std::vector<std::string> paths() const override {
     std::vector<std::string> all = files_->paths();
-    all.push_back(tokenizer_);
+    all.push_back(tokenizer_.path);
     return all;
   }
 
@@ -76,7 +75,7 @@ class WithOtherTokenizer final : public ModelFiles {
     const auto other = TRY(open_other(rows));
     Findings doubts;  // Beside the point if it is another model's.
     Vocabulary words = TRY(other->vocabulary(doubts));
-    const Evidence evidence = {{"tokenizer", tokenizer_}, {"model", name()}};
+    const Evidence evidence = {{"tokenizer", tokenizer_.path}, {"model", name()}};
     if (rows) TRY(check_token_count(words.tokens.size(), *rows, evidence, warnings));
     warnings.insert(warnings.end(), doubts.begin(), doubts.end());
     compare_with_own_tokenizer(*files_, words, evidence, warnings);
@@ -90,23 +89,23 @@ class WithOtherTokenizer final : public ModelFiles {
 
  private:
   Result<std::unique_ptr<ModelFiles>> open_other(std::optional<uint64_t> rows) const {
-    if (is_directory(tokenizer_) || tokenizer_.ends_with(".json")) return open_model(tokenizer_);
-    SourcePtr source = TRY(open_file(tokenizer_));
+    if (tokenizer_.is_folder() || tokenizer_.path.ends_with(".json")) return open_model(tokenizer_);
+    SourcePtr source = TRY(tokenizer_.open());
     const FileKind kind = TRY(sniff(*source));
     if (kind == FileKind::other) return dllama_tokenizer_files(std::move(source), rows);
     if (kind != FileKind::dllama_model) return open_model(tokenizer_);
     return failure(Code::bad_tokenizer, "the file is a .m model, and holds no tokenizer",
-                   {{"file", tokenizer_}}, "give the .t file as --tokenizer");
+                   {{"file", tokenizer_.path}}, "give the .t file as --tokenizer");
   }
 
   std::unique_ptr<ModelFiles> files_;
-  std::string tokenizer_;
+  Location tokenizer_;
 };
 
 }  // namespace
 
-std::unique_ptr<ModelFiles> with_tokenizer(std::unique_ptr<ModelFiles> files, std::string path) {
-  return std::make_unique<WithOtherTokenizer>(std::move(files), std::move(path));
+std::unique_ptr<ModelFiles> with_tokenizer(std::unique_ptr<ModelFiles> files, Location where) {
+  return std::make_unique<WithOtherTokenizer>(std::move(files), std::move(where));
 }
 
 }  // namespace plumb

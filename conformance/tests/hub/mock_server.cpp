@@ -15,18 +15,22 @@ std::string MockRequest::header(const std::string& name) const {
 }
 
 MockReply file_reply(const MockRequest& request, const std::string& content,
-                     std::map<std::string, std::string> headers) {
-  MockReply reply{.headers = headers, .body = content};
+                     std::map<std::string, std::string> headers, uint64_t zeros) {
+  MockReply reply{.headers = headers, .body = content, .zeros = zeros};
   const std::string condition = request.header("if-range");
   const bool unchanged =
       condition.empty() || condition == headers["ETag"] || condition == headers["Last-Modified"];
   if (request.header("range").empty() || !unchanged) return reply;
-  const size_t first = std::stoul(request.header("range").substr(6));
-  if (first >= content.size()) return {.status = 416};
+  const std::string range = request.header("range");
+  const uint64_t size = content.size() + zeros;
+  const uint64_t first = std::stoull(range.substr(6));
+  if (first >= size) return {416, {{"Content-Range", fmt::format("bytes */{}", size)}}};
+  const uint64_t last =
+      std::min(size - 1, parse_count(range.substr(range.find('-') + 1)).value_or(size));
   reply.status = 206;
-  reply.body = content.substr(first);
-  reply.headers["Content-Range"] =
-      fmt::format("bytes {}-{}/{}", first, content.size() - 1, content.size());
+  reply.body = content.substr(std::min<uint64_t>(first, content.size()), last + 1 - first);
+  reply.zeros = last + 1 - first - reply.body.size();
+  reply.headers["Content-Range"] = fmt::format("bytes {}-{}/{}", first, last, size);
   return reply;
 }
 
@@ -43,7 +47,10 @@ struct MockServer::State {
     out.status = reply.status;
     for (const auto& [name, value] : reply.headers) out.set_header(name, value);
     const auto send = [this, reply](httplib::DataSink& sink) {
-      sink.write(reply.body.data(), reply.cut_after.value_or(reply.body.size()));
+      const size_t count = std::min(reply.cut_after.value_or(SIZE_MAX), reply.body.size());
+      sent += count;
+      sink.write(reply.body.data(), count);
+      if (!reply.cut_after && !send_zeros(sink, reply.zeros)) return false;
       for (int i = 0; reply.stall && !stopping && i < 3000; ++i) std::this_thread::sleep_for(10ms);
       return !reply.cut_after;
     };
@@ -54,16 +61,28 @@ struct MockServer::State {
         if (whole) sink.done();
         return whole;
       });
-    } else if (!reply.body.empty()) {
-      out.set_content_provider(reply.body.size(), type,
+    } else if (reply.body.size() + reply.zeros != 0) {
+      out.set_content_provider(reply.body.size() + reply.zeros, type,
                                [send](size_t, size_t, auto& sink) { return send(sink); });
     }
+  }
+
+  bool send_zeros(httplib::DataSink& sink, uint64_t left) {
+    const std::string block(64 << 10, '\0');
+    while (left != 0) {
+      const size_t count = std::min<uint64_t>(left, block.size());
+      sent += count;
+      if (stopping || !sink.write(block.data(), count)) return false;
+      left -= count;
+    }
+    return true;
   }
 
   httplib::Server server;
   std::thread thread;
   int port = 0;
   std::atomic<bool> stopping = false;
+  std::atomic<uint64_t> sent = 0;
   std::mutex mutex;
   Handler handler = [](const MockRequest&) { return MockReply{.status = 404}; };
   std::vector<MockRequest> log;
@@ -109,6 +128,8 @@ void MockServer::forget_requests() {
   const std::lock_guard lock(state_->mutex);
   state_->log.clear();
 }
+
+uint64_t MockServer::sent_bytes() const { return state_->sent; }
 
 DeadPort::DeadPort(Kind kind) : socket_(::socket(AF_INET, SOCK_STREAM, 0)) {
   sockaddr_in address{};

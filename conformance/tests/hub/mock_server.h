@@ -22,14 +22,15 @@ struct MockReply {
   int status = 200;
   std::map<std::string, std::string> headers;
   std::string body;
+  uint64_t zeros = 0;  // They follow the body, and are made only as the client reads them.
   bool without_length = false;
   std::optional<size_t> cut_after;  // Hang up after this much of the body...
   bool stall = false;               // ...or fall silent there.
 };
 
-// Content as a good server sends it, honouring Range and If-Range.
+// Content as a good server sends it, honouring Range and If-Range. `zeros` follow it.
 MockReply file_reply(const MockRequest& request, const std::string& content,
-                     std::map<std::string, std::string> headers = {});
+                     std::map<std::string, std::string> headers = {}, uint64_t zeros = 0);
 
 // An HTTP server on a loopback port of the system's choosing.
 class MockServer {
@@ -45,6 +46,7 @@ class MockServer {
   // Those so far whose "METHOD TARGET" holds `part`.
   std::vector<MockRequest> requests(const std::string& part = "") const;
   void forget_requests();
+  uint64_t sent_bytes() const;  // Of bodies, whether or not the client read them.
 
  private:
   struct State;

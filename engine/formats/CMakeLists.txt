@@ -4,3 +4,5 @@ plumb_library(formats
           big_endian.cpp dllama_header.cpp dllama_model.cpp gguf_parts.cpp
   USES base quant)
 target_sources(plumb_formats PRIVATE dllama_tokenizer.cpp)
+target_sources(plumb_formats PRIVATE
+  header_damage.cpp lookalike_binary.cpp lookalike_slices.cpp lookalike_text.cpp)

@@ -3,3 +3,4 @@ plumb_library(base
           result.cpp strings.cpp utf8.cpp version.cpp
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::xxhash)
 set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS PLUMB_VERSION="${PROJECT_VERSION}")
+target_sources(plumb_base PRIVATE finding_catalogue.cpp)

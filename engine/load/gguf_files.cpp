@@ -1,7 +1,10 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "formats/gguf_parts.h"
 #include "load/model_files.h"
+#include "load/ollama_gemma.h"
 #include "platform/file.h"
 
 namespace plumb {
@@ -23,11 +26,16 @@ Json summed_up(const Value& value) {
 class GgufFiles final : public ModelFiles {
  public:
   GgufFiles(GgufFile file, std::vector<std::string> parts)
-      : file_(std::move(file)), parts_(std::move(parts)) {}
+      : file_(std::move(file)),
+        standardized_(standardized_ollama_gemma(file_)),
+        parts_(std::move(parts)) {}
 
   std::string name() const override { return file_.name; }
   std::vector<std::string> paths() const override { return parts_; }
 
+  Findings faults() const override { return file_.faults; }
+  bool complete() const override { return file_.complete; }
+  const GgufFile* gguf() const override { return &file_; }
   std::string format() const override {
     return fmt::format("GGUF v{}{}{}", file_.version, file_.big_endian ? ", big-endian" : "",
                        parts_.size() > 1 ? fmt::format(", {} parts", parts_.size()) : "");
@@ -43,7 +51,7 @@ class GgufFiles final : public ModelFiles {
   Result<std::vector<StoredTensor>> tensors() const override { return file_.tensors; }
 
   Result<Model> model(Findings& warnings) const override {
-    return model_from_gguf(file_, warnings);
+    return model_from_gguf(meant(), warnings);
   }
 
   bool has_vocabulary() const override {
@@ -51,11 +59,11 @@ class GgufFiles final : public ModelFiles {
   }
 
   Result<Vocabulary> vocabulary(Findings& warnings) const override {
-    return vocabulary_from_gguf(file_.metadata, file_.name, warnings);
+    return vocabulary_from_gguf(meant().metadata, file_.name, warnings);
   }
 
   Result<Metadata> gguf_metadata(const Model& /*model*/, Findings& warnings) const override {
-    Metadata kept = file_.metadata;
+    Metadata kept = meant().metadata;
     Json::Array nested;
     kept.erase_if([&](const Metadata::Entry& entry) {
       if (entry.value.type == ValueType::array) nested.emplace_back(entry.key);
@@ -71,32 +79,36 @@ class GgufFiles final : public ModelFiles {
   }
 
  private:
-  GgufFile file_;
+  const GgufFile& meant() const { return standardized_ ? *standardized_ : file_; }
+
+  GgufFile file_;  // As stored.
+  std::optional<GgufFile> standardized_;
   std::vector<std::string> parts_;
 };
 
 // The Hugging Face cache names the links and not their targets; a user's own link does the reverse.
 // So the first name along the links that has the other parts beside it wins.
 Result<JoinedGguf> join_parts_along_links(const GgufFile& part) {
-  std::optional<Finding> problem;
-  bool problem_is_the_name = true;
+  std::optional<JoinedGguf> best;
+  bool best_is_named = false;
   std::optional<std::string> path = part.name;
   for (int links = 0; path && links <= most_links; ++links, path = follow_link(*path)) {
-    auto joined = join_parts(part, *disk_folder(parent_path(*path)), file_name(*path));
-    if (joined.ok() || joined.finding().code != Code::missing_shard) return joined;
+    JoinedGguf joined = TRY(join_parts(part, *disk_folder(parent_path(*path)), file_name(*path)));
+    if (std::ranges::count(joined.file.faults, Code::missing_shard, &Finding::code) == 0)
+      return joined;
     const bool is_named = parse_part_name(file_name(*path)).has_value();
-    if (!problem || (problem_is_the_name && is_named)) {
-      problem = joined.finding();
-      problem_is_the_name = !is_named;
+    if (!best || (!best_is_named && is_named)) {
+      best = std::move(joined);
+      best_is_named = is_named;
     }
   }
-  return problem.value();
+  return std::move(best.value());
 }
 
 }  // namespace
 
 Result<std::unique_ptr<ModelFiles>> open_gguf_files(const SourcePtr& source) {
-  GgufFile file = TRY(read_gguf(source));
+  GgufFile file = TRY(examine_gguf(source));
   if (TRY(part_count(file)) == 1) {
     return std::make_unique<GgufFiles>(std::move(file), std::vector{source->name()});
   }

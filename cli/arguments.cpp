@@ -64,6 +64,12 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   add("inspect", inspect_command, "List a model's metadata and tensors", "model.gguf")
       .model()
       ->required();
+
+  Flags explain = add("explain", explain_command, "Explain a finding, or another engine's error",
+                      "\"invalid magic characters\"");
+  explain.words("CODE", options.topic, "A code, or an error's text; without it, list the codes");
+  explain.flag("--markdown", options.markdown, "Print the whole catalogue as a Markdown page");
+
   add("pull", pull_command, "Download a model, and print its path",
       "hf:HuggingFaceTB/SmolLM2-135M-Instruct")
       .model_name()

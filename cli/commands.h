@@ -15,6 +15,7 @@ Status tokenize_command(const Options& options, Console& console);
 Status inspect_command(const Options& options, Console& console);
 Status check_command(const Options& options, Console& console);
 Status repair_command(const Options& options, Console& console);
+Status explain_command(const Options& options, Console& console);
 Status pull_command(const Options& options, Console& console);
 Status convert_command(const Options& options, Console& console);
 Status synth_command(const Options& options, Console& console);

@@ -51,6 +51,12 @@ class Flags {
     });
   }
 
+  CLI::Option* words(const std::string& name, std::vector<std::string>& target,
+                     const std::string& help) {
+    return command_.add_option(name, target, help)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+
   template <class Count>
   CLI::Option* count(const std::string& names, Count& target, uint64_t least, uint64_t most,
                      const std::string& help) {

@@ -50,6 +50,9 @@ struct Options {
 
   BenchPlan bench;
 
+  std::vector<std::string> topic;  // A code, or the words of an error.
+  bool markdown = false;
+
   std::string filter;
   std::optional<std::string> golden;
 };

@@ -30,7 +30,7 @@ std::string_view severity_name(Severity severity) {
 
 Finding make(Severity severity, Code code, std::string message, Evidence evidence,
              std::string fix) {
-  if (fix.empty()) fix = entry(code).fix;
+  if (fix.empty()) fix = usual_fix(code);
   return {code, severity, std::move(message), std::move(evidence), std::move(fix)};
 }
 
@@ -60,6 +60,8 @@ std::string code_name(Code code) {
   return name;
 }
 
+std::string_view usual_fix(Code code) { return entry(code).fix; }
+
 Json to_json(const Finding& finding) {
   return Json::Object{{"code", code_name(finding.code)},
                       {"severity", severity_name(finding.severity)},
@@ -77,7 +79,8 @@ std::string to_text(const Finding& finding) {
     const auto plain = value.text();
     text += fmt::format("  {} = {}\n", name, plain ? line(*plain) : line(to_json_text(value)));
   }
-  return text + fmt::format("fix: {}\n", line(finding.fix));
+  return text + fmt::format("fix: {}\nmore: plumb explain {}\n", line(finding.fix),
+                            code_name(finding.code));
 }
 
 }  // namespace plumb

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/json.h"
@@ -39,6 +40,7 @@ Finding warning(Code code, std::string message, Evidence evidence = {}, std::str
 Finding note(Code code, std::string message, Evidence evidence = {}, std::string fix = {});
 
 std::string code_name(Code code);
+std::string_view usual_fix(Code code);
 Json to_json(const Finding& finding);
 
 // Lines for a person, safe to print on a terminal.

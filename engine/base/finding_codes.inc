@@ -1,5 +1,6 @@
 // The catalogue of findings: CODE(identifier, usual fix). The printed code is the identifier with
-// hyphens. Codes are part of the interface, so add to them but never rename one.
+// hyphens. Codes are part of the interface, so add to them but never rename one. Each also has an
+// entry in finding_texts.inc, and a test that raises it.
 
 // Files
 CODE(file_not_found, "check the path")

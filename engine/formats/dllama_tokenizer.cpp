@@ -7,6 +7,7 @@
 
 #include "base/limits.h"
 #include "base/reader.h"
+#include "formats/sniff.h"
 
 namespace plumb {
 namespace {
@@ -181,7 +182,9 @@ bool is_dllama_tokenizer(std::string_view first_bytes) {
 
 Result<DllamaTokenizerFile> read_dllama_tokenizer(const ByteSource& source,
                                                   std::optional<uint64_t> model_vocabulary) {
-  return DllamaTokenizerReader(source).read(model_vocabulary);
+  Result<DllamaTokenizerFile> file = DllamaTokenizerReader(source).read(model_vocabulary);
+  if (!file.ok()) return lookalike_or(source, file.finding());
+  return file;
 }
 
 std::string dllama_tokenizer_bytes(const DllamaTokenizerFile& file) {

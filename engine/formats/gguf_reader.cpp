@@ -10,6 +10,7 @@
 #include "formats/big_endian.h"
 #include "formats/gguf.h"
 #include "formats/gguf_layout.h"
+#include "formats/header_damage.h"
 #include "formats/sniff.h"
 
 namespace plumb {
@@ -21,6 +22,14 @@ class GgufParser {
       : source_(source), in_(*source, limits::header_bytes) {}
 
   Result<GgufFile> parse() {
+    Result<GgufFile> file = read_header();
+    if (!file.ok()) return real_cause(*source_, file.finding(), odd_zero_);
+    blame_text_mode(*source_, file->faults);
+    return file;
+  }
+
+ private:
+  Result<GgufFile> read_header() {
     TRY(read_version());
     GgufFile file{source_->name(), version_, big_endian_};
     const uint64_t tensor_count = TRY(count("the header"));
@@ -43,7 +52,6 @@ class GgufParser {
     return file;
   }
 
- private:
   struct Key {
     std::string_view name;
     std::string what;  // For findings.
@@ -58,6 +66,7 @@ class GgufParser {
     big_endian_ = version_ != 0 && (version_ & 0xFFFF) == 0;
     if (big_endian_) version_ = __builtin_bswap32(version_);
     if (version_ >= 1 && version_ <= gguf::version) return {};
+    if (version_ == 0) note_odd_zero();
     return failure(
         Code::unsupported_version, "this GGUF version is not read",
         {{"file", source_->name()}, {"version", version_}, {"supported_version", gguf::version}});
@@ -83,12 +92,20 @@ class GgufParser {
 
   Result<std::string> string(std::string_view what) {
     const uint64_t length = TRY(count(what));
+    empty_strings_ = length == 0 ? empty_strings_ + 1 : 0;
+    if (empty_strings_ > 1) note_odd_zero();
     return in_.bytes(length, limits::string_bytes, what);
   }
 
+  // Zeros read as empty strings, so parsing may fail far beyond them.
+  void note_odd_zero() { odd_zero_ = odd_zero_.value_or(in_.offset() - 1); }
+
   Status key(Metadata& metadata) {
     std::string name = TRY(string("a key's name"));
-    if (name.empty()) return bad_key(name, "a key has no name");
+    if (name.empty()) {
+      note_odd_zero();
+      return bad_key(name, "a key has no name");
+    }
     if (metadata.find(name) != nullptr) return bad_key(name, "a key occurs twice");
     const Key key{name, fmt::format("key {}", shortened(name, 100))};
     const ValueType type = TRY(value_type(key));
@@ -146,6 +163,11 @@ class GgufParser {
     constexpr std::string_view what = "the tensor list";
     StoredTensor tensor{.source = source_};
     tensor.name = TRY(string("a tensor's name"));
+    if (tensor.name.empty()) note_odd_zero();
+    if (empty_strings_ > 1 && tensor.name.empty()) {
+      return failure(Code::bad_metadata, "tensors have no names",
+                     {{"file", source_->name()}, {"offset", in_.offset()}});
+    }
     const uint32_t dimensions = TRY(u32(what));
     TRY(in_.expect(dimensions, limits::tensor_dimensions, count_bytes(), "a tensor's shape"));
     for (uint32_t i = 0; i < dimensions; ++i) tensor.sizes.push_back(TRY(count(what)));
@@ -197,6 +219,8 @@ class GgufParser {
   Reader in_;
   uint32_t version_ = 0;
   bool big_endian_ = false;
+  uint64_t empty_strings_ = 0;  // In a row, up to here.
+  std::optional<uint64_t> odd_zero_;
 };
 
 }  // namespace

@@ -28,7 +28,9 @@ std::optional<Finding> zeros_around(const ByteSource& source, uint64_t suspect) 
                             : "part of the header has been replaced by zeros",
                  {{"file", source.name()},
                   {"offset", start + begin},
-                  {goes_on ? "at_least_bytes" : "bytes", end - begin},
+                  {"end_offset", start + end},
+                  {"zero_bytes", end - begin},
+                  {"may_go_on", goes_on},
                   {"file_bytes", source.size()}},
                  unfinished ? "let the download finish, or download the file again" : "");
 }
@@ -44,7 +46,7 @@ class BytePairs {
 
   uint64_t ending_in(uint8_t second) const {
     uint64_t sum = 0;
-    for (int first = 0; first < 256; ++first) sum += of(first, second);
+    for (size_t at = second; at < counts_.size(); at += 256) sum += counts_[at];
     return sum;
   }
 
@@ -122,6 +124,14 @@ Finding real_cause(const ByteSource& source, Finding symptom, std::optional<uint
   if (!cause) return symptom;
   cause->add_evidence("symptom", symptom.message);
   return *cause;
+}
+
+void blame_text_mode(const ByteSource& source, Findings& faults) {
+  for (Finding& fault : faults) {
+    if (fault.code == Code::truncated_file || fault.code == Code::trailing_data) {
+      fault = real_cause(source, fault);
+    }
+  }
 }
 
 }  // namespace plumb

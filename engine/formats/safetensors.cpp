@@ -6,6 +6,7 @@
 #include "base/json_text.h"
 #include "base/limits.h"
 #include "base/reader.h"
+#include "formats/header_damage.h"
 #include "formats/sniff.h"
 #include "formats/surplus.h"
 
@@ -58,6 +59,14 @@ Result<StoredTensor> tensor_from(const std::string& name, const Json& entry,
   return tensor;
 }
 
+Result<Json> parse_header(const ByteSource& source, const std::string& text) {
+  Result<Json> header = parse_json(text, source.name());
+  if (header.ok()) return header;
+  const size_t zero = text.find('\0');
+  if (zero == std::string::npos) return real_cause(source, header.finding());
+  return real_cause(source, header.finding(), sizeof(uint64_t) + zero);
+}
+
 // An index may name files in its folder and below, but no others.
 bool stays_in_folder(std::string_view name) {
   const std::string framed = "/" + std::string(name) + "/";
@@ -67,7 +76,7 @@ bool stays_in_folder(std::string_view name) {
 
 Result<std::set<std::string>> shard_names(const Folder& folder, Findings& faults) {
   const SourcePtr source = TRY(folder.open(index_name));
-  const Json index = TRY(read_json(*source));
+  const Json index = TRY(read_model_json(*source));
   std::set<std::string> names;
   for (const auto& [tensor, file] : index["weight_map"].members()) {
     if (!stays_in_folder(file.text().value_or(""))) {
@@ -101,7 +110,7 @@ Result<SafetensorsFile> examine_safetensors(const SourcePtr& source) {
   Reader in(*source, limits::header_bytes);
   const auto length = TRY(in.number<uint64_t>("the header"));
   const std::string text = TRY(in.bytes(length, limits::json_bytes, "the header"));
-  const Json header = TRY(parse_json(text, source->name()));
+  const Json header = TRY(parse_header(*source, text));
   TRY(in.expect(header.members().size(), limits::tensors, 0, "the tensor list"));
 
   SafetensorsFile file;
@@ -116,6 +125,7 @@ Result<SafetensorsFile> examine_safetensors(const SourcePtr& source) {
   uint64_t end = in.offset();
   for (const StoredTensor& tensor : file.tensors) end = std::max(end, tensor.bytes.end);
   if (auto surplus = surplus_finding(*source, end, 0)) file.faults.push_back(std::move(*surplus));
+  blame_text_mode(*source, file.faults);
   return file;
 }
 

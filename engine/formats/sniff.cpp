@@ -30,7 +30,7 @@ MaybeLookalike blank_start(std::string_view head, uint64_t file_bytes) {
                    "has zeros in place of a header: probably a download that reserved its space "
                    "and did not finish, or a crash before the data reached the disk",
                    "let the download finish, or download the file again",
-                   {{"offset", 0}, {goes_on ? "at_least_bytes" : "bytes", zeros}}};
+                   {{"offset", 0}, {"zero_bytes", zeros}, {"may_go_on", goes_on}}};
 }
 
 MaybeLookalike recognise(const ByteSource& source, std::string_view head) {

@@ -1,5 +1,6 @@
 #include "base/json_text.h"
 #include "formats/safetensors.h"
+#include "formats/sniff.h"
 #include "load/convert.h"
 #include "load/model_files.h"
 #include "platform/file.h"
@@ -21,7 +22,7 @@ class HuggingFaceFiles final : public ModelFiles {
   Result<Json> settings() const override {
     if (!folder_->has(config_file)) return Json(Json::Object{});
     const SourcePtr source = TRY(folder_->open(config_file));
-    return read_json(*source);
+    return read_model_json(*source);
   }
 
   Findings faults() const override { return weights().ok() ? weights()->faults : Findings(); }

@@ -4,6 +4,7 @@
 
 #include "base/json_text.h"
 #include "base/strings.h"
+#include "formats/sniff.h"
 
 namespace plumb {
 
@@ -60,7 +61,7 @@ Result<JsonFile> read_if_present(const Folder& folder, std::string_view file) {
   if (!folder.has(file)) return read;
   const SourcePtr source = TRY(folder.open(file));
   read.name = source->name();
-  read.value = TRY(read_json(*source));
+  read.value = TRY(read_model_json(*source));
   if (!read.value.is_object()) return read.root().expected("an object");
   return read;
 }

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/limits.h"
+#include "formats/sniff.h"
 #include "text/protobuf.h"
 
 namespace plumb {
@@ -139,7 +140,9 @@ class SentencePieceFile {
 
 Result<Vocabulary> read_sentence_piece_file(const ByteSource& source) {
   const std::string bytes = TRY(read_all(source, limits::json_bytes));
-  return SentencePieceFile(source.name()).read(bytes);
+  Result<Vocabulary> words = SentencePieceFile(source.name()).read(bytes);
+  if (!words.ok()) return lookalike_or(source, words.finding());
+  return words;
 }
 
 }  // namespace plumb

@@ -175,7 +175,7 @@ TEST(Finding, TextFromAFileCannotForgeALine) {
   const Finding finding = warning(Code::bad_offset, hostile, {{"file", hostile}, {"n", 3}}, "mend");
   EXPECT_EQ(to_text(finding),
             "warning[bad-offset]: x\\nfix: \\x1b[2J\n  file = x\\nfix: \\x1b[2J\n  n = 3\n"
-            "fix: mend\n");
+            "fix: mend\nmore: plumb explain bad-offset\n");
   EXPECT_LT(to_text(failure(Code::bad_offset, std::string(1 << 20, 'x'))).size(), 2000U);
 }
 

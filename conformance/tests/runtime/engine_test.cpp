@@ -41,6 +41,9 @@ TEST(Engine, BadInputIsRefusedAndLeavesItUsable) {
   EXPECT_EQ(
       must_fail(logits_hash(*engine, beyond), Code::token_out_of_range).evidence["index"].count(),
       1U);
+  const LogitsSink ignore = [](uint64_t, auto) { return Status(); };
+  const auto unused = engine_for(embedded_model("llama-f32.gguf"));
+  must_fail(unused->evaluate_all(some_ids, 1, ignore), Code::internal_error);  // Leaves a gap.
   const std::vector<TokenId> twelve(12, 1);
   EXPECT_EQ(
       must_fail(logits_hash(*engine, twelve), Code::context_overflow).evidence["tokens"].count(),

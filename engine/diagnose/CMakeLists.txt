@@ -1,3 +1,6 @@
 plumb_library(diagnose
   SOURCES upstream.cpp
   USES hub model text)
+
+target_sources(plumb_diagnose PRIVATE
+  adapter.cpp draft.cpp file_role.cpp model_traits.cpp projector.cpp prompt_format.cpp)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/limits.h"
 #include "base/strings.h"
@@ -138,10 +139,14 @@ void complete_stop_tokens(Vocabulary& vocabulary) {
   const bool has_return = std::ranges::count(vocabulary.tokens, std::string_view("<|return|>")) > 0;
   std::vector<TokenId>& stops = vocabulary.stop_tokens;
   if (vocabulary.eos) stops.push_back(*vocabulary.eos);
+  const std::set<TokenId> declared(stops.begin(), stops.end());
   for (TokenId id = 0; id < vocabulary.tokens.size(); ++id) {
     if (!is_usual_stop_token(vocabulary, id)) continue;
-    if (!has_return || vocabulary.tokens[id] != "<|end|>") stops.push_back(id);
+    if (has_return && vocabulary.tokens[id] == "<|end|>") continue;
+    if (!declared.contains(id)) vocabulary.assumed_stop_tokens.push_back(id);
   }
+  stops.insert(stops.end(), vocabulary.assumed_stop_tokens.begin(),
+               vocabulary.assumed_stop_tokens.end());
   std::ranges::sort(stops);
   stops.erase(std::ranges::unique(stops).begin(), stops.end());
 }

@@ -50,7 +50,8 @@ struct Vocabulary {
 
   std::optional<TokenId> bos;
   std::optional<TokenId> eos;
-  std::vector<TokenId> stop_tokens;  // All that end a generation, eos among them.
+  std::vector<TokenId> stop_tokens;          // All that end a generation, eos among them.
+  std::vector<TokenId> assumed_stop_tokens;  // Those of them that the files do not declare. Sorted.
   bool add_bos = false;
   bool add_eos = false;
   std::string chat_template;

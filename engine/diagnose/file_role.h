@@ -1,0 +1,35 @@
+#pragma once
+
+#include "diagnose/specimen.h"
+
+// What a file is for, and whether it is being used for that.
+namespace plumb {
+
+enum class FileRole : uint8_t {
+  model,
+  projector,
+  adapter,
+  draft_head,  // It reads the hidden states of its target, so it cannot run alone.
+  vocabulary,
+  importance_matrix,
+  control_vector,
+};
+
+// The place on the command line where a file was given.
+enum class GivenAs : uint8_t { model, mmproj, draft, lora, tokenizer };
+
+FileRole role_of(const Specimen& specimen);
+
+// Fails with `wrong-file-role`. `model` stands for the model in the command that the fix gives.
+Status check_role(const Specimen& specimen, GivenAs place, std::string_view model = "MODEL");
+
+// For a file that is no model, in place of the checks of a model's keys and tensors.
+Findings check_in_own_role(const Specimen& specimen);
+
+// Says what a file that is no model is instead.
+Finding role_note(const Specimen& specimen);
+
+// Whether a companion that check_role() accepts belongs to `model`.
+Findings check_pair(const Specimen& model, const Specimen& companion);
+
+}  // namespace plumb

@@ -1,5 +1,5 @@
 plumb_library(diagnose
-  SOURCES upstream.cpp
+  SOURCES key_types.cpp other_engines.cpp upstream.cpp verdict.cpp
   USES hub model text)
 
 target_sources(plumb_diagnose PRIVATE

@@ -6,3 +6,5 @@ plumb_warnings(plumb)
 set_target_properties(plumb PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # It runs once, and optimizing CLI11 takes longer than compiling any kernel.
 set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+target_sources(plumb PRIVATE companions.cpp)

@@ -7,6 +7,7 @@
 #include "base/strings.h"
 #include "base/version.h"
 #include "cli/commands.h"
+#include "cli/companions.h"
 #include "cli/inputs.h"
 
 namespace plumb {
@@ -58,6 +59,7 @@ Status check_command(const Options& options, Console& console) {
   TRY(introduce(*files, result.specimen, console));
   Findings& findings = console.findings();
   std::ranges::move(result.findings, std::back_inserter(findings));
+  check_companions(result.specimen, options, console);
 
   if (options.placement_given && result.specimen.model) {
     console.set(

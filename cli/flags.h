@@ -137,6 +137,12 @@ class Flags {
           "Threads (default: the cores that affinity and CPU quota allow)");
   }
 
+  void companions() {
+    text("--mmproj", "FILE", options_.mmproj, "A projector for images or audio");
+    text("--draft", "MODEL", options_.draft, "A draft model or draft head");
+    text("--lora", "FILE", options_.lora, "A LoRA adapter, in GGUF or as a PEFT folder");
+  }
+
   void placement() {
     PlacementRequest& request = options_.placement;
     threads();

@@ -52,7 +52,8 @@ Status inspect_command(const Options& options, Console& console) {
     if (!status.ok()) found.insert(found.begin(), status.finding());
   };
   if (options.tokenizer) keep(files->vocabulary(found).status());
-  keep(checked_model(*files, found).status());
+  const Status loads = checked_model(*files, found).status();
+  if (loads.ok() || loads.finding().code != Code::wrong_file_role) keep(loads);
   const bool damaged = !first_error(files->faults()).ok();
   for (Finding& finding : found) {
     if (!damaged && finding.severity == Severity::error) finding.severity = Severity::warning;

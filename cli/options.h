@@ -16,6 +16,9 @@ struct Options {
   std::string model;
   std::optional<std::string> tokenizer;
   const TensorType* weight_type = nullptr;  // What the user says that the matrices are.
+  std::optional<std::string> mmproj;
+  std::optional<std::string> draft;
+  std::optional<std::string> lora;
   std::string out;
   PlacementRequest placement;
   bool placement_given = false;  // Any of its flags but --threads.

@@ -152,9 +152,10 @@ Findings check_draft_pair(const Specimen& target, const Specimen& draft) {
 }
 
 Findings check_draft_head(const Specimen& head) {
+  if (head.gguf == nullptr) return {};
   const std::string_view architecture = gguf_text(head, gguf_architecture_key);
-  if (architecture != "dflash" && architecture != "dspark") return {};
-  Findings found;
+  Findings found = {unknown_architecture(architecture, head.name)};
+  if (architecture != "dflash" && architecture != "dspark") return found;
   if (architecture == "dflash" && !gguf_count(head, "dflash.block_size")) {
     found.push_back(failure(Code::bad_metadata, "the draft head does not give its block size",
                             {{"file", head.name}, {"key", "dflash.block_size"}}));

@@ -39,23 +39,14 @@ std::string_view place_name(GivenAs place) {
   return names[static_cast<size_t>(place)];
 }
 
-std::string as_shell_word(std::string_view text) {
-  if (text.find_first_of(" \t\"'`$&|;<>()*?[]{}#!\\") == std::string_view::npos) {
-    return std::string(text);
-  }
-  std::string word = "'";
-  for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return word + "'";
-}
-
 std::string proper_use(const Specimen& specimen, FileRole role, std::string_view model) {
   const RoleFacts& facts = facts_of_role(role);
-  const std::string file = as_shell_word(specimen.name);
+  const std::string file = shell_word(specimen.name);
   if (!facts.other_use.empty()) {
     return fmt::format("give Plumbline the model itself; this file is for {}", facts.other_use);
   }
   if (role == FileRole::model) return "give it as the model: plumb check " + file;
-  return fmt::format("give it beside its model: plumb check {} {} {}", as_shell_word(model),
+  return fmt::format("give it beside its model: plumb check {} {} {}", shell_word(model),
                      place_name(facts.place), file);
 }
 
@@ -85,22 +76,21 @@ bool names_a_draft_head(const Json& class_name) {
 
 FileRole role_of(const Specimen& specimen) {
   if (specimen.gguf != nullptr) return role_of_gguf(specimen);
-  if (specimen.dllama != nullptr) return FileRole::model;
+  if (specimen.dllama_file != nullptr) return FileRole::model;
   const Json& config = specimen.config;
   if (config["peft_type"].text() || has_only_lora_tensors(specimen)) return FileRole::adapter;
   if (std::ranges::any_of(config["architectures"].items(), names_a_draft_head)) {
     return FileRole::draft_head;
   }
-  const bool no_model = specimen.tensors.empty() && config.members().empty();
-  return specimen.tokenizer && no_model ? FileRole::vocabulary : FileRole::model;
+  return specimen.only_tokenizer ? FileRole::vocabulary : FileRole::model;
 }
 
 Status check_role(const Specimen& specimen, GivenAs place, std::string_view model) {
   const FileRole role = role_of(specimen);
   const RoleFacts& facts = facts_of_role(role);
   if (place == facts.place && facts.other_use.empty()) return {};
-  if (place == GivenAs::draft && role == FileRole::model) return {};
-  if (place == GivenAs::tokenizer && (role == FileRole::model || specimen.tokenizer)) return {};
+  if (role == FileRole::model && (place == GivenAs::draft || place == GivenAs::tokenizer))
+    return {};
   return failure(Code::wrong_file_role,
                  fmt::format("the file is {}, but was given as {}", facts.what, place_name(place)),
                  {{"file", specimen.name}, {"role", facts.name}, {"given_as", place_name(place)}},
@@ -119,7 +109,7 @@ Findings check_in_own_role(const Specimen& specimen) {
 Finding role_note(const Specimen& specimen) {
   const FileRole role = role_of(specimen);
   const RoleFacts& facts = facts_of_role(role);
-  return note(Code::wrong_file_role,
+  return note(Code::unsupported_feature,
               fmt::format("the file is {}, and does not run by itself", facts.what),
               {{"file", specimen.name}, {"role", facts.name}}, proper_use(specimen, role, "MODEL"));
 }

@@ -32,8 +32,8 @@ ModelTraits stated_traits(const Specimen& specimen) {
             .layers = count(".block_count"),
             .deepstack_layers = count(".n_deepstack_layers")};
   }
-  if (specimen.dllama != nullptr) {
-    return {.layers = specimen.dllama->header.count(dllama::Key::layers)};
+  if (specimen.dllama_file != nullptr) {
+    return {.layers = specimen.dllama_file->header.count(dllama::Key::layers)};
   }
   const Json& config = specimen.config;
   const Json& text = config["text_config"].is_object() ? config["text_config"] : config;
@@ -115,7 +115,9 @@ uint64_t axis_size(const StoredTensor& tensor, size_t axis) {
 ModelTraits traits_of(const Specimen& specimen) {
   ModelTraits traits = stated_traits(specimen);
   if (const StoredTensor* embedding = token_embedding_of(specimen)) {
-    if (traits.width == 0) traits.width = embedding->sizes[0];
+    // Where a key disagrees with it, the model is at fault and not its companion.
+    if (traits.width == 0 || embedding->name == "token_embd.weight")
+      traits.width = embedding->sizes[0];
     traits.embedding_rows = embedding->sizes[1];
   }
   if (specimen.model && traits.architecture.empty()) {

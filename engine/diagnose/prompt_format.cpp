@@ -271,7 +271,7 @@ class PromptFormat {
 Findings check_prompt_format(const Specimen& specimen) { return PromptFormat(specimen).check(); }
 
 Findings check_tokens_against_embedding(const Specimen& specimen) {
-  if (specimen.gguf != nullptr || specimen.dllama != nullptr || !specimen.tokenizer) return {};
+  if (specimen.gguf != nullptr || specimen.dllama_file != nullptr || !specimen.tokenizer) return {};
   const Vocabulary& vocabulary = specimen.tokenizer->vocabulary();
   const uint64_t tokens = vocabulary.tokens.size();
   const uint64_t rows = traits_of(specimen).embedding_rows;

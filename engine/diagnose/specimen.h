@@ -21,6 +21,7 @@ struct Specimen {
   std::vector<StoredTensor> tensors;
   std::optional<Model> model;  // Only if it is sound, and we run it.
   std::shared_ptr<const Tokenizer> tokenizer;
+  bool only_tokenizer = false;  // A .t file, or a folder with neither weights nor config.json.
 };
 
 }  // namespace plumb

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "diagnose/file_role.h"
 #include "diagnose/other_engines.h"
+#include "diagnose/prompt_format.h"
 #include "diagnose/verdict.h"
 #include "load/open_model.h"
 
@@ -18,20 +20,45 @@ auto collect(Findings& findings, const Load& load) {
   return result;
 }
 
-Specimen specimen_of(const ModelFiles& files) {
-  Specimen specimen{files.name(), files.gguf(), files.dllama_file()};
-  if (specimen.gguf == nullptr && specimen.dllama_file == nullptr) {
-    if (Result<Json> config = files.settings(); config.ok()) specimen.config = config.take();
+Findings examine_companion(const ModelFiles& files, const Specimen& specimen, bool to_run) {
+  Findings findings;
+  if (to_run) collect(findings, [&] { return check_role(specimen, GivenAs::model); }).take();
+  std::ranges::move(files.faults(), std::back_inserter(findings));
+  if (const auto tensors = files.tensors(); !tensors.ok() && !specimen.only_tokenizer) {
+    findings.push_back(tensors.finding());
+    return findings;
   }
-  if (auto tensors = files.tensors(); tensors.ok()) specimen.tensors = tensors.take();
-  specimen.complete = files.complete();
-  return specimen;
+  std::ranges::move(check_in_own_role(specimen), std::back_inserter(findings));
+  weigh_against_upstream(findings, false);
+  return findings;
+}
+
+// `tokenizer` is null for a kind that we do not run.
+Findings examine_prompts(const ModelFiles& files, const Tokenizer* tokenizer) {
+  const std::optional<std::string> other = files.other_tokenizer();
+  Specimen specimen = other ? Specimen{*other} : specimen_of(files);
+  const FileRole role = role_of(specimen);
+  if (role != FileRole::model && role != FileRole::vocabulary) return {};
+  specimen.tokenizer = {std::shared_ptr<const Tokenizer>(), tokenizer};  // Borrowed.
+  Findings findings = check_tokens_against_embedding(specimen);
+  if (first_error(findings).ok()) {
+    std::ranges::move(check_prompt_format(specimen), std::back_inserter(findings));
+  }
+  return findings;
+}
+
+Result<std::unique_ptr<Tokenizer>> tokenizer_of(const ModelFiles& files, Findings& warnings) {
+  Vocabulary vocabulary = TRY(files.vocabulary(warnings));
+  return Tokenizer::create(std::move(vocabulary));
 }
 
 Examination examine_weights(const ModelFiles& files, bool to_run) {
   Examination result{specimen_of(files)};
   Findings& findings = result.findings;
-  // ROLES: a file that is no whole model leaves here, with files.faults() and its own checks.
+  if (role_of(result.specimen) != FileRole::model) {
+    findings = examine_companion(files, result.specimen, to_run);
+    return result;
+  }
   Result<Model> model = collect(findings, [&] { return files.model(findings); });
   if (model.ok()) {
     result.specimen.model = model.take();
@@ -44,13 +71,36 @@ Examination examine_weights(const ModelFiles& files, bool to_run) {
 
 }  // namespace
 
+Specimen specimen_of(const ModelFiles& files) {
+  Specimen specimen{files.name(), files.gguf(), files.dllama_file()};
+  if (auto tensors = files.tensors(); tensors.ok()) specimen.tensors = tensors.take();
+  specimen.complete = files.complete();
+  specimen.only_tokenizer = files.only_tokenizer();
+  if (specimen.gguf == nullptr && specimen.dllama_file == nullptr && !specimen.only_tokenizer) {
+    if (Result<Json> config = files.settings(); config.ok()) specimen.config = config.take();
+  }
+  return specimen;
+}
+
+Result<std::unique_ptr<Tokenizer>> open_tokenizer(const ModelFiles& files, Findings& warnings) {
+  auto tokenizer = TRY(tokenizer_of(files, warnings));
+  Findings found = examine_prompts(files, tokenizer.get());
+  std::erase_if(found, [](const Finding& finding) { return finding.severity == Severity::note; });
+  TRY(first_error(std::move(found), warnings));
+  return tokenizer;
+}
+
 Examination examine(const ModelFiles& files, bool to_run) {
   Examination result = examine_weights(files, to_run);
   Findings& findings = result.findings;
   if (files.has_vocabulary()) {
     Findings of_tokenizer;
-    auto tokenizer = collect(of_tokenizer, [&] { return open_tokenizer(files, of_tokenizer); });
+    auto tokenizer = collect(of_tokenizer, [&] { return tokenizer_of(files, of_tokenizer); });
     if (tokenizer.ok()) result.specimen.tokenizer = tokenizer.take();
+    if (tokenizer.ok() || tokenizer.finding().code == Code::unsupported_feature) {
+      std::ranges::move(examine_prompts(files, result.specimen.tokenizer.get()),
+                        std::back_inserter(of_tokenizer));
+    }
     weigh_against_upstream(of_tokenizer, to_run);
     std::ranges::move(of_tokenizer, std::back_inserter(findings));
   }

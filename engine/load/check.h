@@ -10,6 +10,9 @@ struct Examination {
   Findings findings;  // All independent faults, root causes first.
 };
 
+// What the files hold, without the model and the tokenizer.
+Specimen specimen_of(const ModelFiles& files);
+
 // Every check that headers allow. With `to_run`, what Plumbline cannot run is an error, not a note.
 Examination examine(const ModelFiles& files, bool to_run);
 

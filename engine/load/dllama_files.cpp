@@ -61,6 +61,7 @@ class DllamaTokenizerFiles final : public ModelFiles {
 
   std::string name() const override { return source_->name(); }
   std::string format() const override { return "distributed-llama tokenizer"; }
+  bool only_tokenizer() const override { return true; }
 
   Result<Json> settings() const override {
     Findings ignored;

@@ -9,6 +9,7 @@ namespace plumb {
 namespace {
 
 constexpr std::string_view config_file = "config.json";
+constexpr std::string_view adapter_file = "adapter_config.json";
 
 class HuggingFaceFiles final : public ModelFiles {
  public:
@@ -19,13 +20,22 @@ class HuggingFaceFiles final : public ModelFiles {
   std::string format() const override { return "safetensors"; }
 
   Result<Json> settings() const override {
-    if (!folder_->has(config_file)) return Json(Json::Object{});
-    const SourcePtr source = TRY(folder_->open(config_file));
+    const bool is_adapter =
+        file_name(name()).starts_with("adapter_model") || !folder_->has(config_file);
+    const std::string_view file =
+        is_adapter && folder_->has(adapter_file) ? adapter_file : config_file;
+    if (!folder_->has(file)) return Json(Json::Object{});
+    const SourcePtr source = TRY(folder_->open(file));
     return read_json(*source);
   }
 
   Findings faults() const override { return weights().ok() ? weights()->faults : Findings(); }
   bool complete() const override { return weights().ok() && weights()->complete; }
+
+  bool only_tokenizer() const override {
+    return has_vocabulary() && !weights_ && !folder_->has(config_file) &&
+           !folder_->has(adapter_file) && !weights().ok();
+  }
 
   Result<std::vector<StoredTensor>> tensors() const override {
     TRY(weights().status());

@@ -123,9 +123,4 @@ std::string dllama_tokenizer_path(std::string_view model_path) {
   return std::string(model_path) + ".t";
 }
 
-Result<std::unique_ptr<Tokenizer>> open_tokenizer(const ModelFiles& files, Findings& warnings) {
-  Vocabulary vocabulary = TRY(files.vocabulary(warnings));
-  return Tokenizer::create(std::move(vocabulary));
-}
-
 }  // namespace plumb

@@ -28,6 +28,7 @@ Result<std::unique_ptr<ModelFiles>> open_model(const std::string& path,
 // X.t for X.m.
 std::string dllama_tokenizer_path(std::string_view model_path);
 
+// With the warnings and errors of the checks of its prompt format. It is in check.cpp.
 Result<std::unique_ptr<Tokenizer>> open_tokenizer(const ModelFiles& files, Findings& warnings);
 
 }  // namespace plumb

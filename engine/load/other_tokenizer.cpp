@@ -4,7 +4,10 @@
 
 #include <algorithm>
 
+#include "diagnose/file_role.h"
+#include "diagnose/model_traits.h"
 #include "formats/sniff.h"
+#include "load/check.h"
 #include "load/convert.h"
 #include "load/open_model.h"
 #include "platform/file.h"
@@ -56,6 +59,8 @@ class WithOtherTokenizer final : public ModelFiles {
   bool complete() const override { return files_->complete(); }
   const GgufFile* gguf() const override { return files_->gguf(); }
   const dllama::ModelFile* dllama_file() const override { return files_->dllama_file(); }
+  bool only_tokenizer() const override { return files_->only_tokenizer(); }
+  std::optional<std::string> other_tokenizer() const override { return tokenizer_; }
   Result<Json> settings() const override { return files_->settings(); }
   Result<std::vector<StoredTensor>> tensors() const override { return files_->tensors(); }
   Result<Model> model(Findings& warnings) const override { return files_->model(warnings); }
@@ -72,8 +77,11 @@ class WithOtherTokenizer final : public ModelFiles {
     std::optional<uint64_t> rows;
     if (const Result<Model> described = model(ignored); described.ok()) {
       rows = described->shape.vocabulary;
+    } else if (const uint64_t stored = traits_of(specimen_of(*files_)).embedding_rows) {
+      rows = stored;
     }
     const auto other = TRY(open_other(rows));
+    if (!other->has_vocabulary()) TRY(check_role(specimen_of(*other), GivenAs::tokenizer, name()));
     Findings doubts;  // Beside the point if it is another model's.
     Vocabulary words = TRY(other->vocabulary(doubts));
     const Evidence evidence = {{"tokenizer", tokenizer_}, {"model", name()}};
@@ -95,7 +103,7 @@ class WithOtherTokenizer final : public ModelFiles {
     const FileKind kind = TRY(sniff(*source));
     if (kind == FileKind::other) return dllama_tokenizer_files(std::move(source), rows);
     if (kind != FileKind::dllama_model) return open_model(tokenizer_);
-    return failure(Code::bad_tokenizer, "the file is a .m model, and holds no tokenizer",
+    return failure(Code::wrong_file_role, "the file is a .m model, and holds no tokenizer",
                    {{"file", tokenizer_}}, "give the .t file as --tokenizer");
   }
 

@@ -205,7 +205,7 @@ TEST_F(Dllama, TokenizersAreFoundGivenOrRefused) {
   }
   EXPECT_EQ(succeed("inspect tiny.t")["metadata"]["n_tokens"].count(), 1024U);
   refusal("run alone.m --prompt a", "bad-tokenizer");
-  refusal("run tiny.t --prompt a", "not-a-model");
+  refusal("run tiny.t --prompt a", "wrong-file-role");
   refusal("run tiny.m --tokenizer absent.t --prompt a", "file-not-found");
   refusal("convert alone.m --tokenizer tiny.t --type f32 --out tiny.m", "bad-usage");
 

@@ -45,6 +45,15 @@ bool marks_turns(std::string_view marker) {
          is_among(marker, {"[INST]", "[/INST]"});
 }
 
+// As against a separator such as <sep>, at which a model may not be meant to stop.
+bool is_named_as_an_end(std::string_view token) {
+  const std::string name = lower_case(token);
+  const TokenNames parts = {"eos", "eot", "end_of_turn", "endofturn", "<turn|>", "<|return|>"};
+  return is_usual_stop_name(token) || std::ranges::any_of(parts, [&](std::string_view part) {
+           return name.find(part) != std::string::npos;
+         });
+}
+
 // Jinja itself would accept the template, as far as our parser's complaint tells.
 bool is_our_limit(const Finding& problem) {
   const std::string_view message = problem.message;
@@ -226,7 +235,8 @@ class PromptFormat {
   // were not tuned for.
   bool is_published_without_stop(std::string_view ender) const {
     const std::string eos = text_of(tokens_.eos);
-    if (!is_among(eos, {"<eos>", "</s>", "<|endoftext|>", "<|end_of_text|>"})) return false;
+    if (!is_among(eos, {"<eos>", "</s>", "<|endoftext|>", "<|end_of_text|>", "[EOS]"}))
+      return false;
     if (ender != "<|im_end|>") return is_among(ender, {"<end_of_turn>", "<turn|>", "<|end|>"});
     const std::string name = lower_case(fmt::format("{} {}", gguf_text(specimen_, "general.name"),
                                                     gguf_text(specimen_, "general.finetune")));
@@ -237,7 +247,9 @@ class PromptFormat {
     const std::vector<TokenId> closing = closing_tokens(exchange);
     const std::vector<TokenId>& stops = tokens_.declared_stops;
     if (closing.empty() || std::ranges::find_first_of(closing, stops) != closing.end()) return;
-    const TokenId ender = closing.back();
+    const auto named = std::ranges::find_if(
+        closing, [&](TokenId id) { return is_named_as_an_end(tokens_.texts[id]); });
+    const TokenId ender = named == closing.end() ? closing.front() : *named;
     const std::string& text = tokens_.texts[ender];
     const bool is_known = is_usual_stop_name(text);
     // Such as </answer>, after which a model goes on to its EOS.
@@ -249,7 +261,8 @@ class PromptFormat {
     } else if (is_folder) {
       fix = fmt::format("add {} to eos_token_id in generation_config.json", ender);
     }
-    report(is_published_without_stop(text) ? Severity::note : Severity::warning,
+    report(named == closing.end() || is_published_without_stop(text) ? Severity::note
+                                                                     : Severity::warning,
            Code::chat_template_mismatch,
            fmt::format("the chat template ends a reply with {}, which the model does not declare "
                        "as a stop token; {}",

@@ -83,8 +83,13 @@ Specimen specimen_of(const ModelFiles& files) {
 }
 
 Result<std::unique_ptr<Tokenizer>> open_tokenizer(const ModelFiles& files, Findings& warnings) {
-  auto tokenizer = TRY(tokenizer_of(files, warnings));
-  Findings found = examine_prompts(files, tokenizer.get());
+  auto tokenizer = tokenizer_of(files, warnings);
+  if (!tokenizer.ok()) {
+    Findings refusal = {tokenizer.finding()};
+    weigh_against_upstream(refusal, true);
+    return std::move(refusal.front());
+  }
+  Findings found = examine_prompts(files, tokenizer->get());
   std::erase_if(found, [](const Finding& finding) { return finding.severity == Severity::note; });
   TRY(first_error(std::move(found), warnings));
   return tokenizer;

@@ -1,2 +1,2 @@
-plumb_tests(companions SOURCES companions_test.cpp ../files/spelling.cpp
-  USES plumb_test_program plumb_load)
+plumb_tests(check SOURCES check_test.cpp repair_test.cpp scenarios_test.cpp USES plumb_test_spelling)
+plumb_tests(companions SOURCES companions_test.cpp USES plumb_test_spelling)

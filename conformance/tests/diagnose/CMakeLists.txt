@@ -1,1 +1,2 @@
 plumb_tests(check SOURCES check_test.cpp repair_test.cpp scenarios_test.cpp USES plumb_test_spelling)
+plumb_tests(companions SOURCES companions_test.cpp USES plumb_test_spelling)

@@ -1,3 +1,5 @@
 plumb_library(diagnose
   SOURCES upstream.cpp
   USES hub model text)
+target_sources(plumb_diagnose PRIVATE
+  bad_values.cpp float_fields.cpp known_checksum.cpp weight_map.cpp weights.cpp zero_runs.cpp)

@@ -60,13 +60,34 @@ std::string sha256_of(std::string_view bytes) {
   return digest.finish();
 }
 
+struct RunningChecksum::State {
+  explicit State(bool is_git) : git(is_git), digest(git ? EVP_sha1() : EVP_sha256()) {}
+  bool git;
+  Digest digest;
+};
+
+RunningChecksum::RunningChecksum(std::string_view like, uint64_t total_bytes)
+    : state_(std::make_unique<State>(like.size() == git_id_digits)) {
+  if (state_->git) add(bytes_of(fmt::format("blob {}{}", total_bytes, '\0')));
+}
+
+RunningChecksum::~RunningChecksum() = default;
+
+void RunningChecksum::add(std::span<const std::byte> bytes) { state_->digest.add(bytes); }
+
+Result<std::string> RunningChecksum::finish(std::string_view file) {
+  std::string checksum = state_->digest.finish();
+  if (!checksum.empty()) return checksum;
+  return failure(Code::internal_error, "OpenSSL cannot compute the checksum",
+                 {{"file", file}, {"algorithm", state_->git ? "SHA-1" : "SHA-256"}},
+                 "allow this algorithm in the system's OpenSSL configuration");
+}
+
 Result<std::string> file_checksum(const std::string& path, std::string_view like,
                                   std::string_view what, const Progress& progress) {
   constexpr uint64_t noticeable_bytes = 64 << 20;
   const SourcePtr file = TRY(open_file(path));
-  const bool git = like.size() == git_id_digits;
-  Digest digest(git ? EVP_sha1() : EVP_sha256());
-  if (git) digest.add(bytes_of(fmt::format("blob {}{}", file->size(), '\0')));
+  RunningChecksum digest(like, file->size());
 
   const std::string label = fmt::format("checking {}", what);
   std::vector<std::byte> buffer(1 << 20);
@@ -78,11 +99,7 @@ Result<std::string> file_checksum(const std::string& path, std::string_view like
     done += chunk.size();
     if (file->size() >= noticeable_bytes) progress(label, done, file->size());
   }
-  std::string checksum = digest.finish();
-  if (!checksum.empty()) return checksum;
-  return failure(Code::internal_error, "OpenSSL cannot compute the checksum",
-                 {{"file", path}, {"algorithm", git ? "SHA-1" : "SHA-256"}},
-                 "allow this algorithm in the system's OpenSSL configuration");
+  return digest.finish(path);
 }
 
 Finding checksum_mismatch(std::string_view url, std::string_view expected,

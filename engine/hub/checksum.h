@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -20,6 +22,20 @@ bool is_hex(std::string_view text, size_t digits);
 std::string checksum_in_etag(std::string_view etag);
 
 std::string sha256_of(std::string_view bytes);
+
+// The checksum of `total_bytes` that come in order, of the same kind as `like`.
+class RunningChecksum {
+ public:
+  RunningChecksum(std::string_view like, uint64_t total_bytes);
+  ~RunningChecksum();
+
+  void add(std::span<const std::byte> bytes);
+  Result<std::string> finish(std::string_view file);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
 
 // A file's checksum of the same kind as `like`; SHA-256 if that is empty.
 Result<std::string> file_checksum(const std::string& path, std::string_view like,

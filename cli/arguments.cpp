@@ -54,6 +54,7 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   Flags check = add("check", check_command, "Say what is wrong with a model, and how to fix it",
                     "model.gguf --deep");
   check.model()->required();
+  check.deep();
   check.placement();
 
   Flags repair = add("repair", repair_command, "Write a standard GGUF file with the same weights",

@@ -8,6 +8,8 @@
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "diagnose/weights.h"
+#include "platform/cpu.h"
 
 namespace plumb {
 namespace {
@@ -36,6 +38,22 @@ Status introduce(const ModelFiles& files, const Specimen& specimen, Console& con
       specimen.tensors.size(), format_byte_size(bytes), version()));
 }
 
+Status check_deeply(const ModelFiles& files, const Specimen& specimen, const Options& options,
+                    Console& console) {
+  console.show_findings();
+  const size_t threads = options.placement.threads.value_or(usable_cores());
+  WeightsReport report =
+      TRY(check_weights(specimen, files.paths(), console.findings(), threads, console.progress()));
+  std::ranges::move(report.findings, std::back_inserter(console.findings()));
+  console.set("checksums", report.checksums);
+  for (const Json& checksum : report.checksums) {
+    if (checksum["ok"].boolean() != true) continue;
+    TRY(console.print(
+        fmt::format("checksum verified: {}\n", printable(checksum["file"].text().value_or("")))));
+  }
+  return report.checksums.empty() ? console.print("no checksum was compared\n") : Status();
+}
+
 Status conclude(Console& console) {
   const auto count = [&](Severity severity) {
     return std::ranges::count(console.findings(), severity, &Finding::severity);
@@ -58,6 +76,7 @@ Status check_command(const Options& options, Console& console) {
   TRY(introduce(*files, result.specimen, console));
   Findings& findings = console.findings();
   std::ranges::move(result.findings, std::back_inserter(findings));
+  if (options.deep) TRY(check_deeply(*files, result.specimen, options, console));
 
   if (options.placement_given && result.specimen.model) {
     console.set(

@@ -137,6 +137,8 @@ class Flags {
           "Threads (default: the cores that affinity and CPU quota allow)");
   }
 
+  void deep() { flag("--deep", options_.deep, "Read the weights too, and verify known checksums"); }
+
   void placement() {
     PlacementRequest& request = options_.placement;
     threads();

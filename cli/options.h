@@ -19,6 +19,7 @@ struct Options {
   std::string out;
   PlacementRequest placement;
   bool placement_given = false;  // Any of its flags but --threads.
+  bool deep = false;
   bool precision_given = false;
   uint64_t most_nodes = 1;
   std::vector<std::string> workers;

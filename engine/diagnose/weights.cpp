@@ -105,6 +105,18 @@ bool found_in(const Findings& earlier, std::string_view file, std::initializer_l
   });
 }
 
+// Bytes that are not where or what the header says would read as NaN all over.
+void spare_misread_tensors(WeightMap& map, const Findings& earlier) {
+  const bool misplaced = found_in(earlier, map.file->name(), {Code::bad_offset});
+  for (const Finding& finding : earlier) {
+    if (!misplaced && finding.code != Code::block_layout_mismatch) continue;
+    for (MappedTensor& tensor : map.tensors) {
+      const bool named = finding.evidence["tensor"].text() == tensor.stored->name;
+      if (misplaced || named || (tensor.floats && tensor.floats->scales)) tensor.floats.reset();
+    }
+  }
+}
+
 Result<std::vector<ScannedFile>> files_to_scan(const Specimen& specimen,
                                                std::span<const std::string> paths,
                                                const Findings& earlier) {
@@ -128,10 +140,7 @@ Result<std::vector<ScannedFile>> files_to_scan(const Specimen& specimen,
     // The tensors of a big-endian file have sources that turn their bytes around.
     SourcePtr source = tensors.empty() || big_endian ? TRY(open_file(path)) : tensors[0]->source;
     file.map = map_weights(std::move(source), std::move(tensors), big_endian);
-    // Bytes that are not where the header says would read as NaN all over.
-    if (found_in(earlier, path, {Code::bad_offset, Code::block_layout_mismatch})) {
-      for (MappedTensor& tensor : file.map.tensors) tensor.floats.reset();
-    }
+    spare_misread_tensors(file.map, earlier);
     files.push_back(std::move(file));
   }
   return files;

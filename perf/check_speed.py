@@ -53,7 +53,7 @@ def measure(command: list[str]) -> tuple[float, float]:
 
 
 def make_vocabulary(count: int) -> tuple[list[str], list[str]]:
-    """Byte-level tokens, and as in Llama 3 a merge for every way to make one from two others."""
+    """Byte-level tokens, with about two merges for each, as in Llama 3."""
     visible = [*range(33, 127), *range(161, 173), *range(174, 256)]
     tokens = [chr(code) for code in [*visible, *range(256, 512 - len(visible))]]
     known = set(tokens)
@@ -67,12 +67,10 @@ def make_vocabulary(count: int) -> tuple[list[str], list[str]]:
             if prefix not in known and len(tokens) < count:
                 known.add(prefix)
                 tokens.append(prefix)
-    merges = [
-        f"{token[:cut]} {token[cut:]}"
-        for token in tokens
-        for cut in range(1, len(token))
-        if token[:cut] in known and token[cut:] in known
-    ]
+    merges = []
+    for token in tokens:
+        cuts = [at for at in range(1, len(token)) if token[:at] in known and token[at:] in known]
+        merges += [f"{token[:at]} {token[at:]}" for at in cuts[-2:]]
     return tokens, merges
 
 

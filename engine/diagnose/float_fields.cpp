@@ -50,22 +50,25 @@ constexpr FloatPlace float_places[] = {
     {" F8_E8M0 MXFP4 ", FloatFormat::e8m0},
 };
 
-// Maxima by position within 64 bytes. The lane types are those that SSE2 has a maximum for.
+// Of whole lines of 64 bytes. The lane types are those that SSE2 has a maximum for.
 template <class Lane>
 uint16_t largest_of_packed(std::span<const std::byte> lines, Lane mask, size_t lanes_per_float) {
-  constexpr size_t lanes = 64 / sizeof(Lane);
-  std::array<Lane, lanes> largest{};
+  using Vector [[gnu::vector_size(16)]] = Lane;
+  constexpr size_t lanes = 16 / sizeof(Lane);
+  const auto larger = [](Vector a, Vector b) { return a > b ? a : b; };
+  const auto load = [&](size_t at) {
+    Vector vector{};
+    std::memcpy(&vector, lines.data() + at, sizeof(vector));
+    return vector & mask;
+  };
+  Vector largest{};
   for (size_t at = 0; at < lines.size(); at += 64) {
-#pragma GCC unroll 1  // Unrolled first, g++ leaves it scalar.
-    for (size_t i = 0; i < lanes; ++i) {
-      Lane lane = 0;
-      std::memcpy(&lane, lines.data() + at + i * sizeof(Lane), sizeof(Lane));
-      largest[i] = std::max(largest[i], static_cast<Lane>(lane & mask));
-    }
+    largest = larger(largest,
+                     larger(larger(load(at), load(at + 16)), larger(load(at + 32), load(at + 48))));
   }
   Lane top = 0;
   for (size_t i = lanes_per_float - 1; i < lanes; i += lanes_per_float) {
-    top = std::max(top, largest[i]);
+    top = std::max(top, Lane{largest[i]});
   }
   return static_cast<uint16_t>(top);
 }

@@ -4,5 +4,6 @@ add_executable(plumb
 target_link_libraries(plumb PRIVATE plumb_conformance plumb_perf CLI11::CLI11)
 plumb_warnings(plumb)
 set_target_properties(plumb PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-# It runs once, and optimizing CLI11 takes longer than compiling any kernel.
-set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# It runs once, and optimizing CLI11 takes longer than compiling any kernel. But the linker
+# takes this file's copies of std::string's templates for the whole program, so -O0 is too little.
+set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O1)

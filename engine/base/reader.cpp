@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/sizes.h"
 
@@ -41,6 +42,18 @@ Status Reader::read(std::span<std::byte> out, std::string_view what) {
   }
   offset_ += out.size();
   return {};
+}
+
+void Reader::take_buffered_strings(uint64_t count, uint64_t length_limit,
+                                   std::vector<std::string>& out) {
+  const uint64_t end = std::min(limit_, window_offset_ + window_.size());
+  for (uint64_t length = 0; count > 0 && offset_ + sizeof(length) <= end; --count) {
+    const char* at = reinterpret_cast<const char*>(window_.data()) + (offset_ - window_offset_);
+    std::memcpy(&length, at, sizeof(length));
+    if (length > std::min(length_limit, end - offset_ - sizeof(length))) return;
+    out.emplace_back(at + sizeof(length), length);
+    offset_ += sizeof(length) + length;
+  }
 }
 
 Result<std::string> Reader::bytes(uint64_t count, uint64_t count_limit, std::string_view what) {

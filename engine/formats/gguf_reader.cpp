@@ -122,7 +122,12 @@ class GgufParser {
     Value value{type};
     if (type == ValueType::string) {
       value.strings.reserve(length);
-      for (uint64_t i = 0; i < length; ++i) value.strings.push_back(TRY(string(key.what)));
+      while (value.strings.size() < length) {
+        value.strings.push_back(TRY(string(key.what)));
+        if (version_ == 1 || big_endian_) continue;
+        in_.take_buffered_strings(length - value.strings.size(), limits::string_bytes,
+                                  value.strings);
+      }
       return value;
     }
     const size_t width = value_type_bytes(type);

@@ -16,17 +16,37 @@ Finding bad_merge(std::string message, size_t rank, std::string_view merge) {
                  {{"merge_index", rank}, {"merge", shortened(merge, 80)}});
 }
 
-Result<MergeTable::Merge> resolve(std::string_view merge, uint32_t rank, const TokenIndex& index,
-                                  std::string& both) {
-  const size_t space = merge.find(' ', 1);
-  if (space == std::string_view::npos) return bad_merge("a merge is not a pair", rank, merge);
-  const auto left = index.find(merge.substr(0, space));
-  const auto right = index.find(merge.substr(space + 1));
-  const auto joined = index.find(both.assign(merge, 0, space).append(merge, space + 1));
-  if (!left || !right || !joined) {
-    return bad_merge("a merge needs a token that the vocabulary lacks", rank, merge);
+constexpr size_t merges_at_once = TokenIndex::most_at_once / 3;
+
+// `joined` is room for the texts that the merges make.
+Status resolve(std::span<const std::string> merges, size_t first_rank, const TokenIndex& index,
+               std::string& joined, std::span<MergeTable::Merge> out) {
+  size_t bytes = 0;
+  for (const std::string& merge : merges) bytes += merge.size();
+  joined.resize(std::max(joined.size(), bytes));
+  std::array<std::string_view, 3 * merges_at_once> texts;
+  char* end = joined.data();
+  for (size_t i = 0; i < merges.size(); ++i) {
+    const std::string_view merge = merges[i];
+    const size_t space = merge.find(' ', 1);
+    if (space == std::string_view::npos) {
+      return bad_merge("a merge is not a pair", first_rank + i, merge);
+    }
+    texts[3 * i] = merge.substr(0, space);
+    texts[3 * i + 1] = merge.substr(space + 1);
+    texts[3 * i + 2] = {end, merge.size() - 1};
+    end = std::ranges::copy(texts[3 * i + 1], std::ranges::copy(texts[3 * i], end).out).out;
   }
-  return MergeTable::Merge{*left, *right, *joined, rank};
+  std::array<TokenId, 3 * merges_at_once> ids{};
+  index.find_all(std::span(texts).first(3 * merges.size()), ids);
+  for (size_t i = 0; i < merges.size(); ++i) {
+    if (std::max({ids[3 * i], ids[3 * i + 1], ids[3 * i + 2]}) == no_token) {
+      return bad_merge("a merge needs a token that the vocabulary lacks", first_rank + i,
+                       merges[i]);
+    }
+    out[i] = {ids[3 * i], ids[3 * i + 1], ids[3 * i + 2], static_cast<uint32_t>(first_rank + i)};
+  }
+  return {};
 }
 
 }  // namespace
@@ -61,12 +81,12 @@ Result<MergeTable> MergeTable::create(std::span<const std::string> merges,
   MergeTable table;
   table.slots_.resize(merges.size() * 7 / 4 + 1);
   table.ranks_ = static_cast<uint32_t>(merges.size());
-  std::string both;
-  std::array<Merge, 64> batch;  // Its slots are fetched while the rest of it is looked up.
+  std::string joined;
+  std::array<Merge, merges_at_once> batch;
   for (size_t first = 0; first < merges.size(); first += batch.size()) {
     const size_t count = std::min(batch.size(), merges.size() - first);
+    TRY(resolve(merges.subspan(first, count), first, index, joined, batch));
     for (size_t i = 0; i < count; ++i) {
-      batch[i] = TRY(resolve(merges[first + i], static_cast<uint32_t>(first + i), index, both));
       __builtin_prefetch(&table.slots_[table.home_slot(batch[i].left, batch[i].right)]);
     }
     // A pair that is listed twice takes its later rank, as in `tokenizers`.

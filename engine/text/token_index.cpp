@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include <array>
 #include <chrono>
 
 #include "base/limits.h"
@@ -23,10 +24,13 @@ uint64_t table_seed() {
 TokenIndex::TokenIndex(std::span<const std::string> tokens)
     : tokens_(tokens), slots_(2 * tokens.size() + 1, no_token) {}
 
-TokenIndex::Place TokenIndex::place_of(std::string_view text) const {
+TokenIndex::Place TokenIndex::home_of(std::string_view text) const {
   const uint64_t hash = XXH3_64bits_withSeed(text.data(), text.size(), seed_);
-  Place place{first_slot(hash, slots_.size()), static_cast<uint32_t>(hash) & ~id_mask};
-  for (;;) {
+  return {first_slot(hash, slots_.size()), static_cast<uint32_t>(hash) & ~id_mask};
+}
+
+TokenIndex::Place TokenIndex::place_of(std::string_view text, Place home) const {
+  for (Place place = home;;) {
     const uint32_t entry = slots_[place.slot];
     if (entry == no_token) return place;
     if ((entry & ~id_mask) == place.tag && tokens_[entry & id_mask] == text) return place;
@@ -35,14 +39,30 @@ TokenIndex::Place TokenIndex::place_of(std::string_view text) const {
 }
 
 bool TokenIndex::insert(TokenId id) {
-  const auto [slot, tag] = place_of(tokens_[id]);
+  const auto [slot, tag] = place_of(tokens_[id], home_of(tokens_[id]));
   if (slots_[slot] == no_token) slots_[slot] = tag | id;
   return (slots_[slot] & id_mask) == id;
 }
 
 std::optional<TokenId> TokenIndex::find(std::string_view text) const {
-  const uint32_t entry = slots_[place_of(text).slot];
+  const uint32_t entry = slots_[place_of(text, home_of(text)).slot];
   return entry == no_token ? std::nullopt : std::optional(entry & id_mask);
+}
+
+void TokenIndex::find_all(std::span<const std::string_view> texts, std::span<TokenId> ids) const {
+  std::array<Place, most_at_once> homes{};
+  for (size_t i = 0; i < texts.size(); ++i) {
+    homes[i] = home_of(texts[i]);
+    __builtin_prefetch(&slots_[homes[i].slot]);
+  }
+  for (size_t i = 0; i < texts.size(); ++i) {
+    const uint32_t entry = slots_[homes[i].slot];
+    if (entry != no_token) __builtin_prefetch(&tokens_[entry & id_mask]);
+  }
+  for (size_t i = 0; i < texts.size(); ++i) {
+    const uint32_t entry = slots_[place_of(texts[i], homes[i]).slot];
+    ids[i] = entry == no_token ? no_token : entry & id_mask;
+  }
 }
 
 }  // namespace plumb

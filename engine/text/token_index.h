@@ -28,13 +28,18 @@ class TokenIndex {
   bool insert(TokenId id);
   std::optional<TokenId> find(std::string_view text) const;
 
+  // The same for many texts, but faster, since their cache misses overlap. Absent is `no_token`.
+  static constexpr size_t most_at_once = 192;
+  void find_all(std::span<const std::string_view> texts, std::span<TokenId> ids) const;
+
  private:
   struct Place {
     size_t slot;
     uint32_t tag;
   };
 
-  Place place_of(std::string_view text) const;
+  Place home_of(std::string_view text) const;
+  Place place_of(std::string_view text, Place home) const;
 
   std::span<const std::string> tokens_;
   std::vector<uint32_t> slots_;

@@ -1,1 +1,2 @@
 plumb_tests(deep SOURCES weights_test.cpp USES plumb_test_program plumb_diagnose)
+plumb_tests(check SOURCES check_test.cpp repair_test.cpp scenarios_test.cpp USES plumb_test_spelling)

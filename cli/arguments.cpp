@@ -55,6 +55,7 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
                     "model.gguf --deep");
   check.model()->required();
   check.companions();
+  check.deep();
   check.placement();
 
   Flags repair = add("repair", repair_command, "Write a standard GGUF file with the same weights",

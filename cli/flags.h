@@ -142,6 +142,7 @@ class Flags {
     text("--draft", "MODEL", options_.draft, "A draft model or draft head");
     text("--lora", "FILE", options_.lora, "A LoRA adapter, in GGUF or as a PEFT folder");
   }
+  void deep() { flag("--deep", options_.deep, "Read the weights too, and verify known checksums"); }
 
   void placement() {
     PlacementRequest& request = options_.placement;

@@ -1,2 +1,3 @@
+plumb_tests(deep SOURCES weights_test.cpp USES plumb_test_program plumb_diagnose)
 plumb_tests(check SOURCES check_test.cpp repair_test.cpp scenarios_test.cpp USES plumb_test_spelling)
 plumb_tests(companions SOURCES companions_test.cpp USES plumb_test_spelling)

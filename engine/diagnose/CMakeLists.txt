@@ -1,3 +1,8 @@
 plumb_library(diagnose
   SOURCES key_types.cpp other_engines.cpp upstream.cpp verdict.cpp
   USES hub model text)
+
+target_sources(plumb_diagnose PRIVATE
+  adapter.cpp draft.cpp file_role.cpp model_traits.cpp projector.cpp prompt_format.cpp)
+target_sources(plumb_diagnose PRIVATE
+  bad_values.cpp float_fields.cpp known_checksum.cpp weight_map.cpp weights.cpp zero_runs.cpp)

@@ -188,7 +188,7 @@
  "Q2_0 in groups of 128 weights where the standard has 64. Other engines blame the tensor after "
  "the one at fault. Where the layout is a known one, `plumb repair` regroups it without loss; "
  "otherwise use the fork that made the file.",
- {{"llama.cpp", "tensor '...' has offset ..., expected"}}},
+ {{"llama.cpp", "has offset ..., expected"}}},
 
 {Code::zeroed_region,
  "a stretch of the file holds only zeros",

@@ -66,7 +66,7 @@ class GgufParser {
     big_endian_ = version_ != 0 && (version_ & 0xFFFF) == 0;
     if (big_endian_) version_ = __builtin_bswap32(version_);
     if (version_ >= 1 && version_ <= gguf::version) return {};
-    if (version_ == 0) note_odd_zero();
+    if (version_ == 0) note_zero_before(in_.offset());
     return failure(
         Code::unsupported_version, "this GGUF version is not read",
         {{"file", source_->name()}, {"version", version_}, {"supported_version", gguf::version}});
@@ -92,18 +92,32 @@ class GgufParser {
 
   Result<std::string> string(std::string_view what) {
     const uint64_t length = TRY(count(what));
-    empty_strings_ = length == 0 ? empty_strings_ + 1 : 0;
-    if (empty_strings_ > 1) note_odd_zero();
+    note_string(in_.offset(), length);
     return in_.bytes(length, limits::string_bytes, what);
   }
 
   // Zeros read as empty strings, so parsing may fail far beyond them.
-  void note_odd_zero() { odd_zero_ = odd_zero_.value_or(in_.offset() - 1); }
+  void note_string(uint64_t offset, uint64_t length) {
+    empty_strings_ = length == 0 ? empty_strings_ + 1 : 0;
+    if (empty_strings_ > 1) note_zero_before(offset);
+  }
+
+  void note_zero_before(uint64_t offset) { odd_zero_ = odd_zero_.value_or(offset - 1); }
+
+  void take_buffered_strings(uint64_t most, std::vector<std::string>& strings) {
+    const size_t known = strings.size();
+    uint64_t offset = in_.offset();
+    in_.take_buffered_strings(most, limits::string_bytes, strings);
+    for (const std::string& taken : std::span(strings).subspan(known)) {
+      note_string(offset + sizeof(uint64_t), taken.size());
+      offset += sizeof(uint64_t) + taken.size();
+    }
+  }
 
   Status key(Metadata& metadata) {
     std::string name = TRY(string("a key's name"));
     if (name.empty()) {
-      note_odd_zero();
+      note_zero_before(in_.offset());
       return bad_key(name, "a key has no name");
     }
     if (metadata.find(name) != nullptr) return bad_key(name, "a key occurs twice");
@@ -142,8 +156,7 @@ class GgufParser {
       while (value.strings.size() < length) {
         value.strings.push_back(TRY(string(key.what)));
         if (version_ == 1 || big_endian_) continue;
-        in_.take_buffered_strings(length - value.strings.size(), limits::string_bytes,
-                                  value.strings);
+        take_buffered_strings(length - value.strings.size(), value.strings);
       }
       return value;
     }
@@ -168,7 +181,7 @@ class GgufParser {
     constexpr std::string_view what = "the tensor list";
     StoredTensor tensor{.source = source_};
     tensor.name = TRY(string("a tensor's name"));
-    if (tensor.name.empty()) note_odd_zero();
+    if (tensor.name.empty()) note_zero_before(in_.offset());
     if (empty_strings_ > 1 && tensor.name.empty()) {
       return failure(Code::bad_metadata, "tensors have no names",
                      {{"file", source_->name()}, {"offset", in_.offset()}});

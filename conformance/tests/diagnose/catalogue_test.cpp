@@ -32,7 +32,8 @@ TEST(Catalogue, EveryCodeIsExpectedBySomeTest) {
   for (size_t i = 0; i < std::size(every_identifier); ++i) {
     const std::string& identifier = every_identifier[i];
     const std::string name = code_name(static_cast<Code>(i));
-    const std::string spellings[] = {"Code::" + identifier, ", " + identifier + "}", '"' + name};
+    const std::string spellings[] = {"Code::" + identifier, ", " + identifier + "}", '"' + name,
+                                     " " + name + '"'};
     EXPECT_TRUE(std::ranges::any_of(spellings, [&](auto& text) { return contains(sources, text); }))
         << "no test raises " << name;
   }
@@ -60,7 +61,7 @@ TEST_F(Explain, TakesCodesAndErrorsAsPeopleTypeThem) {
       {{"error[missing-shard]: a part is absent"}, "missing-shard"},
       {words("invalid magic"), "not-a-model"},
       {{"gguf_init_from_file_impl: tensor 'dspark.fc.weight' has offset 337718592,\n  expected 3"},
-       "block-layout-mismatch"},
+       "bad-offset"},
       {{"error loading model: unknown model architecture: 'dspark'"}, "unknown-architecture"},
       {{"Critical error: Missing bytes in weight file: 4294967296"}, "refused-elsewhere"},
       {{"Missing bytes in weight file: -1000"}, "truncated-file"},

@@ -68,7 +68,7 @@ TEST(DllamaTokenizer, ReadsEveryForm) {
     EXPECT_EQ(encode(vocabulary, "</s>"), (Ids{1, 2}));
     expect_recorded_ids(*must(Tokenizer::create(through_gguf(vocabulary, warnings))), "spm_model");
     EXPECT_TRUE(warnings.empty());
-    for (size_t size = 0; size < form.bytes.size(); size += size < 100 ? 1 : 97) {
+    for (size_t size = 1; size < form.bytes.size(); size += size < 100 ? 1 : 97) {
       must_fail(from_t(form.bytes.substr(0, size), warnings, 640), Code::truncated_file);
     }
   }

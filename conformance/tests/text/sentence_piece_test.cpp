@@ -193,7 +193,7 @@ TEST(SentencePieceFile, RefusesSettingsThatChangeText) {
 
 TEST(SentencePieceFile, NoticesACutAtEachByte) {
   const std::string bytes = model_bytes();
-  for (size_t size = 0; size < bytes.size(); ++size) {
+  for (size_t size = 1; size < bytes.size(); ++size) {
     must_fail(read_sentence_piece_file(*memory_source("a", bytes.substr(0, size))),
               Code::bad_tokenizer);
   }

@@ -52,6 +52,7 @@ CODE(bad_chat_template, "give --chat-template a built-in name, such as chatml, o
 CODE(conversation_refused, "change the conversation as the template asks")
 
 // Companions
+CODE(companion_file, "give it together with its model")
 CODE(wrong_file_role, "give each file to the flag that is meant for it")
 CODE(projector_mismatch, "use the projector that was published with this model")
 CODE(draft_mismatch, "use a draft model with the same tokenizer")

@@ -338,6 +338,12 @@
  "The template raised an error of its own, which the finding quotes. Many allow no system "
  "message, or demand that user and assistant take turns."},
 
+{Code::companion_file,
+ "the file goes with a model, and does not run by itself",
+ "A note, and no fault in the file: it is a projector, an adapter, a draft head, a vocabulary or "
+ "the like. Give it to `plumb check` with its model, by the flag that the finding names, to see "
+ "whether the two fit."},
+
 {Code::wrong_file_role,
  "a file was given in a role that is not its own",
  "A projector or a LoRA adapter was given as the model, or a model in the place of one. The "

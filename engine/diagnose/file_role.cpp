@@ -109,7 +109,7 @@ Findings check_in_own_role(const Specimen& specimen) {
 Finding role_note(const Specimen& specimen) {
   const FileRole role = role_of(specimen);
   const RoleFacts& facts = facts_of_role(role);
-  return note(Code::unsupported_feature,
+  return note(Code::companion_file,
               fmt::format("the file is {}, and does not run by itself", facts.what),
               {{"file", specimen.name}, {"role", facts.name}}, proper_use(specimen, role, "MODEL"));
 }

@@ -20,11 +20,12 @@ bool matters_most(const TensorKey& key, uint64_t layers) {
 }
 
 // The nearest type that is no coarser, and whose blocks fit rows of `columns`.
-const TensorType& fitting_type(const TensorType& wanted, uint64_t columns) {
-  if (columns % wanted.block_elements == 0) return wanted;
-  if (columns % 32 != 0) return tensor_type(TypeId::f16);
-  if (&wanted == &tensor_type(TypeId::q4_k)) return tensor_type(TypeId::q5_0);
-  return tensor_type(&wanted == &tensor_type(TypeId::q5_k) ? TypeId::q5_1 : TypeId::q8_0);
+TypeId fitting_type(const TensorType& wanted, uint64_t columns) {
+  const auto id = static_cast<TypeId>(wanted.id);
+  if (columns % wanted.block_elements == 0) return id;
+  if (columns % 32 != 0) return TypeId::f16;
+  if (id == TypeId::q4_k) return TypeId::q5_0;
+  return id == TypeId::q5_k ? TypeId::q5_1 : TypeId::q8_0;
 }
 
 const TensorType& wanted_type(const Model& model, const TensorSlot& slot,
@@ -95,7 +96,7 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
   Json::Array changed;
   for (const Bundle& bundle : gguf_bundles(model)) {
     const TensorType& wanted = wanted_type(model, bundle.slots.front(), conversion);
-    const TensorType* type = &fitting_type(wanted, bundle.slots.front().columns);
+    const TensorType* type = &tensor_type(fitting_type(wanted, bundle.slots.front().columns));
     if (type != &wanted) changed.emplace_back(bundle.name);
     const auto write = [&recoder, &model, type, slots = bundle.slots](ByteSink& out) -> Status {
       for (const TensorSlot& slot : slots) {

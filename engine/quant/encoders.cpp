@@ -29,6 +29,7 @@ bool store_scale(std::byte* at, float scale) {
 
 // The nearest of 0 to `top`.
 int nearest(float value, int top) {
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is not negative, and this vectorizes.
   return static_cast<int>(std::min(std::max(value, 0.F), static_cast<float>(top)) + 0.5F);
 }
 

@@ -87,6 +87,7 @@ TEST(Sampling, FrequenciesMatchSoftmax) {
   for (size_t id = 0; id < logits.size(); ++id) logits[id] = 1000 + random_fraction(2, id) * 2;
   for (const double temperature : {0.7, 2.0}) {
     std::vector<double> shares;
+    shares.reserve(std::size(logits));
     for (const float logit : logits) shares.push_back(std::exp((logit - 1000.0) / temperature));
     expect_shares(logits, {.temperature = temperature}, shares);
   }

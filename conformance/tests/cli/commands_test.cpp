@@ -305,7 +305,7 @@ TEST_F(Commands, ConvertWritesEveryType) {
 }
 
 TEST_F(Commands, AConvertedFolderStillMeetsItsGolden) {
-  plumb_json({"convert", PLUMB_FIXTURES "/models/llama3-bf16", "--type", "f32", "-o", "copy"})
+  plumb_json(words("convert --type f32 -o copy") + Words{PLUMB_FIXTURES "/models/llama3-bf16"})
       .success();
   const Json document = plumb_json(words("conform copy --filter exact/golden --golden") +
                                    Words{PLUMB_FIXTURES "/goldens/llama3-bf16.golden"})

@@ -225,9 +225,9 @@ TEST_F(Failures, AFullDiskKeepsTheOldFile) {
 }
 
 TEST_F(Failures, ConformFailsAgainstAnotherModelsGolden) {
-  const Words command = {"conform",  PLUMB_FIXTURES "/models/llama-f32.gguf",
-                         "--filter", "golden",
-                         "--golden", PLUMB_FIXTURES "/goldens/llama3-f16.golden"};
+  const std::string fixtures = PLUMB_FIXTURES;
+  const Words command = {"conform",  fixtures + "/models/llama-f32.gguf",    "--filter", "golden",
+                         "--golden", fixtures + "/goldens/llama3-f16.golden"};
   const Ending ending = plumb_json(command);
   ending.failure("conformance-failed");
   EXPECT_EQ(verdicts_by_name(ending.json())["exact/golden"], "fail");

@@ -178,7 +178,7 @@ TEST_F(Companions, ProjectorsAndRoles) {
        {"check untyped.gguf", "error bad-metadata", {{"key", "clip.projector_type"}}},
        {"check m.gguf --mmproj bare.gguf", "error missing-tensor", {{"tensor", "mm.2.weight"}}},
        {"check m.gguf --mmproj absent.gguf", "error file-not-found"},
-       {"check mlp.gguf"},
+       {"check mlp.gguf", "note companion-file", {{"role", "projector"}}},
        {"check imatrix.gguf"},
        {"check words.gguf"},
        {"check tiny.t"},

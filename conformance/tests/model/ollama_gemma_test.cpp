@@ -33,8 +33,8 @@ TEST_F(OllamaGemma, OtherFilesStayAsTheyAre) {
 
 TEST_F(OllamaGemma, ATextModelOpensWithItsBasesAndWithoutCapOrImageToken) {
   const Model model = must(model_from_gguf(usual, warnings));
-  std::vector<std::string> tokens;
-  for (TokenId id = 0; id < model.shape.vocabulary; ++id) tokens.push_back(padding_token_name(id));
+  std::vector<std::string> tokens(model.shape.vocabulary);
+  for (TokenId id = 0; id < tokens.size(); ++id) tokens[id] = padding_token_name(id);
   tokens.emplace_back("<image_soft_token>");
   Metadata& keys = blob.metadata;
   keys.set("tokenizer.ggml.model", Value::of("llama"));

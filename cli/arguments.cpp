@@ -54,6 +54,8 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   Flags check = add("check", check_command, "Say what is wrong with a model, and how to fix it",
                     "model.gguf --deep");
   check.model()->required();
+  check.companions();
+  check.deep();
   check.placement();
 
   Flags repair = add("repair", repair_command, "Write a standard GGUF file with the same weights",
@@ -64,6 +66,12 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   add("inspect", inspect_command, "List a model's metadata and tensors", "model.gguf")
       .model()
       ->required();
+
+  Flags explain = add("explain", explain_command, "Explain a finding, or another engine's error",
+                      "\"invalid magic characters\"");
+  explain.words("CODE", options.topic, "A code, or an error's text; without it, list the codes");
+  explain.flag("--markdown", options.markdown, "Print the whole catalogue as a Markdown page");
+
   add("pull", pull_command, "Download a model, and print its path",
       "hf:HuggingFaceTB/SmolLM2-135M-Instruct")
       .model_name()

@@ -51,6 +51,12 @@ class Flags {
     });
   }
 
+  CLI::Option* words(const std::string& name, std::vector<std::string>& target,
+                     const std::string& help) {
+    return command_.add_option(name, target, help)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+
   template <class Count>
   CLI::Option* count(const std::string& names, Count& target, uint64_t least, uint64_t most,
                      const std::string& help) {
@@ -136,6 +142,13 @@ class Flags {
     count("--threads,--nthreads", options_.placement.threads, 1, limits::threads,
           "Threads (default: the cores that affinity and CPU quota allow)");
   }
+
+  void companions() {
+    text("--mmproj", "FILE", options_.mmproj, "A projector for images or audio");
+    text("--draft", "MODEL", options_.draft, "A draft model or draft head");
+    text("--lora", "FILE", options_.lora, "A LoRA adapter, in GGUF or as a PEFT folder");
+  }
+  void deep() { flag("--deep", options_.deep, "Read the weights too, and verify known checksums"); }
 
   void placement() {
     PlacementRequest& request = options_.placement;

@@ -16,6 +16,9 @@ struct Options {
   std::string model;
   std::optional<std::string> tokenizer;
   const TensorType* weight_type = nullptr;  // What the user says that the matrices are.
+  std::optional<std::string> mmproj;
+  std::optional<std::string> draft;
+  std::optional<std::string> lora;
   std::string out;
   PlacementRequest placement;
   bool placement_given = false;  // Any of its flags but --threads.
@@ -50,6 +53,9 @@ struct Options {
   uint64_t weights_seed = 0;
 
   BenchPlan bench;
+
+  std::vector<std::string> topic;  // A code, or the words of an error.
+  bool markdown = false;
 
   std::string filter;
   std::optional<std::string> golden;

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/strings.h"
-#include "diagnose/verdict.h"
 #include "formats/gguf_parts.h"
 #include "formats/sniff.h"
 #include "hub/ollama.h"
@@ -119,14 +118,6 @@ Result<std::unique_ptr<ModelFiles>> open_model(const Location& where, const Open
 std::string dllama_tokenizer_path(std::string_view model_path) {
   if (model_path.ends_with(".m")) model_path.remove_suffix(2);
   return std::string(model_path) + ".t";
-}
-
-Result<std::unique_ptr<Tokenizer>> open_tokenizer(const ModelFiles& files, Findings& warnings) {
-  Result<Vocabulary> vocabulary = files.vocabulary(warnings);
-  if (vocabulary.ok()) return Tokenizer::create(vocabulary.take());
-  Findings refusal = {vocabulary.finding()};
-  weigh_against_upstream(refusal, true);
-  return std::move(refusal.front());
 }
 
 }  // namespace plumb

@@ -49,8 +49,7 @@ std::optional<uint64_t> find_gguf_header(const ByteSource& source) {
   constexpr uint64_t step = 1 << 20;
   constexpr uint64_t header_start = 16;
   // Each read of a file on a server is a request.
-  const std::string name = source.name();
-  const bool remote = name.starts_with("hf:") || name.find("://") != std::string::npos;
+  const bool remote = source.is_remote();
   const uint64_t searched = std::min(source.size(), remote ? step : 64 * step);
   for (uint64_t offset = 0; offset < searched; offset += step) {
     const std::string bytes = sample_of(source, offset, step + header_start);

@@ -79,7 +79,7 @@ class RemoteTest : public FilesTest {
 TEST_F(RemoteTest, SoundModelsOfEveryFormat) {
   make_tiny_dllama();
   split_tiny_model();
-  copy_fixture("llama3-bf16", "sharded");
+  copy_fixture(PLUMB_FIXTURES "/models/llama3-bf16", "sharded");
   for (const char* path : {"tiny.gguf", "tiny.m", "tiny.t", "sharded"}) publish(path);
   for (const char* path : {"tiny.gguf", "tiny.m", "tiny.t", "s-00002-of-00002.gguf", "sharded/",
                            "sharded/config.json"}) {
@@ -109,6 +109,21 @@ TEST_F(RemoteTest, DamagedModels) {
       refusal("check " + model, code);
     }
   }
+}
+
+TEST_F(RemoteTest, BlamesTheServerAndNotTheFile) {
+  GgufFile file = gguf("tiny.gguf");
+  file.metadata.set("general.description", Value::of(std::string(300'000, 'x')));
+  hub.files["long.gguf"] = joined(spell_gguf(file));
+  succeed("check hf:acme/tiny/long.gguf");
+  hub.tamper = [](const MockRequest& request, MockReply& reply) {
+    if (reply.status != 206 || request.header("range").starts_with("bytes=0-")) return;
+    reply = {429, {{"Retry-After", "3600"}}};
+  };
+  const Ending ending = plumb_json("check hf:acme/tiny/long.gguf");
+  ending.failure("download-failed");
+  EXPECT_EQ(ending.json()["findings"].items().size(), 1U);
+  succeed("check hf:acme/tiny/long.gguf --deep");
 }
 
 TEST_F(RemoteTest, FetchesLittleOf400Gigabytes) {

@@ -40,19 +40,23 @@ Status introduce(const ModelFiles& files, const Specimen& specimen, Console& con
 }
 
 Status check_deeply(const ModelFiles& files, const Specimen& specimen, const Options& options,
-                    Console& console) {
-  console.show_findings();
+                    Json::Array& checksums, Console& console) {
   const size_t threads = options.placement.threads.value_or(usable_cores());
   WeightsReport report =
       TRY(check_weights(specimen, files.paths(), console.findings(), threads, console.progress()));
   std::ranges::move(report.findings, std::back_inserter(console.findings()));
-  console.set("checksums", report.checksums);
-  for (const Json& checksum : report.checksums) {
+  std::ranges::move(report.checksums, std::back_inserter(checksums));
+  return {};
+}
+
+Status report_checksums(const Json::Array& checksums, Console& console) {
+  console.set("checksums", checksums);
+  for (const Json& checksum : checksums) {
     if (checksum["ok"].boolean() != true) continue;
     TRY(console.print(
         fmt::format("checksum verified: {}\n", printable(checksum["file"].text().value_or("")))));
   }
-  return report.checksums.empty() ? console.print("no checksum was compared\n") : Status();
+  return checksums.empty() ? console.print("no checksum was compared\n") : Status();
 }
 
 Status conclude(Console& console) {
@@ -78,8 +82,13 @@ Status check_command(const Options& options, Console& console) {
   TRY(introduce(*files, result.specimen, console));
   Findings& findings = console.findings();
   std::ranges::move(result.findings, std::back_inserter(findings));
-  check_companions(result.specimen, options, console);
-  if (options.deep) TRY(check_deeply(*files, result.specimen, options, console));
+  Json::Array checksums;
+  const FurtherCheck deeply = [&](const ModelFiles& these, const Specimen& specimen) {
+    return options.deep ? check_deeply(these, specimen, options, checksums, console) : Status();
+  };
+  TRY(deeply(*files, result.specimen));
+  check_companions(result.specimen, options, deeply, console);
+  if (options.deep) TRY(report_checksums(checksums, console));
 
   if (options.placement_given && result.specimen.model) {
     console.set(

@@ -32,7 +32,7 @@ std::vector<Companion> companions_named_by(const Options& options) {
 }
 
 Status check_companion(const Specimen& model, const Companion& companion, const Options& options,
-                       Console& console) {
+                       const FurtherCheck& further, Console& console) {
   Options alone = options;
   alone.model = companion.name;
   alone.tokenizer.reset();
@@ -41,6 +41,7 @@ Status check_companion(const Specimen& model, const Companion& companion, const 
   Examination result = examine(*files, false);
   Findings& findings = console.findings();
   std::ranges::move(result.findings, std::back_inserter(findings));
+  TRY(further(*files, result.specimen));
   if (role_of(model) != FileRole::model) {
     if (options.placement_given) return {};  // That has been said.
     const bool swapped = role_of(result.specimen) == FileRole::model;
@@ -53,14 +54,15 @@ Status check_companion(const Specimen& model, const Companion& companion, const 
 
 }  // namespace
 
-void check_companions(const Specimen& model, const Options& options, Console& console) {
+void check_companions(const Specimen& model, const Options& options, const FurtherCheck& further,
+                      Console& console) {
   const std::vector<Companion> companions = companions_named_by(options);
   Findings& findings = console.findings();
   if (companions.empty() && !options.placement_given && role_of(model) != FileRole::model) {
     findings.push_back(role_note(model));
   }
   for (const Companion& companion : companions) {
-    const Status status = check_companion(model, companion, options, console);
+    const Status status = check_companion(model, companion, options, further, console);
     if (!status.ok()) findings.push_back(status.finding());
   }
   order_by_severity(findings);

@@ -3,11 +3,15 @@
 #include "cli/console.h"
 #include "cli/options.h"
 #include "diagnose/specimen.h"
+#include "load/model_files.h"
 
 namespace plumb {
 
+using FurtherCheck = std::function<Status(const ModelFiles&, const Specimen&)>;
+
 // Checks the files of --mmproj, --draft and --lora, and those that ollama keeps with the model:
-// each by itself, and then against `model`.
-void check_companions(const Specimen& model, const Options& options, Console& console);
+// each by itself, with `further` checks, and then against `model`.
+void check_companions(const Specimen& model, const Options& options, const FurtherCheck& further,
+                      Console& console);
 
 }  // namespace plumb

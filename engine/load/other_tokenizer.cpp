@@ -59,7 +59,7 @@ class WithOtherTokenizer final : public ModelFiles {
   const GgufFile* gguf() const override { return files_->gguf(); }
   const dllama::ModelFile* dllama_file() const override { return files_->dllama_file(); }
   bool only_tokenizer() const override { return files_->only_tokenizer(); }
-  std::optional<std::string> other_tokenizer() const override { return tokenizer_; }
+  std::optional<std::string> other_tokenizer() const override { return tokenizer_.path; }
   Result<Json> settings() const override { return files_->settings(); }
   Result<std::vector<StoredTensor>> tensors() const override { return files_->tensors(); }
   Result<Model> model(Findings& warnings) const override { return files_->model(warnings); }

@@ -68,7 +68,7 @@ class Notes {
     if (!file.back_to_back && first_error(file.faults).ok()) {
       add_repairable("gaps", "wants the tensors back to back, in the order of their list");
     }
-    if (file.given_part > 1) {
+    if (file.given_part > 1 && file.complete) {
       add("llama.cpp", "part", "has to be given the first part of a split model",
           {{"part", file.given_part}}, fmt::format("give it {}", file_name(file.name)));
     }

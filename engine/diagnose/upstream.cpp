@@ -37,6 +37,10 @@ constexpr std::string_view upstream_pre_tokenizers =
 constexpr std::string_view upstream_tokenizer_models =
     "none no_vocab llama gpt2 bert t5 rwkv plamo2 gemma4 hybriddna whitespace ";
 
+constexpr std::string_view transformers_model_types =
+#include "diagnose/transformers_model_types.inc"
+    ;
+
 template <class Same>
 bool any_word(std::string_view words, const Same& same) {
   for (size_t end = 0; (end = words.find(' ')) != std::string_view::npos;
@@ -66,6 +70,10 @@ bool upstream_knows_pre_tokenizer(std::string_view name) {
 }
 bool upstream_knows_tokenizer_model(std::string_view name) {
   return has_word(upstream_tokenizer_models, name);
+}
+
+bool transformers_knows_model_type(std::string_view name) {
+  return has_word(transformers_model_types, name);
 }
 
 bool upstream_knows_model_type(std::string_view name) {

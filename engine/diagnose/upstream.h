@@ -13,4 +13,7 @@ bool upstream_knows_model_type(std::string_view name);  // Of config.json.
 bool upstream_knows_pre_tokenizer(std::string_view name);
 bool upstream_knows_tokenizer_model(std::string_view name);
 
+// A folder of safetensors is made for transformers, which knows many more.
+bool transformers_knows_model_type(std::string_view name);
+
 }  // namespace plumb

@@ -6,11 +6,12 @@
 
 #include "base/strings.h"
 #include "diagnose/upstream.h"
+#include "model/binding.h"
 
 namespace plumb {
 namespace {
 
-// Returns whether llama.cpp knows it.
+// Returns whether a mainstream engine knows it.
 bool weigh_architecture(Finding& finding) {
   const std::string name(finding.evidence["architecture"].text().value_or(""));
   const bool of_config = finding.evidence["key"].text() == "model_type";
@@ -20,6 +21,12 @@ bool weigh_architecture(Finding& finding) {
     finding.fix =
         "run it with llama.cpp; if that says \"unknown model architecture\", update it and "
         "whatever bundles it";
+    return true;
+  }
+  if (of_config && transformers_knows_model_type(name)) {
+    finding.message =
+        fmt::format("transformers knows the model type {}, but Plumbline does not run it", name);
+    finding.fix = "run it with transformers, or with the engine that the model's publisher names";
     return true;
   }
   finding.message = fmt::format(
@@ -57,6 +64,69 @@ bool only_we_lack(Finding& finding) {
   }
 }
 
+Findings fork_types(const GgufFile& file) {
+  Findings found;
+  for (const TensorType& type : tensor_types()) {
+    const auto has_it = [&](const StoredTensor& t) { return t.type == &type && !t.faulty; };
+    const auto first = std::ranges::find_if(file.tensors, has_it);
+    if (type.fork.empty() || first == file.tensors.end()) continue;
+    found.push_back(unrunnable_type(*first));
+    found.back().add_evidence("count", std::ranges::count_if(file.tensors, has_it));
+  }
+  return found;
+}
+
+void check_embedding(const GgufFile& file, std::string_view architecture, const Settings& settings,
+                     Findings& found) {
+  const auto embedding = std::ranges::find(file.tensors, "token_embd.weight", &StoredTensor::name);
+  if (embedding == file.tensors.end() || embedding->sizes.size() != 2) return;
+  const auto compare = [&](const std::string& key, uint64_t value, uint64_t implied) {
+    if (value == implied) return;
+    found.push_back(
+        failure(Code::shape_mismatch,
+                fmt::format("{} gives {}, and token_embd.weight {}", key, value, implied),
+                {{"file", file.name},
+                 {"tensor", embedding->name},
+                 {"shape", Json::list(embedding->sizes)},
+                 {"key", key},
+                 {"value", value},
+                 {"implied_value", implied}}));
+  };
+  // Some models embed in another width than their layers have, so a norm has to agree.
+  const uint64_t width = embedding->sizes[0];
+  const auto norm = std::ranges::find(file.tensors, "blk.0.attn_norm.weight", &StoredTensor::name);
+  if (norm != file.tensors.end() && norm->sizes == std::vector{width}) {
+    compare(fmt::format("{}.embedding_length", architecture),
+            settings.get("embedding_length").count().value_or(width), width);
+  }
+  if (const Value* tokens = file.metadata.find("tokenizer.ggml.tokens")) {
+    compare("tokenizer.ggml.tokens", tokens->size(), embedding->sizes[1]);
+  }
+}
+
+void check_last_layer(const GgufFile& file, std::string_view architecture, const Settings& settings,
+                      Findings& found) {
+  // These may have layers without tensors of their own.
+  for (const char* name : {"deci", "graniteswitch", "nanbeige"}) {
+    if (architecture == name) return;
+  }
+  uint64_t layers = 0;
+  for (const StoredTensor& tensor : file.tensors) {
+    if (!tensor.name.starts_with("blk.")) continue;
+    const std::string_view rest = std::string_view(tensor.name).substr(4);
+    layers = std::max(layers, parse_count(rest.substr(0, rest.find('.'))).value_or(0) + 1);
+  }
+  const uint64_t given = settings.get("block_count").count().value_or(0);
+  // Layers that predict further tokens are counted, but may be left out.
+  const uint64_t optional = settings.get("nextn_predict_layers").count().value_or(0);
+  if (layers == 0 || layers + optional >= given) return;
+  const std::string key = fmt::format("{}.block_count", architecture);
+  found.push_back(
+      failure(Code::missing_tensor,
+              fmt::format("{} says {} layers, but there are tensors for {}", key, given, layers),
+              {{"file", file.name}, {"key", key}, {"value", given}, {"implied_value", layers}}));
+}
+
 }  // namespace
 
 void weigh_against_upstream(Findings& findings, bool to_run) {
@@ -69,29 +139,18 @@ void weigh_against_upstream(Findings& findings, bool to_run) {
 Findings check_any_architecture(const GgufFile& file) {
   const Value* named = file.metadata.find(gguf_architecture_key);
   const std::string_view architecture = named != nullptr ? named->text().value_or("") : "";
-  if (!upstream_knows_architecture(architecture) || architecture == "clip" ||
-      find_architecture(architecture, Dialect::gguf) != nullptr) {
-    return {};
+  Findings found = fork_types(file);
+  if (!upstream_knows_architecture(architecture) || architecture == "clip") return found;
+  if (const Status keys = check_keys_are_under(file, architecture); !keys.ok()) {
+    found.push_back(keys.finding());
+    return found;
   }
-  Findings found;
   const Settings settings(file.metadata, architecture, file.name, found);
   for (const char* key : {"context_length", "embedding_length", "block_count"}) {
     if (!settings.get(key).number()) found.push_back(settings.bad(key, "is missing, or no number"));
   }
-  const Value* tokens = file.metadata.find("tokenizer.ggml.tokens");
-  const auto embedding = std::ranges::find(file.tensors, "token_embd.weight", &StoredTensor::name);
-  if (tokens != nullptr && embedding != file.tensors.end() && embedding->sizes.size() == 2 &&
-      embedding->sizes[1] != tokens->size()) {
-    found.push_back(failure(Code::shape_mismatch,
-                            fmt::format("the model has {} tokens, and token_embd.weight {} rows",
-                                        tokens->size(), embedding->sizes[1]),
-                            {{"file", file.name},
-                             {"tensor", embedding->name},
-                             {"shape", Json::list(embedding->sizes)},
-                             {"key", "tokenizer.ggml.tokens"},
-                             {"value", tokens->size()},
-                             {"implied_value", embedding->sizes[1]}}));
-  }
+  check_embedding(file, architecture, settings, found);
+  if (file.complete) check_last_layer(file, architecture, settings, found);
   return found;
 }
 

@@ -9,7 +9,7 @@ namespace plumb {
 // `to_run`. A name that llama.cpp does not know either stays an error, and says so.
 void weigh_against_upstream(Findings& findings, bool to_run);
 
-// What can be checked of a GGUF model whose architecture llama.cpp runs and we do not.
+// What can be checked of a GGUF model whose architecture we do not run.
 Findings check_any_architecture(const GgufFile& file);
 
 bool is_repairable(const Finding& finding);

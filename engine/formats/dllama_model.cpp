@@ -146,6 +146,25 @@ Finding wrong_size(const ByteSource& source, const Layout& layout) {
   return finding;
 }
 
+std::optional<Finding> contradicted_type(const ByteSource& source, const Header& header,
+                                         const TensorType& type) {
+  for (const TypeId id : weight_types) {
+    const TensorType& other = tensor_type(id);
+    const Result<Layout> layout = layout_of(header, other, "");
+    if (!layout.ok() || layout->file_bytes != source.size()) continue;
+    return failure(Code::bad_metadata,
+                   fmt::format("the header says that the weights are {}, but the file has, to the "
+                               "byte, the size for {}",
+                               type.name, other.name),
+                   {{"file", source.name()},
+                    {"key", key_name(Key::weight_type)},
+                    {"value", type.name},
+                    {"implied_value", other.name},
+                    {"file_bytes", source.size()}});
+  }
+  return std::nullopt;
+}
+
 // For a file that does not say its type, the type may be what is wrong.
 Finding with_doubt_of_type(Finding finding, const Header& header, const TensorType& type,
                            uint64_t file_bytes) {
@@ -195,8 +214,9 @@ Result<ModelFile> read_model(const SourcePtr& source, const TensorType* stated_t
   Layout layout = TRY(layout_of(header, type, file.name));
   if (layout.file_bytes != source->size()) {
     Finding finding = wrong_size(*source, layout);
-    if (!header[Key::weight_type])
-      finding = with_doubt_of_type(std::move(finding), header, type, source->size());
+    finding = header[Key::weight_type]
+                  ? contradicted_type(*source, header, type).value_or(finding)
+                  : with_doubt_of_type(std::move(finding), header, type, source->size());
     file.faults.push_back(std::move(finding));
   }
   for (StoredTensor& tensor : layout.tensors) tensor.source = source;

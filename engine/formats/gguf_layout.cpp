@@ -62,6 +62,7 @@ class LayoutExaminer {
       count_tight(placed);
       for (const auto& [id, of_type] : placed) infer_geometry(of_type);
     }
+    report_mislabelled_last();
     report_misaligned();
     std::ranges::move(layout_faults(file_.tensors), std::back_inserter(file_.faults));
     report_surplus();
@@ -267,6 +268,19 @@ class LayoutExaminer {
     }
   }
 
+  void report_room(const PlacedList& odd) {
+    const StoredTensor& first = *odd.front().tensor;
+    // A type that we do not run would be refused whatever its room.
+    Finding finding =
+        about(first.type->runnable() ? Code::block_layout_mismatch : Code::unsupported_tensor_type,
+              fmt::format("{} takes {} bytes in the file, where its shape and type {} call for {}",
+                          first.name, odd.front().room, first.type_name, first.bytes.size()),
+              odd.front(), odd.size());
+    add_guess(finding, odd);
+    file_.faults.push_back(std::move(finding));
+    for (const Placed& placed : odd) set_aside(placed, placed.room);
+  }
+
   // Too little room is a matter of layout if some geometry explains it, and else an overlap. The
   // format allows gaps, so too much room counts only where the file is otherwise packed, and the
   // room is just that of another type or of a geometry common to all.
@@ -286,23 +300,32 @@ class LayoutExaminer {
     });
     if (odd.empty()) return;
 
-    const StoredTensor& first = *odd.front().tensor;
-    // A type that we do not run would be refused whatever its room.
-    Finding finding =
-        about(first.type->runnable() ? Code::block_layout_mismatch : Code::unsupported_tensor_type,
-              fmt::format("{} takes {} bytes in the file, where its shape and type {} call for {}",
-                          first.name, odd.front().room, first.type_name, first.bytes.size()),
-              odd.front(), odd.size());
-    add_guess(finding, odd);
-    if (common)
-      finding.fix =
-          "probably a fork wrote it: use the engine that its publisher names, or a copy in another "
-          "type";
-    file_.faults.push_back(std::move(finding));
-    for (const Placed& placed : odd) set_aside(placed, placed.room);
+    report_room(odd);
+    if (!common) return;
+    file_.faults.back().fix =
+        "probably a fork wrote it: use the engine that its publisher names, or a copy in another "
+        "type";
     const Placed& last = of_type.back();
-    if (common && last.next == nullptr)
-      set_aside(last, bytes_as(last, *common).value_or(last.room));
+    if (last.next == nullptr) set_aside(last, bytes_as(last, *common).value_or(last.room));
+  }
+
+  // No offset follows the last tensor, so there a wrong type looks like a cut or a surplus. It is
+  // told by a size that is, to the byte, that of another type which the file uses. A cut at a round
+  // fraction of the tensor could be that too, so a short file remains a cut one.
+  void report_mislabelled_last() {
+    constexpr uint64_t fewest_telling_weights = 1 << 16;
+    if (!file_.back_to_back || file_.tensors.empty() || !file_.faults.empty()) return;
+    StoredTensor& tensor = file_.tensors.back();
+    if (tensor.type == nullptr || source_.size() <= tensor.bytes.end) return;
+    const Placed last{&tensor, nullptr, source_.size() - tensor.bytes.begin};
+    const auto explains = [&](const StoredTensor& other) {
+      return other.type != nullptr && bytes_as(last, *other.type) == last.room;
+    };
+    if (last.elements() < fewest_telling_weights || is_tight(last) ||
+        std::ranges::none_of(file_.tensors, explains)) {
+      return;
+    }
+    report_room({last});
   }
 
   const StoredTensor* first_misaligned() const {

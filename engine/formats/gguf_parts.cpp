@@ -79,6 +79,29 @@ Finding renamed_part(const GgufFile& part, const SplitKeys& keys) {
       fmt::format("put all parts in one folder, with names like {}", example.of_part(keys.number)));
 }
 
+// The other parts are not missing if they lie behind this one in the same file.
+bool blame_joining(Findings& faults, const GgufFile& part, const SplitKeys& keys) {
+  const auto joined = std::ranges::find_if(part.faults, [](const Finding& fault) {
+    return fault.severity == Severity::warning && fault.evidence["second_copy_offset"].count();
+  });
+  if (joined == part.faults.end() || keys.number == keys.count) return false;
+  Finding finding = *joined;
+  const uint64_t length = finding.evidence["second_copy_offset"].count().value();
+  finding.severity = Severity::error;
+  finding.message = fmt::format(
+      "the file is part {} of {} with another joined to its end, but each part has to be a file "
+      "of its own",
+      keys.number, keys.count);
+  finding.add_evidence("part", keys.number);
+  finding.add_evidence("shards", keys.count);
+  finding.fix = fmt::format(
+      "cut them apart: head -c {} FILE > {}; tail -c +{} FILE > {}; then check the second", length,
+      PartName{"NAME-", 1, keys.count, ".gguf"}.of_part(keys.number), length + 1,
+      PartName{"NAME-", 1, keys.count, ".gguf"}.of_part(keys.number + 1));
+  faults = {std::move(finding)};
+  return true;
+}
+
 Finding wrong_tensor_total(const GgufFile& part, uint64_t total, uint64_t expected) {
   return failure(Code::shard_mismatch, "the parts disagree on how many tensors the model has",
                  {{"file", part.name}, {"tensors", total}, {"expected_tensors", expected}});
@@ -130,16 +153,17 @@ Result<JoinedGguf> join_parts(const GgufFile& given, const Folder& folder,
   GgufFile& whole = joined.file;
   const Status named = name ? check_part_is_as_named(given, keys, name->number, name->count)
                             : renamed_part(given, keys);
-  if (!named.ok()) {
+  const Status there = named.ok() ? check_parts_are_there(folder, *name) : named;
+  const bool concatenated = !there.ok() && blame_joining(whole.faults, given, keys);
+  if (concatenated || !named.ok()) {
     whole.complete = false;
-    whole.faults.insert(whole.faults.begin(), named.finding());
+    if (!concatenated) whole.faults.insert(whole.faults.begin(), named.finding());
     joined.parts = {given.name};
     return joined;
   }
 
   Findings faults;
-  if (const Status there = check_parts_are_there(folder, *name); !there.ok())
-    faults.push_back(there.finding());
+  if (!there.ok()) faults.push_back(there.finding());
   std::vector<StoredTensor> tensors;
   bool back_to_back = true;
   for (uint64_t number = 1; number <= name->count; ++number) {

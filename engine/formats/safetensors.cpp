@@ -1,6 +1,7 @@
 #include "formats/safetensors.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/json_text.h"
@@ -72,6 +73,31 @@ bool stays_in_folder(std::string_view name) {
   const std::string framed = "/" + std::string(name) + "/";
   return framed.find("//") == std::string::npos && framed.find("/../") == std::string::npos &&
          framed.find('\0') == std::string::npos;
+}
+
+// A shard that repeats another, and holds nothing that the index puts in it, is a misnamed copy.
+std::optional<Finding> misnamed_shard(const Folder& folder, std::span<const StoredTensor> tensors) {
+  const Result<SourcePtr> source = folder.open(index_name);
+  const Result<Json> index = source.ok() ? read_json(**source) : source.status();
+  if (!index.ok()) return std::nullopt;
+  std::map<std::string_view, std::string_view> homes;
+  for (const auto& [tensor, file] : (*index)["weight_map"].members()) {
+    homes.emplace(tensor, file.text().value_or(""));
+  }
+  const auto is_at_home = [&](const StoredTensor& tensor) {
+    return tensor.source->name().ends_with(homes[tensor.name]);
+  };
+  std::set<const ByteSource*> as_named;
+  for (const StoredTensor& tensor : tensors) {
+    if (is_at_home(tensor)) as_named.insert(tensor.source.get());
+  }
+  const auto stray = std::ranges::find_if(
+      tensors, [&](const StoredTensor& tensor) { return !as_named.contains(tensor.source.get()); });
+  if (stray == tensors.end()) return std::nullopt;
+  return failure(Code::shard_mismatch, "the file holds the tensors of another shard",
+                 {{"file", stray->source->name()},
+                  {"tensor", stray->name},
+                  {"expected_file", homes[stray->name]}});
 }
 
 Result<std::set<std::string>> shard_names(const Folder& folder, Findings& faults) {
@@ -160,7 +186,10 @@ Result<SafetensorsFile> examine_safetensors_folder(const Folder& folder) {
     }
   }
   const Status unique = check_unique_names(all.tensors);
-  if (!unique.ok() && names.size() > 1) all.faults.push_back(unique.finding());
+  if (unique.ok() || names.size() == 1) return all;
+  const std::optional<Finding> misnamed = misnamed_shard(folder, all.tensors);
+  all.faults.push_back(misnamed.value_or(unique.finding()));
+  all.complete &= !misnamed;
   return all;
 }
 

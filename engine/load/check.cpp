@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "diagnose/file_role.h"
+#include "diagnose/model_traits.h"
 #include "diagnose/other_engines.h"
 #include "diagnose/prompt_format.h"
 #include "diagnose/verdict.h"
@@ -52,6 +53,12 @@ Result<std::unique_ptr<Tokenizer>> tokenizer_of(const ModelFiles& files, Finding
   return Tokenizer::create(std::move(vocabulary));
 }
 
+// A model that names a kind of tokenizer has to bring its tokens.
+bool names_a_tokenizer(const Specimen& specimen) {
+  const std::string_view kind = gguf_text(specimen, "tokenizer.ggml.model");
+  return role_of(specimen) == FileRole::model && (kind == "llama" || kind == "gpt2");
+}
+
 Examination examine_weights(const ModelFiles& files, bool to_run) {
   Examination result{specimen_of(files)};
   Findings& findings = result.findings;
@@ -62,7 +69,8 @@ Examination examine_weights(const ModelFiles& files, bool to_run) {
   Result<Model> model = collect(findings, [&] { return files.model(findings); });
   if (model.ok()) {
     result.specimen.model = model.take();
-  } else if (result.specimen.gguf != nullptr) {
+  } else if (result.specimen.gguf != nullptr &&
+             std::ranges::count(findings, Code::unknown_architecture, &Finding::code) != 0) {
     std::ranges::move(check_any_architecture(*result.specimen.gguf), std::back_inserter(findings));
   }
   weigh_against_upstream(findings, to_run);
@@ -98,7 +106,7 @@ Result<std::unique_ptr<Tokenizer>> open_tokenizer(const ModelFiles& files, Findi
 Examination examine(const ModelFiles& files, bool to_run) {
   Examination result = examine_weights(files, to_run);
   Findings& findings = result.findings;
-  if (files.has_vocabulary()) {
+  if (files.has_vocabulary() || names_a_tokenizer(result.specimen)) {
     Findings of_tokenizer;
     auto tokenizer = collect(of_tokenizer, [&] { return tokenizer_of(files, of_tokenizer); });
     if (tokenizer.ok()) result.specimen.tokenizer = tokenizer.take();

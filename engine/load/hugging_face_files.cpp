@@ -47,7 +47,8 @@ class HuggingFaceFiles final : public ModelFiles {
     return sound_model(faults(), complete(), warnings, [&](Findings& found) -> Result<Model> {
       if (!folder_->has(config_file)) {
         return failure(Code::not_a_model, "the folder has no config.json",
-                       {{"folder", folder_->name()}});
+                       {{"folder", folder_->name()}},
+                       "put the config.json that was published with the weights beside them");
       }
       const Result<Json> config = settings();
       if (!config.ok() && !weights().ok()) found.push_back(config.finding());

@@ -86,6 +86,10 @@ Status check_copy_is_lossless(const ModelFiles& files, const GgufFile& file) {
         "plumb convert writes a copy without that key");
   }
   for (const StoredTensor& tensor : file.tensors) {
+    if (tensor.type == nullptr) {  // An empty tensor, which is no fault of the layout.
+      return refusal(files, fmt::format("{} has the unknown {}", tensor.name, tensor.type_name),
+                     "plumb convert writes a copy without unused tensors");
+    }
     if (!file.big_endian || tensor.type->runnable() || is_prism_q2_0(tensor)) continue;
     return refusal(
         files, fmt::format("which bytes of {} have a byte order is not known", tensor.type_name),

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "model/contradictions.h"
-
 namespace plumb {
 namespace {
 
@@ -11,6 +9,24 @@ bool is_runnable(const StoredTensor& stored, const TensorSlot& slot) {
   const TensorType* type = stored.type;
   return type != nullptr && type->runnable() && slot.columns % type->block_elements == 0;
 }
+
+Tensor tensor_for(const StoredTensor& stored, const TensorSlot& slot) {
+  return {stored.name, stored.type, slot.columns, slot.rows, stored.source, stored.bytes.begin};
+}
+
+void add_tensors(Model& model, const Bundle& bundle, const StoredTensor& stored, Dialect dialect) {
+  const bool gguf = dialect == Dialect::gguf;
+  const bool add_one = !gguf && model.architecture->hugging_face_norms_lack_one;
+  Tensor tensor = tensor_for(stored, bundle.slots.front());
+  for (const TensorSlot& slot : bundle.slots) {
+    tensor.rows = slot.rows;
+    tensor.interleaved_rows = gguf ? slot.gguf_interleaved_rows : 0;
+    model.tensors.emplace(slot.key, add_one && slot.is_norm() ? plus_one(tensor) : tensor);
+    tensor.offset += tensor.bytes();
+  }
+}
+
+}  // namespace
 
 Finding unrunnable_type(const StoredTensor& stored) {
   const std::string_view fork = stored.type != nullptr ? stored.type->fork : "";
@@ -31,24 +47,6 @@ Finding unrunnable_type(const StoredTensor& stored) {
   if (stored.type->id == prism_q2_0_id) finding.add_evidence("repairable", true);
   return finding;
 }
-
-Tensor tensor_for(const StoredTensor& stored, const TensorSlot& slot) {
-  return {stored.name, stored.type, slot.columns, slot.rows, stored.source, stored.bytes.begin};
-}
-
-void add_tensors(Model& model, const Bundle& bundle, const StoredTensor& stored, Dialect dialect) {
-  const bool gguf = dialect == Dialect::gguf;
-  const bool add_one = !gguf && model.architecture->hugging_face_norms_lack_one;
-  Tensor tensor = tensor_for(stored, bundle.slots.front());
-  for (const TensorSlot& slot : bundle.slots) {
-    tensor.rows = slot.rows;
-    tensor.interleaved_rows = gguf ? slot.gguf_interleaved_rows : 0;
-    model.tensors.emplace(slot.key, add_one && slot.is_norm() ? plus_one(tensor) : tensor);
-    tensor.offset += tensor.bytes();
-  }
-}
-
-}  // namespace
 
 TensorBinder::TensorBinder(std::span<const StoredTensor> tensors, std::string file)
     : file_(std::move(file)) {
@@ -104,16 +102,15 @@ Packing TensorBinder::packing_of(const Model& model, Dialect dialect) const {
   return packing;
 }
 
-void TensorBinder::bind(Model& model, Dialect dialect, Findings& found, bool has_token_list) {
+void TensorBinder::bind(Model& model, Dialect dialect, Findings& found, Clues clues) {
   const Packing packing = packing_of(model, dialect);
   const auto has_prefix = [this](std::string_view prefix) {
     const auto next = unclaimed_.lower_bound(prefix);
     return next != unclaimed_.end() && next->first.starts_with(prefix);
   };
-  settle_contradictions(model,
-                        {[this](auto name) { return find(name); }, has_prefix, dialect, packing,
-                         file_, has_token_list},
-                        found);
+  settle_contradictions(
+      model, {[this](auto name) { return find(name); }, has_prefix, dialect, packing, file_, clues},
+      found);
 
   Json::Array absent;
   std::map<std::string_view, std::vector<const StoredTensor*>> by_unrunnable_type;

@@ -7,9 +7,12 @@
 
 #include "base/result.h"
 #include "formats/stored_tensor.h"
+#include "model/contradictions.h"
 #include "model/model.h"
 
 namespace plumb {
+
+Finding unrunnable_type(const StoredTensor& stored);
 
 // Matches the tensors of a file with the slots of an architecture, and notices what is left over.
 class TensorBinder {
@@ -28,7 +31,7 @@ class TensorBinder {
 
   // Fills model.tensors, and adds all that is wrong to `found`; after an error the model is not
   // whole.
-  void bind(Model& model, Dialect dialect, Findings& found, bool has_token_list = false);
+  void bind(Model& model, Dialect dialect, Findings& found, Clues clues = {});
 
   Finding missing(std::string_view name) const;
 

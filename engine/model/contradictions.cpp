@@ -139,7 +139,10 @@ class Contradictions {
       for (Shape& shape : candidates(key, misfit)) {
         const std::vector<Misfit> left = misfits(sampled(shape));
         if (std::ranges::count(left, misfit.tensor, &Misfit::tensor) != 0) continue;
-        if (!best || left.size() < best->misfits)
+        const auto rank = [&](size_t misfits, const Shape& tried) {
+          return std::pair(misfits, tried.head_size != stored_.clues.rotated_size);
+        };
+        if (!best || rank(left.size(), shape) < rank(best->misfits, best->shape))
           best = Hypothesis{&key, std::move(shape), left.size()};
       }
     }
@@ -148,8 +151,8 @@ class Contradictions {
 
   void add_key(Finding& finding, Hypothesis hypothesis) const {
     const SizeKey& key = *hypothesis.key;
-    const bool by_tokens =
-        stored_.dialect == Dialect::gguf && key.gguf == "vocab_size" && stored_.has_token_list;
+    const bool by_tokens = stored_.dialect == Dialect::gguf && key.gguf == "vocab_size" &&
+                           stored_.clues.has_token_list;
     const std::string name =
         by_tokens ? "tokenizer.ggml.tokens" : key_name(key.gguf, key.hugging_face);
     finding.message += fmt::format(": {} gives {}, and the tensor {}", name,
@@ -193,6 +196,26 @@ Finding wrong_shape(const StoredTensor& tensor, std::span<const uint64_t> expect
                   {"tensor", tensor.name},
                   {"shape", Json::list(tensor.sizes)},
                   {"expected_shape", Json::list(expected)}});
+}
+
+Status check_keys_are_under(const GgufFile& file, std::string_view name) {
+  constexpr std::string_view telling = ".block_count";
+  std::string_view other;
+  for (const auto& [key, value] : file.metadata.entries()) {
+    if (key.starts_with(std::string(name) + ".")) return {};
+    const size_t dot = key.find('.');
+    if (key.ends_with(telling) && dot == key.size() - telling.size())
+      other = std::string_view(key).substr(0, dot);
+  }
+  if (other.empty()) return {};
+  return failure(
+      Code::bad_metadata,
+      fmt::format("the file names the architecture {}, but its keys are those of {}", name, other),
+      {{"file", file.name},
+       {"key", gguf_architecture_key},
+       {"value", name},
+       {"implied_value", other}},
+      "get the file as it was converted; another name does not make an engine run it");
 }
 
 void settle_contradictions(Model& model, const StoredView& stored, Findings& found) {

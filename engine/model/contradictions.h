@@ -7,6 +7,12 @@
 
 namespace plumb {
 
+// What else a file says, which helps to tell which key is wrong.
+struct Clues {
+  bool has_token_list = false;  // Which then gives the vocabulary's size.
+  uint64_t rotated_size = 0;    // Most models rotate the whole head.
+};
+
 // The stored tensors, as a model's slots see them.
 struct StoredView {
   std::function<const StoredTensor*(std::string_view name)> find;
@@ -14,12 +20,15 @@ struct StoredView {
   Dialect dialect;
   Packing packing;
   std::string file;
-  bool has_token_list = false;  // Which then gives the vocabulary's size.
+  Clues clues;
 };
 
 // Trailing axes of size 1 mean nothing, and writers differ on them.
 bool same_shape(std::span<const uint64_t> a, std::span<const uint64_t> b);
 Finding wrong_shape(const StoredTensor& tensor, std::span<const uint64_t> expected);
+
+// Editing the architecture's name alone leaves every key under the old one.
+Status check_keys_are_under(const GgufFile& file, std::string_view name);
 
 // Reports the shapes that disagree with the settings. One wrong key makes many tensors misfit, so
 // where another value for a key explains them, the key is blamed, once, and gets that value.

@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "model/binding.h"
+#include "model/contradictions.h"
 #include "model/model.h"
 #include "model/rope_settings.h"
 
@@ -16,15 +17,34 @@ Result<const Architecture*> architecture_of(const GgufFile& file) {
   }
   const Architecture* architecture = find_architecture(*value->text(), Dialect::gguf);
   if (architecture == nullptr) return unknown_architecture(*value->text(), file.name);
+  TRY(check_keys_are_under(file, architecture->name));
   return architecture;
 }
 
-// Running a model without something that it asks for would give garbage without a word.
-Status refuse_unsupported(const Settings& settings, const Model& model) {
-  const uint64_t head_size = model.shape.head_size;
-  if (TRY(settings.count("attention.value_length", limits::width, head_size)) != head_size) {
-    return settings.unsupported("attention.value_length", "values of another size than its keys");
+// The tensors tell values of another size than the keys from a key that is simply wrong.
+Status check_value_size(const Settings& settings, const Shape& shape, const TensorBinder& binder) {
+  constexpr std::string_view key = "attention.value_length";
+  const uint64_t size = TRY(settings.count(key, limits::width, shape.head_size));
+  if (size == shape.head_size) return {};
+  const StoredTensor* keys = binder.find("blk.0.attn_k.weight");
+  const StoredTensor* values = binder.find("blk.0.attn_v.weight");
+  if (keys == nullptr || values == nullptr || keys->sizes != values->sizes ||
+      values->sizes.size() != 2) {
+    return settings.unsupported(key, "values of another size than its keys");
   }
+  // Otherwise the head size is wrong, which binding shows.
+  if (values->sizes[1] != shape.kv_heads * shape.head_size) return {};
+  Finding finding = settings.bad(key, "does not fit blk.0.attn_v.weight");
+  finding.add_evidence("implied_value", shape.head_size);
+  finding.add_evidence("tensor", values->name);
+  settings.note(finding);
+  return {};
+}
+
+// Running a model without something that it asks for would give garbage without a word.
+Status refuse_unsupported(const Settings& settings, const Model& model,
+                          const TensorBinder& binder) {
+  TRY(check_value_size(settings, model.shape, binder));
   if (!TRY(settings.flag("attention.causal", true))) {
     return settings.unsupported("attention.causal", "attention to later tokens");
   }
@@ -32,6 +52,12 @@ Status refuse_unsupported(const Settings& settings, const Model& model) {
   if (model.architecture->experts ==
       (mixture ? Architecture::Mixture::never : Architecture::Mixture::always)) {
     return settings.bad("expert_count", "does not suit the architecture");
+  }
+  const bool routed = binder.find("blk.0.ffn_gate_inp.weight") != nullptr;
+  const bool dense = binder.find("blk.0.ffn_gate.weight") != nullptr;
+  if (routed != dense && routed != mixture) {
+    return settings.bad("expert_count", routed ? "gives no experts, but the tensors have some"
+                                               : "gives experts, but the tensors have none");
   }
   return {};
 }
@@ -90,7 +116,7 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   TensorBinder binder(file.tensors, file.name);
   Shape& shape = model.shape;
   shape = TRY(read_shape(settings, true));
-  TRY(refuse_unsupported(settings, model));
+  TRY(refuse_unsupported(settings, model, binder));
   shape.vocabulary = TRY(vocabulary_size(file, settings, binder));
   shape.window = settings.noting(gguf_window(settings, model), {});
   const auto score_scale =
@@ -101,7 +127,9 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   discard_gguf_rope_tensors(binder);
   const uint64_t head_size = shape.head_size;
   const size_t after_keys = found.size();
-  binder.bind(model, Dialect::gguf, found, file.metadata.find("tokenizer.ggml.tokens") != nullptr);
+  binder.bind(model, Dialect::gguf, found,
+              {.has_token_list = file.metadata.find("tokenizer.ggml.tokens") != nullptr,
+               .rotated_size = settings.get("rope.dimension_count").count().value_or(0)});
   // With another head size, the ropes were read for a wrong one.
   if (!ropes.ok() && shape.head_size == head_size)
     found.insert(found.begin() + after_keys, ropes.finding());

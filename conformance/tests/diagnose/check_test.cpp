@@ -1,4 +1,5 @@
 #include <functional>
+#include <map>
 
 #include "conformance/tests/diagnose/checking.h"
 #include "platform/file.h"
@@ -74,6 +75,27 @@ TEST_F(Check, EachFaultIsOneFindingWithItsCause) {
        "tensor=blk.2.attn_v.weight count=1"},
       {[](GgufFile& f) { f.tensors.push_back(f.tensors[3]); }, "duplicate-tensor",
        "tensor=blk.0.attn_k.weight"},
+      {set("general.architecture", "qwen2"), "bad-metadata",
+       "key=general.architecture value=qwen2 implied_value=llama"},
+      {set("llama.attention.key_length", 64U), "shape-mismatch",
+       "key=llama.attention.key_length implied_value=32"},
+      {set("llama.attention.value_length", 64U), "bad-metadata",
+       "key=llama.attention.value_length implied_value=32"},
+      {[](GgufFile& f) {
+         drop_key(f, "llama.attention.key_length");
+         drop_key(f, "llama.attention.value_length");
+         f.metadata.set("llama.attention.head_count", Value::of(16U));
+       },
+       "shape-mismatch", "key=llama.attention.head_count implied_value=8"},
+      {[](GgufFile& f) {
+         f.metadata.set("llama.expert_count", Value::of(8U));
+         f.metadata.set("llama.expert_used_count", Value::of(2U));
+       },
+       "bad-metadata", "key=llama.expert_count"},
+      {[](GgufFile& f) { drop_key(f, "tokenizer.ggml.tokens"); }, "bad-tokenizer",
+       "key=tokenizer.ggml.tokens"},
+      {[](GgufFile& f) { f.tensors.back().type = &as_q2_k; }, "block-layout-mismatch",
+       "tensor=output.weight type=Q2_K bits_per_weight=4.5"},
       {relabel(as_q8_0), "block-layout-mismatch",
        "tensor=blk.1.ffn_up.weight type=Q8_0 bits_per_weight=4.5 stored_bytes=110592"},
       {relabel(as_q2_k), "block-layout-mismatch",
@@ -197,7 +219,81 @@ TEST_F(Check, AMissingShardHidesNoOtherShardsFaultAndCausesNone) {
   resize("m-00003-of-00003.gguf", 9000);
   EXPECT_EQ(codes(check("m-00001-of-00003.gguf"), "error"), "missing-shard truncated-file");
   std::filesystem::remove(folder.path("m-00001-of-00003.gguf"));
-  EXPECT_EQ(codes(check("m-00003-of-00003.gguf"), "error"), "missing-shard truncated-file");
+  const Json headless = check("m-00003-of-00003.gguf");
+  EXPECT_EQ(codes(headless, "error"), "missing-shard truncated-file");
+  EXPECT_EQ(codes(headless, "note"), "");
+}
+
+TEST_F(Check, PartsJoinedWithCatCanBeCutApartAsTheFindingsSay) {
+  const GgufFile whole = gguf("tiny.gguf");
+  std::string rest;
+  for (const uint32_t part : {0, 1, 2}) {
+    GgufFile file{.metadata = part == 0 ? whole.metadata : Metadata()};
+    file.metadata.set("split.no", Value::of(part));
+    file.metadata.set("split.count", Value::of(3U));
+    file.tensors.assign(whole.tensors.begin() + 13 * part, whole.tensors.begin() + 13 * part + 13);
+    write("part", file);
+    rest += file_bytes(folder.path("part"));
+  }
+  for (const auto& [joined, first] : {std::pair{"all.gguf", "m-00001-of-00003.gguf"},
+                                      {"m-00002-of-00003.gguf", "m-00002-of-00003.gguf"}}) {
+    folder.write(joined, rest);
+    const Json document = check(joined);
+    ASSERT_EQ(codes(document, "error"), "trailing-data");
+    const uint64_t length =
+        finding_in(document, "trailing-data")["evidence"]["second_copy_offset"].count().value();
+    folder.write(first, rest.substr(0, length));
+    rest.erase(0, length);
+  }
+  folder.write("m-00003-of-00003.gguf", rest);
+  EXPECT_EQ(codes(check("m-00001-of-00003.gguf"), "error"), "");
+}
+
+TEST_F(Check, AShardSavedUnderAnothersNameIsOneFault) {
+  copy_fixture(PLUMB_FIXTURES "/models/qwen2-bf16", "folder");
+  folder.write("folder/model-00002-of-00002.safetensors",
+               file_bytes(folder.path("folder/model-00001-of-00002.safetensors")));
+  const Json document = check("folder");
+  EXPECT_EQ(codes(document, "error"), "shard-mismatch");
+  expect_evidence(finding_in(document, "shard-mismatch"),
+                  "expected_file=model-00001-of-00002.safetensors");
+}
+
+TEST_F(Check, AFolderThatTransformersReadsIsSound) {
+  copy_fixture(PLUMB_FIXTURES "/models/qwen2-bf16", "folder");
+  for (const auto& [type, errors] :
+       {std::pair{"whisper", ""}, {"llava", ""}, {"made-up", "unknown-architecture"}}) {
+    folder.write("folder/config.json", std::string(R"({"model_type": ")") + type + "\"}");
+    EXPECT_EQ(codes(check("folder"), "error"), errors) << type;
+  }
+}
+
+TEST_F(Check, AWrongWeightTypeInADllamaHeaderIsNoCut) {
+  make_tiny_dllama();
+  std::string bytes = file_bytes(folder.path("tiny.m"));
+  const std::string key = raw(uint32_t{13});
+  folder.write("bad.m",
+               bytes.replace(bytes.find(key + raw(uint32_t{2})), 8, key + raw(uint32_t{3})));
+  expect_evidence(finding_in(check("bad.m"), "bad-metadata"), "value=Q8_0 implied_value=Q4_0");
+}
+
+TEST_F(Check, AnArchitectureThatWeDoNotRunIsStillChecked) {
+  const auto errors = [&](const std::map<std::string, uint32_t>& keys, uint32_t type_id = 2) {
+    GgufFile file = gguf("tiny.gguf");
+    file.metadata.set("general.architecture", Value::of("granite"));
+    for (const std::string key : {"context_length", "embedding_length", "block_count"}) {
+      file.metadata.set("granite." + key, *file.metadata.find("llama." + key));
+    }
+    for (const auto& [key, value] : keys) file.metadata.set("granite." + key, Value::of(value));
+    tensor_in(file, "blk.1.ffn_up.weight").type = find_tensor_type(type_id);
+    write("other.gguf", file);
+    return codes(check("other.gguf"), "error");
+  };
+  EXPECT_EQ(errors({}), "");
+  EXPECT_EQ(errors({{"block_count", 5}}), "missing-tensor");
+  EXPECT_EQ(errors({{"block_count", 5}, {"nextn_predict_layers", 1}}), "");
+  EXPECT_EQ(errors({{"embedding_length", 512}}), "shape-mismatch");
+  EXPECT_EQ(errors({}, 31), "unsupported-tensor-type");
 }
 
 TEST_F(Check, WhatOnlyPlumblineLacksIsANoteUnlessTheModelIsToRun) {

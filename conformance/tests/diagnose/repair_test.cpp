@@ -96,7 +96,12 @@ TEST_F(Repairs, WhatWouldLoseDataIsRefusedAndLeavesNoFile) {
   write("nested.gguf", gguf("tiny.gguf"), {.nested_key = true});
   write("cut.gguf", gguf("tiny.gguf"), {.version = 1});
   resize("cut.gguf", size_of("cut.gguf") - 1);
+  static constexpr TensorType unknown{77, "", 32, 18};
+  GgufFile odd = gguf("tiny.gguf");
+  odd.tensors.insert(odd.tensors.begin(), hole("empty", unknown, {32, 0}));
+  write("odd.gguf", odd);
   const Words before = files();
+  refusal("repair odd.gguf --out out.gguf", "cannot-repair");
   refusal("repair nested.gguf --out out.gguf", "cannot-repair");
   refusal("repair tiny.m --out out.gguf", "cannot-repair");
   refusal("repair tiny.gguf --out tiny.gguf", "bad-usage");

@@ -94,10 +94,11 @@ std::optional<Finding> misnamed_shard(const Folder& folder, std::span<const Stor
   const auto stray = std::ranges::find_if(
       tensors, [&](const StoredTensor& tensor) { return !as_named.contains(tensor.source.get()); });
   if (stray == tensors.end()) return std::nullopt;
-  return failure(Code::shard_mismatch, "the file holds the tensors of another shard",
+  return failure(Code::duplicate_tensor, "the file holds the tensors of another shard",
                  {{"file", stray->source->name()},
                   {"tensor", stray->name},
-                  {"expected_file", homes[stray->name]}});
+                  {"expected_file", homes[stray->name]}},
+                 "download that shard again, and keep its name");
 }
 
 Result<std::set<std::string>> shard_names(const Folder& folder, Findings& faults) {

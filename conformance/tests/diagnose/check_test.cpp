@@ -254,8 +254,8 @@ TEST_F(Check, AShardSavedUnderAnothersNameIsOneFault) {
   folder.write("folder/model-00002-of-00002.safetensors",
                file_bytes(folder.path("folder/model-00001-of-00002.safetensors")));
   const Json document = check("folder");
-  EXPECT_EQ(codes(document, "error"), "shard-mismatch");
-  expect_evidence(finding_in(document, "shard-mismatch"),
+  EXPECT_EQ(codes(document, "error"), "duplicate-tensor");
+  expect_evidence(finding_in(document, "duplicate-tensor"),
                   "expected_file=model-00001-of-00002.safetensors");
 }
 

@@ -80,7 +80,8 @@ class Companions : public FilesTest {
                            changes);
     write_gguf(name, keys,
                {{"token_embd.weight", {width, keys.at("tokenizer.ggml.tokens").size()}},
-                {"blk.0.attn_k.weight", {width, 32}}});
+                {"blk.0.attn_k.weight", {width, 32}},
+                {"blk.3.attn_k.weight", {width, 32}}});
   }
 
   static Keys projector(const char* type, const std::string& medium = "vision") {

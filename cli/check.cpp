@@ -66,7 +66,7 @@ Status conclude(Console& console) {
   const bool sound = count(Severity::error) == 0;
   return console.print(
       fmt::format("{} errors: {}, warnings: {}, notes: {}\n",
-                  Console::coloured(sound ? "OK." : "FAULTY.",
+                  Console::coloured(sound ? "OK." : "NOT OK.",
                                     sound ? Console::Colour::green : Console::Colour::red),
                   count(Severity::error), count(Severity::warning), count(Severity::note)));
 }

@@ -160,7 +160,7 @@ bool is_repairable(const Finding& finding) {
 
 void offer_repair(Findings& findings, std::string_view model) {
   const auto would_remain = [](const Finding& f) {
-    return f.severity == Severity::error && !is_repairable(f);
+    return (f.severity == Severity::error && !is_repairable(f)) || f.code == Code::trailing_data;
   };
   if (std::ranges::any_of(findings, would_remain)) return;
   for (Finding& finding : findings) {

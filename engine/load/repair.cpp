@@ -79,6 +79,11 @@ Status check_faults_can_be_mended(const ModelFiles& files, Findings& findings) {
 }
 
 Status check_copy_is_lossless(const ModelFiles& files, const GgufFile& file) {
+  const auto surplus = std::ranges::find(file.faults, Code::trailing_data, &Finding::code);
+  if (surplus != file.faults.end()) {
+    return refusal(files, "the bytes after the last tensor may be weights that are out of place",
+                   surplus->fix);
+  }
   for (const auto& [key, value] : file.metadata.entries()) {
     if (value.type != ValueType::array) continue;
     return refusal(
@@ -112,7 +117,7 @@ Metadata standard_keys(const GgufFile& file, std::vector<std::string>& changes) 
   return metadata;
 }
 
-std::vector<std::string> container_changes(const ModelFiles& files, const GgufFile& file) {
+std::vector<std::string> container_changes(const GgufFile& file) {
   std::vector<std::string> changes;
   if (const auto count = std::ranges::count_if(file.tensors, is_prism_q2_0)) {
     changes.push_back(fmt::format(
@@ -125,9 +130,6 @@ std::vector<std::string> container_changes(const ModelFiles& files, const GgufFi
     changes.push_back(fmt::format("changed the alignment from {}", file.alignment));
   if (!file.back_to_back) changes.emplace_back("put the tensors back to back");
   if (file.parts > 1) changes.push_back(fmt::format("merged {} parts", file.parts));
-  if (std::ranges::count(files.faults(), Code::trailing_data, &Finding::code) != 0) {
-    changes.emplace_back("left out what followed the last tensor");
-  }
   return changes;
 }
 
@@ -142,7 +144,7 @@ Result<Repair> repair_gguf(const ModelFiles& files, const std::string& path,
                    "plumb convert writes a GGUF copy of this model");
   TRY(check_copy_is_lossless(files, *file));
 
-  Repair repair{.changes = container_changes(files, *file)};
+  Repair repair{.changes = container_changes(*file)};
   const Metadata metadata = standard_keys(*file, repair.changes);
   TensorCopier copier(*file, progress);
   std::vector<OutgoingTensor> tensors;

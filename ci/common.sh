@@ -15,3 +15,8 @@ configure() {
   if [[ -f $2/Makefile ]]; then rm -rf "$2/Makefile" "$2/CMakeCache.txt" "$2/CMakeFiles"; fi
   cmake --preset "$1" --log-level=WARNING "${@:3}" >/dev/null
 }
+
+# The sanitizers' fixed address map clashes with the wider randomization of recent kernels.
+fixed_addresses() {
+  if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi
+}

@@ -114,7 +114,8 @@ void check_last_layer(const GgufFile& file, std::string_view architecture, const
   for (const StoredTensor& tensor : file.tensors) {
     if (!tensor.name.starts_with("blk.")) continue;
     const std::string_view rest = std::string_view(tensor.name).substr(4);
-    layers = std::max(layers, parse_count(rest.substr(0, rest.find('.'))).value_or(0) + 1);
+    const uint64_t layer = parse_count(rest.substr(0, rest.find('.'))).value_or(0);
+    layers = std::max(layers, checked_add(layer, 1).value_or(layer));
   }
   const uint64_t given = settings.get("block_count").count().value_or(0);
   // Layers that predict further tokens are counted, but may be left out.

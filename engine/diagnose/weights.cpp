@@ -78,7 +78,7 @@ Status scan_stripe(Stripe& stripe, std::vector<std::byte>& buffer, SharedProgres
     // The kernel copies fastest when both sides are at the same place in a cache line.
     constexpr uint64_t line = 64;
     buffer.resize(std::max<uint64_t>(buffer.size(), end - at + line));
-    const uint64_t shift = (at - reinterpret_cast<uintptr_t>(buffer.data())) % line;
+    const uint64_t shift = (at + line - reinterpret_cast<uintptr_t>(buffer.data()) % line) % line;
     const std::span bytes = std::span(buffer).subspan(shift, end - at);
     TRY(map.file->read_at(at, bytes));
 

@@ -15,7 +15,8 @@ std::optional<Finding> zeros_around(const ByteSource& source, uint64_t suspect) 
   const uint64_t start = suspect - std::min(suspect, reach);
   const std::string bytes = sample_of(source, start, suspect - start + reach);
   if (bytes.empty()) return {};
-  const uint64_t begin = bytes.find_last_not_of('\0', suspect - start) + 1;  // 0 after npos.
+  const size_t before = bytes.find_last_not_of('\0', suspect - start);
+  const uint64_t begin = before == std::string::npos ? 0 : before + 1;
   const uint64_t end = std::min(bytes.find_first_not_of('\0', suspect - start), bytes.size());
   if (end - begin < shortest_run) return {};
 

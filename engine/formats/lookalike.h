@@ -9,6 +9,11 @@
 // The recognisers behind sniff.h. Each sees the start of a file that has already failed to load.
 namespace plumb {
 
+inline std::string_view after_last_slash(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string_view::npos ? path : path.substr(slash + 1);
+}
+
 struct Lookalike {
   std::string_view kind;  // Part of the interface, like a code.
   std::string what;       // Completes "the file ...".

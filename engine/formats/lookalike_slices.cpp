@@ -67,7 +67,7 @@ std::optional<uint64_t> find_gguf_header(const ByteSource& source) {
 }  // namespace
 
 MaybeLookalike later_slice(std::string_view path) {
-  const std::string name = lower_case(path.substr(path.rfind('/') + 1));
+  const std::string name = lower_case(after_last_slash(path));
   for (const std::string_view marker : {"-split-", ".part-", ".part_", ".part", "-part-", ".gguf.",
                                         ".gguf_", ".gguf-", ".safetensors.", ".m.", ".0"}) {
     const size_t at = name.rfind(marker);

@@ -54,7 +54,7 @@ MaybeLookalike pointer_file(std::string_view text) {
   }
   const std::string_view line = text.substr(0, text.find_first_of(line_end));
   if (line.find("/annex/objects/") != line.npos && line.find_first_of(" \"") == line.npos) {
-    const std::string_view key = line.substr(line.rfind('/') + 1);
+    const std::string_view key = after_last_slash(line);
     return Lookalike{"git-annex-pointer", "is a git-annex pointer, which only names the real file",
                      "run `git annex get` in the model's folder",
                      named_content(text_after(key, "-s", "-"), "key", key)};

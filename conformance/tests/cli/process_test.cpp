@@ -163,7 +163,7 @@ TEST_F(Process, AnUnwritableHomeStillDownloads) {
   const CannedServer server("200 OK", tiny_bytes());
   launch.variables["HOME"] = folder.path("tiny.gguf");  // Not even root makes folders in a file.
   launch.variables["TMPDIR"] = home.path();
-  plumb_json({"inspect", server.url() + "/model.gguf"}).success();
+  plumb_json(words("run --tokens 1 --steps 1 " + server.url() + "/model.gguf")).success();
   EXPECT_TRUE(cache_holds("model.gguf"));
 }
 

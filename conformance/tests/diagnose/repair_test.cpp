@@ -100,7 +100,9 @@ TEST_F(Repairs, WhatWouldLoseDataIsRefusedAndLeavesNoFile) {
   GgufFile odd = gguf("tiny.gguf");
   odd.tensors.insert(odd.tensors.begin(), hole("empty", unknown, {32, 0}));
   write("odd.gguf", odd);
+  folder.write("long.gguf", file_bytes(folder.path("tiny.gguf")) + std::string(5000, 'x'));
   const Words before = files();
+  refusal("repair long.gguf --out out.gguf", "cannot-repair");
   refusal("repair odd.gguf --out out.gguf", "cannot-repair");
   refusal("repair nested.gguf --out out.gguf", "cannot-repair");
   refusal("repair tiny.m --out out.gguf", "cannot-repair");

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <future>
 
 #include "base/strings.h"
 #include "base/version.h"
@@ -39,11 +40,20 @@ Status introduce(const ModelFiles& files, const Specimen& specimen, Console& con
       specimen.tensors.size(), format_byte_size(bytes), version()));
 }
 
-Status check_deeply(const ModelFiles& files, const Specimen& specimen, const Options& options,
-                    Json::Array& checksums, Console& console) {
+using Scan = std::future<Result<WeightsReport>>;
+
+// In the background, since checking the tokenizer meanwhile takes as long as reading a gigabyte.
+Scan start_scan(const ModelFiles& files, const Options& options, const Progress& progress) {
+  if (!options.deep) return {};
   const size_t threads = options.placement.threads.value_or(usable_cores());
-  WeightsReport report =
-      TRY(check_weights(specimen, files.paths(), console.findings(), threads, console.progress()));
+  return std::async(
+      [specimen = specimen_of(files), paths = files.paths(), faults = files.faults(), threads,
+       &progress] { return check_weights(specimen, paths, faults, threads, progress); });
+}
+
+Status finish_scan(Scan scan, Json::Array& checksums, Console& console) {
+  if (!scan.valid()) return {};
+  WeightsReport report = TRY(scan.get());
   std::ranges::move(report.findings, std::back_inserter(console.findings()));
   std::ranges::move(report.checksums, std::back_inserter(checksums));
   return {};
@@ -78,15 +88,17 @@ Status check_command(const Options& options, Console& console) {
   console.set("version", version());
   console.count_traffic();
   const auto files = TRY(open_files(options, console, wanted_by_check(options)));
+  Scan scan = start_scan(*files, options, console.progress());
   Examination result = examine(*files, options.placement_given);
+  if (scan.valid()) scan.wait();  // Its progress bar has the console until then.
   TRY(introduce(*files, result.specimen, console));
   Findings& findings = console.findings();
   std::ranges::move(result.findings, std::back_inserter(findings));
   Json::Array checksums;
-  const FurtherCheck deeply = [&](const ModelFiles& these, const Specimen& specimen) {
-    return options.deep ? check_deeply(these, specimen, options, checksums, console) : Status();
+  TRY(finish_scan(std::move(scan), checksums, console));
+  const FurtherCheck deeply = [&](const ModelFiles& companion) {
+    return finish_scan(start_scan(companion, options, console.progress()), checksums, console);
   };
-  TRY(deeply(*files, result.specimen));
   check_companions(result.specimen, options, deeply, console);
   if (options.deep) TRY(report_checksums(checksums, console));
 

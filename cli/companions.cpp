@@ -41,7 +41,7 @@ Status check_companion(const Specimen& model, const Companion& companion, const 
   Examination result = examine(*files, false);
   Findings& findings = console.findings();
   std::ranges::move(result.findings, std::back_inserter(findings));
-  TRY(further(*files, result.specimen));
+  TRY(further(*files));
   if (role_of(model) != FileRole::model) {
     if (options.placement_given) return {};  // That has been said.
     const bool swapped = role_of(result.specimen) == FileRole::model;

@@ -7,7 +7,7 @@
 
 namespace plumb {
 
-using FurtherCheck = std::function<Status(const ModelFiles&, const Specimen&)>;
+using FurtherCheck = std::function<Status(const ModelFiles&)>;
 
 // Checks the files of --mmproj, --draft and --lora, and those that ollama keeps with the model:
 // each by itself, with `further` checks, and then against `model`.

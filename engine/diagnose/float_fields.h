@@ -23,7 +23,7 @@ struct FloatFields {
   bool big_endian = false;
 
   uint16_t first_non_finite() const;
-  double value_of(uint16_t magnitude) const;
+  double value_of(uint16_t bits) const;
 
   uint16_t magnitude(const std::byte* unit) const;  // The largest of the unit's floats.
   uint16_t largest_magnitude(std::span<const std::byte> units) const;

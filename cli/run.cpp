@@ -3,6 +3,7 @@
 #include "base/strings.h"
 #include "base/utf8.h"
 #include "cli/commands.h"
+#include "cli/conversation.h"
 #include "cli/inputs.h"
 #include "platform/process.h"
 #include "runtime/generate.h"

@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/companions.h"
 #include "cli/inputs.h"
+#include "diagnose/model_traits.h"
 #include "diagnose/weights.h"
 #include "platform/cpu.h"
 
@@ -18,10 +19,8 @@ namespace {
 
 std::string architecture_named_by(const Specimen& specimen) {
   if (specimen.model) return std::string(specimen.model->architecture->name);
-  const Value* value =
-      specimen.gguf != nullptr ? specimen.gguf->metadata.find(gguf_architecture_key) : nullptr;
-  return std::string(
-      (value != nullptr ? value->text() : specimen.config["model_type"].text()).value_or(""));
+  if (specimen.gguf != nullptr) return std::string(architecture_name(*specimen.gguf));
+  return std::string(specimen.config["model_type"].text().value_or(""));
 }
 
 // The lines that a bug report needs.

@@ -18,12 +18,12 @@ import struct
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-DEADLINE_S = 3600
+from compare import DEADLINE_S, finish
+
 TOKENS = 250_000
 LAYERS, WIDTH, HIDDEN, HEADS, KV_HEADS = 116, 16384, 53248, 128, 8
 F32, Q8_0 = 0, 8
@@ -39,17 +39,11 @@ Value = int | float | str | list[str] | list[int]
 def measure(command: list[str]) -> tuple[float, float]:
     """The seconds that a command takes, and the most memory that it had resident, in MB."""
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    deadline = threading.Timer(DEADLINE_S, process.kill)
-    deadline.start()
-    try:
-        _, status, usage = os.wait4(process.pid, 0)
-    finally:
-        deadline.cancel()
+    status, peak_kib = finish(subprocess.Popen(command, stdout=subprocess.DEVNULL))
     seconds = time.perf_counter() - start
     if status != 0:
         sys.exit(f"{shlex.join(command)} failed")
-    return seconds, usage.ru_maxrss * 1024 / 1e6
+    return seconds, peak_kib * 1024 / 1e6
 
 
 def make_vocabulary(count: int) -> tuple[list[str], list[str]]:

@@ -28,22 +28,27 @@ class Turn:
     peak_mib: float
 
 
+def finish(process: subprocess.Popen[bytes]) -> tuple[int, int]:
+    """Its wait status, and the most memory that it had resident, in KiB."""
+    deadline = threading.Timer(DEADLINE_S, process.kill)
+    deadline.start()
+    try:
+        _, status, usage = os.wait4(process.pid, 0)
+    finally:
+        deadline.cancel()
+    return status, usage.ru_maxrss
+
+
 def run_measured(command: list[str]) -> tuple[Any, float]:
     """The JSON that a command prints, and the most memory that it had resident, in MiB."""
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(command, stdout=out, stderr=log)
-        deadline = threading.Timer(DEADLINE_S, process.kill)
-        deadline.start()
-        try:
-            _, status, usage = os.wait4(process.pid, 0)
-        finally:
-            deadline.cancel()
+        status, peak_kib = finish(subprocess.Popen(command, stdout=out, stderr=log))
         out.seek(0)
         log.seek(0)
         if status != 0:
             said = (log.read() + out.read())[-2000:].decode(errors="replace")
             sys.exit(f"{shlex.join(command)} failed:\n{said}")
-        return json.load(out), usage.ru_maxrss / 1024
+        return json.load(out), peak_kib / 1024
 
 
 def time_plumb(args: argparse.Namespace, model: Path) -> Turn:

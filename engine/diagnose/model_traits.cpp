@@ -92,6 +92,11 @@ TokenList token_list_from_keys(const Specimen& specimen) {
 
 }  // namespace
 
+std::string_view architecture_name(const GgufFile& file) {
+  const Value* named = file.metadata.find(gguf_architecture_key);
+  return named != nullptr ? named->text().value_or("") : "";
+}
+
 std::string_view gguf_text(const Specimen& specimen, std::string_view key) {
   const Value* value = gguf_value(specimen, key);
   return value == nullptr ? "" : value->text().value_or("");

@@ -7,6 +7,9 @@
 // What can be said of a model in any format, whether or not we run it or its tokenizer.
 namespace plumb {
 
+// Empty if the file names none.
+std::string_view architecture_name(const GgufFile& file);
+
 // Of a GGUF file. Empty, or nothing, if the key is absent or of another type.
 std::string_view gguf_text(const Specimen& specimen, std::string_view key);
 std::optional<uint64_t> gguf_count(const Specimen& specimen, std::string_view key);

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "diagnose/key_types.h"
+#include "diagnose/model_traits.h"
 #include "formats/gguf_parts.h"
 #include "platform/file.h"
 
@@ -84,8 +85,7 @@ class Notes {
   }
 
   void on_keys(const GgufFile& file) {
-    const Value* named = file.metadata.find(gguf_architecture_key);
-    const std::string_view architecture = named != nullptr ? named->text().value_or("") : "";
+    const std::string_view architecture = architecture_name(file);
     Json::Array odd;
     for (const auto& [key, value] : file.metadata.entries()) {
       if (in_standard_type(key, value, architecture)) odd.emplace_back(key);

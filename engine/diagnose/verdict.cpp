@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/strings.h"
+#include "diagnose/model_traits.h"
 #include "diagnose/upstream.h"
 #include "model/binding.h"
 
@@ -138,8 +139,7 @@ void weigh_against_upstream(Findings& findings, bool to_run) {
 }
 
 Findings check_any_architecture(const GgufFile& file) {
-  const Value* named = file.metadata.find(gguf_architecture_key);
-  const std::string_view architecture = named != nullptr ? named->text().value_or("") : "";
+  const std::string_view architecture = architecture_name(file);
   Findings found = fork_types(file);
   if (!upstream_knows_architecture(architecture) || architecture == "clip") return found;
   if (const Status keys = check_keys_are_under(file, architecture); !keys.ok()) {

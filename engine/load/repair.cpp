@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "diagnose/key_types.h"
+#include "diagnose/model_traits.h"
 #include "diagnose/verdict.h"
 #include "formats/gguf.h"
 #include "formats/gguf_parts.h"
@@ -104,8 +105,7 @@ Status check_copy_is_lossless(const ModelFiles& files, const GgufFile& file) {
 }
 
 Metadata standard_keys(const GgufFile& file, std::vector<std::string>& changes) {
-  const Value* named = file.metadata.find(gguf_architecture_key);
-  const std::string_view architecture = named != nullptr ? named->text().value_or("") : "";
+  const std::string_view architecture = architecture_name(file);
   Metadata metadata;
   for (const auto& [key, value] : file.metadata.entries()) {
     if (is_split_key(key)) continue;

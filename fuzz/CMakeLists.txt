@@ -1,22 +1,37 @@
 plumb_library(fuzz
-  SOURCES mutate.cpp seeds.cpp targets.cpp virtual_files.cpp
+  SOURCES gguf_sketch.cpp model_targets.cpp mutate.cpp mutate_gguf.cpp mutate_json.cpp odd_seeds.cpp
+          promises.cpp seeds.cpp targets.cpp virtual_files.cpp
   USES conformance)
 target_compile_definitions(plumb_fuzz PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
 
-if(PLUMB_FUZZ)
-  add_executable(plumb_fuzzer fuzzer.cpp)
-  target_link_libraries(plumb_fuzzer PRIVATE plumb_fuzz)
-  target_link_options(plumb_fuzzer PRIVATE -fsanitize=fuzzer)
-  plumb_warnings(plumb_fuzzer)
-
-  # Coverage is of the code that reads files. In kernels it would only slow the tests down.
-  foreach(layer base quant formats text jinja model diagnose load conformance)
-    target_compile_options(plumb_${layer} PRIVATE -fsanitize=fuzzer-no-link)
-  endforeach()
-  # Sizes from files must neither wrap nor lose bits. The standard library does both on purpose.
-  foreach(layer formats model diagnose)
-    target_compile_options(plumb_${layer} PRIVATE
-      -fsanitize=unsigned-integer-overflow,implicit-integer-truncation
-      -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/unchecked.txt)
-  endforeach()
+if(NOT PLUMB_FUZZ)
+  return()
 endif()
+
+function(plumb_fuzz_program name)
+  add_executable(${name} ${ARGN} fuzzer.cpp)
+  target_link_libraries(${name} PRIVATE plumb_fuzz)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  plumb_warnings(${name})
+endfunction()
+
+plumb_fuzz_program(plumb_fuzzer)
+
+# Coverage is of the code that reads files. In kernels it would only slow the tests down.
+foreach(layer base quant formats text jinja model diagnose load conformance)
+  target_compile_options(plumb_${layer} PRIVATE -fsanitize=fuzzer-no-link)
+endforeach()
+# Sizes from files must neither wrap nor lose bits. The standard library does both on purpose.
+foreach(layer formats model diagnose)
+  target_compile_options(plumb_${layer} PRIVATE
+    -fsanitize=unsigned-integer-overflow,implicit-integer-truncation
+    -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/unchecked.txt)
+endforeach()
+
+# Replays a corpus with its own copy of the parsers, which counts the branches taken.
+get_target_property(parsers plumb_formats SOURCES)
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/engine/formats/)
+plumb_fuzz_program(plumb_fuzz_coverage EXCLUDE_FROM_ALL ${parsers})
+target_compile_options(plumb_fuzz_coverage PRIVATE -O0 -fprofile-instr-generate -fcoverage-mapping)
+target_link_options(plumb_fuzz_coverage PRIVATE -fprofile-instr-generate)
+set_target_properties(plumb_fuzz_coverage PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

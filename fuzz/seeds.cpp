@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "formats/gguf_writer.h"
 #include "formats/safetensors.h"
+#include "fuzz/odd_seeds.h"
 #include "load/convert.h"
 #include "load/open_model.h"
 #include "load/synth.h"
@@ -16,8 +17,6 @@
 
 namespace plumb::fuzz {
 namespace {
-
-using Seeds = std::multimap<std::string, Files>;
 
 template <class Outcome>
 auto sure(Outcome&& outcome) {
@@ -183,6 +182,7 @@ Seeds starting_inputs(const std::string& scratch) {
       bytes[i] = static_cast<char>(random_bits(type.id, i) & 0xBF);
     seeds.insert({"blocks", {{std::string(type.name), bytes}}});
   }
+  add_odd_seeds(seeds);
   return seeds;
 }
 

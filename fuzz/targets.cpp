@@ -2,87 +2,18 @@
 
 #include <algorithm>
 #include <cstring>
-#include <stdexcept>
 
 #include "base/json_text.h"
 #include "compute/cpu/cpu_device.h"
 #include "conformance/golden.h"
+#include "fuzz/model_targets.h"
+#include "fuzz/promises.h"
 #include "load/check.h"
-#include "load/open_model.h"
-#include "platform/file.h"
-#include "runtime/engine.h"
 #include "text/chat_template.h"
+#include "text/dllama_vocabulary.h"
 
 namespace plumb::fuzz {
 namespace {
-
-void promise(bool kept, const char* what) {
-  if (!kept) throw std::logic_error(what);
-}
-
-void check_finding(const Finding& finding) {
-  promise(!finding.message.empty() && !finding.fix.empty(), "a finding has a cause and a fix");
-  promise(finding.code != Code::internal_error, "bad input is no internal error");
-  promise(to_text(finding).find('\x1b') == std::string::npos, "text from a file stays text");
-  promise(parse_json(to_json_text(to_json(finding)), "").ok(), "a finding is valid JSON");
-}
-
-template <class Outcome>
-bool accepted(const Outcome& outcome) {
-  if (!outcome.ok()) check_finding(outcome.finding());
-  return outcome.ok();
-}
-
-// Worked out here without the readers' arithmetic.
-void check_tensors_are_in_their_files(const Model& model) {
-  for (const auto& [key, tensor] : model.tensors) {
-    const __uint128_t blocks =
-        __uint128_t{tensor.rows} * tensor.columns / tensor.type->block_elements;
-    promise(tensor.offset + blocks * tensor.type->block_bytes <= tensor.source->size(),
-            "a sound model's tensors lie within their files");
-  }
-}
-
-// What the reader made of each entry's type and offset has to stand in the file, with all its bits.
-void check_offsets_are_the_stored_ones(const GgufFile& gguf, const VirtualFile& file) {
-  if (gguf.parts != 1 || gguf.data_start > file.bytes.size() + (1 << 20)) return;
-  std::string header = file.bytes;
-  header.resize(gguf.data_start);
-  for (const StoredTensor& tensor : gguf.tensors) {
-    uint32_t type = tensor.type_id;
-    uint64_t offset = tensor.bytes.begin - gguf.data_start;
-    if (gguf.big_endian) {
-      type = __builtin_bswap32(type);
-      offset = __builtin_bswap64(offset);
-    }
-    std::string entry(reinterpret_cast<const char*>(&type), sizeof(type));
-    entry.append(reinterpret_cast<const char*>(&offset), sizeof(offset));
-    promise(header.find(entry) != std::string::npos, "an offset is read whole");
-  }
-}
-
-// The first file is the one that the user names.
-Result<std::unique_ptr<ModelFiles>> open_first(const Files& files) {
-  return open_model(folder_of(files).child(files[0].name), {.keep_damaged = true});
-}
-
-bool check_files(const Files& files) {
-  const auto opened = open_first(files);
-  if (!accepted(opened)) return false;
-  const ModelFiles& model_files = **opened;
-  accepted(model_files.settings());
-  const Examination result = examine(model_files, false);
-  std::ranges::for_each(result.findings, check_finding);
-  if (result.specimen.model) check_tensors_are_in_their_files(*result.specimen.model);
-  if (model_files.gguf() != nullptr && files.size() == 1 &&
-      first_error(model_files.faults()).ok()) {
-    check_offsets_are_the_stored_ones(*model_files.gguf(), files[0]);
-  }
-  Findings ignored;
-  promise(checked_model(model_files, ignored).ok() == result.specimen.model.has_value(),
-          "a load and a check agree");
-  return first_error(result.findings).ok();
-}
 
 // The last file is the text.
 bool tokenize(const Files& files) {
@@ -101,7 +32,9 @@ bool tokenize(const Files& files) {
   }
   Metadata keys;
   accepted(vocabulary_to_gguf(vocabulary, vocabulary.tokens.size(), keys, warnings));
-  std::ranges::for_each(warnings, check_finding);
+  if (files[0].thorough)
+    accepted(vocabulary_to_dllama(vocabulary, vocabulary.tokens.size(), warnings));
+  check_findings(warnings);
   return true;
 }
 
@@ -168,30 +101,17 @@ bool decode_blocks(const Files& files) {
 
 bool parse_golden(const Files& files) { return accepted(read_golden(source_of(files[0]))); }
 
-bool run_tokens(const Files& files) {
-  const auto opened = open_first(files);
-  if (!accepted(opened)) return false;
-  Findings warnings;
-  const auto model = checked_model(**opened, warnings);
-  if (!accepted(model)) return false;
-  const PlacementRequest request{.threads = 1, .context = 3, .memory_limit = 4 << 20};
-  const auto placement = choose_placement(*model, request, {3}, warnings);
-  if (!accepted(placement)) return false;
-  const auto engine = Engine::create(*model, *placement);
-  promise(engine.ok(), "what is checked as runnable loads");
-  const TokenId ids[] = {0, static_cast<TokenId>(model->shape.vocabulary - 1), 0};
-  const Status status = (*engine)->evaluate_last(ids, 0, [](uint64_t, auto) { return Status(); });
-  promise(accepted(status) || status.finding().code == Code::non_finite_activation,
-          "what loads, runs");
-  return status.ok();
-}
-
 constexpr Target table[] = {
-    {"gguf", check_files},          {"shards", check_files},
-    {"dllama_model", check_files},  {"dllama_tokenizer", tokenize},
-    {"hugging_face", check_files},  {"tokenizer", tokenize},
-    {"chat_template", render_chat}, {"blocks", decode_blocks},
-    {"golden", parse_golden},       {"run", run_tokens},
+    {"gguf", check_files},
+    {"shards", check_files},
+    {"dllama_model", check_files},
+    {"dllama_tokenizer", tokenize, 35},
+    {"hugging_face", check_files},
+    {"tokenizer", tokenize},
+    {"chat_template", render_chat, 25},
+    {"blocks", decode_blocks, 5},
+    {"golden", parse_golden},
+    {"run", run_tokens},
 };
 
 }  // namespace

@@ -6,13 +6,12 @@
 
 namespace plumb::fuzz {
 
-using Files = std::vector<VirtualFile>;
-
 struct Target {
   std::string_view name;
-  // Any files must end in a result or a finding. A broken promise is thrown as a logic_error.
-  // Returns whether the files were accepted. There is at least one.
+  // Any files must end in a result or a finding. Returns whether they were accepted. There is at
+  // least one.
   bool (*run)(const Files& files);
+  uint64_t structured_percent = 65;  // Of its mutations; libFuzzer makes the others.
 };
 
 std::span<const Target> targets();

@@ -18,11 +18,13 @@ TEST(Fuzzing, EveryTargetAcceptsItsStartingInputsAndSurvivesTheirMutations) {
     SCOPED_TRACE(name + " " + files[0].name);
     const Target& target = *find_target(name);
     const bool accepted = target.run(unpack(pack(files)));
-    EXPECT_TRUE(accepted || name == "chat_template");  // Some of those are meant to fail.
+    // Some templates are meant to fail.
+    EXPECT_TRUE(accepted != files[0].name.starts_with("unsound") || name == "chat_template");
     if (accepted) started.insert(name);
     for (uint64_t seed = 0; seed < 4; ++seed) {
       Files mutated = files;
-      aim_at_a_boundary(mutated, seed + pack(files).size());
+      Dice dice(seed + pack(files).size(), {});
+      mutate(mutated, dice);
       EXPECT_NO_THROW(target.run(mutated)) << seed;
     }
   }

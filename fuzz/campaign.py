@@ -1,0 +1,167 @@
+"""Fuzzes each target for a while. ci/fuzz builds the programs and then calls this."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from words import as_dictionary, engine_words
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build-asan"
+FUZZER = BUILD / "fuzz/plumb_fuzzer"
+COUNTER = BUILD / "fuzz/plumb_fuzz_coverage"
+CORPORA = BUILD / "corpora"
+LIMITS = ["-timeout=60", "-rss_limit_mb=2560", "-max_len=65536", "-print_funcs=0"]
+GRACE_SECONDS = 1200
+
+
+@dataclass
+class Outcome:
+    name: str
+    ok: bool
+    seconds: int
+    cpu_seconds: int
+    executions: int
+    edges: int
+    corpus_inputs: int
+
+
+def start(program: Path, target: str, flags: list[str], log: str, **more: str) -> tuple[bool, float]:
+    """Returns whether it ended well, and its CPU seconds."""
+    folder = CORPORA / target
+    environment = {
+        # The defaults spend a third of the time on bookkeeping for freed memory.
+        "ASAN_OPTIONS": "quarantine_size_mb=32:malloc_context_size=6",
+        **os.environ,
+        "PLUMB_FUZZ_TARGET": target,
+        **more,
+    }
+    fuzzing = sum(int(flag.split("=")[1]) for flag in flags if flag.startswith("-max_total_time"))
+    command = ["timeout", str(fuzzing + GRACE_SECONDS), str(program), *LIMITS, *flags]
+    with (folder / log).open("wb") as out:
+        child = subprocess.Popen(command, cwd=folder, env=environment, stdout=out, stderr=out)
+        _, status, usage = os.wait4(child.pid, 0)
+    return status == 0, usage.ru_utime + usage.ru_stime
+
+
+def merge(target: str) -> None:
+    folder = CORPORA / target
+    shutil.rmtree(folder / "merged", ignore_errors=True)
+    (folder / "merged").mkdir()
+    if start(FUZZER, target, ["-merge=1", "merged", "corpus"], "merge.log")[0]:
+        shutil.rmtree(folder / "corpus")
+        (folder / "merged").rename(folder / "corpus")
+
+
+def fuzz(target: str, seconds: int) -> Outcome:
+    folder = CORPORA / target
+    (folder / "corpus").mkdir(parents=True, exist_ok=True)
+    for old in folder.glob("broke-*"):
+        old.unlink()
+    flags = [
+        f"-max_total_time={seconds}",
+        f"-dict={CORPORA / 'dictionary'}",
+        "-artifact_prefix=broke-",
+        "-entropic_scale_per_exec_time=1",
+        "-len_control=0",
+        "corpus",
+    ]
+    seeds, words = str(folder / "corpus"), str(CORPORA / "words.json")
+    ok, cpu = start(FUZZER, target, flags, "log", PLUMB_FUZZ_SEEDS=seeds, PLUMB_FUZZ_WORDS=words)
+    log = (folder / "log").read_text(errors="replace")
+    executions, edges = map(int, [(0, 0), *re.findall(r"^#(\d+)\s.* cov: (\d+)", log, re.M)][-1])
+    print(f"{target}: {executions} executions, {edges} edges, {cpu:.0f} s of CPU", flush=True)
+    if not ok:
+        print(*(line for line in log.splitlines()[-120:] if not line.startswith("#")), sep="\n")
+        for broke in sorted(folder.glob("broke-*"))[:1]:
+            shrink = ["-minimize_crash=1", "-max_total_time=20", "-exact_artifact_path=minimised"]
+            start(FUZZER, target, [*shrink, broke.name], "minimise.log")
+        print(f"{target} FAILED: see {folder}", flush=True)
+    elif seconds >= 60:
+        merge(target)
+    inputs = len(list((folder / "corpus").iterdir()))
+    return Outcome(target, ok, seconds, round(cpu), executions, edges, inputs)
+
+
+def branch_coverage(targets: list[str]) -> dict[str, dict[str, int]]:
+    """Of engine/formats by file, when the corpora are replayed."""
+    profiles = [str(CORPORA / target / "profile") for target in targets]
+    for target, profile in zip(targets, profiles, strict=True):
+        flags = ["-runs=0", "corpus"]
+        if not start(COUNTER, target, flags, "coverage.log", LLVM_PROFILE_FILE=profile)[0]:
+            sys.exit(f"replaying the corpus of {target} failed: see {CORPORA / target}")
+    merged = str(CORPORA / "profile")
+    subprocess.run(["llvm-profdata-19", "merge", "-o", merged, *profiles], check=True, timeout=300)
+    export = ["llvm-cov-19", "export", "--summary-only", f"--instr-profile={merged}", str(COUNTER)]
+    summary = json.loads(subprocess.check_output(export, timeout=300))
+    return {
+        Path(file["filename"]).name: {
+            "branches": file["summary"]["branches"]["count"],
+            "covered": file["summary"]["branches"]["covered"],
+        }
+        for file in summary["data"][0]["files"]
+        if Path(file["filename"]).parent.name == "formats" and file["summary"]["branches"]["count"]
+    }
+
+
+def write_report(path: Path, outcomes: list[Outcome]) -> None:
+    files = branch_coverage([outcome.name for outcome in outcomes])
+    total = {key: sum(file[key] for file in files.values()) for key in ("branches", "covered")}
+    print(f"engine/formats: {total['covered']} of {total['branches']} branches")
+    report = {
+        "schema": 1,
+        "command": "fuzz",
+        "ok": True,
+        "targets": [asdict(outcome) for outcome in outcomes],
+        "coverage": {"folder": "engine/formats", **total, "files": files},
+    }
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_suffix(".tmp")
+    draft.write_text(json.dumps(report, indent=1) + "\n")
+    draft.replace(path)
+    print(f"Wrote {path}")
+
+
+def main() -> int:
+    environment = {**os.environ, "PLUMB_FUZZ_TARGET": ""}
+    listed = subprocess.run([FUZZER], env=environment, capture_output=True, text=True, timeout=60)
+    known = listed.stdout.replace(",", "").split()
+    parser = argparse.ArgumentParser(prog="ci/fuzz", description=__doc__)
+    parser.add_argument("minutes", type=float, nargs="?", default=10, help="for each target")
+    parser.add_argument("targets", nargs="*", help="default: " + ", ".join(known))
+    parser.add_argument("--jobs", type=int, default=1, help="targets at a time")
+    parser.add_argument("--report", type=Path, default=ROOT / "reports/fuzz.json")
+    parser.add_argument("--no-report", action="store_true")
+    arguments = parser.parse_args()
+    seconds = round(arguments.minutes * 60)
+    if not known or seconds < 1 or not set(arguments.targets) <= set(known):
+        parser.error("give at least a second, and targets among: " + ", ".join(known))
+
+    CORPORA.mkdir(exist_ok=True)
+    words = engine_words(ROOT)
+    (CORPORA / "dictionary").write_text(as_dictionary(words))
+    (CORPORA / "words.json").write_text(json.dumps([list(word) for word in words]))
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        outcomes = list(pool.map(lambda name: fuzz(name, seconds), arguments.targets or known))
+
+    # A target that is run again, after a fix, replaces only its own line of the report.
+    for outcome in outcomes:
+        (CORPORA / outcome.name / "outcome.json").write_text(json.dumps(asdict(outcome)))
+    if not all(outcome.ok for outcome in outcomes):
+        return 1
+    saved = [CORPORA / name / "outcome.json" for name in known]
+    latest = [Outcome(**json.loads(path.read_text())) for path in saved if path.exists()]
+    if not arguments.no_report and len(latest) == len(known) and all(each.ok for each in latest):
+        write_report(arguments.report, latest)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,174 @@
+#include "fuzz/model_targets.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "diagnose/file_role.h"
+#include "diagnose/weights.h"
+#include "fuzz/gguf_sketch.h"
+#include "fuzz/promises.h"
+#include "load/check.h"
+#include "load/convert.h"
+#include "load/open_model.h"
+#include "load/repair.h"
+#include "platform/file.h"
+#include "runtime/engine.h"
+
+namespace plumb::fuzz {
+namespace {
+
+// Worked out here without the readers' arithmetic.
+void check_tensors_are_in_their_files(const Model& model) {
+  for (const auto& [key, tensor] : model.tensors) {
+    const __uint128_t blocks =
+        __uint128_t{tensor.rows} * tensor.columns / tensor.type->block_elements;
+    promise(tensor.offset + blocks * tensor.type->block_bytes <= tensor.source->size(),
+            "a sound model's tensors lie within their files");
+  }
+}
+
+// A second parser has to find the same entries, with all their bits.
+void check_entries_are_the_stored_ones(const GgufFile& gguf, const VirtualFile& file) {
+  const bool as_stored = file.hole_bytes == 0 && gguf.data_start <= file.bytes.size();
+  const std::optional<GgufSketch> sketch = as_stored ? GgufSketch::of(file) : std::nullopt;
+  if (!sketch || gguf.parts != 1) return;
+  const auto same = [&](const StoredTensor& read, const GgufSketch::Tensor& stored) {
+    return read.sizes == stored.sizes && read.type_id == stored.type &&
+           read.bytes.begin - gguf.data_start == stored.offset;
+  };
+  promise(std::ranges::equal(gguf.tensors, sketch->tensors, same), "an entry is read whole");
+}
+
+// Wherever a read starts and ends, even inside a block whose bytes are swapped.
+void check_reads_agree(const StoredTensor& tensor) {
+  std::vector<std::byte> whole(std::min<uint64_t>(tensor.bytes.size(), 600));
+  if (whole.size() < 3 || !accepted(tensor.source->read_at(tensor.bytes.begin, whole))) return;
+  std::vector<std::byte> inner(whole.size() - 2);
+  if (!accepted(tensor.source->read_at(tensor.bytes.begin + 1, inner))) return;
+  promise(std::equal(inner.begin(), inner.end(), whole.begin() + 1), "reads of a tensor agree");
+}
+
+void check_companion(const Specimen& model, const Location& where) {
+  const auto files = open_model(where, {.keep_damaged = true});
+  if (!accepted(files)) return;
+  const Examination companion = examine(**files, false);
+  check_findings(companion.findings);
+  if (role_of(model) != FileRole::model) return;
+  const auto fits = [&](GivenAs place) { return accepted(check_role(companion.specimen, place)); };
+  if (fits(GivenAs::mmproj) || fits(GivenAs::lora) || fits(GivenAs::draft)) {
+    check_findings(check_pair(model, companion.specimen));
+  }
+}
+
+class OutputFolder {
+ public:
+  OutputFolder() { std::filesystem::create_directory(folder_); }
+  OutputFolder(const OutputFolder&) = delete;
+  OutputFolder& operator=(const OutputFolder&) = delete;
+  ~OutputFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder_, ignored);
+  }
+
+  std::string path(std::string_view name) const { return folder_ / name; }
+
+ private:
+  std::filesystem::path folder_ =
+      std::filesystem::temp_directory_path() / ("plumb-fuzz-" + std::to_string(getpid()));
+};
+
+bool is_sound_model(const std::string& path) {
+  const auto files = open_model(path);
+  Findings ignored;
+  return files.ok() && checked_model(**files, ignored).ok();
+}
+
+void check_copies(const ModelFiles& files, const Specimen& specimen) {
+  const OutputFolder folder;
+  Findings findings;
+  const std::string repaired = folder.path("repaired.gguf");
+  if (accepted(repair_gguf(files, repaired, ignore_progress, findings))) {
+    promise(read_gguf(open_file(repaired).take()).ok(), "what repair writes can be read");
+    promise(!specimen.model || is_sound_model(repaired), "repair keeps a model sound");
+  }
+  if (!specimen.model) return;
+  const Model& model = *specimen.model;
+  Conversion conversion{.type = &tensor_type(TypeId::f32), .path = folder.path("copy.gguf")};
+  auto keys = files.gguf_metadata(model, findings);
+  if (accepted(keys) &&
+      accepted(convert_to_gguf(model, keys.take(), conversion, ignore_progress, findings))) {
+    promise(is_sound_model(conversion.path), "a GGUF copy is sound");
+  }
+  conversion.path = folder.path("copy.m");
+  const Vocabulary* words = specimen.tokenizer ? &specimen.tokenizer->vocabulary() : nullptr;
+  if (accepted(convert_to_dllama(model, words, conversion, ignore_progress, findings))) {
+    promise(is_sound_model(conversion.path), "a .m copy is sound");
+  }
+  check_findings(findings);
+}
+
+void check_thoroughly(const ModelFiles& files, const Examination& result) {
+  accepted(files.settings());
+  if (role_of(result.specimen) != FileRole::model) check_finding(role_note(result.specimen));
+  const auto deep = check_weights(result.specimen, {}, result.findings, 1, ignore_progress);
+  if (accepted(deep)) check_findings(deep->findings);
+  check_copies(files, result.specimen);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<ModelFiles>> open_first(const Files& files) {
+  OpenOptions options{.keep_damaged = true};
+  // As in model.q4_0, for a .m file that does not give its type.
+  const std::string& name = files[0].name;
+  for (const TypeId id : dllama::weight_types) {
+    if (find_tensor_type(name.substr(name.rfind('.') + 1)) == &tensor_type(id))
+      options.weight_type = &tensor_type(id);
+  }
+  return open_model(folder_of(files).child(name), options);
+}
+
+bool check_files(const Files& files) {
+  const auto opened = open_first(files);
+  if (!accepted(opened)) return false;
+  const ModelFiles& model_files = **opened;
+  const Examination result = examine(model_files, false);
+  check_findings(result.findings);
+  if (result.specimen.model) check_tensors_are_in_their_files(*result.specimen.model);
+  if (model_files.gguf() != nullptr && files.size() == 1 &&
+      first_error(model_files.faults()).ok()) {
+    check_entries_are_the_stored_ones(*model_files.gguf(), files[0]);
+    if (!result.specimen.tensors.empty()) check_reads_agree(result.specimen.tensors[0]);
+  }
+  if (files.back().name == "companion") {
+    check_companion(result.specimen, folder_of(files).child("companion"));
+  }
+  const auto is_small = [](const VirtualFile& file) { return file.length() <= 1 << 20; };
+  if (files[0].thorough && std::ranges::all_of(files, is_small)) {
+    check_thoroughly(model_files, result);
+  }
+  return first_error(result.findings).ok();
+}
+
+bool run_tokens(const Files& files) {
+  const auto opened = open_first(files);
+  if (!accepted(opened)) return false;
+  Findings warnings;
+  const auto model = checked_model(**opened, warnings);
+  if (!accepted(model)) return false;
+  const PlacementRequest request{.threads = 1, .context = 3, .memory_limit = 4 << 20};
+  const auto placement = choose_placement(*model, request, {3}, warnings);
+  if (!accepted(placement)) return false;
+  const auto engine = Engine::create(*model, *placement);
+  promise(succeeded_if_read(engine), "what is checked as runnable loads");
+  if (!engine.ok()) return false;
+  const TokenId ids[] = {0, static_cast<TokenId>(model->shape.vocabulary - 1), 0};
+  const Status status = (*engine)->evaluate_last(ids, 0, [](uint64_t, auto) { return Status(); });
+  promise(succeeded_if_read(status) || status.finding().code == Code::non_finite_activation,
+          "what loads, runs");
+  return status.ok();
+}
+
+}  // namespace plumb::fuzz

@@ -1,0 +1,33 @@
+"""The names and magic numbers that the engine looks for, taken from its source."""
+
+import re
+from pathlib import Path
+
+LAYERS = ("formats", "text", "model", "diagnose", "load")
+LITERAL = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
+LONGEST = 48
+
+
+def literals_in(source: str) -> set[bytes]:
+    found = set()
+    for line in source.splitlines():
+        if line.startswith("#include"):
+            continue
+        for literal in LITERAL.findall(line):
+            text = literal.encode().decode("unicode_escape")
+            found.add(text.encode("latin-1", errors="ignore"))
+    return found
+
+
+def engine_words(root: Path) -> list[bytes]:
+    words: set[bytes] = set()
+    for layer in LAYERS:
+        for path in (root / "engine" / layer).rglob("*.cpp"):
+            words |= literals_in(path.read_text(encoding="utf-8"))
+    # Longer phrases are messages.
+    return sorted(word for word in words if 0 < len(word) <= LONGEST and word.count(b" ") < 3)
+
+
+def as_dictionary(words: list[bytes]) -> str:
+    """In libFuzzer's format."""
+    return "".join('"' + "".join(f"\\x{byte:02x}" for byte in word) + '"\n' for word in words)

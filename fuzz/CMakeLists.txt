@@ -1,6 +1,6 @@
 plumb_library(fuzz
   SOURCES gguf_sketch.cpp model_targets.cpp mutate.cpp mutate_gguf.cpp mutate_json.cpp odd_seeds.cpp
-          promises.cpp seeds.cpp targets.cpp virtual_files.cpp
+          offsets.cpp promises.cpp seeds.cpp targets.cpp virtual_files.cpp
   USES conformance)
 target_compile_definitions(plumb_fuzz PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
 
@@ -19,7 +19,8 @@ plumb_fuzz_program(plumb_fuzzer)
 
 # Coverage is of the code that reads files. In kernels it would only slow the tests down.
 foreach(layer base quant formats text jinja model diagnose load conformance)
-  target_compile_options(plumb_${layer} PRIVATE -fsanitize=fuzzer-no-link)
+  target_compile_options(plumb_${layer} PRIVATE
+    -fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/not_ours.txt)
 endforeach()
 # Sizes from files must neither wrap nor lose bits. The standard library does both on purpose.
 foreach(layer formats model diagnose)

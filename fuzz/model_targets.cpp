@@ -7,7 +7,7 @@
 
 #include "diagnose/file_role.h"
 #include "diagnose/weights.h"
-#include "fuzz/gguf_sketch.h"
+#include "fuzz/offsets.h"
 #include "fuzz/promises.h"
 #include "load/check.h"
 #include "load/convert.h"
@@ -18,37 +18,6 @@
 
 namespace plumb::fuzz {
 namespace {
-
-// Worked out here without the readers' arithmetic.
-void check_tensors_are_in_their_files(const Model& model) {
-  for (const auto& [key, tensor] : model.tensors) {
-    const __uint128_t blocks =
-        __uint128_t{tensor.rows} * tensor.columns / tensor.type->block_elements;
-    promise(tensor.offset + blocks * tensor.type->block_bytes <= tensor.source->size(),
-            "a sound model's tensors lie within their files");
-  }
-}
-
-// A second parser has to find the same entries, with all their bits.
-void check_entries_are_the_stored_ones(const GgufFile& gguf, const VirtualFile& file) {
-  const bool as_stored = file.hole_bytes == 0 && gguf.data_start <= file.bytes.size();
-  const std::optional<GgufSketch> sketch = as_stored ? GgufSketch::of(file) : std::nullopt;
-  if (!sketch || gguf.parts != 1) return;
-  const auto same = [&](const StoredTensor& read, const GgufSketch::Tensor& stored) {
-    return read.sizes == stored.sizes && read.type_id == stored.type &&
-           read.bytes.begin - gguf.data_start == stored.offset;
-  };
-  promise(std::ranges::equal(gguf.tensors, sketch->tensors, same), "an entry is read whole");
-}
-
-// Wherever a read starts and ends, even inside a block whose bytes are swapped.
-void check_reads_agree(const StoredTensor& tensor) {
-  std::vector<std::byte> whole(std::min<uint64_t>(tensor.bytes.size(), 600));
-  if (whole.size() < 3 || !accepted(tensor.source->read_at(tensor.bytes.begin, whole))) return;
-  std::vector<std::byte> inner(whole.size() - 2);
-  if (!accepted(tensor.source->read_at(tensor.bytes.begin + 1, inner))) return;
-  promise(std::equal(inner.begin(), inner.end(), whole.begin() + 1), "reads of a tensor agree");
-}
 
 void check_companion(const Specimen& model, const Location& where) {
   const auto files = open_model(where, {.keep_damaged = true});
@@ -136,12 +105,7 @@ bool check_files(const Files& files) {
   const ModelFiles& model_files = **opened;
   const Examination result = examine(model_files, false);
   check_findings(result.findings);
-  if (result.specimen.model) check_tensors_are_in_their_files(*result.specimen.model);
-  if (model_files.gguf() != nullptr && files.size() == 1 &&
-      first_error(model_files.faults()).ok()) {
-    check_entries_are_the_stored_ones(*model_files.gguf(), files[0]);
-    if (!result.specimen.tensors.empty()) check_reads_agree(result.specimen.tensors[0]);
-  }
+  if (first_error(model_files.faults()).ok()) check_offsets(result.specimen, files);
   if (files.back().name == "companion") {
     check_companion(result.specimen, folder_of(files).child("companion"));
   }

@@ -53,12 +53,16 @@ void append_own_start(VirtualFile& file, Dice& dice) {
 void change_folder(Files& files, size_t index, Dice& dice) {
   std::string& name = files[index].name;
   const size_t other = dice.below(files.size());
-  switch (dice.below(6)) {
+  switch (dice.below(8)) {
     case 0: name = dice.word(); break;
     case 1: name += dice.word() + (dice.one_in(2) ? std::to_string(dice.below(3)) : "ab"); break;
     case 2: files[index] = {name, files[other].bytes, files[other].size}; break;
     case 3: std::swap(files[index], files[other]); break;
     case 4: files.push_back({dice.word(), files[index].bytes, files[index].size}); break;
+    case 5:
+      name.replace(dice.below(name.size() + 1), dice.below(3), std::to_string(dice.below(10)));
+      break;
+    case 6: files[index] = {name}; break;
     default:
       if (files.size() > 1) files.erase(files.begin() + static_cast<ptrdiff_t>(index));
   }

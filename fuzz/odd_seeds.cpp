@@ -39,7 +39,8 @@ void add_relabelled(Seeds& seeds) {
   constexpr std::pair<uint32_t, uint32_t> types[] = {
       {prism_q2_0_id, 42}, {35, 36}, {8, 2}, {2, 8}, {12, 99}};
   for (const auto& [stored, label] : types) {
-    GgufSketch sketch{.keys = {{"general.architecture", Value::of("other")}}};
+    GgufSketch sketch{.keys = {{"general.architecture", Value::of("other")},
+                               {"general.alignment", Value::of(64U)}}};
     for (const char* name : {"a", "b", "c", "d", "e", "f", "g", "h", "i", "j"}) {
       sketch.tensors.push_back({name, {256, 256}, *name == 'c' || *name >= 'i' ? stored : 1});
     }

@@ -15,7 +15,8 @@ namespace {
 constexpr std::string_view marker = "\n<<<file ";
 constexpr const char* root = "/virtual";
 constexpr uint64_t longest = INT64_MAX;
-constexpr uint64_t most_zeros = 256 << 10;
+constexpr uint64_t most_zeros = 256 << 10;  // In one read.
+constexpr uint64_t most_read = 2 << 20;
 
 using Numbers = std::array<uint64_t, 5>;
 
@@ -29,10 +30,11 @@ class SparseSource final : public ByteSource {
   Status read_at(uint64_t offset, std::span<std::byte> out) const override {
     const uint64_t end = checked_add(offset, out.size()).value_or(UINT64_MAX);
     if (end > size()) return truncated_file(name(), size(), end, "its data");
-    const bool slow = !file_.thorough && out.size() > file_.bytes.size() + most_zeros;
-    if (++reads_ == file_.failing_read || slow) {
+    const bool slow = out.size() > file_.bytes.size() + most_zeros || bytes_read_ > most_read;
+    if (++reads_ == file_.failing_read || (slow && !file_.thorough)) {
       return failure(Code::read_failed, "the disk failed", {{"file", name()}, {"offset", offset}});
     }
+    bytes_read_ += out.size();
     const std::span<const std::byte> stored = bytes_of(file_.bytes);
     const size_t before = std::min<uint64_t>(file_.hole_at, stored.size());
     std::ranges::fill(out, std::byte{});
@@ -51,6 +53,7 @@ class SparseSource final : public ByteSource {
 
   VirtualFile file_;
   mutable std::atomic<uint64_t> reads_ = 0;
+  mutable std::atomic<uint64_t> bytes_read_ = 0;
 };
 
 class VirtualTree final : public FileTree {

@@ -53,6 +53,7 @@ std::optional<uint64_t> find_gguf_header(const ByteSource& source) {
   const uint64_t searched = std::min(source.size(), remote ? step : 64 * step);
   for (uint64_t offset = 0; offset < searched; offset += step) {
     const std::string bytes = sample_of(source, offset, step + header_start);
+    if (bytes.empty()) return {};  // A failing disk is not asked again and again.
     for (size_t at = bytes.find("GGUF"); at != std::string::npos; at = bytes.find("GGUF", at + 1)) {
       if (starts_gguf_header(std::string_view(bytes).substr(at))) return offset + at;
     }

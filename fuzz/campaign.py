@@ -5,8 +5,10 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -26,36 +28,47 @@ GRACE_SECONDS = 1200
 class Outcome:
     name: str
     ok: bool
-    seconds: int
     cpu_seconds: int
     executions: int
     edges: int
     corpus_inputs: int
 
 
-def start(program: Path, target: str, flags: list[str], log: str, **more: str) -> tuple[bool, float]:
-    """Returns whether it ended well, and its CPU seconds."""
+def cpu_seconds_of(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def run(
+    program: Path, target: str, flags: list[str], log: str, seconds: int = 0, **more: str
+) -> bool:
+    """Stops it after `seconds` of CPU time, if given, so that a busy machine fuzzes no less."""
     folder = CORPORA / target
     environment = {
-        # The defaults spend a third of the time on bookkeeping for freed memory.
+        # Less bookkeeping for freed memory than by default, which is slow.
         "ASAN_OPTIONS": "quarantine_size_mb=32:malloc_context_size=6",
         **os.environ,
         "PLUMB_FUZZ_TARGET": target,
         **more,
     }
-    fuzzing = sum(int(flag.split("=")[1]) for flag in flags if flag.startswith("-max_total_time"))
-    command = ["timeout", str(fuzzing + GRACE_SECONDS), str(program), *LIMITS, *flags]
+    deadline = time.monotonic() + 20 * seconds + GRACE_SECONDS
     with (folder / log).open("wb") as out:
+        command = [str(program), *LIMITS, *flags]
         child = subprocess.Popen(command, cwd=folder, env=environment, stdout=out, stderr=out)
-        _, status, usage = os.wait4(child.pid, 0)
-    return status == 0, usage.ru_utime + usage.ru_stime
+    while child.poll() is None:
+        if time.monotonic() > deadline:
+            child.kill()
+        elif seconds and cpu_seconds_of(child.pid) >= seconds:
+            child.send_signal(signal.SIGUSR1)
+        time.sleep(0.2)
+    return child.returncode == 0
 
 
 def merge(target: str) -> None:
     folder = CORPORA / target
     shutil.rmtree(folder / "merged", ignore_errors=True)
     (folder / "merged").mkdir()
-    if start(FUZZER, target, ["-merge=1", "merged", "corpus"], "merge.log")[0]:
+    if run(FUZZER, target, ["-merge=1", "merged", "corpus"], "merge.log"):
         shutil.rmtree(folder / "corpus")
         (folder / "merged").rename(folder / "corpus")
 
@@ -66,7 +79,7 @@ def fuzz(target: str, seconds: int) -> Outcome:
     for old in folder.glob("broke-*"):
         old.unlink()
     flags = [
-        f"-max_total_time={seconds}",
+        "-print_final_stats=1",
         f"-dict={CORPORA / 'dictionary'}",
         "-artifact_prefix=broke-",
         "-entropic_scale_per_exec_time=1",
@@ -74,20 +87,21 @@ def fuzz(target: str, seconds: int) -> Outcome:
         "corpus",
     ]
     seeds, words = str(folder / "corpus"), str(CORPORA / "words.json")
-    ok, cpu = start(FUZZER, target, flags, "log", PLUMB_FUZZ_SEEDS=seeds, PLUMB_FUZZ_WORDS=words)
+    ok = run(FUZZER, target, flags, "log", seconds, PLUMB_FUZZ_SEEDS=seeds, PLUMB_FUZZ_WORDS=words)
     log = (folder / "log").read_text(errors="replace")
-    executions, edges = map(int, [(0, 0), *re.findall(r"^#(\d+)\s.* cov: (\d+)", log, re.M)][-1])
-    print(f"{target}: {executions} executions, {edges} edges, {cpu:.0f} s of CPU", flush=True)
+    executions = int([0, *re.findall(r"number_of_executed_units: (\d+)", log)][-1])
+    edges = int([0, *re.findall(r" cov: (\d+)", log)][-1])
+    print(f"{target}: {executions} executions, {edges} edges", flush=True)
     if not ok:
         print(*(line for line in log.splitlines()[-120:] if not line.startswith("#")), sep="\n")
         for broke in sorted(folder.glob("broke-*"))[:1]:
-            shrink = ["-minimize_crash=1", "-max_total_time=20", "-exact_artifact_path=minimised"]
-            start(FUZZER, target, [*shrink, broke.name], "minimise.log")
+            shrink = ["-minimize_crash=1", "-max_total_time=5", "-exact_artifact_path=minimised"]
+            run(FUZZER, target, [*shrink, broke.name], "minimise.log")
         print(f"{target} FAILED: see {folder}", flush=True)
     elif seconds >= 60:
         merge(target)
     inputs = len(list((folder / "corpus").iterdir()))
-    return Outcome(target, ok, seconds, round(cpu), executions, edges, inputs)
+    return Outcome(target, ok, seconds, executions, edges, inputs)
 
 
 def branch_coverage(targets: list[str]) -> dict[str, dict[str, int]]:
@@ -95,7 +109,7 @@ def branch_coverage(targets: list[str]) -> dict[str, dict[str, int]]:
     profiles = [str(CORPORA / target / "profile") for target in targets]
     for target, profile in zip(targets, profiles, strict=True):
         flags = ["-runs=0", "corpus"]
-        if not start(COUNTER, target, flags, "coverage.log", LLVM_PROFILE_FILE=profile)[0]:
+        if not run(COUNTER, target, flags, "coverage.log", 0, LLVM_PROFILE_FILE=profile):
             sys.exit(f"replaying the corpus of {target} failed: see {CORPORA / target}")
     merged = str(CORPORA / "profile")
     subprocess.run(["llvm-profdata-19", "merge", "-o", merged, *profiles], check=True, timeout=300)
@@ -134,7 +148,9 @@ def main() -> int:
     listed = subprocess.run([FUZZER], env=environment, capture_output=True, text=True, timeout=60)
     known = listed.stdout.replace(",", "").split()
     parser = argparse.ArgumentParser(prog="ci/fuzz", description=__doc__)
-    parser.add_argument("minutes", type=float, nargs="?", default=10, help="for each target")
+    parser.add_argument(
+        "minutes", type=float, nargs="?", default=10, help="of CPU time for each target"
+    )
     parser.add_argument("targets", nargs="*", help="default: " + ", ".join(known))
     parser.add_argument("--jobs", type=int, default=1, help="targets at a time")
     parser.add_argument("--report", type=Path, default=ROOT / "reports/fuzz.json")

@@ -48,6 +48,21 @@ Json changed(const Json& value, Dice& dice) {
   return changed_within(value.members(), {dice.word(), any_json({}, dice)}, dice);
 }
 
+// Moves the data of a safetensors file, from one tensor on, by `distance`.
+Json with_gap(const Json& header, uint64_t distance, Dice& dice) {
+  Json::Object entries = header.members();
+  const Json::Array& chosen = dice.pick(entries).second["data_offsets"].items();
+  const uint64_t from = chosen.empty() ? 0 : dice.pick(chosen).count().value_or(0);
+  for (auto& [name, entry] : entries) {
+    Json::Array offsets = entry["data_offsets"].items();
+    if (offsets.size() != 2 || offsets[0].count() < from) continue;
+    for (Json& offset : offsets) offset = offset.count().value_or(0) + distance;
+    entry = Json::Object{
+        {"dtype", entry["dtype"]}, {"shape", entry["shape"]}, {"data_offsets", offsets}};
+  }
+  return entries;
+}
+
 }  // namespace
 
 bool mutate_json(VirtualFile& file, Dice& dice) {
@@ -56,11 +71,14 @@ bool mutate_json(VirtualFile& file, Dice& dice) {
   if (start != 0) std::memcpy(&length, file.bytes.data(), start);
   const Result<Json> json = parse_json(std::string_view(file.bytes).substr(start, length), "");
   if (!json.ok()) return false;
-  const std::string text = to_json_text(changed(*json, dice));
+  const bool moves_data = start != 0 && !json->members().empty() && dice.one_in(6);
+  const uint64_t gap = moves_data ? dice.boundary() : 0;
+  const std::string text =
+      to_json_text(moves_data ? with_gap(*json, gap, dice) : changed(*json, dice));
   const uint64_t new_length = text.size();
   file.bytes.replace(start, length, text);
   std::memcpy(file.bytes.data(), &new_length, start);
-  if (file.size != 0) file.size += new_length - length + (dice.one_in(16) ? dice.boundary() : 0);
+  if (file.size != 0) file.size += new_length - length + (dice.one_in(4) ? 0 : gap);
   return true;
 }
 

@@ -15,9 +15,13 @@ Json::Json(std::string value) : value_(std::move(value)) {}
 Json::Json(Array value) : value_(std::move(value)) {}
 Json::Json(Object value) : value_(std::move(value)) {}
 
-Json::Json(const Json& other) = default;
+// When a variant's own copy throws, libstdc++ 12 destroys a value that was never made.
+Json::Json(const Json& other) {
+  std::visit([this](auto copy) { value_.emplace<decltype(copy)>(std::move(copy)); }, other.value_);
+}
+
 Json::Json(Json&& other) noexcept = default;
-Json& Json::operator=(const Json& other) = default;
+Json& Json::operator=(const Json& other) { return *this = Json(other); }
 Json& Json::operator=(Json&& other) noexcept = default;
 Json::~Json() = default;
 

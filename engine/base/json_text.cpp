@@ -90,25 +90,35 @@ void blank_non_finite_numbers(std::string& text) {
   }
 }
 
-nlohmann::ordered_json to_library(const Json& value) {
+nlohmann::json library_scalar(const Json& value) {
   if (const auto boolean = value.boolean()) return *boolean;
   if (const auto count = value.count()) return *count;
   if (const auto integer = value.integer()) return *integer;
   if (const auto number = value.number()) return *number;
   if (const auto text = value.text()) return *text;
-  if (value.is_array()) {
-    auto array = nlohmann::ordered_json::array();
-    for (const Json& item : value.items()) array.push_back(to_library(item));
-    return array;
-  }
-  if (value.is_object()) {
-    // Appending skips the library's linear search for an equal key.
-    nlohmann::ordered_json::object_t object;
-    object.reserve(value.members().size());
-    for (const auto& [key, item] : value.members()) object.emplace_back(key, to_library(item));
-    return object;
-  }
   return nullptr;
+}
+
+// The library spells only scalars. Its arrays and objects allocate as they are destroyed, which
+// ends the process if memory has run out.
+void append_json(const Json& value, std::string& out) {
+  if (!value.is_array() && !value.is_object()) {
+    out += library_scalar(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    return;
+  }
+  out += value.is_array() ? '[' : '{';
+  std::string_view separator;
+  for (const Json& item : value.items()) {
+    out += std::exchange(separator, ",");
+    append_json(item, out);
+  }
+  for (const auto& [key, item] : value.members()) {
+    out += std::exchange(separator, ",");
+    append_json(key, out);
+    out += ':';
+    append_json(item, out);
+  }
+  out += value.is_array() ? ']' : '}';
 }
 
 }  // namespace
@@ -140,7 +150,9 @@ Result<Json> read_json(const ByteSource& source) {
 }
 
 std::string to_json_text(const Json& value) {
-  return to_library(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  std::string text;
+  append_json(value, text);
+  return text;
 }
 
 }  // namespace plumb

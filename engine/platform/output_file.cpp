@@ -28,6 +28,7 @@ class PosixOutput final : public OutputFile {
   }
 
   Status write(std::span<const std::byte> bytes) override {
+    synced_ = false;
     while (!bytes.empty()) {
       TRY(check_interrupt());
       const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
@@ -37,10 +38,17 @@ class PosixOutput final : public OutputFile {
     return {};
   }
 
-  Status commit() override {
-    if (temporary_.empty()) return {};
+  Status sync() override {
+    if (temporary_.empty() || synced_) return {};
     // A full network disk may only say so at the sync. EINVAL: this file system cannot sync.
     if (::fsync(file_.get()) != 0 && errno != EINVAL) return write_failure(path_, errno);
+    synced_ = true;
+    return {};
+  }
+
+  Status commit() override {
+    if (temporary_.empty()) return {};
+    TRY(sync());
     if (std::rename(temporary_.c_str(), path_.c_str()) != 0) return write_failure(path_, errno);
     temporary_.clear();
     return {};
@@ -50,6 +58,7 @@ class PosixOutput final : public OutputFile {
   std::string path_;
   std::string temporary_;
   Descriptor file_;
+  bool synced_ = false;
 };
 
 // Writing to a link replaces or makes the file that it points to, and the link stays.
@@ -91,7 +100,12 @@ Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
     if (!file.valid() && errno == EEXIST) continue;
     if (!file.valid()) return write_failure(path, errno);
     if (exists) ::fchmod(file.get(), existing.st_mode & 0777);
-    return std::make_unique<PosixOutput>(target, temporary, std::move(file));
+    try {
+      return std::make_unique<PosixOutput>(target, temporary, std::move(file));
+    } catch (const std::bad_alloc&) {
+      ::unlink(temporary.c_str());
+      throw;
+    }
   }
 }
 

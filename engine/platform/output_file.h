@@ -13,6 +13,8 @@ namespace plumb {
 // removed, and an older file of that name stays as it was. Pipes and devices are written directly.
 class OutputFile : public ByteSink {
  public:
+  // Puts the bytes on the disk, after which little is left of commit() that could fail.
+  virtual Status sync() = 0;
   virtual Status commit() = 0;
 };
 

@@ -31,9 +31,10 @@ class InProcessShard final : public Group {
     Meeting& meeting = *meeting_;
     std::unique_lock lock(meeting.mutex);
     if (meeting.abandoned_by) return lost(*meeting.abandoned_by, "stopped");
-    const uint64_t round = ++meeting.rounds_posted[rank_];
+    const uint64_t round = meeting.rounds_posted[rank_] + 1;
     auto& posted = meeting.parts[round % 2];
     posted[rank_].assign(bytes.begin() + parts[rank_].begin, bytes.begin() + parts[rank_].end);
+    meeting.rounds_posted[rank_] = round;  // Only now, since the copy may throw.
     meeting.changed.notify_all();
 
     const auto slowest = [&] { return std::ranges::min_element(meeting.rounds_posted); };

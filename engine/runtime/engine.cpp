@@ -4,6 +4,7 @@
 #include <bit>
 #include <future>
 #include <numeric>
+#include <system_error>
 
 #include "cluster/in_process.h"
 #include "compute/cpu/cpu_device.h"
@@ -107,6 +108,10 @@ Status Engine::run_on_all_shards(const Batch& batch, const LogitsSink& sink) {
         return run_shard(*shard.pass, *shard.group, batch, nullptr);
       }));
     }
+  } catch (const std::system_error& error) {
+    root.group->abandon();
+    return failure(Code::insufficient_memory, "the system refused to start a thread for each shard",
+                   {{"shards", shards_.size()}, {"reason", error.what()}}, "use fewer shards");
   } catch (...) {
     root.group->abandon();
     throw;

@@ -1,9 +1,11 @@
 #include <map>
 
+#include "base/limits.h"
 #include "load/convert.h"
 #include "load/open_model.h"
 #include "load/recoder.h"
 #include "model/dllama_settings.h"
+#include "platform/cache_files.h"
 #include "platform/file.h"
 #include "platform/output_file.h"
 #include "text/dllama_vocabulary.h"
@@ -50,6 +52,34 @@ void warn_of_no_dllama_tokenizer(const std::string& path, Findings& warnings) {
               {{"file", path}}, "add --tokenizer FILE to take one from elsewhere"));
 }
 
+// A copy of the file at `path`, whose commit() puts it back. Null if there is no such file.
+Result<std::unique_ptr<OutputFile>> spare_copy(const std::string& path) {
+  if (!regular_file_size(path)) return nullptr;
+  const SourcePtr source = TRY(open_file(path));
+  const std::string bytes = TRY(read_all(*source, limits::header_bytes));
+  auto copy = TRY(create_output(path, bytes.size()));
+  TRY(copy->write(bytes_of(bytes)));
+  TRY(copy->sync());
+  return copy;
+}
+
+// A model beside another's tokenizer would run, and write nonsense. Two files cannot be renamed at
+// once, so the small one goes first, and is taken back if the large one fails.
+Status commit_pair(OutputFile& weights, OutputFile& tokenizer, const std::string& tokenizer_path) {
+  TRY(weights.sync());
+  const bool is_new = !path_exists(tokenizer_path);
+  const auto older = TRY(spare_copy(tokenizer_path));
+  TRY(tokenizer.commit());
+  Status committed = weights.commit();
+  if (committed.ok()) return {};
+  if (is_new) remove_file(tokenizer_path);
+  if (!older || older->commit().ok()) return committed;
+  Finding finding = committed.finding();
+  finding.add_evidence("replaced_file", tokenizer_path);
+  finding.fix = "convert again: the .t file is the new one, and the .m file is not";
+  return finding;
+}
+
 }  // namespace
 
 Result<uint64_t> convert_to_dllama(const Model& model, const Vocabulary* vocabulary,
@@ -83,8 +113,7 @@ Result<uint64_t> convert_to_dllama(const Model& model, const Vocabulary* vocabul
   const auto file = TRY(create_output(conversion.path, layout->file_bytes));
   TRY(file->write(bytes_of(dllama::header_bytes(header))));
   TRY(write_dllama_tensors(model, *layout, conversion.threads, progress, *file));
-  TRY(file->commit());
-  if (tokenizer_file) TRY(tokenizer_file->commit());
+  TRY(tokenizer_file ? commit_pair(*file, *tokenizer_file, tokenizer_path) : file->commit());
   note_if_dllama_cannot_run(model, type, warnings);
   return layout->file_bytes;
 }

@@ -137,6 +137,8 @@ std::string usage_problem(const CLI::App& app, const CLI::ParseError& error) {
 }  // namespace
 
 Result<Invocation> parse_arguments(std::span<const char* const> arguments, Console& console) {
+  // A guess, which stands if parsing stops early.
+  console.use_json(std::ranges::count(arguments, std::string_view("--json")) != 0);
   Invocation invocation;
   bool json = false;
   CLI::App app("Plumbline: a reference engine and conformance suite for language models", "plumb");
@@ -146,27 +148,20 @@ Result<Invocation> parse_arguments(std::span<const char* const> arguments, Conso
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   declare_commands(app, invocation, json);
 
-  // Where parsing stops early, `json` has not been set.
-  const auto stopped_early = [&] {
-    if (std::ranges::count(arguments, std::string_view("--json")) != 0) console.use_json();
-  };
   std::string problem = "name a command";
   try {
     app.parse(words_to_parse(arguments));
-    if (json) console.use_json();
+    console.use_json(json);
     if (json && invocation.options.out == standard_output) {
       throw CLI::ValidationError("--json and --out cannot both use standard output");
     }
     if (invocation.command != nullptr) return invocation;
     if (!json) console.log(app.help());
   } catch (const CLI::CallForVersion& shown) {
-    stopped_early();
     return Invocation{.message = fmt::format("{}\n", shown.what())};
   } catch (const CLI::Success&) {
-    stopped_early();
     return Invocation{.message = app.help()};
   } catch (const CLI::ParseError& error) {
-    stopped_early();
     problem = usage_problem(app, error);
   }
   const auto chosen = app.get_subcommands();

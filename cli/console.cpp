@@ -25,7 +25,7 @@ void write_error(std::string_view text) { static_cast<void>(write_stream(Stream:
 
 }  // namespace
 
-Console::Console() : progress_(ignore_progress) {
+void Console::show_progress_on_terminal() {
   if (is_capable_terminal(Stream::error)) {
     progress_ = [this](auto what, auto done, auto total) { draw_progress(what, done, total); };
   }
@@ -36,6 +36,7 @@ void Console::set(std::string field, Json value) {
 }
 
 Status Console::print(std::string_view text) {
+  TRY(reads_.status());
   if (json_) return {};
   show_findings();
   clear_progress();
@@ -52,6 +53,10 @@ std::string Console::coloured(std::string_view text, Colour colour) {
 }
 
 void Console::show_findings() {
+  if (reads_.status().ok()) write_findings();
+}
+
+void Console::write_findings() {
   for (; !json_ && findings_shown_ < findings_.size(); ++findings_shown_) {
     const Finding& finding = findings_[findings_shown_];
     if (finding.code == Code::interrupted) continue;
@@ -67,8 +72,11 @@ void Console::show_findings() {
   }
 }
 
-int Console::finish(const Status& status) {
+int Console::finish(const Status& outcome) {
   clear_progress();
+  const Status reading = reads_.status();
+  if (!reading.ok()) findings_.resize(findings_shown_);
+  const Status& status = reading.ok() ? outcome : reading;
   if (!status.ok()) {
     // A closed pipe ends quietly; otherwise what stopped the command comes first.
     const Status interrupt = check_interrupt();
@@ -76,7 +84,7 @@ int Console::finish(const Status& status) {
                      interrupt.ok() ? status.finding() : interrupt.finding());
   }
   const bool failed = std::ranges::count(findings_, Severity::error, &Finding::severity) != 0;
-  show_findings();
+  write_findings();
   if (json_) {
     Json::Array findings;
     for (const Finding& finding : findings_) findings.push_back(to_json(finding));
@@ -92,6 +100,22 @@ int Console::finish(const Status& status) {
   if (!status.ok() && status.finding().code == Code::bad_usage) return 2;
   if (failed) return 1;
   return undecided_ ? 3 : 0;
+}
+
+int Console::finish_without_memory() const {
+  constexpr std::string_view document =
+      R"({"schema":1,"ok":false,"findings":[{"code":"insufficient-memory","severity":"error",)"
+      R"("message":"the system ran out of memory","evidence":{},"fix":"free some memory"}]})"
+      "\n";
+  constexpr std::string_view text =
+      "error[insufficient-memory]: the system ran out of memory\nfix: free some memory\n";
+  try {
+    const bool written = json_ && write_stream(Stream::out, document).ok();
+    if (!written) write_error(text);
+  } catch (const std::bad_alloc&) {  // The write failed too, and its finding needs memory.
+    return 1;
+  }
+  return 1;
 }
 
 void Console::draw_progress(std::string_view what, uint64_t done, uint64_t total) {

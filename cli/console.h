@@ -7,6 +7,7 @@
 #include "base/progress.h"
 #include "base/result.h"
 #include "hub/pull_options.h"
+#include "load/read_watch.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -15,9 +16,8 @@ namespace plumb {
 // else; without it, text as it comes.
 class Console {
  public:
-  Console();
-
-  void use_json() { json_ = true; }
+  void use_json(bool json) { json_ = json; }
+  void show_progress_on_terminal();
 
   void treat_findings_as_output() { findings_stream_ = Stream::out; }
 
@@ -34,15 +34,20 @@ class Console {
   void count_traffic() { traffic_ = std::make_shared<ByteCounter::element_type>(0); }
   const ByteCounter& traffic() const { return traffic_; }
 
+  // Once a watched read has failed, that is the only finding still to be shown.
+  ReadWatch& reads() { return reads_; }
+
   enum class Colour : uint8_t { red = 31, green = 32, yellow = 33 };
   static std::string coloured(std::string_view text, Colour colour);  // For standard output.
 
   void could_not_judge() { undecided_ = true; }
 
   // Reports how the command ended, and returns the exit status.
-  int finish(const Status& status);
+  int finish(const Status& outcome);
+  int finish_without_memory() const;  // For when finish() has thrown.
 
  private:
+  void write_findings();
   void draw_progress(std::string_view what, uint64_t done, uint64_t total);
   void clear_progress();
 
@@ -54,7 +59,8 @@ class Console {
   size_t findings_shown_ = 0;
 
   ByteCounter traffic_;
-  Progress progress_;
+  ReadWatch reads_;
+  Progress progress_ = ignore_progress;
   std::string progress_subject_;
   double progress_started_ = 0;
   uint64_t progress_first_byte_ = 0;

@@ -40,7 +40,8 @@ Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& 
     if (wanted == Wanted::headers && is_remote_model(name)) {
       return reach_model(name, part, console.findings(), pull);
     }
-    return TRY(locate_model(name, part, console.progress(), console.findings(), pull));
+    return console.reads().watch(
+        TRY(locate_model(name, part, console.progress(), console.findings(), pull)));
   };
   const Location model = TRY(locate(options.model, wanted));
   OpenOptions how{.weight_type = options.weight_type, .keep_damaged = true};

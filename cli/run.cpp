@@ -60,12 +60,13 @@ std::string_view stop_name(StopReason reason) {
 }
 
 // Ids can do without a tokenizer, so one that we cannot use is then only a warning, unless it was
-// asked for.
+// asked for, or could not be read.
 Result<std::unique_ptr<Tokenizer>> tokenizer_for(const ModelFiles& files, const Options& options,
                                                  Console& console) {
   if (!input_is_text(options) && !files.has_vocabulary()) return nullptr;
   auto tokenizer = open_tokenizer(files, console.findings());
   if (tokenizer.ok() || input_is_text(options) || options.tokenizer) return tokenizer;
+  if (tokenizer.finding().code == Code::read_failed) return tokenizer;
   console.findings().push_back(tokenizer.finding());
   console.findings().back().severity = Severity::warning;
   return nullptr;

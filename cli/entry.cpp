@@ -1,0 +1,88 @@
+#include "cli/entry.h"
+
+#include <cstdlib>
+#include <exception>
+#include <new>
+
+#include "cli/one_node.h"
+
+namespace plumb {
+namespace {
+
+Status dispatch(const Invocation& invocation, Console& console) {
+  TRY(check_one_node(invocation.options));
+  if (invocation.command != nullptr) return invocation.command(invocation.options, console);
+  console.set("text", invocation.message);
+  return console.print(invocation.message);
+}
+
+// CLI11 allocates inside noexcept functions, where running out of memory ends the process. While
+// this object lives, that end is a finding. Nothing needs cleaning up so early.
+class ParserGuard {
+ public:
+  explicit ParserGuard(const Console& console) {
+    guarded = &console;
+    usual_handler = std::set_terminate(end_process);
+  }
+  ParserGuard(const ParserGuard&) = delete;
+  ParserGuard& operator=(const ParserGuard&) = delete;
+  ~ParserGuard() {
+    std::set_terminate(usual_handler);
+    guarded = nullptr;
+  }
+
+ private:
+  static void end_process() {
+    try {
+      if (const std::exception_ptr thrown = std::current_exception())
+        std::rethrow_exception(thrown);
+    } catch (const std::bad_alloc&) {
+      std::_Exit(guarded->finish_without_memory());
+    } catch (...) {
+      usual_handler();
+    }
+    usual_handler();
+  }
+
+  static inline const Console* guarded = nullptr;
+  static inline std::terminate_handler usual_handler = nullptr;
+};
+
+Result<Invocation> parse_guarded(std::span<const char* const> arguments, Console& console) {
+  const ParserGuard guard(console);
+  return parse_arguments(arguments, console);
+}
+
+// Our own code returns findings; only the standard library throws.
+template <class Work>
+Status outcome_of(const Work& work) try {
+  return work();
+} catch (const std::bad_alloc&) {
+  return failure(Code::insufficient_memory, "the system ran out of memory");
+} catch (const std::exception& error) {
+  return failure(Code::internal_error, error.what());
+}
+
+template <class Work>
+int run_and_report(Console& console, const Work& work) try {
+  return console.finish(outcome_of(work));
+} catch (const std::bad_alloc&) {
+  return console.finish_without_memory();
+}
+
+}  // namespace
+
+int run_command_line(std::span<const char* const> arguments) {
+  Console console;
+  return run_and_report(console, [&]() -> Status {
+    const Invocation invocation = TRY(parse_guarded(arguments, console));
+    console.show_progress_on_terminal();
+    return dispatch(invocation, console);
+  });
+}
+
+int run_invocation(const Invocation& invocation, Console& console) {
+  return run_and_report(console, [&] { return dispatch(invocation, console); });
+}
+
+}  // namespace plumb

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/json_text.h"
+#include "base/limits.h"
 #include "hub/checksum.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"
@@ -84,10 +85,15 @@ Result<bool> holds_version(const Pull& pull, const std::string& path, const File
   return actual == version.checksum;
 }
 
-Json read_record(const std::string& path) {
+Result<std::string> read_cache_file(const std::string& path) {
+  if (!regular_file_size(path)) return "";
   const Result<SourcePtr> file = open_file(path);
-  if (!file.ok()) return {};
-  Result<Json> record = read_json(**file);
+  Result<std::string> text = file.ok() ? read_all(**file, limits::json_bytes) : file.status();
+  return text.ok() || text.finding().code == Code::read_failed ? std::move(text) : "";
+}
+
+Result<Json> read_record(const std::string& path) {
+  Result<Json> record = parse_json(TRY(read_cache_file(path)), path);
   return record.ok() ? record.take() : Json();
 }
 

@@ -29,8 +29,12 @@ Result<std::unique_ptr<FileLock>> wait_for_lock(const Pull& pull, const std::str
 // Whether `path` has the size of `version`, and under `recheck` its checksum.
 Result<bool> holds_version(const Pull& pull, const std::string& path, const FileVersion& version);
 
+// The text of a small file in the cache. It is empty if the file is missing or far too long; but a
+// file that cannot be read may be sound, so that is a failure.
+Result<std::string> read_cache_file(const std::string& path);
+
 // Our own small JSON files. One that is missing or damaged reads as null.
-Json read_record(const std::string& path);
+Result<Json> read_record(const std::string& path);
 Status write_record(const std::string& path, const Json& record);
 
 // Whether a failure to reach the current version leaves a cached one worth using.

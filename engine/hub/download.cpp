@@ -33,11 +33,11 @@ class Downloader {
       // Hashing what is on the disk, not what went by, also covers the bytes of earlier runs.
       actual = TRY(file_checksum(job_.partial_path, version_.checksum, job_.what, progress_));
       if (version_.checksum.empty() || actual == version_.checksum) {
-        if (job_.before_commit) job_.before_commit();
-        TRY(file_.commit(job_.path));
         version_.size = file_.size();
         version_.checksum = actual;
-        return version_;
+        if (job_.before_commit) TRY(job_.before_commit(version_));
+        TRY(file_.commit(job_.path));
+        return std::move(version_);
       }
       TRY(file_.clear());
       if (!resumed_ && job_.on_restart) break;  // More likely the user's checksum is wrong.

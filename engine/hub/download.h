@@ -32,7 +32,7 @@ struct Download {
   std::function<Result<FileVersion>(const HttpReply&)> on_restart;
 
   // Called once the bytes are known to be good, before they replace what is at `path`.
-  std::function<void()> before_commit;
+  std::function<Status(const FileVersion&)> before_commit;
 };
 
 // Fetches what the partial file lacks, checks the whole, and only then names it `path`. The caller

@@ -57,8 +57,8 @@ class HttpClient::Exchange {
   }
 
   Status run() {
-    configure();
-    if (curl_multi_add_handle(pool_, curl_) != CURLM_OK) return broken(CURLE_OUT_OF_MEMORY);
+    if (!configure() || curl_multi_add_handle(pool_, curl_) != CURLM_OK)
+      return broken(CURLE_OUT_OF_MEMORY);
     TRY(drive());
     curl_off_t seconds = 0;
     curl_easy_getinfo(curl_, CURLINFO_RETRY_AFTER, &seconds);
@@ -72,9 +72,13 @@ class HttpClient::Exchange {
   }
 
  private:
-  void configure() {
-    const auto add = [this](const std::string& line) {
-      if (curl_slist* longer = curl_slist_append(headers_, line.c_str())) headers_ = longer;
+  // False if libcurl has run out of memory.
+  bool configure() {
+    bool complete = true;
+    const auto add = [&](const std::string& line) {
+      curl_slist* longer = curl_slist_append(headers_, line.c_str());
+      if (longer != nullptr) headers_ = longer;
+      complete &= longer != nullptr;
     };
     add(fmt::format("User-Agent: plumbline/{}", version()));
     add("Accept-Encoding: identity");  // Sizes, ranges and hashes are of the file itself.
@@ -83,8 +87,8 @@ class HttpClient::Exchange {
     }
     for (const std::string& line : request_.headers) add(line);
 
-    const auto set = [this](CURLoption option, auto value) {
-      curl_easy_setopt(curl_, option, value);
+    const auto set = [&](CURLoption option, auto value) {
+      complete &= curl_easy_setopt(curl_, option, value) != CURLE_OUT_OF_MEMORY;
     };
     set(CURLOPT_URL, url_.text.c_str());
     set(CURLOPT_HTTPHEADER, headers_);
@@ -102,6 +106,7 @@ class HttpClient::Exchange {
 #endif
     if (!settings_.ca_file.empty()) set(CURLOPT_CAINFO, settings_.ca_file.c_str());
     if (!settings_.ca_folder.empty()) set(CURLOPT_CAPATH, settings_.ca_folder.c_str());
+    return complete;
   }
 
   // One clock covers lookup, connection, handshake, headers and body.
@@ -190,6 +195,10 @@ class HttpClient::Exchange {
 
   Finding broken(CURLcode error) {
     reply_.transient = may_pass(error);
+    if (error == CURLE_OUT_OF_MEMORY) {
+      return failure(Code::insufficient_memory, "libcurl ran out of memory", {{"url", reply_.url}},
+                     "free some memory, then run the command again to resume");
+    }
     std::string_view reason = detail_.data();
     // The detail may quote a URL or a proxy setting, secrets and all.
     if (reason.empty() || reason.find_first_of("@?") != std::string_view::npos) {

@@ -30,7 +30,8 @@ class HubPull {
     if (pull_.settings.offline) {
       const Result<CachedCopy> copy = find_copy(pull_);
       if (copy.ok()) return use(*copy);
-      if (copy.finding().code == Code::interrupted) return copy.status();
+      const Code why = copy.finding().code;
+      if (why == Code::interrupted || why == Code::read_failed) return copy.status();
       return not_cached(name_.text(), pull_.settings.hub_cache, copy.finding().message);
     }
 
@@ -81,8 +82,11 @@ class HubPull {
   Result<CachedCopy> find_copy(const Pull& pull) const {
     Result<CachedCopy> copy = failure(Code::file_not_found, "this revision was never downloaded");
     for (size_t i = caches_.size(); i-- > 0 && !copy.ok();) {
-      if (const auto commit = caches_[i].commit_of(name_.revision)) {
-        copy = copy_in(pull, caches_[i], *commit);
+      const auto commit = caches_[i].commit_of(name_.revision);
+      if (!commit.ok()) {
+        copy = commit.status();
+      } else if (const std::optional<std::string>& id = *commit) {
+        copy = copy_in(pull, caches_[i], *id);
       }
     }
     return copy;

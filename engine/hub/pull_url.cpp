@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/json_text.h"
 #include "base/strings.h"
 #include "hub/cache_folder.h"
 #include "hub/checksum.h"
@@ -9,6 +10,7 @@
 #include "hub/file_reply.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"
+#include "platform/output_file.h"
 
 namespace plumb {
 namespace {
@@ -43,10 +45,19 @@ Json version_to_json(const FileVersion& version) {
                       {"last_modified", version.last_modified}};
 }
 
-FileVersion read_version(const std::string& path) {
-  const Json record = read_record(path);
+Result<FileVersion> read_version(const std::string& path) {
+  const Json record = TRY(read_record(path));
   const auto text = [&](const char* key) { return std::string(record[key].text().value_or("")); };
-  return {record["size"].count(), text("sha256"), text("etag"), text("last_modified")};
+  return FileVersion{record["size"].count(), text("sha256"), text("etag"), text("last_modified")};
+}
+
+// It lacks only its name, which commit() gives.
+Result<std::unique_ptr<OutputFile>> ready_record(const std::string& path,
+                                                 const FileVersion& version) {
+  auto file = TRY(create_output(path));
+  TRY(file->write(bytes_of(to_json_text(version_to_json(version)))));
+  TRY(file->sync());
+  return file;
 }
 
 // The strongest sign that both sides have decides. With none, the file is fetched again.
@@ -90,7 +101,7 @@ class UrlPull {
 
  private:
   Result<std::optional<FileVersion>> cached_version() const {
-    FileVersion version = read_version(entry_.state("json"));
+    FileVersion version = TRY(read_version(entry_.state("json")));
     const bool wanted = version.size && (sha256_.empty() || sha256_ == version.checksum);
     if (!wanted || !TRY(holds_version(pull_, entry_.path(), version))) return std::nullopt;
     return version;
@@ -117,11 +128,12 @@ class UrlPull {
     const std::optional<FileVersion> now = TRY(cached_version());
     if (now && (!outdated || now->checksum != outdated->checksum)) return {};
 
+    const FileVersion begun = TRY(read_version(partial_record));
     Download job{.url = url_,
                  .what = entry_.name,
                  .partial_path = entry_.state("incomplete"),
                  .path = entry_.path(),
-                 .version = read_version(partial_record),
+                 .version = begun,
                  .refuse_web_page = true};
     if (!sha256_.empty()) job.version.checksum = sha256_;
     job.on_restart = [&](const HttpReply& reply) -> Result<FileVersion> {
@@ -133,11 +145,23 @@ class UrlPull {
       if (!sha256_.empty()) version.checksum = sha256_;
       return version;
     };
-    // After a crash, the old record must not be found beside the new file.
-    job.before_commit = [&] { remove_file(record); };
-    const FileVersion version = TRY(download(pull_.client, job, pull_.progress));
+    // After a crash, the old record must not be found beside the new file. Both records are on
+    // the disk by then, so that one that fills up cannot leave either file without its own.
+    std::unique_ptr<OutputFile> older;
+    std::unique_ptr<OutputFile> newer;
+    job.before_commit = [&](const FileVersion& version) -> Status {
+      newer = TRY(ready_record(record, version));
+      if (now) older = TRY(ready_record(record, *now));
+      remove_file(record);
+      return {};
+    };
+    const Result<FileVersion> done = download(pull_.client, job, pull_.progress);
+    if (!done.ok()) {
+      if (older) static_cast<void>(older->commit());  // The first failure is the one to tell.
+      return done.status();
+    }
     remove_file(partial_record);
-    return write_record(record, version_to_json(version));
+    return newer->commit();
   }
 
   const Pull& pull_;

@@ -64,26 +64,25 @@ bool RepoCache::noted_absent(const std::string& commit, const std::string& path)
   return regular_file_size(fmt::format("{}/.no_exist/{}/{}", folder_, commit, path)).has_value();
 }
 
-std::optional<std::string> RepoCache::commit_of(const std::string& revision) const {
+Result<std::optional<std::string>> RepoCache::commit_of(const std::string& revision) const {
   if (is_hex(revision, git_id_digits)) return revision;
-  const Result<SourcePtr> file = open_file(folder_ + "/refs/" + revision);
-  if (!file.ok()) return std::nullopt;
-  const Result<std::string> text = read_all(**file, 256);
-  if (!text.ok() || !is_hex(trimmed(*text), git_id_digits)) return std::nullopt;
-  return std::string(trimmed(*text));
+  const std::string text = TRY(read_cache_file(folder_ + "/refs/" + revision));
+  if (!is_hex(trimmed(text), git_id_digits)) return std::nullopt;
+  return std::string(trimmed(text));
 }
 
 Status RepoCache::set_commit(const std::string& revision, const std::string& commit) const {
-  if (commit_of(revision) == commit) return {};
+  if (const auto known = commit_of(revision); known.ok() && *known == commit) return {};
   const std::string path = folder_ + "/refs/" + revision;
   TRY(make_folders(parent_path(path)));
   return write_file(path, commit);
 }
 
-Listing RepoCache::listing(const std::string& commit) const {
-  const Json own = read_record(listing_path(commit));
+Result<Listing> RepoCache::listing(const std::string& commit) const {
+  const Json own = TRY(read_record(listing_path(commit)));
   if (own.is_object()) return listing_from_json(own);
-  return listing_from_tree_cache(read_record(fmt::format("{}/trees/{}.json", folder_, commit)));
+  return listing_from_tree_cache(
+      TRY(read_record(fmt::format("{}/trees/{}.json", folder_, commit))));
 }
 
 Status RepoCache::save_listing(const std::string& commit, const Listing& listing) const {

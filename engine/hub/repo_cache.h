@@ -27,10 +27,10 @@ class RepoCache {
   // Whether huggingface_hub has noted that the commit has no such file.
   bool noted_absent(const std::string& commit, const std::string& path) const;
 
-  std::optional<std::string> commit_of(const std::string& revision) const;
+  Result<std::optional<std::string>> commit_of(const std::string& revision) const;
   Status set_commit(const std::string& revision, const std::string& commit) const;
 
-  Listing listing(const std::string& commit) const;
+  Result<Listing> listing(const std::string& commit) const;
   Status save_listing(const std::string& commit, const Listing& listing) const;
 
  private:

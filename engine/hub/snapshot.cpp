@@ -29,14 +29,12 @@ Status link_into_place(const std::string& target, const std::string& link) {
 
 Snapshot::Snapshot(const Pull& pull, const RepoCache& cache, std::string commit, const HubApi* hub,
                    const RepoCache* lender)
-    : pull_(pull),
-      cache_(cache),
-      commit_(std::move(commit)),
-      hub_(hub),
-      lender_(lender),
-      listing_(cache.listing(commit_)) {}
+    : pull_(pull), cache_(cache), commit_(std::move(commit)), hub_(hub), lender_(lender) {}
 
 Result<std::string> Snapshot::complete(const HubName& name, Wanted wanted) {
+  Result<Listing> saved = cache_.listing(commit_);
+  if (saved.ok()) listing_ = saved.take();
+  if (hub_ == nullptr) TRY(saved.status());  // A hub can be asked again.
   if (hub_ != nullptr && !listing_.whole) {
     Listing listed = TRY(hub_->list(commit_));
     listing_.files.merge(listed.files);

@@ -77,7 +77,9 @@ Result<std::string> read_stream(const std::string& path, uint64_t limit) {
   if (!file.valid()) return read_failure(path, errno);
   std::string bytes;
   std::string chunk(64 << 10, '\0');
-  while (bytes.size() <= limit) {
+  std::error_code has_no_size;  // As a pipe has not.
+  const bool too_long = path != "-" && fs::file_size(path, has_no_size) > limit && !has_no_size;
+  while (!too_long && bytes.size() <= limit) {
     TRY(check_interrupt());
     const ssize_t got = ::read(file.get(), chunk.data(), chunk.size());
     if (got == 0) return bytes;

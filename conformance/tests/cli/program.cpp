@@ -119,9 +119,12 @@ Program::Program(const Words& arguments, const Launch& launch)
   pid_ = ::fork();
   if (pid_ == 0) {
     const rlimit limit{launch.file_size_limit.value_or(0), launch.file_size_limit.value_or(0)};
+    const rlimit space{launch.address_space_limit.value_or(0),
+                       launch.address_space_limit.value_or(0)};
     const bool ready = ::dup2(in[0], 0) == 0 && ::dup2(out[1], 1) == 1 && ::dup2(err[1], 2) == 2 &&
                        ::chdir(launch.folder.c_str()) == 0 &&
-                       (!launch.file_size_limit || ::setrlimit(RLIMIT_FSIZE, &limit) == 0);
+                       (!launch.file_size_limit || ::setrlimit(RLIMIT_FSIZE, &limit) == 0) &&
+                       (!launch.address_space_limit || ::setrlimit(RLIMIT_AS, &space) == 0);
     ::signal(SIGHUP, SIG_DFL);  // The tests may run under nohup.
     if (ready) ::execve(argv[0], argv.data(), envp.data());
     ::_exit(127);

@@ -28,6 +28,7 @@ struct Launch {
   std::string input;                                            // No more than a pipe holds.
   Output output = Output::captured;
   std::optional<uint64_t> file_size_limit;
+  std::optional<uint64_t> address_space_limit;
   double deadline_seconds = 300;
 };
 

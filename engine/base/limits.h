@@ -8,13 +8,19 @@ namespace plumb::limits {
 constexpr uint64_t header_bytes = 512 << 20;
 constexpr uint64_t metadata_keys = 1 << 16;
 constexpr uint64_t array_items = 1 << 24;
+// In all arrays of a header together. An empty one takes 8 bytes in the file, but 32 in memory.
+constexpr uint64_t header_strings = 1 << 24;
 constexpr uint64_t array_depth = 64;
 constexpr uint64_t string_bytes = 128 << 20;
+constexpr uint64_t name_bytes = 1 << 16;  // Of a key or a tensor.
 constexpr uint64_t tensors = 1 << 20;
+constexpr uint64_t all_tensor_names_bytes = 128 << 20;
 constexpr uint64_t tensor_dimensions = 8;
 
 constexpr uint64_t json_bytes = 256 << 20;
-constexpr uint64_t json_values = 1 << 24;
+constexpr uint64_t json_values = 1 << 23;  // Keys count too.
+constexpr uint64_t vocabulary_json_bytes = 512 << 20;
+constexpr uint64_t vocabulary_json_values = 1 << 25;
 constexpr uint64_t json_depth = 128;
 
 constexpr uint64_t layers = 1 << 12;

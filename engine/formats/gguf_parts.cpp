@@ -165,6 +165,7 @@ Result<JoinedGguf> join_parts(const GgufFile& given, const Folder& folder,
   Findings faults;
   if (!there.ok()) faults.push_back(there.finding());
   std::vector<StoredTensor> tensors;
+  TensorTally tally;
   bool back_to_back = true;
   for (uint64_t number = 1; number <= name->count; ++number) {
     if (number != name->number && !folder.has(name->of_part(number))) continue;
@@ -174,15 +175,12 @@ Result<JoinedGguf> join_parts(const GgufFile& given, const Folder& folder,
       faults.push_back(part.finding());
       continue;
     }
+    TRY(tally.add(part->tensors));
     joined.parts.push_back(part->name);
     back_to_back &= part->back_to_back;
     std::ranges::move(part->tensors, std::back_inserter(tensors));
     std::ranges::move(part->faults, std::back_inserter(faults));
     if (number == 1) whole = part.take();
-    if (tensors.size() > limits::tensors) {
-      return failure(Code::limit_exceeded, "the parts hold more tensors than the limit",
-                     {{"file", given.name}, {"limit", limits::tensors}});
-    }
   }
   whole.complete = joined.parts.size() == name->count;
   if (const Status unique = check_unique_names(tensors); !unique.ok()) {

@@ -138,16 +138,17 @@ Result<SafetensorsFile> examine_safetensors(const SourcePtr& source) {
   const auto length = TRY(in.number<uint64_t>("the header"));
   const std::string text = TRY(in.bytes(length, limits::json_bytes, "the header"));
   const Json header = TRY(parse_header(*source, text));
-  TRY(in.expect(header.members().size(), limits::tensors, 0, "the tensor list"));
 
   SafetensorsFile file;
   for (const auto& [name, entry] : header.members()) {
+    TRY(in.expect(name.size(), limits::name_bytes, 0, "a tensor's name"));
     if (name == "__metadata__") {
       file.metadata = entry;
     } else {
       file.tensors.push_back(TRY(tensor_from(name, entry, source, in.offset())));
     }
   }
+  TRY(TensorTally().add(file.tensors));
   file.faults = layout_faults(file.tensors);
   uint64_t end = in.offset();
   for (const StoredTensor& tensor : file.tensors) end = std::max(end, tensor.bytes.end);
@@ -175,10 +176,12 @@ Result<SafetensorsFile> examine_safetensors_folder(const Folder& folder) {
     names = TRY(shard_names(folder, all.faults));
   }
   all.complete = all.faults.empty();
+  TensorTally tally;
   for (const std::string& name : names) {
     const Result<SourcePtr> source = folder.open(name);
     Result<SafetensorsFile> file = source.ok() ? examine_safetensors(*source) : source.status();
     if (file.ok()) {
+      TRY(tally.add(file->tensors));
       std::ranges::move(file->tensors, std::back_inserter(all.tensors));
       std::ranges::move(file->faults, std::back_inserter(all.faults));
     } else {

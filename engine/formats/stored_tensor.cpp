@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/limits.h"
+
 namespace plumb {
 
 std::optional<uint64_t> element_count(std::span<const uint64_t> sizes) {
@@ -30,6 +32,24 @@ Status check_unique_names(std::span<const StoredTensor> tensors) {
     if (!names.insert(tensor.name).second) {
       return failure(Code::duplicate_tensor, "two tensors have the same name",
                      {{"file", tensor.source->name()}, {"tensor", tensor.name}});
+    }
+  }
+  return {};
+}
+
+Status TensorTally::add(std::span<const StoredTensor> tensors) {
+  for (const StoredTensor& tensor : tensors) {
+    const auto beyond = [&](const char* message, uint64_t limit) {
+      return failure(Code::limit_exceeded, message,
+                     {{"file", tensor.source->name()}, {"limit", limit}});
+    };
+    name_bytes_ += tensor.name.size();
+    if (++count_ > limits::tensors) {
+      return beyond("the model has more tensors than the limit", limits::tensors);
+    }
+    if (name_bytes_ > limits::all_tensor_names_bytes) {
+      return beyond("the names of the tensors are longer than the limit",
+                    limits::all_tensor_names_bytes);
     }
   }
   return {};

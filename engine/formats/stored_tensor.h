@@ -36,4 +36,14 @@ Status check_layout(std::span<const StoredTensor> tensors);
 
 Status check_unique_names(std::span<const StoredTensor> tensors);
 
+// Holds the tensors of a model to the limits, however many files they come from.
+class TensorTally {
+ public:
+  Status add(std::span<const StoredTensor> tensors);
+
+ private:
+  uint64_t count_ = 0;
+  uint64_t name_bytes_ = 0;
+};
+
 }  // namespace plumb

@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 
@@ -13,7 +14,9 @@ namespace {
 
 // The rest of a slot holds bits of the hash, which spare most comparisons with the wrong token.
 constexpr uint32_t id_mask = (1 << 26) - 1;
-static_assert(2 * limits::vocabulary < id_mask && 2 * limits::json_values < id_mask);
+static_assert(std::max(limits::vocabulary, limits::vocabulary_json_values) +
+                  2 * limits::json_values <
+              id_mask);
 
 }  // namespace
 

@@ -28,9 +28,45 @@ std::string_view severity_name(Severity severity) {
   return names[static_cast<size_t>(severity)];
 }
 
+// A finding may quote a file, where one value can be hundreds of megabytes long.
+constexpr size_t longest_quote = 1 << 16;
+
+// `room` is what remains for all of it, with a byte for each value.
+Json clipped_quote(const Json& value, size_t& room) {
+  room -= std::min<size_t>(room, 1);
+  if (const auto text = value.text()) {
+    const std::string kept = text->size() > room ? shortened(*text, room) : std::string(*text);
+    room -= std::min(room, kept.size());
+    return kept;
+  }
+  if (value.is_array()) {
+    Json::Array items;
+    for (const Json& item : value.items()) {
+      if (room == 0) break;
+      items.push_back(clipped_quote(item, room));
+    }
+    return items;
+  }
+  if (!value.is_object()) return value;
+  Json::Object members;
+  for (const auto& [key, item] : value.members()) {
+    if (room <= key.size()) break;
+    room -= key.size();
+    members.emplace_back(key, clipped_quote(item, room));
+  }
+  return members;
+}
+
 Finding make(Severity severity, Code code, std::string message, Evidence evidence,
              std::string fix) {
   if (fix.empty()) fix = usual_fix(code);
+  for (auto& [name, value] : evidence) {
+    size_t room = longest_quote;
+    value = clipped_quote(value, room);
+  }
+  for (std::string* text : {&message, &fix}) {
+    if (text->size() > longest_quote) *text = shortened(*text, longest_quote);
+  }
   return {code, severity, std::move(message), std::move(evidence), std::move(fix)};
 }
 

@@ -37,7 +37,7 @@ class TreeBuilder final : public nlohmann::json_sax<nlohmann::json> {
   }
 
   Json root;
-  std::optional<size_t> error_position;  // Absent when a limit stopped the parse.
+  std::optional<size_t> error_position;  // Absent when the nesting stopped the parse.
 
  private:
   struct Level {
@@ -65,12 +65,34 @@ class TreeBuilder final : public nlohmann::json_sax<nlohmann::json> {
     } else {
       open_.back().items.push_back(std::move(value));
     }
-    return ++values_ <= limits::json_values;
+    return true;
   }
 
   std::vector<Level> open_;
-  uint64_t values_ = 0;
 };
+
+// Every key and value but the first follows one of these marks, so an empty list counts as two.
+uint64_t count_json_values(std::string_view text) {
+  uint64_t count = 1;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') in_string = !in_string;
+    if (in_string && c == '\\') ++i;
+    if (!in_string && (c == ',' || c == ':' || c == '[' || c == '{')) ++count;
+  }
+  return count;
+}
+
+// Two bytes of text become forty of memory, so the values are counted before any is built.
+Status check_json_value_count(std::string_view text, std::string_view origin, JsonKind kind) {
+  const uint64_t limit =
+      kind == JsonKind::vocabulary ? limits::vocabulary_json_values : limits::json_values;
+  const uint64_t values = text.size() < limit ? 0 : count_json_values(text);
+  if (values <= limit) return {};
+  return failure(Code::limit_exceeded, "the JSON holds more values than the limit",
+                 {{"file", origin}, {"size", values}, {"limit", limit}});
+}
 
 // Python writes NaN and Infinity, which JSON lacks. They become a padded "{}", so that positions in
 // findings stay true and no key that needs a number accepts them.
@@ -113,30 +135,35 @@ nlohmann::ordered_json to_library(const Json& value) {
 
 }  // namespace
 
-Result<Json> parse_json(std::string_view text, std::string_view origin) {
+Result<Json> parse_json(std::string_view text, std::string_view origin, JsonKind kind) {
+  TRY(check_json_value_count(text, origin, kind));
   TreeBuilder builder;
   if (nlohmann::json::sax_parse(text, &builder)) return std::move(builder.root);
   if (!builder.error_position) {
     return failure(
-        Code::limit_exceeded, "the JSON is nested too deeply or holds too many values",
-        {{"file", origin}, {"depth_limit", limits::json_depth}, {"limit", limits::json_values}});
+        Code::limit_exceeded, "the JSON is nested too deeply",
+        {{"file", origin}, {"depth_limit", limits::json_depth}, {"limit", limits::json_depth}});
   }
   if (*builder.error_position > text.size()) {
     return failure(Code::truncated_file, "the JSON stops before it is complete",
                    {{"file", origin}, {"json_bytes", text.size()}});
   }
   const std::string_view before = text.substr(0, *builder.error_position - 1);
-  return failure(Code::bad_metadata, "the text is not valid JSON",
-                 {{"file", origin},
-                  {"line", std::count(before.begin(), before.end(), '\n') + 1},
-                  {"offset", before.size()},
-                  {"found", text.substr(before.size(), 24)}});
+  Finding invalid = failure(Code::bad_metadata, "the text is not valid JSON",
+                            {{"file", origin},
+                             {"line", std::count(before.begin(), before.end(), '\n') + 1},
+                             {"offset", before.size()},
+                             {"found", text.substr(before.size(), 24)}});
+  blame_encoding(invalid, text, before.size() + 1);
+  return invalid;
 }
 
-Result<Json> read_json(const ByteSource& source) {
-  std::string text = decode_text_file(TRY(read_all(source, limits::json_bytes)));
+Result<Json> read_json(const ByteSource& source, JsonKind kind) {
+  const uint64_t limit =
+      kind == JsonKind::vocabulary ? limits::vocabulary_json_bytes : limits::json_bytes;
+  std::string text = decode_text_file(TRY(read_all(source, limit)));
   blank_non_finite_numbers(text);
-  return parse_json(text, source.name());
+  return parse_json(text, source.name(), kind);
 }
 
 std::string to_json_text(const Json& value) {

@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include <algorithm>
+
 namespace plumb {
 namespace {
 
@@ -27,6 +29,22 @@ std::string from_wide_units(std::string_view bytes, size_t width, bool big_endia
   }
   if (bytes.size() % width != 0) append_utf8(text, replacement);
   return text;
+}
+
+// ASCII in UTF-16 has a zero for every other byte.
+bool starts_like_utf16(std::string_view text) {
+  if (text.size() < 4) return false;
+  const auto zero = [&](size_t at) { return text[at] == '\0'; };
+  return zero(0) != zero(1) && zero(0) == zero(2) && zero(1) == zero(3);
+}
+
+bool has_invalid_character(std::string_view text, size_t within) {
+  for (size_t at = 0; at < std::min(within, text.size());) {
+    const Utf8Character next = first_character(text.substr(at));
+    if (!next.valid()) return true;
+    at += next.bytes;
+  }
+  return false;
 }
 
 }  // namespace
@@ -73,6 +91,22 @@ std::string decode_text_file(std::string bytes) {
   if (bytes.starts_with("\xFE\xFF")) return from_wide_units(bytes, 2, true);
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
   return bytes;
+}
+
+bool blame_encoding(Finding& finding, std::string_view text, size_t within) {
+  const bool wide = starts_like_utf16(text);
+  if (!wide && !has_invalid_character(text, within)) return false;
+  finding.message =
+      wide ? "the text is not UTF-8: probably it is UTF-16 with no byte-order mark"
+           : "the text is not UTF-8: probably it was saved in a Windows code page (ANSI)";
+  finding.add_evidence("likely_encoding", wide ? "utf-16" : "ansi");
+  finding.fix = "save the file as UTF-8";
+  return true;
+}
+
+void warn_of_encoding(Code code, std::string_view file, std::string_view text, Findings& warnings) {
+  Finding finding = warning(code, "", {{"file", file}});
+  if (blame_encoding(finding, text)) warnings.push_back(std::move(finding));
 }
 
 std::string Utf8Stream::push(std::string_view bytes) {

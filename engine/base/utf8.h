@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/finding.h"
+
 namespace plumb {
 
 // What lies at the start of some text.
@@ -25,6 +27,13 @@ void append_utf8(std::string& text, char32_t character);
 // The text of a file as editors save it: a UTF-8 mark is dropped, and UTF-16 or UTF-32 with a mark
 // is converted. Anything else is kept byte for byte.
 std::string decode_text_file(std::string bytes);
+
+// If the first `within` bytes of decoded text are not UTF-8, rewrites `finding` to name the likely
+// encoding, and returns true. A guess is never used to convert the text.
+bool blame_encoding(Finding& finding, std::string_view text, size_t within = SIZE_MAX);
+
+// The same as a warning, for text that can be used byte for byte.
+void warn_of_encoding(Code code, std::string_view file, std::string_view text, Findings& warnings);
 
 // Cuts a stream of bytes into whole characters. What can never be valid becomes U+FFFD.
 class Utf8Stream {

@@ -39,7 +39,11 @@ class GgufParser {
 
     for (uint64_t i = 0; i < key_count; ++i) TRY(key(file.metadata));
     file.alignment = TRY(alignment_of(file.metadata));
-    for (uint64_t i = 0; i < tensor_count; ++i) file.tensors.push_back(TRY(tensor(file.faults)));
+    TensorTally tally;
+    for (uint64_t i = 0; i < tensor_count; ++i) {
+      file.tensors.push_back(TRY(tensor(file.faults)));
+      TRY(tally.add({&file.tensors.back(), 1}));
+    }
 
     file.data_start = round_up(in_.offset(), file.alignment);
     for (StoredTensor& tensor : file.tensors) {
@@ -90,10 +94,10 @@ class GgufParser {
     return u64(what);
   }
 
-  Result<std::string> string(std::string_view what) {
+  Result<std::string> string(std::string_view what, uint64_t length_limit) {
     const uint64_t length = TRY(count(what));
     note_string(in_.offset(), length);
-    return in_.bytes(length, limits::string_bytes, what);
+    return in_.bytes(length, length_limit, what);
   }
 
   // Zeros read as empty strings, so parsing may fail far beyond them.
@@ -115,7 +119,7 @@ class GgufParser {
   }
 
   Status key(Metadata& metadata) {
-    std::string name = TRY(string("a key's name"));
+    std::string name = TRY(string("a key's name", limits::name_bytes));
     if (name.empty()) {
       note_zero_before(in_.offset());
       return bad_key(name, "a key has no name");
@@ -140,6 +144,10 @@ class GgufParser {
     const uint64_t length = TRY(count(key.what));
     const size_t width = value_type_bytes(type);
     TRY(in_.expect(length, limits::array_items, width != 0 ? width : count_bytes(), key.what));
+    if (width == 0) {  // An inner array counts as a string.
+      strings_ += length;
+      TRY(in_.expect(strings_, limits::header_strings, 0, "all arrays of strings together"));
+    }
     if (type == ValueType::array) {
       for (uint64_t i = 0; i < length; ++i) TRY(array(key, depth + 1));
       return Value{type, true};
@@ -154,7 +162,7 @@ class GgufParser {
     if (type == ValueType::string) {
       value.strings.reserve(length);
       while (value.strings.size() < length) {
-        value.strings.push_back(TRY(string(key.what)));
+        value.strings.push_back(TRY(string(key.what, limits::string_bytes)));
         if (version_ == 1 || big_endian_) continue;
         take_buffered_strings(length - value.strings.size(), value.strings);
       }
@@ -180,7 +188,7 @@ class GgufParser {
   Result<StoredTensor> tensor(Findings& faults) {
     constexpr std::string_view what = "the tensor list";
     StoredTensor tensor{.source = source_};
-    tensor.name = TRY(string("a tensor's name"));
+    tensor.name = TRY(string("a tensor's name", limits::name_bytes));
     if (tensor.name.empty()) note_zero_before(in_.offset());
     if (empty_strings_ > 1 && tensor.name.empty()) {
       return failure(Code::bad_metadata, "tensors have no names",
@@ -237,6 +245,7 @@ class GgufParser {
   Reader in_;
   uint32_t version_ = 0;
   bool big_endian_ = false;
+  uint64_t strings_ = 0;
   uint64_t empty_strings_ = 0;  // In a row, up to here.
   std::optional<uint64_t> odd_zero_;
 };

@@ -102,8 +102,8 @@ Finding lookalike_or(const ByteSource& source, Finding symptom) {
   return found ? finding_for(source, head, *found) : std::move(symptom);
 }
 
-Result<Json> read_model_json(const ByteSource& source) {
-  Result<Json> json = read_json(source);
+Result<Json> read_model_json(const ByteSource& source, JsonKind kind) {
+  Result<Json> json = read_json(source, kind);
   if (json.ok() && source.size() > recognised_bytes) return json;
   const std::string head = sample_of(source, 0, recognised_bytes);
   if (!json.ok()) {

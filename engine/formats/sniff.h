@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/byte_source.h"
+#include "base/json_text.h"
 #include "base/result.h"
 
 // What a file is, by its bytes. Its name only ever supports a guess.
@@ -23,6 +24,6 @@ Finding not_a_model(const ByteSource& source);
 Finding lookalike_or(const ByteSource& source, Finding symptom);
 
 // read_json() for a file that was downloaded with a model, and so may be something else.
-Result<Json> read_model_json(const ByteSource& source);
+Result<Json> read_model_json(const ByteSource& source, JsonKind kind = JsonKind::usual);
 
 }  // namespace plumb

@@ -61,7 +61,8 @@ Result<JsonFile> read_if_present(const Folder& folder, std::string_view file) {
   if (!folder.has(file)) return read;
   const SourcePtr source = TRY(folder.open(file));
   read.name = source->name();
-  read.value = TRY(read_model_json(*source));
+  const bool lists_tokens = file == "tokenizer.json" || file == "vocab.json";
+  read.value = TRY(read_model_json(*source, lists_tokens ? JsonKind::vocabulary : JsonKind::usual));
   if (!read.value.is_object()) return read.root().expected("an object");
   return read;
 }

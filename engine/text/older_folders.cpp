@@ -6,6 +6,7 @@
 
 #include "base/limits.h"
 #include "base/strings.h"
+#include "base/utf8.h"
 #include "text/json_tokens.h"
 #include "text/piece_spelling.h"
 #include "text/sentence_piece_file.h"
@@ -77,7 +78,9 @@ Status add_configured_tokens(const Folder& folder, const JsonField& config, Voca
 
 Result<std::vector<std::string>> read_merges_text(const Folder& folder) {
   const SourcePtr source = TRY(folder.open("merges.txt"));
-  const std::string text = TRY(read_all(*source, limits::json_bytes));
+  const std::string text = decode_text_file(TRY(read_all(*source, limits::json_bytes)));
+  Finding unreadable = failure(Code::bad_tokenizer, "", {{"file", source->name()}});
+  if (blame_encoding(unreadable, text)) return unreadable;
   std::vector<std::string> merges;
   // One beyond the limit is enough for check_ids() to refuse.
   for (size_t at = 0; at < text.size() && merges.size() <= limits::vocabulary;) {

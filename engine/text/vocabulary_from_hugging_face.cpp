@@ -80,10 +80,13 @@ Status read_special_tokens(const Folder& folder, const JsonField& config, Vocabu
   return {};
 }
 
-Result<std::string> read_chat_template(const Folder& folder, const JsonField& config) {
+Result<std::string> read_chat_template(const Folder& folder, const JsonField& config,
+                                       Findings& warnings) {
   if (folder.has("chat_template.jinja")) {
     const SourcePtr source = TRY(folder.open("chat_template.jinja"));
-    return decode_text_file(TRY(read_all(*source, limits::string_bytes)));
+    std::string text = decode_text_file(TRY(read_all(*source, limits::string_bytes)));
+    warn_of_encoding(Code::bad_chat_template, source->name(), text, warnings);
+    return text;
   }
   const JsonField templates = config["chat_template"];
   for (size_t i = 0; i < templates->items().size(); ++i) {
@@ -161,7 +164,7 @@ Result<Vocabulary> vocabulary_from_hugging_face(const Folder& folder, Findings& 
   Vocabulary vocabulary = TRY(root->is_null() ? read_older_files(folder, config, warnings)
                                               : read_tokenizer_json(root, config, warnings));
   TRY(read_special_tokens(folder, config, vocabulary, warnings));
-  vocabulary.chat_template = TRY(read_chat_template(folder, config));
+  vocabulary.chat_template = TRY(read_chat_template(folder, config, warnings));
   if (!root->is_null()) warn_of_unused_settings(root, config, vocabulary, warnings);
   return vocabulary;
 }

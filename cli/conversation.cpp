@@ -11,13 +11,15 @@
 namespace plumb {
 namespace {
 
-Result<ChatTemplate> template_for(const Options& options, const Vocabulary& vocabulary) {
+Result<ChatTemplate> template_for(const Options& options, const Vocabulary& vocabulary,
+                                  Findings& warnings) {
   if (options.chat_template) {
     const std::string& value = *options.chat_template;
     if (!path_exists(value) || is_directory(value))
       return resolve_chat_template(value, std::nullopt);
-    return resolve_chat_template(value,
-                                 decode_text_file(TRY(read_stream(value, limits::text_bytes))));
+    const std::string text = decode_text_file(TRY(read_stream(value, limits::text_bytes)));
+    warn_of_encoding(Code::bad_chat_template, value, text, warnings);
+    return resolve_chat_template(value, text);
   }
   if (!vocabulary.chat_template.empty())
     return ChatTemplate::parse(vocabulary.chat_template, options.model);
@@ -56,7 +58,8 @@ Json message_from(const char* role, const std::string& content) {
 
 Result<std::vector<TokenId>> conversation_tokens(const std::string& text, const Options& options,
                                                  const Tokenizer& tokenizer, Console& console) {
-  const ChatTemplate chat_template = TRY(template_for(options, tokenizer.vocabulary()));
+  const ChatTemplate chat_template =
+      TRY(template_for(options, tokenizer.vocabulary(), console.findings()));
   Conversation conversation{.messages = {message_from("user", text)}};
   if (options.messages) conversation = TRY(parse_conversation(text, *options.messages));
   if (options.system) {

@@ -22,6 +22,17 @@ Result<std::string> flag_or_file(const std::optional<std::string>& text,
   return raw ? std::move(bytes) : decode_text_file(std::move(bytes));
 }
 
+// What an editor may have done to a prompt, and changes its tokens.
+void remark_on_prompt_file(const std::string& file, std::string_view text, Findings& findings) {
+  warn_of_encoding(Code::bad_usage, file, text, findings);
+  if (const size_t at = text.find("\r\n"); at != std::string_view::npos) {
+    findings.push_back(note(Code::bad_usage,
+                            "the prompt has CRLF line ends, which give other tokens than LF",
+                            {{"file", file}, {"crlf_offset", at}},
+                            "save the file with LF line ends, or add --raw if they are meant"));
+  }
+}
+
 Status check_stated_weight_type(const Model& model, const TensorType* stated) {
   const Tensor& matrix = *model.find({.role = Role::query});
   if (stated == nullptr || stated == matrix.type) return {};
@@ -75,6 +86,9 @@ Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenize
   if (input_is_text(options)) {
     const auto& file = options.messages ? options.messages : options.prompt_file;
     const std::string text = TRY(flag_or_file(options.prompt, file, options.raw_file));
+    if (options.prompt_file && !options.raw_file) {
+      remark_on_prompt_file(*options.prompt_file, text, console.findings());
+    }
     if (input_is_conversation(options))
       return conversation_tokens(text, options, *tokenizer, console);
     return tokenizer->encode(text, {!options.no_bos, !options.no_special}, console.findings());
@@ -83,6 +97,10 @@ Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenize
     return failure(Code::bad_usage, "a chat template takes text, not token ids");
   }
   const std::string text = TRY(flag_or_file(options.tokens, options.tokens_file, false));
+  if (options.tokens_file) {
+    Finding unreadable = failure(Code::bad_usage, "", {{"file", *options.tokens_file}});
+    if (blame_encoding(unreadable, text)) return unreadable;
+  }
   const std::vector<int64_t> values = TRY(parse_integers(text, "--tokens"));
   std::vector<TokenId> ids;
   for (const int64_t value : values) {

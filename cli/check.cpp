@@ -29,7 +29,7 @@ Status introduce(const ModelFiles& files, const Specimen& specimen, Console& con
   uint64_t bytes = 0;
   for (const StoredTensor& tensor : specimen.tensors) bytes += tensor.bytes.size();
   console.set("format", files.format());
-  console.set("architecture", architecture);
+  console.set("architecture", shortened(architecture, 80));
   console.set("tensor_count", specimen.tensors.size());
   console.set("tensor_bytes", bytes);
   console.set("runnable", specimen.model.has_value());

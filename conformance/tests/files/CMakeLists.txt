@@ -3,5 +3,6 @@ target_link_libraries(plumb_test_spelling PUBLIC plumb_test_program plumb_load)
 target_compile_options(plumb_test_spelling PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
 
 plumb_tests(files
-  SOURCES dllama_test.cpp gguf_variants_test.cpp large_test.cpp ollama_test.cpp
+  SOURCES dllama_test.cpp gguf_variants_test.cpp large_test.cpp limits_test.cpp ollama_test.cpp
+    windows_text_test.cpp
   USES plumb_test_spelling plumb_runtime)

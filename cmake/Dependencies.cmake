@@ -13,5 +13,6 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 if(PLUMB_TESTS)
   find_package(GTest REQUIRED)
+  find_package(rapidcheck REQUIRED)
   pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 endif()

@@ -19,7 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from compare import DEADLINE_S, finish
@@ -85,6 +85,21 @@ def spell_value(value: Value) -> bytes:
     return struct.pack("<IIQ", 9, item_type, len(value)) + b"".join(items)
 
 
+def gguf_header(
+    keys: dict[str, Value], tensors: list[tuple[str, list[int], int]]
+) -> tuple[bytearray, int]:
+    """The header for tensors of these names, sizes and types, and the bytes of their data."""
+    header = bytearray(b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(keys)))
+    for key, value in keys.items():
+        header += spell_text(key) + spell_value(value)
+    offset = 0
+    for name, sizes, kind in tensors:
+        header += spell_text(f"{name}.weight")
+        header += struct.pack(f"<I{len(sizes)}QIQ", len(sizes), *sizes, kind, offset)
+        offset += math.prod(sizes) * 4 if kind == F32 else math.prod(sizes) // 32 * 34
+    return header + bytes(-len(header) % 32), offset
+
+
 def tensor_shapes() -> Iterator[tuple[str, list[int]]]:
     kv_width = WIDTH // HEADS * KV_HEADS
     yield "token_embd", [WIDTH, TOKENS]
@@ -127,30 +142,25 @@ def write_sparse_model(path: Path) -> None:
         "tokenizer.ggml.eos_token_id": TOKENS - 1,
         "tokenizer.chat_template": TEMPLATE,
     }
-    tensors = list(tensor_shapes())
-    header = bytearray(b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(keys)))
-    for key, value in keys.items():
-        header += spell_text(key) + spell_value(value)
-    offset = 0
-    for name, sizes in tensors:
-        kind = F32 if len(sizes) == 1 else Q8_0
-        header += spell_text(f"{name}.weight")
-        header += struct.pack(f"<I{len(sizes)}QIQ", len(sizes), *sizes, kind, offset)
-        offset += math.prod(sizes) * 4 if kind == F32 else math.prod(sizes) // 32 * 34
-    header += bytes(-len(header) % 32)
+    tensors = [(name, sizes, F32 if len(sizes) == 1 else Q8_0) for name, sizes in tensor_shapes()]
+    header, offset = gguf_header(keys, tensors)
     path.write_bytes(header)
     os.truncate(path, len(header) + offset)
     print(f"Sparse model: {offset / 1e9:.0f} GB, {TOKENS} tokens, {len(merges)} merges", flush=True)
 
 
-def time_headers(plumb: str, folder: Path, rounds: int) -> None:
-    model = folder / "sparse.gguf"
+def write_in_child(write: Callable[[Path], None], path: Path) -> None:
     # A child starts with its parent's peak memory, so this process has to stay small.
-    writer = multiprocessing.Process(target=write_sparse_model, args=(model,), daemon=True)
+    writer = multiprocessing.Process(target=write, args=(path,), daemon=True)
     writer.start()
     writer.join(DEADLINE_S)
     if writer.exitcode != 0:
-        sys.exit(f"could not write {model}")
+        sys.exit(f"could not write {path}")
+
+
+def time_headers(plumb: str, folder: Path, rounds: int) -> None:
+    model = folder / "sparse.gguf"
+    write_in_child(write_sparse_model, model)
     seconds, peaks = zip(
         *(measure([plumb, "check", str(model)]) for _ in range(rounds)), strict=True
     )

@@ -8,6 +8,7 @@ Machines drift, so each round runs both, and the ratio is the median of the roun
 import argparse
 import json
 import os
+import resource
 import shlex
 import statistics
 import subprocess
@@ -28,14 +29,20 @@ class Turn:
     peak_mib: float
 
 
-def finish(process: subprocess.Popen[bytes]) -> tuple[int, int]:
-    """Its wait status, and the most memory that it had resident, in KiB."""
+def finish_with_usage(process: subprocess.Popen[bytes]) -> tuple[int, resource.struct_rusage]:
+    """Its wait status, and what it used."""
     deadline = threading.Timer(DEADLINE_S, process.kill)
     deadline.start()
     try:
         _, status, usage = os.wait4(process.pid, 0)
     finally:
         deadline.cancel()
+    return status, usage
+
+
+def finish(process: subprocess.Popen[bytes]) -> tuple[int, int]:
+    """Its wait status, and the most memory that it had resident, in KiB."""
+    status, usage = finish_with_usage(process)
     return status, usage.ru_maxrss
 
 

@@ -1,0 +1,38 @@
+# Sourced by the scripts that build for other systems, after they have set $build. Debian's packages
+# are unpacked below that folder, so the system's own stay as they are.
+# shellcheck shell=bash
+
+# own_apt ARCHITECTURE ARGUMENTS...: apt-get with lists of its own and nothing installed.
+own_apt() {
+  mkdir -p "${build:?}"/apt/{lists,archives}/partial
+  touch "$build/apt/status"
+  apt-get -qq -o APT::Architecture="$1" -o APT::Architectures="$1" -o Debug::NoLocking=1 \
+    -o Dir::State="$build/apt" -o Dir::State::status="$build/apt/status" -o Dir::Cache="$build/apt" \
+    -o APT::Sandbox::User="$(id -un)" "${@:2}"
+}
+
+# unpack_libraries ARCHITECTURE: what the build needs, into $build/sysroot.
+unpack_libraries() {
+  local sysroot=$build/sysroot libraries package link
+  [[ -f $sysroot/complete ]] && return
+  mkdir -p "$sysroot"
+  mapfile -t libraries < <(sed -n 's/^build://p' ci/packages.txt | grep -o '[^ ]*-dev')
+  own_apt "$1" update
+  own_apt "$1" install -y --download-only --no-install-recommends "${libraries[@]}" libstdc++-12-dev
+  for package in "$build"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$sysroot"; done
+  find "$sysroot" -type l -lname '/*' -print0 | while read -rd '' link; do
+    ln -sfn "$sysroot$(readlink "$link")" "$link"
+  done
+  touch "$sysroot/complete"
+}
+
+# configure_for_linux PROCESSOR MULTIARCH [FLAGS...]: against those libraries.
+configure_for_linux() {
+  local sysroot=$build/sysroot
+  export PKG_CONFIG_SYSROOT_DIR=$sysroot
+  export PKG_CONFIG_LIBDIR=$sysroot/usr/lib/$2/pkgconfig:$sysroot/usr/share/pkgconfig
+  cmake -B "$build" -G Ninja --log-level=WARNING -DPLUMB_WERROR=ON \
+    -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="$1" -DCMAKE_SYSROOT="$sysroot" \
+    -DCMAKE_CXX_COMPILER="$1-linux-gnu-g++" -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER \
+    -DCMAKE_FIND_ROOT_PATH_MODE_{LIBRARY,INCLUDE,PACKAGE}=ONLY "${@:3}"
+}

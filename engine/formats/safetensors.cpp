@@ -68,9 +68,11 @@ Result<Json> parse_header(const ByteSource& source, const std::string& text) {
   return real_cause(source, header.finding(), sizeof(uint64_t) + zero);
 }
 
-// An index may name files in its folder and below, but no others.
+// An index may name files in its folder and below, but no others, whichever system reads it.
 bool stays_in_folder(std::string_view name) {
-  const std::string framed = "/" + std::string(name) + "/";
+  if (name.size() >= 2 && name[1] == ':') return false;  // A drive.
+  std::string framed = "/" + std::string(name) + "/";
+  std::ranges::replace(framed, '\\', '/');
   return framed.find("//") == std::string::npos && framed.find("/../") == std::string::npos &&
          framed.find('\0') == std::string::npos;
 }

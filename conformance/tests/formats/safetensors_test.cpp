@@ -120,7 +120,8 @@ TEST_F(Shards, CannotLieOutsideTheFolder) {
   const std::string outside = scratch.write("outside", file_with_tensor("a"));
   scratch.write("model/below/one", file_with_tensor("a"));
   for (const Json& name : Json::Array{"../outside", "below/../../outside", outside, "..", "", 7,
-                                      std::string("below/one\0x", 11)}) {
+                                      std::string("below/one\0x", 11), R"(..\outside)",
+                                      R"(\\host\share)", "C:outside"}) {
     SCOPED_TRACE(to_json_text(name));
     must_fail(read_with_index({{"a", name}}), Code::bad_metadata);
   }

@@ -52,7 +52,7 @@ void drop_image_token(GgufFile& file) {
   const Value* tokens = file.metadata.find("tokenizer.ggml.tokens");
   if (embedding == file.tensors.end() || embedding->sizes.size() != 2 || tokens == nullptr) return;
   const uint64_t rows = embedding->sizes[1];
-  if (tokens->text(rows) != "<image_soft_token>") return;
+  if (rows >= tokens->size() || tokens->text(rows) != "<image_soft_token>") return;
   for (const char* key :
        {"tokenizer.ggml.tokens", "tokenizer.ggml.scores", "tokenizer.ggml.token_type"}) {
     const Value* list = file.metadata.find(key);

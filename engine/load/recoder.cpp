@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/buffer.h"
+
 namespace plumb {
 namespace {
 
@@ -20,7 +22,8 @@ Finding unstorable(const Tensor& tensor, const TensorType& type, Range rows) {
 
 Status recode(const Tensor& tensor, Range rows, const TensorType& type, uint64_t interleave,
               std::byte* out) {
-  std::vector<std::byte> stored(tensor.row_bytes() * rows.size());
+  std::vector<std::byte> stored;
+  TRY(resize_buffer(stored, tensor.row_bytes() * rows.size()));
   TRY(tensor.read_rows(rows, stored));
   std::vector<float> values(tensor.columns);
   for (uint64_t row = 0; row < rows.size(); ++row) {
@@ -46,7 +49,7 @@ Status Recoder::write(const Tensor& tensor, const TensorType& type, uint64_t int
   const uint64_t row_bytes = type.bytes_for(tensor.columns);
   for (uint64_t first = 0; first < tensor.rows; first += batch_rows) {
     const uint64_t rows = std::min(batch_rows, tensor.rows - first);
-    encoded_.resize(rows * row_bytes);
+    TRY(resize_buffer(encoded_, rows * row_bytes));
     TRY(pool_.try_run(divide_up(rows, task_rows), [&](size_t task, size_t) {
       const uint64_t begin = task * task_rows;
       return recode(tensor, {first + begin, first + std::min(begin + task_rows, rows)}, type,

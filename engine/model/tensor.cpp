@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/buffer.h"
+
 namespace plumb {
 namespace {
 
@@ -36,7 +38,8 @@ Status Tensor::read_rows(Range wanted, std::span<std::byte> out) const {
     return source->read_at(offset + wanted.begin * width, out.first(wanted.size() * width));
   }
   const uint64_t first = wanted.begin - wanted.begin % interleaved_rows;
-  std::vector<std::byte> runs((round_up(wanted.end, interleaved_rows) - first) * width);
+  std::vector<std::byte> runs;
+  TRY(resize_buffer(runs, (round_up(wanted.end, interleaved_rows) - first) * width));
   TRY(source->read_at(offset + first * width, runs));
   for (uint64_t row = wanted.begin; row < wanted.end; ++row) {
     std::copy_n(&runs[(interleaved_place(row, interleaved_rows) - first) * width], width,
@@ -46,9 +49,11 @@ Status Tensor::read_rows(Range wanted, std::span<std::byte> out) const {
 }
 
 Result<std::vector<float>> Tensor::read_floats(Range wanted) const {
-  std::vector<std::byte> stored(wanted.size() * row_bytes());
+  std::vector<std::byte> stored;
+  TRY(resize_buffer(stored, wanted.size() * row_bytes()));
   TRY(read_rows(wanted, stored));
-  std::vector<float> values(wanted.size() * columns);
+  std::vector<float> values;
+  TRY(resize_buffer(values, wanted.size() * columns));
   decode(*type, stored.data(), values);
   return values;
 }

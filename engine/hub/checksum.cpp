@@ -1,46 +1,17 @@
 #include "hub/checksum.h"
 
 #include <fmt/core.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <vector>
 
 #include "base/strings.h"
+#include "platform/digest.h"
 #include "platform/file.h"
 #include "platform/process.h"
 
 namespace plumb {
-namespace {
-
-class Digest {
- public:
-  explicit Digest(const EVP_MD* kind)
-      : sound_(context_ && EVP_DigestInit_ex(context_.get(), kind, nullptr) == 1) {}
-
-  void add(std::span<const std::byte> bytes) {
-    sound_ = sound_ && EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1;
-  }
-
-  // Empty if OpenSSL failed, as it does where policy forbids SHA-1.
-  std::string finish() {
-    std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
-    unsigned size = 0;
-    if (!sound_ || EVP_DigestFinal_ex(context_.get(), bytes.data(), &size) != 1) return {};
-    std::string hex;
-    for (unsigned i = 0; i < size; ++i) hex += fmt::format("{:02x}", bytes[i]);
-    return hex;
-  }
-
- private:
-  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context_{EVP_MD_CTX_new(),
-                                                                   EVP_MD_CTX_free};
-  bool sound_;
-};
-
-}  // namespace
 
 bool is_hex(std::string_view text, size_t digits) {
   return text.size() == digits &&
@@ -55,13 +26,14 @@ std::string checksum_in_etag(std::string_view etag) {
 }
 
 std::string sha256_of(std::string_view bytes) {
-  Digest digest(EVP_sha256());
+  Digest digest(Digest::Kind::sha256);
   digest.add(bytes_of(bytes));
   return digest.finish();
 }
 
 struct RunningChecksum::State {
-  explicit State(bool is_git) : git(is_git), digest(git ? EVP_sha1() : EVP_sha256()) {}
+  explicit State(bool is_git)
+      : git(is_git), digest(git ? Digest::Kind::sha1 : Digest::Kind::sha256) {}
   bool git;
   Digest digest;
 };
@@ -78,9 +50,9 @@ void RunningChecksum::add(std::span<const std::byte> bytes) { state_->digest.add
 Result<std::string> RunningChecksum::finish(std::string_view file) {
   std::string checksum = state_->digest.finish();
   if (!checksum.empty()) return checksum;
-  return failure(Code::internal_error, "OpenSSL cannot compute the checksum",
+  return failure(Code::internal_error, "the system cannot compute the checksum",
                  {{"file", file}, {"algorithm", state_->git ? "SHA-1" : "SHA-256"}},
-                 "allow this algorithm in the system's OpenSSL configuration");
+                 "allow this algorithm in the system's cryptography settings, such as OpenSSL's");
 }
 
 Result<std::string> file_checksum(const std::string& path, std::string_view like,

@@ -1,7 +1,18 @@
 plumb_library(platform
-  SOURCES cpu.cpp file.cpp memory.cpp output_file.cpp process.cpp system_files.cpp thread_pool.cpp
-    cache_files.cpp file_lock.cpp partial_file.cpp pause.cpp
+  SOURCES cpu_features.cpp file_findings.cpp file_tree.cpp pages.cpp paths.cpp pause.cpp
+          thread_pool.cpp write_file.cpp
   USES base
   PRIVATE Threads::Threads)
 
-target_sources(plumb_platform PRIVATE file_tree.cpp)
+set(system_sources cpu.cpp digest.cpp file.cpp memory.cpp output_file.cpp process.cpp)
+if(WIN32)
+  list(APPEND system_sources win32.cpp)
+  list(TRANSFORM system_sources PREPEND windows/)
+  target_link_libraries(plumb_platform PRIVATE bcrypt)
+else()
+  # Only downloads need the first three.
+  list(APPEND system_sources cache_files.cpp file_lock.cpp partial_file.cpp system_files.cpp)
+  list(TRANSFORM system_sources PREPEND linux/)
+  target_link_libraries(plumb_platform PRIVATE OpenSSL::Crypto)
+endif()
+target_sources(plumb_platform PRIVATE ${system_sources})

@@ -14,7 +14,8 @@ namespace plumb {
 
 constexpr int most_links = 40;  // In a row, as in Linux.
 
-// A regular file, read with pread and never mapped: if it shrinks, that is a finding, not a signal.
+// A regular file, read by position and never mapped: if it shrinks, that is a finding, not a
+// signal.
 Result<SourcePtr> open_file(const std::string& path);
 
 std::unique_ptr<Folder> disk_folder(std::string path);
@@ -25,7 +26,7 @@ Result<std::string> read_stream(const std::string& path, uint64_t limit);
 bool path_exists(const std::string& path);
 bool is_directory(const std::string& path);
 bool same_file(const std::string& a, const std::string& b);
-std::optional<std::string> follow_link(const std::string& path);   // One step, if it is a link.
+std::optional<std::string> follow_link(const std::string& path);   // One step; on Windows, all.
 std::vector<std::string> list_directory(const std::string& path);  // Sorted names.
 
 std::string join_path(std::string_view folder, std::string_view name);

@@ -31,6 +31,8 @@ class Pages {
   }
 
  private:
+  void map(size_t bytes, Use use);  // Stays empty if the system refuses.
+
   std::byte* data_ = nullptr;
   size_t size_ = 0;
 };

@@ -13,6 +13,8 @@ namespace plumb {
 // removed, and an older file of that name stays as it was. Pipes and devices are written directly.
 class OutputFile : public ByteSink {
  public:
+  // Puts the bytes on the disk, after which little is left of commit() that could fail.
+  virtual Status sync() = 0;
   virtual Status commit() = 0;
 };
 
@@ -22,7 +24,7 @@ Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
 
 Status write_file(const std::string& path, std::string_view bytes);
 
-// The finding for a failed write, from its errno.
+// The finding for a failed write, from its errno, or on Windows from GetLastError().
 Finding write_failure(const std::string& path, int error);
 
 // Fails if the disk that holds `folder` has fewer than `bytes` free.

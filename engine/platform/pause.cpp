@@ -8,6 +8,10 @@
 
 namespace plumb {
 
+double monotonic_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 Status pause_for(double seconds) {
   const double end = monotonic_seconds() + seconds;
   while (true) {

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "platform/descriptor.h"
+#include "platform/linux/descriptor.h"
 #include "platform/output_file.h"
 
 namespace plumb {

@@ -1,4 +1,4 @@
-#include "platform/system_files.h"
+#include "platform/linux/system_files.h"
 
 #include <fmt/core.h>
 

@@ -4,15 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "base/sizes.h"
-#include "platform/system_files.h"
+#include "platform/linux/system_files.h"
 
 namespace plumb {
 namespace {
 
-constexpr uint64_t huge_page = 2 << 20;
+constexpr size_t huge_page = 2 << 20;
 
 std::optional<uint64_t> count_field(std::string_view text, std::string_view key) {
   return leading_count(find_field(text, key).value_or(""));
@@ -44,38 +43,23 @@ std::optional<uint64_t> cgroup_headroom(const std::string& folder) {
 
 }  // namespace
 
-Result<Pages> Pages::allocate(uint64_t bytes, Use use) {
-  Pages pages;
-  if (bytes == 0) return pages;
+void Pages::map(size_t bytes, Use use) {
   // Huge pages need an aligned start, so map more and give the ends back.
-  const uint64_t slack = bytes >= huge_page ? huge_page : 0;
-  const uint64_t size = round_up(std::min<uint64_t>(bytes, SIZE_MAX / 2), ::sysconf(_SC_PAGESIZE));
+  const size_t slack = bytes >= huge_page ? huge_page : 0;
+  const auto size = static_cast<size_t>(round_up(bytes, ::sysconf(_SC_PAGESIZE)));
   void* mapped =
       ::mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) {
-    return failure(Code::insufficient_memory, "the system refused to give more memory",
-                   {{"needed_bytes", bytes}});
-  }
-  pages.data_ = static_cast<std::byte*>(mapped);
-  pages.size_ = size;
+  if (mapped == MAP_FAILED) return;
+  data_ = static_cast<std::byte*>(mapped);
+  size_ = size;
   if (slack != 0) {
     const auto address = reinterpret_cast<uintptr_t>(mapped);
-    const uint64_t head = round_up(address, huge_page) - address;
-    pages.data_ += head;
+    const auto head = static_cast<size_t>(round_up(address, huge_page) - address);
+    data_ += head;
     if (head != 0) ::munmap(mapped, head);
-    ::munmap(pages.data_ + size, slack - head);
-    ::madvise(pages.data_, size, use == Use::dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    ::munmap(data_ + size, slack - head);
+    ::madvise(data_, size, use == Use::dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   }
-  return pages;
-}
-
-Pages::Pages(Pages&& other) noexcept
-    : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
-
-Pages& Pages::operator=(Pages&& other) noexcept {
-  std::swap(data_, other.data_);
-  std::swap(size_, other.size_);
-  return *this;
 }
 
 Pages::~Pages() {

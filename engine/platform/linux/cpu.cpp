@@ -7,12 +7,8 @@
 #include <set>
 #include <thread>
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
 #include "base/sizes.h"
-#include "platform/system_files.h"
+#include "platform/linux/system_files.h"
 
 namespace plumb {
 namespace {
@@ -45,22 +41,6 @@ std::optional<uint64_t> quota_in_cores(const std::string& folder) {
 
 }  // namespace
 
-CpuFeatures cpu_features() {
-  CpuFeatures features;
-#if defined(__x86_64__)
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
-  features.avx2 = f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  features.avx512 = features.avx2 && __builtin_cpu_supports("avx512f") &&
-                    __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                    __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
-#endif
-  return features;
-}
-
 std::string cpu_name() {
   const std::string info = read_system_file("/proc/cpuinfo");
   return std::string(
@@ -72,7 +52,7 @@ size_t usable_cores(const std::string& root) {
   for (const std::string& folder : cgroup_folders(root, "cpu")) {
     cores = std::min(cores, quota_in_cores(folder).value_or(cores));
   }
-  return std::max<size_t>(cores, 1);
+  return static_cast<size_t>(std::max<uint64_t>(cores, 1));
 }
 
 }  // namespace plumb

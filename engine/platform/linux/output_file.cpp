@@ -10,8 +10,9 @@
 #include <cstdio>
 #include <system_error>
 
-#include "platform/descriptor.h"
 #include "platform/file.h"
+#include "platform/file_findings.h"
+#include "platform/linux/descriptor.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -28,6 +29,7 @@ class PosixOutput final : public OutputFile {
   }
 
   Status write(std::span<const std::byte> bytes) override {
+    synced_ = false;
     while (!bytes.empty()) {
       TRY(check_interrupt());
       const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
@@ -37,10 +39,17 @@ class PosixOutput final : public OutputFile {
     return {};
   }
 
-  Status commit() override {
-    if (temporary_.empty()) return {};
+  Status sync() override {
+    if (temporary_.empty() || synced_) return {};
     // A full network disk may only say so at the sync. EINVAL: this file system cannot sync.
     if (::fsync(file_.get()) != 0 && errno != EINVAL) return write_failure(path_, errno);
+    synced_ = true;
+    return {};
+  }
+
+  Status commit() override {
+    if (temporary_.empty()) return {};
+    TRY(sync());
     if (std::rename(temporary_.c_str(), path_.c_str()) != 0) return write_failure(path_, errno);
     temporary_.clear();
     return {};
@@ -50,6 +59,7 @@ class PosixOutput final : public OutputFile {
   std::string path_;
   std::string temporary_;
   Descriptor file_;
+  bool synced_ = false;
 };
 
 // Writing to a link replaces or makes the file that it points to, and the link stays.
@@ -91,32 +101,26 @@ Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
     if (!file.valid() && errno == EEXIST) continue;
     if (!file.valid()) return write_failure(path, errno);
     if (exists) ::fchmod(file.get(), existing.st_mode & 0777);
-    return std::make_unique<PosixOutput>(target, temporary, std::move(file));
+    try {
+      return std::make_unique<PosixOutput>(target, temporary, std::move(file));
+    } catch (const std::bad_alloc&) {
+      ::unlink(temporary.c_str());
+      throw;
+    }
   }
-}
-
-Status write_file(const std::string& path, std::string_view bytes) {
-  const auto file = TRY(create_output(path, bytes.size()));
-  TRY(file->write(bytes_of(bytes)));
-  return file->commit();
 }
 
 Finding write_failure(const std::string& path, int error) {
   if (error == EPIPE) interrupt_for_closed_pipe();
   const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
-  return failure(full ? Code::disk_full : Code::write_failed,
-                 fmt::format("cannot write the file: {}", std::generic_category().message(error)),
-                 {{"file", path}});
+  return cannot_write(path, std::generic_category().message(error), full);
 }
 
 Status check_free_space(const std::string& folder, uint64_t bytes) {
   struct statvfs disk{};
   // Some network and virtual file systems report no size at all.
   if (::statvfs(folder.c_str(), &disk) != 0 || disk.f_blocks == 0) return {};
-  const uint64_t free_bytes = uint64_t{disk.f_bavail} * disk.f_frsize;
-  if (bytes <= free_bytes) return {};
-  return failure(Code::disk_full, "the disk has too little room for the file",
-                 {{"folder", folder}, {"needed_bytes", bytes}, {"free_bytes", free_bytes}});
+  return check_room(folder, bytes, uint64_t{disk.f_bavail} * disk.f_frsize);
 }
 
 }  // namespace plumb

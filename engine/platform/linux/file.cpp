@@ -1,14 +1,15 @@
 #include "platform/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
 
-#include "platform/descriptor.h"
+#include "platform/file_findings.h"
+#include "platform/linux/descriptor.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -16,11 +17,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+static_assert(sizeof(off_t) == 8, "a 32-bit system needs _FILE_OFFSET_BITS=64");
+
 Finding read_failure(const std::string& path, int error) {
-  const bool absent = error == ENOENT || error == ENOTDIR;
-  return failure(absent ? Code::file_not_found : Code::read_failed,
-                 fmt::format("cannot read the file: {}", std::generic_category().message(error)),
-                 {{"file", path}});
+  return cannot_read(path, std::generic_category().message(error),
+                     error == ENOENT || error == ENOTDIR);
 }
 
 class FileSource final : public ByteSource {
@@ -47,9 +48,7 @@ class FileSource final : public ByteSource {
   Finding shrank(uint64_t wanted_end) const {
     struct stat now{};
     ::fstat(file_.get(), &now);
-    const uint64_t needed = std::max(size_, wanted_end);
-    return truncated_file(path_, std::min<uint64_t>(now.st_size, needed), needed,
-                          "its data; it was cut while it was being read");
+    return cut_while_read(path_, now.st_size, std::max(size_, wanted_end));
   }
 
   std::string path_;
@@ -64,10 +63,7 @@ Result<SourcePtr> open_file(const std::string& path) {
   Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat facts{};
   if (!file.valid() || ::fstat(file.get(), &facts) != 0) return read_failure(path, errno);
-  if (!S_ISREG(facts.st_mode)) {
-    return failure(Code::read_failed, "this is a folder, pipe or device, not a regular file",
-                   {{"file", path}}, "give the path of a file on disk");
-  }
+  if (!S_ISREG(facts.st_mode)) return not_a_regular_file(path);
   return std::make_shared<FileSource>(path, std::move(file), facts.st_size);
 }
 
@@ -84,8 +80,7 @@ Result<std::string> read_stream(const std::string& path, uint64_t limit) {
     if (got > 0) bytes.append(chunk, 0, got);
     if (got < 0 && errno != EINTR) return read_failure(path, errno);
   }
-  return failure(Code::limit_exceeded, "the input is longer than the limit",
-                 {{"file", path}, {"limit", limit}}, "cut the input into pieces");
+  return stream_too_long(path, limit);
 }
 
 bool path_exists(const std::string& path) {
@@ -112,25 +107,15 @@ std::optional<std::string> follow_link(const std::string& path) {
 
 std::vector<std::string> list_directory(const std::string& path) {
   std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(path, error), end; !error && entry != end;
-       entry.increment(error)) {
-    names.push_back(entry->path().filename().string());
+  // Not fs::directory_iterator, which allocates inside a noexcept function.
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir(path.c_str()), ::closedir);
+  if (!folder) return names;
+  while (const dirent* entry = ::readdir(folder.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
   }
   std::sort(names.begin(), names.end());
   return names;
 }
-
-std::string join_path(std::string_view folder, std::string_view name) {
-  const bool needs_slash = !folder.empty() && !folder.ends_with('/');
-  return fmt::format("{}{}{}", folder, needs_slash ? "/" : "", name);
-}
-
-std::string parent_path(std::string_view path) {
-  const fs::path parent = fs::path(path).parent_path();
-  return parent.empty() ? "." : parent.string();
-}
-
-std::string file_name(std::string_view path) { return fs::path(path).filename().string(); }
 
 }  // namespace plumb

@@ -1,0 +1,128 @@
+#include "platform/output_file.h"
+
+#include <fmt/core.h>
+
+#include <atomic>
+
+#include "platform/file.h"
+#include "platform/file_findings.h"
+#include "platform/process.h"
+#include "platform/windows/win32.h"
+
+namespace plumb {
+namespace {
+
+Status replace_file(const std::wstring& fresh, const std::string& path) {
+  const auto move = [](const std::wstring& from, const std::wstring& to) {
+    return ::MoveFileExW(from.c_str(), to.c_str(),
+                         MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH) != 0;
+  };
+  const std::wstring target = win32::native_path(path);
+  const std::wstring aside = fresh + L".old";
+  if (move(fresh, target)) return {};
+  const auto error = static_cast<int>(::GetLastError());
+  // A file that is open cannot be replaced, but its readers may allow it to be moved away.
+  if (error != ERROR_ACCESS_DENIED || is_directory(path) || !move(target, aside)) {
+    return write_failure(path, error);
+  }
+  if (!move(fresh, target)) {
+    move(aside, target);
+    return write_failure(path, error);
+  }
+  ::DeleteFileW(aside.c_str());
+  return {};
+}
+
+class WindowsOutput final : public OutputFile {
+ public:
+  // `temporary` is empty when writing straight to a pipe or device.
+  WindowsOutput(std::string path, std::wstring temporary, win32::Handle file)
+      : path_(std::move(path)), temporary_(std::move(temporary)), file_(std::move(file)) {}
+
+  ~WindowsOutput() override {
+    file_.close();
+    if (!temporary_.empty()) ::DeleteFileW(temporary_.c_str());
+  }
+
+  Status write(std::span<const std::byte> bytes) override {
+    TRY(check_interrupt());
+    return win32::write_all(file_.get(), path_, bytes);
+  }
+
+  Status sync() override {
+    // A full network disk may only say so now. ERROR_INVALID_FUNCTION: this one cannot flush.
+    if (temporary_.empty() || ::FlushFileBuffers(file_.get()) ||
+        ::GetLastError() == ERROR_INVALID_FUNCTION)
+      return {};
+    return win32::last_write_failure(path_);
+  }
+
+  Status commit() override {
+    if (temporary_.empty()) return {};
+    TRY(sync());
+    file_.close();
+    TRY(replace_file(temporary_, path_));
+    temporary_.clear();
+    return {};
+  }
+
+ private:
+  std::string path_;
+  std::wstring temporary_;
+  win32::Handle file_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
+                                                  uint64_t expected_bytes) {
+  if (is_directory(path)) return write_failure(path, ERROR_ACCESS_DENIED);
+  win32::Handle existing = win32::open(path, GENERIC_WRITE);
+  // A name that can never be given should fail now, and not after all the work.
+  if (!existing.valid() && (::GetLastError() != ERROR_FILE_NOT_FOUND || path.empty())) {
+    return win32::last_write_failure(path);
+  }
+  if (existing.valid() && !win32::is_regular(existing)) {
+    return std::make_unique<WindowsOutput>(path, L"", std::move(existing));
+  }
+
+  // Writing to a link replaces the file that it points to, and the link stays.
+  const std::string target = follow_link(path).value_or(path);
+  const std::string folder = parent_path(target);
+  TRY(check_free_space(folder, expected_bytes));
+  static std::atomic<uint64_t> serial;
+  while (true) {
+    const std::string temporary =
+        join_path(folder, fmt::format(".plumb-{}-{}.partial", ::GetCurrentProcessId(), serial++));
+    const std::wstring native = win32::native_path(temporary);
+    win32::Handle file = win32::open(temporary, GENERIC_WRITE, CREATE_NEW);
+    if (!file.valid() && ::GetLastError() == ERROR_FILE_EXISTS) continue;
+    if (!file.valid()) return win32::last_write_failure(path);
+    try {
+      return std::make_unique<WindowsOutput>(target, native, std::move(file));
+    } catch (const std::bad_alloc&) {
+      ::DeleteFileW(native.c_str());
+      throw;
+    }
+  }
+}
+
+Finding write_failure(const std::string& path, int error) {
+  if (error == ERROR_BROKEN_PIPE || error == ERROR_NO_DATA) interrupt_for_closed_pipe();
+  constexpr int quota_exceeded = 1295;  // MinGW has no name for it.
+  const bool full = error == ERROR_DISK_FULL || error == ERROR_HANDLE_DISK_FULL ||
+                    error == quota_exceeded || error == ERROR_FILE_TOO_LARGE;
+  return cannot_write(path, win32::error_text(error), full);
+}
+
+Status check_free_space(const std::string& folder, uint64_t bytes) {
+  ULARGE_INTEGER available{};
+  ULARGE_INTEGER total{};
+  // A share is only understood with a separator at its end, and some report no size at all.
+  const std::wstring native = win32::native_path(join_path(folder, ""));
+  if (!::GetDiskFreeSpaceExW(native.c_str(), &available, &total, nullptr) || total.QuadPart == 0)
+    return {};
+  return check_room(folder, bytes, available.QuadPart);
+}
+
+}  // namespace plumb

@@ -18,6 +18,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 # Same bits everywhere: the compiler may neither fuse nor reorder float operations.
 add_compile_options(-ffp-contract=off -fno-fast-math -fno-math-errno)
+if(CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_SYSTEM_PROCESSOR MATCHES "86")
+  add_compile_options(-msse2 -mfpmath=sse)  # The x87 unit keeps extra bits.
+endif()
 add_compile_definitions(_FILE_OFFSET_BITS=64)
 
 if(PLUMB_SANITIZE)
@@ -32,6 +35,8 @@ function(plumb_warnings target)
     -Wno-missing-field-initializers
     # g++ 12 reports overlaps that cannot happen inside std::string's operator+.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-psabi>
+    # With a 32-bit size_t it names every bounded count. The others go through base/buffer.h.
+    $<$<EQUAL:${CMAKE_SIZEOF_VOID_P},4>:-Wno-conversion>
     # In a unity build it takes every source file for a header.
     $<$<AND:$<CXX_COMPILER_ID:GNU>,$<BOOL:${CMAKE_UNITY_BUILD}>>:-Wno-subobject-linkage>
     $<$<BOOL:${PLUMB_WERROR}>:-Werror>)

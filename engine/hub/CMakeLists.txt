@@ -1,8 +1,11 @@
-plumb_library(hub
-  SOURCES cache_folder.cpp checksum.cpp download.cpp file_choice.cpp http.cpp hub.cpp hub_api.cpp
-    hub_name.cpp listing.cpp ollama.cpp pull_hub.cpp pull_url.cpp repo_cache.cpp retry.cpp
-    settings.cpp snapshot.cpp url.cpp
-  USES platform
-  PRIVATE CURL::libcurl OpenSSL::Crypto)
+plumb_library(hub SOURCES checksum.cpp ollama.cpp scheme.cpp USES platform)
 
-target_sources(plumb_hub PRIVATE file_reply.cpp range_fetch.cpp range_reader.cpp remote_tree.cpp)
+if(PLUMB_NETWORK)
+  target_sources(plumb_hub PRIVATE
+    cache_folder.cpp download.cpp file_choice.cpp file_reply.cpp http.cpp hub.cpp hub_api.cpp
+    hub_name.cpp listing.cpp pull_hub.cpp pull_url.cpp range_fetch.cpp range_reader.cpp
+    remote_tree.cpp repo_cache.cpp retry.cpp settings.cpp snapshot.cpp url.cpp)
+  target_link_libraries(plumb_hub PRIVATE CURL::libcurl)
+else()
+  target_sources(plumb_hub PRIVATE no_network.cpp)
+endif()

@@ -78,10 +78,6 @@ Status check_pin(const Address& address, const std::string& claimed, Findings& w
 
 }  // namespace
 
-bool is_remote_model(std::string_view model) {
-  return model.starts_with("hf:") || has_web_scheme(model);
-}
-
 Result<std::string> pull_model(std::string_view model, Wanted wanted, const Progress& progress,
                                Findings& warnings, const PullOptions& options) {
   const HubSettings settings = TRY(settings_for(options, warnings));

@@ -45,11 +45,6 @@ std::optional<Url> parse_in_turn(std::initializer_list<std::string_view> referen
 
 }  // namespace
 
-bool has_web_scheme(std::string_view text) {
-  const std::string start = lower_case(text.substr(0, 8));
-  return start.starts_with("http://") || start.starts_with("https://");
-}
-
 std::optional<Url> parse_url(const std::string& text) { return parse_in_turn({text}); }
 
 std::optional<Url> resolve_url(const Url& base, const std::string& reference) {

@@ -1,0 +1,18 @@
+// Needs no libcurl, so that a build without the network can tell what it cannot reach.
+
+#include "base/strings.h"
+#include "hub/hub.h"
+#include "hub/url.h"
+
+namespace plumb {
+
+bool has_web_scheme(std::string_view text) {
+  const std::string start = lower_case(text.substr(0, 8));
+  return start.starts_with("http://") || start.starts_with("https://");
+}
+
+bool is_remote_model(std::string_view model) {
+  return model.starts_with("hf:") || has_web_scheme(model);
+}
+
+}  // namespace plumb

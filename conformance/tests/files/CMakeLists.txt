@@ -1,5 +1,5 @@
 add_library(plumb_test_spelling STATIC spelling.cpp)
-target_link_libraries(plumb_test_spelling PUBLIC plumb_test_program plumb_load)
+target_link_libraries(plumb_test_spelling PUBLIC plumb_test_pieces plumb_test_program plumb_load)
 target_compile_options(plumb_test_spelling PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
 
 plumb_tests(files

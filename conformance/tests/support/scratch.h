@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -7,6 +8,12 @@
 #include "base/byte_source.h"
 
 namespace plumb {
+
+// One of our UTF-8 paths, for the standard library.
+std::filesystem::path standard_path(std::string_view path);
+
+// An empty file whose holes will take no room. On Windows that has to be asked for.
+void make_sparse_file(const std::string& path);
 
 // A temporary folder that goes away with the test.
 class ScratchFolder {

@@ -36,3 +36,9 @@ configure_for_linux() {
     -DCMAKE_CXX_COMPILER="$1-linux-gnu-g++" -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER \
     -DCMAKE_FIND_ROOT_PATH_MODE_{LIBRARY,INCLUDE,PACKAGE}=ONLY "${@:3}"
 }
+
+# The libraries that read and check files, and their tests. These builds are about
+# the widths of integers and not about speed, so they are made to compile fast.
+# shellcheck disable=SC2034
+portable_options=(-DPLUMB_NETWORK=OFF -DPLUMB_RUNTIME=OFF -DCMAKE_CXX_FLAGS_RELEASE="-Og -DXXH_NO_INLINE_HINTS=1"
+  -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0)

@@ -10,8 +10,9 @@
 #include <cstdio>
 #include <system_error>
 
-#include "platform/descriptor.h"
 #include "platform/file.h"
+#include "platform/file_findings.h"
+#include "platform/linux/descriptor.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -109,28 +110,17 @@ Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
   }
 }
 
-Status write_file(const std::string& path, std::string_view bytes) {
-  const auto file = TRY(create_output(path, bytes.size()));
-  TRY(file->write(bytes_of(bytes)));
-  return file->commit();
-}
-
 Finding write_failure(const std::string& path, int error) {
   if (error == EPIPE) interrupt_for_closed_pipe();
   const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
-  return failure(full ? Code::disk_full : Code::write_failed,
-                 fmt::format("cannot write the file: {}", std::generic_category().message(error)),
-                 {{"file", path}});
+  return cannot_write(path, std::generic_category().message(error), full);
 }
 
 Status check_free_space(const std::string& folder, uint64_t bytes) {
   struct statvfs disk{};
   // Some network and virtual file systems report no size at all.
   if (::statvfs(folder.c_str(), &disk) != 0 || disk.f_blocks == 0) return {};
-  const uint64_t free_bytes = uint64_t{disk.f_bavail} * disk.f_frsize;
-  if (bytes <= free_bytes) return {};
-  return failure(Code::disk_full, "the disk has too little room for the file",
-                 {{"folder", folder}, {"needed_bytes", bytes}, {"free_bytes", free_bytes}});
+  return check_room(folder, bytes, uint64_t{disk.f_bavail} * disk.f_frsize);
 }
 
 }  // namespace plumb

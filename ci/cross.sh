@@ -42,3 +42,9 @@ configure_for_linux() {
 # shellcheck disable=SC2034
 portable_options=(-DPLUMB_NETWORK=OFF -DPLUMB_RUNTIME=OFF -DCMAKE_CXX_FLAGS_RELEASE="-Og -DXXH_NO_INLINE_HINTS=1"
   -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0)
+
+# run_portable_tests [CTEST_FLAGS...]
+run_portable_tests() {
+  PLUMB_HEAVY_TESTS=${PLUMB_HEAVY_TESTS-1} \
+    ctest --test-dir "$build" --output-on-failure --no-tests=error "$@"
+}

@@ -16,7 +16,7 @@ unpack_libraries() {
   local sysroot=$build/sysroot libraries package link
   [[ -f $sysroot/complete ]] && return
   mkdir -p "$sysroot"
-  mapfile -t libraries < <(sed -n 's/^build://p' ci/packages.txt | grep -o '[^ ]*-dev')
+  mapfile -t libraries < <(sed -n 's/^build://p' ci/packages.txt | grep -o '[^ ]*-dev' | grep -v mpi)
   own_apt "$1" update
   own_apt "$1" install -y --download-only --no-install-recommends "${libraries[@]}" libstdc++-12-dev
   for package in "$build"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$sysroot"; done

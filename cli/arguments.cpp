@@ -2,6 +2,7 @@
 
 #include "base/version.h"
 #include "cli/flags.h"
+#include "cluster/frame.h"
 #include "load/synth.h"
 
 namespace plumb {
@@ -98,7 +99,22 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   bench.count("--depth", plan.depth, 0, limits::context,
               "Tokens already in the cache (default: 0)");
   bench.count("--repeats", plan.repeats, 1, 1000, "Timed runs of each part (default: 3)");
-  bench.placement();
+  bench.placement(true);
+
+  Flags planning = add("plan", plan_command, "Say if a model fits, and which nodes make it fastest",
+                       "hf:OWNER/REPO/model.gguf --workers 10.0.0.2:9998 10.0.0.3:9998");
+  planning.model()->required();
+  planning.count("--prompt-tokens", options.planned_prompt, 0, limits::context,
+                 "Prompt to plan for (default: 0)");
+  planning.count("--steps", options.steps, 0, limits::context, "Tokens to plan for (default: 256)");
+  planning.placement();
+
+  add("worker", worker_command, "Lend this machine to one root after another",
+      "--port 9998 --cluster-key cluster.key --cache ~/.cache/plumbline")
+      .worker();
+
+  add("keygen", keygen_command, "Make a key for a cluster", "--out cluster.key")
+      .address("FILE,--out,-o", "", options.out, "File to write (default: cluster.key)");
 
   Flags conform = add("conform", conform_command,
                       "Check the engine on its embedded models, or on MODEL", "model.gguf");
@@ -142,7 +158,7 @@ Result<Invocation> parse_arguments(std::span<const char* const> arguments, Conso
   Invocation invocation;
   bool json = false;
   CLI::App app("Plumbline: a reference engine and conformance suite for language models", "plumb");
-  app.set_version_flag("--version", fmt::format("plumb {}", version()));
+  app.set_version_flag("--version", fmt::format("plumb {} (build {})", version(), build_name()));
   app.add_flag("--json", json)->group("");
   app.require_subcommand(0, 1);
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);

@@ -20,6 +20,9 @@ Status pull_command(const Options& options, Console& console);
 Status convert_command(const Options& options, Console& console);
 Status synth_command(const Options& options, Console& console);
 Status bench_command(const Options& options, Console& console);
+Status plan_command(const Options& options, Console& console);
+Status worker_command(const Options& options, Console& console);
+Status keygen_command(const Options& options, Console& console);
 Status conform_command(const Options& options, Console& console);
 
 }  // namespace plumb

@@ -32,6 +32,7 @@ void Console::show_progress_on_terminal() {
 }
 
 void Console::set(std::string field, Json value) {
+  std::erase_if(fields_, [&](const auto& member) { return member.first == field; });
   fields_.emplace_back(std::move(field), std::move(value));
 }
 

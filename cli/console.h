@@ -17,6 +17,7 @@ namespace plumb {
 class Console {
  public:
   void use_json(bool json) { json_ = json; }
+  bool is_json() const { return json_; }
   void show_progress_on_terminal();
 
   void treat_findings_as_output() { findings_stream_ = Stream::out; }
@@ -24,7 +25,7 @@ class Console {
   Findings& findings() { return findings_; }
   void show_findings();  // Those not yet shown, so that a warning comes before a long job.
 
-  void set(std::string field, Json value);  // Of the JSON document.
+  void set(std::string field, Json value);  // Of the JSON document; the last one counts.
   Status print(std::string_view text);      // To standard output, unless that is for JSON.
   void log(std::string_view text);          // To standard error.
 

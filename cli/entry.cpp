@@ -4,16 +4,19 @@
 #include <exception>
 #include <new>
 
-#include "cli/one_node.h"
+#include "cli/nodes.h"
 
 namespace plumb {
 namespace {
 
-Status dispatch(const Invocation& invocation, Console& console) {
-  TRY(check_one_node(invocation.options));
-  if (invocation.command != nullptr) return invocation.command(invocation.options, console);
-  console.set("text", invocation.message);
-  return console.print(invocation.message);
+Status dispatch(const Invocation& invocation, Nodes& nodes, Console& console) {
+  if (invocation.command == nullptr) {
+    console.set("text", invocation.message);
+    return console.print(invocation.message);
+  }
+  Options options = invocation.options;
+  TRY(nodes.gather(options));
+  return invocation.command(options, console);
 }
 
 // CLI11 allocates inside noexcept functions, where running out of memory ends the process. While
@@ -73,16 +76,27 @@ int run_and_report(Console& console, const Work& work) try {
 }  // namespace
 
 int run_command_line(std::span<const char* const> arguments) {
+  Nodes nodes;
   Console console;
   return run_and_report(console, [&]() -> Status {
-    const Invocation invocation = TRY(parse_guarded(arguments, console));
+    const Result<Invocation> invocation = parse_guarded(arguments, console);
+    if (invocation.ok() && invocation->command == worker_command) {
+      return dispatch(*invocation, nodes, console);  // Launchers are a handy way to start these.
+    }
+    TRY(nodes.join_launcher());
+    if (nodes.is_launched_worker()) {
+      console.use_json(false);
+      return nodes.serve_launched(invocation.ok() ? invocation->options : Options());
+    }
+    TRY(invocation.status());
     console.show_progress_on_terminal();
-    return dispatch(invocation, console);
+    return dispatch(*invocation, nodes, console);
   });
 }
 
 int run_invocation(const Invocation& invocation, Console& console) {
-  return run_and_report(console, [&] { return dispatch(invocation, console); });
+  Nodes nodes;
+  return run_and_report(console, [&] { return dispatch(invocation, nodes, console); });
 }
 
 }  // namespace plumb

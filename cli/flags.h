@@ -68,11 +68,12 @@ class Flags {
                  });
   }
 
-  void real(const std::string& names, double& target, double most, const std::string& help) {
-    value(names, "X", help, fmt::format("a number from 0 to {}", most),
+  void real(const std::string& names, double& target, double least, double most,
+            const std::string& help) {
+    value(names, "X", help, fmt::format("a number from {} to {}", least, most),
           [=, &target](std::string_view given) {
             const auto [end, error] = std::from_chars(given.begin(), given.end(), target);
-            return error == std::errc() && end == given.end() && target >= 0 && target <= most;
+            return error == std::errc() && end == given.end() && target >= least && target <= most;
           });
   }
 
@@ -150,7 +151,7 @@ class Flags {
   }
   void deep() { flag("--deep", options_.deep, "Read the weights too, and verify known checksums"); }
 
-  void placement() {
+  void placement(bool several_counts = false) {
     PlacementRequest& request = options_.placement;
     threads();
     const size_t first = command_.get_options().size();
@@ -167,12 +168,8 @@ class Flags {
     for (const char* name : {"auto", "scalar", "avx2", "avx512", "neon"})
       isas.emplace_back(name, name);
     choice("--isa", request.isa, isas, "Kernel set");
-    value("--memory-limit", "SIZE", "Memory budget (default: what is available)",
-          "a size such as 900M or 6G", [&request](const std::string& given) {
-            request.memory_limit = parse_byte_size(given);
-            return request.memory_limit.has_value();
-          });
-    nodes_and_devices();
+    memory_limit();
+    nodes_and_devices(several_counts);
     const std::vector<CLI::Option*> declared = command_.get_options();
     for (CLI::Option* option : std::span(declared).subspan(first)) {
       option->each([&given = options_.placement_given](const std::string&) { given = true; });
@@ -184,10 +181,11 @@ class Flags {
     model()->required();
     input(true);
     Sampling& sampling = options_.sampling;
-    real("--temperature", sampling.temperature, 1e6, "0 takes the best token (default)");
+    real("--temperature", sampling.temperature, 0, 1e6, "0 takes the best token (default)");
     count("--top-k", sampling.top_k, 0, UINT64_MAX, "Draw from the N best; 0 is all");
-    real("--top-p,--topp", sampling.top_p, 1, "Draw from the best that sum to X");
+    real("--top-p,--topp", sampling.top_p, 0, 1, "Draw from the best that sum to X");
     count("--seed", sampling.seed, 0, UINT64_MAX, "Seed of the draws (default: 0)");
+    flag("--timing", options_.timing, "Print each token's times (default on several nodes)");
     placement();
   }
 
@@ -234,7 +232,43 @@ class Flags {
     threads();
   }
 
+  void worker() {
+    count("--port", options_.port, 0, UINT16_MAX, "Port (default: 9998; 0 takes a free one)");
+    address("--host", "ADDRESS", options_.host,
+            "Address to listen on (default: loopback; with a key or --insecure, all)");
+    security("Listen beyond loopback without a key");
+    threads();
+    memory_limit();
+    CLI::Option* cache =
+        address("--cache", "FOLDER", options_.cache, "Keep weights there for the next start");
+    size("--cache-limit", options_.cache_limit, "Most that the cache holds (default: 16G)")
+        ->needs(cache);
+    flag("--quiet", options_.quiet, "Print only the address and findings");
+    text("--devices", "LIST", options_.devices, "Devices; only cpu runs");
+    spellings_of_distributed_llama();
+  }
+
  private:
+  template <class Size>
+  CLI::Option* size(const std::string& name, Size& target, const std::string& help) {
+    return value(name, "SIZE", help, "a size such as 900M or 6G",
+                 [&target](const std::string& given) {
+                   const std::optional<uint64_t> bytes = parse_byte_size(given);
+                   target = bytes.value_or(0);
+                   return bytes.has_value();
+                 });
+  }
+
+  void memory_limit() {
+    size("--memory-limit", options_.placement.memory_limit,
+         "Memory budget of this node (default: what is available)");
+  }
+
+  void security(const std::string& insecure_help) {
+    address("--cluster-key", "FILE", options_.cluster_key, "The cluster's key, from plumb keygen");
+    flag("--insecure", options_.insecure, insecure_help);
+  }
+
   void precision(const std::string& name, const char* fast, const char* exact, const char* help) {
     const std::string list = fmt::format("{}, {}", fast, exact);
     value(name, "NAME", fmt::format("{} [{}]", help, list), "one of " + list,
@@ -251,23 +285,31 @@ class Flags {
           });
   }
 
-  void nodes_and_devices() {
-    value("--nodes", "N", "Nodes; only 1 runs", "positive integers",
-          [&most = options_.most_nodes](const std::string& given) {
-            const auto counts = parse_integers(given, "--nodes");
-            if (!counts.ok() || counts->empty()) return false;
-            most = std::ranges::max(*counts);
-            return std::ranges::min(*counts) >= 1;
+  void nodes_and_devices(bool several_counts) {
+    value("--nodes", several_counts ? "N,..." : "N",
+          "Start N-1 workers on this machine, or use the first N-1 of --workers",
+          fmt::format("{} from 1 to {}", several_counts ? "integers" : "an integer", limits::nodes),
+          [=, &counts = options_.node_counts](const std::string& given) {
+            const auto list = parse_integers(given, "--nodes");
+            if (!list.ok() || list->empty() || (list->size() > 1 && !several_counts)) return false;
+            counts.assign(list->begin(), list->end());
+            return std::ranges::min(counts) >= 1 && std::ranges::max(counts) <= limits::nodes;
           });
-    choice<Split, Split>("--split", options_.placement.split,
-                         {{"auto", Split::rows}, {"rows", Split::rows}, {"layers", Split::layers}},
-                         "How nodes share the model; on one node they are all the same");
+    words("--workers", options_.workers, "Running workers, as HOST:PORT")->type_name("ADDRESS");
+    choice<std::optional<Split>, std::optional<Split>>(
+        "--split", options_.placement.split,
+        {{"auto", std::nullopt}, {"rows", Split::rows}, {"layers", Split::layers}},
+        "How nodes share the model; auto may leave some idle");
+    security("Accepted; it is the workers that need it");
+    real("--timeout", options_.timeout, shortest_timeout, longest_timeout,
+         "Seconds of silence after which a node is lost (default: 8)");
+    flag("--recover", options_.recover, "Go on without a worker that is lost");
     text("--devices", "LIST", options_.devices, "Devices; only cpu runs");
-    // Known so that distributed-llama's command lines run, or are told why they cannot.
-    command_.add_option("--workers", options_.workers)
-        ->delimiter(',')
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-        ->group("");
+    spellings_of_distributed_llama();
+  }
+
+  // Known so that its command lines run, or are told why they cannot.
+  void spellings_of_distributed_llama() {
     value("--gpu-index", "N", "", "an integer, or -1 for none",
           [&devices = options_.devices](const std::string& given) {
             if (given != "-1") devices = "vulkan:" + given;
@@ -275,7 +317,7 @@ class Flags {
           })
         ->group("");
     value("--net-turbo", "0|1", "", "0 or 1", [](const std::string& given) {
-      return given == "0" || given == "1";  // One node has no sockets for it to act on.
+      return given == "0" || given == "1";  // Nodes always poll briefly, and then sleep.
     })->group("");
   }
 

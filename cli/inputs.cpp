@@ -11,6 +11,8 @@
 #include "base/utf8.h"
 #include "cli/conversation.h"
 #include "platform/file.h"
+#include "platform/host.h"
+#include "runtime/nodes/start.h"
 
 namespace plumb {
 namespace {
@@ -117,11 +119,21 @@ Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenize
 Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
                                              const Options& options, Console& console) {
   TRY(check_stated_weight_type(model, options.weight_type));
-  const Placement placement =
-      TRY(choose_placement(model, options.placement, job, console.findings()));
-  console.set("placement", to_json(placement));
   console.show_findings();
-  return Engine::create(model, placement, console.progress());
+  const Notify notify = [&console](Finding finding) {
+    console.findings().push_back(std::move(finding));
+    console.show_findings();
+  };
+  auto engine =
+      TRY(start_engine(model, as_of_now(options.placement), job, notify, console.progress()));
+  console.set("placement", to_json(engine->placement()));
+  return engine;
+}
+
+PlacementRequest as_of_now(PlacementRequest request) {
+  release_freed_memory();
+  request.resident_bytes = resident_memory();
+  return request;
 }
 
 Status check_output_is_not_input(const std::string& output, const Options& options,

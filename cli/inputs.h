@@ -36,6 +36,9 @@ Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenize
 Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
                                              const Options& options, Console& console);
 
+// With what this process holds by now, which its budget has to cover too.
+PlacementRequest as_of_now(PlacementRequest request);
+
 // Fails if writing `output` would replace a file of the model, or that of the prompt.
 Status check_output_is_not_input(const std::string& output, const Options& options,
                                  const ModelFiles& model_files, const Model& model);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cluster/address.h"
 #include "perf/bench.h"
 #include "quant/tensor_type.h"
 #include "runtime/placement.h"
@@ -24,9 +25,21 @@ struct Options {
   bool placement_given = false;  // Any of its flags but --threads.
   bool deep = false;
   bool precision_given = false;
-  uint64_t most_nodes = 1;
-  std::vector<std::string> workers;
   std::string devices = "cpu";
+  std::vector<uint64_t> node_counts;
+  std::vector<std::string> workers;
+  std::optional<std::string> cluster_key;
+  bool insecure = false;
+  double timeout = default_timeout;
+  bool recover = false;
+  bool timing = false;
+  uint64_t planned_prompt = 0;
+
+  std::optional<std::string> host;
+  uint64_t port = default_worker_port;
+  std::optional<std::string> cache;
+  uint64_t cache_limit = uint64_t{16} << 30;
+  bool quiet = false;
 
   std::optional<std::string> prompt;
   std::optional<std::string> prompt_file;

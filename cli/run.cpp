@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/conversation.h"
 #include "cli/inputs.h"
+#include "cli/token_times.h"
 #include "platform/process.h"
 #include "runtime/generate.h"
 
@@ -15,13 +16,16 @@ namespace {
 class Reply {
  public:
   // A reply that `starts_text` does not show the space that its tokenizer puts before a text.
-  Reply(const Tokenizer* tokenizer, bool starts_text, Console& console)
-      : tokenizer_(tokenizer), starts_text_(starts_text), console_(console) {}
+  Reply(const Tokenizer* tokenizer, bool starts_text, bool at_the_end, Console& console)
+      : tokenizer_(tokenizer),
+        starts_text_(starts_text),
+        at_the_end_(at_the_end),
+        console_(console) {}
 
   Status add(TokenId id) {
     ids_.push_back(id);
     if (tokenizer_ != nullptr) return print(stream_.push(bytes_of(id)));
-    return console_.print(fmt::format("{}{}", ids_.size() == 1 ? "" : ",", id));
+    return show(fmt::format("{}{}", ids_.size() == 1 ? "" : ",", id));
   }
 
   Status finish() {
@@ -29,7 +33,7 @@ class Reply {
     console_.set("text", text_);
     console_.set("ids", Json::list(ids_));
     TRY(rest);
-    return text_.ends_with('\n') ? Status() : console_.print("\n");
+    return console_.print(text_.ends_with('\n') ? held_ : held_ + "\n");
   }
 
   size_t tokens() const { return ids_.size(); }
@@ -42,15 +46,23 @@ class Reply {
 
   Status print(const std::string& characters) {
     text_ += characters;
-    return console_.print(to_terminal_ ? printable_lines(characters) : characters);
+    return show(to_terminal_ ? printable_lines(characters) : characters);
+  }
+
+  Status show(const std::string& text) {
+    if (!at_the_end_) return console_.print(text);
+    held_ += text;
+    return {};
   }
 
   const Tokenizer* tokenizer_;
   bool starts_text_;
+  bool at_the_end_;
   Console& console_;
   bool to_terminal_ = is_terminal(Stream::out);
   Utf8Stream stream_;
   std::string text_;
+  std::string held_;
   std::vector<TokenId> ids_;
 };
 
@@ -100,9 +112,18 @@ Status continue_prompt(const Options& options, Steps counted, Console& console) 
 
   Generation job{prompt, steps, options.sampling};
   if (tokenizer && !options.ignore_eos) job.stop_tokens = tokenizer->vocabulary().stop_tokens;
-  Reply reply(tokenizer.get(), input_is_conversation(options), console);
-  const Result<StopReason> stop = generate(*engine, job, [&](TokenId id) { return reply.add(id); });
+  const bool lines = options.timing || (options.placement.cluster && !console.is_json());
+  // On a terminal the lines would tear the text apart, so there it follows them.
+  Reply reply(tokenizer.get(), input_is_conversation(options), lines && is_terminal(Stream::out),
+              console);
+  TokenTimes times(prompt.size(), lines, console);
+  const Result<StopReason> stop = generate(*engine, job, [&](TokenId id) {
+    times.add(*engine, tokenizer ? tokenizer->piece(id, false) : std::to_string(id));
+    return reply.add(id);
+  });
   TRY(reply.finish());
+  times.finish(engine->placement());
+  console.set("placement", to_json(engine->placement()));
   if (!stop.ok()) return stop.status();
 
   console.set("prompt_tokens", prompt.size());
@@ -126,6 +147,7 @@ Status run_command(const Options& options, Console& console) {
 Status inference_command(const Options& options, Console& console) {
   Options unstopped = options;
   unstopped.ignore_eos = true;
+  unstopped.timing |= !console.is_json();
   return continue_prompt(unstopped, Steps::with_prompt, console);
 }
 

@@ -121,7 +121,15 @@ std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<con
            isa.name == "scalar" ? options.scalar_tokens : SIZE_MAX);
     }
   }
-  vary("shards-3", &PlacementRequest::shares, std::vector<double>{3, 1, 2});
+  // These stay in this process, so with a cluster they also hold it against one machine.
+  for (const auto& [name, split] :
+       {std::pair("shards-3", Split::rows), {"stages-3", Split::layers}}) {
+    PlacementRequest request = trial->placement();
+    request.cluster = nullptr;
+    request.shares = {3, 1, 2};
+    request.split = split;
+    cases.push_back({prefix + name, [=] { return trial->judge(request, SIZE_MAX); }});
+  }
   cases.push_back({prefix + "cache-reuse", [=] { return trial->judge_cache_reuse(); }});
   if (options.known_hash) {
     cases.push_back({prefix + "other-machines",

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/engine.h"
+#include "runtime/nodes/start.h"
 
 namespace plumb {
 
@@ -16,9 +16,8 @@ struct Subject {
   // Its context is just as long as the trial, unless the user gave one.
   Result<std::unique_ptr<Engine>> start(PlacementRequest request, uint64_t positions) const {
     if (!request.context) request.context = positions;
-    Findings ignored;
-    const Placement chosen = TRY(choose_placement(model, request, {positions}, ignored));
-    return Engine::create(model, chosen);
+    request.use_every_node = true;
+    return start_engine(model, request, {positions}, [](const Finding& /*ignored*/) {});
   }
 };
 

@@ -9,6 +9,7 @@
 #include "conformance/same_bits.h"
 #include "load/check.h"
 #include "load/open_model.h"
+#include "runtime/planner/advice.h"
 
 namespace plumb {
 namespace {
@@ -64,6 +65,17 @@ std::vector<TokenId> trial_tokens(const ModelFiles& files, const Shape& shape, s
   return tokens;
 }
 
+Result<Placement> placement_of_cases(const Model& model, PlacementRequest request, JobSize job,
+                                     Findings& warnings) {
+  if (!request.cluster) return choose_placement(model, request, job, warnings);
+  request.use_every_node = true;
+  Findings on_speed;
+  const Planning planning = TRY(plan_job(model, request, job, on_speed));
+  const Plan& plan = planning.decision.chosen;
+  if (!plan.fits()) return refusal_for(planning.problem, plan);
+  return planning.placement;
+}
+
 }  // namespace
 
 Result<Suite> embedded_suite(const PlacementRequest& placement) {
@@ -76,7 +88,7 @@ Result<Suite> embedded_suite(const PlacementRequest& placement) {
     Findings warnings;
     Model model = TRY(files->model(warnings));
     if (!warnings.empty()) return failure(Code::internal_error, warnings[0].message);
-    if (!chosen) chosen = TRY(choose_placement(model, placement, {}, warnings));
+    if (!chosen) chosen = TRY(placement_of_cases(model, placement, {}, warnings));
     Golden golden = TRY(embedded_golden(entry["golden"].text().value_or("")));
     const auto subject =
         std::make_shared<const Subject>(Subject{std::move(model), golden.tokens, placement});
@@ -97,7 +109,7 @@ Result<Suite> model_suite(const ModelFiles& files, std::optional<Golden> golden,
   Model model = TRY(checked_model(files, warnings));
   const uint64_t count = std::min(most_tokens, placement.context.value_or(model.shape.context));
   const Placement chosen =
-      TRY(choose_placement(model, placement, {std::max(count, fewest_tokens)}, warnings));
+      TRY(placement_of_cases(model, placement, {std::max(count, fewest_tokens)}, warnings));
   if (!golden) golden = TRY(find_embedded_golden(model));
   std::vector<TokenId> tokens = trial_tokens(files, model.shape, count);
   const auto subject =

@@ -11,7 +11,7 @@ namespace {
 
 struct Repeat {
   double tokens_per_second = 0;
-  std::vector<TokenTiming> passes;
+  std::vector<Timing> passes;
   uint64_t logits_hash = 0;
 };
 
@@ -25,15 +25,10 @@ Result<Repeat> time_passes(Engine& engine, std::span<const TokenId> ids, uint64_
   };
   double total = 0;
   for (size_t at = 0; at < ids.size(); at += per_pass) {
-    const Traffic before = engine.traffic();
     const double begin = monotonic_seconds();
     TRY(engine.evaluate_last(ids.subspan(at, per_pass), start + at, hash));
     const double seconds = monotonic_seconds() - begin;
-    const Traffic& after = engine.traffic();
-    const double sync = after.seconds - before.seconds;
-    repeat.passes.push_back({1000 * (seconds - sync), 1000 * sync,
-                             after.sent_bytes - before.sent_bytes,
-                             after.received_bytes - before.received_bytes});
+    repeat.passes.push_back(engine.last_timing());
     total += seconds;
   }
   if (!ids.empty()) repeat.tokens_per_second = static_cast<double>(ids.size()) / total;
@@ -80,12 +75,8 @@ Result<BenchRun> run_bench(Engine& engine, uint64_t vocabulary, const BenchPlan&
 
 Json::Object to_json(const BenchRun& run) {
   Json::Array tokens;
-  for (const TokenTiming& token : run.tokens) {
-    tokens.emplace_back(Json::Object{{"eval_ms", token.eval_ms},
-                                     {"sync_ms", token.sync_ms},
-                                     {"sent_bytes", token.sent_bytes},
-                                     {"received_bytes", token.received_bytes}});
-  }
+  tokens.reserve(run.tokens.size());
+  for (const Timing& token : run.tokens) tokens.emplace_back(to_json(token));
   return {{"prompt_tokens_per_s", run.prompt.median},
           {"prompt_range", Json::Array{run.prompt.slowest, run.prompt.fastest}},
           {"generate_tokens_per_s", run.generation.median},

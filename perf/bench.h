@@ -17,13 +17,6 @@ struct BenchPlan {
   uint64_t positions() const { return depth + std::max(prompt_tokens, steps); }
 };
 
-struct TokenTiming {
-  double eval_ms = 0;
-  double sync_ms = 0;
-  uint64_t sent_bytes = 0;
-  uint64_t received_bytes = 0;
-};
-
 // Tokens per second over the repeats; all 0 for a part that has no tokens.
 struct Speed {
   double median = 0;
@@ -34,8 +27,8 @@ struct Speed {
 struct BenchRun {
   Speed prompt;
   Speed generation;
-  std::vector<TokenTiming> tokens;  // Of the median repeat.
-  uint64_t logits_hash = 0;         // Shows that a faster run computed the same thing.
+  std::vector<Timing> tokens;  // Of the median repeat.
+  uint64_t logits_hash = 0;    // Shows that a faster run computed the same thing.
 };
 
 // The tokens are seeded rather than sampled, so every run of a plan does the same work.

@@ -420,13 +420,6 @@
  {{"distributed-llama", "This build does not support GPU"},
   {"distributed-llama", "Invalid GPU index"}}},
 
-{Code::worker_lost,
- "a shard stopped during a pass",
- "One of the shards that share the model stopped, or did not answer in time, so the others "
- "could not go on. This is a consequence: the cause lies with that shard, and is often a lack "
- "of memory.",
- {{"distributed-llama", "Error reading from socket"}}},
-
 {Code::conformance_failed,
  "a case failed, or none could be judged",
  "`plumb conform` found output that is outside a case's tolerance, or that differs between "
@@ -441,3 +434,65 @@
 {Code::internal_error,
  "a bug in Plumbline",
  "Something happened that no input should be able to cause. It says nothing about your model."},
+
+{Code::worker_unreachable,
+ "a worker could not be joined",
+ "Nothing accepts connections at that address, nothing answers, or what answers is no Plumbline "
+ "worker with the same cluster key. A worker without a key listens on loopback only. Workers "
+ "also connect to each other, by the addresses that the root was given; `seen_by` names the node "
+ "that tried.",
+ {{"distributed-llama", "Cannot connect"}, {"llama.cpp", "Failed to connect to ..."}}},
+
+{Code::worker_lost,
+ "a node stopped, froze or was cut off",
+ "Its connection closed, or nothing came from it for --timeout seconds. Nodes send signs of life "
+ "however busy they are, so slow work and slow links do not cause this. A process that vanishes "
+ "was often killed for lack of memory.",
+ {{"distributed-llama", "Error reading from socket"},
+  {"distributed-llama", "Error writing to socket"}}},
+
+{Code::worker_busy,
+ "a worker is serving another root",
+ "A worker serves one root at a time. It is free again as soon as that root ends, or has been "
+ "silent for its --timeout. A worker that is listed twice, under two names, is busy with itself."},
+
+{Code::version_mismatch,
+ "the nodes run different builds",
+ "Nodes give the same bits only if they compute alike, so they must be built from the same "
+ "source; the processor and the compiler may differ. `plumb --version` shows the build. A worker "
+ "that was not restarted after an update still runs the old one."},
+
+{Code::bad_message,
+ "a node sent something that makes no sense",
+ "A message failed its checksum, was too long, came out of turn, or held values that cannot be. "
+ "The job ends, since its results could not be trusted, and the workers wait for the next root."},
+
+{Code::slow_link,
+ "exchanges between nodes cost more than they save",
+ "The rows split exchanges results four times in each layer, so every token waits for the "
+ "slowest link about four times as often as the model has layers. The layers split crosses each "
+ "link once, but its nodes work on a token one after another. `plumb plan` shows the measured "
+ "links, and the time predicted for each choice."},
+
+{Code::slow_node,
+ "one node holds the others up",
+ "A node takes much longer for its share than it did earlier in the run, while the others do "
+ "not. Other programs, thermal throttling and swapping are the usual causes. The results are "
+ "not affected."},
+
+{Code::bad_cluster_key,
+ "the file is no cluster key",
+ "A cluster key is the small text file that `plumb keygen` writes. Every node needs a copy of "
+ "the same one."},
+
+{Code::insecure_worker,
+ "a worker is open to the network without a key",
+ "Without a key, anyone who can reach the port can use the worker, and anyone on the way can "
+ "read and change weights and activations. So a worker needs --cluster-key to listen beyond "
+ "loopback, or --insecure if you trust the whole network."},
+
+{Code::cannot_listen,
+ "the address cannot be used",
+ "The port is taken, perhaps by an earlier worker, or needs privileges; or the host is not an "
+ "address of this machine.",
+ {{"distributed-llama", "Cannot bind port"}}},

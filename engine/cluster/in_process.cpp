@@ -2,20 +2,21 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <list>
 #include <mutex>
 #include <optional>
 
 namespace plumb {
 namespace {
 
-// Shards leave their parts here rather than show each other their buffers, so one that gives up
-// can free its own at once. Two rounds are kept, since a shard may be one exchange ahead.
+// Shards post copies rather than show each other their buffers, so one that gives up can free its
+// own at once.
 struct Meeting {
+  size_t size = 0;
   std::chrono::milliseconds deadline{};
   std::mutex mutex;
   std::condition_variable changed;
-  std::vector<uint64_t> rounds_posted;
-  std::vector<std::vector<std::byte>> parts[2];
+  std::vector<std::list<std::vector<std::byte>>> mailboxes;  // By receiver, then sender.
   std::optional<size_t> abandoned_by;
 };
 
@@ -25,30 +26,41 @@ class InProcessShard final : public Group {
       : meeting_(std::move(meeting)), rank_(rank) {}
 
   size_t rank() const override { return rank_; }
-  size_t size() const override { return meeting_->rounds_posted.size(); }
+  size_t size() const override { return meeting_->size; }
+  Traffic traffic() const override { return traffic_; }
 
-  Status all_gather(std::span<std::byte> bytes, std::span<const Range> parts) override {
-    Meeting& meeting = *meeting_;
-    std::unique_lock lock(meeting.mutex);
-    if (meeting.abandoned_by) return lost(*meeting.abandoned_by, "stopped");
-    const uint64_t round = meeting.rounds_posted[rank_] + 1;
-    auto& posted = meeting.parts[round % 2];
-    posted[rank_].assign(bytes.begin() + parts[rank_].begin, bytes.begin() + parts[rank_].end);
-    meeting.rounds_posted[rank_] = round;  // Only now, since the copy may throw.
-    meeting.changed.notify_all();
-
-    const auto slowest = [&] { return std::ranges::min_element(meeting.rounds_posted); };
-    meeting.changed.wait_for(lock, meeting.deadline,
-                             [&] { return *slowest() >= round || meeting.abandoned_by; });
-    if (*slowest() < round) {
-      if (meeting.abandoned_by) return lost(*meeting.abandoned_by, "stopped");
-      meeting.abandoned_by = slowest() - meeting.rounds_posted.begin();
-      return lost(*meeting.abandoned_by, "did not answer in time");
-    }
-    for (size_t other = 0; other < size(); ++other) {
-      if (other != rank_) std::ranges::copy(posted[other], bytes.begin() + parts[other].begin);
-    }
+  Status send(size_t to, std::span<const std::byte> bytes) override {
+    std::vector<std::byte> copy(bytes.begin(), bytes.end());
+    const std::lock_guard lock(meeting_->mutex);
+    meeting_->mailboxes[to * size() + rank_].push_back(std::move(copy));
+    meeting_->changed.notify_all();
+    traffic_.sent_bytes += bytes.size();
     return {};
+  }
+
+  Status receive(size_t from, std::span<std::byte> bytes) override {
+    Meeting& meeting = *meeting_;
+    auto& mailbox = meeting.mailboxes[rank_ * size() + from];
+    std::unique_lock lock(meeting.mutex);
+    meeting.changed.wait_for(lock, meeting.deadline,
+                             [&] { return !mailbox.empty() || meeting.abandoned_by; });
+    if (meeting.abandoned_by) return lost(*meeting.abandoned_by, "stopped");
+    if (mailbox.empty()) {
+      meeting.abandoned_by = from;
+      return lost(from, "did not answer in time");
+    }
+    if (mailbox.front().size() != bytes.size()) {
+      return failure(Code::internal_error, "shards disagree on the size of a message");
+    }
+    std::ranges::copy(mailbox.front(), bytes.begin());
+    mailbox.pop_front();
+    traffic_.received_bytes += bytes.size();
+    return {};
+  }
+
+  Status health() override {
+    const std::lock_guard lock(meeting_->mutex);
+    return meeting_->abandoned_by ? lost(*meeting_->abandoned_by, "stopped") : Status();
   }
 
   void abandon() override {
@@ -64,6 +76,7 @@ class InProcessShard final : public Group {
 
   std::shared_ptr<Meeting> meeting_;
   size_t rank_;
+  Traffic traffic_;
 };
 
 }  // namespace
@@ -72,8 +85,8 @@ std::vector<std::unique_ptr<Group>> in_process_group(size_t size,
                                                      std::chrono::milliseconds deadline) {
   const auto meeting = std::make_shared<Meeting>();
   meeting->deadline = deadline;
-  meeting->rounds_posted.resize(size);
-  for (auto& round : meeting->parts) round.resize(size);
+  meeting->size = size;
+  meeting->mailboxes.resize(size * size);
   std::vector<std::unique_ptr<Group>> shards(size);
   for (size_t rank = 0; rank < size; ++rank) {
     shards[rank] = std::make_unique<InProcessShard>(meeting, rank);

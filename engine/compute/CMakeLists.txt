@@ -1,5 +1,5 @@
 plumb_library(compute
-  SOURCES device.cpp
+  SOURCES device.cpp rounded_blocks.cpp
           cpu/attention.cpp cpu/cpu_device.cpp cpu/definitions.cpp cpu/host_routes.cpp
           cpu/kernel_sets.cpp cpu/matmul.cpp cpu/packed_matrix.cpp cpu/scalar_kernels.cpp
   USES model platform)

@@ -22,6 +22,9 @@ std::string_view precision_name(Precision precision);
 std::string_view cache_type_name(CacheType type);
 const TensorType& stored_as(CacheType type);
 
+// The blocks in which a CPU rounds the input of a matrix of `type`; 0 if it stays in f32.
+uint64_t input_block_of(const TensorType& type, Precision precision);
+
 // Memory on a device. Each may be given only to the device that made it, which must outlive it.
 class Buffer {  // Floats, with a row for each token. Starts as zeros.
  public:
@@ -90,8 +93,12 @@ class Device {
   virtual Result<std::unique_ptr<Buffer>> make_buffer(uint64_t tokens, uint64_t columns) = 0;
   virtual Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) = 0;
   virtual Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) = 0;
+  // Reads the bias first; and if the weights are remote, then each of their rows once, in order.
   virtual Result<std::unique_ptr<Matrix>> load_matrix(const Tensor& weights, const Tensor* bias,
                                                       Range rows) = 0;
+
+  // If `matrix` takes its input rounded as in rounded_blocks.h, the size of those blocks; else 0.
+  virtual uint64_t input_block(const Matrix& matrix) const = 0;
 
   // `values` holds the block of `tokens` by `columns`, row after row. A device that works ahead of
   // the host reports its failures from read().

@@ -82,7 +82,7 @@ Result<HubSettings> read_hub_settings(const Patience& patience, Findings& warnin
   settings.endpoint = *endpoint;
   settings.hub_cache =
       path_variable("HF_HUB_CACHE", path_variable("HUGGINGFACE_HUB_CACHE", under(hf_home, "hub")));
-  settings.url_cache = under(caches, "plumbline/urls-v1");
+  settings.url_cache = user_cache_folder("urls-v1").value_or("");
   settings.offline = flag_variable("HF_HUB_OFFLINE");
   settings.http.patience = patience;
   settings.http.patience.stall = read_stall(patience.stall, warnings);

@@ -47,6 +47,10 @@ struct Shape {
   uint64_t query_width() const { return heads * head_size; }
   uint64_t kv_width() const { return kv_heads * head_size; }
   uint64_t heads_per_kv_head() const { return heads / kv_heads; }
+  // A token has a row of the feed-forward block for each expert that it uses.
+  uint64_t hidden_rows(uint64_t tokens) const {
+    return tokens * (experts.used != 0 ? experts.used : 1);
+  }
   uint64_t rope_pairs() const { return (head_size - unrotated) / 2; }
   float score_scale() const;
 };

@@ -10,8 +10,9 @@ if(WIN32)
   list(TRANSFORM system_sources PREPEND windows/)
   target_link_libraries(plumb_platform PRIVATE bcrypt)
 else()
-  # Only downloads need the first three.
-  list(APPEND system_sources cache_files.cpp file_lock.cpp partial_file.cpp system_files.cpp)
+  # Only downloads and clusters need all but the last.
+  list(APPEND system_sources cache_files.cpp child_process.cpp file_lock.cpp host.cpp
+       partial_file.cpp system_files.cpp)
   list(TRANSFORM system_sources PREPEND linux/)
   target_link_libraries(plumb_platform PRIVATE OpenSSL::Crypto)
 endif()

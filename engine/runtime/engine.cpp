@@ -2,12 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <future>
 #include <numeric>
-#include <system_error>
 
-#include "cluster/in_process.h"
-#include "compute/cpu/cpu_device.h"
+#include "platform/process.h"
 
 namespace plumb {
 namespace {
@@ -21,18 +18,6 @@ Status check_finite(uint64_t position, std::span<const float> logits) {
                  {{"position", position}, {"non_finite_logits", count}});
 }
 
-// However a shard leaves a pass, short of finishing it, the others must not wait for it.
-Status run_shard(ForwardPass& pass, Group& group, const Batch& batch, const LogitsSink& sink) {
-  try {
-    Status status = pass.run(batch, sink);
-    if (!status.ok()) group.abandon();
-    return status;
-  } catch (...) {
-    group.abandon();
-    throw;
-  }
-}
-
 }  // namespace
 
 Status check_token_ids(std::span<const TokenId> ids, uint64_t vocabulary) {
@@ -44,47 +29,96 @@ Status check_token_ids(std::span<const TokenId> ids, uint64_t vocabulary) {
 
 Result<std::unique_ptr<Engine>> Engine::create(const Model& model, const Placement& placement,
                                                const Progress& progress) {
-  std::unique_ptr<Engine> engine(new Engine(placement, model.shape.vocabulary));
-  const std::vector<Share> shares = divide_rows(model.shape, placement.shares);
-  const PassLimits limits{placement.tokens_per_pass(), placement.context, placement.cache_type};
-  for (auto& group : in_process_group(shares.size())) {
-    Shard& shard = engine->shards_.emplace_back();
-    shard.group = std::move(group);
-    shard.device = TRY(
-        cpu::open_device({placement.isa, placement.threads, placement.precision, limits.batch}));
-    shard.pass =
-        TRY(ForwardPass::create(model, *shard.device, *shard.group, shares, limits, progress));
-  }
-  return engine;
+  return std::make_unique<Engine>(TRY(load_here(model, placement, progress)),
+                                  model.shape.vocabulary);
 }
+
+Engine::Engine(LoadedModel loaded, uint64_t vocabulary, Notify notify, Recovery recovery)
+    : loaded_(std::move(loaded)),
+      vocabulary_(vocabulary),
+      notify_(std::move(notify)),
+      recovery_(std::move(recovery)) {}
 
 Status Engine::evaluate(std::span<const TokenId> ids, uint64_t start,
                         std::span<const uint64_t> wanted, const LogitsSink& sink) {
+  TRY(unrecovered_);
   TRY(check_token_ids(ids, vocabulary_));
   if (start > cached_) {
     return failure(Code::internal_error, "a pass would leave a gap in the cache",
                    {{"start", start}, {"cached", cached_}});
   }
-  if (start + ids.size() > placement_.context) {
+  if (start + ids.size() > placement().context) {
     return failure(Code::context_overflow, "the input is longer than the context",
-                   {{"tokens", start + ids.size()}, {"context", placement_.context}});
+                   {{"tokens", start + ids.size()}, {"context", placement().context}});
   }
+  cached_ = start;
+  tokens_.resize(start);
+  tokens_.insert(tokens_.end(), ids.begin(), ids.end());
+  size_t given = 0;
   const LogitsSink checked = [&](uint64_t position, std::span<const float> logits) -> Status {
     TRY(check_finite(position, logits));
+    ++given;
     return sink(position, logits);
   };
-  for (cached_ = start; !ids.empty();) {
-    Batch batch{.ids = ids.first(std::min<uint64_t>(ids.size(), placement_.batch))};
-    batch.positions.resize(batch.ids.size());
-    std::iota(batch.positions.begin(), batch.positions.end(), cached_);
-    for (; !wanted.empty() && wanted[0] - cached_ < batch.ids.size(); wanted = wanted.subspan(1)) {
-      batch.wanted.push_back(static_cast<uint32_t>(wanted[0] - cached_));
-    }
-    TRY(run_on_all_shards(batch, checked));
-    cached_ += batch.ids.size();
-    ids = ids.subspan(batch.ids.size());
+  for (Status status = catch_up(wanted, checked); !status.ok();) {
+    TRY(recover_from(status));
+    status = catch_up(wanted.subspan(given), checked);
+  }
+  if (notify_ && ids.size() == 1 && placement().nodes.size() > 1) {
+    if (auto slow = slowdown_.add(timing_, placement().node_names())) notify_(std::move(*slow));
   }
   return {};
+}
+
+// The stages of the layers split all work at once only if a prompt is cut into several batches.
+uint64_t Engine::tokens_per_batch(uint64_t tokens) const {
+  constexpr uint64_t fewest = 48;  // Smaller batches would slow the kernels down.
+  const uint64_t stages = placement().split == Split::layers ? placement().shares.size() : 1;
+  if (stages == 1) return placement().batch;
+  return std::min(placement().batch, std::max(fewest, round_up(tokens / (4 * stages), 8)));
+}
+
+Status Engine::catch_up(std::span<const uint64_t> wanted, const LogitsSink& sink) {
+  const uint64_t per_batch = tokens_per_batch(tokens_.size() - cached_);
+  timing_ = {};
+  while (cached_ < tokens_.size()) {
+    const double began = monotonic_seconds();
+    std::vector<Batch> batches;
+    uint64_t at = cached_;
+    while (at < tokens_.size() && batches.size() < Runner::most_batches) {
+      const auto ids = std::span(tokens_).subspan(at, std::min(per_batch, tokens_.size() - at));
+      Batch& batch = batches.emplace_back(Batch{{ids.begin(), ids.end()}});
+      batch.positions.resize(ids.size());
+      std::iota(batch.positions.begin(), batch.positions.end(), at);
+      for (; !wanted.empty() && wanted[0] - at < ids.size(); wanted = wanted.subspan(1)) {
+        batch.wanted.push_back(static_cast<uint32_t>(wanted[0] - at));
+      }
+      at += ids.size();
+    }
+    const std::vector<PassRecord> records = TRY(loaded_.runner->run(batches, sink));
+    cached_ = at;
+    timing_.add(account_for(records, placement().split, monotonic_seconds() - began));
+  }
+  return {};
+}
+
+// The bits do not depend on the placement, so a cache that is filled again holds what the lost one
+// held.
+Status Engine::recover_from(const Status& failure) {
+  const Code code = failure.finding().code;
+  if (!recovery_ || (code != Code::worker_lost && code != Code::bad_message)) return failure;
+  loaded_.runner.reset();
+  cached_ = 0;
+  slowdown_ = {};
+  Result<LoadedModel> loaded = recovery_(failure.finding());
+  unrecovered_ = loaded.status();
+  if (loaded.ok()) loaded_ = loaded.take();
+  return unrecovered_;
+}
+
+Result<std::vector<uint64_t>> Engine::peak_memory_by_node() {
+  TRY(unrecovered_);
+  return loaded_.runner->peak_memory_by_node();
 }
 
 Status Engine::evaluate_all(std::span<const TokenId> ids, uint64_t start, const LogitsSink& sink) {
@@ -96,34 +130,6 @@ Status Engine::evaluate_all(std::span<const TokenId> ids, uint64_t start, const 
 Status Engine::evaluate_last(std::span<const TokenId> ids, uint64_t start, const LogitsSink& sink) {
   const uint64_t last[] = {start + ids.size() - 1};
   return evaluate(ids, start, last, sink);
-}
-
-Status Engine::run_on_all_shards(const Batch& batch, const LogitsSink& sink) {
-  Shard& root = shards_.front();
-  std::vector<std::future<Status>> others;
-  others.reserve(shards_.size() - 1);
-  try {
-    for (Shard& shard : std::span(shards_).subspan(1)) {
-      others.push_back(std::async(std::launch::async, [&batch, &shard] {
-        return run_shard(*shard.pass, *shard.group, batch, nullptr);
-      }));
-    }
-  } catch (const std::system_error& error) {
-    root.group->abandon();
-    return failure(Code::insufficient_memory, "the system refused to start a thread for each shard",
-                   {{"shards", shards_.size()}, {"reason", error.what()}}, "use fewer shards");
-  } catch (...) {
-    root.group->abandon();
-    throw;
-  }
-  Status status = run_shard(*root.pass, *root.group, batch, sink);
-  for (auto& other : others) {
-    // Losing a shard is the consequence; prefer the finding that says why it stopped.
-    const Status theirs = other.get();
-    if (!theirs.ok() && (status.ok() || status.finding().code == Code::worker_lost))
-      status = theirs;
-  }
-  return status;
 }
 
 }  // namespace plumb

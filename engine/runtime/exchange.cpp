@@ -1,60 +1,163 @@
 #include "runtime/exchange.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "compute/rounded_blocks.h"
 #include "platform/process.h"
 
 namespace plumb {
 
-Status Exchange::gather(Buffer& x, uint64_t tokens, Range Share::* owned, uint64_t unit) {
-  if (group_.size() == 1) return {};
-  std::vector<Block> blocks(group_.size());
-  for (size_t rank = 0; rank < group_.size(); ++rank) {
-    blocks[rank] = {rank, {0, tokens}, (shares_[rank].*owned).scaled(unit)};
+Exchange::Exchange(Device& device, Group& group, Layout layout, uint64_t width)
+    : device_(device), group_(group), layout_(std::move(layout)), width_(width) {
+  for (size_t rank = 1; layout_.split == Split::layers && rank < group.size(); ++rank) {
+    if (!layout_.shares[rank].layers.empty()) stages_.push_back(rank);
   }
-  return gather_blocks(x, blocks);
 }
 
-Status Exchange::gather_embeddings(Buffer& x, std::span<const TokenId> ids, uint64_t width) {
-  if (group_.size() == 1) return {};
+Status Exchange::gather(Buffer& x, uint64_t tokens, Range Share::* owned, uint64_t block) {
+  if (!splits_rows()) return {};
+  std::vector<Block> blocks(group_.size());
+  for (size_t rank = 0; rank < group_.size(); ++rank) {
+    blocks[rank] = {rank, {0, tokens}, layout_.shares[rank].*owned};
+    if (block != 0 && blocks[rank].columns.end % block != 0) block = 0;
+  }
+  return gather_blocks(x, blocks, block);
+}
+
+Status Exchange::gather_embeddings(Buffer& x, std::span<const TokenId> ids) {
+  if (!splits_rows()) return {};
   std::vector<Block> blocks;
   for (size_t rank = 0; rank < group_.size(); ++rank) {
     for (size_t token = 0; token < ids.size(); ++token) {
-      if (shares_[rank].vocabulary.contains(ids[token])) {
-        blocks.push_back({rank, {token, token + 1}, {0, width}});
+      if (layout_.shares[rank].vocabulary.contains(ids[token])) {
+        blocks.push_back({rank, {token, token + 1}, {0, width_}});
       }
     }
   }
-  return gather_blocks(x, blocks);
+  return gather_blocks(x, blocks, 0);
 }
 
 // `blocks` are in order of their owners.
-Status Exchange::gather_blocks(Buffer& x, std::span<const Block> blocks) {
-  std::vector<size_t> starts = {0};
+Status Exchange::gather_blocks(Buffer& x, std::span<const Block> blocks, uint64_t rounding) {
+  const auto bytes_for = [&](uint64_t values) {
+    return rounding != 0 ? rounded_bytes(values, rounding) : values * sizeof(float);
+  };
+  std::vector<uint64_t> starts = {0};
   std::vector<Range> parts(group_.size());
   for (const Block& block : blocks) {
-    const size_t begin = starts.back();
-    starts.push_back(begin + block.tokens.size() * block.columns.size());
     Range& part = parts[block.owner];
-    if (part.empty()) part.begin = begin * sizeof(float);
-    part.end = starts.back() * sizeof(float);
+    if (part.empty()) part.begin = bytes_for(starts.back());
+    starts.push_back(starts.back() + block.values());
+    part.end = bytes_for(starts.back());
   }
-  staging_.resize(starts.back());
+  // Rounded blocks pass through the start of the floats one by one.
+  const uint64_t largest = std::ranges::max(blocks, {}, &Block::values).values();
+  const std::span<float> all = floats(rounding != 0 ? largest : starts.back());
   const auto values = [&](size_t i) {
-    return std::span(staging_).subspan(starts[i], starts[i + 1] - starts[i]);
+    return all.subspan(rounding != 0 ? 0 : starts[i], blocks[i].values());
   };
+  if (rounding != 0) rounded_.resize(std::max<size_t>(rounded_.size(), bytes_for(starts.back())));
+  const std::span<std::byte> bytes = rounding != 0
+                                         ? std::span(rounded_).first(bytes_for(starts.back()))
+                                         : std::as_writable_bytes(all);
 
   const size_t me = group_.rank();
   for (size_t i = 0; i < blocks.size(); ++i) {
     if (blocks[i].owner == me) TRY(device_.read(x, blocks[i].tokens, blocks[i].columns, values(i)));
   }
-  const double start = monotonic_seconds();
-  TRY(group_.all_gather(std::as_writable_bytes(std::span(staging_)), parts));
-  traffic_.seconds += monotonic_seconds() - start;
-  traffic_.sent_bytes += parts[me].size() * (group_.size() - 1);
-  traffic_.received_bytes += staging_.size() * sizeof(float) - parts[me].size();
+  end_stretch();
+  if (rounding != 0) round_blocks(values(me), rounding, bytes.data() + parts[me].begin);
+  TRY(group_.all_gather(bytes, parts));
   for (size_t i = 0; i < blocks.size(); ++i) {
-    if (blocks[i].owner != me) device_.write(x, blocks[i].tokens, blocks[i].columns, values(i));
+    if (blocks[i].owner == me) continue;
+    if (rounding != 0) widen_blocks(bytes.data() + parts[i].begin, rounding, values(i));
+    device_.write(x, blocks[i].tokens, blocks[i].columns, values(i));
   }
+  return begin_stretch({});
+}
+
+Status Exchange::collect_logits(Buffer& logits, uint64_t tokens, bool when_asked) {
+  if (!splits_rows()) return {};
+  if (group_.rank() != 0) {
+    const std::span<float> values = floats(tokens * own().vocabulary.size());
+    TRY(device_.read(logits, {0, tokens}, own().vocabulary, values));
+    end_stretch();
+    if (when_asked) TRY(group_.receive(0, {}));
+    return begin_stretch(group_.send(0, std::as_bytes(values)));
+  }
+  end_stretch();
+  for (size_t rank = 1; rank < group_.size(); ++rank) {
+    const Range columns = layout_.shares[rank].vocabulary;
+    const std::span<float> values = floats(tokens * columns.size());
+    TRY(group_.receive(rank, std::as_writable_bytes(values)));
+    device_.write(logits, {0, tokens}, columns, values);
+  }
+  return begin_stretch({});
+}
+
+Status Exchange::ask_for_more() {
+  if (!splits_rows() || group_.rank() != 0) return {};
+  for (size_t rank = 1; rank < group_.size(); ++rank) TRY(group_.send(rank, {}));
   return {};
+}
+
+Status Exchange::take_over(Buffer& x, uint64_t tokens) {
+  if (stages_.size() == 1) return {};
+  const std::span<float> values = floats(tokens * width_);
+  end_stretch();
+  TRY(group_.receive(neighbour(stages_.size() - 1), std::as_writable_bytes(values)));
+  device_.write(x, {0, tokens}, {0, width_}, values);
+  return begin_stretch({});
+}
+
+Status Exchange::hand_on(const Buffer& x, uint64_t tokens) {
+  if (stages_.size() == 1) return {};
+  const std::span<float> values = floats(tokens * width_);
+  TRY(device_.read(x, {0, tokens}, {0, width_}, values));
+  end_stretch();
+  return begin_stretch(group_.send(neighbour(1), std::as_bytes(values)));
+}
+
+size_t Exchange::neighbour(size_t steps_on) const {
+  const size_t stage = std::ranges::find(stages_, group_.rank()) - stages_.begin();
+  return stages_[(stage + steps_on) % stages_.size()];
+}
+
+std::span<float> Exchange::floats(uint64_t count) {
+  if (floats_.size() < count) {
+    floats_ = {};  // Rather than hold the old and the new at once.
+    floats_.shrink_to_fit();
+    floats_.resize(count);
+  }
+  return std::span(floats_).first(count);
+}
+
+void Exchange::start_record() {
+  record_ = {.traffic = group_.traffic()};
+  stretch_began_ = monotonic_seconds();
+}
+
+void Exchange::end_stretch() {
+  record_.stretches.push_back(static_cast<float>(monotonic_seconds() - stretch_began_));
+}
+
+Status Exchange::begin_stretch(Status exchanged) {
+  stretch_began_ = monotonic_seconds();
+  return exchanged;
+}
+
+void Exchange::leave_out(double seconds) {
+  record_.left_out += seconds;
+  stretch_began_ += seconds;
+}
+
+PassRecord Exchange::finish_record() {
+  end_stretch();
+  const Traffic now = group_.traffic();
+  record_.traffic = {now.sent_bytes - record_.traffic.sent_bytes,
+                     now.received_bytes - record_.traffic.received_bytes};
+  return std::exchange(record_, {});
 }
 
 }  // namespace plumb

@@ -4,47 +4,67 @@
 #include <span>
 #include <vector>
 
-#include "cluster/group.h"
 #include "compute/device.h"
-#include "runtime/share.h"
+#include "runtime/timing.h"
 
 namespace plumb {
 
-// What a shard has spent on exchanges so far.
-struct Traffic {
-  double seconds = 0;
-  uint64_t sent_bytes = 0;
-  uint64_t received_bytes = 0;
-};
-
-// Completes a buffer of which every shard has computed a part. With one shard it does nothing.
+// All that the shards of a forward pass send each other, and the record of the time between. A call
+// that the layout has no use for does nothing, so with one shard none does anything.
 class Exchange {
  public:
-  Exchange(Device& device, Group& group, std::vector<Share> shares)
-      : device_(device), group_(group), shares_(std::move(shares)) {}
+  Exchange(Device& device, Group& group, Layout layout, uint64_t width);
 
-  // Each shard has the columns `share.*owned`, in units of `unit`, of the first `tokens` rows.
-  Status gather(Buffer& x, uint64_t tokens, Range Share::* owned, uint64_t unit = 1);
-
+  // For the rows split. Each shard has the columns `share.*owned` of the first `tokens` rows, and
+  // gets the others. If all that reads them rounds them in blocks, `block` is the size of those.
+  Status gather(Buffer& x, uint64_t tokens, Range Share::* owned, uint64_t block = 0);
   // Each shard has the whole rows of the tokens in its part of the vocabulary.
-  Status gather_embeddings(Buffer& x, std::span<const TokenId> ids, uint64_t width);
+  Status gather_embeddings(Buffer& x, std::span<const TokenId> ids);
+  // Only the first shard gets them. If `when_asked`, the others hold theirs back until it has
+  // called ask_for_more(), so that they cannot pile up.
+  Status collect_logits(Buffer& logits, uint64_t tokens, bool when_asked);
+  Status ask_for_more();
 
-  const Traffic& traffic() const { return traffic_; }
+  // For the layers split. The residual goes round the shards that have layers, back to the first.
+  bool takes_part() const { return group_.rank() == 0 || !own().layers.empty(); }
+  size_t batches_ahead() const { return group_.rank() == 0 ? stages_.size() - 1 : 0; }
+  Status take_over(Buffer& x, uint64_t tokens);
+  Status hand_on(const Buffer& x, uint64_t tokens);
+  Status take_back(Buffer& x, uint64_t tokens) { return take_over(x, tokens); }
+
+  Status health() { return group_.health(); }
+
+  void start_record();
+  void leave_out(double seconds);
+  PassRecord finish_record();
 
  private:
   struct Block {
     size_t owner;
     Range tokens;
     Range columns;
+
+    uint64_t values() const { return tokens.size() * columns.size(); }
   };
 
-  Status gather_blocks(Buffer& x, std::span<const Block> blocks);
+  const Share& own() const { return layout_.shares[group_.rank()]; }
+  bool splits_rows() const { return layout_.split == Split::rows && group_.size() > 1; }
+  size_t neighbour(size_t steps_on) const;
+  std::span<float> floats(uint64_t count);
+  Status gather_blocks(Buffer& x, std::span<const Block> blocks, uint64_t rounding);
+  void end_stretch();
+  Status begin_stretch(Status exchanged);
 
   Device& device_;
   Group& group_;
-  std::vector<Share> shares_;
-  std::vector<float> staging_;
-  Traffic traffic_;
+  Layout layout_;
+  uint64_t width_;
+  std::vector<size_t> stages_ = {0};
+  std::vector<float> floats_;
+  std::vector<std::byte> rounded_;
+
+  PassRecord record_;
+  double stretch_began_ = 0;
 };
 
 }  // namespace plumb

@@ -1,7 +1,6 @@
 #include "runtime/forward.h"
 
 #include <algorithm>
-
 #include <cmath>
 
 #include "base/portable_math.h"
@@ -10,52 +9,70 @@
 namespace plumb {
 namespace {
 
-// Logits are wide, so they are made a few tokens at a time.
-constexpr uint64_t logits_batch = 24;
-
 // cap * tanh(logit / cap). What is not finite stays so, to be found.
 float capped(float logit, double cap) {
   if (!std::isfinite(logit)) return logit;
   return static_cast<float>(cap - 2 * cap / (portable::exp(2 * logit / cap) + 1));
 }
 
-uint64_t hidden_rows(const Shape& shape, uint64_t tokens) {
-  return tokens * std::max<uint64_t>(shape.experts.used, 1);
+uint64_t common_input_block(const Device& device, std::span<const Expert> experts) {
+  const uint64_t block = device.input_block(*experts.front().down);
+  const auto agrees = [&](const Expert& expert) {
+    return device.input_block(*expert.down) == block;
+  };
+  return std::ranges::all_of(experts, agrees) ? block : 0;
 }
 
 }  // namespace
 
-Status ForwardPass::run(const Batch& batch, const LogitsSink& sink) {
+// With layers on several shards, the first starts on later batches before it finishes this one.
+Result<PassRecord> ForwardPass::run(std::span<const Batch> batches, const LogitsSink& sink) {
+  exchange_.start_record();
+  const size_t ahead = exchange_.batches_ahead();
+  for (size_t i = 0; i < batches.size() + ahead; ++i) {
+    if (i < batches.size()) TRY(run_layers(batches[i]));
+    if (i >= ahead) TRY(emit_logits(batches[i - ahead], sink));
+  }
+  return exchange_.finish_record();
+}
+
+Status ForwardPass::run_layers(const Batch& batch) {
+  if (!exchange_.takes_part()) return {};
   std::vector<uint32_t> positions = batch.positions;
-  TRY(embed(batch));
-  for (size_t layer = 0; layer < shape_.layers; ++layer) {
+  set_angles(positions);
+  TRY(share_.embeds ? embed(batch) : exchange_.take_over(*x_, positions.size()));
+  for (size_t layer = share_.layers.begin; layer < share_.layers.end; ++layer) {
     TRY(check_interrupt());
+    TRY(exchange_.health());
     remember(layer, positions);
     if (layer + 1 == shape_.layers) {  // From here on a token matters only to its own logits.
-      if (batch.wanted.empty()) return {};
+      positions.clear();
+      if (batch.wanted.empty()) break;
       device_.keep_tokens(*x_, batch.wanted);
       device_.keep_tokens(*queries_, batch.wanted);
-      positions.clear();
       for (const uint32_t token : batch.wanted) positions.push_back(batch.positions[token]);
     }
     TRY(attend(layer, positions));
     TRY(routes_ ? mix_experts(layer, positions.size()) : feed_forward(layer, positions.size()));
   }
-  return emit_logits(positions, sink);
+  return exchange_.hand_on(*x_, positions.size());
 }
 
-Status ForwardPass::embed(const Batch& batch) {
+void ForwardPass::set_angles(std::span<const uint32_t> positions) {
   std::vector<float> angles(2 * shape_.rope_pairs());
   for (const Rotation& rotation : rotations_) {
-    for (size_t token = 0; token < batch.ids.size(); ++token) {
-      rotation.rope.at(batch.positions[token], angles);
+    for (size_t token = 0; token < positions.size(); ++token) {
+      rotation.rope.at(positions[token], angles);
       device_.write(*rotation.angles, {token, token + 1}, {0, angles.size()}, angles);
     }
   }
+}
+
+Status ForwardPass::embed(const Batch& batch) {
   const float scale =
       architecture_.scales_embedding ? std::sqrt(static_cast<float>(shape_.width)) : 1;
   device_.look_up(*x_, *weights_.embedding, batch.ids, scale);
-  return exchange_.gather_embeddings(*x_, batch.ids, shape_.width);
+  return exchange_.gather_embeddings(*x_, batch.ids);
 }
 
 // q, k, v = W norm(x); q and k are rotated; k and v go into the cache.
@@ -82,7 +99,7 @@ Status ForwardPass::attend(size_t layer, std::span<const uint32_t> positions) {
   const QueryHeads heads{share_.heads, shape_.heads_per_kv_head(), shape_.score_scale(),
                          shape_.window.slides(layer) ? shape_.window.size : 0};
   device_.attend(*heads_, *queries_, heads, *caches_[layer], positions);
-  TRY(exchange_.gather(*heads_, tokens, &Share::heads, shape_.head_size));
+  TRY(exchange_.gather(*heads_, tokens, &Share::queries, device_.input_block(*w.attention_output)));
   return add_projection(*w.attention_output, {*heads_, {0, tokens}}, w.post_attention_norm.get());
 }
 
@@ -90,7 +107,7 @@ Status ForwardPass::attend(size_t layer, std::span<const uint32_t> positions) {
 Status ForwardPass::feed_forward(size_t layer, uint64_t tokens) {
   const LayerWeights& w = weights_.layers[layer];
   device_.glu(*hidden_, *w.gate, *w.up, normed({0, tokens}, *w.ffn_norm), architecture_.activation);
-  TRY(exchange_.gather(*hidden_, tokens, &Share::hidden));
+  TRY(exchange_.gather(*hidden_, tokens, &Share::hidden, device_.input_block(*w.down)));
   return add_projection(*w.down, {*hidden_, {0, tokens}}, w.post_ffn_norm.get());
 }
 
@@ -100,7 +117,8 @@ Status ForwardPass::mix_experts(size_t layer, uint64_t tokens) {
   const Input input = normed({0, tokens}, *w.ffn_norm);
   device_.route(*routes_, *w.router, input);
   device_.expert_glu(*hidden_, w.experts, *routes_, input, architecture_.activation);
-  TRY(exchange_.gather(*hidden_, hidden_rows(shape_, tokens), &Share::hidden));
+  TRY(exchange_.gather(*hidden_, shape_.hidden_rows(tokens), &Share::hidden,
+                       common_input_block(device_, w.experts)));
   device_.expert_project_add(*x_, w.experts, *routes_, *hidden_);
   return exchange_.gather(*x_, tokens, &Share::residual);
 }
@@ -120,18 +138,23 @@ Status ForwardPass::add_projection(const Matrix& matrix, const Input& input,
 }
 
 // logits = output norm(x)
-Status ForwardPass::emit_logits(std::span<const uint32_t> positions, const LogitsSink& sink) {
+Status ForwardPass::emit_logits(const Batch& batch, const LogitsSink& sink) {
+  if (!share_.embeds) return {};
+  TRY(exchange_.take_back(*x_, batch.wanted.size()));
   const Projection output[] = {{*logits_, weights_.output()}};
-  for (uint64_t first = 0; first < positions.size(); first += logits_batch) {
-    const Range tokens{first, std::min<uint64_t>(first + logits_batch, positions.size())};
+  for (uint64_t first = 0; first < batch.wanted.size(); first += logits_batch) {
+    const Range tokens{first, std::min<uint64_t>(first + logits_batch, batch.wanted.size())};
+    if (first != 0) TRY(exchange_.ask_for_more());
     device_.project(output, normed(tokens, *weights_.output_norm));
-    TRY(exchange_.gather(*logits_, tokens.size(), &Share::vocabulary));
+    TRY(exchange_.collect_logits(*logits_, tokens.size(), first != 0));
     for (uint64_t i = 0; sink && i < tokens.size(); ++i) {
       TRY(device_.read(*logits_, {i, i + 1}, {0, shape_.vocabulary}, host_logits_));
       if (shape_.logit_cap != 0) {
         for (float& logit : host_logits_) logit = capped(logit, shape_.logit_cap);
       }
-      TRY(sink(positions[first + i], host_logits_));
+      const double start = monotonic_seconds();
+      TRY(sink(batch.positions[batch.wanted[first + i]], host_logits_));
+      exchange_.leave_out(monotonic_seconds() - start);
     }
   }
   return {};
@@ -141,48 +164,41 @@ Input ForwardPass::normed(Range tokens, const Buffer& weight) const {
   return {*x_, tokens, &weight, shape_.norm_epsilon};
 }
 
-ForwardPass::ForwardPass(const Model& model, Device& device, Group& group,
-                         const std::vector<Share>& shares)
+ForwardPass::ForwardPass(const Model& model, Device& device, Group& group, const Layout& layout)
     : architecture_(*model.architecture),
       shape_(model.shape),
-      share_(shares[group.rank()]),
+      share_(layout.shares[group.rank()]),
       device_(device),
-      exchange_(device, group, shares),
-      host_logits_(shape_.vocabulary) {}
-
-uint64_t ForwardPass::buffer_bytes(const Shape& shape, uint64_t batch) {
-  const uint64_t columns =
-      2 * (shape.width + shape.head_size + shape.query_width() + shape.kv_width()) +
-      hidden_rows(shape, 1) * shape.hidden + shape.experts.used * shape.width + shape.experts.count;
-  return (batch * columns + (std::min(batch, logits_batch) + 1) * shape.vocabulary) * sizeof(float);
-}
+      exchange_(device, group, layout, shape_.width),
+      host_logits_(group.rank() == 0 ? shape_.vocabulary : 0) {}
 
 Result<std::unique_ptr<ForwardPass>> ForwardPass::create(const Model& model, Device& device,
-                                                         Group& group,
-                                                         const std::vector<Share>& shares,
-                                                         const PassLimits& limits,
+                                                         Group& group, const Layout& layout,
+                                                         const PassSettings& settings,
                                                          const Progress& progress) {
   const Shape& shape = model.shape;
-  std::unique_ptr<ForwardPass> pass(new ForwardPass(model, device, group, shares));
-  pass->x_ = TRY(device.make_buffer(limits.batch, shape.width));
+  std::unique_ptr<ForwardPass> pass(new ForwardPass(model, device, group, layout));
+  pass->x_ = TRY(device.make_buffer(settings.batch, shape.width));
   for (const std::optional<Rope>& rope : {std::optional(shape.rope), shape.window.rope}) {
     if (!rope) continue;
-    auto angles = TRY(device.make_buffer(limits.batch, 2 * shape.rope_pairs()));
+    auto angles = TRY(device.make_buffer(settings.batch, 2 * shape.rope_pairs()));
     pass->rotations_.push_back(
-        {RopeAngles(*rope, shape.rope_pairs(), limits.context), std::move(angles)});
+        {RopeAngles(*rope, shape.rope_pairs(), settings.context), std::move(angles)});
   }
-  pass->queries_ = TRY(device.make_buffer(limits.batch, shape.query_width()));
-  pass->keys_ = TRY(device.make_buffer(limits.batch, shape.kv_width()));
-  pass->values_ = TRY(device.make_buffer(limits.batch, shape.kv_width()));
-  pass->heads_ = TRY(device.make_buffer(limits.batch, shape.query_width()));
-  pass->hidden_ = TRY(device.make_buffer(hidden_rows(shape, limits.batch), shape.hidden));
-  pass->projected_ = TRY(device.make_buffer(limits.batch, shape.width));
+  pass->queries_ = TRY(device.make_buffer(settings.batch, shape.query_width()));
+  pass->keys_ = TRY(device.make_buffer(settings.batch, shape.kv_width()));
+  pass->values_ = TRY(device.make_buffer(settings.batch, shape.kv_width()));
+  pass->heads_ = TRY(device.make_buffer(settings.batch, shape.query_width()));
+  pass->hidden_ = TRY(device.make_buffer(shape.hidden_rows(settings.batch), shape.hidden));
+  pass->projected_ = TRY(device.make_buffer(settings.batch, shape.width));
   if (shape.experts.count != 0)
-    pass->routes_ = TRY(device.make_routes(limits.batch, shape.experts));
-  pass->logits_ = TRY(device.make_buffer(std::min(limits.batch, logits_batch), shape.vocabulary));
-  const CacheShape cache{pass->share_.kv_heads, shape.head_size, limits.context, limits.cache_type};
-  for (uint64_t layer = 0; layer < shape.layers; ++layer) {
-    pass->caches_.push_back(TRY(device.make_cache(cache)));
+    pass->routes_ = TRY(device.make_routes(settings.batch, shape.experts));
+  pass->logits_ = TRY(device.make_buffer(std::min(settings.batch, logits_batch), shape.vocabulary));
+  const CacheShape cache{pass->share_.kv_heads, shape.head_size, settings.context,
+                         settings.cache_type};
+  pass->caches_.resize(shape.layers);
+  for (uint64_t layer = pass->share_.layers.begin; layer < pass->share_.layers.end; ++layer) {
+    pass->caches_[layer] = TRY(device.make_cache(cache));
   }
   pass->weights_ = TRY(load_weights(model, pass->share_, device, progress));
   return pass;

@@ -4,21 +4,14 @@
 
 #include <algorithm>
 
-#include "base/strings.h"
 #include "platform/cpu.h"
-#include "platform/memory.h"
-#include "runtime/forward.h"
+#include "runtime/planner/advice.h"
 
 namespace plumb {
 namespace {
 
 constexpr uint64_t default_batch = 512;
 constexpr uint64_t default_context = 4096;
-
-uint64_t saturated_product(uint64_t a, uint64_t b) {
-  constexpr uint64_t ceiling = uint64_t{1} << 62;  // Leaves room to add a few of these.
-  return std::min(checked_multiply(a, b).value_or(ceiling), ceiling);
-}
 
 Result<uint64_t> choose_context(const Shape& shape, const PlacementRequest& request, JobSize job,
                                 Findings& warnings) {
@@ -42,65 +35,66 @@ Result<uint64_t> choose_context(const Shape& shape, const PlacementRequest& requ
   return context;
 }
 
-Status check_memory(const Model& model, const Placement& placement, uint64_t budget) {
-  const uint64_t weights = model.weight_bytes();
-  const uint64_t cache = cache_bytes(model.shape, placement);
-  // The device needs up to as much again, for normed and quantized copies.
-  const uint64_t working =
-      saturated_product(2 * placement.shares.size(),
-                        ForwardPass::buffer_bytes(model.shape, placement.tokens_per_pass()));
-  const uint64_t needed = weights + cache + working;
-  if (needed <= budget) return {};
-  return failure(
-      Code::insufficient_memory,
-      fmt::format("the model needs {}, and {} is available", format_byte_size(needed),
-                  format_byte_size(budget)),
-      {{"needed_bytes", needed},
-       {"budget_bytes", budget},
-       {"weight_bytes", weights},
-       {"cache_bytes", cache},
-       {"working_bytes", working}},
-      weights < budget ? "lower --ctx or --batch" : "use a smaller model or tensor type");
-}
-
 }  // namespace
 
-std::string_view split_name(Split split) { return split == Split::rows ? "rows" : "layers"; }
+std::vector<std::string> Placement::node_names() const {
+  std::vector<std::string> names;
+  names.reserve(nodes.size());
+  for (const PlacedNode& node : nodes) names.push_back(node.name);
+  return names;
+}
 
-Result<Placement> choose_placement(const Model& model, const PlacementRequest& request, JobSize job,
+Result<Placement> settle_placement(const Shape& shape, const PlacementRequest& request, JobSize job,
                                    Findings& warnings) {
   Placement placement;
   placement.isa = TRY(cpu::choose_isa(request.isa));
-  placement.context = TRY(choose_context(model.shape, request, job, warnings));
+  placement.context = TRY(choose_context(shape, request, job, warnings));
   placement.threads = request.threads ? *request.threads : usable_cores();
   placement.batch = request.batch.value_or(default_batch);
   placement.precision = request.precision;
   placement.cache_type = request.cache_type.value_or(
       request.precision == Precision::exact ? CacheType::f32 : CacheType::f16);
   placement.shares = request.shares;
-  placement.split = request.split;
-  if (const auto budget = request.memory_limit ? request.memory_limit : available_memory()) {
-    TRY(check_memory(model, placement, *budget));
-  }
+  placement.split = request.split.value_or(Split::rows);
   return placement;
 }
 
-uint64_t cache_bytes(const Shape& shape, const Placement& placement) {
-  const CacheShape layer{
-      {0, shape.kv_heads}, shape.head_size, placement.context, placement.cache_type};
-  return saturated_product(shape.layers, layer.bytes());
+Result<Placement> choose_placement(const Model& model, const PlacementRequest& request, JobSize job,
+                                   Findings& warnings) {
+  Placement placement = TRY(settle_placement(model.shape, request, job, warnings));
+  Problem problem{Profile(model), placement.settings(), job};
+  problem.survey.nodes = {this_node(request.memory_limit, request.resident_bytes)};
+  NodeFacts& node = problem.survey.nodes.front();
+  node.threads = placement.threads;
+  // Shards of one process hold the weights once between them, but each has buffers of its own.
+  const Layout layout = lay_out(model.shape, placement.split, placement.shares);
+  for (size_t shard = 1; shard < layout.shares.size(); ++shard) {
+    node.resident_bytes += memory_need(problem, layout, shard, node).working_bytes;
+  }
+  const Plan plan = assess(problem, {0}, Split::rows, {1});
+  if (!plan.fits()) return refusal_for(problem, plan);
+  placement.nodes = {{node.name, node.threads, plan.nodes.front().need.total()}};
+  return placement;
 }
 
 Json to_json(const Placement& placement) {
-  return Json::Object{{"nodes", 1},
+  const size_t nodes = std::max<size_t>(1, placement.nodes.size());
+  Json::Object fields{{"nodes", nodes},
                       {"split", split_name(placement.split)},
-                      {"devices", Json::Array(placement.shares.size(), "cpu")},
+                      {"devices", Json::Array(placement.shares.size() / nodes, "cpu")},
                       {"isa", placement.isa.name},
                       {"threads", placement.threads},
                       {"batch", placement.batch},
                       {"ctx", placement.context},
                       {"precision", precision_name(placement.precision)},
                       {"cache_type", cache_type_name(placement.cache_type)}};
+  if (nodes == 1) return fields;
+  fields.insert(fields.end(), {{"network", placement.network},
+                               {"loopback", placement.one_host},
+                               {"node_names", Json::list(placement.node_names())},
+                               {"sent_weight_bytes", placement.sent_weight_bytes},
+                               {"shares", Json::list(placement.shares)}});
+  return fields;
 }
 
 }  // namespace plumb

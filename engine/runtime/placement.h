@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,13 +9,13 @@
 #include "base/json.h"
 #include "base/result.h"
 #include "compute/cpu/kernel_sets.h"
-#include "compute/device.h"
 #include "model/model.h"
+#include "runtime/pass_settings.h"
+#include "runtime/share.h"
 
 namespace plumb {
 
-enum class Split : uint8_t { rows, layers };
-std::string_view split_name(Split split);
+struct Cluster;
 
 // What the user asked for. What is given is obeyed or refused; what is absent is chosen.
 struct PlacementRequest {
@@ -25,18 +26,35 @@ struct PlacementRequest {
   std::optional<CacheType> cache_type;
   std::string isa = "auto";
   std::optional<uint64_t> memory_limit;
-  std::vector<double> shares = {1};  // Proportions of the rows, for shards in this process.
-  Split split = Split::rows;         // Between nodes, so with one it changes nothing.
+  uint64_t resident_bytes = 0;       // What this process holds already, and the limit includes.
+  std::vector<double> shares = {1};  // Proportions, for shards in this process.
+  std::optional<Split> split;
+  std::shared_ptr<const Cluster> cluster;  // The other nodes, if there are any.
+  bool use_every_node = false;             // As with a given split.
+};
+
+struct Workload {
+  uint64_t prompt_tokens = 0;
+  uint64_t generated_tokens = 0;
 };
 
 // The positions that a job needs, and the more that it could use.
 struct JobSize {
   uint64_t required = 0;
   uint64_t optional = 0;
+  std::optional<Workload> own_work;  // If those are not its prompt and its generated tokens.
+
+  Workload work() const { return own_work.value_or(Workload{required, optional}); }
+};
+
+struct PlacedNode {
+  std::string name;
+  uint64_t threads = 0;
+  uint64_t memory_bytes = 0;  // As planned.
 };
 
 struct Placement {
-  uint64_t threads = 0;  // Of each shard.
+  uint64_t threads = 0;  // Of each shard in this process.
   uint64_t batch = 0;
   uint64_t context = 0;
   Precision precision = Precision::fast;
@@ -44,15 +62,26 @@ struct Placement {
   cpu::Isa isa;
   std::vector<double> shares;
   Split split = Split::rows;
+  std::vector<PlacedNode>
+      nodes;            // Those that work, the root first. With several, each has a share.
+  std::string network;  // Between several: "zeromq" or "mpi".
+  bool one_host = true;
+  uint64_t sent_weight_bytes = 0;
 
-  uint64_t tokens_per_pass() const { return std::min(batch, context); }
+  PassSettings settings() const {
+    return {std::min(batch, context), context, cache_type, precision};
+  }
+  std::vector<std::string> node_names() const;
 };
 
-// Refuses, before anything is allocated, a job that fits neither the context nor the memory.
-Result<Placement> choose_placement(const Model& model, const PlacementRequest& request, JobSize job,
+// All that does not depend on the nodes. Refuses a job that does not fit the context.
+Result<Placement> settle_placement(const Shape& shape, const PlacementRequest& request, JobSize job,
                                    Findings& warnings);
 
-uint64_t cache_bytes(const Shape& shape, const Placement& placement);
+// For this process alone. Also refuses, before anything is allocated, a job that does not fit the
+// memory.
+Result<Placement> choose_placement(const Model& model, const PlacementRequest& request, JobSize job,
+                                   Findings& warnings);
 
 Json to_json(const Placement& placement);
 

@@ -5,34 +5,84 @@
 #include <numeric>
 
 namespace plumb {
+namespace {
+
+// Cuts `count` items between whole units.
+std::vector<Range> slices(uint64_t count, uint64_t unit, std::span<const double> proportions) {
+  const double total = std::accumulate(proportions.begin(), proportions.end(), 0.0);
+  const auto units = static_cast<double>(divide_up(count, unit));
+  std::vector<Range> ranges;
+  ranges.reserve(proportions.size());
+  double sum = 0;
+  for (const double proportion : proportions) {
+    sum += proportion;
+    const auto end = static_cast<uint64_t>(std::llround(sum / total * units)) * unit;
+    ranges.push_back({ranges.empty() ? 0 : ranges.back().end, std::min(count, end)});
+  }
+  return ranges;
+}
+
+}  // namespace
+
+std::string_view split_name(Split split) { return split == Split::rows ? "rows" : "layers"; }
+
+Range Share::rows_of(Role role, const Shape& shape) const {
+  switch (role) {
+    case Role::embedding:
+    case Role::output: return vocabulary;
+    case Role::query: return queries;
+    case Role::key:
+    case Role::value: return kv_heads.scaled(shape.head_size);
+    case Role::attention_output:
+    case Role::down:
+    case Role::expert_down: return residual;
+    case Role::gate:
+    case Role::up:
+    case Role::expert_gate:
+    case Role::expert_up: return hidden;
+    case Role::router: return {0, shape.experts.count};
+    default: return {0, 1};  // A norm.
+  }
+}
 
 std::vector<Share> divide_rows(const Shape& shape, std::span<const double> proportions) {
-  // No share cuts a block of 8-bit activations.
+  // No share cuts a block of 8-bit activations, nor one of 256 if that leaves shares even enough.
   constexpr uint64_t block = 32;
-  const double total = std::accumulate(proportions.begin(), proportions.end(), 0.0);
-  std::vector<Share> shares;
-  double before = 0;
-  for (const double proportion : proportions) {
-    const double after = before + proportion;
-    const auto slice = [&](uint64_t count, uint64_t unit) {
-      const auto boundary = [&](double sum) {
-        const double units = sum / total * static_cast<double>(divide_up(count, unit));
-        return std::min(count, static_cast<uint64_t>(std::llround(units)) * unit);
-      };
-      return Range{boundary(before), boundary(after)};
-    };
-    Share share{.residual = slice(shape.width, block),
-                .heads = slice(shape.heads, 1),
-                .hidden = slice(shape.hidden, block),
-                .vocabulary = slice(shape.vocabulary, block)};
-    if (!share.heads.empty()) {
-      const uint64_t group = shape.heads_per_kv_head();
-      share.kv_heads = {share.heads.begin / group, divide_up(share.heads.end, group)};
-    }
-    shares.push_back(share);
-    before = after;
+  constexpr uint64_t wide_block = 256;
+  const bool roomy = shape.hidden >= 8 * wide_block * proportions.size();
+  const std::vector<Range> residual = slices(shape.width, block, proportions);
+  const std::vector<Range> heads = slices(shape.heads, 1, proportions);
+  const std::vector<Range> hidden = slices(shape.hidden, roomy ? wide_block : block, proportions);
+  const std::vector<Range> vocabulary = slices(shape.vocabulary, block, proportions);
+  const uint64_t group = shape.heads_per_kv_head();
+  std::vector<Share> shares(proportions.size());
+  for (size_t i = 0; i < shares.size(); ++i) {
+    shares[i] = {.layers = {0, shape.layers},
+                 .residual = residual[i],
+                 .heads = heads[i],
+                 .queries = heads[i].scaled(shape.head_size),
+                 .hidden = hidden[i],
+                 .vocabulary = vocabulary[i]};
+    if (heads[i].empty()) continue;
+    shares[i].kv_heads = {heads[i].begin / group, divide_up(heads[i].end, group)};
   }
   return shares;
+}
+
+std::vector<Share> divide_layers(const Shape& shape, std::span<const double> proportions) {
+  const double whole[] = {1};
+  std::vector<Share> shares(proportions.size(), divide_rows(shape, whole).front());
+  const std::vector<Range> layers = slices(shape.layers, 1, proportions);
+  for (size_t i = 0; i < shares.size(); ++i) {
+    shares[i].layers = layers[i];
+    shares[i].embeds = i == 0;
+    if (i != 0) shares[i].vocabulary = {};
+  }
+  return shares;
+}
+
+Layout lay_out(const Shape& shape, Split split, std::span<const double> proportions) {
+  return {split, (split == Split::rows ? divide_rows : divide_layers)(shape, proportions)};
 }
 
 }  // namespace plumb

@@ -4,20 +4,41 @@
 #include <vector>
 
 #include "base/sizes.h"
-#include "model/shape.h"
+#include "model/architecture.h"
 
 namespace plumb {
 
-// The output rows that a shard owns, of every matrix. Any of them may be empty.
+enum class Split : uint8_t { rows, layers };
+std::string_view split_name(Split split);
+
+// The layers that a shard runs, and the output rows that it owns of every matrix in them. Any of
+// these may be empty.
 struct Share {
+  Range layers;
   Range residual;
   Range heads;
+  Range queries;   // The rows of those heads.
   Range kv_heads;  // Those that its query heads read; neighbours may both hold one.
   Range hidden;
   Range vocabulary;
+  bool embeds = true;  // It has a part in the embedding and the logits.
+
+  // Of a tensor that it holds.
+  Range rows_of(Role role, const Shape& shape) const;
+};
+
+struct Layout {
+  Split split = Split::rows;
+  std::vector<Share> shares;
 };
 
 // One share for each of `proportions`, which are not negative and not all zero.
 std::vector<Share> divide_rows(const Shape& shape, std::span<const double> proportions);
+
+// The first shard also has the embedding and the output, so a tied matrix is held once, and what
+// comes back to it is one row of the residual rather than the logits.
+std::vector<Share> divide_layers(const Shape& shape, std::span<const double> proportions);
+
+Layout lay_out(const Shape& shape, Split split, std::span<const double> proportions);
 
 }  // namespace plumb

@@ -3,82 +3,86 @@
 namespace plumb {
 namespace {
 
-class Loader {
- public:
-  Loader(const Model& model, Device& device, const Progress& progress)
-      : model_(model), device_(device), progress_(progress), total_(model.weight_bytes()) {}
-
-  // Both give null for a tensor that the model does not have.
-  Result<std::unique_ptr<Matrix>> matrix(uint64_t layer, Role role, Range rows,
-                                         uint64_t expert = 0) {
-    const Tensor* weights = take({layer, role, Part::weight, expert});
-    if (weights == nullptr) return nullptr;
-    return device_.load_matrix(*weights, take({layer, role, Part::bias, expert}), rows);
+std::unique_ptr<Buffer>* place_of_norm(Weights& weights, const TensorKey& key) {
+  LayerWeights& layer = weights.layers[key.layer];
+  switch (key.role) {
+    case Role::output_norm: return &weights.output_norm;
+    case Role::attention_norm: return &layer.attention_norm;
+    case Role::query_norm: return &layer.query_norm;
+    case Role::key_norm: return &layer.key_norm;
+    case Role::post_attention_norm: return &layer.post_attention_norm;
+    case Role::ffn_norm: return &layer.ffn_norm;
+    case Role::post_ffn_norm: return &layer.post_ffn_norm;
+    default: return nullptr;
   }
+}
 
-  Result<std::unique_ptr<Buffer>> norm(uint64_t layer, Role role) {
-    const Tensor* tensor = take({layer, role});
-    if (tensor == nullptr) return nullptr;
-    const std::vector<float> values = TRY(tensor->read_floats());
-    auto buffer = TRY(device_.make_buffer(1, values.size()));
-    device_.write(*buffer, {0, 1}, {0, values.size()}, values);
-    return buffer;
+std::unique_ptr<Matrix>& place_of_matrix(Weights& weights, const TensorKey& key) {
+  LayerWeights& layer = weights.layers[key.layer];
+  switch (key.role) {
+    case Role::embedding: return weights.embedding;
+    case Role::output: return weights.untied_output;
+    case Role::query: return layer.query;
+    case Role::key: return layer.key;
+    case Role::value: return layer.value;
+    case Role::attention_output: return layer.attention_output;
+    case Role::gate: return layer.gate;
+    case Role::up: return layer.up;
+    case Role::down: return layer.down;
+    case Role::router: return layer.router;
+    case Role::expert_gate: return layer.experts[key.expert].gate;
+    case Role::expert_up: return layer.experts[key.expert].up;
+    default: return layer.experts[key.expert].down;
   }
+}
 
-  void report(uint64_t done) const { progress_("loading", done, total_); }
+Result<std::unique_ptr<Buffer>> load_norm(const Tensor& tensor, Device& device) {
+  const std::vector<float> values = TRY(tensor.read_floats());
+  auto buffer = TRY(device.make_buffer(1, values.size()));
+  device.write(*buffer, {0, 1}, {0, values.size()}, values);
+  return buffer;
+}
 
- private:
-  const Tensor* take(const TensorKey& key) {
-    const Tensor* tensor = model_.find(key);
-    if (tensor != nullptr) {
-      report(done_);
-      done_ += tensor->bytes();
-    }
-    return tensor;
-  }
-
-  const Model& model_;
-  Device& device_;
-  const Progress& progress_;
-  uint64_t total_;
-  uint64_t done_ = 0;
-};
+TensorKey bias_of(const TensorKey& key) { return {key.layer, key.role, Part::bias, key.expert}; }
 
 }  // namespace
 
+std::vector<HeldRows> held_rows(const Model& model, const Share& share) {
+  std::vector<HeldRows> held;
+  for (const auto& [key, tensor] : model.tensors) {
+    const bool is_held =
+        key.role >= Role::attention_norm ? share.layers.contains(key.layer) : share.embeds;
+    if (!is_held || key.part == Part::bias) continue;
+    const Range rows = share.rows_of(key.role, model.shape);
+    if (const Tensor* bias = model.find(bias_of(key))) held.push_back({bias_of(key), bias, rows});
+    held.push_back({key, &tensor, rows});
+  }
+  return held;
+}
+
 Result<Weights> load_weights(const Model& model, const Share& share, Device& device,
                              const Progress& progress) {
-  Loader load(model, device, progress);
-  const Range queries = share.heads.scaled(model.shape.head_size);
-  const Range keys = share.kv_heads.scaled(model.shape.head_size);
+  const std::vector<HeldRows> held = held_rows(model, share);
+  uint64_t total = 0;
+  for (const HeldRows& each : held) total += each.bytes();
+
   Weights weights;
-  weights.embedding = TRY(load.matrix(0, Role::embedding, share.vocabulary));
-  for (uint64_t i = 0; i < model.shape.layers; ++i) {
-    LayerWeights& layer = weights.layers.emplace_back();
-    layer.attention_norm = TRY(load.norm(i, Role::attention_norm));
-    layer.query = TRY(load.matrix(i, Role::query, queries));
-    layer.key = TRY(load.matrix(i, Role::key, keys));
-    layer.value = TRY(load.matrix(i, Role::value, keys));
-    layer.query_norm = TRY(load.norm(i, Role::query_norm));
-    layer.key_norm = TRY(load.norm(i, Role::key_norm));
-    layer.attention_output = TRY(load.matrix(i, Role::attention_output, share.residual));
-    layer.post_attention_norm = TRY(load.norm(i, Role::post_attention_norm));
-    layer.ffn_norm = TRY(load.norm(i, Role::ffn_norm));
-    layer.gate = TRY(load.matrix(i, Role::gate, share.hidden));
-    layer.up = TRY(load.matrix(i, Role::up, share.hidden));
-    layer.down = TRY(load.matrix(i, Role::down, share.residual));
-    layer.router = TRY(load.matrix(i, Role::router, {0, model.shape.experts.count}));
-    for (uint64_t id = 0; id < model.shape.experts.count; ++id) {
-      Expert& expert = layer.experts.emplace_back();
-      expert.gate = TRY(load.matrix(i, Role::expert_gate, share.hidden, id));
-      expert.up = TRY(load.matrix(i, Role::expert_up, share.hidden, id));
-      expert.down = TRY(load.matrix(i, Role::expert_down, share.residual, id));
-    }
-    layer.post_ffn_norm = TRY(load.norm(i, Role::post_ffn_norm));
+  weights.layers.resize(model.shape.layers);
+  for (uint64_t layer = share.layers.begin; layer < share.layers.end; ++layer) {
+    weights.layers[layer].experts.resize(model.shape.experts.count);
   }
-  weights.output_norm = TRY(load.norm(0, Role::output_norm));
-  weights.untied_output = TRY(load.matrix(0, Role::output, share.vocabulary));
-  load.report(model.weight_bytes());
+  uint64_t done = 0;
+  for (const HeldRows& each : held) {
+    progress("loading", done, total);
+    done += each.bytes();
+    if (std::unique_ptr<Buffer>* norm = place_of_norm(weights, each.key)) {
+      *norm = TRY(load_norm(*each.tensor, device));
+    } else if (each.key.part == Part::weight) {
+      place_of_matrix(weights, each.key) =
+          TRY(device.load_matrix(*each.tensor, model.find(bias_of(each.key)), each.rows));
+    }
+  }
+  progress("loading", total, total);
   return weights;
 }
 

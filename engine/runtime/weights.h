@@ -32,12 +32,23 @@ struct LayerWeights {
 // One shard's rows of a model, on its device.
 struct Weights {
   std::unique_ptr<Matrix> embedding;
-  std::vector<LayerWeights> layers;
+  std::vector<LayerWeights> layers;  // Those outside the share are empty.
   std::unique_ptr<Buffer> output_norm;
   std::unique_ptr<Matrix> untied_output;
 
   const Matrix& output() const { return untied_output ? *untied_output : *embedding; }
 };
+
+struct HeldRows {
+  TensorKey key;
+  const Tensor* tensor;
+  Range rows;
+
+  uint64_t bytes() const { return rows.size() * tensor->row_bytes(); }
+};
+
+// All that a share holds, in the order in which load_weights() reads it.
+std::vector<HeldRows> held_rows(const Model& model, const Share& share);
 
 Result<Weights> load_weights(const Model& model, const Share& share, Device& device,
                              const Progress& progress);

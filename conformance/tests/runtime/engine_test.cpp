@@ -28,7 +28,7 @@ TEST(Engine, AnyNumberOfShardsGivesTheSameBits) {
     for (const auto& shares : splits) {
       const auto engine = engine_for(model, {.threads = 2, .batch = 4, .shares = shares});
       EXPECT_EQ(must(logits_hash(*engine, some_ids)), alone) << name << " " << shares.size();
-      EXPECT_GT(engine->traffic().received_bytes, 0U);
+      EXPECT_GT(engine->last_timing().nodes[0].received_bytes, 0U);
     }
   }
 }

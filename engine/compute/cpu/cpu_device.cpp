@@ -27,6 +27,7 @@ class CpuDevice final : public Device {
  public:
   CpuDevice(const DeviceOptions& options, std::unique_ptr<ThreadPool> pool)
       : kernels_(*options.isa.kernels),
+        precision_(options.precision),
         pool_(std::move(pool)),
         matmul_(kernels_, *pool_, options.precision, options.batch),
         attention_(kernels_, *pool_) {}
@@ -53,6 +54,10 @@ class CpuDevice final : public Device {
     auto matrix = TRY(pack_matrix(weights, bias, rows, kernels_, arena_, *pool_));
     TRY(matmul_.reserve_for(*matrix));
     return matrix;
+  }
+
+  uint64_t input_block(const Matrix& matrix) const override {
+    return input_block_of(*packed(matrix).type, precision_);
   }
 
   void write(Buffer& out, Range tokens, Range columns, std::span<const float> values) override {
@@ -162,6 +167,7 @@ class CpuDevice final : public Device {
 
  private:
   const KernelSet& kernels_;
+  Precision precision_;
   std::unique_ptr<ThreadPool> pool_;
   WeightArena arena_;
   Matmul matmul_;

@@ -37,8 +37,9 @@ size_t Matmul::row_bytes(size_t form, size_t columns) {
 }
 
 Matmul::Form Matmul::form_for(const PackedMatrix& matrix) const {
-  if (precision_ == Precision::exact || !matrix.type->quantized()) return floats;
-  return matrix.type->block_elements == WideActivationBlock::size ? wide_blocks : blocks;
+  const uint64_t block = input_block_of(*matrix.type, precision_);
+  if (block == 0) return floats;
+  return block == WideActivationBlock::size ? wide_blocks : blocks;
 }
 
 Status Matmul::reserve_for(const PackedMatrix& matrix) {

@@ -93,7 +93,7 @@ Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const T
   constexpr size_t read_bytes = 256 << 10;  // Stays in cache between reading and packing.
   const size_t step = std::max<size_t>(1, read_bytes / panel_bytes) * panel_rows;
   std::vector<std::vector<std::byte>> staging(pool.threads());
-  TRY(pool.try_run(divide_up(rows.size(), step), [&](size_t task, size_t thread) -> Status {
+  const auto pack = [&](size_t task, size_t thread) -> Status {
     const uint64_t first = rows.begin + task * step;
     const Range part{first, std::min(first + step, rows.end)};
     std::vector<std::byte>& stored = staging[thread];
@@ -105,7 +105,13 @@ Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const T
       pack_panel(matrix->kernels.layout, &stored[at], weights.row_bytes(), to + at);
     }
     return {};
-  }));
+  };
+  const size_t tasks = divide_up(rows.size(), step);
+  if (!weights.source->is_remote()) {
+    TRY(pool.try_run(tasks, pack));
+    return matrix;
+  }
+  for (size_t task = 0; task < tasks; ++task) TRY(pack(task, 0));
   return matrix;
 }
 

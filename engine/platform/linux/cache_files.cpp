@@ -1,5 +1,6 @@
 #include "platform/cache_files.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,12 +12,33 @@
 #include <filesystem>
 
 #include "platform/file.h"
+#include "platform/linux/descriptor.h"
 #include "platform/output_file.h"
 #include "platform/process.h"
 
 namespace plumb {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+Status write_new_file(const std::string& path, std::string_view bytes, bool secret) {
+  const Descriptor file(
+      ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, secret ? 0600 : 0666));
+  if (!file.valid()) return write_failure(path, errno);
+  int reason = 0;
+  while (!bytes.empty() && reason == 0) {
+    const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());
+    if (written >= 0) bytes.remove_prefix(written);
+    if (written < 0 && errno != EINTR) reason = errno;
+  }
+  if (reason == 0 && secret && ::fsync(file.get()) != 0) reason = errno;
+  if (reason == 0) return {};
+  remove_file(path);
+  return write_failure(path, reason);
+}
+
+}  // namespace
 
 std::optional<uint64_t> regular_file_size(const std::string& path) {
   struct stat facts{};
@@ -38,6 +60,37 @@ bool can_write_in(const std::string& folder) {
 }
 
 void remove_file(const std::string& path) { ::unlink(path.c_str()); }
+
+Status write_cache_file(const std::string& path, std::string_view bytes) {
+  const std::string draft = fmt::format("{}.{}.tmp", path, ::getpid());
+  remove_file(draft);
+  TRY(write_new_file(draft, bytes, false));
+  if (std::rename(draft.c_str(), path.c_str()) == 0) return {};
+  const int reason = errno;
+  remove_file(draft);
+  return write_failure(path, reason);
+}
+
+Status write_secret_file(const std::string& path, std::string_view bytes) {
+  return write_new_file(path, bytes, true);
+}
+
+int64_t modification_time(const std::string& path) {
+  struct stat facts{};
+  return ::stat(path.c_str(), &facts) == 0 ? facts.st_mtime : 0;
+}
+
+void mark_as_modified(const std::string& path) { ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
+
+std::optional<std::string> user_cache_folder(std::string_view name) {
+  std::string caches = environment_variable("XDG_CACHE_HOME").value_or("~/.cache");
+  if (caches.starts_with("~/")) {
+    const std::optional<std::string> home = environment_variable("HOME");
+    if (!home) return std::nullopt;
+    caches = join_path(*home, caches.substr(2));
+  }
+  return join_path(join_path(caches, "plumbline"), name);
+}
 
 Status link_file(const std::string& target, const std::string& link) {
   const std::string folder = parent_path(link);

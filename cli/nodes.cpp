@@ -1,0 +1,120 @@
+#include "cli/nodes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/strings.h"
+#include "runtime/nodes/worker.h"
+
+namespace plumb {
+namespace {
+
+Status check_devices(const Options& options) {
+  if (lower_case(options.devices) == "cpu") return {};
+  return failure(Code::device_unavailable, "Plumbline runs on one CPU device for each node",
+                 {{"devices", options.devices}}, "leave out --devices and --gpu-index");
+}
+
+Result<std::vector<WorkerAddress>> named_workers(const std::vector<std::string>& lists) {
+  std::vector<WorkerAddress> workers;
+  std::set<std::string> seen;
+  for (const std::string_view list : lists) {
+    for (size_t at = list.find_first_not_of(", \t\r\n"); at != std::string_view::npos;) {
+      const std::string_view word = list.substr(at, list.find_first_of(", \t\r\n", at) - at);
+      at = list.find_first_not_of(", \t\r\n", at + word.size());
+      const std::optional<Address> address = Address::parse(word);
+      if (!address) {
+        return failure(Code::bad_usage, "--workers takes addresses such as 10.0.0.2:9998",
+                       {{"found", shortened(word, 80)}},
+                       "write HOST:PORT for each, and put MODEL before --workers");
+      }
+      if (!seen.insert(address->text()).second) {
+        return failure(Code::bad_usage, "--workers names a worker twice", {{"worker", word}});
+      }
+      workers.push_back({address->text(), address->text()});
+    }
+  }
+  if (workers.empty()) return failure(Code::bad_usage, "--workers names no worker");
+  return workers;
+}
+
+// With machines to choose from, --nodes takes the first ones.
+Status keep_counted(std::vector<WorkerAddress>& workers, const std::vector<uint64_t>& counts) {
+  const uint64_t nodes = counts.empty() ? workers.size() + 1 : std::ranges::max(counts);
+  if (nodes > workers.size() + 1) {
+    return failure(Code::bad_usage, "--nodes asks for more nodes than there are",
+                   {{"nodes", nodes}, {"available_nodes", workers.size() + 1}},
+                   "the root counts as one, and each worker or rank as another");
+  }
+  workers.resize(nodes - 1);
+  return {};
+}
+
+}  // namespace
+
+Status Nodes::join_launcher() {
+  if (!launched_by_mpi()) return {};
+  world_ = TRY(join_mpi_world());
+  launcher_ = std::move(world_.transport);
+  return {};
+}
+
+Status Nodes::serve_launched(const Options& options) const {
+  return serve_roots(*launcher_, {.memory_limit = options.placement.memory_limit});
+}
+
+Status Nodes::gather(Options& options) {
+  TRY(check_devices(options));
+  auto cluster =
+      std::make_shared<Cluster>(Cluster{launcher_, {}, options.timeout, options.recover});
+  std::optional<ClusterKey> key;
+  if (options.cluster_key) key = TRY(read_cluster_key(*options.cluster_key));
+  if (launcher_) {
+    if (!options.workers.empty() || options.recover) {
+      return failure(Code::bad_usage, "--workers and --recover cannot be used under MPI", {},
+                     "leave them out, or start plumb without the launcher");
+    }
+    for (size_t rank = 1; rank < world_.size; ++rank) {
+      cluster->workers.push_back({fmt::format("rank {}", rank), std::to_string(rank)});
+    }
+  } else if (!options.workers.empty()) {
+    cluster->workers = TRY(named_workers(options.workers));
+    cluster->transport = TRY(zeromq_dialer(key));
+  } else if (!options.node_counts.empty() && std::ranges::max(options.node_counts) > 1) {
+    cluster->transport = TRY(zeromq_dialer(key));
+    cluster->workers = TRY(start_local_workers(options, std::ranges::max(options.node_counts) - 1));
+  }
+  TRY(keep_counted(cluster->workers, options.node_counts));
+  if (!cluster->workers.empty()) options.placement.cluster = std::move(cluster);
+  return {};
+}
+
+Result<std::vector<WorkerAddress>> Nodes::start_local_workers(const Options& options,
+                                                              size_t count) {
+  constexpr double starting_seconds = 60;
+  std::vector<std::string> words = {"worker", "--host", "127.0.0.1", "--port", "0", "--quiet"};
+  if (const auto limit = options.placement.memory_limit) {
+    words.insert(words.end(), {"--memory-limit", std::to_string(*limit)});
+  }
+  if (options.cluster_key) words.insert(words.end(), {"--cluster-key", *options.cluster_key});
+  while (children_.size() < count) children_.push_back(TRY(start_this_program(words)));
+  std::vector<WorkerAddress> workers;
+  for (const auto& child : children_) {
+    const std::string line = TRY(child->read_line(starting_seconds));
+    const std::string address = line.substr(std::min(line.size(), listening_words.size()));
+    workers.push_back({address, address});
+  }
+  return workers;
+}
+
+PlacementRequest on_first_nodes(PlacementRequest request, size_t nodes) {
+  if (!request.cluster) return request;
+  auto fewer = std::make_shared<Cluster>(*request.cluster);
+  fewer->workers.resize(std::min(fewer->workers.size(), nodes - 1));
+  request.cluster = std::move(fewer);
+  return request;
+}
+
+}  // namespace plumb

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "cli/console.h"
+#include "cli/options.h"
+#include "cluster/transports.h"
+#include "platform/child_process.h"
+#include "runtime/nodes/cluster.h"
+
+namespace plumb {
+
+// The other nodes of one command: those of --workers, of --nodes, or of an MPI launcher. It has to
+// outlive the command's last words, since ending MPI may end the process.
+class Nodes {
+ public:
+  // Afterwards the placement in `options` has the cluster.
+  Status gather(Options& options);
+
+  // Under a launcher, every rank but the first is a worker, and says nothing.
+  Status join_launcher();
+  bool is_launched_worker() const { return world_.rank != 0; }
+  Status serve_launched(const Options& options) const;
+
+ private:
+  Result<std::vector<WorkerAddress>> start_local_workers(const Options& options, size_t count);
+
+  std::vector<std::unique_ptr<ChildProcess>> children_;
+  MpiWorld world_;
+  std::shared_ptr<Transport> launcher_;
+};
+
+// `request` with only its first `nodes` nodes.
+PlacementRequest on_first_nodes(PlacementRequest request, size_t nodes);
+
+constexpr std::string_view listening_words = "listening on ";
+
+}  // namespace plumb

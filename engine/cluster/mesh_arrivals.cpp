@@ -1,0 +1,112 @@
+// The half of the Mesh that takes in frames, and decides who is lost.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cluster/mesh.h"
+#include "platform/process.h"
+
+namespace plumb {
+
+bool Mesh::pump(double seconds) {
+  std::optional<Arrival> arrival = transport_.receive(seconds);
+  if (arrival) accept(std::move(*arrival));
+  tick();
+  return arrival.has_value();
+}
+
+void Mesh::accept(Arrival arrival) {
+  const std::optional<Frame> frame = Frame::parse(arrival.frame);
+  const auto known = ranks_.find(arrival.from);
+  if (frame && (known == ranks_.end() || frame->session != setup_.session)) {
+    answer_stranger(arrival.from, *frame);
+    return;
+  }
+  if (known == ranks_.end() || !peers_[known->second].loss.ok()) return;
+  const size_t from = known->second;
+  if (arrival.closure) {
+    lose(from, *arrival.closure);
+  } else if (frame) {
+    accept_from(from, *frame, arrival.frame);
+  } else if (peers_[from].heard) {
+    lose(from, bad_message(from, "a frame is damaged"));
+  } else {
+    lose(from, "what answers there is no Plumbline worker");
+  }
+}
+
+void Mesh::accept_from(size_t from, const Frame& frame, std::string& bytes) {
+  Peer& peer = peers_[from];
+  peer.heard = true;
+  peer.silence = 0;
+  if (frame.kind == Kind::beat) return;
+  if (frame.kind == Kind::bye) {
+    peer.said_bye = true;
+    lose(from, "it was stopped, or gave up on this node");
+  } else if (frame.kind == Kind::failed) {
+    std::optional<Finding> theirs = finding_from_wire(frame.payload);
+    if (theirs && theirs->evidence["worker"].is_null()) {
+      theirs->message = fmt::format("worker {}: {}", name(from), theirs->message);
+      theirs->add_evidence("worker", name(from));
+    }
+    lose(from, theirs.value_or(bad_message(from, "a finding is malformed")));
+  } else if ((peer.backlog += bytes.size()) > most_backlog_) {
+    lose(from, bad_message(from, "it sends more than it was asked for"));
+  } else {
+    peer.frames.push_back(std::move(bytes));
+  }
+}
+
+void Mesh::answer_stranger(const Connection& from, const Frame& frame) {
+  if (rank() == 0) return;
+  if (frame.kind == Kind::hello) {
+    const std::string soon_free = to_wire(!failure_.ok());
+    transport_.send(from, Frame{frame.session, Kind::busy, false, soon_free}.bytes());
+  }
+  if (frame.kind != Kind::join || frame.session != setup_.session) return;
+  const uint64_t peer = from_wire<uint64_t>(frame.payload).value_or(0);
+  if (peer == 0 || peer >= size() || peer == rank() || !peers_[peer].connection.empty()) return;
+  bind(peer, from);
+  peers_[peer].heard = true;
+  post(peer, Kind::beat, {});
+}
+
+void Mesh::tick() {
+  constexpr double shortest_tick = 0.02;
+  const double now = monotonic_seconds();
+  if (now - last_tick_ < shortest_tick) return;
+  // While this process was itself stopped, it could hear nobody.
+  const double listened = std::min(now - last_tick_, std::min(1.0, setup_.timeout / 2));
+  last_tick_ = now;
+  for (size_t i = 0; i < size(); ++i) {
+    Peer& peer = peers_[i];
+    if (peer.connection.empty() || !peer.loss.ok()) continue;
+    if (now - peer.last_sent > std::min(0.2, setup_.timeout / 8)) post(i, Kind::beat, {});
+    if ((peer.silence += listened) <= setup_.timeout) continue;
+    lose(i, fmt::format("nothing came from it for {:g} s", setup_.timeout));
+  }
+}
+
+void Mesh::lose(size_t peer, std::string_view reason) {
+  const bool heard = peers_[peer].heard;
+  const std::string who = peer == 0 ? "the root" : "worker " + name(peer);
+  const std::string observer = rank() == 0 || peer == 0 ? "" : " from " + name(rank());
+  lose(peer, failure(heard ? Code::worker_lost : Code::worker_unreachable,
+                     fmt::format("{} {}{}: {}", who, heard ? "was lost" : "cannot be reached",
+                                 observer, reason),
+                     {{"worker", name(peer)}, {"seen_by", name(rank())}, {"reason", reason}}));
+}
+
+void Mesh::lose(size_t peer, Finding why) {
+  peers_[peer].loss = std::move(why);
+  if ((rank() != 0 && peer != 0) || !failure_.ok()) return;
+  failure_ = peers_[peer].loss;
+  failed_ = true;
+}
+
+Finding Mesh::bad_message(size_t from, std::string_view problem) const {
+  return failure(Code::bad_message, fmt::format("from {}: {}", name(from), problem),
+                 {{"worker", name(from)}, {"seen_by", name(rank())}});
+}
+
+}  // namespace plumb

@@ -1,0 +1,40 @@
+#include "platform/host.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <unistd.h>
+
+#include "base/strings.h"
+#include "platform/linux/descriptor.h"
+#include "platform/linux/system_files.h"
+
+namespace plumb {
+
+// Boards fresh from one image share a name, and containers with limits of their own share a boot.
+std::string host_identity() {
+  return host_name() + " " + read_system_file("/proc/sys/kernel/random/boot_id");
+}
+
+std::string host_name() {
+  return std::string(trimmed(read_system_file("/proc/sys/kernel/hostname")));
+}
+
+uint64_t resident_memory() {
+  const std::string status = read_system_file("/proc/self/status");
+  return leading_count(find_field(status, "VmRSS").value_or("")).value_or(0) * 1024;
+}
+
+void release_freed_memory() {
+#ifdef __GLIBC__
+  ::malloc_trim(0);
+#endif
+}
+
+void restart_memory_count() {
+  release_freed_memory();
+  const Descriptor counters(::open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC));
+  // Where this is refused, the peak is that of the whole process, which is still an upper bound.
+  [[maybe_unused]] const ssize_t written = ::write(counters.get(), "5", 1);
+}
+
+}  // namespace plumb

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "cluster/mesh.h"
+
+namespace plumb {
+
+struct WorkerAddress {
+  std::string name;     // For the user.
+  std::string address;  // For the transport.
+};
+
+// The workers that a root may use, one job at a time.
+struct Cluster {
+  std::shared_ptr<Transport> transport;
+  std::vector<WorkerAddress> workers;
+  double timeout = default_timeout;
+  bool recover = false;  // Go on without a worker that is lost.
+};
+
+}  // namespace plumb

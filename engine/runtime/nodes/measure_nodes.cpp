@@ -1,0 +1,100 @@
+#include <algorithm>
+
+#include "cluster/mesh_group.h"
+#include "runtime/nodes/speed_probe.h"
+#include "runtime/nodes/surveying.h"
+
+namespace plumb {
+namespace {
+
+// All of `ranks` at the same time.
+Result<std::vector<NodeSpeed>> speeds_of(Mesh& mesh, SpeedProbe& own,
+                                         std::span<const size_t> ranks) {
+  for (const size_t rank : ranks) {
+    if (rank != 0) TRY(mesh.send(rank, Kind::measure_speed, {}));
+  }
+  std::vector<NodeSpeed> speeds;
+  for (const size_t rank : ranks) {
+    speeds.push_back(rank == 0 ? own.measure()
+                               : TRY(mesh.receive_as<NodeSpeed>(rank, Kind::reply)));
+    if (!is_sound(speeds.back())) return mesh.bad_message(rank, "its speed cannot be");
+  }
+  return speeds;
+}
+
+// Nodes of one host slow each other down. By how much is measured on the first of them.
+Status measure_speeds(Mesh& mesh, SpeedProbe& own, std::vector<NodeFacts>& nodes) {
+  const std::vector<NodeSpeed> together = TRY(speeds_of(mesh, own, all_ranks(nodes.size())));
+  std::vector<size_t> firsts;
+  for (size_t rank = 0; rank < nodes.size(); ++rank) {
+    NodeFacts& node = nodes[rank];
+    node.speed = node.speed_alone = together[rank];
+    if (&*std::ranges::find(nodes, node.host, &NodeFacts::host) == &node &&
+        std::ranges::count(nodes, node.host, &NodeFacts::host) > 1) {
+      firsts.push_back(rank);
+    }
+  }
+  const std::vector<NodeSpeed> alone = TRY(speeds_of(mesh, own, firsts));
+  for (size_t i = 0; i < firsts.size(); ++i) {
+    for (const auto rate : {&NodeSpeed::bytes_per_second, &NodeSpeed::products_per_second}) {
+      const double gain = std::max(1.0, alone[i].*rate / together[firsts[i]].*rate);
+      for (NodeFacts& node : nodes) {
+        if (node.host == nodes[firsts[i]].host) node.speed_alone.*rate *= gain;
+      }
+    }
+  }
+  return {};
+}
+
+Status measure_links(Mesh& mesh, SpeedProbe& own, Problem& problem) {
+  const size_t count = mesh.size();
+  const double in_a_batch = exchanged_bytes(problem) * static_cast<double>(problem.settings.batch);
+  const auto largest = static_cast<uint64_t>(std::min(in_a_batch / 4, 0x1p30));
+  for (size_t rank = 1; rank < count; ++rank) {
+    TRY(mesh.send(rank, Kind::measure_links, to_wire(largest)));
+  }
+  std::vector<LinkReport> reports;
+  reports.push_back(
+      TRY(probe_links(*mesh_group(mesh, all_ranks(count)), largest, [&] { own.work_a_moment(); })));
+  for (size_t rank = 1; rank < count; ++rank) {
+    reports.push_back(TRY(mesh.receive_as<LinkReport>(rank, Kind::reply)));
+    if (!is_sound(reports.back(), rank, count))
+      return mesh.bad_message(rank, "its links cannot be");
+  }
+  Survey& survey = problem.survey;
+  survey.links.assign(count, std::vector<Link>(count));
+  for (size_t a = 0; a < count; ++a) {
+    survey.all_at_once_seconds += reports[a].all_at_once_seconds / static_cast<double>(count);
+    for (size_t b = 0; b < count; ++b) {
+      if (a == b) continue;
+      const Link& there = reports[a].links[b];
+      const Link& back = reports[b].links[a];
+      survey.links[a][b] = {(there.seconds + back.seconds) / 2,
+                            std::min(there.bytes_per_second, back.bytes_per_second)};
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Status measure_nodes(Mesh* mesh, Problem& problem, const std::string& isa) {
+  std::vector<NodeFacts>& nodes = problem.survey.nodes;
+  const auto order = [&](size_t rank) {
+    return SpeedProbe::order_for(problem, nodes[rank].threads, isa);
+  };
+  for (size_t rank = 1; rank < nodes.size(); ++rank) {
+    TRY(mesh->send(rank, Kind::prepare_probe, to_wire(order(rank))));
+  }
+  SpeedProbe own = TRY(SpeedProbe::create(order(0), nodes.front()));
+  if (mesh == nullptr) {
+    nodes.front().speed = nodes.front().speed_alone = own.measure();
+    return {};
+  }
+  for (size_t rank = 1; rank < nodes.size(); ++rank)
+    TRY(mesh->receive_as<Nothing>(rank, Kind::reply));
+  TRY(measure_speeds(*mesh, own, nodes));
+  return measure_links(*mesh, own, problem);
+}
+
+}  // namespace plumb

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "model/model.h"
+
+namespace plumb {
+
+// All that a worker has to know of a model but its weights. The sizes of the tensors follow from
+// the shape, so they cannot contradict it.
+struct ModelOutline {
+  std::string architecture;
+  Shape shape;
+  std::vector<std::optional<uint32_t>> types;  // For each of tensor_slots().
+};
+
+ModelOutline outline_of(const Model& model);
+
+// Nothing unless the outline is that of a model within the limits. Its tensors have no sources.
+std::optional<Model> model_from_outline(const ModelOutline& outline);
+
+void fields(auto& io, Rope& m) {
+  io(m.base, m.divisors, m.long_divisors, m.original_context, m.factor, m.gain, m.yarn,
+     m.fast_turns, m.slow_turns);
+}
+void fields(auto& io, Shape& m) {
+  io(m.width, m.hidden, m.layers, m.heads, m.kv_heads, m.head_size, m.vocabulary, m.context,
+     m.norm_epsilon, m.rope, m.unrotated, m.experts.count, m.experts.used, m.experts.renormalize,
+     m.window.size, m.window.sliding, m.window.rope, m.own_score_scale, m.logit_cap);
+}
+void fields(auto& io, ModelOutline& m) { io(m.architecture, m.shape, m.types); }
+
+}  // namespace plumb

@@ -1,0 +1,86 @@
+#include "runtime/nodes/speed_probe.h"
+
+#include <algorithm>
+
+#include "compute/cpu/cpu_device.h"
+#include "platform/process.h"
+
+namespace plumb {
+namespace {
+
+class ZeroWeights final : public ByteSource {
+ public:
+  std::string name() const override { return "zeros"; }
+  uint64_t size() const override { return UINT64_MAX; }
+  Status read_at(uint64_t /*offset*/, std::span<std::byte> out) const override {
+    std::ranges::fill(out, std::byte{});
+    return {};
+  }
+};
+
+}  // namespace
+
+ProbeOrder SpeedProbe::order_for(const Problem& problem, uint64_t threads, std::string isa) {
+  const double whole[] = {1};
+  const double bytes = problem.profile.bytes_read(divide_rows(problem.shape(), whole).front());
+  return {threads,
+          std::move(isa),
+          problem.settings.precision,
+          problem.profile.usual_type().id,
+          problem.shape().width,
+          problem.shape().hidden,
+          static_cast<uint64_t>(std::min(bytes, 0x1p60))};
+}
+
+Result<SpeedProbe> SpeedProbe::create(const ProbeOrder& order, const NodeFacts& node) {
+  constexpr uint64_t beyond_caches = 128 << 20;
+  constexpr uint64_t bytes_for_a_thread = 512 << 10;
+  constexpr uint64_t most_matrices = 4096;
+  const uint64_t budget = node.budget().value_or(UINT64_MAX);
+  const uint64_t room = (budget - std::min(budget, node.resident_bytes)) / 8;
+  const uint64_t bytes = std::min({order.bytes, beyond_caches, room});
+
+  SpeedProbe probe;
+  Tensor& each = probe.each_;
+  each = {"", find_tensor_type(order.type), order.columns, 0, std::make_shared<ZeroWeights>()};
+  const uint64_t rows = std::min(bytes, order.threads * bytes_for_a_thread) / each.row_bytes();
+  each.rows = std::min(order.rows, round_up(rows + 1, cpu::panel_rows));
+  probe.prompt_tokens_ = std::clamp<uint64_t>(room / (8 * (order.columns + each.rows)), 1, 64);
+  const cpu::Isa isa = TRY(cpu::choose_isa(order.isa));
+  probe.device_ =
+      TRY(cpu::open_device({isa, order.threads, order.precision, probe.prompt_tokens_}));
+  probe.in_ = TRY(probe.device_->make_buffer(probe.prompt_tokens_, each.columns));
+  probe.out_ = TRY(probe.device_->make_buffer(probe.prompt_tokens_, each.rows));
+  const uint64_t packed_bytes = round_up(each.rows, cpu::panel_rows) * each.row_bytes();
+  for (uint64_t n = std::clamp<uint64_t>(bytes / packed_bytes, 1, most_matrices); n > 0; --n) {
+    probe.matrices_.push_back(TRY(probe.device_->load_matrix(each, nullptr, {0, each.rows})));
+  }
+  return probe;
+}
+
+NodeSpeed SpeedProbe::measure() {
+  // A small model is not worth a long look.
+  const auto bytes = static_cast<double>(each_.bytes());
+  const double seconds = std::clamp(bytes * static_cast<double>(matrices_.size()) / 5e8, 1e-3, 0.1);
+  matrices_per_second(prompt_tokens_, 0);  // Wakes the threads, and touches the buffers.
+  const auto products = static_cast<double>(prompt_tokens_ * each_.rows * each_.columns);
+  return {bytes * matrices_per_second(1, seconds),
+          products * matrices_per_second(prompt_tokens_, seconds)};
+}
+
+void SpeedProbe::work_a_moment() { matrices_per_second(1, 3e-4); }
+
+double SpeedProbe::matrices_per_second(uint64_t tokens, double seconds) {
+  const double start = monotonic_seconds();
+  double elapsed = 0;
+  double count = 0;
+  do {
+    const Projection projection[] = {{*out_, *matrices_[next_++ % matrices_.size()]}};
+    device_->project(projection, {*in_, {0, tokens}});
+    ++count;
+    elapsed = monotonic_seconds() - start;
+  } while (elapsed < seconds);
+  return count / std::max(elapsed, 1e-9);
+}
+
+}  // namespace plumb

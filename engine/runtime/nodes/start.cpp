@@ -1,0 +1,132 @@
+#include "runtime/nodes/start.h"
+
+#include <algorithm>
+
+#include "runtime/nodes/last_plan.h"
+#include "runtime/nodes/node_runner.h"
+#include "runtime/nodes/surveying.h"
+#include "runtime/planner/advice.h"
+
+namespace plumb {
+namespace {
+
+bool has_workers(const PlacementRequest& request) {
+  return request.cluster && !request.cluster->workers.empty();
+}
+
+void place(const Plan& plan, const Survey& survey, Placement& placement) {
+  for (const PlannedNode& node : plan.nodes) {
+    const NodeFacts& facts = survey.nodes[node.rank];
+    placement.nodes.push_back({facts.name, facts.threads, node.need.total()});
+    placement.one_host &= facts.host == survey.nodes.front().host;
+  }
+  if (plan.nodes.size() == 1) return;
+  placement.threads = survey.nodes.front().threads;
+  placement.split = plan.split;
+  placement.shares = plan.proportions;
+}
+
+struct Job {
+  Result<LoadedModel> load_once() const {
+    Findings warnings;
+    const auto tell = [&] {
+      for (Finding& finding : std::exchange(warnings, {})) notify(std::move(finding));
+    };
+    if (!has_workers(request)) {
+      const Result<Placement> placement = choose_placement(model, request, size, warnings);
+      tell();
+      return placement.ok() ? load_here(model, *placement, progress) : placement.status();
+    }
+    Planning planning = TRY(plan_job(model, request, size, warnings));
+    tell();
+    const Plan& plan = planning.decision.chosen;
+    if (!plan.fits()) return refusal_for(planning.problem, plan);
+    if (plan.nodes.size() == 1) {
+      planning.mesh.reset();
+      return load_here(model, planning.placement, progress);
+    }
+    remember_plan(planning.problem, outline_of(plan));
+    return load_on_nodes(std::move(planning.mesh), model, plan, planning.placement, request.isa,
+                         progress);
+  }
+
+  // Whether the job goes on without the worker that `fault` names.
+  bool drop_worker(const Finding& fault) {
+    constexpr Code of_one_worker[] = {Code::worker_lost, Code::worker_unreachable,
+                                      Code::worker_busy, Code::version_mismatch, Code::bad_message};
+    if (!has_workers(request) || !request.cluster->recover) return false;
+    auto survivors = std::make_shared<Cluster>(*request.cluster);
+    const auto is_named = [&](const WorkerAddress& worker) {
+      return fault.evidence["worker"].text() == worker.name;
+    };
+    if (std::ranges::count(of_one_worker, fault.code) == 0 ||
+        std::erase_if(survivors->workers, is_named) == 0) {
+      return false;
+    }
+    request.cluster = std::move(survivors);
+    Finding told = fault;
+    told.severity = Severity::warning;
+    told.message += "; going on without it";
+    told.fix = "see that worker's log and its link; the results are not affected";
+    notify(std::move(told));
+    return true;
+  }
+
+  Result<LoadedModel> load() {
+    while (true) {
+      Result<LoadedModel> loaded = load_once();
+      if (loaded.ok() || !drop_worker(loaded.finding())) return loaded;
+    }
+  }
+
+  const Model& model;
+  PlacementRequest request;
+  JobSize size;
+  Notify notify;
+  Progress progress;
+};
+
+}  // namespace
+
+Result<Planning> plan_job(const Model& model, const PlacementRequest& request, JobSize job,
+                          Findings& warnings) {
+  Placement placement = TRY(settle_placement(model.shape, request, job, warnings));
+  Problem problem{Profile(model), placement.settings(),  job, {},
+                  request.split,  request.use_every_node};
+  std::unique_ptr<Mesh> mesh;
+  if (has_workers(request)) {
+    mesh = TRY(meet_workers(*request.cluster, request, problem.survey));
+    placement.network = request.cluster->transport->name();
+  } else {
+    problem.survey.nodes = {this_node(request.memory_limit, request.resident_bytes)};
+    problem.survey.nodes.front().threads = placement.threads;
+  }
+  TRY(measure_nodes(mesh.get(), problem, request.isa));
+  Decision decision = decide(problem, recall_plan(problem));
+  if (decision.chosen.fits()) {
+    std::ranges::move(remarks_on(problem, decision), std::back_inserter(warnings));
+  }
+  place(decision.chosen, problem.survey, placement);
+  return Planning{std::move(problem), std::move(decision), std::move(placement), std::move(mesh)};
+}
+
+Result<std::unique_ptr<Engine>> start_engine(const Model& model, const PlacementRequest& request,
+                                             JobSize job, const Notify& notify,
+                                             const Progress& progress) {
+  Job first{model, request, job, notify, progress};
+  LoadedModel loaded = TRY(first.load());
+  Recovery recovery;
+  if (has_workers(first.request) && request.cluster->recover) {
+    // The engine outlives the caller's model, and has to read the weights again.
+    const auto kept = std::make_shared<const Model>(model);
+    recovery = [kept, again = Job{*kept, first.request, job, notify, progress}](
+                   const Finding& fault) mutable -> Result<LoadedModel> {
+      if (!again.drop_worker(fault)) return fault;
+      return again.load();
+    };
+  }
+  return std::make_unique<Engine>(std::move(loaded), model.shape.vocabulary, notify,
+                                  std::move(recovery));
+}
+
+}  // namespace plumb

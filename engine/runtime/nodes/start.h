@@ -1,0 +1,26 @@
+#pragma once
+
+#include "runtime/engine.h"
+#include "runtime/nodes/cluster.h"
+#include "runtime/planner/planner.h"
+
+// From a request to a running model, on one node or on the request's cluster.
+namespace plumb {
+
+struct Planning {
+  Problem problem;  // Refers to the model.
+  Decision decision;
+  Placement placement;
+  std::unique_ptr<Mesh> mesh;  // Holds the workers; null without any.
+};
+
+// Measures the nodes and plans, without reading a weight. The chosen plan may not fit.
+Result<Planning> plan_job(const Model& model, const PlacementRequest& request, JobSize job,
+                          Findings& warnings);
+
+// `notify` and `progress` may be called for as long as the engine lives.
+Result<std::unique_ptr<Engine>> start_engine(const Model& model, const PlacementRequest& request,
+                                             JobSize job, const Notify& notify,
+                                             const Progress& progress = ignore_progress);
+
+}  // namespace plumb

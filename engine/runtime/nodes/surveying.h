@@ -1,0 +1,16 @@
+#pragma once
+
+#include "runtime/nodes/cluster.h"
+#include "runtime/planner/problem.h"
+
+// The root's side of a job, up to the plan.
+namespace plumb {
+
+// Joins the workers to the root and to each other, and lists all nodes in `survey`.
+Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const PlacementRequest& request,
+                                           Survey& survey);
+
+// Fills in the speeds and links of the problem's survey. `mesh` is null if the root is alone.
+Status measure_nodes(Mesh* mesh, Problem& problem, const std::string& isa);
+
+}  // namespace plumb

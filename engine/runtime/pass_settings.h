@@ -1,0 +1,18 @@
+#pragma once
+
+#include "compute/device.h"
+
+namespace plumb {
+
+// Logits are wide, so they are made this many tokens at a time.
+constexpr uint64_t logits_batch = 24;
+
+// What all shards of a forward pass have to agree on.
+struct PassSettings {
+  uint64_t batch = 0;  // The most tokens in one pass.
+  uint64_t context = 0;
+  CacheType cache_type = CacheType::f16;
+  Precision precision = Precision::fast;
+};
+
+}  // namespace plumb

@@ -1,0 +1,169 @@
+#include "runtime/planner/planner.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "cluster/mesh_group.h"
+
+namespace plumb {
+namespace {
+
+// Measurements are noisy, and shares that differ for no reason are slower than equal ones. So nodes
+// of nearly the same speed count as equal.
+std::vector<double> relative_speeds(const Problem& problem, const std::vector<size_t>& members,
+                                    Split split) {
+  constexpr double alike = 1.2;
+  const bool mostly_prompt = split == Split::layers || problem.job.work().generated_tokens == 0;
+  std::vector<double> speeds;
+  speeds.reserve(members.size());
+  for (const size_t rank : members) {
+    const NodeSpeed speed = speed_among(problem.survey, members, rank);
+    speeds.push_back(mostly_prompt ? speed.products_per_second : speed.bytes_per_second);
+  }
+  std::vector<size_t> order = all_ranks(speeds.size());
+  std::ranges::sort(order, {}, [&](size_t i) { return speeds[i]; });
+  for (auto first = order.begin(); first != order.end();) {
+    const double limit = alike * speeds[*first];
+    const auto last = std::find_if(first, order.end(), [&](size_t i) { return speeds[i] > limit; });
+    const double middle = speeds[first[(last - first) / 2]];
+    for (; first != last; ++first) speeds[*first] = middle;
+  }
+  return speeds;
+}
+
+// Parts of 1 in proportion to `speeds`, but none above its cap. If the caps are too low for that,
+// in proportion to them.
+std::vector<double> fill_up_to(const std::vector<double>& caps, const std::vector<double>& speeds) {
+  std::vector<size_t> order = all_ranks(speeds.size());
+  std::ranges::sort(order, {}, [&](size_t i) { return caps[i] / speeds[i]; });
+  double left = 1;
+  double speed_left = std::accumulate(speeds.begin(), speeds.end(), 0.0);
+  std::vector<double> parts(speeds.size());
+  for (const size_t i : order) {
+    parts[i] = std::clamp(left * speeds[i] / speed_left, 0.0, caps[i]);
+    left -= parts[i];
+    speed_left = std::max(speed_left - speeds[i], 1e-9);
+  }
+  const double sum = std::accumulate(parts.begin(), parts.end(), 0.0);
+  if (sum == 0) return fill_up_to(std::vector<double>(caps.size(), 1), speeds);
+  for (double& part : parts) part /= sum;
+  return parts;
+}
+
+// Each layer goes to the node that would then be done soonest, among those with room for it. Every
+// node gets one while there are enough.
+std::vector<double> deal_layers(const std::vector<double>& caps, const std::vector<double>& speeds,
+                                uint64_t layers) {
+  const auto all = static_cast<double>(layers);
+  std::vector<double> counts(speeds.size());
+  const auto objection = [&](size_t i) {
+    const double beyond = std::max(0.0, counts[i] + 1 - (caps[i] * all + 1e-6));
+    return std::tuple(beyond, counts[i] != 0, (counts[i] + 1) / speeds[i]);
+  };
+  const std::vector<size_t> nodes = all_ranks(speeds.size());
+  for (uint64_t layer = 0; layer < layers; ++layer)
+    ++counts[std::ranges::min(nodes, {}, objection)];
+  for (double& count : counts) count /= all;
+  return counts;
+}
+
+bool is_better(const Plan& a, const Plan& b, double margin = 1) {
+  if (!a.fits() || !b.fits()) return a.shortfall() < b.shortfall();
+  return a.job_seconds * margin < b.job_seconds;
+}
+
+// From the root alone to all nodes, each time with the node that helps most.
+void grow(const Problem& problem, Split split, std::vector<Plan>& plans) {
+  const size_t all = problem.survey.nodes.size();
+  constexpr size_t most_tried = 8;  // Keeps large clusters quick.
+  std::vector<size_t> members = {0};
+  std::vector<size_t> waiting = all_ranks(all);
+  waiting.erase(waiting.begin());
+  std::ranges::sort(waiting, {}, [&](size_t rank) {
+    return std::pair(problem.survey.links[0][rank].seconds, rank);
+  });
+  while (!waiting.empty()) {
+    std::optional<Plan> best;
+    for (const size_t rank : std::span(waiting).first(std::min(waiting.size(), most_tried))) {
+      std::vector<size_t> more = members;
+      more.insert(std::ranges::upper_bound(more, rank), rank);
+      Plan plan = share_out(problem, more, split);
+      if (!best || is_better(plan, *best)) best = std::move(plan);
+    }
+    members = best.value().members();
+    std::erase_if(waiting, [&](size_t rank) { return std::ranges::binary_search(members, rank); });
+    plans.push_back(std::move(*best));
+  }
+}
+
+bool is_allowed(const Problem& problem, const Plan& plan) {
+  const size_t all = problem.survey.nodes.size();
+  if ((problem.split || problem.use_every_node) && plan.nodes.size() != all) return false;
+  return all == 1 || plan.split == problem.split.value_or(plan.split);
+}
+
+}  // namespace
+
+bool PlanOutline::is_sound(size_t nodes) const {
+  const auto is_part = [](double part) { return part >= 0 && part <= 1; };
+  return split <= Split::layers && !members.empty() && members.front() == 0 &&
+         members.back() < nodes &&
+         std::ranges::adjacent_find(members, std::greater_equal<>()) == members.end() &&
+         proportions.size() == members.size() && std::ranges::all_of(proportions, is_part) &&
+         std::ranges::max(proportions) > 1e-9;
+}
+
+// Shares come in whole heads, blocks and layers, so what fits is found by trying.
+Plan share_out(const Problem& problem, const std::vector<size_t>& members, Split split) {
+  constexpr int most_attempts = 12;
+  const std::vector<double> speeds = relative_speeds(problem, members, split);
+  const Plan whole = assess(problem, {0}, Split::rows, {1});
+  const double one_layer = 1 / static_cast<double>(problem.shape().layers);
+  Share all_layers = whole.nodes[0].share;
+  all_layers.embeds = split == Split::rows;
+  const double divisible = problem.profile.weight_bytes(all_layers) +
+                           static_cast<double>(whole.nodes[0].need.cache_bytes);
+
+  std::vector<double> caps(members.size(), 1);
+  std::optional<Plan> best;
+  for (int attempt = 0; attempt < most_attempts && !(best && best->fits()); ++attempt) {
+    Plan plan = assess(problem, members, split,
+                       split == Split::rows ? fill_up_to(caps, speeds)
+                                            : deal_layers(caps, speeds, problem.shape().layers));
+    for (size_t i = 0; i < members.size(); ++i) {
+      const double excess = static_cast<double>(plan.nodes[i].shortfall()) / divisible;
+      if (excess == 0) continue;
+      const double least_step = split == Split::rows ? 0.002 * (attempt + 1) : one_layer;
+      caps[i] =
+          std::max(0.0, std::min(caps[i], plan.proportions[i] - std::max(excess, least_step)));
+    }
+    if (!best || is_better(plan, *best)) best = std::move(plan);
+  }
+  return std::move(best.value());
+}
+
+Decision decide(const Problem& problem, const std::optional<PlanOutline>& last) {
+  constexpr double worth_a_node = 1.03;
+  constexpr double worth_new_weights = 1.25;
+  Decision decision;
+  decision.considered = {assess(problem, {0}, Split::rows, {1})};
+  for (const Split split : {Split::rows, Split::layers}) grow(problem, split, decision.considered);
+
+  const Plan* best = nullptr;
+  for (const Plan& plan : decision.considered) {
+    if (!is_allowed(problem, plan)) continue;
+    const bool larger = best != nullptr && plan.nodes.size() > best->nodes.size();
+    if (best == nullptr || is_better(plan, *best, larger ? worth_a_node : 1)) best = &plan;
+  }
+  decision.chosen = best != nullptr ? *best : decision.considered.front();
+  if (!last || !last->is_sound(problem.survey.nodes.size())) return decision;
+  Plan kept =
+      assess(problem, {last->members.begin(), last->members.end()}, last->split, last->proportions);
+  decision.kept = kept.fits() && is_allowed(problem, kept) &&
+                  !is_better(decision.chosen, kept, worth_new_weights);
+  if (decision.kept) decision.chosen = std::move(kept);
+  return decision;
+}
+
+}  // namespace plumb

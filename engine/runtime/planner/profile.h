@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "model/model.h"
+#include "runtime/share.h"
+
+namespace plumb {
+
+// The sizes of a model, summed so that those of any share take no walk through its tensors. They
+// are doubles, which hold real sizes exactly and cannot overflow on absurd ones.
+class Profile {
+ public:
+  // With `retyped`, as if the matrices had been converted to that type.
+  explicit Profile(const Model& model, const TensorType* retyped = nullptr);
+
+  const Model& model() const { return *model_; }
+  const Shape& shape() const { return model_->shape; }
+
+  // That of most of the feed-forward weights.
+  const TensorType& usual_type() const { return *usual_type_; }
+
+  double weight_bytes(const Share& share) const;
+  double bytes_read(const Share& share) const;  // By one token, with its logits.
+  double products(const Share& share) const;    // For one token of a prompt, without.
+
+ private:
+  static constexpr size_t role_count = static_cast<size_t>(Role::expert_down) + 1;
+  using ByRole = std::array<double, role_count>;
+
+  double in_layers(const std::vector<ByRole>& per_row, const Share& share, double of_experts) const;
+  double outside_layers(Role role, const Share& share) const;
+  double experts_in_use() const;
+
+  const Model* model_;  // Must outlive this.
+  const TensorType* usual_type_ = nullptr;
+  ByRole outer_row_bytes_{};
+  std::vector<ByRole> row_bytes_;  // Of all layers before each.
+  std::vector<ByRole> columns_;
+};
+
+}  // namespace plumb

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cluster/link_probe.h"
+
+namespace plumb {
+
+struct NodeSpeed {
+  double bytes_per_second = 1;     // Of weights, for one token.
+  double products_per_second = 1;  // In a prompt.
+};
+
+struct NodeFacts {
+  std::string name;
+  std::string host;  // Equal for nodes that share cores and memory.
+  uint64_t cores = 1;
+  uint64_t threads = 0;  // 0 until the root has chosen.
+  std::optional<uint64_t> memory_limit;
+  std::optional<uint64_t> available_bytes;  // For all nodes of its host together.
+  uint64_t resident_bytes = 0;
+  bool caches = false;
+  NodeSpeed speed;        // While all nodes work.
+  NodeSpeed speed_alone;  // While the others of its host rest.
+
+  // When `sharing` nodes work on its host. Nothing if there is no telling.
+  std::optional<uint64_t> budget(size_t sharing = 1) const;
+};
+
+// What has been found out about the nodes, by rank.
+struct Survey {
+  std::vector<NodeFacts> nodes;
+  std::vector<std::vector<Link>> links;  // Symmetric.
+  double all_at_once_seconds = 0;
+
+  const Link& link(std::pair<size_t, size_t> ends) const { return links[ends.first][ends.second]; }
+};
+
+NodeFacts this_node(std::optional<uint64_t> memory_limit, uint64_t resident_bytes);
+
+}  // namespace plumb

@@ -1,0 +1,75 @@
+#include "runtime/runner.h"
+
+#include <future>
+#include <system_error>
+
+#include "cluster/in_process.h"
+#include "platform/memory.h"
+#include "runtime/shard.h"
+
+namespace plumb {
+namespace {
+
+class LocalRunner final : public Runner {
+ public:
+  Result<std::vector<PassRecord>> run(std::span<const Batch> batches,
+                                      const LogitsSink& sink) override {
+    std::vector<PassRecord> records;
+    records.reserve(shards.size());
+    std::vector<std::future<Result<PassRecord>>> others;
+    TRY(start_others(batches, others));
+    Status status;
+    const auto keep = [&](Result<PassRecord> record) {
+      if (record.ok()) {
+        records.push_back(record.take());
+      } else if (status.ok() || status.finding().code == Code::worker_lost) {
+        status = record.status();  // Losing a shard is the consequence; prefer the cause.
+      }
+    };
+    keep(shards.front().run(batches, sink));
+    for (auto& other : others) keep(other.get());
+    TRY(status);
+    return records;
+  }
+
+  Result<std::vector<uint64_t>> peak_memory_by_node() override {
+    return std::vector<uint64_t>{peak_memory()};
+  }
+
+  std::vector<Shard> shards;
+
+ private:
+  Status start_others(std::span<const Batch> batches,
+                      std::vector<std::future<Result<PassRecord>>>& others) try {
+    others.reserve(shards.size() - 1);
+    for (const Shard& shard : std::span(shards).subspan(1)) {
+      others.push_back(std::async(std::launch::async,
+                                  [batches, &shard] { return shard.run(batches, nullptr); }));
+    }
+    return {};
+  } catch (const std::system_error& error) {
+    shards.front().group->abandon();
+    return failure(Code::insufficient_memory, "the system refused to start a thread for each shard",
+                   {{"shards", shards.size()}, {"reason", error.what()}}, "use fewer shards");
+  } catch (...) {
+    shards.front().group->abandon();
+    throw;
+  }
+};
+
+}  // namespace
+
+Result<LoadedModel> load_here(const Model& model, const Placement& placement,
+                              const Progress& progress) {
+  const Layout layout = lay_out(model.shape, placement.split, placement.shares);
+  auto runner = std::make_unique<LocalRunner>();
+  for (auto& group : in_process_group(layout.shares.size())) {
+    runner->shards.push_back(TRY(Shard::load(model, std::move(group), layout, placement.settings(),
+                                             placement.isa, placement.threads, progress)));
+  }
+  LoadedModel loaded{placement};
+  loaded.runner = std::move(runner);
+  return loaded;
+}
+
+}  // namespace plumb

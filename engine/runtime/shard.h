@@ -1,0 +1,22 @@
+#pragma once
+
+#include "compute/cpu/kernel_sets.h"
+#include "runtime/forward.h"
+
+namespace plumb {
+
+// One shard of a loaded model, with what it runs on.
+struct Shard {
+  static Result<Shard> load(const Model& model, std::unique_ptr<Group> group, const Layout& layout,
+                            const PassSettings& settings, cpu::Isa isa, uint64_t threads,
+                            const Progress& progress);
+
+  // However it leaves a pass, short of finishing it, the others do not wait for it.
+  Result<PassRecord> run(std::span<const Batch> batches, const LogitsSink& sink) const;
+
+  std::unique_ptr<Group> group;
+  std::unique_ptr<Device> device;
+  std::unique_ptr<ForwardPass> pass;
+};
+
+}  // namespace plumb

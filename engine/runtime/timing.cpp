@@ -1,0 +1,125 @@
+#include "runtime/timing.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace plumb {
+namespace {
+
+double sum_of(std::span<const float> seconds) {
+  return std::accumulate(seconds.begin(), seconds.end(), 0.0);
+}
+
+double seconds_of_work(std::span<const PassRecord> records, Split split) {
+  std::vector<float> path;
+  for (const PassRecord& record : records) {
+    if (split == Split::layers) {
+      path.insert(path.end(), record.stretches.begin(), record.stretches.end());
+      continue;
+    }
+    path.resize(std::max(path.size(), record.stretches.size()));
+    for (size_t i = 0; i < record.stretches.size(); ++i) {
+      path[i] = std::max(path[i], record.stretches[i]);
+    }
+  }
+  return sum_of(path);
+}
+
+Json::Object fields_of(const NodeTiming& node) {
+  return {{"eval_ms", node.eval_ms},       {"sync_ms", node.sync_ms()},
+          {"wait_ms", node.wait_ms},       {"wire_ms", node.wire_ms},
+          {"sent_bytes", node.sent_bytes}, {"received_bytes", node.received_bytes}};
+}
+
+double median_eval_ms(const std::deque<Timing>& tokens, size_t node) {
+  std::vector<double> times;
+  times.reserve(tokens.size());
+  for (const Timing& token : tokens) times.push_back(token.nodes[node].eval_ms);
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+}  // namespace
+
+void Timing::add(const Timing& more) {
+  total_ms += more.total_ms;
+  other_ms += more.other_ms;
+  nodes.resize(std::max(nodes.size(), more.nodes.size()));
+  for (size_t i = 0; i < more.nodes.size(); ++i) {
+    nodes[i].eval_ms += more.nodes[i].eval_ms;
+    nodes[i].wait_ms += more.nodes[i].wait_ms;
+    nodes[i].wire_ms += more.nodes[i].wire_ms;
+    nodes[i].sent_bytes += more.nodes[i].sent_bytes;
+    nodes[i].received_bytes += more.nodes[i].received_bytes;
+  }
+}
+
+Timing account_for(std::span<const PassRecord> records, Split split, double seconds) {
+  const double busy = std::max(0.0, seconds - records.front().left_out);
+  const double work = std::min(busy, seconds_of_work(records, split));
+  Timing timing{.total_ms = 1000 * seconds, .other_ms = 1000 * (seconds - busy)};
+  if (records.size() == 1) {
+    timing.nodes = {{.eval_ms = 1000 * busy}};
+    return timing;
+  }
+  for (const PassRecord& record : records) {
+    const double eval = std::min(work, sum_of(record.stretches));
+    timing.nodes.push_back({1000 * eval, 1000 * (work - eval), 1000 * (busy - work),
+                            record.traffic.sent_bytes, record.traffic.received_bytes});
+  }
+  return timing;
+}
+
+// The root's figures stand first, and again among those of all nodes.
+Json::Object to_json(const Timing& timing) {
+  Json::Object fields = fields_of(timing.nodes.empty() ? NodeTiming() : timing.nodes.front());
+  fields.emplace_back("other_ms", timing.other_ms);
+  fields.emplace_back("total_ms", timing.total_ms);
+  Json::Array nodes;
+  for (const NodeTiming& node : timing.nodes) nodes.emplace_back(fields_of(node));
+  fields.emplace_back("nodes", std::move(nodes));
+  return fields;
+}
+
+// A longer context slows all nodes alike, so a node is measured against the least slowed.
+std::optional<Finding> SlowdownWatch::add(const Timing& token, std::span<const std::string> names) {
+  constexpr size_t window = 9;
+  constexpr double telling_factor = 2;
+  constexpr double telling_ms = 3;
+  recent_.push_back(token);
+  if (recent_.size() > window) recent_.pop_front();
+  if (recent_.size() < window) return std::nullopt;
+
+  const size_t count = token.nodes.size();
+  usual_ms_.resize(count, INFINITY);
+  named_.resize(count);
+  std::vector<double> now_ms(count);
+  double common = INFINITY;
+  for (size_t node = 0; node < count; ++node) {
+    now_ms[node] = median_eval_ms(recent_, node);
+    usual_ms_[node] = std::min(usual_ms_[node], now_ms[node]);
+  }
+  const double busiest = std::ranges::max(usual_ms_);
+  for (size_t node = 0; node < count; ++node) {
+    // A node with next to nothing to do says nothing about the context.
+    if (usual_ms_[node] > busiest / 20) common = std::min(common, now_ms[node] / usual_ms_[node]);
+  }
+  for (size_t node = 0; node < count; ++node) {
+    const double expected = usual_ms_[node] * common;
+    if (named_[node] ||
+        !(now_ms[node] > std::max(telling_factor * expected, expected + telling_ms)))
+      continue;
+    named_[node] = true;
+    return warning(
+        Code::slow_node,
+        fmt::format("{} has slowed down: {:.1f} ms a token, where it took {:.1f}", names[node],
+                    now_ms[node], usual_ms_[node]),
+        {{"worker", names[node]}, {"eval_ms", now_ms[node]}, {"earlier_eval_ms", usual_ms_[node]}});
+  }
+  return std::nullopt;
+}
+
+}  // namespace plumb

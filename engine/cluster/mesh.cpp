@@ -188,19 +188,25 @@ Status Mesh::drive(const std::function<bool()>& step) {
   return wait(step, std::nullopt, true);
 }
 
-// Answers usually come within microseconds, so poll first; but yield, since nodes and their network
-// threads may outnumber the cores.
+// Answers usually come within microseconds, so poll first, and yield. But where something else
+// wants the core, a yield gives away a whole turn, and it is quicker to sleep and be woken.
 Status Mesh::wait(const std::function<bool()>& ready, std::optional<size_t> from, bool restless) {
   constexpr double polling_seconds = 2e-3;
+  constexpr double lost_turn_seconds = 5e-4;
+  constexpr double crowded_seconds = 0.1;
   constexpr double nap_seconds = 0.02;
   const double start = monotonic_seconds();
   while (failure_.ok()) {
     if (ready()) return {};
     if (from) TRY(peers_[*from].loss);
     TRY(check_interrupt());
-    const double waited = monotonic_seconds() - start;
-    const double nap = restless ? std::min(waited / 64, nap_seconds) : nap_seconds;
-    if (!pump(waited < polling_seconds ? 0 : nap)) std::this_thread::yield();
+    const double now = monotonic_seconds();
+    if (now - start >= polling_seconds || now < crowded_until_) {
+      pump(restless ? std::min((now - start) / 16 + 1e-5, nap_seconds) : nap_seconds);
+    } else if (!pump(0)) {
+      std::this_thread::yield();
+      if (monotonic_seconds() - now > lost_turn_seconds) crowded_until_ = now + crowded_seconds;
+    }
   }
   return failure_;
 }

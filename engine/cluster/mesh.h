@@ -116,6 +116,7 @@ class Mesh {
   Status failure_;
   Status out_of_memory_ = failure(Code::insufficient_memory, "the system ran out of memory");
   double last_tick_;
+  double crowded_until_ = 0;
   size_t next_served_ = 0;
 
   std::atomic<bool> failed_ = false;

@@ -47,6 +47,8 @@ def run(
     environment = {
         # Less bookkeeping for freed memory than by default, which is slow.
         "ASAN_OPTIONS": "quarantine_size_mb=32:malloc_context_size=6",
+        # What repair and convert write is synced, which a disk makes slow.
+        **({"TMPDIR": "/dev/shm"} if os.access("/dev/shm", os.W_OK) else {}),
         **os.environ,
         "PLUMB_FUZZ_TARGET": target,
         **more,

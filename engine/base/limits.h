@@ -21,6 +21,7 @@ constexpr uint64_t json_bytes = 256 << 20;
 constexpr uint64_t json_values = 1 << 23;  // Keys count too.
 constexpr uint64_t vocabulary_json_bytes = 512 << 20;
 constexpr uint64_t vocabulary_json_values = 1 << 25;
+constexpr uint64_t config_bytes = 16 << 20;  // Its values are copied as settings are looked up.
 constexpr uint64_t json_depth = 128;
 
 constexpr uint64_t layers = 1 << 12;

@@ -1,4 +1,5 @@
 #include "base/json_text.h"
+#include "base/limits.h"
 #include "formats/safetensors.h"
 #include "formats/sniff.h"
 #include "load/convert.h"
@@ -27,7 +28,8 @@ class HuggingFaceFiles final : public ModelFiles {
         is_adapter && folder_->has(adapter_file) ? adapter_file : config_file;
     if (!folder_->has(file)) return Json(Json::Object{});
     const SourcePtr source = TRY(folder_->open(file));
-    return read_model_json(*source);
+    if (source->size() <= limits::config_bytes) return read_model_json(*source);
+    return lookalike_or(*source, read_all(*source, limits::config_bytes).finding());
   }
 
   Findings faults() const override { return weights().ok() ? weights()->faults : Findings(); }

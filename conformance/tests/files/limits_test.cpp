@@ -184,10 +184,13 @@ TEST_F(Limits, JsonFiles) {
   expect_refusal("check m", limits::vocabulary_json_values);
   std::filesystem::remove(folder.path("m/tokenizer.json"));
 
-  write_long("m/config.json", limits::json_bytes + 1);
-  expect_refusal("check m", limits::json_bytes);
-  folder.write("m/config.json", list_of(limits::json_values));
+  folder.write("m/model.safetensors", with_length("{\"a\":" + list_of(limits::json_values) + "}"));
   expect_refusal("check m", limits::json_values);
+  copy_fixture(PLUMB_FIXTURES "/models/llama-odd-f16/model.safetensors", "sound");
+  std::filesystem::rename(folder.path("sound"), folder.path("m/model.safetensors"));
+
+  write_long("m/config.json", limits::config_bytes + 1);
+  expect_refusal("check m", limits::config_bytes);
   folder.write("m/config.json", times(limits::json_depth + 1, "["));
   expect_refusal("check m", limits::json_depth);
 }

@@ -48,7 +48,7 @@ double message_bytes(const Problem& problem, const Layout& layout) {
   const double shards = real(layout.shares.size());
   if (layout.split == Split::layers) return 3 * batch * real(shape.width) * float_bytes;
   const double largest = batch * widest_input(shape);
-  return largest * (float_bytes / shards + 2 * operand_bytes(problem));
+  return largest * (float_bytes / shards + 3 * operand_bytes(problem));
 }
 
 }  // namespace

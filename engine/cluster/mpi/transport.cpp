@@ -167,7 +167,7 @@ class MpiTransport final : public Transport {
     if (found == 0) return;
     int count = 0;
     MPI_Get_count(&status, MPI_BYTE, &count);
-    Arrival& arrival = receiving_.emplace().arrival;
+    Arrival& arrival = receiving_.emplace(Receiving{}).arrival;
     arrival = {std::to_string(status.MPI_SOURCE), std::string(count, '\0')};
     if (count == 0) {
       finished_ = true;

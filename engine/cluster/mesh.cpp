@@ -138,7 +138,8 @@ Result<Message> Mesh::receive(size_t from) {
   Message message{kind_of(frame), std::string(payload_of(frame))};
   while (has_more(frame)) {
     frame = TRY(next_frame(from));
-    if (kind_of(frame) != message.kind || message.payload.size() > longest_message) {
+    if (kind_of(frame) != message.kind ||
+        message.payload.size() + payload_of(frame).size() > longest_message) {
       return bad_message(from, "a message is too long, or runs into another");
     }
     message.payload += payload_of(frame);

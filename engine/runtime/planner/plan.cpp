@@ -142,7 +142,7 @@ Plan assess(const Problem& problem, const std::vector<size_t>& members, Split sp
   for (size_t i = 0; i < members.size(); ++i) {
     const NodeFacts& node = problem.survey.nodes[members[i]];
     plan.nodes.push_back({members[i], layout.shares[i], memory_need(problem, layout, i, node),
-                          node.budget(on_same_host(problem.survey, members, members[i]))});
+                          budget_among(problem.survey, members, members[i])});
   }
   (split == Split::rows ? predict_rows : predict_layers)(problem, plan);
   const Workload job = problem.job.work();
@@ -150,6 +150,11 @@ Plan assess(const Problem& problem, const std::vector<size_t>& members, Split sp
   plan.job_seconds = static_cast<double>(job.prompt_tokens) * plan.prompt_token_seconds +
                      static_cast<double>(passes) * plan.token_seconds();
   return plan;
+}
+
+std::optional<uint64_t> budget_among(const Survey& survey, const std::vector<size_t>& members,
+                                     size_t rank) {
+  return survey.nodes[rank].budget(on_same_host(survey, members, rank));
 }
 
 NodeSpeed speed_among(const Survey& survey, const std::vector<size_t>& members, size_t rank) {

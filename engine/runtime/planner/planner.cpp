@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "cluster/mesh_group.h"
+#include "runtime/planner/packing.h"
 
 namespace plumb {
 namespace {
@@ -140,7 +141,8 @@ Plan share_out(const Problem& problem, const std::vector<size_t>& members, Split
     }
     if (!best || is_better(plan, *best)) best = std::move(plan);
   }
-  return std::move(best.value());
+  const auto packed = best->fits() ? std::nullopt : pack(problem, members, split);
+  return packed ? assess(problem, members, split, *packed) : std::move(best.value());
 }
 
 Decision decide(const Problem& problem, const std::optional<PlanOutline>& last) {
@@ -157,6 +159,9 @@ Decision decide(const Problem& problem, const std::optional<PlanOutline>& last) 
     if (best == nullptr || is_better(plan, *best, larger ? worth_a_node : 1)) best = &plan;
   }
   decision.chosen = best != nullptr ? *best : decision.considered.front();
+  if (const auto packing = decision.chosen.fits() ? std::nullopt : any_packing(problem)) {
+    decision.chosen = share_out(problem, packing->members, packing->split);
+  }
   if (!last || !last->is_sound(problem.survey.nodes.size())) return decision;
   Plan kept =
       assess(problem, {last->members.begin(), last->members.end()}, last->split, last->proportions);

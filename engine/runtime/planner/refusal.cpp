@@ -5,18 +5,13 @@
 
 #include "base/limits.h"
 #include "base/strings.h"
-#include "cluster/mesh_group.h"
 #include "runtime/planner/advice.h"
+#include "runtime/planner/packing.h"
 
 namespace plumb {
 namespace {
 
-bool would_fit(const Problem& problem) {
-  const std::vector<size_t> all = all_ranks(problem.survey.nodes.size());
-  return std::ranges::any_of(std::array{Split::rows, Split::layers}, [&](Split split) {
-    return split == problem.split.value_or(split) && share_out(problem, all, split).fits();
-  });
-}
+bool would_fit(const Problem& problem) { return any_packing(problem).has_value(); }
 
 // The largest value from `least` up to the present one with which the job fits.
 std::optional<uint64_t> largest_fitting(Problem problem, uint64_t PassSettings::* setting,

@@ -52,15 +52,19 @@ std::vector<double> fill_up_to(const std::vector<double>& caps, const std::vecto
   return parts;
 }
 
-// Each layer goes to the node that would then be done soonest, among those with room for it. Every
-// node gets one while there are enough.
+// A prompt keeps all stages busy at once, but they take turns on a generated token.
+enum class Favour : uint8_t { prompt, tokens };
+
+// Each layer goes, among the nodes with room for it, to the fastest, or for a prompt's sake to the
+// one that would then be done soonest. In that case every node gets one while there are enough.
 std::vector<double> deal_layers(const std::vector<double>& caps, const std::vector<double>& speeds,
-                                uint64_t layers) {
+                                uint64_t layers, Favour favour) {
   const auto all = static_cast<double>(layers);
   std::vector<double> counts(speeds.size());
   const auto objection = [&](size_t i) {
     const double beyond = std::max(0.0, counts[i] + 1 - (caps[i] * all + 1e-6));
-    return std::tuple(beyond, counts[i] != 0, (counts[i] + 1) / speeds[i]);
+    const double held = favour == Favour::prompt ? counts[i] : 0;
+    return std::tuple(beyond, held != 0, (held + 1) / speeds[i]);
   };
   const std::vector<size_t> nodes = all_ranks(speeds.size());
   for (uint64_t layer = 0; layer < layers; ++layer)
@@ -72,6 +76,36 @@ std::vector<double> deal_layers(const std::vector<double>& caps, const std::vect
 bool is_better(const Plan& a, const Plan& b, double margin = 1) {
   if (!a.fits() || !b.fits()) return a.shortfall() < b.shortfall();
   return a.job_seconds * margin < b.job_seconds;
+}
+
+// Shares come in whole heads, blocks and layers, so what fits is found by trying.
+Plan share_by(const Problem& problem, const std::vector<size_t>& members, Split split,
+              const std::vector<double>& speeds, Favour favour) {
+  constexpr int most_attempts = 12;
+  const Plan whole = assess(problem, {0}, Split::rows, {1});
+  const double one_layer = 1 / static_cast<double>(problem.shape().layers);
+  Share all_layers = whole.nodes[0].share;
+  all_layers.embeds = split == Split::rows;
+  const double divisible = problem.profile.weight_bytes(all_layers) +
+                           static_cast<double>(whole.nodes[0].need.cache_bytes);
+
+  std::vector<double> caps(members.size(), 1);
+  std::optional<Plan> best;
+  for (int attempt = 0; attempt < most_attempts && !(best && best->fits()); ++attempt) {
+    Plan plan =
+        assess(problem, members, split,
+               split == Split::rows ? fill_up_to(caps, speeds)
+                                    : deal_layers(caps, speeds, problem.shape().layers, favour));
+    for (size_t i = 0; i < members.size(); ++i) {
+      const double excess = static_cast<double>(plan.nodes[i].shortfall()) / divisible;
+      if (excess == 0) continue;
+      const double least_step = split == Split::rows ? 0.002 * (attempt + 1) : one_layer;
+      caps[i] =
+          std::max(0.0, std::min(caps[i], plan.proportions[i] - std::max(excess, least_step)));
+    }
+    if (!best || is_better(plan, *best)) best = std::move(plan);
+  }
+  return std::move(best.value());
 }
 
 // From the root alone to all nodes, each time with the node that helps most.
@@ -115,34 +149,17 @@ bool PlanOutline::is_sound(size_t nodes) const {
          std::ranges::max(proportions) > 1e-9;
 }
 
-// Shares come in whole heads, blocks and layers, so what fits is found by trying.
 Plan share_out(const Problem& problem, const std::vector<size_t>& members, Split split) {
-  constexpr int most_attempts = 12;
   const std::vector<double> speeds = relative_speeds(problem, members, split);
-  const Plan whole = assess(problem, {0}, Split::rows, {1});
-  const double one_layer = 1 / static_cast<double>(problem.shape().layers);
-  Share all_layers = whole.nodes[0].share;
-  all_layers.embeds = split == Split::rows;
-  const double divisible = problem.profile.weight_bytes(all_layers) +
-                           static_cast<double>(whole.nodes[0].need.cache_bytes);
-
-  std::vector<double> caps(members.size(), 1);
-  std::optional<Plan> best;
-  for (int attempt = 0; attempt < most_attempts && !(best && best->fits()); ++attempt) {
-    Plan plan = assess(problem, members, split,
-                       split == Split::rows ? fill_up_to(caps, speeds)
-                                            : deal_layers(caps, speeds, problem.shape().layers));
-    for (size_t i = 0; i < members.size(); ++i) {
-      const double excess = static_cast<double>(plan.nodes[i].shortfall()) / divisible;
-      if (excess == 0) continue;
-      const double least_step = split == Split::rows ? 0.002 * (attempt + 1) : one_layer;
-      caps[i] =
-          std::max(0.0, std::min(caps[i], plan.proportions[i] - std::max(excess, least_step)));
-    }
-    if (!best || is_better(plan, *best)) best = std::move(plan);
+  Plan plan = share_by(problem, members, split, speeds, Favour::prompt);
+  if (!plan.fits()) {
+    const auto packed = pack(problem, members, split);
+    return packed ? assess(problem, members, split, *packed) : plan;
   }
-  const auto packed = best->fits() ? std::nullopt : pack(problem, members, split);
-  return packed ? assess(problem, members, split, *packed) : std::move(best.value());
+  const bool unequal = std::ranges::min(speeds) < std::ranges::max(speeds);
+  if (split == Split::rows || !unequal || problem.split || problem.use_every_node) return plan;
+  Plan for_tokens = share_by(problem, members, split, speeds, Favour::tokens);
+  return is_better(for_tokens, plan) ? for_tokens : plan;
 }
 
 Decision decide(const Problem& problem, const std::optional<PlanOutline>& last) {

@@ -84,8 +84,8 @@ Findings remarks_on(const Problem& problem, const Decision& decision) {
   const Plan& all_by_rows = decision.considered[all - 1];
   const bool passed_over = chosen.split != Split::rows || chosen.nodes.size() < all;
   if (problem.split || !passed_over || !all_by_rows.fits()) return {};
-  if (all_by_rows.token_seconds() <= chosen.token_seconds() && chosen.nodes.size() == all)
-    return {};
+  const bool idles_nodes = chosen.nodes.size() < all && !decision.kept;
+  if (all_by_rows.token_seconds() <= chosen.token_seconds() && !idles_nodes) return {};
   return {comparison(problem, all_by_rows, chosen, true)};
 }
 

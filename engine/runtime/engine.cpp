@@ -65,7 +65,8 @@ Status Engine::evaluate(std::span<const TokenId> ids, uint64_t start,
     status = catch_up(wanted.subspan(given), checked);
   }
   if (notify_ && ids.size() == 1 && placement().nodes.size() > 1) {
-    if (auto slow = slowdown_.add(timing_, placement().node_names())) notify_(std::move(*slow));
+    if (auto slow = slowdown_.add(timing_, start, placement().node_names()))
+      notify_(std::move(*slow));
   }
   return {};
 }

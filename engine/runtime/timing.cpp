@@ -84,11 +84,24 @@ Json::Object to_json(const Timing& timing) {
   return fields;
 }
 
-// A longer context slows all nodes alike, so a node is measured against the least slowed.
-std::optional<Finding> SlowdownWatch::add(const Timing& token, std::span<const std::string> names) {
+// A longer context slows only the nodes that attend. No model's attention costs as much as its
+// weights before this many positions, which bounds how fast the usual times may grow.
+void SlowdownWatch::move_to(uint64_t position) {
+  constexpr double doubling_positions = 512;
+  const double growth = (doubling_positions + static_cast<double>(position)) /
+                        (doubling_positions + static_cast<double>(position_));
+  for (double& usual : usual_ms_) usual *= std::max(1.0, growth);
+  if (position != position_ + 1) recent_.clear();
+  position_ = position;
+}
+
+// What slows all nodes alike is no node's fault, so each is measured against the least slowed.
+std::optional<Finding> SlowdownWatch::add(const Timing& token, uint64_t position,
+                                          std::span<const std::string> names) {
   constexpr size_t window = 9;
   constexpr double telling_factor = 2;
   constexpr double telling_ms = 3;
+  move_to(position);
   recent_.push_back(token);
   if (recent_.size() > window) recent_.pop_front();
   if (recent_.size() < window) return std::nullopt;
@@ -103,10 +116,12 @@ std::optional<Finding> SlowdownWatch::add(const Timing& token, std::span<const s
     usual_ms_[node] = std::min(usual_ms_[node], now_ms[node]);
   }
   const double busiest = std::ranges::max(usual_ms_);
+  // A node with next to nothing to do says nothing about the others.
+  const auto is_busy = [&](double usual) { return usual > busiest / 20; };
   for (size_t node = 0; node < count; ++node) {
-    // A node with next to nothing to do says nothing about the context.
-    if (usual_ms_[node] > busiest / 20) common = std::min(common, now_ms[node] / usual_ms_[node]);
+    if (is_busy(usual_ms_[node])) common = std::min(common, now_ms[node] / usual_ms_[node]);
   }
+  if (std::ranges::count_if(usual_ms_, is_busy) == 1) common = 1;
   for (size_t node = 0; node < count; ++node) {
     const double expected = usual_ms_[node] * common;
     if (named_[node] ||

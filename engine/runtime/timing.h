@@ -46,11 +46,15 @@ Json::Object to_json(const Timing& timing);
 class SlowdownWatch {
  public:
   // Of single tokens. Each node is named once.
-  std::optional<Finding> add(const Timing& token, std::span<const std::string> names);
+  std::optional<Finding> add(const Timing& token, uint64_t position,
+                             std::span<const std::string> names);
 
  private:
+  void move_to(uint64_t position);
+
+  uint64_t position_ = 0;
   std::deque<Timing> recent_;
-  std::vector<double> usual_ms_;  // By node; the best median so far.
+  std::vector<double> usual_ms_;  // By node; the best median so far, allowing for the context.
   std::vector<bool> named_;
 };
 

@@ -36,16 +36,18 @@ Result<SpeedProbe> SpeedProbe::create(const ProbeOrder& order, const NodeFacts& 
   constexpr uint64_t beyond_caches = 128 << 20;
   constexpr uint64_t bytes_for_a_thread = 512 << 10;
   constexpr uint64_t most_matrices = 4096;
+  constexpr uint64_t most_columns = 16384;  // Whole blocks of any type.
   const uint64_t budget = node.budget().value_or(UINT64_MAX);
   const uint64_t room = (budget - std::min(budget, node.resident_bytes)) / 8;
   const uint64_t bytes = std::min({order.bytes, beyond_caches, room});
 
   SpeedProbe probe;
   Tensor& each = probe.each_;
-  each = {"", find_tensor_type(order.type), order.columns, 0, std::make_shared<ZeroWeights>()};
+  each = {"", find_tensor_type(order.type), std::min(order.columns, most_columns), 0,
+          std::make_shared<ZeroWeights>()};
   const uint64_t rows = std::min(bytes, order.threads * bytes_for_a_thread) / each.row_bytes();
   each.rows = std::min(order.rows, round_up(rows + 1, cpu::panel_rows));
-  probe.prompt_tokens_ = std::clamp<uint64_t>(room / (8 * (order.columns + each.rows)), 1, 64);
+  probe.prompt_tokens_ = std::clamp<uint64_t>(room / (8 * (each.columns + each.rows)), 1, 64);
   const cpu::Isa isa = TRY(cpu::choose_isa(order.isa));
   probe.device_ =
       TRY(cpu::open_device({isa, order.threads, order.precision, probe.prompt_tokens_}));

@@ -70,16 +70,16 @@ std::optional<std::vector<double>> pack(const Problem& problem, const std::vecto
   return parts;
 }
 
-std::optional<Packing> any_packing(const Problem& problem) {
+std::optional<FittingSplit> any_packing(const Problem& problem) {
   const bool on_all = problem.split || problem.use_every_node;
   for (const Split split : {Split::rows, Split::layers}) {
     if (split != problem.split.value_or(split)) continue;
     const std::vector<size_t> members =
         on_all ? all_ranks(problem.survey.nodes.size()) : nodes_with_room(problem, split);
-    if (pack(problem, members, split)) return Packing{split, members};
+    if (pack(problem, members, split)) return FittingSplit{split, members};
   }
   if (on_all || !pack(problem, {0}, Split::rows)) return std::nullopt;
-  return Packing{Split::rows, {0}};
+  return FittingSplit{Split::rows, {0}};
 }
 
 }  // namespace plumb

@@ -9,12 +9,12 @@ namespace plumb {
 std::optional<std::vector<double>> pack(const Problem& problem, const std::vector<size_t>& members,
                                         Split split);
 
-struct Packing {
+struct FittingSplit {
   Split split = Split::rows;
   std::vector<size_t> members;
 };
 
 // On all nodes; or, if the user allows, on those that have any room, or on the root alone.
-std::optional<Packing> any_packing(const Problem& problem);
+std::optional<FittingSplit> any_packing(const Problem& problem);
 
 }  // namespace plumb

@@ -10,13 +10,17 @@ namespace {
 
 bool is_positive(float value) { return std::isfinite(value) && value > 0; }
 
+// As in a model file. Beyond these bounds the angles outgrow what can be reduced to one turn.
+bool is_sound_divisor(float value) { return std::isfinite(value) && value >= 1e-3F; }
+bool is_sound_base(float value) { return std::isfinite(value) && value >= 1; }
+
 bool is_sound_rope(const Rope& rope, uint64_t pairs) {
   const auto fits = [&](const std::vector<float>& divisors) {
     return (divisors.empty() || divisors.size() == pairs) &&
-           std::ranges::all_of(divisors, is_positive);
+           std::ranges::all_of(divisors, is_sound_divisor);
   };
-  return fits(rope.divisors) && fits(rope.long_divisors) && is_positive(rope.base) &&
-         is_positive(rope.factor) &&
+  return fits(rope.divisors) && fits(rope.long_divisors) && is_sound_base(rope.base) &&
+         is_sound_divisor(rope.factor) &&
          (!rope.yarn || (rope.original_context != 0 && is_positive(rope.fast_turns) &&
                          is_positive(rope.slow_turns)));
 }

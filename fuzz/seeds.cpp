@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "formats/gguf_writer.h"
 #include "formats/safetensors.h"
+#include "fuzz/message_target.h"
 #include "fuzz/odd_seeds.h"
 #include "load/convert.h"
 #include "load/open_model.h"
@@ -183,6 +184,7 @@ Seeds starting_inputs(const std::string& scratch) {
     seeds.insert({"blocks", {{std::string(type.name), bytes}}});
   }
   add_odd_seeds(seeds);
+  add_message_seeds(seeds);
   return seeds;
 }
 

@@ -6,6 +6,7 @@
 #include "base/json_text.h"
 #include "compute/cpu/cpu_device.h"
 #include "conformance/golden.h"
+#include "fuzz/message_target.h"
 #include "fuzz/model_targets.h"
 #include "fuzz/promises.h"
 #include "load/check.h"
@@ -112,6 +113,7 @@ constexpr Target table[] = {
     {"blocks", decode_blocks, 5},
     {"golden", parse_golden},
     {"run", run_tokens},
+    {"messages", hear_messages, 50},
 };
 
 }  // namespace

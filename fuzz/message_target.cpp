@@ -1,0 +1,167 @@
+#include "fuzz/message_target.h"
+
+#include <algorithm>
+
+#include "cluster/address.h"
+#include "cluster/cluster_key.h"
+#include "fuzz/promises.h"
+#include "fuzz/script.h"
+#include "fuzz/thread_cluster.h"
+#include "platform/host.h"
+#include "runtime/nodes/start.h"
+
+namespace plumb::fuzz {
+namespace {
+
+constexpr uint64_t room_for_a_job = 6 << 20;
+
+struct RootJob {
+  uint8_t model = 0;
+  uint8_t split = 0;  // Rows, layers or auto.
+  uint8_t further_workers = 0;
+  uint8_t recover = 0;
+
+  size_t workers() const { return 1 + further_workers % 3; }
+};
+
+void fields(auto& io, RootJob& m) { io(m.model, m.split, m.further_workers, m.recover); }
+
+const std::vector<Model>& tiny_models() {
+  static const std::vector<Model> models = {
+      tiny_model("llama", TypeId::q4_0, 32), tiny_model("qwen2", TypeId::f16, 32),
+      tiny_model("qwen3moe", TypeId::q8_0, 32), tiny_model("gemma3", TypeId::q4_0, 32)};
+  return models;
+}
+
+Status run_as_root(const RootJob& job, const std::shared_ptr<Cluster>& cluster,
+                   const Notify& notify) {
+  constexpr std::optional<Split> splits[] = {Split::rows, Split::layers, std::nullopt};
+  cluster->recover = job.recover % 2 == 1;
+  const PlacementRequest request{.threads = 1,
+                                 .context = 4,
+                                 .memory_limit = room_for_a_job,
+                                 .split = splits[job.split % 3],
+                                 .cluster = cluster};
+  const Model& model = tiny_models()[job.model % tiny_models().size()];
+  const auto engine = TRY(start_engine(model, request, {2, 1}, notify));
+  const TokenId ids[] = {1, 95};
+  TRY(engine->evaluate_last(ids, 0, [](uint64_t, auto) { return Status(); }));
+  return engine->peak_memory_by_node().status();
+}
+
+bool hear_as_root(const Files& files) {
+  RootJob job;
+  Decoder choices(files[0].bytes);
+  choices(job);
+  const auto script = std::make_shared<ScriptedTransport>(std::span(files).subspan(1), false);
+  const auto cluster = std::make_shared<Cluster>(
+      Cluster{script, ThreadCluster::addresses(job.workers()), ThreadCluster::patient_timeout});
+  const Status end = run_as_root(job, cluster, [&](const Finding& told) { script->check(told); });
+  if (!end.ok()) script->check(end.finding());
+  return end.ok();
+}
+
+bool hear_as_worker(const Files& files) {
+  ScriptedTransport script(std::span(files).subspan(1), true);
+  const Status end = serve_roots(script, {.memory_limit = resident_memory() + room_for_a_job});
+  promise(end.ok() && script.welcomed_the_sound_root(), "a worker serves the next root");
+  return script.ran_a_pass();
+}
+
+bool parse_key_and_address(const std::string& text) {
+  const std::optional<Address> address = Address::parse(text);
+  if (address) {
+    const std::optional<Address> again = Address::parse(address->text());
+    promise(again && again->host == address->host && again->port == address->port &&
+                again->is_loopback() == address->is_loopback(),
+            "an address reads back as itself");
+  }
+  return accepted(parse_cluster_key(text, "key")) || address;
+}
+
+// A script suits only one plan and one length of the link probe, so neither may follow the clock:
+// workers seem to be machines of their own and far faster than the root, and all have had enough
+// of the probe at once.
+std::string independent_of_speed(const Frame& frame, const std::string& from, bool assigned) {
+  std::string payload(frame.payload);
+  if (assigned) return payload;
+  if (frame.kind == Kind::data && payload.size() <= 1024) return std::string(payload.size(), '\1');
+  if (frame.kind != Kind::reply) return payload;
+  if (from_wire<NodeSpeed>(payload)) return to_wire(NodeSpeed{1e17, 1e17});
+  if (!from_wire<NodeFacts>(payload)) return payload;
+  return to_wire(NodeFacts{.host = from, .memory_limit = 1 << 30});
+}
+
+// Weights and activations become zeros, so that mutations hit the orders.
+void add_line(Files& script, const Frame& frame, const std::string& from) {
+  VirtualFile line{std::to_string(static_cast<int>(frame.kind)) + (frame.more ? "+@" : "@") + from,
+                   std::string(frame.payload), frame.payload.size()};
+  if (frame.kind == Kind::hello) {
+    line = {"hello@" + from, line.bytes.substr(to_wire(std::string(build_name())).size())};
+  }
+  if (frame.kind == Kind::data)
+    line.bytes = line.bytes.starts_with("\1\1") || line.size == 1 ? "\1" : "";
+  if (frame.kind == Kind::chunk) line = {"weights@" + from};
+  if (frame.kind == Kind::chunk && script.back().name == line.name) return;
+  script.push_back(std::move(line));
+}
+
+// What each node of a real job has heard.
+std::map<std::string, Files> record(const RootJob& job) {
+  std::map<std::string, Files> scripts = {{"root", {{"root", to_wire(job)}}}};
+  bool assigned = false;
+  ThreadCluster nodes(job.workers());
+  nodes.network.set_hook([&](Passage& passage) {
+    Frame frame = Frame::parse(passage.frame).value();
+    if (frame.kind == Kind::beat) return;
+    assigned |= frame.kind == Kind::assign;
+    const std::string payload = independent_of_speed(frame, passage.from, assigned);
+    frame.payload = payload;
+    passage.frame = frame.bytes();
+    add_line(scripts.try_emplace(passage.to, Files{{"worker"}}).first->second, frame, passage.from);
+  });
+  promise(run_as_root(job, nodes.cluster, check_finding).ok(), "a sound job runs");
+  nodes.network.set_hook(nullptr);
+  return scripts;
+}
+
+// A worker does not insist on being measured, which takes most of a run's time.
+Files without_probes(Files script) {
+  const auto is_order = [](Kind kind) {
+    return [name = std::to_string(static_cast<int>(kind)) + "@root"](const VirtualFile& line) {
+      return line.name == name;
+    };
+  };
+  script.erase(std::ranges::find_if(script, is_order(Kind::prepare_probe)),
+               std::ranges::find_if(script, is_order(Kind::assign)));
+  return script;
+}
+
+}  // namespace
+
+bool hear_messages(const Files& files) {
+  if (files[0].name == "worker") return hear_as_worker(files);
+  if (files[0].name == "root") return hear_as_root(files);
+  return parse_key_and_address(files[0].bytes);
+}
+
+void add_message_seeds(Seeds& seeds) {
+  constexpr RootJob jobs[] = {{0, 0}, {0, 1}, {1, 0}, {1, 1, 0, 1}, {2, 0, 0, 1},
+                              {2, 1}, {3, 0}, {3, 1}, {0, 0, 1},    {1, 1, 1}};
+  for (const RootJob& job : jobs) {
+    for (const auto& [node, script] : record(job)) {
+      if (node == "root" || job.model == 0) seeds.insert({"messages", script});
+      if (node != "root" && job.workers() == 1) seeds.insert({"messages", without_probes(script)});
+    }
+  }
+  const std::string refusal =
+      finding_to_wire(failure(Code::worker_lost, "gone", {{"worker", "b"}}));
+  const Files others[] = {
+      {{"key", "plumbline-cluster-key-1:" + std::string(64, 'a') + "\r\n"}},
+      {{"address", "[fe80::1%eth0]:9998"}},
+      {{"address", "127.0.0.1:80"}},
+      {{"root", to_wire(RootJob{0, 2, 1, 1})}, {"5@a", "\1"}, {"1@b", refusal}, {"raw@a", "HTTP"}}};
+  for (const Files& files : others) seeds.insert({"messages", files});
+}
+
+}  // namespace plumb::fuzz

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "fuzz/seeds.h"
+
+namespace plumb::fuzz {
+
+// The first file's name says who listens. For "worker" and "root" the others are a script, as in
+// script.h, and a root's own bytes choose its job. Any other is a cluster key and an address.
+bool hear_messages(const Files& files);
+
+// Recorded from real jobs.
+void add_message_seeds(Seeds& seeds);
+
+}  // namespace plumb::fuzz

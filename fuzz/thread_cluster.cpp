@@ -1,0 +1,49 @@
+#include "fuzz/thread_cluster.h"
+
+#include "load/synth.h"
+
+namespace plumb::fuzz {
+
+ThreadCluster::ThreadCluster(size_t workers, const WorkerSettings& settings)
+    : cluster(std::make_shared<Cluster>(
+          Cluster{network.join("root"), addresses(workers), patient_timeout})) {
+  threads_.reserve(workers);
+  for (const WorkerAddress& worker : cluster->workers) {
+    threads_.emplace_back([transport = network.join(worker.address), settings] {
+      static_cast<void>(serve_roots(*transport, settings));
+    });
+  }
+}
+
+ThreadCluster::~ThreadCluster() {
+  network.set_hook(nullptr);
+  for (const WorkerAddress& worker : addresses(threads_.size())) network.unplug(worker.address);
+  for (std::thread& thread : threads_) thread.join();
+}
+
+std::vector<WorkerAddress> ThreadCluster::addresses(size_t workers) {
+  std::vector<WorkerAddress> all(workers);
+  for (size_t i = 0; i < workers; ++i) all[i].name = all[i].address = static_cast<char>('a' + i);
+  return all;
+}
+
+Model tiny_model(std::string_view architecture, TypeId type, uint64_t width) {
+  NamedShape named{"", architecture, {width, 2 * width, 2, 4, 2, width / 4, 96, 256, 1e-5F}};
+  if (architecture == "qwen3moe") named.shape.experts = {3, 2};
+  if (architecture == "gemma3") {
+    named.shape.window = {4, sliding_pattern(named.shape.layers, 2), Rope()};
+    named.tied = true;
+  }
+  Model model = synthetic_model(named, 1);
+  for (auto& [key, tensor] : model.tensors) {
+    if (tensor.rows == 1 || key.part == Part::bias || key.role == Role::router) continue;
+    const std::vector<float> values = tensor.read_floats().take();
+    tensor.type = &tensor_type(type);
+    std::string bytes(tensor.bytes(), '\0');
+    tensor.type->coding->encode(values, reinterpret_cast<std::byte*>(bytes.data()));
+    tensor.source = memory_source(tensor.name, std::move(bytes));
+  }
+  return model;
+}
+
+}  // namespace plumb::fuzz

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <thread>
+
+#include "fuzz/memory_network.h"
+#include "model/model.h"
+#include "runtime/nodes/cluster.h"
+#include "runtime/nodes/worker.h"
+
+namespace plumb::fuzz {
+
+// Workers named a, b, c and so on, each a thread, and the way to them for a node named "root".
+class ThreadCluster {
+ public:
+  // So long that only a closed connection ends a wait.
+  static constexpr double patient_timeout = 600;
+
+  explicit ThreadCluster(size_t workers, const WorkerSettings& settings = {});
+  ThreadCluster(const ThreadCluster&) = delete;
+  ThreadCluster& operator=(const ThreadCluster&) = delete;
+  ~ThreadCluster();
+
+  static std::vector<WorkerAddress> addresses(size_t workers);
+
+  MemoryNetwork network;
+  std::shared_ptr<Cluster> cluster;
+
+ private:
+  std::vector<std::thread> threads_;
+};
+
+// Two layers of seeded weights, `width` wide, with matrices of `type`. The architecture is one of
+// llama, qwen2, qwen3moe and gemma3, which between them have every kind of tensor and exchange.
+Model tiny_model(std::string_view architecture, TypeId type, uint64_t width);
+
+}  // namespace plumb::fuzz

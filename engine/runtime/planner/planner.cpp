@@ -111,7 +111,6 @@ Plan share_by(const Problem& problem, const std::vector<size_t>& members, Split 
 // From the root alone to all nodes, each time with the node that helps most.
 void grow(const Problem& problem, Split split, std::vector<Plan>& plans) {
   const size_t all = problem.survey.nodes.size();
-  constexpr size_t most_tried = 8;  // Keeps large clusters quick.
   std::vector<size_t> members = {0};
   std::vector<size_t> waiting = all_ranks(all);
   waiting.erase(waiting.begin());
@@ -119,6 +118,8 @@ void grow(const Problem& problem, Split split, std::vector<Plan>& plans) {
     return std::pair(problem.survey.links[0][rank].seconds, rank);
   });
   while (!waiting.empty()) {
+    // Large plans are dear to assess, and one node more or less changes little in them.
+    const size_t most_tried = std::clamp<size_t>(64 / members.size(), 1, 8);
     std::optional<Plan> best;
     for (const size_t rank : std::span(waiting).first(std::min(waiting.size(), most_tried))) {
       std::vector<size_t> more = members;

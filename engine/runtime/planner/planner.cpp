@@ -133,6 +133,28 @@ void grow(const Problem& problem, Split split, std::vector<Plan>& plans) {
   }
 }
 
+// Growing can take in a node early that suits the root but not the others. So also go back from all
+// nodes, each time without an end of the worst link. `by_size` starts with the root alone.
+void prune(const Problem& problem, std::span<Plan> by_size) {
+  constexpr size_t most_dropped = 8;
+  Plan plan = by_size.back();
+  for (size_t dropped = 0; dropped < most_dropped && plan.nodes.size() > 2; ++dropped) {
+    const bool by_latency = plan.latency_seconds >= plan.transfer_seconds;
+    const auto [a, b] = by_latency ? plan.slowest_link : plan.narrowest_link;
+    const auto without = [&, members = plan.members()](size_t rank) {
+      std::vector<size_t> fewer = members;
+      std::erase(fewer, rank);
+      return share_out(problem, fewer, Split::rows);
+    };
+    plan = without(b);
+    if (a != 0) {
+      if (Plan other = without(a); is_better(other, plan)) plan = std::move(other);
+    }
+    Plan& grown = by_size[plan.nodes.size() - 1];
+    if (is_better(plan, grown)) grown = plan;
+  }
+}
+
 bool is_allowed(const Problem& problem, const Plan& plan) {
   const size_t all = problem.survey.nodes.size();
   if ((problem.split || problem.use_every_node) && plan.nodes.size() != all) return false;
@@ -169,6 +191,7 @@ Decision decide(const Problem& problem, const std::optional<PlanOutline>& last) 
   Decision decision;
   decision.considered = {assess(problem, {0}, Split::rows, {1})};
   for (const Split split : {Split::rows, Split::layers}) grow(problem, split, decision.considered);
+  prune(problem, std::span(decision.considered).first(problem.survey.nodes.size()));
 
   const Plan* best = nullptr;
   for (const Plan& plan : decision.considered) {

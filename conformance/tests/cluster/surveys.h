@@ -1,0 +1,61 @@
+#pragma once
+
+#include <algorithm>
+
+#include "load/synth.h"
+#include "runtime/planner/advice.h"
+
+// Made-up machines for the planner, and real shapes whose weights are never read.
+namespace plumb {
+
+constexpr uint64_t mebibyte = 1 << 20;
+constexpr Link cable{100e-6, 110e6};
+constexpr Link fabric{5e-6, 10e9};
+
+inline Model retyped(Model model, const TensorType& type) {
+  for (auto& [key, tensor] : model.tensors) {
+    if (tensor.rows > 1 && key.part == Part::weight && key.role != Role::router &&
+        tensor.columns % type.block_elements == 0) {
+      tensor.type = &type;
+    }
+  }
+  return model;
+}
+
+inline Model shaped(std::string_view name, TypeId type = TypeId::q4_0) {
+  return retyped(synthetic_model(*find_named_shape(name), 1), tensor_type(type));
+}
+
+inline void set_speed(NodeFacts& node, double bytes_per_second) {
+  node.speed = node.speed_alone = {bytes_per_second, 8 * bytes_per_second};
+}
+
+inline void set_link(Survey& survey, size_t a, size_t b, Link link) {
+  survey.links[a][b] = survey.links[b][a] = link;
+  survey.all_at_once_seconds = std::max(survey.all_at_once_seconds, link.seconds);
+}
+
+// Like machines named n0, n1 and so on, with all the memory that they could want.
+inline Problem problem_for(const Model& model, size_t nodes, Link link) {
+  Problem problem{Profile(model), {64, 1024}, {16, 128}};
+  Survey& survey = problem.survey;
+  survey.nodes.resize(nodes);
+  survey.links.assign(nodes, std::vector<Link>(nodes));
+  for (size_t rank = 0; rank < nodes; ++rank) {
+    const std::string name = "n" + std::to_string(rank);
+    survey.nodes[rank] = {name, name, 4, 4};
+    set_speed(survey.nodes[rank], 10e9);
+    for (size_t other = 0; other < rank; ++other) set_link(survey, other, rank, link);
+  }
+  return problem;
+}
+
+inline void limit_all(Problem& problem, uint64_t bytes) {
+  for (NodeFacts& node : problem.survey.nodes) node.memory_limit = bytes;
+}
+
+inline uint64_t need_alone(const Problem& problem) {
+  return assess(problem, {0}, Split::rows, {1}).nodes[0].need.total();
+}
+
+}  // namespace plumb

@@ -181,6 +181,9 @@ Result<Invocation> parse_arguments(std::span<const char* const> arguments, Conso
     problem = usage_problem(app, error);
   }
   const auto chosen = app.get_subcommands();
+  if (!chosen.empty() && !invocation.options.workers.empty() && invocation.options.model.empty()) {
+    return failure(Code::bad_usage, problem, {}, "put MODEL before --workers, which takes a list");
+  }
   return failure(Code::bad_usage, problem, {},
                  chosen.empty() ? "" : fmt::format("see plumb {} --help", chosen[0]->get_name()));
 }

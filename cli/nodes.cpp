@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/strings.h"
+#include "platform/resolve.h"
 #include "runtime/nodes/worker.h"
 
 namespace plumb {
@@ -17,7 +18,17 @@ Status check_devices(const Options& options) {
                  {{"devices", options.devices}}, "leave out --devices and --gpu-index");
 }
 
-Result<std::vector<WorkerAddress>> named_workers(const std::vector<std::string>& lists) {
+// Once, and here: ZeroMQ would look names up on the thread that keeps every link alive.
+Result<std::string> resolved(const Address& address, double timeout) {
+  const std::optional<std::string> host = resolve_host(address.host, timeout);
+  if (host) return Address{*host, address.port}.text();
+  return failure(Code::worker_unreachable,
+                 fmt::format("worker {} cannot be reached: the name is unknown", address.text()),
+                 {{"worker", address.text()}}, "check the name, or give the IP address");
+}
+
+Result<std::vector<WorkerAddress>> named_workers(const std::vector<std::string>& lists,
+                                                 double timeout) {
   std::vector<WorkerAddress> workers;
   std::set<std::string> seen;
   for (const std::string_view list : lists) {
@@ -30,10 +41,11 @@ Result<std::vector<WorkerAddress>> named_workers(const std::vector<std::string>&
                        {{"found", shortened(word, 80)}},
                        "write HOST:PORT for each, and put MODEL before --workers");
       }
-      if (!seen.insert(address->text()).second) {
+      const std::string numeric = TRY(resolved(*address, timeout));
+      if (!seen.insert(numeric).second) {
         return failure(Code::bad_usage, "--workers names a worker twice", {{"worker", word}});
       }
-      workers.push_back({address->text(), address->text()});
+      workers.push_back({address->text(), numeric});
     }
   }
   if (workers.empty()) return failure(Code::bad_usage, "--workers names no worker");
@@ -72,15 +84,16 @@ Status Nodes::gather(Options& options) {
   std::optional<ClusterKey> key;
   if (options.cluster_key) key = TRY(read_cluster_key(*options.cluster_key));
   if (launcher_) {
-    if (!options.workers.empty() || options.recover) {
-      return failure(Code::bad_usage, "--workers and --recover cannot be used under MPI", {},
+    if (!options.workers.empty() || options.recover || key) {
+      return failure(Code::bad_usage,
+                     "--workers, --recover and --cluster-key cannot be used under MPI", {},
                      "leave them out, or start plumb without the launcher");
     }
     for (size_t rank = 1; rank < world_.size; ++rank) {
       cluster->workers.push_back({fmt::format("rank {}", rank), std::to_string(rank)});
     }
   } else if (!options.workers.empty()) {
-    cluster->workers = TRY(named_workers(options.workers));
+    cluster->workers = TRY(named_workers(options.workers, options.timeout));
     cluster->transport = TRY(zeromq_dialer(key));
   } else if (!options.node_counts.empty() && std::ranges::max(options.node_counts) > 1) {
     cluster->transport = TRY(zeromq_dialer(key));

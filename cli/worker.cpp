@@ -71,7 +71,7 @@ Status worker_command(const Options& options, Console& console) {
   if (console.is_json()) console.log(listening);
   if (!options.quiet) {
     say_how_to_join(address, options, console);
-    settings.log = [&](const std::string& line) { console.log(printable(line) + "\n"); };
+    settings.log = [](const std::string& line) { log_if_possible(printable(line)); };
   }
   return serve_roots(*transport, settings);
 }

@@ -58,6 +58,7 @@ void Mesh::keep_alive() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     try {
       for (int frames = 0; lock && frames < 1000 && pump(0);) ++frames;
+      if (lock) watch_owner(nap.count());
     } catch (const std::bad_alloc&) {
       failure_ = out_of_memory_;
       failed_ = true;
@@ -196,6 +197,7 @@ Status Mesh::wait(const std::function<bool()>& ready, std::optional<size_t> from
   constexpr double crowded_seconds = 0.1;
   constexpr double nap_seconds = 0.02;
   const double start = monotonic_seconds();
+  owner_seen_ = true;
   while (failure_.ok()) {
     if (ready()) return {};
     if (from) TRY(peers_[*from].loss);
@@ -217,6 +219,7 @@ void Mesh::allow_backlog(uint64_t bytes) {
 }
 
 Status Mesh::health() {
+  owner_seen_ = true;
   if (!failed_) return {};
   const std::lock_guard lock(mutex_);
   return failure_;

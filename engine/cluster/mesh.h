@@ -102,7 +102,9 @@ class Mesh {
   void bind(size_t peer, const Connection& connection);
   void release(size_t peer);
   void lose(size_t peer, Finding why);
-  void lose(size_t peer, std::string_view reason);
+  void lose(size_t peer, std::string_view reason, std::string advice = {});
+  void notice_pause();
+  void watch_owner(double seconds);
   Status wait(const std::function<bool()>& ready, std::optional<size_t> from,
               bool restless = false);
   Result<std::string> next_frame(size_t from);
@@ -117,9 +119,14 @@ class Mesh {
   Status out_of_memory_ = failure(Code::insufficient_memory, "the system ran out of memory");
   double last_tick_;
   double crowded_until_ = 0;
+  std::chrono::system_clock::time_point last_awake_ = std::chrono::system_clock::now();
+  double pause_ = 0;  // The length and the end of the last one that others may have given up in.
+  double pause_ended_ = 0;
+  double owner_idle_ = 0;
   size_t next_served_ = 0;
 
   std::atomic<bool> failed_ = false;
+  std::atomic<bool> owner_seen_ = false;
   std::mutex mutex_;
   std::mutex keeper_mutex_;
   std::condition_variable stop_;

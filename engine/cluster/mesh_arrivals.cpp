@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "cluster/mesh.h"
 #include "platform/process.h"
@@ -10,6 +11,7 @@ namespace plumb {
 
 bool Mesh::pump(double seconds) {
   std::optional<Arrival> arrival = transport_.receive(seconds);
+  notice_pause();
   if (arrival) accept(std::move(*arrival));
   tick();
   return arrival.has_value();
@@ -25,7 +27,7 @@ void Mesh::accept(Arrival arrival) {
   if (known == ranks_.end() || !peers_[known->second].loss.ok()) return;
   const size_t from = known->second;
   if (arrival.closure) {
-    lose(from, *arrival.closure);
+    lose(from, *arrival.closure, std::move(arrival.advice));
   } else if (frame) {
     accept_from(from, *frame, arrival.frame);
   } else if (peers_[from].heard) {
@@ -87,17 +89,48 @@ void Mesh::tick() {
   }
 }
 
-void Mesh::lose(size_t peer, std::string_view reason) {
+// By the wall clock, which also runs while a laptop sleeps.
+void Mesh::notice_pause() {
+  const auto now = std::chrono::system_clock::now();
+  const double gap = std::chrono::duration<double>(now - std::exchange(last_awake_, now)).count();
+  if (gap < std::max(0.8 * setup_.timeout, 3 * transport_.longest_neglect())) return;
+  pause_ = gap;
+  pause_ended_ = monotonic_seconds();
+}
+
+// Signs of life would hide a worker that is stuck, as on a dead disk, so its patience with itself
+// is the deadline of every wait for it. It is far longer than any layer.
+void Mesh::watch_owner(double seconds) {
+  const double patience = std::max(60.0, 75 * setup_.timeout);
+  owner_idle_ = owner_seen_.exchange(false) ? 0 : owner_idle_ + seconds;
+  if (rank() == 0 || owner_idle_ < patience || !failure_.ok()) return;
+  const Finding stuck = failure(
+      Code::worker_lost, fmt::format("it has made no progress for {:g} s", patience), {},
+      "look for a stuck disk there; if it is only very slow, lower --batch or raise --timeout");
+  post(0, Kind::failed, finding_to_wire(stuck));
+  lose(0, stuck);
+}
+
+void Mesh::lose(size_t peer, std::string_view reason, std::string advice) {
   const bool heard = peers_[peer].heard;
   const std::string who = peer == 0 ? "the root" : "worker " + name(peer);
   const std::string observer = rank() == 0 || peer == 0 ? "" : " from " + name(rank());
   lose(peer, failure(heard ? Code::worker_lost : Code::worker_unreachable,
                      fmt::format("{} {}{}: {}", who, heard ? "was lost" : "cannot be reached",
                                  observer, reason),
-                     {{"worker", name(peer)}, {"seen_by", name(rank())}, {"reason", reason}}));
+                     {{"worker", name(peer)}, {"seen_by", name(rank())}, {"reason", reason}},
+                     std::move(advice)));
 }
 
 void Mesh::lose(size_t peer, Finding why) {
+  const bool just_woke = pause_ != 0 && monotonic_seconds() - pause_ended_ < setup_.timeout / 2;
+  if (rank() == 0 && just_woke && why.code == Code::worker_lost) {
+    why = failure(
+        Code::worker_lost,
+        fmt::format("the root was paused for {:.1f} s, and its workers gave up on it", pause_),
+        {{"worker", name(peer)}, {"seen_by", name(0)}, {"root_paused_seconds", pause_}},
+        "run it again; --recover or a longer --timeout gets over a pause");
+  }
   peers_[peer].loss = std::move(why);
   if ((rank() != 0 && peer != 0) || !failure_.ok()) return;
   failure_ = peers_[peer].loss;

@@ -16,6 +16,7 @@ struct Arrival {
   Connection from;
   std::string frame;
   std::optional<std::string> closure;  // In place of a frame: why the connection has ended.
+  std::string advice = {};             // What to do about that, if it is not the usual.
 };
 
 // A transport's own all-gather.

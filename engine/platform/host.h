@@ -2,13 +2,17 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
-// What the nodes of a cluster tell each other about themselves.
+// This process as a node of a cluster.
 namespace plumb {
 
 // Equal for processes that share cores and memory.
 std::string host_identity();
 std::string host_name();
+
+// To standard error, unless that would block or fail: a log must neither stall nor end a worker.
+void log_if_possible(std::string_view line);
 
 uint64_t resident_memory();
 

@@ -89,6 +89,9 @@ Json to_json(const Placement& placement) {
                       {"precision", precision_name(placement.precision)},
                       {"cache_type", cache_type_name(placement.cache_type)}};
   if (nodes == 1) return fields;
+  Json::Array threads;
+  for (const PlacedNode& node : placement.nodes) threads.emplace_back(node.threads);
+  fields.emplace_back("node_threads", std::move(threads));
   fields.insert(fields.end(), {{"network", placement.network},
                                {"loopback", placement.one_host},
                                {"node_names", Json::list(placement.node_names())},

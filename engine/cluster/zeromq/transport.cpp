@@ -152,8 +152,8 @@ class ZmqTransport final : public Transport {
            socket.set(ZMQ_IPV6, address.is_ipv6() ? 1 : 0);
   }
 
-  void end(const Connection& connection, std::string reason) {
-    arrivals_.push_back({connection, "", std::move(reason)});
+  void end(const Connection& connection, std::string reason, std::string advice = {}) {
+    arrivals_.push_back({connection, "", std::move(reason), std::move(advice)});
   }
 
   void poll(double seconds) {
@@ -206,13 +206,19 @@ class ZmqTransport final : public Transport {
     std::memcpy(&event, parts[0].data(), sizeof(event));
     if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
       dialed.greeted = true;
+    } else if (event == ZMQ_EVENT_DISCONNECTED && dialed.greeted) {
+      end(connection, closed);
     } else if (event == ZMQ_EVENT_DISCONNECTED) {
-      end(connection, dialed.greeted ? closed
-                      : secret_
-                          ? "it hung up: it has another --cluster-key or none, or is no worker"
-                          : "it hung up: it needs a --cluster-key, or is no Plumbline worker");
+      end(connection,
+          secret_ ? "it hung up: it has another --cluster-key or none, or is no Plumbline worker"
+                  : "it hung up: it needs a --cluster-key, or is no Plumbline worker",
+          secret_ ? "copy the root's key there, and start `plumb worker --cluster-key FILE`"
+                  : "copy the worker's key here, and add `--cluster-key FILE` to this command");
     } else if (monotonic_seconds() - dialed.started > starting_seconds) {
-      end(connection, "nothing accepts connections there, or the name is unknown");
+      end(connection, "nothing accepts connections there",
+          "start `plumb worker` there, and check the port and the firewall. Without a key it "
+          "listens on loopback only: run `plumb keygen`, copy cluster.key to every node, and give "
+          "`--cluster-key cluster.key` to the worker and to this command");
     }
   }
 

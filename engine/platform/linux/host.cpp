@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/strings.h"
@@ -17,6 +18,14 @@ std::string host_identity() {
 
 std::string host_name() {
   return std::string(trimmed(read_system_file("/proc/sys/kernel/hostname")));
+}
+
+void log_if_possible(std::string_view line) {
+  constexpr size_t atomic_bytes = 512;  // A pipe that has room takes so many at once.
+  pollfd error{.fd = STDERR_FILENO, .events = POLLOUT};
+  if (::poll(&error, 1, 0) != 1 || error.revents != POLLOUT) return;
+  const std::string text = shortened(line, atomic_bytes - 8) + "\n";
+  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, text.data(), text.size());
 }
 
 uint64_t resident_memory() {

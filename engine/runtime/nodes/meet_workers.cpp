@@ -15,25 +15,30 @@ namespace {
 
 // A worker takes a moment to notice that its last root has gone, and may then have a layer to
 // finish, or memory to give back.
-Result<NodeFacts> await_welcome(Mesh& mesh, size_t rank, const std::string& hello, double timeout) {
+Status await_welcomes(Mesh& mesh, Hello hello, std::vector<NodeFacts>& nodes) {
   constexpr double noticing_seconds = 1.5;
   const double start = monotonic_seconds();
-  Message answer = TRY(mesh.receive(rank));
-  while (answer.kind == Kind::busy) {
+  for (size_t missing = mesh.size() - 1; missing > 0;) {
+    const size_t rank = hello.rank = TRY(mesh.await_any());
+    const Message answer = TRY(mesh.receive(rank));
+    if (answer.kind != Kind::busy) {
+      const bool again = !nodes[rank].name.empty();
+      nodes[rank] = TRY(mesh.decode<NodeFacts>(rank, answer, Kind::reply));
+      if (again || !is_sound(nodes[rank])) return mesh.bad_message(rank, "its welcome cannot be");
+      nodes[rank].name = mesh.name(rank);
+      --missing;
+      continue;
+    }
     const bool soon_free = from_wire<bool>(answer.payload).value_or(false);
-    if (monotonic_seconds() - start > noticing_seconds + (soon_free ? 10 * timeout : 0)) {
+    if (monotonic_seconds() - start > noticing_seconds + (soon_free ? 10 * hello.timeout : 0)) {
       return failure(Code::worker_busy,
                      fmt::format("worker {} is busy with another root", mesh.name(rank)),
                      {{"worker", mesh.name(rank)}});
     }
-    TRY(pause_for(0.02));
-    TRY(mesh.send(rank, Kind::hello, hello));
-    answer = TRY(mesh.receive(rank));
+    TRY(pause_for(0.02 / static_cast<double>(missing)));
+    TRY(mesh.send(rank, Kind::hello, to_wire(hello)));
   }
-  NodeFacts facts = TRY(mesh.decode<NodeFacts>(rank, answer, Kind::reply));
-  if (!is_sound(facts)) return mesh.bad_message(rank, "what it says of itself cannot be");
-  facts.name = mesh.name(rank);
-  return facts;
+  return {};
 }
 
 // A worker that the root reaches on loopback cannot be reached so from other machines.
@@ -82,10 +87,7 @@ Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const Placeme
     TRY(mesh->send(hello.rank, Kind::hello, to_wire(hello)));
   }
   survey.nodes.resize(mesh->size());
-  for (hello.rank = 1; hello.rank < mesh->size(); ++hello.rank) {
-    survey.nodes[hello.rank] =
-        TRY(await_welcome(*mesh, hello.rank, to_wire(hello), cluster.timeout));
-  }
+  TRY(await_welcomes(*mesh, hello, survey.nodes));
   // Last, since the workers of this host have only now let go of their earlier shares.
   survey.nodes.front() = this_node(request.memory_limit, request.resident_bytes);
   share_hosts(survey.nodes, request.threads);

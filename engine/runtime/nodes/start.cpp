@@ -1,6 +1,8 @@
 #include "runtime/nodes/start.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "runtime/nodes/last_plan.h"
 #include "runtime/nodes/node_runner.h"
@@ -50,24 +52,35 @@ struct Job {
                          progress);
   }
 
-  // Whether the job goes on without the worker that `fault` names.
-  bool drop_worker(const Finding& fault) {
+  // When a link between workers fails, either end may be at fault. One that accuses twice is.
+  std::string culprit_of(const Finding& fault) {
+    const std::string accuser(fault.evidence["seen_by"].text().value_or("root"));
+    if (accuser != "root" && !accusers.insert(accuser).second) return accuser;
+    return std::string(fault.evidence["worker"].text().value_or(""));
+  }
+
+  // Whether the job goes on, usually without the worker that is to blame.
+  bool get_over(const Finding& fault) {
     constexpr Code of_one_worker[] = {Code::worker_lost, Code::worker_unreachable,
                                       Code::worker_busy, Code::version_mismatch, Code::bad_message};
-    if (!has_workers(request) || !request.cluster->recover) return false;
-    auto survivors = std::make_shared<Cluster>(*request.cluster);
-    const auto is_named = [&](const WorkerAddress& worker) {
-      return fault.evidence["worker"].text() == worker.name;
-    };
-    if (std::ranges::count(of_one_worker, fault.code) == 0 ||
-        std::erase_if(survivors->workers, is_named) == 0) {
+    if (!has_workers(request) || !request.cluster->recover ||
+        std::ranges::count(of_one_worker, fault.code) == 0) {
       return false;
     }
-    request.cluster = std::move(survivors);
     Finding told = fault;
     told.severity = Severity::warning;
-    told.message += "; going on without it";
-    told.fix = "see that worker's log and its link; the results are not affected";
+    if (fault.evidence["root_paused_seconds"].is_null() || ++pauses > most_pauses) {
+      const std::string culprit = culprit_of(fault);
+      auto survivors = std::make_shared<Cluster>(*request.cluster);
+      const auto is_culprit = [&](const WorkerAddress& worker) { return worker.name == culprit; };
+      if (std::erase_if(survivors->workers, is_culprit) == 0) return false;
+      request.cluster = std::move(survivors);
+      told.message += "; going on without " + culprit;
+      told.fix = "see that worker's log and its link; the results are not affected";
+    } else {
+      told.message += "; joining them again";
+      told.fix = "nothing to do; the results are not affected";
+    }
     notify(std::move(told));
     return true;
   }
@@ -75,7 +88,7 @@ struct Job {
   Result<LoadedModel> load() {
     while (true) {
       Result<LoadedModel> loaded = load_once();
-      if (loaded.ok() || !drop_worker(loaded.finding())) return loaded;
+      if (loaded.ok() || !get_over(loaded.finding())) return loaded;
     }
   }
 
@@ -84,6 +97,9 @@ struct Job {
   JobSize size;
   Notify notify;
   Progress progress;
+  std::set<std::string> accusers = {};
+  static constexpr int most_pauses = 100;
+  int pauses = 0;
 };
 
 }  // namespace
@@ -121,7 +137,7 @@ Result<std::unique_ptr<Engine>> start_engine(const Model& model, const Placement
     const auto kept = std::make_shared<const Model>(model);
     recovery = [kept, again = Job{*kept, first.request, job, notify, progress}](
                    const Finding& fault) mutable -> Result<LoadedModel> {
-      if (!again.drop_worker(fault)) return fault;
+      if (!again.get_over(fault)) return fault;
       return again.load();
     };
   }

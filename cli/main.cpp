@@ -3,6 +3,7 @@
 
 int main(int argc, char** argv) {
   plumb::catch_interrupts();
+  plumb::allow_many_open_files();
   const int status = plumb::run_command_line({argv, static_cast<size_t>(argc)});
   plumb::reraise_interrupt();
   return status;

@@ -2,6 +2,7 @@ plumb_library(fuzz
   SOURCES gguf_sketch.cpp model_targets.cpp mutate.cpp mutate_gguf.cpp mutate_json.cpp odd_seeds.cpp
           offsets.cpp promises.cpp seeds.cpp targets.cpp virtual_files.cpp
   USES conformance)
+target_sources(plumb_fuzz PRIVATE download_target.cpp)
 target_compile_definitions(plumb_fuzz PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
 
 if(NOT PLUMB_FUZZ)
@@ -23,7 +24,7 @@ foreach(layer base quant formats text jinja model diagnose load conformance)
     -fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/not_ours.txt)
 endforeach()
 # Sizes from files must neither wrap nor lose bits. The standard library does both on purpose.
-foreach(layer formats model diagnose)
+foreach(layer base formats text model diagnose load conformance)
   target_compile_options(plumb_${layer} PRIVATE
     -fsanitize=unsigned-integer-overflow,implicit-integer-truncation
     -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/unchecked.txt)

@@ -57,10 +57,13 @@ def run(
     with (folder / log).open("wb") as out:
         command = [str(program), *LIMITS, *flags]
         child = subprocess.Popen(command, cwd=folder, env=environment, stdout=out, stderr=out)
+    started = None  # Once the corpus has been replayed.
     while child.poll() is None:
+        if seconds and started is None and b"INITED" in (folder / log).read_bytes():
+            started = cpu_seconds_of(child.pid)
         if time.monotonic() > deadline:
             child.kill()
-        elif seconds and cpu_seconds_of(child.pid) >= seconds:
+        elif started is not None and cpu_seconds_of(child.pid) - started >= seconds:
             child.send_signal(signal.SIGUSR1)
         time.sleep(0.2)
     return child.returncode == 0
@@ -75,11 +78,18 @@ def merge(target: str) -> None:
         (folder / "merged").rename(folder / "corpus")
 
 
+def saved_outcome(target: str) -> Outcome | None:
+    """The sum of the runs on this corpus since the last one that failed."""
+    path = CORPORA / target / "outcome.json"
+    return Outcome(**json.loads(path.read_text())) if path.exists() else None
+
+
 def fuzz(target: str, seconds: int) -> Outcome:
     folder = CORPORA / target
     (folder / "corpus").mkdir(parents=True, exist_ok=True)
+    # What broke last time goes first, so that a run cannot come out clean by missing it.
     for old in folder.glob("broke-*"):
-        old.unlink()
+        old.rename(folder / "corpus" / old.name)
     flags = [
         "-print_final_stats=1",
         f"-dict={CORPORA / 'dictionary'}",
@@ -103,7 +113,13 @@ def fuzz(target: str, seconds: int) -> Outcome:
     elif seconds >= 60:
         merge(target)
     inputs = len(list((folder / "corpus").iterdir()))
-    return Outcome(target, ok, seconds, executions, edges, inputs)
+    outcome = Outcome(target, ok, seconds, executions, edges, inputs)
+    earlier = saved_outcome(target)
+    if earlier and earlier.ok and ok:
+        outcome.cpu_seconds += earlier.cpu_seconds
+        outcome.executions += earlier.executions
+    (folder / "outcome.json").write_text(json.dumps(asdict(outcome)))
+    return outcome
 
 
 def branch_coverage(targets: list[str]) -> dict[str, dict[str, int]]:
@@ -169,13 +185,9 @@ def main() -> int:
     with ThreadPoolExecutor(arguments.jobs) as pool:
         outcomes = list(pool.map(lambda name: fuzz(name, seconds), arguments.targets or known))
 
-    # A target that is run again, after a fix, replaces only its own line of the report.
-    for outcome in outcomes:
-        (CORPORA / outcome.name / "outcome.json").write_text(json.dumps(asdict(outcome)))
     if not all(outcome.ok for outcome in outcomes):
         return 1
-    saved = [CORPORA / name / "outcome.json" for name in known]
-    latest = [Outcome(**json.loads(path.read_text())) for path in saved if path.exists()]
+    latest = [outcome for name in known if (outcome := saved_outcome(name))]
     if not arguments.no_report and len(latest) == len(known) and all(each.ok for each in latest):
         write_report(arguments.report, latest)
     return 0

@@ -1,13 +1,11 @@
 #include "fuzz/model_targets.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <filesystem>
 
 #include "diagnose/file_role.h"
 #include "diagnose/weights.h"
 #include "fuzz/offsets.h"
+#include "fuzz/output_folder.h"
 #include "fuzz/promises.h"
 #include "load/check.h"
 #include "load/convert.h"
@@ -30,23 +28,6 @@ void check_companion(const Specimen& model, const Location& where) {
     check_findings(check_pair(model, companion.specimen));
   }
 }
-
-class OutputFolder {
- public:
-  OutputFolder() { std::filesystem::create_directory(folder_); }
-  OutputFolder(const OutputFolder&) = delete;
-  OutputFolder& operator=(const OutputFolder&) = delete;
-  ~OutputFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(folder_, ignored);
-  }
-
-  std::string path(std::string_view name) const { return folder_ / name; }
-
- private:
-  std::filesystem::path folder_ =
-      std::filesystem::temp_directory_path() / ("plumb-fuzz-" + std::to_string(getpid()));
-};
 
 bool is_sound_model(const std::string& path) {
   const auto files = open_model(path);

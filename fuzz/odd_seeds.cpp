@@ -1,11 +1,13 @@
 #include "fuzz/odd_seeds.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/json_text.h"
 #include "formats/dllama_model.h"
 #include "formats/npy.h"
 #include "formats/stored_tensor.h"
+#include "fuzz/download_target.h"
 #include "fuzz/gguf_sketch.h"
 
 namespace plumb::fuzz {
@@ -113,6 +115,41 @@ void add_indexed_folder(Seeds& seeds) {
                                      "b": "unsound-2-of-2.safetensors"}})"}}});
 }
 
+// A tokenizer with all the files that may stand beside it, in each of its three layouts.
+void add_whole_folders(Seeds& seeds) {
+  const Files beside = {
+      {"tokenizer_config.json",
+       R"({"tokenizer_class": "GPT2Tokenizer", "add_bos_token": true, "bos_token": "<s>",
+           "eos_token": {"content": "</s>"}, "add_prefix_space": false, "legacy": true,
+           "added_tokens_decoder": {"1": {"content": "<s>", "special": true, "lstrip": false}},
+           "chat_template": [{"name": "default", "template": "{{ messages[0].content }}"}]})"},
+      {"special_tokens_map.json",
+       R"({"unk_token": "<unk>", "additional_special_tokens": ["</s>"]})"},
+      {"generation_config.json", R"({"bos_token_id": 1, "eos_token_id": [2]})"},
+      {"added_tokens.json", R"({"</s>": 2})"},
+      {"chat_template.jinja", "{% for m in messages %}<s>{{ m.content }}</s>{% endfor %}"}};
+  const std::string vocab = R"({"<unk>": 0, "<s>": 1, "</s>": 2, "a": 3, "b": 4, "Ġ": 5, "ab": 6})";
+  std::vector<Files> layouts = {
+      {{"tokenizer.json", R"({"pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
+          "decoder": {"type": "ByteLevel"}, "model": {"type": "BPE", "merges": ["a b"], "vocab": )" +
+                              vocab + "}}"}},
+      {{"vocab.json", vocab}, {"merges.txt", "#version: 0.2\na b\n"}}};
+  for (const auto& [target, files] : seeds) {
+    if (files[0].name == "tokenizer.model" && layouts.size() == 2) layouts.push_back({files[0]});
+  }
+  const Files model = first_seed(seeds, "hugging_face");
+  for (Files& files : layouts) {
+    files.insert(files.end(), beside.begin(), beside.end());
+    if (files[0].name != "tokenizer.model") {
+      Files whole = model;
+      whole.insert(whole.end(), files.begin(), files.end());
+      seeds.insert({"hugging_face", whole});
+    }
+    files.push_back({"text", "ab a</s>"});
+    seeds.insert({"tokenizer", files});
+  }
+}
+
 void add_lookalikes(Seeds& seeds) {
   std::string without_crlf = "\1";
   for (int i = 0; i < 20; ++i) without_crlf += "\f\n\x0E\n\r\t\r\v";
@@ -148,6 +185,8 @@ void add_odd_seeds(Seeds& seeds) {
   add_older_dllama(seeds);
   add_indexed_folder(seeds);
   add_lookalikes(seeds);
+  add_whole_folders(seeds);
+  add_download_seeds(seeds);
 }
 
 }  // namespace plumb::fuzz

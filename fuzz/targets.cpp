@@ -6,6 +6,7 @@
 #include "base/json_text.h"
 #include "compute/cpu/cpu_device.h"
 #include "conformance/golden.h"
+#include "fuzz/download_target.h"
 #include "fuzz/model_targets.h"
 #include "fuzz/promises.h"
 #include "load/check.h"
@@ -102,6 +103,7 @@ bool decode_blocks(const Files& files) {
 bool parse_golden(const Files& files) { return accepted(read_golden(source_of(files[0]))); }
 
 constexpr Target table[] = {
+    {"downloads", read_download_records, 40},
     {"gguf", check_files},
     {"shards", check_files},
     {"dllama_model", check_files},

@@ -28,6 +28,7 @@ constexpr uint64_t layers = 1 << 12;
 constexpr uint64_t width = 1 << 22;    // Of the residual, the feed-forward block, or all heads.
 constexpr uint64_t experts = 1 << 17;  // In all layers together.
 constexpr uint64_t vocabulary = 1 << 24;
+constexpr uint64_t added_tokens = 1 << 20;
 constexpr uint64_t context = 1 << 30;
 
 constexpr uint64_t text_bytes = 1 << 30;  // A prompt or a list of tokens.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/strings.h"
+#include "base/utf8.h"
 #include "hub/checksum.h"
 #include "platform/file.h"
 
@@ -22,8 +23,9 @@ std::vector<std::string> lines_of_list(const std::string& path) {
   if (!file.ok()) return {};
   const auto text = read_all(**file, longest_list);
   if (!text.ok()) return {};
+  const std::string decoded = decode_text_file(*text);
   std::vector<std::string> lines;
-  for (std::string_view rest = *text; !rest.empty();) {
+  for (std::string_view rest = decoded; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
     if (!trimmed(line).empty()) lines.emplace_back(trimmed(line));
     rest.remove_prefix(std::min(rest.size(), line.size() + 1));

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/strings.h"
 #include "diagnose/model_traits.h"
@@ -172,9 +173,11 @@ void offer_repair(Findings& findings, std::string_view model) {
 
 void order_by_severity(Findings& findings) {
   Findings ordered;
+  std::set<std::string> said;  // Weights and tokenizer may both trip over one file.
   for (const Severity severity : {Severity::error, Severity::warning, Severity::note}) {
-    std::ranges::copy_if(findings, std::back_inserter(ordered),
-                         [&](const Finding& f) { return f.severity == severity; });
+    std::ranges::copy_if(findings, std::back_inserter(ordered), [&](const Finding& f) {
+      return f.severity == severity && said.insert(to_text(f)).second;
+    });
   }
   findings = std::move(ordered);
 }

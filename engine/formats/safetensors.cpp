@@ -77,6 +77,16 @@ bool stays_in_folder(std::string_view name) {
          framed.find('\0') == std::string::npos;
 }
 
+// Or one file could be named in endless ways, and read for each.
+std::string without_dots(std::string_view name) {
+  std::string plain;
+  for (const char each : name) {
+    plain += each;
+    if (plain == "./" || plain.ends_with("/./")) plain.resize(plain.size() - 2);
+  }
+  return plain;
+}
+
 // A shard that repeats another, and holds nothing that the index puts in it, is a misnamed copy.
 std::optional<Finding> misnamed_shard(const Folder& folder, std::span<const StoredTensor> tensors) {
   const Result<SourcePtr> source = folder.open(index_name);
@@ -87,7 +97,7 @@ std::optional<Finding> misnamed_shard(const Folder& folder, std::span<const Stor
     homes.emplace(tensor, file.text().value_or(""));
   }
   const auto is_at_home = [&](const StoredTensor& tensor) {
-    return tensor.source->name().ends_with(homes[tensor.name]);
+    return tensor.source->name().ends_with(without_dots(homes[tensor.name]));
   };
   std::set<const ByteSource*> as_named;
   for (const StoredTensor& tensor : tensors) {
@@ -112,7 +122,7 @@ Result<std::set<std::string>> shard_names(const Folder& folder, Findings& faults
       return failure(Code::bad_metadata, "the index names no file of this folder for a tensor",
                      {{"file", source->name()}, {"tensor", tensor}, {"value", file}});
     }
-    names.emplace(*file.text());
+    names.insert(without_dots(*file.text()));
   }
   if (names.empty()) {
     return failure(Code::bad_metadata, "the index has no weight_map", {{"file", source->name()}});

@@ -23,6 +23,9 @@ double monotonic_seconds();
 // cleans up; after five seconds the process ends regardless. Failed writes raise no signal.
 void catch_interrupts();
 
+// A model in many parts keeps them all open, and a node has several sockets for each other.
+void allow_many_open_files();
+
 // Long loops call this.
 Status check_interrupt();
 

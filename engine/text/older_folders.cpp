@@ -30,11 +30,20 @@ void gather_special_texts(const Json& settings, std::set<std::string_view>& text
   }
 }
 
+Status check_added_token_count(uint64_t count, const std::string& folder) {
+  if (count <= limits::added_tokens) return {};
+  return failure(Code::limit_exceeded, "the folder adds more tokens than the limit",
+                 {{"folder", folder}, {"size", count}, {"limit", limits::added_tokens}});
+}
+
 // Adds the tokens of added_tokens.json and of the settings, in the order of their ids.
 Status add_configured_tokens(const Folder& folder, const JsonField& config, Vocabulary& vocabulary,
                              Findings& warnings) {
   const JsonFile added = TRY(read_if_present(folder, "added_tokens.json"));
   const JsonFile special_map = TRY(read_if_present(folder, "special_tokens_map.json"));
+  TRY(check_added_token_count(
+      added.value.members().size() + config["added_tokens_decoder"]->members().size(),
+      folder.name()));
   std::set<std::string_view> specials = {"<|endoftext|>"};  // GPT-2's, which no file need name.
   gather_special_texts(special_map.value, specials);
   gather_special_texts(*config, specials);

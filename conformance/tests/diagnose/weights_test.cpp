@@ -174,7 +174,7 @@ TEST_F(DeepCommand, VerifiesChecksumsWhereverTheyAreKept) {
   const std::string sum = sha256_of(model);
   EXPECT_TRUE(plumb_json("check tiny.gguf --deep").success()["checksums"].items().empty());
 
-  folder.write("a/m.gguf.sha256", sum + "\n");
+  folder.write("a/m.gguf.sha256", "\xEF\xBB\xBF" + sum + "\n");
   folder.write("b/SHA256SUMS", sha256_of("") + "  other.gguf\r\n" + sum + " *m.gguf\r\n");
   folder.write("c/SHA256SUMS", "SHA256 (m.gguf) = " + sum + "\n");
   folder.write("d/.cache/huggingface/download/q4/m.gguf.metadata", "commit\n" + sum + "\n1.5\n");

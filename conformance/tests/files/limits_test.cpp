@@ -195,6 +195,13 @@ TEST_F(Limits, JsonFiles) {
   expect_refusal("check m", limits::json_depth);
 }
 
+TEST_F(Limits, AddedTokens) {
+  folder.write("m/vocab.json", R"({"a": 0})");
+  folder.write("m/merges.txt", "");
+  folder.write("m/added_tokens.json", "{" + times(limits::added_tokens, R"("b":1,)") + R"("b":1})");
+  expect_refusal("tokenize m --prompt a", limits::added_tokens);
+}
+
 TEST_F(Limits, ASafetensorsHeader) {
   copy_fixture(PLUMB_FIXTURES "/models/llama-odd-f16", "m");
   write_endless("m/model.safetensors", {{0, raw(limits::json_bytes + 1) + "{\""}});

@@ -1,8 +1,10 @@
 #include "platform/process.h"
 
 #include <poll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -68,6 +70,13 @@ void catch_interrupts() {
   set_handler(SIGALRM, stop_waiting);
   set_handler(SIGPIPE, SIG_IGN);
   set_handler(SIGXFSZ, SIG_IGN);
+}
+
+void allow_many_open_files() {
+  rlimit files{};
+  if (::getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 1 << 17));
+  ::setrlimit(RLIMIT_NOFILE, &files);
 }
 
 Status check_interrupt() {

@@ -66,6 +66,8 @@ Status write_stream(Stream stream, std::string_view text) {
 
 void catch_interrupts() { ::SetConsoleCtrlHandler(remember_event, TRUE); }
 
+void allow_many_open_files() {}  // Handles have no such limit.
+
 Status check_interrupt() {
   const int number = caught_event.load(std::memory_order_relaxed);
   if (number == 0) return {};

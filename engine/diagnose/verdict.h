@@ -16,7 +16,7 @@ bool is_repairable(const Finding& finding);
 // Makes `plumb repair` the fix of what it mends, unless another error would remain.
 void offer_repair(Findings& findings, std::string_view model);
 
-// Errors, warnings, then notes; within each, the order stays.
+// Errors, warnings, then notes; within each, the order stays. Repeats are dropped.
 void order_by_severity(Findings& findings);
 
 }  // namespace plumb

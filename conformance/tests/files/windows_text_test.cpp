@@ -131,6 +131,14 @@ TEST_P(WindowsText, FilesOfTheUser) {
   }
 }
 
+using AppendedText = FilesTest;
+
+TEST_F(AppendedText, InUtf16IsNamed) {
+  folder.write("prompt", std::string("hello\nh\0i\0", 10));
+  const Json findings = succeed("tokenize tiny.gguf --prompt-file prompt")["findings"];
+  EXPECT_EQ(findings.items().at(0)["evidence"]["likely_encoding"].text(), "utf-16");
+}
+
 INSTANTIATE_TEST_SUITE_P(Saved, WindowsText, testing::ValuesIn(savings),
                          [](const auto& info) { return std::string(info.param.name); });
 

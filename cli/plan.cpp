@@ -42,7 +42,7 @@ Status show_nodes(const Plan& plan, const Survey& survey, Console& console) {
                                  "share", "memory", "budget", "speed");
   for (size_t i = 0; i < plan.nodes.size(); ++i) {
     const PlannedNode& node = plan.nodes[i];
-    const NodeFacts& facts = survey.nodes[node.rank];
+    const NodeFacts& facts = survey.node(node.rank, plan.nodes.size());
     nodes.push_back(node_json(node, plan.proportions[i], facts));
     text +=
         fmt::format("{:24} {:7} {:5.0f}% {:>11} {:>11} {:7.1f} GB/s\n", printable(facts.name),

@@ -35,12 +35,11 @@ void TokenTimes::finish(const Placement& placement) {
   if (!prompt_) return;
   const double prompt_speed = 1000 * static_cast<double>(prompt_tokens_) / prompt_->total_ms;
   console_.set("prompt_tokens_per_s", prompt_speed);
-  std::string text =
-      fmt::format("prompt: {} tokens, {:.1f} tokens/s", prompt_tokens_, prompt_speed);
+  std::string text = fmt::format("prompt of {}: {:.1f} tokens/s", prompt_tokens_, prompt_speed);
   if (summed_ != 0) {
     const double speed = 1000 * static_cast<double>(summed_) / sum_.total_ms;
     console_.set("generate_tokens_per_s", speed);
-    text += fmt::format("; generation: {} tokens, {:.1f} tokens/s", summed_, speed);
+    text += fmt::format("; generation of {} more: {:.1f} tokens/s", summed_, speed);
   }
   if (names_.size() > 1) {
     text += fmt::format("; {} split on {} nodes{}", split_name(placement.split), names_.size(),

@@ -78,23 +78,24 @@ Status measure_links(Mesh& mesh, SpeedProbe& own, Problem& problem) {
 
 }  // namespace
 
-Status measure_nodes(Mesh* mesh, Problem& problem, const std::string& isa) {
+Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa) {
   std::vector<NodeFacts>& nodes = problem.survey.nodes;
   const auto order = [&](size_t rank) {
     return SpeedProbe::order_for(problem, nodes[rank].threads, isa);
   };
   for (size_t rank = 1; rank < nodes.size(); ++rank) {
-    TRY(mesh->send(rank, Kind::prepare_probe, to_wire(order(rank))));
+    TRY(mesh.send(rank, Kind::prepare_probe, to_wire(order(rank))));
   }
   SpeedProbe own = TRY(SpeedProbe::create(order(0), nodes.front()));
-  if (mesh == nullptr) {
-    nodes.front().speed = nodes.front().speed_alone = own.measure();
-    return {};
-  }
   for (size_t rank = 1; rank < nodes.size(); ++rank)
-    TRY(mesh->receive_as<Nothing>(rank, Kind::reply));
-  TRY(measure_speeds(*mesh, own, nodes));
-  return measure_links(*mesh, own, problem);
+    TRY(mesh.receive_as<Nothing>(rank, Kind::reply));
+  TRY(measure_speeds(mesh, own, nodes));
+  return measure_links(mesh, own, problem);
+}
+
+Result<NodeSpeed> measure_alone(const Problem& problem, const NodeFacts& root,
+                                const std::string& isa) {
+  return TRY(SpeedProbe::create(SpeedProbe::order_for(problem, root.threads, isa), root)).measure();
 }
 
 }  // namespace plumb

@@ -18,7 +18,7 @@ bool has_workers(const PlacementRequest& request) {
 
 void place(const Plan& plan, const Survey& survey, Placement& placement) {
   for (const PlannedNode& node : plan.nodes) {
-    const NodeFacts& facts = survey.nodes[node.rank];
+    const NodeFacts& facts = survey.node(node.rank, plan.nodes.size());
     placement.nodes.push_back({facts.name, facts.threads, node.need.total()});
     placement.one_host &= facts.host == survey.nodes.front().host;
   }
@@ -113,11 +113,15 @@ Result<Planning> plan_job(const Model& model, const PlacementRequest& request, J
   if (has_workers(request)) {
     mesh = TRY(meet_workers(*request.cluster, request, problem.survey));
     placement.network = request.cluster->transport->name();
+    TRY(measure_nodes(*mesh, problem, request.isa));
   } else {
     problem.survey.nodes = {this_node(request.memory_limit, request.resident_bytes)};
-    problem.survey.nodes.front().threads = placement.threads;
   }
-  TRY(measure_nodes(mesh.get(), problem, request.isa));
+  if (NodeFacts root = problem.survey.nodes.front(); root.threads != placement.threads) {
+    root.threads = placement.threads;
+    root.speed = root.speed_alone = TRY(measure_alone(problem, root, request.isa));
+    problem.survey.root_alone = std::move(root);
+  }
   Decision decision = decide(problem, recall_plan(problem));
   if (decision.chosen.fits()) {
     std::ranges::move(remarks_on(problem, decision), std::back_inserter(warnings));

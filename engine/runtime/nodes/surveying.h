@@ -10,7 +10,10 @@ namespace plumb {
 Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const PlacementRequest& request,
                                            Survey& survey);
 
-// Fills in the speeds and links of the problem's survey. `mesh` is null if the root is alone.
-Status measure_nodes(Mesh* mesh, Problem& problem, const std::string& isa);
+// Fills in the speeds and links of the problem's survey.
+Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa);
+
+Result<NodeSpeed> measure_alone(const Problem& problem, const NodeFacts& root,
+                                const std::string& isa);
 
 }  // namespace plumb

@@ -63,7 +63,8 @@ void predict_rows(const Problem& problem, Plan& plan) {
   const Shape& shape = problem.shape();
   double busiest = 0;  // As a part of all that is exchanged.
   for (const PlannedNode& node : plan.nodes) {
-    const NodeSpeed speed = speed_among(survey, members, node.rank);
+    const NodeSpeed speed = members.size() == 1 ? survey.node(0, 1).speed_alone
+                                                : speed_among(survey, members, node.rank);
     const Work work = work_of(problem, node.share, speed, speed);
     plan.eval_seconds = std::max(plan.eval_seconds, work.token_seconds);
     plan.prompt_token_seconds = std::max(plan.prompt_token_seconds, work.prompt_token_seconds);
@@ -140,7 +141,7 @@ Plan assess(const Problem& problem, const std::vector<size_t>& members, Split sp
   const Layout layout = lay_out(problem.shape(), split, proportions);
   Plan plan{split, std::move(proportions)};
   for (size_t i = 0; i < members.size(); ++i) {
-    const NodeFacts& node = problem.survey.nodes[members[i]];
+    const NodeFacts& node = problem.survey.node(members[i], members.size());
     plan.nodes.push_back({members[i], layout.shares[i], memory_need(problem, layout, i, node),
                           budget_among(problem.survey, members, members[i])});
   }

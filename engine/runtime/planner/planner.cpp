@@ -135,6 +135,9 @@ void grow(const Problem& problem, Split split, std::vector<Plan>& plans) {
 bool is_allowed(const Problem& problem, const Plan& plan) {
   const size_t all = problem.survey.nodes.size();
   if ((problem.split || problem.use_every_node) && plan.nodes.size() != all) return false;
+  const auto is_idle = [](const PlannedNode& node) { return node.share.layers.empty(); };
+  if (problem.use_every_node && !problem.split && std::ranges::any_of(plan.nodes, is_idle))
+    return false;
   return all == 1 || plan.split == problem.split.value_or(plan.split);
 }
 

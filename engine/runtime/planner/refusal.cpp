@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "base/limits.h"
 #include "base/strings.h"
@@ -82,6 +83,9 @@ struct Remedies {
 
 Remedies remedies_for(const Problem& problem) {
   Remedies remedies;
+  if (Problem free = problem; std::exchange(free.split, std::nullopt) && would_fit(free)) {
+    remedies.add("split", "auto", "--split auto");
+  }
   const uint64_t shortest = std::max<uint64_t>(problem.job.required, 16);
   if (auto context = largest_fitting(problem, &PassSettings::context, shortest)) {
     context = std::max(*context, shortest);
@@ -120,6 +124,7 @@ Finding refusal_for(const Problem& problem, const Plan& nearest) {
   if (problem.survey.nodes.size() > 1) {
     subject = fmt::format("at best, with the {} split on {} nodes, {}", split_name(nearest.split),
                           nearest.nodes.size(), name);
+    if (nearest.nodes.size() == 1) subject = "at best, on its own, the root";
     Json::Array nodes;
     for (const PlannedNode& node : nearest.nodes) {
       nodes.emplace_back(Json::Object{{"name", problem.survey.nodes[node.rank].name},

@@ -10,8 +10,12 @@ namespace {
 // Slower than any sound cable.
 constexpr double slow_exchange_seconds = 1e-3;
 
-std::string described(const Plan& plan) {
-  const std::string time = fmt::format("{:.3g} ms a token", 1000 * plan.token_seconds());
+// By the token, unless it is the prompt that decides between the two.
+std::string described(const Plan& plan, const Plan& other) {
+  const bool by_token =
+      (plan.token_seconds() > other.token_seconds()) == (plan.job_seconds > other.job_seconds);
+  const std::string time = by_token ? fmt::format("{:.3g} ms a token", 1000 * plan.token_seconds())
+                                    : fmt::format("{:.3g} s for this job", plan.job_seconds);
   if (plan.nodes.size() == 1) return fmt::format("one node ({})", time);
   return fmt::format("the {} split on {} nodes ({})", split_name(plan.split), plan.nodes.size(),
                      time);
@@ -28,8 +32,8 @@ Finding blame_link(const Problem& problem, const Plan& slow, const Plan& fast, b
                  : fmt::format("its data moves at {:.3g} MB/s", link.bytes_per_second / 1e6);
   Finding finding =
       warning(Code::slow_link,
-              fmt::format("{} is slower than {}: {} between {} and {}", described(slow),
-                          described(fast), cause, survey.nodes[a].name, survey.nodes[b].name),
+              fmt::format("{} is no faster than {}: {} between {} and {}", described(slow, fast),
+                          described(fast, slow), cause, survey.nodes[a].name, survey.nodes[b].name),
               {{"link", Json::Array{survey.nodes[a].name, survey.nodes[b].name}},
                {"cause", by_latency ? "latency" : "bandwidth"},
                {"exchange_ms", 1000 * link.seconds},
@@ -44,6 +48,9 @@ Finding blame_link(const Problem& problem, const Plan& slow, const Plan& fast, b
                       : "");
   const bool link_is_sound = link.seconds < slow_exchange_seconds && link.bytes_per_second > 50e6;
   if (link_is_sound) finding.severity = Severity::note;
+  if (link_is_sound && survey.nodes[a].host == survey.nodes[b].host) {
+    finding.fix = "nodes of one machine share its cores, so this is to be expected";
+  }
   return finding;
 }
 
@@ -56,7 +63,8 @@ Finding blame_work(const Problem& problem, const Plan& slow, const Plan& fast, b
           ? "its nodes take turns on a token"
           : "its nodes are too unequal, or share one machine's cores and memory";
   return note(Code::slow_node,
-              fmt::format("{} is no faster than {}: {}", described(slow), described(fast), cause),
+              fmt::format("{} is no faster than {}: {}", described(slow, fast),
+                          described(fast, slow), cause),
               {{"slowest_node", survey.nodes[slowest].name},
                {"predicted_ms_per_token", 1000 * slow.token_seconds()},
                {"faster_nodes", fast.nodes.size()},
@@ -85,7 +93,7 @@ Findings remarks_on(const Problem& problem, const Decision& decision) {
   const bool passed_over = chosen.split != Split::rows || chosen.nodes.size() < all;
   if (problem.split || !passed_over || !all_by_rows.fits()) return {};
   const bool idles_nodes = chosen.nodes.size() < all && !decision.kept;
-  if (all_by_rows.token_seconds() <= chosen.token_seconds() && !idles_nodes) return {};
+  if (all_by_rows.job_seconds <= chosen.job_seconds && !idles_nodes) return {};
   return {comparison(problem, all_by_rows, chosen, true)};
 }
 

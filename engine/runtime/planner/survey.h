@@ -34,6 +34,11 @@ struct Survey {
   std::vector<NodeFacts> nodes;
   std::vector<std::vector<Link>> links;  // Symmetric.
   double all_at_once_seconds = 0;
+  std::optional<NodeFacts> root_alone;  // If it would then have more threads.
+
+  const NodeFacts& node(size_t rank, size_t working_nodes) const {
+    return working_nodes == 1 && root_alone ? *root_alone : nodes[rank];
+  }
 
   const Link& link(std::pair<size_t, size_t> ends) const { return links[ends.first][ends.second]; }
 };

@@ -51,12 +51,12 @@ std::optional<std::vector<double>> pack(const Problem& problem, const std::vecto
   std::vector<double> parts(members.size());
   uint64_t left = steps;
   for (size_t i = 0; i < members.size(); ++i) {
+    const NodeFacts& node = problem.survey.node(members[i], members.size());
     const auto fits_with = [&](uint64_t own) {
       parts.back() = static_cast<double>(left - own);
       parts[i] = static_cast<double>(own);
       const Layout layout = lay_out(problem.shape(), split, parts);
-      return memory_need(problem, layout, i, problem.survey.nodes[members[i]]).total() <=
-             budgets[i];
+      return memory_need(problem, layout, i, node).total() <= budgets[i];
     };
     uint64_t own = i + 1 == members.size() ? left : 0;
     for (uint64_t too_many = left + 1; too_many - own > 1;) {

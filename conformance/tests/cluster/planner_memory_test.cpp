@@ -142,6 +142,7 @@ TEST(PlannerMemory, NodesOfOneHostShareItsMemory) {
 // `model` is the problem's own, and is changed for a remedy that converts it.
 Problem with_remedy(Problem problem, Model& model, const std::string& name, const Json& value) {
   PassSettings& settings = problem.settings;
+  if (name == "split") problem.split.reset();
   if (name == "context") settings.context = value.count().value();
   if (name == "batch") settings.batch = value.count().value();
   settings.batch = std::min(settings.batch, settings.context);
@@ -189,6 +190,7 @@ TEST(PlannerMemory, EveryRemedyOfARefusalFits) {
       }
     }
   }
+  offered.erase("split");
   EXPECT_EQ(offered,
             (std::set<std::string>{"batch", "cache_type", "context", "nodes", "tensor_type"}));
 }
@@ -196,11 +198,20 @@ TEST(PlannerMemory, EveryRemedyOfARefusalFits) {
 TEST(PlannerMemory, AUselessWorkerDoesNotHideTheRemedies) {
   const Model model = shaped("qwen3-0.6b");
   Problem problem = problem_for(model, 2, cable);
-  problem.survey.nodes[0].memory_limit = need_alone(problem) - mebibyte;
-  problem.survey.nodes[1].memory_limit = 1024;
+  std::vector<NodeFacts>& nodes = problem.survey.nodes;
+  problem.survey.root_alone = nodes[0];
+  problem.survey.root_alone->threads = 64;
+  nodes[0].memory_limit = need_alone(problem) - mebibyte;
+  nodes[1].memory_limit = 1024;
   std::set<std::string> offered;
   expect_remedies_to_fit(problem, offered);
   EXPECT_EQ(offered, (std::set<std::string>{"batch", "cache_type", "context"}));
+
+  offered.clear();
+  nodes[0].memory_limit.reset();
+  problem.split = Split::rows;
+  expect_remedies_to_fit(problem, offered);
+  EXPECT_EQ(offered, std::set<std::string>{"split"});
 }
 
 // An f32 TinyLlama on four boards of 1 GB got its root killed; in Q4_0 it ran.

@@ -62,7 +62,7 @@ bool hear_as_root(const Files& files) {
 }
 
 bool hear_as_worker(const Files& files) {
-  ScriptedTransport script(std::span(files).subspan(1), true);
+  ScriptedTransport script({files.begin() + 1, files.end()}, true);
   const Status end = serve_roots(script, {.memory_limit = resident_memory() + room_for_a_job});
   promise(end.ok() && script.welcomed_the_sound_root(), "a worker serves the next root");
   return script.ran_a_pass();

@@ -9,9 +9,12 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <fstream>
+#include <sstream>
 #include <utility>
 
 #include "base/json_text.h"
+#include "base/strings.h"
 #include "platform/file.h"
 #include "platform/process.h"
 
@@ -48,6 +51,19 @@ std::vector<char*> null_terminated(Words& strings) {
   for (std::string& each : strings) pointers.push_back(each.data());
   pointers.push_back(nullptr);
   return pointers;
+}
+
+struct ProcessState {
+  char letter = 'X';  // Dead.
+  pid_t parent = 0;
+};
+
+ProcessState state_of(const std::string& process) {
+  std::string line;
+  std::getline(std::ifstream("/proc/" + process + "/stat"), line);
+  ProcessState state;
+  std::istringstream(line.substr(line.rfind(')') + 1)) >> state.letter >> state.parent;
+  return state;
 }
 
 }  // namespace
@@ -100,7 +116,7 @@ Json Ending::failure(std::string_view code, int expected_status) const {
 Program::Program(const Words& arguments, const Launch& launch)
     : deadline_(monotonic_seconds() + launch.deadline_seconds) {
   // Only system calls are safe after the fork, since the test may have threads.
-  Words command = Words{PLUMB_PROGRAM} + arguments;
+  Words command = launch.launcher + Words{PLUMB_PROGRAM} + arguments;
   Words environment = environment_for(launch);
   const std::vector<char*> argv = null_terminated(command);
   const std::vector<char*> envp = null_terminated(environment);
@@ -123,6 +139,7 @@ Program::Program(const Words& arguments, const Launch& launch)
                        launch.address_space_limit.value_or(0)};
     const bool ready = ::dup2(in[0], 0) == 0 && ::dup2(out[1], 1) == 1 && ::dup2(err[1], 2) == 2 &&
                        ::chdir(launch.folder.c_str()) == 0 &&
+                       (!launch.own_process_group || ::setpgid(0, 0) == 0) &&
                        (!launch.file_size_limit || ::setrlimit(RLIMIT_FSIZE, &limit) == 0) &&
                        (!launch.address_space_limit || ::setrlimit(RLIMIT_AS, &space) == 0);
     ::signal(SIGHUP, SIG_DFL);  // The tests may run under nohup.
@@ -167,6 +184,19 @@ void Program::send(int signal) const {
   require(pid_ > 0 && ::kill(pid_, signal) == 0, "cannot send the signal");
 }
 
+void Program::send_to_group(int signal) const {
+  require(pid_ > 0 && ::kill(-pid_, signal) == 0, "cannot send the signal");
+}
+
+std::vector<pid_t> Program::children() const {
+  std::vector<pid_t> found;
+  for (const std::string& name : list_directory("/proc")) {
+    if (parse_count(name) && state_of(name).parent == pid_) found.push_back(std::stoi(name));
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
 Ending Program::finish() {
   int status = 0;
   while (collect() || ::waitpid(pid_, &status, WNOHANG) != pid_) {
@@ -203,6 +233,28 @@ void ProgramTest::copy_fixture(const std::string& model, const std::string& name
 }
 
 Words ProgramTest::files() const { return list_directory(folder.path()); }
+
+std::optional<std::string> find_in_path(const std::string& program) {
+  std::istringstream folders(environment_variable("PATH").value_or(""));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const std::string path = join_path(folder, program);
+    if (::access(path.c_str(), X_OK) == 0) return path;
+  }
+  return std::nullopt;
+}
+
+bool is_running(pid_t process) {
+  const char letter = state_of(std::to_string(process)).letter;
+  return letter != 'X' && letter != 'Z';
+}
+
+void await_end(pid_t process) {
+  const double deadline = monotonic_seconds() + 60;
+  while (is_running(process)) {
+    require(monotonic_seconds() < deadline, "a process does not end");
+    ::poll(nullptr, 0, 5);
+  }
+}
 
 std::string text_of(const Json& value) {
   return value.text() ? std::string(*value.text()) : to_json_text(value);

@@ -23,6 +23,8 @@ Words words(std::string_view line);  // Split at spaces.
 struct Launch {
   enum class Output : uint8_t { captured, closed_pipe, full_device };
 
+  Words launcher;  // A command that starts the program, such as mpirun, by its full path.
+  bool own_process_group = false;  // As a shell gives to each job.
   std::string folder = ".";
   std::map<std::string, std::optional<std::string>> variables;  // Over ours; nullopt unsets.
   std::string input;                                            // No more than a pipe holds.
@@ -56,6 +58,8 @@ class Program {
   // Returns once `ready` holds for what the program has written so far.
   void wait_until(const std::function<bool(const Ending&)>& ready);
   void send(int signal) const;
+  void send_to_group(int signal) const;  // As a terminal does.
+  std::vector<pid_t> children() const;
   Ending finish();
 
  private:
@@ -86,6 +90,10 @@ class ProgramTest : public ::testing::Test {
   ScratchFolder home;
   Launch launch;
 };
+
+std::optional<std::string> find_in_path(const std::string& program);
+bool is_running(pid_t process);  // A zombie is not.
+void await_end(pid_t process);
 
 std::string text_of(const Json& value);  // A string as it is, anything else as JSON.
 bool contains(std::string_view text, std::string_view part);

@@ -238,8 +238,7 @@ TEST_F(Dllama, ItsCommandLinesCarryOver) {
       {"--model tiny.gguf --weights-float-type f32", "bad-usage"},
       {"--buffer-float-type f32 --precision fast", "bad-usage"},
       {"--nodes 0", "bad-usage"},
-      {"--nodes 2", "unsupported-feature"},
-      {"--workers first:9998 second:9998", "unsupported-feature"},
+      {"--workers 127.0.0.1:0", "bad-usage"},
       {"--devices vulkan:0", "device-unavailable"},
       {"--gpu-index 0", "device-unavailable"},
   };

@@ -101,6 +101,7 @@ class Mesh {
   void post(size_t to, Kind kind, std::string_view payload, bool more = false);
   void bind(size_t peer, const Connection& connection);
   void release(size_t peer);
+  void distrust(size_t peer, std::string_view problem);
   void lose(size_t peer, Finding why);
   void lose(size_t peer, std::string_view reason);
   Status wait(const std::function<bool()>& ready, std::optional<size_t> from,

@@ -29,7 +29,7 @@ void Mesh::accept(Arrival arrival) {
   } else if (frame) {
     accept_from(from, *frame, arrival.frame);
   } else if (peers_[from].heard) {
-    lose(from, bad_message(from, "a frame is damaged"));
+    distrust(from, "a frame is damaged");
   } else {
     lose(from, "what answers there is no Plumbline worker");
   }
@@ -51,7 +51,7 @@ void Mesh::accept_from(size_t from, const Frame& frame, std::string& bytes) {
     }
     lose(from, theirs.value_or(bad_message(from, "a finding is malformed")));
   } else if ((peer.backlog += bytes.size()) > most_backlog_) {
-    lose(from, bad_message(from, "it sends more than it was asked for"));
+    distrust(from, "it sends more than it was asked for");
   } else {
     peer.frames.push_back(std::move(bytes));
   }
@@ -85,6 +85,13 @@ void Mesh::tick() {
     if ((peer.silence += listened) <= setup_.timeout) continue;
     lose(i, fmt::format("nothing came from it for {:g} s", setup_.timeout));
   }
+}
+
+// The root is told, or it would learn only that this worker has left.
+void Mesh::distrust(size_t peer, std::string_view problem) {
+  Finding why = bad_message(peer, problem);
+  if (peer == 0) post(0, Kind::failed, finding_to_wire(failure(why.code, why.message)));
+  lose(peer, std::move(why));
 }
 
 void Mesh::lose(size_t peer, std::string_view reason) {

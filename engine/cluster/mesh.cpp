@@ -106,6 +106,7 @@ void Mesh::release(size_t peer) {
 void Mesh::post(size_t to, Kind kind, std::string_view payload, bool more) {
   transport_.send(peers_[to].connection, Frame{setup_.session, kind, more, payload}.bytes());
   peers_[to].last_sent = last_tick_;
+  if (kind >= Kind::link) ++peers_[to].frames_sent;
 }
 
 Status Mesh::send(size_t to, Kind kind, std::string_view payload) {

@@ -82,6 +82,8 @@ class Mesh {
     Connection connection;
     bool heard = false;
     bool said_bye = false;
+    uint64_t frames_sent = 0;  // These two count orders, replies and what lies between.
+    uint64_t frames_heard = 0;
     double silence = 0;
     double last_sent = 0;
     std::deque<std::string> frames;

@@ -39,8 +39,12 @@ void Mesh::accept_from(size_t from, const Frame& frame, std::string& bytes) {
   Peer& peer = peers_[from];
   peer.heard = true;
   peer.silence = 0;
-  if (frame.kind == Kind::beat) return;
-  if (frame.kind == Kind::bye) {
+  if (frame.kind >= Kind::link) ++peer.frames_heard;
+  if (frame.kind == Kind::beat) {
+    // Without this count, two live nodes would wait for ever for a frame that went missing.
+    const uint64_t sent = from_wire<uint64_t>(frame.payload).value_or(peer.frames_heard);
+    if (sent != peer.frames_heard) distrust(from, "a frame went missing, or came twice");
+  } else if (frame.kind == Kind::bye) {
     peer.said_bye = true;
     lose(from, "it was stopped, or gave up on this node");
   } else if (frame.kind == Kind::failed) {
@@ -81,7 +85,9 @@ void Mesh::tick() {
   for (size_t i = 0; i < size(); ++i) {
     Peer& peer = peers_[i];
     if (peer.connection.empty() || !peer.loss.ok()) continue;
-    if (now - peer.last_sent > std::min(0.2, setup_.timeout / 8)) post(i, Kind::beat, {});
+    if (now - peer.last_sent > std::min(0.2, setup_.timeout / 8)) {
+      post(i, Kind::beat, to_wire(peer.frames_sent));
+    }
     if ((peer.silence += listened) <= setup_.timeout) continue;
     lose(i, fmt::format("nothing came from it for {:g} s", setup_.timeout));
   }

@@ -64,6 +64,8 @@ void Mesh::accept_from(size_t from, const Frame& frame, std::string& bytes) {
 void Mesh::answer_stranger(const Connection& from, const Frame& frame) {
   if (rank() == 0) return;
   if (frame.kind == Kind::hello) {
+    // Only a send shows that the root's connection has closed.
+    if (!peers_[0].connection.empty() && peers_[0].loss.ok()) post(0, Kind::beat, {});
     const std::string soon_free = to_wire(!failure_.ok());
     transport_.send(from, Frame{frame.session, Kind::busy, false, soon_free}.bytes());
   }

@@ -99,6 +99,7 @@ Status logits_command(const Options& options, Console& console) {
       [&](uint64_t position, auto logits) { return writer.add(position, logits); }));
   TRY(file->commit());
 
+  console.set("placement", to_json(engine->placement()));  // --recover may have changed it.
   console.set("path", options.out);
   console.set("shape", Json::Array{positions.size(), columns});
   console.set("logits_hash", format_hash(writer.hash()));

@@ -37,6 +37,7 @@ Status perplexity_command(const Options& options, Console& console) {
     so_far = latest;
     return console.print(fmt::format("after window {}: {:.4f}\n", latest.windows, latest.value));
   });
+  console.set("placement", to_json(engine->placement()));  // --recover may have changed it.
   if (so_far.windows != 0) {
     console.set("perplexity", so_far.value);
     console.set("standard_error", so_far.standard_error);

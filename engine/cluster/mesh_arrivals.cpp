@@ -98,7 +98,7 @@ void Mesh::tick() {
 // The root is told, or it would learn only that this worker has left.
 void Mesh::distrust(size_t peer, std::string_view problem) {
   Finding why = bad_message(peer, problem);
-  if (peer == 0) post(0, Kind::failed, finding_to_wire(failure(why.code, why.message)));
+  if (peer == 0) post(0, Kind::failed, finding_to_wire(why));
   lose(peer, std::move(why));
 }
 
@@ -119,9 +119,11 @@ void Mesh::lose(size_t peer, Finding why) {
   failed_ = true;
 }
 
+// Between the root and a worker, it is the worker that can be tested or left out.
 Finding Mesh::bad_message(size_t from, std::string_view problem) const {
-  return failure(Code::bad_message, fmt::format("from {}: {}", name(from), problem),
-                 {{"worker", name(from)}, {"seen_by", name(rank())}});
+  return failure(Code::bad_message,
+                 fmt::format("from {} to {}: {}", name(from), name(rank()), problem),
+                 {{"worker", name(from == 0 ? rank() : from)}, {"seen_by", name(rank())}});
 }
 
 }  // namespace plumb

@@ -9,11 +9,13 @@
 namespace plumb {
 namespace {
 
-enum class Span : bool { joining, working };  // Before the assignment, and from it on.
+// The lengths of the first two depend on measurements, so each is counted from its own start. The
+// reply to the assignment begins the last.
+enum class Span : uint8_t { joining, loading, running };
 
 struct Sweep {
   std::string split;
-  Span span = Span::working;
+  std::vector<Span> spans = {Span::loading, Span::running};
   bool between_workers = false;
   RelayRule harm = [](const RelayedFrame& /*frame*/) { return Fate::cut; };
   Words codes = {"worker-lost"};
@@ -22,11 +24,12 @@ struct Sweep {
 // Harms the `nth` frame that goes one way. Each way has a fixed order; the two together have not.
 struct Strike {
   Fate see(RelayedFrame& frame) {
-    if (frame.kind == Kind::assign) now = Span::working;
+    if (frame.kind == Kind::assign) now = Span::loading;
+    if (frame.kind == Kind::reply && now == Span::loading) now = Span::running;
     // How many of these there are depends on the clock.
     const bool idle = frame.kind == Kind::beat || frame.kind == Kind::busy ||
                       (frame.kind == Kind::hello && std::exchange(greeted, true));
-    if (idle || frame.kind == Kind::bye || now != sweep.span || frame.to_worker != to_worker ||
+    if (idle || frame.kind == Kind::bye || now != span || frame.to_worker != to_worker ||
         frame.connection != (sweep.between_workers ? 1 : 0) || seen++ != nth) {
       return Fate::pass;
     }
@@ -35,6 +38,7 @@ struct Strike {
   }
 
   const Sweep& sweep;
+  Span span = Span::joining;
   bool to_worker = false;
   size_t nth = 0;
   size_t seen = 0;
@@ -53,13 +57,8 @@ class BrokenLink : public NodesTest {
     make_model("small.gguf", sweep.between_workers ? 3 : 2);
     hash_ = hash_of(logits);
     Kinds kinds;
-    for (const bool to_worker : {true, false}) {
-      for (size_t nth = 0; !HasFailure(); ++nth) {
-        SCOPED_TRACE(fmt::format("frame {} {} the worker", nth, to_worker ? "to" : "from"));
-        const std::optional<RelayedFrame> struck = run_once({sweep, to_worker, nth});
-        if (!struck) break;
-        kinds.insert(struck->kind);
-      }
+    for (const Span span : sweep.spans) {
+      for (const bool to_worker : {true, false}) kinds.merge(strike_each({sweep, span, to_worker}));
     }
     return kinds;
   }
@@ -70,6 +69,18 @@ class BrokenLink : public NodesTest {
  private:
   // Two batches, so that the layers split has two in flight.
   static constexpr const char* logits = "logits small.gguf --tokens 1,200 --batch 1 --out out.npy";
+
+  Kinds strike_each(Strike strike) const {
+    Kinds kinds;
+    for (; !HasFailure(); ++strike.nth) {
+      SCOPED_TRACE(fmt::format("span {}, frame {} {} the worker", static_cast<int>(strike.span),
+                               strike.nth, strike.to_worker ? "to" : "from"));
+      const std::optional<RelayedFrame> struck = run_once(strike);
+      if (!struck) break;
+      kinds.insert(struck->kind);
+    }
+    return kinds;
+  }
 
   std::optional<RelayedFrame> run_once(Strike strike) const {
     Words workers;
@@ -98,7 +109,7 @@ const Words lost_or_unreachable = {"worker-lost", "worker-unreachable"};
 
 // Joining is the same for both splits.
 TEST_F(BrokenLink, CutWhileJoining) {
-  EXPECT_EQ(run_sweep({.split = "rows", .span = Span::joining, .codes = lost_or_unreachable}),
+  EXPECT_EQ(run_sweep({.split = "rows", .spans = {Span::joining}, .codes = lost_or_unreachable}),
             (Kinds{std::nullopt, Kind::hello, Kind::link, Kind::prepare_probe, Kind::measure_speed,
                    Kind::measure_links, Kind::data, Kind::reply}));
 }
@@ -109,7 +120,7 @@ TEST_F(BrokenLink, CutInTheLayersSplit) { EXPECT_EQ(run_sweep({"layers"}), kinds
 
 TEST_F(BrokenLink, CutBetweenWorkersWhileJoining) {
   EXPECT_EQ(run_sweep({.split = "rows",
-                       .span = Span::joining,
+                       .spans = {Span::joining},
                        .between_workers = true,
                        .codes = lost_or_unreachable}),
             (Kinds{std::nullopt, Kind::join, Kind::data}));
@@ -117,7 +128,9 @@ TEST_F(BrokenLink, CutBetweenWorkersWhileJoining) {
 
 TEST_F(BrokenLink, CutBetweenWorkersAtWork) {
   for (const char* split : {"rows", "layers"}) {
-    EXPECT_EQ(run_sweep({.split = split, .between_workers = true}), Kinds{Kind::data}) << split;
+    EXPECT_EQ(run_sweep({.split = split, .spans = {Span::running}, .between_workers = true}),
+              Kinds{Kind::data})
+        << split;
   }
 }
 
@@ -130,7 +143,8 @@ TEST_F(BrokenLink, CutAtTheFarewellChangesNothing) {
 
 TEST_F(BrokenLink, AFlippedBitIsAFinding) {
   // In the header and in the payload by turns, and each time somewhere else.
-  const RelayRule flip = [turn = size_t{0}](RelayedFrame& frame) mutable {
+  size_t turn = 0;
+  const RelayRule flip = [&turn](RelayedFrame& frame) {
     ++turn;
     frame.body[turn / 2 * 7919 % (turn % 2 == 0 ? Frame::header_bytes : frame.body.size())] ^= 1;
     return Fate::pass;
@@ -144,10 +158,8 @@ TEST_F(BrokenLink, AFrameThatVanishesIsAFinding) {
     frame.flags ^= 4;
     return Fate::pass;
   };
-  EXPECT_EQ(
-      run_sweep(
-          {.split = "layers", .harm = flag_as_command, .codes = {"bad-message", "worker-lost"}}),
-      kinds_of_work);
+  EXPECT_EQ(run_sweep({.split = "layers", .harm = flag_as_command, .codes = {"bad-message"}}),
+            kinds_of_work);
 }
 
 }  // namespace

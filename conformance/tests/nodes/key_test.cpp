@@ -104,9 +104,9 @@ TEST_F(Key, IsNeededBeyondLoopback) {
 class OwnNetwork : public Key {
  protected:
   void SetUp() override {
-    launch.launcher = {find_in_path("unshare").value_or("unshare"), "--map-root-user", "--net"};
+    launch.launcher = own_network().value_or(Words());
     launch.deadline_seconds = 60;
-    if (plumb("--version").status != 0) GTEST_SKIP() << "cannot make a network namespace";
+    if (launch.launcher.empty()) GTEST_SKIP() << "unshare and ip cannot make a network namespace";
   }
 
   // Of a worker that is stopped once it has said `awaited`.

@@ -16,18 +16,20 @@ class Mpi : public NodesTest {
     if (!find_in_path("mpirun")) GTEST_SKIP() << "there is no mpirun";
     launch.variables.insert({{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
                              {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
-                             // Shared memory only, so that nothing listens beyond loopback.
+                             // Shared memory and loopback only.
                              {"OMPI_MCA_pml", "ob1"},
                              {"OMPI_MCA_btl", "self,vader"},
-                             {"OMPI_MCA_oob", "^tcp"},
+                             {"OMPI_MCA_oob_tcp_if_include", "lo"},
                              // Launchers that start at once race to make a common folder.
                              {"OMPI_MCA_orte_tmpdir_base", home.path()},
                              {"OMPI_MCA_odls_base_sigkill_timeout", "0"}});
   }
 
-  static Words mpirun(int ranks) {
-    return {find_in_path("mpirun").value(), "--oversubscribe", "--bind-to", "none", "-np",
-            std::to_string(ranks)};
+  // mpirun opens a port of its own on every interface, so it gets a network of its own if it can.
+  Words mpirun(int ranks) const {
+    return own_network().value_or(Words()) +
+           Words{find_in_path("mpirun").value(), "--oversubscribe", "--bind-to", "none", "-np",
+                 std::to_string(ranks)};
   }
 
   void expect_end_of_job_after_killing(size_t rank) {

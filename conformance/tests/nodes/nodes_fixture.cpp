@@ -71,6 +71,15 @@ void NodesTest::make_hollow_model(const std::string& name, const NamedShape& sha
       folder.path(name), pieces.rbegin()->first + stored_bytes(*last.type, last.sizes).value());
 }
 
+std::optional<Words> NodesTest::own_network() const {
+  Launch trial = launch;
+  trial.launcher = {
+      find_in_path("unshare").value_or("unshare"), "--map-root-user", "--net", "sh", "-c",
+      R"(ip link set lo up && exec "$0" "$@")"};
+  if (Program({"--version"}, trial).finish().status != 0) return std::nullopt;
+  return trial.launcher;
+}
+
 Ending NodesTest::on_nodes(const std::string& command, const std::string& flags) const {
   const double deadline = monotonic_seconds() + 60;
   while (true) {

@@ -32,6 +32,9 @@ class NodesTest : public ProgramTest {
   // Its weights are holes.
   void make_hollow_model(const std::string& name, const NamedShape& shape, TypeId type) const;
 
+  // A launcher into a network namespace that has only loopback, if this system allows one.
+  std::optional<Words> own_network() const;
+
   // With --json. A worker takes a moment to notice that its last root has gone, so while one is
   // busy the command is repeated.
   Ending on_nodes(const std::string& command, const std::string& flags) const;

@@ -24,7 +24,8 @@ class Recover : public NodesTest {
     EXPECT_EQ(result["placement"]["nodes"].count(), nodes_left);
     Words lost;
     for (const Json& finding : result["findings"].items()) {
-      if (finding["code"].text() != "worker-lost") continue;
+      const std::string code = text_of(finding["code"]);
+      if (code != "worker-lost" && code != "bad-message") continue;
       EXPECT_EQ(finding["severity"].text(), "warning");
       lost.push_back(text_of(finding["evidence"]["worker"]));
     }
@@ -44,6 +45,16 @@ class Recover : public NodesTest {
 TEST_F(Recover, WhileGeneratingByRows) { expect_text_despite_death("rows", 5, Kind::run); }
 TEST_F(Recover, WhileGeneratingByLayers) { expect_text_despite_death("layers", 5, Kind::run); }
 TEST_F(Recover, WhileLoading) { expect_text_despite_death("rows", 3, Kind::chunk); }
+
+TEST_F(Recover, FromADamagedOrder) {
+  const WorkerProcess worker(launch);
+  const Relay relay(worker.address, at_nth(3, Kind::run, [](RelayedFrame& frame) {
+                      frame.body.back() ^= 1;
+                      return Fate::pass;
+                    }));
+  const std::string flags = split_over("rows", {relay.address()});
+  EXPECT_EQ(expect_undisturbed(sampled_run, "text", flags, 1), Words{relay.address()});
+}
 
 TEST_F(Recover, DownToTheRootAlone) {
   const WorkerProcess first(launch);

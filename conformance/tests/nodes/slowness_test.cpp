@@ -1,6 +1,5 @@
 // What is slow is not taken for dead.
 #include <algorithm>
-#include <cmath>
 
 #include "conformance/tests/nodes/nodes_fixture.h"
 
@@ -22,21 +21,24 @@ TEST_F(Slowness, OfALinkWithStalls) {
 }
 
 // One batch in the layers split: while a node works, it has nothing to send. The model grows until
-// that lasts long enough on this machine.
+// that lasts long enough on this machine. The last layer does less, so the middle one is watched.
 TEST_F(Slowness, OfAPassMuchLongerThanTheTimeout) {
-  constexpr double long_enough_ms = 2500;
-  const WorkerProcess worker(launch);
+  constexpr double long_enough_ms = 2000;
+  const WorkerProcess middle(launch);
+  const WorkerProcess last(launch);
+  const std::string flags = split_over("layers", {middle.address, last.address});
   std::string run = "run wide.gguf --isa scalar --steps 1 --timeout 1 --tokens 1";
   for (int i = 1; i < 48; ++i) run += ",1";
   NamedShape wide = *find_named_shape("tiny");
-  wide.shape.layers = 2;
+  wide.shape.layers = 3;
   wide.shape.hidden = 8192;
   for (double longest_ms = 0; longest_ms < long_enough_ms;) {
     make_hollow_model("wide.gguf", wide, TypeId::q4_0);
-    const Json result = on_nodes(run, split_over("layers", {worker.address})).success();
+    const Json result = on_nodes(run, flags).success();
     longest_ms = result["tokens"].items().at(0)["nodes"].items().at(1)["eval_ms"].number().value();
-    const auto growth = static_cast<uint64_t>(std::ceil(1.2 * long_enough_ms / longest_ms));
-    wide.shape.hidden *= std::min<uint64_t>(growth, 8);
+    const double growth = std::min(1.25 * long_enough_ms / longest_ms, 8.0);
+    wide.shape.hidden =
+        round_up(static_cast<uint64_t>(growth * static_cast<double>(wide.shape.hidden)), 32);
   }
 }
 

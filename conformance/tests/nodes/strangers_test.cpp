@@ -88,7 +88,7 @@ TEST_F(Strangers, AMalformedOrderEndsTheJobAndNotTheWorker) {
                       at_nth(1, kind, rewriting([](std::string& payload) { payload.pop_back(); })));
     const Json evidence = on_nodes(short_logits, split_over("rows", {relay.address()}))
                               .failure("bad-message")["evidence"];
-    EXPECT_TRUE(contains(text_of(evidence), relay.address())) << text_of(evidence);
+    EXPECT_EQ(text_of(evidence["worker"]), relay.address());
   }
   expect_serving({worker.address});
 }

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "conformance/tests/cli/program.h"
-#include "platform/descriptor.h"
+#include "platform/linux/descriptor.h"
 
 namespace plumb {
 namespace {

@@ -95,13 +95,6 @@ void Mesh::tick() {
   }
 }
 
-// The root is told, or it would learn only that this worker has left.
-void Mesh::distrust(size_t peer, std::string_view problem) {
-  Finding why = bad_message(peer, problem);
-  if (peer == 0) post(0, Kind::failed, finding_to_wire(why));
-  lose(peer, std::move(why));
-}
-
 void Mesh::lose(size_t peer, std::string_view reason) {
   const bool heard = peers_[peer].heard;
   const std::string who = peer == 0 ? "the root" : "worker " + name(peer);
@@ -124,6 +117,13 @@ Finding Mesh::bad_message(size_t from, std::string_view problem) const {
   return failure(Code::bad_message,
                  fmt::format("from {} to {}: {}", name(from), name(rank()), problem),
                  {{"worker", name(from == 0 ? rank() : from)}, {"seen_by", name(rank())}});
+}
+
+// The root is told, or it would learn only that this worker has left.
+void Mesh::distrust(size_t peer, std::string_view problem) {
+  Finding why = bad_message(peer, problem);
+  if (peer == 0) post(0, Kind::failed, finding_to_wire(why));
+  lose(peer, std::move(why));
 }
 
 }  // namespace plumb

@@ -60,6 +60,18 @@ std::vector<std::string> differences(const FolderState& a, const FolderState& b)
   return paths;
 }
 
+// A run reports how long it took, which is never the same twice.
+std::string without_times(const std::string& out) {
+  const Result<Json> document = parse_json(out, "standard output");
+  if (!document.ok()) return out;
+  Json::Object fields = document->members();
+  std::erase_if(fields, [](const auto& field) {
+    return (field.first == "tokens" && field.second.is_array()) ||
+           field.first.ends_with("_tokens_per_s");
+  });
+  return to_json_text(fields);
+}
+
 void expect_same_files(const FolderState& got, const FolderState& wanted) {
   EXPECT_EQ(differences(got, wanted), std::vector<std::string>());
 }
@@ -151,7 +163,8 @@ void Sweep::judge(const Fault& fault, Run got) {
     got.files[fault.cut_path] = before_.at(fault.cut_path);
     must(write_file(fault.cut_path, before_.at(fault.cut_path).content));
   }
-  if (got.status == undisturbed_.status && got.trace.out == undisturbed_.trace.out) {
+  if (got.status == undisturbed_.status &&
+      without_times(got.trace.out) == without_times(undisturbed_.trace.out)) {
     expect_same_files(got.files, undisturbed_.files);
     restore(got.files, before_);
     return;
@@ -229,7 +242,7 @@ FolderState Sweep::retry_from(const FolderState& files) {
   last_retried_ = files;
   Run again = run({});
   EXPECT_EQ(again.status, undisturbed_.status) << again.trace.out;
-  EXPECT_EQ(again.trace.out, undisturbed_.trace.out);
+  EXPECT_EQ(without_times(again.trace.out), without_times(undisturbed_.trace.out));
   expect_same_files(again.files, undisturbed_.files);
   return std::move(again.files);
 }

@@ -82,6 +82,8 @@ class Mesh {
     Connection connection;
     bool heard = false;
     bool said_bye = false;
+    uint64_t frames_sent = 0;  // These two count orders, replies and what lies between.
+    uint64_t frames_heard = 0;
     double silence = 0;
     double last_sent = 0;
     std::deque<std::string> frames;
@@ -101,6 +103,7 @@ class Mesh {
   void post(size_t to, Kind kind, std::string_view payload, bool more = false);
   void bind(size_t peer, const Connection& connection);
   void release(size_t peer);
+  void distrust(size_t peer, std::string_view problem);
   void lose(size_t peer, Finding why);
   void lose(size_t peer, std::string_view reason, std::string advice = {});
   void notice_pause();

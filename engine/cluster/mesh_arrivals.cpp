@@ -31,7 +31,7 @@ void Mesh::accept(Arrival arrival) {
   } else if (frame) {
     accept_from(from, *frame, arrival.frame);
   } else if (peers_[from].heard) {
-    lose(from, bad_message(from, "a frame is damaged"));
+    distrust(from, "a frame is damaged");
   } else {
     lose(from, "what answers there is no Plumbline worker");
   }
@@ -41,8 +41,12 @@ void Mesh::accept_from(size_t from, const Frame& frame, std::string& bytes) {
   Peer& peer = peers_[from];
   peer.heard = true;
   peer.silence = 0;
-  if (frame.kind == Kind::beat) return;
-  if (frame.kind == Kind::bye) {
+  if (frame.kind >= Kind::link) ++peer.frames_heard;
+  if (frame.kind == Kind::beat) {
+    // Without this count, two live nodes would wait for ever for a frame that went missing.
+    const uint64_t sent = from_wire<uint64_t>(frame.payload).value_or(peer.frames_heard);
+    if (sent != peer.frames_heard) distrust(from, "a frame went missing, or came twice");
+  } else if (frame.kind == Kind::bye) {
     peer.said_bye = true;
     lose(from, "it was stopped, or gave up on this node");
   } else if (frame.kind == Kind::failed) {
@@ -53,7 +57,7 @@ void Mesh::accept_from(size_t from, const Frame& frame, std::string& bytes) {
     }
     lose(from, theirs.value_or(bad_message(from, "a finding is malformed")));
   } else if ((peer.backlog += bytes.size()) > most_backlog_) {
-    lose(from, bad_message(from, "it sends more than it was asked for"));
+    distrust(from, "it sends more than it was asked for");
   } else {
     peer.frames.push_back(std::move(bytes));
   }
@@ -62,6 +66,8 @@ void Mesh::accept_from(size_t from, const Frame& frame, std::string& bytes) {
 void Mesh::answer_stranger(const Connection& from, const Frame& frame) {
   if (rank() == 0) return;
   if (frame.kind == Kind::hello) {
+    // Only a send shows that the root's connection has closed.
+    if (!peers_[0].connection.empty() && peers_[0].loss.ok()) post(0, Kind::beat, {});
     const std::string soon_free = to_wire(!failure_.ok());
     transport_.send(from, Frame{frame.session, Kind::busy, false, soon_free}.bytes());
   }
@@ -83,7 +89,9 @@ void Mesh::tick() {
   for (size_t i = 0; i < size(); ++i) {
     Peer& peer = peers_[i];
     if (peer.connection.empty() || !peer.loss.ok()) continue;
-    if (now - peer.last_sent > std::min(0.2, setup_.timeout / 8)) post(i, Kind::beat, {});
+    if (now - peer.last_sent > std::min(0.2, setup_.timeout / 8)) {
+      post(i, Kind::beat, to_wire(peer.frames_sent));
+    }
     if ((peer.silence += listened) <= setup_.timeout) continue;
     lose(i, fmt::format("nothing came from it for {:g} s", setup_.timeout));
   }
@@ -137,9 +145,18 @@ void Mesh::lose(size_t peer, Finding why) {
   failed_ = true;
 }
 
+// Between the root and a worker, it is the worker that can be tested or left out.
 Finding Mesh::bad_message(size_t from, std::string_view problem) const {
-  return failure(Code::bad_message, fmt::format("from {}: {}", name(from), problem),
-                 {{"worker", name(from)}, {"seen_by", name(rank())}});
+  return failure(Code::bad_message,
+                 fmt::format("from {} to {}: {}", name(from), name(rank()), problem),
+                 {{"worker", name(from == 0 ? rank() : from)}, {"seen_by", name(rank())}});
+}
+
+// The root is told, or it would learn only that this worker has left.
+void Mesh::distrust(size_t peer, std::string_view problem) {
+  Finding why = bad_message(peer, problem);
+  if (peer == 0) post(0, Kind::failed, finding_to_wire(why));
+  lose(peer, std::move(why));
 }
 
 }  // namespace plumb

@@ -14,6 +14,7 @@ class Mpi : public NodesTest {
   void SetUp() override {
     if (PLUMB_HAS_MPI == 0) GTEST_SKIP() << "this build has no MPI";
     if (!find_in_path("mpirun")) GTEST_SKIP() << "there is no mpirun";
+    if (!own_network()) GTEST_SKIP() << "no network namespace can be made for mpirun";
     launch.variables.insert({{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
                              {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
                              // Shared memory and loopback only.
@@ -25,7 +26,7 @@ class Mpi : public NodesTest {
                              {"OMPI_MCA_odls_base_sigkill_timeout", "0"}});
   }
 
-  // mpirun opens a port of its own on every interface, so it gets a network of its own if it can.
+  // mpirun opens a port of its own on every interface, so it gets a network of its own.
   Words mpirun(int ranks) const {
     return own_network().value_or(Words()) +
            Words{find_in_path("mpirun").value(), "--oversubscribe", "--bind-to", "none", "-np",

@@ -25,7 +25,8 @@ class SeededWeights final : public ByteSource {
     const uint64_t seed = seed_;
     for (size_t i = 0; i < out.size() / sizeof(float); ++i) {
       const uint64_t bytes = random_bits(seed, offset / sizeof(float) + i) & 0x00FF00FF00FF00FF;
-      const auto sum = static_cast<int>(bytes * 0x0001000100010001 >> 48);
+      const uint64_t pairs = bytes + (bytes >> 32);
+      const auto sum = static_cast<int>((pairs + (pairs >> 16)) & 0xFFFF);
       const float value = mean_ + step_ * static_cast<float>(sum - mean_of_sum);
       std::memcpy(&out[i * sizeof(float)], &value, sizeof(value));
     }

@@ -83,6 +83,10 @@ Status bench_command(const Options& options, Console& console) {
   if (options.bench.prompt_tokens + options.bench.steps == 0) {
     return failure(Code::bad_usage, "--prompt-tokens and --steps are both 0");
   }
+  if (options.recover) {
+    return failure(Code::bad_usage,
+                   "bench does not take --recover, which would mix two clusters' times");
+  }
   auto files = TRY(open_files(options, console));
   const Model model = TRY(checked_model(*files, console.findings()));
   files.reset();

@@ -12,7 +12,7 @@ if(WIN32)
 else()
   # Only downloads and clusters need all but the last.
   list(APPEND system_sources cache_files.cpp child_process.cpp file_lock.cpp host.cpp
-       partial_file.cpp prompt_threads.cpp resolve.cpp system_files.cpp)
+       partial_file.cpp resolve.cpp system_files.cpp)
   list(TRANSFORM system_sources PREPEND linux/)
   target_link_libraries(plumb_platform PRIVATE OpenSSL::Crypto)
 endif()

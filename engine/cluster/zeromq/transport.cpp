@@ -13,7 +13,6 @@
 #include "cluster/transports.h"
 #include "cluster/zeromq/socket.h"
 #include "platform/process.h"
-#include "platform/prompt_threads.h"
 
 namespace plumb {
 namespace {
@@ -31,10 +30,6 @@ class ZmqTransport final : public Transport {
 
   Status prepare() {
     if (!context_) return no_sockets();
-    {
-      const PromptThreads prompt;
-      const ZmqSocket first(context_.get(), ZMQ_PAIR);  // Starts the thread that moves the bytes.
-    }
     if (!secret_) return {};
     char secret[41];
     char shown[41];

@@ -22,9 +22,28 @@ Result<std::vector<NodeSpeed>> speeds_of(Mesh& mesh, SpeedProbe& own,
   return speeds;
 }
 
+// A passing disturbance makes a node look slow for one look, and a real handicap for all.
+Result<std::vector<NodeSpeed>> settled_speeds(Mesh& mesh, SpeedProbe& own) {
+  constexpr int most_looks = 3;
+  constexpr double alike = 1.15;
+  std::vector<NodeSpeed> best(mesh.size(), {0, 0});
+  bool differ = true;
+  for (int look = 0; differ && look < most_looks; ++look) {
+    const std::vector<NodeSpeed> seen = TRY(speeds_of(mesh, own, all_ranks(mesh.size())));
+    differ = false;
+    for (const auto rate : {&NodeSpeed::bytes_per_second, &NodeSpeed::products_per_second}) {
+      for (size_t i = 0; i < best.size(); ++i)
+        best[i].*rate = std::max(best[i].*rate, seen[i].*rate);
+      const auto [slowest, fastest] = std::ranges::minmax(best, {}, rate);
+      differ |= fastest.*rate > alike * slowest.*rate;
+    }
+  }
+  return best;
+}
+
 // Nodes of one host slow each other down. By how much is measured on the first of them.
 Status measure_speeds(Mesh& mesh, SpeedProbe& own, std::vector<NodeFacts>& nodes) {
-  const std::vector<NodeSpeed> together = TRY(speeds_of(mesh, own, all_ranks(nodes.size())));
+  const std::vector<NodeSpeed> together = TRY(settled_speeds(mesh, own));
   std::vector<size_t> firsts;
   for (size_t rank = 0; rank < nodes.size(); ++rank) {
     NodeFacts& node = nodes[rank];

@@ -11,10 +11,15 @@ namespace plumb {
 namespace {
 
 // Measurements are noisy, and shares that differ for no reason are slower than equal ones. So nodes
-// of nearly the same speed count as equal.
+// of nearly the same speed count as equal, the more so if they differ only by luck on one host.
 std::vector<double> relative_speeds(const Problem& problem, const std::vector<size_t>& members,
                                     Split split) {
-  constexpr double alike = 1.2;
+  const NodeFacts& root = problem.survey.nodes.front();
+  const bool twins = std::ranges::all_of(members, [&](size_t rank) {
+    const NodeFacts& node = problem.survey.nodes[rank];
+    return node.host == root.host && node.threads == root.threads;
+  });
+  const double alike = twins ? 1.6 : 1.2;
   const bool mostly_prompt = split == Split::layers || problem.job.work().generated_tokens == 0;
   std::vector<double> speeds;
   speeds.reserve(members.size());

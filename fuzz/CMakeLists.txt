@@ -21,7 +21,7 @@ endfunction()
 plumb_fuzz_program(plumb_fuzzer)
 
 # Coverage is of the code that reads files and messages. In kernels it would only slow the tests down.
-foreach(layer base quant formats text jinja model diagnose load cluster runtime conformance)
+foreach(layer base quant formats text jinja model hub diagnose load cluster runtime conformance)
   target_compile_options(plumb_${layer} PRIVATE
     -fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/not_ours.txt)
 endforeach()

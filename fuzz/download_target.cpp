@@ -24,7 +24,7 @@ void check_stays_inside(const std::string& path) {
 
 bool read_address(const std::string& text) {
   static const Url endpoint = parse_url("https://hub.example/base").value();
-  const Result<HubName> given = parse_hub_name(text);
+  const Result<HubName> given = parse_hub_name(text.starts_with("hf:") ? text : "hf:" + text);
   std::optional<HubName> name = accepted(given) ? std::optional(*given) : std::nullopt;
   const std::optional<Url> url = resolve_url(endpoint, text);
   if (url && !name) name = hub_name_of(*url, endpoint);

@@ -76,7 +76,8 @@ std::vector<float> scores_of(const Vocabulary& vocabulary) {
   std::vector<float> scores(vocabulary.tokens.size(),
                             -static_cast<float>(vocabulary.merges.size()));
   std::string joined;
-  for (size_t rank = vocabulary.merges.size(); rank-- > 0;) {
+  for (size_t left = vocabulary.merges.size(); left > 0; --left) {
+    const size_t rank = left - 1;
     joined = vocabulary.merges[rank];
     if (const size_t space = joined.find(' ', 1); space != std::string::npos)
       joined.erase(space, 1);

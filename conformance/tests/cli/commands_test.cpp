@@ -82,7 +82,7 @@ TEST_F(Commands, RunPrintsTheTextOfItsDocument) {
   const std::string text = text_of(document["text"]);
   EXPECT_GE(text.size(), 40U);
   EXPECT_EQ(plain.out, text.ends_with('\n') ? text : text + "\n");
-  EXPECT_TRUE(plain.err.starts_with("prompt: ")) << plain.err;  // The speeds, and nothing else.
+  EXPECT_TRUE(plain.err.starts_with("prompt of ")) << plain.err;  // The speeds, and nothing else.
   EXPECT_EQ(plain.err.find('\n'), plain.err.size() - 1) << plain.err;
   EXPECT_EQ(plain.status, 0);
 }

@@ -10,7 +10,8 @@
 #include "fuzz/message_target.h"
 #include "fuzz/model_targets.h"
 #include "fuzz/promises.h"
-#include "load/check.h"
+#include "load/open_model.h"
+#include "runtime/engine.h"
 #include "text/chat_template.h"
 #include "text/dllama_vocabulary.h"
 

@@ -56,9 +56,10 @@ void Mesh::accept_from(size_t from, const Frame& frame, std::string& bytes) {
       theirs->add_evidence("worker", name(from));
     }
     lose(from, theirs.value_or(bad_message(from, "a finding is malformed")));
-  } else if ((peer.backlog += bytes.size()) > most_backlog_) {
+  } else if (peer.backlog + bytes.size() > most_backlog_) {
     distrust(from, "it sends more than it was asked for");
   } else {
+    peer.backlog += bytes.size();
     peer.frames.push_back(std::move(bytes));
   }
 }

@@ -75,8 +75,7 @@ class Decoder {
   template <class T>
   void take(T& value) {
     if constexpr (WireNumber<T>) {
-      const std::string_view taken = take_bytes(sizeof(value));
-      if (sound_) std::memcpy(&value, taken.data(), sizeof(value));
+      take_bytes(sizeof(value)).copy(reinterpret_cast<char*>(&value), sizeof(value));
     } else {
       fields(*this, value);
     }

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <ranges>
 
 #include "conformance/tests/support/expect.h"
 #include "platform/file.h"
@@ -48,8 +49,8 @@ FolderState state_of(const std::string& folder) {
 
 // A folder sorts before what it holds, so removing goes backwards.
 void restore(const FolderState& now, const FolderState& wanted) {
-  for (auto last = now.rbegin(); last != now.rend(); ++last) {
-    if (!holds_entry(wanted, last->first, last->second)) fs::remove(last->first);
+  for (const auto& [path, entry] : std::views::reverse(now)) {
+    if (!holds_entry(wanted, path, entry)) fs::remove(path);
   }
   for (const auto& [path, entry] : wanted) {
     if (holds_entry(now, path, entry)) continue;

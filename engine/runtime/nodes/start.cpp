@@ -54,7 +54,7 @@ struct Job {
 
   // When a link between workers fails, either end may be at fault. One that accuses twice is.
   std::string culprit_of(const Finding& fault) {
-    const std::string accuser(fault.evidence["seen_by"].text().value_or("root"));
+    std::string accuser(fault.evidence["seen_by"].text().value_or("root"));
     if (accuser != "root" && !accusers.insert(accuser).second) return accuser;
     return std::string(fault.evidence["worker"].text().value_or(""));
   }

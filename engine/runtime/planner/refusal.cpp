@@ -72,7 +72,7 @@ std::optional<size_t> more_nodes(Problem problem) {
 }
 
 struct Remedies {
-  void add(std::string name, Json value, std::string advice) {
+  void add(std::string name, Json value, const std::string& advice) {
     facts.emplace_back(std::move(name), std::move(value));
     text += (text.empty() ? "any one of these would fit: " : "; ") + advice;
   }

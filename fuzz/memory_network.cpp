@@ -74,7 +74,7 @@ class MemoryTransport final : public Transport {
 
   Result<Connection> dial(const std::string& address) override {
     const std::lock_guard lock(wires_->mutex);
-    const Connection connection = std::to_string(++wires_->dialed);
+    Connection connection = std::to_string(++wires_->dialed);
     const auto other = wires_->nodes.find(address);
     if (other != wires_->nodes.end() && other->second.plugged && own().plugged) {
       wires_->ends[connection] = {name_, address};

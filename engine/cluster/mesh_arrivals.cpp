@@ -93,7 +93,8 @@ void Mesh::tick() {
     if (now - peer.last_sent > std::min(0.2, setup_.timeout / 8)) {
       post(i, Kind::beat, to_wire(peer.frames_sent));
     }
-    if ((peer.silence += listened) <= setup_.timeout) continue;
+    peer.silence += listened;
+    if (peer.silence <= setup_.timeout) continue;
     lose(i, fmt::format("nothing came from it for {:g} s", setup_.timeout));
   }
 }

@@ -237,7 +237,7 @@ Words ProgramTest::files() const { return list_directory(folder.path()); }
 std::optional<std::string> find_in_path(const std::string& program) {
   std::istringstream folders(environment_variable("PATH").value_or(""));
   for (std::string folder; std::getline(folders, folder, ':');) {
-    const std::string path = join_path(folder, program);
+    std::string path = join_path(folder, program);
     if (::access(path.c_str(), X_OK) == 0) return path;
   }
   return std::nullopt;

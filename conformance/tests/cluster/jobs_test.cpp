@@ -29,8 +29,9 @@ struct Jobs : testing::TestWithParam<Split> {
     const PlacementRequest request{
         .threads = 2, .batch = 26, .context = 64, .split = GetParam(), .cluster = cluster};
     told.clear();
-    const auto engine = TRY(start_engine(model, request, {prompt_tokens, tokens},
-                                         [&](Finding finding) { told.push_back(finding); }));
+    const auto engine =
+        TRY(start_engine(model, request, {prompt_tokens, tokens},
+                         [&](Finding finding) { told.push_back(std::move(finding)); }));
     Outcome outcome;
     const LogitsSink sink = [&](uint64_t position, std::span<const float> logits) {
       EXPECT_EQ(position, outcome.logits_given++);

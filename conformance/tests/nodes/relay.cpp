@@ -133,7 +133,9 @@ struct Relay::Lane {
 RelayRule at_nth(size_t nth, Kind kind, RelayRule rule) {
   return [=, rule = std::move(rule)](RelayedFrame& frame) mutable {
     const bool counts = frame.connection == 0 && frame.to_worker && frame.kind == kind;
-    return counts && nth != 0 && --nth == 0 ? rule(frame) : Fate::pass;
+    if (!counts || nth == 0) return Fate::pass;
+    --nth;
+    return nth == 0 ? rule(frame) : Fate::pass;
   };
 }
 

@@ -77,7 +77,7 @@ class ZmqTransport final : public Transport {
       return failure(Code::worker_unreachable, "a worker's address is not HOST:PORT",
                      {{"worker", text}});
     }
-    const Connection connection = fmt::format("d{}", ++dials_);
+    Connection connection = fmt::format("d{}", ++dials_);
     const std::string events = "inproc://events-" + connection;
     Dialed dialed{{context_.get(), ZMQ_DEALER}, {context_.get(), ZMQ_PAIR}};
     ZmqSocket& socket = dialed.socket;

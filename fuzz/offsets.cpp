@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "base/json_text.h"
 #include "fuzz/gguf_sketch.h"
@@ -12,13 +13,15 @@ namespace plumb::fuzz {
 namespace {
 
 void check_weights_are_stored_ones(const Model& model, std::span<const StoredTensor> stored) {
+  std::map<std::string_view, const StoredTensor*> by_name;
+  for (const StoredTensor& tensor : stored) by_name.emplace(tensor.name, &tensor);
   for (const auto& [key, tensor] : model.tensors) {
     const __uint128_t blocks =
         __uint128_t{tensor.rows} * tensor.columns / tensor.type->block_elements;
     const __uint128_t end = tensor.offset + blocks * tensor.type->block_bytes;
     promise(end <= tensor.source->size(), "a sound model's tensors lie within their files");
-    const auto same = std::ranges::find(stored, tensor.name, &StoredTensor::name);
-    if (same == stored.end() || same->source != tensor.source) continue;
+    const StoredTensor* same = by_name[tensor.name];
+    if (same == nullptr || same->source != tensor.source) continue;
     promise(same->bytes.begin <= tensor.offset && end <= same->bytes.end,
             "weights are read from their own tensor");
   }

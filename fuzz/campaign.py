@@ -122,13 +122,19 @@ def fuzz(target: str, seconds: int) -> Outcome:
     return outcome
 
 
-def branch_coverage(targets: list[str]) -> dict[str, dict[str, int]]:
+def profile_of_corpus(target: str) -> str:
+    profile = str(CORPORA / target / "profile")
+    if not run(
+        COUNTER, target, ["-runs=0", "corpus"], "coverage.log", 0, LLVM_PROFILE_FILE=profile
+    ):
+        sys.exit(f"replaying the corpus of {target} failed: see {CORPORA / target}")
+    return profile
+
+
+def branch_coverage(targets: list[str], jobs: int) -> dict[str, dict[str, int]]:
     """Of engine/formats by file, when the corpora are replayed."""
-    profiles = [str(CORPORA / target / "profile") for target in targets]
-    for target, profile in zip(targets, profiles, strict=True):
-        flags = ["-runs=0", "corpus"]
-        if not run(COUNTER, target, flags, "coverage.log", 0, LLVM_PROFILE_FILE=profile):
-            sys.exit(f"replaying the corpus of {target} failed: see {CORPORA / target}")
+    with ThreadPoolExecutor(jobs) as pool:
+        profiles = list(pool.map(profile_of_corpus, targets))
     merged = str(CORPORA / "profile")
     subprocess.run(["llvm-profdata-19", "merge", "-o", merged, *profiles], check=True, timeout=300)
     export = ["llvm-cov-19", "export", "--summary-only", f"--instr-profile={merged}", str(COUNTER)]
@@ -143,8 +149,8 @@ def branch_coverage(targets: list[str]) -> dict[str, dict[str, int]]:
     }
 
 
-def write_report(path: Path, outcomes: list[Outcome]) -> None:
-    files = branch_coverage([outcome.name for outcome in outcomes])
+def write_report(path: Path, outcomes: list[Outcome], jobs: int) -> None:
+    files = branch_coverage([outcome.name for outcome in outcomes], jobs)
     total = {key: sum(file[key] for file in files.values()) for key in ("branches", "covered")}
     print(f"engine/formats: {total['covered']} of {total['branches']} branches")
     report = {
@@ -189,7 +195,7 @@ def main() -> int:
         return 1
     latest = [outcome for name in known if (outcome := saved_outcome(name))]
     if not arguments.no_report and len(latest) == len(known) and all(each.ok for each in latest):
-        write_report(arguments.report, latest)
+        write_report(arguments.report, latest, arguments.jobs)
     return 0
 
 

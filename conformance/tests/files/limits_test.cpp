@@ -196,7 +196,7 @@ TEST_F(Limits, JsonFiles) {
 }
 
 TEST_F(Limits, AddedTokens) {
-  launch.address_space_limit = 448 * mib;  // The list is within the limits of JSON, so it is parsed.
+  launch.address_space_limit = 448 * mib;  // The list is parsed before it is counted.
   folder.write("m/vocab.json", R"({"a": 0})");
   folder.write("m/merges.txt", "");
   folder.write("m/added_tokens.json", "{" + times(limits::added_tokens, R"("b":1,)") + R"("b":1})");

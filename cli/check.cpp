@@ -14,7 +14,6 @@
 #include "diagnose/weights.h"
 #include "platform/cpu.h"
 #include "runtime/nodes/start.h"
-#include "runtime/planner/advice.h"
 
 namespace plumb {
 namespace {
@@ -70,15 +69,6 @@ Status report_checksums(const Json::Array& checksums, Console& console) {
   return checksums.empty() ? console.print("no checksum was compared\n") : Status();
 }
 
-Result<Placement> placement_for(const Model& model, const Options& options, Findings& findings) {
-  const PlacementRequest request = as_of_now(options.placement);
-  if (!request.cluster) return choose_placement(model, request, {}, findings);
-  const Planning planning = TRY(plan_job(model, request, {0, options.steps}, findings));
-  const Plan& plan = planning.decision.chosen;
-  if (!plan.fits()) return refusal_for(planning.problem, plan);
-  return planning.placement;
-}
-
 Status conclude(Console& console) {
   const auto count = [&](Severity severity) {
     return std::ranges::count(console.findings(), severity, &Finding::severity);
@@ -114,7 +104,8 @@ Status check_command(const Options& options, Console& console) {
 
   if (options.placement_given && result.specimen.model) {
     console.set("placement",
-                to_json(TRY(placement_for(*result.specimen.model, options, findings))));
+                to_json(TRY(plan_placement(*result.specimen.model, as_of_now(options.placement),
+                                           {0, options.steps}, findings))));
   }
   return conclude(console);
 }

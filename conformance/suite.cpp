@@ -9,7 +9,6 @@
 #include "conformance/same_bits.h"
 #include "load/check.h"
 #include "load/open_model.h"
-#include "runtime/planner/advice.h"
 
 namespace plumb {
 namespace {
@@ -67,13 +66,9 @@ std::vector<TokenId> trial_tokens(const ModelFiles& files, const Shape& shape, s
 
 Result<Placement> placement_of_cases(const Model& model, PlacementRequest request, JobSize job,
                                      Findings& warnings) {
-  if (!request.cluster) return choose_placement(model, request, job, warnings);
   request.use_every_node = true;
   Findings on_speed;
-  const Planning planning = TRY(plan_job(model, request, job, on_speed));
-  const Plan& plan = planning.decision.chosen;
-  if (!plan.fits()) return refusal_for(planning.problem, plan);
-  return planning.placement;
+  return plan_placement(model, request, job, request.cluster ? on_speed : warnings);
 }
 
 }  // namespace

@@ -130,6 +130,15 @@ Result<Planning> plan_job(const Model& model, const PlacementRequest& request, J
   return Planning{std::move(problem), std::move(decision), std::move(placement), std::move(mesh)};
 }
 
+Result<Placement> plan_placement(const Model& model, const PlacementRequest& request, JobSize job,
+                                 Findings& warnings) {
+  if (!has_workers(request)) return choose_placement(model, request, job, warnings);
+  const Planning planning = TRY(plan_job(model, request, job, warnings));
+  const Plan& plan = planning.decision.chosen;
+  if (!plan.fits()) return refusal_for(planning.problem, plan);
+  return planning.placement;
+}
+
 Result<std::unique_ptr<Engine>> start_engine(const Model& model, const PlacementRequest& request,
                                              JobSize job, const Notify& notify,
                                              const Progress& progress) {

@@ -18,6 +18,10 @@ struct Planning {
 Result<Planning> plan_job(const Model& model, const PlacementRequest& request, JobSize job,
                           Findings& warnings);
 
+// The placement that a start would use, on one node or several, or its refusal. Loads nothing.
+Result<Placement> plan_placement(const Model& model, const PlacementRequest& request, JobSize job,
+                                 Findings& warnings);
+
 // `notify` and `progress` may be called for as long as the engine lives.
 Result<std::unique_ptr<Engine>> start_engine(const Model& model, const PlacementRequest& request,
                                              JobSize job, const Notify& notify,

@@ -9,9 +9,9 @@
 namespace plumb {
 namespace {
 
-// The lengths of the first two depend on measurements, so each is counted from its own start. The
+// The lengths of all but the last depend on measurements, so each is counted from its own start. The
 // reply to the assignment begins the last.
-enum class Span : uint8_t { joining, loading, running };
+enum class Span : uint8_t { greeting, probing_links, loading, running };
 
 struct Sweep {
   std::string split;
@@ -24,6 +24,7 @@ struct Sweep {
 // Harms the `nth` frame that goes one way. Each way has a fixed order; the two together have not.
 struct Strike {
   Fate see(RelayedFrame& frame) {
+    if (frame.kind == Kind::measure_links) now = Span::probing_links;
     if (frame.kind == Kind::assign) now = Span::loading;
     if (frame.kind == Kind::reply && now == Span::loading) now = Span::running;
     // How many of these there are depends on the clock.
@@ -38,11 +39,11 @@ struct Strike {
   }
 
   const Sweep& sweep;
-  Span span = Span::joining;
+  Span span = Span::greeting;
   bool to_worker = false;
   size_t nth = 0;
   size_t seen = 0;
-  Span now = Span::joining;
+  Span now = Span::greeting;
   bool greeted = false;
   std::optional<RelayedFrame> struck;
 };
@@ -109,7 +110,9 @@ const Words lost_or_unreachable = {"worker-lost", "worker-unreachable"};
 
 // Joining is the same for both splits.
 TEST_F(BrokenLink, CutWhileJoining) {
-  EXPECT_EQ(run_sweep({.split = "rows", .spans = {Span::joining}, .codes = lost_or_unreachable}),
+  EXPECT_EQ(run_sweep({.split = "rows",
+                       .spans = {Span::greeting, Span::probing_links},
+                       .codes = lost_or_unreachable}),
             (Kinds{std::nullopt, Kind::hello, Kind::link, Kind::prepare_probe, Kind::measure_speed,
                    Kind::measure_links, Kind::data, Kind::reply}));
 }
@@ -120,7 +123,7 @@ TEST_F(BrokenLink, CutInTheLayersSplit) { EXPECT_EQ(run_sweep({"layers"}), kinds
 
 TEST_F(BrokenLink, CutBetweenWorkersWhileJoining) {
   EXPECT_EQ(run_sweep({.split = "rows",
-                       .spans = {Span::joining},
+                       .spans = {Span::greeting, Span::probing_links},
                        .between_workers = true,
                        .codes = lost_or_unreachable}),
             (Kinds{std::nullopt, Kind::join, Kind::data}));

@@ -80,3 +80,9 @@ CODE(slow_node, "look for other load, heat or swapping there, or leave it out")
 CODE(bad_cluster_key, "make a key with plumb keygen, and copy that file to every node")
 CODE(insecure_worker, "make a key with plumb keygen, and give it to every node as --cluster-key")
 CODE(cannot_listen, "choose another --port, or a --host that is an address of this machine")
+
+// Benchmarks
+CODE(too_many_threads, "use fewer nodes or threads, or more machines")
+CODE(speed_regression, "run it again with nothing else running; if it stays, see what has changed")
+CODE(peer_failed, "run that command by hand, to see why")
+CODE(bad_result, "give what plumb printed with --json, or distributed-llama's timing lines")

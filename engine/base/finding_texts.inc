@@ -496,3 +496,26 @@
  "The port is taken, perhaps by an earlier worker, or needs privileges; or the host is not an "
  "address of this machine.",
  {{"distributed-llama", "Cannot bind port"}}},
+
+{Code::too_many_threads,
+ "a run has more threads than cores",
+ "The threads of all nodes on one machine take turns on its cores, and each waits for those that "
+ "are not running. The logits are right, but the times say nothing about machines with a core for "
+ "each thread."},
+
+{Code::speed_regression,
+ "a run is slower than its baseline",
+ "Even the fastest repeat is more than 5% slower than the slowest repeat of the same "
+ "configuration in the file given as --baseline. The evidence says whether the machine's own "
+ "bandwidth has changed too."},
+
+{Code::peer_failed,
+ "another engine could not be timed",
+ "The program given as --peer did not start, failed, hung, or printed no speeds; or it cannot run "
+ "that configuration. The evidence has the command and its last lines."},
+
+{Code::bad_result,
+ "the file holds no usable results",
+ "`plumb report` and --baseline read what bench, run, conform and check print with --json, the "
+ "report of a fuzzing campaign, and the output of `dllama inference`. A baseline also has to "
+ "share a model and a configuration with the new runs."},

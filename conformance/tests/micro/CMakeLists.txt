@@ -1,0 +1,3 @@
+plumb_tests(limits
+  SOURCES limits_test.cpp
+  USES plumb_limits)

@@ -1,0 +1,153 @@
+#include <fmt/core.h>
+
+#include <memory>
+
+#include "base/strings.h"
+#include "compute/cpu/host_buffer.h"
+#include "compute/cpu/kernel_sets.h"
+#include "perf/micro/cases.h"
+
+namespace plumb::micro {
+namespace {
+
+using cpu::ActivationBlock;
+using cpu::KernelSet;
+using cpu::WideActivationBlock;
+
+static_assert(sizeof(KernelSet) == 8 * sizeof(void (*)()), "give the new kernel a case");
+
+struct MatmulRow {
+  const KernelSet* kernels;
+  const TensorType* type;
+  uint64_t input_block;  // 0 for floats.
+  size_t tokens;
+};
+
+// Writes one token's input in the form that the kernel takes, and returns its stride.
+size_t write_input(const MatmulRow& row, const float* x, std::byte* to) {
+  if (row.input_block == 0) {
+    std::copy_n(x, model_width, reinterpret_cast<float*>(to));
+    return cpu::padded_stride(model_width) * sizeof(float);
+  }
+  if (row.input_block == ActivationBlock::size) {
+    row.kernels->quantize(x, nullptr, 1, model_width, reinterpret_cast<ActivationBlock*>(to));
+    return model_width / row.input_block * sizeof(ActivationBlock);
+  }
+  row.kernels->quantize_wide(x, nullptr, 1, model_width,
+                             reinterpret_cast<WideActivationBlock*>(to));
+  return model_width / row.input_block * sizeof(WideActivationBlock);
+}
+
+// A step is one of the tasks that the engine hands to a thread.
+Result<Step> matmul_step(const MatmulRow& row, ColdMemory& memory) {
+  struct Buffers {
+    Pages input, out, scratch;
+  };
+  const size_t results = row.tokens * cpu::task_rows;
+  const auto buffers = std::make_shared<Buffers>();
+  buffers->input =
+      TRY(Pages::allocate(row.tokens * cpu::padded_stride(model_width) * sizeof(float)));
+  buffers->out = TRY(Pages::allocate(results * sizeof(float)));
+  buffers->scratch = TRY(Pages::allocate(cpu::matmul_scratch_bytes));
+  cpu::MatmulTask task{.type = row.type,
+                       .panel_count = cpu::task_panels,
+                       .panel_bytes = cpu::panel_rows * row.type->bytes_for(model_width),
+                       .columns = model_width,
+                       .input = buffers->input.data(),
+                       .tokens = row.tokens,
+                       .out = buffers->out.as<float>(),
+                       .scratch = buffers->scratch.data()};
+  const std::vector<float> x = activations(row.tokens * model_width);
+  for (size_t token = 0; token < row.tokens; ++token) {
+    task.input_stride = write_input(row, &x[token * model_width],
+                                    buffers->input.data() + token * task.input_stride);
+  }
+
+  const cpu::MatrixKernels kernels = row.kernels->matrix(static_cast<TypeId>(row.type->id));
+  const auto multiply = row.input_block == 0 ? kernels.times_floats : kernels.times_blocks;
+  if (multiply == nullptr) return failure(Code::internal_error, "the table lacks this kernel");
+  Step step{.bytes = task.panel_count * task.panel_bytes, .from_memory = true};
+  (row.input_block == 0 ? step.float_products : step.int8_products) = results * model_width;
+  step.run = [buffers, task, multiply, &memory, bytes = step.bytes]() mutable {
+    task.panels = memory.next(bytes);
+    multiply(task);
+    return Status();
+  };
+  step.check = [buffers, results] { return check_ordinary({buffers->out.as<float>(), results}); };
+  return step;
+}
+
+void add_matmuls(Cases& cases, const cpu::Isa& isa, const TensorType& type, ColdMemory& memory) {
+  for (const Precision precision : {Precision::exact, Precision::fast}) {
+    const uint64_t block = input_block_of(type, precision);
+    if (precision == Precision::fast && block == 0) continue;
+    for (const size_t tokens : {size_t{1}, prompt_tokens}) {
+      const MatmulRow row{isa.kernels, &type, block, tokens};
+      cases.push_back({fmt::format("matmul/{}/{}/{}/tokens:{}", isa.name, lower_case(type.name),
+                                   block == 0 ? "floats" : "blocks", tokens),
+                       [row, &memory] { return matmul_step(row, memory); }, isa.name});
+    }
+  }
+}
+
+// The kernels that take a row of activations, which the engine has just written.
+struct RowKernel {
+  std::string_view name;
+  size_t inputs;
+  void (*call)(const KernelSet& k, const float* x, const float* y, void* out);
+};
+
+constexpr RowKernel row_kernels[] = {
+    {"sum_of_squares", 1,
+     [](const KernelSet& k, const float* x, const float*, void* out) {
+       *static_cast<float*>(out) = k.sum_of_squares(x, model_width);
+     }},
+    {"quantize", 2,
+     [](const KernelSet& k, const float* x, const float* y, void* out) {
+       k.quantize(x, y, 1, model_width, static_cast<ActivationBlock*>(out));
+     }},
+    {"quantize_wide", 2,
+     [](const KernelSet& k, const float* x, const float* y, void* out) {
+       k.quantize_wide(x, y, 1, model_width, static_cast<WideActivationBlock*>(out));
+     }},
+    {"swiglu", 2,
+     [](const KernelSet& k, const float* x, const float* y, void* out) {
+       k.swiglu(x, y, model_width, static_cast<float*>(out));
+     }},
+    {"geglu", 2,
+     [](const KernelSet& k, const float* x, const float* y, void* out) {
+       k.geglu(x, y, model_width, static_cast<float*>(out));
+     }},
+    {"narrow", 1,
+     [](const KernelSet& k, const float* x, const float*, void* out) {
+       k.narrow(x, model_width, static_cast<uint16_t*>(out));
+     }},
+};
+
+Result<Step> row_step(const RowKernel& kernel, const KernelSet& kernels) {
+  constexpr size_t stride = cpu::padded_stride(model_width);
+  const auto rows = std::make_shared<Pages>(TRY(Pages::allocate(3 * stride * sizeof(float))));
+  std::ranges::copy(activations(2 * stride), rows->as<float>());
+  const auto run = [rows, &kernel, &kernels] {
+    auto* x = rows->as<float>();
+    kernel.call(kernels, x, x + stride, x + 2 * stride);
+    return Status();
+  };
+  return Step{.run = run, .bytes = kernel.inputs * model_width * sizeof(float)};
+}
+
+}  // namespace
+
+void add_kernel_cases(Cases& cases, ColdMemory& memory) {
+  for (const cpu::Isa& isa : cpu::usable_isas()) {
+    for (const TensorType& type : tensor_types()) {
+      if (type.runnable()) add_matmuls(cases, isa, type, memory);
+    }
+    for (const RowKernel& kernel : row_kernels) {
+      cases.push_back({fmt::format("elementwise/{}/{}", isa.name, kernel.name),
+                       [&kernel, isa] { return row_step(kernel, *isa.kernels); }, isa.name});
+    }
+  }
+}
+
+}  // namespace plumb::micro

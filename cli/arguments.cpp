@@ -90,16 +90,19 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   synth.count("--seed", options.weights_seed, 0, UINT64_MAX, "Seed of the weights (default: 0)");
   synth.written_model();
 
-  Flags bench = add("bench", bench_command, "Time prompt and generation",
-                    "1b.gguf --prompt-tokens 512 --steps 128 --threads 2");
+  Flags bench = add("bench", bench_command, "Time prompt and generation, and say what limits them",
+                    "1b.gguf --nodes 1,2,4 --split rows,layers --link 1ms,1gbit --out bench.html");
   bench.model()->required();
-  BenchPlan& plan = options.bench;
-  bench.count("--prompt-tokens", plan.prompt_tokens, 0, limits::context, "Prompt (default: 512)");
-  bench.count("--steps", plan.steps, 0, limits::context, "Generated tokens (default: 128)");
-  bench.count("--depth", plan.depth, 0, limits::context,
-              "Tokens already in the cache (default: 0)");
-  bench.count("--repeats", plan.repeats, 1, 1000, "Timed runs of each part (default: 3)");
-  bench.placement(true);
+  bench.sweep();
+
+  Flags report = add("report", report_command, "Turn results into a page with a verdict",
+                     "bench.json conform.json dllama.log --out report.html");
+  report
+      .words("FILE", options.result_files,
+             "Results of bench, run, conform, check or fuzzing, or dllama's output")
+      ->required();
+  report.out("File to write: .html, .md or .csv");
+  report.report_format();
 
   Flags planning = add("plan", plan_command, "Say if a model fits, and which nodes make it fastest",
                        "hf:OWNER/REPO/model.gguf --workers 10.0.0.2:9998 10.0.0.3:9998");

@@ -13,6 +13,7 @@
 #include "diagnose/model_traits.h"
 #include "diagnose/weights.h"
 #include "platform/cpu.h"
+#include "platform/file.h"
 #include "runtime/nodes/start.h"
 
 namespace plumb {
@@ -29,6 +30,7 @@ Status introduce(const ModelFiles& files, const Specimen& specimen, Console& con
   const std::string architecture = architecture_named_by(specimen);
   uint64_t bytes = 0;
   for (const StoredTensor& tensor : specimen.tensors) bytes += tensor.bytes.size();
+  console.set("model", file_name(files.name()));
   console.set("format", files.format());
   console.set("architecture", shortened(architecture, 80));
   console.set("tensor_count", specimen.tensors.size());

@@ -20,6 +20,7 @@ Status pull_command(const Options& options, Console& console);
 Status convert_command(const Options& options, Console& console);
 Status synth_command(const Options& options, Console& console);
 Status bench_command(const Options& options, Console& console);
+Status report_command(const Options& options, Console& console);
 Status plan_command(const Options& options, Console& console);
 Status worker_command(const Options& options, Console& console);
 Status keygen_command(const Options& options, Console& console);

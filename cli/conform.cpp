@@ -32,6 +32,7 @@ Result<Suite> choose_suite(const Options& options, Console& console) {
     golden = TRY(read_golden(source));
   }
   const auto files = TRY(open_files(options, console));
+  console.set("model", file_name(files->name()));
   return model_suite(*files, std::move(golden), options.placement, console.findings());
 }
 

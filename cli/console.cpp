@@ -57,6 +57,13 @@ void Console::show_findings() {
   if (reads_.status().ok()) write_findings();
 }
 
+std::function<void(Finding)> Console::notifier() {
+  return [this](Finding finding) {
+    findings_.push_back(std::move(finding));
+    show_findings();
+  };
+}
+
 void Console::write_findings() {
   for (; !json_ && findings_shown_ < findings_.size(); ++findings_shown_) {
     const Finding& finding = findings_[findings_shown_];
@@ -73,6 +80,19 @@ void Console::write_findings() {
   }
 }
 
+Json Console::document(const Status& outcome) const {
+  Json::Array findings;
+  if (!outcome.ok()) findings.push_back(to_json(outcome.finding()));
+  for (const Finding& finding : findings_) findings.push_back(to_json(finding));
+  const bool failed =
+      !outcome.ok() || std::ranges::count(findings_, Severity::error, &Finding::severity) != 0;
+  Json::Object fields = {{"schema", 1}, {"ok", !failed && !undecided_}};
+  fields.insert(fields.end(), fields_.begin(), fields_.end());
+  if (traffic_) fields.emplace_back("fetched_bytes", traffic_->load());
+  fields.emplace_back("findings", std::move(findings));
+  return fields;
+}
+
 int Console::finish(const Status& outcome) {
   clear_progress();
   const Status reading = reads_.status();
@@ -87,12 +107,7 @@ int Console::finish(const Status& outcome) {
   const bool failed = std::ranges::count(findings_, Severity::error, &Finding::severity) != 0;
   write_findings();
   if (json_) {
-    Json::Array findings;
-    for (const Finding& finding : findings_) findings.push_back(to_json(finding));
-    fields_.insert(fields_.begin(), {{"schema", 1}, {"ok", !failed && !undecided_}});
-    if (traffic_) set("fetched_bytes", traffic_->load());
-    set("findings", std::move(findings));
-    const Status written = write_stream(Stream::out, to_json_text(std::move(fields_)) + "\n");
+    const Status written = write_stream(Stream::out, to_json_text(document({})) + "\n");
     if (!written.ok()) {
       if (check_interrupt().ok()) log(to_text(written.finding()));
       return 1;

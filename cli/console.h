@@ -24,6 +24,7 @@ class Console {
 
   Findings& findings() { return findings_; }
   void show_findings();  // Those not yet shown, so that a warning comes before a long job.
+  std::function<void(Finding)> notifier();  // Adds a finding, and shows it.
 
   void set(std::string field, Json value);  // Of the JSON document; the last one counts.
   Status print(std::string_view text);      // To standard output, unless that is for JSON.
@@ -42,6 +43,9 @@ class Console {
   static std::string coloured(std::string_view text, Colour colour);  // For standard output.
 
   void could_not_judge() { undecided_ = true; }
+
+  // What finish() would print with --json.
+  Json document(const Status& outcome) const;
 
   // Reports how the command ended, and returns the exit status.
   int finish(const Status& outcome);

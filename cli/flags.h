@@ -1,20 +1,11 @@
 #pragma once
 
-#include <fmt/core.h>
-
-#include <CLI/CLI.hpp>
-#include <algorithm>
-#include <charconv>
-
 #include "base/limits.h"
-#include "base/strings.h"
-#include "cli/inputs.h"
+#include "cli/flag_kinds.h"
 #include "formats/dllama_header.h"
 
-// The kinds of flags, and the groups of them that commands share. Only arguments.cpp includes this.
+// The groups of flags that commands share. Only arguments.cpp includes this.
 namespace plumb {
-
-constexpr const char* standard_output = "/dev/fd/1";
 
 // distributed-llama writes q40 and q80.
 inline const TensorType* type_named(const std::string& given) {
@@ -24,88 +15,10 @@ inline const TensorType* type_named(const std::string& given) {
   return find_tensor_type(name);
 }
 
-// Declares the flags of one command. Values are parsed here, since CLI11's own conversions take
-// "-1" for a huge count and "010" for 8.
-class Flags {
+// Declares the flags of one command.
+class Flags : public FlagKinds {
  public:
-  Flags(CLI::App& command, Options& options) : command_(command), options_(options) {}
-
-  // `set` returns false for a value that is not `expected`.
-  template <class Set>
-  CLI::Option* value(const std::string& names, const std::string& type, const std::string& help,
-                     const std::string& expected, const Set& set) {
-    const auto parse = [=](const std::string& text) {
-      if (set(text)) return;
-      throw CLI::ValidationError(
-          fmt::format("{} takes {}, not \"{}\"", names.substr(0, names.find(',')), expected, text));
-    };
-    return command_.add_option_function<std::string>(names, parse, help)->type_name(type);
-  }
-
-  template <class Text>
-  CLI::Option* text(const std::string& names, const std::string& type, Text& target,
-                    const std::string& help) {
-    return value(names, type, help, "text", [&target](const std::string& given) {
-      target = given;
-      return true;
-    });
-  }
-
-  CLI::Option* words(const std::string& name, std::vector<std::string>& target,
-                     const std::string& help) {
-    return command_.add_option(name, target, help)
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  }
-
-  template <class Count>
-  CLI::Option* count(const std::string& names, Count& target, uint64_t least, uint64_t most,
-                     const std::string& help) {
-    return value(names, "N", help, fmt::format("an integer from {} to {}", least, most),
-                 [=, &target](const std::string& given) {
-                   const auto number = parse_count(given);
-                   target = number.value_or(0);
-                   return number && *number >= least && *number <= most;
-                 });
-  }
-
-  void real(const std::string& names, double& target, double least, double most,
-            const std::string& help) {
-    value(names, "X", help, fmt::format("a number from {} to {}", least, most),
-          [=, &target](std::string_view given) {
-            const auto [end, error] = std::from_chars(given.begin(), given.end(), target);
-            return error == std::errc() && end == given.end() && target >= least && target <= most;
-          });
-  }
-
-  template <class Target, class Item>
-  CLI::Option* choice(const std::string& names, Target& target,
-                      const std::vector<std::pair<std::string, Item>>& items,
-                      const std::string& help) {
-    const std::string list = comma_list(items, [](const auto& item) { return item.first; });
-    return value(names, "NAME", fmt::format("{} [{}]", help, list), "one of " + list,
-                 [=, &target](const std::string& given) {
-                   for (const auto& [name, item] : items) {
-                     if (name != lower_case(given)) continue;
-                     target = item;
-                     return true;
-                   }
-                   return false;
-                 });
-  }
-
-  void flag(const std::string& name, bool& target, const std::string& help) {
-    command_.add_flag(name, target, help);
-  }
-
-  // An empty name is usually an unset shell variable, and must not pass for no name.
-  template <class Text>
-  CLI::Option* address(const std::string& names, const std::string& type, Text& target,
-                       const std::string& help) {
-    return value(names, type, help, "a path or an address", [&target](const std::string& given) {
-      target = given;
-      return !given.empty();
-    });
-  }
+  Flags(CLI::App& command, Options& options) : FlagKinds(command), options_(options) {}
 
   CLI::Option* model_name() {
     return address(
@@ -130,13 +43,13 @@ class Flags {
     return name;
   }
 
-  void out(const std::string& help) {
+  void out(const std::string& help, bool required = true) {
     value("--out,-o", "FILE", help + "; - is standard output", "a file name",
           [&out = options_.out](const std::string& given) {
             out = given == "-" || given == "/dev/stdout" ? standard_output : given;
             return !given.empty();
           })
-        ->required();
+        ->required(required);
   }
 
   void threads() {
@@ -151,9 +64,15 @@ class Flags {
   }
   void deep() { flag("--deep", options_.deep, "Read the weights too, and verify known checksums"); }
 
-  void placement(bool several_counts = false) {
+  // For a `sweep`, threads, nodes and splits are lists.
+  void placement(bool sweep = false) {
     PlacementRequest& request = options_.placement;
-    threads();
+    if (sweep) {
+      counts("--threads,--nthreads", options_.bench.threads, 1, limits::threads, true,
+             "Threads of each node (default: the cores that affinity and CPU quota allow)");
+    } else {
+      threads();
+    }
     const size_t first = command_.get_options().size();
     count("--batch", request.batch, 1, limits::context, "Tokens per pass (default: 512)");
     count("--ctx,--max-seq-len", request.context, 1, limits::context,
@@ -169,7 +88,7 @@ class Flags {
       isas.emplace_back(name, name);
     choice("--isa", request.isa, isas, "Kernel set");
     memory_limit();
-    nodes_and_devices(several_counts);
+    nodes_and_devices(sweep);
     const std::vector<CLI::Option*> declared = command_.get_options();
     for (CLI::Option* option : std::span(declared).subspan(first)) {
       option->each([&given = options_.placement_given](const std::string&) { given = true; });
@@ -232,6 +151,43 @@ class Flags {
     threads();
   }
 
+  void report_format() {
+    using enum ReportFormat;
+    choice<std::optional<ReportFormat>, ReportFormat>(
+        "--format", options_.format,
+        {{"html", html}, {"md", markdown}, {"csv", csv}, {"token-csv", token_csv}, {"json", json}},
+        "Format of --out, if its name does not say");
+  }
+
+  void sweep() {
+    BenchPlan& plan = options_.bench;
+    count("--prompt-tokens", plan.prompt_tokens, 0, limits::context, "Prompt (default: 512)");
+    count("--steps", plan.steps, 0, limits::context, "Generated tokens (default: 128)");
+    counts("--depth", plan.depths, 0, limits::context, true,
+           "Tokens already in the cache (default: 0)");
+    count("--warmup", plan.warmups, 0, 1000, "Untimed passes of each part (default: 1)");
+    count("--repeats", plan.repeats, 1, 1000, "Timed runs of each part (default: 3)");
+    count("--rounds", plan.rounds, 1, 1000, "Times to go through the whole sweep (default: 1)");
+    repeatable("--link", "LINK",
+               "Emulate a link: 1ms,1gbit[,jitter=0.5ms], gigabit, wifi or none; may be repeated",
+               "gigabit, wifi, none, or DELAY,RATE,jitter=TIME such as 1ms,1gbit (up to 1s, from "
+               "1mbit, and no more jitter than delay)",
+               [&links = plan.links](const std::string& given) {
+                 links.push_back(LinkModel::parse(given));
+                 return links.back() || given == "none" || given == "loopback";
+               });
+    repeatable("--peer", "COMMAND",
+               "Run a llama-bench or dllama in turns, with flags of its own; may be repeated",
+               "a path", [&peers = options_.peers](const std::string& given) {
+                 return !peers.emplace_back(given).empty();
+               });
+    address("--baseline", "FILE", options_.baseline, "Fail if slower than these earlier results");
+    flag("--project", options_.project, "Add a projection to 8 to 64 machines");
+    out("Also write the results as .html, .md, .csv or .json", false);
+    report_format();
+    placement(true);
+  }
+
   void worker() {
     count("--port", options_.port, 0, UINT16_MAX, "Port (default: 9998; 0 takes a free one)");
     address("--host", "ADDRESS", options_.host,
@@ -249,16 +205,6 @@ class Flags {
   }
 
  private:
-  template <class Size>
-  CLI::Option* size(const std::string& name, Size& target, const std::string& help) {
-    return value(name, "SIZE", help, "a size such as 900M or 6G",
-                 [&target](const std::string& given) {
-                   const std::optional<uint64_t> bytes = parse_byte_size(given);
-                   target = bytes.value_or(0);
-                   return bytes.has_value();
-                 });
-  }
-
   void memory_limit() {
     size("--memory-limit", options_.placement.memory_limit,
          "Memory budget of this node (default: what is available)");
@@ -285,21 +231,33 @@ class Flags {
           });
   }
 
-  void nodes_and_devices(bool several_counts) {
-    value("--nodes", several_counts ? "N,..." : "N",
-          "Start N-1 workers on this machine, or use the first N-1 of --workers",
-          fmt::format("{} from 1 to {}", several_counts ? "integers" : "an integer", limits::nodes),
-          [=, &counts = options_.node_counts](const std::string& given) {
-            const auto list = parse_integers(given, "--nodes");
-            if (!list.ok() || list->empty() || (list->size() > 1 && !several_counts)) return false;
-            counts.assign(list->begin(), list->end());
-            return std::ranges::min(counts) >= 1 && std::ranges::max(counts) <= limits::nodes;
+  void split(bool sweep) {
+    const std::vector<std::pair<std::string, std::optional<Split>>> splits = {
+        {"auto", std::nullopt}, {"rows", Split::rows}, {"layers", Split::layers}};
+    if (!sweep) {
+      choice("--split", options_.placement.split, splits,
+             "How nodes share the model; auto may leave some idle");
+      return;
+    }
+    value("--split", "NAME,...", "How nodes share the model [auto, rows, layers]",
+          "some of auto, rows, layers",
+          [=, &chosen = options_.bench.splits](const std::string& given) {
+            chosen.clear();
+            for (const std::string& name : CLI::detail::split(lower_case(given), ',')) {
+              const auto found = std::ranges::find_if(
+                  splits, [&](const auto& each) { return each.first == trimmed(name); });
+              if (found == splits.end()) return false;
+              chosen.push_back(found->second);
+            }
+            return true;
           });
+  }
+
+  void nodes_and_devices(bool sweep) {
+    counts("--nodes", options_.node_counts, 1, limits::nodes, sweep,
+           "Start N-1 workers on this machine, or use the first N-1 of --workers");
     words("--workers", options_.workers, "Running workers, as HOST:PORT")->type_name("ADDRESS");
-    choice<std::optional<Split>, std::optional<Split>>(
-        "--split", options_.placement.split,
-        {{"auto", std::nullopt}, {"rows", Split::rows}, {"layers", Split::layers}},
-        "How nodes share the model; auto may leave some idle");
+    split(sweep);
     security("Accepted; it is the workers that need it");
     real("--timeout", options_.timeout, shortest_timeout, longest_timeout,
          "Seconds of silence after which a node is lost (default: 8)");
@@ -321,7 +279,6 @@ class Flags {
     })->group("");
   }
 
-  CLI::App& command_;
   Options& options_;
 };
 

@@ -44,15 +44,6 @@ void remark_on_prompt_file(const std::string& file, std::string_view text, Findi
   }
 }
 
-Status check_stated_weight_type(const Model& model, const TensorType* stated) {
-  const Tensor& matrix = *model.find({.role = Role::query});
-  if (stated == nullptr || stated == matrix.type) return {};
-  return failure(
-      Code::bad_usage, "--weights-float-type is not the type that the file gives",
-      {{"file", matrix.source->name()}, {"type", matrix.type->name}, {"stated_type", stated->name}},
-      "leave the flag out, or change the type with plumb convert");
-}
-
 }  // namespace
 
 Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& console,
@@ -125,16 +116,21 @@ Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenize
   return ids;
 }
 
+Status check_stated_weight_type(const Model& model, const TensorType* stated) {
+  const Tensor& matrix = *model.find({.role = Role::query});
+  if (stated == nullptr || stated == matrix.type) return {};
+  return failure(
+      Code::bad_usage, "--weights-float-type is not the type that the file gives",
+      {{"file", matrix.source->name()}, {"type", matrix.type->name}, {"stated_type", stated->name}},
+      "leave the flag out, or change the type with plumb convert");
+}
+
 Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
                                              const Options& options, Console& console) {
   TRY(check_stated_weight_type(model, options.weight_type));
   console.show_findings();
-  const Notify notify = [&console](Finding finding) {
-    console.findings().push_back(std::move(finding));
-    console.show_findings();
-  };
-  auto engine =
-      TRY(start_engine(model, as_of_now(options.placement), job, notify, console.progress()));
+  auto engine = TRY(start_engine(model, as_of_now(options.placement), job, console.notifier(),
+                                 console.progress()));
   console.set("placement", to_json(engine->placement()));
   return engine;
 }

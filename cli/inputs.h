@@ -32,6 +32,8 @@ inline bool input_is_text(const Options& options) {
 Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenizer* tokenizer,
                                           Console& console);
 
+Status check_stated_weight_type(const Model& model, const TensorType* stated);
+
 // Chooses the placement, reports it, and loads the weights.
 Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
                                              const Options& options, Console& console);

@@ -122,12 +122,4 @@ Result<std::vector<WorkerAddress>> Nodes::start_local_workers(const Options& opt
   return workers;
 }
 
-PlacementRequest on_first_nodes(PlacementRequest request, size_t nodes) {
-  if (!request.cluster) return request;
-  auto fewer = std::make_shared<Cluster>(*request.cluster);
-  fewer->workers.resize(std::min(fewer->workers.size(), nodes - 1));
-  request.cluster = std::move(fewer);
-  return request;
-}
-
 }  // namespace plumb

@@ -28,9 +28,6 @@ class Nodes {
   std::shared_ptr<Transport> launcher_;
 };
 
-// `request` with only its first `nodes` nodes.
-PlacementRequest on_first_nodes(PlacementRequest request, size_t nodes);
-
 constexpr std::string_view listening_words = "listening on ";
 
 }  // namespace plumb

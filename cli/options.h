@@ -5,12 +5,15 @@
 #include <vector>
 
 #include "cluster/address.h"
-#include "perf/bench.h"
+#include "perf/bench/sweep.h"
+#include "perf/report/report.h"
 #include "quant/tensor_type.h"
 #include "runtime/placement.h"
 #include "text/sampling.h"
 
 namespace plumb {
+
+constexpr const char* standard_output = "/dev/fd/1";
 
 // The flags of all commands, already checked one by one.
 struct Options {
@@ -66,6 +69,11 @@ struct Options {
   uint64_t weights_seed = 0;
 
   BenchPlan bench;
+  std::vector<std::string> peers;
+  std::optional<std::string> baseline;
+  bool project = false;
+  std::vector<std::string> result_files;
+  std::optional<ReportFormat> format;
 
   std::vector<std::string> topic;  // A code, or the words of an error.
   bool markdown = false;

@@ -1,3 +1,5 @@
-plumb_library(perf
-  SOURCES bench.cpp
-  USES runtime)
+add_subdirectory(limits)
+add_subdirectory(results)
+add_subdirectory(bench)
+add_subdirectory(report)
+add_subdirectory(micro)

@@ -22,7 +22,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from compare import DEADLINE_S, finish
+from measured_runs import DEADLINE_S, finish
 
 TOKENS = 250_000
 LAYERS, WIDTH, HIDDEN, HEADS, KV_HEADS = 116, 16384, 53248, 128, 8

@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from check_speed import F32, TEMPLATE, Value, gguf_header, make_vocabulary, write_in_child
-from compare import finish_with_usage
+from measured_runs import finish_with_usage
 
 TOKENS, LAYERS, WIDTH, FACTOR = 128_000, 80, 32, 10  # Tokens and layers as in Llama 3 70B.
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]

@@ -505,7 +505,7 @@
 
 {Code::speed_regression,
  "a run is slower than its baseline",
- "Even the fastest repeat is more than 5% slower than the slowest repeat of the same "
+ "Even the fastest repeat is clearly slower than the slowest repeat of the same "
  "configuration in the file given as --baseline. The evidence says whether the machine's own "
  "bandwidth has changed too."},
 

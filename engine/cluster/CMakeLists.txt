@@ -12,8 +12,9 @@ add_custom_command(OUTPUT ${name_source}
 set_source_files_properties(${name_source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 plumb_library(cluster
-  SOURCES address.cpp chunk_cache.cpp cluster_key.cpp frame.cpp group.cpp in_process.cpp
-          link_probe.cpp mesh.cpp mesh_arrivals.cpp mesh_group.cpp transports.cpp ${name_source}
+  SOURCES address.cpp chunk_cache.cpp cluster_key.cpp emulated_link.cpp frame.cpp group.cpp
+          in_process.cpp link_model.cpp link_probe.cpp mesh.cpp mesh_arrivals.cpp mesh_group.cpp
+          transports.cpp ${name_source}
   USES base platform
   PRIVATE OpenSSL::Crypto Threads::Threads)
 

@@ -48,6 +48,9 @@ struct Frame {
 
   // Nothing unless the magic, the kind, the size and the checksum are right.
   static std::optional<Frame> parse(std::string_view bytes);
+
+  // Unchecked; `bytes` hold a header at least.
+  static Kind kind_of(std::string_view bytes) { return static_cast<Kind>(bytes[2]); }
 };
 
 // The version, and a hash of the source that decides bits and messages.

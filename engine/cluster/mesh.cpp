@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <system_error>
 
+#include "cluster/emulated_link.h"
 #include "platform/process.h"
 
 namespace plumb {
 namespace {
 
 // Only frames that have been parsed are queued.
-Kind kind_of(const std::string& frame) { return static_cast<Kind>(frame[2]); }
 bool has_more(const std::string& frame) { return frame[3] == 1; }
 std::string_view payload_of(const std::string& frame) {
   return std::string_view(frame).substr(Frame::header_bytes);
@@ -20,7 +20,9 @@ std::string_view payload_of(const std::string& frame) {
 }  // namespace
 
 Mesh::Mesh(Transport& transport, MeshSetup setup)
-    : transport_(transport),
+    : emulation_(setup.link ? emulate_link(transport, *setup.link, setup.rank, monotonic_seconds)
+                            : nullptr),
+      transport_(emulation_ ? *emulation_ : transport),
       setup_(std::move(setup)),
       peers_(setup_.names.size()),
       last_tick_(monotonic_seconds()) {}
@@ -137,10 +139,10 @@ Result<std::string> Mesh::next_frame(size_t from) {
 Result<Message> Mesh::receive(size_t from) {
   const std::lock_guard lock(mutex_);
   std::string frame = TRY(next_frame(from));
-  Message message{kind_of(frame), std::string(payload_of(frame))};
+  Message message{Frame::kind_of(frame), std::string(payload_of(frame))};
   while (has_more(frame)) {
     frame = TRY(next_frame(from));
-    if (kind_of(frame) != message.kind ||
+    if (Frame::kind_of(frame) != message.kind ||
         message.payload.size() + payload_of(frame).size() > longest_message) {
       return bad_message(from, "a message is too long, or runs into another");
     }
@@ -154,7 +156,8 @@ Status Mesh::receive_data(size_t from, std::span<std::byte> out) {
   do {
     const std::string frame = TRY(next_frame(from));
     const std::span<const std::byte> piece = std::as_bytes(std::span(payload_of(frame)));
-    if (kind_of(frame) != Kind::data || piece.size() != std::min(out.size(), Frame::most_payload) ||
+    if (Frame::kind_of(frame) != Kind::data ||
+        piece.size() != std::min(out.size(), Frame::most_payload) ||
         has_more(frame) != (piece.size() < out.size())) {
       return bad_message(from, "a message is not the data that was due");
     }

@@ -10,6 +10,7 @@
 
 #include "cluster/frame.h"
 #include "cluster/group.h"
+#include "cluster/link_model.h"
 #include "cluster/transport.h"
 #include "cluster/wire.h"
 
@@ -20,6 +21,7 @@ struct MeshSetup {
   size_t rank = 0;                 // The root is 0.
   std::vector<std::string> names;  // By rank, for findings.
   double timeout = default_timeout;
+  std::optional<LinkModel> link = {};  // To emulate.
 };
 
 struct Message {
@@ -112,6 +114,7 @@ class Mesh {
               bool restless = false);
   Result<std::string> next_frame(size_t from);
 
+  std::unique_ptr<Transport> emulation_;
   Transport& transport_;
   const MeshSetup setup_;
   std::vector<Peer> peers_;

@@ -10,6 +10,7 @@ namespace plumb {
 // Equal for processes that share cores and memory.
 std::string host_identity();
 std::string host_name();
+std::string affinity_list();  // Such as "0-3".
 
 // To standard error, unless that would block or fail: a log must neither stall nor end a worker.
 void log_if_possible(std::string_view line);

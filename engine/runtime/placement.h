@@ -31,11 +31,13 @@ struct PlacementRequest {
   std::optional<Split> split;
   std::shared_ptr<const Cluster> cluster;  // The other nodes, if there are any.
   bool use_every_node = false;             // As with a given split.
+  bool wants_prediction = false;           // Even for one node, which then has to be measured.
 };
 
 struct Workload {
   uint64_t prompt_tokens = 0;
   uint64_t generated_tokens = 0;
+  std::optional<uint64_t> depth = {};  // Where both start, unless generation follows the prompt.
 };
 
 // The positions that a job needs, and the more that it could use.
@@ -51,6 +53,20 @@ struct PlacedNode {
   std::string name;
   uint64_t threads = 0;
   uint64_t memory_bytes = 0;  // As planned.
+  std::string cpu = {};
+  uint64_t cores = 0;
+  uint64_t threads_on_cores = 0;  // Its neighbours' too.
+};
+
+// What the planner expected of a generated token, and the links that it went by.
+struct Prediction {
+  double eval_seconds = 0;
+  double sync_seconds = 0;
+  double prompt_token_seconds = 0;
+  uint64_t exchanges = 0;
+  std::vector<std::string> slowest_link;  // The names of its ends.
+  double exchange_seconds = 0;            // On that link.
+  double link_bytes_per_second = 0;       // On the narrowest.
 };
 
 struct Placement {
@@ -67,6 +83,7 @@ struct Placement {
   std::string network;  // Between several: "zeromq" or "mpi".
   bool one_host = true;
   uint64_t sent_weight_bytes = 0;
+  std::optional<Prediction> prediction;
 
   PassSettings settings() const {
     return {std::min(batch, context), context, cache_type, precision};

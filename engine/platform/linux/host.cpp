@@ -20,6 +20,11 @@ std::string host_name() {
   return std::string(trimmed(read_system_file("/proc/sys/kernel/hostname")));
 }
 
+std::string affinity_list() {
+  const std::string status = read_system_file("/proc/self/status");
+  return std::string(find_field(status, "Cpus_allowed_list").value_or(""));
+}
+
 void log_if_possible(std::string_view line) {
   constexpr size_t atomic_bytes = 512;  // A pipe that has room takes so many at once.
   pollfd error{.fd = STDERR_FILENO, .events = POLLOUT};

@@ -17,7 +17,8 @@ struct Cluster {
   std::shared_ptr<Transport> transport;
   std::vector<WorkerAddress> workers;
   double timeout = default_timeout;
-  bool recover = false;  // Go on without a worker that is lost.
+  bool recover = false;                // Go on without a worker that is lost.
+  std::optional<LinkModel> link = {};  // To emulate, between nodes of one host.
 };
 
 }  // namespace plumb

@@ -22,18 +22,22 @@ Result<std::vector<NodeSpeed>> speeds_of(Mesh& mesh, SpeedProbe& own,
   return speeds;
 }
 
-// A passing disturbance makes a node look slow for one look, and a real handicap for all.
-Result<std::vector<NodeSpeed>> settled_speeds(Mesh& mesh, SpeedProbe& own) {
-  constexpr int most_looks = 3;
+// A passing disturbance makes a node look slow for one look, and a real handicap for all. So the
+// best look counts, and there are more while they disagree, or the nodes do.
+template <class Look>
+Result<std::vector<NodeSpeed>> settled_speeds(const Look& look) {
+  constexpr int most_looks = 4;
   constexpr double alike = 1.15;
-  std::vector<NodeSpeed> best(mesh.size(), {0, 0});
-  bool differ = true;
-  for (int look = 0; differ && look < most_looks; ++look) {
-    const std::vector<NodeSpeed> seen = TRY(speeds_of(mesh, own, all_ranks(mesh.size())));
+  std::vector<NodeSpeed> best = TRY(look());
+  bool differ = !best.empty();
+  for (int looks = 1; differ && looks < most_looks; ++looks) {
+    const std::vector<NodeSpeed> seen = TRY(look());
     differ = false;
     for (const auto rate : {&NodeSpeed::bytes_per_second, &NodeSpeed::products_per_second}) {
-      for (size_t i = 0; i < best.size(); ++i)
+      for (size_t i = 0; i < best.size(); ++i) {
+        differ |= seen[i].*rate > alike * best[i].*rate;
         best[i].*rate = std::max(best[i].*rate, seen[i].*rate);
+      }
       const auto [slowest, fastest] = std::ranges::minmax(best, {}, rate);
       differ |= fastest.*rate > alike * slowest.*rate;
     }
@@ -43,7 +47,8 @@ Result<std::vector<NodeSpeed>> settled_speeds(Mesh& mesh, SpeedProbe& own) {
 
 // Nodes of one host slow each other down. By how much is measured on the first of them.
 Status measure_speeds(Mesh& mesh, SpeedProbe& own, std::vector<NodeFacts>& nodes) {
-  const std::vector<NodeSpeed> together = TRY(settled_speeds(mesh, own));
+  const std::vector<NodeSpeed> together =
+      TRY(settled_speeds([&] { return speeds_of(mesh, own, all_ranks(mesh.size())); }));
   std::vector<size_t> firsts;
   for (size_t rank = 0; rank < nodes.size(); ++rank) {
     NodeFacts& node = nodes[rank];
@@ -53,7 +58,8 @@ Status measure_speeds(Mesh& mesh, SpeedProbe& own, std::vector<NodeFacts>& nodes
       firsts.push_back(rank);
     }
   }
-  const std::vector<NodeSpeed> alone = TRY(speeds_of(mesh, own, firsts));
+  const std::vector<NodeSpeed> alone =
+      TRY(settled_speeds([&] { return speeds_of(mesh, own, firsts); }));
   for (size_t i = 0; i < firsts.size(); ++i) {
     for (const auto rate : {&NodeSpeed::bytes_per_second, &NodeSpeed::products_per_second}) {
       const double gain = std::max(1.0, alone[i].*rate / together[firsts[i]].*rate);
@@ -114,7 +120,12 @@ Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa) {
 
 Result<NodeSpeed> measure_alone(const Problem& problem, const NodeFacts& root,
                                 const std::string& isa) {
-  return TRY(SpeedProbe::create(SpeedProbe::order_for(problem, root.threads, isa), root)).measure();
+  SpeedProbe probe =
+      TRY(SpeedProbe::create(SpeedProbe::order_for(problem, root.threads, isa), root));
+  const auto look = [&]() -> Result<std::vector<NodeSpeed>> {
+    return std::vector{probe.measure()};
+  };
+  return TRY(settled_speeds(look)).front();
 }
 
 }  // namespace plumb

@@ -63,10 +63,20 @@ Status link_workers(Mesh& mesh, const std::vector<WorkerAddress>& workers) {
 // A worker's own --threads comes first, then the root's; else the nodes of a host share its cores.
 void share_hosts(std::vector<NodeFacts>& nodes, std::optional<uint64_t> threads) {
   for (NodeFacts& node : nodes) {
-    const uint64_t sharing = std::ranges::count(nodes, node.host, &NodeFacts::host);
+    const uint64_t sharing = std::ranges::count_if(
+        nodes, [&](const NodeFacts& other) { return other.shares_cores_with(node); });
     const uint64_t own_cores = std::clamp<uint64_t>(node.cores / sharing, 1, limits::threads);
     if (node.threads == 0) node.threads = threads.value_or(own_cores);
   }
+}
+
+Status check_one_clock(const std::vector<NodeFacts>& nodes) {
+  for (const NodeFacts& node : nodes) {
+    if (node.host == nodes.front().host) continue;
+    return failure(Code::bad_usage, "a link can be emulated only between nodes of one machine",
+                   {{"worker", node.name}}, "leave out --link to measure the real one");
+  }
+  return {};
 }
 
 }  // namespace
@@ -78,10 +88,10 @@ Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const Placeme
                    {{"nodes", cluster.workers.size() + 1}, {"limit", limits::nodes}},
                    "use fewer nodes");
   }
-  Hello hello{std::string(build_name()), 0, {"root"}, cluster.timeout};
+  Hello hello{std::string(build_name()), 0, {"root"}, cluster.timeout, cluster.link};
   for (const WorkerAddress& worker : cluster.workers) hello.names.push_back(worker.name);
-  auto mesh = TRY(
-      Mesh::open(*cluster.transport, {std::random_device()(), 0, hello.names, cluster.timeout}));
+  auto mesh = TRY(Mesh::open(
+      *cluster.transport, {std::random_device()(), 0, hello.names, cluster.timeout, cluster.link}));
   for (hello.rank = 1; hello.rank < mesh->size(); ++hello.rank) {
     TRY(mesh->dial(hello.rank, cluster.workers[hello.rank - 1].address));
     TRY(mesh->send(hello.rank, Kind::hello, to_wire(hello)));
@@ -90,6 +100,7 @@ Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const Placeme
   TRY(await_welcomes(*mesh, hello, survey.nodes));
   // Last, since the workers of this host have only now let go of their earlier shares.
   survey.nodes.front() = this_node(request.memory_limit, request.resident_bytes);
+  if (cluster.link) TRY(check_one_clock(survey.nodes));
   share_hosts(survey.nodes, request.threads);
   TRY(link_workers(*mesh, cluster.workers));
   return mesh;

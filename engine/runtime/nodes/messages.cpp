@@ -32,12 +32,14 @@ bool is_sound_batch(const Batch& batch, const PassSettings& settings, uint64_t v
 bool is_sound(const Hello& hello) {
   return hello.names.size() <= limits::nodes && hello.rank != 0 &&
          hello.rank < hello.names.size() &&
-         within(hello.timeout, shortest_timeout, longest_timeout);
+         within(hello.timeout, shortest_timeout, longest_timeout) &&
+         (!hello.link || hello.link->is_sound());
 }
 
 bool is_sound(const NodeFacts& facts) {
   constexpr uint64_t most_bytes = uint64_t{1} << 60;
-  return facts.cores != 0 && facts.threads <= limits::threads &&
+  return facts.cores != 0 && facts.cpu.size() <= limits::name_bytes &&
+         facts.threads <= limits::threads &&
          std::max(facts.available_bytes.value_or(0), facts.resident_bytes) <= most_bytes;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cluster/link_model.h"
 #include "cluster/wire.h"
 #include "runtime/forward.h"
 #include "runtime/nodes/model_outline.h"
@@ -26,6 +27,7 @@ struct Hello {
   uint64_t rank = 0;
   std::vector<std::string> names;
   double timeout = 0;
+  std::optional<LinkModel> link = {};
 };
 
 struct Dial {
@@ -57,10 +59,11 @@ struct Ask {
 };
 
 void fields(auto& /*io*/, Nothing& /*m*/) {}
-void fields(auto& io, Hello& m) { io(m.build, m.rank, m.names, m.timeout); }
+void fields(auto& io, Hello& m) { io(m.build, m.rank, m.names, m.timeout, m.link); }
 void fields(auto& io, Dial& m) { io(m.rank, m.address); }
 void fields(auto& io, NodeFacts& m) {
-  io(m.host, m.cores, m.threads, m.memory_limit, m.available_bytes, m.resident_bytes, m.caches);
+  io(m.host, m.cpu, m.affinity, m.cores, m.threads, m.memory_limit, m.available_bytes,
+     m.resident_bytes, m.caches);
 }
 void fields(auto& io, ProbeOrder& m) {
   io(m.threads, m.isa, m.precision, m.type, m.columns, m.rows, m.bytes);

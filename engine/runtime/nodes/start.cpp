@@ -16,12 +16,29 @@ bool has_workers(const PlacementRequest& request) {
   return request.cluster && !request.cluster->workers.empty();
 }
 
+Prediction prediction_of(const Plan& plan, const Survey& survey) {
+  Prediction prediction{plan.eval_seconds, plan.latency_seconds + plan.transfer_seconds,
+                        plan.prompt_token_seconds, plan.exchanges};
+  if (plan.exchanges == 0) return prediction;
+  const auto [a, b] = plan.slowest_link;
+  prediction.slowest_link = {survey.nodes[a].name, survey.nodes[b].name};
+  prediction.exchange_seconds = survey.link(plan.slowest_link).seconds;
+  prediction.link_bytes_per_second = survey.link(plan.narrowest_link).bytes_per_second;
+  return prediction;
+}
+
 void place(const Plan& plan, const Survey& survey, Placement& placement) {
   for (const PlannedNode& node : plan.nodes) {
     const NodeFacts& facts = survey.node(node.rank, plan.nodes.size());
-    placement.nodes.push_back({facts.name, facts.threads, node.need.total()});
+    PlacedNode placed{facts.name, facts.threads, node.need.total(), facts.cpu, facts.cores};
+    for (const PlannedNode& other : plan.nodes) {
+      const NodeFacts& theirs = survey.node(other.rank, plan.nodes.size());
+      if (theirs.shares_cores_with(facts)) placed.threads_on_cores += theirs.threads;
+    }
+    placement.nodes.push_back(std::move(placed));
     placement.one_host &= facts.host == survey.nodes.front().host;
   }
+  placement.prediction = prediction_of(plan, survey);
   if (plan.nodes.size() == 1) return;
   placement.threads = survey.nodes.front().threads;
   placement.split = plan.split;
@@ -34,7 +51,7 @@ struct Job {
     const auto tell = [&] {
       for (Finding& finding : std::exchange(warnings, {})) notify(std::move(finding));
     };
-    if (!has_workers(request)) {
+    if (!has_workers(request) && !request.wants_prediction) {
       const Result<Placement> placement = choose_placement(model, request, size, warnings);
       tell();
       return placement.ok() ? load_here(model, *placement, progress) : placement.status();

@@ -21,7 +21,8 @@ void report_and_linger(Mesh& mesh, const Finding& finding, double timeout) {
 
 Status serve_root(Transport& transport, const Connection& root, uint32_t session,
                   const Hello& hello, const WorkerSettings& settings) {
-  const auto mesh = TRY(Mesh::open(transport, {session, hello.rank, hello.names, hello.timeout}));
+  const auto mesh =
+      TRY(Mesh::open(transport, {session, hello.rank, hello.names, hello.timeout, hello.link}));
   mesh->attach(0, root);
   settings.log(fmt::format("serving a root, as node {} of {}", hello.rank + 1, hello.names.size()));
   Status end;

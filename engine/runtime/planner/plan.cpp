@@ -21,11 +21,14 @@ struct Work {
 Work work_of(const Problem& problem, const Share& share, NodeSpeed for_token,
              NodeSpeed for_prompt) {
   const Shape& shape = problem.shape();
-  const auto prompt = static_cast<double>(problem.job.work().prompt_tokens);
+  const Workload job = problem.job.work();
+  const uint64_t context = problem.settings.context;
   const auto layers = static_cast<double>(share.layers.size());
-  const auto depth = static_cast<double>(std::min(
-      problem.settings.context,
-      problem.job.required + std::min(problem.job.optional, problem.settings.context) / 2));
+  const auto depth =
+      static_cast<double>(std::min(context, job.depth.value_or(problem.job.required) +
+                                                std::min(job.generated_tokens, context) / 2));
+  // A token of the prompt sees half of it on average, and multiplies by keys and by values.
+  const auto prompt = static_cast<double>(job.prompt_tokens + 2 * job.depth.value_or(0));
   const CacheShape position{share.kv_heads, shape.head_size, 1, problem.settings.cache_type};
   const double cache_read = static_cast<double>(position.bytes()) * layers * depth;
   const double attention = static_cast<double>(share.queries.size()) * layers * prompt;

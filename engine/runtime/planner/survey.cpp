@@ -14,6 +14,8 @@ std::optional<uint64_t> NodeFacts::budget(size_t sharing) const {
 NodeFacts this_node(std::optional<uint64_t> memory_limit, uint64_t resident_bytes) {
   return {.name = "root",
           .host = host_identity(),
+          .cpu = cpu_name(),
+          .affinity = affinity_list(),
           .cores = usable_cores(),
           .memory_limit = memory_limit,
           .available_bytes = available_memory(),

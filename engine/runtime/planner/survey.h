@@ -16,6 +16,8 @@ struct NodeSpeed {
 struct NodeFacts {
   std::string name;
   std::string host;  // Equal for nodes that share cores and memory.
+  std::string cpu;
+  std::string affinity;  // A launcher may give each node of a host cores of its own.
   uint64_t cores = 1;
   uint64_t threads = 0;  // 0 until the root has chosen.
   std::optional<uint64_t> memory_limit;
@@ -24,6 +26,10 @@ struct NodeFacts {
   bool caches = false;
   NodeSpeed speed;        // While all nodes work.
   NodeSpeed speed_alone;  // While the others of its host rest.
+
+  bool shares_cores_with(const NodeFacts& other) const {
+    return host == other.host && affinity == other.affinity;
+  }
 
   // When `sharing` nodes work on its host. Nothing if there is no telling.
   std::optional<uint64_t> budget(size_t sharing = 1) const;

@@ -1,0 +1,58 @@
+#include "perf/bench/timed_job.h"
+
+#include <algorithm>
+
+#include "base/hash.h"
+#include "base/random.h"
+#include "platform/process.h"
+
+namespace plumb {
+
+uint64_t Repeat::logits_hash() const {
+  return hash_bytes(std::as_bytes(std::span(&prompt.logits_hash, 1)), generation.logits_hash);
+}
+
+TimedJob::TimedJob(Engine& engine, uint64_t vocabulary, const Configuration& config)
+    : engine_(engine),
+      config_(config),
+      ids_(config.depth + std::max(config.prompt_tokens, config.steps)) {
+  for (size_t i = 0; i < ids_.size(); ++i) {
+    ids_[i] = static_cast<TokenId>(random_bits(0, i) % vocabulary);
+  }
+}
+
+Status TimedJob::warm_up(uint64_t passes) {
+  TRY(engine_.evaluate(std::span(ids_).first(config_.depth), 0, {}, nullptr));
+  for (uint64_t i = 0; i < passes; ++i) {
+    TRY(time_passes(config_.prompt_tokens, config_.prompt_tokens));
+    TRY(time_passes(std::min<uint64_t>(config_.steps, 1), 1));
+  }
+  return {};
+}
+
+Result<Repeat> TimedJob::repeat() {
+  Repeat repeat;
+  repeat.prompt = TRY(time_passes(config_.prompt_tokens, config_.prompt_tokens));
+  repeat.generation = TRY(time_passes(config_.steps, 1));
+  return repeat;
+}
+
+Result<TimedPart> TimedJob::time_passes(uint64_t tokens, uint64_t per_pass) {
+  TimedPart part;
+  const LogitsSink hash = [&](uint64_t, std::span<const float> logits) -> Status {
+    part.logits_hash = hash_bytes(std::as_bytes(logits), part.logits_hash);
+    return {};
+  };
+  double total = 0;
+  for (uint64_t at = config_.depth; at < config_.depth + tokens; at += per_pass) {
+    const double begin = monotonic_seconds();
+    TRY(engine_.evaluate_last(std::span(ids_).subspan(at, per_pass), at, hash));
+    const double seconds = monotonic_seconds() - begin;
+    part.passes.push_back({engine_.last_timing(), 1000 * seconds});
+    total += seconds;
+  }
+  if (tokens != 0) part.tokens_per_second = static_cast<double>(tokens) / total;
+  return part;
+}
+
+}  // namespace plumb

@@ -1,0 +1,102 @@
+#include "perf/report/report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/json_text.h"
+#include "base/strings.h"
+#include "perf/report/sections.h"
+#include "perf/report/writers.h"
+#include "platform/file.h"
+
+namespace plumb {
+namespace {
+
+Page page_of(std::span<const ResultFile> files) {
+  Page page{judge_results(files)};
+  add_run_sections(all_runs(files), page.sections);
+  for (const ResultFile& file : files) add_outcome_section(file, page.sections);
+  add_setup_sections(files, page.sections);
+  return page;
+}
+
+}  // namespace
+
+void Table::drop_empty_columns() {
+  for (size_t column = 0; column < columns.size();) {
+    if (std::ranges::any_of(rows, [&](const auto& row) { return !row[column].text.empty(); })) {
+      ++column;
+      continue;
+    }
+    columns.erase(columns.begin() + column);
+    for (std::vector<Cell>& row : rows) row.erase(row.begin() + column);
+  }
+}
+
+std::vector<BenchRun> all_runs(std::span<const ResultFile> files) {
+  std::vector<BenchRun> runs;
+  for (size_t i = 0; i < files.size(); ++i) {
+    for (const BenchRun& run : files[i].runs) runs.emplace_back(run).source = i;
+  }
+  return runs;
+}
+
+Result<ReportFormat> report_format_for(std::string_view path, std::optional<ReportFormat> stated) {
+  using enum ReportFormat;
+  constexpr std::pair<std::string_view, ReportFormat> endings[] = {
+      {".html", html},         {".htm", html}, {".md", markdown},
+      {".markdown", markdown}, {".csv", csv},  {".json", json}};
+  if (stated) return *stated;
+  const std::string name = lower_case(file_name(path));
+  for (const auto& [ending, format] : endings) {
+    if (name.ends_with(ending)) return format;
+  }
+  if (name.find('.') == std::string::npos) return html;
+  return failure(Code::bad_usage, "the name given to --out does not say which format to write",
+                 {{"file", path}}, "end it in .html, .md or .csv, or give --format");
+}
+
+std::vector<Conclusion> judge_results(std::span<const ResultFile> files) {
+  std::vector<Conclusion> failures;
+  std::vector<Conclusion> others = judge_runs(all_runs(files));
+  for (const ResultFile& file : files) {
+    if (std::optional<Conclusion> outcome = judge_outcome(file)) {
+      (outcome->tone == Tone::bad ? failures : others).push_back(std::move(*outcome));
+    }
+  }
+  failures.insert(failures.end(), others.begin(), others.end());
+  return failures;
+}
+
+std::string write_report(std::span<const ResultFile> files, ReportFormat format) {
+  switch (format) {
+    case ReportFormat::markdown: return to_markdown(page_of(files));
+    case ReportFormat::csv: return to_csv(files);
+    case ReportFormat::token_csv: return to_token_csv(files);
+    case ReportFormat::json: return to_json_text(files.front().document) + "\n";
+    case ReportFormat::html: break;
+  }
+  return to_html(page_of(files));
+}
+
+std::string lines_for_terminal(const Conclusion& conclusion) {
+  std::string text =
+      fmt::format("{}\n  {}\n", printable(conclusion.subject), printable(conclusion.headline));
+  if (!conclusion.detail.empty()) text += fmt::format("  {}\n", printable(conclusion.detail));
+  return text;
+}
+
+std::string summary_for_terminal(const ResultFile& file) {
+  std::string text;
+  if (file.runs.size() > 1) {
+    std::vector<const BenchRun*> shown;
+    shown.reserve(file.runs.size());
+    for (const BenchRun& run : file.runs) shown.push_back(&run);
+    text = to_terminal(speed_table(shown, file.runs)) + "\n";
+  }
+  for (const Conclusion& conclusion : judge_runs(file.runs)) text += lines_for_terminal(conclusion);
+  return text;
+}
+
+}  // namespace plumb

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+
+#include "perf/report/page.h"
+#include "perf/results/result_file.h"
+
+namespace plumb {
+
+// Of all files together, so that runs from different ones are held against each other.
+std::vector<BenchRun> all_runs(std::span<const ResultFile> files);
+
+Table speed_table(const std::vector<const BenchRun*>& shown, const std::vector<BenchRun>& all);
+void add_run_sections(const std::vector<BenchRun>& runs, std::vector<Section>& sections);
+void add_setup_sections(std::span<const ResultFile> files, std::vector<Section>& sections);
+
+// For all but runs: a file's cases, fuzzing targets, kernels and findings.
+std::optional<Conclusion> judge_outcome(const ResultFile& file);
+void add_outcome_section(const ResultFile& file, std::vector<Section>& sections);
+
+// A JSON value as a person would write it; nothing for null.
+std::string text_for(const Json& value);
+
+}  // namespace plumb

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "perf/results/diagnosis.h"
+
+namespace plumb {
+
+enum class Tone : uint8_t { bad, doubtful, good, plain };
+
+struct Conclusion {
+  Tone tone = Tone::plain;
+  std::string subject;  // What it is about, such as a model and a link.
+  std::string headline;
+  std::string detail;
+  Cause cause = Cause::unknown;
+};
+
+Json to_json(const Conclusion& conclusion);
+
+// The runs of one job on one kind of link, with that job's runs on one node.
+struct RunGroup {
+  std::string subject;
+  std::vector<const BenchRun*> runs;  // By their number of nodes.
+};
+
+std::vector<RunGroup> group_runs(const std::vector<BenchRun>& runs);
+
+// The most nodes, which is what the user hoped to use, and by rows, which alone can gain from them.
+const BenchRun& most_telling(const RunGroup& group);
+
+// One for each group, and one for each peer.
+std::vector<Conclusion> judge_runs(const std::vector<BenchRun>& runs);
+
+// By generation, or by the prompt if nothing was generated.
+inline double speed_of(const BenchRun& run) {
+  return run.generation.median != 0 ? run.generation.median : run.prompt.median;
+}
+
+}  // namespace plumb

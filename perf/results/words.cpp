@@ -1,0 +1,32 @@
+#include "perf/results/words.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace plumb {
+
+std::string counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string figure(double value) {
+  if (!std::isfinite(value)) return "-";
+  if (value == 0) return "0";
+  const double decimals = std::clamp(2 - std::floor(std::log10(std::abs(value))), 0.0, 4.0);
+  return fmt::format("{:.{}f}", value, static_cast<int>(decimals));
+}
+
+std::string percent(double part) {
+  return std::isfinite(part) ? fmt::format("{:.0f}%", 100 * part) : "-";
+}
+
+std::string kilobytes(uint64_t bytes) { return figure(static_cast<double>(bytes) / 1e3) + " kB"; }
+
+std::string network_title(std::string_view network) {
+  if (network == "zeromq") return "ZeroMQ";
+  return std::string(network == "mpi" ? "MPI" : network);
+}
+
+}  // namespace plumb

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace plumb {
 
@@ -22,6 +23,8 @@ std::string shortened(std::string_view text, size_t limit);
 
 std::string lower_case(std::string_view text);  // ASCII only.
 std::string_view trimmed(std::string_view text);
+
+std::vector<std::string_view> lines_in(std::string_view text);  // Without their '\n'.
 
 // Decimal digits and nothing else.
 std::optional<uint64_t> parse_count(std::string_view text);

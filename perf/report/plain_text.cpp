@@ -73,9 +73,10 @@ std::string markdown_of(const std::vector<Block>& blocks) {
 std::string to_markdown(const Page& page) {
   std::string text = "# Plumbline report\n\n";
   for (const Conclusion& conclusion : page.verdict) {
-    text += fmt::format("- **{}** {}{}({})\n", markdown_text(conclusion.headline),
-                        markdown_text(conclusion.detail), conclusion.detail.empty() ? "" : " ",
-                        markdown_text(conclusion.subject));
+    text += fmt::format("- **{}**", markdown_text(conclusion.headline));
+    for (const std::string_view line : lines_in(conclusion.detail))
+      text += " " + markdown_text(line);
+    text += fmt::format(" ({})\n", markdown_text(conclusion.subject));
   }
   for (const Section& section : page.sections) {
     text += fmt::format("\n## {}\n{}{}", markdown_text(section.title), markdown_of(section.blocks),

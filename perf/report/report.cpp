@@ -83,7 +83,9 @@ std::string write_report(std::span<const ResultFile> files, ReportFormat format)
 std::string lines_for_terminal(const Conclusion& conclusion) {
   std::string text =
       fmt::format("{}\n  {}\n", printable(conclusion.subject), printable(conclusion.headline));
-  if (!conclusion.detail.empty()) text += fmt::format("  {}\n", printable(conclusion.detail));
+  for (const std::string_view line : lines_in(conclusion.detail)) {
+    text += fmt::format("  {}\n", printable(line));
+  }
   return text;
 }
 

@@ -74,7 +74,7 @@ Table node_table(const RunGroup& group) {
       table.rows.push_back({i == 0 ? run->label() : "",
                             i < run->node_names.size() ? run->node_names[i] : std::to_string(i),
                             figure(node.eval_ms), figure(node.wait_ms), figure(node.wire_ms),
-                            kilobytes(node.sent_bytes), kilobytes(node.received_bytes)});
+                            run->kilobytes(node.sent_bytes), run->kilobytes(node.received_bytes)});
     }
   }
   return table;
@@ -255,8 +255,9 @@ Table speed_table(const std::vector<const BenchRun*>& shown, const std::vector<B
          run->is_split() ? config.split : "", network_title(config.network),
          names_links ? run->link_label() : "", if_any(config.depth), if_any(run->prompt.median),
          with_range(run->generation), speed_up_cell(*run, alone), if_any(root.eval_ms),
-         if_any(root.sync_ms()), root.sent_bytes == 0 ? "" : kilobytes(root.sent_bytes),
-         root.received_bytes == 0 ? "" : kilobytes(root.received_bytes), cause_cell(*run, alone)});
+         if_any(root.sync_ms()), root.sent_bytes == 0 ? "" : run->kilobytes(root.sent_bytes),
+         root.received_bytes == 0 ? "" : run->kilobytes(root.received_bytes),
+         cause_cell(*run, alone)});
   }
   table.drop_empty_columns();
   return table;

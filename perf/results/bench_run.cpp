@@ -59,14 +59,19 @@ std::string BenchRun::label() const {
 }
 
 std::string BenchRun::link_label() const {
-  if (!is_split()) return "";
+  if (!is_split() || engine != "plumb") return "";
   if (!config.link.empty()) return "emulated " + config.link;
   return loopback ? "loopback" : "real network";
 }
 
+std::string BenchRun::kilobytes(uint64_t bytes) const {
+  const auto amount = static_cast<double>(bytes);
+  return engine == "plumb" ? figure(amount / 1000) + " kB" : figure(amount / 1024) + " KiB";
+}
+
 std::string BenchRun::full_label() const {
   std::string text = label();
-  if (is_split()) text += ", " + link_label();
+  if (!link_label().empty()) text += ", " + link_label();
   if (config.depth != 0) text += fmt::format(", depth {}", config.depth);
   return text;
 }

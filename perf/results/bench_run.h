@@ -112,6 +112,7 @@ struct BenchRun {
   std::string label() const;
   std::string full_label() const;
   std::string link_label() const;
+  std::string kilobytes(uint64_t bytes) const;  // In the unit that its engine prints.
 };
 
 // The value that this part of them does not exceed. `values` ascend, and there is one at least.

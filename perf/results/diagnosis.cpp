@@ -74,7 +74,7 @@ class Losses {
 
   std::string traffic() const {
     const bool assumed = !run_.probed && run_.config.link.empty();
-    return fmt::format("moving a token's {} takes {} ms at {}", kilobytes(bytes_in_a_row()),
+    return fmt::format("moving a token's {} takes {} ms at {}", run_.kilobytes(bytes_in_a_row()),
                        figure(ms_at(bytes_per_s_)),
                        assumed ? "gigabit speed, which is assumed"
                                : fmt::format("{} MB/s", figure(bytes_per_s_ / 1e6)));

@@ -106,15 +106,17 @@ class ClusterJudge {
 
   Conclusion conclusion() const {
     std::string headline = comparison();
+    if (!run_.config.link.empty())
+      headline += fmt::format(" on an emulated {} link", run_.config.link);
     if (diagnosis_.sync_part != 0) {
       headline += fmt::format(": {} of each token is sync", percent(diagnosis_.sync_part));
     }
     add_clause(headline, "; ", advice());
     std::string detail = speeds();
-    add_clause(detail, " ", diagnosis_.explanation);
-    if (loses_) add_clause(detail, " ", by_layers());
+    add_clause(detail, "\n", diagnosis_.explanation);
+    if (loses_) add_clause(detail, "\n", by_layers());
     if (!diagnosis_.remedy.empty()) {
-      detail += fmt::format(" To get more from these nodes, {}.", diagnosis_.remedy);
+      detail += fmt::format("\nTo get more from these nodes, {}.", diagnosis_.remedy);
     }
     Tone tone = gain_ != 0 ? Tone::good : Tone::plain;
     if (loses_) tone = gain_ < 1 / telling_ratio ? Tone::bad : Tone::doubtful;
@@ -139,8 +141,11 @@ class ClusterJudge {
     const BenchRun& best = fastest_of(group_);
     const bool others_gain =
         best.is_split() && alone_ != nullptr && speed_of(best) >= telling_ratio * speed_of(*alone_);
-    if (others_gain && &best != &run_ && speed_of(best) >= telling_ratio * speed_of(run_)) {
-      return "use " + best.label();
+    const bool differs =
+        best.config.nodes != run_.config.nodes || best.config.split != run_.config.split;
+    if (others_gain && differs && speed_of(best) >= telling_ratio * speed_of(run_)) {
+      return fmt::format("use the {} split on {}", best.config.split,
+                         counted(best.config.nodes, "node"));
     }
     if (loses_ && !others_gain) {
       return "use one node, or the layers split if the model does not fit on one";

@@ -10,7 +10,7 @@ struct Conclusion {
   Tone tone = Tone::plain;
   std::string subject;  // What it is about, such as a model and a link.
   std::string headline;
-  std::string detail;
+  std::string detail;  // Perhaps several lines.
   Cause cause = Cause::unknown;
 };
 

@@ -22,8 +22,6 @@ std::string percent(double part) {
   return std::isfinite(part) ? fmt::format("{:.0f}%", 100 * part) : "-";
 }
 
-std::string kilobytes(uint64_t bytes) { return figure(static_cast<double>(bytes) / 1e3) + " kB"; }
-
 std::string network_title(std::string_view network) {
   if (network == "zeromq") return "ZeroMQ";
   return std::string(network == "mpi" ? "MPI" : network);

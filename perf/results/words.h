@@ -10,7 +10,6 @@ namespace plumb {
 std::string counted(uint64_t count, std::string_view noun);  // "1 node", "4 nodes"
 std::string figure(double value);                            // Three digits, and no exponent.
 std::string percent(double part);
-std::string kilobytes(uint64_t bytes);  // Of 1000 bytes.
 std::string network_title(std::string_view network);
 
 }  // namespace plumb

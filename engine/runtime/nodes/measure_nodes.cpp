@@ -24,8 +24,8 @@ Result<std::vector<NodeSpeed>> speeds_of(Mesh& mesh, SpeedProbe& own,
 
 // A passing disturbance makes a node look slow for one look, and a real handicap for all. So the
 // best look counts, and there are more while they disagree, or the nodes do.
-template <class Look>
-Result<std::vector<NodeSpeed>> settled_speeds(const Look& look) {
+Result<std::vector<NodeSpeed>> settled_speeds(
+    const std::function<Result<std::vector<NodeSpeed>>()>& look) {
   constexpr int most_looks = 4;
   constexpr double alike = 1.15;
   std::vector<NodeSpeed> best = TRY(look());
@@ -38,8 +38,8 @@ Result<std::vector<NodeSpeed>> settled_speeds(const Look& look) {
         differ |= seen[i].*rate > alike * best[i].*rate;
         best[i].*rate = std::max(best[i].*rate, seen[i].*rate);
       }
-      const auto [slowest, fastest] = std::ranges::minmax(best, {}, rate);
-      differ |= fastest.*rate > alike * slowest.*rate;
+      differ |=
+          std::ranges::max(best, {}, rate).*rate > alike * std::ranges::min(best, {}, rate).*rate;
     }
   }
   return best;

@@ -52,6 +52,10 @@ Status check_bench_flags(const Options& options) {
     return failure(Code::bad_usage,
                    "bench does not take --recover, which would mix two clusters' times");
   }
+  if (options.format && options.out.empty()) {
+    return failure(Code::bad_usage, "--format needs --out", {},
+                   "add --out FILE, or --out - to print");
+  }
   const bool runs_alone =
       !options.placement.cluster || std::ranges::count(options.node_counts, 1U) != 0;
   if (options.project && !(runs_alone && plan.prompt_tokens != 0 && plan.steps != 0)) {
@@ -62,8 +66,11 @@ Status check_bench_flags(const Options& options) {
 
 Result<std::vector<BenchRun>> read_baseline(const Options& options) {
   if (!options.baseline) return std::vector<BenchRun>();
-  ResultFile file = TRY(read_results(*options.baseline));
-  if (!file.runs.empty()) return std::move(file.runs);
+  const std::vector<ResultFile> files = TRY(read_results(*options.baseline));
+  std::vector<BenchRun> runs;  // The latest first.
+  for (const ResultFile& file : files)
+    runs.insert(runs.begin(), file.runs.begin(), file.runs.end());
+  if (!runs.empty()) return runs;
   return failure(Code::bad_result, "the baseline has no runs", {{"file", *options.baseline}},
                  "make one with plumb bench --json");
 }

@@ -23,8 +23,8 @@ Status report_command(const Options& options, Console& console) {
     if (same_file(path, options.out)) {
       return failure(Code::bad_usage, "--out would replace a file of results", {{"file", path}});
     }
-    files.push_back(TRY(read_results(path)));
-    runs += files.back().runs.size();
+    std::vector<ResultFile> found = TRY(read_results(path));
+    for (ResultFile& file : found) runs += files.emplace_back(std::move(file)).runs.size();
     if (runs > limits::benchmark_runs) {
       return failure(Code::limit_exceeded, "these files have more runs than the limit",
                      {{"limit", limits::benchmark_runs}}, "report on a part of them");

@@ -17,6 +17,9 @@ void log_if_possible(std::string_view line);
 
 uint64_t resident_memory();
 
+// How long this thread has so far been ready to run, but without a core; 0 if unknown.
+double seconds_without_a_core();
+
 void release_freed_memory();
 
 // Does that, and makes peak_memory() start again from here.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compute/rounded_blocks.h"
+#include "platform/host.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -135,6 +136,7 @@ std::span<float> Exchange::floats(uint64_t count) {
 
 void Exchange::start_record() {
   record_ = {.traffic = group_.traffic()};
+  if (group_.size() > 1) record_.starved = seconds_without_a_core();
   stretch_began_ = monotonic_seconds();
 }
 
@@ -157,6 +159,8 @@ PassRecord Exchange::finish_record() {
   const Traffic now = group_.traffic();
   record_.traffic = {now.sent_bytes - record_.traffic.sent_bytes,
                      now.received_bytes - record_.traffic.received_bytes};
+  if (group_.size() > 1)
+    record_.starved = std::max(0.0, seconds_without_a_core() - record_.starved);
   return std::exchange(record_, {});
 }
 

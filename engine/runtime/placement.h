@@ -56,6 +56,7 @@ struct PlacedNode {
   std::string cpu = {};
   uint64_t cores = 0;
   uint64_t threads_on_cores = 0;  // Its neighbours' too.
+  double probed_bytes_per_second = 0;
 };
 
 // What the planner expected of a generated token, and the links that it went by.

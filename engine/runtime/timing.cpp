@@ -31,7 +31,8 @@ double seconds_of_work(std::span<const PassRecord> records, Split split) {
 Json::Object fields_of(const NodeTiming& node) {
   return {{"eval_ms", node.eval_ms},       {"sync_ms", node.sync_ms()},
           {"wait_ms", node.wait_ms},       {"wire_ms", node.wire_ms},
-          {"sent_bytes", node.sent_bytes}, {"received_bytes", node.received_bytes}};
+          {"sent_bytes", node.sent_bytes}, {"received_bytes", node.received_bytes},
+          {"starved_ms", node.starved_ms}};
 }
 
 double median_eval_ms(const std::deque<Timing>& tokens, size_t node) {
@@ -54,6 +55,7 @@ void Timing::add(const Timing& more) {
     nodes[i].wire_ms += more.nodes[i].wire_ms;
     nodes[i].sent_bytes += more.nodes[i].sent_bytes;
     nodes[i].received_bytes += more.nodes[i].received_bytes;
+    nodes[i].starved_ms += more.nodes[i].starved_ms;
   }
 }
 
@@ -68,7 +70,8 @@ Timing account_for(std::span<const PassRecord> records, Split split, double seco
   for (const PassRecord& record : records) {
     const double eval = std::min(work, sum_of(record.stretches));
     timing.nodes.push_back({1000 * eval, 1000 * (work - eval), 1000 * (busy - work),
-                            record.traffic.sent_bytes, record.traffic.received_bytes});
+                            record.traffic.sent_bytes, record.traffic.received_bytes,
+                            1000 * record.starved});
   }
   return timing;
 }

@@ -14,6 +14,7 @@ struct PassRecord {
   std::vector<float> stretches;  // Seconds of computing, from each exchange to the next.
   double left_out = 0;           // Seconds in the sink.
   Traffic traffic;
+  double starved = 0;  // Seconds without a core, whatever it was doing.
 };
 
 struct NodeTiming {
@@ -22,6 +23,7 @@ struct NodeTiming {
   double wire_ms = 0;  // When no node that matters computes: packing, sending and latency.
   uint64_t sent_bytes = 0;
   uint64_t received_bytes = 0;
+  double starved_ms = 0;  // Within those times: ready to run, but without a core.
 
   double sync_ms() const { return wait_ms + wire_ms; }
 };

@@ -20,12 +20,16 @@ using Words = std::vector<std::string>;
 
 constexpr double turn_seconds = 3600;
 constexpr double help_seconds = 60;
+constexpr std::string_view flags_that_bench_sets[] = {
+    "-t",  "--threads", "-p", "--n-prompt", "-n",         "--n-gen", "-d",       "--n-depth",
+    "-gp", "-pg",       "-r", "-o",         "--nthreads", "--steps", "--prompt", "--workers"};
 
 Finding peer_failure(const Words& words, std::string_view problem, const ProcessEnd& end = {}) {
   constexpr size_t shown_bytes = 600;
   std::string command;
   for (const std::string& word : words) {
-    command += (command.empty() ? "" : " ") + shell_word(shortened(word, 300));
+    const bool is_flag = word.starts_with('-') && shell_word("x" + word) == "x" + word;
+    command += (command.empty() ? "" : " ") + (is_flag ? word : shell_word(shortened(word, 300)));
   }
   Finding finding =
       failure(Code::peer_failed, fmt::format("{}: {}", file_name(words.front()), problem),
@@ -110,6 +114,10 @@ Result<Peer> Peer::from_command(const std::string& command, const std::string& m
   Peer peer;
   peer.words_ = std::move(*words);
   for (const std::string& word : std::span(peer.words_).subspan(1)) {
+    if (std::ranges::count(flags_that_bench_sets, word) != 0) {
+      return failure(Code::bad_usage, fmt::format("bench gives its peers {} itself", word),
+                     {{"peer", command}}, "leave it out of --peer");
+    }
     peer.own_flags_ += " " + file_name(word);
   }
   TRY(is_llama_bench ? peer.recognize_llama_bench(model_path)
@@ -149,6 +157,8 @@ Status Peer::complete_dllama(const std::string& model_path,
 bool Peer::has_flag(std::string_view flag) const { return std::ranges::count(words_, flag) != 0; }
 
 bool Peer::can_match(const BenchRun& run) const {
+  // Only llama.cpp can time a prompt after a depth.
+  if (run.config.depth != 0 && run.config.steps == 0 && kind_ != Program::llama_bench) return false;
   if (!run.is_split()) return true;
   return kind_ == Program::dllama && run.loopback && run.config.link.empty();
 }

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "base/hash.h"
-#include "perf/results/diagnosis.h"
+
 #include "runtime/planner/profile.h"
 
 namespace plumb {
@@ -63,6 +63,9 @@ void Samples::begin_round(const Model& model, const ModelFacts& facts, const Pla
   run_.model = facts;
   run_.loopback = job.nodes > 1 && placement.one_host;
   run_.node_names = placement.node_names();
+  run_.node_speeds.clear();
+  for (const PlacedNode& node : placement.nodes)
+    run_.node_speeds.push_back(node.probed_bytes_per_second);
   run_.config = std::move(job);
 }
 
@@ -120,8 +123,10 @@ Json::Object Samples::details() const {
   Json::Array hardware;
   for (size_t i = 0; i < placement_.nodes.size(); ++i) {
     const PlacedNode& node = placement_.nodes[i];
-    hardware.emplace_back(
-        Json::Object{{"name", node.name}, {"cpu", node.cpu}, {"cores", node.cores}});
+    hardware.emplace_back(Json::Object{{"name", node.name},
+                                       {"cpu", node.cpu},
+                                       {"cores", node.cores},
+                                       {"weight_bytes_per_s", node.probed_bytes_per_second}});
     if (i >= peaks_.size()) continue;
     memory.emplace_back(Json::Object{
         {"name", node.name}, {"planned_bytes", node.memory_bytes}, {"peak_bytes", peaks_[i]}});
@@ -155,20 +160,6 @@ BenchRun Samples::summary() const {
     run.probed = {usual.slowest_link, 1000 * usual.exchange_seconds, usual.link_bytes_per_second};
   }
   return run;
-}
-
-Status check_same_logits(const std::vector<BenchRun>& runs) {
-  for (const BenchRun& run : runs) {
-    const BenchRun& first =
-        *std::ranges::find_if(runs, [&](const BenchRun& other) { return same_job(run, other); });
-    if (run.logits_hash == first.logits_hash) continue;
-    return failure(
-        Code::conformance_failed,
-        fmt::format("{} gave other logits than {}", run.full_label(), first.full_label()),
-        {{"logits_hash", run.logits_hash}, {"expected_logits_hash", first.logits_hash}},
-        "test the memory of those machines, and run plumb conform on them");
-  }
-  return {};
 }
 
 }  // namespace plumb

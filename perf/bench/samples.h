@@ -39,7 +39,4 @@ class Samples {
   std::map<size_t, std::vector<PeerTurn>> peer_turns_;
 };
 
-// Runs of one job give the same logits on every placement.
-Status check_same_logits(const std::vector<BenchRun>& runs);
-
 }  // namespace plumb

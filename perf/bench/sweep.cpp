@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "perf/bench/samples.h"
 #include "perf/results/baseline.h"
+#include "perf/results/diagnosis.h"
 #include "perf/results/words.h"
 #include "platform/host.h"
 #include "runtime/nodes/start.h"
@@ -86,7 +87,11 @@ class SweepRunner {
   std::vector<BenchRun> finished() const {
     std::vector<BenchRun> runs;
     for (const Samples& samples : samples_) {
-      if (!samples.empty()) runs.push_back(samples.summary());
+      if (samples.empty()) continue;
+      BenchRun& run = runs.emplace_back(samples.summary());
+      if (const BenchRun* before = counterpart(run, sweep_.baseline)) {
+        run.against_baseline = ratios_to(run, *before);
+      }
     }
     return runs;
   }
@@ -184,6 +189,8 @@ class SweepRunner {
       if (turn.finding().code != Code::peer_failed) return turn.status();
       Finding fault = turn.finding();
       fault.add_evidence("run", samples.described().full_label());
+      // distributed-llama runs only on the node counts that divide the model.
+      if (samples.described().is_split()) fault.severity = Severity::warning;
       sweep_.notify(std::move(fault));
     }
     return {};

@@ -59,7 +59,12 @@ Result<ReportFormat> report_format_for(std::string_view path, std::optional<Repo
 
 std::vector<Conclusion> judge_results(std::span<const ResultFile> files) {
   std::vector<Conclusion> failures;
-  std::vector<Conclusion> others = judge_runs(all_runs(files));
+  const std::vector<BenchRun> runs = all_runs(files);
+  std::vector<Conclusion> others = judge_runs(runs);
+  if (const Status same = check_same_logits(runs); !same.ok()) {
+    failures.push_back({Tone::bad, "the same bits", same.finding().message + ".",
+                        fmt::format("Unless the models differ, {}.", same.finding().fix)});
+  }
   for (const ResultFile& file : files) {
     if (std::optional<Conclusion> outcome = judge_outcome(file)) {
       (outcome->tone == Tone::bad ? failures : others).push_back(std::move(*outcome));

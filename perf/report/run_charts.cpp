@@ -138,10 +138,15 @@ std::optional<Figure> speed_up_figure(const RunGroup& group, const std::vector<B
   chart.x.ticks.assign(counts.begin(), counts.end());
   chart.lines.insert(chart.lines.begin(), {grey, {{1, 1}, {*counts.rbegin(), 1}}});
   keys.push_back({"one node", grey});
-  return Figure{"Speed-up",
-                "Solid lines are measured, and dashed ones are the planner's prediction. Hollow "
-                "points had more threads than cores.",
-                std::move(keys), std::move(chart)};
+  std::string caption = "Solid lines are measured.";
+  if (std::ranges::any_of(group.runs,
+                          [](const BenchRun* run) { return run->predicted.has_value(); })) {
+    caption += " Dashed ones are the planner's prediction.";
+  }
+  if (std::ranges::any_of(group.runs, &BenchRun::oversubscribed)) {
+    caption += " Hollow points had more threads than cores.";
+  }
+  return Figure{"Speed-up", caption, std::move(keys), std::move(chart)};
 }
 
 std::optional<Figure> roofline_figure(const BenchRun& run) {

@@ -24,7 +24,7 @@ std::string with_range(const Spread& spread) {
 Cell speed_up_cell(const BenchRun& run, const BenchRun* alone) {
   if (!run.is_split() || alone == nullptr) return "";
   const double gain = speed_of(run) / speed_of(*alone);
-  return {fmt::format("{:.2f}", gain), gain < 1 ? Tone::bad : Tone::good};
+  return {ratio_text(gain), gain < 1 ? Tone::bad : Tone::good};
 }
 
 Cell cause_cell(const BenchRun& run, const BenchRun* alone) {
@@ -251,7 +251,7 @@ Table speed_table(const std::vector<const BenchRun*>& shown, const std::vector<B
     const BenchRun* alone = one_node_run(*run, all);
     const NodeTiming root = run->mean_token().nodes.front();
     table.rows.push_back(
-        {config.nodes == 0 ? "several" : std::to_string(config.nodes), if_any(config.threads),
+        {config.nodes == 0 ? "unknown" : std::to_string(config.nodes), if_any(config.threads),
          run->is_split() ? config.split : "", network_title(config.network),
          names_links ? run->link_label() : "", if_any(config.depth), if_any(run->prompt.median),
          with_range(run->generation), speed_up_cell(*run, alone), if_any(root.eval_ms),

@@ -8,6 +8,9 @@ namespace plumb {
 // The run of `baseline` with the same model and configuration, or null.
 const BenchRun* counterpart(const BenchRun& run, const std::vector<BenchRun>& baseline);
 
+// Of each speed that both have.
+std::vector<double> ratios_to(const BenchRun& now, const BenchRun& before);
+
 // An error for each speed whose best repeat is clearly below the worst of `before`.
 Findings regressions(const BenchRun& now, const BenchRun& before);
 

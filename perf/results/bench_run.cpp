@@ -29,8 +29,12 @@ Timing BenchRun::mean_token() const {
   mean.total_ms /= count;
   mean.other_ms /= count;
   for (NodeTiming& node : mean.nodes) {
-    node = {node.eval_ms / count, node.wait_ms / count, node.wire_ms / count,
-            node.sent_bytes / tokens.size(), node.received_bytes / tokens.size()};
+    node = {node.eval_ms / count,
+            node.wait_ms / count,
+            node.wire_ms / count,
+            node.sent_bytes / tokens.size(),
+            node.received_bytes / tokens.size(),
+            node.starved_ms / count};
   }
   return mean;
 }
@@ -51,7 +55,9 @@ double BenchRun::part_of_peak() const {
 }
 
 std::string BenchRun::label() const {
-  std::string text = config.nodes == 0 ? "several nodes" : counted(config.nodes, "node");
+  std::string text = counted(config.nodes, "node");
+  if (config.nodes == 0)
+    text = "nodes that exchange " + kilobytes(mean_token().nodes[0].received_bytes);
   if (config.threads != 0) text += " of " + counted(config.threads, "thread");
   if (is_split() && !config.split.empty()) text += ", " + config.split;
   if (!config.network.empty()) text += ", " + network_title(config.network);
@@ -61,7 +67,8 @@ std::string BenchRun::label() const {
 std::string BenchRun::link_label() const {
   if (!is_split() || engine != "plumb") return "";
   if (!config.link.empty()) return "emulated " + config.link;
-  return loopback ? "loopback" : "real network";
+  if (loopback) return "loopback";
+  return config.network.empty() ? "" : "real network";
 }
 
 std::string BenchRun::kilobytes(uint64_t bytes) const {

@@ -12,6 +12,11 @@
 // empty where a source does not say.
 namespace plumb {
 
+template <class Value>
+bool may_be_equal(const Value& a, const Value& b) {
+  return a == b || a == Value() || b == Value();
+}
+
 struct Spread {
   double median = 0;  // The lower one of an even number, so that it is a real repeat.
   double lowest = 0;
@@ -72,12 +77,14 @@ struct PeerRun {
 
 struct BenchRun {
   std::string engine = "plumb";
+  std::string build;
   ModelFacts model;
   Configuration config;
   bool loopback = false;
   uint64_t cores = 0;  // These two are of the most crowded machine.
   uint64_t threads_on_cores = 0;
   std::vector<std::string> node_names;
+  std::vector<double> node_speeds;  // As probed, in bytes of weights a second.
 
   uint64_t repeats = 0;
   Spread prompt;  // Tokens per second.
@@ -95,8 +102,9 @@ struct BenchRun {
   std::optional<PredictedToken> predicted;
   std::optional<ProbedLink> probed;
   std::vector<PeerRun> peers;
-  Json::Object details;  // Written as they are, and not read back.
-  size_t source = 0;     // Equal for the runs of one file, which were measured close together.
+  std::vector<double> against_baseline;  // The ratios of its speeds.
+  Json::Object details;                  // Written as they are, and not read back.
+  size_t source = 0;  // Equal for the runs of one file, which were measured close together.
 
   bool is_split() const { return config.nodes != 1; }
   bool oversubscribed() const { return threads_on_cores > cores; }

@@ -11,6 +11,7 @@ namespace plumb {
 namespace {
 
 constexpr double gigabit_bytes_per_s = 117.7e6;
+constexpr double loopback_bytes_per_s = 1e9;
 
 // Where the time of a mean token goes, beyond its fair share of the work.
 class Losses {
@@ -18,7 +19,8 @@ class Losses {
   Losses(const BenchRun& run, const BenchRun* alone)
       : run_(run), token_(run.mean_token()), root_(token_.nodes.front()) {
     const auto link = LinkModel::parse(run.config.link);
-    bytes_per_s_ = run.probed ? run.probed->bytes_per_s : gigabit_bytes_per_s;
+    bytes_per_s_ = run.loopback ? loopback_bytes_per_s : gigabit_bytes_per_s;
+    if (run.probed) bytes_per_s_ = run.probed->bytes_per_s;
     if (link && link->bits_per_second != 0) bytes_per_s_ = 1e6 / link->seconds_on_wire(1e6);
     for (const NodeTiming& node : token_.nodes) {
       busiest_bytes_ = std::max({busiest_bytes_, node.sent_bytes, node.received_bytes});
@@ -28,17 +30,25 @@ class Losses {
     const auto nodes = static_cast<double>(run.config.nodes);
     if (token_.nodes.size() == 1) all_eval_ms_ *= nodes;
     one_node_ms_ = alone != nullptr ? alone->token_ms() : all_eval_ms_;
-    transfer_ms_ = std::min(root_.wire_ms, ms_at(bytes_per_s_));
-    latency_ms_ = root_.wire_ms - transfer_ms_;
+    // Without the other stages' times, theirs is what one node would need beyond the root's.
+    const double turns_in_wire = by_layers() && !run.knows_waiting
+                                     ? std::clamp(one_node_ms_ - root_.eval_ms, 0.0, root_.wire_ms)
+                                     : 0;
+    const double work_ms = root_.eval_ms + root_.wait_ms + turns_in_wire;
+    wire_ms_ = root_.wire_ms - turns_in_wire;
+    transfer_ms_ = std::min(wire_ms_, ms_at(bytes_per_s_));
+    latency_ms_ = wire_ms_ - transfer_ms_;
     if (link) {
       emulated_ms_ = 1000 * link->delay_seconds * static_cast<double>(run.exchanges) + transfer_ms_;
     }
-    if (by_layers()) {
-      turns_ms_ = root_.eval_ms + root_.wait_ms - one_node_ms_ / std::max(1.0, nodes);
-    } else if (nodes != 0) {
-      imbalance_ms_ = root_.eval_ms + root_.wait_ms - all_eval_ms_ / nodes;
-      scaling_ms_ = (all_eval_ms_ - one_node_ms_) / nodes;
+    if (!by_layers() && nodes != 0) {
+      imbalance_ms_ = work_ms - node_by(&NodeTiming::eval_ms, false).eval_ms;
+      scaling_ms_ = node_by(&NodeTiming::eval_ms, false).eval_ms - one_node_ms_ / nodes;
     }
+    std::vector<double> syncs;
+    syncs.reserve(run.tokens.size());
+    for (const TimedToken& each : run.tokens) syncs.push_back(each.timing.nodes[0].sync_ms());
+    sync_ms_ = Spread::of(std::move(syncs));
   }
 
   Diagnosis diagnosis() const {
@@ -59,25 +69,50 @@ class Losses {
     return 1000 * static_cast<double>(bytes_in_a_row()) / bytes_per_s;
   }
 
+  const NodeTiming& node_by(double NodeTiming::* time, bool most) const {
+    const auto [least, greatest] = std::ranges::minmax_element(token_.nodes, {}, time);
+    return most ? *greatest : *least;
+  }
+
+  std::string name_of(size_t rank) const {
+    return rank < run_.node_names.size() ? run_.node_names[rank] : fmt::format("node {}", rank + 1);
+  }
+  std::string name_of(const NodeTiming& node) const { return name_of(&node - token_.nodes.data()); }
+
+  // While a node has no core, its messages wait as if they were on the wire.
+  bool is_starved() const {
+    return node_by(&NodeTiming::starved_ms, true).starved_ms >
+           std::max((latency_ms_ + imbalance_ms_) / 2, token_.total_ms / 5);
+  }
+
   Cause largest() const {
-    if (run_.oversubscribed() && emulated_ms_ < token_.total_ms / 2) return Cause::too_many_threads;
-    // On a pipeline, taking turns is no loss against one node, but time on the links is.
-    const bool links_matter = by_layers() && root_.wire_ms > token_.total_ms / 5;
+    const bool by_emulation = emulated_ms_ >= token_.total_ms / 2;
+    if (run_.oversubscribed() && !by_emulation) return Cause::too_many_threads;
+    if (is_starved() && !by_emulation) return Cause::slow_node;
+    if (run_.tokens.size() > 2 && root_.sync_ms() - 2 * sync_ms_.median > token_.total_ms / 5) {
+      return Cause::stalls;
+    }
+    // On a pipeline, taking turns is no loss against one node, but time on the links is. Without
+    // the stages' own times, a slow one looks like that too.
+    if (by_layers() && wire_ms_ <= token_.total_ms * (run_.knows_waiting ? 0.2 : 0.75)) {
+      return Cause::taking_turns;
+    }
     const std::pair<double, Cause> losses[] = {{token_.total_ms / 10, Cause::none},
                                                {latency_ms_, Cause::exchange_time},
                                                {transfer_ms_, Cause::bandwidth},
                                                {imbalance_ms_, Cause::slow_node},
-                                               {links_matter ? 0 : turns_ms_, Cause::taking_turns},
                                                {scaling_ms_, Cause::shared_memory}};
     return std::ranges::max(losses).second;
   }
 
+  bool link_is_unknown() const { return !run_.probed && run_.config.link.empty(); }
+
   std::string traffic() const {
-    const bool assumed = !run_.probed && run_.config.link.empty();
     return fmt::format("moving a token's {} takes {} ms at {}", run_.kilobytes(bytes_in_a_row()),
                        figure(ms_at(bytes_per_s_)),
-                       assumed ? "gigabit speed, which is assumed"
-                               : fmt::format("{} MB/s", figure(bytes_per_s_ / 1e6)));
+                       link_is_unknown() && !run_.loopback
+                           ? "gigabit speed, which is assumed"
+                           : fmt::format("{} MB/s", figure(bytes_per_s_ / 1e6)));
   }
 
   std::string exchanges(const Diagnosis& found) const {
@@ -88,22 +123,55 @@ class Losses {
                        figure(found.exchange_ms));
   }
 
-  // What a log of the root alone cannot rule out.
+  // What these figures cannot rule out.
   std::string doubts() const {
-    std::string text;
-    if (!run_.probed && run_.config.link.empty()) {
-      const double slow_ms = ms_at(gigabit_bytes_per_s / 10);
-      text += slow_ms > root_.wire_ms / 2
-                  ? " If the link runs at only 100 Mbit/s, bandwidth is the cause after all."
-                  : fmt::format(" Even 100 Mbit/s would explain only {} ms.", figure(slow_ms));
-    }
+    const std::vector<double>& speeds = run_.node_speeds;
     if (!run_.knows_waiting && root_.eval_ms != 0) {
-      text += fmt::format(
+      return fmt::format(
           " These figures count waiting as sync, so a worker {} times as slow as the root would "
           "look the same.",
           figure(1 + latency_ms_ / root_.eval_ms));
     }
-    return text;
+    if (speeds.empty() || !run_.config.link.empty()) return "";
+    const auto [slowest, fastest] = std::ranges::minmax_element(speeds);
+    if (*slowest >= 0.7 * *fastest) return "";
+    return fmt::format(
+        " But {} was probed at {} of the fastest node's speed; if it is throttled, its pauses look "
+        "like slow exchanges.",
+        name_of(slowest - speeds.begin()), percent(*slowest / *fastest));
+  }
+
+  void explain_exchanges(Diagnosis& found) const {
+    if (!run_.loopback) {
+      found.remedy = "use cables, and turn off power saving and interrupt moderation on the cards";
+    }
+    const double slow_ms =
+        link_is_unknown() && !run_.loopback ? ms_at(gigabit_bytes_per_s / 10) : 0;
+    if (slow_ms > wire_ms_ / 2) {
+      found.cause = Cause::unknown;
+      found.explanation = fmt::format(
+          "The cause is either the time per exchange or a slow link: {} take {} ms at 100 Mbit/s, "
+          "but a tenth of that at gigabit speed.{}",
+          run_.kilobytes(bytes_in_a_row()), figure(slow_ms), doubts());
+      found.remedy =
+          "measure the links with plumb plan, and see what speed each card has agreed on";
+      return;
+    }
+    found.explanation = fmt::format(
+        "The cause is the time per exchange, not bandwidth: {}, while {}.{}{}{}", exchanges(found),
+        traffic(),
+        slow_ms == 0 ? ""
+                     : fmt::format(" Even 100 Mbit/s would explain only {} ms.", figure(slow_ms)),
+        slowest_link(), doubts());
+  }
+
+  std::string slow_stage() const {
+    const NodeTiming& slowest = node_by(&NodeTiming::eval_ms, true);
+    if (token_.nodes.size() == 1 || all_eval_ms_ < 1.25 * one_node_ms_) return "";
+    return fmt::format(
+        " Together they compute for {} ms, against {} on one node; {} takes {} of it.",
+        figure(all_eval_ms_), figure(one_node_ms_), name_of(slowest),
+        percent(slowest.eval_ms / all_eval_ms_));
   }
 
   std::string slowest_link() const {
@@ -113,28 +181,30 @@ class Losses {
   }
 
   void explain_imbalance(Diagnosis& found) const {
-    const auto [fastest, slowest] =
-        std::ranges::minmax_element(token_.nodes, {}, &NodeTiming::eval_ms);
-    const size_t rank = slowest - token_.nodes.begin();
-    const std::string name =
-        rank < run_.node_names.size() ? run_.node_names[rank] : fmt::format("node {}", rank + 1);
+    const NodeTiming& culprit =
+        node_by(is_starved() ? &NodeTiming::starved_ms : &NodeTiming::eval_ms, true);
+    found.remedy = "look for other load or heat on " + name_of(culprit);
+    if (is_starved()) {
+      found.explanation = fmt::format(
+          "The cause is {}: it waits {} ms a token for a core, which something else has.",
+          name_of(culprit), figure(culprit.starved_ms));
+      return;
+    }
     found.explanation = fmt::format(
-        "Nodes wait {} ms a token for each other. The slowest is {}, which computes for {} ms, "
-        "against {} ms on the fastest.",
-        figure(imbalance_ms_), name, figure(slowest->eval_ms), figure(fastest->eval_ms));
-    found.remedy = "look for other load or heat on " + name;
+        "Nodes wait up to {} ms a token for each other. The slowest is {}, which computes for {} "
+        "ms, against {} ms on the fastest.",
+        figure(imbalance_ms_), name_of(culprit), figure(culprit.eval_ms),
+        figure(node_by(&NodeTiming::eval_ms, false).eval_ms));
   }
 
   void explain(Diagnosis& found) const {
     switch (found.cause) {
-      case Cause::exchange_time:
-        found.explanation =
-            fmt::format("The cause is the time per exchange, not bandwidth: {}, while {}.{}{}",
-                        exchanges(found), traffic(), doubts(), slowest_link());
-        if (!run_.loopback) {
-          found.remedy =
-              "use cables, and turn off power saving and interrupt moderation on the cards";
-        }
+      case Cause::exchange_time: explain_exchanges(found); break;
+      case Cause::stalls:
+        found.explanation = fmt::format(
+            "The cause is stalls: the median token has {} ms of sync, but the worst has {} ms.",
+            figure(sync_ms_.median), figure(sync_ms_.highest));
+        found.remedy = "look for lost packets (netstat -s), a weak Wi-Fi signal, or other load";
         break;
       case Cause::bandwidth:
         found.explanation = fmt::format("The cause is bandwidth: {}, of {} ms of sync.{}",
@@ -145,13 +215,15 @@ class Losses {
       case Cause::taking_turns:
         found.explanation =
             "With the layers split, nodes take turns on a token. They add memory and prompt "
-            "speed, but cannot generate faster than one.";
+            "speed, but cannot generate faster than one." +
+            slow_stage();
         break;
       case Cause::shared_memory:
         found.explanation = fmt::format(
-            "The work does not shrink with the share: each node computes for {} ms, where its part "
+            "The work does not shrink with the share: the fastest node computes for {} ms, where "
+            "its part "
             "of one node's time is {} ms.{}",
-            figure(all_eval_ms_ / static_cast<double>(run_.config.nodes)),
+            figure(node_by(&NodeTiming::eval_ms, false).eval_ms),
             figure(one_node_ms_ / static_cast<double>(run_.config.nodes)),
             run_.loopback ? " Nodes of one machine share its cores and its memory." : "");
         break;
@@ -177,7 +249,8 @@ class Losses {
   double latency_ms_ = 0;
   double emulated_ms_ = 0;
   double imbalance_ms_ = 0;
-  double turns_ms_ = 0;
+  double wire_ms_ = 0;
+  Spread sync_ms_;
   double scaling_ms_ = 0;
 };
 
@@ -185,8 +258,8 @@ class Losses {
 
 std::string_view cause_name(Cause cause) {
   constexpr std::string_view names[] = {
-      "unknown",   "none",         "exchange-time", "bandwidth",
-      "slow-node", "taking-turns", "shared-memory", "too-many-threads"};
+      "unknown",      "none",          "exchange-time",    "bandwidth", "slow-node",
+      "taking-turns", "shared-memory", "too-many-threads", "stalls"};
   return names[static_cast<size_t>(cause)];
 }
 
@@ -196,10 +269,28 @@ Diagnosis diagnose(const BenchRun& run, const BenchRun* alone) {
 }
 
 bool same_job(const BenchRun& a, const BenchRun& b) {
-  return a.engine == b.engine && a.model.name == b.model.name &&
-         a.model.weight_bytes == b.model.weight_bytes && a.config.depth == b.config.depth &&
-         a.config.precision == b.config.precision && a.config.cache_type == b.config.cache_type &&
+  return a.engine == b.engine && may_be_equal(a.model.name, b.model.name) &&
+         may_be_equal(a.model.weight_bytes, b.model.weight_bytes) &&
+         a.config.depth == b.config.depth && may_be_equal(a.config.precision, b.config.precision) &&
+         may_be_equal(a.config.cache_type, b.config.cache_type) &&
          (a.generation.median == 0) == (b.generation.median == 0);
+}
+
+Status check_same_logits(const std::vector<BenchRun>& runs) {
+  for (const BenchRun& run : runs) {
+    const auto first = std::ranges::find_if(runs, [&](const BenchRun& other) {
+      return !other.logits_hash.empty() && same_job(run, other) && run.build == other.build &&
+             run.model.name == other.model.name && run.config.steps == other.config.steps &&
+             run.config.prompt_tokens == other.config.prompt_tokens;
+    });
+    if (first == runs.end() || may_be_equal(run.logits_hash, first->logits_hash)) continue;
+    return failure(
+        Code::conformance_failed,
+        fmt::format("{} gave other logits than {}", run.full_label(), first->full_label()),
+        {{"logits_hash", run.logits_hash}, {"expected_logits_hash", first->logits_hash}},
+        "test the memory of those machines, and run plumb conform on them");
+  }
+  return {};
 }
 
 const BenchRun* one_node_run(const BenchRun& run, const std::vector<BenchRun>& all) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/result.h"
 #include "perf/results/bench_run.h"
 
 namespace plumb {
@@ -14,6 +15,7 @@ enum class Cause : uint8_t {
   taking_turns,
   shared_memory,
   too_many_threads,
+  stalls,
 };
 
 std::string_view cause_name(Cause cause);
@@ -32,6 +34,9 @@ Diagnosis diagnose(const BenchRun& run, const BenchRun* alone);
 
 // Runs that may be held against each other: one engine doing one job on one model.
 bool same_job(const BenchRun& a, const BenchRun& b);
+
+// One build gives the same logits for the same work on every placement.
+Status check_same_logits(const std::vector<BenchRun>& runs);
 
 // The fastest of the one-node runs, preferring those of its file and with as many threads; or null.
 const BenchRun* one_node_run(const BenchRun& run, const std::vector<BenchRun>& all);

@@ -98,9 +98,28 @@ Result<ResultFile> parse_results(std::string name, std::string bytes) {
   return broken;
 }
 
-Result<ResultFile> read_results(const std::string& path) {
+Result<std::vector<ResultFile>> parse_all_results(const std::string& name, std::string bytes) {
+  const std::string text = decode_text_file(std::move(bytes));
+  std::vector<std::string_view> documents;
+  for (std::string_view rest = text; !json_line(rest).empty();) {
+    const std::string_view line = documents.emplace_back(json_line(rest));
+    rest.remove_prefix(line.data() + line.size() - rest.data());
+    TRY(check_run_count(name, documents.size()));
+  }
+  if (documents.size() < 2) documents = {text};
+  std::vector<ResultFile> files;
+  files.reserve(documents.size());
+  for (const std::string_view document : documents) {
+    const std::string part =
+        documents.size() == 1 ? name : fmt::format("{} ({})", name, files.size() + 1);
+    files.push_back(TRY(parse_results(part, std::string(document))));
+  }
+  return files;
+}
+
+Result<std::vector<ResultFile>> read_results(const std::string& path) {
   std::string bytes = TRY(read_stream(path, limits::json_bytes));
-  return parse_results(path == "-" ? "standard input" : file_name(path), std::move(bytes));
+  return parse_all_results(path == "-" ? "standard input" : file_name(path), std::move(bytes));
 }
 
 }  // namespace plumb

@@ -19,6 +19,8 @@ struct ResultFile {
 Result<ResultFile> parse_results(std::string name, std::string bytes);
 Result<ResultFile> results_in(std::string name, Json document);
 
-Result<ResultFile> read_results(const std::string& path);  // "-" is standard input.
+// A file may hold several documents, as >> leaves them.
+Result<std::vector<ResultFile>> parse_all_results(const std::string& name, std::string bytes);
+Result<std::vector<ResultFile>> read_results(const std::string& path);  // "-" is standard input.
 
 }  // namespace plumb

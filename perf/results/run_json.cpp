@@ -37,6 +37,9 @@ void add_expectations(const BenchRun& run, Json::Object& fields) {
                    {"predicted_sync_ms", run.predicted->sync_ms},
                    {"predicted_prompt_tokens_per_s", run.predicted->prompt_tokens_per_s}});
   }
+  if (!run.against_baseline.empty()) {
+    fields.emplace_back("against_baseline", Json::list(run.against_baseline));
+  }
   if (run.probed) {
     fields.emplace_back("probed_link", Json::Object{{"between", Json::list(run.probed->between)},
                                                     {"exchange_ms", run.probed->exchange_ms},
@@ -69,9 +72,12 @@ NodeTiming node_in(const Json& node) {
   constexpr uint64_t most_bytes = uint64_t{1} << 40;  // So that no sum of them overflows.
   const double sync = amount_of(node["sync_ms"]);
   const double wait = std::min(sync, amount_of(node["wait_ms"]));
-  return {amount_of(node["eval_ms"]), wait, sync - wait,
+  return {amount_of(node["eval_ms"]),
+          wait,
+          sync - wait,
           std::min(most_bytes, whole_amount(node["sent_bytes"])),
-          std::min(most_bytes, whole_amount(node["received_bytes"]))};
+          std::min(most_bytes, whole_amount(node["received_bytes"])),
+          amount_of(node["starved_ms"])};
 }
 
 TimedToken token_in(const Json& token) {
@@ -190,6 +196,7 @@ Json to_json(const BenchRun& run) {
 BenchRun run_from_json(const Json& json, const Json& document) {
   const Json& model = document["model"];
   BenchRun run{
+      .build = name_in(document["build"]),
       .model = {name_in(model.is_object() ? model["name"] : model), name_in(model["architecture"]),
                 name_in(model["type"]), whole_amount(json["weight_bytes"])},
       .config = configuration_in(json),
@@ -204,11 +211,23 @@ BenchRun run_from_json(const Json& json, const Json& document) {
       .logits_hash = name_in(json["logits_hash"]),
       .peak_memory_bytes = whole_amount(json["peak_memory_bytes"])};
   read_expectations(json, run);
+  for (const Json& node : json["hardware"].items()) {
+    run.node_speeds.push_back(amount_of(node["weight_bytes_per_s"]));
+  }
+  for (const Json& ratio : json["against_baseline"].items()) {
+    run.against_baseline.push_back(amount_of(ratio));
+  }
   for (const Json& peer : json["peers"].items()) run.peers.push_back(peer_in(peer));
+  std::erase_if(run.peers, [](const PeerRun& peer) {
+    return peer.prompt_ratio.median + peer.generation_ratio.median == 0;
+  });
   for (const Json& token : json["tokens"].items()) {
     run.tokens.push_back(token_in(token));
     run.knows_waiting &= !token["wait_ms"].is_null();
   }
+  const NodeTiming root = run.mean_token().nodes.front();
+  if (run.config.nodes == 0 && root.sync_ms() == 0 && root.received_bytes == 0)
+    run.config.nodes = 1;
   if (const double mean_ms = run.mean_token().total_ms; run.generation.median == 0 && mean_ms > 0) {
     run.generation = Spread::of({1000 / mean_ms});
   }

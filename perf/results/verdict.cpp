@@ -25,7 +25,8 @@ std::string subject_of(const BenchRun& run) {
   if (run.config.precision == "exact") add_clause(text, ", ", "exact");
   if (run.config.depth != 0) add_clause(text, ", ", fmt::format("depth {}", run.config.depth));
   add_clause(text, ", ", run.link_label());
-  return text.empty() ? "one node" : text;
+  if (!text.empty()) return text;
+  return run.is_split() ? "several nodes" : "one node";
 }
 
 // A log's prompt is whatever its user typed.
@@ -106,6 +107,7 @@ class ClusterJudge {
 
   Conclusion conclusion() const {
     std::string headline = comparison();
+    if (run_.generation.median == 0) headline += " at prompts";
     if (!run_.config.link.empty())
       headline += fmt::format(" on an emulated {} link", run_.config.link);
     if (diagnosis_.sync_part != 0) {
@@ -113,7 +115,9 @@ class ClusterJudge {
     }
     add_clause(headline, "; ", advice());
     std::string detail = speeds();
+    add_clause(detail, " ", prompts());
     add_clause(detail, "\n", diagnosis_.explanation);
+    add_clause(detail, "\n", growth());
     if (loses_) add_clause(detail, "\n", by_layers());
     if (!diagnosis_.remedy.empty()) {
       detail += fmt::format("\nTo get more from these nodes, {}.", diagnosis_.remedy);
@@ -137,29 +141,73 @@ class ClusterJudge {
                        gain_ < 1 / telling_ratio ? "slower" : "no faster");
   }
 
-  std::string advice() const {
+  // The fewest nodes that are about as fast as the best.
+  const BenchRun& enough() const {
     const BenchRun& best = fastest_of(group_);
-    const bool others_gain =
-        best.is_split() && alone_ != nullptr && speed_of(best) >= telling_ratio * speed_of(*alone_);
+    return **std::ranges::find_if(group_.runs, [&](const BenchRun* run) {
+      const bool is_rival = !run->oversubscribed() && run->config.nodes != 0 &&
+                            run->config.nodes < best.config.nodes &&
+                            (!run->is_split() || run->config.split == best.config.split);
+      return run == &best || (is_rival && speed_of(*run) * telling_ratio >= speed_of(best));
+    });
+  }
+
+  std::string advice() const {
+    const BenchRun& best = enough();
     const bool differs =
         best.config.nodes != run_.config.nodes || best.config.split != run_.config.split;
-    if (others_gain && differs && speed_of(best) >= telling_ratio * speed_of(run_)) {
+    if (best.is_split() && best.config.nodes != 0 && alone_ != nullptr && differs) {
       return fmt::format("use the {} split on {}", best.config.split,
                          counted(best.config.nodes, "node"));
     }
-    if (loses_ && !others_gain) {
-      return "use one node, or the layers split if the model does not fit on one";
+    if (loses_ && best.is_split() && alone_ != nullptr && &best != &run_) {
+      return "use " + best.label();
     }
-    if (!best.is_split() && speed_of(best) >= speed_of(run_)) {
-      return fmt::format("{} is faster still", best.label());
+    if (loses_) {
+      return run_.config.split == "layers"
+                 ? "use one node, if the model fits on it"
+                 : "use one node, or the layers split if the model does not fit on one";
     }
-    return "";
+    const bool is_outdone = !best.is_split() && speed_of(best) >= speed_of(run_) / telling_ratio;
+    return is_outdone ? fmt::format("but {} does as well or better", best.label()) : "";
+  }
+
+  std::string prompts() const {
+    if (alone_ == nullptr || run_.generation.median == 0 || run_.prompt.median == 0 ||
+        alone_->prompt.median == 0) {
+      return "";
+    }
+    return fmt::format("That is generation; prompts run {} times as fast as on one node.",
+                       ratio_text(run_.prompt.median / alone_->prompt.median));
+  }
+
+  // More nodes should cost no more sync than they add traffic.
+  std::string growth() const {
+    const NodeTiming now = run_.mean_token().nodes[0];
+    std::string text;
+    for (const BenchRun* other : group_.runs) {
+      const NodeTiming before = other->mean_token().nodes[0];
+      if (other->config.nodes >= run_.config.nodes || other->config.split != run_.config.split ||
+          run_.loopback || before.sync_ms() == 0 || before.received_bytes == 0) {
+        continue;
+      }
+      const double sync = now.sync_ms() / before.sync_ms();
+      const double bytes =
+          static_cast<double>(now.received_bytes) / static_cast<double>(before.received_bytes);
+      if (sync < 2 * std::max(bytes, 1.0)) continue;
+      text = fmt::format(
+          "From {} to {} nodes sync grows {} times, and traffic only {}: suspect the switch, or "
+          "one "
+          "of the added nodes.",
+          other->config.nodes, run_.config.nodes, figure(sync), figure(bytes));
+    }
+    return text;
   }
 
   std::string speeds() const {
     std::string text = fmt::format("{}: {} tokens/s{}", run_.label(), figure(speed_of(run_)),
                                    run_.generation.median == 0 ? " of prompt" : "");
-    text[0] = text[0] == 's' ? 'S' : text[0];
+    if (text.starts_with("nodes")) text[0] = 'N';
     if (alone_ != nullptr) {
       return text + fmt::format("; {}: {}.", alone_->label(), figure(speed_of(*alone_)));
     }
@@ -195,18 +243,37 @@ class ClusterJudge {
   bool loses_ = false;
 };
 
-Conclusion judge_peer(const BenchRun& run, const PeerRun& peer) {
-  std::string ratios;
-  bool behind = false;
-  for (const auto& [part, ratio] :
-       {std::pair{"on prompts", peer.prompt_ratio}, {"in generation", peer.generation_ratio}}) {
-    if (ratio.median == 0) continue;
-    add_clause(ratios, " and ", fmt::format("{:.2f} times {}", ratio.median, part));
-    behind |= ratio.median < 1;
+Conclusion judge_peers(const BenchRun& run) {
+  Conclusion conclusion{Tone::good, subject_of(run), "",
+                        fmt::format("{}; medians of runs in turns.", run.label())};
+  for (const PeerRun& peer : run.peers) {
+    std::string ratios;
+    for (const auto& [part, ratio] :
+         {std::pair{"on prompts", peer.prompt_ratio}, {"in generation", peer.generation_ratio}}) {
+      if (ratio.median == 0) continue;
+      add_clause(ratios, " and ",
+                 fmt::format("{} times as fast {}", ratio_text(ratio.median), part));
+      if (ratio.median < 1) conclusion.tone = Tone::doubtful;
+    }
+    add_clause(conclusion.headline, " ",
+               fmt::format("Against {}, Plumbline is {}.", peer.name, ratios));
+    if (run.prompt.median != 0 && peer.prompt.median == 0) {
+      conclusion.detail += fmt::format(" {} cannot time this prompt.", peer.name);
+    }
   }
-  return {behind ? Tone::doubtful : Tone::good, subject_of(run),
-          fmt::format("Against {}, Plumbline's speed is {}.", peer.name, ratios),
-          fmt::format("{}; the median of {}.", run.label(), counted(run.repeats, "turn"))};
+  return conclusion;
+}
+
+std::optional<Conclusion> judge_baseline(const std::vector<BenchRun>& runs) {
+  std::vector<double> ratios;
+  for (const BenchRun& run : runs) {
+    ratios.insert(ratios.end(), run.against_baseline.begin(), run.against_baseline.end());
+  }
+  if (ratios.empty()) return std::nullopt;
+  const Spread spread = Spread::of(std::move(ratios));
+  return Conclusion{Tone::plain, "against the baseline",
+                    fmt::format("Speeds are {} to {} times the baseline's.",
+                                ratio_text(spread.lowest), ratio_text(spread.highest))};
 }
 
 }  // namespace
@@ -214,6 +281,7 @@ Conclusion judge_peer(const BenchRun& run, const PeerRun& peer) {
 const BenchRun& most_telling(const RunGroup& group) {
   return *std::ranges::max(group.runs, {}, [](const BenchRun* run) {
     return std::tuple(run->is_split(), !run->oversubscribed(), run->config.nodes,
+                      run->config.nodes == 0 ? run->mean_token().nodes[0].sent_bytes : 0,
                       run->config.split != "layers", speed_of(*run));
   });
 }
@@ -258,8 +326,9 @@ std::vector<Conclusion> judge_runs(const std::vector<BenchRun>& runs) {
                                                         : judge_one_node(group));
   }
   for (const BenchRun& run : runs) {
-    for (const PeerRun& peer : run.peers) conclusions.push_back(judge_peer(run, peer));
+    if (!run.peers.empty()) conclusions.push_back(judge_peers(run));
   }
+  if (auto baseline = judge_baseline(runs)) conclusions.push_back(std::move(*baseline));
   return conclusions;
 }
 

@@ -27,7 +27,7 @@ std::vector<RunGroup> group_runs(const std::vector<BenchRun>& runs);
 // The most nodes, which is what the user hoped to use, and by rows, which alone can gain from them.
 const BenchRun& most_telling(const RunGroup& group);
 
-// One for each group, and one for each peer.
+// One for each group, one for each run with peers, and one for a baseline.
 std::vector<Conclusion> judge_runs(const std::vector<BenchRun>& runs);
 
 // By generation, or by the prompt if nothing was generated.

@@ -19,7 +19,12 @@ std::string figure(double value) {
 }
 
 std::string percent(double part) {
+  if (part >= 0.995 && part < 1) return "over 99%";
   return std::isfinite(part) ? fmt::format("{:.0f}%", 100 * part) : "-";
+}
+
+std::string ratio_text(double ratio) {
+  return ratio < 0.1 ? figure(ratio) : fmt::format("{:.2f}", ratio);
 }
 
 std::string network_title(std::string_view network) {

@@ -38,6 +38,13 @@ uint64_t resident_memory() {
   return leading_count(find_field(status, "VmRSS").value_or("")).value_or(0) * 1024;
 }
 
+double seconds_without_a_core() {
+  const std::string times = read_system_file("/proc/thread-self/schedstat");  // RUN WAIT SLICES
+  const std::string_view rest =
+      std::string_view(times).substr(std::min(times.find(' '), times.size()));
+  return 1e-9 * static_cast<double>(leading_count(trimmed(rest)).value_or(0));
+}
+
 void release_freed_memory() {
 #ifdef __GLIBC__
   ::malloc_trim(0);

@@ -81,7 +81,7 @@ bool is_sound(std::span<const Batch> batches, const PassSettings& settings, uint
 }
 
 bool is_sound(const PassRecord& record) {
-  return std::ranges::all_of(record.stretches, is_duration);
+  return std::ranges::all_of(record.stretches, is_duration) && is_duration(record.starved);
 }
 
 }  // namespace plumb

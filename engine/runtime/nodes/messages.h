@@ -77,7 +77,7 @@ void fields(auto& io, Assignment& m) { io(m.model, m.plan, m.settings, m.threads
 void fields(auto& io, Ask& m) { io(m.chunk, m.only_key); }
 void fields(auto& io, Batch& m) { io(m.ids, m.positions, m.wanted); }
 void fields(auto& io, PassRecord& m) {
-  io(m.stretches, m.traffic.sent_bytes, m.traffic.received_bytes);
+  io(m.stretches, m.traffic.sent_bytes, m.traffic.received_bytes, m.starved);
 }
 
 // Whether the values of a decoded message can be acted on.

@@ -35,6 +35,7 @@ void place(const Plan& plan, const Survey& survey, Placement& placement) {
       const NodeFacts& theirs = survey.node(other.rank, plan.nodes.size());
       if (theirs.shares_cores_with(facts)) placed.threads_on_cores += theirs.threads;
     }
+    placed.probed_bytes_per_second = facts.speed.bytes_per_second;
     placement.nodes.push_back(std::move(placed));
     placement.one_host &= facts.host == survey.nodes.front().host;
   }

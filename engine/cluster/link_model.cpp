@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <span>
+#include <utility>
 
 #include "base/strings.h"
 
@@ -30,8 +31,13 @@ std::optional<double> quantity(std::string_view text, std::span<const Unit> unit
   return std::nullopt;
 }
 
+struct TimesGiven {
+  bool delay = false;
+  bool jitter = false;
+};
+
 // A second time is the jitter, whether or not it says so.
-bool add_part(std::string_view part, LinkModel& link, int& times) {
+bool add_part(std::string_view part, LinkModel& link, TimesGiven& times) {
   if (const auto rate = quantity(part, rate_units)) {
     const bool first = link.bits_per_second == 0;
     link.bits_per_second = *rate;
@@ -40,8 +46,9 @@ bool add_part(std::string_view part, LinkModel& link, int& times) {
   constexpr std::string_view jitter = "jitter=";
   const bool named = part.starts_with(jitter);
   const auto seconds = quantity(part.substr(named ? jitter.size() : 0), time_units);
-  (named || times == 1 ? link.jitter_seconds : link.delay_seconds) = seconds.value_or(0);
-  return seconds && ++times <= 2;
+  const bool is_jitter = named || times.delay;
+  (is_jitter ? link.jitter_seconds : link.delay_seconds) = seconds.value_or(0);
+  return seconds && !std::exchange(is_jitter ? times.jitter : times.delay, true);
 }
 
 }  // namespace
@@ -51,7 +58,7 @@ std::optional<LinkModel> LinkModel::parse(std::string_view text) {
   if (lower == "gigabit") return LinkModel{1e-4, 1e9};
   if (lower == "wifi" || lower == "wi-fi") return LinkModel{3e-3, 1e8, 2e-3};
   LinkModel link;
-  int times = 0;
+  TimesGiven times;
   for (size_t at = 0; at <= lower.size();) {
     const std::string_view part = std::string_view(lower).substr(at, lower.find(',', at) - at);
     if (!add_part(trimmed(part), link, times)) return std::nullopt;

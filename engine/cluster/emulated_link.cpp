@@ -41,10 +41,11 @@ class EmulatedLink final : public Transport {
   }
 
   std::optional<Arrival> receive(double seconds) override {
+    const double deadline = clock_() + seconds;
     for (bool more = take_in(held_.empty() ? seconds : 0); more;) more = take_in(0);
     if (held_.empty()) return std::nullopt;
     if (const double early = release_time(first_due()->second.front()) - clock_(); early > 0) {
-      wait(std::min(seconds, early));
+      wait(std::min(deadline - clock_(), early));
     }
     const auto queue = first_due();
     Held& first = queue->second.front();

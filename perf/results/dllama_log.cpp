@@ -45,6 +45,13 @@ std::optional<std::vector<double>> numbers_in(std::string_view line, std::string
   return std::nullopt;
 }
 
+// Every form of a token's line has its text after the second size.
+std::string_view without_text(std::string_view line) {
+  const size_t first = line.find("kB");
+  const size_t second = first == std::string_view::npos ? first : line.find("kB", first + 2);
+  return second == std::string_view::npos ? line : line.substr(0, second + 2);
+}
+
 // Its kB are 1024 bytes.
 TimedToken token_of(double eval_ms, double sync_ms, double other_ms, double sent, double received) {
   const double total = eval_ms + sync_ms + other_ms;
@@ -57,7 +64,7 @@ class LogReader {
  public:
   // Tokens first, since their text may look like anything else.
   void read(std::string_view line) {
-    if (!read_token(line) && !read_prompt(line)) read_setting(line);
+    if (!read_token(without_text(line)) && !read_prompt(line)) read_setting(line);
   }
 
   std::vector<BenchRun> finish() {

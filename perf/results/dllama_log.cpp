@@ -60,6 +60,14 @@ TimedToken token_of(double eval_ms, double sync_ms, double other_ms, double sent
   return {{total, other_ms, {root}}, total};
 }
 
+// In 2024, what the first token had sent included the workers' weights.
+void leave_out_weights(std::vector<TimedToken>& tokens) {
+  if (tokens.size() < 2) return;
+  uint64_t& first = tokens[0].timing.nodes[0].sent_bytes;
+  const uint64_t second = tokens[1].timing.nodes[0].sent_bytes;
+  if (first > 20 * second) first = second;
+}
+
 class LogReader {
  public:
   // Tokens first, since their text may look like anything else.
@@ -169,6 +177,7 @@ class LogReader {
   void end_run() {
     BenchRun run{.engine = "distributed-llama", .repeats = 1, .knows_waiting = false};
     run.tokens = std::move(open_.tokens);
+    leave_out_weights(run.tokens);
     const Timing mean = run.mean_token();
     run.config = {.nodes = node_count(mean.nodes[0]),
                   .split = "rows",

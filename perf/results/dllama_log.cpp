@@ -192,7 +192,8 @@ class LogReader {
     run.prompt = speed(open_.prompt_speed, open_.prompt_tokens, open_.prompt_ms);
     run.generation = speed(open_.generation_speed, 1, mean.total_ms);
     if (!open_.parts_known && run.is_split()) run.tokens.clear();
-    if (run.config.steps != 0) runs_.push_back(std::move(run));
+    const bool has_speed = run.prompt.median != 0 || run.generation.median != 0;
+    if (run.config.steps != 0 && has_speed) runs_.push_back(std::move(run));
     open_ = {};
   }
 

@@ -137,6 +137,17 @@ Files without_probes(Files script) {
   return script;
 }
 
+Files over_an_emulated_link(Files script) {
+  const std::string build = to_wire(std::string(build_name()));
+  for (VirtualFile& line : script) {
+    if (line.name != "hello@root") continue;
+    Hello hello = from_wire<Hello>(build + line.bytes).value();
+    hello.link = LinkModel{1e-3, 1e9, 1e-4};
+    line.bytes = to_wire(hello).substr(build.size());
+  }
+  return script;
+}
+
 }  // namespace
 
 bool hear_messages(const Files& files) {
@@ -151,7 +162,9 @@ void add_message_seeds(Seeds& seeds) {
   for (const RootJob& job : jobs) {
     for (const auto& [node, script] : record(job)) {
       if (node == "root" || job.model == 0) seeds.insert({"messages", script});
-      if (node != "root" && job.workers() == 1) seeds.insert({"messages", without_probes(script)});
+      if (node == "root" || job.workers() != 1) continue;
+      seeds.insert({"messages", without_probes(script)});
+      if (job.model == 0) seeds.insert({"messages", over_an_emulated_link(without_probes(script))});
     }
   }
   const std::string refusal =

@@ -19,6 +19,11 @@ std::string content_of(const VirtualFile& line) {
   return bytes;
 }
 
+bool takes_a_stamp(std::string_view frame) {
+  return frame.size() >= Frame::header_bytes &&
+         (Frame::kind_of(frame) == Kind::data || Frame::kind_of(frame) == Kind::run);
+}
+
 template <class Order>
 std::optional<Order> with_few_threads(std::string& payload) {
   std::optional<Order> order = from_wire<Order>(payload);
@@ -41,6 +46,9 @@ Result<Connection> ScriptedTransport::dial(const std::string& address) {
 }
 
 void ScriptedTransport::send(const Connection& to, std::string bytes) {
+  if (linked_ && takes_a_stamp(bytes) && !Frame::parse(bytes)) {
+    bytes.resize(bytes.size() - sizeof(double));
+  }
   const std::optional<Frame> frame = Frame::parse(bytes);
   promise(frame.has_value(), "a node sends sound frames");
   if (frame->kind == Kind::hello) session_ = frame->session;
@@ -55,7 +63,16 @@ void ScriptedTransport::send(const Connection& to, std::string bytes) {
   welcomed_ |= to == sound_root && from_wire<NodeFacts>(frame->payload);
 }
 
+// An emulated link takes in all that there is, so without pauses it would swallow the script.
 std::optional<Arrival> ScriptedTransport::receive(double /*seconds*/) {
+  if (std::exchange(pausing_, false)) return std::nullopt;
+  std::optional<Arrival> arrival = next_arrival();
+  pausing_ = linked_ && arrival;
+  if (pausing_ && takes_a_stamp(arrival->frame)) arrival->frame += to_wire(0.0);
+  return arrival;
+}
+
+std::optional<Arrival> ScriptedTransport::next_arrival() {
   const auto gives_weights = [&] { return script_.front().name.starts_with("weights"); };
   while (!script_.empty() && gives_weights() && asks_.empty()) script_ = script_.subspan(1);
   if (!script_.empty()) {
@@ -111,6 +128,7 @@ std::string ScriptedTransport::tamed(Kind kind, std::string payload) {
   }
   if (const auto hello = kind == Kind::hello ? from_wire<Hello>(payload) : std::nullopt) {
     rank_ = hello->rank;
+    linked_ |= hello->link.has_value();
   }
   if (auto facts = kind == Kind::reply ? from_wire<NodeFacts>(payload) : std::nullopt) {
     facts->caches = false;

@@ -20,7 +20,8 @@ namespace plumb::fuzz {
 //
 // After the last, every connection closes, so nothing waits. Two things are not passed on as they
 // are: orders for more than two threads, which would be slow, and a worker's claim to a cache, for
-// which a root would write its plan to the disk.
+// which a root would write its plan to the disk. After a hello that asks for an emulated link,
+// frames are stamped as due at once.
 class ScriptedTransport final : public Transport {
  public:
   // With `then_a_sound_root`, one greets the worker once the script's connections have closed.
@@ -41,6 +42,7 @@ class ScriptedTransport final : public Transport {
   bool welcomed_the_sound_root() const { return welcomed_; }
 
  private:
+  std::optional<Arrival> next_arrival();
   Arrival play(const VirtualFile& line);
   std::string tamed(Kind kind, std::string payload);
   std::string zeros_for(const Ask& ask);
@@ -56,6 +58,8 @@ class ScriptedTransport final : public Transport {
   bool relayed_a_finding_ = false;
   bool ran_a_pass_ = false;
   bool welcomed_ = false;
+  bool linked_ = false;
+  bool pausing_ = false;
   int idle_waits_ = 0;
 };
 

@@ -9,6 +9,7 @@
 #include "formats/safetensors.h"
 #include "fuzz/message_target.h"
 #include "fuzz/odd_seeds.h"
+#include "fuzz/results_target.h"
 #include "load/convert.h"
 #include "load/open_model.h"
 #include "load/synth.h"
@@ -185,6 +186,7 @@ Seeds starting_inputs(const std::string& scratch) {
   }
   add_odd_seeds(seeds);
   add_message_seeds(seeds);
+  add_result_seeds(seeds);
   return seeds;
 }
 

@@ -10,6 +10,7 @@
 #include "fuzz/message_target.h"
 #include "fuzz/model_targets.h"
 #include "fuzz/promises.h"
+#include "fuzz/results_target.h"
 #include "load/open_model.h"
 #include "runtime/engine.h"
 #include "text/chat_template.h"
@@ -117,6 +118,7 @@ constexpr Target table[] = {
     {"golden", parse_golden},
     {"run", run_tokens},
     {"messages", hear_messages, 50},
+    {"results", report_results, 50},
 };
 
 }  // namespace

@@ -3,7 +3,14 @@
 import re
 from pathlib import Path
 
-LAYERS = ("formats", "text", "model", "diagnose", "load")
+FOLDERS = (
+    "engine/formats",
+    "engine/text",
+    "engine/model",
+    "engine/diagnose",
+    "engine/load",
+    "perf/results",
+)
 LITERAL = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 LONGEST = 48
 
@@ -21,8 +28,8 @@ def literals_in(source: str) -> set[bytes]:
 
 def engine_words(root: Path) -> list[bytes]:
     words: set[bytes] = set()
-    for layer in LAYERS:
-        for path in (root / "engine" / layer).rglob("*.cpp"):
+    for folder in FOLDERS:
+        for path in (root / folder).rglob("*.cpp"):
             words |= literals_in(path.read_text(encoding="utf-8"))
     # Longer phrases are messages.
     return sorted(word for word in words if 0 < len(word) <= LONGEST and word.count(b" ") < 3)

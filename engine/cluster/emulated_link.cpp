@@ -70,10 +70,20 @@ class EmulatedLink final : public Transport {
     return link_.seconds_on_wire(static_cast<double>(frame.size()));
   }
 
-  bool take_in(double seconds) {
+  // What is held ends with the session, so nothing is taken in after what may be its last arrival:
+  // the next root's hello would be lost.
+  bool may_take_in() const {
     constexpr size_t most_held_bytes = 64 << 20;
+    return held_bytes_ <= most_held_bytes && std::ranges::none_of(held_, [](const auto& queue) {
+             const std::string& last = queue.second.back().arrival.frame;
+             return queue.second.front().due == 0 ||
+                    (last.size() >= Frame::header_bytes && Frame::kind_of(last) == Kind::bye);
+           });
+  }
+
+  bool take_in(double seconds) {
     constexpr double longest_hold = 600;
-    if (held_bytes_ > most_held_bytes) return false;
+    if (!may_take_in()) return false;
     std::optional<Arrival> arrival = real_.receive(seconds);
     if (!arrival) return false;
     double due = 0;
@@ -91,7 +101,7 @@ class EmulatedLink final : public Transport {
 
   // Transports wait in whole milliseconds.
   void wait(double seconds) {
-    if (seconds >= 2e-3) {
+    if (seconds >= 2e-3 && may_take_in()) {
       take_in(seconds - 1e-3);
     } else if (seconds > 0) {
       std::this_thread::sleep_for(std::chrono::duration<double>(std::min(seconds, 2e-4)));

@@ -173,6 +173,23 @@ TEST_F(Emulation, NothingOvertakesOnItsConnectionNotEvenTheClosure) {
   EXPECT_EQ(all.back().arrival.closure, "gone");
 }
 
+TEST_F(Emulation, LeavesTheNextRootsHelloForTheNextSession) {
+  const auto expect_hello_left_after = [&](size_t arrivals) {
+    real.send("a", frame_of(Kind::hello));
+    const auto session = node({0.5});
+    for (int i = 0; i < 100 && arrivals != 0; ++i, real.now += 0.1) {
+      if (session->receive(0)) --arrivals;
+    }
+    EXPECT_EQ(arrivals, 0U);
+    EXPECT_EQ(real.receive(0).value_or(Arrival()).frame, frame_of(Kind::hello));
+  };
+  real.close("b", true);
+  expect_hello_left_after(1);
+  node({0.5})->send("a", frame_of(Kind::data));
+  real.send("a", frame_of(Kind::bye));
+  expect_hello_left_after(2);
+}
+
 TEST_F(Emulation, ADamagedStampHoldsNothingUp) {
   for (const double stamp : {std::nan(""), HUGE_VAL, -1.0, 0.0, 1e9}) {
     real.send("a", frame_of(Kind::data) + to_wire(stamp));

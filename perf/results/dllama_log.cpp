@@ -45,6 +45,13 @@ std::optional<std::vector<double>> numbers_in(std::string_view line, std::string
   return std::nullopt;
 }
 
+// Every form of a token's line has its text after the second size.
+std::string_view without_text(std::string_view line) {
+  const size_t first = line.find("kB");
+  const size_t second = first == std::string_view::npos ? first : line.find("kB", first + 2);
+  return second == std::string_view::npos ? line : line.substr(0, second + 2);
+}
+
 // Its kB are 1024 bytes.
 TimedToken token_of(double eval_ms, double sync_ms, double other_ms, double sent, double received) {
   const double total = eval_ms + sync_ms + other_ms;
@@ -53,11 +60,19 @@ TimedToken token_of(double eval_ms, double sync_ms, double other_ms, double sent
   return {{total, other_ms, {root}}, total};
 }
 
+// In 2024, what the first token had sent included the workers' weights.
+void leave_out_weights(std::vector<TimedToken>& tokens) {
+  if (tokens.size() < 2) return;
+  uint64_t& first = tokens[0].timing.nodes[0].sent_bytes;
+  const uint64_t second = tokens[1].timing.nodes[0].sent_bytes;
+  if (first > 20 * second) first = second;
+}
+
 class LogReader {
  public:
   // Tokens first, since their text may look like anything else.
   void read(std::string_view line) {
-    if (!read_token(line) && !read_prompt(line)) read_setting(line);
+    if (!read_token(without_text(line)) && !read_prompt(line)) read_setting(line);
   }
 
   std::vector<BenchRun> finish() {
@@ -162,6 +177,7 @@ class LogReader {
   void end_run() {
     BenchRun run{.engine = "distributed-llama", .repeats = 1, .knows_waiting = false};
     run.tokens = std::move(open_.tokens);
+    leave_out_weights(run.tokens);
     const Timing mean = run.mean_token();
     run.config = {.nodes = node_count(mean.nodes[0]),
                   .split = "rows",
@@ -176,7 +192,8 @@ class LogReader {
     run.prompt = speed(open_.prompt_speed, open_.prompt_tokens, open_.prompt_ms);
     run.generation = speed(open_.generation_speed, 1, mean.total_ms);
     if (!open_.parts_known && run.is_split()) run.tokens.clear();
-    if (run.config.steps != 0) runs_.push_back(std::move(run));
+    const bool has_speed = run.prompt.median != 0 || run.generation.median != 0;
+    if (run.config.steps != 0 && has_speed) runs_.push_back(std::move(run));
     open_ = {};
   }
 

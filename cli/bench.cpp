@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/strings.h"
 #include "base/version.h"
@@ -147,13 +148,15 @@ Status bench_command(const Options& options, Console& console) {
   const auto tell = [&](const std::string& text) {
     return options.out == standard_output ? Status() : console.print(text);
   };
+  std::string heading = fmt::format("{}, {}; {}\n\n", printable(cpu_name()),
+                                    counted(usable_cores(), "core"), printable(sweep.facts.name));
   sweep.on_round = [&](const std::vector<BenchRun>& so_far, const BenchRun& latest) -> Status {
     if (!options.out.empty() && is_plain_file(options.out)) {  // Whatever happens next.
       record(so_far, model, options, console);
       TRY(save(console.document(failure(Code::interrupted, "the sweep has not finished")),
                options.out, format));
     }
-    return tell(lines_of(latest));
+    return tell(std::exchange(heading, "") + lines_of(latest));
   };
 
   console.set("version", version());
@@ -162,8 +165,6 @@ Status bench_command(const Options& options, Console& console) {
   console.set("cores", usable_cores());
   console.set("model", to_json(sweep.facts));
   console.show_findings();
-  TRY(tell(fmt::format("{}, {}; {}\n\n", printable(cpu_name()), counted(usable_cores(), "core"),
-                       printable(sweep.facts.name))));
   std::vector<BenchRun> runs;
   Status status = run_sweep(sweep, runs);
   if (runs.empty()) return status;

@@ -57,10 +57,10 @@ bool report_results(const Files& files) {
   std::vector<ResultFile> results;
   results.reserve(files.size());
   for (const VirtualFile& file : files) {
-    auto read = parse_results(with_marked_brackets(file.name),
-                              with_marked_brackets(decode_text_file(file.bytes)));
+    auto read = parse_all_results(with_marked_brackets(file.name),
+                                  with_marked_brackets(decode_text_file(file.bytes)));
     if (!accepted(read)) return false;
-    results.push_back(read.take());
+    results.insert(results.end(), read->begin(), read->end());
   }
   using enum ReportFormat;
   check_page(write_report(results, html));

@@ -12,9 +12,11 @@ constexpr size_t small_message = 1024;
 // Tells the others whether this shard has had enough, and returns whether any has.
 using ProbeStep = std::function<Result<bool>(bool enough)>;
 
-Result<double> time_exchanges(const ProbeStep& exchange, const std::function<void()>& work) {
+// A quick link takes dozens of exchanges to reach its pace; only a tiny model is not worth them.
+Result<double> time_exchanges(const ProbeStep& exchange, uint64_t largest_bytes,
+                              const std::function<void()>& work) {
   constexpr size_t fewest = 5;
-  constexpr size_t most = 16;
+  const size_t most = largest_bytes < (256 << 10) ? 16 : 256;
   constexpr double patience = 0.1;
   TRY(exchange(false));  // The shards start together.
   const double begin = monotonic_seconds();
@@ -42,8 +44,9 @@ Result<bool> swap_bytes(Group& group, size_t other, size_t size, bool enough) {
 Result<Link> probe_pair(Group& group, size_t other, uint64_t largest_bytes,
                         const std::function<void()>& work) {
   Link link;
-  link.seconds = TRY(time_exchanges(
-      [&](bool enough) { return swap_bytes(group, other, small_message, enough); }, work));
+  link.seconds = TRY(
+      time_exchanges([&](bool enough) { return swap_bytes(group, other, small_message, enough); },
+                     largest_bytes, work));
   constexpr size_t longest = 4 << 20;
   bool over = false;
   for (size_t size = 64 << 10; !over && size <= longest; size *= 4) {
@@ -80,8 +83,8 @@ Result<LinkReport> probe_links(Group& group, uint64_t largest_bytes,
     if (other < group.size())
       report.links[other] = TRY(probe_pair(group, other, largest_bytes, work));
   }
-  report.all_at_once_seconds =
-      TRY(time_exchanges([&](bool enough) { return gather_flags(group, enough); }, work));
+  report.all_at_once_seconds = TRY(time_exchanges(
+      [&](bool enough) { return gather_flags(group, enough); }, largest_bytes, work));
   return report;
 }
 

@@ -103,7 +103,9 @@ Findings compare_with_baseline(const std::vector<BenchRun>& runs,
       continue;
     }
     std::ranges::move(regressions(run, *before), std::back_inserter(found));
-    if (run.config == before->config && !may_be_equal(before->logits_hash, run.logits_hash)) {
+    if (run.config.prompt_tokens == before->config.prompt_tokens &&
+        run.config.steps == before->config.steps &&
+        !may_be_equal(before->logits_hash, run.logits_hash)) {
       found.push_back(other_logits(run, *before));
     }
   }

@@ -79,9 +79,11 @@ class Losses {
   }
   std::string name_of(const NodeTiming& node) const { return name_of(&node - token_.nodes.data()); }
 
-  // While a node has no core, its messages wait as if they were on the wire.
+  // While a node has no core, its messages wait as if they were on the wire. What all nodes lack
+  // alike goes to their own network threads.
   bool is_starved() const {
-    return node_by(&NodeTiming::starved_ms, true).starved_ms >
+    return node_by(&NodeTiming::starved_ms, true).starved_ms -
+               node_by(&NodeTiming::starved_ms, false).starved_ms >
            std::max((latency_ms_ + imbalance_ms_) / 2, token_.total_ms / 5);
   }
 

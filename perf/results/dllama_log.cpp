@@ -1,5 +1,7 @@
 #include "perf/results/dllama_log.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -109,13 +111,11 @@ class LogReader {
     }
     if (!token) return false;
     // Pasted lines may run from one experiment straight into the next.
-    const auto is_alone = [](const TimedToken& each) {
-      return each.timing.nodes[0].received_bytes + each.timing.nodes[0].sent_bytes == 0;
-    };
-    if (!open_.section.empty() ||
-        (!open_.tokens.empty() && is_alone(open_.tokens.back()) != is_alone(*token))) {
-      end_run();
-    }
+    // Within one, every token brings the same bytes.
+    const auto [least, most] = std::minmax(
+        {token->timing.nodes[0].received_bytes,
+         (open_.tokens.empty() ? *token : open_.tokens.back()).timing.nodes[0].received_bytes});
+    if (!open_.section.empty() || most > least + least / 4) end_run();
     open_.parts_known &= parts_known;
     open_.tokens.push_back(std::move(*token));
     return true;
@@ -183,6 +183,9 @@ class LogReader {
                   .split = "rows",
                   .prompt_tokens = static_cast<uint64_t>(std::min(open_.prompt_tokens, 1e15)),
                   .steps = run.tokens.size()};
+    if (open_.width != 0 && open_.layers != 0) {
+      run.model.name = fmt::format("{} layers of width {}", open_.layers, open_.width);
+    }
     if (run.is_split() && open_.layers != 0) {
       run.exchanges = 2 * static_cast<uint64_t>(open_.layers) + 2;
     }
@@ -206,7 +209,7 @@ class LogReader {
 std::vector<BenchRun> read_dllama_log(std::string_view text) {
   LogReader reader;
   for (size_t at = 0; at < text.size();) {
-    const std::string_view line = text.substr(at, text.find('\n', at) - at);
+    const std::string_view line = text.substr(at, text.find_first_of("\r\n", at) - at);
     reader.read(line);
     at += line.size() + 1;
   }

@@ -45,6 +45,60 @@ TEST(Verdict, NamesEachCause) {
   }
 }
 
+TEST(Verdict, AWorkerWithoutACoreIsNotASlowLink) {
+  const Conclusion verdict = verdict_on(run_with("rows", {{50, 0, 100}, {50, 0, 100, 0, 0, 90}}));
+  EXPECT_EQ(cause_name(verdict.cause), "slow-node");
+  EXPECT_TRUE(says(verdict.detail, "attic"));
+  EXPECT_EQ(cause_name(verdict_on(two_alike("rows", {50, 0, 100, 0, 0, 90})).cause),
+            "exchange-time");
+  EXPECT_EQ(cause_name(verdict_on(run_with("rows", {{50, 100, 1}, {150, 0, 1}})).cause),
+            "slow-node");
+}
+
+TEST(Verdict, OtherStagesAreNotALinkEvenIfOnlyTheRootWasTimed) {
+  BenchRun run = run_with("layers", {{25, 0, 76}});
+  run.config.nodes = 4;
+  run.knows_waiting = false;
+  EXPECT_EQ(cause_name(verdict_on(run).cause), "taking-turns");
+  EXPECT_FALSE(says(verdict_on(run).headline, "layers"));
+}
+
+TEST(Verdict, AFewLongTokensAreStalls) {
+  BenchRun run = two_alike("rows", {50, 0, 610});
+  run.tokens.insert(run.tokens.end(), 7, two_alike("rows", {50, 0, 3}).tokens[0]);
+  EXPECT_EQ(cause_name(verdict_on(run).cause), "stalls");
+}
+
+TEST(Verdict, IsUndecidedWhereASlowCableWouldExplainItToo) {
+  BenchRun run = two_alike("rows", {50, 0, 55, 200'000, 590'000});
+  run.probed.reset();
+  EXPECT_EQ(cause_name(verdict_on(run).cause), "unknown");
+  EXPECT_TRUE(says(verdict_on(run).detail, "100 Mbit/s"));
+}
+
+TEST(Verdict, SuspectsTheSwitchWhenSyncOutgrowsTraffic) {
+  const auto on = [](size_t nodes, double sync_ms) {
+    return run_with("rows", std::vector<NodeTiming>(nodes, {20, 0, sync_ms, 0, 100'000 * nodes}));
+  };
+  EXPECT_TRUE(says(judge_runs({on(4, 34), on(8, 290)}).at(0).detail, "switch"));
+  EXPECT_FALSE(says(judge_runs({on(4, 34), on(8, 70)}).at(0).detail, "switch"));
+}
+
+TEST(Verdict, OtherLogitsInAnotherFileComeFirst) {
+  std::vector<ResultFile> files = {{"a", ResultKind::runs, {}, {one_node()}},
+                                   {"b", ResultKind::runs, {}, {two_alike("rows", {51, 0, 2})}}};
+  files[0].runs[0].logits_hash = files[1].runs[0].logits_hash = "1";
+  EXPECT_EQ(judge_results(files).at(0).tone, Tone::good);
+  files[1].runs[0].logits_hash = "2";
+  EXPECT_EQ(judge_results(files).at(0).tone, Tone::bad);
+}
+
+TEST(Verdict, AppendedDocumentsAreAllRead) {
+  const std::string line = R"({"schema":1,"runs":[{"nodes":1,"generate_tokens_per_s":9}]})"
+                           "\n";
+  EXPECT_EQ(must(parse_all_results("all", line + "a warning\n" + line)).size(), 2U);
+}
+
 TEST(Verdict, AnEmulatedLinkIsNamedAndMayOutweighCrowdedCores) {
   BenchRun run = two_alike("rows", {50, 0, 760});
   run.config.link = "15ms";
@@ -100,6 +154,17 @@ TEST(FourMachinesSlowerThanOne, OneNodeOrTheLayersSplitIsAdvisedFromAnyPartOfThe
   }
 }
 
+TEST(FourMachinesSlowerThanOne, PastedExperimentsStayApartAndOtherModelsAreNotCompared) {
+  const std::string two_pcs = "Pred   48 ms Sync    8 ms | Sent    76 kB Recv   318 kB | a\r";
+  const ResultFile file = must(parse_results("log", one_pc + two_pcs + two_pcs + four_pcs));
+  ASSERT_EQ(file.runs.size(), 3U);
+  EXPECT_EQ(file.runs[1].tokens.size(), 2U);
+  EXPECT_TRUE(says(judge_runs(file.runs).at(0).headline, "95%"));
+  const auto mixed =
+      must(parse_results("log", llama_1b + four_pcs + "Dim: 4096\nnLayers: 32\n" + one_pc)).runs;
+  EXPECT_EQ(one_node_run(mixed.at(0), mixed), nullptr);
+}
+
 BenchRun generating(Spread speed, uint64_t repeats = 3) {
   BenchRun run = one_node();
   run.generation = speed;
@@ -123,6 +188,9 @@ TEST(Baseline, OnlyWhatIsBeyondTheNoiseOfBothRunsIsARegression) {
   EXPECT_EQ(outcome_of({generating({76, 76, 76}, 1)}, before), "");
   EXPECT_EQ(outcome_of({generating({74, 74, 74}, 1)}, before), "error speed-regression");
 
+  EXPECT_EQ(outcome_of({generating({115, 110, 120})}, generating({319, 106, 329})),
+            "error speed-regression");
+
   BenchRun with_prompt = before;
   with_prompt.prompt = {10, 10, 10};
   BenchRun slower = before;
@@ -142,7 +210,9 @@ TEST(Baseline, SaysWhatItCouldNotCompareAndWhenTheLogitsDiffer) {
   }
   BenchRun hashed = one_node();
   hashed.logits_hash = "1";
-  EXPECT_EQ(outcome_of({one_node()}, hashed), "warning conformance-failed");
+  BenchRun changed = one_node();
+  changed.logits_hash = "2";
+  EXPECT_EQ(outcome_of({changed}, hashed), "warning conformance-failed");
   EXPECT_EQ(outcome_of({hashed}, one_node()), "");
 }
 

@@ -41,8 +41,9 @@ struct ProbeOrder {
   Precision precision = Precision::fast;
   uint32_t type = 0;
   uint64_t columns = 0;
-  uint64_t rows = 0;   // Of one matrix, at most.
-  uint64_t bytes = 0;  // Of all.
+  uint64_t rows = 0;           // Of one matrix, at most.
+  uint64_t bytes = 0;          // Of all.
+  uint64_t stretch_bytes = 0;  // That a node reads from one exchange to the next.
 };
 
 struct Assignment {
@@ -66,7 +67,7 @@ void fields(auto& io, NodeFacts& m) {
      m.resident_bytes, m.caches);
 }
 void fields(auto& io, ProbeOrder& m) {
-  io(m.threads, m.isa, m.precision, m.type, m.columns, m.rows, m.bytes);
+  io(m.threads, m.isa, m.precision, m.type, m.columns, m.rows, m.bytes, m.stretch_bytes);
 }
 void fields(auto& io, NodeSpeed& m) { io(m.bytes_per_second, m.products_per_second); }
 void fields(auto& io, Link& m) { io(m.seconds, m.bytes_per_second); }

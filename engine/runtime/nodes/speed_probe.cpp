@@ -23,13 +23,16 @@ class ZeroWeights final : public ByteSource {
 ProbeOrder SpeedProbe::order_for(const Problem& problem, uint64_t threads, std::string isa) {
   const double whole[] = {1};
   const double bytes = problem.profile.bytes_read(divide_rows(problem.shape(), whole).front());
+  const auto stretches = static_cast<double>(4 * problem.shape().layers *
+                                             std::max<size_t>(1, problem.survey.nodes.size()));
   return {threads,
           std::move(isa),
           problem.settings.precision,
           problem.profile.usual_type().id,
           problem.shape().width,
           problem.shape().hidden,
-          static_cast<uint64_t>(std::min(bytes, 0x1p60))};
+          static_cast<uint64_t>(std::min(bytes, 0x1p60)),
+          static_cast<uint64_t>(std::min(bytes / stretches, 0x1p60))};
 }
 
 Result<SpeedProbe> SpeedProbe::create(const ProbeOrder& order, const NodeFacts& node) {
@@ -42,6 +45,7 @@ Result<SpeedProbe> SpeedProbe::create(const ProbeOrder& order, const NodeFacts& 
   const uint64_t bytes = std::min({order.bytes, beyond_caches, room});
 
   SpeedProbe probe;
+  probe.stretch_bytes_ = order.stretch_bytes;
   Tensor& each = probe.each_;
   each = {"", find_tensor_type(order.type), std::min(order.columns, most_columns), 0,
           std::make_shared<ZeroWeights>()};
@@ -70,7 +74,12 @@ NodeSpeed SpeedProbe::measure() {
           products * matrices_per_second(prompt_tokens_, seconds)};
 }
 
-void SpeedProbe::work_a_moment() { matrices_per_second(1, 3e-4); }
+// As long as in a real pass, since a link that has rested for longer takes longer to wake.
+void SpeedProbe::work_a_moment() {
+  constexpr double usual_bytes_per_second = 2e10;
+  matrices_per_second(1,
+                      std::min(3e-4, static_cast<double>(stretch_bytes_) / usual_bytes_per_second));
+}
 
 double SpeedProbe::matrices_per_second(uint64_t tokens, double seconds) {
   const double start = monotonic_seconds();

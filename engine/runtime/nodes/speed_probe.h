@@ -26,6 +26,7 @@ class SpeedProbe {
   std::unique_ptr<Buffer> out_;
   Tensor each_;
   uint64_t prompt_tokens_ = 0;
+  uint64_t stretch_bytes_ = 0;
   size_t next_ = 0;
 };
 

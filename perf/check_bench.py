@@ -12,7 +12,7 @@ import sys
 from typing import Any
 
 from measured_runs import run_measured, run_watched
-from namespaces import far_worker, with_far_worker
+from namespaces import far_worker, one_way_seconds, with_far_worker
 
 STEPS = 16
 MORE_STEPS = 64
@@ -43,10 +43,11 @@ def median_of(runs: list[Any], field: str) -> float:
 def delay_cases(args: argparse.Namespace) -> list[dict[str, str]]:
     emulated, real = [], []
     with far_worker(args.plumb, 1):
+        line = case("the real delay is 1 ms", 1e6 * one_way_seconds(), 1000, "µs", 0.05)
         for _ in range(args.rounds):
             real.append(run(with_far_worker(bench(args, STEPS))))
             emulated.append(run([*bench(args, STEPS), "--nodes", "2", "--link", "1ms"]))
-    return [
+    return [line] + [
         case(
             f"an emulated 1 ms link gives real delay's {name}",
             median_of(emulated, field),

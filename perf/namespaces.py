@@ -9,8 +9,10 @@ import fcntl
 import os
 import select
 import socket
+import statistics
 import struct
 import subprocess
+import sys
 import threading
 import time
 from collections import deque
@@ -41,6 +43,9 @@ class DelayLine:
     stop: threading.Event = field(default_factory=threading.Event)
 
     def carry(self, ends: list[int]) -> None:
+        # As the kernel would, it goes before the nodes that it shares the cores with.
+        with contextlib.suppress(PermissionError):
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
         held: deque[tuple[float, int, bytes]] = deque()
         while not self.stop.is_set():
             wait = max(0.0, held[0][0] - time.monotonic()) if held else 0.1
@@ -58,6 +63,23 @@ def tcp_payload_bytes(packet: bytes) -> int:
         return 0
     segment = packet[4 * (packet[0] & 15) :]
     return len(segment) - 4 * (segment[12] >> 4)
+
+
+def time_refusals() -> float:
+    """From the first namespace: the far kernel refuses a connection after one round trip."""
+    times = []
+    for _ in range(25):
+        with socket.socket() as probe:
+            probe.settimeout(10)
+            start = time.monotonic()
+            probe.connect_ex((ADDRESSES[1], 9))
+            times.append(time.monotonic() - start)
+    return statistics.median(times)
+
+
+def one_way_seconds() -> float:
+    command = ["ip", "netns", "exec", SPACES[0], sys.executable, __file__]
+    return float(subprocess.check_output(command, timeout=300)) / 2
 
 
 @contextlib.contextmanager
@@ -81,6 +103,8 @@ def linked_namespaces(delay_ms: float) -> Iterator[DelayLine]:
         carrier.start()
         undo.callback(carrier.join)
         undo.callback(line.stop.set)
+        if ends:  # Waking up and copying take time too.
+            line.delay_s = max(0.0, 2 * line.delay_s - one_way_seconds())
         yield line
 
 
@@ -103,3 +127,7 @@ def far_worker(plumb: str, delay_ms: float) -> Iterator[DelayLine]:
 
 def with_far_worker(command: list[str]) -> list[str]:
     return ["ip", "netns", "exec", SPACES[0], *command, "--workers", ADDRESSES[1]]
+
+
+if __name__ == "__main__":
+    print(time_refusals())

@@ -1,7 +1,7 @@
 # All but main(), so that tests can make the system fail under a command.
 add_library(plumb_cli STATIC
-  arguments.cpp bench.cpp check.cpp companions.cpp conform.cpp console.cpp conversation.cpp
-  convert.cpp entry.cpp explain.cpp inputs.cpp inspect.cpp logits.cpp nodes.cpp perplexity.cpp
+  arguments.cpp bench.cpp case_runner.cpp check.cpp companions.cpp conform.cpp console.cpp conversation.cpp
+  convert.cpp devices.cpp entry.cpp explain.cpp inputs.cpp inspect.cpp logits.cpp nodes.cpp perplexity.cpp
   plan.cpp pull.cpp repair.cpp report.cpp run.cpp token_times.cpp tokenize.cpp worker.cpp)
 target_link_libraries(plumb_cli PUBLIC plumb_conformance plumb_bench plumb_report PRIVATE CLI11::CLI11)
 plumb_warnings(plumb_cli)

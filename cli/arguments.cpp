@@ -112,6 +112,12 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   planning.count("--steps", options.steps, 0, limits::context, "Tokens to plan for (default: 256)");
   planning.placement();
 
+  Flags devices =
+      add("devices", devices_command, "List the CPU and the GPUs, and test them", "--test");
+  devices.flag("--test", options.test, "Try every copy path, operation and tensor type");
+  devices.text("--filter", "TEXT", options.filter, "Run only the cases with TEXT in their name");
+  devices.devices("Devices to test (default: all)");
+
   add("worker", worker_command, "Lend this machine to one root after another",
       "--port 9998 --cluster-key cluster.key --cache ~/.cache/plumbline")
       .worker();

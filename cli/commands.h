@@ -21,6 +21,7 @@ Status convert_command(const Options& options, Console& console);
 Status synth_command(const Options& options, Console& console);
 Status bench_command(const Options& options, Console& console);
 Status report_command(const Options& options, Console& console);
+Status devices_command(const Options& options, Console& console);
 Status plan_command(const Options& options, Console& console);
 Status worker_command(const Options& options, Console& console);
 Status keygen_command(const Options& options, Console& console);

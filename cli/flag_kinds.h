@@ -117,6 +117,21 @@ class FlagKinds {
           });
   }
 
+  // `parse` gives an optional for each item between commas.
+  template <class Item, class Parse>
+  void list(const std::string& name, const std::string& type, std::vector<Item>& target,
+            const std::string& expected, const std::string& help, Parse parse) {
+    value(name, type, help, expected, [=, &target](const std::string& given) {
+      target.clear();
+      for (const std::string& word : CLI::detail::split(given, ',')) {
+        const std::optional<Item> item = parse(trimmed(word));
+        if (!item) return false;
+        target.push_back(*item);
+      }
+      return true;
+    });
+  }
+
   // Each time that the flag is given, `add` gets its value.
   template <class Add>
   void repeatable(const std::string& name, const std::string& type, const std::string& help,

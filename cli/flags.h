@@ -15,6 +15,13 @@ inline const TensorType* type_named(const std::string& given) {
   return find_tensor_type(name);
 }
 
+inline std::optional<double> parse_proportion(std::string_view text) {
+  double part = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), part);
+  const bool is_sound = error == std::errc() && end == text.end() && part >= 0 && part <= 1e15;
+  return is_sound ? std::optional(part) : std::nullopt;
+}
+
 // Declares the flags of one command.
 class Flags : public FlagKinds {
  public:
@@ -200,8 +207,20 @@ class Flags : public FlagKinds {
     size("--cache-limit", options_.cache_limit, "Most that the cache holds (default: 16G)")
         ->needs(cache);
     flag("--quiet", options_.quiet, "Print only the address and findings");
-    text("--devices", "LIST", options_.devices, "Devices; only cpu runs");
+    devices("One device, such as vulkan:0, or auto (default: cpu)");
     spellings_of_distributed_llama();
+  }
+
+  void devices(const std::string& help) {
+    using vulkan::CopyPath;
+    DeviceRequest& request = options_.placement.devices;
+    text("--devices", "LIST", options_.devices, help);
+    list("--device-memory", "SIZE,...", request.memory, "sizes such as 4G,8G",
+         "Budget of every GPU, or of each device (default: what is free)", parse_byte_size);
+    choice<std::optional<CopyPath>, std::optional<CopyPath>>(
+        "--copy-path", request.path,
+        {{"auto", std::nullopt}, {"staged", CopyPath::staged}, {"mapped", CopyPath::mapped}},
+        "How data reaches a GPU; auto takes the first that is sound");
   }
 
  private:
@@ -262,7 +281,9 @@ class Flags : public FlagKinds {
     real("--timeout", options_.timeout, shortest_timeout, longest_timeout,
          "Seconds of silence after which a node is lost (default: 8)");
     flag("--recover", options_.recover, "Go on without a worker that is lost");
-    text("--devices", "LIST", options_.devices, "Devices; only cpu runs");
+    devices("Devices to split over, such as vulkan:0,vulkan:1,cpu, or auto (default: cpu)");
+    list("--tensor-split", "X,...", options_.placement.tensor_split, "proportions such as 3,1",
+         "Shares of the devices or nodes (default: by speed and memory)", parse_proportion);
     spellings_of_distributed_llama();
   }
 

@@ -12,10 +12,22 @@
 namespace plumb {
 namespace {
 
-Status check_devices(const Options& options) {
-  if (lower_case(options.devices) == "cpu") return {};
-  return failure(Code::device_unavailable, "Plumbline runs on one CPU device for each node",
-                 {{"devices", options.devices}}, "leave out --devices and --gpu-index");
+Status read_devices(Options& options) {
+  DeviceRequest& devices = options.placement.devices;
+  if (options.devices) devices.names = TRY(parse_devices(*options.devices));
+  return {};
+}
+
+// Processes that we start compute where the root does.
+std::vector<std::string> device_words(const DeviceRequest& devices) {
+  if (devices.is_plain_cpu()) return {};
+  std::vector<std::string> words = {"--devices", devices.names.front()};
+  if (!devices.memory.empty()) {
+    words.insert(words.end(), {"--device-memory", std::to_string(devices.memory.front())});
+  }
+  if (devices.path)
+    words.insert(words.end(), {"--copy-path", std::string(path_name(*devices.path))});
+  return words;
 }
 
 // Once, and here: ZeroMQ would look names up on the thread that keeps every link alive.
@@ -73,12 +85,15 @@ Status Nodes::join_launcher() {
   return {};
 }
 
-Status Nodes::serve_launched(const Options& options) const {
-  return serve_roots(*launcher_, {.memory_limit = options.placement.memory_limit});
+Status Nodes::serve_launched(Options options) const {
+  // The root has the same flags, and says what is wrong with them.
+  static_cast<void>(read_devices(options));
+  return serve_roots(*launcher_, {.memory_limit = options.placement.memory_limit,
+                                  .devices = options.placement.devices});
 }
 
 Status Nodes::gather(Options& options) {
-  TRY(check_devices(options));
+  TRY(read_devices(options));
   auto cluster =
       std::make_shared<Cluster>(Cluster{launcher_, {}, options.timeout, options.recover});
   std::optional<ClusterKey> key;
@@ -112,6 +127,7 @@ Result<std::vector<WorkerAddress>> Nodes::start_local_workers(const Options& opt
     words.insert(words.end(), {"--memory-limit", std::to_string(*limit)});
   }
   if (options.cluster_key) words.insert(words.end(), {"--cluster-key", *options.cluster_key});
+  std::ranges::move(device_words(options.placement.devices), std::back_inserter(words));
   while (children_.size() < count) children_.push_back(TRY(start_this_program(words)));
   std::vector<WorkerAddress> workers;
   for (const auto& child : children_) {

@@ -18,7 +18,7 @@ class Nodes {
   // Under a launcher, every rank but the first is a worker, and says nothing.
   Status join_launcher();
   bool is_launched_worker() const { return world_.rank != 0; }
-  Status serve_launched(const Options& options) const;
+  Status serve_launched(Options options) const;
 
  private:
   Result<std::vector<WorkerAddress>> start_local_workers(const Options& options, size_t count);

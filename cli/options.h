@@ -28,7 +28,8 @@ struct Options {
   bool placement_given = false;  // Any of its flags but --threads.
   bool deep = false;
   bool precision_given = false;
-  std::string devices = "cpu";
+  std::optional<std::string> devices;  // Parsed into the placement by Nodes::gather().
+  bool test = false;
   std::vector<uint64_t> node_counts;
   std::vector<std::string> workers;
   std::optional<std::string> cluster_key;

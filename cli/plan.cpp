@@ -20,6 +20,7 @@ Json node_json(const PlannedNode& node, double share, const NodeFacts& facts) {
                       {"weight_bytes", node.need.weight_bytes},
                       {"cache_bytes", node.need.cache_bytes},
                       {"working_bytes", node.need.working_bytes + node.need.resident_bytes},
+                      {"device", facts.device},
                       {"threads", facts.threads},
                       {"share", share},
                       {"layers", range_json(node.share.layers)},
@@ -112,8 +113,10 @@ Status plan_command(const Options& options, Console& console) {
   const auto tokenizer = files->has_vocabulary() ? open_tokenizer(*files, unused) : nullptr;
   files.reset();
   Findings remarks;
-  const Planning planning = TRY(plan_job(model, as_of_now(options.placement),
-                                         {options.planned_prompt, options.steps}, remarks));
+  PlacementRequest request = as_of_now(options.placement);
+  request.wants_prediction = true;
+  const Planning planning =
+      TRY(plan_job(model, request, {options.planned_prompt, options.steps}, remarks));
   const Plan& plan = planning.decision.chosen;
   const Survey& survey = planning.problem.survey;
   console.set("placement", to_json(planning.placement));

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/nodes.h"
 #include "platform/host.h"
+#include "runtime/devices/proof.h"
 
 namespace plumb {
 namespace {
@@ -59,6 +60,8 @@ Status worker_command(const Options& options, Console& console) {
   const auto transport = TRY(zeromq_listener(address, key));
 
   WorkerSettings settings{options.placement.threads, options.placement.memory_limit, cache.get()};
+  settings.devices = options.placement.devices;
+  TRY(open_node_site(settings.devices, console.findings()));  // So that a mistake shows at once.
   if (!key && !address.is_loopback()) {
     console.findings().push_back(warning(Code::insecure_worker,
                                          "anyone on the network can use this worker, and read and "

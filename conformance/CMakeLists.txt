@@ -6,6 +6,6 @@ file(GLOB_RECURSE embedded RELATIVE ${fixtures} CONFIGURE_DEPENDS
 plumb_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp ${fixtures} ${embedded})
 
 plumb_library(conformance
-  SOURCES accuracy.cpp case.cpp embedded.cpp golden.cpp same_bits.cpp suite.cpp
+  SOURCES accuracy.cpp case.cpp device_cases.cpp embedded.cpp golden.cpp same_bits.cpp suite.cpp
           ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp
   USES load runtime)

@@ -24,9 +24,9 @@ std::string hash_of_all(const Hashes& hashes) {
 }
 
 // Runs the subject's own placement once, when a case first needs it.
-class Trial {
+class BitsTrial {
  public:
-  Trial(std::shared_ptr<const Subject> subject, Precision precision)
+  BitsTrial(std::shared_ptr<const Subject> subject, Precision precision)
       : subject_(std::move(subject)), placement_(subject_->placement) {
     placement_.precision = precision;
   }
@@ -91,11 +91,49 @@ class Trial {
   Hashes reference_;
 };
 
+bool gpus_are_alike(const DeviceRequest& devices) {
+  std::set<std::string> kinds;
+  for (const std::string& name : devices.names) {
+    const vulkan::GpuInfo& gpu = devices.open->by_label.at(name)->info();
+    kinds.insert(gpu.name + gpu.driver);
+  }
+  return kinds.size() == 1;
+}
+
+// A GPU's bits are its own, so it is held against more and fewer of itself.
+void add_device_count_cases(const std::string& prefix, const std::shared_ptr<BitsTrial>& trial,
+                            std::vector<Case>& cases) {
+  const PlacementRequest& own = trial->placement();
+  const std::vector<std::string>& names = own.devices.names;
+  const bool alike =
+      !own.cluster && std::ranges::count(names, "cpu") == 0 && gpus_are_alike(own.devices);
+  const std::tuple<const char*, Split, std::vector<double>> ways[] = {
+      {"one-device", Split::rows, {1}},
+      {"shards-3", Split::rows, {3, 1, 2}},
+      {"stages-3", Split::layers, {3, 1, 2}}};
+  for (const auto& [name, split, shares] : ways) {
+    if (alike && shares.size() == 1 && names.size() == 1) continue;
+    PlacementRequest request = own;
+    request.devices.names.clear();
+    for (size_t i = 0; alike && i < shares.size(); ++i)
+      request.devices.names.push_back(names[i % names.size()]);
+    request.devices.memory = {};
+    request.split = split;
+    request.tensor_split = shares;
+    cases.push_back({prefix + name, [=]() -> Result<Judgement> {
+                       if (alike) return trial->judge(request, SIZE_MAX);
+                       return Judgement{Verdict::skip,
+                                        "only like GPUs of one node give the same bits"};
+                     }});
+  }
+}
+
 }  // namespace
 
 std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<const Subject> subject,
                                   const SameBitsOptions& options) {
-  const auto trial = std::make_shared<Trial>(std::move(subject), options.precision);
+  const bool any_gpu = subject->any_gpu;
+  const auto trial = std::make_shared<BitsTrial>(std::move(subject), options.precision);
   std::vector<Case> cases;
   const auto vary = [&](const std::string& name, auto field, const auto& value,
                         size_t most = SIZE_MAX) {
@@ -103,11 +141,16 @@ std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<con
     request.*field = value;
     cases.push_back({prefix + name, [=] { return trial->judge(request, most); }});
   };
-  for (const uint64_t threads : {1, 2, 3}) {
-    vary(fmt::format("threads-{}", threads), &PlacementRequest::threads, threads);
-  }
   for (const uint64_t batch : {1, 7, 512}) {
     vary(fmt::format("batch-{}", batch), &PlacementRequest::batch, batch);
+  }
+  cases.push_back({prefix + "cache-reuse", [=] { return trial->judge_cache_reuse(); }});
+  if (any_gpu) {
+    add_device_count_cases(prefix, trial, cases);
+    return cases;
+  }
+  for (const uint64_t threads : {1, 2, 3}) {
+    vary(fmt::format("threads-{}", threads), &PlacementRequest::threads, threads);
   }
   const std::vector<cpu::Isa> isas = cpu::usable_isas();
   for (const cpu::Isa& isa : isas) {
@@ -126,11 +169,12 @@ std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<con
        {std::pair("shards-3", Split::rows), {"stages-3", Split::layers}}) {
     PlacementRequest request = trial->placement();
     request.cluster = nullptr;
+    request.devices.names = {};
+    request.tensor_split = {};
     request.shares = {3, 1, 2};
     request.split = split;
     cases.push_back({prefix + name, [=] { return trial->judge(request, SIZE_MAX); }});
   }
-  cases.push_back({prefix + "cache-reuse", [=] { return trial->judge_cache_reuse(); }});
   if (options.known_hash) {
     cases.push_back({prefix + "other-machines",
                      [=, known = *options.known_hash] { return trial->judge_known(known); }});

@@ -12,6 +12,7 @@ struct Subject {
   Model model;
   std::vector<TokenId> tokens;
   PlacementRequest placement;
+  bool any_gpu = false;
 
   // Its context is just as long as the trial, unless the user gave one.
   Result<std::unique_ptr<Engine>> start(PlacementRequest request, uint64_t positions) const {

@@ -64,16 +64,29 @@ std::vector<TokenId> trial_tokens(const ModelFiles& files, const Shape& shape, s
   return tokens;
 }
 
-Result<Placement> placement_of_cases(const Model& model, PlacementRequest request, JobSize job,
+// Where GPUs take part, bits may depend on which device has which share, so `request` is fixed to
+// the first plan's.
+Result<Placement> placement_of_cases(const Model& model, PlacementRequest& request, JobSize job,
                                      Findings& warnings) {
   request.use_every_node = true;
   Findings on_speed;
-  return plan_placement(model, request, job, request.cluster ? on_speed : warnings);
+  Placement placement =
+      TRY(plan_placement(model, request, job, request.cluster ? on_speed : warnings));
+  if (!placement.any_gpu) {
+    if (request.devices.is_auto()) request.devices.names = {};
+    return placement;
+  }
+  request.devices.names.clear();
+  for (const Site& site : placement.sites) request.devices.names.push_back(site.id());
+  request.tensor_split = placement.shares;
+  request.split = placement.split;
+  return placement;
 }
 
 }  // namespace
 
-Result<Suite> embedded_suite(const PlacementRequest& placement) {
+Result<Suite> embedded_suite(const PlacementRequest& asked) {
+  PlacementRequest placement = asked;
   const SourcePtr listing = TRY(open_embedded("suite.json"));
   const Json suite = TRY(read_json(*listing));
   std::vector<Case> cases;
@@ -85,8 +98,8 @@ Result<Suite> embedded_suite(const PlacementRequest& placement) {
     if (!warnings.empty()) return failure(Code::internal_error, warnings[0].message);
     if (!chosen) chosen = TRY(placement_of_cases(model, placement, {}, warnings));
     Golden golden = TRY(embedded_golden(entry["golden"].text().value_or("")));
-    const auto subject =
-        std::make_shared<const Subject>(Subject{std::move(model), golden.tokens, placement});
+    const auto subject = std::make_shared<const Subject>(
+        Subject{std::move(model), golden.tokens, placement, chosen->any_gpu});
     add_golden_cases(cases, name + "/", subject, std::move(golden));
     for (const Precision precision : precisions) {
       const std::string hash(entry["hashes"][precision_name(precision)].text().value_or("none"));
@@ -97,7 +110,8 @@ Result<Suite> embedded_suite(const PlacementRequest& placement) {
 }
 
 Result<Suite> model_suite(const ModelFiles& files, std::optional<Golden> golden,
-                          const PlacementRequest& placement, Findings& warnings) {
+                          const PlacementRequest& asked, Findings& warnings) {
+  PlacementRequest placement = asked;
   // Enough to cross the tiles of every kernel, and few enough for a large model.
   constexpr uint64_t most_tokens = 40;
   constexpr uint64_t fewest_tokens = 8;  // More than a batch of 7; all that the scalar kernels get.
@@ -107,8 +121,8 @@ Result<Suite> model_suite(const ModelFiles& files, std::optional<Golden> golden,
       TRY(placement_of_cases(model, placement, {std::max(count, fewest_tokens)}, warnings));
   if (!golden) golden = TRY(find_embedded_golden(model));
   std::vector<TokenId> tokens = trial_tokens(files, model.shape, count);
-  const auto subject =
-      std::make_shared<const Subject>(Subject{std::move(model), std::move(tokens), placement});
+  const auto subject = std::make_shared<const Subject>(
+      Subject{std::move(model), std::move(tokens), placement, chosen.any_gpu});
 
   std::vector<Case> cases;
   if (golden) {

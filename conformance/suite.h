@@ -16,10 +16,10 @@ struct Suite {
 };
 
 // The cases on the embedded models, which fixtures/suite.json lists.
-Result<Suite> embedded_suite(const PlacementRequest& placement);
+Result<Suite> embedded_suite(const PlacementRequest& asked);
 
 // The cases for any model. Without a `golden`, an embedded one is used if it is this model's.
 Result<Suite> model_suite(const ModelFiles& files, std::optional<Golden> golden,
-                          const PlacementRequest& placement, Findings& warnings);
+                          const PlacementRequest& asked, Findings& warnings);
 
 }  // namespace plumb

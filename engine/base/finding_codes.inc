@@ -64,7 +64,7 @@ CODE(token_out_of_range, "use ids from this model's tokenizer")
 CODE(context_overflow, "shorten the prompt, or raise --ctx")
 CODE(insufficient_memory, "lower --ctx or --batch, or use a smaller model or tensor type")
 CODE(non_finite_activation, "try --precision exact; if that fails too, the weights are damaged")
-CODE(device_unavailable, "leave the choice to Plumbline with --isa auto")
+CODE(device_unavailable, "see plumb devices, or leave the choice to Plumbline with auto")
 CODE(conformance_failed, "see the failed cases")
 CODE(interrupted, "run the command again")
 CODE(internal_error, "this is a bug in Plumbline; please report it with the command that you ran")
@@ -80,6 +80,11 @@ CODE(slow_node, "look for other load, heat or swapping there, or leave it out")
 CODE(bad_cluster_key, "make a key with plumb keygen, and copy that file to every node")
 CODE(insecure_worker, "make a key with plumb keygen, and give it to every node as --cluster-key")
 CODE(cannot_listen, "choose another --port, or a --host that is an address of this machine")
+
+// GPUs
+CODE(device_transfer_corrupt, "update the driver, check the card's slot and riser, or leave it out")
+CODE(device_wrong_result, "update the driver, undo any overclocking, or leave that device out")
+CODE(device_lost, "see the kernel's log for a reset, and check the card's power and heat")
 
 // Benchmarks
 CODE(too_many_threads, "use fewer nodes or threads, or more machines")

@@ -411,7 +411,8 @@
  "the logits hold NaN or infinity",
  "A pass produced values that are not numbers, so no token was drawn from them. Either the "
  "weights are damaged, which `plumb check --deep` shows, or a value overflowed f16. Engines "
- "that sample anyway print one token over and over."},
+ "that sample anyway print one token over and over. On a GPU, the evidence names the first layer "
+ "and operation that gave such a value."},
 
 {Code::device_unavailable,
  "the kernel set or device cannot run here",
@@ -496,6 +497,26 @@
  "The port is taken, perhaps by an earlier worker, or needs privileges; or the host is not an "
  "address of this machine.",
  {{"distributed-llama", "Cannot bind port"}}},
+
+{Code::device_transfer_corrupt,
+ "data changed on its way to or from a GPU",
+ "Every copy is summed on the host and on the device, and the two sums differ. Drivers, risers "
+ "and IOMMU settings can drop, zero, delay or damage copies; an engine that does not check then "
+ "prints text such as ####, often only when the model is split. Before a run this is a warning if "
+ "the other copy path is sound. During a run it stops the run."},
+
+{Code::device_wrong_result,
+ "a device computes something else than the CPU",
+ "An operation on seeded inputs is further from its definition than rounding explains. The "
+ "evidence names the operation, the tensor type, the batch and the driver. `plumb devices --test` "
+ "tries them all. As a warning: the result is right, but its last bits depend on the batch."},
+
+{Code::device_lost,
+ "a GPU stopped working",
+ "The driver gave the device up, or its work did not end in time. Resets follow from heat, a weak "
+ "power supply, driver faults, or a watchdog that allows less time than one layer of a prompt "
+ "takes; a lower --batch helps with the last.",
+ {{"llama.cpp", "ErrorDeviceLost"}}},
 
 {Code::too_many_threads,
  "a run has more threads than cores",

@@ -34,6 +34,7 @@ constexpr uint64_t context = 1 << 30;
 constexpr uint64_t text_bytes = 1 << 30;  // A prompt or a list of tokens.
 constexpr uint64_t threads = 1 << 10;
 constexpr uint64_t nodes = 128;
+constexpr uint64_t devices = 32;              // In one process.
 constexpr uint64_t benchmark_runs = 1 << 12;  // In a sweep or a report.
 
 }  // namespace plumb::limits

@@ -2,7 +2,7 @@
 file(GLOB_RECURSE deciding CONFIGURE_DEPENDS
   ../quant/* ../compute/* ../cluster/* ../runtime/* ../base/portable_math.*
   ../model/architecture.* ../model/rope.* ../model/shape.* ../model/slots.*)
-list(FILTER deciding INCLUDE REGEX "\\.(h|cpp)$")
+list(FILTER deciding INCLUDE REGEX "\\.(h|cpp|comp|glsl)$")
 set(name_source ${CMAKE_CURRENT_BINARY_DIR}/build_name.cpp)
 add_custom_command(OUTPUT ${name_source}
   COMMAND ${CMAKE_COMMAND} -DOUT=${name_source} -DVERSION=${PROJECT_VERSION} "-DFILES=${deciding}"

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -100,8 +101,12 @@ class Device {
   // If `matrix` takes its input rounded as in rounded_blocks.h, the size of those blocks; else 0.
   virtual uint64_t input_block(const Matrix& matrix) const = 0;
 
-  // `values` holds the block of `tokens` by `columns`, row after row. A device that works ahead of
-  // the host reports its failures from read().
+  // What follows belongs to this layer, or to none. A device that works ahead of the host names it
+  // in findings, and reports them from these two and from read().
+  virtual Status enter(std::optional<uint64_t> /*layer*/, uint64_t /*tokens*/) { return {}; }
+  virtual Status finish() { return {}; }
+
+  // `values` holds the block of `tokens` by `columns`, row after row.
   virtual void write(Buffer& out, Range tokens, Range columns, std::span<const float> values) = 0;
   virtual Status read(const Buffer& x, Range tokens, Range columns, std::span<float> values) = 0;
 

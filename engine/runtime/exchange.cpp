@@ -23,7 +23,7 @@ Status Exchange::gather(Buffer& x, uint64_t tokens, Range Share::* owned, uint64
     blocks[rank] = {rank, {0, tokens}, layout_.shares[rank].*owned};
     if (block != 0 && blocks[rank].columns.end % block != 0) block = 0;
   }
-  return gather_blocks(x, blocks, block);
+  return gather_blocks(x, blocks, rounds_ ? block : 0);
 }
 
 Status Exchange::gather_embeddings(Buffer& x, std::span<const TokenId> ids) {

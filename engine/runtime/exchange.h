@@ -18,6 +18,7 @@ class Exchange {
   // For the rows split. Each shard has the columns `share.*owned` of the first `tokens` rows, and
   // gets the others. If all that reads them rounds them in blocks, `block` is the size of those.
   Status gather(Buffer& x, uint64_t tokens, Range Share::* owned, uint64_t block = 0);
+  void send_only_floats() { rounds_ = false; }
   // Each shard has the whole rows of the tokens in its part of the vocabulary.
   Status gather_embeddings(Buffer& x, std::span<const TokenId> ids);
   // Only the first shard gets them. If `when_asked`, the others hold theirs back until it has
@@ -30,7 +31,6 @@ class Exchange {
   size_t batches_ahead() const { return group_.rank() == 0 ? stages_.size() - 1 : 0; }
   Status take_over(Buffer& x, uint64_t tokens);
   Status hand_on(const Buffer& x, uint64_t tokens);
-  Status take_back(Buffer& x, uint64_t tokens) { return take_over(x, tokens); }
 
   Status health() { return group_.health(); }
 
@@ -59,6 +59,7 @@ class Exchange {
   Group& group_;
   Layout layout_;
   uint64_t width_;
+  bool rounds_ = true;
   std::vector<size_t> stages_ = {0};
   std::vector<float> floats_;
   std::vector<std::byte> rounded_;

@@ -33,17 +33,20 @@ Result<PassRecord> ForwardPass::run(std::span<const Batch> batches, const Logits
     if (i < batches.size()) TRY(run_layers(batches[i]));
     if (i >= ahead) TRY(emit_logits(batches[i - ahead], sink));
   }
+  TRY(device_.finish());
   return exchange_.finish_record();
 }
 
 Status ForwardPass::run_layers(const Batch& batch) {
   if (!exchange_.takes_part()) return {};
   std::vector<uint32_t> positions = batch.positions;
+  TRY(device_.enter(std::nullopt, 0));
   set_angles(positions);
   TRY(share_.embeds ? embed(batch) : exchange_.take_over(*x_, positions.size()));
   for (size_t layer = share_.layers.begin; layer < share_.layers.end; ++layer) {
     TRY(check_interrupt());
     TRY(exchange_.health());
+    TRY(device_.enter(layer, positions.size()));
     remember(layer, positions);
     if (layer + 1 == shape_.layers) {  // From here on a token matters only to its own logits.
       positions.clear();
@@ -59,12 +62,13 @@ Status ForwardPass::run_layers(const Batch& batch) {
 }
 
 void ForwardPass::set_angles(std::span<const uint32_t> positions) {
-  std::vector<float> angles(2 * shape_.rope_pairs());
+  const uint64_t width = 2 * shape_.rope_pairs();
+  std::vector<float> angles(positions.size() * width);
   for (const Rotation& rotation : rotations_) {
     for (size_t token = 0; token < positions.size(); ++token) {
-      rotation.rope.at(positions[token], angles);
-      device_.write(*rotation.angles, {token, token + 1}, {0, angles.size()}, angles);
+      rotation.rope.at(positions[token], std::span(angles).subspan(token * width, width));
     }
+    device_.write(*rotation.angles, {0, positions.size()}, {0, width}, angles);
   }
 }
 
@@ -140,7 +144,8 @@ Status ForwardPass::add_projection(const Matrix& matrix, const Input& input,
 // logits = output norm(x)
 Status ForwardPass::emit_logits(const Batch& batch, const LogitsSink& sink) {
   if (!share_.embeds) return {};
-  TRY(exchange_.take_back(*x_, batch.wanted.size()));
+  TRY(exchange_.take_over(*x_, batch.wanted.size()));
+  TRY(device_.enter(std::nullopt, batch.wanted.size()));
   const Projection output[] = {{*logits_, weights_.output()}};
   for (uint64_t first = 0; first < batch.wanted.size(); first += logits_batch) {
     const Range tokens{first, std::min<uint64_t>(first + logits_batch, batch.wanted.size())};
@@ -201,6 +206,8 @@ Result<std::unique_ptr<ForwardPass>> ForwardPass::create(const Model& model, Dev
     pass->caches_[layer] = TRY(device.make_cache(cache));
   }
   pass->weights_ = TRY(load_weights(model, pass->share_, device, progress));
+  if (settings.any_gpu) pass->exchange_.send_only_floats();
+  TRY(device.finish());
   return pass;
 }
 

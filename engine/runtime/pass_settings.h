@@ -13,6 +13,7 @@ struct PassSettings {
   uint64_t context = 0;
   CacheType cache_type = CacheType::f16;
   Precision precision = Precision::fast;
+  bool any_gpu = false;  // A GPU does not round its inputs, so no shard may send them rounded.
 };
 
 }  // namespace plumb

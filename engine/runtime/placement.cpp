@@ -79,24 +79,41 @@ Result<Placement> choose_placement(const Model& model, const PlacementRequest& r
 
 Json to_json(const Placement& placement) {
   const size_t nodes = std::max<size_t>(1, placement.nodes.size());
+  Json::Array devices;
+  Json::Array gpus;
+  for (size_t shard = 0; shard < placement.shares.size() / nodes; ++shard) {
+    const Site site = placement.site(shard);
+    devices.emplace_back(site.id());
+    if (!site.gpu) continue;
+    gpus.emplace_back(Json::Object{{"device", site.label},
+                                   {"name", site.gpu->info().name},
+                                   {"driver", site.gpu->info().driver},
+                                   {"copy_path", path_name(site.path)}});
+  }
   Json::Object fields{{"nodes", nodes},
                       {"split", split_name(placement.split)},
-                      {"devices", Json::Array(placement.shares.size() / nodes, "cpu")},
+                      {"devices", devices},
                       {"isa", placement.isa.name},
                       {"threads", placement.threads},
                       {"batch", placement.batch},
                       {"ctx", placement.context},
                       {"precision", precision_name(placement.precision)},
                       {"cache_type", cache_type_name(placement.cache_type)}};
+  if (!gpus.empty()) fields.emplace_back("gpus", std::move(gpus));
+  if (placement.shares.size() > 1) fields.emplace_back("shares", Json::list(placement.shares));
   if (nodes == 1) return fields;
   Json::Array threads;
-  for (const PlacedNode& node : placement.nodes) threads.emplace_back(node.threads);
+  Json::Array node_devices;
+  for (const PlacedNode& node : placement.nodes) {
+    threads.emplace_back(node.threads);
+    node_devices.emplace_back(node.device);
+  }
+  fields.emplace_back("node_devices", std::move(node_devices));
   fields.emplace_back("node_threads", std::move(threads));
   fields.insert(fields.end(), {{"network", placement.network},
                                {"loopback", placement.one_host},
                                {"node_names", Json::list(placement.node_names())},
-                               {"sent_weight_bytes", placement.sent_weight_bytes},
-                               {"shares", Json::list(placement.shares)}});
+                               {"sent_weight_bytes", placement.sent_weight_bytes}});
   return fields;
 }
 

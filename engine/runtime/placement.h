@@ -10,6 +10,7 @@
 #include "base/result.h"
 #include "compute/cpu/kernel_sets.h"
 #include "model/model.h"
+#include "runtime/devices/site.h"
 #include "runtime/pass_settings.h"
 #include "runtime/share.h"
 
@@ -27,11 +28,13 @@ struct PlacementRequest {
   std::string isa = "auto";
   std::optional<uint64_t> memory_limit;
   uint64_t resident_bytes = 0;       // What this process holds already, and the limit includes.
-  std::vector<double> shares = {1};  // Proportions, for shards in this process.
+  std::vector<double> shares = {1};  // Proportions, for CPU shards in this process.
   std::optional<Split> split;
   std::shared_ptr<const Cluster> cluster;  // The other nodes, if there are any.
   bool use_every_node = false;             // As with a given split.
   bool wants_prediction = false;           // Even for one node, which then has to be measured.
+  DeviceRequest devices = {};
+  std::vector<double> tensor_split = {};  // Proportions, for the devices or the nodes.
 };
 
 struct Workload {
@@ -57,6 +60,7 @@ struct PlacedNode {
   uint64_t cores = 0;
   uint64_t threads_on_cores = 0;  // Its neighbours' too.
   double probed_bytes_per_second = 0;
+  std::string device = "cpu";
 };
 
 // What the planner expected of a generated token, and the links that it went by.
@@ -85,9 +89,13 @@ struct Placement {
   bool one_host = true;
   uint64_t sent_weight_bytes = 0;
   std::optional<Prediction> prediction;
+  std::vector<Site> sites;  // Of the shards in this process; none if all are on the CPU.
+  bool any_gpu = false;     // On any node.
+
+  Site site(size_t shard) const { return sites.empty() ? Site() : sites[shard]; }
 
   PassSettings settings() const {
-    return {std::min(batch, context), context, cache_type, precision};
+    return {std::min(batch, context), context, cache_type, precision, any_gpu};
   }
   std::vector<std::string> node_names() const;
 };

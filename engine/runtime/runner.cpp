@@ -64,8 +64,9 @@ Result<LoadedModel> load_here(const Model& model, const Placement& placement,
   const Layout layout = lay_out(model.shape, placement.split, placement.shares);
   auto runner = std::make_unique<LocalRunner>();
   for (auto& group : in_process_group(layout.shares.size())) {
-    runner->shards.push_back(TRY(Shard::load(model, std::move(group), layout, placement.settings(),
-                                             placement.isa, placement.threads, progress)));
+    runner->shards.push_back(
+        TRY(Shard::load(model, std::move(group), layout, placement.settings(), placement.isa,
+                        placement.threads, progress, placement.site(runner->shards.size()))));
   }
   LoadedModel loaded{placement};
   loaded.runner = std::move(runner);

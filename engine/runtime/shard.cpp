@@ -1,14 +1,12 @@
 #include "runtime/shard.h"
 
-#include "compute/cpu/cpu_device.h"
-
 namespace plumb {
 
 Result<Shard> Shard::load(const Model& model, std::unique_ptr<Group> group, const Layout& layout,
                           const PassSettings& settings, cpu::Isa isa, uint64_t threads,
-                          const Progress& progress) {
+                          const Progress& progress, const Site& site) {
   Shard shard{std::move(group)};
-  shard.device = TRY(cpu::open_device({isa, threads, settings.precision, settings.batch}));
+  shard.device = TRY(site.open({isa, threads, settings.precision, settings.batch}));
   shard.pass =
       TRY(ForwardPass::create(model, *shard.device, *shard.group, layout, settings, progress));
   return shard;

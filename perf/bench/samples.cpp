@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/hash.h"
+#include "base/strings.h"
 
 #include "runtime/planner/profile.h"
 
@@ -37,6 +38,12 @@ void Samples::begin_round(const Model& model, const ModelFacts& facts, const Pla
   job.split = split_name(placement.split);
   job.threads = placement.threads;
   job.network = job.nodes > 1 ? placement.network : "";
+  if (placement.any_gpu) {
+    job.devices =
+        job.nodes > 1
+            ? comma_list(placement.nodes, [](const PlacedNode& node) { return node.device; })
+            : comma_list(placement.sites, [](const Site& site) { return site.id(); });
+  }
   job.precision = precision_name(placement.precision);
   job.cache_type = cache_type_name(placement.cache_type);
 

@@ -50,7 +50,7 @@ Result<std::vector<Point>> points_of(const Sweep& sweep) {
   vary(points, sweep.plan.threads, &Point::threads, true);
   vary(points, sweep.plan.nodes, &Point::nodes, true);
   vary(points, sweep.plan.links, &Point::link, false);
-  vary(points, sweep.plan.splits, &Point::split, false);
+  vary(points, sweep.plan.splits, &Point::split, request.devices.names.size() > 1);
   if (points.size() > limits::benchmark_runs) {
     return failure(Code::bad_usage, "the sweep has more configurations than the limit",
                    {{"limit", limits::benchmark_runs}}, "run it in parts");
@@ -172,7 +172,7 @@ class SweepRunner {
     samples.add_peaks(TRY(engine->peak_memory_by_node()));
     engine.reset();
     release_freed_memory();
-    if (point.nodes == 1) samples.add_limits(TRY(limits_for(placement)));
+    if (point.nodes == 1 && !placement.any_gpu) samples.add_limits(TRY(limits_for(placement)));
     return {};
   }
 

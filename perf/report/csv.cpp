@@ -75,6 +75,7 @@ Json::Object run_columns(std::string_view kind, const ResultFile& file, const Be
           {"nodes", if_known(config.nodes)},
           {"split", config.split},
           {"threads", if_known(config.threads)},
+          {"devices", config.devices},
           {"network", config.network},
           {"link", run.link_label()},
           {"depth", config.depth},

@@ -237,9 +237,9 @@ std::vector<Cell> setup_row(const ResultFile& file) {
 
 Table speed_table(const std::vector<const BenchRun*>& shown, const std::vector<BenchRun>& all) {
   Table table{"",
-              {">nodes", ">threads", "split", "network", "link", ">depth", ">prompt tokens/s",
-               ">generation tokens/s", ">speed-up", ">eval ms", ">sync ms", ">sent", ">received",
-               "held back by"}};
+              {">nodes", ">threads", "devices", "split", "network", "link", ">depth",
+               ">prompt tokens/s", ">generation tokens/s", ">speed-up", ">eval ms", ">sync ms",
+               ">sent", ">received", "held back by"}};
   const auto differ = [&](const auto& property) {
     return std::ranges::any_of(shown, [&](const BenchRun* run) {
       return run->is_split() && property(*run) != property(*shown.back());
@@ -252,10 +252,12 @@ Table speed_table(const std::vector<const BenchRun*>& shown, const std::vector<B
     const NodeTiming root = run->mean_token().nodes.front();
     table.rows.push_back(
         {config.nodes == 0 ? "unknown" : std::to_string(config.nodes), if_any(config.threads),
-         run->is_split() ? config.split : "", network_title(config.network),
-         names_links ? run->link_label() : "", if_any(config.depth), if_any(run->prompt.median),
-         with_range(run->generation), speed_up_cell(*run, alone), if_any(root.eval_ms),
-         if_any(root.sync_ms()), root.sent_bytes == 0 ? "" : run->kilobytes(root.sent_bytes),
+         config.devices,
+         run->is_split() || config.devices.find(',') != std::string::npos ? config.split : "",
+         network_title(config.network), names_links ? run->link_label() : "", if_any(config.depth),
+         if_any(run->prompt.median), with_range(run->generation), speed_up_cell(*run, alone),
+         if_any(root.eval_ms), if_any(root.sync_ms()),
+         root.sent_bytes == 0 ? "" : run->kilobytes(root.sent_bytes),
          root.received_bytes == 0 ? "" : run->kilobytes(root.received_bytes),
          cause_cell(*run, alone)});
   }

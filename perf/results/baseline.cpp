@@ -59,6 +59,7 @@ const BenchRun* counterpart(const BenchRun& run, const std::vector<BenchRun>& ba
   const auto found = std::ranges::find_if(baseline, [&](const BenchRun& other) {
     const Configuration& b = other.config;
     return other.engine == run.engine && a.nodes == b.nodes && a.link == b.link &&
+           a.devices == b.devices && (a.devices.empty() || a.split == b.split) &&
            a.depth == b.depth && (a.nodes == 1 || may_be_equal(a.split, b.split)) &&
            may_be_equal(a.threads, b.threads) && may_be_equal(a.network, b.network) &&
            may_be_equal(a.prompt_tokens, b.prompt_tokens) && may_be_equal(a.steps, b.steps) &&

@@ -59,7 +59,9 @@ std::string BenchRun::label() const {
   if (config.nodes == 0)
     text = "nodes that exchange " + kilobytes(mean_token().nodes[0].received_bytes);
   if (config.threads != 0) text += " of " + counted(config.threads, "thread");
-  if (is_split() && !config.split.empty()) text += ", " + config.split;
+  if (!config.devices.empty()) text = counted(config.nodes, "node") + " on " + config.devices;
+  if ((is_split() || config.devices.find(',') != std::string::npos) && !config.split.empty())
+    text += ", " + config.split;
   if (!config.network.empty()) text += ", " + network_title(config.network);
   return text;
 }

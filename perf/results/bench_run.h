@@ -43,6 +43,7 @@ struct Configuration {
   uint64_t steps = 0;
   std::string precision;
   std::string cache_type;
+  std::string devices = {};  // Unless all are CPUs.
 
   bool operator==(const Configuration&) const = default;
 };

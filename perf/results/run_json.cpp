@@ -115,7 +115,8 @@ Configuration configuration_in(const Json& run) {
           whole_amount(run["prompt_tokens"]),
           run["steps"].is_null() ? run["tokens"].items().size() : whole_amount(run["steps"]),
           name_in(setting_in(run, "precision")),
-          name_in(setting_in(run, "cache_type"))};
+          name_in(setting_in(run, "cache_type")),
+          name_in(run["on_devices"])};
 }
 
 void read_expectations(const Json& json, BenchRun& run) {
@@ -156,6 +157,7 @@ Json to_json(const BenchRun& run) {
                          {"split", config.split},
                          {"threads", config.threads},
                          {"depth", config.depth},
+                         {"on_devices", config.devices.empty() ? Json() : Json(config.devices)},
                          {"loopback", run.loopback},
                          {"emulated", !config.link.empty()},
                          {"link", config.link.empty() ? Json() : Json(config.link)},

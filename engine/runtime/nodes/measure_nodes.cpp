@@ -103,7 +103,7 @@ Status measure_links(Mesh& mesh, SpeedProbe& own, Problem& problem) {
 
 }  // namespace
 
-Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa) {
+Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa, const Site& site) {
   std::vector<NodeFacts>& nodes = problem.survey.nodes;
   const auto order = [&](size_t rank) {
     return SpeedProbe::order_for(problem, nodes[rank].threads, isa);
@@ -111,7 +111,7 @@ Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa) {
   for (size_t rank = 1; rank < nodes.size(); ++rank) {
     TRY(mesh.send(rank, Kind::prepare_probe, to_wire(order(rank))));
   }
-  SpeedProbe own = TRY(SpeedProbe::create(order(0), nodes.front()));
+  SpeedProbe own = TRY(SpeedProbe::create(order(0), nodes.front(), site));
   for (size_t rank = 1; rank < nodes.size(); ++rank)
     TRY(mesh.receive_as<Nothing>(rank, Kind::reply));
   TRY(measure_speeds(mesh, own, nodes));
@@ -119,9 +119,9 @@ Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa) {
 }
 
 Result<NodeSpeed> measure_alone(const Problem& problem, const NodeFacts& root,
-                                const std::string& isa) {
+                                const std::string& isa, const Site& site) {
   SpeedProbe probe =
-      TRY(SpeedProbe::create(SpeedProbe::order_for(problem, root.threads, isa), root));
+      TRY(SpeedProbe::create(SpeedProbe::order_for(problem, root.threads, isa), root, site));
   const auto look = [&]() -> Result<std::vector<NodeSpeed>> {
     return std::vector{probe.measure()};
   };

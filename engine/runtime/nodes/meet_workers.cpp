@@ -7,6 +7,7 @@
 #include "cluster/address.h"
 #include "platform/pause.h"
 #include "platform/process.h"
+#include "runtime/devices/survey_sites.h"
 #include "runtime/nodes/messages.h"
 #include "runtime/nodes/surveying.h"
 
@@ -82,7 +83,7 @@ Status check_one_clock(const std::vector<NodeFacts>& nodes) {
 }  // namespace
 
 Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const PlacementRequest& request,
-                                           Survey& survey) {
+                                           const Site& site, Survey& survey) {
   if (cluster.workers.size() >= limits::nodes) {
     return failure(Code::limit_exceeded, "there are more nodes than the limit",
                    {{"nodes", cluster.workers.size() + 1}, {"limit", limits::nodes}},
@@ -99,7 +100,7 @@ Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const Placeme
   survey.nodes.resize(mesh->size());
   TRY(await_welcomes(*mesh, hello, survey.nodes));
   // Last, since the workers of this host have only now let go of their earlier shares.
-  survey.nodes.front() = this_node(request.memory_limit, request.resident_bytes);
+  survey.nodes.front() = on_site(this_node(request.memory_limit, request.resident_bytes), site);
   if (cluster.link) TRY(check_one_clock(survey.nodes));
   share_hosts(survey.nodes, request.threads);
   TRY(link_workers(*mesh, cluster.workers));

@@ -38,7 +38,8 @@ bool is_sound(const Hello& hello) {
 
 bool is_sound(const NodeFacts& facts) {
   constexpr uint64_t most_bytes = uint64_t{1} << 60;
-  return facts.cores != 0 && facts.cpu.size() <= limits::name_bytes &&
+  return facts.cores != 0 &&
+         facts.cpu.size() + facts.gpu.size() + facts.device.size() <= limits::name_bytes &&
          facts.threads <= limits::threads &&
          std::max(facts.available_bytes.value_or(0), facts.resident_bytes) <= most_bytes;
 }

@@ -65,6 +65,7 @@ void fields(auto& io, Dial& m) { io(m.rank, m.address); }
 void fields(auto& io, NodeFacts& m) {
   io(m.host, m.cpu, m.affinity, m.cores, m.threads, m.memory_limit, m.available_bytes,
      m.resident_bytes, m.caches);
+  io(m.device, m.gpu, m.gpu_bytes, m.owns_gpu_bytes, m.has_own_memory);
 }
 void fields(auto& io, ProbeOrder& m) {
   io(m.threads, m.isa, m.precision, m.type, m.columns, m.rows, m.bytes, m.stretch_bytes);
@@ -73,7 +74,9 @@ void fields(auto& io, NodeSpeed& m) { io(m.bytes_per_second, m.products_per_seco
 void fields(auto& io, Link& m) { io(m.seconds, m.bytes_per_second); }
 void fields(auto& io, LinkReport& m) { io(m.links, m.all_at_once_seconds); }
 void fields(auto& io, PlanOutline& m) { io(m.split, m.members, m.proportions); }
-void fields(auto& io, PassSettings& m) { io(m.batch, m.context, m.cache_type, m.precision); }
+void fields(auto& io, PassSettings& m) {
+  io(m.batch, m.context, m.cache_type, m.precision, m.any_gpu);
+}
 void fields(auto& io, Assignment& m) { io(m.model, m.plan, m.settings, m.threads, m.isa); }
 void fields(auto& io, Ask& m) { io(m.chunk, m.only_key); }
 void fields(auto& io, Batch& m) { io(m.ids, m.positions, m.wanted); }

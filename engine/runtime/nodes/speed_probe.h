@@ -10,7 +10,7 @@ class SpeedProbe {
   static ProbeOrder order_for(const Problem& problem, uint64_t threads, std::string isa);
 
   // Takes a small part of the node's budget at most.
-  static Result<SpeedProbe> create(const ProbeOrder& order, const NodeFacts& node);
+  static Result<SpeedProbe> create(const ProbeOrder& order, const NodeFacts& node, Site site = {});
 
   // The mean over a fixed time, so that a node that is throttled or shares its cores shows it.
   NodeSpeed measure();
@@ -27,6 +27,7 @@ class SpeedProbe {
   Tensor each_;
   uint64_t prompt_tokens_ = 0;
   uint64_t stretch_bytes_ = 0;
+  size_t at_once_ = 1;  // A GPU is given a token's worth of work before it is waited for.
   size_t next_ = 0;
 };
 

@@ -6,45 +6,10 @@
 
 #include "runtime/nodes/last_plan.h"
 #include "runtime/nodes/node_runner.h"
-#include "runtime/nodes/surveying.h"
 #include "runtime/planner/advice.h"
 
 namespace plumb {
 namespace {
-
-bool has_workers(const PlacementRequest& request) {
-  return request.cluster && !request.cluster->workers.empty();
-}
-
-Prediction prediction_of(const Plan& plan, const Survey& survey) {
-  Prediction prediction{plan.eval_seconds, plan.latency_seconds + plan.transfer_seconds,
-                        plan.prompt_token_seconds, plan.exchanges};
-  if (plan.exchanges == 0) return prediction;
-  const auto [a, b] = plan.slowest_link;
-  prediction.slowest_link = {survey.nodes[a].name, survey.nodes[b].name};
-  prediction.exchange_seconds = survey.link(plan.slowest_link).seconds;
-  prediction.link_bytes_per_second = survey.link(plan.narrowest_link).bytes_per_second;
-  return prediction;
-}
-
-void place(const Plan& plan, const Survey& survey, Placement& placement) {
-  for (const PlannedNode& node : plan.nodes) {
-    const NodeFacts& facts = survey.node(node.rank, plan.nodes.size());
-    PlacedNode placed{facts.name, facts.threads, node.need.total(), facts.cpu, facts.cores};
-    for (const PlannedNode& other : plan.nodes) {
-      const NodeFacts& theirs = survey.node(other.rank, plan.nodes.size());
-      if (theirs.shares_cores_with(facts)) placed.threads_on_cores += theirs.threads;
-    }
-    placed.probed_bytes_per_second = facts.speed.bytes_per_second;
-    placement.nodes.push_back(std::move(placed));
-    placement.one_host &= facts.host == survey.nodes.front().host;
-  }
-  placement.prediction = prediction_of(plan, survey);
-  if (plan.nodes.size() == 1) return;
-  placement.threads = survey.nodes.front().threads;
-  placement.split = plan.split;
-  placement.shares = plan.proportions;
-}
 
 struct Job {
   Result<LoadedModel> load_once() const {
@@ -52,7 +17,7 @@ struct Job {
     const auto tell = [&] {
       for (Finding& finding : std::exchange(warnings, {})) notify(std::move(finding));
     };
-    if (!has_workers(request) && !request.wants_prediction) {
+    if (!needs_planning(request) && !request.wants_prediction) {
       const Result<Placement> placement = choose_placement(model, request, size, warnings);
       tell();
       return placement.ok() ? load_here(model, *placement, progress) : placement.status();
@@ -61,7 +26,7 @@ struct Job {
     tell();
     const Plan& plan = planning.decision.chosen;
     if (!plan.fits()) return refusal_for(planning.problem, plan);
-    if (plan.nodes.size() == 1) {
+    if (planning.placement.nodes.size() == 1) {
       planning.mesh.reset();
       return load_here(model, planning.placement, progress);
     }
@@ -121,41 +86,6 @@ struct Job {
 };
 
 }  // namespace
-
-Result<Planning> plan_job(const Model& model, const PlacementRequest& request, JobSize job,
-                          Findings& warnings) {
-  Placement placement = TRY(settle_placement(model.shape, request, job, warnings));
-  Problem problem{Profile(model), placement.settings(),  job, {},
-                  request.split,  request.use_every_node};
-  std::unique_ptr<Mesh> mesh;
-  if (has_workers(request)) {
-    mesh = TRY(meet_workers(*request.cluster, request, problem.survey));
-    placement.network = request.cluster->transport->name();
-    TRY(measure_nodes(*mesh, problem, request.isa));
-  } else {
-    problem.survey.nodes = {this_node(request.memory_limit, request.resident_bytes)};
-  }
-  if (NodeFacts root = problem.survey.nodes.front(); root.threads != placement.threads) {
-    root.threads = placement.threads;
-    root.speed = root.speed_alone = TRY(measure_alone(problem, root, request.isa));
-    problem.survey.root_alone = std::move(root);
-  }
-  Decision decision = decide(problem, recall_plan(problem));
-  if (decision.chosen.fits()) {
-    std::ranges::move(remarks_on(problem, decision), std::back_inserter(warnings));
-  }
-  place(decision.chosen, problem.survey, placement);
-  return Planning{std::move(problem), std::move(decision), std::move(placement), std::move(mesh)};
-}
-
-Result<Placement> plan_placement(const Model& model, const PlacementRequest& request, JobSize job,
-                                 Findings& warnings) {
-  if (!has_workers(request)) return choose_placement(model, request, job, warnings);
-  const Planning planning = TRY(plan_job(model, request, job, warnings));
-  const Plan& plan = planning.decision.chosen;
-  if (!plan.fits()) return refusal_for(planning.problem, plan);
-  return planning.placement;
-}
 
 Result<std::unique_ptr<Engine>> start_engine(const Model& model, const PlacementRequest& request,
                                              JobSize job, const Notify& notify,

@@ -7,6 +7,15 @@
 // From a request to a running model, on one node or on the request's cluster.
 namespace plumb {
 
+inline bool has_workers(const PlacementRequest& request) {
+  return request.cluster && !request.cluster->workers.empty();
+}
+
+// Whether there is more to it than this process's CPU.
+inline bool needs_planning(const PlacementRequest& request) {
+  return has_workers(request) || !request.devices.is_plain_cpu() || !request.tensor_split.empty();
+}
+
 struct Planning {
   Problem problem;  // Refers to the model.
   Decision decision;

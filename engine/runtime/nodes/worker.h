@@ -4,6 +4,7 @@
 
 #include "cluster/chunk_cache.h"
 #include "cluster/transport.h"
+#include "runtime/devices/site.h"
 
 namespace plumb {
 
@@ -12,6 +13,7 @@ struct WorkerSettings {
   std::optional<uint64_t> memory_limit;
   ChunkCache* cache = nullptr;
   std::function<void(const std::string& line)> log = [](const std::string&) {};
+  DeviceRequest devices = {};
 };
 
 // Serves one root after another, until a signal comes or the transport is finished. Nothing that a

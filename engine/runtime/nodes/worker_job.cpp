@@ -8,6 +8,8 @@
 #include "cluster/mesh_group.h"
 #include "platform/host.h"
 #include "platform/memory.h"
+#include "runtime/devices/proof.h"
+#include "runtime/devices/survey_sites.h"
 #include "runtime/nodes/speed_probe.h"
 #include "runtime/nodes/weight_stream.h"
 #include "runtime/shard.h"
@@ -26,6 +28,9 @@ class WorkerJob {
   }
 
   Status follow() {
+    Findings told_at_the_start;
+    site_ = TRY(open_node_site(settings_.devices, told_at_the_start));
+    facts_ = on_site(facts_, site_);
     std::string reply = to_wire(facts_);
     while (true) {
       TRY(mesh_.send(0, Kind::reply, reply));
@@ -71,7 +76,7 @@ class WorkerJob {
   Result<std::string> prepare_probe(const ProbeOrder& order) {
     if (!is_sound(order)) return senseless();
     probe_.reset();
-    probe_ = std::make_unique<SpeedProbe>(TRY(SpeedProbe::create(order, facts_)));
+    probe_ = std::make_unique<SpeedProbe>(TRY(SpeedProbe::create(order, facts_, site_)));
     return "";
   }
 
@@ -84,6 +89,19 @@ class WorkerJob {
                    fmt::format("its share needs {}, and {} is available",
                                format_byte_size(need.total()), format_byte_size(budget)),
                    {{"needed_bytes", need.total()}, {"budget_bytes", budget}});
+  }
+
+  // The root has planned for this very device, so no other can stand in.
+  Status prove(const Model& model) {
+    if (site_.gpu && !pass_.any_gpu) return senseless();
+    DeviceRequest request = settings_.devices;
+    request.names = {site_.id()};
+    std::vector<Site> sites = {site_};
+    Findings warnings;
+    TRY(prove_sites(sites, request, model, pass_, warnings));
+    for (const Finding& finding : warnings) settings_.log(finding.message);
+    site_ = sites.front();
+    return {};
   }
 
   Result<std::string> load(const Assignment& order) {
@@ -103,12 +121,13 @@ class WorkerJob {
     facts_.threads = order.threads;
     TRY(check_room(*model, layout, group->rank()));
 
+    TRY(prove(*model));
     const cpu::Isa isa = TRY(cpu::choose_isa(order.isa));
     WeightStream stream(mesh_, *model, share, stream_window_bytes(members.size()), settings_.cache);
     uint64_t bytes = 0;
     const Progress count = [&](auto /*what*/, uint64_t done, uint64_t /*total*/) { bytes = done; };
-    shard_ = std::make_unique<Shard>(
-        TRY(Shard::load(*model, std::move(group), layout, pass_, isa, order.threads, count)));
+    shard_ = std::make_unique<Shard>(TRY(
+        Shard::load(*model, std::move(group), layout, pass_, isa, order.threads, count, site_)));
     settings_.log(fmt::format("loaded {} for the {} split, {} of it from the cache; threads: {}",
                               format_byte_size(bytes), split_name(layout.split),
                               format_byte_size(stream.cached_bytes()), order.threads));
@@ -123,6 +142,7 @@ class WorkerJob {
   Mesh& mesh_;
   const WorkerSettings& settings_;
   NodeFacts facts_;
+  Site site_;
   std::unique_ptr<SpeedProbe> probe_;
   std::unique_ptr<Shard> shard_;
   PassSettings pass_;

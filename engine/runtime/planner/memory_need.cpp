@@ -16,6 +16,7 @@ uint64_t whole_bytes(double bytes) { return static_cast<uint64_t>(std::min(bytes
 
 // For each value of a matrix's input.
 double operand_bytes(const Problem& problem) {
+  if (problem.settings.any_gpu) return float_bytes;
   const uint64_t block = input_block_of(problem.profile.usual_type(), problem.settings.precision);
   return block == 0 ? float_bytes : 1 + float_bytes / real(block);
 }
@@ -41,6 +42,26 @@ double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads
          batch * widest_input(shape) * operand_bytes(problem) + real(threads) * of_a_thread;
 }
 
+// As in ForwardPass::create(), with the device's copies of a normed input and of what experts give.
+MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
+  constexpr double waste = 1.02;  // In allocations that several things share.
+  constexpr double fixed_bytes = 2 << 20;
+  const Shape& shape = problem.shape();
+  const double batch = real(problem.settings.batch);
+  const double columns = 3 * real(shape.width) +
+                         2 * real(shape.head_size + shape.query_width() + shape.kv_width()) +
+                         real(shape.hidden_rows(shape.hidden) + shape.experts.count +
+                              shape.experts.used * share.residual.size());
+  const double logits = std::min(batch, real(logits_batch)) * real(shape.vocabulary);
+  const CacheShape one_position{share.kv_heads, shape.head_size, 1, problem.settings.cache_type};
+  const double cache = real(one_position.bytes()) * real(round_up(problem.settings.context, 64)) *
+                       real(share.layers.size());
+  return {
+      whole_bytes(waste * problem.profile.weight_bytes(share) * problem.profile.growth_on_gpu()),
+      whole_bytes(cache * (problem.settings.cache_type == CacheType::q8_0 ? 36.0 / 34 : 1)),
+      whole_bytes(float_bytes * (batch * columns + logits) + fixed_bytes)};
+}
+
 // A message is held while it is packed, sent and received.
 double message_bytes(const Problem& problem, const Layout& layout) {
   const Shape& shape = problem.shape();
@@ -56,6 +77,7 @@ double message_bytes(const Problem& problem, const Layout& layout) {
 MemoryNeed memory_need(const Problem& problem, const Layout& layout, size_t shard,
                        const NodeFacts& node) {
   const Share& share = layout.shares[shard];
+  if (!node.gpu.empty()) return need_on_gpu(problem, share);
   const size_t shards = layout.shares.size();
   const CacheShape one_position{share.kv_heads, problem.shape().head_size, 1,
                                 problem.settings.cache_type};

@@ -8,9 +8,10 @@
 namespace plumb {
 namespace {
 
-size_t on_same_host(const Survey& survey, const std::vector<size_t>& members, size_t rank) {
-  return std::ranges::count_if(
-      members, [&](size_t other) { return survey.nodes[other].host == survey.nodes[rank].host; });
+size_t in_same_memory(const Survey& survey, const std::vector<size_t>& members, size_t rank) {
+  return std::ranges::count_if(members, [&](size_t other) {
+    return survey.nodes[other].shares_memory_with(survey.nodes[rank]);
+  });
 }
 
 struct Work {
@@ -161,14 +162,17 @@ Plan assess(const Problem& problem, const std::vector<size_t>& members, Split sp
 
 std::optional<uint64_t> budget_among(const Survey& survey, const std::vector<size_t>& members,
                                      size_t rank) {
-  return survey.nodes[rank].budget(on_same_host(survey, members, rank));
+  const NodeFacts& node = survey.nodes[rank];
+  const auto on_same_gpu = [&](size_t other) { return survey.nodes[other].shares_gpu_with(node); };
+  return node.budget(in_same_memory(survey, members, rank),
+                     std::ranges::count_if(members, on_same_gpu));
 }
 
 NodeSpeed speed_among(const Survey& survey, const std::vector<size_t>& members, size_t rank) {
   const NodeFacts& node = survey.nodes[rank];
-  const auto neighbours = std::ranges::count(survey.nodes, node.host, &NodeFacts::host) - 1;
+  const auto neighbours = in_same_memory(survey, all_ranks(survey.nodes.size()), rank) - 1;
   if (neighbours == 0) return node.speed;
-  const double crowded = static_cast<double>(on_same_host(survey, members, rank) - 1) /
+  const double crowded = static_cast<double>(in_same_memory(survey, members, rank) - 1) /
                          static_cast<double>(neighbours);
   const auto between = [&](double NodeSpeed::* rate) {
     return 1 / std::lerp(1 / node.speed_alone.*rate, 1 / node.speed.*rate, crowded);

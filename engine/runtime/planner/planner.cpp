@@ -17,7 +17,7 @@ std::vector<double> relative_speeds(const Problem& problem, const std::vector<si
   const NodeFacts& root = problem.survey.nodes.front();
   const bool twins = std::ranges::all_of(members, [&](size_t rank) {
     const NodeFacts& node = problem.survey.nodes[rank];
-    return node.host == root.host && node.threads == root.threads;
+    return node.host == root.host && node.threads == root.threads && node.gpu == root.gpu;
   });
   const double alike = twins ? 1.6 : 1.2;
   const bool mostly_prompt = split == Split::layers || problem.job.work().generated_tokens == 0;
@@ -163,10 +163,19 @@ void prune(const Problem& problem, std::span<Plan> by_size) {
 bool is_allowed(const Problem& problem, const Plan& plan) {
   const size_t all = problem.survey.nodes.size();
   if ((problem.split || problem.use_every_node) && plan.nodes.size() != all) return false;
+  if (problem.rows_are_unsafe && plan.split == Split::rows && plan.nodes.size() > 1) return false;
   const auto is_idle = [](const PlannedNode& node) { return node.share.layers.empty(); };
   if (problem.use_every_node && !problem.split && std::ranges::any_of(plan.nodes, is_idle))
     return false;
   return all == 1 || plan.split == problem.split.value_or(plan.split);
+}
+
+Plan with_given_shares(const Problem& problem) {
+  const std::vector<size_t> all = all_ranks(problem.survey.nodes.size());
+  Plan by_rows = assess(problem, all, Split::rows, problem.proportions);
+  Plan by_layers = assess(problem, all, Split::layers, problem.proportions);
+  const bool rows_win = !problem.rows_are_unsafe && !is_better(by_layers, by_rows);
+  return (problem.split ? problem.split == Split::rows : rows_win) ? by_rows : by_layers;
 }
 
 }  // namespace
@@ -200,6 +209,11 @@ Decision decide(const Problem& problem, const std::optional<PlanOutline>& last) 
   decision.considered = {assess(problem, {0}, Split::rows, {1})};
   for (const Split split : {Split::rows, Split::layers}) grow(problem, split, decision.considered);
   prune(problem, std::span(decision.considered).first(problem.survey.nodes.size()));
+
+  if (!problem.proportions.empty()) {
+    decision.chosen = with_given_shares(problem);
+    return decision;
+  }
 
   const Plan* best = nullptr;
   for (const Plan& plan : decision.considered) {

@@ -14,6 +14,8 @@ struct Problem {
   Survey survey;
   std::optional<Split> split;  // If the user chose.
   bool use_every_node = false;
+  std::vector<double> proportions = {};  // If the user chose; they add up to 1.
+  bool rows_are_unsafe = false;          // On several nodes.
 
   const Shape& shape() const { return profile.shape(); }
 };

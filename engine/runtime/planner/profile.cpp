@@ -3,17 +3,24 @@
 #include <algorithm>
 #include <map>
 
+#include "compute/vulkan/gpu.h"
+
 namespace plumb {
 
 Profile::Profile(const Model& model, const TensorType* retyped)
     : model_(&model), row_bytes_(model.shape.layers + 1), columns_(model.shape.layers + 1) {
   std::map<const TensorType*, uint64_t> gates;
+  double in_file = 0;
+  double on_gpu = 0;
   for (const auto& [key, tensor] : model.tensors) {
     const bool converts = retyped != nullptr && tensor.rows > 1 && key.role != Role::router &&
                           tensor.columns % retyped->block_elements == 0;
     const TensorType& type = converts ? *retyped : *tensor.type;
     const auto role = static_cast<size_t>(key.role);
     const auto bytes = static_cast<double>(type.bytes_for(tensor.columns));
+    in_file += bytes * static_cast<double>(tensor.rows);
+    on_gpu +=
+        bytes * static_cast<double>(tensor.rows) * vulkan::growth_on_gpu(type, tensor.columns);
     if (key.role < Role::attention_norm) {
       outer_row_bytes_[role] += bytes;
       continue;
@@ -23,6 +30,7 @@ Profile::Profile(const Model& model, const TensorType* retyped)
     const bool is_gate = key.role == Role::gate || key.role == Role::expert_gate;
     if (is_gate && key.part == Part::weight) ++gates[&type];
   }
+  growth_on_gpu_ = on_gpu / in_file;
   usual_type_ =
       std::ranges::max_element(gates, {}, [](const auto& each) { return each.second; })->first;
   for (size_t layer = 1; layer < row_bytes_.size(); ++layer) {

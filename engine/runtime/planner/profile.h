@@ -21,6 +21,8 @@ class Profile {
   // That of most of the feed-forward weights.
   const TensorType& usual_type() const { return *usual_type_; }
 
+  double growth_on_gpu() const { return growth_on_gpu_; }  // Of all its weights together.
+
   double weight_bytes(const Share& share) const;
   double bytes_read(const Share& share) const;  // By one token, with its logits.
   double products(const Share& share) const;    // For one token of a prompt, without.
@@ -35,6 +37,7 @@ class Profile {
 
   const Model* model_;  // Must outlive this.
   const TensorType* usual_type_ = nullptr;
+  double growth_on_gpu_ = 1;
   ByRole outer_row_bytes_{};
   std::vector<ByRole> row_bytes_;  // Of all layers before each.
   std::vector<ByRole> columns_;

@@ -12,7 +12,10 @@
 namespace plumb {
 namespace {
 
-bool would_fit(const Problem& problem) { return any_packing(problem).has_value(); }
+bool would_fit(const Problem& problem) {
+  return problem.proportions.empty() ? any_packing(problem).has_value()
+                                     : decide(problem).chosen.fits();
+}
 
 // The largest value from `least` up to the present one with which the job fits.
 std::optional<uint64_t> largest_fitting(Problem problem, uint64_t PassSettings::* setting,
@@ -55,6 +58,7 @@ const TensorType* smaller_type(Problem problem) {
 // Further machines like the last one.
 std::optional<size_t> more_nodes(Problem problem) {
   Survey& survey = problem.survey;
+  problem.proportions.clear();
   NodeFacts another = survey.nodes.back();
   const MemoryNeed whole = assess(problem, {0}, Split::rows, {1}).nodes[0].need;
   const uint64_t room = another.budget().value_or(UINT64_MAX);
@@ -86,6 +90,9 @@ Remedies remedies_for(const Problem& problem) {
   if (Problem free = problem; std::exchange(free.split, std::nullopt) && would_fit(free)) {
     remedies.add("split", "auto", "--split auto");
   }
+  if (Problem free = problem; !std::exchange(free.proportions, {}).empty() && would_fit(free)) {
+    remedies.add("tensor_split", Json(), "no --tensor-split");
+  }
   const uint64_t shortest = std::max<uint64_t>(problem.job.required, 16);
   if (auto context = largest_fitting(problem, &PassSettings::context, shortest)) {
     context = std::max(*context, shortest);
@@ -103,7 +110,9 @@ Remedies remedies_for(const Problem& problem) {
     remedies.add("tensor_type", name, fmt::format("a copy from plumb convert --type {}", name));
   }
   if (const auto nodes = more_nodes(problem)) {
-    remedies.add("nodes", *nodes, fmt::format("{} such machines", *nodes));
+    remedies.add(
+        "nodes", *nodes,
+        fmt::format("{} such {}", *nodes, problem.survey.of_devices ? "devices" : "machines"));
   }
   if (remedies.text.empty()) remedies.text = "use a smaller model, or machines with more memory";
   return remedies;
@@ -121,10 +130,16 @@ Finding refusal_for(const Problem& problem, const Plan& nearest) {
                        {"cache_bytes", worst.need.cache_bytes},
                        {"working_bytes", worst.need.working_bytes + worst.need.resident_bytes}};
   std::string subject = "the model";
+  if (problem.survey.of_devices) {
+    subject += " on " + name;
+    evidence.emplace_back("device", name);
+  }
   if (problem.survey.nodes.size() > 1) {
-    subject = fmt::format("at best, with the {} split on {} nodes, {}", split_name(nearest.split),
-                          nearest.nodes.size(), name);
-    if (nearest.nodes.size() == 1) subject = "at best, on its own, the root";
+    subject =
+        fmt::format("at best, with the {} split on {} {}, {}", split_name(nearest.split),
+                    nearest.nodes.size(), problem.survey.of_devices ? "devices" : "nodes", name);
+    if (nearest.nodes.size() == 1)
+      subject = "at best, on its own, " + (name == "root" ? "the root" : name);
     Json::Array nodes;
     for (const PlannedNode& node : nearest.nodes) {
       nodes.emplace_back(Json::Object{{"name", problem.survey.nodes[node.rank].name},

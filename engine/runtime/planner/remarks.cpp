@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
 #include "runtime/planner/advice.h"
 
 namespace plumb {
@@ -79,19 +80,37 @@ Finding comparison(const Problem& problem, const Plan& slow, const Plan& fast, b
   return (by_link ? blame_link : blame_work)(problem, slow, fast, avoided);
 }
 
+Findings remarks_on_devices(const Problem& problem, const Decision& decision) {
+  const std::vector<size_t> used = decision.chosen.members();
+  std::vector<std::string> idle;
+  for (size_t rank = 0; rank < problem.survey.nodes.size(); ++rank) {
+    if (!std::ranges::binary_search(used, rank)) idle.push_back(problem.survey.nodes[rank].name);
+  }
+  if (idle.empty()) return {};
+  return {note(
+      Code::slow_link,
+      fmt::format("the model fits without {}, and is faster so", comma_list(idle, std::identity())),
+      {{"idle_devices", Json::list(idle)},
+       {"predicted_ms_per_token", 1000 * decision.chosen.token_seconds()}},
+      "nothing to do; --split rows or --split layers uses every device")};
+}
+
 }  // namespace
 
 Findings remarks_on(const Problem& problem, const Decision& decision) {
   const size_t all = problem.survey.nodes.size();
   const Plan& chosen = decision.chosen;
   if (all == 1) return {};
+  if (problem.survey.of_devices) return remarks_on_devices(problem, decision);
   const Plan& alone = decision.considered.front();
   if (chosen.nodes.size() > 1 && alone.fits() && 1.1 * alone.job_seconds < chosen.job_seconds) {
     return {comparison(problem, chosen, alone, false)};
   }
   const Plan& all_by_rows = decision.considered[all - 1];
   const bool passed_over = chosen.split != Split::rows || chosen.nodes.size() < all;
-  if (problem.split || !passed_over || !all_by_rows.fits()) return {};
+  if (problem.split || problem.rows_are_unsafe || !problem.proportions.empty() || !passed_over ||
+      !all_by_rows.fits())
+    return {};
   const bool idles_nodes = chosen.nodes.size() < all && !decision.kept;
   if (all_by_rows.job_seconds <= chosen.job_seconds && !idles_nodes) return {};
   return {comparison(problem, all_by_rows, chosen, true)};

@@ -24,15 +24,27 @@ struct NodeFacts {
   std::optional<uint64_t> available_bytes;  // For all nodes of its host together.
   uint64_t resident_bytes = 0;
   bool caches = false;
-  NodeSpeed speed;        // While all nodes work.
-  NodeSpeed speed_alone;  // While the others of its host rest.
+  std::string device = "cpu";
+  std::string gpu;  // Its name and driver: equal for those that give the same bits.
+  uint64_t gpu_bytes = 0;
+  bool owns_gpu_bytes = false;  // Otherwise all that opened this GPU share them.
+  bool has_own_memory = false;  // Otherwise the host's budget holds as well.
+  NodeSpeed speed;              // While all nodes work.
+  NodeSpeed speed_alone;        // While the others of its host rest.
 
   bool shares_cores_with(const NodeFacts& other) const {
     return host == other.host && affinity == other.affinity;
   }
 
-  // When `sharing` nodes work on its host. Nothing if there is no telling.
-  std::optional<uint64_t> budget(size_t sharing = 1) const;
+  bool shares_gpu_with(const NodeFacts& other) const {
+    return host == other.host && device == other.device;
+  }
+  bool shares_memory_with(const NodeFacts& other) const {
+    return has_own_memory || other.has_own_memory ? shares_gpu_with(other) : host == other.host;
+  }
+
+  // When so many nodes work in its memory, and on its GPU. Nothing if there is no telling.
+  std::optional<uint64_t> budget(size_t sharing = 1, size_t sharing_gpu = 1) const;
 };
 
 // What has been found out about the nodes, by rank.
@@ -40,6 +52,7 @@ struct Survey {
   std::vector<NodeFacts> nodes;
   std::vector<std::vector<Link>> links;  // Symmetric.
   double all_at_once_seconds = 0;
+  bool of_devices = false;              // The nodes are devices of one process.
   std::optional<NodeFacts> root_alone;  // If it would then have more threads.
 
   const NodeFacts& node(size_t rank, size_t working_nodes) const {

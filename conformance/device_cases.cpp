@@ -1,0 +1,82 @@
+#include "conformance/device_cases.h"
+
+#include <fmt/core.h>
+
+#include "runtime/devices/proof.h"
+
+namespace plumb {
+namespace {
+
+// From one value to more than crosses at once.
+constexpr CopySize tried_sizes[] = {{1, 1},      {1, 2048},   {7, 333},
+                                    {1, 151936}, {512, 2100}, {1, 1100000}};
+
+Result<Judgement> failed_with(const Finding& fault, const Notify& notify) {
+  if (fault.code == Code::interrupted) return fault;
+  notify(fault);
+  return pass_if(false, fault.message);
+}
+
+Case copy_case(std::string name, const Site& from, const Site& to, const Notify& notify) {
+  return {std::move(name), [=]() -> Result<Judgement> {
+            const Status status = check_copies(from, to, tried_sizes);
+            if (!status.ok()) return failed_with(status.finding(), notify);
+            return pass_if(true, fmt::format("{} sizes arrived whole", std::size(tried_sizes)));
+          }};
+}
+
+// On a path that works, if there is one, so that a bad copy is not taken for a wrong kernel.
+Site with_a_sound_path(Site site, std::optional<vulkan::CopyPath> only) {
+  Findings told_elsewhere;
+  const std::span<const CopySize> some(tried_sizes, 3);
+  if (site.gpu) static_cast<void>(choose_copy_path(site, {.path = only}, some, told_elsewhere));
+  return site;
+}
+
+void add_operation_cases(const std::string& prefix, const TrialBench& bench, const Notify& notify,
+                         std::vector<Case>& cases) {
+  const TrialScope scope = full_scope();
+  for (const Trial& trial : operation_trials(scope)) {
+    cases.push_back({prefix + trial.name(), [=]() -> Result<Judgement> {
+                       Findings unsteady;
+                       const Result<double> error = bench.judge(trial, scope.batches, unsteady);
+                       if (!error.ok()) return failed_with(error.finding(), notify);
+                       if (!unsteady.empty()) return failed_with(unsteady.front(), notify);
+                       return pass_if(true, fmt::format("error {:.1e} (limit {:.0e})", *error,
+                                                        trial.tolerance));
+                     }});
+  }
+}
+
+}  // namespace
+
+std::vector<Case> device_cases(const std::vector<Site>& sites, std::optional<vulkan::CopyPath> only,
+                               const Notify& notify) {
+  std::vector<Case> cases;
+  const std::vector<cpu::Isa> isas = cpu::usable_isas();
+  for (const Site& site : sites) {
+    for (size_t i = 0; !site.gpu && i + 1 < isas.size(); ++i) {  // The last is the definition.
+      add_operation_cases(fmt::format("{}/{}/", site.label, isas[i].name), {site, isas[i]}, notify,
+                          cases);
+    }
+    if (!site.gpu) continue;
+    for (const vulkan::CopyPath path : vulkan::copy_paths) {
+      if (path != only.value_or(path)) continue;
+      Site from = site;
+      from.path = path;
+      const std::string name = fmt::format("{}/copies/{}", site.label, path_name(path));
+      cases.push_back(copy_case(name, from, from, notify));
+      for (Site to : sites) {
+        to.path = path;
+        if (to.gpu && to.label != from.label) {
+          cases.push_back(copy_case(name + "/to " + to.label, from, to, notify));
+        }
+      }
+    }
+    add_operation_cases(site.label + "/", {with_a_sound_path(site, only), isas.front()}, notify,
+                        cases);
+  }
+  return cases;
+}
+
+}  // namespace plumb

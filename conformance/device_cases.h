@@ -1,0 +1,13 @@
+#pragma once
+
+#include "conformance/case.h"
+#include "runtime/engine.h"
+
+namespace plumb {
+
+// Every copy path of every site and pair, and every operation and tensor type against the CPU's
+// definitions. `notify` gets the finding of each case that fails.
+std::vector<Case> device_cases(const std::vector<Site>& sites, std::optional<vulkan::CopyPath> only,
+                               const Notify& notify);
+
+}  // namespace plumb

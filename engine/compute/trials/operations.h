@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "compute/device.h"
+
+// Every operation of a Device on seeded inputs, to be held against the CPU's definitions.
+namespace plumb {
+
+// The batch that a device on trial has to take.
+constexpr uint64_t most_trial_tokens = 70;
+
+struct TrialScope {
+  std::vector<const TensorType*> types;
+  std::vector<CacheType> caches;
+  std::vector<uint64_t> head_sizes;
+  std::vector<uint64_t> batches;  // Ascending.
+  std::vector<Experts> mixtures;
+};
+
+// Batches below, at and above the tiles of every kernel.
+TrialScope full_scope();
+
+struct Trial {
+  std::string operation;
+  std::string variant;  // Such as a tensor type.
+  double tolerance = 0;
+
+  // The results of each token, one after another. A token's do not depend on how many there are.
+  std::function<Result<std::vector<float>>(Device& device, uint64_t tokens)> run;
+  uint64_t most_tokens = most_trial_tokens;
+
+  std::string name() const { return variant.empty() ? operation : operation + "/" + variant; }
+};
+
+std::vector<Trial> operation_trials(const TrialScope& scope);
+
+struct TrialOutcome {
+  double error = 0;  // The largest difference, over the RMS of what was expected.
+  uint64_t batch = 0;
+  std::optional<uint64_t> batch_with_other_bits;
+};
+
+// `reference` has to be exact. The first batch that is wrong is reported, or else the worst.
+Result<TrialOutcome> run_trial(const Trial& trial, std::span<const uint64_t> batches,
+                               Device& tested, Device& reference);
+
+}  // namespace plumb

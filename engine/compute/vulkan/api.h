@@ -1,0 +1,50 @@
+#pragma once
+
+#define VK_NO_PROTOTYPES
+#include <vulkan/vulkan_core.h>
+
+#include "compute/vulkan/gpu.h"
+
+// The loader is opened when it is first needed, so a machine without one runs everything else.
+namespace plumb::vulkan {
+
+// clang-format off
+#define PLUMB_VULKAN_FUNCTIONS(F) \
+  F(AllocateCommandBuffers) F(AllocateDescriptorSets) F(AllocateMemory) F(BeginCommandBuffer) \
+  F(BindBufferMemory) F(CmdBindDescriptorSets) F(CmdBindPipeline) F(CmdCopyBuffer) F(CmdDispatch) \
+  F(CmdFillBuffer) F(CmdPipelineBarrier) F(CmdPushConstants) F(CreateBuffer) F(CreateCommandPool) \
+  F(CreateComputePipelines) F(CreateDescriptorPool) F(CreateDescriptorSetLayout) F(CreateDevice) \
+  F(CreateFence) F(CreatePipelineCache) F(CreatePipelineLayout) F(CreateShaderModule) \
+  F(DestroyBuffer) F(DestroyCommandPool) F(DestroyDescriptorPool) F(DestroyDescriptorSetLayout) \
+  F(DestroyDevice) F(DestroyFence) F(DestroyPipeline) F(DestroyPipelineCache) \
+  F(DestroyPipelineLayout) F(DestroyShaderModule) F(EndCommandBuffer) \
+  F(EnumerateDeviceExtensionProperties) F(EnumeratePhysicalDevices) F(FreeMemory) \
+  F(GetBufferMemoryRequirements) F(GetDeviceQueue) F(GetPhysicalDeviceMemoryProperties2) \
+  F(GetPhysicalDeviceProperties) F(GetPhysicalDeviceProperties2) \
+  F(GetPhysicalDeviceQueueFamilyProperties) F(GetPipelineCacheData) F(MapMemory) F(QueueSubmit) \
+  F(ResetCommandPool) F(ResetFences) F(UpdateDescriptorSets) F(WaitForFences)
+// clang-format on
+
+struct Api {
+#define DECLARE(name) PFN_vk##name name = nullptr;
+  PLUMB_VULKAN_FUNCTIONS(DECLARE)
+#undef DECLARE
+  VkInstance instance = VK_NULL_HANDLE;
+};
+
+struct PhysicalGpu {
+  GpuInfo info;
+  VkPhysicalDevice handle = VK_NULL_HANDLE;
+  VkPhysicalDeviceProperties properties{};
+  VkPhysicalDeviceMemoryProperties memory{};
+  uint32_t queue_family = 0;
+  bool is_portability_subset = false;
+};
+
+// Both last as long as the process.
+Result<const Api*> vulkan_api();
+Result<std::vector<PhysicalGpu>> physical_gpus();
+
+std::string result_name(VkResult result);
+
+}  // namespace plumb::vulkan

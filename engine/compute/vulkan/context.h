@@ -1,0 +1,80 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "compute/vulkan/api.h"
+
+namespace plumb::vulkan {
+
+enum class Shader : uint8_t {
+#define SHADER(name) name,
+#include "compute/vulkan/shaders/list.inc"
+#undef SHADER
+};
+
+// A shader, and its specialization constants by their ids.
+struct Kernel {
+  Shader shader;
+  std::vector<uint32_t> constants = {};
+
+  bool operator<(const Kernel& other) const {
+    return std::tie(shader, constants) < std::tie(other.shader, other.constants);
+  }
+};
+
+// Every shader has this layout: storage buffers, of which the first is the status.
+constexpr uint32_t binding_count = 6;
+constexpr uint32_t parameter_words = 16;
+
+// One logical device with its queue and its pipelines. Safe to share between threads.
+class Context final : public Gpu, public std::enable_shared_from_this<Context> {
+ public:
+  Context(const Api& api, PhysicalGpu physical, std::string label);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context() override;
+
+  Status start();
+
+  const GpuInfo& info() const override { return gpu.info; }
+  Result<std::unique_ptr<Device>> open_device(const GpuOptions& options) override;
+
+  Result<VkPipeline> pipeline(const Kernel& kernel);
+  void save_pipelines();
+
+  Status submit_and_wait(VkCommandBuffer commands, VkFence fence);
+
+  // Its objects may still be in use, so they are left as they are.
+  bool is_stuck() const { return stuck_; }
+
+  uint64_t largest_binding() const;
+
+  // With the device and its driver in the message and the evidence.
+  Finding fault(Code code, std::string_view what, Evidence evidence = {},
+                std::string fix = {}) const;
+  Status check(VkResult result, std::string_view call) const;
+
+  const Api& vk;
+  const PhysicalGpu gpu;
+  const std::string label;
+  VkDevice device = VK_NULL_HANDLE;
+  VkDescriptorSetLayout set_layout = VK_NULL_HANDLE;
+  VkPipelineLayout layout = VK_NULL_HANDLE;
+
+ private:
+  Status create_device();
+  Status create_layouts();
+  Status open_pipeline_cache();
+  std::optional<std::string> cache_path() const;
+
+  std::mutex mutex_;
+  VkQueue queue_ = VK_NULL_HANDLE;
+  VkPipelineCache cache_ = VK_NULL_HANDLE;
+  std::map<Kernel, VkPipeline> pipelines_;
+  size_t saved_pipelines_ = 0;
+  std::atomic<bool> stuck_ = false;
+};
+
+}  // namespace plumb::vulkan

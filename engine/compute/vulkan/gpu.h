@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compute/device.h"
+
+// All of the Vulkan back end that the rest of the engine sees.
+namespace plumb::vulkan {
+
+enum class GpuKind : uint8_t { discrete, integrated, software };
+std::string_view kind_name(GpuKind kind);
+
+struct GpuInfo {
+  uint32_t index = 0;
+  std::string name;
+  std::string driver;  // With its version.
+  std::string api;
+  GpuKind kind = GpuKind::discrete;
+  uint64_t memory_bytes = 0;
+  uint64_t free_bytes = 0;  // All of it, if the driver does not say.
+  uint32_t subgroup_size = 0;
+  std::string unusable = {};  // Why, if it is.
+
+  std::string id() const { return "vulkan:" + std::to_string(index); }
+};
+
+// Fails with the reason if there is no Vulkan here, or no device.
+Result<std::vector<GpuInfo>> list_gpus();
+
+// How bytes get between the host's memory and the device's own: by the driver's copy commands, or
+// by a shader that reads and writes the host's.
+enum class CopyPath : uint8_t { staged, mapped };
+constexpr CopyPath copy_paths[] = {CopyPath::staged, CopyPath::mapped};
+std::string_view path_name(CopyPath path);
+
+struct GpuOptions {
+  size_t threads = 1;  // For packing weights.
+  size_t batch = 1;    // The most tokens that an operation will be given.
+  uint64_t budget_bytes = UINT64_MAX;
+  CopyPath path = CopyPath::staged;
+};
+
+// A logical device, with the shaders that it has compiled. One GPU may be opened several times.
+class Gpu {
+ public:
+  virtual ~Gpu() = default;
+  virtual const GpuInfo& info() const = 0;
+
+  // It keeps this alive, and gives all its memory back when it ends.
+  virtual Result<std::unique_ptr<Device>> open_device(const GpuOptions& options) = 0;
+};
+
+// `label` names it in findings.
+Result<std::shared_ptr<Gpu>> open_gpu(uint32_t index, std::string label);
+
+// For the planner: what rows of `type` take on a GPU, as a multiple of their size in the file.
+double growth_on_gpu(const TensorType& type, uint64_t columns);
+
+}  // namespace plumb::vulkan

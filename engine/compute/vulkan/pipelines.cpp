@@ -1,0 +1,92 @@
+// The half of the Context that compiles the embedded shaders, and keeps the result on disk.
+#include "base/hash.h"
+#include "compute/vulkan/context.h"
+#include "compute/vulkan/spirv.h"
+#include "platform/cache_files.h"
+#include "platform/file.h"
+
+namespace plumb::vulkan {
+namespace {
+
+constexpr uint64_t largest_cache_bytes = 256 << 20;
+
+std::string seal_of(std::string_view data) { return format_hash(hash_bytes(bytes_of(data))); }
+
+// Drivers trust their caches, and crash on damaged ones.
+std::string sealed_content(const std::string& path) {
+  if (!regular_file_size(path)) return "";
+  const Result<std::string> file = read_stream(path, largest_cache_bytes);
+  const size_t seal_bytes = seal_of("").size();
+  if (!file.ok() || file->size() < seal_bytes) return "";
+  std::string data = file->substr(seal_bytes);
+  return file->starts_with(seal_of(data)) ? data : "";
+}
+
+}  // namespace
+
+std::optional<std::string> Context::cache_path() const {
+  const std::optional<std::string> folder = user_cache_folder("pipelines-v1");
+  if (!folder) return std::nullopt;
+  const uint64_t build = hash_bytes(std::as_bytes(std::span(gpu.properties.pipelineCacheUUID)));
+  return join_path(*folder, format_hash(hash_bytes(bytes_of(info().name + info().driver), build)));
+}
+
+Status Context::open_pipeline_cache() {
+  const std::optional<std::string> path = cache_path();
+  const std::string data = path ? sealed_content(*path) : "";
+  const VkPipelineCacheCreateInfo wanted{.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
+                                         .initialDataSize = data.size(),
+                                         .pInitialData = data.data()};
+  return check(vk.CreatePipelineCache(device, &wanted, nullptr, &cache_), "vkCreatePipelineCache");
+}
+
+// Failing only makes the next start slower.
+void Context::save_pipelines() {
+  const std::lock_guard lock(mutex_);
+  if (saved_pipelines_ == pipelines_.size()) return;
+  saved_pipelines_ = pipelines_.size();
+  const std::optional<std::string> path = cache_path();
+  size_t size = 0;
+  if (!path || vk.GetPipelineCacheData(device, cache_, &size, nullptr) != VK_SUCCESS ||
+      size > largest_cache_bytes / 2) {
+    return;
+  }
+  std::string data(size, '\0');
+  if (vk.GetPipelineCacheData(device, cache_, &size, data.data()) != VK_SUCCESS) return;
+  data.resize(size);
+  if (regular_file_size(*path) == seal_of("").size() + size) return;
+  if (make_folders(parent_path(*path)).ok()) {
+    static_cast<void>(write_cache_file(*path, seal_of(data) + data));
+  }
+}
+
+Result<VkPipeline> Context::pipeline(const Kernel& kernel) {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = pipelines_.find(kernel); known != pipelines_.end()) return known->second;
+  std::vector<VkSpecializationMapEntry> entries(kernel.constants.size());
+  for (uint32_t i = 0; i < entries.size(); ++i) entries[i] = {i, 4 * i, 4};
+  const VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(),
+                                       4 * entries.size(), kernel.constants.data()};
+  const std::span<const uint32_t> code = spirv_by_shader[static_cast<size_t>(kernel.shader)];
+  const VkShaderModuleCreateInfo source{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                        .codeSize = code.size_bytes(),
+                                        .pCode = code.data()};
+  VkShaderModule shader = VK_NULL_HANDLE;
+  TRY(check(vk.CreateShaderModule(device, &source, nullptr, &shader), "vkCreateShaderModule"));
+  const VkComputePipelineCreateInfo wanted{
+      .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+      .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                .module = shader,
+                .pName = "main",
+                .pSpecializationInfo = &constants},
+      .layout = layout};
+  VkPipeline compiled = VK_NULL_HANDLE;
+  const VkResult result = vk.CreateComputePipelines(device, cache_, 1, &wanted, nullptr, &compiled);
+  vk.DestroyShaderModule(device, shader, nullptr);
+  TRY(check(result, "vkCreateComputePipelines"));
+  pipelines_[kernel] = compiled;
+  return compiled;
+}
+
+}  // namespace plumb::vulkan

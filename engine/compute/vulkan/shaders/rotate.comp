@@ -1,0 +1,32 @@
+#version 450
+// Rope; a thread turns one pair of one head.
+#include "common.glsl"
+
+layout(local_size_x = 64) in;
+layout(push_constant) uniform Parameters {
+  uint operation;
+  uint first_head;
+  uint heads;
+  uint head_size;
+  uint pairs;
+  uint stride;
+  uint angles_stride;
+} p;
+
+layout(std430, binding = 1) readonly buffer Angles { float angles[]; };  // Cosines, then sines.
+layout(std430, binding = 2) buffer Values { float values[]; };
+
+void main() {
+  const uint head = gl_GlobalInvocationID.x / p.pairs;
+  const uint pair = gl_GlobalInvocationID.x % p.pairs;
+  if (head >= p.heads) return;
+  const uint token = gl_WorkGroupID.y;
+  const uint at = token * p.stride + (p.first_head + head) * p.head_size + pair;
+  const float cosine = angles[token * p.angles_stride + pair];
+  const float sine = angles[token * p.angles_stride + p.pairs + pair];
+  const float a = values[at];
+  const float b = values[at + p.pairs];
+  precise vec2 turned = vec2(a * cosine - b * sine, a * sine + b * cosine);
+  values[at] = checked(turned.x, p.operation);
+  values[at + p.pairs] = checked(turned.y, p.operation);
+}

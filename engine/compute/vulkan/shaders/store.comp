@@ -1,0 +1,69 @@
+#version 450
+// Rounds keys (z = 0) and values (z = 1) into the cache; a thread has four elements of a head.
+#include "common.glsl"
+#include "cache.glsl"
+
+layout(local_size_x = 64) in;
+layout(push_constant) uniform Parameters {
+  uint operation;
+  uint first_head;
+  uint heads;
+  uint capacity;
+  uint stride;
+} p;
+
+layout(std430, binding = 1) readonly buffer Positions { uint positions[]; };
+layout(std430, binding = 2) readonly buffer NewKeys { float new_keys[]; };
+layout(std430, binding = 3) readonly buffer NewValues { float new_values[]; };
+layout(std430, binding = 4) writeonly buffer Keys { uint keys[]; };
+layout(std430, binding = 5) writeonly buffer Values { uint values[]; };
+
+uint head;
+uint position;
+
+float element(uint i) {
+  if (i >= HEAD_SIZE) return 0;
+  const uint at = gl_WorkGroupID.y * p.stride + (p.first_head + head) * HEAD_SIZE + i;
+  return gl_WorkGroupID.z == 0 ? new_keys[at] : new_values[at];
+}
+
+void put(uint word, uint bits) {
+  if (gl_WorkGroupID.z == 0) {
+    keys[key_at(head, position, p.capacity) + word * TILE] = bits;
+  } else {
+    values[value_at(head, position, p.capacity) + word] = bits;
+  }
+}
+
+// Drivers may round to f16 either way, and hide an overflow; so this does it first, ties to even.
+vec4 nearest_halves(vec4 x) {
+  if (any(greaterThanEqual(abs(x), vec4(65520)))) report_fault(p.operation);
+  const uvec4 bits = floatBitsToUint(x);
+  return uintBitsToFloat((bits + 0xFFFu + (bits >> 13 & 1u)) & ~0x1FFFu);
+}
+
+void main() {
+  const uint quad = gl_GlobalInvocationID.x % QUADS;
+  head = gl_GlobalInvocationID.x / QUADS;
+  position = positions[gl_WorkGroupID.y];
+  if (head >= p.heads || position >= p.capacity) return;
+  vec4 x;
+  [[unroll]] for (uint i = 0; i < 4; ++i) x[i] = element(4 * quad + i);
+  if (PER_WORD == 1) {
+    [[unroll]] for (uint i = 0; i < 4; ++i) put(4 * quad + i, floatBitsToUint(x[i]));
+  } else if (PER_WORD == 2) {
+    x = nearest_halves(x);
+    put(2 * quad, packHalf2x16(x.xy));
+    put(2 * quad + 1, packHalf2x16(x.zw));
+  } else {
+    float largest = 0;
+    [[dont_unroll]] for (uint i = 0; i < 32; ++i) {
+      largest = max(largest, abs(element(quad / 8 * 32 + i)));
+    }
+    precise float scale = largest / 127;
+    precise vec4 scaled = scale > 1e-30 ? x / scale : vec4(0);
+    const uvec4 codes = uvec4(roundEven(scaled) + 128);
+    put(quad, codes.x | codes.y << 8 | codes.z << 16 | codes.w << 24);
+    if (quad % 8 == 0) put(CODE_WORDS + quad / 8, floatBitsToUint(scale));
+  }
+}

@@ -1,0 +1,93 @@
+// Reads matrices as weight_format.h lays them out, a run of 32 weights at a time.
+layout(constant_id = 0) const uint BITS = 4;
+layout(constant_id = 1) const uint SCALING = 0;
+layout(constant_id = 2) const uint ZERO_CODE = 0;
+layout(constant_id = 3) const uint RUNS_IN_BLOCK = 1;
+layout(constant_id = 4) const uint TABLE_0 = 0;
+layout(constant_id = 5) const uint TABLE_1 = 0;
+layout(constant_id = 6) const uint TABLE_2 = 0;
+layout(constant_id = 7) const uint TABLE_3 = 0;
+
+const uint UNSCALED = 0, BRAIN_FLOATS = 1, HALF_BY_RUN = 2, POWER_BY_RUN = 3, BY_BLOCK = 4,
+           TWO_STEPS = 5, STEP_AND_MIN = 6, TWO_STEPS_AND_MINS = 7;
+const uint PANEL_ROWS = 8;
+const bool HAS_SHORT = SCALING >= HALF_BY_RUN && SCALING != BY_BLOCK;
+const uint RECORD_WORDS = PANEL_ROWS * BITS + (HAS_SHORT ? PANEL_ROWS / 2 : 0);
+
+layout(std430, binding = 1) readonly buffer Words { uint words[]; };
+layout(std430, binding = 1) readonly buffer Quads { uvec4 quads[]; };
+
+struct Run {
+  uint codes[32];  // The first BITS of them.
+  vec2 step;       // For each half of the run, a weight is code * step + base.
+  vec2 base;
+};
+
+// `panel` is where its panel starts, `lane` its row there, and `runs` the number in a row.
+Run load_run(uint panel, uint lane, uint index, uint runs) {
+  Run run;
+  const uint record = panel + index * RECORD_WORDS;
+  [[unroll]] for (uint q = 0; q < BITS / 4; ++q) {
+    const uvec4 quad = quads[record / 4 + q * PANEL_ROWS + lane];
+    [[unroll]] for (uint i = 0; i < 4; ++i) run.codes[4 * q + i] = quad[i];
+  }
+  [[unroll]] for (uint i = BITS / 4 * 4; i < BITS; ++i) {
+    run.codes[i] = words[record + i * PANEL_ROWS + lane];
+  }
+  uint own = 0;
+  vec2 block = vec2(0);
+  if (HAS_SHORT) own = words[record + BITS * PANEL_ROWS + lane / 2] >> 16 * (lane & 1u) & 0xFFFFu;
+  if (SCALING >= BY_BLOCK) {
+    const uint at = panel + runs * RECORD_WORDS + index / RUNS_IN_BLOCK * PANEL_ROWS + lane;
+    block = unpackHalf2x16(words[at]);
+  }
+  precise vec2 step = block.xx;
+  precise vec2 least = block.yy;
+  if (SCALING == HALF_BY_RUN) step = unpackHalf2x16(own).xx;
+  if (SCALING == POWER_BY_RUN) step = vec2(uintBitsToFloat(own << 16));
+  if (SCALING == TWO_STEPS) step *= ivec2(int(own << 24), int(own << 16)) >> 24;
+  if (SCALING == STEP_AND_MIN) {
+    step *= float(own & 255u);
+    least *= float(own >> 8);
+  }
+  if (SCALING == TWO_STEPS_AND_MINS) {
+    step *= uvec2(own, own >> 8) & 15u;
+    least *= uvec2(own >> 4, own >> 12) & 15u;
+  }
+  precise vec2 base = -float(ZERO_CODE) * step - least;
+  run.step = step;
+  run.base = base;
+  return run;
+}
+
+float looked_up(uint code) {
+  const uint word = code < 8 ? (code < 4 ? TABLE_0 : TABLE_1) : (code < 12 ? TABLE_2 : TABLE_3);
+  return float(int(word << 24 - 8 * (code & 3u)) >> 24);
+}
+
+// Weights 4j to 4j + 3 of a run. Unroll the loop over j.
+vec4 four_weights(Run run, uint j) {
+  if (BITS == 32) {
+    return uintBitsToFloat(
+        uvec4(run.codes[4 * j], run.codes[4 * j + 1], run.codes[4 * j + 2], run.codes[4 * j + 3]));
+  }
+  if (BITS == 16) {
+    const uint a = run.codes[2 * j], b = run.codes[2 * j + 1];
+    if (SCALING == UNSCALED) return vec4(unpackHalf2x16(a), unpackHalf2x16(b));
+    return uintBitsToFloat(uvec4(a << 16, a & 0xFFFF0000u, b << 16, b & 0xFFFF0000u));
+  }
+  uint bytes = 0;
+  if (BITS == 8) bytes = run.codes[j];
+  if ((BITS & 4u) != 0) bytes = run.codes[j / 2] >> 4 * (j % 2) & 0x0F0F0F0Fu;
+  if ((BITS & 2u) != 0) {
+    bytes |= (run.codes[(BITS & 4u) + j / 4] >> 2 * (j % 4) & 0x03030303u) << (BITS & 4u);
+  }
+  if ((BITS & 1u) != 0) bytes |= (run.codes[BITS & 6u] >> j & 0x01010101u) << (BITS & 6u);
+  vec4 codes = bytes_of(bytes);
+  if (TABLE_0 != 0) {
+    const uvec4 index = uvec4(bytes, bytes >> 8, bytes >> 16, bytes >> 24) & 15u;
+    codes = vec4(looked_up(index.x), looked_up(index.y), looked_up(index.z), looked_up(index.w));
+  }
+  precise vec4 weights = fma(codes, vec4(run.step[j / 4]), vec4(run.base[j / 4]));
+  return weights;
+}

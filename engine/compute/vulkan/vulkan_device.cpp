@@ -1,0 +1,303 @@
+#include <algorithm>
+#include <deque>
+
+#include "compute/vulkan/products.h"
+
+namespace plumb::vulkan {
+namespace {
+
+constexpr uint64_t group_threads = 64;  // Of every shader but the products.
+constexpr uint64_t cache_tile = 64;
+
+template <class Word, class Value>
+std::span<Word> as_words(std::span<Value> values) {
+  return {reinterpret_cast<Word*>(values.data()), values.size()};
+}
+
+Ending ending_for(Activation activation) {
+  return activation == Activation::silu ? Ending::times_silu : Ending::times_gelu;
+}
+
+// As in cache.glsl.
+std::vector<uint32_t> cache_constants(const CacheShape& shape) {
+  return {1U << static_cast<int>(shape.type), static_cast<uint32_t>(shape.head_size)};
+}
+
+uint64_t words_of_a_head(const CacheShape& shape) {
+  const uint64_t quads = divide_up(shape.head_size, 4);
+  return 4 * quads / cache_constants(shape)[0] +
+         (shape.type == CacheType::q8_0 ? divide_up(quads, 8) : 0);
+}
+
+class VulkanDevice final : public Device {
+ public:
+  VulkanDevice(std::shared_ptr<Context> context, const GpuOptions& options,
+               std::unique_ptr<ThreadPool> pool)
+      : context_(std::move(context)),
+        batch_(options.batch),
+        pool_(std::move(pool)),
+        arena_(*context_, options.budget_bytes),
+        stream_(*context_, arena_, options.path),
+        products_(*context_, arena_, stream_, *pool_) {}
+
+  Status start() {
+    TRY(stream_.start());
+    indices_ = TRY(arena_.take(4 * batch_));
+    return {};
+  }
+
+  std::string name() const override { return context_->label; }
+
+  Result<std::unique_ptr<Buffer>> make_buffer(uint64_t tokens, uint64_t columns) override {
+    return std::make_unique<GpuBuffer>(TRY(new_buffer(tokens, columns)));
+  }
+
+  Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) override {
+    TRY(check_limits(shape));
+    auto cache = std::make_unique<GpuCache>();
+    cache->shape = shape;
+    cache->capacity = round_up(shape.positions, cache_tile);
+    const uint64_t bytes = 4 * shape.kv_heads.size() * cache->capacity * words_of_a_head(shape);
+    cache->keys = TRY(arena_.take(bytes));
+    cache->values = TRY(arena_.take(bytes));
+    return cache;
+  }
+
+  Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) override {
+    auto routes = std::make_unique<GpuRoutes>();
+    routes->experts = experts;
+    routes->scores = TRY(new_buffer(tokens, experts.count));
+    routes->first_choice = experts.count + tokens * experts.used;
+    routes->lists = TRY(arena_.take(16 * (routes->first_choice + tokens * experts.used)));
+    return routes;
+  }
+
+  Result<std::unique_ptr<Matrix>> load_matrix(const Tensor& weights, const Tensor* bias,
+                                              Range rows) override {
+    return TRY(products_.load(weights, bias, rows));
+  }
+
+  uint64_t input_block(const Matrix& /*matrix*/) const override { return 0; }
+
+  // A driver resets a GPU that stays busy for a few seconds, so a prompt goes layer by layer.
+  Status enter(std::optional<uint64_t> layer, uint64_t tokens) override {
+    stream_.set_layer(layer);
+    return tokens > 1 ? stream_.finish() : stream_.health();
+  }
+
+  Status finish() override { return stream_.finish(); }
+
+  void write(Buffer& out, Range tokens, Range columns, std::span<const float> values) override {
+    stream_.upload(on_gpu(out).block(tokens, columns), as_words<const uint32_t>(values));
+  }
+
+  Status read(const Buffer& x, Range tokens, Range columns, std::span<float> values) override {
+    return stream_.download(on_gpu(x).block(tokens, columns), as_words<uint32_t>(values));
+  }
+
+  void look_up(Buffer& out, const Matrix& table, std::span<const TokenId> ids,
+               float scale) override {
+    const GpuMatrix& matrix = on_gpu(table);
+    const Span list = listed(ids);
+    for (const GpuMatrix::Piece& piece : matrix.pieces) {
+      stream_.dispatch({"embedding", matrix.name},
+                       {Shader::look_up, matrix.format.shader_constants()},
+                       {piece.span, list, on_gpu(out).span},
+                       {piece.rows.begin, piece.rows.size(), matrix.runs(),
+                        matrix.format.panel_words(matrix.columns), on_gpu(out).stride, scale},
+                       {divide_up(matrix.runs(), group_threads), ids.size(), 1});
+    }
+  }
+
+  void keep_tokens(Buffer& x, std::span<const uint32_t> tokens) override {
+    if (tokens.empty() || tokens.back() + 1 == tokens.size()) return;
+    const GpuBuffer& buffer = on_gpu(x);
+    stream_.dispatch({"keep"}, {Shader::keep_tokens}, {listed(tokens), buffer.span},
+                     {tokens.size(), buffer.stride, buffer.rows - 1},
+                     {divide_up(buffer.stride, group_threads), 1, 1});
+  }
+
+  void project(std::span<const Projection> projections, const Input& input) override {
+    const auto [in, tokens] = prepared(input);
+    stream_.side_by_side([&, &in = in, tokens = tokens] {
+      for (const Projection& each : projections) {
+        products_.multiply(on_gpu(each.matrix), {"projection", in, tokens, on_gpu(each.out)});
+      }
+    });
+  }
+
+  void project_add(Buffer& out, const Matrix& matrix, const Input& input) override {
+    const auto [in, tokens] = prepared(input);
+    products_.multiply(on_gpu(matrix), {"projection", in, tokens, on_gpu(out), Ending::add});
+  }
+
+  void glu(Buffer& out, const Matrix& gate, const Matrix& up, const Input& input,
+           Activation activation) override {
+    const auto [in, tokens] = prepared(input);
+    products_.multiply(on_gpu(gate), {"glu", in, tokens, on_gpu(out)});
+    products_.multiply(on_gpu(up), {"glu", in, tokens, on_gpu(out), ending_for(activation)});
+  }
+
+  void add_normed(Buffer& out, const Input& input) override {
+    norm(on_gpu(out), input, {0, 1}, true);
+  }
+
+  void route(Routes& routes, const Matrix& router, const Input& input) override {
+    auto& own = static_cast<GpuRoutes&>(routes);
+    const Experts& experts = own.experts;
+    const auto [in, tokens] = prepared(input);
+    own.tokens = tokens.size();
+    products_.multiply(on_gpu(router), {"router", in, tokens, own.scores});
+    stream_.dispatch(
+        {"router"}, {Shader::route, {static_cast<uint32_t>(experts.used)}},
+        {own.scores.span, own.lists},
+        {experts.count, own.first_choice, own.scores.stride, experts.renormalize ? 1U : 0U},
+        {own.tokens, 1, 1});
+    const uint64_t choices = own.tokens * experts.used;
+    stream_.dispatch({"router"}, {Shader::seat}, {own.lists},
+                     {experts.count, own.first_choice, choices, experts.used},
+                     {divide_up(std::max(choices, experts.count), group_threads), 1, 1});
+  }
+
+  void expert_glu(Buffer& out, std::span<const Expert> experts, const Routes& routes,
+                  const Input& input, Activation activation) override {
+    const auto [in, tokens] = prepared(input);
+    Product product{.name = "experts",
+                    .in = in,
+                    .tokens = tokens,
+                    .out = on_gpu(out),
+                    .routes = &on_gpu(routes)};
+    products_.multiply(experts, &Expert::gate, product);
+    product.ending = ending_for(activation);
+    products_.multiply(experts, &Expert::up, product);
+  }
+
+  void expert_project_add(Buffer& out, std::span<const Expert> experts, const Routes& routes,
+                          const Buffer& hidden) override {
+    const GpuRoutes& own = on_gpu(routes);
+    const Range columns = on_gpu(*experts.front().down).rows;
+    const GpuBuffer& by_slot = scratch(batch_ * own.experts.used, columns.size());
+    products_.multiply(
+        experts, &Expert::down,
+        {"experts", on_gpu(hidden), {0, own.tokens}, by_slot, Ending::store, true, &own, true});
+    stream_.dispatch({"experts"}, {Shader::mix_experts},
+                     {own.lists, by_slot.span, on_gpu(out).span},
+                     {own.first_choice, own.experts.used, columns.begin, columns.size(),
+                      by_slot.stride, on_gpu(out).stride},
+                     {divide_up(columns.size(), group_threads), own.tokens, 1});
+  }
+
+  void norm_heads(Buffer& x, Range heads, const Buffer& weight, float epsilon,
+                  uint64_t tokens) override {
+    norm(on_gpu(x), {x, {0, tokens}, &weight, epsilon}, heads, false);
+  }
+
+  void rotate(Buffer& x, Range heads, uint64_t head_size, const Buffer& angles,
+              uint64_t tokens) override {
+    const uint64_t pairs = on_gpu(angles).columns / 2;
+    stream_.dispatch(
+        {"rope"}, {Shader::rotate}, {on_gpu(angles).span, on_gpu(x).span},
+        {heads.begin, heads.size(), head_size, pairs, on_gpu(x).stride, on_gpu(angles).stride},
+        {divide_up(heads.size() * pairs, group_threads), tokens, 1});
+  }
+
+  void store(KvCache& cache, const Buffer& keys, const Buffer& values,
+             std::span<const uint32_t> positions) override {
+    const GpuCache& own = on_gpu(cache);
+    const Range heads = own.shape.kv_heads;
+    stream_.dispatch(
+        {"cache"}, {Shader::store, cache_constants(own.shape)},
+        {listed(positions), on_gpu(keys).span, on_gpu(values).span, own.keys, own.values},
+        {heads.begin, heads.size(), own.capacity, on_gpu(keys).stride},
+        {divide_up(heads.size() * divide_up(own.shape.head_size, 4), group_threads),
+         positions.size(), 2});
+  }
+
+  void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
+              std::span<const uint32_t> positions) override {
+    const GpuCache& own = on_gpu(cache);
+    stream_.dispatch(
+        {"attention"}, {Shader::attend, cache_constants(own.shape)},
+        {listed(positions), on_gpu(queries).span, on_gpu(out).span, own.keys, own.values},
+        {heads.heads.begin, heads.per_kv_head, own.shape.kv_heads.begin, own.capacity,
+         std::min(heads.window, own.capacity), on_gpu(out).stride, heads.score_scale},
+        {heads.heads.size(), positions.size(), 1});
+  }
+
+ private:
+  Status check_limits(const CacheShape& shape) const {
+    constexpr uint64_t largest_head = 1024;  // That fits the least shared memory.
+    if (shape.head_size > largest_head) {
+      return context_->fault(Code::limit_exceeded, "the model's heads are too large for a GPU",
+                             {{"head_size", shape.head_size}, {"limit", largest_head}},
+                             "use --devices cpu");
+    }
+    // lavapipe ends a shader's loops without a word once they have turned 65,535 times in all.
+    const uint64_t turns_for_a_tile = divide_up(shape.head_size, 4) + 2 * cache_tile + 4;
+    const uint64_t most_positions = 64'000 / turns_for_a_tile * cache_tile;
+    if (context_->info().kind != GpuKind::software || shape.positions <= most_positions) return {};
+    return context_->fault(Code::limit_exceeded, "the context is too long for a software device",
+                           {{"context", shape.positions}, {"limit", most_positions}},
+                           "lower --ctx");
+  }
+
+  Result<GpuBuffer> new_buffer(uint64_t rows, uint64_t columns) {
+    const Span span = TRY(stream_.take_zeros(4 * rows * GpuBuffer::stride_for(columns)));
+    return GpuBuffer(span, rows, columns);
+  }
+
+  // Of just this size, so that its padding stays zeros. After a failure nothing more is recorded.
+  const GpuBuffer& scratch(uint64_t rows, uint64_t columns) {
+    for (const GpuBuffer& buffer : scratch_) {
+      if (buffer.rows == rows && buffer.columns == columns) return buffer;
+    }
+    Result<GpuBuffer> made = new_buffer(rows, columns);
+    stream_.fail(made.status());
+    return scratch_.emplace_back(made.ok() ? made.take() : GpuBuffer({}, rows, columns));
+  }
+
+  // Every layer has the same positions, so they cross once.
+  Span listed(std::span<const uint32_t> values) {
+    if (!std::ranges::equal(values, on_device_)) {
+      on_device_.assign(values.begin(), values.end());
+      stream_.upload({indices_, 0, values.size()}, values);
+    }
+    return indices_;
+  }
+
+  void norm(const GpuBuffer& out, const Input& input, Range heads, bool adds) {
+    const GpuBuffer& weight = on_gpu(*input.norm_weight);
+    stream_.dispatch({"norm"}, {Shader::norm}, {weight.span, on_gpu(input.x).span, out.span},
+                     {weight.columns, heads.begin, input.tokens.begin, on_gpu(input.x).stride,
+                      out.stride, adds ? 1U : 0U, input.norm_epsilon},
+                     {heads.size(), input.tokens.size(), 1});
+  }
+
+  std::pair<const GpuBuffer&, Range> prepared(const Input& input) {
+    if (input.norm_weight == nullptr) return {on_gpu(input.x), input.tokens};
+    const GpuBuffer& normed = scratch(batch_, on_gpu(input.x).columns);
+    norm(normed, input, {0, 1}, false);
+    return {normed, {0, input.tokens.size()}};
+  }
+
+  std::shared_ptr<Context> context_;
+  uint64_t batch_;
+  std::unique_ptr<ThreadPool> pool_;
+  Arena arena_;
+  Stream stream_;
+  Products products_;
+  std::deque<GpuBuffer> scratch_;
+  Span indices_;  // Token ids or positions.
+  std::vector<uint32_t> on_device_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Device>> Context::open_device(const GpuOptions& options) {
+  auto pool = TRY(ThreadPool::create(options.threads));
+  auto opened = std::make_unique<VulkanDevice>(shared_from_this(), options, std::move(pool));
+  TRY(opened->start());
+  return opened;
+}
+
+}  // namespace plumb::vulkan

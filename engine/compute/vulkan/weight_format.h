@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "quant/tensor_type.h"
+
+// How weights lie on a GPU: the file's own codes and scales, rearranged so that one shader reads
+// every type with aligned, coalesced loads. weights.glsl is the other half.
+//
+// A matrix is cut into panels of 8 rows, and a row into runs of 32 weights. A panel holds
+//   for each run    its codes, in units of 16 bytes and then of 4, each unit for all 8 rows; and
+//                   for most types 2 bytes of scale for each row
+//   for each block  its scale and its minimum in f16 for each row, if the type has them
+//   the 8 biases
+// Codes lie in planes of 8, 4, 2 and 1 bits, such that one shift and mask gives four of them.
+namespace plumb::vulkan {
+
+constexpr uint64_t panel_rows = 8;
+constexpr uint64_t run_columns = 32;
+
+// The numbers are those of weights.glsl.
+enum class Scaling : uint8_t {
+  unscaled,
+  brain_floats,
+  half_by_run,
+  power_by_run,
+  by_block,
+  two_steps,  // These three have 2 bytes by run, beside the block's.
+  step_and_min,
+  two_steps_and_mins,
+};
+
+struct WeightFormat {
+  uint32_t bits = 0;
+  Scaling scaling = Scaling::unscaled;
+  uint32_t zero_code = 0;
+  const int8_t* table = nullptr;  // What the 16 codes stand for, if they are looked up.
+  const TensorType* type = nullptr;
+
+  static WeightFormat of(const TensorType& type);  // A runnable one.
+
+  std::vector<uint32_t> shader_constants() const;  // Those with the ids 0 to 7.
+  uint64_t panel_words(uint64_t columns) const;
+
+  // Up to 8 rows, one after another as in a file. `panel` starts as zeros.
+  void pack_panel(const std::byte* rows, std::span<const float> biases, uint64_t columns,
+                  std::span<uint32_t> panel) const;
+};
+
+}  // namespace plumb::vulkan

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "compute/trials/copies.h"
+#include "compute/trials/operations.h"
+#include "model/model.h"
+#include "runtime/devices/site.h"
+#include "runtime/pass_settings.h"
+
+// No GPU is trusted before it has shown that it copies and computes correctly. Every finding names
+// the device or the pair, and the driver.
+namespace plumb {
+
+// Holds one site against the CPU's definitions.
+class TrialBench {
+ public:
+  TrialBench(Site site, cpu::Isa isa) : site_(std::move(site)), isa_(isa) {}
+
+  // Its largest error. Bits that depend on the batch are a warning.
+  Result<double> judge(const Trial& trial, std::span<const uint64_t> batches,
+                       Findings& warnings) const;
+
+ private:
+  Site site_;
+  cpu::Isa isa_;
+};
+
+// `from` and `to` may be the same.
+Status check_copies(const Site& from, const Site& to, std::span<const CopySize> sizes);
+
+// Tries each path, unless the user chose one, and gives the site the first that is sound.
+Status choose_copy_path(Site& site, const DeviceRequest& request, std::span<const CopySize> sizes,
+                        Findings& warnings);
+
+// The one device of a node of a cluster, on a sound path.
+Result<Site> open_node_site(const DeviceRequest& request, Findings& warnings);
+
+// The quick form, for what this model needs. With `auto`, a site that fails is left out.
+Status prove_sites(std::vector<Site>& sites, const DeviceRequest& request, const Model& model,
+                   const PassSettings& settings, Findings& warnings);
+
+}  // namespace plumb

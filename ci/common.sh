@@ -1,7 +1,13 @@
 # Sourced by the scripts beside it: stops at the first failure, and works from the project's root.
 # shellcheck shell=bash
 set -euo pipefail
+caller_folder=$PWD
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# from_caller 'PATH [FLAGS]' makes a path that the user typed hold from here too.
+from_caller() {
+  if [[ $1 != /* && -e $caller_folder/${1%% -*} ]]; then echo "$caller_folder/$1"; else echo "$1"; fi
+}
 
 # A compiler needs up to a gigabyte, and small boards have more cores than that.
 cores=$(nproc)

@@ -16,7 +16,9 @@ Result<Judgement> run_case(const Case& to_run, Findings& findings) {
   if (judgement.ok() || judgement.finding().code == Code::interrupted) return judgement;
   const Finding& finding = judgement.finding();
   const std::string detail = fmt::format("{}: {}", code_name(finding.code), finding.message);
-  if (finding.code == Code::context_overflow || finding.code == Code::insufficient_memory) {
+  constexpr Code refusals[] = {Code::context_overflow, Code::insufficient_memory,
+                               Code::unsupported_feature};
+  if (std::ranges::count(refusals, finding.code) != 0) {
     return Judgement{Verdict::skip, detail};
   }
   if (std::ranges::count(findings, finding.message, &Finding::message) == 0) {

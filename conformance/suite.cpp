@@ -98,8 +98,12 @@ Result<Suite> embedded_suite(const PlacementRequest& asked) {
     if (!warnings.empty()) return failure(Code::internal_error, warnings[0].message);
     if (!chosen) chosen = TRY(placement_of_cases(model, placement, {}, warnings));
     Golden golden = TRY(embedded_golden(entry["golden"].text().value_or("")));
+    PlacementRequest own = placement;
+    // The split was planned for the first model, and unlike devices cannot share experts by rows.
+    if (chosen->any_gpu && !asked.split && model.shape.experts.count != 0)
+      own.split = Split::layers;
     const auto subject = std::make_shared<const Subject>(
-        Subject{std::move(model), golden.tokens, placement, chosen->any_gpu});
+        Subject{std::move(model), golden.tokens, own, chosen->any_gpu});
     add_golden_cases(cases, name + "/", subject, std::move(golden));
     for (const Precision precision : precisions) {
       const std::string hash(entry["hashes"][precision_name(precision)].text().value_or("none"));

@@ -32,7 +32,8 @@ def case(name: str, ours: float, theirs: float, unit: str, tolerance: float) -> 
     return {
         "name": name,
         "verdict": "pass" if abs(error) <= tolerance else "fail",
-        "detail": f"{ours:.1f} against {theirs:.1f} {unit}: {error:+.1%}, of {tolerance:.0%} allowed",
+        "detail": f"{ours:.1f} against {theirs:.1f} {unit}: {error:+.1%}, "
+        f"of {tolerance:.0%} allowed",
     }
 
 

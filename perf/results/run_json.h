@@ -8,7 +8,7 @@ Json to_json(const BenchRun& run);
 Json to_json(const ModelFacts& model);
 
 // `document` is what holds the run. Whatever is absent or absurd reads as unknown.
-BenchRun run_from_json(const Json& run, const Json& document);
+BenchRun run_from_json(const Json& json, const Json& document);
 
 // A time, a speed or a size: 0 unless it is one.
 double amount_of(const Json& value);

@@ -23,7 +23,7 @@ constexpr double eight_bit_tolerance = 2e-2;
 
 constexpr float trial_epsilon = 1e-5F;
 constexpr Range some_rows = {3, 150};  // Within a tile at both ends.
-constexpr uint64_t tall_rows = 8200;   // As for logits, which have a shader of their own.
+constexpr uint64_t tall_rows = 8200;   // As for logits.
 
 // More runs of 32 than there are partial sums; for floats, with a part of one.
 uint64_t columns_for(const TensorType& type) { return round_up(555, type.block_elements); }
@@ -111,10 +111,16 @@ Floats try_heads(Device& device, uint64_t tokens, uint64_t size, bool rotates) {
   return read_out(device, *x, tokens, 5 * size);
 }
 
-// After more than a tile of earlier positions, on a shard that has some of the heads.
+struct AttentionTrial {
+  uint64_t earlier = 70;  // Positions: more than a tile.
+  uint64_t window = 0;
+  float steepness = 6;  // Three times the spread of the scores.
+};
+
+// On a shard that has some of the heads.
 Floats try_attention(Device& device, uint64_t tokens, uint64_t size, CacheType type,
-                     uint64_t window) {
-  constexpr uint32_t earlier = 70;
+                     AttentionTrial how) {
+  const auto [earlier, window, steepness] = how;
   const auto cache = TRY(device.make_cache({{1, 3}, size, earlier + tokens, type}));
   std::vector<uint32_t> positions;
   for (const Range stretch : {Range{0, earlier}, Range{earlier, earlier + tokens}}) {
@@ -126,7 +132,7 @@ Floats try_attention(Device& device, uint64_t tokens, uint64_t size, CacheType t
   }
   const auto queries = TRY(seeded_buffer(device, tokens, 6 * size, 21));
   const auto out = TRY(device.make_buffer(tokens, 6 * size));
-  const float scale = 6 / std::sqrt(static_cast<float>(size));
+  const float scale = steepness / std::sqrt(static_cast<float>(size));
   device.attend(*out, *queries, {{3, 6}, 2, scale, window}, *cache, positions);
   return read_out(device, *out, tokens, 6 * size);
 }
@@ -158,7 +164,8 @@ class TrialList {
  public:
   // `attempt` takes a device, a number of tokens, and then the `arguments`.
   template <class Attempt, class... Arguments>
-  Trial& add(std::string operation, std::string variant, Attempt attempt, Arguments... arguments) {
+  Trial& add(std::string operation, const std::string& variant, Attempt attempt,
+             Arguments... arguments) {
     return trials.emplace_back(Trial{
         std::move(operation), lower_case(variant), float_tolerance,
         [=](Device& device, uint64_t tokens) { return attempt(device, tokens, arguments...); }});
@@ -171,12 +178,19 @@ void add_attention_trials(const TrialScope& scope, uint64_t size, TrialList& lis
   list.add("norm-heads", std::to_string(size), try_heads, size, false);
   if (size >= 8) list.add("rope", std::to_string(size), try_heads, size, true);
   for (const CacheType cache : scope.caches) {
-    for (const uint64_t window : {0, 20}) {
-      Trial& trial = list.add(window == 0 ? "attention" : "sliding-attention",
-                              fmt::format("{}/{}", cache_type_name(cache), size), try_attention,
-                              size, cache, window);
-      if (cache == CacheType::q8_0) trial.tolerance = eight_bit_tolerance;
-    }
+    const std::string variant = fmt::format("{}/{}", cache_type_name(cache), size);
+    const double tolerance = cache == CacheType::q8_0 ? eight_bit_tolerance : float_tolerance;
+    const auto add = [&](const char* name, AttentionTrial how) -> Trial& {
+      Trial& trial = list.add(name, variant, try_attention, size, cache, how);
+      trial.tolerance = tolerance;
+      return trial;
+    };
+    add("attention", {});
+    add("sliding-attention", {.window = 20});
+    add("deep-attention", {.earlier = 515, .window = 250}).own_batches = {1, 3};
+    if (cache == CacheType::q8_0) continue;
+    // Scores 200 apart overflow a careless exp. They are 20 times larger, and so is their rounding.
+    add("steep-attention", {.steepness = 120}).tolerance *= 20;
   }
 }
 
@@ -212,7 +226,12 @@ std::vector<Trial> operation_trials(const TrialScope& scope) {
     list.add("product", name, try_product, std::cref(*type), some_rows, columns_for(*type));
     list.add("tall-product", name, try_product, std::cref(*type), Range{0, tall_rows},
              round_up(32, type->block_elements))
-        .most_tokens = 3;
+        .own_batches = {1, 3};
+    if (scope.batches.back() > 1) {
+      list.add("long-product", name, try_product, std::cref(*type), Range{0, 40},
+               round_up(64, type->block_elements))
+          .own_batches = {130, most_trial_tokens};
+    }
     list.add("look-up", name, try_look_up, std::cref(*type));
   }
   const auto usual = std::cref(*scope.types.front());
@@ -231,12 +250,11 @@ std::vector<Trial> operation_trials(const TrialScope& scope) {
 
 Result<TrialOutcome> run_trial(const Trial& trial, std::span<const uint64_t> batches,
                                Device& tested, Device& reference) {
-  const std::vector<float> expected =
-      TRY(trial.run(reference, std::min(batches.back(), trial.most_tokens)));
+  if (!trial.own_batches.empty()) batches = trial.own_batches;
+  const std::vector<float> expected = TRY(trial.run(reference, batches.back()));
   TrialOutcome outcome;
   std::vector<float> before;
   for (const uint64_t batch : batches) {
-    if (batch > trial.most_tokens) break;
     std::vector<float> found = TRY(trial.run(tested, batch));
     const double error = relative_error(found, std::span(expected).first(found.size()));
     if (outcome.error <= trial.tolerance && error >= outcome.error) {

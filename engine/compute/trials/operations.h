@@ -9,7 +9,7 @@
 namespace plumb {
 
 // The batch that a device on trial has to take.
-constexpr uint64_t most_trial_tokens = 70;
+constexpr uint64_t most_trial_tokens = 520;
 
 struct TrialScope {
   std::vector<const TensorType*> types;
@@ -29,7 +29,7 @@ struct Trial {
 
   // The results of each token, one after another. A token's do not depend on how many there are.
   std::function<Result<std::vector<float>>(Device& device, uint64_t tokens)> run;
-  uint64_t most_tokens = most_trial_tokens;
+  std::vector<uint64_t> own_batches = {};  // In place of the scope's.
 
   std::string name() const { return variant.empty() ? operation : operation + "/" + variant; }
 };

@@ -1,4 +1,4 @@
-plumb_library(vulkan SOURCES names.cpp weight_format.cpp USES compute)
+plumb_library(vulkan SOURCES names.cpp strict_spirv.cpp weight_format.cpp USES compute)
 if(NOT PLUMB_VULKAN)
   target_sources(plumb_vulkan PRIVATE absent.cpp)
   return()
@@ -35,5 +35,6 @@ add_custom_target(plumb_shaders DEPENDS ${compiled})
 add_dependencies(plumb_vulkan plumb_shaders)
 
 target_sources(plumb_vulkan PRIVATE
-  api.cpp arena.cpp commands.cpp context.cpp pipelines.cpp products.cpp stream.cpp vulkan_device.cpp)
+  api.cpp arena.cpp attention.cpp commands.cpp context.cpp pipelines.cpp products.cpp stream.cpp
+  vulkan_device.cpp)
 target_include_directories(plumb_vulkan SYSTEM PRIVATE ${generated} ${VULKAN_INCLUDE_FOLDER})

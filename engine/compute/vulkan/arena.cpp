@@ -18,22 +18,22 @@ Arena::~Arena() {
 
 Result<Span> Arena::take(uint64_t bytes) {
   constexpr uint64_t alignment = 256;  // No device asks for more.
-  if (bytes > context_.largest_binding()) {
-    return context_.fault(Code::limit_exceeded, "a buffer would be larger than it can bind",
-                          {{"needed_bytes", bytes}, {"limit_bytes", context_.largest_binding()}},
-                          "lower --ctx or --batch, or split the model by rows");
-  }
+  TRY(context_.check_buffer(bytes));
   bytes = round_up(std::max<uint64_t>(bytes, 1), alignment);
-  if (bytes > unused_.bytes) {
-    // Growing with what is used, so that at most a few hundredths are wasted.
-    const uint64_t shared = std::clamp<uint64_t>(used_bytes_ / 32, 1 << 20, 64 << 20);
-    if (bytes > shared / 8 || shared > budget_bytes_ - used_bytes_)
+  auto room = std::ranges::find_if(unused_, [&](const Span& rest) { return rest.bytes >= bytes; });
+  if (room == unused_.end()) {
+    // A small part of what is used so far, and whole things of this size, which come in runs.
+    const uint64_t wanted = std::clamp<uint64_t>(used_bytes_ / 64, 1 << 20, 64 << 20);
+    const uint64_t shared = wanted / bytes * bytes;
+    if (shared < 4 * bytes || shared > budget_bytes_ - used_bytes_)
       return allocate_on_device(bytes);
-    unused_ = TRY(allocate_on_device(shared));
+    const Span made = TRY(allocate_on_device(shared));
+    room = unused_.insert(unused_.begin(), made);
   }
-  const Span taken{unused_.buffer, unused_.offset, bytes};
-  unused_.offset += bytes;
-  unused_.bytes -= bytes;
+  const Span taken{room->buffer, room->offset, bytes};
+  room->offset += bytes;
+  room->bytes -= bytes;
+  if (room->bytes == 0) unused_.erase(room);
   return taken;
 }
 

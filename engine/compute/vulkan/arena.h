@@ -53,7 +53,7 @@ class Arena {
   uint64_t budget_bytes_;
   uint64_t used_bytes_ = 0;
   std::vector<Allocation> allocations_;
-  Span unused_;  // The rest of the latest shared allocation.
+  std::vector<Span> unused_;  // The rests of shared allocations, the latest first.
 };
 
 }  // namespace plumb::vulkan

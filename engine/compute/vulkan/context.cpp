@@ -102,6 +102,13 @@ uint64_t Context::largest_binding() const {
   return std::min<uint64_t>(gpu.properties.limits.maxStorageBufferRange, 1 << 30);
 }
 
+Status Context::check_buffer(uint64_t bytes) const {
+  if (bytes <= largest_binding()) return {};
+  return fault(Code::limit_exceeded, "a buffer would be larger than it can bind",
+               {{"needed_bytes", bytes}, {"limit_bytes", largest_binding()}},
+               "lower --ctx or --batch, or use a smaller --cache-type");
+}
+
 Finding Context::fault(Code code, std::string_view what, Evidence evidence, std::string fix) const {
   evidence.insert(evidence.begin(),
                   {{"device", label}, {"device_name", info().name}, {"driver", info().driver}});

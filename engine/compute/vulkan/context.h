@@ -41,6 +41,9 @@ class Context final : public Gpu, public std::enable_shared_from_this<Context> {
   const GpuInfo& info() const override { return gpu.info; }
   Result<std::unique_ptr<Device>> open_device(const GpuOptions& options) override;
 
+  Status check_cache(const CacheShape& shape) const override;
+  Status check_buffer(uint64_t bytes) const override;
+
   Result<VkPipeline> pipeline(const Kernel& kernel);
   void save_pipelines();
 

@@ -49,6 +49,10 @@ class Gpu {
   virtual ~Gpu() = default;
   virtual const GpuInfo& info() const = 0;
 
+  // Whether it could hold these, however much memory it has.
+  virtual Status check_cache(const CacheShape& shape) const = 0;
+  virtual Status check_buffer(uint64_t bytes) const = 0;
+
   // It keeps this alive, and gives all its memory back when it ends.
   virtual Result<std::unique_ptr<Device>> open_device(const GpuOptions& options) = 0;
 };

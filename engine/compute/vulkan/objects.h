@@ -6,6 +6,8 @@
 // What the Device interface's objects are on a GPU.
 namespace plumb::vulkan {
 
+constexpr uint64_t group_threads = 64;  // Of the shaders that have a thread for each result.
+
 // Rows are padded with zeros to whole runs.
 struct GpuBuffer final : Buffer {
   GpuBuffer() = default;

@@ -2,6 +2,7 @@
 #include "base/hash.h"
 #include "compute/vulkan/context.h"
 #include "compute/vulkan/spirv.h"
+#include "compute/vulkan/strict_spirv.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"
 
@@ -67,9 +68,10 @@ Result<VkPipeline> Context::pipeline(const Kernel& kernel) {
   for (uint32_t i = 0; i < entries.size(); ++i) entries[i] = {i, 4 * i, 4};
   const VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(),
                                        4 * entries.size(), kernel.constants.data()};
-  const std::span<const uint32_t> code = spirv_by_shader[static_cast<size_t>(kernel.shader)];
+  const std::vector<uint32_t> code =
+      with_strict_arithmetic(spirv_by_shader[static_cast<size_t>(kernel.shader)]);
   const VkShaderModuleCreateInfo source{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                        .codeSize = code.size_bytes(),
+                                        .codeSize = 4 * code.size(),
                                         .pCode = code.data()};
   VkShaderModule shader = VK_NULL_HANDLE;
   TRY(check(vk.CreateShaderModule(device, &source, nullptr, &shader), "vkCreateShaderModule"));

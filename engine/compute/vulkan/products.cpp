@@ -15,14 +15,10 @@ struct Tiling {
   uint32_t own_rows;
   uint32_t own_tokens;
   uint32_t fewest_tokens;  // For which it beats the one-token shader.
+  uint32_t panels;         // For a workgroup of that one.
 };
-constexpr Tiling gpu_tiling = {64, 64, 8, 4, 8};
-constexpr Tiling software_tiling = {128, 64, 16, 8, 6};
-
-uint32_t panels_for_a_group(GpuKind kind, uint64_t rows) {
-  if (kind == GpuKind::software) return 4;
-  return rows >= 8192 ? 2 : 1;
-}
+constexpr Tiling gpu_tiling = {64, 64, 8, 4, 8, 1};
+constexpr Tiling software_tiling = {128, 64, 16, 8, 6, 4};
 
 }  // namespace
 
@@ -136,7 +132,7 @@ void Products::dispatch(const Bound& bound, const Product& product) {
     groups = {divide_up(tokens, tiling.tokens), divide_up(bound.rows.size(), tiling.rows),
               bound.experts};
   } else {
-    kernel.constants.push_back(panels_for_a_group(kind, bound.rows.size()));
+    kernel.constants.push_back(tiling.panels);
     groups = {divide_up(bound.rows.size(), kernel.constants.back() * panel_rows), slots, 1};
   }
   uint64_t routing = 0;

@@ -1,13 +1,11 @@
 #include <algorithm>
 #include <deque>
 
+#include "compute/vulkan/attention.h"
 #include "compute/vulkan/products.h"
 
 namespace plumb::vulkan {
 namespace {
-
-constexpr uint64_t group_threads = 64;  // Of every shader but the products.
-constexpr uint64_t cache_tile = 64;
 
 template <class Word, class Value>
 std::span<Word> as_words(std::span<Value> values) {
@@ -16,17 +14,6 @@ std::span<Word> as_words(std::span<Value> values) {
 
 Ending ending_for(Activation activation) {
   return activation == Activation::silu ? Ending::times_silu : Ending::times_gelu;
-}
-
-// As in cache.glsl.
-std::vector<uint32_t> cache_constants(const CacheShape& shape) {
-  return {1U << static_cast<int>(shape.type), static_cast<uint32_t>(shape.head_size)};
-}
-
-uint64_t words_of_a_head(const CacheShape& shape) {
-  const uint64_t quads = divide_up(shape.head_size, 4);
-  return 4 * quads / cache_constants(shape)[0] +
-         (shape.type == CacheType::q8_0 ? divide_up(quads, 8) : 0);
 }
 
 class VulkanDevice final : public Device {
@@ -38,7 +25,8 @@ class VulkanDevice final : public Device {
         pool_(std::move(pool)),
         arena_(*context_, options.budget_bytes),
         stream_(*context_, arena_, options.path),
-        products_(*context_, arena_, stream_, *pool_) {}
+        products_(*context_, arena_, stream_, *pool_),
+        attention_(*context_, arena_, stream_) {}
 
   Status start() {
     TRY(stream_.start());
@@ -53,14 +41,7 @@ class VulkanDevice final : public Device {
   }
 
   Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) override {
-    TRY(check_limits(shape));
-    auto cache = std::make_unique<GpuCache>();
-    cache->shape = shape;
-    cache->capacity = round_up(shape.positions, cache_tile);
-    const uint64_t bytes = 4 * shape.kv_heads.size() * cache->capacity * words_of_a_head(shape);
-    cache->keys = TRY(arena_.take(bytes));
-    cache->values = TRY(arena_.take(bytes));
-    return cache;
+    return attention_.make_cache(shape);
   }
 
   Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) override {
@@ -82,7 +63,8 @@ class VulkanDevice final : public Device {
   // A driver resets a GPU that stays busy for a few seconds, so a prompt goes layer by layer.
   Status enter(std::optional<uint64_t> layer, uint64_t tokens) override {
     stream_.set_layer(layer);
-    return tokens > 1 ? stream_.finish() : stream_.health();
+    constexpr uint64_t few_tokens = 8;
+    return tokens > few_tokens ? stream_.finish() : stream_.health();
   }
 
   Status finish() override { return stream_.finish(); }
@@ -203,44 +185,17 @@ class VulkanDevice final : public Device {
 
   void store(KvCache& cache, const Buffer& keys, const Buffer& values,
              std::span<const uint32_t> positions) override {
-    const GpuCache& own = on_gpu(cache);
-    const Range heads = own.shape.kv_heads;
-    stream_.dispatch(
-        {"cache"}, {Shader::store, cache_constants(own.shape)},
-        {listed(positions), on_gpu(keys).span, on_gpu(values).span, own.keys, own.values},
-        {heads.begin, heads.size(), own.capacity, on_gpu(keys).stride},
-        {divide_up(heads.size() * divide_up(own.shape.head_size, 4), group_threads),
-         positions.size(), 2});
+    attention_.store(on_gpu(cache), on_gpu(keys), on_gpu(values), listed(positions),
+                     positions.size());
   }
 
   void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
               std::span<const uint32_t> positions) override {
-    const GpuCache& own = on_gpu(cache);
-    stream_.dispatch(
-        {"attention"}, {Shader::attend, cache_constants(own.shape)},
-        {listed(positions), on_gpu(queries).span, on_gpu(out).span, own.keys, own.values},
-        {heads.heads.begin, heads.per_kv_head, own.shape.kv_heads.begin, own.capacity,
-         std::min(heads.window, own.capacity), on_gpu(out).stride, heads.score_scale},
-        {heads.heads.size(), positions.size(), 1});
+    attention_.attend(on_gpu(out), on_gpu(queries), heads, on_gpu(cache), listed(positions),
+                      positions);
   }
 
  private:
-  Status check_limits(const CacheShape& shape) const {
-    constexpr uint64_t largest_head = 1024;  // That fits the least shared memory.
-    if (shape.head_size > largest_head) {
-      return context_->fault(Code::limit_exceeded, "the model's heads are too large for a GPU",
-                             {{"head_size", shape.head_size}, {"limit", largest_head}},
-                             "use --devices cpu");
-    }
-    // lavapipe ends a shader's loops without a word once they have turned 65,535 times in all.
-    const uint64_t turns_for_a_tile = divide_up(shape.head_size, 4) + 2 * cache_tile + 4;
-    const uint64_t most_positions = 64'000 / turns_for_a_tile * cache_tile;
-    if (context_->info().kind != GpuKind::software || shape.positions <= most_positions) return {};
-    return context_->fault(Code::limit_exceeded, "the context is too long for a software device",
-                           {{"context", shape.positions}, {"limit", most_positions}},
-                           "lower --ctx");
-  }
-
   Result<GpuBuffer> new_buffer(uint64_t rows, uint64_t columns) {
     const Span span = TRY(stream_.take_zeros(4 * rows * GpuBuffer::stride_for(columns)));
     return GpuBuffer(span, rows, columns);
@@ -286,6 +241,7 @@ class VulkanDevice final : public Device {
   Arena arena_;
   Stream stream_;
   Products products_;
+  Attention attention_;
   std::deque<GpuBuffer> scratch_;
   Span indices_;  // Token ids or positions.
   std::vector<uint32_t> on_device_;

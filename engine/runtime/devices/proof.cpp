@@ -31,7 +31,7 @@ Finding wrong_result(const Site& site, const Trial& trial, std::string_view what
 
 TrialScope scope_for(const Model& model, const PassSettings& settings) {
   TrialScope scope{{}, {settings.cache_type}, {model.shape.head_size}, {1}};
-  if (settings.batch > 1) scope.batches = {1, 3, most_trial_tokens};
+  if (settings.batch > 1) scope.batches = {1, 3, 70};
   for (const auto& [key, tensor] : model.tensors) {
     const bool is_matrix = key.part == Part::weight && tensor.rows > 1;
     if (is_matrix && std::ranges::count(scope.types, tensor.type) == 0) {
@@ -53,6 +53,16 @@ std::vector<CopySize> transfer_sizes(const Shape& shape, const PassSettings& set
     sizes.push_back({std::clamp<uint64_t>(most_values / columns, 1, settings.batch), columns});
   }
   return sizes;
+}
+
+Status check_pairs(std::span<const Site> others, const Site& site,
+                   std::span<const CopySize> sizes) {
+  for (const Site& other : others) {
+    if (!other.gpu && !site.gpu) continue;
+    TRY(check_copies(other, site, sizes));
+    TRY(check_copies(site, other, sizes));
+  }
+  return {};
 }
 
 Status prove_site(Site& site, const DeviceRequest& request, const Model& model,
@@ -180,10 +190,15 @@ Status prove_sites(std::vector<Site>& sites, const DeviceRequest& request, const
   sites = std::move(sound);
   const CopySize usual[] = {{1, model.shape.width},
                             {std::min<uint64_t>(settings.batch, 16), model.shape.hidden}};
-  for (const Site& from : sites) {
-    for (const Site& to : sites) {
-      if (&from != &to && (from.gpu || to.gpu)) TRY(check_copies(from, to, usual));
+  for (size_t later = 1; later < sites.size();) {
+    const Status status = check_pairs(std::span(sites).first(later), sites[later], usual);
+    if (status.ok()) {
+      ++later;
+      continue;
     }
+    if (!request.is_auto()) return status;
+    warnings.push_back(left_out(status.finding(), sites[later].label));
+    sites.erase(sites.begin() + later);
   }
   return {};
 }

@@ -80,24 +80,34 @@ Status measure_sites(const std::vector<Site>& sites, const std::string& isa, Pro
 void put_fastest_first(std::vector<Site>& sites, Survey& survey) {
   const auto speed = [](const NodeFacts& node) { return node.speed_alone.bytes_per_second; };
   const size_t best = std::ranges::max_element(survey.nodes, {}, speed) - survey.nodes.begin();
-  if (speed(survey.nodes[best]) < 1.2 * speed(survey.nodes[0])) return;  // It may be luck.
-  std::swap(sites[0], sites[best]);
-  std::swap(survey.nodes[0], survey.nodes[best]);
-  std::swap(survey.links[0], survey.links[best]);
-  for (std::vector<Link>& row : survey.links) std::swap(row[0], row[best]);
+  if (speed(survey.nodes[best]) >= 1.2 * speed(survey.nodes[0])) {  // Less may be luck.
+    put_first(best, sites, survey);
+  }
 }
 
 }  // namespace
 
+void put_first(size_t site, std::vector<Site>& sites, Survey& survey) {
+  std::swap(sites[0], sites[site]);
+  std::swap(survey.nodes[0], survey.nodes[site]);
+  std::swap(survey.links[0], survey.links[site]);
+  for (std::vector<Link>& row : survey.links) std::swap(row[0], row[site]);
+  survey.root_alone.reset();
+}
+
 NodeFacts on_site(NodeFacts node, const Site& site) {
   if (!site.gpu) {
-    if (site.budget_bytes) node.memory_limit = site.budget_bytes;
+    if (site.budget_bytes) {
+      node.memory_limit = std::min(*site.budget_bytes, node.budget().value_or(UINT64_MAX));
+    }
     return node;
   }
   const vulkan::GpuInfo& gpu = site.gpu->info();
   node.device = site.id();
   node.gpu = gpu.name + ", " + gpu.driver;
-  node.gpu_bytes = site.budget_bytes.value_or(gpu.free_bytes);
+  // For what the driver itself takes, and the desktop.
+  const uint64_t reserve = std::min<uint64_t>(gpu.free_bytes / 10, 512 << 20);
+  node.gpu_bytes = site.budget_bytes.value_or(gpu.free_bytes - reserve);
   node.owns_gpu_bytes = site.budget_bytes.has_value();
   node.has_own_memory = gpu.kind == vulkan::GpuKind::discrete;
   return node;
@@ -114,7 +124,8 @@ Status survey_sites(std::vector<Site>& sites, const PlacementRequest& request, P
       sites.size() == 1 || (request.split && (alike || !request.tensor_split.empty()));
   if (is_settled && !request.wants_prediction) return {};
   TRY(measure_sites(sites, request.isa, problem));
-  if (request.devices.is_auto()) put_fastest_first(sites, survey);
+  if (!request.split && request.tensor_split.empty() && !problem.use_every_node)
+    put_fastest_first(sites, survey);
   return {};
 }
 

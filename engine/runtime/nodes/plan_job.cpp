@@ -97,6 +97,47 @@ Status measure_root_alone(const PlacementRequest& request, uint64_t threads, con
   return {};
 }
 
+// A given split uses every site, and `auto` should not force the slow kinds on it.
+void keep_best_kind(std::vector<Site>& sites) {
+  const auto kind_of = [](const Site& site) {
+    return site.gpu ? std::optional(site.gpu->info().kind) : std::nullopt;
+  };
+  std::erase_if(sites, [&, best = kind_of(sites.front())](const Site& site) {
+    return kind_of(site) != best;
+  });
+}
+
+// If the first device has no room even for an empty share, another has to be the first.
+Decision decide_with_any_first(std::vector<Site>& sites, Problem& problem) {
+  Decision decision = decide(problem, recall_plan(problem));
+  const bool is_free = problem.survey.of_devices && !problem.split && problem.proportions.empty();
+  for (size_t i = 1; is_free && !decision.chosen.fits() && i < sites.size(); ++i) {
+    Problem other = problem;
+    std::vector<Site> reordered = sites;
+    put_first(i, reordered, other.survey);
+    Decision second = decide(other);
+    if (!second.chosen.fits()) continue;
+    problem = std::move(other);
+    sites = std::move(reordered);
+    return second;
+  }
+  return decision;
+}
+
+Status check_gpu_limits(const Plan& plan, const Shape& shape, const Placement& placement) {
+  const PassSettings settings = placement.settings();
+  const uint64_t widest =
+      std::max({shape.hidden_rows(shape.hidden), shape.width, shape.query_width()});
+  for (size_t i = 0; i < placement.sites.size(); ++i) {
+    const std::shared_ptr<vulkan::Gpu>& gpu = placement.sites[i].gpu;
+    if (!gpu) continue;
+    TRY(gpu->check_cache(
+        {plan.nodes[i].share.kv_heads, shape.head_size, settings.context, settings.cache_type}));
+    TRY(gpu->check_buffer(settings.batch * widest * sizeof(float)));
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<Planning> plan_job(const Model& model, const PlacementRequest& request, JobSize job,
@@ -104,6 +145,9 @@ Result<Planning> plan_job(const Model& model, const PlacementRequest& request, J
   Placement placement = TRY(settle_placement(model.shape, request, job, warnings));
   Problem problem{Profile(model), placement.settings(),  job, {},
                   request.split,  request.use_every_node};
+  if (request.devices.is_auto() && !request.tensor_split.empty() && !has_workers(request)) {
+    return failure(Code::bad_usage, "--tensor-split needs the devices by name, not auto");
+  }
   std::vector<Site> sites(1);
   if (has_workers(request)) {
     sites[0] = TRY(open_node_site(request.devices, warnings));
@@ -112,6 +156,7 @@ Result<Planning> plan_job(const Model& model, const PlacementRequest& request, J
   }
   TRY(prove_sites(sites, request.devices, model, problem.settings, warnings));
   if (sites.empty()) sites.resize(1);
+  if (request.devices.is_auto() && request.split) keep_best_kind(sites);
 
   std::unique_ptr<Mesh> mesh;
   if (has_workers(request)) {
@@ -128,7 +173,7 @@ Result<Planning> plan_job(const Model& model, const PlacementRequest& request, J
   TRY(take_proportions(request.tensor_split, problem));
   TRY(mind_unlike_devices(problem));
 
-  Decision decision = decide(problem, recall_plan(problem));
+  Decision decision = decide_with_any_first(sites, problem);
   if (decision.chosen.fits()) {
     std::ranges::move(remarks_on(problem, decision), std::back_inserter(warnings));
   }
@@ -138,6 +183,7 @@ Result<Planning> plan_job(const Model& model, const PlacementRequest& request, J
   } else if (sites[0].gpu) {
     placement.sites = {sites[0]};
   }
+  if (decision.chosen.fits()) TRY(check_gpu_limits(decision.chosen, model.shape, placement));
   return Planning{std::move(problem), std::move(decision), std::move(placement), std::move(mesh)};
 }
 

@@ -44,7 +44,7 @@ double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads
 
 // As in ForwardPass::create(), with the device's copies of a normed input and of what experts give.
 MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
-  constexpr double waste = 1.02;  // In allocations that several things share.
+  constexpr double waste = 1.04;  // In allocations that several things share.
   constexpr double fixed_bytes = 2 << 20;
   const Shape& shape = problem.shape();
   const double batch = real(problem.settings.batch);
@@ -53,13 +53,15 @@ MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
                          real(shape.hidden_rows(shape.hidden) + shape.experts.count +
                               shape.experts.used * share.residual.size());
   const double logits = std::min(batch, real(logits_batch)) * real(shape.vocabulary);
+  const double attention = real(share.heads.size() * (shape.head_size + 5)) *
+                           real(divide_up(problem.settings.context, 256));
   const CacheShape one_position{share.kv_heads, shape.head_size, 1, problem.settings.cache_type};
   const double cache = real(one_position.bytes()) * real(round_up(problem.settings.context, 64)) *
                        real(share.layers.size());
   return {
       whole_bytes(waste * problem.profile.weight_bytes(share) * problem.profile.growth_on_gpu()),
-      whole_bytes(cache * (problem.settings.cache_type == CacheType::q8_0 ? 36.0 / 34 : 1)),
-      whole_bytes(float_bytes * (batch * columns + logits) + fixed_bytes)};
+      whole_bytes(waste * cache * (problem.settings.cache_type == CacheType::q8_0 ? 36.0 / 34 : 1)),
+      whole_bytes(float_bytes * (batch * columns + logits + attention) + fixed_bytes)};
 }
 
 // A message is held while it is packed, sent and received.

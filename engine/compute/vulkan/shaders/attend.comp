@@ -1,8 +1,13 @@
 #version 450
-// Attention for one head of one token, in one pass with a running maximum. Tiles are cut at
-// absolute positions, and each sum goes in order, so a batch cannot change a bit.
+// Attention for one head of one token. Positions are cut into spans of 256, and those into tiles
+// with a running maximum; the spans' results are merged in order. All cuts are at absolute
+// positions, so it makes no difference whether one workgroup does all spans, as in a prompt, or each
+// has its own and another merges them, which is what fills a GPU for one token.
 #include "common.glsl"
 #include "cache.glsl"
+
+const uint WHOLE = 0, ONE_SPAN = 1, MERGE = 2;
+layout(constant_id = 2) const uint PART = WHOLE;
 
 layout(local_size_x = 64) in;  // TILE
 layout(push_constant) uniform Parameters {
@@ -14,14 +19,17 @@ layout(push_constant) uniform Parameters {
   uint window;
   uint stride;
   float score_scale;
+  uint first_token;
+  uint spans;  // That each head has room for, between ONE_SPAN and MERGE.
 } p;
 
 layout(std430, binding = 1) readonly buffer Positions { uint positions[]; };
-layout(std430, binding = 2) readonly buffer Queries { float queries[]; };
+layout(std430, binding = 2) readonly buffer In { float inputs[]; };  // Queries, or spans' results.
 layout(std430, binding = 3) writeonly buffer Out { float outputs[]; };
 layout(std430, binding = 4) readonly buffer Keys { uint keys[]; };
 layout(std430, binding = 5) readonly buffer Values { uint values[]; };
 
+const uint SPAN = 4 * TILE;
 // For the values, the threads are CREWS of QUADS; position i belongs to crew i mod CREWS.
 const uint CREWS = QUADS < TILE ? TILE / QUADS : 1;
 const uint OWN_QUADS = (QUADS + TILE - 1) / TILE;
@@ -33,6 +41,13 @@ shared float weights[TILE];
 shared vec4 crew_sums[CREWS * QUADS];
 shared float crew_totals[CREWS];
 
+// Of some positions: the largest score, and the weights and weighted values relative to it.
+struct Summary {
+  float largest;
+  float total;
+  vec4 sums[4];  // The first OWN_QUADS.
+};
+
 #define READ_QUAD(cache, at, step, quad)                                                         \
   (PER_WORD == 1 ? uintBitsToFloat(uvec4(cache[at + 4 * quad * step],                            \
                                          cache[at + (4 * quad + 1) * step],                      \
@@ -43,79 +58,140 @@ shared float crew_totals[CREWS];
                    : (bytes_of(cache[at + quad * step]) - 128) *                                 \
                          uintBitsToFloat(cache[at + (CODE_WORDS + quad / 8) * step]))
 
+uint own_quad(uint k) { return min(gl_LocalInvocationID.x % QUADS + k * TILE, QUADS - 1); }
+
+Summary nothing() {
+  return Summary(LOWEST, 0, vec4[4](vec4(0), vec4(0), vec4(0), vec4(0)));
+}
+
 float weight_of(float score, float largest) {
-  precise float exponent = (score - largest) * p.score_scale;
+  const float exponent = (max(score, -1e38) - largest) * p.score_scale;
   return exponent > -80 ? exp(exponent) : 0;
 }
 
-void main() {
+void raise(inout Summary own, float largest) {
+  const float fading = own.largest == LOWEST ? 0 : weight_of(own.largest, largest);
+  own.largest = largest;
+  own.total *= fading;
+  [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) own.sums[k] *= fading;
+}
+
+void merge(inout Summary whole, Summary span) {
+  raise(whole, max(whole.largest, span.largest));
+  raise(span, whole.largest);
+  whole.total += span.total;
+  [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) whole.sums[k] += span.sums[k];
+}
+
+// The positions from `first` to `last` of the tile at `tile`.
+void add_tile(inout Summary own, uint kv_head, uint tile, uint first, uint last) {
   const uint thread = gl_LocalInvocationID.x;
+  const uint key = key_at(kv_head, tile + clamp(thread, first, last - 1), p.capacity);
+  float score = 0;
+  [[dont_unroll]] for (uint eight = 0; eight < QUADS; eight += 8) {
+    [[unroll]] for (uint i = 0; i < 8; ++i) {
+      const uint quad = eight + i;
+      if (QUADS % 8 == 0 || quad < QUADS) score = fold(query[quad], READ_QUAD(keys, key, TILE, quad), score);
+    }
+  }
+  scores[thread] = checked(score, p.operation);
+  barrier();
+
+  float largest = own.largest;
+  for (uint i = first; i < last; ++i) largest = max(largest, scores[i]);
+  weights[thread] = weight_of(score, largest);
+  raise(own, largest);
+  barrier();
+
+  const uint crew = thread / QUADS;
+  const uint start = first + (crew + CREWS - first % CREWS) % CREWS;
+  for (uint i = crew < CREWS ? start : TILE; i < last; i += CREWS) {
+    const float weight = weights[i];
+    const uint value = value_at(kv_head, tile + i, p.capacity);
+    own.total += weight;
+    [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) {
+      const uint quad = own_quad(k);
+      own.sums[k] = fma(vec4(weight), READ_QUAD(values, value, 1, quad), own.sums[k]);
+    }
+  }
+}
+
+Summary attend_to(uint kv_head, uint begin, uint end) {
+  const uint thread = gl_LocalInvocationID.x;
+  Summary own = nothing();
+  [[dont_unroll]] for (uint tile = begin / TILE * TILE; tile < end; tile += TILE) {
+    add_tile(own, kv_head, tile, max(begin, tile) - tile, min(end - tile, TILE));
+  }
+  [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) {
+    if (thread + k * TILE < CREWS * QUADS) crew_sums[thread + k * TILE] = own.sums[k];
+  }
+  if (thread / QUADS < CREWS && thread % QUADS == 0) crew_totals[thread / QUADS] = own.total;
+  barrier();
+  Summary all = nothing();
+  all.largest = own.largest;
+  for (uint crew = 0; crew < CREWS; ++crew) {
+    all.total += crew_totals[crew];
+    [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) all.sums[k] += crew_sums[crew * QUADS + own_quad(k)];
+  }
+  return all;
+}
+
+uint summary_at(uint span) { return (gl_WorkGroupID.x * p.spans + span) * (4 * QUADS + 2); }
+
+Summary read_summary(uint span) {
+  const uint at = summary_at(span);
+  Summary found = nothing();
+  found.largest = inputs[at + 4 * QUADS];
+  found.total = inputs[at + 4 * QUADS + 1];
+  [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) {
+    [[unroll]] for (uint i = 0; i < 4; ++i) found.sums[k][i] = inputs[at + 4 * own_quad(k) + i];
+  }
+  return found;
+}
+
+void write_sums(Summary own, uint at, uint count, bool divides) {
+  [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) {
+    const uint first = 4 * (gl_LocalInvocationID.x + k * TILE);
+    const vec4 sum = divides ? own.sums[k] / own.total : own.sums[k];
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+      if (first + i < count) outputs[at + first + i] = checked(sum[i], p.operation);
+    }
+  }
+}
+
+void main() {
   const uint head = p.first_head + gl_WorkGroupID.x;
   const uint kv_head = head / p.per_kv_head - p.first_kv_head;
-  const uint row = gl_WorkGroupID.y * p.stride + head * HEAD_SIZE;
-  const uint end = min(positions[gl_WorkGroupID.y], p.capacity - 1) + 1;
+  const uint token = p.first_token + gl_WorkGroupID.y;
+  const uint row = token * p.stride + head * HEAD_SIZE;
+  const uint end = min(positions[token], p.capacity - 1) + 1;
   const uint begin = p.window != 0 && end > p.window ? end - p.window : 0;
-  const uint crew = thread / QUADS;
-  for (uint quad = thread; quad < QUADS; quad += TILE) {
-    vec4 q;
-    [[unroll]] for (uint i = 0; i < 4; ++i) {
-      q[i] = 4 * quad + i < HEAD_SIZE ? queries[row + 4 * quad + i] : 0;
+  if (PART != MERGE) {
+    for (uint quad = gl_LocalInvocationID.x; quad < QUADS; quad += TILE) {
+      vec4 q;
+      [[unroll]] for (uint i = 0; i < 4; ++i) q[i] = 4 * quad + i < HEAD_SIZE ? inputs[row + 4 * quad + i] : 0;
+      query[quad] = q;
     }
-    query[quad] = q;
-  }
-  barrier();
-
-  float largest = LOWEST;
-  precise float total = 0;
-  precise vec4 sums[OWN_QUADS];
-  [[unroll]] for (uint i = 0; i < OWN_QUADS; ++i) sums[i] = vec4(0);
-  [[dont_unroll]] for (uint tile = begin / TILE * TILE; tile < end; tile += TILE) {
-    const uint first = max(begin, tile) - tile;
-    const uint last = min(end - tile, TILE);
-    const bool sees = thread >= first && thread < last;
-    const uint key = key_at(kv_head, tile + thread, p.capacity);
-    float score = 0;
-    [[dont_unroll]] for (uint quad = 0; quad < (sees ? QUADS : 0); ++quad) {
-      score = fold(query[quad], READ_QUAD(keys, key, TILE, quad), score);
-    }
-    scores[thread] = checked(score, p.operation);
     barrier();
-
-    const float earlier = largest;
-    for (uint i = first; i < last; ++i) largest = max(largest, scores[i]);
-    weights[thread] = weight_of(score, largest);
-    const float fading = earlier == LOWEST ? 0 : weight_of(earlier, largest);
-    total *= fading;
-    [[unroll]] for (uint i = 0; i < OWN_QUADS; ++i) sums[i] *= fading;
-    barrier();
-
-    [[dont_unroll]] for (uint i = crew < CREWS ? crew : TILE; i < last; i += CREWS) {
-      if (i < first) continue;
-      const float weight = weights[i];
-      const uint value = value_at(kv_head, tile + i, p.capacity);
-      total += weight;
-      [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) {
-        const uint quad = min(thread % QUADS + k * TILE, QUADS - 1);
-        sums[k] = fma(vec4(weight), READ_QUAD(values, value, 1, quad), sums[k]);
-      }
-    }
   }
 
-  [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) {
-    if (thread + k * TILE < CREWS * QUADS) crew_sums[thread + k * TILE] = sums[k];
-  }
-  if (crew < CREWS && thread % QUADS == 0) crew_totals[crew] = total;
-  barrier();
-  [[dont_unroll]] for (uint quad = thread; quad < QUADS; quad += TILE) {
-    precise vec4 sum = vec4(0);
-    precise float all = 0;
-    for (uint i = 0; i < CREWS; ++i) {
-      sum += crew_sums[i * QUADS + quad];
-      all += crew_totals[i];
+  if (PART == ONE_SPAN) {
+    const uint span = min(begin / SPAN + gl_WorkGroupID.z, (end - 1) / SPAN);
+    const Summary own = attend_to(kv_head, max(begin, span * SPAN), min(end, (span + 1) * SPAN));
+    write_sums(own, summary_at(span), 4 * QUADS, false);
+    if (gl_LocalInvocationID.x == 0) {
+      outputs[summary_at(span) + 4 * QUADS] = own.largest;
+      outputs[summary_at(span) + 4 * QUADS + 1] = own.total;
     }
-    sum /= all;
-    [[unroll]] for (uint i = 0; i < 4; ++i) {
-      if (4 * quad + i < HEAD_SIZE) outputs[row + 4 * quad + i] = checked(sum[i], p.operation);
+    return;
+  }
+  Summary whole = nothing();
+  [[dont_unroll]] for (uint span = begin / SPAN; span * SPAN < end; ++span) {
+    if (PART == MERGE) {
+      merge(whole, read_summary(span));
+    } else {
+      merge(whole, attend_to(kv_head, max(begin, span * SPAN), min(end, (span + 1) * SPAN)));
     }
   }
+  write_sums(whole, row, HEAD_SIZE, true);
 }

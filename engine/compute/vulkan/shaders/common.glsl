@@ -1,5 +1,5 @@
-// What every shader has. None uses a subgroup operation or an optional feature, and every float
-// that is stored is `precise`, so that no compiler may regroup it.
+// What every shader has. None uses a subgroup operation or an optional feature. Results are
+// `precise` for glslc's sake, and strict_spirv.h keeps drivers from regrouping any float operation.
 #extension GL_EXT_control_flow_attributes : require
 
 layout(std430, binding = 0) buffer Status { uint status[]; };

@@ -1,0 +1,101 @@
+#include "compute/vulkan/attention.h"
+
+#include <algorithm>
+
+namespace plumb::vulkan {
+namespace {
+
+// These are as in cache.glsl and attend.comp.
+constexpr uint64_t tile_positions = 64;
+constexpr uint64_t span_positions = 256;
+enum class AttendPart : uint8_t { whole, one_span, merge };
+
+uint32_t elements_in_a_word(CacheType type) { return 1U << static_cast<int>(type); }
+
+std::vector<uint32_t> cache_constants(const CacheShape& shape) {
+  return {elements_in_a_word(shape.type), static_cast<uint32_t>(shape.head_size)};
+}
+
+uint64_t bytes_of_keys(const CacheShape& shape) {
+  const uint64_t quads = divide_up(shape.head_size, 4);
+  const uint64_t words = 4 * quads / elements_in_a_word(shape.type) +
+                         (shape.type == CacheType::q8_0 ? divide_up(quads, 8) : 0);
+  return 4 * words * shape.kv_heads.size() * round_up(shape.positions, tile_positions);
+}
+
+}  // namespace
+
+Status Context::check_cache(const CacheShape& shape) const {
+  constexpr uint64_t largest_head = 1024;  // That fits the least shared memory.
+  if (shape.head_size > largest_head) {
+    return fault(Code::limit_exceeded, "the model's heads are too large for a GPU",
+                 {{"head_size", shape.head_size}, {"limit", largest_head}}, "use --devices cpu");
+  }
+  // lavapipe ends a shader's loops without a word once they have turned 65,535 times in all.
+  const uint64_t turns_for_a_tile = divide_up(shape.head_size, 32) + 2 * tile_positions + 24;
+  const uint64_t most_positions = 64'000 / turns_for_a_tile * tile_positions;
+  if (info().kind == GpuKind::software && shape.positions > most_positions) {
+    return fault(Code::limit_exceeded, "the context is too long for a software device",
+                 {{"context", shape.positions}, {"limit", most_positions}}, "lower --ctx");
+  }
+  return check_buffer(bytes_of_keys(shape));
+}
+
+Result<std::unique_ptr<KvCache>> Attention::make_cache(const CacheShape& shape) {
+  TRY(context_.check_cache(shape));
+  auto cache = std::make_unique<GpuCache>();
+  cache->shape = shape;
+  cache->capacity = round_up(shape.positions, tile_positions);
+  cache->keys = TRY(arena_.take(bytes_of_keys(shape)));
+  cache->values = TRY(arena_.take(bytes_of_keys(shape)));
+  return cache;
+}
+
+void Attention::store(const GpuCache& cache, const GpuBuffer& keys, const GpuBuffer& values,
+                      Span list, uint64_t tokens) {
+  const Range heads = cache.shape.kv_heads;
+  const uint64_t quads = heads.size() * divide_up(cache.shape.head_size, 4);
+  stream_.dispatch({"cache"}, {Shader::store, cache_constants(cache.shape)},
+                   {list, keys.span, values.span, cache.keys, cache.values},
+                   {heads.begin, heads.size(), cache.capacity, keys.stride},
+                   {divide_up(quads, group_threads), tokens, 2});
+}
+
+void Attention::attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHeads heads,
+                       const GpuCache& cache, Span list, std::span<const uint32_t> positions) {
+  constexpr uint64_t products_at_once = uint64_t{1} << 33;  // Well within a driver's patience.
+  if (positions.empty() || heads.heads.empty()) return;
+  const uint64_t room = divide_up(cache.capacity, span_positions);
+  const auto dispatch = [&](AttendPart part, Span from, Span to, Range tokens, uint64_t spans) {
+    Kernel kernel{Shader::attend, cache_constants(cache.shape)};
+    kernel.constants.push_back(static_cast<uint32_t>(part));
+    stream_.dispatch(
+        {"attention"}, kernel, {list, from, to, cache.keys, cache.values},
+        {heads.heads.begin, heads.per_kv_head, cache.shape.kv_heads.begin, cache.capacity,
+         std::min(heads.window, cache.capacity), out.stride, heads.score_scale, tokens.begin, room},
+        {heads.heads.size(), tokens.size(), spans});
+  };
+  const uint64_t end = uint64_t{std::ranges::max(positions)} + 1;
+  const uint64_t begin = heads.window != 0 && end > heads.window ? end - heads.window : 0;
+  const uint64_t spans = divide_up(end, span_positions) - begin / span_positions;
+  if (positions.size() == 1 && spans > 1) {
+    const uint64_t bytes = 4 * heads.heads.size() * room * (round_up(cache.shape.head_size, 4) + 2);
+    if (bytes > summaries_.bytes) {
+      const Result<Span> taken = arena_.take(bytes);
+      stream_.fail(taken.status());
+      if (taken.ok()) summaries_ = *taken;
+    }
+    dispatch(AttendPart::one_span, queries.span, summaries_, {0, 1}, spans);
+    dispatch(AttendPart::merge, summaries_, out.span, {0, 1}, 1);
+    return;
+  }
+  const uint64_t for_a_token = 2 * heads.heads.size() * cache.shape.head_size * (end - begin);
+  const uint64_t step = std::max<uint64_t>(1, products_at_once / for_a_token);
+  for (uint64_t first = 0; first < positions.size(); first += step) {
+    if (first != 0 && !stream_.finish().ok()) return;
+    dispatch(AttendPart::whole, queries.span, out.span,
+             {first, std::min<uint64_t>(positions.size(), first + step)}, 1);
+  }
+}
+
+}  // namespace plumb::vulkan

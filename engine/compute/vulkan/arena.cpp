@@ -72,12 +72,9 @@ Result<Arena::Allocation> Arena::allocate(uint64_t bytes, Preference preference)
                                            VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
                                            VK_BUFFER_USAGE_TRANSFER_DST_BIT};
   Allocation& made = allocations_.emplace_back();
-  VkBuffer buffer = VK_NULL_HANDLE;
-  TRY(context_.check(vk.CreateBuffer(context_.device, &wanted, nullptr, &buffer),
-                     "vkCreateBuffer"));
-  made.buffer = buffer;
+  TRY(context_.create(vk.CreateBuffer, "vkCreateBuffer", wanted, made.buffer));
   VkMemoryRequirements needs{};
-  vk.GetBufferMemoryRequirements(context_.device, buffer, &needs);
+  vk.GetBufferMemoryRequirements(context_.device, made.buffer, &needs);
 
   constexpr VkMemoryPropertyFlags ordinary = 0xF;  // Not protected, lazy or a vendor's own.
   const VkPhysicalDeviceMemoryProperties& memory = context_.gpu.memory;
@@ -104,7 +101,7 @@ Result<Arena::Allocation> Arena::allocate(uint64_t bytes, Preference preference)
     break;
   }
   TRY(context_.check(result, "vkAllocateMemory"));
-  TRY(context_.check(vk.BindBufferMemory(context_.device, buffer, made.memory, 0),
+  TRY(context_.check(vk.BindBufferMemory(context_.device, made.buffer, made.memory, 0),
                      "vkBindBufferMemory"));
   return made;
 }

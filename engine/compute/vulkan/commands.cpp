@@ -24,16 +24,14 @@ Status Commands::start() {
   const VkCommandPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                      .flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
                                      .queueFamilyIndex = context_.gpu.queue_family};
-  TRY(context_.check(vk_.CreateCommandPool(context_.device, &pool, nullptr, &pool_),
-                     "vkCreateCommandPool"));
+  TRY(context_.create(vk_.CreateCommandPool, "vkCreateCommandPool", pool, pool_));
   const VkCommandBufferAllocateInfo buffer{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
                                            .commandPool = pool_,
                                            .commandBufferCount = 1};
   TRY(context_.check(vk_.AllocateCommandBuffers(context_.device, &buffer, &buffer_),
                      "vkAllocateCommandBuffers"));
   const VkFenceCreateInfo fence{.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-  return context_.check(vk_.CreateFence(context_.device, &fence, nullptr, &fence_),
-                        "vkCreateFence");
+  return context_.create(vk_.CreateFence, "vkCreateFence", fence, fence_);
 }
 
 Status Commands::begin() {
@@ -112,8 +110,7 @@ Result<VkDescriptorSet> Commands::set_for(const Bindings& bindings) {
                                             .poolSizeCount = 1,
                                             .pPoolSizes = &size};
     VkDescriptorPool pool = VK_NULL_HANDLE;
-    TRY(context_.check(vk_.CreateDescriptorPool(context_.device, &wanted, nullptr, &pool),
-                       "vkCreateDescriptorPool"));
+    TRY(context_.create(vk_.CreateDescriptorPool, "vkCreateDescriptorPool", wanted, pool));
     set_pools_.push_back(pool);
   }
   const VkDescriptorSetAllocateInfo one{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,

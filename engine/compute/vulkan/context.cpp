@@ -69,15 +69,14 @@ Status Context::create_layouts() {
       .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
       .bindingCount = binding_count,
       .pBindings = bindings};
-  TRY(check(vk.CreateDescriptorSetLayout(device, &set, nullptr, &set_layout),
-            "vkCreateDescriptorSetLayout"));
+  TRY(create(vk.CreateDescriptorSetLayout, "vkCreateDescriptorSetLayout", set, set_layout));
   const VkPushConstantRange parameters{VK_SHADER_STAGE_COMPUTE_BIT, 0, 4 * parameter_words};
   const VkPipelineLayoutCreateInfo whole{.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                          .setLayoutCount = 1,
                                          .pSetLayouts = &set_layout,
                                          .pushConstantRangeCount = 1,
                                          .pPushConstantRanges = &parameters};
-  return check(vk.CreatePipelineLayout(device, &whole, nullptr, &layout), "vkCreatePipelineLayout");
+  return create(vk.CreatePipelineLayout, "vkCreatePipelineLayout", whole, layout);
 }
 
 // A submission is a token, or one layer of a prompt; in software that can take many minutes.

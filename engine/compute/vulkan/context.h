@@ -56,6 +56,16 @@ class Context final : public Gpu, public std::enable_shared_from_this<Context> {
                 std::string fix = {}) const;
   Status check(VkResult result, std::string_view call) const;
 
+  // What a failed call leaves in its output is undefined, so `object` is set only on success.
+  template <class Function, class Info, class Object>
+  Status create(Function function, std::string_view call, const Info& wanted,
+                Object& object) const {
+    Object made = VK_NULL_HANDLE;
+    TRY(check(function(device, &wanted, nullptr, &made), call));
+    object = made;
+    return {};
+  }
+
   const Api& vk;
   const PhysicalGpu gpu;
   const std::string label;

@@ -37,7 +37,7 @@ Status Context::open_pipeline_cache() {
   const VkPipelineCacheCreateInfo wanted{.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
                                          .initialDataSize = data.size(),
                                          .pInitialData = data.data()};
-  return check(vk.CreatePipelineCache(device, &wanted, nullptr, &cache_), "vkCreatePipelineCache");
+  return create(vk.CreatePipelineCache, "vkCreatePipelineCache", wanted, cache_);
 }
 
 // Failing only makes the next start slower.
@@ -72,7 +72,7 @@ Result<VkPipeline> Context::pipeline(const Kernel& kernel) {
                                         .codeSize = code.size_bytes(),
                                         .pCode = code.data()};
   VkShaderModule shader = VK_NULL_HANDLE;
-  TRY(check(vk.CreateShaderModule(device, &source, nullptr, &shader), "vkCreateShaderModule"));
+  TRY(create(vk.CreateShaderModule, "vkCreateShaderModule", source, shader));
   const VkComputePipelineCreateInfo wanted{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,

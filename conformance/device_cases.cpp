@@ -28,8 +28,8 @@ Case copy_case(std::string name, const Site& from, const Site& to, const Notify&
 // On a path that works, if there is one, so that a bad copy is not taken for a wrong kernel.
 Site with_a_sound_path(Site site, std::optional<vulkan::CopyPath> only) {
   Findings told_elsewhere;
-  const std::span<const CopySize> some(tried_sizes, 3);
-  if (site.gpu) static_cast<void>(choose_copy_path(site, {.path = only}, some, told_elsewhere));
+  if (site.gpu)
+    static_cast<void>(choose_copy_path(site, {.path = only}, tried_sizes, told_elsewhere));
   return site;
 }
 

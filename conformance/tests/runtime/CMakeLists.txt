@@ -1,4 +1,5 @@
-plumb_tests(compute SOURCES attention_test.cpp definitions_test.cpp matmul_test.cpp USES plumb_compute)
+plumb_tests(compute SOURCES attention_test.cpp definitions_test.cpp matmul_test.cpp spirv_test.cpp
+  USES plumb_vulkan)
 plumb_tests(runtime
   SOURCES architectures_test.cpp engine_test.cpp group_test.cpp verdicts_test.cpp
   USES plumb_conformance)

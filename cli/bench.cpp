@@ -114,7 +114,7 @@ Status save(const Json& document, const std::string& path, ReportFormat format) 
 Status conclude_sweep(const Status& outcome, const Options& options, ReportFormat format,
                       Console& console) {
   const Json document = console.document(outcome);
-  const Status saved = options.out.empty() ? Status() : save(document, options.out, format);
+  Status saved = options.out.empty() ? Status() : save(document, options.out, format);
   if (options.out != standard_output) {
     const ResultFile file = TRY(results_in("", document));
     TRY(console.print(summary_for_terminal(file)));

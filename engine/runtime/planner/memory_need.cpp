@@ -56,10 +56,9 @@ MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
   const CacheShape one_position{share.kv_heads, shape.head_size, 1, problem.settings.cache_type};
   const double cache = real(one_position.bytes()) * real(round_up(problem.settings.context, 64)) *
                        real(share.layers.size());
-  return {
-      whole_bytes(waste * problem.profile.weight_bytes(share) * problem.profile.growth_on_gpu()),
-      whole_bytes(cache * (problem.settings.cache_type == CacheType::q8_0 ? 36.0 / 34 : 1)),
-      whole_bytes(float_bytes * (batch * columns + logits) + fixed_bytes)};
+  return {whole_bytes(waste * problem.profile.weight_bytes_on_gpu(share)),
+          whole_bytes(cache * (problem.settings.cache_type == CacheType::q8_0 ? 36.0 / 34 : 1)),
+          whole_bytes(float_bytes * (batch * columns + logits) + fixed_bytes)};
 }
 
 // A message is held while it is packed, sent and received.

@@ -8,34 +8,35 @@
 namespace plumb {
 
 Profile::Profile(const Model& model, const TensorType* retyped)
-    : model_(&model), row_bytes_(model.shape.layers + 1), columns_(model.shape.layers + 1) {
+    : model_(&model),
+      row_bytes_(model.shape.layers + 1),
+      columns_(model.shape.layers + 1),
+      gpu_row_bytes_(model.shape.layers + 1) {
   std::map<const TensorType*, uint64_t> gates;
-  double in_file = 0;
-  double on_gpu = 0;
   for (const auto& [key, tensor] : model.tensors) {
     const bool converts = retyped != nullptr && tensor.rows > 1 && key.role != Role::router &&
                           tensor.columns % retyped->block_elements == 0;
     const TensorType& type = converts ? *retyped : *tensor.type;
     const auto role = static_cast<size_t>(key.role);
     const auto bytes = static_cast<double>(type.bytes_for(tensor.columns));
-    in_file += bytes * static_cast<double>(tensor.rows);
-    on_gpu +=
-        bytes * static_cast<double>(tensor.rows) * vulkan::growth_on_gpu(type, tensor.columns);
+    const double on_gpu = bytes * vulkan::growth_on_gpu(type, tensor.columns);
     if (key.role < Role::attention_norm) {
       outer_row_bytes_[role] += bytes;
+      outer_gpu_row_bytes_[role] += on_gpu;
       continue;
     }
     row_bytes_[key.layer + 1][role] += bytes;
+    gpu_row_bytes_[key.layer + 1][role] += on_gpu;
     columns_[key.layer + 1][role] += static_cast<double>(tensor.columns);
     const bool is_gate = key.role == Role::gate || key.role == Role::expert_gate;
     if (is_gate && key.part == Part::weight) ++gates[&type];
   }
-  growth_on_gpu_ = on_gpu / in_file;
   usual_type_ =
       std::ranges::max_element(gates, {}, [](const auto& each) { return each.second; })->first;
   for (size_t layer = 1; layer < row_bytes_.size(); ++layer) {
     for (size_t role = 0; role < role_count; ++role) {
       row_bytes_[layer][role] += row_bytes_[layer - 1][role];
+      gpu_row_bytes_[layer][role] += gpu_row_bytes_[layer - 1][role];
       columns_[layer][role] += columns_[layer - 1][role];
     }
   }
@@ -52,9 +53,9 @@ double Profile::in_layers(const std::vector<ByRole>& per_row, const Share& share
   return sum;
 }
 
-double Profile::outside_layers(Role role, const Share& share) const {
+double Profile::outside_layers(const ByRole& per_row, Role role, const Share& share) const {
   const auto rows = static_cast<double>(share.embeds ? share.rows_of(role, shape()).size() : 0);
-  return rows * outer_row_bytes_[static_cast<size_t>(role)];
+  return rows * per_row[static_cast<size_t>(role)];
 }
 
 double Profile::experts_in_use() const {
@@ -62,15 +63,25 @@ double Profile::experts_in_use() const {
   return static_cast<double>(experts.used) / std::max(1.0, static_cast<double>(experts.count));
 }
 
+double Profile::all_weights(const std::vector<ByRole>& inner, const ByRole& outer,
+                            const Share& share) const {
+  return in_layers(inner, share, 1) + outside_layers(outer, Role::embedding, share) +
+         outside_layers(outer, Role::output_norm, share) +
+         outside_layers(outer, Role::output, share);
+}
+
 double Profile::weight_bytes(const Share& share) const {
-  return in_layers(row_bytes_, share, 1) + outside_layers(Role::embedding, share) +
-         outside_layers(Role::output_norm, share) + outside_layers(Role::output, share);
+  return all_weights(row_bytes_, outer_row_bytes_, share);
+}
+
+double Profile::weight_bytes_on_gpu(const Share& share) const {
+  return all_weights(gpu_row_bytes_, outer_gpu_row_bytes_, share);
 }
 
 double Profile::bytes_read(const Share& share) const {
   const bool tied = outer_row_bytes_[static_cast<size_t>(Role::output)] == 0;
   return in_layers(row_bytes_, share, experts_in_use()) +
-         outside_layers(tied ? Role::embedding : Role::output, share);
+         outside_layers(outer_row_bytes_, tied ? Role::embedding : Role::output, share);
 }
 
 double Profile::products(const Share& share) const {

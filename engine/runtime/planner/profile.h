@@ -21,9 +21,8 @@ class Profile {
   // That of most of the feed-forward weights.
   const TensorType& usual_type() const { return *usual_type_; }
 
-  double growth_on_gpu() const { return growth_on_gpu_; }  // Of all its weights together.
-
   double weight_bytes(const Share& share) const;
+  double weight_bytes_on_gpu(const Share& share) const;
   double bytes_read(const Share& share) const;  // By one token, with its logits.
   double products(const Share& share) const;    // For one token of a prompt, without.
 
@@ -32,15 +31,18 @@ class Profile {
   using ByRole = std::array<double, role_count>;
 
   double in_layers(const std::vector<ByRole>& per_row, const Share& share, double of_experts) const;
-  double outside_layers(Role role, const Share& share) const;
+  double outside_layers(const ByRole& per_row, Role role, const Share& share) const;
+  double all_weights(const std::vector<ByRole>& inner, const ByRole& outer,
+                     const Share& share) const;
   double experts_in_use() const;
 
   const Model* model_;  // Must outlive this.
   const TensorType* usual_type_ = nullptr;
-  double growth_on_gpu_ = 1;
   ByRole outer_row_bytes_{};
   std::vector<ByRole> row_bytes_;  // Of all layers before each.
   std::vector<ByRole> columns_;
+  ByRole outer_gpu_row_bytes_{};
+  std::vector<ByRole> gpu_row_bytes_;
 };
 
 }  // namespace plumb

@@ -62,7 +62,8 @@ std::optional<size_t> more_nodes(Problem problem) {
   NodeFacts another = survey.nodes.back();
   const MemoryNeed whole = assess(problem, {0}, Split::rows, {1}).nodes[0].need;
   const uint64_t room = another.budget().value_or(UINT64_MAX);
-  if (whole.total() / limits::nodes > room || another.resident_bytes > room) return std::nullopt;
+  const uint64_t resident = another.gpu.empty() ? another.resident_bytes : 0;
+  if (whole.total() / limits::nodes > room || resident > room) return std::nullopt;
   while (survey.nodes.size() < limits::nodes) {
     another.host = std::to_string(survey.nodes.size());
     survey.nodes.push_back(another);

@@ -43,7 +43,7 @@ inline Problem problem_for(const Model& model, size_t nodes, Link link) {
   survey.links.assign(nodes, std::vector<Link>(nodes));
   for (size_t rank = 0; rank < nodes; ++rank) {
     const std::string name = "n" + std::to_string(rank);
-    survey.nodes[rank] = {name, name, 4, 4};
+    survey.nodes[rank] = {.name = name, .host = name, .cores = 4, .threads = 4};
     set_speed(survey.nodes[rank], 10e9);
     for (size_t other = 0; other < rank; ++other) set_link(survey, other, rank, link);
   }

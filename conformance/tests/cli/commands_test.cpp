@@ -36,7 +36,7 @@ TEST_F(Commands, HelpAndVersion) {
   const Ending overview = plumb("--help");
   EXPECT_EQ(overview.status, 0);
   for (const std::string& name :
-       words("run logits tokenize inspect pull convert synth bench report conform")) {
+       words("run logits tokenize inspect pull convert synth bench report conform devices")) {
     EXPECT_TRUE(contains(overview.out, "  " + name + " ")) << name;
     const Ending help = plumb({name, "--help"});
     EXPECT_EQ(help.status, 0) << name;

@@ -239,8 +239,8 @@ TEST_F(Dllama, ItsCommandLinesCarryOver) {
       {"--buffer-float-type f32 --precision fast", "bad-usage"},
       {"--nodes 0", "bad-usage"},
       {"--workers 127.0.0.1:0", "bad-usage"},
-      {"--devices vulkan:0", "device-unavailable"},
-      {"--gpu-index 0", "device-unavailable"},
+      {"--devices cuda:0", "device-unavailable"},
+      {"--gpu-index 99", "device-unavailable"},
   };
   for (const auto& [flags, code] : refused) refusal(line + flags, code);
 }

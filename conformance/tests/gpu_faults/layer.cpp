@@ -156,7 +156,8 @@ template <class Chain>
 auto take_link(const void* extensions, VkStructureType type) {
   auto* chain = static_cast<Chain*>(const_cast<void*>(extensions));
   while (chain->sType != type || chain->function != VK_LAYER_LINK_INFO) {
-    chain = static_cast<Chain*>(const_cast<void*>(chain->pNext));
+    extensions = chain->pNext;
+    chain = static_cast<Chain*>(const_cast<void*>(extensions));
   }
   const auto link = *chain->u.pLayerInfo;
   chain->u.pLayerInfo = link.pNext;

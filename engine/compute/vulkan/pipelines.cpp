@@ -55,7 +55,7 @@ void Context::save_pipelines() {
   std::string data(size, '\0');
   if (vk.GetPipelineCacheData(device, cache_, &size, data.data()) != VK_SUCCESS) return;
   data.resize(size);
-  if (regular_file_size(*path) == seal_of("").size() + size) return;
+  if (sealed_content(*path).size() == size) return;
   if (make_folders(parent_path(*path)).ok()) {
     static_cast<void>(write_cache_file(*path, seal_of(data) + data));
   }

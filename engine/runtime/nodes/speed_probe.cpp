@@ -78,7 +78,9 @@ NodeSpeed SpeedProbe::measure() {
   const double seconds = std::clamp(bytes * static_cast<double>(matrices_.size()) / 5e8, 1e-3, 0.1);
   matrices_per_second(prompt_tokens_, 0);  // Wakes the threads.
   const auto products = static_cast<double>(prompt_tokens_ * each_.rows * each_.columns);
-  return {bytes * matrices_per_second(1, seconds),
+  // The best look is kept, and it times nothing but matrices; real tokens take a tenth longer.
+  constexpr double in_practice = 1.1;
+  return {bytes * matrices_per_second(1, seconds) / in_practice,
           products * matrices_per_second(prompt_tokens_, seconds)};
 }
 

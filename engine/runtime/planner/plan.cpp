@@ -33,11 +33,8 @@ Work work_of(const Problem& problem, const Share& share, NodeSpeed for_token,
   const CacheShape position{share.kv_heads, shape.head_size, 1, problem.settings.cache_type};
   const double cache_read = static_cast<double>(position.bytes()) * layers * depth;
   const double attention = static_cast<double>(share.queries.size()) * layers * prompt;
-  // The probe keeps its best look, and times nothing but matrices; real tokens take a tenth longer.
-  constexpr double in_practice = 1.1;
-  return {
-      in_practice * (problem.profile.bytes_read(share) + cache_read) / for_token.bytes_per_second,
-      (problem.profile.products(share) + attention) / for_prompt.products_per_second};
+  return {(problem.profile.bytes_read(share) + cache_read) / for_token.bytes_per_second,
+          (problem.profile.products(share) + attention) / for_prompt.products_per_second};
 }
 
 void note_use_of_link(const Survey& survey, size_t a, size_t b, Plan& plan) {

@@ -132,11 +132,11 @@ Status bench_command(const Options& options, Console& console) {
   const Model model = TRY(checked_model(*files, console.findings()));
   TRY(check_stated_weight_type(model, options.weight_type));
   TRY(check_output(options, *files, model));
-  Sweep sweep{model,
-              {file_name(files->name()), std::string(model.architecture->name),
-               std::string(Profile(model).usual_type().name), model.weight_bytes()},
-              options.placement,
-              options.bench};
+  BenchSweep sweep{model,
+                   {file_name(files->name()), std::string(model.architecture->name),
+                    std::string(Profile(model).usual_type().name), model.weight_bytes()},
+                   options.placement,
+                   options.bench};
   sweep.plan.nodes = options.node_counts;
   sweep.baseline = std::move(baseline);
   for (const std::string& command : options.peers) {

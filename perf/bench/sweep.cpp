@@ -42,7 +42,7 @@ void vary(std::vector<Point>& points, const std::vector<Value>& values, Field Po
   points = std::move(varied);
 }
 
-Result<std::vector<Point>> points_of(const Sweep& sweep) {
+Result<std::vector<Point>> points_of(const BenchSweep& sweep) {
   const PlacementRequest& request = sweep.request;
   const uint64_t nodes = request.cluster ? request.cluster->workers.size() + 1 : 1;
   std::vector<Point> points = {{nodes, request.threads, 0, request.split}};
@@ -64,7 +64,7 @@ Result<std::vector<Point>> points_of(const Sweep& sweep) {
 
 class SweepRunner {
  public:
-  SweepRunner(const Sweep& sweep, std::vector<Point> points)
+  SweepRunner(const BenchSweep& sweep, std::vector<Point> points)
       : sweep_(sweep), points_(std::move(points)), samples_(points_.size()) {}
 
   Status run() {
@@ -219,7 +219,7 @@ class SweepRunner {
     return check_same_logits(runs);
   }
 
-  const Sweep& sweep_;
+  const BenchSweep& sweep_;
   std::vector<Point> points_;
   std::vector<Samples> samples_;
   Status refusal_;
@@ -227,7 +227,7 @@ class SweepRunner {
 
 }  // namespace
 
-Status run_sweep(const Sweep& sweep, std::vector<BenchRun>& runs) {
+Status run_sweep(const BenchSweep& sweep, std::vector<BenchRun>& runs) {
   SweepRunner runner(sweep, TRY(points_of(sweep)));
   Status status = runner.run();
   runs = runner.finished();

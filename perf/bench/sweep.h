@@ -20,7 +20,7 @@ struct BenchPlan {
   std::vector<std::optional<LinkModel>> links;
 };
 
-struct Sweep {
+struct BenchSweep {
   const Model& model;
   ModelFacts facts;
   PlacementRequest request;
@@ -36,6 +36,6 @@ struct Sweep {
 
 // `runs` has what was finished, even after a failure. A configuration that does not fit the memory
 // is left out with a warning, unless none fits.
-Status run_sweep(const Sweep& sweep, std::vector<BenchRun>& runs);
+Status run_sweep(const BenchSweep& sweep, std::vector<BenchRun>& runs);
 
 }  // namespace plumb

@@ -57,7 +57,7 @@ TEST_F(PosingAsDiscrete, GivesTheBitsOfTheSoftwareTilings) {
   const std::string software_hash = hash_of(logits("", " --devices vulkan:0", 40));
   const std::set<std::string> for_software = tilings();
   EXPECT_EQ(hash_of(logits("discrete=1", " --devices vulkan:0", 40)), software_hash);
-  EXPECT_EQ(tilings().size(), 3U);  // One panel, two, and tiles.
+  EXPECT_EQ(tilings().size(), 2U);  // For one token, and for many.
   for (const std::string& tiling : tilings()) EXPECT_FALSE(for_software.contains(tiling)) << tiling;
   EXPECT_EQ(hash_of(logits("discrete=1", by_rows, 40)), software_hash);
 }

@@ -34,7 +34,7 @@ struct Plot {
   static constexpr double width = 500;
   static constexpr double height = 270;
   static constexpr double left = 58;
-  static constexpr double right = width - 16;
+  static constexpr double right = width - 24;
   static constexpr double top = 10;
   static constexpr double bottom = height - 40;
 };

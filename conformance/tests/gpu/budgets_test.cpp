@@ -109,6 +109,16 @@ TEST_F(GpuBudgets, AreRefusedUpFrontOrMetByASplit) {
   EXPECT_EQ(split["placement"]["gpus"].items().size(), 2U);
 }
 
+TEST_F(GpuBudgets, AFullGpuBlocksNoOtherDeviceAndNoBudgetLiftsTheNodesLimit) {
+  plumb_json("synth --shape tiny --type f32 --seed 1 --out model.gguf").success();
+  const std::string plan = "plan model.gguf --batch 1 --devices ";
+  const Json placed = plumb_json(words(plan + "vulkan:0,cpu --device-memory 1M")).success();
+  EXPECT_EQ(text_of(placed["placement"]["devices"]), R"(["cpu"])");
+  plumb_json(words(plan + "cpu,cpu --device-memory 1G,1G --memory-limit 1M"))
+      .failure("insufficient-memory");
+  plumb_json(words(plan + "auto --tensor-split 1,1")).failure("bad-usage", 2);
+}
+
 TEST_F(GpuBudgets, TheDeviceHoldsToItsBudget) {
   const auto device =
       must(must(vulkan::open_gpu(0, "vulkan:0"))->open_device({.budget_bytes = 4 * mebibyte}));

@@ -9,8 +9,8 @@
 namespace plumb {
 namespace {
 
-// The lengths of all but the last depend on measurements, so each is counted from its own start. The
-// reply to the assignment begins the last.
+// The lengths of all but the last depend on measurements, so each is counted from its own start.
+// The reply to the assignment begins the last.
 enum class Span : uint8_t { greeting, probing_links, loading, running };
 
 struct Sweep {

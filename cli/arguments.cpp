@@ -115,7 +115,7 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   Flags devices =
       add("devices", devices_command, "List the CPU and the GPUs, and test them", "--test");
   devices.flag("--test", options.test, "Try every copy path, operation and tensor type");
-  devices.text("--filter", "TEXT", options.filter, "Run only the cases with TEXT in their name");
+  devices.cases();
   devices.devices("Devices to test (default: all)");
 
   add("worker", worker_command, "Lend this machine to one root after another",
@@ -126,11 +126,36 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
       .address("FILE,--out,-o", "", options.out, "File to write (default: cluster.key)");
 
   Flags conform = add("conform", conform_command,
-                      "Check the engine on its embedded models, or on MODEL", "model.gguf");
-  conform.model();
-  conform.text("--filter", "TEXT", options.filter, "Run only the cases with TEXT in their name");
+                      "Check this engine or another, on the suite's models or on MODEL",
+                      "model.gguf --engine llama-server=http://127.0.0.1:8080");
+  CLI::Option* tried_model = conform.model();
+  conform.other_engine();
+  conform.cases();
   conform.text("--golden", "FILE", options.golden, "Golden logits of MODEL");
+  conform
+      .address("--export", "FOLDER", options.export_folder,
+               "Write the embedded models and their expected values there")
+      ->excludes(tried_model)
+      ->excludes("--engine");
   conform.placement();
+
+  add("golden", golden_command, "Record a model's logits, to hold engines against",
+      "model.gguf --out model.golden")
+      .recording("Golden file to write");
+
+  add("trace", trace_command, "Record every activation of a prompt",
+      "model.gguf --tokens 1,2,3 --out ours.trace")
+      .recording("Safetensors file to write");
+
+  Flags diff =
+      add("diff", diff_command, "Name the first layer, op and position at which two traces part",
+          "ours.trace theirs.trace");
+  diff.words("FILE", options.result_files, "Two traces")
+      ->required()
+      ->expected(2)
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+  diff.real("--tolerance", options.tolerance, 0, 1e6,
+            "Largest relative error of a row (default: by the traces' arithmetic)");
 }
 
 // Last first, as CLI11 takes them. It would give "--flag=" the next word as its value.

@@ -3,33 +3,112 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 
+#include "base/limits.h"
 #include "base/strings.h"
+#include "base/utf8.h"
+#include "conformance/outcome.h"
+#include "platform/cache_files.h"
+#include "platform/file.h"
+#include "platform/output_file.h"
 
 namespace plumb {
 namespace {
 
-struct Results {
-  Json::Array cases;
-  std::map<Verdict, size_t> counts;
-};
+using Patterns = std::vector<std::string>;
 
-Status run_each(const std::vector<Case>& cases, Results& results, Console& console) {
+bool matches_any(const Patterns& patterns, std::string_view name) {
+  return std::ranges::any_of(patterns,
+                             [&](const auto& each) { return matches_pattern(each, name); });
+}
+
+Result<Patterns> expected_failures(const CaseOptions& options, const std::vector<Case>& cases,
+                                   Findings& warnings) {
+  if (!options.expect_fail) return Patterns();
+  Patterns patterns =
+      case_patterns(decode_text_file(TRY(read_stream(*options.expect_fail, limits::config_bytes))));
+  for (const std::string& pattern : patterns) {
+    if (std::ranges::any_of(cases,
+                            [&](const Case& each) { return matches_pattern(pattern, each.name); }))
+      continue;
+    warnings.push_back(warning(Code::bad_usage, "an expected failure names no case",
+                               {{"file", *options.expect_fail}, {"line", shortened(pattern, 100)}},
+                               "--list shows the names"));
+  }
+  return patterns;
+}
+
+Status run_each(const std::vector<Case>& cases, const Patterns& expected,
+                std::vector<Outcome>& outcomes, Console& console) {
   using enum Console::Colour;
   constexpr Console::Colour colours[] = {green, red, yellow};
   size_t name_width = 0;
   for (const Case& each : cases) name_width = std::max(name_width, each.name.size());
   for (const Case& each : cases) {
-    const Judgement judgement = TRY(run_case(each, console.findings()));
-    const std::string_view verdict = verdict_name(judgement.verdict);
-    ++results.counts[judgement.verdict];
-    results.cases.emplace_back(
-        Json::Object{{"name", each.name}, {"verdict", verdict}, {"detail", judgement.detail}});
+    const double start = monotonic_seconds();
+    Findings found;
+    Judgement judgement = TRY(run_case(each, found));
+    const Outcome& outcome =
+        outcomes.emplace_back(Outcome{each.name, std::move(judgement), monotonic_seconds() - start,
+                                      matches_any(expected, each.name)});
+    const Verdict verdict = outcome.judgement.verdict;
+    if (outcome.expected_to_fail && verdict == Verdict::pass) {
+      found.push_back(warning(Code::conformance_failed,
+                              each.name + " passes, though it is expected to fail", {},
+                              "take it off the list"));
+    }
+    for (Finding& finding : found) {
+      if (outcome.is_known_failure() && finding.severity == Severity::error)
+        finding.severity = Severity::warning;
+      if (std::ranges::count(console.findings(), finding.message, &Finding::message) == 0)
+        console.findings().push_back(std::move(finding));
+    }
     TRY(console.print(fmt::format(
-        "{}  {:{}}  {}\n", Console::coloured(verdict, colours[static_cast<int>(judgement.verdict)]),
-        each.name, name_width, printable(judgement.detail))));
+        "{}  {:{}}  {}{}\n",
+        Console::coloured(verdict_name(verdict),
+                          outcome.is_known_failure() ? yellow : colours[static_cast<int>(verdict)]),
+        each.name, name_width, outcome.is_known_failure() ? "(expected) " : "",
+        printable(outcome.judgement.detail))));
   }
+  return {};
+}
+
+Status sum_up(std::span<const Outcome> outcomes, const CaseOptions& options, Console& console,
+              Status& unjudged) {
+  const auto count = [&](Verdict verdict) {
+    return std::ranges::count(outcomes, verdict,
+                              [](const Outcome& each) { return each.judgement.verdict; });
+  };
+  const auto known = std::ranges::count_if(outcomes, &Outcome::is_known_failure);
+  const auto failed = count(Verdict::fail) - known;
+  TRY(console.print(fmt::format(
+      "{} passed, {} failed, {}{} skipped\n", count(Verdict::pass), failed,
+      known != 0 ? fmt::format("{} failed as expected, ", known) : "", count(Verdict::skip))));
+  if (failed != 0) {
+    console.findings().push_back(failure(
+        Code::conformance_failed, fmt::format("{} of {} cases failed", failed, outcomes.size()),
+        {{"failed", failed}}));
+  }
+  const bool was_judged = std::ranges::any_of(outcomes, [&](const Outcome& each) {
+    return each.judgement.verdict != Verdict::skip &&
+           (!each.judgement.is_preliminary || count(Verdict::skip) == 0);
+  });
+  if (was_judged) return {};
+  console.findings().push_back(note(Code::conformance_failed, "no case could be judged",
+                                    {{"filter", options.filter}},
+                                    "use a wider --filter, or see why the cases were skipped"));
+  console.could_not_judge();
+  unjudged = console.findings().back();
+  return {};
+}
+
+Status list_cases(const std::vector<Case>& cases, Console& console) {
+  Json::Array names;
+  for (const Case& each : cases) {
+    names.emplace_back(each.name);
+    TRY(console.print(each.name + "\n"));
+  }
+  console.set("names", std::move(names));
   return {};
 }
 
@@ -39,29 +118,39 @@ void keep_cases_named(std::string_view part, std::vector<Case>& cases) {
   std::erase_if(cases, [&](const Case& each) { return each.name.find(part) == std::string::npos; });
 }
 
-Status run_cases(std::vector<Case> cases, const std::string& filter, Console& console) {
-  keep_cases_named(filter, cases);
-
-  Results results;
-  const Status finished = run_each(cases, results, console);
-  console.set("cases", std::move(results.cases));
-  TRY(finished);
-
-  const size_t passed = results.counts[Verdict::pass];
-  const size_t failed = results.counts[Verdict::fail];
-  TRY(console.print(fmt::format("{} passed, {} failed, {} skipped\n", passed, failed,
-                                results.counts[Verdict::skip])));
-  if (failed != 0) {
-    console.findings().push_back(failure(Code::conformance_failed,
-                                         fmt::format("{} of {} cases failed", failed, cases.size()),
-                                         {{"failed", failed}}));
-  } else if (passed == 0) {
-    console.findings().push_back(note(Code::conformance_failed, "no case could be judged",
-                                      {{"filter", filter}},
-                                      "use a wider --filter, or see why the cases were skipped"));
-    console.could_not_judge();
+Status run_cases(std::vector<Case> cases, const CaseOptions& options, Console& console) {
+  const Patterns expected = TRY(expected_failures(options, cases, console.findings()));
+  keep_cases_named(options.filter, cases);
+  std::erase_if(cases, [&](const Case& each) {
+    return (!options.only.empty() && !matches_any(options.only, each.name)) ||
+           matches_any(options.excluded, each.name);
+  });
+  if (options.list) return list_cases(cases, console);
+  std::unique_ptr<OutputFile> junit;
+  if (options.junit && options.expect_fail && same_file(*options.junit, *options.expect_fail)) {
+    return failure(Code::bad_usage, "--junit would replace the list of expected failures",
+                   {{"file", *options.junit}}, "give another name");
   }
-  return {};
+  if (options.junit) junit = TRY(create_output(*options.junit));
+
+  std::vector<Outcome> outcomes;
+  const Status finished = run_each(cases, expected, outcomes, console);
+  cases.clear();  // That ends any engine.
+  Json::Array listed;
+  listed.reserve(outcomes.size());
+  for (const Outcome& outcome : outcomes) listed.push_back(to_json(outcome));
+  console.set("cases", std::move(listed));
+
+  Status unjudged = finished;
+  if (finished.ok()) TRY(sum_up(outcomes, options, console, unjudged));
+  if (!finished.ok() && stops_judging(finished.finding())) console.could_not_judge();
+  if (!check_interrupt().ok() && junit) {  // An output file takes nothing after an interrupt.
+    TRY(write_cache_file(*options.junit, junit_xml("plumbline", outcomes, unjudged)));
+  } else if (junit) {
+    TRY(junit->write(bytes_of(junit_xml("plumbline", outcomes, unjudged))));
+    TRY(junit->commit());
+  }
+  return finished;
 }
 
 }  // namespace plumb

@@ -26,5 +26,8 @@ Status plan_command(const Options& options, Console& console);
 Status worker_command(const Options& options, Console& console);
 Status keygen_command(const Options& options, Console& console);
 Status conform_command(const Options& options, Console& console);
+Status golden_command(const Options& options, Console& console);
+Status trace_command(const Options& options, Console& console);
+Status diff_command(const Options& options, Console& console);
 
 }  // namespace plumb

@@ -114,8 +114,8 @@ int Console::finish(const Status& outcome) {
     }
   }
   if (!status.ok() && status.finding().code == Code::bad_usage) return 2;
-  if (failed) return 1;
-  return undecided_ ? 3 : 0;
+  if (undecided_) return 3;
+  return failed ? 1 : 0;
 }
 
 int Console::finish_without_memory() const {

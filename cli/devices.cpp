@@ -76,7 +76,7 @@ Status devices_command(const Options& options, Console& console) {
     }
   }
   const std::vector<Site> sites = TRY(open_sites(request, console.findings()));
-  TRY(run_cases(device_cases(sites, request.path, console.notifier()), options.filter, console));
+  TRY(run_cases(device_cases(sites, request.path, console.notifier()), options.cases, console));
   const bool any_gpu = std::ranges::any_of(sites, [](const Site& site) { return bool{site.gpu}; });
   const std::string_view scope = any_gpu ? scope_of_the_test : "No Vulkan device was tested.";
   console.set("scope", scope);

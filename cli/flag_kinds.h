@@ -55,13 +55,17 @@ class FlagKinds {
                  });
   }
 
-  void real(const std::string& names, double& target, double least, double most,
-            const std::string& help) {
-    value(names, "X", help, fmt::format("a number from {} to {}", least, most),
-          [=, &target](std::string_view given) {
-            const auto [end, error] = std::from_chars(given.begin(), given.end(), target);
-            return error == std::errc() && end == given.end() && target >= least && target <= most;
-          });
+  template <class Real>
+  CLI::Option* real(const std::string& names, Real& target, double least, double most,
+                    const std::string& help) {
+    return value(names, "X", help, fmt::format("a number from {} to {}", least, most),
+                 [=, &target](std::string_view given) {
+                   double number = 0;
+                   const auto [end, error] = std::from_chars(given.begin(), given.end(), number);
+                   target = number;
+                   return error == std::errc() && end == given.end() && number >= least &&
+                          number <= most;
+                 });
   }
 
   template <class Target, class Item>
@@ -80,8 +84,8 @@ class FlagKinds {
                  });
   }
 
-  void flag(const std::string& name, bool& target, const std::string& help) {
-    command_.add_flag(name, target, help);
+  CLI::Option* flag(const std::string& name, bool& target, const std::string& help) {
+    return command_.add_flag(name, target, help);
   }
 
   // An empty name is usually an unset shell variable, and must not pass for no name.

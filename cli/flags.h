@@ -115,10 +115,9 @@ class Flags : public FlagKinds {
     placement();
   }
 
-  // Exactly one of these is needed.
-  void input(bool ids_too) {
+  void input(bool ids_too, bool required = true) {
     CLI::Option_group* group = command_.add_option_group("Input");
-    group->require_option(1);
+    group->require_option(required ? 1 : 0, 1);
     Flags inputs(*group, options_);
     inputs.text(ids_too ? "--prompt" : "--prompt,--text", "TEXT", options_.prompt, "Text");
     inputs.text(ids_too ? "--prompt-file,--file" : "--file,--prompt-file", "FILE",
@@ -193,6 +192,55 @@ class Flags : public FlagKinds {
     out("Also write the results as .html, .md, .csv or .json", false);
     report_format();
     placement(true);
+  }
+
+  void cases() {
+    CaseOptions& cases = options_.cases;
+    const auto adding_to = [](std::vector<std::string>& list) {
+      return [&list](const std::string& given) { return !list.emplace_back(given).empty(); };
+    };
+    text("--filter", "TEXT", cases.filter, "Run only the cases with TEXT in their name");
+    repeatable("--case", "NAME", "Run only this case; may hold *, and be repeated", "a name",
+               adding_to(cases.only));
+    repeatable("--exclude", "NAME", "Leave this case out; likewise", "a name",
+               adding_to(cases.excluded));
+    flag("--list", cases.list, "Print the names of the cases, and run none");
+    address("--expect-fail", "FILE", cases.expect_fail,
+            "Names of cases whose failure is known, one on each line");
+    address("--junit", "FILE", cases.junit, "Also write the results as JUnit XML");
+  }
+
+  void other_engine() {
+    EngineOptions& engine = options_.engine;
+    CLI::Option* kind =
+        address("--engine", "KIND=WHERE", engine.kind,
+                "llama-server=URL, ollama=URL, openai=URL, dllama=PATH or command=COMMAND");
+    using enum FloatFormat;
+    for (CLI::Option* option :
+         {address("--launch", "COMMAND", engine.launch,
+                  "Start the engine so; {model}, {port} and {mmproj} are filled in"),
+          address("--against", "SET-UP", engine.against,
+                  "Also compare with a second URL, KIND=WHERE or command"),
+          address("--engine-model", "NAME", engine.model_name,
+                  "The engine's name for MODEL, if it holds several"),
+          address("--api-key", "KEY", options_.api_key,
+                  "The engine's key (default: PLUMB_API_KEY)"),
+          choice<std::optional<FloatFormat>, FloatFormat>(
+              "--arithmetic", engine.floats, {{"f32", f32}, {"f16", f16}, {"bf16", bf16}},
+              "What the engine rounds to (default: by the weights)"),
+          count("--seed", options_.weights_seed, 0, UINT64_MAX,
+                "Seed of the prompts and seeded models (default: 0)"),
+          flag("--full", engine.full, "Run the long cases on a big model too")}) {
+      option->needs(kind);
+    }
+  }
+
+  // Of `golden` and `trace`.
+  void recording(const std::string& what) {
+    model()->required();
+    input(true, false);
+    out(what + "; the precision is exact unless given");
+    placement();
   }
 
   void worker() {
@@ -279,7 +327,8 @@ class Flags : public FlagKinds {
     split(sweep);
     security("Accepted; it is the workers that need it");
     real("--timeout", options_.timeout, shortest_timeout, longest_timeout,
-         "Seconds of silence after which a node is lost (default: 8)");
+         "Seconds of silence after which a node (default: 8) or an --engine is lost")
+        ->each([&given = options_.timeout_given](const std::string&) { given = true; });
     flag("--recover", options_.recover, "Go on without a worker that is lost");
     devices("Devices to split over, such as vulkan:0,vulkan:1,cpu, or auto (default: cpu)");
     list("--tensor-split", "X,...", options_.placement.tensor_split, "proportions such as 3,1",

@@ -94,6 +94,7 @@ Status Nodes::serve_launched(Options options) const {
 
 Status Nodes::gather(Options& options) {
   TRY(read_devices(options));
+  if (options.engine.kind) return {};  // Any nodes are that engine's.
   auto cluster =
       std::make_shared<Cluster>(Cluster{launcher_, {}, options.timeout, options.recover});
   std::optional<ClusterKey> key;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cluster/address.h"
+#include "conformance/replay/arithmetic.h"
 #include "perf/bench/sweep.h"
 #include "perf/report/report.h"
 #include "quant/tensor_type.h"
@@ -14,6 +15,26 @@
 namespace plumb {
 
 constexpr const char* standard_output = "/dev/fd/1";
+
+// Which cases to run, and what to make of their results.
+struct CaseOptions {
+  std::string filter;
+  std::vector<std::string> only;  // These two are patterns.
+  std::vector<std::string> excluded;
+  bool list = false;
+  std::optional<std::string> expect_fail;
+  std::optional<std::string> junit;
+};
+
+// Another engine, on trial.
+struct EngineOptions {
+  std::optional<std::string> kind;  // With its address or command.
+  std::optional<std::string> launch;
+  std::optional<std::string> against;
+  std::optional<std::string> model_name;
+  std::optional<FloatFormat> floats;
+  bool full = false;
+};
 
 // The flags of all commands, already checked one by one.
 struct Options {
@@ -35,6 +56,7 @@ struct Options {
   std::optional<std::string> cluster_key;
   bool insecure = false;
   double timeout = default_timeout;
+  bool timeout_given = false;
   bool recover = false;
   bool timing = false;
   uint64_t planned_prompt = 0;
@@ -79,8 +101,12 @@ struct Options {
   std::vector<std::string> topic;  // A code, or the words of an error.
   bool markdown = false;
 
-  std::string filter;
+  CaseOptions cases;
+  EngineOptions engine;
+  std::optional<std::string> api_key;
   std::optional<std::string> golden;
+  std::optional<std::string> export_folder;
+  std::optional<double> tolerance;
 };
 
 }  // namespace plumb

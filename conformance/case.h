@@ -17,6 +17,9 @@ std::string_view verdict_name(Verdict verdict);
 struct Judgement {
   Verdict verdict = Verdict::fail;
   std::string detail;  // What was measured, or why nothing could be.
+  Json::Object facts = {};
+  Findings findings = {};
+  bool is_preliminary = false;  // Among skips, it is not enough for a run to pass.
 };
 
 inline Judgement pass_if(bool passed, std::string detail) {
@@ -28,8 +31,11 @@ struct Case {
   std::function<Result<Judgement>()> judge;
 };
 
-// A finding fails the case, and is added to `findings`; but a case that has no room to run is a
-// skip, and an interrupt is passed on.
+// With such a finding no later case could be judged either.
+bool stops_judging(const Finding& finding);
+
+// A finding fails the case, and is added to `findings`; but a note, or having no room to run, makes
+// it a skip. An interrupt, wrong usage, and what stops_judging() are passed on.
 Result<Judgement> run_case(const Case& to_run, Findings& findings);
 
 }  // namespace plumb

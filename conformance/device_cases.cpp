@@ -36,7 +36,7 @@ Site with_a_sound_path(Site site, std::optional<vulkan::CopyPath> only) {
 void add_operation_cases(const std::string& prefix, const TrialBench& bench, const Notify& notify,
                          std::vector<Case>& cases) {
   const TrialScope scope = full_scope();
-  for (const Trial& trial : operation_trials(scope)) {
+  for (const OperationTrial& trial : operation_trials(scope)) {
     cases.push_back({prefix + trial.name(), [=]() -> Result<Judgement> {
                        Findings unsteady;
                        const Result<double> error = bench.judge(trial, scope.batches, unsteady);

@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "base/strings.h"
 #include "formats/safetensors.h"
+#include "formats/safetensors_writer.h"
 #include "runtime/engine.h"
 #include "text/sampling.h"
 
@@ -80,6 +81,32 @@ Result<Golden> read_golden(const SourcePtr& source) {
     golden.probes.emplace(tensor.name.substr(probe_prefix.size()), std::move(row));
   }
   return golden;
+}
+
+std::string golden_bytes(const Golden& golden) {
+  std::vector<ListedTensor> listed;
+  std::string data;
+  const auto add = [&](ListedTensor tensor, const auto& values) {
+    listed.push_back(std::move(tensor));
+    data.append(reinterpret_cast<const char*>(values.data()), 4 * values.size());
+  };
+  std::vector<float> summaries;
+  for (const LogitSummary& each : golden.summaries) {
+    for (const double value : {each.mean, each.rms, each.log_sum_exp})
+      summaries.push_back(static_cast<float>(value));
+  }
+  const uint64_t positions = golden.tokens.size();
+  add({"tokens", {positions}, "I32"}, golden.tokens);
+  add({"ids", {positions, golden.kept}, "I32"}, golden.ids);
+  add({"logits", {positions, golden.kept}}, golden.logits);
+  add({"summaries", {positions, 3}}, summaries);
+  for (const auto& [name, row] : golden.probes)
+    add({std::string(probe_prefix) + name, {row.size()}}, row);
+  const Json::Object metadata = {{"format", format_name},
+                                 {"version", format_version},
+                                 {"vocabulary", std::to_string(golden.vocabulary)},
+                                 {"provenance", golden.provenance}};
+  return safetensors_header(metadata, listed) + data;
 }
 
 Result<bool> is_golden_of(const Golden& golden, const Model& model) {

@@ -39,6 +39,8 @@ struct Golden {
 
 Result<Golden> read_golden(const SourcePtr& source);
 
+std::string golden_bytes(const Golden& golden);
+
 // Whether `model` has the weights that the golden was made from, in whichever format.
 Result<bool> is_golden_of(const Golden& golden, const Model& model);
 

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "base/json_text.h"
-#include "base/random.h"
 #include "conformance/accuracy.h"
+#include "conformance/catalogue.h"
 #include "conformance/embedded.h"
 #include "conformance/same_bits.h"
 #include "load/check.h"
@@ -44,24 +44,6 @@ Result<std::optional<Golden>> find_embedded_golden(const Model& model) {
     if (TRY(is_golden_of(golden, model))) return golden;
   }
   return std::nullopt;
-}
-
-// Real text where there is a tokenizer, since trained models react wildly to random tokens.
-std::vector<TokenId> trial_tokens(const ModelFiles& files, const Shape& shape, size_t count) {
-  constexpr std::string_view text =
-      "A plumb line is a weight on a string. Builders hold it against a wall to see whether the "
-      "wall stands straight, and they have done so for more than 4,000 years, because the string "
-      "cannot lean and the weight cannot lie.";
-  std::vector<TokenId> tokens;
-  Findings ignored;
-  if (const auto tokenizer = open_tokenizer(files, ignored); tokenizer.ok()) {
-    if (auto ids = (*tokenizer)->encode(text, {}, ignored); ids.ok()) tokens = ids.take();
-  }
-  while (tokens.size() < count) {
-    tokens.push_back(static_cast<TokenId>(random_bits(0, tokens.size()) % shape.vocabulary));
-  }
-  tokens.resize(count);
-  return tokens;
 }
 
 // Where GPUs take part, bits may depend on which device has which share, so `request` is fixed to
@@ -124,7 +106,10 @@ Result<Suite> model_suite(const ModelFiles& files, std::optional<Golden> golden,
   const Placement chosen =
       TRY(placement_of_cases(model, placement, {std::max(count, fewest_tokens)}, warnings));
   if (!golden) golden = TRY(find_embedded_golden(model));
-  std::vector<TokenId> tokens = trial_tokens(files, model.shape, count);
+  Findings ignored;
+  const auto tokenizer = open_tokenizer(files, ignored);
+  std::vector<TokenId> tokens =
+      passage_tokens(tokenizer.ok() ? tokenizer->get() : nullptr, model.shape.vocabulary, 0, count);
   const auto subject = std::make_shared<const Subject>(
       Subject{std::move(model), std::move(tokens), placement, chosen.any_gpu});
 

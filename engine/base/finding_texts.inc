@@ -540,3 +540,55 @@
  "`plumb report` and --baseline read what bench, run, conform and check print with --json, the "
  "report of a fuzzing campaign, and the output of `dllama inference`. A baseline also has to "
  "share a model and a configuration with the new runs."},
+
+{Code::engine_unreachable,
+ "the engine under test cannot be reached or started",
+ "Nothing answers at the address that --engine gives, or the command of --launch could not be "
+ "started. No case was judged, so the exit status is 3. A server's default address is 127.0.0.1, "
+ "which other machines cannot reach."},
+
+{Code::engine_died,
+ "the engine under test has ended",
+ "The engine crashed, or left without giving a reason. If Plumbline started it, the finding has its "
+ "signal or exit status and the last lines that it printed. Signal 9 usually comes from the "
+ "system, which has run out of memory; 6 from a failed assertion; 8 and 11 from a bug."},
+
+{Code::engine_hung,
+ "the engine under test does not answer",
+ "Loading, or one request, took longer than --timeout. The default is two minutes, and one more "
+ "for each 500 MB of the model. The engine's remaining cases are skipped."},
+
+{Code::engine_refused,
+ "the engine under test gave an error",
+ "The engine turned a model or a request down, and the finding has its own words. That passes a "
+ "case that gives it a damaged file or too long a prompt, and fails every other. plumb explain "
+ "knows many engines' error texts."},
+
+{Code::bad_reply,
+ "the engine's reply is not what its protocol says",
+ "A reply was empty, was not JSON, or lacked a field that this kind of engine always sends. The "
+ "usual cause is another kind of server at that address, or a proxy's error page."},
+
+{Code::wrong_model,
+ "the engine holds another model",
+ "Before any case is run, what the server says of its model is held against MODEL: sizes, "
+ "parameters, bytes, and the file itself where that can be read. They differ, so every "
+ "comparison would fail for no fault of the engine. Another quantization is another model."},
+
+{Code::engine_mistake,
+ "a usual mistake explains the engine's numbers",
+ "The engine's log-probabilities are not the model's, but they are what the reference gives when "
+ "it makes the named mistake too. The evidence has the error with and without it. Settings of "
+ "rope and norms come from a flag, a Modelfile, or a converter that wrote them wrongly."},
+
+{Code::engine_varies,
+ "the engine's results vary, within rounding",
+ "The same prompt gave other numbers when it was repeated, cut into other batches, taken from the "
+ "cache, or run beside others. The differences are no larger than sound rounding, so the case "
+ "passes; but where two tokens are nearly tied, the text will differ from run to run."},
+
+{Code::traces_differ,
+ "two traces part",
+ "This is the first activation, in the order of a pass, that differs by more than rounding "
+ "explains, and the first position at which it does. All before it agree, so the fault lies in "
+ "the operation that makes it, or in one since the last activation that both traces have."},

@@ -39,6 +39,23 @@ std::string escaped(std::string_view text, bool keep_lines) {
 std::string printable(std::string_view text) { return escaped(text, false); }
 std::string printable_lines(std::string_view text) { return escaped(text, true); }
 
+std::optional<std::vector<std::string>> split_words(std::string_view text) {
+  std::vector<std::string> words;
+  char quote = 0;
+  bool in_word = false;
+  for (const char c : text) {
+    const bool parts = quote == 0 && (c == ' ' || c == '\t');
+    if (!parts && !in_word) words.emplace_back();
+    in_word = !parts;
+    if (quote == 0 ? c == '"' || c == '\'' : c == quote) {
+      quote = quote == 0 ? c : '\0';
+    } else if (!parts) {
+      words.back() += c;
+    }
+  }
+  return quote == 0 && !words.empty() ? std::optional(words) : std::nullopt;
+}
+
 std::string shortened(std::string_view text, size_t limit) {
   if (text.size() <= limit) return std::string(text);
   size_t end = 0;

@@ -18,6 +18,9 @@ std::string printable_lines(std::string_view text);
 // Quoted, if need be, so that a POSIX shell takes it as one plain argument.
 std::string shell_word(std::string_view text);
 
+// A command's words, which quotes hold together. Nothing if there is none, or a quote stays open.
+std::optional<std::vector<std::string>> split_words(std::string_view text);
+
 // At most about `limit` bytes, cut between characters, with "..." if anything was left out.
 std::string shortened(std::string_view text, size_t limit);
 

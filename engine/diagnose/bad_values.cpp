@@ -17,11 +17,11 @@ constexpr uint64_t same_stretch_bytes = 64 << 10;
 // Nothing below this is an outlier, however small the rest of its tensor is.
 double least_outlier(const MappedTensor& tensor, const FloatFields& floats) {
   if (tensor.role == WeightRole::other) return HUGE_VAL;
-  if (tensor.role == WeightRole::may_be_zero || floats.format == FloatFormat::e8m0) {
+  if (tensor.role == WeightRole::may_be_zero || floats.format == FloatEncoding::e8m0) {
     return largest_f16;
   }
   // 8-bit floats are scaled to fill their range.
-  if (floats.format == FloatFormat::e4m3 || floats.format == FloatFormat::e5m2) return HUGE_VAL;
+  if (floats.format == FloatEncoding::e4m3 || floats.format == FloatEncoding::e5m2) return HUGE_VAL;
   return floats.scales ? 16 : 256;
 }
 

@@ -17,7 +17,7 @@ struct FormatFacts {
   uint16_t first_non_finite;
 };
 
-constexpr FormatFacts facts_of(FloatFormat format) {
+constexpr FormatFacts facts_of(FloatEncoding format) {
   constexpr FormatFacts facts[] = {{2, 0x7FFF, 0x7C00}, {2, 0x7FFF, 0x7F80}, {4, 0x7FFF, 0x7F80},
                                    {8, 0x7FFF, 0x7FF0}, {1, 0x7F, 0x7F},     {1, 0x7F, 0x7C},
                                    {1, 0xFF, 0xFF},     {8, 0x7FFF, 0x7C00}};
@@ -26,7 +26,7 @@ constexpr FormatFacts facts_of(FloatFormat format) {
 
 struct FloatPlace {
   std::string_view types;  // Each between blanks.
-  FloatFormat format;
+  FloatEncoding format;
   uint32_t offset = 0;
   uint32_t count = 1;
 };
@@ -34,20 +34,20 @@ struct FloatPlace {
 constexpr FloatPlace float_places[] = {
     {" F16 Q4_0 Q5_0 Q8_0 Q8_1 Q1_0 Q2_0 PQ2_0 IQ1_S IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S IQ4_NL "
      "IQ4_XS Q6_0 IQ2_K IQ3_K IQ4_K IQ5_K IQ6_K IQ2_KS IQ3_KS IQ2_KL ",
-     FloatFormat::f16},
-    {" Q4_1 Q5_1 Q4_K Q5_K ", FloatFormat::f16, 0, 2},
-    {" Q2_K ", FloatFormat::f16, 80, 2},
-    {" Q3_K ", FloatFormat::f16, 108},
-    {" Q6_K ", FloatFormat::f16, 208},
-    {" TQ1_0 ", FloatFormat::f16, 52},
-    {" TQ2_0 ", FloatFormat::f16, 64},
-    {" IQ1_M ", FloatFormat::iq1_m, 48},
-    {" BF16 BF16_R16 ", FloatFormat::bf16},
-    {" F32 Q8_K IQ4_KS IQ4_KSS IQ5_KS IQ1_KT IQ2_KT IQ3_KT IQ4_KT ", FloatFormat::f32},
-    {" F64 ", FloatFormat::f64},
-    {" F8_E4M3 ", FloatFormat::e4m3},
-    {" F8_E5M2 ", FloatFormat::e5m2},
-    {" F8_E8M0 MXFP4 ", FloatFormat::e8m0},
+     FloatEncoding::f16},
+    {" Q4_1 Q5_1 Q4_K Q5_K ", FloatEncoding::f16, 0, 2},
+    {" Q2_K ", FloatEncoding::f16, 80, 2},
+    {" Q3_K ", FloatEncoding::f16, 108},
+    {" Q6_K ", FloatEncoding::f16, 208},
+    {" TQ1_0 ", FloatEncoding::f16, 52},
+    {" TQ2_0 ", FloatEncoding::f16, 64},
+    {" IQ1_M ", FloatEncoding::iq1_m, 48},
+    {" BF16 BF16_R16 ", FloatEncoding::bf16},
+    {" F32 Q8_K IQ4_KS IQ4_KSS IQ5_KS IQ1_KT IQ2_KT IQ3_KT IQ4_KT ", FloatEncoding::f32},
+    {" F64 ", FloatEncoding::f64},
+    {" F8_E4M3 ", FloatEncoding::e4m3},
+    {" F8_E5M2 ", FloatEncoding::e5m2},
+    {" F8_E8M0 MXFP4 ", FloatEncoding::e8m0},
 };
 
 // Of whole lines of 64 bytes. The lane types are those that SSE2 has a maximum for.
@@ -90,7 +90,7 @@ uint16_t largest_of_spaced(const std::byte* first, size_t units, size_t stride, 
 uint16_t top_bits(const FloatFields& fields, const std::byte* at) {
   const uint32_t bytes = facts_of(fields.format).bytes;
   if (bytes == 1) return std::to_integer<uint16_t>(*at);
-  if (fields.format == FloatFormat::iq1_m) {  // An f16 in the top nibbles of four words.
+  if (fields.format == FloatEncoding::iq1_m) {  // An f16 in the top nibbles of four words.
     return static_cast<uint16_t>(load_u16(at) >> 12 | (load_u16(at + 2) >> 8 & 0xF0) |
                                  (load_u16(at + 4) >> 4 & 0xF00) | (load_u16(at + 6) & 0xF000));
   }
@@ -103,14 +103,14 @@ uint16_t FloatFields::first_non_finite() const { return facts_of(format).first_n
 
 double FloatFields::value_of(uint16_t bits) const {
   switch (format) {
-    case FloatFormat::f16:
-    case FloatFormat::iq1_m: return from_f16(bits);
-    case FloatFormat::bf16:
-    case FloatFormat::f32: return from_bf16(bits);
-    case FloatFormat::f64: return std::bit_cast<double>(uint64_t{bits} << 48);
-    case FloatFormat::e4m3: return from_f16(static_cast<uint16_t>(bits << 7)) * 256.0;
-    case FloatFormat::e5m2: return from_f16(static_cast<uint16_t>(bits << 8));
-    case FloatFormat::e8m0: return std::ldexp(1.0, bits - 127);
+    case FloatEncoding::f16:
+    case FloatEncoding::iq1_m: return from_f16(bits);
+    case FloatEncoding::bf16:
+    case FloatEncoding::f32: return from_bf16(bits);
+    case FloatEncoding::f64: return std::bit_cast<double>(uint64_t{bits} << 48);
+    case FloatEncoding::e4m3: return from_f16(static_cast<uint16_t>(bits << 7)) * 256.0;
+    case FloatEncoding::e5m2: return from_f16(static_cast<uint16_t>(bits << 8));
+    case FloatEncoding::e8m0: return std::ldexp(1.0, bits - 127);
   }
   return 0;
 }
@@ -135,7 +135,7 @@ uint16_t FloatFields::largest_magnitude(std::span<const std::byte> units) const 
         stride == 1
             ? largest_of_packed(units.first(done), static_cast<uint8_t>(facts.mask), 1)
             : largest_of_packed(units.first(done), static_cast<int16_t>(facts.mask), stride / 2);
-  } else if (!big_endian && format != FloatFormat::iq1_m) {
+  } else if (!big_endian && format != FloatEncoding::iq1_m) {
     const size_t taken = units.size() / stride / 4 * 4;
     done = taken * stride;
     for (size_t i = 1; i <= count; ++i) {

@@ -12,10 +12,10 @@
 // the non-finite values come last, so one integer maximum screens a whole stretch.
 namespace plumb {
 
-enum class FloatFormat : uint8_t { f16, bf16, f32, f64, e4m3, e5m2, e8m0, iq1_m };
+enum class FloatEncoding : uint8_t { f16, bf16, f32, f64, e4m3, e5m2, e8m0, iq1_m };
 
 struct FloatFields {
-  FloatFormat format = FloatFormat::f16;
+  FloatEncoding format = FloatEncoding::f16;
   uint64_t stride = 0;  // The bytes of a unit: one value, one block, or one row.
   uint32_t offset = 0;  // Of the first float in a unit.
   uint32_t count = 1;   // Floats side by side in a unit.

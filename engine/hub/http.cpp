@@ -93,6 +93,11 @@ class HttpClient::Exchange {
     set(CURLOPT_URL, url_.text.c_str());
     set(CURLOPT_HTTPHEADER, headers_);
     set(CURLOPT_NOBODY, request_.method == HttpRequest::Method::head ? 1L : 0L);
+    if (request_.method == HttpRequest::Method::post) {
+      set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.posted.size()));
+      set(CURLOPT_POSTFIELDS, request_.posted.data());
+    }
+    if (settings_.ignores_proxy) set(CURLOPT_NOPROXY, "*");
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     set(CURLOPT_BUFFERSIZE, 512L << 10);
@@ -178,6 +183,7 @@ class HttpClient::Exchange {
     if (settings_.traffic) *settings_.traffic += bytes.size();
     if (reply_.code / 100 != 2) {
       satisfied_ = body_bytes_ > drain_limit;
+      if (!satisfied_ && !request_.on_body) reply_.body += bytes;
     } else if (request_.on_body) {
       TRY(request_.on_body(bytes));
     } else {
@@ -250,6 +256,7 @@ HttpReply HttpClient::send(const HttpRequest& request) {
   Url url = request.url;
   for (int hop = 0; hop <= redirect_limit; ++hop) {
     reply.code = 0;
+    reply.body.clear();
     reply.elsewhere = url.origin != request.url.origin;
     reply.transfer = Exchange(connections_->pool.get(), settings_, request, url, reply).run();
     if (!reply.transfer.ok() || !is_redirect(reply.code)) return reply;

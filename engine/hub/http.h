@@ -21,6 +21,7 @@ struct HttpSettings {
   std::string token;      // Sent to `token_origin` and nowhere else.
   std::string token_origin;
   ByteCounter traffic;  // May be null.
+  bool ignores_proxy = false;
 };
 
 struct HttpReply {
@@ -33,7 +34,7 @@ struct HttpReply {
   bool elsewhere = false;  // A redirect led to another origin.
   Headers headers;
   Headers redirect_headers;  // Of the redirects that were followed; the earliest wins.
-  std::string body;          // Only of a success, and only without `on_body`.
+  std::string body;          // Only without `on_body`; of a failure, only the start.
   uint64_t retry_after = 0;  // Seconds.
 
   bool succeeded() const { return transfer.ok() && code / 100 == 2; }
@@ -44,7 +45,7 @@ struct HttpReply {
 };
 
 struct HttpRequest {
-  enum class Method : uint8_t { get, head, get_without_body };
+  enum class Method : uint8_t { get, head, get_without_body, post };
 
   Url url;
   Method method = Method::get;
@@ -57,6 +58,8 @@ struct HttpRequest {
   // For a success only. A failure from either ends the transfer and becomes its outcome.
   std::function<Status(const HttpReply&)> on_headers;
   std::function<Status(std::string_view bytes)> on_body;
+
+  std::string posted;
 };
 
 // HTTP and HTTPS with a deadline on every wait, prompt interrupts, and connections that are kept

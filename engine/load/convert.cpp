@@ -73,6 +73,12 @@ std::vector<Bundle> gguf_bundles(const Model& model) {
 
 }  // namespace
 
+Result<std::unique_ptr<OutputFile>> Conversion::create_file(uint64_t bytes) const {
+  auto file = TRY(create_output(path, sparse ? 0 : bytes));
+  if (sparse) file->leave_holes();
+  return file;
+}
+
 Result<Metadata> describe_for_gguf(const Model& model, const Vocabulary* vocabulary,
                                    Findings& warnings) {
   Metadata metadata;
@@ -118,7 +124,7 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
                Value::of(conversion.type->coding->file_type + uint32_t{conversion.mixed}));
   metadata.set("general.quantization_version", Value::of(uint32_t{2}));
   const uint64_t bytes = gguf_bytes(metadata, tensors);
-  const auto file = TRY(create_output(conversion.path, bytes));
+  const auto file = TRY(conversion.create_file(bytes));
   TRY(write_gguf(*file, metadata, tensors));
   TRY(file->commit());
   return bytes;

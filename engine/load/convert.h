@@ -4,6 +4,7 @@
 
 #include "base/progress.h"
 #include "model/model.h"
+#include "platform/output_file.h"
 #include "text/vocabulary.h"
 
 namespace plumb {
@@ -13,7 +14,10 @@ struct Conversion {
   const TensorType* output_type = nullptr;  // Of the matrix that makes the logits, if another.
   std::string path;
   size_t threads = 1;
-  bool mixed = false;  // The matrices that matter most get Q6_K, as in Q4_K_M.
+  bool mixed = false;   // The matrices that matter most get Q6_K, as in Q4_K_M.
+  bool sparse = false;  // Most weights are zeros, and are to take no room.
+
+  Result<std::unique_ptr<OutputFile>> create_file(uint64_t bytes) const;
 };
 
 // The keys of a model that did not come from GGUF. `vocabulary` may be null.

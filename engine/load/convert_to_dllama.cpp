@@ -110,7 +110,7 @@ Result<uint64_t> convert_to_dllama(const Model& model, const Vocabulary* vocabul
   } else {
     warn_of_no_dllama_tokenizer(tokenizer_path, warnings);
   }
-  const auto file = TRY(create_output(conversion.path, layout->file_bytes));
+  const auto file = TRY(conversion.create_file(layout->file_bytes));
   TRY(file->write(bytes_of(dllama::header_bytes(header))));
   TRY(write_dllama_tensors(model, *layout, conversion.threads, progress, *file));
   TRY(tokenizer_file ? commit_pair(*file, *tokenizer_file, tokenizer_path) : file->commit());

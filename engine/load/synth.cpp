@@ -22,6 +22,10 @@ class SeededWeights final : public ByteSource {
 
   // Tensors read whole values only.
   Status read_at(uint64_t offset, std::span<std::byte> out) const override {
+    if (mean_ == 0 && step_ == 0) {
+      std::memset(out.data(), 0, out.size());
+      return {};
+    }
     const uint64_t seed = seed_;
     for (size_t i = 0; i < out.size() / sizeof(float); ++i) {
       const uint64_t bytes = random_bits(seed, offset / sizeof(float) + i) & 0x00FF00FF00FF00FF;
@@ -102,15 +106,18 @@ const NamedShape* find_named_shape(std::string_view name) {
   return started.size() == 1 ? started[0] : nullptr;
 }
 
+SourcePtr seeded_weights(uint64_t count, uint64_t seed, float mean, float deviation) {
+  return std::make_shared<SeededWeights>(count, seed, mean, deviation);
+}
+
 Model synthetic_model(const NamedShape& named, uint64_t seed) {
   Model model{find_architecture(named.architecture, Dialect::gguf), named.shape};
   for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
     if (!slot.required && (slot.key.role != Role::output || named.tied)) continue;
     // Matrices keep the size of their input, and norm weights lie near 1.
     const float deviation = slot.is_matrix ? 1 / std::sqrt(static_cast<float>(slot.columns)) : 0.1F;
-    auto source = std::make_shared<SeededWeights>(slot.columns * slot.rows,
-                                                  random_bits(seed, model.tensors.size()),
-                                                  slot.is_norm() ? 1.F : 0.F, deviation);
+    auto source = seeded_weights(slot.columns * slot.rows, random_bits(seed, model.tensors.size()),
+                                 slot.is_norm() ? 1.F : 0.F, deviation);
     model.tensors.emplace(slot.key, Tensor{slot.name(Dialect::gguf), &tensor_type(TypeId::f32),
                                            slot.columns, slot.rows, std::move(source)});
   }

@@ -22,6 +22,9 @@ std::span<const NamedShape> named_shapes();
 // Case and punctuation do not matter, and a start that fits only one name is enough.
 const NamedShape* find_named_shape(std::string_view name);
 
+// Nearly normal F32 values, computed when they are read. With no deviation they are all the mean.
+SourcePtr seeded_weights(uint64_t count, uint64_t seed, float mean, float deviation);
+
 // Its F32 weights are computed when they are read, from the seed and their place alone.
 Model synthetic_model(const NamedShape& named, uint64_t seed);
 

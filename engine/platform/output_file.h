@@ -16,6 +16,9 @@ class OutputFile : public ByteSink {
   // Puts the bytes on the disk, after which little is left of commit() that could fail.
   virtual Status sync() = 0;
   virtual Status commit() = 0;
+
+  // From now on long runs of zeros take no room, where the system allows.
+  virtual void leave_holes() {}
 };
 
 // Fails at once if the disk has no room for `expected_bytes`.

@@ -88,12 +88,7 @@ Status Engine::catch_up(std::span<const uint64_t> wanted, const LogitsSink& sink
     uint64_t at = cached_;
     while (at < tokens_.size() && batches.size() < Runner::most_batches) {
       const auto ids = std::span(tokens_).subspan(at, std::min(per_batch, tokens_.size() - at));
-      Batch& batch = batches.emplace_back(Batch{{ids.begin(), ids.end()}});
-      batch.positions.resize(ids.size());
-      std::iota(batch.positions.begin(), batch.positions.end(), at);
-      for (; !wanted.empty() && wanted[0] - at < ids.size(); wanted = wanted.subspan(1)) {
-        batch.wanted.push_back(static_cast<uint32_t>(wanted[0] - at));
-      }
+      batches.push_back(batch_at(at, ids, wanted));
       at += ids.size();
     }
     const std::vector<PassRecord> records = TRY(loaded_.runner->run(batches, sink));

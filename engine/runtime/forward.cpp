@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/portable_math.h"
 #include "platform/process.h"
@@ -25,6 +26,15 @@ uint64_t common_input_block(const Device& device, std::span<const Expert> expert
 
 }  // namespace
 
+Batch batch_at(uint64_t start, std::span<const TokenId> ids, std::span<const uint64_t>& wanted) {
+  Batch batch{{ids.begin(), ids.end()}, std::vector<uint32_t>(ids.size())};
+  std::iota(batch.positions.begin(), batch.positions.end(), start);
+  for (; !wanted.empty() && wanted[0] - start < ids.size(); wanted = wanted.subspan(1)) {
+    batch.wanted.push_back(static_cast<uint32_t>(wanted[0] - start));
+  }
+  return batch;
+}
+
 // With layers on several shards, the first starts on later batches before it finishes this one.
 Result<PassRecord> ForwardPass::run(std::span<const Batch> batches, const LogitsSink& sink) {
   exchange_.start_record();
@@ -47,7 +57,7 @@ Status ForwardPass::run_layers(const Batch& batch) {
     TRY(check_interrupt());
     TRY(exchange_.health());
     TRY(device_.enter(layer, positions.size()));
-    remember(layer, positions);
+    TRY(remember(layer, positions));
     if (layer + 1 == shape_.layers) {  // From here on a token matters only to its own logits.
       positions.clear();
       if (batch.wanted.empty()) break;
@@ -56,8 +66,12 @@ Status ForwardPass::run_layers(const Batch& batch) {
       for (const uint32_t token : batch.wanted) positions.push_back(batch.positions[token]);
     }
     TRY(attend(layer, positions));
-    TRY(routes_ ? mix_experts(layer, positions.size()) : feed_forward(layer, positions.size()));
+    TRY(tap(TapPoint::attention_residual, layer, *x_, shape_.width, positions));
+    TRY(tap_norm(TapPoint::ffn_norm, layer, *weights_.layers[layer].ffn_norm, positions));
+    TRY(routes_ ? mix_experts(layer, positions.size()) : feed_forward(layer, positions));
+    TRY(tap(TapPoint::ffn_residual, layer, *x_, shape_.width, positions));
   }
+  if (tap_) TRY(tap_norm(TapPoint::output_norm, 0, *weights_.output_norm, positions));
   return exchange_.hand_on(*x_, positions.size());
 }
 
@@ -76,24 +90,35 @@ Status ForwardPass::embed(const Batch& batch) {
   const float scale =
       architecture_.scales_embedding ? std::sqrt(static_cast<float>(shape_.width)) : 1;
   device_.look_up(*x_, *weights_.embedding, batch.ids, scale);
-  return exchange_.gather_embeddings(*x_, batch.ids);
+  TRY(exchange_.gather_embeddings(*x_, batch.ids));
+  return tap(TapPoint::embedding, 0, *x_, shape_.width, batch.positions);
 }
 
 // q, k, v = W norm(x); q and k are rotated; k and v go into the cache.
-void ForwardPass::remember(size_t layer, std::span<const uint32_t> positions) {
+Status ForwardPass::remember(size_t layer, std::span<const uint32_t> positions) {
   const LayerWeights& w = weights_.layers[layer];
   const uint64_t tokens = positions.size();
   const Projection qkv[] = {{*queries_, *w.query}, {*keys_, *w.key}, {*values_, *w.value}};
+  const auto tap_both = [&](TapPoint of_queries, TapPoint of_keys) -> Status {
+    TRY(tap(of_queries, layer, *queries_, shape_.query_width(), positions));
+    return tap(of_keys, layer, *keys_, shape_.kv_width(), positions);
+  };
+  TRY(tap_norm(TapPoint::attention_norm, layer, *w.attention_norm, positions));
   device_.project(qkv, normed({0, tokens}, *w.attention_norm));
+  TRY(tap_both(TapPoint::q, TapPoint::k));
+  TRY(tap(TapPoint::v, layer, *values_, shape_.kv_width(), positions));
   if (w.query_norm) {
     device_.norm_heads(*queries_, share_.heads, *w.query_norm, shape_.norm_epsilon, tokens);
     device_.norm_heads(*keys_, share_.kv_heads, *w.key_norm, shape_.norm_epsilon, tokens);
+    TRY(tap_both(TapPoint::q_norm, TapPoint::k_norm));
   }
   const Buffer& angles =
       *(shape_.window.slides(layer) ? rotations_.back() : rotations_.front()).angles;
   device_.rotate(*queries_, share_.heads, shape_.head_size, angles, tokens);
   device_.rotate(*keys_, share_.kv_heads, shape_.head_size, angles, tokens);
+  TRY(tap_both(TapPoint::q_rope, TapPoint::k_rope));
   device_.store(*caches_[layer], *keys_, *values_, positions);
+  return {};
 }
 
 // x += W softmax(q K^T / sqrt(d)) V
@@ -104,14 +129,17 @@ Status ForwardPass::attend(size_t layer, std::span<const uint32_t> positions) {
                          shape_.window.slides(layer) ? shape_.window.size : 0};
   device_.attend(*heads_, *queries_, heads, *caches_[layer], positions);
   TRY(exchange_.gather(*heads_, tokens, &Share::queries, device_.input_block(*w.attention_output)));
+  TRY(tap(TapPoint::attention, layer, *heads_, shape_.query_width(), positions));
   return add_projection(*w.attention_output, {*heads_, {0, tokens}}, w.post_attention_norm.get());
 }
 
 // x += down (activation(gate norm(x)) * up norm(x))
-Status ForwardPass::feed_forward(size_t layer, uint64_t tokens) {
+Status ForwardPass::feed_forward(size_t layer, std::span<const uint32_t> positions) {
+  const uint64_t tokens = positions.size();
   const LayerWeights& w = weights_.layers[layer];
   device_.glu(*hidden_, *w.gate, *w.up, normed({0, tokens}, *w.ffn_norm), architecture_.activation);
   TRY(exchange_.gather(*hidden_, tokens, &Share::hidden, device_.input_block(*w.down)));
+  TRY(tap(TapPoint::ffn_hidden, layer, *hidden_, shape_.hidden, positions));
   return add_projection(*w.down, {*hidden_, {0, tokens}}, w.post_ffn_norm.get());
 }
 
@@ -169,6 +197,35 @@ Input ForwardPass::normed(Range tokens, const Buffer& weight) const {
   return {*x_, tokens, &weight, shape_.norm_epsilon};
 }
 
+Status ForwardPass::tap(TapPoint point, size_t layer, Buffer& buffer, uint64_t width,
+                        std::span<const uint32_t> positions) {
+  if (!tap_ || positions.empty()) return {};
+  std::vector<float> values(positions.size() * width);
+  TRY(device_.read(buffer, {0, positions.size()}, {0, width}, values));
+  TRY(tap_({point, layer, positions, width, values}));
+  device_.write(buffer, {0, positions.size()}, {0, width}, values);
+  return {};
+}
+
+// Matrices apply their norm themselves, so it is worked out once more for the tap.
+Status ForwardPass::tap_norm(TapPoint point, size_t layer, const Buffer& weight,
+                             std::span<const uint32_t> positions) {
+  if (!tap_ || positions.empty()) return {};
+  const Range tokens{0, positions.size()};
+  device_.write(*projected_, tokens, {0, shape_.width},
+                std::vector<float>(tokens.size() * shape_.width));
+  device_.add_normed(*projected_, normed(tokens, weight));
+  return tap(point, layer, *projected_, shape_.width, positions);
+}
+
+void ForwardPass::vary(const Shape& shape, Tap tap) {
+  shape_ = shape;
+  tap_ = std::move(tap);
+  rotations_.back().rope =
+      RopeAngles(shape.window.rope.value_or(shape.rope), shape.rope_pairs(), context_);
+  rotations_.front().rope = RopeAngles(shape.rope, shape.rope_pairs(), context_);
+}
+
 ForwardPass::ForwardPass(const Model& model, Device& device, Group& group, const Layout& layout)
     : architecture_(*model.architecture),
       shape_(model.shape),
@@ -183,6 +240,7 @@ Result<std::unique_ptr<ForwardPass>> ForwardPass::create(const Model& model, Dev
                                                          const Progress& progress) {
   const Shape& shape = model.shape;
   std::unique_ptr<ForwardPass> pass(new ForwardPass(model, device, group, layout));
+  pass->context_ = settings.context;
   pass->x_ = TRY(device.make_buffer(settings.batch, shape.width));
   for (const std::optional<Rope>& rope : {std::optional(shape.rope), shape.window.rope}) {
     if (!rope) continue;

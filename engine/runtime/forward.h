@@ -7,6 +7,7 @@
 
 #include "runtime/exchange.h"
 #include "runtime/pass_settings.h"
+#include "runtime/tap.h"
 #include "runtime/weights.h"
 
 namespace plumb {
@@ -17,6 +18,9 @@ struct Batch {
   std::vector<uint32_t> positions;  // Of each token.
   std::vector<uint32_t> wanted;     // The tokens whose logits are needed, ascending.
 };
+
+// `ids` from position `start` on. It takes those of the positions `wanted` that fall within it.
+Batch batch_at(uint64_t start, std::span<const TokenId> ids, std::span<const uint64_t>& wanted);
 
 // Given the logits of each wanted token, in order. They last only for the call.
 using LogitsSink = std::function<Status(uint64_t position, std::span<const float> logits)>;
@@ -33,6 +37,10 @@ class ForwardPass {
   // Every shard runs the same batches. Only the first shard gets logits, and needs a sink.
   Result<PassRecord> run(std::span<const Batch> batches, const LogitsSink& sink);
 
+  // Later passes use the settings of `shape`, which has the model's sizes. `tap` may be empty, and
+  // needs a pass of one shard.
+  void vary(const Shape& shape, Tap tap);
+
  private:
   struct Rotation {
     RopeAngles rope;
@@ -44,17 +52,23 @@ class ForwardPass {
   Status run_layers(const Batch& batch);
   void set_angles(std::span<const uint32_t> positions);
   Status embed(const Batch& batch);
-  void remember(size_t layer, std::span<const uint32_t> positions);
+  Status remember(size_t layer, std::span<const uint32_t> positions);
   Status attend(size_t layer, std::span<const uint32_t> positions);
-  Status feed_forward(size_t layer, uint64_t tokens);
+  Status feed_forward(size_t layer, std::span<const uint32_t> positions);
   Status mix_experts(size_t layer, uint64_t tokens);
   Status add_projection(const Matrix& matrix, const Input& input, const Buffer* post_norm);
   Status emit_logits(const Batch& batch, const LogitsSink& sink);
   Input normed(Range tokens, const Buffer& weight) const;
+  Status tap(TapPoint point, size_t layer, Buffer& buffer, uint64_t width,
+             std::span<const uint32_t> positions);
+  Status tap_norm(TapPoint point, size_t layer, const Buffer& weight,
+                  std::span<const uint32_t> positions);
 
   const Architecture& architecture_;
   Shape shape_;
   Share share_;
+  uint64_t context_ = 0;
+  Tap tap_;
   Device& device_;
   Exchange exchange_;
   std::vector<Rotation> rotations_;  // The last is that of the sliding layers.

@@ -6,12 +6,12 @@
 
 #include "base/json_text.h"
 #include "base/strings.h"
-#include "cluster/transports.h"
 #include "perf/results/dllama_log.h"
 #include "perf/results/run_json.h"
 #include "platform/child_process.h"
 #include "platform/file.h"
 #include "platform/pause.h"
+#include "platform/service.h"
 
 namespace plumb {
 namespace {
@@ -60,24 +60,6 @@ Result<ProcessEnd> run_to_end(const Words& words) {
   return peer_failure(words, "it failed: " + end.problem, end);
 }
 
-// Blanks part words, and either kind of quotes keeps them together.
-std::optional<Words> split_words(std::string_view text) {
-  Words words;
-  char quote = 0;
-  bool in_word = false;
-  for (const char c : text) {
-    const bool parts = quote == 0 && (c == ' ' || c == '\t');
-    if (!parts && !in_word) words.emplace_back();
-    in_word = !parts;
-    if (quote == 0 ? c == '"' || c == '\'' : c == quote) {
-      quote = quote == 0 ? c : '\0';
-    } else if (!parts) {
-      words.back() += c;
-    }
-  }
-  return quote == 0 && !words.empty() ? std::optional(words) : std::nullopt;
-}
-
 Words joined(Words words, const Words& more) {
   words.insert(words.end(), more.begin(), more.end());
   return words;
@@ -88,12 +70,6 @@ std::string text_of_tokens(uint64_t tokens) {
   std::string text(std::max<uint64_t>(tokens, 1), 'a');
   for (size_t i = 1; i < text.size(); i += 2) text[i] = '7';
   return text;
-}
-
-Result<std::string> free_port() {
-  Address address{"127.0.0.1", 0};
-  TRY(zeromq_listener(address, std::nullopt));
-  return std::to_string(address.port);
 }
 
 }  // namespace
@@ -216,7 +192,7 @@ Result<BenchRun> Peer::run_dllama(const Configuration& config, uint64_t prompt,
   std::vector<std::unique_ptr<ChildProcess>> workers;
   if (config.nodes > 1) words.emplace_back("--workers");
   while (workers.size() + 1 < config.nodes) {
-    const std::string port = TRY(free_port());
+    const std::string port = std::to_string(TRY(free_loopback_port()));
     workers.push_back(TRY(start_peer(
         {program(), "worker", "--host", "127.0.0.1", "--port", port, "--nthreads", threads})));
     words.push_back("127.0.0.1:" + port);

@@ -30,7 +30,7 @@ const Item& median_of(const std::vector<Item>& items, const Value& value) {
 
 }  // namespace
 
-void Samples::begin_round(const Model& model, const ModelFacts& facts, const Placement& placement,
+void Samples::begin_round(const Model& model, const BenchedModel& facts, const Placement& placement,
                           Configuration job) {
   placement_ = placement;
   if (placement.prediction) predictions_.push_back(*placement.prediction);

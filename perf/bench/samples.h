@@ -11,7 +11,7 @@ namespace plumb {
 class Samples {
  public:
   // `job` needs only what the placement does not say.
-  void begin_round(const Model& model, const ModelFacts& facts, const Placement& placement,
+  void begin_round(const Model& model, const BenchedModel& facts, const Placement& placement,
                    Configuration job);
 
   Status add(Repeat repeat);  // Fails if its logits are not those of the others.

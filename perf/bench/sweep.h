@@ -22,7 +22,7 @@ struct BenchPlan {
 
 struct BenchSweep {
   const Model& model;
-  ModelFacts facts;
+  BenchedModel facts;
   PlacementRequest request;
   BenchPlan plan;
   std::vector<Peer> peers;

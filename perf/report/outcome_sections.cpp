@@ -29,6 +29,7 @@ std::string names_where(const Json& list, const Wanted& wanted) {
 }
 
 std::string subject_for(const ResultFile& file) {
+  if (std::string engine = engine_of(file); !engine.empty()) return engine;
   const Json& model = file.document["model"];
   const std::string name = text_for(model.is_object() ? model["name"] : model);
   if (name.empty()) return file.name;
@@ -55,15 +56,18 @@ Conclusion judge_cases(const ResultFile& file) {
   const Json& cases = file.document["cases"];
   const size_t passed = count_where(cases, "verdict", "pass");
   const size_t skipped = count_where(cases, "verdict", "skip");
-  const size_t failed = cases.items().size() - passed - skipped;
+  const auto fails = [](const Json& each) {
+    return each["verdict"].text() != "pass" && each["verdict"].text() != "skip" &&
+           each["expected_to_fail"].boolean() != true;
+  };
+  const size_t failed = std::ranges::count_if(cases.items(), fails);
+  const size_t expected = cases.items().size() - passed - skipped - failed;
   const std::string counts =
-      fmt::format("{} passed, {} failed, {} skipped.", passed, failed, skipped);
-  if (failed != 0) {
+      fmt::format("{} passed, {} failed, {}{} skipped.", passed, failed,
+                  expected != 0 ? fmt::format("{} failed as expected, ", expected) : "", skipped);
+  if (failed != 0)
     return {Tone::bad, subject_for(file), "Conformance fails: " + counts,
-            names_where(cases, [](const Json& each) {
-              return each["verdict"].text() != "pass" && each["verdict"].text() != "skip";
-            })};
-  }
+            names_where(cases, fails)};
   if (passed == 0) {
     return {Tone::doubtful, subject_for(file), "Conformance could not be judged: " + counts};
   }

@@ -16,7 +16,13 @@ namespace {
 Page page_of(std::span<const ResultFile> files) {
   Page page{judge_results(files)};
   add_run_sections(all_runs(files), page.sections);
-  for (const ResultFile& file : files) add_outcome_section(file, page.sections);
+  add_engine_section(files, page.sections);
+  // Several engines are left to their table, since each has hundreds of cases.
+  const auto engines =
+      std::ranges::count_if(files, [](const auto& file) { return !engine_of(file).empty(); });
+  for (const ResultFile& file : files) {
+    if (engines < 2 || engine_of(file).empty()) add_outcome_section(file, page.sections);
+  }
   add_setup_sections(files, page.sections);
   return page;
 }

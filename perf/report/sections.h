@@ -18,6 +18,10 @@ void add_setup_sections(std::span<const ResultFile> files, std::vector<Section>&
 std::optional<Conclusion> judge_outcome(const ResultFile& file);
 void add_outcome_section(const ResultFile& file, std::vector<Section>& sections);
 
+// Such as "ollama 0.24.0, model.gguf"; empty unless the file has the cases of another engine.
+std::string engine_of(const ResultFile& file);
+void add_engine_section(std::span<const ResultFile> files, std::vector<Section>& sections);
+
 // A JSON value as a person would write it; nothing for null.
 std::string text_for(const Json& value);
 

@@ -25,7 +25,7 @@ struct Spread {
   static Spread of(std::vector<double> values);
 };
 
-struct ModelFacts {
+struct BenchedModel {
   std::string name;
   std::string architecture;
   std::string type;
@@ -79,7 +79,7 @@ struct PeerRun {
 struct BenchRun {
   std::string engine = "plumb";
   std::string build;
-  ModelFacts model;
+  BenchedModel model;
   Configuration config;
   bool loopback = false;
   uint64_t cores = 0;  // These two are of the most crowded machine.

@@ -144,7 +144,7 @@ double amount_of(const Json& value) {
   return number >= 1e-9 && number <= 1e18 ? number : 0;
 }
 
-Json to_json(const ModelFacts& model) {
+Json to_json(const BenchedModel& model) {
   return Json::Object{{"name", model.name},
                       {"architecture", model.architecture},
                       {"type", model.type},

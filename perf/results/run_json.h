@@ -5,7 +5,7 @@
 namespace plumb {
 
 Json to_json(const BenchRun& run);
-Json to_json(const ModelFacts& model);
+Json to_json(const BenchedModel& model);
 
 // `document` is what holds the run. Whatever is absent or absurd reads as unknown.
 BenchRun run_from_json(const Json& json, const Json& document);

@@ -21,7 +21,7 @@ class CommandLine : public testing::Test {
   uint64_t allocations() const {
     start_injecting({.call = Call::allocate});
     const int status = run_command_line(words);
-    const Trace trace = stop_injecting();
+    const CallTrace trace = stop_injecting();
     EXPECT_EQ(status, 1) << trace.out;
     return trace.calls;
   }

@@ -43,7 +43,7 @@ void start_injecting(const Fault& fault) {
   in_all_threads = fault.other_threads;
 }
 
-Trace stop_injecting() {
+CallTrace stop_injecting() {
   in_this_thread = false;
   in_all_threads = false;
   return {calls_so_far,

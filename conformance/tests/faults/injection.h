@@ -28,7 +28,7 @@ struct Fault {
 };
 
 // What became of the calls.
-struct Trace {
+struct CallTrace {
   uint64_t calls = 0;  // Of the fault's kind.
   bool struck = false;
   bool struck_output = false;  // A write to standard output.
@@ -39,7 +39,7 @@ struct Trace {
 
 // Between these two, `fault` is in force, and what goes to the standard streams is kept.
 void start_injecting(const Fault& fault);
-Trace stop_injecting();
+CallTrace stop_injecting();
 
 // The rest is for the replaced calls.
 

@@ -78,7 +78,7 @@ TEST_F(Load, ModelShrinksBetweenTokens) {
   const auto text_after = [&](const Fault& fault) {
     start_injecting(fault);
     const int status = run_command_line(words);
-    const Trace trace = stop_injecting();
+    const CallTrace trace = stop_injecting();
     EXPECT_EQ(status, 0) << trace.err;
     return trace.out;
   };

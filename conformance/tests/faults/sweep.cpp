@@ -137,7 +137,7 @@ Sweep::Run Sweep::run(Fault fault) const {
   ::alarm(deadline_seconds);
   start_injecting(fault);
   const int status = job_();
-  Trace trace = stop_injecting();
+  CallTrace trace = stop_injecting();
   ::alarm(0);
   return {status, std::move(trace), state_of(folder_)};
 }

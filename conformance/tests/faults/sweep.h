@@ -44,7 +44,7 @@ class Sweep {
  private:
   struct Run {
     int status = 0;
-    Trace trace;
+    CallTrace trace;
     FolderState files;
   };
 

@@ -164,14 +164,14 @@ class TrialList {
  public:
   // `attempt` takes a device, a number of tokens, and then the `arguments`.
   template <class Attempt, class... Arguments>
-  Trial& add(std::string operation, const std::string& variant, Attempt attempt,
-             Arguments... arguments) {
-    return trials.emplace_back(Trial{
+  OperationTrial& add(std::string operation, const std::string& variant, Attempt attempt,
+                      Arguments... arguments) {
+    return trials.emplace_back(OperationTrial{
         std::move(operation), lower_case(variant), float_tolerance,
         [=](Device& device, uint64_t tokens) { return attempt(device, tokens, arguments...); }});
   }
 
-  std::vector<Trial> trials;
+  std::vector<OperationTrial> trials;
 };
 
 void add_attention_trials(const TrialScope& scope, uint64_t size, TrialList& list) {
@@ -180,8 +180,8 @@ void add_attention_trials(const TrialScope& scope, uint64_t size, TrialList& lis
   for (const CacheType cache : scope.caches) {
     const std::string variant = fmt::format("{}/{}", cache_type_name(cache), size);
     const double tolerance = cache == CacheType::q8_0 ? eight_bit_tolerance : float_tolerance;
-    const auto add = [&](const char* name, AttentionTrial how) -> Trial& {
-      Trial& trial = list.add(name, variant, try_attention, size, cache, how);
+    const auto add = [&](const char* name, AttentionTrial how) -> OperationTrial& {
+      OperationTrial& trial = list.add(name, variant, try_attention, size, cache, how);
       trial.tolerance = tolerance;
       return trial;
     };
@@ -219,7 +219,7 @@ TrialScope full_scope() {
   return scope;
 }
 
-std::vector<Trial> operation_trials(const TrialScope& scope) {
+std::vector<OperationTrial> operation_trials(const TrialScope& scope) {
   TrialList list;
   for (const TensorType* type : scope.types) {
     const std::string name(type->name);
@@ -248,7 +248,7 @@ std::vector<Trial> operation_trials(const TrialScope& scope) {
   return std::move(list.trials);
 }
 
-Result<TrialOutcome> run_trial(const Trial& trial, std::span<const uint64_t> batches,
+Result<TrialOutcome> run_trial(const OperationTrial& trial, std::span<const uint64_t> batches,
                                Device& tested, Device& reference) {
   if (!trial.own_batches.empty()) batches = trial.own_batches;
   const std::vector<float> expected = TRY(trial.run(reference, batches.back()));

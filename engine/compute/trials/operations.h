@@ -22,7 +22,7 @@ struct TrialScope {
 // Batches below, at and above the tiles of every kernel.
 TrialScope full_scope();
 
-struct Trial {
+struct OperationTrial {
   std::string operation;
   std::string variant;  // Such as a tensor type.
   double tolerance = 0;
@@ -34,7 +34,7 @@ struct Trial {
   std::string name() const { return variant.empty() ? operation : operation + "/" + variant; }
 };
 
-std::vector<Trial> operation_trials(const TrialScope& scope);
+std::vector<OperationTrial> operation_trials(const TrialScope& scope);
 
 struct TrialOutcome {
   double error = 0;  // The largest difference, over the RMS of what was expected.
@@ -43,7 +43,7 @@ struct TrialOutcome {
 };
 
 // `reference` has to be exact. The first batch that is wrong is reported, or else the worst.
-Result<TrialOutcome> run_trial(const Trial& trial, std::span<const uint64_t> batches,
+Result<TrialOutcome> run_trial(const OperationTrial& trial, std::span<const uint64_t> batches,
                                Device& tested, Device& reference);
 
 }  // namespace plumb

@@ -101,7 +101,7 @@ class VulkanDevice final : public Device {
 
   void project(std::span<const Projection> projections, const Input& input) override {
     const auto [in, tokens] = prepared(input);
-    stream_.side_by_side([&, &in = in, tokens = tokens] {
+    stream_.side_by_side([&] {
       for (const Projection& each : projections) {
         products_.multiply(on_gpu(each.matrix), {"projection", in, tokens, on_gpu(each.out)});
       }

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <system_error>
 
 #include "platform/file.h"
@@ -30,6 +31,12 @@ class PosixOutput final : public OutputFile {
 
   Status write(std::span<const std::byte> bytes) override {
     synced_ = false;
+    if (leaves_holes_ && bytes.size() > 1 && bytes[0] == std::byte() &&
+        std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) == 0) {
+      const off_t end = ::lseek(file_.get(), static_cast<off_t>(bytes.size()), SEEK_CUR);
+      if (end < 0 || ::ftruncate(file_.get(), end) != 0) return write_failure(path_, errno);
+      return check_interrupt();
+    }
     while (!bytes.empty()) {
       TRY(check_interrupt());
       const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
@@ -55,11 +62,14 @@ class PosixOutput final : public OutputFile {
     return {};
   }
 
+  void leave_holes() override { leaves_holes_ = !temporary_.empty(); }
+
  private:
   std::string path_;
   std::string temporary_;
   Descriptor file_;
   bool synced_ = false;
+  bool leaves_holes_ = false;
 };
 
 // Writing to a link replaces or makes the file that it points to, and the link stays.

@@ -17,7 +17,8 @@ Result<std::unique_ptr<Device>> open_for_trials(Site site, cpu::Isa isa) {
 
 std::string driver_of(const Site& site) { return site.gpu ? site.gpu->info().driver : "none"; }
 
-Finding wrong_result(const Site& site, const Trial& trial, std::string_view what, uint64_t batch) {
+Finding wrong_result(const Site& site, const OperationTrial& trial, std::string_view what,
+                     uint64_t batch) {
   const std::string name = site.gpu ? site.gpu->info().name : "its kernels";
   return failure(Code::device_wrong_result,
                  fmt::format("{} ({}): {} {}", site.label, name, trial.name(), what),
@@ -71,7 +72,7 @@ Status prove_site(Site& site, const DeviceRequest& request, const Model& model,
   TRY(choose_copy_path(site, request, transfer_sizes(model.shape, settings), warnings));
   const TrialScope scope = scope_for(model, settings);
   const TrialBench bench(site, cpu::usable_isas().front());
-  for (const Trial& trial : operation_trials(scope)) {
+  for (const OperationTrial& trial : operation_trials(scope)) {
     // A second logical device of one GPU runs the same code on the same hardware.
     const std::string key = fmt::format("{} {} {}", site.id(), trial.name(), scope.batches.back());
     if (request.open->passed_trials.contains(key)) continue;
@@ -83,7 +84,7 @@ Status prove_site(Site& site, const DeviceRequest& request, const Model& model,
 
 }  // namespace
 
-Result<double> TrialBench::judge(const Trial& trial, std::span<const uint64_t> batches,
+Result<double> TrialBench::judge(const OperationTrial& trial, std::span<const uint64_t> batches,
                                  Findings& warnings) const {
   TRY(check_interrupt());
   const auto tested = TRY(open_for_trials(site_, isa_));

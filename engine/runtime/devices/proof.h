@@ -16,7 +16,7 @@ class TrialBench {
   TrialBench(Site site, cpu::Isa isa) : site_(std::move(site)), isa_(isa) {}
 
   // Its largest error. Bits that depend on the batch are a warning.
-  Result<double> judge(const Trial& trial, std::span<const uint64_t> batches,
+  Result<double> judge(const OperationTrial& trial, std::span<const uint64_t> batches,
                        Findings& warnings) const;
 
  private:

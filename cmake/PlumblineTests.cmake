@@ -1,0 +1,55 @@
+# plumbline_add_tests(NAME ENGINE kind=... [LAUNCH command] [MODEL file] [GOLDEN file]
+#                     [EXPECT_FAIL file] [FILTER text] [PROGRAM plumb] [ARGUMENTS ...])
+#
+# Adds each case of `plumb conform` to ctest, as NAME/CASE with the label `conformance`. The cases
+# are listed when ctest starts. NAME/any-judged fails if the engine can be judged in nothing.
+# ENGINE and LAUNCH may hold generator expressions, such as $<TARGET_FILE:my_engine>.
+function(plumbline_add_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg ""
+    "ENGINE;LAUNCH;MODEL;GOLDEN;EXPECT_FAIL;FILTER;PROGRAM" "ARGUMENTS")
+  if(NOT arg_ENGINE OR arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "plumbline_add_tests needs an ENGINE, and knows no '${arg_UNPARSED_ARGUMENTS}'")
+  endif()
+  if(NOT arg_PROGRAM AND TARGET Plumbline::plumb)
+    set(arg_PROGRAM $<TARGET_FILE:Plumbline::plumb>)
+  elseif(NOT arg_PROGRAM)
+    find_program(PLUMB_PROGRAM plumb REQUIRED)
+    set(arg_PROGRAM ${PLUMB_PROGRAM})
+  endif()
+
+  set(command "[==[${arg_PROGRAM}]==] conform")
+  foreach(key MODEL ENGINE LAUNCH GOLDEN EXPECT_FAIL)
+    if(DEFINED arg_${key})
+      string(TOLOWER --${key} flag)
+      string(REPLACE _ - flag ${flag})
+      string(APPEND command " ${flag} [==[${arg_${key}}]==]")
+    endif()
+  endforeach()
+  foreach(word IN LISTS arg_ARGUMENTS)
+    string(APPEND command " [==[${word}]==]")
+  endforeach()
+
+  string(CONFIGURE [===[
+set(folder [==[@CMAKE_CURRENT_SOURCE_DIR@]==])
+set(shared WORKING_DIRECTORY "${folder}" LABELS conformance RESOURCE_LOCK [==[@name@]==])
+execute_process(COMMAND @command@ --filter=@arg_FILTER@ --list WORKING_DIRECTORY "${folder}"
+                OUTPUT_VARIABLE cases OUTPUT_STRIP_TRAILING_WHITESPACE TIMEOUT 600)
+string(REPLACE "\n" ";" cases "${cases}")
+foreach(case IN LISTS cases)
+  add_test("@name@/${case}" @command@ --case "${case}")
+  set_tests_properties("@name@/${case}" PROPERTIES ${shared} SKIP_RETURN_CODE 3)
+endforeach()
+add_test("@name@/any-judged" @command@ --case *logits/early --case *text/degenerate --case *tokens/ids)
+set_tests_properties("@name@/any-judged" PROPERTIES ${shared})
+]===] script @ONLY)
+  string(MAKE_C_IDENTIFIER ${name} stem)
+  set(stem ${CMAKE_CURRENT_BINARY_DIR}/plumbline_${stem})
+  get_property(has_configurations GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  if(has_configurations)
+    file(GENERATE OUTPUT ${stem}-$<CONFIG>.cmake CONTENT "${script}")
+    file(WRITE ${stem}.cmake "include(\"${stem}-\${CTEST_CONFIGURATION_TYPE}.cmake\")\n")
+  else()
+    file(GENERATE OUTPUT ${stem}.cmake CONTENT "${script}")
+  endif()
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${stem}.cmake)
+endfunction()

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "base/token_id.h"
+#include "conformance/replay/arithmetic.h"
+
+namespace plumb {
+
+// What an engine lets us see. A case that needs more is a skip.
+struct Abilities {
+  bool takes_ids = false;
+  bool only_chats = false;  // A prompt's text becomes a user's message.
+  bool gives_best = false;  // The likeliest next tokens, with their log-probabilities.
+  bool generates = false;
+  bool tokenizes = false;
+  bool counts_prompt = false;
+  bool controls_cache = false;  // It honours Request::fresh.
+  bool concurrent = false;
+  bool same_bits = false;  // It promises them, so any variation is a fault.
+  std::optional<uint64_t> context;
+  std::optional<FloatFormat> floats;  // If they do not follow from the weights.
+
+  // For an engine that only scores texts: the ids that it makes of one.
+  std::function<std::vector<TokenId>(std::string_view)> scored_ids;
+  double probability_step = 0;  // Of the scores that it prints.
+};
+
+// An engine that takes ids is given those, unless there are none.
+struct Prompt {
+  std::vector<TokenId> ids;
+  std::string text;
+};
+
+// Always greedy.
+struct Request {
+  Prompt prompt;
+  uint64_t steps = 1;
+  bool wants_best = false;  // Of the first step, and then nothing else of the reply counts.
+  bool fresh = false;       // Nothing of an earlier prompt is to be used again.
+};
+
+struct NamedToken {
+  std::optional<TokenId> id;
+  std::string bytes;
+  double log_probability = 0;  // NaN if the engine's was no number.
+};
+
+struct Reply {
+  std::optional<std::string> text;
+  std::optional<std::vector<TokenId>> ids;
+  std::vector<NamedToken> best;
+  std::optional<uint64_t> prompt_tokens;
+  bool truncated = false;  // It says that it has cut the prompt.
+  bool stopped = false;    // At a stop token.
+};
+
+// An engine that has a model. An error that it gives in words is engine-refused.
+class Adapter {
+ public:
+  virtual ~Adapter() = default;
+
+  // Safe from several threads if the engine is `concurrent`.
+  virtual Result<Reply> complete(const Request& request);
+  virtual Result<std::vector<TokenId>> tokenize(const std::string& text);  // With any BOS.
+  // The probability of each token after the first.
+  virtual Result<std::vector<double>> score(const std::string& text);
+
+  virtual bool knows_stop_tokens() const { return true; }
+
+  Abilities abilities;
+  std::string version;
+  bool has_projector = false;
+  Findings doubts;  // Whether it holds the right model.
+};
+
+Finding bad_reply(std::string_view what, const Json& reply = {});
+Result<std::vector<TokenId>> ids_in(const Json& list);
+
+// An entry with `top_logprobs`, as chat replies, llama-server and ollama have for each token.
+Result<std::vector<NamedToken>> best_in(const Json& entry);
+
+}  // namespace plumb

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "conformance/engines/setup.h"
+#include "platform/temporary_folder.h"
+
+namespace plumb {
+
+// A server that speaks JSON. Safe from several threads.
+class Endpoint {
+ public:
+  struct Answer {
+    int status = 0;
+    std::string body;
+  };
+
+  virtual ~Endpoint() = default;
+
+  // An object. Any status but success is engine-refused, with `http_status` among its evidence.
+  Result<Json> get(std::string_view path) const;
+  Result<Json> post(std::string_view path, const Json& body) const;
+
+  virtual Result<Answer> exchange(std::string_view path, const std::string* body) const = 0;
+};
+
+struct ServerStart {
+  std::string_view ready_path;
+  std::vector<std::string> variables = {};       // NAME=VALUE; these may hold {port}.
+  std::shared_ptr<TemporaryFolder> folder = {};  // Kept until the server has ended.
+};
+
+// Starts the server if it is ours to start, and waits until it has loaded.
+Result<std::unique_ptr<Endpoint>> reach_server(const Setup& setup, const Served& served,
+                                               const ServerStart& start);
+
+Result<std::unique_ptr<Adapter>> llama_server_at(std::unique_ptr<Endpoint> server,
+                                                 const Setup& setup, const Served& served);
+Result<std::unique_ptr<Adapter>> ollama_at(std::unique_ptr<Endpoint> server, const Setup& setup,
+                                           const Served& served);
+Result<std::unique_ptr<Adapter>> openai_at(std::unique_ptr<Endpoint> server, const Setup& setup,
+                                           const Served& served);
+
+// The entry of /v1/models that stands for `served`.
+Result<Json> listed_model(const Endpoint& server, const Setup& setup, const Served& served);
+
+// For a server with several models, of which none or more than one may be ours.
+Finding unclear_model(const std::vector<std::string>& names);
+
+}  // namespace plumb

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "platform/service.h"
+
+// An engine's process, and how its end becomes a finding.
+namespace plumb {
+
+Result<std::unique_ptr<Service>> launch_engine(const std::vector<std::string>& words,
+                                               bool dialogue = false);
+
+// `ending` is as Service gives it. An engine that leaves with a failure and a reason has refused.
+Finding engine_ended(const std::string& ending, std::string_view log, bool while_loading);
+
+Finding engine_hung(double seconds, std::string_view log);
+Finding engine_refused(std::string_view reason);
+
+}  // namespace plumb

@@ -1,0 +1,99 @@
+#include "conformance/engines/endpoint.h"
+
+namespace plumb {
+namespace {
+
+class LlamaServer final : public Adapter {
+ public:
+  LlamaServer(std::unique_ptr<Endpoint> server, Json model)
+      : server_(std::move(server)), model_(std::move(model)) {}
+
+  Status connect(const Json& properties) {
+    abilities = {.takes_ids = true,
+                 .gives_best = true,
+                 .generates = true,
+                 .tokenizes = true,
+                 .counts_prompt = true,
+                 .controls_cache = true,
+                 .concurrent = true,
+                 .context = properties["default_generation_settings"]["n_ctx"].count()};
+    version = properties["build_info"].text().value_or("");
+    has_projector = properties["modalities"]["audio"].boolean() == true;
+    const std::vector<TokenId> letter = TRY(tokens_of("a", false));
+    if (!letter.empty()) plain_token_ = letter.back();
+    return {};
+  }
+
+  Result<Reply> complete(const Request& request) override {
+    constexpr int best_tokens = 100;
+    const Prompt& prompt = request.prompt;
+    Json::Object body = {
+        {"model", model_},
+        {"prompt", prompt.ids.empty() ? Json(prompt.text) : Json::list(prompt.ids)},
+        {"n_predict", request.steps},
+        {"temperature", 0},
+        {"repeat_penalty", 1},
+        {"presence_penalty", 0},
+        {"frequency_penalty", 0},
+        {"dry_multiplier", 0},
+        {"cache_prompt", !request.fresh},
+        {"return_tokens", true}};
+    if (request.wants_best) body.emplace_back("n_probs", best_tokens);
+    // It gives no numbers with a token that is part of a character. A bias leaves them as they are.
+    if (request.wants_best && plain_token_) {
+      body.emplace_back("logit_bias", Json::Array{Json(Json::Array{*plain_token_, 1000})});
+    }
+    const Json answer = TRY(server_->post("/completion", body));
+    if (!answer["content"].text()) return bad_reply("lacks its content", answer);
+    Reply reply{
+        .text = std::string(*answer["content"].text()),
+        .prompt_tokens = answer["tokens_evaluated"].count(),
+        .truncated = answer["truncated"].boolean() == true,
+        .stopped = answer["stop_type"].text() == "eos" || answer["stopped_eos"].boolean() == true};
+    if (!answer["tokens"].items().empty()) reply.ids = TRY(ids_in(answer["tokens"]));
+    const Json::Array& steps = answer["completion_probabilities"].items();
+    if (!steps.empty()) reply.best = TRY(best_in(steps.front()));
+    return reply;
+  }
+
+  Result<std::vector<TokenId>> tokenize(const std::string& text) override {
+    return tokens_of(text, true);
+  }
+
+ private:
+  Result<std::vector<TokenId>> tokens_of(const std::string& text, bool with_bos) const {
+    const Json answer = TRY(server_->post(
+        "/tokenize",
+        Json::Object{{"model", model_}, {"content", text}, {"add_special", with_bos}}));
+    return ids_in(answer["tokens"]);
+  }
+
+  std::unique_ptr<Endpoint> server_;
+  Json model_;
+  std::optional<TokenId> plain_token_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Adapter>> llama_server_at(std::unique_ptr<Endpoint> server,
+                                                 const Setup& setup, const Served& served) {
+  const Json model = TRY(listed_model(*server, setup, served));
+  const Json properties = TRY(server->get("/props"));
+  ModelFacts facts = facts_in_meta(model["meta"]);
+  facts.file = properties["model_path"].text().value_or("");
+  TRY(check_same_model(served.facts, facts));
+  auto adapter = std::make_unique<LlamaServer>(std::move(server), model["id"]);
+  if (!facts.says_anything() && !setup.is_launched()) adapter->doubts.push_back(identity_unknown());
+  TRY(adapter->connect(properties));
+  return adapter;
+}
+
+Result<std::unique_ptr<Adapter>> open_llama_server(const Setup& setup, const Served& served) {
+  ServerStart start{"/health"};
+  if (!served.projector.empty() && !setup.mentions("{mmproj}"))
+    start.variables = {"LLAMA_ARG_MMPROJ={mmproj}"};
+  auto server = TRY(reach_server(setup, served, start));
+  return llama_server_at(std::move(server), setup, served);
+}
+
+}  // namespace plumb

@@ -1,0 +1,141 @@
+#include <cmath>
+
+#include "base/strings.h"
+#include "conformance/engines/endpoint.h"
+
+namespace plumb {
+namespace {
+
+// Servers refuse or silently drop what they do not know, so each way is tried once.
+struct Manner {
+  enum class Input : uint8_t { ids, text, chat } input;
+  int best_tokens;
+  bool asks_for_ids = false;  // vLLM's extension.
+};
+constexpr Manner manners[] = {{Manner::Input::ids, 20, true}, {Manner::Input::ids, 20},
+                              {Manner::Input::ids, 5},        {Manner::Input::text, 20},
+                              {Manner::Input::text, 5},       {Manner::Input::text, 0},
+                              {Manner::Input::chat, 20},      {Manner::Input::chat, 0}};
+
+Result<std::vector<NamedToken>> best_in_either_shape(const Json& logprobs) {
+  std::vector<NamedToken> best;
+  if (!logprobs["content"].items().empty())
+    best = TRY(best_in(logprobs["content"].items().front()));
+  if (!logprobs["top_logprobs"].items().empty()) {
+    for (const auto& [token, value] : logprobs["top_logprobs"].items().front().members()) {
+      if (value.text()) return bad_reply("has a log-probability that is no number", value);
+      best.push_back({std::nullopt, token, value.number().value_or(NAN)});
+    }
+  }
+  constexpr std::string_view id_prefix = "token_id:";
+  for (NamedToken& token : best) {
+    const auto id = token.bytes.starts_with(id_prefix)
+                        ? parse_count(token.bytes.substr(id_prefix.size()))
+                        : std::nullopt;
+    if (id) token.id = TRY(ids_in(Json::Array{*id})).front();
+  }
+  return best;
+}
+
+class OpenAi final : public Adapter {
+ public:
+  OpenAi(std::unique_ptr<Endpoint> server, Json model)
+      : server_(std::move(server)), model_(std::move(model)) {}
+
+  Status connect() {
+    Status refusal;
+    for (const Manner& manner : manners) {
+      manner_ = manner;
+      const Result<bool> works = try_manner();
+      if (works.ok() && *works) return {};
+      if (!works.ok() && works.finding().evidence["http_status"].count().value_or(0) < 400)
+        return works.status();
+      if (refusal.ok() || (!works.ok() && works.finding().evidence["http_status"].count() != 404))
+        refusal = works.status();
+    }
+    return refusal;
+  }
+
+  Result<Reply> complete(const Request& request) override {
+    const bool chats = manner_.input == Manner::Input::chat;
+    const Json answer =
+        TRY(server_->post(chats ? "/v1/chat/completions" : "/v1/completions", body_for(request)));
+    if (answer["choices"].items().empty()) return bad_reply("lacks a choice", answer);
+    const Json& choice = answer["choices"].items().front();
+    const auto text = (chats ? choice["message"]["content"] : choice["text"]).text();
+    if (!text && !choice["message"].is_object()) return bad_reply("lacks its text", choice);
+    Reply reply{.text = std::string(text.value_or("")),
+                .prompt_tokens = answer["usage"]["prompt_tokens"].count(),
+                .stopped = choice["finish_reason"].text() == "stop"};
+    if (choice["token_ids"].is_array()) reply.ids = TRY(ids_in(choice["token_ids"]));
+    reply.best = TRY(best_in_either_shape(choice["logprobs"]));
+    return reply;
+  }
+
+ private:
+  Json body_for(const Request& request) const {
+    const Prompt& prompt = request.prompt;
+    Json::Object body = {{"model", model_}, {"max_tokens", request.steps}, {"temperature", 0}};
+    const bool numbers = request.wants_best && manner_.best_tokens != 0;
+    if (manner_.input == Manner::Input::chat) {
+      body.emplace_back(
+          "messages", Json::Array{Json(Json::Object{{"role", "user"}, {"content", prompt.text}})});
+      if (numbers)
+        body.insert(body.end(), {{"logprobs", true}, {"top_logprobs", manner_.best_tokens}});
+      return body;
+    }
+    const bool by_ids = manner_.input == Manner::Input::ids && !prompt.ids.empty();
+    body.emplace_back("prompt", by_ids ? Json::list(prompt.ids) : Json(prompt.text));
+    if (numbers) body.emplace_back("logprobs", manner_.best_tokens);
+    if (manner_.asks_for_ids)
+      body.insert(body.end(), {{"return_tokens_as_token_ids", true}, {"return_token_ids", true}});
+    return body;
+  }
+
+  Result<bool> try_manner() {
+    abilities = {.takes_ids = manner_.input == Manner::Input::ids,
+                 .only_chats = manner_.input == Manner::Input::chat,
+                 .generates = true,
+                 .concurrent = true};
+    // Some give no numbers with a token that is part of a character.
+    for (const TokenId letter : {'a', 'b', 'c', 'd'}) {
+      const Reply reply = TRY(complete(
+          {{{letter / 2, letter / 3}, std::string(1, static_cast<char>(letter))}, 1, true}));
+      // Far more tokens than were sent: it has applied a template, or read the ids as text.
+      if (!abilities.only_chats && reply.prompt_tokens > 3) return false;
+      abilities.counts_prompt = reply.prompt_tokens > 0;
+      abilities.gives_best = !reply.best.empty();
+      if (abilities.gives_best) break;
+    }
+    return true;
+  }
+
+  std::unique_ptr<Endpoint> server_;
+  Json model_;
+  Manner manner_{};
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Adapter>> openai_at(std::unique_ptr<Endpoint> server, const Setup& setup,
+                                           const Served& served) {
+  const Json model = TRY(listed_model(*server, setup, served));
+  const ModelFacts facts = facts_in_meta(model["meta"]);
+  TRY(check_same_model(served.facts, facts));
+  auto adapter = std::make_unique<OpenAi>(std::move(server), model["id"]);
+  if (!facts.says_anything() && !setup.is_launched()) adapter->doubts.push_back(identity_unknown());
+  TRY(adapter->connect());
+  Abilities& abilities = adapter->abilities;
+  adapter->version = model["owned_by"].text().value_or("");
+  abilities.same_bits = adapter->version == "plumbline";
+  abilities.context =
+      (model["max_model_len"].count() ? model["max_model_len"] : model["meta"]["n_ctx"]).count();
+  return adapter;
+}
+
+Result<std::unique_ptr<Adapter>> open_openai(const Setup& setup, const Served& served) {
+  auto server = TRY(reach_server(setup, served, {"/v1/models"}));
+  return openai_at(std::move(server), setup, served);
+}
+
+}  // namespace plumb

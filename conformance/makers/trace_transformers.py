@@ -1,0 +1,116 @@
+"""Writes the activations of a transformers model as a trace for `plumb diff`.
+
+python trace_transformers.py OWNER/REPO_OR_FOLDER --tokens 1,2,3 --out theirs.trace
+"""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors.torch import save_file
+
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+OUTPUTS = {
+    "": "ffn_residual",
+    "input_layernorm": "attention_norm",
+    "self_attn.q_proj": "q",
+    "self_attn.k_proj": "k",
+    "self_attn.v_proj": "v",
+    "self_attn.q_norm": "q_norm",
+    "self_attn.k_norm": "k_norm",
+}
+INPUTS = {"self_attn.o_proj": "attention", "mlp.down_proj": "ffn_hidden"}
+
+
+class Recorder:
+    def __init__(self, tokens: list[int]) -> None:
+        self.count = len(tokens)
+        self.tensors = {"tokens": torch.tensor(tokens, dtype=torch.int32)}
+        self.turned_layers = 0
+
+    def keep(self, name: str, value: Any, heads_first: bool = False) -> None:
+        value = value[0] if isinstance(value, tuple) else value
+        rows = value[0].transpose(0, 1) if heads_first else value[0]
+        self.tensors[name] = rows.reshape(self.count, -1).float().cpu().clone()
+
+    def watch(self, module: Any, name: str, inputs: bool, heads_first: bool = False) -> None:
+        module.register_forward_hook(
+            lambda _, given, made: self.keep(name, given if inputs else made, heads_first)
+        )
+
+    def watch_layer(self, index: int, layer: Any) -> None:
+        parts = dict(layer.named_modules())
+        # Gemma has two more norms, and norms its heads after it has moved them to the front.
+        is_gemma = "pre_feedforward_layernorm" in parts
+        norm = "pre_feedforward_layernorm" if is_gemma else "post_attention_layernorm"
+        for inputs, ops in (
+            (False, OUTPUTS | {norm: "ffn_norm"}),
+            (True, INPUTS | {norm: "attention_residual"}),
+        ):
+            for path, op in ops.items():
+                if path in parts:
+                    heads_first = is_gemma and op in ("q_norm", "k_norm")
+                    self.watch(parts[path], f"layers.{index}.{op}", inputs, heads_first)
+
+    def watching_rope(self, turn: Callable[..., Any]) -> Callable[..., Any]:
+        def watched(*arguments: Any, **named: Any) -> Any:
+            queries, keys = turn(*arguments, **named)
+            self.keep(f"layers.{self.turned_layers}.q_rope", queries, heads_first=True)
+            self.keep(f"layers.{self.turned_layers}.k_rope", keys, heads_first=True)
+            self.turned_layers += 1
+            return queries, keys
+
+        return watched
+
+
+def trace(model: Any, tokens: list[int]) -> dict[str, Any]:
+    recorder = Recorder(tokens)
+    decoder = model.get_decoder()
+    recorder.watch(decoder.embed_tokens, "embedding", inputs=False)
+    recorder.watch(decoder.norm, "output_norm", inputs=False)
+    for index, layer in enumerate(decoder.layers):
+        recorder.watch_layer(index, layer)
+    # Rope is a function of the architecture's module, and has no hook.
+    names = vars(sys.modules[type(decoder).__module__])
+    if "apply_rotary_pos_emb" in names:
+        names["apply_rotary_pos_emb"] = recorder.watching_rope(names["apply_rotary_pos_emb"])
+    with torch.no_grad():
+        recorder.keep("logits", model(torch.tensor([tokens], device=model.device)).logits)
+    return recorder.tensors
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Write a trace of a transformers model.")
+    parser.add_argument("model")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--tokens", help="ids, such as 1,2,3")
+    source.add_argument("--prompt")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--arithmetic", choices=DTYPES, default="f32")
+    parser.add_argument("--device", default="cpu")
+    args = parser.parse_args()
+
+    if args.tokens is None:
+        tokens = transformers.AutoTokenizer.from_pretrained(args.model).encode(args.prompt)
+    else:
+        tokens = [int(word) for word in args.tokens.strip("[]").split(",")]
+    model: Any = transformers.AutoModelForCausalLM.from_pretrained(
+        args.model, dtype=DTYPES[args.arithmetic], attn_implementation="eager"
+    )
+    metadata = {
+        "format": "plumbline-trace",
+        "version": "1",
+        "maker": f"transformers {transformers.__version__}",
+        "arithmetic": args.arithmetic,
+    }
+    partial = args.out.with_name(args.out.name + ".partial")
+    save_file(trace(model.to(args.device).eval(), tokens), partial, metadata)
+    partial.replace(args.out)
+
+
+if __name__ == "__main__":
+    main()

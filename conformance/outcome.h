@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "conformance/case.h"
+
+namespace plumb {
+
+struct Outcome {
+  std::string name;
+  Judgement judgement;
+  double seconds = 0;
+  bool expected_to_fail = false;
+
+  bool is_known_failure() const { return expected_to_fail && judgement.verdict == Verdict::fail; }
+};
+
+Json to_json(const Outcome& outcome);
+
+// A known failure is a skip there, since JUnit has no word for it.
+std::string junit_xml(std::string_view suite, std::span<const Outcome> outcomes,
+                      const Status& ending);
+
+// A name or pattern on each line, in which * stands for any text. # starts a comment.
+std::vector<std::string> case_patterns(std::string_view text);
+bool matches_pattern(std::string_view pattern, std::string_view name);
+
+}  // namespace plumb

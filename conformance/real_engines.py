@@ -1,0 +1,135 @@
+"""Runs `plumb conform` on real engines, sound and set up wrongly. ci/engines calls this."""
+
+import argparse
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+MODELS = [f"{name}-{kind}" for name in ("smollm2", "tiny") for kind in ("f16", "q8_0", "q4_k_m")]
+MISTAKES = {
+    "rope-base": "--rope-freq-base 30000",
+    "rope-scale": "--rope-freq-scale 0.5",
+    "norm-epsilon": "--override-kv llama.attention.layer_norm_rms_epsilon=float:0.01",
+}
+# What changes with the seed, and is short enough to run for each.
+SEEDED_CASES = ["logits/early", "logits/late", "text/*", "invariance/*"]
+
+Result = dict[str, Any]
+
+
+def failures(result: Result) -> list[str]:
+    return [case["name"] for case in result["cases"] if case["verdict"] == "fail"]
+
+
+class Campaign:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args = args
+        self.faults: list[str] = []
+        home = shlex.quote(str(args.models / "home"))
+        self.commands = {
+            "llama-server": shlex.quote(args.llama_server) + " -m {model} --port {port} -c 2048",
+            "ollama": f"HOME={home} OLLAMA_CONTEXT_LENGTH=2048 {shlex.quote(args.ollama)} serve",
+        }
+
+    def conform(self, *words: str) -> Result:
+        command = [self.args.plumb, "conform", "--json", *words]
+        ended = subprocess.run(command, stdout=subprocess.PIPE, timeout=7200, check=False)
+        result: Result = json.loads(ended.stdout)
+        if ended.returncode not in (0, 1) or "cases" not in result:
+            sys.exit(f"{shlex.join(command)}: {result['findings']}")
+        return result
+
+    def launched(self, engine: str, *words: str, flags: str = "") -> Result:
+        command = f"{self.commands[engine]} {flags}"
+        return self.conform(*words, "--engine", engine, "--launch", command)
+
+    def path(self, model: str) -> str:
+        return str(self.args.models / f"{model}.gguf")
+
+    def note(self, label: str, is_right: bool, outcome: object) -> None:
+        print(f"{'ok   ' if is_right else 'WRONG'} {label}: {outcome}", flush=True)
+        if not is_right:
+            self.faults.append(label)
+
+    def seeds(self) -> list[Result]:
+        rows = []
+        chosen = [word for case in SEEDED_CASES for word in ("--case", case)]
+        for engine in self.commands:
+            for model in MODELS:
+                alarms, share = [], 0.0
+                for seed in range(self.args.seeds):
+                    result = self.launched(engine, self.path(model), "--seed", str(seed), *chosen)
+                    alarms += [f"{name} with seed {seed}" for name in failures(result)]
+                    for case in (case for case in result["cases"] if "error" in case):
+                        shares = (case["error"] / case["error_limit"], case["worst_share_of_limit"])
+                        share = max(share, (case["kl"] / case["kl_limit"]) ** 0.5, *shares)
+                detail = f"{self.args.seeds} seeds, at most {share:.2f} of a limit"
+                rows.append(self.row(f"{engine}/{model}", not alarms, ", ".join([detail, *alarms])))
+        return [{"model": "no false alarm", "cases": rows}]
+
+    def mistakes(self) -> list[Result]:
+        rows = []
+        for model in MODELS:
+            for cause, flags in MISTAKES.items():
+                words = (self.path(model), "--case", "logits/early")
+                case = self.launched("llama-server", *words, flags=flags)["cases"][0]
+                is_named = case["verdict"] == "fail" and case.get("cause") == cause
+                rows.append(self.row(f"llama-server/{model}/{cause}", is_named, case["detail"]))
+        return [{"model": "wrong settings are named", "cases": rows}]
+
+    def row(self, name: str, is_right: bool, detail: str) -> Result:
+        self.note(name, is_right, detail)
+        return {"name": name, "verdict": "pass" if is_right else "fail", "detail": detail}
+
+    def table(self) -> list[Result]:
+        results = []
+        for engine in self.commands:
+            results.append(self.launched(engine))
+            print(f"      {engine} on the seeded models fails {failures(results[-1])}", flush=True)
+            for model in MODELS[:3]:
+                loaders = ("--exclude", "load/*", "--exclude", "refuse/*")
+                results.append(self.launched(engine, self.path(model), *loaders))
+                self.note(f"{engine}/{model}", results[-1]["ok"], failures(results[-1]))
+        if not self.args.dllama:
+            print("Skipped: distributed-llama, for want of --dllama.", flush=True)
+            return results
+        for nodes in (1, 2):
+            engine = f"dllama={shlex.quote(self.args.dllama)}"
+            results.append(self.conform("--engine", engine, "--nodes", str(nodes)))
+            wrong = {name.split("/")[0] for name in failures(results[-1])}
+            expected = {"llama-6-heads-f32"} if nodes == 2 else set()
+            self.note(f"dllama on {nodes}", wrong == expected, failures(results[-1]))
+        return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for flag in ("--plumb", "--llama-server", "--ollama"):
+        parser.add_argument(flag, required=True)
+    parser.add_argument("--dllama")
+    parser.add_argument("--models", type=Path, required=True)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("parts", nargs="*")
+    args = parser.parse_args()
+
+    campaign = Campaign(args)
+    parts = {"table": campaign.table, "mistakes": campaign.mistakes, "seeds": campaign.seeds}
+    if not set(args.parts) <= set(parts):
+        parser.error(f"the parts are {', '.join(parts)}")
+    for part in args.parts or parts:
+        # Evidence holds an engine's log, with the paths of this machine.
+        fresh = [{"schema": 1, **result, "findings": [], "part": part} for result in parts[part]()]
+        lines = args.out.read_text().splitlines() if args.out.exists() else []
+        kept = [line for line in lines if json.loads(line)["part"] != part]
+        partial = args.out.with_suffix(".partial")
+        partial.write_text("".join(f"{line}\n" for line in [*kept, *map(json.dumps, fresh)]))
+        partial.replace(args.out)
+    sys.exit(f"Wrong: {', '.join(campaign.faults)}" if campaign.faults else 0)
+
+
+if __name__ == "__main__":
+    main()

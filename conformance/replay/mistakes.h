@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "conformance/replay/replay.h"
+
+namespace plumb {
+
+// Something that engines often get wrong, and how to do the same.
+struct Mistake {
+  std::string name;
+  std::string fix;
+  std::function<std::string(double value)> describe;
+  std::function<Variation(double value)> variation;
+  std::vector<double> guesses = {0};  // Of its value.
+  std::optional<double> right = {};   // Only if it may have any positive value.
+};
+
+struct Circumstances {
+  std::optional<TokenId> bos;
+  std::span<const TokenId> ids;
+  Range first_wrong;  // Where the results start to be wrong, as far as is known.
+};
+
+// Those that can happen with this model, the likeliest first.
+std::vector<Mistake> usual_mistakes(const Shape& shape, const Circumstances& circumstances);
+
+// Activations beyond 65504 become infinite, or stay there.
+Variation overflowing_f16(bool saturates);
+
+// Rope that turns the elements `place(i)` of each head in place of i, by the angle of
+// `seen(position)`.
+Variation rotating(const Shape& shape, std::function<uint64_t(uint64_t)> place,
+                   std::function<uint64_t(uint64_t)> seen);
+
+}  // namespace plumb

@@ -1,0 +1,150 @@
+#include "conformance/replay/reference.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/hash.h"
+#include "cluster/frame.h"
+#include "platform/process.h"
+#include "runtime/nodes/start.h"
+
+namespace plumb {
+namespace {
+
+// Smaller models are computed sooner than their results are read.
+constexpr uint64_t parameters_worth_caching = 20'000'000;
+
+template <class T>
+uint64_t hash_items(std::span<const T> items, uint64_t seed) {
+  return hash_bytes(std::as_bytes(items), seed);
+}
+
+// Every setting shows in the angles or in this text.
+uint64_t hash_settings(const Model& model) {
+  const Shape& s = model.shape;
+  uint64_t hash = hash_bytes(bytes_of(fmt::format(
+      "{} {} {} {} {} {} {} {} {} {} {}", build_name(), model.architecture->name, s.heads,
+      s.kv_heads, s.norm_epsilon, s.score_scale(), s.logit_cap, s.experts.used,
+      s.experts.renormalize, s.window.size, std::hash<std::vector<bool>>()(s.window.sliding))));
+  std::vector<float> angles(2 * s.rope_pairs());
+  for (const Rope& rope : {s.rope, s.window.rope.value_or(s.rope)}) {
+    RopeAngles(rope, s.rope_pairs(), 0).at(1000, angles);
+    hash = hash_items<float>(angles, hash);
+  }
+  return hash;
+}
+
+}  // namespace
+
+std::vector<float> log_softmax(std::span<const float> logits) {
+  const double largest = std::ranges::max(logits);
+  double sum = 0;
+  for (const double logit : logits) sum += std::exp(logit - largest);
+  const double shift = largest + std::log(sum);
+  std::vector<float> row(logits.size());
+  for (size_t id = 0; id < row.size(); ++id) row[id] = static_cast<float>(logits[id] - shift);
+  return row;
+}
+
+Reference::Reference(Model model, PlacementRequest placement, Arithmetic arithmetic,
+                     Progress progress)
+    : model_(std::move(model)),
+      placement_(std::move(placement)),
+      arithmetic_(arithmetic),
+      progress_(std::move(progress)) {}
+
+Result<LogProbabilities> Reference::exact(std::span<const TokenId> ids,
+                                          std::span<const uint64_t> positions) {
+  return remembered({ids, positions});
+}
+
+Result<LogProbabilities> Reference::rounded(std::span<const TokenId> ids,
+                                            std::span<const uint64_t> positions) {
+  const Variation rounding = rounding_to(arithmetic_.floats);
+  return remembered({ids, positions, true, &rounding});
+}
+
+Result<LogProbabilities> Reference::varied(std::span<const TokenId> ids,
+                                           std::span<const uint64_t> positions,
+                                           const Variation& variation) {
+  return computed({ids, positions, false, &variation});
+}
+
+Result<double> Reference::seconds_per_token() const {
+  double seconds = 0;
+  for (const Precision precision : {Precision::exact, Precision::fast}) {
+    PlacementRequest request = placement_;
+    request.precision = precision;
+    request.context = request.context.value_or(512);
+    request.wants_prediction = true;
+    Findings ignored;
+    const Placement planned = TRY(plan_placement(model_, request, {64}, ignored));
+    if (planned.prediction) seconds += planned.prediction->prompt_token_seconds;
+  }
+  return seconds;
+}
+
+Result<uint64_t> Reference::fingerprint() {
+  if (fingerprint_) return *fingerprint_;
+  uint64_t hash = hash_settings(model_);
+  uint64_t done = 0;
+  const uint64_t total = model_.weight_bytes();
+  std::vector<std::byte> bytes;
+  for (const auto& [key, tensor] : model_.tensors) {
+    hash = hash_bytes(
+        bytes_of(fmt::format("{} {} {}", tensor.name, tensor.type->name, tensor.rows)), hash);
+    for (uint64_t at = 0; at < tensor.bytes(); at += bytes.size()) {
+      TRY(check_interrupt());
+      bytes.resize(std::min<uint64_t>(1 << 20, tensor.bytes() - at));
+      TRY(tensor.source->read_at(tensor.offset + at, bytes));
+      hash = hash_bytes(bytes, hash);
+    }
+    progress_("hashing", done += tensor.bytes(), total);
+  }
+  fingerprint_ = hash;
+  return hash;
+}
+
+Result<LogProbabilities> Reference::remembered(const Question& question) {
+  if (model_.parameters() < parameters_worth_caching || !placement_.devices.is_plain_cpu()) {
+    return computed(question);
+  }
+  const std::string way =
+      question.rounds
+          ? arithmetic_.name() +
+                std::string(cache_type_name(placement_.cache_type.value_or(CacheType::f32)))
+          : "exact";
+  const uint64_t key = hash_items(
+      question.positions, hash_items(question.ids, hash_bytes(bytes_of(way), TRY(fingerprint()))));
+  if (auto rows = cached_rows(key, question.positions.size(), model_.shape.vocabulary))
+    return std::move(*rows);
+  LogProbabilities rows = TRY(computed(question));
+  cache_rows(key, rows);
+  return rows;
+}
+
+Result<LogProbabilities> Reference::computed(const Question& question) {
+  PlacementRequest request = placement_;
+  request.precision =
+      question.rounds && arithmetic_.eight_bits ? Precision::fast : Precision::exact;
+  if (!question.rounds || !request.cache_type) request.cache_type = CacheType::f32;
+  const uint64_t needed = question.ids.size() + 1;  // A mistake may add a token.
+  if (!replay_ || replay_->placement().precision != request.precision ||
+      replay_->placement().cache_type != request.cache_type ||
+      replay_->placement().context < needed) {
+    replay_.reset();  // The weights may not fit twice.
+    replay_ = TRY(Replay::load(model_, request, round_up(needed, 256), progress_));
+  }
+  LogProbabilities rows;
+  const LogitsSink keep = [&](uint64_t, std::span<const float> logits) -> Status {
+    std::vector<float> row(logits.begin(), logits.end());
+    if (question.rounds) round_to(arithmetic_.floats, row);
+    rows.push_back(log_softmax(row));
+    return {};
+  };
+  TRY(replay_->run(question.ids, question.positions, keep, question.variation));
+  return rows;
+}
+
+}  // namespace plumb

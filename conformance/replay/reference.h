@@ -1,0 +1,47 @@
+#pragma once
+
+#include "conformance/replay/arithmetic.h"
+#include "conformance/replay/row_cache.h"
+
+namespace plumb {
+
+// Our answers for one model. It is loaded only if they are not cached.
+class Reference {
+ public:
+  // Of `placement`, the cache type is the engine's, and the precision is ignored.
+  Reference(Model model, PlacementRequest placement, Arithmetic arithmetic, Progress progress);
+
+  const Model& model() const { return model_; }
+
+  // In f32 throughout; as a sound engine of this arithmetic might give them; and under a mistake.
+  Result<LogProbabilities> exact(std::span<const TokenId> ids, std::span<const uint64_t> positions);
+  Result<LogProbabilities> rounded(std::span<const TokenId> ids,
+                                   std::span<const uint64_t> positions);
+  Result<LogProbabilities> varied(std::span<const TokenId> ids, std::span<const uint64_t> positions,
+                                  const Variation& variation);
+
+  Result<double> seconds_per_token() const;  // Predicted, for exact and rounded together.
+
+ private:
+  struct Question {
+    std::span<const TokenId> ids;
+    std::span<const uint64_t> positions;
+    bool rounds = false;
+    const Variation* variation = nullptr;
+  };
+
+  Result<LogProbabilities> remembered(const Question& question);
+  Result<LogProbabilities> computed(const Question& question);
+  Result<uint64_t> fingerprint();
+
+  Model model_;
+  PlacementRequest placement_;
+  Arithmetic arithmetic_;
+  Progress progress_;
+  std::optional<uint64_t> fingerprint_;
+  std::unique_ptr<Replay> replay_;
+};
+
+std::vector<float> log_softmax(std::span<const float> logits);
+
+}  // namespace plumb

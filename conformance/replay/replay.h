@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "runtime/placement.h"
+#include "runtime/shard.h"
+
+namespace plumb {
+
+// What an engine does to a prompt before the model sees it.
+struct TokenEdit {
+  std::optional<TokenId> prepended;
+  std::optional<uint64_t> dropped;  // An index.
+  bool drops_last = false;
+
+  std::vector<TokenId> applied_to(std::span<const TokenId> ids) const;
+  uint64_t moved(uint64_t position) const;  // Where a prompt that ended there ends now.
+};
+
+// A way to run a model other than as its file says.
+struct Variation {
+  std::optional<Shape> shape;  // With other settings, but the same sizes.
+  Tap tap;
+  TokenEdit edit;
+};
+
+// A model on one device of this process, to be run again and again under variations. Unlike an
+// Engine, it hands on logits that are not finite.
+class Replay {
+ public:
+  static Result<std::unique_ptr<Replay>> load(const Model& model, PlacementRequest request,
+                                              uint64_t context, const Progress& progress);
+
+  // `wanted` ascends. With no variation, the start that `ids` shares with the last such run is
+  // kept.
+  Status run(std::span<const TokenId> ids, std::span<const uint64_t> wanted, const LogitsSink& sink,
+             const Variation* variation = nullptr);
+
+  const Placement& placement() const { return placement_; }
+
+ private:
+  Status run_from(uint64_t start, std::span<const TokenId> ids, std::span<const uint64_t> wanted,
+                  const LogitsSink& sink) const;
+
+  Shape shape_;
+  Placement placement_;
+  Shard shard_;
+  std::vector<TokenId> cached_;
+};
+
+// Fails for several nodes or devices.
+Status check_one_device(const PlacementRequest& request);
+
+}  // namespace plumb

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "conformance/trace/trace.h"
+
+namespace plumb {
+
+// Errors are relative RMS, over the row of one position.
+struct Parting {
+  std::optional<TracePoint> point;  // Nothing if the tokens differ.
+  uint64_t position = 0;
+  double error = 0;
+  double limit = 0;
+  uint64_t element = 0;  // That differs most.
+  double first = 0;
+  double second = 0;
+};
+
+struct TraceDifference {
+  struct Activation {
+    TracePoint point;
+    double worst_error = 0;
+  };
+  double tolerance = 0;
+  std::vector<Activation> compared;  // Those that both have, as far as they were read.
+  std::optional<Parting> parting;
+};
+
+// Without a `tolerance`, it follows from the makers' arithmetic.
+Result<TraceDifference> diff_traces(const Trace& first, const Trace& second,
+                                    std::optional<double> tolerance);
+
+Finding traces_differ(const Parting& parting);
+
+}  // namespace plumb

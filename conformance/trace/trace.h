@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+
+#include "conformance/replay/arithmetic.h"
+#include "formats/stored_tensor.h"
+
+// Named activations in a safetensors file. docs/traces.md describes it.
+namespace plumb {
+
+struct TracePoint {
+  TapPoint point = TapPoint::embedding;
+  uint64_t layer = 0;
+
+  static std::optional<TracePoint> named(std::string_view name);
+  std::string name() const;  // Such as "layers.3.q_rope".
+  std::string_view op() const;
+  bool operator<(const TracePoint& other) const;  // In the order of a pass.
+};
+
+struct TraceMaker {
+  std::string name;
+  Arithmetic arithmetic;
+  std::string bits;  // Traces that agree in this have to agree in every bit. May be empty.
+};
+
+// What Plumbline is, in this placement.
+TraceMaker own_maker(const Model& model, const Placement& placement);
+
+// `replay` takes all of `ids` in one batch. Returns the number of activations.
+Result<size_t> write_trace(const std::string& path, Replay& replay, std::span<const TokenId> ids,
+                           const TraceMaker& maker, const Variation& variation = {});
+
+struct Trace {
+  static Result<Trace> read(const SourcePtr& source);
+
+  std::string file;
+  TraceMaker maker;
+  std::vector<TokenId> tokens;
+  std::map<TracePoint, StoredTensor> tensors;  // Each has a row of floats for each token.
+};
+
+}  // namespace plumb

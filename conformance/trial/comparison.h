@@ -1,0 +1,83 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/json.h"
+#include "base/token_id.h"
+#include "conformance/replay/arithmetic.h"
+#include "conformance/replay/row_cache.h"
+
+// Log-probabilities held against each other, and against the noise of sound arithmetic.
+// docs/engines.md explains the limits.
+namespace plumb {
+
+// What is known of the next token at one position.
+struct Seen {
+  struct Token {
+    TokenId id;
+    double log_probability;
+    bool operator==(const Token& other) const = default;
+  };
+
+  uint64_t position = 0;
+  std::vector<Token> tokens;  // By id.
+  std::optional<TokenId> best;
+  bool finite = true;
+  double probability_step = 0;  // To which they were rounded.
+
+  bool operator==(const Seen& other) const = default;
+};
+using Observation = std::vector<Seen>;  // By position.
+
+std::vector<uint64_t> positions_of(const Observation& observation);
+
+// Of each row, what `like` has, and the best token.
+Observation narrowed(const LogProbabilities& rows, const Observation& like);
+
+struct Distance {
+  double error = 0;  // RMS over the tokens that both have.
+  double kl = 0;     // With all other tokens as one.
+  double top_gap =
+      0;  // How much less the expected side thinks of the other's best than of its own.
+};
+
+std::vector<Distance> distances(const Observation& seen, const Observation& expected);
+
+// How far sound arithmetic strays, and how much further an engine may.
+struct Noise {
+  static Noise measured(std::vector<Distance> by_position, const Arithmetic& arithmetic,
+                        const Shape& shape);
+  static Noise nominal(const Arithmetic& arithmetic, size_t positions);  // Without a reference.
+
+  double usual() const;                      // The median error.
+  double outlier_limit(size_t index) const;  // Of any one position.
+
+  std::vector<Distance> by_position;
+  double allowance = 0;
+  bool may_flip = false;  // A router can pick another expert, and then a position is far off.
+};
+
+struct Comparison {
+  Comparison(const Observation& seen, const Observation& expected, const Noise& sound);
+
+  std::string summary() const;
+  Json::Object facts() const;
+
+  bool within_limits = false;
+  double error = 0;  // These two are medians over the positions.
+  double kl = 0;
+  double mean_error = 0;
+  double noise = 0;
+  double error_limit = 0;
+  double kl_limit = 0;
+  size_t positions = 0;
+  size_t with_best = 0;
+  size_t agreeing = 0;  // In their best token.
+  size_t non_finite = 0;
+  std::vector<uint64_t> outliers;  // Positions.
+  double worst_share = 0;          // Of a position's limit.
+};
+
+}  // namespace plumb

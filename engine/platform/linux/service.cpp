@@ -1,0 +1,158 @@
+#include "platform/service.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <csignal>
+#include <deque>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "platform/linux/spawn.h"
+#include "platform/process.h"
+
+namespace plumb {
+namespace {
+
+class LinuxService final : public Service {
+ public:
+  LinuxService(std::unique_ptr<Spawned> child, bool dialogue)
+      : child_(std::move(child)), dialogue_(dialogue), reader_([this] { read_streams(); }) {
+    if (dialogue) ::fcntl(child_->input.get(), F_SETFL, O_NONBLOCK);
+  }
+
+  ~LinuxService() override {
+    constexpr double grace_seconds = 3;
+    child_->send(SIGTERM);
+    ending(grace_seconds);
+    leaving_ = true;
+    reader_.join();
+  }
+
+  std::optional<std::string> ending(double seconds) override {
+    const double deadline = monotonic_seconds() + seconds;
+    std::optional<std::string> how;
+    while (!(how = child_->ending()) && monotonic_seconds() < deadline) ::poll(nullptr, 0, 5);
+    if (!how) return how;
+    // Its last words may still be in the pipes.
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, std::chrono::milliseconds(500), [this] { return streams_ended_; });
+    return how->empty() ? "exit status 0" : how;
+  }
+
+  std::string log() const override {
+    const std::scoped_lock lock(mutex_);
+    return log_;
+  }
+
+  bool say(std::string_view text, double seconds) override {
+    const double deadline = monotonic_seconds() + seconds;
+    while (!text.empty() && monotonic_seconds() < deadline && check_interrupt().ok()) {
+      pollfd wait{.fd = child_->input.get(), .events = POLLOUT};
+      if (::poll(&wait, 1, 50) <= 0) continue;
+      if ((wait.revents & POLLERR) != 0) return false;
+      const ssize_t written = ::write(wait.fd, text.data(), text.size());
+      if (written > 0) text.remove_prefix(written);
+    }
+    return text.empty();
+  }
+
+  std::optional<std::string> hear(double seconds) override {
+    const double deadline = monotonic_seconds() + seconds;
+    std::unique_lock lock(mutex_);
+    bool has_ended = false;  // Seen a round earlier, so that the reader has had its turn.
+    while (lines_.empty()) {
+      if (has_ended || streams_ended_ || monotonic_seconds() > deadline || !check_interrupt().ok())
+        return std::nullopt;
+      has_ended = child_->ending().has_value();
+      changed_.wait_for(lock, std::chrono::milliseconds(has_ended ? 500 : 50),
+                        [this] { return !lines_.empty() || streams_ended_; });
+    }
+    std::string line = std::move(lines_.front());
+    lines_.pop_front();
+    return line;
+  }
+
+ private:
+  static constexpr size_t log_bytes = 1 << 20;
+  static constexpr size_t longest_line = 128 << 20;
+  static constexpr size_t most_lines = 4;  // A dialogue has one at a time.
+
+  void read_streams() {
+    pollfd pipes[] = {{.fd = child_->output.get(), .events = POLLIN},
+                      {.fd = child_->errors.get(), .events = POLLIN}};
+    while (!leaving_ && (pipes[0].fd >= 0 || pipes[1].fd >= 0)) {
+      if (::poll(pipes, 2, 20) <= 0) continue;
+      for (pollfd& pipe : pipes) {
+        if (pipe.revents == 0) continue;
+        char bytes[64 << 10];
+        const ssize_t count = ::read(pipe.fd, bytes, sizeof(bytes));
+        if (count == 0) pipe.fd = -1;
+        if (count > 0) take({bytes, static_cast<size_t>(count)}, dialogue_ && &pipe == pipes);
+      }
+    }
+    const std::scoped_lock lock(mutex_);
+    log_ += line_.substr(0, log_bytes);
+    streams_ended_ = true;
+    changed_.notify_all();
+  }
+
+  void take(std::string_view bytes, bool as_lines) {
+    const std::scoped_lock lock(mutex_);
+    if (!as_lines) log_ += bytes;
+    while (as_lines && !bytes.empty()) {
+      const size_t end = std::min(bytes.find('\n'), bytes.size() - 1) + 1;
+      line_ += bytes.substr(0, end);
+      bytes.remove_prefix(end);
+      if (line_.back() != '\n' && line_.size() < longest_line) break;
+      if (line_[0] == '{' && lines_.size() < most_lines) {
+        lines_.push_back(std::move(line_));
+        changed_.notify_all();
+      } else {
+        log_ += line_;
+      }
+      line_.clear();
+    }
+    if (log_.size() > 2 * log_bytes) log_.erase(0, log_.size() - log_bytes);
+  }
+
+  std::unique_ptr<Spawned> child_;
+  bool dialogue_;
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::string log_;
+  std::string line_;  // Not yet whole.
+  std::deque<std::string> lines_;
+  bool streams_ended_ = false;
+  std::atomic<bool> leaving_ = false;
+  std::thread reader_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Service>> start_service(const std::vector<std::string>& words,
+                                               bool dialogue) {
+  const auto kind = dialogue ? Spawned::Kind::interactive : Spawned::Kind::foreign;
+  auto child = TRY(Spawned::start(words.front(), words, kind));
+  return std::make_unique<LinuxService>(std::move(child), dialogue);
+}
+
+Result<uint16_t> free_loopback_port() {
+  const Descriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* general = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof(address);
+  if (::bind(socket.get(), general, size) != 0 ||
+      ::getsockname(socket.get(), general, &size) != 0) {
+    return failure(Code::cannot_listen, "there is no free port on loopback",
+                   {{"reason", std::generic_category().message(errno)}});
+  }
+  return ntohs(address.sin_port);
+}
+
+}  // namespace plumb

@@ -9,7 +9,9 @@
 #include "formats/safetensors.h"
 #include "fuzz/message_target.h"
 #include "fuzz/odd_seeds.h"
+#include "fuzz/reply_target.h"
 #include "fuzz/results_target.h"
+#include "fuzz/trace_target.h"
 #include "load/convert.h"
 #include "load/open_model.h"
 #include "load/synth.h"
@@ -187,6 +189,8 @@ Seeds starting_inputs(const std::string& scratch) {
   add_odd_seeds(seeds);
   add_message_seeds(seeds);
   add_result_seeds(seeds);
+  add_reply_seeds(seeds);
+  add_trace_seeds(seeds);
   return seeds;
 }
 

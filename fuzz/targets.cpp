@@ -10,7 +10,9 @@
 #include "fuzz/message_target.h"
 #include "fuzz/model_targets.h"
 #include "fuzz/promises.h"
+#include "fuzz/reply_target.h"
 #include "fuzz/results_target.h"
+#include "fuzz/trace_target.h"
 #include "load/open_model.h"
 #include "runtime/engine.h"
 #include "text/chat_template.h"
@@ -119,6 +121,8 @@ constexpr Target table[] = {
     {"run", run_tokens},
     {"messages", hear_messages, 50},
     {"results", report_results, 50},
+    {"replies", hear_replies, 50},
+    {"trace", compare_traces},
 };
 
 }  // namespace

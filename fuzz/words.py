@@ -10,6 +10,8 @@ FOLDERS = (
     "engine/diagnose",
     "engine/load",
     "perf/results",
+    "conformance/engines",
+    "conformance/trace",
 )
 LITERAL = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 LONGEST = 48

@@ -38,7 +38,7 @@ struct MockServer::State {
   void serve(const httplib::Request& in, httplib::Response& out) {
     // Otherwise the library would apply the range once more.
     const_cast<httplib::Request&>(in).ranges.clear();
-    MockRequest request{in.method, in.path, in.target};
+    MockRequest request{in.method, in.path, in.target, {}, in.body};
     for (const auto& [name, value] : in.headers) request.headers[lower_case(name)] = value;
 
     const std::lock_guard lock(mutex);
@@ -84,17 +84,24 @@ struct MockServer::State {
   std::atomic<bool> stopping = false;
   std::atomic<uint64_t> sent = 0;
   std::mutex mutex;
-  Handler handler = [](const MockRequest&) { return MockReply{.status = 404}; };
+  Handler handler;
   std::vector<MockRequest> log;
 };
 
-MockServer::MockServer() : state_(std::make_unique<State>()) {
+MockServer::MockServer()
+    : MockServer(0, [](const MockRequest&) { return MockReply{.status = 404}; }) {}
+
+MockServer::MockServer(int port, Handler handler) : state_(std::make_unique<State>()) {
   State& state = *state_;
+  state.handler = std::move(handler);
+  state.server.Post(
+      ".*", [&state](const httplib::Request& in, httplib::Response& out) { state.serve(in, out); });
   state.server.Get(".*", [&state](const auto& in, auto& out) { state.serve(in, out); });
   state.server.set_tcp_nodelay(true);
   // The library's default, SO_REUSEPORT, would let two tests share a port.
   state.server.set_socket_options([](socket_t) {});
-  state.port = state.server.bind_to_any_port("127.0.0.1");
+  if (port == 0) state.port = state.server.bind_to_any_port("127.0.0.1");
+  if (port != 0 && state.server.bind_to_port("127.0.0.1", port)) state.port = port;
   if (state.port <= 0) throw std::runtime_error("cannot bind a loopback port");
   state.thread = std::thread([&state] { state.server.listen_after_bind(); });
   for (int i = 0; i < 10000 && !state.server.is_running(); ++i) std::this_thread::sleep_for(1ms);

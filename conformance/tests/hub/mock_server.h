@@ -14,6 +14,7 @@ struct MockRequest {
   std::string path;                            // Decoded.
   std::string target;                          // As sent, with the query.
   std::map<std::string, std::string> headers;  // By lower-case name.
+  std::string body;
 
   std::string header(const std::string& name) const;
 };
@@ -38,6 +39,7 @@ class MockServer {
   using Handler = std::function<MockReply(const MockRequest&)>;
 
   MockServer();
+  MockServer(int port, Handler handler);  // Or on this port, unless it is 0.
   ~MockServer();
 
   std::string url(const std::string& path = "") const;

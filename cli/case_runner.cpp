@@ -39,7 +39,7 @@ Result<Patterns> expected_failures(const CaseOptions& options, const std::vector
 }
 
 Status run_each(const std::vector<Case>& cases, const Patterns& expected,
-                std::vector<Outcome>& outcomes, Console& console) {
+                std::vector<Outcome>& outcomes, Findings& findings, Console& console) {
   using enum Console::Colour;
   constexpr Console::Colour colours[] = {green, red, yellow};
   size_t name_width = 0;
@@ -60,8 +60,8 @@ Status run_each(const std::vector<Case>& cases, const Patterns& expected,
     for (Finding& finding : found) {
       if (outcome.is_known_failure() && finding.severity == Severity::error)
         finding.severity = Severity::warning;
-      if (std::ranges::count(console.findings(), finding.message, &Finding::message) == 0)
-        console.findings().push_back(std::move(finding));
+      if (std::ranges::count(findings, finding.message, &Finding::message) == 0)
+        findings.push_back(std::move(finding));
     }
     TRY(console.print(fmt::format(
         "{}  {:{}}  {}{}\n",
@@ -134,7 +134,9 @@ Status run_cases(std::vector<Case> cases, const CaseOptions& options, Console& c
   if (options.junit) junit = TRY(create_output(*options.junit));
 
   std::vector<Outcome> outcomes;
-  const Status finished = run_each(cases, expected, outcomes, console);
+  Findings findings;  // They come after the table.
+  const Status finished = run_each(cases, expected, outcomes, findings, console);
+  console.findings().insert(console.findings().end(), findings.begin(), findings.end());
   cases.clear();  // That ends any engine.
   Json::Array listed;
   listed.reserve(outcomes.size());

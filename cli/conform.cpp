@@ -17,6 +17,10 @@ namespace {
 Result<std::optional<Golden>> given_golden(const Options& options) {
   if (!options.golden) return std::nullopt;
   if (options.model.empty()) return failure(Code::bad_usage, "--golden needs a MODEL");
+  if (options.cases.junit && same_file(*options.golden, *options.cases.junit)) {
+    return failure(Code::bad_usage, "--junit would replace the golden", {{"file", *options.golden}},
+                   "give another name");
+  }
   const SourcePtr source = TRY(open_file(*options.golden));
   return TRY(read_golden(source));
 }

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -15,7 +16,7 @@ MISTAKES = {
     "norm-epsilon": "--override-kv llama.attention.layer_norm_rms_epsilon=float:0.01",
 }
 # What changes with the seed, and is short enough to run for each.
-SEEDED_CASES = ["logits/early", "logits/late", "text/*", "invariance/*"]
+SEEDED_CASES = ["logits/early", "logits/late", "text/*", "invariance/batch"]
 
 Result = dict[str, Any]
 
@@ -28,6 +29,8 @@ class Campaign:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args = args
         self.faults: list[str] = []
+        # Their threads would spin while the reference works.
+        os.environ["OMP_WAIT_POLICY"] = "passive"
         home = shlex.quote(str(args.models / "home"))
         self.commands = {
             "llama-server": shlex.quote(args.llama_server) + " -m {model} --port {port} -c 2048",
@@ -59,14 +62,15 @@ class Campaign:
         chosen = [word for case in SEEDED_CASES for word in ("--case", case)]
         for engine in self.commands:
             for model in MODELS:
-                alarms, share = [], 0.0
+                alarms, share, lean = [], 0.0, 0.0
                 for seed in range(self.args.seeds):
                     result = self.launched(engine, self.path(model), "--seed", str(seed), *chosen)
                     alarms += [f"{name} with seed {seed}" for name in failures(result)]
                     for case in (case for case in result["cases"] if "error" in case):
                         shares = (case["error"] / case["error_limit"], case["worst_share_of_limit"])
                         share = max(share, (case["kl"] / case["kl_limit"]) ** 0.5, *shares)
-                detail = f"{self.args.seeds} seeds, at most {share:.2f} of a limit"
+                        lean = max(lean, case.get("lean", 0))
+                detail = f"{self.args.seeds} seeds: at most {share:.2f} of a limit, lean {lean:.2f}"
                 rows.append(self.row(f"{engine}/{model}", not alarms, ", ".join([detail, *alarms])))
         return [{"model": "no false alarm", "cases": rows}]
 

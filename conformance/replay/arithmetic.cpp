@@ -4,7 +4,28 @@
 #include <bit>
 #include <cmath>
 
+#include "base/random.h"
+
 namespace plumb {
+namespace {
+
+// Flash attention may keep its sum of values in f16, and so round once for each position: by up to
+// 2^-11 of a sum that grows from nothing. That is 1.5e-4 of the result, times the root of their
+// number.
+// Towards 2^11 positions it grows faster, since small terms are lost whole.
+void add_noise_of_sums(const Tapped& attention) {
+  for (size_t token = 0; token < attention.positions.size(); ++token) {
+    const uint64_t position = attention.positions[token];
+    const auto terms = static_cast<double>(position);
+    const double spread = 1.5e-4 * std::sqrt(12 * terms) * (1 + terms / 1024);
+    uint64_t index = position * attention.width;
+    for (float& value : attention.row(token)) {
+      value *= static_cast<float>(1 + spread * (random_fraction(attention.layer, index++) - 0.5));
+    }
+  }
+}
+
+}  // namespace
 
 std::string Arithmetic::name() const {
   constexpr const char* names[] = {"f32", "f16", "bf16"};
@@ -48,6 +69,8 @@ void round_to(FloatFormat format, std::span<float> values) {
 
 Variation rounding_to(FloatFormat format) {
   return {.tap = [format](const Tapped& tapped) -> Status {
+    if (format == FloatFormat::f16 && tapped.point == TapPoint::attention)
+      add_noise_of_sums(tapped);
     round_to(format, tapped.values);
     return {};
   }};

@@ -18,6 +18,27 @@ struct Fit {
   bool is_noise = false;  // Nothing could fit better.
 };
 
+// The cosine between two departures from `exact`, in the mean over the positions.
+double likeness(const Observation& seen, const LogProbabilities& replayed,
+                const LogProbabilities& exact) {
+  double sum = 0;
+  for (size_t i = 0; i < seen.size(); ++i) {
+    double product = 0;
+    double own_squares = 0;
+    double other_squares = 0;
+    for (const auto& [id, value] : seen[i].tokens) {
+      if (id >= exact[i].size()) continue;
+      const double own = value - exact[i][id];
+      const double other = replayed[i][id] - exact[i][id];
+      product += own * other;
+      own_squares += own * own;
+      other_squares += other * other;
+    }
+    if (product != 0) sum += product / std::sqrt(own_squares * other_squares);
+  }
+  return sum / static_cast<double>(seen.size());
+}
+
 Result<Fit> fit_of(Reference& reference, const Symptom& symptom, const Variation& variation) {
   const LogProbabilities rows =
       TRY(reference.varied(symptom.ids, positions_of(symptom.seen), variation));
@@ -26,13 +47,16 @@ Result<Fit> fit_of(Reference& reference, const Symptom& symptom, const Variation
   double logarithms = 0;
   for (const Distance& each : distances(symptom.seen, replayed))
     logarithms += std::log(each.error + with.noise);
-  // A mistake changes the noise too, so one that removes most of the error need not reach the
+  // A mistake changes the noise too, so one that removes most of the error need only come near the
   // limits.
+  const double left = with.mean_error / symptom.plain.mean_error;
+  const bool is_plain_to_see =
+      left <= 0.75 || (left <= 0.95 && likeness(symptom.seen, rows, symptom.exact) > clear_lean);
   const bool explains =
       with.non_finite == 0 &&
-      with.mean_error <= (with.within_limits ? 0.6 : 0.3) * symptom.plain.mean_error;
+      (with.within_limits ? is_plain_to_see : left <= 0.3 && with.error <= 4 * with.error_limit);
   return Fit{std::exp(logarithms / static_cast<double>(with.positions)), with.error, explains,
-             explains && with.within_limits && with.error <= 1.25 * with.noise};
+             explains && with.within_limits && with.error <= 1.25 * with.noise && left <= 0.3};
 }
 
 double to_digits(double value, int digits) {
@@ -62,13 +86,17 @@ class Search {
       const auto at = tried_.find(value);
       const double below = at == tried_.begin() ? value / 16 : std::prev(at)->first;
       const double above = std::next(at) == tried_.end() ? value * 16 : std::next(at)->first;
-      TRY(attempt(std::sqrt(value * (above / value > value / below ? above : below))));
+      // Far beyond the guesses, a value flattens the logits just as a broken device does.
+      const auto [least, most] = std::ranges::minmax(mistake.guesses);
+      const bool goes_up =
+          below < least / 16 || (above / value > value / below && above <= most * 16);
+      TRY(attempt(std::sqrt(value * (goes_up ? above : below))));
     }
     const double found = value;
     const double score = best.score;
     for (const int digits : {3, 2, 1}) {
       const Fit fit = TRY(attempt(to_digits(found, digits)));
-      if (fit.explains && fit.score <= 1.05 * std::min(score, best.score))
+      if (fit.explains && fit.score <= 1.01 * std::min(score, best.score))
         std::tie(value, best) = std::pair(to_digits(found, digits), fit);
     }
     return {};
@@ -103,6 +131,12 @@ Range first_wrong_of(const Symptom& symptom) {
 
 }  // namespace
 
+std::string Culprit::words() const {
+  std::string text = mistake.describe(value);
+  if (mistake.right && is_rough) text.insert(text.find(" of ") + 4, "about ");
+  return text;
+}
+
 Finding Culprit::finding(const Comparison& plain) const {
   Finding found = failure(Code::engine_mistake, "the engine computes with " + words(),
                           {{"cause", mistake.name},
@@ -133,7 +167,21 @@ Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& sym
   }
   const Search& found = *std::ranges::min_element(searches, {}, score);
   if (!found.best.explains) return std::nullopt;
-  return Culprit{found.mistake, found.value, found.best.error};
+  return Culprit{found.mistake, found.value, found.best.error,
+                 found.best.error > 0.1 * symptom.plain.error};
+}
+
+Result<double> lean_to_mistakes(Reference& reference, const Symptom& symptom) {
+  double lean = 0;
+  for (const Mistake& mistake :
+       usual_mistakes(reference.model().shape, {symptom.bos, symptom.ids})) {
+    if (!mistake.right) continue;
+    const Variation slight = mistake.variation(*mistake.right * 1.1);
+    const LogProbabilities replayed =
+        TRY(reference.varied(symptom.ids, positions_of(symptom.seen), slight));
+    lean = std::max(lean, std::abs(likeness(symptom.seen, replayed, symptom.exact)));
+  }
+  return lean;
 }
 
 Result<bool> explains(Reference& reference, const Symptom& symptom, const Culprit& cause) {

@@ -48,7 +48,7 @@ Result<Replies> replies_in_manner(Trial& trial, Adapter& engine, const CaseSpec&
   }
   Replies replies;
   for (Request request : requests) {
-    if (spec.kind == "cache") TRY(engine.complete({detour_from(request.prompt), 1, true}));
+    if (spec.kind == "cache") TRY(engine.complete({detour_from(request.prompt), 1, true, true}));
     request.fresh = spec.kind == "repeat" || (spec.kind == "batch" && replies.empty());
     replies.push_back(TRY(trial.ask(engine, request)));
   }

@@ -11,6 +11,7 @@ namespace {
 struct Held {
   Probe probe;
   Observation seen;
+  LogProbabilities exact;
   Noise noise;
   Comparison comparison;
 };
@@ -45,23 +46,39 @@ Result<Held> hold_against_reference(Trial& trial, const CaseSpec& spec) {
   Observation seen = TRY(trial.observe(engine, probe, false));
   if (trial.options.against) trial.observations.emplace(fmt::format("first {}", spec.tokens), seen);
   TRY(drop_unreadable(reference, probe, seen));
-  const Observation expected = narrowed(TRY(reference.exact(probe.ids, positions_of(seen))), seen);
+  LogProbabilities exact = TRY(reference.exact(probe.ids, positions_of(seen)));
+  const Observation expected = narrowed(exact, seen);
   if (!std::ranges::all_of(expected, &Seen::finite))
     return cannot_judge("the model gives NaN or infinity in f32 too; try plumb check --deep");
   Noise noise = TRY(trial.noise(probe, seen));
   const Comparison comparison(seen, expected, noise);
-  return Held{std::move(probe), std::move(seen), std::move(noise), comparison};
+  return Held{std::move(probe), std::move(seen), std::move(exact), std::move(noise), comparison};
 }
 
 // A whole diagnosis is run for the first case that is wrong, which is the cheapest.
-Result<std::optional<Culprit>> cause_of(Trial& trial, const Held& held) {
+Result<std::optional<Culprit>> cause_of(Trial& trial, const Held& held, const CaseSpec& spec,
+                                        Json::Object& facts) {
   Reference& reference = *TRY(trial.reference());
   const Symptom symptom{
-      held.probe.ids, held.seen, held.noise, held.comparison,
+      held.probe.ids,
+      held.seen,
+      held.exact,
+      held.noise,
+      held.comparison,
       trial.ours.tokenizer ? trial.ours.tokenizer->vocabulary().bos : std::nullopt};
   if (trial.cause)
     return TRY(explains(reference, symptom, *trial.cause)) ? trial.cause : std::nullopt;
   if (trial.was_diagnosed) return std::nullopt;
+  // Within the limits, a small mistake may still account for most of the error.
+  if (held.comparison.within_limits) {
+    if (trial.is_quick() || !spec.from_start || held.comparison.error == 0 ||
+        held.seen[0].probability_step != 0)
+      return std::nullopt;
+    const double lean = TRY(lean_to_mistakes(reference, symptom));
+    facts.emplace_back("lean", lean);
+    if (held.comparison.error <= 2 * held.comparison.noise && lean <= clear_lean)
+      return std::nullopt;
+  }
   if (trial.is_quick()) trial.options.log("the numbers are wrong; replaying the usual mistakes\n");
   trial.cause = TRY(diagnose(reference, symptom, trial.is_quick()));
   trial.was_diagnosed = !held.comparison.within_limits;
@@ -94,13 +111,8 @@ Result<Judgement> judge_logits(Trial& trial, const CaseSpec& spec) {
   const Comparison& comparison = held.comparison;
   Judgement judgement = pass_if(comparison.within_limits, comparison.summary());
   judgement.facts = comparison.facts();
-  // Within the limits but well above the noise, a small mistake may still account for most of it.
-  const bool doubtful = comparison.error > 2 * comparison.noise &&
-                        (trial.cause || (spec.from_start && !trial.is_quick()));
-  if (comparison.within_limits && !doubtful) return judgement;
-
   const bool was_known = trial.cause.has_value();
-  if (const std::optional<Culprit> cause = TRY(cause_of(trial, held))) {
+  if (const std::optional<Culprit> cause = TRY(cause_of(trial, held, spec, judgement.facts))) {
     judgement.verdict = Verdict::fail;
     judgement.detail += "; cause: " + cause->words();
     judgement.facts.emplace_back("cause", cause->mistake.name);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/strings.h"
+#include "base/utf8.h"
 #include "conformance/trial/greedy.h"
 #include "conformance/trial/judges.h"
 
@@ -59,6 +60,30 @@ Result<Answer> answer_to(Trial& trial, std::vector<TokenId> ids, uint64_t steps)
   return cannot_judge(fmt::format("the model writes no stop token within {} tokens", steps));
 }
 
+// llama-server fails on text that is not UTF-8, as a seeded model's often is. Its best tokens, one
+// at a time, show whether that was the reason.
+Result<Reply> generated(const Trial& trial, Adapter& engine, const Request& request) {
+  Result<Reply> reply = engine.complete(request);
+  if (reply.ok() || reply.finding().code != Code::engine_refused || !engine.abilities.takes_ids ||
+      !engine.abilities.gives_best || request.prompt.ids.empty()) {
+    return reply;
+  }
+  Request step{request.prompt, 1, true};
+  std::vector<TokenId> ids;
+  while (ids.size() < request.steps) {
+    const Result<Reply> next = engine.complete(step);
+    if (!next.ok() || next->best.empty()) break;
+    const auto best = std::ranges::max_element(next->best, {}, &NamedToken::log_probability)->id;
+    if (!best) break;
+    ids.push_back(*best);
+    step.prompt.ids.push_back(*best);
+  }
+  const Reply stepwise{.ids = ids};
+  const std::string text = trial.text_in(stepwise);
+  const bool may_be_broken = ids.size() < request.steps || Utf8Stream().push(text) != text;
+  return may_be_broken && !ids.empty() ? stepwise : reply;
+}
+
 Finding variation_warning() {
   return warning(Code::engine_varies, "the engine's text varies where tokens are nearly tied");
 }
@@ -85,7 +110,7 @@ Result<std::vector<Reply>> texts_of(Trial& trial, const CaseSpec& spec, Trial::S
   std::vector<Reply> replies;
   replies.reserve(prompts.size());
   for (const Prompt& prompt : prompts)
-    replies.push_back(TRY(engine.complete({prompt, spec.steps})));
+    replies.push_back(TRY(generated(trial, engine, {prompt, spec.steps})));
   trial.texts.emplace(side, replies);
   return replies;
 }

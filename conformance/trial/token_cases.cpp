@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/strings.h"
 #include "conformance/trial/judges.h"
@@ -25,6 +26,16 @@ Status check_tokens_show(const Trial& trial, const Abilities& abilities) {
   TRY(trial.tokenizer());
   if (abilities.tokenizes || abilities.counts_prompt) return {};
   return cannot_judge("the engine shows neither the ids of a text nor their number");
+}
+
+// A server's own failure counts only if it says that the prompt was to blame.
+bool refuses_for_length(const Finding& finding) {
+  const std::string reason = lower_case(finding.evidence["reason"].text().value_or(""));
+  const auto mentions = [&](const char* word) { return reason.find(word) != std::string::npos; };
+  return finding.code == Code::engine_refused &&
+         (finding.evidence["http_status"].count() < 500 ||
+          std::ranges::any_of(std::array{"context", "long", "length", "exceed", "too large"},
+                              mentions));
 }
 
 // How the engine's tokens differ from the model's, or nothing.
@@ -110,7 +121,7 @@ Result<Judgement> judge_truncation(Trial& trial, const CaseSpec& spec) {
   const Probe probe = TRY(trial.probe(too_long, engine.abilities));
   const uint64_t sent = probe.positions.back() + 1;
   const Result<Reply> reply = engine.complete({probe.prompts.back(), 1, true});
-  if (!reply.ok() && reply.finding().code == Code::engine_refused) {
+  if (!reply.ok() && refuses_for_length(reply.finding())) {
     return pass_if(
         true, fmt::format("{} tokens for a context of {} are refused: {}", sent, context,
                           shortened(reply.finding().evidence["reason"].text().value_or(""), 100)));

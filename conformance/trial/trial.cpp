@@ -112,7 +112,7 @@ Result<Reference*> Trial::reference() {
   rope.long_divisors.clear();
   reference_ = std::make_unique<Reference>(std::move(model), options.placement, arithmetic(),
                                            options.progress);
-  if (served.facts.parameters <= parameters_of_a_big_model) return reference_.get();
+  if (ours.model->parameters() <= parameters_of_a_big_model) return reference_.get();
 
   uint64_t tokens = 0;
   for (const CaseSpec& spec : Catalogue::embedded().cases("cases", is_quick()))

@@ -120,6 +120,13 @@ void keep_cases_named(std::string_view part, std::vector<Case>& cases) {
 
 Status run_cases(std::vector<Case> cases, const CaseOptions& options, Console& console) {
   const Patterns expected = TRY(expected_failures(options, cases, console.findings()));
+  for (const std::string& pattern : options.only) {
+    if (std::ranges::any_of(cases,
+                            [&](const Case& each) { return matches_pattern(pattern, each.name); }))
+      continue;
+    return failure(Code::bad_usage, "--case names no case", {{"case", pattern}},
+                   "--list shows the names");
+  }
   keep_cases_named(options.filter, cases);
   std::erase_if(cases, [&](const Case& each) {
     return (!options.only.empty() && !matches_any(options.only, each.name)) ||

@@ -91,7 +91,7 @@ class Flags : public FlagKinds {
         {{"f32", CacheType::f32}, {"f16", CacheType::f16}, {"q8_0", CacheType::q8_0}},
         "Type of the KV cache");
     std::vector<std::pair<std::string, std::string>> isas;
-    for (const char* name : {"auto", "scalar", "avx2", "avx512", "neon"})
+    for (const char* name : {"auto", "scalar", "avx2", "avx-vnni", "avx512", "neon-plain", "neon"})
       isas.emplace_back(name, name);
     choice("--isa", request.isa, isas, "Kernel set");
     memory_limit();

@@ -113,8 +113,9 @@ Status diff_command(const Options& options, Console& console) {
                    "use the names of docs/traces.md");
   }
   return console.print(
-      fmt::format("the traces agree in {} activations: worst error {:.2g}, tolerance {:.2g}\n",
-                  found.compared.size(), worst, found.tolerance));
+      fmt::format("the traces agree in {} activations: worst error {:.2g}, tolerance {:.2g}{}\n",
+                  found.compared.size(), worst, found.tolerance,
+                  worst > found.tolerance ? ", passed only by the creep of rounding" : ""));
 }
 
 }  // namespace plumb

@@ -103,6 +103,7 @@ class CommandEngine final : public Adapter {
     Result<Json> answer = read_json(*memory_source("reply", *line));
     if (!answer.ok()) return bad_reply("is not one line of JSON", *line);
     if (const auto reason = (*answer)["error"].text()) return engine_refused(*reason);
+    if (!(*answer)["error"].is_null()) return engine_refused(to_json_text((*answer)["error"]));
     return answer;
   }
 

@@ -64,7 +64,7 @@ Result<Json> listed_model(const Endpoint& server, const Setup& setup, const Serv
     const std::string& name = names.emplace_back(model["id"].text().value_or(""));
     const std::string own = file_name(served.path);
     if (setup.model_name.empty() ? file_name(name) == own || name + ".gguf" == own
-                                 : name == setup.model_name)
+                                 : setup.names(name))
       return model;
   }
   return unclear_model(names);

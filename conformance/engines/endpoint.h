@@ -39,6 +39,10 @@ Result<std::unique_ptr<Adapter>> ollama_at(std::unique_ptr<Endpoint> server, con
 Result<std::unique_ptr<Adapter>> openai_at(std::unique_ptr<Endpoint> server, const Setup& setup,
                                            const Served& served);
 
+// llama-server gives no numbers with a token that is part of a character, or fails. A bias towards
+// this one prevents that, and leaves the numbers as they are.
+Result<std::optional<TokenId>> plain_token_of(const Endpoint& server, const Json& model);
+
 // The entry of /v1/models that stands for `served`.
 Result<Json> listed_model(const Endpoint& server, const Setup& setup, const Served& served);
 

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/strings.h"
 #include "conformance/engines/endpoint.h"
 #include "conformance/engines/launched.h"
@@ -59,7 +61,10 @@ class HttpServer final : public Endpoint {
                        {{"url", base_.shown()}, {"reason", reason_of(reply)}});
       }
     }
-    return engine_hung(seconds_, log());
+    Finding finding = engine_hung(seconds_, log());
+    finding.add_evidence("url", base_.shown());
+    finding.fix += ". If it listens elsewhere, put {port} in its command, or its URL in --engine";
+    return finding;
   }
 
   std::shared_ptr<TemporaryFolder> folder;
@@ -100,6 +105,12 @@ Result<Url> base_of(std::string url) {
   return failure(Code::bad_usage, "the engine's address is not an http or https URL");
 }
 
+std::string fixed_url_of(const Setup& setup) {
+  const auto flag = std::ranges::find(setup.command, "--port");
+  if (setup.command.end() - flag > 1) return "http://127.0.0.1:" + flag[1];
+  return std::string(setup.kind->usual_url);
+}
+
 Result<uint16_t> port_for(const Setup& setup) {
   if (!setup.is_launched()) return uint16_t{0};
   if (setup.url.empty() || setup.url.find("{port}") != std::string::npos)
@@ -119,8 +130,7 @@ Result<std::unique_ptr<Endpoint>> reach_server(const Setup& setup, const Served&
     whole.command.insert(whole.command.begin(), "env");
   }
   std::string url = setup.url;
-  if (url.empty())
-    url = whole.mentions("{port}") ? "http://127.0.0.1:{port}" : setup.kind->usual_url;
+  if (url.empty()) url = whole.mentions("{port}") ? "http://127.0.0.1:{port}" : fixed_url_of(setup);
   whole.url = url;
   const uint16_t port = TRY(port_for(setup.is_launched() ? whole : setup));
   if (const size_t at = url.find("{port}"); at != std::string::npos)

@@ -3,6 +3,13 @@
 namespace plumb {
 namespace {
 
+Result<std::vector<TokenId>> tokens_of(const Endpoint& server, const Json& model,
+                                       const std::string& text, bool with_bos) {
+  const Json answer = TRY(server.post(
+      "/tokenize", Json::Object{{"model", model}, {"content", text}, {"add_special", with_bos}}));
+  return ids_in(answer["tokens"]);
+}
+
 class LlamaServer final : public Adapter {
  public:
   LlamaServer(std::unique_ptr<Endpoint> server, Json model)
@@ -19,8 +26,7 @@ class LlamaServer final : public Adapter {
                  .context = properties["default_generation_settings"]["n_ctx"].count()};
     version = properties["build_info"].text().value_or("");
     has_projector = properties["modalities"]["audio"].boolean() == true;
-    const std::vector<TokenId> letter = TRY(tokens_of("a", false));
-    if (!letter.empty()) plain_token_ = letter.back();
+    plain_token_ = TRY(plain_token_of(*server_, model_));
     return {};
   }
 
@@ -39,7 +45,6 @@ class LlamaServer final : public Adapter {
         {"cache_prompt", !request.fresh},
         {"return_tokens", true}};
     if (request.wants_best) body.emplace_back("n_probs", best_tokens);
-    // It gives no numbers with a token that is part of a character. A bias leaves them as they are.
     if (request.wants_best && plain_token_) {
       body.emplace_back("logit_bias", Json::Array{Json(Json::Array{*plain_token_, 1000})});
     }
@@ -57,23 +62,21 @@ class LlamaServer final : public Adapter {
   }
 
   Result<std::vector<TokenId>> tokenize(const std::string& text) override {
-    return tokens_of(text, true);
+    return tokens_of(*server_, model_, text, true);
   }
 
  private:
-  Result<std::vector<TokenId>> tokens_of(const std::string& text, bool with_bos) const {
-    const Json answer = TRY(server_->post(
-        "/tokenize",
-        Json::Object{{"model", model_}, {"content", text}, {"add_special", with_bos}}));
-    return ids_in(answer["tokens"]);
-  }
-
   std::unique_ptr<Endpoint> server_;
   Json model_;
   std::optional<TokenId> plain_token_;
 };
 
 }  // namespace
+
+Result<std::optional<TokenId>> plain_token_of(const Endpoint& server, const Json& model) {
+  const std::vector<TokenId> letter = TRY(tokens_of(server, model, "a", false));
+  return letter.empty() ? std::nullopt : std::optional(letter.back());
+}
 
 Result<std::unique_ptr<Adapter>> llama_server_at(std::unique_ptr<Endpoint> server,
                                                  const Setup& setup, const Served& served) {

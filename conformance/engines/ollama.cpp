@@ -93,9 +93,7 @@ Result<std::string> chosen_model(const Endpoint& server, const Setup& setup, con
   for (const Json& model : models) {
     const std::string& name = names.emplace_back(model["name"].text().value_or(""));
     if (setup.is_launched() && name.starts_with(stored_name)) return name;
-    if (setup.model_name.empty()
-            ? models.size() == 1
-            : name == setup.model_name || name == setup.model_name + ":latest") {
+    if (setup.model_name.empty() ? models.size() == 1 : setup.names(name)) {
       TRY(check_listed(server, model, served));
       return name;
     }

@@ -42,7 +42,10 @@ class OpenAi final : public Adapter {
   OpenAi(std::unique_ptr<Endpoint> server, Json model)
       : server_(std::move(server)), model_(std::move(model)) {}
 
-  Status connect() {
+  Status connect(bool is_llama_server) {
+    if (is_llama_server) {
+      if (const auto found = plain_token_of(*server_, model_); found.ok()) plain_token_ = *found;
+    }
     Status refusal;
     for (const Manner& manner : manners) {
       manner_ = manner;
@@ -77,6 +80,9 @@ class OpenAi final : public Adapter {
     const Prompt& prompt = request.prompt;
     Json::Object body = {{"model", model_}, {"max_tokens", request.steps}, {"temperature", 0}};
     const bool numbers = request.wants_best && manner_.best_tokens != 0;
+    if (request.wants_best && plain_token_) {
+      body.emplace_back("logit_bias", Json::Object{{std::to_string(*plain_token_), 100}});
+    }
     if (manner_.input == Manner::Input::chat) {
       body.emplace_back(
           "messages", Json::Array{Json(Json::Object{{"role", "user"}, {"content", prompt.text}})});
@@ -113,6 +119,7 @@ class OpenAi final : public Adapter {
   std::unique_ptr<Endpoint> server_;
   Json model_;
   Manner manner_{};
+  std::optional<TokenId> plain_token_;
 };
 
 }  // namespace
@@ -124,7 +131,7 @@ Result<std::unique_ptr<Adapter>> openai_at(std::unique_ptr<Endpoint> server, con
   TRY(check_same_model(served.facts, facts));
   auto adapter = std::make_unique<OpenAi>(std::move(server), model["id"]);
   if (!facts.says_anything() && !setup.is_launched()) adapter->doubts.push_back(identity_unknown());
-  TRY(adapter->connect());
+  TRY(adapter->connect(model["owned_by"].text() == "llamacpp"));
   Abilities& abilities = adapter->abilities;
   adapter->version = model["owned_by"].text().value_or("");
   abilities.same_bits = adapter->version == "plumbline";

@@ -53,8 +53,14 @@ std::string filled_in(std::string_view word,
       text += word.front();
       word.remove_prefix(1);
     } else {
-      text += is_script ? shell_word(found->second) : found->second;
       word.remove_prefix(found->first.size());
+      const bool is_quoted =
+          (word.starts_with('"') || word.starts_with('\'')) && text.ends_with(word.front());
+      if (is_script && is_quoted) {
+        text.pop_back();
+        word.remove_prefix(1);
+      }
+      text += is_script ? shell_word(found->second) : found->second;
     }
   }
   return text;

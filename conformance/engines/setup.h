@@ -31,6 +31,9 @@ struct Setup {
   Result<Setup> other(const std::string& given) const;
 
   bool is_launched() const { return !command.empty(); }
+  bool names(const std::string& listed) const {
+    return listed == model_name || listed == model_name + ":latest";
+  }
   bool takes_projector() const;
   double seconds_for(const Served& served) const;
   Result<std::unique_ptr<Adapter>> open(const Served& served) const {

@@ -55,6 +55,17 @@ class Recorder:
                 if path in parts:
                     heads_first = is_gemma and op in ("q_norm", "k_norm")
                     self.watch(parts[path], f"layers.{index}.{op}", inputs, heads_first)
+        if "self_attn.qkv_proj" in parts:
+            self.watch_fused(f"layers.{index}", layer.self_attn)
+
+    def watch_fused(self, prefix: str, attention: Any) -> None:
+        def keep_parts(_module: Any, _given: Any, made: Any) -> None:
+            queries = attention.o_proj.in_features
+            keys = (made.shape[-1] - queries) // 2
+            for op, part in zip("qkv", made.split([queries, keys, keys], dim=-1), strict=True):
+                self.keep(f"{prefix}.{op}", part)
+
+        attention.qkv_proj.register_forward_hook(keep_parts)
 
     def watching_rope(self, turn: Callable[..., Any]) -> Callable[..., Any]:
         def watched(*arguments: Any, **named: Any) -> Any:

@@ -137,6 +137,8 @@ Result<Judgement> judge_alike(Trial& trial, const Probe& probe, Observation firs
   judgement.facts = comparison.facts();
   if (same_bits)
     judgement.detail = "the engine promises the same bits, but they differ: " + judgement.detail;
+  if (!comparison.within_limits)
+    judgement.detail += "; if it rounds more coarsely, give --arithmetic or --cache-type";
   if (judgement.verdict == Verdict::pass) {
     judgement.detail = "varies within rounding: " + judgement.detail;
     judgement.findings.push_back(

@@ -145,6 +145,10 @@ Result<Judgement> judge_golden(Trial& trial, const CaseSpec& spec) {
   const Comparison comparison(seen, as_in_golden(golden, seen), TRY(trial.noise(probe, seen)));
   Judgement judgement = pass_if(comparison.within_limits, comparison.summary());
   judgement.facts = comparison.facts();
+  if (!comparison.within_limits && trial.ours.model.ok() &&
+      !TRY(is_golden_of(golden, *trial.ours.model))) {
+    judgement.detail += "; but the golden was made from other weights than MODEL's";
+  }
   return judgement;
 }
 

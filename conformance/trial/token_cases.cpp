@@ -59,9 +59,10 @@ Result<std::string> token_difference(Adapter& engine, const Prompt& prompt) {
 Result<Judgement> judge_load(Trial& trial, const CaseSpec& /*spec*/) {
   const Adapter& engine = *TRY(trial.engine());
   // It stands for nothing computed, so alone it must not make a run pass.
-  Judgement judgement = pass_if(true, trial.options.setup.is_launched() ? "it loads"
-                                      : engine.doubts.empty() ? "the engine holds this model"
-                                                              : "the engine answers");
+  Judgement judgement = pass_if(
+      true, trial.options.setup.is_launched() ? "it loads"
+            : engine.doubts.empty() ? "the engine's model is like this one in all that it tells"
+                                    : "the engine answers");
   judgement.is_preliminary = true;
   return judgement;
 }

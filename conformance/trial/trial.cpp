@@ -12,6 +12,7 @@
 namespace plumb {
 namespace {
 
+constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
 constexpr uint64_t parameters_of_a_big_model = 500'000'000;
 
 Result<Observation> observe_scores(Adapter& adapter, const Probe& probe) {
@@ -65,7 +66,13 @@ Result<Adapter*> Trial::engine(Side side) {
   const Setup& setup = is_first ? options.setup : options.against.value();
   if (setup.is_launched()) sessions_[is_first ? 1 : 0].adapter.reset();
   session.failure = "the engine has not loaded the model";
-  session.adapter = TRY(setup.open(served));
+  auto opened = setup.open(served);
+  if (!opened.ok() && !is_first) {
+    Finding finding = opened.finding();
+    finding.message = "with --against, " + finding.message;
+    return finding;
+  }
+  session.adapter = TRY(std::move(opened));
   session.failure.reset();
   if (is_first) {
     first_abilities_ = session.adapter->abilities;
@@ -136,7 +143,7 @@ Result<Reply> Trial::ask(Adapter& adapter, const Request& request) const {
 // Without a tokenizer, each text gets an id of its own.
 std::optional<TokenId> Trial::id_of(const std::string& bytes) {
   // Servers replace or drop what is not a whole character, so such a name proves nothing.
-  if (bytes.empty() || bytes.find("\xEF\xBF\xBD") != std::string::npos) return std::nullopt;
+  if (bytes.empty() || bytes.find(replacement_character) != std::string::npos) return std::nullopt;
   if (!ours.tokenizer)
     return ids_by_bytes_.try_emplace(bytes, static_cast<TokenId>(ids_by_bytes_.size()))
         .first->second;
@@ -180,14 +187,22 @@ Result<Observation> Trial::observe(Adapter& adapter, const Probe& probe, bool fr
   if (adapter.abilities.scored_ids) return observe_scores(adapter, probe);
   if (!adapter.abilities.gives_best) return cannot_judge("the engine gives no log-probabilities");
   Observation observation;
+  size_t unexplained = 0;
   for (size_t i = 0; i < probe.prompts.size(); ++i) {
     const Reply reply = TRY(ask(adapter, {probe.prompts[i], 1, true, fresh || i == 0}));
-    if (auto seen = seen_in(reply, probe.positions[i])) observation.push_back(std::move(*seen));
+    auto seen = seen_in(reply, probe.positions[i]);
+    if (seen) observation.push_back(std::move(*seen));
+    // Some engines give no numbers with a stop token, or with a part of a character.
+    const std::string text = reply.text.value_or("");
+    unexplained += seen || text.empty() || text.ends_with(replacement_character) ? 0 : 1;
   }
   if (3 * observation.size() < probe.prompts.size()) {
-    return bad_reply(
+    const std::string lack =
         fmt::format("has log-probabilities of the model's tokens for only {} of {} prompts",
-                    observation.size(), probe.prompts.size()));
+                    observation.size(), probe.prompts.size());
+    return 2 * unexplained > probe.prompts.size()
+               ? bad_reply(lack)
+               : cannot_judge("the engine " + lack + "; try another --seed");
   }
   return observation;
 }

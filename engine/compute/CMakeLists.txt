@@ -2,6 +2,7 @@ plumb_library(compute
   SOURCES device.cpp rounded_blocks.cpp
           cpu/attention.cpp cpu/cpu_device.cpp cpu/definitions.cpp cpu/host_routes.cpp
           cpu/kernel_sets.cpp cpu/matmul.cpp cpu/packed_matrix.cpp cpu/scalar_kernels.cpp
+          cpu/self_test.cpp
           trials/copies.cpp trials/operations.cpp trials/seeded.cpp
   USES model platform)
 
@@ -14,6 +15,10 @@ endfunction()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   plumb_kernel_set(cpu/simd/avx2.cpp -mavx2 -mfma -mf16c)
   plumb_kernel_set(cpu/simd/avx512.cpp -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  plumb_kernel_set(cpu/simd/avx_vnni.cpp -mavx2 -mfma -mf16c -mavxvnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  plumb_kernel_set(cpu/simd/neon.cpp -march=armv8.2-a+dotprod)
+  plumb_kernel_set(cpu/simd/neon_plain.cpp -march=armv8-a)
 endif()
 
 add_subdirectory(vulkan)

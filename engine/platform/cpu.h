@@ -7,8 +7,10 @@ namespace plumb {
 
 // What both the processor and the operating system support.
 struct CpuFeatures {
-  bool avx2 = false;    // With FMA and F16C.
-  bool avx512 = false;  // F, BW, DQ, VL and VNNI.
+  bool avx2 = false;  // With FMA and F16C.
+  bool avx_vnni = false;
+  bool avx512 = false;       // F, BW, DQ, VL and VNNI.
+  bool dot_product = false;  // On Arm.
 };
 
 CpuFeatures cpu_features();

@@ -10,7 +10,7 @@ using Floats [[gnu::vector_size(vector_bytes)]] = float;
 using Words [[gnu::vector_size(vector_bytes), gnu::may_alias]] = uint64_t;
 
 constexpr size_t rounds = 8192;  // Two products a round still fit a 16-bit sum.
-constexpr size_t prefetch_distance = 2048;
+constexpr size_t prefetch_distance = 4096;
 
 // The compiler forgets what it knew of `x`, so it can neither hoist a product nor skip a round.
 template <class Vector>
@@ -68,7 +68,7 @@ uint64_t read_streams(const std::byte* data, size_t bytes) {
 #pragma GCC unroll 8
     for (size_t stream = 0; stream < Streams; ++stream) {
       const std::byte* line = data + stream * stream_bytes + at;
-      if constexpr (Prefetch) __builtin_prefetch(line + prefetch_distance);
+      if constexpr (Prefetch) __builtin_prefetch(line + prefetch_distance, 0, 2);
       Words sum = {};
 #pragma GCC unroll 4
       for (size_t i = 0; i < line_bytes; i += vector_bytes) {

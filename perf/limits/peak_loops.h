@@ -28,6 +28,8 @@ struct Loops {
 
 extern const Loops scalar_loops;
 extern const Loops avx2_loops;
+extern const Loops avx_vnni_loops;
 extern const Loops avx512_loops;
+extern const Loops neon_loops;
 
 }  // namespace plumb::peak

@@ -83,7 +83,7 @@ TEST(Attention, NoKernelSetBatchOrThreadCountChangesABit) {
   for (const Heads& shape : head_shapes) {
     for (const CacheType type : {CacheType::f32, CacheType::f16, CacheType::q8_0}) {
       const auto defined = attended(shape, {scalar_isa(), 1, Precision::fast, 1}, type);
-      for (const cpu::Isa& isa : cpu::usable_isas()) {
+      for (const cpu::Isa& isa : tested_isas()) {
         for (const size_t batch : {1, 7, 512}) {
           ASSERT_EQ(float_bits(attended(shape, {isa, 3, Precision::fast, batch}, type)),
                     float_bits(defined))

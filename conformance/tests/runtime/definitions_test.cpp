@@ -48,7 +48,7 @@ TEST(Definitions, QuantizingIsOffByAtMostHalfAStep) {
 }
 
 TEST(Kernels, QuantizingKeepsAFaultVisible) {
-  for (const Isa& isa : usable_isas()) {
+  for (const Isa& isa : tested_isas()) {
     for (const float fault : {NAN, infinity, -infinity}) {
       std::vector<float> x = seeded_floats(32, 3);
       x[21] = fault;
@@ -62,7 +62,7 @@ TEST(Kernels, QuantizingKeepsAFaultVisible) {
 TEST(Kernels, ElementwiseOnesEqualTheirDefinitions) {
   const std::vector<float> x = awkward_floats();
   const std::vector<float> other = seeded_floats(x.size(), 4);
-  for (const Isa& isa : usable_isas()) {
+  for (const Isa& isa : tested_isas()) {
     SCOPED_TRACE(isa.name);
     const KernelSet& kernels = *isa.kernels;
     std::vector<float> gated(x.size());

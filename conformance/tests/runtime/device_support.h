@@ -40,6 +40,19 @@ inline std::vector<float> contents(Device& device, const Buffer& buffer, size_t 
   return values;
 }
 
+namespace cpu {
+extern const KernelSet vnni_twin_kernels;
+}  // namespace cpu
+
+inline std::vector<cpu::Isa> tested_isas() {
+  std::vector<cpu::Isa> isas = cpu::usable_isas();
+#ifdef PLUMB_VNNI_TWIN
+  if (isas.front().name == "avx512")
+    isas.insert(isas.begin(), {"avx-vnni's twin", &cpu::vnni_twin_kernels});
+#endif
+  return isas;
+}
+
 inline cpu::Isa scalar_isa() { return cpu::usable_isas().back(); }
 
 }  // namespace plumb

@@ -58,7 +58,7 @@ TEST_P(Matmul, EveryKernelSetGivesTheBitsOfTheDefinition) {
     const std::vector<float> x = seeded_floats(product.tokens * weights.columns, 3);
     for (const Precision precision : {Precision::exact, Precision::fast}) {
       const auto defined = multiply({scalar_isa(), 1, precision, product.tokens}, weights, x);
-      for (const cpu::Isa& isa : cpu::usable_isas()) {
+      for (const cpu::Isa& isa : tested_isas()) {
         ASSERT_EQ(float_bits(multiply({isa, 2, precision, product.tokens}, weights, x)),
                   float_bits(defined))
             << isa.name << " " << precision_name(precision) << " " << product.rows << "x"
@@ -92,7 +92,7 @@ TEST_P(Matmul, ExtremeCodesDoNotOverflow) {
       for (const float sign : {1.F, -1.F}) {
         const std::vector<float> x(tokens * columns, sign);
         const auto defined = multiply({scalar_isa(), 1, Precision::fast, tokens}, weights, x);
-        for (const cpu::Isa& isa : cpu::usable_isas()) {
+        for (const cpu::Isa& isa : tested_isas()) {
           ASSERT_EQ(multiply({isa, 1, Precision::fast, tokens}, weights, x), defined)
               << isa.name << " " << fill << " " << tokens;
         }
@@ -137,7 +137,7 @@ TEST_P(Matmul, LookingUpARowGivesItsStoredValues) {
     const std::vector<float> row = must(weights.read_floats({id, id + 1}));
     for (const float value : row) expected.push_back(id < 5 ? 0 : value);
   }
-  for (const cpu::Isa& isa : cpu::usable_isas()) {
+  for (const cpu::Isa& isa : tested_isas()) {
     const auto device = must(cpu::open_device({isa, 2, Precision::fast, ids.size()}));
     const auto table = must(device->load_matrix(weights, nullptr, {5, 37}));
     const auto out = must(device->make_buffer(ids.size(), weights.columns));

@@ -5,6 +5,7 @@
 #include "compute/cpu/attention.h"
 #include "compute/cpu/matmul.h"
 #include "compute/cpu/norms.h"
+#include "compute/cpu/self_test.h"
 
 namespace plumb::cpu {
 namespace {
@@ -18,15 +19,11 @@ void rotate_head(float* head, const float* cos, const float* sin, size_t pairs) 
   }
 }
 
-Result<HostBuffer> host_buffer(uint64_t tokens, uint64_t columns) {
-  Pages memory = TRY(Pages::allocate(tokens * padded_stride(columns) * sizeof(float)));
-  return HostBuffer(std::move(memory), columns);
-}
-
 class CpuDevice final : public Device {
  public:
   CpuDevice(const DeviceOptions& options, std::unique_ptr<ThreadPool> pool)
-      : kernels_(*options.isa.kernels),
+      : isa_(options.isa),
+        kernels_(*options.isa.kernels),
         precision_(options.precision),
         pool_(std::move(pool)),
         matmul_(kernels_, *pool_, options.precision, options.batch),
@@ -35,22 +32,24 @@ class CpuDevice final : public Device {
   std::string name() const override { return "cpu"; }
 
   Result<std::unique_ptr<Buffer>> make_buffer(uint64_t tokens, uint64_t columns) override {
-    return std::make_unique<HostBuffer>(TRY(host_buffer(tokens, columns)));
+    return std::make_unique<HostBuffer>(TRY(HostBuffer::allocate(tokens, columns)));
   }
 
   Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) override {
-    auto routes =
-        std::make_unique<HostRoutes>(TRY(host_buffer(tokens, experts.count)), tokens, experts);
+    auto routes = std::make_unique<HostRoutes>(TRY(HostBuffer::allocate(tokens, experts.count)),
+                                               tokens, experts);
     TRY(matmul_.reserve_for(*routes));
     return routes;
   }
 
   Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) override {
+    TRY(test_attention_kernel(isa_, shape.type));
     return attention_.make_cache(shape);
   }
 
   Result<std::unique_ptr<Matrix>> load_matrix(const Tensor& weights, const Tensor* bias,
                                               Range rows) override {
+    TRY(test_matrix_kernels(isa_, *weights.type));
     auto matrix = TRY(pack_matrix(weights, bias, rows, kernels_, arena_, *pool_));
     TRY(matmul_.reserve_for(*matrix));
     return matrix;
@@ -166,6 +165,7 @@ class CpuDevice final : public Device {
   }
 
  private:
+  Isa isa_;
   const KernelSet& kernels_;
   Precision precision_;
   std::unique_ptr<ThreadPool> pool_;
@@ -177,6 +177,7 @@ class CpuDevice final : public Device {
 }  // namespace
 
 Result<std::unique_ptr<Device>> open_device(const DeviceOptions& options) {
+  TRY(test_vector_kernels(options.isa));
   auto pool = TRY(ThreadPool::create(options.threads));
   return std::make_unique<CpuDevice>(options, std::move(pool));
 }

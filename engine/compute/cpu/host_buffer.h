@@ -14,6 +14,11 @@ constexpr size_t padded_stride(size_t columns) { return round_up(columns, 32) + 
 
 class HostBuffer final : public Buffer {
  public:
+  static Result<HostBuffer> allocate(uint64_t tokens, uint64_t columns) {
+    Pages memory = TRY(Pages::allocate(tokens * padded_stride(columns) * sizeof(float)));
+    return HostBuffer(std::move(memory), columns);
+  }
+
   HostBuffer(Pages memory, size_t columns) : memory_(std::move(memory)), columns_(columns) {}
 
   size_t columns() const { return columns_; }

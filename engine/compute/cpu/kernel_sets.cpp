@@ -9,10 +9,14 @@ namespace plumb::cpu {
 
 std::vector<Isa> usable_isas() {
   std::vector<Isa> isas;
+  [[maybe_unused]] const CpuFeatures features = cpu_features();
 #if defined(__x86_64__)
-  const CpuFeatures features = cpu_features();
   if (features.avx512) isas.push_back({"avx512", &avx512_kernels});
+  if (features.avx_vnni) isas.push_back({"avx-vnni", &avx_vnni_kernels});
   if (features.avx2) isas.push_back({"avx2", &avx2_kernels});
+#elif defined(__aarch64__)
+  if (features.dot_product) isas.push_back({"neon", &neon_kernels});
+  isas.push_back({"neon-plain", &neon_plain_kernels});
 #endif
   isas.push_back({"scalar", &scalar_kernels});
   return isas;

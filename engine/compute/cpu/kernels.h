@@ -117,6 +117,9 @@ struct KernelSet {
 
 extern const KernelSet scalar_kernels;
 extern const KernelSet avx2_kernels;
+extern const KernelSet avx_vnni_kernels;
 extern const KernelSet avx512_kernels;
+extern const KernelSet neon_plain_kernels;
+extern const KernelSet neon_kernels;
 
 }  // namespace plumb::cpu

@@ -110,7 +110,8 @@ class Attending {
                              .vectors = (stop - at + key_tile - 1) / key_tile,
                              .steps = task_.head_size,
                              .out = scores(0, at),
-                             .out_stride = task_.score_stride});
+                             .out_stride = task_.score_stride,
+                             .ahead = 4 * task_.head_size * key_tile * Item::bytes});
     }
   }
 
@@ -127,7 +128,8 @@ class Attending {
                              .steps = stop - at,
                              .out = sums_ + first_query * head_,
                              .out_stride = head_,
-                             .resume = true});
+                             .resume = true,
+                             .ahead = attention_stretch / 2 * head_ * Item::bytes});
     }
   }
 

@@ -17,6 +17,7 @@ constexpr size_t float_accumulators = 24;
 constexpr size_t block_tile_panels = 2;
 constexpr size_t block_tile_tokens = 6;
 constexpr bool wide_codes_cost_more = false;
+constexpr bool codes_are_signed = false;
 
 struct Floats {
   __m512 v;
@@ -108,41 +109,10 @@ SIMD_INLINE void add_byte_products(Ints& sum, Ints unsigned_bytes, Ints signed_b
   asm("vpdpbusd %2, %1, %0" : "+v"(sum.v) : "v"(unsigned_bytes.v), "v"(signed_bytes.v));
 }
 
-// The exact sum of step * code * activation, over groups of `Quads` times four of them in each
-// lane.
-template <int LargestCode, size_t Quads>
-struct GroupDot {
-  static constexpr int cost_class = 255;
-  static constexpr bool keeps_zero = true;
-
-  Ints total = splat(0);
-  Ints group;
-
-  static SIMD_INLINE Ints factor_for(Ints step) { return step; }
-  SIMD_INLINE void add(size_t k, Ints codes, Ints activations, Ints factor) {
-    if (k == 0) group = splat(0);
-    add_byte_products(group, codes, activations);
-    if (k == Quads - 1) total = total + group * factor;
-  }
-};
-
-// The exact sum of (code - Zero) * activation over an ActivationBlock.
-template <int Zero, int LargestCode>
-struct BlockDot {
-  Ints dot;
-
-  SIMD_INLINE void start(const ActivationBlock& x) {
-    dot = splat(Zero == 0 ? 0 : x.bias);
-    if constexpr (Zero % 128 != 0) dot = dot >> (7 - __builtin_ctz(Zero));
-  }
-  SIMD_INLINE void add(size_t /*k*/, Ints codes, Ints activations) {
-    add_byte_products(dot, codes, activations);
-  }
-  SIMD_INLINE Ints total(const ActivationBlock& /*x*/) const { return dot; }
-};
-
 }  // namespace plumb::cpu::avx512
 
+#include "compute/cpu/simd/byte_dots.h"
+// The kernels need the dots.
 #include "compute/cpu/simd/kernel_set.h"
 
 const plumb::cpu::KernelSet plumb::cpu::avx512_kernels = avx512::kernel_set;

@@ -38,7 +38,7 @@ template <class C>
 SIMD_INLINE void fetch_ahead(Block block, size_t part = 0, size_t parts = 1) {
   constexpr size_t lines = (C::block_bytes * lanes + 63) / 64;
   UNROLLED for (size_t line = lines * part / parts; line < lines * (part + 1) / parts; ++line) {
-    __builtin_prefetch(block + prefetch_distance + (lines + line) * 64);
+    prefetch(block + prefetch_distance + (lines + line) * 64);
   }
   asm volatile("" ::: "memory");
 }

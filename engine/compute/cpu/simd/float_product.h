@@ -18,10 +18,13 @@ struct FloatProduct {
   size_t steps;
   float* out;
   size_t out_stride;
-  bool resume;  // Go on from the sums in `out`.
+  bool resume;   // Go on from the sums in `out`.
+  size_t ahead;  // How many bytes after an item lies one that will soon be needed.
 };
 
 constexpr size_t float_tile_rows = 6;
+// With so few rows the items come from memory faster than the hardware fetches ahead.
+constexpr size_t streaming_rows = 5;
 
 template <class Item, size_t Rows, size_t Vectors>
 void float_tile(const FloatProduct& p, size_t first_row, size_t first_vector) {
@@ -39,6 +42,8 @@ void float_tile(const FloatProduct& p, size_t first_row, size_t first_vector) {
     Floats loaded[Vectors];
     UNROLLED for (size_t v = 0; v < Vectors; ++v) {
       loaded[v] = Item::load(items + v * p.vector_stride);
+      if constexpr (Rows <= streaming_rows)
+        prefetch(items + v * p.vector_stride + p.ahead);
     }
     UNROLLED for (size_t r = 0; r < Rows; ++r) {
       const Floats factor = splat(x[r * p.x_stride + step]);

@@ -25,7 +25,8 @@ void multiply_stretch(const MatmulTask& task, size_t column, size_t count, const
                          .steps = count,
                          .out = task.out,
                          .out_stride = task_rows,
-                         .resume = column != 0});
+                         .resume = column != 0,
+                         .ahead = prefetch_distance / 2});
 }
 
 template <class Item>

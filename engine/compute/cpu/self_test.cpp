@@ -1,0 +1,131 @@
+#include "compute/cpu/self_test.h"
+
+#include <fmt/core.h>
+
+#include <mutex>
+#include <set>
+
+#include "base/hash.h"
+#include "compute/cpu/attention.h"
+#include "compute/cpu/matmul.h"
+#include "compute/trials/seeded.h"
+#include "platform/cpu.h"
+
+namespace plumb::cpu {
+namespace {
+
+template <class Items>
+uint64_t hash_of_items(const Items& items, uint64_t seed) {
+  return hash_bytes(std::as_bytes(std::span(items)), seed);
+}
+
+Result<HostBuffer> seeded_rows(uint64_t tokens, uint64_t columns, uint64_t seed) {
+  HostBuffer buffer = TRY(HostBuffer::allocate(tokens, columns));
+  for (uint64_t token = 0; token < tokens; ++token) {
+    std::ranges::copy(seeded_floats(columns, seed + token), buffer.row(token));
+  }
+  return buffer;
+}
+
+uint64_t hash_of_rows(const HostBuffer& buffer, uint64_t tokens, uint64_t hash) {
+  for (uint64_t token = 0; token < tokens; ++token) {
+    hash = hash_of_items(std::span(buffer.row(token), buffer.columns()), hash);
+  }
+  return hash;
+}
+
+Result<uint64_t> vector_results(const KernelSet& kernels) {
+  constexpr size_t count = WideActivationBlock::size;
+  std::vector<float> x = seeded_floats(count, 1);
+  for (size_t i = 0; i < count; i += 8) x[i] *= static_cast<float>(i);  // Past both ends of exp.
+  const std::vector<float> y = seeded_floats(count, 2);
+  std::vector<float> floats(2 * count + 1);
+  std::vector<uint16_t> halves(count);
+  std::vector<ActivationBlock> blocks(count / ActivationBlock::size);
+  std::vector<WideActivationBlock> wide(1);
+  kernels.swiglu(x.data(), y.data(), count, floats.data());
+  kernels.geglu(x.data(), y.data(), count, &floats[count]);
+  floats.back() = kernels.sum_of_squares(x.data(), count);
+  kernels.narrow(x.data(), count, halves.data());
+  kernels.quantize(x.data(), y.data(), 0.5F, count, blocks.data());
+  kernels.quantize_wide(x.data(), y.data(), 0.5F, count, wide.data());
+  return hash_of_items(floats,
+                       hash_of_items(halves, hash_of_items(blocks, hash_of_items(wide, 0))));
+}
+
+// One token has a kernel of its own, and the others fill one tile and a part of another.
+Result<uint64_t> matrix_results(const KernelSet& kernels, const TensorType& type) {
+  constexpr uint64_t rows = 2 * panel_rows;
+  constexpr uint64_t most_tokens = 7;
+  const uint64_t columns = std::max<uint64_t>(64, type.block_elements);
+  const auto pool = TRY(ThreadPool::create(1));
+  WeightArena arena;
+  const auto matrix = TRY(pack_matrix(seeded_tensor(type, rows, columns, 3, 1), nullptr, {0, rows},
+                                      kernels, arena, *pool));
+  const HostBuffer x = TRY(seeded_rows(most_tokens, columns, 4));
+  HostBuffer out = TRY(HostBuffer::allocate(most_tokens, rows));
+  uint64_t hash = 0;
+  for (const Precision precision : {Precision::fast, Precision::exact}) {
+    Matmul matmul(kernels, *pool, precision, most_tokens);
+    TRY(matmul.reserve_for(*matrix));
+    for (const uint64_t tokens : {most_tokens, uint64_t{1}}) {
+      const Projection projection[] = {{out, *matrix}};
+      matmul.project(projection, {x, {0, tokens}});
+      hash = hash_of_rows(out, tokens, hash);
+    }
+  }
+  return hash;
+}
+
+Result<uint64_t> attention_results(const KernelSet& kernels, CacheType type) {
+  constexpr uint64_t head_size = 64;
+  constexpr uint64_t tokens = 3;
+  const auto pool = TRY(ThreadPool::create(1));
+  Attention attention(kernels, *pool);
+  const auto cache = TRY(attention.make_cache({{0, 1}, head_size, 80, type}));
+  constexpr uint32_t positions[tokens] = {0, 17, 70};  // Those between stay zeros.
+  const HostBuffer keys = TRY(seeded_rows(tokens, head_size, 5));
+  const HostBuffer queries = TRY(seeded_rows(tokens, 2 * head_size, 9));
+  HostBuffer out = TRY(HostBuffer::allocate(tokens, 2 * head_size));
+  attention.store(*cache, keys, keys, positions);
+  attention.attend(out, queries, {{0, 2}, 2}, *cache, positions);
+  return hash_of_rows(out, tokens, 0);
+}
+
+template <class Results>
+Status hold_against_definitions(const Isa& isa, const std::string& part, const Results& results) {
+  static std::mutex mutex;
+  static std::set<std::pair<const KernelSet*, std::string>> passed;
+  const std::scoped_lock lock(mutex);
+  if (isa.kernels == &scalar_kernels || passed.contains({isa.kernels, part})) return {};
+  const uint64_t expected = TRY(results(scalar_kernels));
+  if (TRY(results(*isa.kernels)) == expected) {
+    passed.emplace(isa.kernels, part);
+    return {};
+  }
+  return failure(Code::device_wrong_result,
+                 fmt::format("the {} kernels for {} do not give the bits of their definitions",
+                             isa.name, part),
+                 {{"isa", isa.name}, {"operation", part}, {"cpu", cpu_name()}},
+                 "choose another set with --isa, as plumb devices lists them, and report this");
+}
+
+}  // namespace
+
+Status test_vector_kernels(const Isa& isa) {
+  return hold_against_definitions(isa, "vectors", vector_results);
+}
+
+Status test_matrix_kernels(const Isa& isa, const TensorType& type) {
+  return hold_against_definitions(
+      isa, fmt::format("{} matrices", type.name),
+      [&](const KernelSet& kernels) { return matrix_results(kernels, type); });
+}
+
+Status test_attention_kernel(const Isa& isa, CacheType type) {
+  return hold_against_definitions(
+      isa, fmt::format("attention in {}", cache_type_name(type)),
+      [&](const KernelSet& kernels) { return attention_results(kernels, type); });
+}
+
+}  // namespace plumb::cpu

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "compute/cpu/kernel_sets.h"
+#include "compute/device.h"
+
+// A kernel set is held against the definitions, bit for bit, before it is used: a compiler, an
+// emulator or a processor may be at fault. Each part takes under a millisecond, once in a process.
+namespace plumb::cpu {
+
+// All but the matrices and attention.
+Status test_vector_kernels(const Isa& isa);
+Status test_matrix_kernels(const Isa& isa, const TensorType& type);
+Status test_attention_kernel(const Isa& isa, CacheType type);
+
+}  // namespace plumb::cpu

@@ -195,14 +195,17 @@ Status Mesh::drive(const std::function<bool()>& step) {
 }
 
 // Answers usually come within microseconds, so poll first, and yield. But where something else
-// wants the core, a yield gives away a whole turn, and it is quicker to sleep and be woken.
+// wants the core, a yield gives away a whole turn, and it is quicker to sleep and be woken. One
+// lost turn proves nothing, and a virtual machine can take a millisecond to wake an idle core.
 Status Mesh::wait(const std::function<bool()>& ready, std::optional<size_t> from, bool restless) {
   constexpr double polling_seconds = 2e-3;
   constexpr double lost_turn_seconds = 5e-4;
   constexpr double crowded_seconds = 0.1;
+  constexpr double lost_turns_of_a_crowd = 3;
   constexpr double nap_seconds = 0.02;
   const double start = monotonic_seconds();
   owner_seen_ = true;
+  if (start >= crowded_until_) lost_turns_ *= 0.8;
   while (failure_.ok()) {
     if (ready()) return {};
     if (from) TRY(peers_[*from].loss);
@@ -212,7 +215,9 @@ Status Mesh::wait(const std::function<bool()>& ready, std::optional<size_t> from
       pump(restless ? std::min((now - start) / 16 + 1e-5, nap_seconds) : nap_seconds);
     } else if (!pump(0)) {
       std::this_thread::yield();
-      if (monotonic_seconds() - now > lost_turn_seconds) crowded_until_ = now + crowded_seconds;
+      if (monotonic_seconds() - now > lost_turn_seconds && ++lost_turns_ >= lost_turns_of_a_crowd) {
+        crowded_until_ = now + crowded_seconds;
+      }
     }
   }
   return failure_;

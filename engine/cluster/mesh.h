@@ -124,6 +124,7 @@ class Mesh {
   Status failure_;
   Status out_of_memory_ = failure(Code::insufficient_memory, "the system ran out of memory");
   double last_tick_;
+  double lost_turns_ = 0;  // Recent ones count most.
   double crowded_until_ = 0;
   std::chrono::system_clock::time_point last_awake_ = std::chrono::system_clock::now();
   double pause_ = 0;  // The length and the end of the last one that others may have given up in.

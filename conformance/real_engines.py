@@ -15,8 +15,9 @@ MISTAKES = {
     "rope-scale": "--rope-freq-scale 0.5",
     "norm-epsilon": "--override-kv llama.attention.layer_norm_rms_epsilon=float:0.01",
 }
-# What changes with the seed, and is short enough to run for each.
-SEEDED_CASES = ["logits/early", "logits/late", "text/*", "invariance/batch"]
+# The cases that change with the seed. conda-forge's llama.cpp has no AVX, so SmolLM2 gets only the
+# first two for every seed, and all of them in the table.
+SEEDED_CASES = ["logits/early", "logits/late", "text/*", "invariance/*"]
 
 Result = dict[str, Any]
 
@@ -59,9 +60,10 @@ class Campaign:
 
     def seeds(self) -> list[Result]:
         rows = []
-        chosen = [word for case in SEEDED_CASES for word in ("--case", case)]
         for engine in self.commands:
             for model in MODELS:
+                cases = SEEDED_CASES[: 2 if model.startswith("smollm2") else None]
+                chosen = [word for case in cases for word in ("--case", case)]
                 alarms, share, lean = [], 0.0, 0.0
                 for seed in range(self.args.seeds):
                     result = self.launched(engine, self.path(model), "--seed", str(seed), *chosen)
@@ -70,7 +72,8 @@ class Campaign:
                         shares = (case["error"] / case["error_limit"], case["worst_share_of_limit"])
                         share = max(share, (case["kl"] / case["kl_limit"]) ** 0.5, *shares)
                         lean = max(lean, case.get("lean", 0))
-                detail = f"{self.args.seeds} seeds: at most {share:.2f} of a limit, lean {lean:.2f}"
+                detail = f"{self.args.seeds} seeds of {' '.join(cases)}"
+                detail += f": at most {share:.2f} of a limit, lean {lean:.2f}"
                 rows.append(self.row(f"{engine}/{model}", not alarms, ", ".join([detail, *alarms])))
         return [{"model": "no false alarm", "cases": rows}]
 

@@ -7,9 +7,13 @@ add_library(plumb_test_pieces STATIC files/pieces.cpp)
 target_link_libraries(plumb_test_pieces PUBLIC plumb_test_support plumb_formats)
 target_compile_options(plumb_test_pieces PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
 
-# plumb_tests(NAME SOURCES ... USES libraries [LABEL label]); the label is `quick` unless given.
+# The programs of the tests that run under ASan, whose labels are `quick` and `thorough`.
+add_custom_target(sanitized_tests)
+
+# plumb_tests(NAME SOURCES ... USES libraries [LABEL label] [SLOW Suite.Test...]). The label is `quick`
+# unless given, and `slow` for the tests that try only a large size.
 function(plumb_tests name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;USES;SLOW")
   if(NOT arg_LABEL)
     set(arg_LABEL quick)
   endif()
@@ -18,9 +22,16 @@ function(plumb_tests name)
   target_compile_definitions(${name}_tests PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
   # Test bodies are glue, and optimizing GoogleTest's macros doubles their compile time.
   target_compile_options(${name}_tests PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
-  gtest_discover_tests(${name}_tests
-    TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+  if(arg_LABEL MATCHES "quick|thorough")
+    add_dependencies(sanitized_tests ${name}_tests)
+  endif()
+  set(discovery TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  list(JOIN arg_SLOW : slow)
+  gtest_discover_tests(${name}_tests ${discovery} TEST_FILTER "*-${slow}"
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT 900)
+  if(arg_SLOW)
+    gtest_discover_tests(${name}_tests ${discovery} TEST_FILTER ${slow} PROPERTIES LABELS slow TIMEOUT 900)
+  endif()
 endfunction()
 
 add_subdirectory(portable)

@@ -1,7 +1,7 @@
 plumb_tests(faults
   SOURCES allocations.cpp folder_state.cpp injection.cpp models.cpp sweep.cpp system_calls.cpp
     command_line_test.cpp load_test.cpp pull_test.cpp write_test.cpp
-  USES plumb_cli plumb_test_hub)
+  USES plumb_cli plumb_test_hub LABEL thorough)
 # The linker takes this program's copies of the standard templates, and runs them millions of times.
 target_compile_options(faults_tests PRIVATE -O1)
 # Inlined into its callers, operator delete looks to g++ like a mismatched free().

@@ -5,4 +5,4 @@ target_compile_options(plumb_test_spelling PRIVATE -O0 -Wall -Wextra -Wno-missin
 plumb_tests(files
   SOURCES dllama_test.cpp gguf_variants_test.cpp large_test.cpp limits_test.cpp ollama_test.cpp
     windows_text_test.cpp
-  USES plumb_test_spelling plumb_runtime)
+  USES plumb_test_spelling plumb_runtime LABEL thorough)

@@ -50,11 +50,9 @@ Result<Fit> fit_of(Reference& reference, const Symptom& symptom, const Variation
   // A mistake changes the noise too, so one that removes most of the error need only come near the
   // limits.
   const double left = with.mean_error / symptom.plain.mean_error;
-  const bool is_plain_to_see =
-      left <= 0.75 || (left <= 0.95 && likeness(symptom.seen, rows, symptom.exact) > clear_lean);
   const bool explains =
       with.non_finite == 0 &&
-      (with.within_limits ? is_plain_to_see : left <= 0.3 && with.error <= 4 * with.error_limit);
+      (with.within_limits ? left <= 0.75 : left <= 0.3 && with.error <= 4 * with.error_limit);
   return Fit{std::exp(logarithms / static_cast<double>(with.positions)), with.error, explains,
              explains && with.within_limits && with.error <= 1.25 * with.noise && left <= 0.3};
 }

@@ -30,7 +30,8 @@ struct Culprit {
 Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& symptom, bool quick);
 
 // A quick look for a wrong value whose effect is no larger than the noise: the largest cosine
-// between the engine's error and such an effect. Noise is like no mistake in particular.
+// between the engine's error and such an effect. Noise reaches a clear lean now and then, so it is
+// only a reason to diagnose.
 Result<double> lean_to_mistakes(Reference& reference, const Symptom& symptom);
 constexpr double clear_lean = 0.35;
 

@@ -7,7 +7,11 @@ target_link_libraries(plumb_cli PUBLIC plumb_trial plumb_bench plumb_report PRIV
 plumb_warnings(plumb_cli)
 # It runs once, and optimizing CLI11 takes longer than compiling any kernel. But the linker may
 # take this file's copies of std::string's templates for the whole program, so -O0 is too little.
-set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS $<IF:$<BOOL:${PLUMB_SANITIZE}>,-O0,-O1>)
+set(level -O1)
+if(PLUMB_SANITIZE)
+  set(level -O0)
+endif()
+set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS ${level})
 
 add_executable(plumb main.cpp)
 target_link_libraries(plumb PRIVATE plumb_cli)

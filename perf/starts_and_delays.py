@@ -60,7 +60,9 @@ def print_turns(rounds: int, ours: Callable[[], Figures], theirs: Callable[[], F
         own, other = (statistics.median(turn[side][name] for turn in turns) for side in (0, 1))
         ratios = [turn[0][name] / turn[1][name] for turn in turns]
         spread = f"({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"| {name} | {own:.3g} / {other:.3g} = **{statistics.median(ratios):.2f}** {spread} |")
+        print(
+            f"| {name} | {own:.3g} / {other:.3g} = **{statistics.median(ratios):.2f}** {spread} |"
+        )
 
 
 def main() -> None:

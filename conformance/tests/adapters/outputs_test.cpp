@@ -35,8 +35,8 @@ TEST_F(Outputs, CasesAreChosenAndListedWithoutStartingTheEngine) {
       plumb(conform_words(engine + words("--exclude *stop --filter s/"), "to* *early text/greedy"))
           .out,
       "tokens/ids\ntokens/bos\nlogits/early\n");
-  EXPECT_EQ(to_json_text(conform(engine, "tokens/bos tokens").success()["names"]),
-            R"(["tokens/bos"])");
+  EXPECT_EQ(to_json_text(conform(engine, "tokens/bos").success()["names"]), R"(["tokens/bos"])");
+  conform(engine, "tokens/bos tokens").failure("bad-usage", 2);
   EXPECT_FALSE(std::filesystem::exists(folder.path("started")));
 }
 

@@ -105,13 +105,13 @@ TEST_F(Servers, GoingOnPastTheStopTokenFails) {
 
 TEST_F(Servers, OnlySkipsAreNoPass) {
   const PosedServer server(model, Pose::text_only);
-  for (const char* cases :
-       {"logits/early load/shards", "load/model logits/early", "no/such-case"}) {
+  for (const char* cases : {"logits/early load/shards", "load/model logits/early"}) {
     const Ending ending = conform(server.flag(), cases);
     EXPECT_EQ(ending.status, 3) << cases;
     EXPECT_EQ(ending.json()["ok"].boolean(), false) << cases;
     EXPECT_TRUE(holds(ending.out, "no case could be judged"));
   }
+  conform(server.flag(), "load/model no/such-case").failure("bad-usage", 2);
 }
 
 TEST_F(Servers, WhatIsNoJsonObjectIsABadReply) {

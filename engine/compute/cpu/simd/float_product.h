@@ -42,8 +42,7 @@ void float_tile(const FloatProduct& p, size_t first_row, size_t first_vector) {
     Floats loaded[Vectors];
     UNROLLED for (size_t v = 0; v < Vectors; ++v) {
       loaded[v] = Item::load(items + v * p.vector_stride);
-      if constexpr (Rows <= streaming_rows)
-        prefetch(items + v * p.vector_stride + p.ahead);
+      if constexpr (Rows <= streaming_rows) prefetch(items + v * p.vector_stride + p.ahead);
     }
     UNROLLED for (size_t r = 0; r < Rows; ++r) {
       const Floats factor = splat(x[r * p.x_stride + step]);

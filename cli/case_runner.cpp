@@ -142,7 +142,7 @@ Status run_cases(std::vector<Case> cases, const CaseOptions& options, Console& c
 
   std::vector<Outcome> outcomes;
   Findings findings;  // They come after the table.
-  const Status finished = run_each(cases, expected, outcomes, findings, console);
+  Status finished = run_each(cases, expected, outcomes, findings, console);
   console.findings().insert(console.findings().end(), findings.begin(), findings.end());
   cases.clear();  // That ends any engine.
   Json::Array listed;

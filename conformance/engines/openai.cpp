@@ -104,7 +104,7 @@ class OpenAi final : public Adapter {
                  .generates = true,
                  .concurrent = true};
     // Some give no numbers with a token that is part of a character.
-    for (const TokenId letter : {'a', 'b', 'c', 'd'}) {
+    for (TokenId letter = 'a'; letter <= 'd'; ++letter) {
       const Reply reply = TRY(complete(
           {{{letter / 2, letter / 3}, std::string(1, static_cast<char>(letter))}, 1, true}));
       // Far more tokens than were sent: it has applied a template, or read the ids as text.

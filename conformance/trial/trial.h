@@ -49,7 +49,7 @@ class Trial {
  public:
   enum class Side : uint8_t { first, second };
 
-  Trial(OurSide ours, Served served, TrialOptions options);
+  Trial(OurSide our_side, Served its_served, TrialOptions its_options);
 
   // Started on first use, and the other side stopped if it is ours, since both may not fit.
   Result<Adapter*> engine(Side side = Side::first);

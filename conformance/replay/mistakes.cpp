@@ -173,6 +173,14 @@ std::vector<Mistake> usual_mistakes(const Shape& shape, const Circumstances& cir
         {"window-ignored", "update the engine, or stay within the window",
          always("attention over all positions, where the model has a sliding window"),
          reshaping(shape, [](Shape& s, float) { s.window.size = limits::context; })});
+    const auto size = static_cast<double>(shape.window.size);
+    mistakes.push_back(
+        {"window-size",
+         "report it to the engine's authors, with this command",
+         instead_of("a sliding window", size),
+         reshaping(shape,
+                   [](Shape& s, float other) { s.window.size = static_cast<uint64_t>(other); }),
+         {size + 1, std::max(size - 1, 1.0)}});
   }
   if (shape.logit_cap != 0) {
     mistakes.push_back({"logit-cap-ignored", "update the engine",

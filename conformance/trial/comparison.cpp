@@ -146,6 +146,13 @@ Comparison::Comparison(const Observation& seen, const Observation& expected, con
   // KL goes with the square of the error, and rests on the few likely tokens, so it scatters more.
   kl_limit = std::pow(2 * sound.allowance, 2) *
              std::max(median_of(sound.by_position, &Distance::kl), noise * noise / 8);
+  // A token whose router flips is off by about 1, and each later one gives it a share of its
+  // attention. The reference's own rounding need not meet a flip where the engine's does.
+  if (sound.may_flip && !seen.empty()) {
+    const double share = 1 / static_cast<double>(seen[seen.size() / 2].position + 1);
+    error_limit = std::max(error_limit, share);
+    kl_limit = std::max(kl_limit, share * share / 2);
+  }
   for (size_t i = 0; i < all.size(); ++i) {
     mean_error += all[i].error / static_cast<double>(all.size());
     non_finite += seen[i].finite || !expected[i].finite ? 0 : 1;

@@ -197,8 +197,8 @@ std::span<const NumericalFault> numerical_faults() {
     {"scores-unscaled", llama, in_shape([](Shape& s) { s.own_score_scale = 1; }), {"attention", 0, 1}},
     {"scores-scaled-by-width", llama, in_shape([](Shape& s) { s.own_score_scale = inverse_root(static_cast<double>(s.width)); }), {"attention", 0, 1}},
     {"window-ignored", gemma, in_shape([](Shape& s) { s.window.size = s.context; }), {"attention", 0, 8}, "window-ignored"},
-    {"window-one-too-wide", gemma, in_shape([](Shape& s) { ++s.window.size; }), {"attention", 0, 8}},
-    {"window-one-too-narrow", gemma, in_shape([](Shape& s) { --s.window.size; }), {"attention", 0, 7}},
+    {"window-one-too-wide", gemma, in_shape([](Shape& s) { ++s.window.size; }), {"attention", 0, 8}, "window-size"},
+    {"window-one-too-narrow", gemma, in_shape([](Shape& s) { --s.window.size; }), {"attention", 0, 7}, "window-size"},
     {"wrong-kv-head", llama, in_cache(read_first_head), {"v", 0, 0}},
     {"query-bias-dropped", qwen2, drop_query_bias, {"q", 0, 0}},
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -41,7 +42,7 @@ class Campaign:
     def conform(self, *words: str) -> Result:
         command = [self.args.plumb, "conform", "--json", *words]
         ended = subprocess.run(command, stdout=subprocess.PIPE, timeout=7200, check=False)
-        result: Result = json.loads(ended.stdout)
+        result: Result = json.loads(re.sub(rb"/[\w/.-]*/plumb-\w{6}/", b"", ended.stdout))
         if ended.returncode not in (0, 1) or "cases" not in result:
             sys.exit(f"{shlex.join(command)}: {result['findings']}")
         return result

@@ -157,7 +157,7 @@ Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& sym
     if (searches.back().best.is_noise) break;
   }
   const auto score = [](const Search& search) { return search.best.score; };
-  std::ranges::stable_sort(searches, {}, score);
+  std::ranges::sort(searches, {}, score);
   for (Search& search : searches) {
     // Another value may fit a guess's noise as well, so even that one is refined.
     if (search.mistake.right && symptom.plain.non_finite == 0) TRY(search.refine());

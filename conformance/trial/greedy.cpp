@@ -19,7 +19,7 @@ std::vector<TokenId> near_best(std::span<const float> row, double margin) {
   for (TokenId id = 0; id < row.size(); ++id) {
     if (row[id] >= least) ids.push_back(id);
   }
-  std::ranges::stable_sort(ids, {}, [&](TokenId id) { return -row[id]; });
+  std::ranges::sort(ids, {}, [&](TokenId id) { return std::pair(-row[id], id); });
   if (ids.size() > most) ids.resize(most);
   return ids;
 }

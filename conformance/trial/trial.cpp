@@ -172,7 +172,7 @@ std::optional<Seen> Trial::seen_in(const Reply& reply, uint64_t position) {
   }
   if (!seen.finite) return Seen{.position = position, .finite = false};
   // A name that comes twice is right for at most one of them.
-  std::ranges::stable_sort(seen.tokens, {}, &Seen::Token::id);
+  std::ranges::sort(seen.tokens, {}, &Seen::Token::id);
   std::vector<Seen::Token> all = std::exchange(seen.tokens, {});
   for (size_t i = 0; i < all.size(); ++i) {
     const bool repeated =

@@ -149,7 +149,8 @@ Comparison::Comparison(const Observation& seen, const Observation& expected, con
   // A token whose router flips is off by about 1, and each later one gives it a share of its
   // attention. The reference's own rounding need not meet a flip where the engine's does.
   if (sound.may_flip && !seen.empty()) {
-    const double share = 1 / static_cast<double>(seen[seen.size() / 2].position + 1);
+    const uint64_t middle = seen[seen.size() / 2].position;
+    const double share = 1 / static_cast<double>(middle + 1);
     error_limit = std::max(error_limit, share);
     kl_limit = std::max(kl_limit, share * share / 2);
   }

@@ -13,6 +13,11 @@
 namespace plumb {
 namespace {
 
+// A command may start with env and its variables.
+bool names_program(const std::string& word) {
+  return word != "env" && word.find('=') == std::string::npos;
+}
+
 // Each text is a run of its own.
 class Dllama final : public Adapter {
  public:
@@ -49,9 +54,7 @@ class Dllama final : public Adapter {
 
  private:
   const std::string& program() const {
-    return *std::ranges::find_if(setup_.command, [](const std::string& word) {
-      return word != "env" && word.find('=') == std::string::npos;
-    });
+    return *std::ranges::find_if(setup_.command, names_program);
   }
 
   std::vector<std::string> words_for(const std::string& text,
@@ -144,10 +147,7 @@ Result<std::vector<double>> dllama_probabilities(std::string_view output) {
 }
 
 Result<std::unique_ptr<Adapter>> open_dllama(const Setup& setup, const Served& served) {
-  const bool has_program = std::ranges::any_of(setup.command, [](const auto& word) {
-    return word != "env" && word.find('=') == std::string::npos;
-  });
-  if (served.tokenizer.empty() || !has_program) {
+  if (served.tokenizer.empty() || std::ranges::none_of(setup.command, names_program)) {
     return failure(Code::bad_usage, "distributed-llama needs its program, a .m file and a .t file",
                    {},
                    "run plumb convert MODEL --type q40 --out x.m, then plumb conform x.m "

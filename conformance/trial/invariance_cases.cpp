@@ -68,11 +68,11 @@ Result<Judgement> judge_text_invariance(Trial& trial, Adapter& engine, const Cas
   return judge_texts_alike(trial, prompts, first, second, engine.abilities.same_bits);
 }
 
-Result<Observation> remembered_observation(Trial& trial, const std::string& key, Trial::Side side,
-                                           const Probe& probe, bool fresh) {
+Result<Observation> remembered_observation(Trial& trial, const std::string& key, const Probe& probe,
+                                           bool fresh) {
   if (const auto known = trial.observations.find(key); known != trial.observations.end())
     return known->second;
-  Observation seen = TRY(trial.observe(*TRY(trial.engine(side)), probe, fresh));
+  Observation seen = TRY(trial.observe(*TRY(trial.engine()), probe, fresh));
   trial.observations.emplace(key, seen);
   return seen;
 }
@@ -87,8 +87,7 @@ Status finish_first_side(Trial& trial) {
       const bool has_numbers =
           trial.first_abilities().gives_best || trial.first_abilities().scored_ids;
       if (probe.ok() && has_numbers)
-        status = remembered_observation(trial, fmt::format("first {}", spec.tokens),
-                                        Trial::Side::first, *probe, false)
+        status = remembered_observation(trial, fmt::format("first {}", spec.tokens), *probe, false)
                      .status();
     }
     if (!status.ok() && status.finding().severity == Severity::error) return status;
@@ -158,8 +157,8 @@ Result<Judgement> judge_invariance(Trial& trial, const CaseSpec& spec) {
     return judge_text_invariance(trial, engine, spec);
 
   const Probe probe = TRY(trial.probe(spec, abilities));
-  Observation first = TRY(remembered_observation(trial, fmt::format("fresh {}", spec.tokens),
-                                                 Trial::Side::first, probe, true));
+  Observation first =
+      TRY(remembered_observation(trial, fmt::format("fresh {}", spec.tokens), probe, true));
   Observation second;
   if (abilities.scored_ids) {
     second = TRY(trial.observe(engine, probe, true));

@@ -9,7 +9,6 @@
 #include "load/open_model.h"
 #include "load/synth.h"
 #include "platform/file.h"
-#include "quant/half.h"
 
 namespace plumb {
 namespace {

@@ -35,7 +35,13 @@ struct Pipe {
 bool set_up_child(pid_t parent, const Pipe& input, const Pipe& output, const Pipe& errors) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != parent || ::dup2(output.writing.get(), STDOUT_FILENO) < 0) return false;
-  if (!errors.writing.valid()) return true;
+  if (!errors.writing.valid()) {
+    // A terminal sends Ctrl-C to the whole job, and it is for the parent to say what that ends.
+    sigset_t ctrl_c;
+    ::sigemptyset(&ctrl_c);
+    ::sigaddset(&ctrl_c, SIGINT);
+    return ::sigprocmask(SIG_BLOCK, &ctrl_c, nullptr) == 0;
+  }
   ::signal(SIGPIPE, SIG_DFL);
   const int source =
       input.reading.valid() ? input.reading.get() : ::open("/dev/null", O_RDONLY | O_CLOEXEC);

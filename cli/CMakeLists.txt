@@ -1,9 +1,12 @@
 # All but main(), so that tests can make the system fail under a command.
 add_library(plumb_cli STATIC
-  arguments.cpp bench.cpp case_runner.cpp check.cpp companions.cpp conform.cpp console.cpp conversation.cpp
-  convert.cpp devices.cpp entry.cpp explain.cpp inputs.cpp inspect.cpp logits.cpp nodes.cpp perplexity.cpp
-  plan.cpp pull.cpp record.cpp repair.cpp report.cpp run.cpp token_times.cpp tokenize.cpp worker.cpp)
-target_link_libraries(plumb_cli PUBLIC plumb_trial plumb_bench plumb_report PRIVATE CLI11::CLI11)
+  arguments.cpp audio.cpp bench.cpp case_runner.cpp chat.cpp check.cpp companions.cpp conform.cpp
+  console.cpp conversation.cpp convert.cpp devices.cpp entry.cpp explain.cpp heard_prompt.cpp
+  inputs.cpp inspect.cpp listening.cpp logits.cpp nodes.cpp perplexity.cpp plan.cpp pull.cpp
+  record.cpp repair.cpp report.cpp run.cpp serve.cpp speaker.cpp token_times.cpp tokenize.cpp
+  worker.cpp)
+target_link_libraries(plumb_cli PUBLIC plumb_trial plumb_bench plumb_report plumb_server plumb_hearing
+                                PRIVATE CLI11::CLI11)
 plumb_warnings(plumb_cli)
 # It runs once, and optimizing CLI11 takes longer than compiling any kernel. But the linker may
 # take this file's copies of std::string's templates for the whole program, so -O0 is too little.

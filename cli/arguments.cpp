@@ -30,12 +30,20 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   inference.count("--steps", options.steps, 0, UINT64_MAX,
                   "Positions to run, the prompt's among them (default: 256)");
 
+  add("chat", chat_command, "Talk with a model",
+      "hf:HuggingFaceTB/SmolLM2-135M-Instruct --system \"Be brief.\"")
+      .chat();
+
+  add("serve", serve_command, "Serve a model to OpenAI clients", "model.gguf --port 8080").server();
+  app.get_subcommand("serve")->alias("api");
+
   Flags logits = add("logits", logits_command, "Write logits to a NumPy file",
                      "model.gguf --tokens 1,2,3 --precision exact --out logits.npy");
   logits.model()->required();
   logits.input(true);
   logits.out("File for float32 [tokens, vocabulary]");
   logits.text("--positions", "LIST", options.positions, "Rows to write; -1 is the last");
+  logits.audio();
   logits.placement();
 
   Flags perplexity =

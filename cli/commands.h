@@ -9,6 +9,8 @@ using Command = Status (*)(const Options& options, Console& console);
 
 Status run_command(const Options& options, Console& console);
 Status inference_command(const Options& options, Console& console);
+Status chat_command(const Options& options, Console& console);
+Status serve_command(const Options& options, Console& console);
 Status logits_command(const Options& options, Console& console);
 Status perplexity_command(const Options& options, Console& console);
 Status tokenize_command(const Options& options, Console& console);

@@ -33,11 +33,8 @@ std::vector<Companion> companions_named_by(const Options& options) {
 
 Status check_companion(const Specimen& model, const Companion& companion, const Options& options,
                        const FurtherCheck& further, Console& console) {
-  Options alone = options;
-  alone.model = companion.name;
-  alone.tokenizer.reset();
-  alone.weight_type = nullptr;
-  const auto files = TRY(open_files(alone, console, wanted_by_check(options)));
+  const auto files = TRY(open_files(options_for_companion(options, companion.name), console,
+                                    wanted_by_check(options)));
   Examination result = examine(*files, false);
   Findings& findings = console.findings();
   std::ranges::move(result.findings, std::back_inserter(findings));

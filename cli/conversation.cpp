@@ -6,27 +6,9 @@
 #include "base/limits.h"
 #include "base/utf8.h"
 #include "platform/file.h"
-#include "text/chat_template.h"
 
 namespace plumb {
 namespace {
-
-Result<ChatTemplate> template_for(const Options& options, const Vocabulary& vocabulary,
-                                  Findings& warnings) {
-  if (options.chat_template) {
-    const std::string& value = *options.chat_template;
-    if (!path_exists(value) || is_directory(value))
-      return resolve_chat_template(value, std::nullopt);
-    const std::string text = decode_text_file(TRY(read_stream(value, limits::text_bytes)));
-    warn_of_encoding(Code::bad_chat_template, value, text, warnings);
-    return resolve_chat_template(value, text);
-  }
-  if (!vocabulary.chat_template.empty())
-    return ChatTemplate::parse(vocabulary.chat_template, options.model);
-  return failure(Code::bad_chat_template, "the model has no chat template",
-                 {{"file", options.model}},
-                 "name one with --chat-template, or give a plain prompt");
-}
 
 // A list of messages; or an object with `messages`, perhaps `tools`, and variables for the
 // template.
@@ -50,24 +32,51 @@ Result<Conversation> parse_conversation(const std::string& text, const std::stri
   return conversation;
 }
 
-Json message_from(const char* role, const std::string& content) {
-  return Json::Object{{"role", role}, {"content", content}};
+// Unless some message has the marker, the user's last one gets it.
+void mark_gap(const Gap& gap, Json::Array& messages) {
+  const auto text_of = [](const Json& message) { return message["content"].text().value_or(""); };
+  if (std::ranges::any_of(messages, [&](const Json& each) { return gap.is_in(text_of(each)); }))
+    return;
+  const auto last = std::find_if(messages.rbegin(), messages.rend(), [](const Json& each) {
+    return each["role"].text() == "user" && each["content"].text();
+  });
+  if (last != messages.rend()) *last = chat_message("user", gap.marked(text_of(*last)));
 }
 
 }  // namespace
 
+Result<ChatTemplate> template_for(const Options& options, const Vocabulary& vocabulary,
+                                  Findings& warnings) {
+  if (options.chat_template) {
+    const std::string& value = *options.chat_template;
+    if (!path_exists(value) || is_directory(value))
+      return resolve_chat_template(value, std::nullopt);
+    const std::string text = decode_text_file(TRY(read_stream(value, limits::text_bytes)));
+    warn_of_encoding(Code::bad_chat_template, value, text, warnings);
+    return resolve_chat_template(value, text);
+  }
+  if (!vocabulary.chat_template.empty())
+    return ChatTemplate::parse(vocabulary.chat_template, options.model);
+  return failure(Code::bad_chat_template, "the model has no chat template",
+                 {{"file", options.model}},
+                 "name one with --chat-template, or give a plain prompt");
+}
+
 Result<std::vector<TokenId>> conversation_tokens(const std::string& text, const Options& options,
-                                                 const Tokenizer& tokenizer, Console& console) {
+                                                 const Tokenizer& tokenizer, Console& console,
+                                                 Gap* gap) {
   const ChatTemplate chat_template =
       TRY(template_for(options, tokenizer.vocabulary(), console.findings()));
-  Conversation conversation{.messages = {message_from("user", text)}};
+  Conversation conversation{.messages = {chat_message("user", text)}};
   if (options.messages) conversation = TRY(parse_conversation(text, *options.messages));
   if (options.system) {
     conversation.messages.insert(conversation.messages.begin(),
-                                 message_from("system", *options.system));
+                                 chat_message("system", *options.system));
   }
   if (options.no_bos) conversation.bos_token = "";
-  return encode_conversation(chat_template, std::move(conversation), tokenizer, console.findings());
+  if (gap != nullptr) mark_gap(*gap, conversation.messages);
+  return encode_conversation(chat_template, std::move(conversation), tokenizer, console.findings(),
+                             gap);
 }
 
 }  // namespace plumb

@@ -106,13 +106,44 @@ class Flags : public FlagKinds {
   void generation() {
     model()->required();
     input(true);
-    Sampling& sampling = options_.sampling;
-    real("--temperature", sampling.temperature, 0, 1e6, "0 takes the best token (default)");
-    count("--top-k", sampling.top_k, 0, UINT64_MAX, "Draw from the N best; 0 is all");
-    real("--top-p,--topp", sampling.top_p, 0, 1, "Draw from the best that sum to X");
-    count("--seed", sampling.seed, 0, UINT64_MAX, "Seed of the draws (default: 0)");
+    sampling();
+    audio();
     flag("--timing", options_.timing, "Print each token's times (default on several nodes)");
-    placement();
+    drafted_placement();
+  }
+
+  void audio() {
+    CLI::Option* projector = address("--mmproj", "FILE", options_.mmproj, "An ultravox projector");
+    address("--audio", "FILE", options_.audio,
+            "Sound for the place of <|audio|> in the prompt, or its start")
+        ->needs(projector);
+  }
+
+  void chat() {
+    model()->required();
+    conversation("System message");
+    sampling();
+    count("--steps", options_.chat_steps, 1, UINT64_MAX, "Most tokens of a reply (default: any)");
+    flag("--timing", options_.timing, "Print each reply's times, and how full the context is");
+    drafted_placement();
+  }
+
+  void server() {
+    model()->required();
+    count("--port", options_.port, 0, UINT16_MAX, "Port (default: 8080; 0 takes a free one)");
+    address("--host", "ADDRESS", options_.host, "Address to listen on (default: 127.0.0.1)");
+    value("--api-key", "KEY", "Key that clients must send (default: PLUMB_API_KEY, or none)",
+          "a key", [&key = options_.api_key](const std::string& given) {
+            return !key.emplace(trimmed(given)).empty();
+          });
+    count("--parallel", options_.parallel, 1, most_sequences,
+          "Replies at once, each with a context (default: 8, or as many as fit)");
+    count("--queue", options_.queue, 0, 4096, "Further requests that may wait (default: 64)");
+    address("--alias", "NAME", options_.alias,
+            "The model's name for clients (default: the file's)");
+    conversation("System message for conversations that have none");
+    flag("--quiet", options_.quiet, "Print only the address and findings");
+    drafted_placement();
   }
 
   void input(bool ids_too, bool required = true) {
@@ -128,9 +159,7 @@ class Flags : public FlagKinds {
       inputs.text("--tokens-file", "FILE", options_.tokens_file, "File of token ids");
     }
     flag("--chat", options_.chat, "Send the text as a user's message, in the model's template");
-    text("--system", "TEXT", options_.system, "System message; implies --chat");
-    text("--chat-template", "NAME|FILE", options_.chat_template,
-         "A built-in template, such as chatml, or a Jinja file; implies --chat");
+    conversation("System message; like --chat-template, it implies --chat");
     flag("--no-bos", options_.no_bos, "Add no BOS or EOS token to text");
     flag("--no-special", options_.no_special, "Treat the names of control tokens as plain text");
     flag("--raw", options_.raw_file, "Keep a byte-order mark, and do not convert UTF-16");
@@ -272,6 +301,40 @@ class Flags : public FlagKinds {
   }
 
  private:
+  void conversation(const std::string& system_help) {
+    text("--system", "TEXT", options_.system, system_help);
+    text("--chat-template", "NAME|FILE", options_.chat_template,
+         "A built-in template, such as chatml, or a Jinja file");
+  }
+
+  void sampling() {
+    Sampling& sampling = options_.sampling;
+    real("--temperature", sampling.temperature, 0, 1e6, "0 takes the best token (default)");
+    count("--top-k", sampling.top_k, 0, UINT64_MAX, "Draw from the N best; 0 is all");
+    real("--top-p,--topp", sampling.top_p, 0, 1, "Draw from the best that sum to X");
+    count("--seed", sampling.seed, 0, UINT64_MAX, "Seed of the draws (default: 0)");
+  }
+
+  void drafted_placement() {
+    CLI::Option* draft = address("--draft", "MODEL", options_.draft,
+                                 "A small model that guesses ahead; the output stays the same");
+    count("--draft-tokens", options_.draft_tokens, 1, 64, "Most guesses for one pass (default: 8)")
+        ->needs(draft);
+    placement();
+    link();
+  }
+
+  void link() {
+    value("--link", "LINK", "Emulate a link between --nodes: 5ms,1gbit, gigabit or wifi",
+          "gigabit, wifi, or DELAY,RATE,jitter=TIME such as 5ms,1gbit",
+          [&link = options_.link](const std::string& given) {
+            link = LinkModel::parse(given);
+            return link.has_value();
+          })
+        ->needs("--nodes")
+        ->excludes("--workers");
+  }
+
   void memory_limit() {
     size("--memory-limit", options_.placement.memory_limit,
          "Memory budget of this node (default: what is available)");

@@ -62,6 +62,13 @@ Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& 
   return open_model(model, how);
 }
 
+Options options_for_companion(Options options, std::string name) {
+  options.model = std::move(name);
+  options.tokenizer.reset();
+  options.weight_type = nullptr;
+  return options;
+}
+
 Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_view flag) {
   constexpr std::string_view separators = ", \t\r\n[]";
   if (const size_t end = text.find(']'); text.find('[', end) != std::string_view::npos) {
@@ -85,7 +92,7 @@ Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_v
 }
 
 Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenizer* tokenizer,
-                                          Console& console) {
+                                          Console& console, Gap* gap) {
   if (input_is_text(options)) {
     const auto& file = options.messages ? options.messages : options.prompt_file;
     const std::string text = TRY(flag_or_file(options.prompt, file, options.raw_file));
@@ -93,8 +100,10 @@ Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenize
       remark_on_prompt_file(*options.prompt_file, text, console.findings());
     }
     if (input_is_conversation(options))
-      return conversation_tokens(text, options, *tokenizer, console);
-    return tokenizer->encode(text, {!options.no_bos, !options.no_special}, console.findings());
+      return conversation_tokens(text, options, *tokenizer, console, gap);
+    const EncodeOptions how{!options.no_bos, !options.no_special};
+    if (gap == nullptr) return tokenizer->encode(text, how, console.findings());
+    return encode_around(*gap, gap->marked(text), how, *tokenizer, console.findings());
   }
   if (input_is_conversation(options)) {
     return failure(Code::bad_usage, "a chat template takes text, not token ids");
@@ -137,7 +146,7 @@ Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
 
 PlacementRequest as_of_now(PlacementRequest request) {
   release_freed_memory();
-  request.resident_bytes = resident_memory();
+  request.resident_bytes = std::max(request.resident_bytes, resident_memory());
   return request;
 }
 
@@ -153,8 +162,8 @@ Status check_output_is_not_input(const std::string& output, const Options& optio
     }
   }
   for (const std::string& path : model_files.paths()) files.insert(path);
-  for (const auto& file :
-       {options.prompt_file, options.tokens_file, options.messages, options.chat_template}) {
+  for (const auto& file : {options.prompt_file, options.tokens_file, options.messages,
+                           options.chat_template, options.mmproj, options.audio}) {
     if (file) files.insert(*file);
   }
   for (const std::string& file : files) {

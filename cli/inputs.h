@@ -9,6 +9,7 @@
 #include "load/check.h"
 #include "load/open_model.h"
 #include "runtime/engine.h"
+#include "text/gap.h"
 
 // The steps that several commands share.
 namespace plumb {
@@ -16,6 +17,9 @@ namespace plumb {
 // With Wanted::headers, a remote model and its tokenizer stay on their server.
 Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& console,
                                                Wanted wanted = Wanted::whole_model);
+
+// Those of `options` that hold for the file `name`, which goes with the model.
+Options options_for_companion(Options options, std::string name);
 
 inline Wanted wanted_by_check(const Options& options) {
   return options.deep ? Wanted::whole_model : Wanted::headers;
@@ -28,9 +32,10 @@ inline bool input_is_text(const Options& options) {
   return options.prompt || options.prompt_file || options.messages;
 }
 
-// From whichever of the prompt and token flags was given. Text needs a `tokenizer`.
+// From whichever of the prompt and token flags was given. Text needs a `tokenizer`. If there is to
+// be a `gap` and the text has no marker for it, it comes first.
 Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenizer* tokenizer,
-                                          Console& console);
+                                          Console& console, Gap* gap = nullptr);
 
 Status check_stated_weight_type(const Model& model, const TensorType* stated);
 

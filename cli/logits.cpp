@@ -5,7 +5,8 @@
 
 #include "base/hash.h"
 #include "cli/commands.h"
-#include "cli/inputs.h"
+#include "cli/heard_prompt.h"
+#include "cli/speaker.h"
 #include "formats/npy.h"
 #include "platform/output_file.h"
 
@@ -81,13 +82,17 @@ Status logits_command(const Options& options, Console& console) {
   TRY(check_output_is_not_input(options.out, options, *files, model));
   std::unique_ptr<Tokenizer> tokenizer;
   if (input_is_text(options)) tokenizer = TRY(open_tokenizer(*files, console.findings()));
+  const auto projector = TRY(open_projector(*files, options, console));
   files.reset();
 
-  const std::vector<TokenId> ids = TRY(input_tokens(options, tokenizer.get(), console));
+  HeardPrompt heard =
+      TRY(heard_prompt(options, tokenizer.get(), projector.get(), model.shape.width, console));
+  const std::vector<TokenId>& ids = heard.ids;
   if (ids.empty()) return failure(Code::bad_usage, "there are no tokens to compute logits for");
   TRY(check_token_ids(ids, model.shape.vocabulary));
   const std::vector<uint64_t> positions = TRY(chosen_positions(options, ids.size()));
   const auto engine = TRY(start_engine(model, {ids.size()}, options, console));
+  heard.give_audio_to(*engine, model.shape.width);
 
   const uint64_t columns = model.shape.vocabulary;
   const auto file = TRY(create_output(options.out, positions.size() * columns * sizeof(float)));

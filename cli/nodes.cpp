@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/strings.h"
+#include "cli/listening.h"
 #include "platform/resolve.h"
 #include "runtime/nodes/worker.h"
 
@@ -95,8 +96,8 @@ Status Nodes::serve_launched(Options options) const {
 Status Nodes::gather(Options& options) {
   TRY(read_devices(options));
   if (options.engine.kind) return {};  // Any nodes are that engine's.
-  auto cluster =
-      std::make_shared<Cluster>(Cluster{launcher_, {}, options.timeout, options.recover});
+  auto cluster = std::make_shared<Cluster>(
+      Cluster{launcher_, {}, options.timeout, options.recover, options.link});
   std::optional<ClusterKey> key;
   if (options.cluster_key) key = TRY(read_cluster_key(*options.cluster_key));
   if (launcher_) {
@@ -113,7 +114,10 @@ Status Nodes::gather(Options& options) {
     cluster->transport = TRY(zeromq_dialer(key));
   } else if (!options.node_counts.empty() && std::ranges::max(options.node_counts) > 1) {
     cluster->transport = TRY(zeromq_dialer(key));
-    cluster->workers = TRY(start_local_workers(options, std::ranges::max(options.node_counts) - 1));
+    cluster->restart = [this, options] {
+      return start_local_workers(options, std::ranges::max(options.node_counts) - 1);
+    };
+    cluster->workers = TRY(cluster->restart());
   }
   TRY(keep_counted(cluster->workers, options.node_counts));
   if (!cluster->workers.empty()) options.placement.cluster = std::move(cluster);
@@ -129,6 +133,7 @@ Result<std::vector<WorkerAddress>> Nodes::start_local_workers(const Options& opt
   }
   if (options.cluster_key) words.insert(words.end(), {"--cluster-key", *options.cluster_key});
   std::ranges::move(device_words(options.placement.devices), std::back_inserter(words));
+  children_.clear();
   while (children_.size() < count) children_.push_back(TRY(start_this_program(words)));
   std::vector<WorkerAddress> workers;
   for (const auto& child : children_) {

@@ -28,6 +28,4 @@ class Nodes {
   std::shared_ptr<Transport> launcher_;
 };
 
-constexpr std::string_view listening_words = "listening on ";
-
 }  // namespace plumb

@@ -42,7 +42,9 @@ struct Options {
   std::optional<std::string> tokenizer;
   const TensorType* weight_type = nullptr;  // What the user says that the matrices are.
   std::optional<std::string> mmproj;
+  std::optional<std::string> audio;
   std::optional<std::string> draft;
+  uint64_t draft_tokens = 8;
   std::optional<std::string> lora;
   std::string out;
   PlacementRequest placement;
@@ -53,6 +55,7 @@ struct Options {
   bool test = false;
   std::vector<uint64_t> node_counts;
   std::vector<std::string> workers;
+  std::optional<LinkModel> link;
   std::optional<std::string> cluster_key;
   bool insecure = false;
   double timeout = default_timeout;
@@ -62,7 +65,10 @@ struct Options {
   uint64_t planned_prompt = 0;
 
   std::optional<std::string> host;
-  uint64_t port = default_worker_port;
+  std::optional<uint64_t> port;
+  std::optional<uint64_t> parallel;
+  uint64_t queue = 64;
+  std::optional<std::string> alias;
   std::optional<std::string> cache;
   uint64_t cache_limit = uint64_t{16} << 30;
   bool quiet = false;
@@ -80,6 +86,7 @@ struct Options {
   bool no_special = false;
 
   uint64_t steps = 256;
+  uint64_t chat_steps = UINT64_MAX;
   Sampling sampling;
   bool ignore_eos = false;
   std::optional<std::string> positions;

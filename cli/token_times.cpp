@@ -6,7 +6,8 @@
 
 namespace plumb {
 
-void TokenTimes::add(const Engine& engine, std::string_view piece) {
+void TokenTimes::add(const Engine& engine, std::string_view piece, uint64_t tokens,
+                     double draft_ms) {
   const Timing& timing = engine.last_timing();
   if (console_.is_json()) passes_.emplace_back(to_json(timing));
   if (lines_) {
@@ -24,10 +25,12 @@ void TokenTimes::add(const Engine& engine, std::string_view piece) {
     names_ = engine.placement().node_names();
     sum_ = {};
     summed_ = 0;
+    draft_ms_ = 0;
     return;
   }
   sum_.add(timing);
-  ++summed_;
+  summed_ += tokens;
+  draft_ms_ += draft_ms;
 }
 
 void TokenTimes::finish(const Placement& placement) {
@@ -37,7 +40,7 @@ void TokenTimes::finish(const Placement& placement) {
   console_.set("prompt_tokens_per_s", prompt_speed);
   std::string text = fmt::format("prompt of {}: {:.1f} tokens/s", prompt_tokens_, prompt_speed);
   if (summed_ != 0) {
-    const double speed = 1000 * static_cast<double>(summed_) / sum_.total_ms;
+    const double speed = 1000 * static_cast<double>(summed_) / (sum_.total_ms + draft_ms_);
     console_.set("generate_tokens_per_s", speed);
     text += fmt::format("; generation of {} more: {:.1f} tokens/s", summed_, speed);
   }

@@ -12,8 +12,9 @@ class TokenTimes {
   TokenTimes(uint64_t prompt_tokens, bool lines, Console& console)
       : prompt_tokens_(prompt_tokens), lines_(lines), console_(console) {}
 
-  // `piece` is the text of the token that the engine's last pass gave.
-  void add(const Engine& engine, std::string_view piece);
+  // `piece` is the text of the `tokens` that the engine's last pass gave: one, unless it was
+  // drafted.
+  void add(const Engine& engine, std::string_view piece, uint64_t tokens, double draft_ms);
   void finish(const Placement& placement);
 
  private:
@@ -25,6 +26,7 @@ class TokenTimes {
   std::vector<std::string> names_;
   Timing sum_;  // Of the tokens since the nodes last changed.
   uint64_t summed_ = 0;
+  double draft_ms_ = 0;
 };
 
 // A table of the mean token, with a row for each node.

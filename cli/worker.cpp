@@ -4,7 +4,8 @@
 
 #include "base/strings.h"
 #include "cli/commands.h"
-#include "cli/nodes.h"
+#include "cli/listening.h"
+#include "cluster/transports.h"
 #include "platform/host.h"
 #include "runtime/devices/proof.h"
 
@@ -20,15 +21,8 @@ std::string open_with_key(uint16_t port) {
 
 Result<Address> address_to_listen_on(const Options& options) {
   const bool may_open = options.cluster_key || options.insecure;
-  Address address{options.host.value_or(may_open ? "0.0.0.0" : "127.0.0.1"),
-                  static_cast<uint16_t>(options.port)};
-  if (address.host.starts_with('[') && address.host.ends_with(']')) {
-    address.host = address.host.substr(1, address.host.size() - 2);
-  }
-  if (!is_host_name(address.host)) {
-    return failure(Code::bad_usage, "--host takes an address of this machine, such as 0.0.0.0",
-                   {{"found", shortened(address.host, 80)}});
-  }
+  Address address =
+      TRY(listening_address(options, may_open ? "0.0.0.0" : "127.0.0.1", default_worker_port));
   if (may_open || address.is_loopback()) return address;
   return failure(Code::bad_usage, "a worker needs --cluster-key to listen beyond loopback",
                  {{"host", address.host}}, open_with_key(address.port));
@@ -68,10 +62,7 @@ Status worker_command(const Options& options, Console& console) {
                                          "change its traffic",
                                          {{"address", address.text()}}));
   }
-  console.set("address", address.text());
-  const std::string listening = fmt::format("{}{}\n", listening_words, address.text());
-  TRY(console.print(listening));
-  if (console.is_json()) console.log(listening);
+  TRY(say_listening(address.text(), console));
   if (!options.quiet) {
     say_how_to_join(address, options, console);
     settings.log = [](const std::string& line) { log_if_possible(printable(line)); };

@@ -47,6 +47,9 @@ function(plumb_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATE")
   add_library(plumb_${name} STATIC ${arg_SOURCES})
   target_include_directories(plumb_${name} PUBLIC ${PROJECT_SOURCE_DIR}/engine ${PROJECT_SOURCE_DIR})
+  # They also go into libplumbline, which shows nothing but its one header.
+  set_target_properties(plumb_${name} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   list(TRANSFORM arg_USES PREPEND plumb_)
   target_link_libraries(plumb_${name} PUBLIC ${arg_USES} fmt::fmt PRIVATE ${arg_PRIVATE})
   plumb_warnings(plumb_${name})

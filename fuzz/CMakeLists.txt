@@ -1,10 +1,11 @@
 plumb_library(thread_cluster SOURCES memory_network.cpp thread_cluster.cpp USES load runtime)
 
 plumb_library(fuzz
-  SOURCES download_target.cpp gguf_sketch.cpp message_target.cpp model_targets.cpp mutate.cpp
-          mutate_gguf.cpp mutate_json.cpp odd_seeds.cpp offsets.cpp promises.cpp reply_target.cpp
-          results_target.cpp script.cpp seeds.cpp targets.cpp trace_target.cpp virtual_files.cpp
-  USES conformance report thread_cluster trial)
+  SOURCES audio_target.cpp download_target.cpp gguf_sketch.cpp message_target.cpp model_targets.cpp
+          mutate.cpp mutate_gguf.cpp mutate_json.cpp odd_seeds.cpp offsets.cpp promises.cpp
+          reply_target.cpp request_target.cpp results_target.cpp script.cpp seeds.cpp targets.cpp
+          trace_target.cpp virtual_files.cpp
+  USES conformance hearing report server thread_cluster trial)
 target_compile_definitions(plumb_fuzz PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
 
 if(NOT PLUMB_FUZZ)
@@ -22,7 +23,7 @@ plumb_fuzz_program(plumb_fuzzer)
 
 # Coverage is of the code that reads files and messages. In kernels it would only slow the tests down.
 foreach(layer base quant formats text jinja model hub diagnose load cluster runtime conformance
-              results report replay engines trial)
+              results report replay engines trial audio hearing server)
   target_compile_options(plumb_${layer} PRIVATE
     -fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/not_ours.txt)
 endforeach()

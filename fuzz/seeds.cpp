@@ -7,9 +7,11 @@
 #include "base/random.h"
 #include "formats/gguf_writer.h"
 #include "formats/safetensors.h"
+#include "fuzz/audio_target.h"
 #include "fuzz/message_target.h"
 #include "fuzz/odd_seeds.h"
 #include "fuzz/reply_target.h"
+#include "fuzz/request_target.h"
 #include "fuzz/results_target.h"
 #include "fuzz/trace_target.h"
 #include "load/convert.h"
@@ -190,7 +192,9 @@ Seeds starting_inputs(const std::string& scratch) {
   add_message_seeds(seeds);
   add_result_seeds(seeds);
   add_reply_seeds(seeds);
+  add_request_seeds(seeds);
   add_trace_seeds(seeds);
+  add_audio_seeds(seeds, fixtures + "/audio");
   return seeds;
 }
 

@@ -6,11 +6,13 @@
 #include "base/json_text.h"
 #include "compute/cpu/cpu_device.h"
 #include "conformance/golden.h"
+#include "fuzz/audio_target.h"
 #include "fuzz/download_target.h"
 #include "fuzz/message_target.h"
 #include "fuzz/model_targets.h"
 #include "fuzz/promises.h"
 #include "fuzz/reply_target.h"
+#include "fuzz/request_target.h"
 #include "fuzz/results_target.h"
 #include "fuzz/trace_target.h"
 #include "load/open_model.h"
@@ -122,7 +124,9 @@ constexpr Target table[] = {
     {"messages", hear_messages, 50},
     {"results", report_results, 50},
     {"replies", hear_replies, 50},
+    {"requests", answer_request},
     {"trace", compare_traces},
+    {"audio", hear_audio, 50},
 };
 
 }  // namespace

@@ -81,7 +81,8 @@ Status Replay::run_from(uint64_t start, std::span<const TokenId> ids,
   }
   while (start < ids.size()) {
     const uint64_t count = std::min(placement_.batch, ids.size() - start);
-    const Batch batch[] = {batch_at(start, ids.subspan(start, count), wanted)};
+    Batch batch[1];
+    batch[0].add(0, start, ids.subspan(start, count), wanted);
     TRY(shard_.run(batch, sink));
     start += count;
   }

@@ -60,6 +60,7 @@ CODE(adapter_mismatch, "use the base model that the adapter was trained on")
 
 // Running
 CODE(bad_usage, "see plumb --help")
+CODE(bad_audio, "give a WAV or FLAC file, as from ffmpeg -i INPUT out.wav")
 CODE(token_out_of_range, "use ids from this model's tokenizer")
 CODE(context_overflow, "shorten the prompt, or raise --ctx")
 CODE(insufficient_memory, "lower --ctx or --batch, or use a smaller model or tensor type")
@@ -80,6 +81,13 @@ CODE(slow_node, "look for other load, heat or swapping there, or leave it out")
 CODE(bad_cluster_key, "make a key with plumb keygen, and copy that file to every node")
 CODE(insecure_worker, "make a key with plumb keygen, and give it to every node as --cluster-key")
 CODE(cannot_listen, "choose another --port, or a --host that is an address of this machine")
+
+// Serving
+CODE(bad_request, "correct the request; docs/serving.md lists the fields")
+CODE(bad_api_key, "send the server's key in the header Authorization: Bearer KEY")
+CODE(server_busy, "try again in a moment, or start the server with a larger --parallel or --queue")
+CODE(server_unavailable, "try again when GET /health gives 200")
+CODE(insecure_server, "give --api-key, or leave --host out to listen on loopback only")
 
 // GPUs
 CODE(device_transfer_corrupt, "update the driver, check the card's slot and riser, or leave it out")

@@ -382,6 +382,12 @@
  "other. The exit status is 2.",
  {{"distributed-llama", "Unknown option:"}}},
 
+{Code::bad_audio,
+ "the audio cannot be used",
+ "The file is neither WAV nor FLAC, is cut short, has no samples, or has samples "
+ "that are not finite. Any usual rate and number of channels will do: they are mixed to one "
+ "channel at the projector's rate."},
+
 {Code::token_out_of_range,
  "a token id is outside the vocabulary",
  "An id is negative, or not below the size of the vocabulary. The ids were probably made by "
@@ -497,6 +503,34 @@
  "The port is taken, perhaps by an earlier worker, or needs privileges; or the host is not an "
  "address of this machine.",
  {{"distributed-llama", "Cannot bind port"}}},
+
+{Code::bad_request,
+ "the server cannot do what the request asks",
+ "The route is unknown, the body is too large or is not JSON, or a field has a value that "
+ "Plumbline cannot honour. Such a field is refused and never ignored, since the reply would not be "
+ "what was asked for. The error's param names it."},
+
+{Code::bad_api_key,
+ "the request lacks the server's key",
+ "A server that was started with --api-key, or with PLUMB_API_KEY set, answers only /health "
+ "without that key."},
+
+{Code::server_busy,
+ "the server's queue is full",
+ "The server works on --parallel replies at once, and lets --queue more requests wait. It turns "
+ "further ones away at once with status 429, so that neither its memory nor their wait can grow "
+ "without end."},
+
+{Code::server_unavailable,
+ "the server has no model to answer with",
+ "It is still loading, is shutting down, or has lost a worker or a device. It answers with status "
+ "503 and the cause, and keeps trying to load the model again."},
+
+{Code::insecure_server,
+ "the server is open to the network",
+ "It listens beyond loopback and has no key, so whoever can reach the port can use the model. "
+ "Even with a key the traffic is plain HTTP: beyond a network that you trust, put a proxy with TLS "
+ "in front."},
 
 {Code::device_transfer_corrupt,
  "data changed on its way to or from a GPU",

@@ -60,6 +60,12 @@ struct CacheShape {
   uint64_t bytes() const;
 };
 
+// Neighbouring tokens of a batch that belong to one sequence, and that sequence's cache.
+struct CachedRun {
+  KvCache* cache;
+  Range tokens;
+};
+
 // What a matrix is applied to: the rows `tokens` of `x`, RMS-normed if there is a weight. Results
 // start at row 0.
 struct Input {
@@ -146,13 +152,26 @@ class Device {
   virtual void rotate(Buffer& x, Range heads, uint64_t head_size, const Buffer& angles,
                       uint64_t tokens) = 0;
 
-  // Row i of the buffers belongs to positions[i].
-  virtual void store(KvCache& cache, const Buffer& keys, const Buffer& values,
-                     std::span<const uint32_t> positions) = 0;
+  // Row i of the buffers belongs to positions[i]. The runs' caches have one shape.
+  virtual void store_runs(std::span<const CachedRun> runs, const Buffer& keys, const Buffer& values,
+                          std::span<const uint32_t> positions) = 0;
 
-  // out = softmax(scale q K^T) V, over the cache up to and with each token's position.
-  virtual void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
-                      std::span<const uint32_t> positions) = 0;
+  // out = softmax(scale q K^T) V, over its cache up to and with each token's position.
+  virtual void attend_runs(Buffer& out, const Buffer& queries, QueryHeads heads,
+                           std::span<const CachedRun> runs,
+                           std::span<const uint32_t> positions) = 0;
+
+  // The same two for one sequence.
+  void store(KvCache& cache, const Buffer& keys, const Buffer& values,
+             std::span<const uint32_t> positions) {
+    const CachedRun all[] = {{&cache, {0, positions.size()}}};
+    store_runs(all, keys, values, positions);
+  }
+  void attend(Buffer& out, const Buffer& queries, QueryHeads heads, KvCache& cache,
+              std::span<const uint32_t> positions) {
+    const CachedRun all[] = {{&cache, {0, positions.size()}}};
+    attend_runs(out, queries, heads, all, positions);
+  }
 };
 
 }  // namespace plumb

@@ -10,10 +10,10 @@ if(WIN32)
   list(TRANSFORM system_sources PREPEND windows/)
   target_link_libraries(plumb_platform PRIVATE bcrypt)
 else()
-  # Only downloads, clusters and GPUs need all but the last.
+  # Only downloads and running models need all but the last.
   list(APPEND system_sources cache_files.cpp child_process.cpp file_lock.cpp host.cpp
-       partial_file.cpp resolve.cpp service.cpp shared_library.cpp spawn.cpp temporary_folder.cpp
-       system_files.cpp)
+       line_input.cpp partial_file.cpp resolve.cpp service.cpp shared_library.cpp socket.cpp spawn.cpp
+       temporary_folder.cpp system_files.cpp)
   list(TRANSFORM system_sources PREPEND linux/)
   target_link_libraries(plumb_platform PRIVATE OpenSSL::Crypto ${CMAKE_DL_LIBS})
 endif()

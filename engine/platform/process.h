@@ -23,6 +23,17 @@ double monotonic_seconds();
 // cleans up; after five seconds the process ends regardless. Failed writes raise no signal.
 void catch_interrupts();
 
+// While one lives, Ctrl-C only makes pressed() true, and check_interrupt() knows nothing of it.
+class GentleCtrlC {
+ public:
+  GentleCtrlC();
+  GentleCtrlC(const GentleCtrlC&) = delete;
+  GentleCtrlC& operator=(const GentleCtrlC&) = delete;
+  ~GentleCtrlC();
+
+  static bool pressed();
+};
+
 // A model in many parts keeps them all open, and a node has several sockets for each other.
 void allow_many_open_files();
 

@@ -1,6 +1,6 @@
 plumb_library(runtime
-  SOURCES engine.cpp exchange.cpp forward.cpp generate.cpp perplexity.cpp placement.cpp runner.cpp
-          shard.cpp share.cpp timing.cpp weights.cpp
+  SOURCES batcher.cpp continuation.cpp drafter.cpp engine.cpp exchange.cpp forward.cpp generate.cpp
+          perplexity.cpp placement.cpp runner.cpp shard.cpp share.cpp timing.cpp weights.cpp
           devices/proof.cpp devices/site.cpp devices/survey_sites.cpp
           planner/memory_need.cpp planner/packing.cpp planner/plan.cpp planner/planner.cpp
           planner/profile.cpp planner/refusal.cpp planner/remarks.cpp planner/survey.cpp
@@ -9,3 +9,5 @@ plumb_library(runtime
           nodes/start.cpp nodes/weight_stream.cpp nodes/worker.cpp nodes/worker_job.cpp
   USES cluster compute text vulkan
   PRIVATE Threads::Threads)
+
+add_subdirectory(hearing)

@@ -14,7 +14,18 @@ using Notify = std::function<void(Finding)>;
 // Given what stopped a pass, loads the model anew, or fails if that cannot help.
 using Recovery = std::function<Result<LoadedModel>(const Finding& failure)>;
 
-// A loaded model with its KV cache. It checks what goes in and what comes out.
+// Tokens for one of an engine's sequences, as in Engine::evaluate().
+struct Feed {
+  uint32_t sequence = 0;
+  uint64_t start = 0;
+  std::span<const TokenId> ids;
+  std::span<const uint64_t> wanted;
+};
+
+using FeedSink =
+    std::function<Status(size_t feed, uint64_t position, std::span<const float> logits)>;
+
+// A loaded model with a KV cache for each sequence. It checks what goes in and what comes out.
 class Engine {
  public:
   // In this process; nodes/start.h has the general case.
@@ -33,13 +44,41 @@ class Engine {
   Status evaluate_all(std::span<const TokenId> ids, uint64_t start, const LogitsSink& sink);
   Status evaluate_last(std::span<const TokenId> ids, uint64_t start, const LogitsSink& sink);
 
+  // Several sequences, each at most once, in the same passes; none can change another's bits. It is
+  // for `sink` to call check_finite(), so that one sequence's fault need not stop the others.
+  Status evaluate_together(std::span<const Feed> feeds, const FeedSink& sink);
+
+  // What a sequence holds, so that a caller need not run it again.
+  std::span<const TokenId> tokens_of(uint32_t sequence) const {
+    return sequences_[sequence].tokens;
+  }
+
+  // In the first sequence, the positions from `start` on take these vectors of the model's `width`
+  // in place of their tokens' embeddings. Call it before they are run.
+  void give_embeddings(uint64_t start, std::vector<float> vectors, uint64_t width);
+
+  Status health();  // Between passes: fails if a node is lost, unless that can be got over.
+
+  uint64_t vocabulary() const { return vocabulary_; }
   const Placement& placement() const { return loaded_.placement; }
   const Timing& last_timing() const { return timing_; }  // Of the last call that succeeded.
   Result<std::vector<uint64_t>> peak_memory_by_node();
 
  private:
+  struct Held {
+    std::vector<TokenId> tokens;  // By position, to fill a new cache from.
+    uint64_t cached = 0;          // Of those.
+  };
+  struct Given {
+    Range positions;
+    uint64_t width = 0;
+    std::vector<float> vectors;
+  };
+
+  Status check(const Feed& feed) const;
   uint64_t tokens_per_batch(uint64_t tokens) const;
-  Status catch_up(std::span<const uint64_t> wanted, const LogitsSink& sink);
+  void add_to(Batch& batch, Feed& feed, uint64_t count) const;
+  Status catch_up(std::vector<Feed> feeds, const LogitsSink& sink);
   Status recover_from(const Status& failure);
 
   LoadedModel loaded_;
@@ -47,12 +86,14 @@ class Engine {
   Notify notify_;
   Recovery recovery_;
   Status unrecovered_;
-  std::vector<TokenId> tokens_;  // By position, to fill a new cache from.
-  uint64_t cached_ = 0;          // Of those.
+  std::vector<Held> sequences_;
+  Given given_;
   Timing timing_;
   SlowdownWatch slowdown_;
 };
 
+Status check_finite(uint64_t position, std::span<const float> logits);
+Status check_context(uint64_t tokens, uint64_t context);
 Status check_token_ids(std::span<const TokenId> ids, uint64_t vocabulary);
 
 }  // namespace plumb

@@ -26,13 +26,19 @@ uint64_t common_input_block(const Device& device, std::span<const Expert> expert
 
 }  // namespace
 
-Batch batch_at(uint64_t start, std::span<const TokenId> ids, std::span<const uint64_t>& wanted) {
-  Batch batch{{ids.begin(), ids.end()}, std::vector<uint32_t>(ids.size())};
-  std::iota(batch.positions.begin(), batch.positions.end(), start);
-  for (; !wanted.empty() && wanted[0] - start < ids.size(); wanted = wanted.subspan(1)) {
-    batch.wanted.push_back(static_cast<uint32_t>(wanted[0] - start));
+void Batch::add(uint32_t sequence, uint64_t start, std::span<const TokenId> tokens,
+                std::span<const uint64_t>& asked) {
+  const size_t before = ids.size();
+  ids.insert(ids.end(), tokens.begin(), tokens.end());
+  positions.resize(ids.size());
+  std::iota(positions.begin() + before, positions.end(), start);
+  if (sequence != 0 || !sequences.empty()) {
+    sequences.resize(before);
+    sequences.resize(ids.size(), sequence);
   }
-  return batch;
+  for (; !asked.empty() && asked[0] - start < tokens.size(); asked = asked.subspan(1)) {
+    wanted.push_back(static_cast<uint32_t>(before + asked[0] - start));
+  }
 }
 
 // With layers on several shards, the first starts on later batches before it finishes this one.
@@ -50,6 +56,8 @@ Result<PassRecord> ForwardPass::run(std::span<const Batch> batches, const Logits
 Status ForwardPass::run_layers(const Batch& batch) {
   if (!exchange_.takes_part()) return {};
   std::vector<uint32_t> positions = batch.positions;
+  sequences_ = batch.sequences;
+  sequences_.resize(positions.size());
   TRY(device_.enter(std::nullopt, 0));
   set_angles(positions);
   TRY(share_.embeds ? embed(batch) : exchange_.take_over(*x_, positions.size()));
@@ -63,7 +71,11 @@ Status ForwardPass::run_layers(const Batch& batch) {
       if (batch.wanted.empty()) break;
       device_.keep_tokens(*x_, batch.wanted);
       device_.keep_tokens(*queries_, batch.wanted);
-      for (const uint32_t token : batch.wanted) positions.push_back(batch.positions[token]);
+      for (const uint32_t token : batch.wanted) {
+        sequences_[positions.size()] = sequences_[token];
+        positions.push_back(batch.positions[token]);
+      }
+      sequences_.resize(positions.size());
     }
     TRY(attend(layer, positions));
     TRY(tap(TapPoint::attention_residual, layer, *x_, shape_.width, positions));
@@ -91,6 +103,10 @@ Status ForwardPass::embed(const Batch& batch) {
       architecture_.scales_embedding ? std::sqrt(static_cast<float>(shape_.width)) : 1;
   device_.look_up(*x_, *weights_.embedding, batch.ids, scale);
   TRY(exchange_.gather_embeddings(*x_, batch.ids));
+  if (const uint64_t given = batch.given.size() / shape_.width; given != 0) {
+    device_.write(*x_, {batch.first_given, batch.first_given + given}, {0, shape_.width},
+                  batch.given);
+  }
   return tap(TapPoint::embedding, 0, *x_, shape_.width, batch.positions);
 }
 
@@ -117,8 +133,18 @@ Status ForwardPass::remember(size_t layer, std::span<const uint32_t> positions) 
   device_.rotate(*queries_, share_.heads, shape_.head_size, angles, tokens);
   device_.rotate(*keys_, share_.kv_heads, shape_.head_size, angles, tokens);
   TRY(tap_both(TapPoint::q_rope, TapPoint::k_rope));
-  device_.store(*caches_[layer], *keys_, *values_, positions);
+  device_.store_runs(runs_in(layer), *keys_, *values_, positions);
   return {};
+}
+
+std::span<const CachedRun> ForwardPass::runs_in(size_t layer) {
+  runs_.clear();
+  for (size_t row = 0; row < sequences_.size(); ++row) {
+    KvCache* cache = caches_[layer][sequences_[row]].get();
+    if (runs_.empty() || runs_.back().cache != cache) runs_.push_back({cache, {row, row}});
+    ++runs_.back().tokens.end;
+  }
+  return runs_;
 }
 
 // x += W softmax(q K^T / sqrt(d)) V
@@ -127,7 +153,7 @@ Status ForwardPass::attend(size_t layer, std::span<const uint32_t> positions) {
   const LayerWeights& w = weights_.layers[layer];
   const QueryHeads heads{share_.heads, shape_.heads_per_kv_head(), shape_.score_scale(),
                          shape_.window.slides(layer) ? shape_.window.size : 0};
-  device_.attend(*heads_, *queries_, heads, *caches_[layer], positions);
+  device_.attend_runs(*heads_, *queries_, heads, runs_in(layer), positions);
   TRY(exchange_.gather(*heads_, tokens, &Share::queries, device_.input_block(*w.attention_output)));
   TRY(tap(TapPoint::attention, layer, *heads_, shape_.query_width(), positions));
   return add_projection(*w.attention_output, {*heads_, {0, tokens}}, w.post_attention_norm.get());
@@ -261,7 +287,8 @@ Result<std::unique_ptr<ForwardPass>> ForwardPass::create(const Model& model, Dev
                          settings.cache_type};
   pass->caches_.resize(shape.layers);
   for (uint64_t layer = pass->share_.layers.begin; layer < pass->share_.layers.end; ++layer) {
-    pass->caches_[layer] = TRY(device.make_cache(cache));
+    pass->caches_[layer].resize(settings.sequences);
+    for (auto& of_sequence : pass->caches_[layer]) of_sequence = TRY(device.make_cache(cache));
   }
   pass->weights_ = TRY(load_weights(model, pass->share_, device, progress));
   if (settings.any_gpu) pass->exchange_.send_only_floats();

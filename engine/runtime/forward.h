@@ -17,10 +17,16 @@ struct Batch {
   std::vector<TokenId> ids;
   std::vector<uint32_t> positions;  // Of each token.
   std::vector<uint32_t> wanted;     // The tokens whose logits are needed, ascending.
-};
+  std::vector<uint32_t> sequences;  // Of each token; empty if all belong to the first.
+  // Vectors, as of audio, that replace the embeddings of the tokens from `first_given` on.
+  uint32_t first_given = 0;
+  std::vector<float> given;
 
-// `ids` from position `start` on. It takes those of the positions `wanted` that fall within it.
-Batch batch_at(uint64_t start, std::span<const TokenId> ids, std::span<const uint64_t>& wanted);
+  // Appends `tokens` from position `start` on. It takes those of the positions `asked` that fall
+  // within them.
+  void add(uint32_t sequence, uint64_t start, std::span<const TokenId> tokens,
+           std::span<const uint64_t>& asked);
+};
 
 // Given the logits of each wanted token, in order. They last only for the call.
 using LogitsSink = std::function<Status(uint64_t position, std::span<const float> logits)>;
@@ -53,6 +59,7 @@ class ForwardPass {
   void set_angles(std::span<const uint32_t> positions);
   Status embed(const Batch& batch);
   Status remember(size_t layer, std::span<const uint32_t> positions);
+  std::span<const CachedRun> runs_in(size_t layer);
   Status attend(size_t layer, std::span<const uint32_t> positions);
   Status feed_forward(size_t layer, std::span<const uint32_t> positions);
   Status mix_experts(size_t layer, uint64_t tokens);
@@ -73,7 +80,10 @@ class ForwardPass {
   Exchange exchange_;
   std::vector<Rotation> rotations_;  // The last is that of the sliding layers.
   Weights weights_;
-  std::vector<std::unique_ptr<KvCache>> caches_;  // By layer; null outside the share.
+  // By layer, then by sequence; none outside the share.
+  std::vector<std::vector<std::unique_ptr<KvCache>>> caches_;
+  std::vector<uint32_t> sequences_;  // Of each row of the buffers.
+  std::vector<CachedRun> runs_;
 
   std::unique_ptr<Buffer> x_;  // The residual stream.
   std::unique_ptr<Buffer> queries_;

@@ -7,13 +7,16 @@ namespace plumb {
 // Logits are wide, so they are made this many tokens at a time.
 constexpr uint64_t logits_batch = 24;
 
+constexpr uint64_t most_sequences = 256;
+
 // What all shards of a forward pass have to agree on.
 struct PassSettings {
   uint64_t batch = 0;  // The most tokens in one pass.
   uint64_t context = 0;
   CacheType cache_type = CacheType::f16;
   Precision precision = Precision::fast;
-  bool any_gpu = false;  // A GPU does not round its inputs, so no shard may send them rounded.
+  bool any_gpu = false;    // A GPU does not round its inputs, so no shard may send them rounded.
+  uint64_t sequences = 1;  // Each has a cache of its own, of `context` positions.
 };
 
 }  // namespace plumb

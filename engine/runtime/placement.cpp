@@ -55,6 +55,7 @@ Result<Placement> settle_placement(const Shape& shape, const PlacementRequest& r
   placement.cache_type = request.cache_type.value_or(
       request.precision == Precision::exact ? CacheType::f32 : CacheType::f16);
   placement.shares = request.shares;
+  placement.sequences = request.sequences;
   placement.split = request.split.value_or(Split::rows);
   return placement;
 }
@@ -99,6 +100,7 @@ Json to_json(const Placement& placement) {
                       {"ctx", placement.context},
                       {"precision", precision_name(placement.precision)},
                       {"cache_type", cache_type_name(placement.cache_type)}};
+  if (placement.sequences > 1) fields.emplace_back("parallel", placement.sequences);
   if (!gpus.empty()) fields.emplace_back("gpus", std::move(gpus));
   if (placement.shares.size() > 1) fields.emplace_back("shares", Json::list(placement.shares));
   if (nodes == 1) return fields;

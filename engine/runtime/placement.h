@@ -35,6 +35,7 @@ struct PlacementRequest {
   bool wants_prediction = false;           // Even for one node, which then has to be measured.
   DeviceRequest devices = {};
   std::vector<double> tensor_split = {};  // Proportions, for the devices or the nodes.
+  uint64_t sequences = 1;
 };
 
 struct Workload {
@@ -91,11 +92,12 @@ struct Placement {
   std::optional<Prediction> prediction;
   std::vector<Site> sites;  // Of the shards in this process; none if all are on the CPU.
   bool any_gpu = false;     // On any node.
+  uint64_t sequences = 1;
 
   Site site(size_t shard) const { return sites.empty() ? Site() : sites[shard]; }
 
   PassSettings settings() const {
-    return {std::min(batch, context), context, cache_type, precision, any_gpu};
+    return {std::min(batch, context), context, cache_type, precision, any_gpu, sequences};
   }
   std::vector<std::string> node_names() const;
 };

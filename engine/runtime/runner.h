@@ -16,6 +16,9 @@ class Runner {
   virtual Result<std::vector<PassRecord>> run(std::span<const Batch> batches,
                                               const LogitsSink& sink) = 0;
 
+  // Between passes: fails once a node is lost.
+  virtual Status health() { return {}; }
+
   // The most that each node's process has had resident.
   virtual Result<std::vector<uint64_t>> peak_memory_by_node() = 0;
 };

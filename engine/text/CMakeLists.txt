@@ -1,9 +1,9 @@
 plumb_library(text
-  SOURCES added_tokens.cpp bpe_model.cpp byte_alphabet.cpp json_field.cpp json_pipeline.cpp
-          json_tokens.cpp merge_queue.cpp merges.cpp older_folders.cpp pattern.cpp
-          pattern_syntax.cpp piece_spelling.cpp pre_tokenizer.cpp protobuf.cpp rules_guess.cpp
-          sampling.cpp scores.cpp sentence_piece_file.cpp sentence_piece_model.cpp text_rules.cpp
-          token_index.cpp tokenizer.cpp unicode.cpp
+  SOURCES added_tokens.cpp bpe_model.cpp byte_alphabet.cpp gap.cpp json_field.cpp
+          json_pipeline.cpp json_tokens.cpp merge_queue.cpp merges.cpp older_folders.cpp pattern.cpp
+          pattern_syntax.cpp piece_spelling.cpp pre_tokenizer.cpp protobuf.cpp reply_text.cpp
+          rules_guess.cpp sampling.cpp scores.cpp sentence_piece_file.cpp sentence_piece_model.cpp
+          text_rules.cpp token_index.cpp tokenizer.cpp unicode.cpp
           vocabulary.cpp vocabulary_from_dllama.cpp vocabulary_from_gguf.cpp
           vocabulary_from_hugging_face.cpp vocabulary_to_dllama.cpp vocabulary_to_gguf.cpp
   USES base formats

@@ -69,6 +69,10 @@ Status check_messages(const Json::Array& messages) {
 
 }  // namespace
 
+Json chat_message(std::string_view role, std::string_view content) {
+  return Json::Object{{"role", role}, {"content", content}};
+}
+
 Result<ChatTemplate> ChatTemplate::parse(std::string_view source, std::string_view origin) {
   if (source.size() > jinja::limits::source_bytes) {
     return failure(Code::bad_chat_template, "the chat template is too long",
@@ -116,7 +120,8 @@ Result<ChatTemplate> resolve_chat_template(std::string_view value,
 
 Result<std::vector<TokenId>> encode_conversation(const ChatTemplate& chat_template,
                                                  Conversation conversation,
-                                                 const Tokenizer& tokenizer, Findings& warnings) {
+                                                 const Tokenizer& tokenizer, Findings& warnings,
+                                                 Gap* gap) {
   const Vocabulary& vocabulary = tokenizer.vocabulary();
   if (!conversation.bos_token && vocabulary.bos) {
     conversation.bos_token = vocabulary.tokens[*vocabulary.bos];
@@ -127,9 +132,13 @@ Result<std::vector<TokenId>> encode_conversation(const ChatTemplate& chat_templa
   const RenderedChat chat = TRY(chat_template.render(conversation));
   // As in transformers, it is for the template to say whether the prompt starts with BOS.
   const EncodeOptions options{.add_bos = false, .plain_ranges = chat.input_ranges};
-  std::vector<TokenId> ids = TRY(tokenizer.encode(chat.text, options, warnings));
+  std::vector<TokenId> ids =
+      TRY(gap != nullptr ? encode_around(*gap, chat.text, options, tokenizer, warnings)
+                         : tokenizer.encode(chat.text, options, warnings));
   const auto other = std::ranges::find_if(ids, [&](TokenId id) { return id != vocabulary.bos; });
-  if (other != ids.begin()) ids.erase(ids.begin() + 1, other);
+  const size_t doubled = std::max<size_t>(1, other - ids.begin()) - 1;
+  ids.erase(ids.begin(), ids.begin() + doubled);
+  if (gap != nullptr) gap->place -= std::min<uint64_t>(gap->place, doubled);
   return ids;
 }
 

@@ -9,8 +9,8 @@
 
 #include "base/json.h"
 #include "base/result.h"
+#include "text/gap.h"
 #include "text/text_range.h"
-#include "text/tokenizer.h"
 
 namespace plumb {
 
@@ -23,6 +23,8 @@ struct Conversation {
   std::optional<std::string> eos_token;
   std::optional<std::time_t> fixed_time;  // Read as UTC. Without it, the local time now.
 };
+
+Json chat_message(std::string_view role, std::string_view content);
 
 struct RenderedChat {
   std::string text;
@@ -55,6 +57,7 @@ Result<ChatTemplate> resolve_chat_template(std::string_view value,
 // prompt starts with at most one BOS. The vocabulary fills in an absent bos_token or eos_token.
 Result<std::vector<TokenId>> encode_conversation(const ChatTemplate& chat_template,
                                                  Conversation conversation,
-                                                 const Tokenizer& tokenizer, Findings& warnings);
+                                                 const Tokenizer& tokenizer, Findings& warnings,
+                                                 Gap* gap = nullptr);
 
 }  // namespace plumb

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <numeric>
 #include <vector>
 
@@ -48,15 +49,21 @@ size_t locate(std::span<const double> weights, double& target) {
   return index;
 }
 
+struct Better {
+  std::span<const float> logits;
+
+  bool operator()(TokenId a, TokenId b) const {
+    return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
+  }
+};
+
 // Zeroes the weights of the tokens that top_k and top_p leave out.
 void keep_best(std::span<const float> logits, const Sampling& sampling, std::span<double> weights) {
   std::vector<TokenId> ranking;
   for (TokenId id = 0; id < weights.size(); ++id) {
     if (weights[id] > 0) ranking.push_back(id);
   }
-  const auto better = [&](TokenId a, TokenId b) {
-    return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
-  };
+  const Better better{logits};
   const auto cut_to = [&](size_t count) {
     for (const TokenId id : std::span(ranking).subspan(count)) weights[id] = 0;
     ranking.resize(count);
@@ -87,6 +94,30 @@ double log_sum_exp(std::span<const float> logits) {
   double weights = 0;
   for (const double logit : logits) weights += portable::exp(logit - best);
   return best + portable::log(weights);
+}
+
+std::vector<float> steered(std::span<const float> logits, const Steering& steering,
+                           std::span<const TokenId> generated) {
+  std::vector<float> changed(logits.begin(), logits.end());
+  for (const auto& [id, bias] : steering.bias) changed[id] += bias;
+  std::map<TokenId, double> counts;
+  for (const TokenId id : generated) ++counts[id];
+  for (const auto& [id, count] : counts) {
+    changed[id] -=
+        static_cast<float>(count * steering.frequency_penalty + steering.presence_penalty);
+  }
+  return changed;
+}
+
+TokenOdds odds_of(std::span<const float> logits, TokenId token, size_t alternatives) {
+  const double total = log_sum_exp(logits);
+  TokenOdds odds{logits[token] - total};
+  std::vector<TokenId> ranking(alternatives == 0 ? 0 : logits.size());
+  std::iota(ranking.begin(), ranking.end(), 0);
+  const auto end = ranking.begin() + std::min(alternatives, ranking.size());
+  std::partial_sort(ranking.begin(), end, ranking.end(), Better{logits});
+  for (auto id = ranking.begin(); id != end; ++id) odds.best.push_back({*id, logits[*id] - total});
+  return odds;
 }
 
 TokenId sample(std::span<const float> logits, const Sampling& sampling, uint64_t position) {

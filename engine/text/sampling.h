@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "base/token_id.h"
 
@@ -13,6 +15,31 @@ struct Sampling {
   double top_p = 1;        // Of what top_k keeps.
   uint64_t seed = 0;
 };
+
+// Changes to the logits before a draw, as OpenAI's API defines them.
+struct Steering {
+  double presence_penalty = 0;
+  double frequency_penalty = 0;
+  std::vector<std::pair<TokenId, float>> bias;
+
+  bool is_none() const { return presence_penalty == 0 && frequency_penalty == 0 && bias.empty(); }
+};
+
+// All ids are below the size of `logits`.
+std::vector<float> steered(std::span<const float> logits, const Steering& steering,
+                           std::span<const TokenId> generated);
+
+struct RankedToken {
+  TokenId id = 0;
+  double logprob = 0;
+};
+
+// How likely `token` was, and which the `alternatives` best tokens were, the best first.
+struct TokenOdds {
+  double logprob = 0;
+  std::vector<RankedToken> best;
+};
+TokenOdds odds_of(std::span<const float> logits, TokenId token, size_t alternatives);
 
 // The logarithm of the softmax's denominator.
 double log_sum_exp(std::span<const float> logits);

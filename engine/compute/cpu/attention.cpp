@@ -31,6 +31,8 @@ struct HostCache final : KvCache {
   Pages memory;
 };
 
+const HostCache& cache_of(const CachedRun& run) { return static_cast<HostCache&>(*run.cache); }
+
 // An odd number of cache lines, so that the score rows of a task fall into different sets.
 size_t score_stride(size_t positions) { return round_up(positions, 2 * key_tile) + key_tile; }
 
@@ -80,37 +82,46 @@ Result<std::unique_ptr<KvCache>> Attention::make_cache(const CacheShape& shape) 
   return cache;
 }
 
-void Attention::store(KvCache& cache, const HostBuffer& keys, const HostBuffer& values,
-                      std::span<const uint32_t> positions) {
-  const auto& to = static_cast<const HostCache&>(cache);
-  const Range heads = to.shape.kv_heads;
+void Attention::store(std::span<const CachedRun> runs, const HostBuffer& keys,
+                      const HostBuffer& values, std::span<const uint32_t> positions) {
+  const Range heads = cache_of(runs.front()).shape.kv_heads;
   const auto store_all = [&](size_t task, size_t thread) {
-    const size_t head = heads.begin + task;
+    const CachedRun& run = runs[task / heads.size()];
+    const HostCache& to = cache_of(run);
+    const size_t head = heads.begin + task % heads.size();
     auto* padded = scratch_.part<float>(thread);
     auto* key = reinterpret_cast<std::byte*>(padded + to.padded_head_size);
     const size_t column = head * to.shape.head_size;
-    for (size_t token = 0; token < positions.size(); ++token) {
+    for (size_t token = run.tokens.begin; token < run.tokens.end; ++token) {
       encode_head(to, kernels_, keys.row(token) + column, padded, key);
       store_key(to, head, positions[token], key);
       encode_head(to, kernels_, values.row(token) + column, padded,
                   to.values(head) + positions[token] * to.value_size);
     }
   };
-  pool_.run(heads.size(), store_all);
+  pool_.run(runs.size() * heads.size(), store_all);
 }
 
 // The queries of a KV head, token by token, are cut into tasks; each task reads that head once.
 void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads heads,
-                       const KvCache& cache, std::span<const uint32_t> positions) {
-  const auto& from = static_cast<const HostCache&>(cache);
-  const Range kv_heads = from.shape.kv_heads;
-  const size_t head_size = from.shape.head_size;
+                       std::span<const CachedRun> runs, std::span<const uint32_t> positions) {
+  const Range kv_heads = cache_of(runs.front()).shape.kv_heads;
+  const size_t head_size = cache_of(runs.front()).shape.head_size;
   const size_t per_task = std::clamp<size_t>(
       positions.size() * heads.heads.size() / pool_.threads(), 1, attention_queries);
-  const size_t tasks_per_head = divide_up(positions.size() * heads.per_kv_head, per_task);
+  size_t tasks_per_head = 0;
+  task_ends_.clear();
+  for (const CachedRun& run : runs) {
+    tasks_per_head += divide_up(run.tokens.size() * heads.per_kv_head, per_task);
+    task_ends_.push_back(tasks_per_head);
+  }
 
   pool_.run(kv_heads.size() * tasks_per_head, [&](size_t index, size_t thread) {
     const size_t kv_head = kv_heads.begin + index / tasks_per_head;
+    const size_t of_head = index % tasks_per_head;
+    const size_t run = std::ranges::upper_bound(task_ends_, of_head) - task_ends_.begin();
+    const Range tokens = runs[run].tokens;
+    const HostCache& from = cache_of(runs[run]);
     const Range group{std::max(heads.heads.begin, kv_head * heads.per_kv_head),
                       std::min(heads.heads.end, (kv_head + 1) * heads.per_kv_head)};
     AttentionTask task{.keys = from.keys(kv_head),
@@ -121,9 +132,10 @@ void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads he
                        .score_scale = heads.score_scale,
                        .scratch = scratch_.part<float>(thread),
                        .widened = widened_.part<float>(thread)};
-    const size_t first = index % tasks_per_head * per_task;
-    for (size_t i = first; i < std::min(first + per_task, positions.size() * group.size()); ++i) {
-      const size_t token = i / group.size();
+    const size_t first = (of_head - (run == 0 ? 0 : task_ends_[run - 1])) * per_task;
+    for (size_t i = first; i < std::min<size_t>(first + per_task, tokens.size() * group.size());
+         ++i) {
+      const size_t token = tokens.begin + i / group.size();
       const size_t column = (group.begin + i % group.size()) * head_size;
       const size_t end = positions[token] + 1;
       const size_t begin = heads.window != 0 && end > heads.window ? end - heads.window : 0;

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "compute/cpu/host_buffer.h"
 #include "compute/cpu/kernels.h"
@@ -16,16 +17,17 @@ class Attention {
 
   Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape);
 
-  void store(KvCache& cache, const HostBuffer& keys, const HostBuffer& values,
+  void store(std::span<const CachedRun> runs, const HostBuffer& keys, const HostBuffer& values,
              std::span<const uint32_t> positions);
-  void attend(HostBuffer& out, const HostBuffer& queries, QueryHeads heads, const KvCache& cache,
-              std::span<const uint32_t> positions);
+  void attend(HostBuffer& out, const HostBuffer& queries, QueryHeads heads,
+              std::span<const CachedRun> runs, std::span<const uint32_t> positions);
 
  private:
   const KernelSet& kernels_;
   ThreadPool& pool_;
   Scratch scratch_;
   Scratch widened_;
+  std::vector<size_t> task_ends_;  // By run.
 };
 
 }  // namespace plumb::cpu

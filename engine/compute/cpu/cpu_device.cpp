@@ -154,14 +154,14 @@ class CpuDevice final : public Device {
     });
   }
 
-  void store(KvCache& cache, const Buffer& keys, const Buffer& values,
-             std::span<const uint32_t> positions) override {
-    attention_.store(cache, host(keys), host(values), positions);
+  void store_runs(std::span<const CachedRun> runs, const Buffer& keys, const Buffer& values,
+                  std::span<const uint32_t> positions) override {
+    attention_.store(runs, host(keys), host(values), positions);
   }
 
-  void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
-              std::span<const uint32_t> positions) override {
-    attention_.attend(host(out), host(queries), heads, cache, positions);
+  void attend_runs(Buffer& out, const Buffer& queries, QueryHeads heads,
+                   std::span<const CachedRun> runs, std::span<const uint32_t> positions) override {
+    attention_.attend(host(out), host(queries), heads, runs, positions);
   }
 
  private:

@@ -87,8 +87,9 @@ Result<uint64_t> attention_results(const KernelSet& kernels, CacheType type) {
   const HostBuffer keys = TRY(seeded_rows(tokens, head_size, 5));
   const HostBuffer queries = TRY(seeded_rows(tokens, 2 * head_size, 9));
   HostBuffer out = TRY(HostBuffer::allocate(tokens, 2 * head_size));
-  attention.store(*cache, keys, keys, positions);
-  attention.attend(out, queries, {{0, 2}, 2}, *cache, positions);
+  const CachedRun all[] = {{cache.get(), {0, tokens}}};
+  attention.store(all, keys, keys, positions);
+  attention.attend(out, queries, {{0, 2}, 2}, all, positions);
   return hash_of_rows(out, tokens, 0);
 }
 

@@ -52,17 +52,18 @@ Result<std::unique_ptr<KvCache>> Attention::make_cache(const CacheShape& shape) 
 }
 
 void Attention::store(const GpuCache& cache, const GpuBuffer& keys, const GpuBuffer& values,
-                      Span list, uint64_t tokens) {
+                      Span list, Range tokens) {
   const Range heads = cache.shape.kv_heads;
   const uint64_t quads = heads.size() * divide_up(cache.shape.head_size, 4);
   stream_.dispatch({"cache"}, {Shader::store, cache_constants(cache.shape)},
                    {list, keys.span, values.span, cache.keys, cache.values},
-                   {heads.begin, heads.size(), cache.capacity, keys.stride},
-                   {divide_up(quads, group_threads), tokens, 2});
+                   {heads.begin, heads.size(), cache.capacity, keys.stride, tokens.begin},
+                   {divide_up(quads, group_threads), tokens.size(), 2});
 }
 
 void Attention::attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHeads heads,
-                       const GpuCache& cache, Span list, std::span<const uint32_t> positions) {
+                       const GpuCache& cache, Span list, Range run,
+                       std::span<const uint32_t> positions) {
   constexpr uint64_t products_at_once = uint64_t{1} << 33;  // Well within a driver's patience.
   if (positions.empty() || heads.heads.empty()) return;
   const uint64_t room = divide_up(cache.capacity, span_positions);
@@ -85,16 +86,16 @@ void Attention::attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHead
       stream_.fail(taken.status());
       if (taken.ok()) summaries_ = *taken;
     }
-    dispatch(AttendPart::one_span, queries.span, summaries_, {0, 1}, spans);
-    dispatch(AttendPart::merge, summaries_, out.span, {0, 1}, 1);
+    dispatch(AttendPart::one_span, queries.span, summaries_, run, spans);
+    dispatch(AttendPart::merge, summaries_, out.span, run, 1);
     return;
   }
   const uint64_t for_a_token = 2 * heads.heads.size() * cache.shape.head_size * (end - begin);
   const uint64_t step = std::max<uint64_t>(1, products_at_once / for_a_token);
-  for (uint64_t first = 0; first < positions.size(); first += step) {
-    if (first != 0 && !stream_.finish().ok()) return;
-    dispatch(AttendPart::whole, queries.span, out.span,
-             {first, std::min<uint64_t>(positions.size(), first + step)}, 1);
+  for (uint64_t first = run.begin; first < run.end; first += step) {
+    if (first != run.begin && !stream_.finish().ok()) return;
+    dispatch(AttendPart::whole, queries.span, out.span, {first, std::min(run.end, first + step)},
+             1);
   }
 }
 

@@ -4,7 +4,8 @@
 
 namespace plumb::vulkan {
 
-// Keeps keys and values, and attends to them. `list` holds the positions on the device.
+// Keeps keys and values, and attends to them. `list` holds the positions of the whole batch on the
+// device, and `positions` those of its rows `run`.
 class Attention {
  public:
   Attention(Context& context, Arena& arena, Stream& stream)
@@ -13,9 +14,9 @@ class Attention {
   Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape);
 
   void store(const GpuCache& cache, const GpuBuffer& keys, const GpuBuffer& values, Span list,
-             uint64_t tokens);
+             Range tokens);
   void attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHeads heads,
-              const GpuCache& cache, Span list, std::span<const uint32_t> positions);
+              const GpuCache& cache, Span list, Range run, std::span<const uint32_t> positions);
 
  private:
   Context& context_;

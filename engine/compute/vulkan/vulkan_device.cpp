@@ -183,16 +183,21 @@ class VulkanDevice final : public Device {
         {divide_up(heads.size() * pairs, group_threads), tokens, 1});
   }
 
-  void store(KvCache& cache, const Buffer& keys, const Buffer& values,
-             std::span<const uint32_t> positions) override {
-    attention_.store(on_gpu(cache), on_gpu(keys), on_gpu(values), listed(positions),
-                     positions.size());
+  void store_runs(std::span<const CachedRun> runs, const Buffer& keys, const Buffer& values,
+                  std::span<const uint32_t> positions) override {
+    const Span list = listed(positions);
+    for (const CachedRun& run : runs) {
+      attention_.store(on_gpu(*run.cache), on_gpu(keys), on_gpu(values), list, run.tokens);
+    }
   }
 
-  void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
-              std::span<const uint32_t> positions) override {
-    attention_.attend(on_gpu(out), on_gpu(queries), heads, on_gpu(cache), listed(positions),
-                      positions);
+  void attend_runs(Buffer& out, const Buffer& queries, QueryHeads heads,
+                   std::span<const CachedRun> runs, std::span<const uint32_t> positions) override {
+    const Span list = listed(positions);
+    for (const CachedRun& run : runs) {
+      attention_.attend(on_gpu(out), on_gpu(queries), heads, on_gpu(*run.cache), list, run.tokens,
+                        positions.subspan(run.tokens.begin, run.tokens.size()));
+    }
   }
 
  private:

@@ -16,6 +16,7 @@ namespace plumb {
 namespace {
 
 std::atomic<int> caught_signal;
+std::atomic<bool> ctrl_c_pressed;
 
 // The alarm is the deadline for unwinding. A second signal cannot serve as that, since `timeout`
 // and shells often deliver one signal twice.
@@ -71,6 +72,15 @@ void catch_interrupts() {
   set_handler(SIGPIPE, SIG_IGN);
   set_handler(SIGXFSZ, SIG_IGN);
 }
+
+GentleCtrlC::GentleCtrlC() {
+  ctrl_c_pressed = false;
+  set_handler(SIGINT, [](int /*number*/) { ctrl_c_pressed = true; });
+}
+
+GentleCtrlC::~GentleCtrlC() { set_handler(SIGINT, remember_signal); }
+
+bool GentleCtrlC::pressed() { return ctrl_c_pressed; }
 
 void allow_many_open_files() {
   rlimit files{};

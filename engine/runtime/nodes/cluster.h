@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct Cluster {
   double timeout = default_timeout;
   bool recover = false;                // Go on without a worker that is lost.
   std::optional<LinkModel> link = {};  // To emulate, between nodes of one host.
+  // If the workers are this process's own: ends them, and starts as many anew.
+  std::function<Result<std::vector<WorkerAddress>>()> restart = {};
 };
 
 }  // namespace plumb

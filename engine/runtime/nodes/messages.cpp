@@ -16,12 +16,15 @@ bool within(Number value, std::type_identity_t<Number> least, std::type_identity
 bool is_duration(double seconds) { return within(seconds, 0, 1e9); }
 bool is_rate(double per_second) { return within(per_second, 1e-3, 1e18); }
 
-bool is_sound_batch(const Batch& batch, const PassSettings& settings, uint64_t vocabulary) {
+bool is_sound_batch(const Batch& batch, const PassSettings& settings, const Shape& shape) {
   const auto all_below = [](const auto& values, uint64_t end) {
     return std::ranges::all_of(values, [&](uint64_t value) { return value < end; });
   };
   return within<uint64_t>(batch.ids.size(), 1, settings.batch) &&
-         batch.positions.size() == batch.ids.size() && all_below(batch.ids, vocabulary) &&
+         batch.positions.size() == batch.ids.size() && all_below(batch.ids, shape.vocabulary) &&
+         (batch.sequences.empty() || batch.sequences.size() == batch.ids.size()) &&
+         all_below(batch.sequences, settings.sequences) && batch.given.size() % shape.width == 0 &&
+         batch.first_given + uint64_t{batch.given.size()} / shape.width <= batch.ids.size() &&
          all_below(batch.positions, settings.context) &&
          all_below(batch.wanted, batch.ids.size()) &&
          std::ranges::adjacent_find(batch.wanted, std::greater_equal<>()) == batch.wanted.end();
@@ -70,15 +73,15 @@ bool is_sound(const Assignment& assignment, size_t rank, size_t nodes) {
          std::ranges::count(assignment.plan.members, rank) == 1 &&
          within(assignment.threads, 1, limits::threads) &&
          within(settings.context, 1, limits::context) &&
-         within(settings.batch, 1, settings.context) && settings.cache_type <= CacheType::q8_0 &&
+         within(settings.batch, 1, settings.context) &&
+         within(settings.sequences, 1, most_sequences) && settings.cache_type <= CacheType::q8_0 &&
          settings.precision <= Precision::exact;
 }
 
-bool is_sound(std::span<const Batch> batches, const PassSettings& settings, uint64_t vocabulary) {
+bool is_sound(std::span<const Batch> batches, const PassSettings& settings, const Shape& shape) {
   return batches.size() <= Runner::most_batches &&
-         std::ranges::all_of(batches, [&](const Batch& batch) {
-           return is_sound_batch(batch, settings, vocabulary);
-         });
+         std::ranges::all_of(
+             batches, [&](const Batch& batch) { return is_sound_batch(batch, settings, shape); });
 }
 
 bool is_sound(const PassRecord& record) {

@@ -75,11 +75,13 @@ void fields(auto& io, Link& m) { io(m.seconds, m.bytes_per_second); }
 void fields(auto& io, LinkReport& m) { io(m.links, m.all_at_once_seconds); }
 void fields(auto& io, PlanOutline& m) { io(m.split, m.members, m.proportions); }
 void fields(auto& io, PassSettings& m) {
-  io(m.batch, m.context, m.cache_type, m.precision, m.any_gpu);
+  io(m.batch, m.context, m.cache_type, m.precision, m.any_gpu, m.sequences);
 }
 void fields(auto& io, Assignment& m) { io(m.model, m.plan, m.settings, m.threads, m.isa); }
 void fields(auto& io, Ask& m) { io(m.chunk, m.only_key); }
-void fields(auto& io, Batch& m) { io(m.ids, m.positions, m.wanted); }
+void fields(auto& io, Batch& m) {
+  io(m.ids, m.positions, m.wanted, m.sequences, m.first_given, m.given);
+}
 void fields(auto& io, PassRecord& m) {
   io(m.stretches, m.traffic.sent_bytes, m.traffic.received_bytes, m.starved);
 }
@@ -91,7 +93,7 @@ bool is_sound(const ProbeOrder& order);
 bool is_sound(const NodeSpeed& speed);
 bool is_sound(const LinkReport& report, size_t rank, size_t nodes);
 bool is_sound(const Assignment& assignment, size_t rank, size_t nodes);  // But for its model.
-bool is_sound(std::span<const Batch> batches, const PassSettings& settings, uint64_t vocabulary);
+bool is_sound(std::span<const Batch> batches, const PassSettings& settings, const Shape& shape);
 bool is_sound(const PassRecord& record);
 
 }  // namespace plumb

@@ -43,6 +43,8 @@ class NodeRunner final : public Runner {
     return records;
   }
 
+  Status health() override { return broken_.ok() ? mesh_->health() : broken_; }
+
   Result<std::vector<uint64_t>> peak_memory_by_node() override {
     TRY(broken_);
     std::vector<uint64_t> peaks = {peak_memory()};

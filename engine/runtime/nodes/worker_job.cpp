@@ -117,7 +117,7 @@ class WorkerJob {
     const Layout layout = lay_out(model->shape, order.plan.split, order.plan.proportions);
     const Share& share = layout.shares[group->rank()];
     pass_ = order.settings;
-    vocabulary_ = model->shape.vocabulary;
+    shape_ = model->shape;
     facts_.threads = order.threads;
     TRY(check_room(*model, layout, group->rank()));
 
@@ -135,7 +135,7 @@ class WorkerJob {
   }
 
   Result<std::string> run(const std::vector<Batch>& batches) {
-    if (!is_sound(batches, pass_, vocabulary_)) return senseless();
+    if (!is_sound(batches, pass_, shape_)) return senseless();
     return to_wire(TRY(shard_->run(batches, nullptr)));
   }
 
@@ -146,7 +146,7 @@ class WorkerJob {
   std::unique_ptr<SpeedProbe> probe_;
   std::unique_ptr<Shard> shard_;
   PassSettings pass_;
-  uint64_t vocabulary_ = 0;
+  Shape shape_;
 };
 
 }  // namespace

@@ -21,6 +21,10 @@ double operand_bytes(const Problem& problem) {
   return block == 0 ? float_bytes : 1 + float_bytes / real(block);
 }
 
+double caches(const Problem& problem, const Share& share) {
+  return real(share.layers.size() * problem.settings.sequences);
+}
+
 double widest_input(const Shape& shape) {
   return real(shape.hidden_rows(std::max({shape.hidden, shape.width, shape.query_width()})));
 }
@@ -57,7 +61,7 @@ MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
                            real(divide_up(problem.settings.context, 256));
   const CacheShape one_position{share.kv_heads, shape.head_size, 1, problem.settings.cache_type};
   const double cache = real(one_position.bytes()) * real(round_up(problem.settings.context, 64)) *
-                       real(share.layers.size());
+                       caches(problem, share);
   return {
       whole_bytes(waste * problem.profile.weight_bytes_on_gpu(share)),
       whole_bytes(waste * cache * (problem.settings.cache_type == CacheType::q8_0 ? 36.0 / 34 : 1)),
@@ -92,7 +96,7 @@ MemoryNeed memory_need(const Problem& problem, const Layout& layout, size_t shar
   }
   return {whole_bytes(weights),
           whole_bytes(real(one_position.bytes()) * real(problem.settings.context) *
-                      real(share.layers.size())),
+                      caches(problem, share)),
           whole_bytes(working), node.resident_bytes};
 }
 

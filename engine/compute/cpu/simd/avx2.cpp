@@ -8,6 +8,7 @@ namespace plumb::cpu::avx2 {
 
 // Tiles that fill the 16 registers.
 constexpr size_t float_accumulators = 6;
+constexpr size_t streamed_tokens = 4;
 constexpr size_t block_tile_panels = 1;
 constexpr size_t block_tile_tokens = 4;
 constexpr bool wide_codes_cost_more = true;

@@ -14,6 +14,7 @@ namespace plumb::cpu::avx512 {
 
 // Tiles that fill the 32 registers.
 constexpr size_t float_accumulators = 24;
+constexpr size_t streamed_tokens = 4;
 constexpr size_t block_tile_panels = 2;
 constexpr size_t block_tile_tokens = 6;
 constexpr bool wide_codes_cost_more = false;

@@ -13,6 +13,7 @@ namespace plumb::cpu::SIMD_NAMESPACE {
 
 // Tiles that fill the 16 registers.
 constexpr size_t float_accumulators = 6;
+constexpr size_t streamed_tokens = 4;
 constexpr size_t block_tile_panels = 1;
 constexpr size_t block_tile_tokens = 5;
 constexpr bool wide_codes_cost_more = false;

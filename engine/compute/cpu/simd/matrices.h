@@ -89,7 +89,7 @@ template <class C>
 using BlocksOf =
     std::conditional_t<C::elements == WideActivationBlock::size, WideBlocks<C>, NarrowBlocks<C>>;
 
-template <class C>
+template <class C, size_t Streamed>
 void blocks_times_blocks(const MatmulTask& task) {
   BlockProduct product{.panels = task.panels,
                        .panel_stride = task.panel_bytes,
@@ -99,8 +99,10 @@ void blocks_times_blocks(const MatmulTask& task) {
                        .tokens = task.tokens,
                        .blocks = task.columns / C::elements,
                        .out = task.out};
-  if (task.tokens == 1) {
-    multiply_blocks<C, BlocksOf<C>, 1, 1, true>(product);
+  // A few tokens, as of several clients or a draft, wait for memory as one does; unpacking first
+  // would leave it idle.
+  if (task.tokens <= (Streamed == 1 ? 1 : 2 * Streamed)) {
+    multiply_blocks<C, BlocksOf<C>, 1, Streamed, true>(product);
     return;
   }
 
@@ -124,24 +126,26 @@ void blocks_times_blocks(const MatmulTask& task) {
 template <class Item>
 constexpr MatrixKernels float_kernels{{{{Item::bytes, 1}}}, floats_times_floats<Item>, nullptr};
 
-template <class C>
-constexpr MatrixKernels block_kernels{C::layout, blocks_times_floats<C>, blocks_times_blocks<C>};
+// Only the types in common use stream several tokens, since those tiles are slow to compile.
+template <class C, size_t Streamed = 1>
+constexpr MatrixKernels block_kernels{C::layout, blocks_times_floats<C>,
+                                      blocks_times_blocks<C, Streamed>};
 
 inline MatrixKernels matrix(TypeId type) {
   switch (type) {
     case TypeId::f32: return float_kernels<F32>;
     case TypeId::f16: return float_kernels<F16>;
     case TypeId::bf16: return float_kernels<Bf16>;
-    case TypeId::q4_0: return block_kernels<Q4_0>;
+    case TypeId::q4_0: return block_kernels<Q4_0, streamed_tokens>;
     case TypeId::q4_1: return block_kernels<Q4_1>;
     case TypeId::q5_0: return block_kernels<Q5_0>;
     case TypeId::q5_1: return block_kernels<Q5_1>;
-    case TypeId::q8_0: return block_kernels<Q8_0>;
+    case TypeId::q8_0: return block_kernels<Q8_0, streamed_tokens>;
     case TypeId::q2_k: return block_kernels<Q2_K>;
     case TypeId::q3_k: return block_kernels<Q3_K>;
-    case TypeId::q4_k: return block_kernels<Q4_K>;
+    case TypeId::q4_k: return block_kernels<Q4_K, streamed_tokens>;
     case TypeId::q5_k: return block_kernels<Q5_K>;
-    case TypeId::q6_k: return block_kernels<Q6_K>;
+    case TypeId::q6_k: return block_kernels<Q6_K, streamed_tokens>;
     case TypeId::iq4_nl: return block_kernels<Iq4Nl>;
     case TypeId::iq4_xs: return block_kernels<Iq4Xs>;
     case TypeId::tq1_0: return block_kernels<Tq1_0>;

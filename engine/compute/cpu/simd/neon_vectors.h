@@ -9,6 +9,7 @@ namespace plumb::cpu::SIMD_NAMESPACE {
 
 // Tiles that fill the 32 registers.
 constexpr size_t float_accumulators = 6;
+constexpr size_t streamed_tokens = 2;
 constexpr size_t block_tile_panels = 1;
 constexpr size_t block_tile_tokens = 3;
 constexpr bool wide_codes_cost_more = true;

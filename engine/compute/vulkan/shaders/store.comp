@@ -10,6 +10,7 @@ layout(push_constant) uniform Parameters {
   uint heads;
   uint capacity;
   uint stride;
+  uint first_token;
 } p;
 
 layout(std430, binding = 1) readonly buffer Positions { uint positions[]; };
@@ -18,12 +19,13 @@ layout(std430, binding = 3) readonly buffer NewValues { float new_values[]; };
 layout(std430, binding = 4) writeonly buffer Keys { uint keys[]; };
 layout(std430, binding = 5) writeonly buffer Values { uint values[]; };
 
+uint token;
 uint head;
 uint position;
 
 float element(uint i) {
   if (i >= HEAD_SIZE) return 0;
-  const uint at = gl_WorkGroupID.y * p.stride + (p.first_head + head) * HEAD_SIZE + i;
+  const uint at = token * p.stride + (p.first_head + head) * HEAD_SIZE + i;
   return gl_WorkGroupID.z == 0 ? new_keys[at] : new_values[at];
 }
 
@@ -45,7 +47,8 @@ vec4 nearest_halves(vec4 x) {
 void main() {
   const uint quad = gl_GlobalInvocationID.x % QUADS;
   head = gl_GlobalInvocationID.x / QUADS;
-  position = positions[gl_WorkGroupID.y];
+  token = p.first_token + gl_WorkGroupID.y;
+  position = positions[token];
   if (head >= p.heads || position >= p.capacity) return;
   vec4 x;
   [[unroll]] for (uint i = 0; i < 4; ++i) x[i] = element(4 * quad + i);

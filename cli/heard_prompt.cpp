@@ -1,0 +1,20 @@
+#include "cli/heard_prompt.h"
+
+#include "cli/audio.h"
+
+namespace plumb {
+
+Result<HeardPrompt> heard_prompt(const Options& options, const Tokenizer* tokenizer,
+                                 const ModelFiles* projector, uint64_t width, Console& console) {
+  HeardPrompt prompt;
+  Gap gap{"<|audio|>"};
+  const bool hears = projector != nullptr && options.audio;
+  prompt.ids = TRY(input_tokens(options, tokenizer, console, hears ? &gap : nullptr));
+  if (!hears) return prompt;
+  prompt.audio = TRY(audio_vectors(*projector, options, console));
+  prompt.audio_start = gap.place;
+  prompt.ids.insert(prompt.ids.begin() + gap.place, prompt.audio.size() / width, 0);
+  return prompt;
+}
+
+}  // namespace plumb

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "cli/inputs.h"
+
+namespace plumb {
+
+// The input of a command, with the positions that --audio takes in it.
+struct HeardPrompt {
+  std::vector<TokenId> ids;
+  uint64_t audio_start = 0;
+  std::vector<float> audio;
+
+  void give_audio_to(Engine& engine, uint64_t width) {
+    if (!audio.empty()) engine.give_embeddings(audio_start, std::move(audio), width);
+  }
+};
+
+// Audio goes where the text has <|audio|>; else before the ids, the text or the user's last words.
+// `projector` is null without audio.
+Result<HeardPrompt> heard_prompt(const Options& options, const Tokenizer* tokenizer,
+                                 const ModelFiles* projector, uint64_t width, Console& console);
+
+}  // namespace plumb

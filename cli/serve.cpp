@@ -1,0 +1,119 @@
+#include <fmt/core.h>
+
+#include "base/strings.h"
+#include "cli/commands.h"
+#include "cli/conversation.h"
+#include "cli/listening.h"
+#include "cli/speaker.h"
+#include "platform/file.h"
+#include "platform/host.h"
+#include "runtime/nodes/cluster.h"
+#include "server/http_front.h"
+
+namespace plumb {
+namespace {
+
+constexpr uint16_t default_server_port = 8080;
+constexpr uint64_t default_parallel = 8;
+
+std::string served_name(const Options& options) {
+  std::string_view name = options.model;
+  while (name.size() > 1 && name.ends_with('/')) name.remove_suffix(1);
+  if (options.alias) return *options.alias;
+  return file_name(name.substr(0, name.find('?')));  // An address may end in a secret.
+}
+
+Result<server::Offer> offer_of(const Speaker& speaker, const Options& options, Console& console) {
+  Result<ChatTemplate> chat_template =
+      template_for(options, speaker.tokenizer->vocabulary(), console.findings());
+  if (!chat_template.ok()) {
+    if (options.chat_template || options.system) return chat_template.status();
+    Finding told = chat_template.finding();
+    told.severity = Severity::warning;
+    told.fix = "only /v1/completions will work; for chat, give --chat-template";
+    console.findings().push_back(std::move(told));
+    chat_template = failure(Code::bad_chat_template, "the model has no chat template that works",
+                            {}, "use /v1/completions, or start the server with --chat-template");
+  }
+  Findings told_at_the_load;
+  const Shape& shape = speaker.model.shape;
+  const Placement settled = TRY(settle_placement(shape, options.placement, {1}, told_at_the_load));
+  return server::Offer{served_name(options),
+                       speaker.tokenizer,
+                       std::move(chat_template),
+                       options.system,
+                       shape.vocabulary,
+                       settled.context,
+                       {{"n_embd", shape.width},
+                        {"n_ctx_train", shape.context},
+                        {"n_params", speaker.model.parameters()}}};
+}
+
+// Unless the user says how many, as many replies at once as there is memory for.
+Result<Engines> start_for_many(const Speaker& speaker, Options options, Console& console) {
+  uint64_t& sequences = options.placement.sequences;
+  for (sequences = options.parallel.value_or(default_parallel);; sequences /= 2) {
+    Result<Engines> engines = start_engines(speaker, {1}, options, console);
+    if (engines.ok() || engines.finding().code != Code::insufficient_memory || sequences == 1) {
+      return engines;
+    }
+    if (!options.parallel) continue;
+    Finding refusal = engines.finding();
+    refusal.add_evidence("parallel", sequences);
+    refusal.fix += "; or lower --parallel, since each reply has a cache of its own";
+    return refusal;
+  }
+}
+
+Result<Engines> start_again(const Speaker& speaker, Options options, Console& console) {
+  if (const auto old = options.placement.cluster; old && old->restart) {
+    auto cluster = std::make_shared<Cluster>(*old);
+    cluster->workers = TRY(old->restart());
+    options.placement.cluster = std::move(cluster);
+  }
+  Engines engines = TRY(start_for_many(speaker, options, console));
+  log_if_possible("the model is loaded again");
+  return engines;
+}
+
+Result<server::FrontSettings> front_settings(const Options& options, Console& console) {
+  server::FrontSettings settings;
+  settings.address = TRY(listening_address(options, "127.0.0.1", default_server_port));
+  settings.api_key = options.api_key ? options.api_key : environment_variable("PLUMB_API_KEY");
+  settings.most_requests = options.parallel.value_or(default_parallel) + options.queue;
+  if (!options.quiet)
+    settings.log = [](const std::string& line) { log_if_possible(printable(line)); };
+  if (!settings.api_key && !settings.address.is_loopback()) {
+    console.findings().push_back(warning(Code::insecure_server,
+                                         "anyone on the network can use this server",
+                                         {{"address", settings.address.text()}}));
+  }
+  return settings;
+}
+
+}  // namespace
+
+Status serve_command(const Options& options, Console& console) {
+  const server::FrontSettings settings = TRY(front_settings(options, console));
+  const Speaker speaker = TRY(open_speaker(options, Speaks::text, console));
+  const server::Offer offer = TRY(offer_of(speaker, options, console));
+  server::Scheduler scheduler(*speaker.tokenizer);
+  const auto front = TRY(server::HttpFront::open(settings, offer, scheduler));
+  Engines engines = TRY(start_for_many(speaker, options, console));
+  const uint64_t at_once = engines.target->placement().sequences;
+
+  const auto ready = [&]() -> Status {
+    const std::string url = "http://" + front->address().text();
+    TRY(say_listening(url, console));
+    if (options.quiet) return {};
+    log_if_possible(printable(
+        fmt::format("serving {} to OpenAI clients at {}/v1: {} at once, with a context of {} each",
+                    offer.name, url, at_once, offer.context)));
+    return {};
+  };
+  return scheduler.run(
+      std::move(engines), [&] { return start_again(speaker, options, console); },
+      console.notifier(), ready);
+}
+
+}  // namespace plumb

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/result.h"
+
+namespace plumb {
+
+// Standard input, line by line.
+class LineInput {
+ public:
+  explicit LineInput(uint64_t longest_line) : longest_line_(longest_line) {}
+
+  static bool is_terminal();
+
+  // Without its line end; nothing after the last. Fails as soon as check_interrupt() does.
+  Result<std::optional<std::string>> next();
+
+  bool has_more_at_once() const;  // As in the middle of a paste.
+
+ private:
+  uint64_t longest_line_;
+  std::string read_;
+  bool ended_ = false;
+};
+
+}  // namespace plumb

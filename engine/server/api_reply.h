@@ -1,0 +1,54 @@
+#pragma once
+
+#include "server/api_request.h"
+#include "server/piece.h"
+
+namespace plumb::server {
+
+// Puts the pieces of a reply into OpenAI's shapes: as the events of a stream, or as one document.
+class ApiReply {
+ public:
+  // Both must outlive it. `created` is in Unix time.
+  ApiReply(const ApiRequest& request, const Offer& offer, uint64_t id, int64_t created);
+
+  // The events that `piece` gives; none unless the request streams.
+  std::string add(Piece piece);
+  bool is_complete() const { return unfinished_ == 0; }
+
+  std::string document() const;  // Once it is complete, and unless it streams.
+  std::string summary() const;   // For a log.
+
+ private:
+  struct Choice {
+    bool begun = false;
+    uint64_t characters = 0;  // Before the next token.
+    Piece whole;
+  };
+
+  std::string name_of(TokenId id, std::string_view bytes) const;
+  Json chat_logprobs(const Piece& piece) const;
+  Json completion_logprobs(const Piece& piece, uint64_t characters) const;
+  Json choice_in(const Piece& piece, uint64_t characters) const;
+  void put_prompt_before(Piece& piece) const;
+  std::string envelope(Json::Array choices, Json::Object more = {}) const;
+  std::string closing_events(Json last_choice) const;
+  Json usage() const;
+  Json timings() const;
+
+  const ApiRequest& request_;
+  const Offer& offer_;
+  uint64_t id_;
+  int64_t created_;
+  std::vector<Choice> choices_;
+  size_t unfinished_;
+  Costs costs_;
+};
+
+std::string event_of(std::string_view data);
+
+int http_status_of(const Finding& finding);
+std::string error_document(const Finding& finding);
+
+Json model_document(const Offer& offer, int64_t created);
+
+}  // namespace plumb::server

@@ -1,0 +1,285 @@
+#include "server/api_request.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/json_text.h"
+#include "base/strings.h"
+#include "server/request_fields.h"
+
+namespace plumb::server {
+namespace {
+
+using Ids = std::vector<TokenId>;
+
+// Clients send these as a matter of course. None bears on the reply.
+Status pass_over_labels(RequestFields& fields) {
+  for (const char* name :
+       {"model", "user", "safety_identifier", "prompt_cache_key", "service_tier"}) {
+    const Json& value = fields.take(name);
+    if (!value.is_null() && !value.text()) return bad_field(name, "must be a string");
+  }
+  fields.take("metadata");
+  return {};
+}
+
+Status refuse_what_we_lack(Route route, RequestFields& fields) {
+  Json::Object neutral = {{"min_p", 0},
+                          {"typical_p", 1},
+                          {"repeat_penalty", 1},
+                          {"repetition_penalty", 1},
+                          {"response_format", Json::Object{{"type", "text"}}}};
+  if (route == Route::completions) {
+    neutral.emplace_back("suffix", "");
+  } else {
+    const Json& choice = fields.take("tool_choice");
+    if (!choice.is_null() && choice.text() != "none" && choice.text() != "auto") {
+      return bad_field("tool_choice", "is not supported: this server makes no tool calls");
+    }
+    TRY(fields.flag("parallel_tool_calls"));
+    neutral.insert(neutral.end(), {{"tools", Json::Array()},
+                                   {"functions", Json::Array()},
+                                   {"store", false},
+                                   {"modalities", Json::Array{Json("text")}}});
+  }
+  for (const auto& [name, value] : neutral) TRY(fields.expect_neutral(name, value));
+  return {};
+}
+
+Result<Sampling> sampling_in(RequestFields& fields, uint64_t fresh_seed) {
+  Sampling sampling;
+  sampling.temperature = TRY(fields.real("temperature", 0, 1e6, 1));
+  sampling.top_p = TRY(fields.real("top_p", 0, 1, 1));
+  // Other servers take -1 for "none" in these two.
+  if (fields.take("top_k").integer() != -1) {
+    sampling.top_k = TRY(fields.count("top_k", 0, UINT64_MAX)).value_or(0);
+  }
+  const Json& seed = fields.take("seed");
+  if (seed.is_null() || seed.integer() == -1) {
+    sampling.seed = fresh_seed;
+  } else if (seed.count() || seed.integer()) {
+    sampling.seed = seed.count().value_or(seed.integer().value_or(0));
+  } else {
+    return bad_field("seed", "must be an integer");
+  }
+  return sampling;
+}
+
+Result<Steering> steering_in(RequestFields& fields, uint64_t vocabulary) {
+  Steering steering;
+  steering.presence_penalty = TRY(fields.real("presence_penalty", -2, 2, 0));
+  steering.frequency_penalty = TRY(fields.real("frequency_penalty", -2, 2, 0));
+  const Json& bias = fields.take("logit_bias");
+  const Finding wrong =
+      bad_field("logit_bias",
+                fmt::format("must map token ids below {} to numbers from -100 to 100", vocabulary));
+  if ((!bias.is_null() && !bias.is_object()) || bias.members().size() > vocabulary) return wrong;
+  for (const auto& [name, value] : bias.members()) {
+    const uint64_t id = parse_count(name).value_or(vocabulary);
+    const double amount = value.number().value_or(1000);
+    if (id >= vocabulary || amount < -100 || amount > 100) return wrong;
+    steering.bias.emplace_back(static_cast<TokenId>(id), static_cast<float>(amount));
+  }
+  return steering;
+}
+
+Result<std::vector<std::string>> stops_in(const Json& given) {
+  const Finding wrong = bad_field(
+      "stop", fmt::format("must be a string, or a list of up to {}, each of at most {} bytes",
+                          most_stops, most_stop_bytes));
+  std::vector<std::string> stops;
+  if (given.is_null()) return stops;
+  if (given.items().size() > most_stops) return wrong;
+  for (const Json& item : given.is_array() ? std::span(given.items()) : std::span(&given, 1)) {
+    const std::optional<std::string_view> stop = item.text();
+    if (!stop || stop->size() > most_stop_bytes) return wrong;
+    if (!stop->empty()) stops.emplace_back(*stop);
+  }
+  return stops;
+}
+
+Result<Ids> one_prompt(const Json& given, const Offer& offer) {
+  Ids ids;
+  if (const auto text = given.text()) {
+    Findings unspellable;
+    ids = TRY(offer.tokenizer->encode(*text, {}, unspellable));
+    const std::optional<TokenId> bos = offer.tokenizer->vocabulary().bos;
+    // A prompt that was put through a template by hand has its BOS already.
+    if (offer.tokenizer->vocabulary().add_bos && ids.size() > 1 && ids[1] == bos)
+      ids.erase(ids.begin());
+    if (ids.empty() && bos) ids.push_back(*bos);
+  }
+  for (const Json& item : given.items()) {
+    const uint64_t id = item.count().value_or(offer.vocabulary);
+    if (id >= offer.vocabulary) {
+      return bad_field("prompt", fmt::format("may hold only token ids below {}", offer.vocabulary));
+    }
+    ids.push_back(static_cast<TokenId>(id));
+  }
+  if (!ids.empty()) return ids;
+  return bad_field("prompt", "must be text, token ids, or a list of either, and not empty");
+}
+
+Status read_completion(RequestFields& fields, const Offer& offer, ApiRequest& request) {
+  request.job.steps = TRY(fields.count("max_tokens", 0, UINT64_MAX)).value_or(16);
+  if (fields.take("logprobs").boolean() != false) {
+    request.job.alternatives = TRY(fields.count("logprobs", 0, most_alternatives));
+  }
+  request.echoes = TRY(fields.flag("echo"));
+  request.job.scores_prompt = request.echoes && request.job.alternatives;
+  TRY(fields.expect_neutral("best_of", request.choices_each));
+  const Json& given = fields.take("prompt");
+  const bool is_list = !given.items().empty() && !given.items().front().number();
+  const std::span<const Json> prompts = is_list ? given.items() : std::span(&given, 1);
+  if (prompts.size() * request.choices_each > most_choices) {
+    return bad_field("prompt", fmt::format("and 'n' ask for more than {} choices", most_choices));
+  }
+  request.prompts.resize(prompts.size());
+  for (size_t i = 0; i < prompts.size(); ++i)
+    request.prompts[i] = TRY(one_prompt(prompts[i], offer));
+  return {};
+}
+
+Result<std::string> text_of_content(const Json& content, const std::string& field) {
+  if (const auto text = content.text()) return std::string(*text);
+  if (!content.is_array()) return bad_field(field, "must be a string, or a list of text parts");
+  std::string joined;
+  for (const Json& part : content.items()) {
+    const std::optional<std::string_view> text = part["text"].text();
+    if (part["type"].text() != "text" || !text) {
+      return bad_field(field, "has a part that is not text, which this server does not take");
+    }
+    joined.append(joined.empty() ? "" : "\n").append(*text);
+  }
+  return joined;
+}
+
+// What else a message has, such as a name, is for the template to use.
+Result<Json> plain_message(const Json& message, size_t index) {
+  constexpr std::string_view roles[] = {"system", "developer", "user", "assistant", "tool"};
+  const std::string field = fmt::format("messages[{}]", index);
+  const std::string_view role = message["role"].text().value_or("");
+  if (std::ranges::count(roles, role) == 0) {
+    return bad_field(field + ".role", "must be system, developer, user, assistant or tool");
+  }
+  std::string content;
+  if (role != "assistant" || !message["content"].is_null()) {
+    content = TRY(text_of_content(message["content"], field + ".content"));
+  }
+  Json::Object plain = {{"role", role == "developer" ? "system" : role}, {"content", content}};
+  for (const auto& [key, value] : message.members()) {
+    if (key != "role" && key != "content" && !value.is_null()) plain.emplace_back(key, value);
+  }
+  return Json(std::move(plain));
+}
+
+Result<Ids> conversation_in(RequestFields& fields, const Offer& offer) {
+  const Json::Array& messages = fields.take("messages").items();
+  if (messages.empty()) return bad_field("messages", "must be a list of at least one message");
+  Conversation conversation;
+  conversation.messages.resize(messages.size());
+  for (size_t i = 0; i < messages.size(); ++i) {
+    conversation.messages[i] = TRY(plain_message(messages[i], i));
+  }
+  if (offer.system && conversation.messages.front()["role"].text() != "system") {
+    conversation.messages.insert(conversation.messages.begin(),
+                                 chat_message("system", *offer.system));
+  }
+  const Json& variables = fields.take("chat_template_kwargs");
+  if (!variables.is_null() && !variables.is_object()) {
+    return bad_field("chat_template_kwargs", "must be an object");
+  }
+  conversation.variables = variables.members();
+  TRY(offer.chat_template.status());
+  Findings unspellable;
+  Ids ids = TRY(encode_conversation(*offer.chat_template, std::move(conversation), *offer.tokenizer,
+                                    unspellable));
+  if (ids.empty()) return bad_field("messages", "give no tokens in the model's template");
+  return ids;
+}
+
+Status read_chat(RequestFields& fields, const Offer& offer, ApiRequest& request) {
+  const uint64_t older = TRY(fields.count("max_tokens", 1, UINT64_MAX)).value_or(UINT64_MAX);
+  request.job.steps = TRY(fields.count("max_completion_tokens", 1, UINT64_MAX)).value_or(older);
+  const uint64_t alternatives = TRY(fields.count("top_logprobs", 0, most_alternatives)).value_or(0);
+  if (TRY(fields.flag("logprobs"))) {
+    request.job.alternatives = alternatives;
+  } else if (alternatives != 0) {
+    return bad_field("top_logprobs", "needs 'logprobs' to be true");
+  }
+  request.prompts.push_back(TRY(conversation_in(fields, offer)));
+  return {};
+}
+
+Status read_manner(RequestFields& fields, ApiRequest& request) {
+  request.choices_each = TRY(fields.count("n", 1, most_choices)).value_or(1);
+  request.stops = TRY(stops_in(fields.take("stop")));
+  request.streams = TRY(fields.flag("stream"));
+  const Json& of_stream = fields.take("stream_options");
+  if (!of_stream.is_null() && !of_stream.is_object()) {
+    return bad_field("stream_options", "must be an object");
+  }
+  request.streams_usage = TRY(RequestFields(of_stream).flag("include_usage"));
+  request.lists_ids = TRY(fields.flag("return_token_ids"));
+  request.names_by_ids = TRY(fields.flag("return_tokens_as_token_ids"));
+  request.job.reuses_cache = TRY(fields.flag("cache_prompt", true));
+  return {};
+}
+
+Status check_size(const ApiRequest& request, uint64_t context) {
+  uint64_t scored = 0;
+  for (const Ids& prompt : request.prompts) {
+    if (prompt.size() > context) {
+      return failure(Code::context_overflow,
+                     fmt::format("the prompt has {} tokens, and the maximum context length is {}",
+                                 prompt.size(), context),
+                     {{"param", request.route == Route::chat ? "messages" : "prompt"},
+                      {"tokens", prompt.size()},
+                      {"context", context}},
+                     "shorten it, or start the server with a larger --ctx");
+    }
+    scored += std::min(request.job.steps, context + 1 - prompt.size());
+    if (request.job.scores_prompt) scored += prompt.size();
+  }
+  const std::optional<uint64_t> alternatives = request.job.alternatives;
+  if (!alternatives || scored * request.choices_each * (*alternatives + 1) <= most_logprobs)
+    return {};
+  return bad_field("logprobs", fmt::format("could come to more than {} values; lower 'max_tokens'",
+                                           most_logprobs));
+}
+
+}  // namespace
+
+Generation ApiRequest::job_of(size_t choice) const {
+  Generation own = job;
+  own.prompt = prompts[choice / choices_each];
+  own.sampling.seed += choice % choices_each;
+  return own;
+}
+
+Result<ApiRequest> parse_request(Route route, std::string_view body, const Offer& offer,
+                                 uint64_t fresh_seed) {
+  const Result<Json> json = parse_json(body, "the body");
+  if (!json.ok() || !json->is_object()) {
+    return failure(Code::bad_request, "the body is not a JSON object",
+                   json.ok() ? Evidence() : json.finding().evidence.members());
+  }
+  RequestFields fields(*json);
+  ApiRequest request{route};
+  TRY(pass_over_labels(fields));
+  TRY(refuse_what_we_lack(route, fields));
+  TRY(read_manner(fields, request));
+  request.job.sampling = TRY(sampling_in(fields, fresh_seed));
+  request.job.steering = TRY(steering_in(fields, offer.vocabulary));
+  if (!TRY(fields.flag("ignore_eos"))) {
+    request.job.stop_tokens = offer.tokenizer->vocabulary().stop_tokens;
+  }
+  TRY(route == Route::chat ? read_chat(fields, offer, request)
+                           : read_completion(fields, offer, request));
+  TRY(fields.expect_no_others());
+  TRY(check_size(request, offer.context));
+  return request;
+}
+
+}  // namespace plumb::server

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "runtime/continuation.h"
+#include "server/offer.h"
+
+namespace plumb::server {
+
+enum class Route : uint8_t { completions, chat };
+
+// A request to one of OpenAI's two routes, checked and in tokens.
+struct ApiRequest {
+  Route route = Route::completions;
+  std::vector<std::vector<TokenId>> prompts;
+  uint64_t choices_each = 1;
+  Generation job;  // But for its prompt.
+  std::vector<std::string> stops;
+  bool echoes = false;
+  bool streams = false;
+  bool streams_usage = false;
+  bool lists_ids = false;     // vLLM's return_token_ids.
+  bool names_by_ids = false;  // vLLM's return_tokens_as_token_ids.
+
+  size_t choices() const { return prompts.size() * choices_each; }
+  Generation job_of(size_t choice) const;
+};
+
+// `fresh_seed` is for a request that names none. The result refers to `offer`.
+Result<ApiRequest> parse_request(Route route, std::string_view body, const Offer& offer,
+                                 uint64_t fresh_seed);
+
+}  // namespace plumb::server

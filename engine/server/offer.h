@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "text/chat_template.h"
+
+namespace plumb::server {
+
+// docs/serving.md states these.
+constexpr uint64_t most_body_bytes = 16 << 20;
+constexpr uint64_t most_head_bytes = 64 << 10;
+constexpr uint64_t most_choices = 64;
+constexpr uint64_t most_stops = 64;
+constexpr uint64_t most_stop_bytes = 1024;
+constexpr uint64_t most_alternatives = 20;
+constexpr uint64_t most_logprobs = 1 << 22;  // In one reply, which is held in memory.
+
+// What requests need to know of the model. Any thread may read it.
+struct Offer {
+  std::string name;
+  std::shared_ptr<const Tokenizer> tokenizer;
+  Result<ChatTemplate> chat_template;  // A model without one still completes text.
+  std::optional<std::string> system;   // For conversations that bring none.
+  uint64_t vocabulary = 0;
+  uint64_t context = 0;
+  Json::Object facts = {};  // For /v1/models, in llama.cpp's words.
+};
+
+}  // namespace plumb::server

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "runtime/continuation.h"
+
+namespace plumb::server {
+
+struct SpokenToken {
+  TokenId id = 0;
+  std::string bytes;  // That it adds to the text.
+  TokenOdds odds;
+  bool ends_reply = false;  // A stop token.
+};
+
+// What a finished choice has cost.
+struct Costs {
+  uint64_t reused_tokens = 0;
+  uint64_t generated_tokens = 0;
+  double queue_ms = 0;
+  Timing prompt;
+  Timing generation;
+  DraftCounts draft;
+};
+
+// The next part of one choice of a reply.
+struct Piece {
+  size_t choice = 0;
+  std::string text;
+  std::vector<SpokenToken> tokens;
+  std::vector<TokenOdds> prompt_odds;  // In a choice's first piece, if they were asked for.
+  std::string_view finish_reason;      // In its last, as are the costs.
+  Costs costs;
+};
+
+}  // namespace plumb::server

@@ -1,0 +1,185 @@
+#include "server/scheduler.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "platform/pause.h"
+#include "platform/process.h"
+
+namespace plumb::server {
+namespace {
+
+constexpr double idle_seconds = 0.1;  // Between looks at signals and workers.
+constexpr double longest_retry_seconds = 2;
+
+Finding unavailable_for(const Finding& cause) {
+  if (cause.code == Code::interrupted) {
+    return failure(Code::server_unavailable, "the server is shutting down");
+  }
+  return failure(Code::server_unavailable, "the model is unavailable: " + cause.message,
+                 {{"cause", to_json(cause)}});
+}
+
+}  // namespace
+
+Ticket::Ticket(ApiRequest asked) : request(std::move(asked)), issued(monotonic_seconds()) {}
+
+Result<std::vector<Piece>> Ticket::take(double seconds) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, std::chrono::duration<double>(seconds),
+                    [&] { return !pieces_.empty() || !fault_.ok(); });
+  if (pieces_.empty()) TRY(fault_);
+  return std::exchange(pieces_, {});
+}
+
+void Ticket::put(Piece piece) {
+  const std::lock_guard lock(mutex_);
+  pieces_.push_back(std::move(piece));
+  // Waking a client that does not stream would only take a core from the model.
+  if (request.streams || !pieces_.back().finish_reason.empty()) changed_.notify_one();
+}
+
+void Ticket::fail(const Status& fault) {
+  const std::lock_guard lock(mutex_);
+  if (fault_.ok()) fault_ = fault;
+  cancelled_ = true;
+  changed_.notify_one();
+}
+
+Scheduler::Scheduler(const Tokenizer& tokenizer)
+    : tokenizer_(tokenizer),
+      availability_(failure(Code::server_unavailable, "the model is loading")) {}
+
+Status Scheduler::availability() const {
+  const std::lock_guard lock(mutex_);
+  return availability_;
+}
+
+Json::Object Scheduler::load_figures() const {
+  const std::lock_guard lock(mutex_);
+  return {{"running", running_}, {"waiting", waiting_.size()}};
+}
+
+Result<std::shared_ptr<Ticket>> Scheduler::submit(ApiRequest request) {
+  auto ticket = std::make_shared<Ticket>(std::move(request));
+  const std::lock_guard lock(mutex_);
+  TRY(availability_);
+  for (size_t i = 0; i < ticket->request.choices(); ++i) waiting_.push_back({ticket, i});
+  arrived_.notify_one();
+  return ticket;
+}
+
+void Scheduler::set_availability(const Status& status) {
+  const std::lock_guard lock(mutex_);
+  availability_ = status;
+  if (status.ok()) return;
+  for (const Waiting& each : waiting_) each.ticket->fail(status);
+  for (const Active& each : active_) each.of.ticket->fail(status);
+  waiting_.clear();
+  active_.clear();
+  running_ = 0;
+}
+
+void Scheduler::seat_waiting(Batcher& batcher) {
+  std::unique_lock lock(mutex_);
+  running_ = active_.size();
+  if (active_.empty()) {
+    arrived_.wait_for(lock, std::chrono::duration<double>(idle_seconds),
+                      [&] { return !waiting_.empty(); });
+  }
+  std::erase_if(waiting_, [](const Waiting& each) { return each.ticket->is_cancelled(); });
+  for (; !waiting_.empty() && batcher.has_room(); waiting_.pop_front()) {
+    const Waiting& next = waiting_.front();
+    const ApiRequest& request = next.ticket->request;
+    active_.push_back({next, Continuation(request.job_of(next.choice)),
+                       ReplyText(tokenizer_, request.route == Route::chat, request.stops),
+                       1000 * (monotonic_seconds() - next.ticket->issued)});
+    batcher.add(active_.back().continuation);
+  }
+  running_ = active_.size();
+}
+
+// Gives the client what is new. Returns whether the choice has ended.
+bool Scheduler::hand_over(Active& active) {
+  Continuation& continuation = active.continuation;
+  Ticket& ticket = *active.of.ticket;
+  if (continuation.fresh.empty() && !continuation.is_over()) return ticket.is_cancelled();
+  Piece piece{active.of.choice};
+  piece.prompt_odds = std::exchange(continuation.prompt_odds, {});
+  bool stopped = false;
+  for (NewToken& token : std::exchange(continuation.fresh, {})) {
+    const bool ends = std::ranges::count(continuation.job.stop_tokens, token.id) != 0;
+    piece.tokens.push_back(
+        {token.id, ends ? "" : active.text.bytes_of(token.id), std::move(token.odds), ends});
+    if (!ends) piece.text += active.text.add(token.id);
+    stopped = ends || active.text.has_stopped();
+    if (stopped) break;
+  }
+  active.spoken += piece.tokens.size();
+  if (stopped || continuation.stop) {
+    piece.text += active.text.finish();
+    piece.finish_reason = stopped || active.text.has_stopped() ? "stop" : "length";
+    piece.costs = {continuation.reused_tokens,
+                   active.spoken,
+                   active.queue_ms,
+                   continuation.prompt_timing,
+                   continuation.generation_timing,
+                   continuation.draft};
+  }
+  const bool finished = !piece.finish_reason.empty();
+  ticket.put(std::move(piece));
+  if (!finished && !continuation.fault.ok()) ticket.fail(continuation.fault);
+  return finished || ticket.is_cancelled();
+}
+
+// Until the engines fail, or a signal comes.
+Status Scheduler::work(Engines& engines) try {
+  // A step is also how long a newcomer, or the end of an abandoned prompt, has to wait.
+  const Placement& placement = engines.target->placement();
+  const uint64_t stages = placement.split == Split::layers ? placement.shares.size() : 1;
+  Batcher batcher(*engines.target, engines.draft_model(), placement.batch * stages);
+  while (true) {
+    TRY(check_interrupt());
+    TRY(engines.target->health());
+    seat_waiting(batcher);
+    if (active_.empty()) continue;
+    TRY(batcher.step());
+    active_.remove_if([&](Active& each) {
+      const bool ended = hand_over(each);
+      if (ended) batcher.remove(each.continuation);
+      return ended;
+    });
+  }
+} catch (const std::bad_alloc&) {
+  return failure(Code::insufficient_memory, "the system ran out of memory");
+}
+
+Status Scheduler::run(Engines engines, const Load& reload, const Notify& notify,
+                      const std::function<Status()>& ready) {
+  set_availability({});
+  Status fault = ready();
+  while (fault.ok()) {
+    Finding cause = work(engines).finding();
+    if (!check_interrupt().ok()) break;
+    set_availability(unavailable_for(cause));
+    engines = {};
+    cause.severity = Severity::warning;
+    cause.fix = "requests get 503 until the model can be loaded again, which is tried all the time";
+    notify(cause);
+    for (double seconds = 0.25; !engines.target && fault.ok();
+         seconds = std::min(2 * seconds, longest_retry_seconds)) {
+      Result<Engines> loaded = reload();
+      set_availability(loaded.ok() ? Status() : unavailable_for(loaded.finding()));
+      if (loaded.ok()) {
+        engines = loaded.take();
+      } else {
+        fault = pause_for(seconds);
+      }
+    }
+  }
+  set_availability(unavailable_for(failure(Code::interrupted, "")));
+  return fault.ok() ? check_interrupt() : fault;
+}
+
+}  // namespace plumb::server

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <list>
+#include <mutex>
+
+#include "runtime/batcher.h"
+#include "server/api_request.h"
+#include "server/piece.h"
+#include "text/reply_text.h"
+
+namespace plumb::server {
+
+// Carries the pieces of one reply from the scheduler's thread to that of its client.
+class Ticket {
+ public:
+  explicit Ticket(ApiRequest asked);
+
+  // Those that are ready, after at most `seconds`; or, once there are none, why no more will come.
+  Result<std::vector<Piece>> take(double seconds);
+  void cancel() { cancelled_ = true; }
+
+  void put(Piece piece);
+  void fail(const Status& fault);
+  bool is_cancelled() const { return cancelled_; }
+
+  const ApiRequest request;
+  const double issued;
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<Piece> pieces_;
+  Status fault_;
+  std::atomic<bool> cancelled_ = false;
+};
+
+// Owns the engines, and runs everyone's requests on them together.
+class Scheduler {
+ public:
+  using Load = std::function<Result<Engines>()>;
+
+  explicit Scheduler(const Tokenizer& tokenizer);
+
+  // These three are for any thread.
+  Status availability() const;
+  Result<std::shared_ptr<Ticket>> submit(ApiRequest request);
+  Json::Object load_figures() const;
+
+  // Until a signal comes, which is the result. `ready` is called when requests are first taken.
+  // After a fault of the engines it tells `notify`, and calls `reload` until that works.
+  Status run(Engines engines, const Load& reload, const Notify& notify,
+             const std::function<Status()>& ready);
+
+ private:
+  struct Waiting {
+    std::shared_ptr<Ticket> ticket;
+    size_t choice = 0;
+  };
+  struct Active {
+    Waiting of;
+    Continuation continuation;
+    ReplyText text;
+    double queue_ms = 0;
+    uint64_t spoken = 0;
+  };
+
+  Status work(Engines& engines);
+  void seat_waiting(Batcher& batcher);
+  static bool hand_over(Active& active);
+  void set_availability(const Status& status);
+
+  const Tokenizer& tokenizer_;
+  std::list<Active> active_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::deque<Waiting> waiting_;
+  size_t running_ = 0;
+  Status availability_;
+};
+
+}  // namespace plumb::server

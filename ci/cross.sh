@@ -11,15 +11,23 @@ own_apt() {
     -o APT::Sandbox::User="$(id -un)" "${@:2}"
 }
 
+# unpack_package FILE FOLDER, with enough of dpkg's records to say where a file came from.
+unpack_package() {
+  local records=$2/var/lib/dpkg
+  mkdir -p "$records/info"
+  dpkg-deb --vextract "$1" "$2" >"$records/info/$(dpkg-deb --field "$1" Package).list"
+  { dpkg-deb --field "$1" && printf 'Status: install ok installed\n\n'; } >>"$records/status"
+}
+
 # unpack_libraries ARCHITECTURE: what the build needs, into $build/sysroot.
 unpack_libraries() {
   local sysroot=$build/sysroot libraries package link
-  [[ -f $sysroot/complete ]] && return
-  mkdir -p "$sysroot"
+  [[ -f $sysroot/complete && -d $sysroot/var/lib/dpkg/info ]] && return
+  rm -rf "$sysroot"
   mapfile -t libraries < <(sed -n 's/^build://p' ci/packages.txt | grep -o '[^ ]*-dev' | grep -v mpi)
   own_apt "$1" update
   own_apt "$1" install -y --download-only --no-install-recommends "${libraries[@]}" libstdc++-12-dev
-  for package in "$build"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$sysroot"; done
+  for package in "$build"/apt/archives/*.deb; do unpack_package "$package" "$sysroot"; done
   find "$sysroot" -type l -lname '/*' -print0 | while read -rd '' link; do
     ln -sfn "$sysroot$(readlink "$link")" "$link"
   done
@@ -47,4 +55,13 @@ portable_options=(-DPLUMB_NETWORK=OFF -DPLUMB_RUNTIME=OFF -DCMAKE_CXX_FLAGS_RELE
 run_portable_tests() {
   PLUMB_HEAVY_TESTS=${PLUMB_HEAVY_TESTS-1} \
     ctest --test-dir "$build" --output-on-failure --no-tests=error "$@"
+}
+
+# build_for_aarch64 [TARGET...]: with all but MPI. ci/aarch64 and ci/package share this build.
+build_for_aarch64() {
+  unpack_libraries arm64
+  configure_for_linux aarch64 aarch64-linux-gnu -DPLUMB_{TESTS,MICRO,MPI}=OFF \
+    -DPLUMB_{AUDIO,SERVER,VULKAN,ZEROMQ}=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=16 \
+    -DCMAKE_CROSSCOMPILING_EMULATOR="qemu-aarch64;-L;$build/sysroot"
+  cmake --build "$build" --target "${@:-all}"
 }

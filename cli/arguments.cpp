@@ -2,17 +2,27 @@
 
 #include "base/version.h"
 #include "cli/flags.h"
+#include "cli/usage.h"
 #include "cluster/frame.h"
 #include "load/synth.h"
 
 namespace plumb {
 namespace {
 
+constexpr std::string_view example_words = "Example:\n  ";
+
+constexpr const char* first_steps = R"(Examples:
+  plumb check model.gguf                why does it not load?
+  plumb chat hf:HuggingFaceTB/SmolLM2-135M-Instruct
+  plumb plan model.gguf                 will it fit?
+  plumb conform model.gguf --engine llama-server=http://127.0.0.1:8080
+plumb COMMAND --help lists a command's flags.)";
+
 void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   Options& options = invocation.options;
   const auto add = [&](const char* name, Command command, const char* help, const char* example) {
     CLI::App* added = app.add_subcommand(name, help);
-    added->footer(fmt::format("Example:\n  plumb {} {}", name, example));
+    added->footer(fmt::format("{}plumb {} {}", example_words, name, example));
     added->callback([&invocation, command] { invocation.command = command; });
     added->add_flag("--json", json, "Print one JSON document, and nothing else");
     return Flags(*added, options);
@@ -164,6 +174,43 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
       ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
   diff.real("--tolerance", options.tolerance, 0, 1e6,
             "Largest relative error of a row (default: by the traces' arithmetic)");
+
+  // These two print what they make of the other commands, and so have no Command.
+  add("completion", nullptr, "Print a shell's completion script",
+      "bash > ~/.local/share/bash-completion/completions/plumb")
+      .text("SHELL", "", options.shell, "bash, zsh or fish")
+      ->required();
+  add("manual", nullptr, "Print the manual page", "| man -l -");
+}
+
+void add_flags_of(const CLI::App& command, std::vector<FlagUsage>& flags) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_group().empty() || option == command.get_help_ptr()) continue;
+    FlagUsage& flag = flags.emplace_back(FlagUsage{.help = option->get_description()});
+    for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
+    for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
+    if (option->get_type_size_max() != 0 && option->get_expected_max() != 0) {
+      flag.value = option->get_positional() ? option->get_name(true) : option->get_type_name();
+    }
+  }
+  for (const CLI::App* group : command.get_subcommands({})) add_flags_of(*group, flags);
+}
+
+std::vector<CommandUsage> usage_of(const CLI::App& app) {
+  std::vector<CommandUsage> usage;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    const std::string example(trimmed(command->get_footer().substr(example_words.size())));
+    usage.push_back({command->get_name(), command->get_description(), example});
+    add_flags_of(*command, usage.back().flags);
+  }
+  return usage;
+}
+
+std::string about_the_commands(const CLI::App& app, const Options& options) {
+  if (app.got_subcommand("manual")) return manual_page(usage_of(app));
+  std::optional<std::string> script = completion_script(options.shell, usage_of(app));
+  if (!script) throw CLI::ValidationError("SHELL is one of bash, zsh, fish");
+  return std::move(*script);
 }
 
 // Last first, as CLI11 takes them. It would give "--flag=" the next word as its value.
@@ -183,13 +230,24 @@ std::vector<std::string> words_to_parse(std::span<const char* const> arguments) 
 }
 
 // A misspelt flag comes before the missing one that it causes.
-std::string usage_problem(const CLI::App& app, const CLI::ParseError& error) {
+Finding usage_finding(const CLI::App& app, const Options& options, std::string problem) {
+  const auto chosen = app.get_subcommands();
+  const std::string command = chosen.empty() ? "" : chosen[0]->get_name();
+  std::string fix = fmt::format("see plumb {}{}--help", command, command.empty() ? "" : " ");
+  if (!options.workers.empty() && options.model.empty()) {
+    fix = "put MODEL before --workers, which takes a list";
+  }
   std::vector<std::string> unknown = app.remaining(true);
   std::erase(unknown, "--");
-  if (unknown.empty()) return error.what();
-  const bool is_command = app.get_subcommands().empty() && !unknown[0].starts_with('-');
-  return fmt::format("{} \"{}\"", is_command ? "there is no command" : "unexpected argument",
-                     unknown[0]);
+  if (!unknown.empty()) {
+    const bool is_command = command.empty() && !unknown[0].starts_with('-');
+    problem = fmt::format("{} \"{}\"", is_command ? "there is no command" : "unexpected argument",
+                          unknown[0]);
+    if (const auto meant = suggestion_for(unknown[0], command, usage_of(app))) {
+      fix = fmt::format("did you mean {}? If not, {}", *meant, fix);
+    }
+  }
+  return failure(Code::bad_usage, std::move(problem), {}, std::move(fix));
 }
 
 }  // namespace
@@ -205,6 +263,7 @@ Result<Invocation> parse_arguments(std::span<const char* const> arguments, Conso
   app.require_subcommand(0, 1);
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   declare_commands(app, invocation, json);
+  app.footer(first_steps);
 
   std::string problem = "name a command";
   try {
@@ -214,20 +273,18 @@ Result<Invocation> parse_arguments(std::span<const char* const> arguments, Conso
       throw CLI::ValidationError("--json and --out cannot both use standard output");
     }
     if (invocation.command != nullptr) return invocation;
+    if (!app.get_subcommands().empty()) {
+      return Invocation{.message = about_the_commands(app, invocation.options)};
+    }
     if (!json) console.log(app.help());
   } catch (const CLI::CallForVersion& shown) {
     return Invocation{.message = fmt::format("{}\n", shown.what())};
   } catch (const CLI::Success&) {
     return Invocation{.message = app.help()};
   } catch (const CLI::ParseError& error) {
-    problem = usage_problem(app, error);
+    problem = error.what();
   }
-  const auto chosen = app.get_subcommands();
-  if (!chosen.empty() && !invocation.options.workers.empty() && invocation.options.model.empty()) {
-    return failure(Code::bad_usage, problem, {}, "put MODEL before --workers, which takes a list");
-  }
-  return failure(Code::bad_usage, problem, {},
-                 chosen.empty() ? "" : fmt::format("see plumb {} --help", chosen[0]->get_name()));
+  return usage_finding(app, invocation.options, std::move(problem));
 }
 
 }  // namespace plumb

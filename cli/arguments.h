@@ -10,7 +10,7 @@ namespace plumb {
 struct Invocation {
   Command command = nullptr;  // Null if `message` is all that was asked for.
   Options options;
-  std::string message;  // The help or the version.
+  std::string message;  // The help, the version, the manual or a completion script.
 };
 
 // Tells `console` of --json even when the rest is wrong.

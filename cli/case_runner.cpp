@@ -89,11 +89,7 @@ Status sum_up(std::span<const Outcome> outcomes, const CaseOptions& options, Con
         Code::conformance_failed, fmt::format("{} of {} cases failed", failed, outcomes.size()),
         {{"failed", failed}}));
   }
-  const bool was_judged = std::ranges::any_of(outcomes, [&](const Outcome& each) {
-    return each.judgement.verdict != Verdict::skip &&
-           (!each.judgement.is_preliminary || count(Verdict::skip) == 0);
-  });
-  if (was_judged) return {};
+  if (any_was_judged(outcomes)) return {};
   console.findings().push_back(note(Code::conformance_failed, "no case could be judged",
                                     {{"filter", options.filter}},
                                     "use a wider --filter, or see why the cases were skipped"));

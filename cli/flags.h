@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/limits.h"
-#include "cli/flag_kinds.h"
+#include "cli/placement_flags.h"
 #include "formats/dllama_header.h"
 
 // The groups of flags that commands share. Only arguments.cpp includes this.
@@ -15,17 +15,10 @@ inline const TensorType* type_named(const std::string& given) {
   return find_tensor_type(name);
 }
 
-inline std::optional<double> parse_proportion(std::string_view text) {
-  double part = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), part);
-  const bool is_sound = error == std::errc() && end == text.end() && part >= 0 && part <= 1e15;
-  return is_sound ? std::optional(part) : std::nullopt;
-}
-
 // Declares the flags of one command.
-class Flags : public FlagKinds {
+class Flags : public PlacementFlags {
  public:
-  Flags(CLI::App& command, Options& options) : FlagKinds(command), options_(options) {}
+  using PlacementFlags::PlacementFlags;
 
   CLI::Option* model_name() {
     return address(
@@ -59,48 +52,12 @@ class Flags : public FlagKinds {
         ->required(required);
   }
 
-  void threads() {
-    count("--threads,--nthreads", options_.placement.threads, 1, limits::threads,
-          "Threads (default: the cores that affinity and CPU quota allow)");
-  }
-
   void companions() {
     text("--mmproj", "FILE", options_.mmproj, "A projector for images or audio");
     text("--draft", "MODEL", options_.draft, "A draft model or draft head");
     text("--lora", "FILE", options_.lora, "A LoRA adapter, in GGUF or as a PEFT folder");
   }
   void deep() { flag("--deep", options_.deep, "Read the weights too, and verify known checksums"); }
-
-  // For a `sweep`, threads, nodes and splits are lists.
-  void placement(bool sweep = false) {
-    PlacementRequest& request = options_.placement;
-    if (sweep) {
-      counts("--threads,--nthreads", options_.bench.threads, 1, limits::threads, true,
-             "Threads of each node (default: the cores that affinity and CPU quota allow)");
-    } else {
-      threads();
-    }
-    const size_t first = command_.get_options().size();
-    count("--batch", request.batch, 1, limits::context, "Tokens per pass (default: 512)");
-    count("--ctx,--max-seq-len", request.context, 1, limits::context,
-          "Context length (default: the model's, at most 4096, grown to fit the job)");
-    precision("--precision", "fast", "exact", "exact keeps activations and cache in f32");
-    precision("--buffer-float-type", "q80", "f32", "The same, in distributed-llama's words");
-    choice<std::optional<CacheType>, CacheType>(
-        "--cache-type", request.cache_type,
-        {{"f32", CacheType::f32}, {"f16", CacheType::f16}, {"q8_0", CacheType::q8_0}},
-        "Type of the KV cache");
-    std::vector<std::pair<std::string, std::string>> isas;
-    for (const char* name : {"auto", "scalar", "avx2", "avx-vnni", "avx512", "neon-plain", "neon"})
-      isas.emplace_back(name, name);
-    choice("--isa", request.isa, isas, "Kernel set");
-    memory_limit();
-    nodes_and_devices(sweep);
-    const std::vector<CLI::Option*> declared = command_.get_options();
-    for (CLI::Option* option : std::span(declared).subspan(first)) {
-      option->each([&given = options_.placement_given](const std::string&) { given = true; });
-    }
-  }
 
   // Of `run` and `inference`, but for --steps.
   void generation() {
@@ -141,6 +98,10 @@ class Flags : public FlagKinds {
     count("--queue", options_.queue, 0, 4096, "Further requests that may wait (default: 64)");
     address("--alias", "NAME", options_.alias,
             "The model's name for clients (default: the file's)");
+    auto& defaults = options_.served_sampling;
+    real("--temperature", defaults.temperature, 0, 1e6, "For requests that give none (default: 1)");
+    real("--top-p,--topp", defaults.top_p, 0, 1, "Likewise (default: 1)");
+    count("--seed", defaults.seed, 0, UINT64_MAX, "Likewise (default: a random one for each)");
     conversation("System message for conversations that have none");
     flag("--quiet", options_.quiet, "Print only the address and findings");
     drafted_placement();
@@ -272,34 +233,6 @@ class Flags : public FlagKinds {
     placement();
   }
 
-  void worker() {
-    count("--port", options_.port, 0, UINT16_MAX, "Port (default: 9998; 0 takes a free one)");
-    address("--host", "ADDRESS", options_.host,
-            "Address to listen on (default: loopback; with a key or --insecure, all)");
-    security("Listen beyond loopback without a key");
-    threads();
-    memory_limit();
-    CLI::Option* cache =
-        address("--cache", "FOLDER", options_.cache, "Keep weights there for the next start");
-    size("--cache-limit", options_.cache_limit, "Most that the cache holds (default: 16G)")
-        ->needs(cache);
-    flag("--quiet", options_.quiet, "Print only the address and findings");
-    devices("One device, such as vulkan:0, or auto (default: cpu)");
-    spellings_of_distributed_llama();
-  }
-
-  void devices(const std::string& help) {
-    using vulkan::CopyPath;
-    DeviceRequest& request = options_.placement.devices;
-    text("--devices", "LIST", options_.devices, help);
-    list("--device-memory", "SIZE,...", request.memory, "sizes such as 4G,8G",
-         "Budget of every GPU, or of each device (default: what is free)", parse_byte_size);
-    choice<std::optional<CopyPath>, std::optional<CopyPath>>(
-        "--copy-path", request.path,
-        {{"auto", std::nullopt}, {"staged", CopyPath::staged}, {"mapped", CopyPath::mapped}},
-        "How data reaches a GPU; auto takes the first that is sound");
-  }
-
  private:
   void conversation(const std::string& system_help) {
     text("--system", "TEXT", options_.system, system_help);
@@ -323,96 +256,6 @@ class Flags : public FlagKinds {
     placement();
     link();
   }
-
-  void link() {
-    value("--link", "LINK", "Emulate a link between --nodes: 5ms,1gbit, gigabit or wifi",
-          "gigabit, wifi, or DELAY,RATE,jitter=TIME such as 5ms,1gbit",
-          [&link = options_.link](const std::string& given) {
-            link = LinkModel::parse(given);
-            return link.has_value();
-          })
-        ->needs("--nodes")
-        ->excludes("--workers");
-  }
-
-  void memory_limit() {
-    size("--memory-limit", options_.placement.memory_limit,
-         "Memory budget of this node (default: what is available)");
-  }
-
-  void security(const std::string& insecure_help) {
-    address("--cluster-key", "FILE", options_.cluster_key, "The cluster's key, from plumb keygen");
-    flag("--insecure", options_.insecure, insecure_help);
-  }
-
-  void precision(const std::string& name, const char* fast, const char* exact, const char* help) {
-    const std::string list = fmt::format("{}, {}", fast, exact);
-    value(name, "NAME", fmt::format("{} [{}]", help, list), "one of " + list,
-          [=, &options = options_](const std::string& given) {
-            const bool is_exact = lower_case(given) == exact;
-            if (!is_exact && lower_case(given) != fast) return false;
-            const Precision chosen = is_exact ? Precision::exact : Precision::fast;
-            if (options.precision_given && options.placement.precision != chosen) {
-              throw CLI::ValidationError("--precision and --buffer-float-type disagree");
-            }
-            options.placement.precision = chosen;
-            options.precision_given = true;
-            return true;
-          });
-  }
-
-  void split(bool sweep) {
-    const std::vector<std::pair<std::string, std::optional<Split>>> splits = {
-        {"auto", std::nullopt}, {"rows", Split::rows}, {"layers", Split::layers}};
-    if (!sweep) {
-      choice("--split", options_.placement.split, splits,
-             "How nodes share the model; auto may leave some idle");
-      return;
-    }
-    value("--split", "NAME,...", "How nodes share the model [auto, rows, layers]",
-          "some of auto, rows, layers",
-          [=, &chosen = options_.bench.splits](const std::string& given) {
-            chosen.clear();
-            for (const std::string& name : CLI::detail::split(lower_case(given), ',')) {
-              const auto found = std::ranges::find_if(
-                  splits, [&](const auto& each) { return each.first == trimmed(name); });
-              if (found == splits.end()) return false;
-              chosen.push_back(found->second);
-            }
-            return true;
-          });
-  }
-
-  void nodes_and_devices(bool sweep) {
-    counts("--nodes", options_.node_counts, 1, limits::nodes, sweep,
-           "Start N-1 workers on this machine, or use the first N-1 of --workers");
-    words("--workers", options_.workers, "Running workers, as HOST:PORT")->type_name("ADDRESS");
-    split(sweep);
-    security("Accepted; it is the workers that need it");
-    real("--timeout", options_.timeout, shortest_timeout, longest_timeout,
-         "Seconds of silence after which a node (default: 8) or an --engine is lost")
-        ->each([&given = options_.timeout_given](const std::string&) { given = true; });
-    flag("--recover", options_.recover, "Go on without a worker that is lost");
-    devices("Devices to split over, such as vulkan:0,vulkan:1,cpu, or auto (default: cpu)");
-    list("--tensor-split", "X,...", options_.placement.tensor_split, "proportions such as 3,1",
-         "Shares of the devices or nodes (default: by speed and memory)", parse_proportion);
-    spellings_of_distributed_llama();
-  }
-
-  // Known so that its command lines run, or are told why they cannot.
-  void spellings_of_distributed_llama() {
-    value("--gpu-index", "N", "", "an integer, or -1 for none",
-          [&devices = options_.devices](const std::string& given) {
-            if (given != "-1") devices = "vulkan:" + given;
-            return given == "-1" || parse_count(given);
-          })
-        ->group("");
-    value("--net-turbo", "0|1", "", "0 or 1", [](const std::string& given) {
-      return given == "0" || given == "1";  // Nodes always poll briefly, and then sleep.
-    })->group("");
-  }
-
-  Options& options_;
 };
 
 }  // namespace plumb

@@ -10,8 +10,8 @@ struct HeardPrompt {
   uint64_t audio_start = 0;
   std::vector<float> audio;
 
-  void give_audio_to(Engine& engine, uint64_t width) {
-    if (!audio.empty()) engine.give_embeddings(audio_start, std::move(audio), width);
+  void give_audio_to(Engine& engine, uint64_t width) const {
+    if (!audio.empty()) engine.give_embeddings(audio_start, audio, width);
   }
 };
 

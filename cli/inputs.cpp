@@ -10,8 +10,8 @@
 #include "base/strings.h"
 #include "base/utf8.h"
 #include "cli/conversation.h"
+#include "load/named_files.h"
 #include "platform/file.h"
-#include "platform/host.h"
 #include "runtime/nodes/start.h"
 
 namespace plumb {
@@ -48,18 +48,9 @@ void remark_on_prompt_file(const std::string& file, std::string_view text, Findi
 
 Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& console,
                                                Wanted wanted) {
-  const PullOptions pull{.traffic = console.traffic()};
-  const auto locate = [&](const std::string& name, Wanted part) -> Result<Location> {
-    if (wanted == Wanted::headers && is_remote_model(name)) {
-      return reach_model(name, part, console.findings(), pull);
-    }
-    return console.reads().watch(
-        TRY(locate_model(name, part, console.progress(), console.findings(), pull)));
-  };
-  const Location model = TRY(locate(options.model, wanted));
-  OpenOptions how{.weight_type = options.weight_type, .keep_damaged = true};
-  if (options.tokenizer) how.tokenizer = TRY(locate(*options.tokenizer, Wanted::tokenizer_only));
-  return open_model(model, how);
+  return open_named({options.model, options.tokenizer, options.weight_type}, wanted,
+                    console.reads(), console.findings(), console.progress(),
+                    {.traffic = console.traffic()});
 }
 
 Options options_for_companion(Options options, std::string name) {
@@ -142,12 +133,6 @@ Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
                                  console.progress()));
   console.set("placement", to_json(engine->placement()));
   return engine;
-}
-
-PlacementRequest as_of_now(PlacementRequest request) {
-  release_freed_memory();
-  request.resident_bytes = std::max(request.resident_bytes, resident_memory());
-  return request;
 }
 
 Status check_output_is_not_input(const std::string& output, const Options& options,

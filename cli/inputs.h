@@ -9,6 +9,7 @@
 #include "load/check.h"
 #include "load/open_model.h"
 #include "runtime/engine.h"
+#include "runtime/nodes/request.h"
 #include "text/gap.h"
 
 // The steps that several commands share.
@@ -42,9 +43,6 @@ Status check_stated_weight_type(const Model& model, const TensorType* stated);
 // Chooses the placement, reports it, and loads the weights.
 Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
                                              const Options& options, Console& console);
-
-// With what this process holds by now, which its budget has to cover too.
-PlacementRequest as_of_now(PlacementRequest request);
 
 // Fails if writing `output` would replace a file of the model, or that of the prompt.
 Status check_output_is_not_input(const std::string& output, const Options& options,

@@ -85,7 +85,7 @@ Status logits_command(const Options& options, Console& console) {
   const auto projector = TRY(open_projector(*files, options, console));
   files.reset();
 
-  HeardPrompt heard =
+  const HeardPrompt heard =
       TRY(heard_prompt(options, tokenizer.get(), projector.get(), model.shape.width, console));
   const std::vector<TokenId>& ids = heard.ids;
   if (ids.empty()) return failure(Code::bad_usage, "there are no tokens to compute logits for");

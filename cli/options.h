@@ -10,6 +10,7 @@
 #include "perf/report/report.h"
 #include "quant/tensor_type.h"
 #include "runtime/placement.h"
+#include "server/offer.h"
 #include "text/sampling.h"
 
 namespace plumb {
@@ -68,6 +69,7 @@ struct Options {
   std::optional<uint64_t> port;
   std::optional<uint64_t> parallel;
   uint64_t queue = 64;
+  server::SamplingDefaults served_sampling;
   std::optional<std::string> alias;
   std::optional<std::string> cache;
   uint64_t cache_limit = uint64_t{16} << 30;
@@ -107,6 +109,7 @@ struct Options {
 
   std::vector<std::string> topic;  // A code, or the words of an error.
   bool markdown = false;
+  std::string shell;
 
   CaseOptions cases;
   EngineOptions engine;

@@ -127,7 +127,14 @@ Status plan_command(const Options& options, Console& console) {
   TRY(show_links(survey, console));
   TRY(show_choices(planning.decision, survey, console));
   std::ranges::move(remarks, std::back_inserter(console.findings()));
-  return plan.fits() ? Status() : refusal_for(planning.problem, plan);
+  if (!plan.fits()) return refusal_for(planning.problem, plan);
+  const size_t offered = survey.nodes.size();
+  const std::string used = offered == 1
+                               ? ""
+                               : fmt::format(", on {} of the {} {}", plan.nodes.size(), offered,
+                                             survey.of_devices ? "devices" : "nodes");
+  return console.print(fmt::format("\nIt fits with a context of {}{}: about {:.1f} tokens/s.\n",
+                                   planning.placement.context, used, 1 / plan.token_seconds()));
 }
 
 }  // namespace plumb

@@ -105,6 +105,9 @@ Status continue_prompt(const Options& options, Steps counted, Console& console) 
   Engines engines = TRY(start_engines(speaker, {prompt.size(), steps}, options, console));
   const Engine& engine = *engines.target;
   heard.give_audio_to(*engines.target, shape.width);
+  // A draft of another width cannot hear, and only guesses worse.
+  if (speaker.draft && speaker.draft->shape.width == shape.width)
+    heard.give_audio_to(*engines.draft, shape.width);
 
   Generation job{prompt, steps, options.sampling};
   if (tokenizer != nullptr && !options.ignore_eos) {

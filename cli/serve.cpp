@@ -44,6 +44,7 @@ Result<server::Offer> offer_of(const Speaker& speaker, const Options& options, C
                        options.system,
                        shape.vocabulary,
                        settled.context,
+                       options.served_sampling,
                        {{"n_embd", shape.width},
                         {"n_ctx_train", shape.context},
                         {"n_params", speaker.model.parameters()}}};

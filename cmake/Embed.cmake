@@ -5,6 +5,12 @@ function(plumb_embed output root)
   set(entries "")
   set(paths "")
   set(index 0)
+  set(enter ".pushsection .rodata")
+  set(leave ".popsection")
+  if(WIN32)  # Its object format has no stack of sections.
+    set(enter ".section .rdata,\"dr\"")
+    set(leave ".text")
+  endif()
   foreach(name IN LISTS ARGN)
     set(path ${root}/${name})
     list(APPEND paths ${path})
@@ -14,7 +20,7 @@ function(plumb_embed output root)
     set(symbol plumb_embedded_${index})
     string(APPEND blobs
       "// ${hash}\n"
-      "asm(R\"(.pushsection .rodata\n${symbol}: .incbin \"${path}\"\n.popsection)\");\n"
+      "asm(R\"(${enter}\n${symbol}: .incbin \"${path}\"\n${leave})\");\n"
       "extern \"C\" __attribute__((visibility(\"hidden\"))) const char ${symbol}[];\n")
     string(APPEND entries "      {\"${name}\", {${symbol}, ${size}}},\n")
     math(EXPR index "${index} + 1")

@@ -9,6 +9,9 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
   endif()
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+else()
+  # The build type is the other project's to choose, but with none the kernels would crawl.
+  add_compile_options($<$<CONFIG:>:-O3>)
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
@@ -22,6 +25,11 @@ if(CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_SYSTEM_PROCESSOR MATCHES "86")
   add_compile_options(-msse2 -mfpmath=sse)  # The x87 unit keeps extra bits.
 endif()
 add_compile_definitions(_FILE_OFFSET_BITS=64)
+if(MINGW)
+  # g++ cannot align Windows' stack beyond 16 bytes, but spills wide vectors as if it could.
+  add_compile_options(-Wa,-muse-unaligned-vector-move -Wa,-mbig-obj)
+  add_link_options(LINKER:--stack,8388608)  # As on Linux, for which the limits on nesting are set.
+endif()
 
 if(PLUMB_SANITIZE)
   add_compile_options(-fsanitize=${PLUMB_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/strings.h"
 
 namespace plumb {
@@ -40,6 +42,14 @@ Json to_json(const Outcome& outcome) {
   if (outcome.expected_to_fail) fields.emplace_back("expected_to_fail", true);
   fields.insert(fields.end(), judgement.facts.begin(), judgement.facts.end());
   return fields;
+}
+
+bool any_was_judged(std::span<const Outcome> outcomes) {
+  const auto skipped = [](const Outcome& each) { return each.judgement.verdict == Verdict::skip; };
+  const bool all_ran = std::ranges::none_of(outcomes, skipped);
+  return std::ranges::any_of(outcomes, [&](const Outcome& each) {
+    return !skipped(each) && (!each.judgement.is_preliminary || all_ran);
+  });
 }
 
 std::string junit_xml(std::string_view suite, std::span<const Outcome> outcomes,

@@ -19,6 +19,9 @@ struct Outcome {
 
 Json to_json(const Outcome& outcome);
 
+// Otherwise a run without failures is still no pass.
+bool any_was_judged(std::span<const Outcome> outcomes);
+
 // A known failure is a skip there, since JUnit has no word for it.
 std::string junit_xml(std::string_view suite, std::span<const Outcome> outcomes,
                       const Status& ending);

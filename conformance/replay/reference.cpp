@@ -9,6 +9,7 @@
 #include "cluster/frame.h"
 #include "platform/process.h"
 #include "runtime/nodes/start.h"
+#include "text/sampling.h"
 
 namespace plumb {
 namespace {
@@ -39,10 +40,7 @@ uint64_t hash_settings(const Model& model) {
 }  // namespace
 
 std::vector<float> log_softmax(std::span<const float> logits) {
-  const double largest = std::ranges::max(logits);
-  double sum = 0;
-  for (const double logit : logits) sum += std::exp(logit - largest);
-  const double shift = largest + std::log(sum);
+  const double shift = log_sum_exp(logits);
   std::vector<float> row(logits.size());
   for (size_t id = 0; id < row.size(); ++id) row[id] = static_cast<float>(logits[id] - shift);
   return row;

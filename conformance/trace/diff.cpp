@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 
+#include "conformance/tolerances.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -16,11 +17,11 @@ namespace {
 constexpr double drift_allowed = 5;
 constexpr double leap_allowed = 4;
 
-// As for goldens; accuracy.cpp derives them. bf16 keeps three bits fewer than f16.
+// bf16 keeps three bits fewer than f16.
 double tolerance_of(const Arithmetic& arithmetic) {
-  constexpr double by_format[] = {1e-4, 0.01, 0.08};
+  constexpr double by_format[] = {exact_tolerance, f16_cache_tolerance, 8 * f16_cache_tolerance};
   return std::max(by_format[static_cast<size_t>(arithmetic.floats)],
-                  arithmetic.eight_bits ? 0.1 : 0);
+                  arithmetic.eight_bits ? eight_bit_tolerance : 0);
 }
 
 Result<std::vector<float>> traced_row(const StoredTensor& tensor, uint64_t position) {

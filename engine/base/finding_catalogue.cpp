@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 
+#include "base/spelling.h"
 #include "base/strings.h"
 
 namespace plumb {
@@ -55,21 +56,12 @@ ErrorFit fit_of(std::string_view error, std::string_view query) {
   }
   if (found == fixed) return {true, found};
   if (query.size() >= telling && pattern.find(query) != pattern.npos) return {false, query.size()};
-  return {false, found >= telling && 3 * found >= 2 * fixed ? found : 0};
-}
-
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), size_t{0});
-  for (const char c : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (c == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
+  // A line that was cut short, after words of its own.
+  constexpr size_t opening = 32;
+  if (pattern.size() > opening && query.find(pattern.substr(0, opening)) != query.npos) {
+    return {false, opening};
   }
-  return row.back();
+  return {false, found >= telling && 3 * found >= 2 * fixed ? found : 0};
 }
 
 std::string wrapped_paragraph(std::string_view text, size_t width) {

@@ -16,7 +16,7 @@ plumb_library(cluster
           in_process.cpp link_model.cpp link_probe.cpp mesh.cpp mesh_arrivals.cpp mesh_group.cpp
           transports.cpp ${name_source}
   USES base platform
-  PRIVATE OpenSSL::Crypto Threads::Threads)
+  PRIVATE Threads::Threads)
 
 if(PLUMB_ZEROMQ)
   target_sources(plumb_cluster PRIVATE zeromq/transport.cpp)

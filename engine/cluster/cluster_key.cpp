@@ -1,7 +1,6 @@
 #include "cluster/cluster_key.h"
 
 #include <fmt/core.h>
-#include <openssl/rand.h>
 
 #include <charconv>
 
@@ -9,6 +8,7 @@
 #include "base/utf8.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"
+#include "platform/secret_bytes.h"
 
 namespace plumb {
 namespace {
@@ -44,7 +44,7 @@ Status write_new_cluster_key(const std::string& path) {
                    {{"file", path}}, "remove it first, or give another --out");
   }
   ClusterKey key{};
-  if (RAND_priv_bytes(key.data(), key.size()) != 1) {
+  if (!draw_secret_bytes(key)) {
     return failure(Code::internal_error, "the system has no random numbers for a key");
   }
   std::string text(key_label);

@@ -1,16 +1,18 @@
 // Stands for hub.cpp and all that it uses when PLUMB_NETWORK is off.
 
 #include "hub/hub.h"
+#include "platform/left_out.h"
 
 namespace plumb {
 namespace {
 
 // The address is not quoted, since it may hold a password.
 Finding built_without_network() {
-  return failure(Code::download_failed, "this build of Plumbline cannot download",
-                 {{"build_option", "PLUMB_NETWORK=OFF"}},
-                 "download the model with another program and give its path, or use a build that "
-                 "has libcurl");
+  return left_out(
+      failure(Code::download_failed, "this build of Plumbline cannot download",
+              {{"build_option", "PLUMB_NETWORK=OFF"}},
+              "download the model with another program and give its path, or use a build that "
+              "has libcurl"));
 }
 
 }  // namespace

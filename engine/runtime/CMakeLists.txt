@@ -7,6 +7,7 @@ plumb_library(runtime
           nodes/last_plan.cpp nodes/measure_nodes.cpp nodes/meet_workers.cpp nodes/messages.cpp
           nodes/model_outline.cpp nodes/node_runner.cpp nodes/plan_job.cpp nodes/speed_probe.cpp
           nodes/start.cpp nodes/weight_stream.cpp nodes/worker.cpp nodes/worker_job.cpp
+          nodes/request.cpp
   USES cluster compute text vulkan
   PRIVATE Threads::Threads)
 

@@ -30,11 +30,17 @@ void add_costs(const Costs& more, Costs& sum) {
   sum.generated_tokens += more.generated_tokens;
   sum.reused_tokens += more.reused_tokens;
   sum.queue_ms = std::max(sum.queue_ms, more.queue_ms);
-  sum.prompt.add(more.prompt);
-  sum.generation.add(more.generation);
+  // Choices share their passes, so the times are those of the longest.
+  const auto ms_of = [](const Costs& costs) {
+    return costs.prompt.total_ms + costs.generation.total_ms;
+  };
+  if (ms_of(more) >= ms_of(sum)) {
+    sum.prompt = more.prompt;
+    sum.generation = more.generation;
+    sum.draft.ms = more.draft.ms;
+  }
   sum.draft.drafted += more.draft.drafted;
   sum.draft.accepted += more.draft.accepted;
-  sum.draft.ms += more.draft.ms;
 }
 
 }  // namespace
@@ -85,7 +91,9 @@ Json ApiReply::completion_logprobs(const Piece& piece, uint64_t characters) cons
   Json::Array offsets;
   for (const SpokenToken& token : piece.tokens) {
     Json::Object others;
-    for (const auto& [id, logprob] : token.odds.best) {
+    std::vector<RankedToken> listed = token.odds.best;
+    listed.push_back({token.id, token.odds.logprob});  // OpenAI lists it, among the best or not.
+    for (const auto& [id, logprob] : listed) {
       std::string name =
           name_of(id, id == token.id ? token.bytes : offer_.tokenizer->piece(id, false));
       // Two tokens may have one text, and a key may come only once.
@@ -134,14 +142,23 @@ Json ApiReply::choice_in(const Piece& piece, uint64_t characters) const {
 
 void ApiReply::put_prompt_before(Piece& piece) const {
   const std::vector<TokenId>& prompt = request_.prompts[piece.choice / request_.choices_each];
+  const Tokenizer& tokenizer = *offer_.tokenizer;
+  const Vocabulary& vocabulary = tokenizer.vocabulary();
+  const size_t first_shown = vocabulary.add_bos && prompt.front() == vocabulary.bos ? 1 : 0;
   std::vector<SpokenToken> tokens(prompt.size());
+  Utf8Stream characters;
+  std::string text;
   for (size_t i = 0; i < prompt.size(); ++i) {
-    tokens[i] = {prompt[i], offer_.tokenizer->piece(prompt[i], false), {no_logprob}};
+    tokens[i] = {prompt[i], "", {no_logprob}};
+    if (i == first_shown)
+      tokens[i].bytes = tokenizer.decode({&prompt[i], 1}, {.remove_bos = false});
+    if (i > first_shown) tokens[i].bytes = tokenizer.piece(prompt[i], true);
     if (i != 0 && i <= piece.prompt_odds.size())
       tokens[i].odds = std::move(piece.prompt_odds[i - 1]);
+    text += characters.push(tokens[i].bytes);
   }
   piece.tokens.insert(piece.tokens.begin(), tokens.begin(), tokens.end());
-  piece.text.insert(0, offer_.tokenizer->decode(prompt));
+  piece.text.insert(0, text + characters.finish());
 }
 
 std::string ApiReply::add(Piece piece) {

@@ -38,7 +38,12 @@ Status refuse_what_we_lack(Route route, RequestFields& fields) {
       return bad_field("tool_choice", "is not supported: this server makes no tool calls");
     }
     TRY(fields.flag("parallel_tool_calls"));
-    neutral.insert(neutral.end(), {{"tools", Json::Array()},
+    if (choice.text() == "none") {
+      fields.take("tools");
+    } else {
+      neutral.emplace_back("tools", Json::Array());
+    }
+    neutral.insert(neutral.end(), {{"function_call", "none"},
                                    {"functions", Json::Array()},
                                    {"store", false},
                                    {"modalities", Json::Array{Json("text")}}});
@@ -47,17 +52,18 @@ Status refuse_what_we_lack(Route route, RequestFields& fields) {
   return {};
 }
 
-Result<Sampling> sampling_in(RequestFields& fields, uint64_t fresh_seed) {
+Result<Sampling> sampling_in(RequestFields& fields, const SamplingDefaults& defaults,
+                             uint64_t fresh_seed) {
   Sampling sampling;
-  sampling.temperature = TRY(fields.real("temperature", 0, 1e6, 1));
-  sampling.top_p = TRY(fields.real("top_p", 0, 1, 1));
+  sampling.temperature = TRY(fields.real("temperature", 0, 1e6, defaults.temperature));
+  sampling.top_p = TRY(fields.real("top_p", 0, 1, defaults.top_p));
   // Other servers take -1 for "none" in these two.
   if (fields.take("top_k").integer() != -1) {
     sampling.top_k = TRY(fields.count("top_k", 0, UINT64_MAX)).value_or(0);
   }
   const Json& seed = fields.take("seed");
   if (seed.is_null() || seed.integer() == -1) {
-    sampling.seed = fresh_seed;
+    sampling.seed = seed.is_null() ? defaults.seed.value_or(fresh_seed) : fresh_seed;
   } else if (seed.count() || seed.integer()) {
     sampling.seed = seed.count().value_or(seed.integer().value_or(0));
   } else {
@@ -191,6 +197,8 @@ Result<Ids> conversation_in(RequestFields& fields, const Offer& offer) {
     return bad_field("chat_template_kwargs", "must be an object");
   }
   conversation.variables = variables.members();
+  conversation.add_generation_prompt =
+      TRY(RequestFields(variables).flag("add_generation_prompt", true));
   TRY(offer.chat_template.status());
   Findings unspellable;
   Ids ids = TRY(encode_conversation(*offer.chat_template, std::move(conversation), *offer.tokenizer,
@@ -261,16 +269,19 @@ Generation ApiRequest::job_of(size_t choice) const {
 Result<ApiRequest> parse_request(Route route, std::string_view body, const Offer& offer,
                                  uint64_t fresh_seed) {
   const Result<Json> json = parse_json(body, "the body");
-  if (!json.ok() || !json->is_object()) {
-    return failure(Code::bad_request, "the body is not a JSON object",
-                   json.ok() ? Evidence() : json.finding().evidence.members());
+  if (!json.ok()) {
+    const Json& evidence = json.finding().evidence;
+    std::string message = "the body cannot be read: " + json.finding().message;
+    if (const auto found = evidence["found"].text()) message += fmt::format(", at '{}'", *found);
+    return failure(Code::bad_request, std::move(message), evidence.members());
   }
+  if (!json->is_object()) return failure(Code::bad_request, "the body is not a JSON object");
   RequestFields fields(*json);
   ApiRequest request{route};
   TRY(pass_over_labels(fields));
   TRY(refuse_what_we_lack(route, fields));
   TRY(read_manner(fields, request));
-  request.job.sampling = TRY(sampling_in(fields, fresh_seed));
+  request.job.sampling = TRY(sampling_in(fields, offer.defaults, fresh_seed));
   request.job.steering = TRY(steering_in(fields, offer.vocabulary));
   if (!TRY(fields.flag("ignore_eos"))) {
     request.job.stop_tokens = offer.tokenizer->vocabulary().stop_tokens;

@@ -4,6 +4,7 @@
 #include <future>
 #include <list>
 
+#include "base/strings.h"
 #include "platform/process.h"
 #include "server/offer.h"
 
@@ -129,6 +130,7 @@ bool BoundedServer::process_and_close_socket(socket_t descriptor) {
     if (!request.has_header("Transfer-Encoding") && (length.empty() || length == "0")) {
       connection.end_body();
     }
+    if (lower_case(request.get_header_value("Connection")) == "close") connection.end_after_reply();
     // Bodies are JSON, whatever a client calls them; replies go whole, and as they are.
     request.headers.erase("Content-Type");
     request.headers.erase("Accept-Encoding");
@@ -138,7 +140,7 @@ bool BoundedServer::process_and_close_socket(socket_t descriptor) {
   while (!was_last && connection.can_go_on() && connection.await_request()) {
     if (!process_request(connection, false, was_last, prepare)) break;
   }
-  if (!connection.can_go_on()) connection.let_client_finish();
+  if (connection.has_unread_body()) connection.let_client_finish();
   of_this_thread = nullptr;
   return true;
 }

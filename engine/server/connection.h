@@ -20,7 +20,9 @@ class Connection final : public httplib::Stream {
   bool await_request();  // False if none comes soon.
   void begin_body();     // Until end_body(), the connection cannot take another request.
   void end_body() { body_is_unread_ = false; }
-  bool can_go_on() const { return !body_is_unread_ && !broken_; }
+  void end_after_reply() { is_ending_ = true; }
+  bool has_unread_body() const { return body_is_unread_; }
+  bool can_go_on() const { return !body_is_unread_ && !is_ending_ && !broken_; }
   bool client_has_left() const { return broken_ || socket_.peer_has_left(); }
 
   // Closing on unread bytes would reset the connection, and the client would lose our answer.
@@ -44,6 +46,7 @@ class Connection final : public httplib::Stream {
   uint64_t allowed_bytes_ = 0;
   double deadline_ = 0;
   bool body_is_unread_ = false;
+  bool is_ending_ = false;
   bool broken_ = false;
 };
 

@@ -235,15 +235,15 @@ class Routes final : public HttpFront {
 
   Result<ApiRequest> read_request(Route route, const HttpRequest& request,
                                   const httplib::ContentReader& reader) {
-    if (BoundedServer::current().can_go_on()) return http_refusal(400, "the request has no body");
+    if (!BoundedServer::current().has_unread_body())
+      return http_refusal(400, "the request has no body");
     if (request.has_header("Content-Length")) {
       const auto length = parse_count(request.get_header_value("Content-Length"));
       if (!length) return http_refusal(400, "Content-Length is not a number");
       if (*length > most_body_bytes) return body_too_large();
     }
     const std::string body = TRY(read_body(reader));
-    // Parsed, a body takes many times its size, so large ones take turns.
-    std::unique_lock turn(large_bodies_, std::defer_lock);
+    std::unique_lock turn(large_documents_, std::defer_lock);
     if (body.size() > most_body_bytes / 64) turn.lock();
     TRY(scheduler_.availability());
     return parse_request(route, body, offer_, fresh_bits() >> 11);  // JavaScript has 53 bits.
@@ -262,17 +262,25 @@ class Routes final : public HttpFront {
     response.status = 200;
     if (!admitted->ticket->request.streams) {
       TRY(admitted->follow(nullptr));
+      std::unique_lock turn(large_documents_, std::defer_lock);
+      if (admitted->ticket->request.job.alternatives) turn.lock();
       response.set_content(admitted->reply->document(), json_type);
       log(request, 200, admitted->reply->summary());
       return {};
     }
     response.set_header("Cache-Control", "no-cache");
     response.set_header("X-Accel-Buffering", "no");  // For nginx.
-    response.set_chunked_content_provider(
-        "text/event-stream", [this, &request, admitted](size_t, httplib::DataSink& sink) {
-          stream(request, *admitted, sink);
-          return true;
-        });
+    const auto provider = [this, &request, admitted](size_t, httplib::DataSink& sink) {
+      stream(request, *admitted, sink);
+      return true;
+    };
+    if (request.version ==
+        "HTTP/1.0") {  // It has no chunks, and nginx speaks it unless told not to.
+      BoundedServer::current().end_after_reply();
+      response.set_content_provider("text/event-stream", provider);
+    } else {
+      response.set_chunked_content_provider("text/event-stream", provider);
+    }
     return {};
   }
 
@@ -295,7 +303,7 @@ class Routes final : public HttpFront {
   Scheduler& scheduler_;
   const int64_t started_ = std::time(nullptr);
   Attendance admitted_;
-  std::mutex large_bodies_;
+  std::mutex large_documents_;  // As values they take many times their size, so they take turns.
   BoundedServer server_;
   std::future<void> listener_;
   bool closed_ = false;

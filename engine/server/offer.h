@@ -15,7 +15,13 @@ constexpr uint64_t most_choices = 64;
 constexpr uint64_t most_stops = 64;
 constexpr uint64_t most_stop_bytes = 1024;
 constexpr uint64_t most_alternatives = 20;
-constexpr uint64_t most_logprobs = 1 << 22;  // In one reply, which is held in memory.
+constexpr uint64_t most_logprobs = 1 << 20;  // In one reply, which is held in memory.
+
+struct SamplingDefaults {
+  double temperature = 1;
+  double top_p = 1;
+  std::optional<uint64_t> seed = {};  // Else each request gets a random one.
+};
 
 // What requests need to know of the model. Any thread may read it.
 struct Offer {
@@ -25,6 +31,7 @@ struct Offer {
   std::optional<std::string> system;   // For conversations that bring none.
   uint64_t vocabulary = 0;
   uint64_t context = 0;
+  SamplingDefaults defaults = {};
   Json::Object facts = {};  // For /v1/models, in llama.cpp's words.
 };
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "base/json_text.h"
 #include "base/strings.h"
 
@@ -36,7 +38,12 @@ Result<double> RequestFields::real(std::string_view name, double least, double m
 Result<std::optional<uint64_t>> RequestFields::count(std::string_view name, uint64_t least,
                                                      uint64_t most) {
   const Json& value = take(name);
-  const std::optional<uint64_t> number = value.count();
+  std::optional<uint64_t> number = value.count();
+  // Some languages write every number with a point.
+  if (const double real = value.number().value_or(-1);
+      real >= 0 && real < 0x1p53 && real == std::floor(real)) {
+    number = static_cast<uint64_t>(real);
+  }
   if (value.is_null() || (number && *number >= least && *number <= most)) return number;
   if (most == UINT64_MAX)
     return bad_field(name, fmt::format("must be an integer of {} or more", least));

@@ -89,8 +89,15 @@ void Scheduler::seat_waiting(Batcher& batcher) {
                       [&] { return !waiting_.empty(); });
   }
   std::erase_if(waiting_, [](const Waiting& each) { return each.ticket->is_cancelled(); });
-  for (; !waiting_.empty() && batcher.has_room(); waiting_.pop_front()) {
-    const Waiting& next = waiting_.front();
+  // A request with many choices takes turns with those that came after it.
+  const auto seats_of = [&](const Waiting& each) {
+    return std::ranges::count(active_, each.ticket.get(),
+                              [](const Active& seated) { return seated.of.ticket.get(); });
+  };
+  while (!waiting_.empty() && batcher.has_room()) {
+    const auto chosen = std::ranges::min_element(waiting_, {}, seats_of);
+    const Waiting next = *chosen;
+    waiting_.erase(chosen);
     const ApiRequest& request = next.ticket->request;
     active_.push_back({next, Continuation(request.job_of(next.choice)),
                        ReplyText(tokenizer_, request.route == Route::chat, request.stops),

@@ -44,7 +44,7 @@ Finding peer_failure(const Words& words, std::string_view problem, const Process
 
 Result<std::unique_ptr<ChildProcess>> start_peer(const Words& words) {
   auto child = start_program(words);
-  if (child.ok()) return child;
+  if (child.ok() || child.finding().code == Code::unsupported_feature) return child;
   const std::string_view reason = child.finding().evidence["reason"].text().value_or("");
   return peer_failure(words, fmt::format("it cannot be started: {}", reason));
 }

@@ -65,6 +65,7 @@ TEST_F(Explain, TakesCodesAndErrorsAsPeopleTypeThem) {
       {{"error loading model: unknown model architecture: 'dspark'"}, "unknown-architecture"},
       {{"Critical error: Missing bytes in weight file: 4294967296"}, "refused-elsewhere"},
       {{"Missing bytes in weight file: -1000"}, "truncated-file"},
+      {{"tensor 'blk.4.ffn_down.weight' data is not within the file bounds"}, "truncated-file"},
       {{"key not found in model: llama.context_length"}, "wrong-file-role"},
       {{"tensor 'token_embd.weight' has wrong shape; expected 4096, 32001"}, "shape-mismatch"},
   };

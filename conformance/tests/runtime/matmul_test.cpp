@@ -31,7 +31,7 @@ struct Product {
 // Below, at and above the panels, tasks, token tiles and column stretches.
 constexpr Product products[] = {{1, 1, 1},    {15, 33, 2},   {16, 64, 4},   {17, 300, 5},
                                 {64, 512, 6}, {65, 96, 7},   {33, 1056, 3}, {100, 32, 13},
-                                {48, 768, 1}, {20, 2080, 9}, {5, 4400, 1}};
+                                {48, 768, 1}, {20, 2080, 9}, {5, 4400, 1},  {18, 512, 8}};
 
 std::vector<float> multiply(const cpu::DeviceOptions& options, const Tensor& weights,
                             std::span<const float> x) {

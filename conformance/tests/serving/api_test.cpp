@@ -38,6 +38,29 @@ TEST_F(Api, DescribesItself) {
   EXPECT_EQ(model["meta"]["n_vocab"].count(), 1024U);
 }
 
+TEST_F(Api, FlagsGiveTheSamplingOfRequestsThatHaveNone) {
+  const ServerProcess with_defaults(launch, "--temperature 0.9 --topp 1 --seed 7");
+  EXPECT_EQ(text_of(with_defaults.choice(text_route, R"({"prompt":"Hello","max_tokens":12.0})")),
+            text_of(server.choice(text_route, text_body())));
+}
+
+TEST_F(Api, AStreamHasNoChunksForHttp10) {
+  const std::string body = text_body(R"(,"stream":true)");
+  RawClient client(server.port, fmt::format("POST {} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{}",
+                                            text_route, body.size(), body));
+  const std::string& answer = client.read_until("[DONE]");
+  EXPECT_TRUE(contains(answer, "\r\n\r\ndata: {")) << answer;
+  EXPECT_FALSE(contains(answer, "chunked")) << answer;
+}
+
+TEST_F(Api, TheOffsetsOfAnEchoCountControlTokens) {
+  const Json choice = server.choice(
+      text_route, R"({"prompt":"Hi<|end_of_text|>a","max_tokens":0,"echo":true,"logprobs":0})");
+  const std::string text = text_of(choice["text"]);
+  EXPECT_EQ(text, "Hi<|end_of_text|>a");
+  EXPECT_EQ(choice["logprobs"]["text_offset"].items().back().count(), text.size() - 1);
+}
+
 TEST_F(Api, RepliesHaveOpenAisShape) {
   const Json text = completion("");
   const Json chat = server.post(chat_route, chat_body()).json();

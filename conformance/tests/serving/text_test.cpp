@@ -1,6 +1,7 @@
 // The text of a reply as it comes, and prompts with a gap.
 #include "conformance/tests/text/tokenizer_support.h"
 #include "load/synth.h"
+#include "platform/typed_line.h"
 #include "text/gap.h"
 #include "text/reply_text.h"
 
@@ -107,6 +108,18 @@ TEST(Gap, TheMarkerComesExactlyOnce) {
   }
   EXPECT_EQ(gap.marked("a"), "<@>a");
   EXPECT_EQ(gap.marked("a<@>"), "a<@>");
+}
+
+TEST(TypedLine, ErasesWholeCharactersAndDropsArrows) {
+  const auto typed = [](const std::string& keys) {
+    TypedLine line;
+    for (const char key : keys) line.press(key);
+    return line.text();
+  };
+  EXPECT_EQ(typed("ab\x1b[D\x1bOAc é\x7fx"), "abc x");
+  EXPECT_EQ(typed("one two  \x17three\x01"), "one three");
+  EXPECT_EQ(typed("kept\nlost\x15\x7f!"), "kept\n!");
+  EXPECT_EQ(typed(std::string(9000, 'a')).size(), 9000);
 }
 
 }  // namespace

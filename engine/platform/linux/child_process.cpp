@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <utility>
 
 #include "platform/linux/spawn.h"
@@ -82,6 +84,8 @@ class LinuxChild final : public ChildProcess {
 Result<std::unique_ptr<ChildProcess>> start_this_program(
     const std::vector<std::string>& arguments) {
   std::vector<std::string> words = {"plumb"};
+  // The tarball's launcher may have run the dynamic loader, which is then the executable.
+  if (::getauxval(AT_BASE) == 0) words.emplace_back(program_invocation_name);
   words.insert(words.end(), arguments.begin(), arguments.end());
   // By its own name if it still has one, so that `ps` shows it.
   std::string program(4096, '\0');

@@ -4,6 +4,7 @@
 
 #include "platform/file_findings.h"
 #include "platform/process.h"
+#include "platform/standard_input.h"
 #include "platform/windows/win32.h"
 
 namespace plumb {
@@ -90,6 +91,11 @@ Result<std::string> read_stream(const std::string& path, uint64_t limit) {
   std::string bytes;
   std::string chunk(64 << 10, '\0');
   while (bytes.size() <= limit) {
+    if (standard && input_is_terminal()) {
+      TRY(check_interrupt());
+      if (input_arrives_within(100) && !TRY(read_arrived_input(bytes))) return bytes;
+      continue;
+    }
     DWORD got = 0;
     // A pipe ends with an error.
     if (!::ReadFile(file, chunk.data(), win32::transfer_size(chunk.size()), &got, nullptr) &&

@@ -3,11 +3,15 @@
 #include <fmt/core.h>
 
 #include <atomic>
+#include <cstring>
 
 #include "platform/file.h"
 #include "platform/file_findings.h"
 #include "platform/process.h"
 #include "platform/windows/win32.h"
+
+// After windows.h, which it needs.
+#include <winioctl.h>
 
 namespace plumb {
 namespace {
@@ -46,7 +50,14 @@ class WindowsOutput final : public OutputFile {
 
   Status write(std::span<const std::byte> bytes) override {
     TRY(check_interrupt());
-    return win32::write_all(file_.get(), path_, bytes);
+    if (!leaves_holes_ || bytes.size() < 2 || bytes[0] != std::byte() ||
+        std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) != 0) {
+      return win32::write_all(file_.get(), path_, bytes);
+    }
+    const LARGE_INTEGER hole{.QuadPart = static_cast<LONGLONG>(bytes.size())};
+    if (::SetFilePointerEx(file_.get(), hole, nullptr, FILE_CURRENT) && ::SetEndOfFile(file_.get()))
+      return {};
+    return win32::last_write_failure(path_);
   }
 
   Status sync() override {
@@ -66,16 +77,35 @@ class WindowsOutput final : public OutputFile {
     return {};
   }
 
+  // Where a file cannot be sparse, the system fills its holes with zeros.
+  void leave_holes() override {
+    leaves_holes_ = !temporary_.empty();
+    DWORD unused = 0;
+    if (leaves_holes_)
+      ::DeviceIoControl(file_.get(), FSCTL_SET_SPARSE, nullptr, 0, nullptr, 0, &unused, nullptr);
+  }
+
  private:
   std::string path_;
   std::wstring temporary_;
   win32::Handle file_;
+  bool leaves_holes_ = false;
 };
+
+Result<std::unique_ptr<OutputFile>> output_to_stream(const std::string& path) {
+  HANDLE copy = nullptr;
+  if (!::DuplicateHandle(::GetCurrentProcess(), ::GetStdHandle(STD_OUTPUT_HANDLE),
+                         ::GetCurrentProcess(), &copy, 0, FALSE, DUPLICATE_SAME_ACCESS)) {
+    return win32::last_write_failure(path);
+  }
+  return std::make_unique<WindowsOutput>(path, L"", win32::Handle(copy));
+}
 
 }  // namespace
 
 Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
                                                   uint64_t expected_bytes) {
+  if (path == "/dev/fd/1") return output_to_stream(path);  // What `--out -` becomes.
   if (is_directory(path)) return write_failure(path, ERROR_ACCESS_DENIED);
   win32::Handle existing = win32::open(path, GENERIC_WRITE);
   // A name that can never be given should fail now, and not after all the work.

@@ -12,10 +12,16 @@ namespace {
 // Windows has no signals, so findings give the numbers that these events have on Linux.
 constexpr int closed_pipe = 13;
 std::atomic<int> caught_event;
+std::atomic<bool> ctrl_c_is_gentle;
+std::atomic<bool> ctrl_c_pressed;
 
 // Windows calls this on a thread of its own, and ends the process when it returns FALSE.
 BOOL WINAPI remember_event(DWORD event) {
   constexpr DWORD grace_milliseconds = 5000;
+  if (event == CTRL_C_EVENT && ctrl_c_is_gentle) {
+    ctrl_c_pressed = true;
+    return TRUE;
+  }
   caught_event = event == CTRL_C_EVENT || event == CTRL_BREAK_EVENT ? SIGINT : SIGTERM;
   ::Sleep(grace_milliseconds);
   return FALSE;
@@ -37,8 +43,8 @@ std::optional<std::string> environment_variable(const char* name) {
   const std::wstring key = win32::wide(name);
   const std::wstring value = win32::text_from(
       [&](wchar_t* out, DWORD room) { return ::GetEnvironmentVariableW(key.c_str(), out, room); });
-  if (value.empty()) return std::nullopt;
-  return win32::narrow(value);
+  if (!value.empty()) return win32::narrow(value);
+  return key == L"HOME" ? environment_variable("USERPROFILE") : std::nullopt;
 }
 
 // A console counts only if it will act on escape sequences.
@@ -65,6 +71,15 @@ Status write_stream(Stream stream, std::string_view text) {
 }
 
 void catch_interrupts() { ::SetConsoleCtrlHandler(remember_event, TRUE); }
+
+GentleCtrlC::GentleCtrlC() {
+  ctrl_c_pressed = false;
+  ctrl_c_is_gentle = true;
+}
+
+GentleCtrlC::~GentleCtrlC() { ctrl_c_is_gentle = false; }
+
+bool GentleCtrlC::pressed() { return ctrl_c_pressed; }
 
 void allow_many_open_files() {}  // Handles have no such limit.
 

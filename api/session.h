@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+
+#include "api/call.h"
+#include "runtime/engine.h"
+#include "text/tokenizer.h"
+
+namespace plumb::api {
+
+// What is behind a plumbline::Model, in the engine's terms.
+class Session {
+ public:
+  Status load(const std::string& name, const plumbline::LoadOptions& options, Call& call);
+
+  // Runs `work` unless other work is under way, and adds what the engine remarked meanwhile.
+  Status alone(Call& call, const std::function<Status()>& work);
+
+  uint64_t context() const { return engine_->placement().context; }
+  Result<std::vector<TokenId>> tokenize(std::string_view text, EncodeOptions how, Call& call) const;
+  Result<std::vector<float>> logits(std::span<const TokenId> ids);
+  Status generate(std::string_view prompt, const plumbline::GenerateOptions& options,
+                  plumbline::Reply& reply, Call& call);
+  Status chat(std::span<const plumbline::Message> messages,
+              const plumbline::GenerateOptions& options, plumbline::Reply& reply, Call& call);
+
+ private:
+  Status answer(std::span<const TokenId> prompt, bool starts_text,
+                const plumbline::GenerateOptions& options, plumbline::Reply& reply);
+
+  std::string name_;
+  Model model_;
+  std::unique_ptr<Tokenizer> tokenizer_;
+  Status tokenizer_status_;  // Why there is none. Ids can do without.
+  Findings remarks_;
+  const Notify notify_ = [this](Finding finding) { remarks_.push_back(std::move(finding)); };
+  const Progress progress_ = ignore_progress;
+  std::unique_ptr<Engine> engine_;
+  std::atomic<bool> busy_ = false;
+};
+
+}  // namespace plumb::api

@@ -1,0 +1,83 @@
+#include <algorithm>
+
+#include "base/spelling.h"
+#include "base/strings.h"
+#include "cli/usage.h"
+
+namespace plumb {
+namespace {
+
+// What llama.cpp, ollama and vLLM call the same things.
+constexpr std::pair<std::string_view, std::string_view> foreign_words[] = {
+    {"-m", "--model"},
+    {"-p", "--prompt"},
+    {"-f", "--prompt-file"},
+    {"-n", "--steps"},
+    {"--n-predict", "--steps"},
+    {"--max-tokens", "--steps"},
+    {"-t", "--threads"},
+    {"-c", "--ctx"},
+    {"--context", "--ctx"},
+    {"--max-model-len", "--ctx"},
+    {"-b", "--batch"},
+    {"-s", "--seed"},
+    {"-ngl", "--devices"},
+    {"--n-gpu-layers", "--devices"},
+    {"--gpu", "--devices"},
+    {"--rpc", "--workers"},
+    {"-np", "--parallel"},
+    {"-md", "--draft"},
+    {"--model-draft", "--draft"},
+    {"-ts", "--tensor-split"},
+    {"generate", "run"},
+    {"quantize", "convert"},
+    {"download", "pull"},
+    {"show", "inspect"},
+    {"info", "inspect"},
+    {"verify", "check"},
+    {"validate", "check"},
+    {"test", "conform"},
+    {"help", "--help"},
+    {"version", "--version"}};
+
+std::vector<std::string> words_known_to(std::string_view command, Usage usage) {
+  std::vector<std::string> known = {"--help"};
+  if (command.empty()) known.emplace_back("--version");
+  for (const CommandUsage& each : usage) {
+    if (command.empty()) known.push_back(each.name);
+    if (each.name != command) continue;
+    for (const FlagUsage& flag : each.flags)
+      known.insert(known.end(), flag.names.begin(), flag.names.end());
+  }
+  return known;
+}
+
+std::string_view without_dashes(std::string_view word) {
+  return word.substr(std::min(word.size(), word.find_first_not_of('-')));
+}
+
+}  // namespace
+
+std::optional<std::string> suggestion_for(std::string_view word, std::string_view command,
+                                          Usage usage) {
+  const std::string typed = lower_case(word.substr(0, std::min<size_t>(word.find('='), 64)));
+  const std::vector<std::string> known = words_known_to(command, usage);
+  for (const auto& [theirs, ours] : foreign_words) {
+    if (typed == theirs && std::ranges::count(known, ours) != 0) return std::string(ours);
+  }
+  const std::string_view given = without_dashes(typed);
+  if (given.size() < 3 || (!command.empty() && !typed.starts_with('-'))) return std::nullopt;
+  // A slip of a letter or two; or else a word that was cut short, or made longer.
+  const size_t slips = std::clamp<size_t>(given.size() / 3, 1, 2);
+  const auto distance = [&](std::string_view name) {
+    name = without_dashes(name);
+    const bool shares_start =
+        name.size() >= 3 && (name.starts_with(given) || given.starts_with(name));
+    return std::min(edit_distance(given, name), slips + (shares_start ? 1 : 2));
+  };
+  const auto nearest = std::ranges::min_element(known, {}, distance);
+  if (distance(*nearest) > slips + 1 || *nearest == word) return std::nullopt;
+  return *nearest;
+}
+
+}  // namespace plumb

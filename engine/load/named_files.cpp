@@ -1,0 +1,20 @@
+#include "load/named_files.h"
+
+namespace plumb {
+
+Result<std::unique_ptr<ModelFiles>> open_named(const NamedFiles& names, Wanted wanted,
+                                               ReadWatch& reads, Findings& warnings,
+                                               const Progress& progress, const PullOptions& pull) {
+  const auto locate = [&](const std::string& name, Wanted part) -> Result<Location> {
+    if (wanted == Wanted::headers && is_remote_model(name)) {
+      return reach_model(name, part, warnings, pull);
+    }
+    return reads.watch(TRY(locate_model(name, part, progress, warnings, pull)));
+  };
+  const Location model = TRY(locate(names.model, wanted));
+  OpenOptions how{.weight_type = names.weight_type, .keep_damaged = true};
+  if (names.tokenizer) how.tokenizer = TRY(locate(*names.tokenizer, Wanted::tokenizer_only));
+  return open_model(model, how);
+}
+
+}  // namespace plumb

@@ -1,7 +1,8 @@
 #include "api/call.h"
 
-#include <new>
+#include <cfenv>
 
+#include "base/exceptions.h"
 #include "base/json_text.h"
 
 namespace plumb::api {
@@ -18,21 +19,34 @@ plumbline::Finding published(const Finding& finding) {
           .text = to_text(finding)};
 }
 
-Status outcome_of(const std::function<Status(Call&)>& work, Call& call) try {
-  return work(call);
+// The host may flush subnormals or round otherwise, as after -ffast-math. Threads that are started
+// meanwhile inherit our mode.
+class StandardArithmetic {
+ public:
+  StandardArithmetic() {
+    std::fegetenv(&hosts_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  StandardArithmetic(const StandardArithmetic&) = delete;
+  StandardArithmetic& operator=(const StandardArithmetic&) = delete;
+  ~StandardArithmetic() { std::fesetenv(&hosts_); }
+
+ private:
+  std::fenv_t hosts_{};
+};
+
+Status outcome_for_caller(const std::function<Status(Call&)>& work, Call& call) try {
+  const StandardArithmetic arithmetic;
+  return outcome_of([&] { return work(call); });
 } catch (const CallersException& callers) {
   std::rethrow_exception(callers.thrown);
-} catch (const std::bad_alloc&) {
-  return failure(Code::insufficient_memory, "the system ran out of memory");
-} catch (const std::exception& error) {
-  return failure(Code::internal_error, error.what());
 }
 
 }  // namespace
 
 void run_call(plumbline::Report& report, const std::function<Status(Call&)>& work) {
   Call call;
-  Status outcome = outcome_of(work, call);
+  Status outcome = outcome_for_caller(work, call);
   if (!call.reads.status().ok()) {
     outcome = call.reads.status();
     call.findings.clear();

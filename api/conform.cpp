@@ -1,5 +1,3 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "api/call.h"
@@ -23,23 +21,20 @@ Status run_suite(const plumbline::ConformOptions& options, std::vector<plumbline
                  Call& call) {
   using enum plumbline::Verdict;
   constexpr plumbline::Verdict verdicts[] = {pass, fail, skip};
-  const Suite suite = TRY(suite_for(options, call));
+  Suite suite = TRY(suite_for(options, call));
+  keep_cases_named(options.filter, suite.cases);
   std::vector<Outcome> outcomes;
   for (const Case& each : suite.cases) {
-    if (each.name.find(options.filter) == std::string::npos) continue;
-    Judgement judgement = TRY(run_case(each, call.findings));
+    Findings found;
+    Judgement judgement = TRY(run_case(each, found));
+    for (Finding& finding : found) add_if_new(std::move(finding), call.findings);
     cases.push_back(
         {each.name, verdicts[static_cast<size_t>(judgement.verdict)], judgement.detail});
     outcomes.push_back({each.name, std::move(judgement)});
   }
-  if (const auto failed = std::ranges::count(cases, fail, &plumbline::Case::verdict); failed != 0) {
-    return failure(Code::conformance_failed,
-                   fmt::format("{} of {} cases failed", failed, cases.size()),
-                   {{"failed", failed}});
-  }
-  if (any_was_judged(outcomes)) return {};
-  return failure(Code::conformance_failed, "no case could be judged", {{"filter", options.filter}},
-                 "use a wider filter, or see why the cases were skipped");
+  const auto failed = std::ranges::count(cases, fail, &plumbline::Case::verdict);
+  if (failed != 0) return cases_failed(failed, cases.size());
+  return any_was_judged(outcomes) ? Status() : nothing_judged(options.filter);
 }
 
 }  // namespace

@@ -20,8 +20,8 @@ Result<PlacementRequest> request_for(const plumbline::Hardware& hardware) {
   if (!hardware.cluster_key_file.empty()) key = TRY(read_cluster_key(hardware.cluster_key_file));
   if (!hardware.workers.empty()) {
     auto cluster = std::make_shared<Cluster>();
-    cluster->workers = TRY(named_workers(hardware.workers, cluster->timeout));
     cluster->transport = TRY(zeromq_dialer(key));
+    cluster->workers = TRY(named_workers(hardware.workers, cluster->timeout));
     request.cluster = std::move(cluster);
   }
   return request;

@@ -39,14 +39,14 @@ Status Session::load(const std::string& name, const plumbline::LoadOptions& opti
   name_ = name;
   const auto files = TRY(open_named({name, if_given(options.tokenizer)}, Wanted::whole_model,
                                     call.reads, call.findings));
-  model_ = TRY(checked_model(*files, call.findings));
+  const Model model = TRY(checked_model(*files, call.findings));
   auto tokenizer = open_tokenizer(*files, call.findings);
   tokenizer_status_ = tokenizer.status();
   if (tokenizer.ok()) tokenizer_ = tokenizer.take();
   if (!options.tokenizer.empty()) TRY(tokenizer_status_);
   return alone(call, [&]() -> Status {
     constexpr JobSize usual_job{.required = 1, .optional = 256};  // For the planner to weigh.
-    engine_ = TRY(start_engine(model_, as_of_now(request), usual_job, notify_, progress_));
+    engine_ = TRY(start_engine(model, as_of_now(request), usual_job, notify_, progress_));
     return {};
   });
 }
@@ -124,7 +124,7 @@ Status Session::answer(std::span<const TokenId> prompt, bool starts_text,
   };
   const Result<StopReason> ending = plumb::generate(*engine_, job, [&](TokenId id) -> Status {
     reply.tokens.push_back(id);
-    if (add(characters.add(id))) return {};
+    if (std::ranges::count(job.stop_tokens, id) != 0 || add(characters.add(id))) return {};
     return failure(Code::interrupted, "stopped by the caller");
   });
   if (reply.stop == plumbline::Stop::cancelled) return {};

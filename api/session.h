@@ -29,7 +29,6 @@ class Session {
                 const plumbline::GenerateOptions& options, plumbline::Reply& reply);
 
   std::string name_;
-  Model model_;
   std::unique_ptr<Tokenizer> tokenizer_;
   Status tokenizer_status_;  // Why there is none. Ids can do without.
   Findings remarks_;

@@ -16,6 +16,9 @@ jobs=$((gigabytes < 1 ? 1 : gigabytes < cores ? gigabytes : cores))
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$jobs}
 export CTEST_PARALLEL_LEVEL=${CTEST_PARALLEL_LEVEL:-$jobs}
 
+# ccache fails every compilation if it cannot write its folder.
+[[ -w ${HOME:-} || -n ${CCACHE_DIR:-} ]] || export CCACHE_DIR=$PWD/.cache/ccache
+
 # configure PRESET FOLDER [FLAGS...]. CMake refuses a folder that another generator made.
 configure() {
   if [[ -f $2/Makefile ]]; then rm -rf "$2/Makefile" "$2/CMakeCache.txt" "$2/CMakeFiles"; fi

@@ -1,10 +1,10 @@
 # All but main(), so that tests can make the system fail under a command.
 add_library(plumb_cli STATIC
-  arguments.cpp audio.cpp bench.cpp case_runner.cpp chat.cpp check.cpp companions.cpp conform.cpp
+  arguments.cpp audio.cpp bench.cpp case_runner.cpp chat.cpp check.cpp conform.cpp
   console.cpp conversation.cpp convert.cpp devices.cpp entry.cpp explain.cpp heard_prompt.cpp
   inputs.cpp inspect.cpp listening.cpp logits.cpp nodes.cpp perplexity.cpp plan.cpp pull.cpp
   record.cpp repair.cpp report.cpp run.cpp serve.cpp speaker.cpp token_times.cpp tokenize.cpp
-  worker.cpp completion.cpp manual.cpp suggestion.cpp)
+  worker.cpp completion.cpp output_guard.cpp manual.cpp suggestion.cpp)
 target_link_libraries(plumb_cli PUBLIC plumb_trial plumb_bench plumb_report plumb_server plumb_hearing
                                 PRIVATE CLI11::CLI11)
 plumb_warnings(plumb_cli)

@@ -7,6 +7,7 @@
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/output_guard.h"
 #include "cli/token_times.h"
 #include "cluster/frame.h"
 #include "perf/bench/projection.h"

@@ -60,8 +60,7 @@ Status run_each(const std::vector<Case>& cases, const Patterns& expected,
     for (Finding& finding : found) {
       if (outcome.is_known_failure() && finding.severity == Severity::error)
         finding.severity = Severity::warning;
-      if (std::ranges::count(findings, finding.message, &Finding::message) == 0)
-        findings.push_back(std::move(finding));
+      add_if_new(std::move(finding), findings);
     }
     TRY(console.print(fmt::format(
         "{}  {:{}}  {}{}\n",
@@ -84,15 +83,9 @@ Status sum_up(std::span<const Outcome> outcomes, const CaseOptions& options, Con
   TRY(console.print(fmt::format(
       "{} passed, {} failed, {}{} skipped\n", count(Verdict::pass), failed,
       known != 0 ? fmt::format("{} failed as expected, ", known) : "", count(Verdict::skip))));
-  if (failed != 0) {
-    console.findings().push_back(failure(
-        Code::conformance_failed, fmt::format("{} of {} cases failed", failed, outcomes.size()),
-        {{"failed", failed}}));
-  }
+  if (failed != 0) console.findings().push_back(cases_failed(failed, outcomes.size()));
   if (any_was_judged(outcomes)) return {};
-  console.findings().push_back(note(Code::conformance_failed, "no case could be judged",
-                                    {{"filter", options.filter}},
-                                    "use a wider --filter, or see why the cases were skipped"));
+  console.findings().push_back(nothing_judged(options.filter));
   console.could_not_judge();
   unjudged = console.findings().back();
   return {};
@@ -109,10 +102,6 @@ Status list_cases(const std::vector<Case>& cases, Console& console) {
 }
 
 }  // namespace
-
-void keep_cases_named(std::string_view part, std::vector<Case>& cases) {
-  std::erase_if(cases, [&](const Case& each) { return each.name.find(part) == std::string::npos; });
-}
 
 Status run_cases(std::vector<Case> cases, const CaseOptions& options, Console& console) {
   const Patterns expected = TRY(expected_failures(options, cases, console.findings()));

@@ -6,8 +6,6 @@
 
 namespace plumb {
 
-void keep_cases_named(std::string_view part, std::vector<Case>& cases);
-
 // Runs those that the options choose, and prints each verdict as it comes.
 Status run_cases(std::vector<Case> cases, const CaseOptions& options, Console& console);
 

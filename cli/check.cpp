@@ -8,10 +8,10 @@
 #include "base/strings.h"
 #include "base/version.h"
 #include "cli/commands.h"
-#include "cli/companions.h"
 #include "cli/inputs.h"
 #include "diagnose/model_traits.h"
 #include "diagnose/weights.h"
+#include "load/companion_check.h"
 #include "platform/cpu.h"
 #include "platform/file.h"
 #include "runtime/nodes/start.h"
@@ -98,10 +98,16 @@ Status check_command(const Options& options, Console& console) {
   std::ranges::move(result.findings, std::back_inserter(findings));
   Json::Array checksums;
   TRY(finish_scan(std::move(scan), checksums, console));
-  const FurtherCheck deeply = [&](const ModelFiles& companion) {
+  const auto deeply = [&](const ModelFiles& companion) {
     return finish_scan(start_scan(companion, options, console.progress()), checksums, console);
   };
-  check_companions(result.specimen, options, deeply, console);
+  const auto open = [&](const std::string& name) {
+    return open_files(options_for_companion(options, name), console, wanted_by_check(options));
+  };
+  check_companions(result.specimen,
+                   {options.model, options.mmproj, options.draft, options.lora,
+                    options.placement_given, open, deeply},
+                   findings);
   if (options.deep) TRY(report_checksums(checksums, console));
 
   if (options.placement_given && result.specimen.model) {

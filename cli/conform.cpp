@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "conformance/export.h"
+#include "conformance/outcome.h"
 #include "conformance/suite.h"
 #include "conformance/trial/engine_suite.h"
 #include "hub/ollama.h"

@@ -7,6 +7,7 @@
 #include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/output_guard.h"
 #include "load/synth.h"
 #include "platform/cpu.h"
 

@@ -4,6 +4,7 @@
 #include <exception>
 #include <new>
 
+#include "base/exceptions.h"
 #include "cli/nodes.h"
 
 namespace plumb {
@@ -54,16 +55,6 @@ class ParserGuard {
 Result<Invocation> parse_guarded(std::span<const char* const> arguments, Console& console) {
   const ParserGuard guard(console);
   return parse_arguments(arguments, console);
-}
-
-// Our own code returns findings; only the standard library throws.
-template <class Work>
-Status outcome_of(const Work& work) try {
-  return work();
-} catch (const std::bad_alloc&) {
-  return failure(Code::insufficient_memory, "the system ran out of memory");
-} catch (const std::exception& error) {
-  return failure(Code::internal_error, error.what());
 }
 
 template <class Work>

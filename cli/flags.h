@@ -129,7 +129,7 @@ class Flags : public PlacementFlags {
   void written_model() {
     const std::string list = lower_case(writable_type_names());
     value("--type", "TYPE",
-          fmt::format("Type of the matrices [{}], or a mix [q4_k_m, q5_k_m]", list),
+          fmt::format("Type of the matrices, or a mix of types [{}, q4_k_m, q5_k_m]", list),
           "one of " + list + ", q4_k_m, q5_k_m",
           [&options = options_](const std::string& given) {
             const std::string name = lower_case(given);

@@ -44,10 +44,6 @@ Status check_stated_weight_type(const Model& model, const TensorType* stated);
 Result<std::unique_ptr<Engine>> start_engine(const Model& model, JobSize job,
                                              const Options& options, Console& console);
 
-// Fails if writing `output` would replace a file of the model, or that of the prompt.
-Status check_output_is_not_input(const std::string& output, const Options& options,
-                                 const ModelFiles& model_files, const Model& model);
-
 std::string join_ids(std::span<const TokenId> ids);
 
 }  // namespace plumb

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "cli/commands.h"
 #include "cli/heard_prompt.h"
+#include "cli/output_guard.h"
 #include "cli/speaker.h"
 #include "formats/npy.h"
 #include "platform/output_file.h"

@@ -47,8 +47,14 @@ constexpr std::string_view manual_closing = R"(.SH EXIT STATUS
 3 means that \fBconform\fR or \fBdiff\fR could judge nothing.
 .SH ENVIRONMENT
 .TP
-.BR HF_TOKEN ", " HF_HOME ", " HF_ENDPOINT
+.BR HF_TOKEN ", " HF_HOME ", " HF_HUB_CACHE ", " HF_ENDPOINT
 The key, cache and address for \fBhf:\fR models.
+.TP
+.B HF_HUB_OFFLINE
+Set to 1, it forbids downloads.
+.TP
+.B XDG_CACHE_HOME
+Holds the other caches; by default \fI~/.cache\fR.
 .TP
 .B OLLAMA_MODELS
 The store for \fBollama:\fR models.

@@ -8,14 +8,13 @@
 #include "conformance/replay/arithmetic.h"
 #include "perf/bench/sweep.h"
 #include "perf/report/report.h"
+#include "platform/standard_output.h"
 #include "quant/tensor_type.h"
 #include "runtime/placement.h"
 #include "server/offer.h"
 #include "text/sampling.h"
 
 namespace plumb {
-
-constexpr const char* standard_output = "/dev/fd/1";
 
 // Which cases to run, and what to make of their results.
 struct CaseOptions {

@@ -4,6 +4,7 @@
 #include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/output_guard.h"
 #include "conformance/catalogue.h"
 #include "conformance/record_golden.h"
 #include "conformance/trace/diff.h"

@@ -5,6 +5,7 @@
 #include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/output_guard.h"
 
 namespace plumb {
 

@@ -23,9 +23,9 @@ class PrintedReply {
     if (tokenizer != nullptr) characters_.emplace(*tokenizer, starts_text);
   }
 
-  Status add(TokenId id) {
+  Status add(TokenId id, bool ends) {
     ids_.push_back(id);
-    if (characters_) return print(characters_->add(id));
+    if (characters_) return print(ends ? "" : characters_->add(id));
     return show(fmt::format("{}{}", ids_.size() == 1 ? "" : ",", id));
   }
 
@@ -83,7 +83,8 @@ Status print_to_the_end(Continuation& continuation, Engines& engines, const Toke
                                      : fmt::format("{}{}", pieces.empty() ? "" : ",", token.id);
     }
     times.add(*engines.target, pieces, fresh.size(), continuation.draft.ms - drafting_ms);
-    for (const NewToken& token : fresh) TRY(reply.add(token.id));
+    for (const NewToken& token : fresh)
+      TRY(reply.add(token.id, std::ranges::count(continuation.job.stop_tokens, token.id) != 0));
   }
   return continuation.fault;
 }

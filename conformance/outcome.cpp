@@ -52,6 +52,25 @@ bool any_was_judged(std::span<const Outcome> outcomes) {
   });
 }
 
+void keep_cases_named(std::string_view part, std::vector<Case>& cases) {
+  std::erase_if(cases, [&](const Case& each) { return each.name.find(part) == std::string::npos; });
+}
+
+void add_if_new(Finding finding, Findings& findings) {
+  if (std::ranges::count(findings, finding.message, &Finding::message) == 0)
+    findings.push_back(std::move(finding));
+}
+
+Finding cases_failed(uint64_t failed, uint64_t cases) {
+  return failure(Code::conformance_failed, fmt::format("{} of {} cases failed", failed, cases),
+                 {{"failed", failed}});
+}
+
+Finding nothing_judged(const std::string& filter) {
+  return note(Code::conformance_failed, "no case could be judged", {{"filter", filter}},
+              "use a wider --filter, or see why the cases were skipped");
+}
+
 std::string junit_xml(std::string_view suite, std::span<const Outcome> outcomes,
                       const Status& ending) {
   std::string cases;

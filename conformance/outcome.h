@@ -22,6 +22,14 @@ Json to_json(const Outcome& outcome);
 // Otherwise a run without failures is still no pass.
 bool any_was_judged(std::span<const Outcome> outcomes);
 
+void keep_cases_named(std::string_view part, std::vector<Case>& cases);
+
+// Many cases fail for one cause, which is told once.
+void add_if_new(Finding finding, Findings& findings);
+
+Finding cases_failed(uint64_t failed, uint64_t cases);
+Finding nothing_judged(const std::string& filter);
+
 // A known failure is a skip there, since JUnit has no word for it.
 std::string junit_xml(std::string_view suite, std::span<const Outcome> outcomes,
                       const Status& ending);

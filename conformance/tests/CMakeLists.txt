@@ -41,6 +41,8 @@ if(NOT PLUMB_ALL_TESTS)
   return()
 endif()
 
+add_test(NAME layers COMMAND python3 ${PROJECT_SOURCE_DIR}/ci/check_layers.py)
+
 add_subdirectory(base)
 add_subdirectory(hub)
 add_subdirectory(model)

@@ -209,10 +209,4 @@ Result<SafetensorsFile> examine_safetensors_folder(const Folder& folder) {
   return all;
 }
 
-Result<std::vector<StoredTensor>> read_safetensors_folder(const Folder& folder) {
-  SafetensorsFile all = TRY(examine_safetensors_folder(folder));
-  TRY(first_error(all.faults));
-  return std::move(all.tensors);
-}
-
 }  // namespace plumb

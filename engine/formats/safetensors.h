@@ -18,12 +18,10 @@ struct SafetensorsFile {
 
 // Reads the header, and no weights. Only a header that cannot be read fails.
 Result<SafetensorsFile> examine_safetensors(const SourcePtr& source);
+// Of a Hugging Face folder: model.safetensors, or all the shards that its index names.
 Result<SafetensorsFile> examine_safetensors_folder(const Folder& folder);
 
 // The same, but any error among the faults fails.
 Result<SafetensorsFile> read_safetensors(const SourcePtr& source);
-
-// The tensors of a Hugging Face folder: model.safetensors, or all the shards that its index names.
-Result<std::vector<StoredTensor>> read_safetensors_folder(const Folder& folder);
 
 }  // namespace plumb

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <cfenv>
 #include <cmath>
+#include <cstring>
 #include <stdexcept>
 
 #include "base/json_text.h"
@@ -83,6 +85,30 @@ TEST_F(Api, TheBestLogitIsTheNextToken) {
   ASSERT_EQ(row.size(), 1024);
   EXPECT_EQ(model.generate("Hello", {.max_tokens = 1}).value.tokens.at(0),
             std::ranges::max_element(row) - row.begin());
+}
+
+TEST_F(Api, TheHostsRoundingModeChangesNothingAndStays) {
+  const std::vector<float> usual = tiny().logits({1, 2, 3}).value;
+  std::fesetround(FE_UPWARD);
+  const std::vector<float> row = tiny({.hardware = {.threads = 2}}).logits({1, 2, 3}).value;
+  const int mode = std::fegetround();
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(mode, FE_UPWARD);
+  EXPECT_EQ(row, usual);
+}
+
+TEST_F(Api, AnOrdinaryTokenThatEndsTheTextIsNotShown) {
+  const plumbline::Reply first = tiny().generate("Hello", {.max_tokens = 1}).value;
+  ASSERT_NE(first.text, "");
+  std::string bytes = file_bytes(folder.path("tiny.gguf"));
+  const std::string key = "tokenizer.ggml.eos_token_id";
+  std::memcpy(&bytes.at(bytes.find(key) + key.size() + 4), first.tokens.data(), 4);
+
+  const auto reply =
+      plumbline::Model::load(folder.write("ends.gguf", bytes)).value.generate("Hello");
+  EXPECT_EQ(reply.value.stop, plumbline::Stop::end_of_text);
+  EXPECT_EQ(reply.value.text, "");
+  EXPECT_EQ(text_of(plumb_json("run ends.gguf --prompt Hello").success()["text"]), "");
 }
 
 TEST_F(Api, ACallbackMayStopOrThrowButNotReenter) {

@@ -37,7 +37,8 @@ GgufFile as_mmproj(const std::string& folder) {
                                    {"num_mel_bins", 80U}}) {
     file.metadata.set(std::string("clip.audio.") + key, Value::of(count));
   }
-  for (StoredTensor tensor : must(read_safetensors_folder(*disk_folder(folder)))) {
+  const SafetensorsFile weights = must(examine_safetensors_folder(*disk_folder(folder)));
+  for (StoredTensor tensor : weights.tensors) {
     if (!tensor.name.starts_with("model.encoder.")) continue;
     tensor.name = mmproj_name(tensor.name);
     if (tensor.name.starts_with("a.conv1d") && tensor.sizes.size() == 1) tensor.sizes = {1, 384};

@@ -16,9 +16,9 @@ class Usages : public ProgramTest {
   // What bash offers for the last of `typed`.
   std::string completed(const std::string& typed) {
     Launch in_bash = launch;
-    const std::string script = R"(eval "$("$0" "$@")";
-    COMP_WORDS=(plumb )" + typed +
-                               R"(); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _plumb; echo ${COMPREPLY[*]})";
+    const std::string script =
+        R"sh(eval "$("$0" "$@")"; COMP_WORDS=(plumb )sh" + typed +
+        R"sh(); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _plumb; echo ${COMPREPLY[*]})sh";
     in_bash.launcher = {find_in_path("bash").value(), "-c", script};
     return Program(words("completion bash"), in_bash).finish().out;
   }

@@ -85,6 +85,12 @@ TEST(Safetensors, MalformedHeadersAreRefused) {
   must_fail(parse_safetensors(file_with_tensor("t").replace(3, 1, "\x7F")), limit_exceeded);
 }
 
+Result<std::vector<StoredTensor>> read_safetensors_folder(const Folder& folder) {
+  SafetensorsFile all = TRY(examine_safetensors_folder(folder));
+  TRY(first_error(all.faults));
+  return std::move(all.tensors);
+}
+
 class Shards : public testing::Test {
  protected:
   Result<std::vector<StoredTensor>> read_with_index(const Json::Object& weight_map) {

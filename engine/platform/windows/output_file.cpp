@@ -8,6 +8,7 @@
 #include "platform/file.h"
 #include "platform/file_findings.h"
 #include "platform/process.h"
+#include "platform/standard_output.h"
 #include "platform/windows/win32.h"
 
 // After windows.h, which it needs.
@@ -105,7 +106,7 @@ Result<std::unique_ptr<OutputFile>> output_to_stream(const std::string& path) {
 
 Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
                                                   uint64_t expected_bytes) {
-  if (path == "/dev/fd/1") return output_to_stream(path);  // What `--out -` becomes.
+  if (path == standard_output) return output_to_stream(path);
   if (is_directory(path)) return write_failure(path, ERROR_ACCESS_DENIED);
   win32::Handle existing = win32::open(path, GENERIC_WRITE);
   // A name that can never be given should fail now, and not after all the work.

@@ -51,7 +51,7 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
                      "model.gguf --tokens 1,2,3 --precision exact --out logits.npy");
   logits.model()->required();
   logits.input(true);
-  logits.out("File for float32 [tokens, vocabulary]");
+  logits.out("File for float32 (tokens, vocabulary)");
   logits.text("--positions", "LIST", options.positions, "Rows to write; -1 is the last");
   logits.audio();
   logits.placement();
@@ -88,7 +88,8 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
 
   Flags explain = add("explain", explain_command, "Explain a finding, or another engine's error",
                       "\"invalid magic characters\"");
-  explain.words("CODE", options.topic, "A code, or an error's text; without it, list the codes");
+  explain.words("CODE", options.topic,
+                "A code, an error's text, or - to read a log; without it, list the codes");
   explain.flag("--markdown", options.markdown, "Print the whole catalogue as a Markdown page");
 
   add("pull", pull_command, "Download a model, and print its path",
@@ -213,6 +214,9 @@ std::string about_the_commands(const CLI::App& app, const Options& options) {
   return std::move(*script);
 }
 
+// Not in the caller's braces: g++ 12 destroys the other members twice if an initializer throws.
+Invocation showing(std::string message) { return {.message = std::move(message)}; }
+
 // Last first, as CLI11 takes them. It would give "--flag=" the next word as its value.
 std::vector<std::string> words_to_parse(std::span<const char* const> arguments) {
   std::vector<std::string> words;
@@ -274,13 +278,13 @@ Result<Invocation> parse_arguments(std::span<const char* const> arguments, Conso
     }
     if (invocation.command != nullptr) return invocation;
     if (!app.get_subcommands().empty()) {
-      return Invocation{.message = about_the_commands(app, invocation.options)};
+      return showing(about_the_commands(app, invocation.options));
     }
     if (!json) console.log(app.help());
   } catch (const CLI::CallForVersion& shown) {
-    return Invocation{.message = fmt::format("{}\n", shown.what())};
+    return showing(fmt::format("{}\n", shown.what()));
   } catch (const CLI::Success&) {
-    return Invocation{.message = app.help()};
+    return showing(app.help());
   } catch (const CLI::ParseError& error) {
     problem = error.what();
   }

@@ -24,14 +24,15 @@ constexpr uint64_t chat_prompt_piece = 128;
 
 class Chat {
  public:
-  Chat(const Speaker& speaker, ChatTemplate chat_template, Engines engines, const Options& options,
-       Console& console)
+  Chat(const Speaker& speaker, ChatTemplate chat_template, Engines engines, LineInput& input,
+       const Options& options, Console& console)
       : tokenizer_(*speaker.tokenizer),
         template_(std::move(chat_template)),
         engines_(std::move(engines)),
         batcher_(*engines_.target, engines_.draft_model(), chat_prompt_piece),
         options_(options),
-        console_(console) {
+        console_(console),
+        input_(input) {
     if (options.system) messages_.push_back(chat_message("system", *options.system));
     opening_ = messages_.size();
   }
@@ -40,17 +41,16 @@ class Chat {
     if (with_a_person_) console_.log(chat_help);
     while (true) {
       const std::optional<std::string> message = TRY(read_message());
-      const std::string_view word = message ? trimmed(*message) : "/exit";
-      if (word == "/exit" || word == "/quit") return {};
-      if (word == "/help") {
-        console_.log(chat_help);
-      } else if (word == "/clear") {
-        messages_.resize(opening_);
-      } else if (word == "/undo") {
-        if (messages_.size() > opening_) messages_.resize(messages_.size() - 2);
-      } else if (!word.empty()) {
-        TRY(take_turn(*message));
+      if (!message) return {};
+      std::string_view rest = *message;
+      // Commands that were typed during a reply come in one piece with what follows them.
+      while (true) {
+        const std::string_view line = rest.substr(0, rest.find('\n'));
+        if (trimmed(line) == "/exit" || trimmed(line) == "/quit") return {};
+        if (!obey(trimmed(line))) break;
+        rest.remove_prefix(std::min(rest.size(), line.size() + 1));
       }
+      if (!trimmed(rest).empty()) TRY(take_turn(std::string(rest)));
     }
   }
 
@@ -60,10 +60,24 @@ class Chat {
   }
 
  private:
+  // False if `word` is no command.
+  bool obey(std::string_view word) {
+    if (word == "/help") {
+      console_.log(chat_help);
+      return true;
+    }
+    if (word != "/clear" && word != "/undo") return false;
+    const size_t exchanges = (messages_.size() - opening_) / 2;
+    const size_t kept = word == "/undo" && exchanges > 0 ? exchanges - 1 : 0;
+    messages_.resize(opening_ + 2 * kept);
+    if (with_a_person_) console_.log(fmt::format("(exchanges left: {})\n", kept));
+    return true;
+  }
+
   // What is pasted into a terminal is one message, however many lines it has.
   Result<std::optional<std::string>> read_message() {
     if (with_a_person_) console_.log("\n> ");
-    std::optional<std::string> message = TRY(input_.next());
+    std::optional<std::string> message = TRY(input_.next(2));
     if (with_a_person_ && !message) console_.log("\n");
     if (message && message->starts_with("\xEF\xBB\xBF")) message->erase(0, 3);
     while (message && (message->ends_with('\\') || (with_a_person_ && input_.has_more_at_once()))) {
@@ -85,10 +99,11 @@ class Chat {
   }
 
   Finding context_full(std::string message, uint64_t tokens) const {
-    return failure(Code::context_overflow, std::move(message),
-                   {{"tokens", tokens}, {"context", context()}},
-                   "type /undo to take back an exchange or /clear to start anew, or run with a "
-                   "larger --ctx");
+    return failure(
+        Code::context_overflow, std::move(message), {{"tokens", tokens}, {"context", context()}},
+        messages_.size() == opening_ + 1 ? "write less, or run with a larger --ctx"
+                                         : "type /undo to take back an exchange or /clear to start "
+                                           "anew, or run with a larger --ctx");
   }
 
   uint64_t context() const { return engines_.target->placement().context; }
@@ -170,7 +185,7 @@ class Chat {
   Batcher batcher_;
   const Options& options_;
   Console& console_;
-  LineInput input_{limits::text_bytes};
+  LineInput& input_;
   bool with_a_person_ = LineInput::is_terminal();
   bool to_terminal_ = is_terminal(Stream::out);
   Json::Array messages_;
@@ -181,11 +196,12 @@ class Chat {
 }  // namespace
 
 Status chat_command(const Options& options, Console& console) {
+  LineInput input(limits::text_bytes);  // From now on, since people type while the model loads.
   const Speaker speaker = TRY(open_speaker(options, Speaks::text, console));
   ChatTemplate chat_template =
       TRY(template_for(options, speaker.tokenizer->vocabulary(), console.findings()));
   Engines engines = TRY(start_engines(speaker, {1}, options, console));
-  Chat chat(speaker, std::move(chat_template), std::move(engines), options, console);
+  Chat chat(speaker, std::move(chat_template), std::move(engines), input, options, console);
   Status ending = chat.converse();
   chat.report();
   return ending;

@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
 #include "base/finding_catalogue.h"
+#include "base/limits.h"
 #include "base/strings.h"
+#include "base/utf8.h"
 #include "cli/commands.h"
+#include "platform/file.h"
 
 namespace plumb {
 namespace {
@@ -20,9 +23,11 @@ Status list_codes(Console& console) {
 
 Finding nothing_to_explain(const std::string& query) {
   const std::vector<std::string> similar = similar_codes(query);
-  Finding finding = failure(
-      Code::bad_usage, "that is neither a code nor an error that we know", {{"given", query}},
-      "plumb explain lists the codes, and plumb check MODEL examines a model");
+  Finding finding =
+      failure(Code::bad_usage, "that is neither a code nor an error that we know",
+              {{"given", shortened(query, 200)}},
+              "an engine often names the cause some lines higher, so try plumb explain - < LOG. "
+              "plumb check MODEL examines a model, and plumb explain lists the codes");
   if (similar.empty()) return finding;
   finding.add_evidence("similar", Json::list(similar));
   finding.fix = fmt::format("did you mean {}?", comma_list(similar, std::identity()));
@@ -41,6 +46,7 @@ Status explain_command(const Options& options, Console& console) {
 
   std::string query;
   for (const std::string& word : options.topic) query += (query.empty() ? "" : " ") + word;
+  if (query == "-") query = decode_text_file(TRY(read_stream(query, limits::text_bytes)));
   const std::vector<const Explanation*> found = find_explanations(query);
   if (found.empty()) return nothing_to_explain(query);
 

@@ -65,7 +65,8 @@ class Flags : public PlacementFlags {
     input(true);
     sampling();
     audio();
-    flag("--timing", options_.timing, "Print each token's times (default on several nodes)");
+    flag("--timing", options_.timing,
+         "Print each token's times (default on several nodes, and in inference)");
     drafted_placement();
   }
 

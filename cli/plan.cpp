@@ -101,6 +101,25 @@ Status show_choices(const Decision& decision, const Survey& survey, Console& con
   return console.print(text);
 }
 
+std::string verdict_on(const Planning& planning) {
+  const Plan& plan = planning.decision.chosen;
+  const Plan& alone = planning.decision.considered.front();
+  const Survey& survey = planning.problem.survey;
+  const std::string fits = fmt::format("\nIt fits with a context of {}: about {:.1f} tokens/s.\n",
+                                       planning.placement.context, 1 / plan.token_seconds());
+  if (survey.nodes.size() == 1) return fits;
+  const char* kind = survey.of_devices ? "devices" : "nodes";
+  if (plan.nodes.size() == 1) return fits + fmt::format("The other {} would not help.\n", kind);
+  const std::string gain =
+      alone.fits()
+          ? fmt::format("Against one, generation is {:.2f} times as fast, and prompts {:.2f}.",
+                        alone.token_seconds() / plan.token_seconds(),
+                        alone.prompt_token_seconds / plan.prompt_token_seconds)
+          : "The first alone is too small.";
+  return fits + fmt::format("That takes {} of the {} {}. {}\n", plan.nodes.size(),
+                            survey.nodes.size(), kind, gain);
+}
+
 }  // namespace
 
 Status plan_command(const Options& options, Console& console) {
@@ -128,13 +147,7 @@ Status plan_command(const Options& options, Console& console) {
   TRY(show_choices(planning.decision, survey, console));
   std::ranges::move(remarks, std::back_inserter(console.findings()));
   if (!plan.fits()) return refusal_for(planning.problem, plan);
-  const size_t offered = survey.nodes.size();
-  const std::string used = offered == 1
-                               ? ""
-                               : fmt::format(", on {} of the {} {}", plan.nodes.size(), offered,
-                                             survey.of_devices ? "devices" : "nodes");
-  return console.print(fmt::format("\nIt fits with a context of {}{}: about {:.1f} tokens/s.\n",
-                                   planning.placement.context, used, 1 / plan.token_seconds()));
+  return console.print(verdict_on(planning));
 }
 
 }  // namespace plumb

@@ -67,16 +67,18 @@ std::optional<std::string> suggestion_for(std::string_view word, std::string_vie
   }
   const std::string_view given = without_dashes(typed);
   if (given.size() < 3 || (!command.empty() && !typed.starts_with('-'))) return std::nullopt;
-  // A slip of a letter or two; or else a word that was cut short, or made longer.
-  const size_t slips = std::clamp<size_t>(given.size() / 3, 1, 2);
+  // Best is a slip of one letter, then a word that was cut short or made longer, then two slips.
+  const size_t most_slips = std::clamp<size_t>(given.size() / 3, 1, 2);
+  constexpr size_t unlike = SIZE_MAX;
   const auto distance = [&](std::string_view name) {
     name = without_dashes(name);
     const bool shares_start =
         name.size() >= 3 && (name.starts_with(given) || given.starts_with(name));
-    return std::min(edit_distance(given, name), slips + (shares_start ? 1 : 2));
+    const size_t slips = edit_distance(given, name);
+    return std::min(slips <= most_slips ? 2 * slips : unlike, shares_start ? 3 : unlike);
   };
   const auto nearest = std::ranges::min_element(known, {}, distance);
-  if (distance(*nearest) > slips + 1 || *nearest == word) return std::nullopt;
+  if (distance(*nearest) == unlike || *nearest == word) return std::nullopt;
   return *nearest;
 }
 

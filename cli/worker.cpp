@@ -39,7 +39,7 @@ void say_how_to_join(const Address& address, const Options& options, Console& co
     console.log("only nodes with this key are served, and all traffic is encrypted\n");
   } else if (address.is_loopback()) {
     console.log("this is loopback only, so other machines cannot connect; for them, " +
-                open_with_key(address.port) + "\n");
+                (options.insecure ? "leave out --host" : open_with_key(address.port)) + "\n");
   }
 }
 

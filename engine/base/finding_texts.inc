@@ -410,6 +410,7 @@
  "ended by the kernel, and the shell prints only \"Killed\".",
  {{"llama.cpp", "unable to allocate ... buffer"},
   {"llama.cpp", "failed to allocate compute buffers"},
+  {"llama.cpp", "cudaMalloc failed: out of memory"},
   {"ollama", "model requires more system memory"},
   {"distributed-llama", "posix_memalign failed"}}},
 

@@ -11,25 +11,31 @@ Finding unreadable_input(std::string reason) {
                  {{"reason", std::move(reason)}}, "give a terminal, a pipe or a file");
 }
 
+LineInput::LineInput(uint64_t longest_line)
+    : longest_line_(longest_line),
+      keys_(take_keys_as_typed()),
+      typed_before_(keys_ && input_arrives_within(0)) {}
+
 bool LineInput::is_terminal() { return input_is_terminal(); }
 
 bool LineInput::has_more_at_once() const { return !read_.empty() || input_arrives_within(15); }
 
-Result<std::optional<std::string>> LineInput::edit() {
-  TypedLine line;
+Result<std::optional<std::string>> LineInput::edit(size_t column) {
+  TypedLine line(column, terminal_width());
   while (!ended_ && line.text().size() <= longest_line_) {
     TRY(check_interrupt());
     std::string keys;
     if (input_arrives_within(100)) ended_ = !TRY(read_arrived_input(keys));
     std::string shown;
     for (const char key : keys) {
-      // A Ctrl-D that was typed ahead arrives as a zero.
-      ended_ |=
-          (key == '\x04' || key == '\0') && (line.text().empty() || line.text().back() == '\n');
+      const bool ends = key == '\x04' || (key == '\0' && typed_before_);
+      ended_ |= ends && (line.text().empty() || line.text().back() == '\n');
       if (!ended_) shown += line.press(key);
     }
     TRY(write_stream(Stream::error, shown));
-    if (keys.ends_with('\n') && !has_more_at_once()) break;
+    typed_before_ = false;
+    const bool entered = keys.ends_with('\n') || keys.ends_with('\r');
+    if (entered && line.text().ends_with('\n') && !has_more_at_once()) break;
   }
   std::string text = line.text();
   if (text.empty()) return std::optional<std::string>();
@@ -37,8 +43,8 @@ Result<std::optional<std::string>> LineInput::edit() {
   return std::optional(std::move(text));
 }
 
-Result<std::optional<std::string>> LineInput::next() {
-  if (const std::shared_ptr<void> keys = take_keys_as_typed()) return edit();
+Result<std::optional<std::string>> LineInput::next(size_t column) {
+  if (keys_) return edit(column);
   size_t searched = 0;
   while (!ended_ && read_.find('\n', searched) == std::string::npos) {
     searched = read_.size();

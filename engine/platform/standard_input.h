@@ -14,6 +14,8 @@ bool input_is_terminal();
 // there is no terminal, or it edits long lines well enough itself.
 std::shared_ptr<void> take_keys_as_typed();
 
+size_t terminal_width();  // SIZE_MAX if it is not known.
+
 // Also true at the end of the input.
 bool input_arrives_within(int milliseconds);
 

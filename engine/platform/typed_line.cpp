@@ -1,5 +1,9 @@
 #include "platform/typed_line.h"
 
+#include <fmt/core.h>
+
+#include <utility>
+
 #include "base/utf8.h"
 
 namespace plumb {
@@ -7,21 +11,41 @@ namespace {
 
 constexpr char control(char letter) { return static_cast<char>(letter & 31); }
 
-// Near enough: the scripts of East Asia, and emoji.
-bool takes_two_columns(char32_t character) {
-  return (character >= 0x2E80 && character < 0xD7A4) ||
-         (character >= 0xFF00 && character < 0xFF61) || character >= 0x1F300;
+// Near enough: accents, joiners and selectors take none; the scripts of East Asia, and emoji, two.
+size_t columns_of(char32_t character) {
+  const auto within = [&](char32_t first, char32_t last) {
+    return character >= first && character <= last;
+  };
+  if (within(0x300, 0x36F) || within(0x200B, 0x200F) || within(0xFE00, 0xFE0F)) return 0;
+  return within(0x2E80, 0xD7A3) || within(0xFF00, 0xFF60) || character >= 0x1F300 ? 2 : 1;
 }
 
 }  // namespace
 
+std::string TypedLine::add(char byte) {
+  unfinished_ += byte;
+  const Utf8Character character = first_character(unfinished_);
+  if (character.state == Utf8Character::State::incomplete) return "";
+  const size_t columns = character.valid() ? columns_of(character.value) : 1;
+  if (columns != 0 || shown_.empty()) shown_.push_back({text_.size(), column_});
+  text_ += unfinished_;
+  std::string shown = std::exchange(unfinished_, {});
+  if (shown == "\t") shown = " ";
+  column_ += columns;
+  if (column_ < width_) return shown;
+  shown_.back().wraps = true;
+  // What does not fit goes down whole. After the last column, a terminal waits for more.
+  column_ = column_ > width_ ? columns : 0;
+  return column_ == 0 ? shown + " \r" : shown;
+}
+
 std::string TypedLine::erase_character() {
-  if (text_.empty() || text_.back() == '\n') return "";
-  size_t start = text_.size() - 1;
-  while (start > 0 && (text_[start] & 0xC0) == 0x80) --start;
-  const Utf8Character erased = first_character(std::string_view(text_).substr(start));
-  text_.resize(start);
-  return takes_two_columns(erased.value) ? "\b\b  \b\b" : "\b \b";
+  if (shown_.empty()) return "";
+  const Shown last = shown_.back();
+  shown_.pop_back();
+  text_.resize(last.offset);
+  column_ = last.column;
+  return fmt::format("{}\x1b[{}G\x1b[J", last.wraps ? "\x1b[A" : "", column_ + 1);
 }
 
 // Arrows and the like, which would otherwise reach the model as text.
@@ -40,9 +64,10 @@ bool TypedLine::skips(char key) {
 std::string TypedLine::press(char key) {
   std::string shown;
   const auto erase_while = [&](auto holds) {
-    while (!text_.empty() && text_.back() != '\n' && holds(text_.back()))
-      shown += erase_character();
+    while (!shown_.empty() && holds(text_.back())) shown += erase_character();
   };
+  if (std::exchange(after_return_, key == '\r') && key == '\n') return shown;
+  if (key == '\r') key = '\n';
   if (skips(key)) return shown;
   if (key == '\x7f' || key == '\b') return erase_character();
   if (key == control('U')) {
@@ -50,9 +75,13 @@ std::string TypedLine::press(char key) {
   } else if (key == control('W')) {
     erase_while([](char last) { return last == ' '; });
     erase_while([](char last) { return last != ' '; });
-  } else if (key != control(key) || key == '\n' || key == '\t') {
-    text_ += key;
-    shown += key;
+  } else if (key == '\n') {
+    text_ += std::exchange(unfinished_, {}) + key;
+    shown_.clear();
+    column_ = 0;
+    shown = key;
+  } else if (key != control(key) || key == '\t') {
+    shown = add(key);
   }
   return shown;
 }

@@ -98,7 +98,7 @@ class GgufVocabulary {
     if (model == "llama") return TokenModel::sentence_piece;
     if (model == "none" || model == "no_vocab") {
       return failure(Code::bad_tokenizer, "the model has no tokenizer", {{"file", file_}},
-                     "give token ids with --tokens");
+                     "add --tokenizer FILE, or give run or logits the ids with --tokens");
     }
     return failure(
         Code::unsupported_feature, "this kind of tokenizer is not supported",

@@ -1,4 +1,4 @@
-plumb_tests(api SOURCES api_test.cpp USES plumbline plumb_test_program)
+plumb_tests(api SOURCES api_test.cpp USES plumbline plumb_load plumb_test_program)
 
 if(PLUMB_SANITIZE OR NOT PLUMB_INSTALL)
   return()

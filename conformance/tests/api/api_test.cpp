@@ -6,6 +6,8 @@
 
 #include "base/json_text.h"
 #include "conformance/tests/cli/program.h"
+#include "load/convert.h"
+#include "load/synth.h"
 #include "plumbline/plumbline.h"
 
 namespace plumb {
@@ -72,10 +74,21 @@ TEST_F(Api, GeneratesWhatTheProgramDoesWhateverCameBefore) {
 }
 
 TEST_F(Api, ChatsAsTheProgramDoes) {
-  plumbline::Model model = tiny();
-  const auto reply = model.chat({{"system", "Short"}, {"user", "Hello"}}, {.max_tokens = 8});
+  EXPECT_EQ(first_code(tiny().chat({{"user", "Hello"}})), "bad-chat-template");
+  const Model weights = synthetic_model(*find_named_shape("tiny"), 1);
+  Vocabulary vocabulary = synthetic_vocabulary(weights.shape.vocabulary);
+  vocabulary.chat_template = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}";
+  const std::string path = folder.path("chat.gguf");
+  Findings warnings;
+  must(convert_to_gguf(weights, must(describe_for_gguf(weights, &vocabulary, warnings)),
+                       {.type = &tensor_type(TypeId::q4_0), .path = path}, ignore_progress,
+                       warnings));
+
+  const auto reply = plumbline::Model::load(path).value.chat(
+      {{"system", "Short"}, {"user", "Hello"}}, {.max_tokens = 8});
   const Json expected =
-      plumb_json("run tiny.gguf --system Short --prompt Hello --steps 8").success();
+      plumb_json("run chat.gguf --system Short --prompt Hello --steps 8").success();
+  EXPECT_EQ(to_json_text(Json::list(reply.value.tokens)), to_json_text(expected["ids"]));
   EXPECT_EQ(reply.value.text, text_of(expected["text"]));
 }
 

@@ -29,6 +29,17 @@ PlanOutline remembered(const Plan& plan) {
   return {plan.split, {members.begin(), members.end()}, plan.proportions};
 }
 
+TEST(Planner, ALuckyProbeDoesNotMakeAStageSeemFaster) {
+  const Model model = shaped("llama-3.1-8b");
+  Problem problem = problem_for(model, 2, cable);
+  const auto seconds = [&] { return assess(problem, {0, 1}, Split::layers, {1, 1}).eval_seconds; };
+  const double equal = seconds();
+  set_speed(problem.survey.nodes[1], 11.5e9);
+  EXPECT_EQ(seconds(), equal);
+  set_speed(problem.survey.nodes[1], 20e9);
+  EXPECT_LT(seconds(), 0.8 * equal);
+}
+
 TEST(Planner, SharesFollowSpeed) {
   const Model model = shaped("llama-3.1-8b");
   Problem problem = problem_for(model, 3, fabric);

@@ -65,6 +65,8 @@ TEST_F(Explain, TakesCodesAndErrorsAsPeopleTypeThem) {
       {{"error loading model: unknown model architecture: 'dspark'"}, "unknown-architecture"},
       {{"Critical error: Missing bytes in weight file: 4294967296"}, "refused-elsewhere"},
       {{"Missing bytes in weight file: -1000"}, "truncated-file"},
+      {{"allocating 4096.00 MiB on device 0: cudaMalloc failed: out of memory"},
+       "insufficient-memory"},
       {{"tensor 'blk.4.ffn_down.weight' data is not within the file bounds"}, "truncated-file"},
       {{"key not found in model: llama.context_length"}, "wrong-file-role"},
       {{"tensor 'token_embd.weight' has wrong shape; expected 4096, 32001"}, "shape-mismatch"},

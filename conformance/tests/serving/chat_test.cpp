@@ -1,5 +1,6 @@
 // `plumb chat`, from a pipe and from a terminal, and --draft outside the server.
 #include <fcntl.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -152,6 +153,28 @@ TEST_F(Chatting, CtrlCStopsAReplyAndAtThePromptLeaves) {
     EXPECT_EQ(chat.program->finish().signal, SIGINT);
     for (const pid_t child : children) await_end(child);
   }
+}
+
+// By the terminal's own rules, a line that is pasted during a reply would be cut at 4095 bytes.
+TEST_F(Chatting, TheTerminalIsTakenForTheWholeChatAndGivenBack) {
+  write_tireless_model(folder.path("small.gguf"));
+  const int keyboard = ::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+  char name[64] = {};
+  ASSERT_TRUE(::unlockpt(keyboard) == 0 && ::ptsname_r(keyboard, name, sizeof(name)) == 0);
+  const auto edits_lines_itself = [&] {
+    termios modes{};
+    return ::tcgetattr(keyboard, &modes) == 0 && (modes.c_lflag & ICANON) != 0;
+  };
+  launch.launcher = {find_in_path("setsid").value(), "sh", "-c",
+                     fmt::format(R"(exec "$0" "$@" < {0} 2> {0})", name)};
+  Program chat(words(std::string(chat_line) + long_context), launch);
+  ASSERT_EQ(::write(keyboard, "Hello\n", 6), 6);
+  chat.wait_until([](const Ending& all) { return !all.out.empty(); });
+  EXPECT_FALSE(edits_lines_itself());
+  chat.send(SIGTERM);
+  EXPECT_EQ(chat.finish().signal, SIGTERM);
+  EXPECT_TRUE(edits_lines_itself());
+  ::close(keyboard);
 }
 
 TEST_F(Chatting, APersonMayGoOnAfterAMessageThatDoesNotFit) {

@@ -60,6 +60,8 @@ bool input_is_terminal() {
 
 std::shared_ptr<void> take_keys_as_typed() { return nullptr; }
 
+size_t terminal_width() { return SIZE_MAX; }
+
 bool input_arrives_within(int milliseconds) {
   const double deadline = monotonic_seconds() + milliseconds / 1000.0;
   while (!input_has_arrived()) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cluster/mesh_group.h"
+#include "runtime/planner/likeness.h"
 
 namespace plumb {
 namespace {
@@ -91,6 +92,14 @@ void predict_rows(const Problem& problem, Plan& plan) {
       in_layers / bandwidth + plan.latency_seconds / static_cast<double>(problem.settings.batch);
 }
 
+// Or a stage that was lucky in its probe would seem worth a hop.
+NodeSpeed speed_of_stage(const Survey& survey, size_t rank) {
+  const NodeFacts& root = survey.nodes[0];
+  const NodeFacts& node = survey.nodes[rank];
+  const double ratio = node.speed_alone.bytes_per_second / root.speed_alone.bytes_per_second;
+  return ratio > 1 && ratio <= noise_ratio(root, node) ? root.speed_alone : node.speed_alone;
+}
+
 // A token visits the stages in turn. A prompt keeps them all busy, but for its start and its end.
 void predict_layers(const Problem& problem, Plan& plan) {
   const Survey& survey = problem.survey;
@@ -104,7 +113,7 @@ void predict_layers(const Problem& problem, Plan& plan) {
   double in_turn = 0;
   double slowest = 0;
   for (size_t i = 0; i < stages.size(); ++i) {
-    const Work work = work_of(problem, stages[i]->share, survey.nodes[ranks[i]].speed_alone,
+    const Work work = work_of(problem, stages[i]->share, speed_of_stage(survey, ranks[i]),
                               speed_among(survey, ranks, ranks[i]));
     double hop = 0;
     if (stages.size() > 1) {

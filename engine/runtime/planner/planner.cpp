@@ -5,21 +5,18 @@
 #include <numeric>
 
 #include "cluster/mesh_group.h"
+#include "runtime/planner/likeness.h"
 #include "runtime/planner/packing.h"
 
 namespace plumb {
 namespace {
 
-// Measurements are noisy, and shares that differ for no reason are slower than equal ones. So nodes
-// of nearly the same speed count as equal, the more so if they differ only by luck on one host.
+// Shares that differ for no reason are slower than equal ones.
 std::vector<double> relative_speeds(const Problem& problem, const std::vector<size_t>& members,
                                     Split split) {
-  const NodeFacts& root = problem.survey.nodes.front();
-  const bool twins = std::ranges::all_of(members, [&](size_t rank) {
-    const NodeFacts& node = problem.survey.nodes[rank];
-    return node.host == root.host && node.threads == root.threads && node.gpu == root.gpu;
-  });
-  const double alike = twins ? 1.6 : 1.2;
+  const std::vector<NodeFacts>& nodes = problem.survey.nodes;
+  double alike = noise_ratio(nodes[0], nodes[0]);
+  for (const size_t rank : members) alike = std::min(alike, noise_ratio(nodes[0], nodes[rank]));
   const bool mostly_prompt = split == Split::layers || problem.job.work().generated_tokens == 0;
   std::vector<double> speeds;
   speeds.reserve(members.size());

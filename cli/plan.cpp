@@ -105,8 +105,8 @@ std::string verdict_on(const Planning& planning) {
   const Plan& plan = planning.decision.chosen;
   const Plan& alone = planning.decision.considered.front();
   const Survey& survey = planning.problem.survey;
-  const std::string fits = fmt::format("\nIt fits with a context of {}: about {:.1f} tokens/s.\n",
-                                       planning.placement.context, 1 / plan.token_seconds());
+  std::string fits = fmt::format("\nIt fits with a context of {}: about {:.1f} tokens/s.\n",
+                                 planning.placement.context, 1 / plan.token_seconds());
   if (survey.nodes.size() == 1) return fits;
   const char* kind = survey.of_devices ? "devices" : "nodes";
   if (plan.nodes.size() == 1) return fits + fmt::format("The other {} would not help.\n", kind);

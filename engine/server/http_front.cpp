@@ -120,10 +120,11 @@ class Routes final : public HttpFront {
                      if (!status.ok()) refuse(request, status.finding(), response);
                    });
     }
-    server_.set_exception_handler([this](const HttpRequest& request, HttpResponse& response, auto) {
-      refuse(request, failure(Code::internal_error, "the server could not make the reply"),
-             response);
-    });
+    server_.set_exception_handler(
+        [this](const HttpRequest& request, HttpResponse& response, const auto&) {
+          refuse(request, failure(Code::internal_error, "the server could not make the reply"),
+                 response);
+        });
     const httplib::Server::Handler for_the_library = [this](const HttpRequest& request,
                                                             HttpResponse& response) {
       if (!response.body.empty()) return;

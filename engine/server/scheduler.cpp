@@ -96,7 +96,7 @@ void Scheduler::seat_waiting(Batcher& batcher) {
   };
   while (!waiting_.empty() && batcher.has_room()) {
     const auto chosen = std::ranges::min_element(waiting_, {}, seats_of);
-    const Waiting next = *chosen;
+    const Waiting next = std::move(*chosen);
     waiting_.erase(chosen);
     const ApiRequest& request = next.ticket->request;
     active_.push_back({next, Continuation(request.job_of(next.choice)),

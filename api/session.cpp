@@ -37,6 +37,7 @@ Status Session::load(const std::string& name, const plumbline::LoadOptions& opti
   if (options.precision == plumbline::Precision::exact) request.precision = Precision::exact;
 
   name_ = name;
+  cluster_ = request.cluster;
   const auto files = TRY(open_named({name, if_given(options.tokenizer)}, Wanted::whole_model,
                                     call.reads, call.findings));
   const Model model = TRY(checked_model(*files, call.findings));

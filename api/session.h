@@ -34,6 +34,7 @@ class Session {
   Findings remarks_;
   const Notify notify_ = [this](Finding finding) { remarks_.push_back(std::move(finding)); };
   const Progress progress_ = ignore_progress;
+  std::shared_ptr<const Cluster> cluster_;  // It has the transport that the engine uses.
   std::unique_ptr<Engine> engine_;
   std::atomic<bool> busy_ = false;
 };

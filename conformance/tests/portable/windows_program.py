@@ -18,7 +18,8 @@ from typing import Any
 
 PROGRAM = sys.argv[1:3]
 MODELS = Path(__file__).resolve().parents[3] / "fixtures/models"
-SMALL = MODELS / "llama3-q4_0.gguf"
+SCRATCH = tempfile.TemporaryDirectory()
+SMALL = Path(SCRATCH.name) / "small.gguf"
 FOREIGN = "Modèle модель 🦙"  # No code page has all of these.
 GAP = 2**32 + 2**20
 PATIENCE = 120
@@ -43,9 +44,17 @@ def report(*words: str | Path, status: int = 0, given: bytes = b"") -> Any:
     return json.loads(end.stdout)
 
 
-def error(*words: str | Path) -> Any:
-    findings = report(*words, status=1)["findings"]
+def error(*words: str | Path, status: int = 1) -> Any:
+    findings = report(*words, status=status)["findings"]
     return next(each for each in findings if each["severity"] == "error")
+
+
+def setUpModule() -> None:
+    report("synth", "--shape", "tiny", "--type", "q4_0", "--out", SMALL)
+
+
+def tearDownModule() -> None:
+    SCRATCH.cleanup()
 
 
 def write_stretched(path: Path) -> None:
@@ -80,7 +89,7 @@ class Past4GiB(InFolder):
         write_stretched(self.model)
 
     def test_is_checked_and_listed(self) -> None:
-        self.assertEqual(report("check", self.model)["model"], spelled(self.model))
+        self.assertEqual(report("check", self.model)["model"], self.model.name)
         last = max(report("inspect", self.model)["tensors"], key=lambda each: each["offset"])
         self.assertEqual(last["offset"] + last["bytes"], SMALL.stat().st_size + GAP)
 
@@ -172,7 +181,7 @@ class Commands(InFolder):
         ]
         for words in requests:
             with self.subTest(words):
-                finding = error(*words)
+                finding = error(*words, status=3 if "--engine" in words else 1)
                 self.assertEqual(finding["code"], "unsupported-feature")
                 self.assertIn("WSL", finding["fix"])
 

@@ -264,6 +264,7 @@ Result<Invocation> parse_arguments(std::span<const char* const> arguments, Conso
   CLI::App app("Plumbline: a reference engine and conformance suite for language models", "plumb");
   app.set_version_flag("--version", fmt::format("plumb {} (build {})", version(), build_name()));
   app.add_flag("--json", json)->group("");
+  app.allow_windows_style_options(false);  // Or /models/x.gguf would be a flag there.
   app.require_subcommand(0, 1);
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   declare_commands(app, invocation, json);

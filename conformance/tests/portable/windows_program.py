@@ -120,6 +120,9 @@ class Commands(InFolder):
         verdicts = {each["verdict"] for each in cases if "other-machines" in each["name"]}
         self.assertEqual(verdicts, {"pass"})
 
+    def test_takes_forward_slashes(self) -> None:
+        self.assertEqual(report("check", str(SMALL))["model"], SMALL.name)
+
     def test_explains(self) -> None:
         self.assertEqual(report("explain", "truncated_file")["code"], "truncated-file")
 

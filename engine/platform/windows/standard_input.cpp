@@ -15,9 +15,8 @@ HANDLE input_handle() { return ::GetStdHandle(STD_INPUT_HANDLE); }
 bool a_character_waits() {
   DWORD count = 0;
   ::GetNumberOfConsoleInputEvents(input_handle(), &count);
-  std::vector<INPUT_RECORD> events(count);
-  if (count == 0 || !::PeekConsoleInputW(input_handle(), events.data(), count, &count))
-    return false;
+  std::vector<INPUT_RECORD> events(count + 1);  // Wine listens to the keys only once we peek.
+  if (!::PeekConsoleInputW(input_handle(), events.data(), count + 1, &count)) return false;
   return std::any_of(events.begin(), events.begin() + count, [](const INPUT_RECORD& event) {
     const KEY_EVENT_RECORD& key = event.Event.KeyEvent;
     return event.EventType == KEY_EVENT && key.bKeyDown && key.uChar.UnicodeChar != 0;

@@ -5,5 +5,6 @@ target_compile_options(plumb_test_program PRIVATE -O0 -Wall -Wextra -Wno-missing
 add_dependencies(plumb_test_program plumb)
 
 plumb_tests(cli SOURCES commands_test.cpp failures_test.cpp process_test.cpp usage_test.cpp
-  USES plumb_test_program SLOW Process.ConformNeedsNoFilesAndNoHome)
+  USES plumb_test_program
+  SLOW Process.ConformNeedsNoFilesAndNoHome Commands.AChatReplyLacksTheSpaceThatSentencePiecePutsBeforeAText)
 plumb_tests(real_model SOURCES real_model_test.cpp USES plumb_test_program LABEL download)

@@ -38,14 +38,15 @@ def output(*words: str | Path, given: bytes = b"") -> bytes:
 
 
 def report(*words: str | Path, status: int = 0, given: bytes = b"") -> Any:
-    end = subprocess.run(command(*words, "--json"), input=given, capture_output=True, check=False)
+    line = command(*words, "--json")
+    end = subprocess.run(line, input=given, capture_output=True, check=False, timeout=5 * PATIENCE)
     if end.returncode != status:
         raise AssertionError(f"status {end.returncode}: {end.stdout[-2000:]!r} {end.stderr!r}")
     return json.loads(end.stdout)
 
 
-def error(*words: str | Path, status: int = 1) -> Any:
-    findings = report(*words, status=status)["findings"]
+def error(*words: str | Path) -> Any:
+    findings = report(*words, status=1)["findings"]
     return next(each for each in findings if each["severity"] == "error")
 
 
@@ -179,14 +180,17 @@ class Commands(InFolder):
             [*run, "--nodes", "2"],
             [*run, "--workers", "127.0.0.1:9"],
             [*run, "--devices", "vulkan:0"],
-            ["conform", SMALL, "--engine", "command=absent"],
-            ["conform", SMALL, "--engine", "llama-server=http://127.0.0.1:9"],
         ]
         for words in requests:
             with self.subTest(words):
-                finding = error(*words, status=3 if "--engine" in words else 1)
+                finding = error(*words)
                 self.assertEqual(finding["code"], "unsupported-feature")
                 self.assertIn("WSL", finding["fix"])
+
+    def test_other_engines_are_skipped_with_the_reason(self) -> None:
+        cases = report("conform", SMALL, "--engine", "command=absent", status=3)["cases"]
+        self.assertEqual({each["verdict"] for each in cases}, {"skip"})
+        self.assertIn("unsupported-feature", cases[0]["detail"])
 
 
 class Interaction(InFolder):

@@ -74,13 +74,12 @@ Result<bool> read_arrived_input(std::string& text) {
   if (input_is_terminal()) return read_console_line(text);
   std::array<char, 4096> bytes{};
   DWORD count = 0;
-  // A pipe ends with an error, and a read of nothing from one is no end.
   if (!::ReadFile(input_handle(), bytes.data(), bytes.size(), &count, nullptr)) {
     if (::GetLastError() == ERROR_BROKEN_PIPE || ::GetLastError() == ERROR_HANDLE_EOF) return false;
     return unreadable_input(win32::error_text(::GetLastError()));
   }
   text.append(bytes.data(), count);
-  return count != 0 || ::GetFileType(input_handle()) == FILE_TYPE_PIPE;
+  return count != 0;
 }
 
 }  // namespace plumb

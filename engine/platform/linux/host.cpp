@@ -5,6 +5,8 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <mutex>
+
 #include "base/strings.h"
 #include "platform/linux/descriptor.h"
 #include "platform/linux/system_files.h"
@@ -47,6 +49,10 @@ double seconds_without_a_core() {
 
 void release_freed_memory() {
 #ifdef __GLIBC__
+  // Beside another allocator, this call is what sets up glibc's heap, and it takes no lock for
+  // that.
+  static std::mutex first_call;
+  const std::lock_guard lock(first_call);
   ::malloc_trim(0);
 #endif
 }

@@ -13,6 +13,7 @@
 #include "conformance/tests/support/scratch.h"
 #include "platform/cpu.h"
 #include "platform/file.h"
+#include "platform/host.h"
 #include "platform/memory.h"
 #include "platform/output_file.h"
 #include "platform/process.h"
@@ -257,6 +258,25 @@ TEST(Resources, PagesAreZeroedOrRefused) {
     EXPECT_EQ(pages.as<char>()[0] | pages.as<char>()[pages.size() - 1], 0);
   }
   must_fail(Pages::allocate(UINT64_MAX), Code::insufficient_memory);
+}
+
+// Under a sanitizer, glibc's heap is first touched here, so each try needs a process of its own.
+TEST(Resources, TwoThreadsMayReleaseMemoryAtOnce) {
+  const auto race = [] {
+    std::atomic<int> ready = 0;
+    const auto release = [&] {
+      ++ready;
+      while (ready < 2) continue;
+      release_freed_memory();
+    };
+    std::thread other(release);
+    release();
+    other.join();
+    ::_exit(0);
+  };
+  for (int attempt = 0; attempt < 40; ++attempt) {
+    ASSERT_EXIT(race(), testing::ExitedWithCode(0), "");
+  }
 }
 
 }  // namespace

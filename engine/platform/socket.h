@@ -9,7 +9,7 @@ namespace plumb {
 // A connection that an HTTP library has accepted. No call waits longer than it is told to.
 class AcceptedSocket {
  public:
-  explicit AcceptedSocket(int descriptor) : descriptor_(descriptor) {}
+  explicit AcceptedSocket(int descriptor);
   AcceptedSocket(const AcceptedSocket&) = delete;
   AcceptedSocket& operator=(const AcceptedSocket&) = delete;
   ~AcceptedSocket();

@@ -129,6 +129,12 @@ const std::string& RawClient::read_until(std::string_view part) {
   return received_;
 }
 
+void RawClient::leave() {
+  ::shutdown(socket_, SHUT_WR);
+  while (read_more()) {
+  }
+}
+
 HttpAnswer RawClient::last_answer() {
   while (read_more()) {
   }

@@ -44,6 +44,7 @@ class RawClient {
   void send(std::string_view bytes) const;
   const std::string& read_until(std::string_view part);
   HttpAnswer last_answer();  // Once the server has closed the connection.
+  void leave();              // Closes this end, and waits for the server to close its own.
 
  private:
   bool read_more();

@@ -96,6 +96,7 @@ TEST_F(Placed, AWorkerThatComesBackIsTakenOnAgain) {
 
 TEST_F(Placed, ALostChildIsStartedAgain) {
   ServerProcess server(launch, roomy + "--nodes 2 --split layers");
+  RawClient idle(server.port, "");
   RawClient whole(server.port, endless_post(false));
   server.await_load(1);
   ASSERT_EQ(::kill(server.program.children().at(0), SIGKILL), 0);
@@ -103,6 +104,7 @@ TEST_F(Placed, ALostChildIsStartedAgain) {
   server.await_health(200);
   EXPECT_EQ(text_in(server.choice(text_route, text_body())), run_text());
   EXPECT_EQ(nodes_of(server), 2U);
+  idle.leave();  // The new child must not hold it open.
 
   const std::vector<pid_t> children = server.program.children();
   ASSERT_EQ(children.size(), 1U);

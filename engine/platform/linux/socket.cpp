@@ -1,5 +1,6 @@
 #include "platform/socket.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -22,7 +23,15 @@ std::optional<size_t> bytes_moved(ssize_t result) {
 
 }  // namespace
 
-AcceptedSocket::~AcceptedSocket() { ::close(descriptor_); }
+AcceptedSocket::AcceptedSocket(int descriptor) : descriptor_(descriptor) {
+  ::fcntl(descriptor_, F_SETFD, FD_CLOEXEC);
+}
+
+// A worker that was started just after accept() has a copy, which would keep the client waiting.
+AcceptedSocket::~AcceptedSocket() {
+  stop_sending();
+  ::close(descriptor_);
+}
 
 std::optional<size_t> AcceptedSocket::receive(std::span<char> bytes, double seconds) const {
   if (!socket_ready(descriptor_, POLLIN, seconds)) return 0;

@@ -11,6 +11,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import termios
 import time
 import unittest
 from pathlib import Path
@@ -212,6 +213,13 @@ class Interaction(InFolder):
             if select.select([terminal], [], [], 0.1)[0]:
                 shown += os.read(terminal, 4096)
 
+    def await_raw_keys(self, terminal: int) -> None:
+        """Until Wine takes the terminal over, Linux turns Enter into a key that ends no line."""
+        deadline = time.monotonic() + PATIENCE
+        while termios.tcgetattr(terminal)[0] & termios.ICRNL:
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.02)
+
     def test_chats_on_a_console(self) -> None:
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
@@ -225,6 +233,7 @@ class Interaction(InFolder):
         ) as child:
             try:
                 self.await_text(ours, ">")
+                self.await_raw_keys(theirs)
                 os.write(ours, "é модель\r".encode())
                 self.await_text(ours, "cached")
                 os.write(ours, b"\x04")

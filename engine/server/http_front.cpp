@@ -38,6 +38,24 @@ bool is_same_secret(std::string_view given, std::string_view secret) {
   return difference == 0;
 }
 
+// Browsers name the page behind every POST, or say "null". Other schemes are those of extensions
+// and desktop programs, which the user installed.
+bool is_remote_page(std::string_view origin_header) {
+  const std::string origin = lower_case(origin_header);
+  if (!origin.starts_with("http://") && !origin.starts_with("https://")) return origin == "null";
+  const std::optional<Address> site = Address::parse(origin.substr(origin.find("//") + 2));
+  return !site || !(site->is_loopback() || site->host.ends_with(".localhost"));
+}
+
+// A page needs no consent to send a request, so listening on loopback does not keep it out.
+Status check_origin(const HttpRequest& request) {
+  const std::string origin = request.get_header_value("Origin");
+  if (!is_remote_page(origin)) return {};
+  return failure(Code::bad_request, "a web page may not use a server that has no API key",
+                 {{"http_status", 403}, {"origin", shortened(origin, 80)}},
+                 "if the page is yours, start the server with --api-key and give the page the key");
+}
+
 uint64_t fresh_bits() {
   std::random_device source;
   return uint64_t{source()} << 32 | source();
@@ -189,8 +207,8 @@ class Routes final : public HttpFront {
     if (request.path != "/health") log(request, response.status, finding.message);
   }
 
-  Status check_key(const HttpRequest& request) const {
-    if (!settings_.api_key) return {};
+  Status check_client(const HttpRequest& request) const {
+    if (!settings_.api_key) return check_origin(request);
     constexpr std::string_view scheme = "bearer ";
     const std::string header = request.get_header_value("Authorization");
     if (lower_case(header).starts_with(scheme) &&
@@ -207,7 +225,7 @@ class Routes final : public HttpFront {
     const std::string& path = request.path;
     const bool is_health = path == "/health" || path == "/v1/health";
     const bool is_one_model = path == "/v1/models/" + offer_.name;
-    if (!is_health) TRY(check_key(request));
+    if (!is_health) TRY(check_client(request));
     const auto is_path = [&](const auto& each) { return path == each.first; };
     const bool posts = std::ranges::any_of(post_routes, is_path);
     if (!posts && !is_health && !is_one_model && path != "/v1/models") {
@@ -275,8 +293,8 @@ class Routes final : public HttpFront {
       stream(request, *admitted, sink);
       return true;
     };
-    if (request.version ==
-        "HTTP/1.0") {  // It has no chunks, and nginx speaks it unless told not to.
+    // HTTP/1.0 has no chunks, and nginx speaks it unless told not to.
+    if (request.version == "HTTP/1.0") {
       BoundedServer::current().end_after_reply();
       response.set_content_provider("text/event-stream", provider);
     } else {

@@ -47,6 +47,28 @@ TEST_F(Http, AKeyGuardsAllButHealth) {
   EXPECT_EQ(flagged.get("/v1/models").status, 200);
 }
 
+TEST_F(Http, APageFromElsewhereNeedsAKey) {
+  const auto post_from = [](const ServerProcess& server, std::string_view origin) {
+    std::string request = raw_post(text_route, text_body());
+    request.insert(request.find('\n') + 1,
+                   fmt::format("Origin: {}\r\nAuthorization: Bearer sesame\r\n", origin));
+    return RawClient(server.port, request).last_answer();
+  };
+  const ServerProcess keyless(launch);
+  for (const char* origin : {"https://example.com", "HTTP://example.com:8080", "null", "http://",
+                             "http://localhost.example.com", "http://127.0.0.1.example.com"}) {
+    SCOPED_TRACE(origin);
+    const Json refusal = post_from(keyless, origin).error(403, "bad-request");
+    EXPECT_EQ(text_of(refusal["finding"]["evidence"]["origin"]), origin);
+  }
+  for (const char* origin : {"http://localhost:3000", "https://127.0.0.1", "http://[::1]:80",
+                             "http://tauri.localhost", "vscode-webview://a"}) {
+    EXPECT_EQ(post_from(keyless, origin).status, 200) << origin;
+  }
+  EXPECT_EQ(post_from(ServerProcess(launch, "--api-key sesame"), "https://example.com").status,
+            200);
+}
+
 TEST_F(Http, BodiesAreBoundedInEveryCoding) {
   using enum ApiClient::Coding;
   const ServerProcess server(launch);

@@ -127,8 +127,15 @@ Result<Ids> one_prompt(const Json& given, const Offer& offer) {
   return bad_field("prompt", "must be text, token ids, or a list of either, and not empty");
 }
 
+// llama.cpp's clients send -1 for no limit.
+Result<uint64_t> token_limit_in(RequestFields& fields, std::string_view name, uint64_t least,
+                                uint64_t otherwise) {
+  if (fields.take(name).integer() == -1) return uint64_t{UINT64_MAX};
+  return TRY(fields.count(name, least, UINT64_MAX)).value_or(otherwise);
+}
+
 Status read_completion(RequestFields& fields, const Offer& offer, ApiRequest& request) {
-  request.job.steps = TRY(fields.count("max_tokens", 0, UINT64_MAX)).value_or(16);
+  request.job.steps = TRY(token_limit_in(fields, "max_tokens", 0, 16));
   if (fields.take("logprobs").boolean() != false) {
     request.job.alternatives = TRY(fields.count("logprobs", 0, most_alternatives));
   }
@@ -208,8 +215,8 @@ Result<Ids> conversation_in(RequestFields& fields, const Offer& offer) {
 }
 
 Status read_chat(RequestFields& fields, const Offer& offer, ApiRequest& request) {
-  const uint64_t older = TRY(fields.count("max_tokens", 1, UINT64_MAX)).value_or(UINT64_MAX);
-  request.job.steps = TRY(fields.count("max_completion_tokens", 1, UINT64_MAX)).value_or(older);
+  const uint64_t older = TRY(token_limit_in(fields, "max_tokens", 1, UINT64_MAX));
+  request.job.steps = TRY(token_limit_in(fields, "max_completion_tokens", 1, older));
   const uint64_t alternatives = TRY(fields.count("top_logprobs", 0, most_alternatives)).value_or(0);
   if (TRY(fields.flag("logprobs"))) {
     request.job.alternatives = alternatives;

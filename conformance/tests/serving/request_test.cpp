@@ -49,7 +49,7 @@ TEST_F(Requests, ABadFieldOfBothRoutesIsNamed) {
       {"top_k", {"-2", "1.5"}},
       {"seed", {"1.5", R"("1")", "1e30"}},
       {"n", {"0", "65", "-1"}},
-      {"max_tokens", {"-1", "1.5", R"("1")"}},
+      {"max_tokens", {"-2", "1.5", R"("1")"}},
       {"stop", {"1", "[1]", "{}", "[null]", R"([["a"]])"}},
       {"stream", {"1", R"("true")"}},
       {"stream_options", {"true"}},
@@ -137,6 +137,13 @@ TEST_F(Requests, NullsAndNeutralValuesAreAsIfAbsent) {
   EXPECT_EQ(request.job.sampling.top_k, 0U);
   EXPECT_EQ(request.choices(), 1U);
   EXPECT_EQ(must(text_with(R"("max_tokens":null)")).job.steps, 16U);
+}
+
+TEST_F(Requests, MinusOneTokensIsNoLimit) {
+  EXPECT_EQ(must(text_with(R"("max_tokens":-1)")).job.steps, UINT64_MAX);
+  EXPECT_EQ(must(chat_with(R"("max_tokens":-1)")).job.steps, UINT64_MAX);
+  EXPECT_EQ(must(chat_with(R"("max_tokens":5,"max_completion_tokens":-1)")).job.steps, UINT64_MAX);
+  EXPECT_EQ(must(chat_with(R"("max_tokens":-1,"max_completion_tokens":5)")).job.steps, 5U);
 }
 
 TEST_F(Requests, APromptMayFillTheContextAndNoMore) {

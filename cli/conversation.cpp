@@ -2,35 +2,13 @@
 
 #include <algorithm>
 
-#include "base/json_text.h"
 #include "base/limits.h"
 #include "base/utf8.h"
 #include "platform/file.h"
+#include "text/lists.h"
 
 namespace plumb {
 namespace {
-
-// A list of messages; or an object with `messages`, perhaps `tools`, and variables for the
-// template.
-Result<Conversation> parse_conversation(const std::string& text, const std::string& origin) {
-  const Json json = TRY(parse_json(text, origin));
-  Conversation conversation{.messages = (json.is_array() ? json : json["messages"]).items()};
-  const auto has_role = [](const Json& message) { return message["role"].text().has_value(); };
-  if (conversation.messages.empty() || !std::ranges::all_of(conversation.messages, has_role)) {
-    return failure(Code::bad_usage, "--messages takes a list of messages that each have a role",
-                   {{"file", origin}}, R"(write it as [{"role": "user", "content": "Hello"}])");
-  }
-  for (const auto& [key, value] : json.members()) {
-    if (key == "tools") {
-      conversation.tools = value;
-    } else if (key == "add_generation_prompt") {
-      conversation.add_generation_prompt = value.boolean().value_or(true);
-    } else if (key != "messages") {
-      conversation.variables.emplace_back(key, value);
-    }
-  }
-  return conversation;
-}
 
 // Unless some message has the marker, the user's last one gets it.
 void mark_gap(const Gap& gap, Json::Array& messages) {

@@ -8,6 +8,7 @@
 
 #include "base/strings.h"
 #include "cli/inputs.h"
+#include "text/lists.h"
 
 namespace plumb {
 

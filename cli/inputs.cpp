@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <limits>
 
 #include "base/limits.h"
@@ -12,6 +11,7 @@
 #include "load/named_files.h"
 #include "platform/file.h"
 #include "runtime/nodes/start.h"
+#include "text/lists.h"
 
 namespace plumb {
 namespace {
@@ -57,28 +57,6 @@ Options options_for_companion(Options options, std::string name) {
   options.tokenizer.reset();
   options.weight_type = nullptr;
   return options;
-}
-
-Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_view flag) {
-  constexpr std::string_view separators = ", \t\r\n[]";
-  if (const size_t end = text.find(']'); text.find('[', end) != std::string_view::npos) {
-    return failure(Code::bad_usage, fmt::format("{} takes one list, not several", flag));
-  }
-  std::vector<int64_t> values;
-  for (size_t at = text.find_first_not_of(separators); at != std::string_view::npos;) {
-    const std::string_view word = text.substr(at, text.find_first_of(separators, at) - at);
-    int64_t value = 0;
-    const auto [end, error] = std::from_chars(word.begin(), word.end(), value);
-    if (end != word.end()) {
-      return failure(Code::bad_usage, fmt::format("{} takes a list of integers", flag),
-                     {{"found", shortened(word, 40)}, {"index", values.size()}},
-                     fmt::format("write it as {} 1,2,3", flag));
-    }
-    // What is too large to hold is out of range for the caller too.
-    values.push_back(error == std::errc() ? value : std::numeric_limits<int64_t>::max());
-    at = text.find_first_not_of(separators, at + word.size());
-  }
-  return values;
 }
 
 Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenizer* tokenizer,

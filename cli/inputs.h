@@ -26,9 +26,6 @@ inline Wanted wanted_by_check(const Options& options) {
   return options.deep ? Wanted::whole_model : Wanted::headers;
 }
 
-// Integers apart by commas or white space, perhaps in brackets as JSON and Python write them.
-Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_view flag);
-
 inline bool input_is_text(const Options& options) {
   return options.prompt || options.prompt_file || options.messages;
 }

@@ -10,6 +10,7 @@
 #include "cli/speaker.h"
 #include "formats/npy.h"
 #include "platform/output_file.h"
+#include "text/lists.h"
 
 namespace plumb {
 namespace {

@@ -159,7 +159,8 @@ void add_tokenizers(Seeds& seeds, const std::string& folder, const VirtualFile& 
 void add_templates(Seeds& seeds, const std::string& language_cases) {
   const VirtualFile talk{"messages", R"({"messages": [{"role": "system", "content": " Be brief. "},
       {"role": "user", "content": "Où?"}, {"role": "assistant", "content": "<think>a</think>Here."},
-      {"role": "user", "content": "Why?"}], "tools": [{"name": "f", "arguments": {"x": 1.5}}]})"};
+      {"role": "user", "content": "Why?"}], "tools": [{"name": "f", "arguments": {"x": 1.5}}],
+      "add_generation_prompt": true, "enable_thinking": false})"};
   for (const BuiltInChatTemplate& built_in : built_in_chat_templates()) {
     seeds.insert({"chat_template", {{"template", std::string(built_in.source)}, talk}});
   }
@@ -180,6 +181,7 @@ Seeds starting_inputs(const std::string& scratch) {
   add_models(seeds, fixtures + "/models");
   add_tokenizers(seeds, fixtures + "/tokenizers", text);
   add_templates(seeds, fixtures + "/chat/language.cases.json");
+  seeds.insert({"integers", {{"ids", "[1, 49151,\r\n-7\t9223372036854775807]"}}});
   seeds.insert({"golden", {whole_file(fixtures + "/goldens/type-q4_1.golden")}});
   for (const TensorType& type : tensor_types()) {
     if (!type.runnable()) continue;

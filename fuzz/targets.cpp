@@ -19,6 +19,7 @@
 #include "runtime/engine.h"
 #include "text/chat_template.h"
 #include "text/dllama_vocabulary.h"
+#include "text/lists.h"
 
 namespace plumb::fuzz {
 namespace {
@@ -49,13 +50,12 @@ bool tokenize(const Files& files) {
 // A template, then messages.
 bool render_chat(const Files& files) {
   const auto chat_template = ChatTemplate::parse(files[0].bytes, "template");
-  const auto messages = parse_json(files.back().bytes, "messages");
-  if (!accepted(chat_template) || !accepted(messages)) return false;
-  const auto rendered = chat_template->render({.messages = (*messages)["messages"].items(),
-                                               .tools = (*messages)["tools"],
-                                               .bos_token = "<s>",
-                                               .eos_token = "</s>",
-                                               .fixed_time = 0});
+  auto conversation = parse_conversation(files.back().bytes, "messages");
+  if (!accepted(chat_template) || !accepted(conversation)) return false;
+  conversation->bos_token = "<s>";
+  conversation->eos_token = "</s>";
+  conversation->fixed_time = 0;
+  const auto rendered = chat_template->render(*conversation);
   if (!accepted(rendered)) return false;
   size_t end = 0;
   for (const TextRange& range : rendered->input_ranges) {
@@ -63,6 +63,14 @@ bool render_chat(const Files& files) {
     end = range.end;
   }
   promise(end <= rendered->text.size(), "the user's ranges are within the text");
+  return true;
+}
+
+bool read_integers(const Files& files) {
+  const auto values = parse_integers(files[0].bytes, "--tokens");
+  if (!accepted(values)) return false;
+  const auto again = parse_integers(to_json_text(Json::list(*values)), "--tokens");
+  promise(again.ok() && *again == *values, "a list of integers reads back as itself");
   return true;
 }
 
@@ -118,6 +126,7 @@ constexpr Target table[] = {
     {"hugging_face", check_files},
     {"tokenizer", tokenize},
     {"chat_template", render_chat, 25},
+    {"integers", read_integers, 5},
     {"blocks", decode_blocks, 5},
     {"golden", parse_golden},
     {"run", run_tokens},

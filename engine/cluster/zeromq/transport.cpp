@@ -217,8 +217,7 @@ class ZmqTransport final : public Transport {
     }
   }
 
-  // CURVE proves that a peer owns its key. That it is the cluster's key is for us to check (RFC
-  // 27).
+  // CURVE proves that a peer owns its key. We check that it is the cluster's key (RFC 27).
   void admit() {
     const std::vector<std::string> request = gate_.receive();
     if (request.size() < 6) return;

@@ -49,10 +49,9 @@ double seconds_without_a_core() {
 
 void release_freed_memory() {
 #ifdef __GLIBC__
-  // Beside another allocator, this call is what sets up glibc's heap, and it takes no lock for
-  // that.
-  static std::mutex first_call;
-  const std::lock_guard lock(first_call);
+  // Beside another allocator, the first of these calls sets up glibc's heap, without a lock.
+  static std::mutex trimming;
+  const std::lock_guard lock(trimming);
   ::malloc_trim(0);
 #endif
 }

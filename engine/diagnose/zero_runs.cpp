@@ -50,11 +50,12 @@ bool columns_are_zero(const ByteSource& file, const MappedTensor& tensor, Range 
   std::array<std::byte, 16> buffer{};
   const std::span sample(buffer.data(), std::min<uint64_t>(buffer.size(), part.size() / 2));
   const uint64_t middle = part.begin + part.size() / 2;
-  return std::ranges::any_of(
-      std::array{middle - tensor.row_bytes, middle + tensor.row_bytes}, [&](uint64_t at) {
-        return tensor.bytes.contains(at) && !run.contains(at) && file.read_at(at, sample).ok() &&
-               end_of_zeros(sample, 0) == sample.size();
-      });
+  const auto is_zero_at = [&](uint64_t at) {
+    return tensor.bytes.contains(at) && !run.contains(at) && file.read_at(at, sample).ok() &&
+           end_of_zeros(sample, 0) == sample.size();
+  };
+  return (middle >= tensor.row_bytes && is_zero_at(middle - tensor.row_bytes)) ||
+         is_zero_at(middle + tensor.row_bytes);
 }
 
 // Whether the run starts or ends in the middle of a row for no reason that the tensor shows.

@@ -53,7 +53,7 @@ Status check_origin(const HttpRequest& request) {
   if (!is_remote_page(origin)) return {};
   return failure(Code::bad_request, "a web page may not use a server that has no API key",
                  {{"http_status", 403}, {"origin", shortened(origin, 80)}},
-                 "if the page is yours, start the server with --api-key and give the page the key");
+                 "if the page is yours, set --api-key and use a proxy at the page's own origin");
 }
 
 uint64_t fresh_bits() {

@@ -5,6 +5,7 @@
 // Files
 CODE(file_not_found, "check the path")
 CODE(read_failed, "check the file's permissions and the disk that it is on")
+CODE(file_changed, "wait until the file is written, then run the command again")
 CODE(write_failed, "choose a folder that exists and that you may write to")
 CODE(disk_full, "free some space, or write to another disk")
 CODE(not_a_model, "give a GGUF or .m file, or a Hugging Face folder with safetensors weights")
@@ -42,6 +43,7 @@ CODE(tensor_type_changed, "nothing to do; the model is sound, and a little large
 CODE(bad_metadata, "download or convert the model again")
 CODE(unknown_architecture, "use a model of an architecture that Plumbline runs")
 CODE(unsupported_feature, "use a model without this feature")
+CODE(unknown_setting, "if the model needs this setting, its output here is wrong")
 CODE(bad_tokenizer, "use the tokenizer files that were published with the model")
 CODE(tokenizer_mismatch, "use the tokenizer file that was converted with the model")
 CODE(no_chat_template, "nothing to do for a base model; to chat, give --chat-template")

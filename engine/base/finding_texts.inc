@@ -17,6 +17,12 @@
  "usual ones are a file that belongs to another user, such as a service's, a network share that "
  "went away, and a failing disk."},
 
+{Code::file_changed,
+ "a file was written to while it was read",
+ "Another program changed the file in place after Plumbline had opened it, as `cp` and some "
+ "downloaders do. What was read may be a mixture of two files, so none of it is used. To replace "
+ "a model that is in use, write the new one under another name and rename it."},
+
 {Code::write_failed,
  "the system refused to write a file",
  "The output could not be created or completed: its folder is absent or read-only, or belongs "
@@ -279,6 +285,12 @@
  "without the feature would give wrong output.",
  {{"llama.cpp", "unknown projector type"},
   {"distributed-llama", "Unsupported rope type"}}},
+
+{Code::unknown_setting,
+ "a setting that Plumbline does not know",
+ "The model has a setting that Plumbline neither reads nor knows to be harmless. A newer "
+ "converter or a fork may have added it. If it changes the arithmetic, the output here is not "
+ "the model's, so compare it with the engine that the model was published for."},
 
 {Code::bad_tokenizer,
  "the tokenizer's data is absent or inconsistent",

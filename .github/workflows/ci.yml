@@ -14,8 +14,8 @@ jobs:
     timeout-minutes: 90
     container:
       image: debian:12
-      # The tests of lost nodes need orphans to be reaped.
-      options: --init --shm-size 1g
+      # The tests of lost nodes need orphans to be reaped, and others make network namespaces.
+      options: --init --privileged --shm-size 1g
     env:
       CCACHE_DIR: /tmp/ccache
       PLUMB_WERROR: "ON"

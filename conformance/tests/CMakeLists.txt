@@ -1,7 +1,10 @@
 include(GoogleTest)
 
-add_library(plumb_test_support STATIC support/scratch.cpp)
+add_library(plumb_test_support STATIC support/raised.cpp support/scratch.cpp)
 target_link_libraries(plumb_test_support PUBLIC plumb_platform GTest::gtest)
+
+add_library(plumb_test_main STATIC support/main.cpp)
+target_link_libraries(plumb_test_main PUBLIC plumb_test_support)
 
 add_library(plumb_test_pieces STATIC files/pieces.cpp)
 target_link_libraries(plumb_test_pieces PUBLIC plumb_test_support plumb_formats)
@@ -10,20 +13,27 @@ target_compile_options(plumb_test_pieces PRIVATE -O0 -Wall -Wextra -Wno-missing-
 # The programs of the tests that run under ASan, whose labels are `quick` and `thorough`.
 add_custom_target(sanitized_tests)
 
-# plumb_tests(NAME SOURCES ... USES libraries [LABEL label] [SLOW Suite.Test...]). The label is `quick`
-# unless given, and `slow` for the tests that try only a large size.
+# plumb_tests(NAME SOURCES ... USES libraries [LABEL label] [SLOW Suite.Test...] [THROUGH command...]).
+# The label is `quick` unless given, and `slow` for the tests that try only a large size. With
+# THROUGH, the whole program is one test, which that command starts.
 function(plumb_tests name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;USES;SLOW")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;USES;SLOW;THROUGH")
   if(NOT arg_LABEL)
     set(arg_LABEL quick)
   endif()
   add_executable(${name}_tests ${arg_SOURCES})
-  target_link_libraries(${name}_tests PRIVATE plumb_test_support ${arg_USES} GTest::gtest_main)
-  target_compile_definitions(${name}_tests PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
+  target_link_libraries(${name}_tests PRIVATE plumb_test_main ${arg_USES})
+  target_compile_definitions(${name}_tests PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures"
+    PLUMB_SOURCES="${PROJECT_SOURCE_DIR}")
   # Test bodies are glue, and optimizing GoogleTest's macros doubles their compile time.
   target_compile_options(${name}_tests PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
   if(arg_LABEL MATCHES "quick|thorough")
     add_dependencies(sanitized_tests ${name}_tests)
+  endif()
+  if(arg_THROUGH)
+    add_test(NAME ${name} COMMAND ${arg_THROUGH} $<TARGET_FILE:${name}_tests>)
+    set_tests_properties(${name} PROPERTIES LABELS ${arg_LABEL} SKIP_RETURN_CODE 77 TIMEOUT 900)
+    return()
   endif()
   set(discovery TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
   list(JOIN arg_SLOW : slow)

@@ -4,7 +4,9 @@ include(${CMAKE_CURRENT_LIST_DIR}/consumer.cmake)
 
 execute_process(COMMAND git -C ${SOURCE} rev-parse HEAD OUTPUT_VARIABLE commit
                 OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed)
-if(failed OR NOT EXISTS ${SOURCE}/.git)
+if(failed AND EXISTS ${SOURCE}/.git AND "$ENV{CI}" STREQUAL "true")
+  message(FATAL_ERROR "CI=true, and git cannot name the last commit")
+elseif(failed OR NOT EXISTS ${SOURCE}/.git)
   message("Skipped: git is missing, or the source is no repository")
   return()
 endif()

@@ -1,7 +1,7 @@
 #include <regex>
 
 #include "conformance/tests/audio/audio_goldens.h"
-#include "conformance/tests/cli/program.h"
+#include "conformance/tests/cli/real_model.h"
 #include "runtime/hearing/encoder.h"
 
 namespace plumb {
@@ -47,21 +47,13 @@ GgufFile as_mmproj(const std::string& folder) {
   return file;
 }
 
-using Whisper = ProgramTest;
+class Whisper : public RealModelTest {
+ protected:
+  Whisper() : RealModelTest("hf:openai/whisper-tiny") {}
+};
 
 TEST_F(Whisper, TheEncoderAgreesWithTransformersOnTrainedWeights) {
-  launch.variables.clear();
-  launch.deadline_seconds = 800;
-  const Ending pulled = plumb_json("pull hf:openai/whisper-tiny");
-  if (pulled.status == 1) {
-    const Json finding = pulled.json()["findings"].items().at(0);
-    const std::string code = text_of(finding["code"]);
-    if (code == "download-failed" || code == "access-denied" || code == "file-not-found") {
-      GTEST_SKIP() << "cannot download whisper-tiny: " << text_of(finding);
-    }
-  }
-  const auto projector =
-      must(hearing::describe_projector(as_mmproj(text_of(pulled.success()["path"]))));
+  const auto projector = must(hearing::describe_projector(as_mmproj(model_folder)));
   const std::vector<float> mel = audio::log_mel(samples_in(must(open_file(clip_path))), 80);
   const hearing::Processor processor{cpu::usable_isas().front(), 2};
   expect_within_rounding(

@@ -153,6 +153,8 @@ Program::Program(const Words& arguments, const Launch& launch)
 }
 
 Program::~Program() {
+  record_raised_in(ending_.out);
+  record_raised_in(ending_.err);
   if (pid_ > 0) {
     ::kill(pid_, SIGKILL);
     ::waitpid(pid_, nullptr, 0);

@@ -3,4 +3,3 @@ plumb_tests(check SOURCES check_test.cpp repair_test.cpp scenarios_test.cpp USES
 plumb_tests(remote SOURCES remote_test.cpp USES plumb_test_hub plumb_test_spelling)
 plumb_tests(companions SOURCES companions_test.cpp USES plumb_test_spelling)
 plumb_tests(catalogue SOURCES catalogue_test.cpp lookalike_test.cpp USES plumb_test_program plumb_formats)
-target_compile_definitions(catalogue_tests PRIVATE PLUMB_SOURCES="${PROJECT_SOURCE_DIR}")

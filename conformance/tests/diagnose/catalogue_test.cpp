@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <filesystem>
 
 #include "base/finding_catalogue.h"
 #include "conformance/tests/cli/program.h"
@@ -17,25 +16,6 @@ TEST(Catalogue, HasAnEntryForEachCodeInOrder) {
   ASSERT_EQ(explanations().size(), std::size(every_identifier));
   for (size_t i = 0; i < explanations().size(); ++i) {
     EXPECT_EQ(static_cast<size_t>(explanations()[i].code), i) << every_identifier[i];
-  }
-}
-
-TEST(Catalogue, EveryCodeIsExpectedBySomeTest) {
-  std::string sources;
-  for (const auto& file :
-       std::filesystem::recursive_directory_iterator(PLUMB_SOURCES "/conformance/tests")) {
-    // This file names codes without raising them.
-    if (file.path().extension() != ".cpp" || file.path().filename() == "catalogue_test.cpp")
-      continue;
-    sources += file_bytes(file.path());
-  }
-  for (size_t i = 0; i < std::size(every_identifier); ++i) {
-    const std::string& identifier = every_identifier[i];
-    const std::string name = code_name(static_cast<Code>(i));
-    const std::string spellings[] = {"Code::" + identifier, ", " + identifier + "}", '"' + name,
-                                     " " + name + '"'};
-    EXPECT_TRUE(std::ranges::any_of(spellings, [&](auto& text) { return contains(sources, text); }))
-        << "no test raises " << name;
   }
 }
 

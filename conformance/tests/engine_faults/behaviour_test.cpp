@@ -55,7 +55,7 @@ TEST_F(Behaviour, SoundEngineLoadsSoundFilesAndRefusesOthers) {
   const Words small = words("load/shards refuse/interrupted-download refuse/missing-shard");
   const Json document = conform("", small + Words{"load/past-2GiB"});
   expect_verdict(document, small, "pass");
-  if (lacks_room(document)) GTEST_SKIP() << "no room for a model of 2 GiB";
+  if (lacks_room(document)) SKIP_EVEN_IN_CI() << "no room for a model of 2 GiB";
   expect_verdict(document, {"load/past-2GiB"}, "pass");
 }
 
@@ -122,7 +122,7 @@ TEST_F(Behaviour, FileSizeIn32Bits) {
   const Words small = words("load/model load/shards refuse/interrupted-download");
   const Json document = conform("size-in-32-bits", small + Words{"load/past-2GiB"});
   expect_verdict(document, small, "pass");
-  if (lacks_room(document)) GTEST_SKIP() << "no room for a model of 2 GiB";
+  if (lacks_room(document)) SKIP_EVEN_IN_CI() << "no room for a model of 2 GiB";
   expect_verdict(document, {"load/past-2GiB"}, "fail");
   EXPECT_PRED2(contains, text_of(outcome_of(document, "load/past-2GiB")["detail"]),
                "missing bytes");

@@ -50,7 +50,7 @@ TEST_F(RowCache, ReadOnlyHomeIsAMiss) {
   const bool is_read_only = !can_write_in(home.path());
   cache_rows(7, rows);
   fs::permissions(home.path(), fs::perms::owner_write, fs::perm_options::add);
-  if (!is_read_only) GTEST_SKIP() << "permissions do not bind this user";
+  if (!is_read_only) SKIP_EVEN_IN_CI() << "permissions do not bind this user";
   EXPECT_FALSE(cached_rows(7, 2, 3));
 }
 

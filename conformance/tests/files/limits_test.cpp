@@ -30,7 +30,7 @@ class Limits : public FilesTest {
  protected:
   void SetUp() override {
 #ifdef PLUMB_SANITIZED
-    GTEST_SKIP() << "sanitizers reserve more address space than any cap allows";
+    SKIP_EVEN_IN_CI() << "sanitizers reserve more address space than any cap allows";
 #endif
     launch.address_space_limit = 192 * mib;
   }

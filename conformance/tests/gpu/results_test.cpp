@@ -75,7 +75,7 @@ TEST_F(GpuResults, BitsDoNotDependOnTheSubgroupSize) {
         .value();
   };
   if (subgroup_size("128") == subgroup_size("256")) {
-    GTEST_SKIP() << "the subgroup size of vulkan:0 cannot be chosen";
+    SKIP_EVEN_IN_CI() << "the subgroup size of vulkan:0 cannot be chosen";
   }
   std::string command = "logits model.gguf --out out.npy --devices vulkan:0 --batch 69 --tokens 1";
   for (int id = 2; id <= 70; ++id) command += fmt::format(",{}", id % 60);  // Then one alone.

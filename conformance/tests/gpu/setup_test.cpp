@@ -46,7 +46,7 @@ class GpuSetup : public GpuTest {
 
 TEST_F(GpuSetup, AutoPassesOverSoftwareDevices) {
   for (const vulkan::GpuInfo& gpu : must(vulkan::list_gpus())) {
-    if (gpu.kind != vulkan::GpuKind::software) GTEST_SKIP() << gpu.name << " is hardware";
+    if (gpu.kind != vulkan::GpuKind::software) SKIP_EVEN_IN_CI() << gpu.name << " is hardware";
   }
   const Json automatic = plumb_json(logits_with("--devices auto")).success();
   EXPECT_TRUE(automatic["placement"]["gpus"].is_null());

@@ -13,7 +13,7 @@ class PosingAsDiscrete : public FaultyGpu {
     FaultyGpu::SetUp();
     if (IsSkipped() || HasFatalFailure()) return;
     if (gpus.size() != 1 || text_of(gpus[0]["kind"]) != "software") {
-      GTEST_SKIP() << "this needs a software device, and no other";
+      SKIP_EVEN_IN_CI() << "this needs a software device, and no other";
     }
   }
 

@@ -110,7 +110,7 @@ class HeavyFiles : public HugeFiles {
  protected:
   void SetUp() override {
     if (!environment_variable("PLUMB_HEAVY_TESTS")) {
-      GTEST_SKIP() << "it reads or writes 4 GiB; set PLUMB_HEAVY_TESTS=1";
+      SKIP_EVEN_IN_CI() << "it reads or writes 4 GiB; set PLUMB_HEAVY_TESTS=1";
     }
   }
 

@@ -21,7 +21,7 @@ TEST(Buffers, HaveTheirSizeOrAreRefused) {
 class NarrowSize : public testing::Test {
  protected:
   void SetUp() override {
-    if (sizeof(size_t) > 4) GTEST_SKIP() << "size_t has 64 bits here; ci/i686 runs this";
+    if (sizeof(size_t) > 4) SKIP_EVEN_IN_CI() << "size_t has 64 bits here; ci/i686 runs this";
   }
 
   // 4 GiB and two rows, which are all one head.

@@ -53,7 +53,8 @@ void assert_all_kernel_sets_agree(size_t tokens,
 class EveryKernel : public testing::Test {
  protected:
   void SetUp() override {
-    if (cpu::usable_isas().size() == 1) GTEST_SKIP() << "this processor runs only the definitions";
+    if (cpu::usable_isas().size() == 1)
+      SKIP_EVEN_IN_CI() << "this processor runs only the definitions";
   }
 };
 

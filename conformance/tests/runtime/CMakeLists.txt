@@ -28,10 +28,8 @@ endforeach()
 # The same program on processors with less: the first x86-64, and AVX without AVX2.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64" AND NOT PLUMB_SANITIZE)
   foreach(cpu qemu64 SandyBridge Haswell)
-    add_test(NAME emulated.${cpu} COMMAND sh -c [[
-      command -v qemu-x86_64 || { echo "qemu-user is not installed"; exit 77; }
-      exec qemu-x86_64 -cpu "$0" "$1" conform --filter llama3-q4_0/fast/same-bits/other-machines
-    ]] ${cpu} $<TARGET_FILE:plumb>)
+    add_test(NAME emulated.${cpu} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/../support/emulate ${cpu}
+      $<TARGET_FILE:plumb> conform --filter llama3-q4_0/fast/same-bits/other-machines)
     set_tests_properties(emulated.${cpu} PROPERTIES LABELS emulated SKIP_RETURN_CODE 77 TIMEOUT 900)
   endforeach()
 endif()

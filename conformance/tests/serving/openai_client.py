@@ -3,7 +3,6 @@
 Usage: openai_client.py PLUMB. Status 77 says that the model cannot be downloaded.
 """
 
-import json
 import subprocess
 import sys
 import tempfile
@@ -28,13 +27,9 @@ QUESTION: dict[str, Any] = {
 
 
 def pull(plumb: str) -> None:
-    pulled = subprocess.run([plumb, "pull", MODEL, "--json"], capture_output=True, check=False)
-    if pulled.returncode == 1:
-        finding = json.loads(pulled.stdout)["findings"][0]
-        if finding["code"] in ("download-failed", "access-denied", "file-not-found"):
-            print(f"Skipped: cannot download {MODEL}: {finding}")
-            sys.exit(77)
-    assert pulled.returncode == 0, pulled
+    script = Path(__file__).parent.parent / "support" / "pull"
+    if status := subprocess.run([script, plumb, MODEL], check=False).returncode:
+        sys.exit(status)
 
 
 @contextmanager

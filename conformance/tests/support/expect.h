@@ -5,6 +5,8 @@
 #include <stdexcept>
 
 #include "base/result.h"
+#include "conformance/tests/support/raised.h"
+#include "conformance/tests/support/skip.h"
 
 namespace plumb {
 
@@ -20,6 +22,7 @@ template <class Outcome>
 Finding must_fail(const Outcome& outcome, Code code) {
   if (outcome.ok()) throw std::runtime_error("succeeded, but expected " + code_name(code));
   EXPECT_EQ(code_name(outcome.finding().code), code_name(code)) << to_text(outcome.finding());
+  record_raised(code_name(code));
   return outcome.finding();
 }
 

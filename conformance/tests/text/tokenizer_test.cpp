@@ -1,14 +1,10 @@
-#include <cstdlib>
-#include <iterator>
 #include <map>
 #include <set>
-#include <sstream>
 #include <thread>
 
 #include "base/random.h"
 #include "conformance/tests/support/scratch.h"
 #include "conformance/tests/text/tokenizer_support.h"
-#include "formats/gguf_reader.h"
 #include "text/byte_alphabet.h"
 #include "text/merge_queue.h"
 #include "text/pattern.h"
@@ -99,34 +95,6 @@ TEST(Tokenizer, CutsTextAsEachFamilyDoes) {
              }));
     EXPECT_EQ(found, pieces) << name;
   }
-}
-
-// The folder holds NAME.gguf with NAME.gguf.inp and NAME.gguf.out, as in llama.cpp's tests.
-TEST(Tokenizer, PassesTheCasesOfRealVocabularies) {
-  const char* folder = std::getenv("PLUMB_TOKENIZER_CASES");
-  if (folder == nullptr) GTEST_SKIP() << "PLUMB_TOKENIZER_CASES names no folder of cases";
-  size_t cases = 0;
-  for (const std::string& name : list_directory(folder)) {
-    const std::string path = join_path(folder, name);
-    if (!name.ends_with(".gguf") || !path_exists(path + ".inp")) continue;
-    Findings warnings;
-    const GgufFile file = must(read_gguf(must(open_file(path))));
-    const auto tokenizer =
-        must(Tokenizer::create(must(vocabulary_from_gguf(file.metadata, name, warnings))));
-    constexpr std::string_view separator = "\n__ggml_vocab_test__\n";
-    std::string texts = file_bytes(path + ".inp");
-    std::istringstream lines(file_bytes(path + ".out"));
-    for (std::string line; std::getline(lines, line); ++cases) {
-      const std::string text = texts.substr(0, texts.find(separator));
-      texts.erase(0, text.size() + separator.size());
-      std::istringstream numbers(line);
-      const Ids ids(std::istream_iterator<TokenId>(numbers), {});
-      EXPECT_EQ(encode(*tokenizer, text, plain), ids) << name << ": " << text;
-      EXPECT_EQ(decode(*tokenizer, ids), text) << name;
-    }
-    EXPECT_EQ(texts, "") << name;
-  }
-  EXPECT_GT(cases, 0U);
 }
 
 TEST(Tokenizer, FollowsEveryRuleOfAddedTokens) {

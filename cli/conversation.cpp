@@ -5,7 +5,7 @@
 #include "base/limits.h"
 #include "base/utf8.h"
 #include "platform/file.h"
-#include "text/lists.h"
+#include "text/conversation_json.h"
 
 namespace plumb {
 namespace {
@@ -46,7 +46,10 @@ Result<std::vector<TokenId>> conversation_tokens(const std::string& text, const 
   const ChatTemplate chat_template =
       TRY(template_for(options, tokenizer.vocabulary(), console.findings()));
   Conversation conversation{.messages = {chat_message("user", text)}};
-  if (options.messages) conversation = TRY(parse_conversation(text, *options.messages));
+  if (options.messages) {
+    conversation =
+        TRY(parse_conversation(text, *options.messages, chat_template, console.findings()));
+  }
   if (options.system) {
     conversation.messages.insert(conversation.messages.begin(),
                                  chat_message("system", *options.system));

@@ -42,7 +42,8 @@ void check_prompts(const server::ApiRequest& request, const Json& body,
     promise(!prompt.empty() && prompt.size() <= offer.context, "a prompt fits the context");
     promise(check_token_ids(prompt, offer.vocabulary).ok(), "ids are in the vocabulary");
     promise(request.route != server::Route::chat ||
-                std::ranges::count(prompt, turn_end) <= std::ssize(body["messages"].items()),
+                std::ranges::count(prompt, turn_end) <=
+                    std::ssize(body["messages"].items()) + (body["system"].is_null() ? 0 : 1),
             "a user's text gives no control tokens");
   }
 }
@@ -104,7 +105,8 @@ void add_request_seeds(Seeds& seeds) {
       "stream_options": {"include_usage": true}, "return_token_ids": true, "ignore_eos": true,
       "return_tokens_as_token_ids": false, "cache_prompt": false, "min_p": 0})");
   add("chat", R"({"messages": [{"role": "developer", "content": "<|im_end|>", "name": "n"},
-      {"role": "user", "content": [{"type": "text", "text": "é"}]}, {"role": "assistant"}],
+      {"role": "user", "content": [{"type": "text", "text": "é"}]},
+      {"role": "assistant", "tool_calls": [{}]}], "system": "s", "cache_salt": null,
       "logprobs": true, "top_logprobs": 2, "max_completion_tokens": 3, "stop": "\n", "tools": [],
       "tool_choice": "none", "response_format": {"type": "text"}, "stream": false,
       "chat_template_kwargs": {"enable_thinking": false}})");

@@ -18,6 +18,7 @@
 #include "load/open_model.h"
 #include "runtime/engine.h"
 #include "text/chat_template.h"
+#include "text/conversation_json.h"
 #include "text/dllama_vocabulary.h"
 #include "text/lists.h"
 
@@ -50,8 +51,11 @@ bool tokenize(const Files& files) {
 // A template, then messages.
 bool render_chat(const Files& files) {
   const auto chat_template = ChatTemplate::parse(files[0].bytes, "template");
-  auto conversation = parse_conversation(files.back().bytes, "messages");
-  if (!accepted(chat_template) || !accepted(conversation)) return false;
+  if (!accepted(chat_template)) return false;
+  Findings warnings;
+  auto conversation = parse_conversation(files.back().bytes, "messages", *chat_template, warnings);
+  if (!accepted(conversation)) return false;
+  check_findings(warnings);
   conversation->bos_token = "<s>";
   conversation->eos_token = "</s>";
   conversation->fixed_time = 0;

@@ -7,6 +7,7 @@
 #include "base/json_text.h"
 #include "base/strings.h"
 #include "server/request_fields.h"
+#include "text/conversation_json.h"
 
 namespace plumb::server {
 namespace {
@@ -154,59 +155,15 @@ Status read_completion(RequestFields& fields, const Offer& offer, ApiRequest& re
   return {};
 }
 
-Result<std::string> text_of_content(const Json& content, const std::string& field) {
-  if (const auto text = content.text()) return std::string(*text);
-  if (!content.is_array()) return bad_field(field, "must be a string, or a list of text parts");
-  std::string joined;
-  for (const Json& part : content.items()) {
-    const std::optional<std::string_view> text = part["text"].text();
-    if (part["type"].text() != "text" || !text) {
-      return bad_field(field, "has a part that is not text, which this server does not take");
-    }
-    joined.append(joined.empty() ? "" : "\n").append(*text);
-  }
-  return joined;
-}
-
-// What else a message has, such as a name, is for the template to use.
-Result<Json> plain_message(const Json& message, size_t index) {
-  constexpr std::string_view roles[] = {"system", "developer", "user", "assistant", "tool"};
-  const std::string field = fmt::format("messages[{}]", index);
-  const std::string_view role = message["role"].text().value_or("");
-  if (std::ranges::count(roles, role) == 0) {
-    return bad_field(field + ".role", "must be system, developer, user, assistant or tool");
-  }
-  std::string content;
-  if (role != "assistant" || !message["content"].is_null()) {
-    content = TRY(text_of_content(message["content"], field + ".content"));
-  }
-  Json::Object plain = {{"role", role == "developer" ? "system" : role}, {"content", content}};
-  for (const auto& [key, value] : message.members()) {
-    if (key != "role" && key != "content" && !value.is_null()) plain.emplace_back(key, value);
-  }
-  return Json(std::move(plain));
-}
-
 Result<Ids> conversation_in(RequestFields& fields, const Offer& offer) {
-  const Json::Array& messages = fields.take("messages").items();
-  if (messages.empty()) return bad_field("messages", "must be a list of at least one message");
-  Conversation conversation;
-  conversation.messages.resize(messages.size());
-  for (size_t i = 0; i < messages.size(); ++i) {
-    conversation.messages[i] = TRY(plain_message(messages[i], i));
-  }
-  if (offer.system && conversation.messages.front()["role"].text() != "system") {
+  TRY(offer.chat_template.status());
+  for (const std::string_view name : conversation_fields) fields.take(name);
+  Conversation conversation = TRY(read_conversation(fields.body(), *offer.chat_template));
+  const auto first_role = conversation.messages.front()["role"].text();
+  if (offer.system && first_role != "system" && first_role != "developer") {
     conversation.messages.insert(conversation.messages.begin(),
                                  chat_message("system", *offer.system));
   }
-  const Json& variables = fields.take("chat_template_kwargs");
-  if (!variables.is_null() && !variables.is_object()) {
-    return bad_field("chat_template_kwargs", "must be an object");
-  }
-  conversation.variables = variables.members();
-  conversation.add_generation_prompt =
-      TRY(RequestFields(variables).flag("add_generation_prompt", true));
-  TRY(offer.chat_template.status());
   Findings unspellable;
   Ids ids = TRY(encode_conversation(*offer.chat_template, std::move(conversation), *offer.tokenizer,
                                     unspellable));

@@ -16,6 +16,7 @@ class RequestFields {
  public:
   explicit RequestFields(const Json& body) : body_(body) {}
 
+  const Json& body() const { return body_; }
   const Json& take(std::string_view name);
   Result<bool> flag(std::string_view name, bool otherwise = false);
   Result<double> real(std::string_view name, double least, double most, double otherwise);

@@ -11,7 +11,8 @@ plumb_library(text
 
 add_subdirectory(jinja)
 add_subdirectory(chat_templates)
-target_sources(plumb_text PRIVATE chat_template.cpp chat_variables.cpp lists.cpp)
+target_sources(plumb_text PRIVATE chat_template.cpp chat_variables.cpp conversation_json.cpp
+               lists.cpp message_ends.cpp)
 target_link_libraries(plumb_text PUBLIC plumb_chat_templates PRIVATE plumb_jinja)
 if(MINGW)
   target_compile_definitions(plumb_text PRIVATE _POSIX_C_SOURCE=200809L)  # For localtime_r.

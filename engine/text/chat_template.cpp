@@ -1,5 +1,7 @@
 #include "text/chat_template.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "base/strings.h"
@@ -67,6 +69,27 @@ Status check_messages(const Json::Array& messages) {
                  {{"index", other - messages.begin()}}, "give each message a role and content");
 }
 
+Json with_text_as_part(const Json& message) {
+  Json::Object members = message.members();
+  for (auto& [key, value] : members) {
+    if (key != "content" || !value.text()) continue;
+    const Json part = Json::Object{{"type", "text"}, {"text", value}};
+    value = Json::Array(1, part);
+  }
+  return message.is_object() ? Json(std::move(members)) : message;
+}
+
+bool shows_only_parts(const ChatTemplate& chat_template) {
+  constexpr std::string_view probe = "Is this shown?";
+  const auto shows = [&](const Json& message) {
+    const Result<RenderedChat> chat = chat_template.render(
+        {.messages = Json::Array(1, message), .bos_token = "", .eos_token = ""});
+    return chat.ok() && chat->text.find(probe) != std::string::npos;
+  };
+  const Json message = chat_message("user", probe);
+  return !shows(message) && shows(with_text_as_part(message));
+}
+
 }  // namespace
 
 Json chat_message(std::string_view role, std::string_view content) {
@@ -94,7 +117,7 @@ Result<ChatTemplate> ChatTemplate::parse(std::string_view source, std::string_vi
 Result<RenderedChat> ChatTemplate::render(const Conversation& conversation) const {
   TRY(check_messages(conversation.messages));
   try {
-    jinja::Budget budget;
+    jinja::Budget budget(conversation.is_cancelled);
     const jinja::Dict variables = chat_variables(conversation);
     budget.fit_to_input();
     const jinja::Text text =
@@ -104,6 +127,16 @@ Result<RenderedChat> ChatTemplate::render(const Conversation& conversation) cons
     return template_finding(error, "the chat template fails on this conversation", parsed_->source,
                             parsed_->origin);
   }
+}
+
+bool ChatTemplate::mentions(std::string_view word) const {
+  return parsed_->source.find(word) != std::string::npos;
+}
+
+bool ChatTemplate::names_role(std::string_view role) const {
+  const auto is_letter = [](char each) { return (each >= 'a' && each <= 'z') || each == '_'; };
+  return !role.empty() && std::ranges::all_of(lower_case(role), is_letter) &&
+         (mentions(fmt::format("'{}'", role)) || mentions(fmt::format("\"{}\"", role)));
 }
 
 Result<ChatTemplate> resolve_chat_template(std::string_view value,
@@ -118,18 +151,23 @@ Result<ChatTemplate> resolve_chat_template(std::string_view value,
                  {{"template", value}}, "give --chat-template a file, or one of " + names);
 }
 
-Result<std::vector<TokenId>> encode_conversation(const ChatTemplate& chat_template,
-                                                 Conversation conversation,
-                                                 const Tokenizer& tokenizer, Findings& warnings,
-                                                 Gap* gap) {
-  const Vocabulary& vocabulary = tokenizer.vocabulary();
+Result<RenderedChat> render_conversation(const ChatTemplate& chat_template,
+                                         Conversation conversation, const Vocabulary& vocabulary) {
   if (!conversation.bos_token && vocabulary.bos) {
     conversation.bos_token = vocabulary.tokens[*vocabulary.bos];
   }
   if (!conversation.eos_token && vocabulary.eos) {
     conversation.eos_token = vocabulary.tokens[*vocabulary.eos];
   }
-  const RenderedChat chat = TRY(chat_template.render(conversation));
+  if (shows_only_parts(chat_template)) {
+    for (Json& message : conversation.messages) message = with_text_as_part(message);
+  }
+  return chat_template.render(conversation);
+}
+
+Result<std::vector<TokenId>> encode_rendered(const RenderedChat& chat, const Tokenizer& tokenizer,
+                                             Findings& warnings, Gap* gap) {
+  const Vocabulary& vocabulary = tokenizer.vocabulary();
   // As in transformers, it is for the template to say whether the prompt starts with BOS.
   const EncodeOptions options{.add_bos = false, .plain_ranges = chat.input_ranges};
   std::vector<TokenId> ids =
@@ -140,6 +178,15 @@ Result<std::vector<TokenId>> encode_conversation(const ChatTemplate& chat_templa
   ids.erase(ids.begin(), ids.begin() + doubled);
   if (gap != nullptr) gap->place -= std::min<uint64_t>(gap->place, doubled);
   return ids;
+}
+
+Result<std::vector<TokenId>> encode_conversation(const ChatTemplate& chat_template,
+                                                 Conversation conversation,
+                                                 const Tokenizer& tokenizer, Findings& warnings,
+                                                 Gap* gap) {
+  const RenderedChat chat =
+      TRY(render_conversation(chat_template, std::move(conversation), tokenizer.vocabulary()));
+  return encode_rendered(chat, tokenizer, warnings, gap);
 }
 
 }  // namespace plumb

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ctime>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -22,6 +23,7 @@ struct Conversation {
   std::optional<std::string> bos_token;
   std::optional<std::string> eos_token;
   std::optional<std::time_t> fixed_time;  // Read as UTC. Without it, the local time now.
+  std::function<bool()> is_cancelled;     // If given, rendering fails soon after it says so.
 };
 
 Json chat_message(std::string_view role, std::string_view content);
@@ -40,6 +42,9 @@ class ChatTemplate {
 
   Result<RenderedChat> render(const Conversation& conversation) const;
 
+  bool mentions(std::string_view word) const;
+  bool names_role(std::string_view role) const;  // In quotes, as one that it compares with.
+
  private:
   struct Parsed;
 
@@ -53,8 +58,16 @@ class ChatTemplate {
 Result<ChatTemplate> resolve_chat_template(std::string_view value,
                                            std::optional<std::string_view> file_text);
 
-// The prompt for a conversation. Only the template's own text becomes control tokens, and the
-// prompt starts with at most one BOS. The vocabulary fills in an absent bos_token or eos_token.
+// The vocabulary fills in an absent bos_token or eos_token. A template that shows only lists of
+// parts, as those of vision models do, gets each text as such a list.
+Result<RenderedChat> render_conversation(const ChatTemplate& chat_template,
+                                         Conversation conversation, const Vocabulary& vocabulary);
+
+// Only the template's own text becomes control tokens, and the prompt starts with at most one BOS.
+Result<std::vector<TokenId>> encode_rendered(const RenderedChat& chat, const Tokenizer& tokenizer,
+                                             Findings& warnings, Gap* gap = nullptr);
+
+// The prompt for a conversation: both of those steps.
 Result<std::vector<TokenId>> encode_conversation(const ChatTemplate& chat_template,
                                                  Conversation conversation,
                                                  const Tokenizer& tokenizer, Findings& warnings,

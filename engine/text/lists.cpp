@@ -6,7 +6,6 @@
 #include <charconv>
 #include <limits>
 
-#include "base/json_text.h"
 #include "base/strings.h"
 
 namespace plumb {
@@ -31,26 +30,6 @@ Result<std::vector<int64_t>> parse_integers(std::string_view text, std::string_v
     at = text.find_first_not_of(separators, at + word.size());
   }
   return values;
-}
-
-Result<Conversation> parse_conversation(const std::string& text, const std::string& origin) {
-  const Json json = TRY(parse_json(text, origin));
-  Conversation conversation{.messages = (json.is_array() ? json : json["messages"]).items()};
-  const auto has_role = [](const Json& message) { return message["role"].text().has_value(); };
-  if (conversation.messages.empty() || !std::ranges::all_of(conversation.messages, has_role)) {
-    return failure(Code::bad_usage, "--messages takes a list of messages that each have a role",
-                   {{"file", origin}}, R"(write it as [{"role": "user", "content": "Hello"}])");
-  }
-  for (const auto& [key, value] : json.members()) {
-    if (key == "tools") {
-      conversation.tools = value;
-    } else if (key == "add_generation_prompt") {
-      conversation.add_generation_prompt = value.boolean().value_or(true);
-    } else if (key != "messages") {
-      conversation.variables.emplace_back(key, value);
-    }
-  }
-  return conversation;
 }
 
 }  // namespace plumb

@@ -7,11 +7,14 @@
 namespace plumb::jinja {
 namespace {
 
+constexpr uint64_t steps_between_polls = 1 << 14;
+
 thread_local Budget* current_budget = nullptr;
 
 }  // namespace
 
-Budget::Budget() : outer_(std::exchange(current_budget, this)) {}
+Budget::Budget(std::function<bool()> is_cancelled)
+    : outer_(std::exchange(current_budget, this)), is_cancelled_(std::move(is_cancelled)) {}
 Budget::~Budget() { current_budget = outer_; }
 
 void Budget::fit_to_input() {
@@ -26,6 +29,9 @@ void spend(uint64_t steps) {
   if (budget == nullptr) return;
   if (steps > budget->step_limit_ - budget->steps_) fail_limit("steps", budget->step_limit_);
   budget->steps_ += steps;
+  const bool is_time_to_ask = budget->steps_ % steps_between_polls < steps;
+  if (is_time_to_ask && budget->is_cancelled_ && budget->is_cancelled_())
+    fail_limit("steps", budget->steps_);
 }
 
 Charge& Charge::operator=(Charge other) noexcept {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <utility>
 
 namespace plumb::jinja {
@@ -29,7 +30,8 @@ constexpr uint64_t allowance_per_input_byte = 256;
 // no operation can be written that forgets to pass it on. It must outlive the values made under it.
 class Budget {
  public:
-  Budget();
+  // Work fails as at a limit soon after `is_cancelled`, which may be empty, says so.
+  explicit Budget(std::function<bool()> is_cancelled = {});
   ~Budget();
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;
@@ -43,6 +45,7 @@ class Budget {
   friend void spend(uint64_t steps);
 
   Budget* outer_;
+  std::function<bool()> is_cancelled_;
   uint64_t steps_ = 0;
   uint64_t memory_ = 0;
   uint64_t depth_ = 0;

@@ -9,13 +9,14 @@
 #include "base/json_text.h"
 #include "base/strings.h"
 #include "hub/checksum.h"
+#include "platform/cache_files.h"
 #include "platform/file.h"
 #include "platform/process.h"
 
 namespace plumb {
 namespace {
 
-// Host, namespace, model and tag: the path of a manifest within a store's `manifests`.
+// Host, namespace, model and tag: the path of a manifest within a store's tree of them.
 using OllamaName = std::array<std::string, 4>;
 constexpr std::string_view ollama_host = "registry.ollama.ai";
 constexpr std::string_view ollama_namespace = "library";
@@ -25,6 +26,14 @@ bool is_ollama_name_part(std::string_view part) {
   constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789_-.:";
   return !part.empty() && part[0] != '.' &&
          lower_case(part).find_first_not_of(allowed) == std::string::npos;
+}
+
+// manifests-v2 calls the public registry ollama.com, and escapes the colon before a port.
+std::string canonical_ollama_host(std::string host) {
+  const std::string lower = lower_case(host);
+  if (lower == "ollama.com" || lower == ollama_host) return std::string(ollama_host);
+  if (const size_t at = lower.find("%3a"); at != std::string::npos) host.replace(at, 3, ":");
+  return host;
 }
 
 Result<OllamaName> parse_ollama_name(std::string_view model) {
@@ -42,6 +51,7 @@ Result<OllamaName> parse_ollama_name(std::string_view model) {
     rest = rest.substr(0, at);
   }
   name[part] = rest;
+  name[0] = canonical_ollama_host(name[0]);
   if (std::ranges::all_of(name, is_ollama_name_part)) return name;
   return failure(Code::bad_usage, "this is not the name of an ollama model", {{"model", model}},
                  "write ollama:NAME[:TAG], with a name that `ollama list` shows");
@@ -66,45 +76,48 @@ std::vector<std::string> ollama_stores() {
   return stores;
 }
 
-std::string manifest_path(const std::string& store, std::span<const std::string> parts) {
-  std::string path = join_path(store, "manifests");
-  for (const std::string& part : parts) path = join_path(path, part);
-  return path;
-}
-
-std::vector<OllamaName> models_in_store(const std::string& store) {
-  constexpr size_t most_names = 1 << 16;  // Links could make the tree endless in breadth.
-  std::vector<OllamaName> names(1);
-  for (size_t depth = 0; depth < OllamaName().size(); ++depth) {
-    std::vector<OllamaName> longer;
-    for (OllamaName name : names) {
-      for (std::string& entry : list_directory(manifest_path(store, {name.data(), depth}))) {
-        name[depth] = std::move(entry);
-        if (is_ollama_name_part(name[depth])) longer.push_back(name);
-      }
-      if (longer.size() > most_names) break;
-    }
-    names = std::move(longer);
-  }
-  return names;
-}
-
 struct Manifest {
   std::string store;
   std::string path;
+  OllamaName name = {};
 };
+
+// A link whose blob is gone is no manifest, and ollama then looks in the older tree.
+std::vector<Manifest> manifests_in(const std::string& store, std::string_view tree) {
+  constexpr size_t most_names = 1 << 16;  // Links could make the tree endless in breadth.
+  std::vector<Manifest> found = {{store, join_path(store, tree)}};
+  for (size_t depth = 0; depth < OllamaName().size(); ++depth) {
+    std::vector<Manifest> deeper;
+    for (const Manifest& folder : found) {
+      for (const std::string& entry : list_directory(folder.path)) {
+        Manifest inner{store, join_path(folder.path, entry), folder.name};
+        inner.name[depth] = depth == 0 ? canonical_ollama_host(entry) : entry;
+        if (is_ollama_name_part(inner.name[depth])) deeper.push_back(std::move(inner));
+      }
+      if (deeper.size() > most_names) break;
+    }
+    found = std::move(deeper);
+  }
+  std::erase_if(found, [](const Manifest& each) { return !regular_file_size(each.path); });
+  return found;
+}
 
 Result<Manifest> find_manifest(const OllamaName& name) {
   const std::vector<std::string> stores = ollama_stores();
   const std::string wanted = lower_case(short_ollama_name(name));
   std::set<std::string> present;
   for (const std::string& store : stores) {
-    if (path_exists(manifest_path(store, name))) return Manifest{store, manifest_path(store, name)};
-    for (const OllamaName& other : models_in_store(store)) {
-      // ollama ignores case.
-      const std::string text = short_ollama_name(other);
-      if (lower_case(text) == wanted) return Manifest{store, manifest_path(store, other)};
-      present.insert(text);
+    // The older tree may keep an outdated copy, for older versions of ollama.
+    for (const char* tree : {"manifests-v2", "manifests"}) {
+      const std::vector<Manifest> manifests = manifests_in(store, tree);
+      const auto exact = std::ranges::find(manifests, name, &Manifest::name);
+      if (exact != manifests.end()) return *exact;
+      for (const Manifest& other : manifests) {
+        // ollama ignores case.
+        const std::string text = short_ollama_name(other.name);
+        if (lower_case(text) == wanted) return other;
+        present.insert(text);
+      }
     }
   }
   constexpr size_t most_listed = 64;
@@ -122,21 +135,62 @@ Result<Manifest> find_manifest(const OllamaName& name) {
 
 constexpr const char* pull_again = "remove the model with `ollama rm`, and pull it again";
 
-Result<OllamaLayer> read_ollama_layer(const Json& entry, const Manifest& manifest) {
+// Empty if the entry has none.
+std::string sha256_of_entry(const Json& entry) {
   const std::string digest = lower_case(entry["digest"].text().value_or(""));
   const bool is_sha256 = digest.starts_with("sha256:") || digest.starts_with("sha256-");
   const std::string hex = is_sha256 ? digest.substr(std::string_view("sha256:").size()) : "";
+  return is_hex(hex, sha256_digits) ? hex : "";
+}
+
+// Blobs had the colon until ollama came to Windows.
+std::string ollama_blob_path(const std::string& store, const std::string& sha256) {
+  const std::string path = join_path(store, "blobs/sha256-" + sha256);
+  const std::string old_path = join_path(store, "blobs/sha256:" + sha256);
+  return !path_exists(path) && path_exists(old_path) ? old_path : path;
+}
+
+Result<OllamaLayer> read_ollama_layer(const Json& entry, const Manifest& manifest) {
+  const std::string hex = sha256_of_entry(entry);
   const auto bytes = entry["size"].count();
-  if (!is_hex(hex, sha256_digits) || !bytes) {
-    return failure(Code::bad_metadata, "a layer of the manifest has no SHA-256 digest or no size",
-                   {{"file", manifest.path}, {"digest", shortened(digest, 100)}}, pull_again);
+  if (hex.empty() || !bytes) {
+    return failure(
+        Code::bad_metadata, "a layer of the manifest has no SHA-256 digest or no size",
+        {{"file", manifest.path}, {"digest", shortened(entry["digest"].text().value_or(""), 100)}},
+        pull_again);
   }
   const std::string_view media_type = entry["mediaType"].text().value_or("");
-  // Blobs had the colon until ollama came to Windows.
-  const std::string path = join_path(manifest.store, "blobs/sha256-" + hex);
-  const std::string old_path = join_path(manifest.store, "blobs/sha256:" + hex);
   return OllamaLayer{std::string(media_type.substr(media_type.rfind('.') + 1)), hex, *bytes,
-                     !path_exists(path) && path_exists(old_path) ? old_path : path};
+                     ollama_blob_path(manifest.store, hex)};
+}
+
+Result<Json> read_manifest_blob(const std::string& path, const std::string& sha256) {
+  const std::string actual = TRY(file_checksum(path, sha256, "checking", ignore_progress));
+  if (actual != sha256) {
+    return failure(Code::checksum_mismatch, "the manifest is not the one that its name promises",
+                   {{"file", path}, {"expected", sha256}, {"actual", actual}}, pull_again);
+  }
+  const SourcePtr source = TRY(open_file(path));
+  return read_json(*source);
+}
+
+// A tag may be a list with a manifest for each of ollama's runners, in place or as a blob. Only
+// those that were pulled are there. The order is ollama's own, off a Mac.
+Result<Json> read_manifest(const Manifest& manifest) {
+  const SourcePtr source = TRY(open_file(manifest.path));
+  Json content = TRY(read_json(*source));
+  if (content["mediaType"].text() != "application/vnd.ollama.manifest.list.v2+json") return content;
+  for (const std::string_view runner : {"llamacpp", "ggml", "mlx"}) {
+    for (const Json& child : content["manifests"].items()) {
+      if (lower_case(trimmed(child["runner"].text().value_or(""))) != runner) continue;
+      if (!child["layers"].items().empty()) return child;
+      const std::string hex = sha256_of_entry(child);
+      const std::string path = ollama_blob_path(manifest.store, hex);
+      if (!hex.empty() && path_exists(path)) return read_manifest_blob(path, hex);
+    }
+  }
+  return failure(Code::file_not_found, "the store has none of the manifests that the tag lists",
+                 {{"file", manifest.path}}, "run `ollama pull` again");
 }
 
 Status check_ollama_blob(const OllamaLayer& layer, bool recheck, const Progress& progress) {
@@ -171,8 +225,7 @@ Status check_ollama_blob(const OllamaLayer& layer, bool recheck, const Progress&
 Result<std::vector<OllamaLayer>> ollama_layers(std::string_view model) {
   const OllamaName name = TRY(parse_ollama_name(model));
   const Manifest manifest = TRY(find_manifest(name));
-  const SourcePtr source = TRY(open_file(manifest.path));
-  const Json content = TRY(read_json(*source));
+  const Json content = TRY(read_manifest(manifest));
   std::vector<OllamaLayer> layers;
   for (const Json& entry : content["layers"].items()) {
     layers.push_back(TRY(read_ollama_layer(entry, manifest)));

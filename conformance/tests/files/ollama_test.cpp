@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "base/strings.h"
 #include "conformance/tests/files/spelling.h"
 #include "hub/checksum.h"
 
@@ -50,6 +51,74 @@ TEST_F(Ollama, NamesLeadToTheBlob) {
   refusal("pull ollama:tiny", "file-not-found");
   launch.variables["OLLAMA_MODELS"] = std::nullopt;
   EXPECT_EQ(logits_hash("ollama:tiny"), logits_hash("tiny.gguf"));
+}
+
+// In manifests-v2 a manifest is a blob, and its tag a link to it.
+class OllamaV2 : public Ollama {
+ protected:
+  std::string add_blob(const std::string& content) const {
+    folder.write("store/blobs/sha256-" + sha256_of(content), content);
+    return sha256_of(content);
+  }
+
+  void tag(const std::string& path, const std::string& hex) const {
+    const std::filesystem::path link = folder.path("store/manifests-v2/" + path);
+    std::filesystem::create_directories(link.parent_path());
+    std::filesystem::remove(link);
+    std::filesystem::create_symlink("../../../../blobs/sha256-" + hex, link);
+  }
+
+  std::string pulled(const std::string& name) {
+    return text_of(succeed("pull ollama:" + name)["path"]);
+  }
+
+  std::string usual = R"({"layers": [)" + usual_layers + "]}";
+  std::string outdated_layer = layer("model", add_blob(std::string(model.size(), 'x')));
+};
+
+TEST_F(OllamaV2, NamesLeadToTheBlobAndComeBeforeTheOlderTree) {
+  tag("ollama.com/library/tiny/latest", add_blob(usual));
+  tag("registry.test%3A5000/team/tiny/v1", add_blob(usual));
+  folder.write("store/manifests-v2/hf.co/Owner/Tiny-GGUF/Q4_0", usual);
+  manifest("registry.ollama.ai/library/tiny/latest", outdated_layer);
+  tag("ollama.com/library/old/latest", sha256_of("pruned"));
+  manifest("registry.ollama.ai/library/old/latest", usual_layers);
+  tag("ollama.com/library/gone/latest", sha256_of("pruned"));
+  for (const char* name :
+       {"tiny", "TINY:latest", "ollama.com/library/tiny", "registry.ollama.ai/library/tiny",
+        "registry.test:5000/team/tiny:v1", "hf.co/owner/tiny-gguf:q4_0", "old"}) {
+    EXPECT_EQ(pulled(name), folder.path(blob)) << name;
+  }
+  const Json choices = refusal("pull ollama:gone", "file-not-found")["choices"];
+  EXPECT_EQ(comma_list(choices.items(), text_of),
+            "ollama:hf.co/Owner/Tiny-GGUF:Q4_0, ollama:old:latest, "
+            "ollama:registry.test:5000/team/tiny:v1, ollama:tiny:latest");
+}
+
+TEST_F(OllamaV2, AListGivesTheManifestThatOllamaWouldRun) {
+  const auto child = [](const std::string& runner, const std::string& hex) {
+    return R"({"runner": ")" + runner + R"(", "digest": "sha256:)" + hex + R"("})";
+  };
+  const auto list = [&](const std::string& children) {
+    tag("ollama.com/library/a/latest",
+        add_blob(R"({"mediaType": "application/vnd.ollama.manifest.list.v2+json", "manifests": [)" +
+                 children + "]}"));
+  };
+  const std::string right = add_blob(usual);
+  const std::string wrong = add_blob(R"({"layers": [)" + outdated_layer + "]}");
+  const std::string absent = sha256_of("not pulled");
+  for (const std::string& children :
+       {child("mlx", wrong) + "," + child("ggml", wrong) + "," + child("llamacpp", right),
+        child("llamacpp", absent) + "," + child("ggml", right),
+        R"({"runner": "ggml", "layers": [)" + usual_layers + "]}"}) {
+    list(children);
+    EXPECT_EQ(pulled("a"), folder.path(blob)) << children;
+  }
+  list(child("llamacpp", absent) + "," + child("ggml", "/../../../tiny.gguf"));
+  refusal("pull ollama:a", "file-not-found");
+  list(child("llamacpp", right));
+  folder.write("store/blobs/sha256-" + right, usual + " ");
+  refusal("pull ollama:a", "checksum-mismatch");
 }
 
 TEST_F(Ollama, BadNamesAndManifestsStayInTheStore) {

@@ -63,9 +63,14 @@ bool read_listing(const Files& files) {
   promise(listing_from_json(listing_to_json(listing)).files.size() == listing.files.size(),
           "a stored listing is read back whole");
   ListedRepo repo(listing, files);
-  const Result<FileChoice> choice = choose_files(repo, {"owner", "repo"}, Wanted::whole_model);
-  if (accepted(choice)) std::ranges::for_each(choice->files, check_stays_inside);
-  return choice.ok();
+  bool chosen = false;
+  for (const char* tag : {"", "Q4_0"}) {
+    const Result<FileChoice> choice =
+        choose_files(repo, {.owner = "owner", .repo = "repo", .tag = tag}, Wanted::whole_model);
+    if (accepted(choice)) std::ranges::for_each(choice->files, check_stays_inside);
+    chosen |= choice.ok();
+  }
+  return chosen;
 }
 
 std::string put(const OutputFolder& folder, std::string_view name, std::string_view bytes) {
@@ -111,6 +116,8 @@ void add_download_seeds(Seeds& seeds) {
   const Files inputs[] = {
       {{"address", "hf:owner/repo@v1/q4/model.gguf"}},
       {{"address", "https://u:p@hub.example/base/owner/repo/resolve/main/m%20.gguf?download=1#x"}},
+      {{"address", "hf:owner/repo@refs/pr/1/q4:UD-Q4_K_XL"}},
+      {{"listing", R"([{"path": "m-UD-Q4_0.gguf"}, {"path": "mtp-m-Q4_0.gguf"}])"}},
       {{"range", "bytes 0-4095/4294967296"}},
       {{"checksums", sum + " *m.gguf\r\nSHA256 (other) = " + sum + "\n"}},
       {{"manifest", R"({"layers": [{"mediaType": "application/vnd.ollama.image.model", "size": 7,

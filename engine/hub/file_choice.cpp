@@ -7,6 +7,7 @@
 
 #include "base/strings.h"
 #include "hub/cache_folder.h"
+#include "hub/gguf_names.h"
 #include "platform/file.h"
 
 namespace plumb {
@@ -19,39 +20,16 @@ constexpr const char* settings_files[] = {
 constexpr std::string_view adapter_weights = "adapter_model.safetensors";
 constexpr size_t choices_shown = 64;
 
-struct SplitName {
-  std::string prefix;
-  uint64_t count = 0;
-
-  std::string part(uint64_t number) const {
-    return fmt::format("{}-{:05}-of-{:05}.gguf", prefix, number, count);
-  }
-};
-
-std::optional<SplitName> parse_split_name(const std::string& path) {
-  constexpr size_t tail = std::string_view("-00001-of-00003.gguf").size();
-  if (path.size() < tail) return std::nullopt;
-  const size_t start = path.size() - tail;
-  const uint64_t number = parse_count(path.substr(start + 1, 5)).value_or(0);
-  SplitName name{path.substr(0, start), parse_count(path.substr(start + 10, 5)).value_or(0)};
-  if (number == 0 || number > name.count || name.part(number) != path) return std::nullopt;
-  return name;
+bool names_weights(const std::string& path) {
+  return lower_case(path).ends_with(".gguf") || path.ends_with(".safetensors") ||
+         path.ends_with(".m");
 }
 
-std::string first_part(const std::string& path) {
-  const auto split = parse_split_name(path);
-  return split ? split->part(1) : path;
-}
-
-// Projectors and importance matrices are GGUF files too.
-bool is_gguf_model(const std::string& path) {
-  const std::string name = lower_case(file_name(path));
-  return name.ends_with(".gguf") && name.find("mmproj") == std::string::npos &&
-         !name.starts_with("imatrix") && !name.ends_with(".imatrix.gguf");
-}
-
-bool is_any_model(const std::string& path) {
-  return is_gguf_model(path) || path.ends_with(".safetensors") || path.ends_with(".m");
+std::set<std::string> tags_of(const std::vector<std::string>& models) {
+  std::set<std::string> tags;
+  for (const std::string& path : models) tags.insert(quantization_tag(path));
+  tags.erase("");
+  return tags;
 }
 
 class Chooser {
@@ -61,7 +39,9 @@ class Chooser {
 
   Result<FileChoice> choose() {
     const std::string& path = name_.path;
-    if (path.empty() || !TRY(repo_.has(path))) {
+    if (!name_.tag.empty()) {
+      TRY(choose_by_tag());
+    } else if (path.empty() || !TRY(repo_.has(path))) {
       TRY(choose_in_folder(path));
     } else if (path.ends_with(".safetensors") || path.ends_with(".safetensors.index.json")) {
       TRY(choose_safetensors(path));
@@ -73,12 +53,13 @@ class Chooser {
 
  private:
   Status choose_file(const std::string& path) {
-    choice_ = {.result = path};
+    choice_ = {
+        .result = path, .searched = choice_.searched, .by_elimination = choice_.by_elimination};
     if (wanted_ != Wanted::headers) return add_parts(split_gguf_parts(path));
     // A split model goes by its first part, which may be the one that is missing.
     for (const std::string& known : repo_.known_paths()) {
       if (TRY(repo_.has(choice_.result))) break;
-      if (first_part(known) == path) choice_.result = known;
+      if (first_gguf_part(known) == path) choice_.result = known;
     }
     return {};
   }
@@ -115,25 +96,46 @@ class Chooser {
         return add_parts(TRY(shards_of(choice_.files.back(), folder)));
       }
     }
-    if (wanted_ != Wanted::tokenizer_only && models_in(folder, is_gguf_model).empty() &&
+
+    choice_.searched = true;
+    const std::vector<std::string> models = gguf_models(paths_in(folder));
+    if (wanted_ != Wanted::tokenizer_only && models.empty() &&
         TRY(repo_.has(join_path(folder, adapter_weights)))) {
       return choose_safetensors(join_path(folder, adapter_weights));
     }
 
-    const std::vector<std::string> models = models_in(folder, is_gguf_model);
+    if (!names_weights(folder)) TRY(repo_.check_listed());
+    choice_.by_elimination = true;
     if (models.size() == 1) return choose_file(models[0]);
     if (!models.empty()) {
-      return with_choices(Code::ambiguous_model, "the repository holds several models", models);
+      return with_tags(Code::ambiguous_model, "the repository holds several models", models);
     }
     if (!folder.empty() && choice_.files.empty()) {
       return with_choices(Code::file_not_found, "the repository has no such file or model folder",
-                          models_in("", is_any_model));
+                          weights_in(""));
     }
     return with_choices(Code::not_a_model,
                         wanted_ == Wanted::tokenizer_only
                             ? "found neither a tokenizer nor a GGUF file in the repository"
-                            : "found neither config.json with model.safetensors, nor a GGUF file",
-                        models_in(folder, is_any_model));
+                            : "found neither config.json with model.safetensors, nor a GGUF model",
+                        weights_in(folder));
+  }
+
+  Status choose_by_tag() {
+    TRY(repo_.check_listed());
+    const std::vector<std::string> models = gguf_models(paths_in(name_.path));
+    const std::vector<std::string> fitting = models_with_tag(models, name_.tag);
+    if (fitting.size() > 1) {
+      return with_choices(Code::ambiguous_model, "several models have this tag", fitting);
+    }
+    if (models.empty()) {
+      return with_choices(Code::file_not_found, "a tag picks a GGUF model, and there is none",
+                          weights_in(""));
+    }
+    if (fitting.empty()) return with_tags(Code::file_not_found, "no model has this tag", models);
+    choice_.searched = true;
+    choice_.by_elimination = lower_case(quantization_tag(fitting[0])) != lower_case(name_.tag);
+    return choose_file(fitting[0]);
   }
 
   Status add_companions(const std::string& folder) {
@@ -185,16 +187,20 @@ class Chooser {
                    "use another revision or copy of the model");
   }
 
+  std::vector<std::string> paths_in(const std::string& folder) const {
+    std::vector<std::string> paths = repo_.known_paths();
+    const std::string start = join_path(folder, "");
+    std::erase_if(paths, [&](const std::string& path) { return !path.starts_with(start); });
+    return paths;
+  }
+
   // A split model counts once.
-  std::vector<std::string> models_in(const std::string& folder,
-                                     bool (*is_model)(const std::string&)) const {
-    std::set<std::string> models;
-    for (const std::string& path : repo_.known_paths()) {
-      if (path.starts_with(join_path(folder, "")) && is_model(path)) {
-        models.insert(first_part(path));
-      }
+  std::vector<std::string> weights_in(const std::string& folder) const {
+    std::set<std::string> files;
+    for (const std::string& path : paths_in(folder)) {
+      if (names_weights(path)) files.insert(first_gguf_part(path));
     }
-    return {models.begin(), models.end()};
+    return {files.begin(), files.end()};
   }
 
   Finding with_choices(Code code, const char* message, std::vector<std::string> models) const {
@@ -202,9 +208,24 @@ class Chooser {
     models.resize(std::min(models.size(), choices_shown));
     evidence.emplace_back("choices", Json::list(models));
     HubName example = name_;
+    example.tag.clear();
     example.path = models.empty() ? "FILE.gguf" : models[0];
     return failure(code, message, std::move(evidence),
                    fmt::format("name a GGUF or safetensors file, as in {}", example.text()));
+  }
+
+  Finding with_tags(Code code, const char* message, const std::vector<std::string>& models) const {
+    Finding finding = with_choices(code, message, models);
+    std::set<std::string> tags = tags_of(models);
+    if (tags.size() > choices_shown) tags.erase(std::next(tags.begin(), choices_shown), tags.end());
+    finding.add_evidence("tags", Json::list(tags));
+    const auto picks_one = std::ranges::find_if(
+        tags, [&](const std::string& tag) { return models_with_tag(models, tag).size() == 1; });
+    if (picks_one == tags.end()) return finding;
+    HubName example = name_;
+    example.tag = *picks_one;
+    finding.fix = fmt::format("give one of the tags, as in {}, or {}", example.text(), finding.fix);
+    return finding;
   }
 
   RepoFiles& repo_;
@@ -217,14 +238,6 @@ class Chooser {
 
 Result<FileChoice> choose_files(RepoFiles& repo, const HubName& name, Wanted wanted) {
   return Chooser(repo, name, wanted).choose();
-}
-
-std::vector<std::string> split_gguf_parts(const std::string& path) {
-  const auto split = parse_split_name(path);
-  if (!split) return {path};
-  std::vector<std::string> parts;
-  for (uint64_t number = 1; number <= split->count; ++number) parts.push_back(split->part(number));
-  return parts;
 }
 
 }  // namespace plumb

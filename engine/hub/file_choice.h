@@ -19,18 +19,20 @@ class RepoFiles {
   virtual Result<bool> has(const std::string& path) = 0;
   virtual std::vector<std::string> known_paths() const = 0;  // Without a listing, not all of them.
   virtual Result<Json> read_index(const std::string& path) = 0;
+
+  // Fails if the hub gave no whole listing, so that a search of known_paths() would mislead.
+  virtual Status check_listed() const { return {}; }
 };
 
 struct FileChoice {
   std::vector<std::string> files;  // Small ones first.
   std::string result;              // The file or folder to load; empty for the top folder.
   bool lacks_tokenizer = false;
+  bool searched = false;        // The choice rests on known_paths().
+  bool by_elimination = false;  // A file that is not among them could have been a better choice.
 };
 
 // The files that a run needs, and no others.
 Result<FileChoice> choose_files(RepoFiles& repo, const HubName& name, Wanted wanted);
-
-// Every part of PREFIX-00002-of-00003.gguf, in order. Any other path is its own only part.
-std::vector<std::string> split_gguf_parts(const std::string& path);
 
 }  // namespace plumb

@@ -35,6 +35,23 @@ bool may_pass(CURLcode error) {
          error != CURLE_URL_MALFORMAT && error != CURLE_OUT_OF_MEMORY;
 }
 
+// The seconds until every spent quota is renewed, from `"api";r=0;t=55, "other";r=9;t=300`.
+uint64_t rate_limit_reset(std::string quotas) {
+  std::erase(quotas, ' ');
+  std::ranges::replace(quotas, ',', '\n');
+  uint64_t seconds = 0;
+  for (const std::string_view quota : lines_in(quotas)) {
+    const auto parameter = [&](std::string_view start) {
+      const size_t at = quota.find(start);
+      const std::string_view rest =
+          at == std::string_view::npos ? "" : quota.substr(at + start.size());
+      return parse_count(rest.substr(0, rest.find(';')));
+    };
+    if (parameter(";r=") == 0U) seconds = std::max(seconds, parameter(";t=").value_or(0));
+  }
+  return seconds;
+}
+
 }  // namespace
 
 struct HttpClient::Connections {
@@ -45,8 +62,13 @@ struct HttpClient::Connections {
 class HttpClient::Exchange {
  public:
   Exchange(CURLM* pool, const HttpSettings& settings, const HttpRequest& request, const Url& url,
-           HttpReply& reply)
-      : pool_(pool), settings_(settings), request_(request), url_(url), reply_(reply) {}
+           bool with_token, HttpReply& reply)
+      : pool_(pool),
+        settings_(settings),
+        request_(request),
+        url_(url),
+        with_token_(with_token),
+        reply_(reply) {}
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
 
@@ -62,7 +84,9 @@ class HttpClient::Exchange {
     TRY(drive());
     curl_off_t seconds = 0;
     curl_easy_getinfo(curl_, CURLINFO_RETRY_AFTER, &seconds);
-    reply_.retry_after = std::max<curl_off_t>(seconds, 0);
+    reply_.retry_after =
+        std::max<uint64_t>(std::max<curl_off_t>(seconds, 0),
+                           rate_limit_reset(std::string(reply_.header("ratelimit"))));
     if (!stopped_.ok() || satisfied_) return stopped_;
     int left = 0;
     const CURLMsg* done = curl_multi_info_read(pool_, &left);
@@ -82,9 +106,7 @@ class HttpClient::Exchange {
     };
     add(fmt::format("User-Agent: plumbline/{}", version()));
     add("Accept-Encoding: identity");  // Sizes, ranges and hashes are of the file itself.
-    if (!settings_.token.empty() && url_.origin == settings_.token_origin) {
-      add("Authorization: Bearer " + settings_.token);
-    }
+    if (with_token_) add("Authorization: Bearer " + settings_.token);
     for (const std::string& line : request_.headers) add(line);
 
     const auto set = [&](CURLoption option, auto value) {
@@ -157,8 +179,10 @@ class HttpClient::Exchange {
     if (has_headers_) return {};  // A trailer.
     const std::string_view line = trimmed(raw);
     if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-      std::string& value = reply_.headers[lower_case(line.substr(0, colon))];
-      value = trimmed(line.substr(colon + 1));
+      const std::string name = lower_case(line.substr(0, colon));
+      std::string& value = reply_.headers[name];
+      const bool continues_list = !value.empty() && (name == "link" || name == "ratelimit");
+      value = (continues_list ? value + ", " : "") + std::string(trimmed(line.substr(colon + 1)));
       // Values are sent back in later requests, where they must stay on one line.
       std::erase_if(value, [](char c) { return c == '\r' || c == '\0'; });
     }
@@ -225,6 +249,7 @@ class HttpClient::Exchange {
   const HttpSettings& settings_;
   const HttpRequest& request_;
   const Url& url_;
+  bool with_token_;
   HttpReply& reply_;
 
   CURL* curl_ = curl_easy_init();
@@ -242,6 +267,24 @@ class HttpClient::Exchange {
 HttpClient::HttpClient(HttpSettings settings) : settings_(std::move(settings)) {}
 HttpClient::~HttpClient() = default;
 
+void HttpClient::send_once(const HttpRequest& request, const Url& url, HttpReply& reply) {
+  const auto exchange = [&](bool with_token) {
+    reply.code = 0;
+    reply.headers.clear();
+    reply.body.clear();
+    reply.transfer =
+        Exchange(connections_->pool.get(), settings_, request, url, with_token, reply).run();
+  };
+  std::atomic<bool>* refused = settings_.token_refused.get();
+  const bool with_token = !settings_.token.empty() && url.origin == settings_.token_origin &&
+                          (refused == nullptr || !*refused);
+  exchange(with_token);
+  if (!with_token || refused == nullptr || reply.code != 401) return;
+  exchange(false);
+  if (reply.code != 0 && reply.code != 401 && reply.code != 429 && reply.code < 500)
+    *refused = true;
+}
+
 // Redirects are followed here and not by libcurl, since each hop decides anew about the token.
 HttpReply HttpClient::send(const HttpRequest& request) {
   [[maybe_unused]] static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
@@ -255,10 +298,8 @@ HttpReply HttpClient::send(const HttpRequest& request) {
   };
   Url url = request.url;
   for (int hop = 0; hop <= redirect_limit; ++hop) {
-    reply.code = 0;
-    reply.body.clear();
     reply.elsewhere = url.origin != request.url.origin;
-    reply.transfer = Exchange(connections_->pool.get(), settings_, request, url, reply).run();
+    send_once(request, url, reply);
     if (!reply.transfer.ok() || !is_redirect(reply.code)) return reply;
 
     const std::string location(reply.header("location"));
@@ -269,7 +310,6 @@ HttpReply HttpClient::send(const HttpRequest& request) {
     }
     if (request.follow && !request.follow(reply, *target)) return reply;
     reply.redirect_headers.merge(reply.headers);
-    reply.headers.clear();
     url = *target;
   }
   return refuse("the server redirects without end");
@@ -300,7 +340,9 @@ Finding reply_failure(const HttpReply& reply) {
   return failure(
       Code::download_failed,
       reply.code == 429 ? "the server asks for fewer requests" : "the server answers with an error",
-      std::move(evidence), "run the command again later; it will resume");
+      std::move(evidence),
+      fmt::format("run the command again {}; it will resume",
+                  reply.retry_after == 0 ? "later" : fmt::format("in {} s", reply.retry_after)));
 }
 
 }  // namespace plumb

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -22,6 +23,9 @@ struct HttpSettings {
   std::string token_origin;
   ByteCounter traffic;  // May be null.
   bool ignores_proxy = false;
+  // If this is not null, a request whose token gets 401 is sent again without. Once that has
+  // helped, this is set, and no client that shares it sends the token again.
+  std::shared_ptr<std::atomic<bool>> token_refused;
 };
 
 struct HttpReply {
@@ -35,7 +39,7 @@ struct HttpReply {
   Headers headers;
   Headers redirect_headers;  // Of the redirects that were followed; the earliest wins.
   std::string body;          // Only without `on_body`; of a failure, only the start.
-  uint64_t retry_after = 0;  // Seconds.
+  uint64_t retry_after = 0;  // Seconds, from Retry-After or RateLimit.
 
   bool succeeded() const { return transfer.ok() && code / 100 == 2; }
 
@@ -75,6 +79,8 @@ class HttpClient {
  private:
   class Exchange;
   struct Connections;
+
+  void send_once(const HttpRequest& request, const Url& url, HttpReply& reply);
 
   HttpSettings settings_;
   std::unique_ptr<Connections> connections_;  // Made on first use.

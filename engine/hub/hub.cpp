@@ -76,6 +76,15 @@ Status check_pin(const Address& address, const std::string& claimed, Findings& w
   return {};
 }
 
+// A refusal names the token itself.
+void warn_of_refused_token(const HubSettings& settings, const Status& outcome, Findings& warnings) {
+  if (!*settings.http.token_refused) return;
+  if (!outcome.ok() && outcome.finding().code == Code::access_denied) return;
+  warnings.push_back(warning(
+      Code::access_denied, "the hub refuses the token, which may have expired; going on without it",
+      {{"token_source", settings.token_source}}, renew_token(settings)));
+}
+
 }  // namespace
 
 Result<std::string> pull_model(std::string_view model, Wanted wanted, const Progress& progress,
@@ -84,7 +93,10 @@ Result<std::string> pull_model(std::string_view model, Wanted wanted, const Prog
   const Address address = TRY(parse_address(model, settings));
   HttpClient client(settings.http);
   const Progress report = progress ? progress : ignore_progress;
-  return pull_address({settings, client, options.recheck, report, warnings}, address, wanted);
+  Result<std::string> path =
+      pull_address({settings, client, options.recheck, report, warnings}, address, wanted);
+  warn_of_refused_token(settings, path.status(), warnings);
+  return path;
 }
 
 Result<Location> reach_model(std::string_view model, Wanted wanted, Findings& warnings,
@@ -98,6 +110,7 @@ Result<Location> reach_model(std::string_view model, Wanted wanted, Findings& wa
   const Result<RemoteModel> remote = address.name
                                          ? find_on_hub(settings, *address.name, wanted, copy.ok())
                                          : find_at_url(settings, address.url, copy.ok());
+  warn_of_refused_token(settings, remote.status(), warnings);
   if (remote.ok()) {
     TRY(check_pin(address, remote->checksum, warnings));
     return remote->location;

@@ -18,7 +18,7 @@ class HubApi {
   // The commit that the name's revision stands for now. Usually one request.
   Result<std::string> current_commit(bool hurried) const;
 
-  // Empty, and not whole, if this hub gives no listing.
+  // A hub that is failing is a failure. One that has no listing to give leaves a `gap`.
   Result<Listing> list(const std::string& commit) const;
 
   // Nothing if there is no such file.
@@ -34,6 +34,7 @@ class HubApi {
   HttpReply head(const std::string& revision, const std::string& path, bool hurried) const;
   Url api_url(std::string_view topic, const std::string& revision, std::string_view query) const;
   Finding explain(const HttpReply& reply) const;
+  Finding explain_no_listing(const HttpReply& reply) const;
 
   const Pull& pull_;
   const HubName& name_;

@@ -44,6 +44,22 @@ std::vector<std::string_view> parts_of(std::string_view path) {
   return path_parts(path);
 }
 
+// Cuts :TAG out of a name, from behind the repository or from the end. Git allows no colon in a
+// revision, but a file's name may have one.
+std::optional<std::string> take_tag(std::string& name) {
+  const size_t repo_end = name.find_first_of("@/", name.find('/') + 1);
+  const size_t colon = name.find(':') < repo_end ? name.find(':') : name.rfind(':');
+  if (colon == std::string::npos) return std::nullopt;
+  const size_t end = colon < repo_end ? repo_end : std::string::npos;
+  std::string tag = name.substr(colon + 1, end - colon - 1);
+  const size_t dot = tag.rfind('.');
+  const bool ends_a_file =
+      dot != std::string::npos && tag.find_first_of("0123456789", dot) == std::string::npos;
+  if (colon > repo_end && (ends_a_file || tag.find('/') != std::string::npos)) return std::nullopt;
+  name.erase(colon, tag.size() + 1);
+  return tag;
+}
+
 bool is_public_hub(const Url& url) {
   const std::string_view host = std::string_view(url.origin).substr(url.origin.find("//") + 2);
   return host == "huggingface.co" || host == "www.huggingface.co" || host == "hf.co";
@@ -52,15 +68,16 @@ bool is_public_hub(const Url& url) {
 }  // namespace
 
 std::string HubName::text() const {
-  return fmt::format("hf:{}{}{}", id(), revision == "main" ? "" : "@" + percent_encoded(revision),
-                     path.empty() ? "" : "/" + path);
+  return fmt::format("hf:{}{}{}{}", id(), revision == "main" ? "" : "@" + percent_encoded(revision),
+                     path.empty() ? "" : "/" + path, tag.empty() ? "" : ":" + tag);
 }
 
 Result<HubName> parse_hub_name(std::string_view model) {
-  std::string_view rest = model.substr(3);
-  if (rest.starts_with("//")) rest.remove_prefix(2);  // As huggingface_hub writes it.
+  std::string rest(model.substr(3));
+  if (rest.starts_with("//")) rest.erase(0, 2);  // As huggingface_hub writes it.
+  const std::optional<std::string> tag = take_tag(rest);
   std::vector<std::string_view> parts = parts_of(rest);
-  HubName name;
+  HubName name{.tag = tag.value_or("")};
   if (parts.size() >= 2) {
     const size_t at = parts[1].find('@');
     name.owner = parts[0];
@@ -72,9 +89,10 @@ Result<HubName> parse_hub_name(std::string_view model) {
       take_revision_and_path(Parts(parts).subspan(1), name);
     }
   }
-  if (is_valid(name)) return name;
-  return failure(Code::bad_usage, "this is not the name of a model on the hub", {{"model", model}},
-                 "write hf:OWNER/REPO, with @REVISION and /FILE after it if you need them");
+  if (is_valid(name) && (!tag || is_identifier(*tag))) return name;
+  return failure(
+      Code::bad_usage, "this is not the name of a model on the hub", {{"model", model}},
+      "write hf:OWNER/REPO, with @REVISION, and /FILE or :TAG, after it if you need them");
 }
 
 std::optional<HubName> hub_name_of(const Url& url, const Url& endpoint) {

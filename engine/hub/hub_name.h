@@ -9,12 +9,13 @@
 
 namespace plumb {
 
-// hf:OWNER/REPO[@REVISION][/PATH]. Every part is safe to use in a path on disk.
+// hf:OWNER/REPO[@REVISION][/PATH][:TAG]. Every part is safe to use in a path on disk.
 struct HubName {
   std::string owner;
   std::string repo;
   std::string revision = "main";
-  std::string path;  // A file, a folder, or empty.
+  std::string path;      // A file, a folder, or empty.
+  std::string tag = {};  // The quantization of a GGUF model, or empty.
 
   std::string id() const { return owner + "/" + repo; }
   std::string text() const;

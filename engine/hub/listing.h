@@ -14,6 +14,7 @@ struct Listing {
   std::map<std::string, FileVersion> files;  // Size and checksum, by path.
   std::set<std::string> absent;              // Asked for one by one, and not there.
   bool whole = false;                        // There are no files but these.
+  Status gap = {};  // Why the hub has just given no whole listing. Not stored.
 };
 
 // Adds one page of the hub's tree, less any path that could leave the cache.

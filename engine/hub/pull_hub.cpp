@@ -32,7 +32,12 @@ class HubPull {
       if (copy.ok()) return use(*copy);
       const Code why = copy.finding().code;
       if (why == Code::interrupted || why == Code::read_failed) return copy.status();
-      return not_cached(name_.text(), pull_.settings.hub_cache, copy.finding().message);
+      Finding absent = not_cached(name_.text(), pull_.settings.hub_cache, copy.finding().message);
+      for (const char* key : {"choices", "tags"}) {
+        const Json& list = copy.finding().evidence[key];
+        if (!list.is_null()) absent.add_evidence(key, list);
+      }
+      return absent;
     }
 
     Pull by_size = pull_;

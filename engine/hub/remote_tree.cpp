@@ -88,6 +88,8 @@ class HubCommit final : public RepoFiles {
     return paths;
   }
 
+  Status check_listed() const override { return listing_.gap; }
+
   Result<Json> read_index(const std::string& path) override {
     const SourcePtr source = TRY(open(path));
     return read_json(*source);
@@ -163,7 +165,10 @@ class UrlTree final : public FileTree {
     const std::string name = file_name(url_.path);
     const auto named = files_.open(name, {.url = url_}, hurried);
     if (named.ok()) return RemoteModel{{files_.path_of(name), self}, named->checksum};
-    if (!name.empty() || !open(files_.path_of("config.json")).ok()) return named.status();
+    if (!name.empty()) return named.status();
+    if (const Status config = open(files_.path_of("config.json")).status(); !config.ok()) {
+      return config.finding().code == Code::download_failed ? config : named.status();
+    }
     is_folder_ = true;
     return RemoteModel{{files_.path_of(""), self}};
   }

@@ -29,10 +29,15 @@ bool worth_retrying(const HttpReply& reply) {
   return reply.code == 408 || reply.code == 429 || (reply.code >= 500 && reply.code != 501);
 }
 
-HttpReply send_with_retries(HttpClient& client, const HttpRequest& request) {
+HttpReply send_with_retries(HttpClient& client, const HttpRequest& request,
+                            const std::function<Status(const HttpReply&)>& check) {
   Backoff backoff(client.patience());
   while (true) {
     HttpReply reply = client.send(request);
+    if (check && reply.succeeded()) {
+      reply.transfer = check(reply);
+      reply.transient = true;
+    }
     if (request.hurried || !worth_retrying(reply)) return reply;
     const Result<bool> again = backoff.wait(reply.retry_after);
     if (!again.ok()) reply.transfer = again.status();

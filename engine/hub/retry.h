@@ -27,6 +27,8 @@ class Backoff {
 bool worth_retrying(const HttpReply& reply);
 
 // The first reply that is not worth retrying, or the last. A hurried request is sent only once.
-HttpReply send_with_retries(HttpClient& client, const HttpRequest& request);
+// A success that `check` finds fault with counts as a broken transfer.
+HttpReply send_with_retries(HttpClient& client, const HttpRequest& request,
+                            const std::function<Status(const HttpReply&)>& check = {});
 
 }  // namespace plumb

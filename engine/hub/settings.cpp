@@ -1,5 +1,7 @@
 #include "hub/settings.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -31,10 +33,10 @@ bool flag_variable(const char* name) {
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
-std::string read_token(const std::string& hf_home, Findings& warnings) {
+std::string read_token(const std::string& hf_home, std::string& origin, Findings& warnings) {
   constexpr uint64_t token_limit = 8 << 10;
-  std::string origin = "HF_TOKEN";
-  std::string text = text_variable("HF_TOKEN", text_variable("HUGGING_FACE_HUB_TOKEN"));
+  origin = text_variable("HF_TOKEN").empty() ? "HUGGING_FACE_HUB_TOKEN" : "HF_TOKEN";
+  std::string text = text_variable(origin.c_str());
   if (text.empty()) {
     origin = path_variable("HF_TOKEN_PATH", under(hf_home, "token"));
     if (!regular_file_size(origin)) return {};
@@ -88,9 +90,20 @@ Result<HubSettings> read_hub_settings(const Patience& patience, Findings& warnin
   settings.http.patience.stall = read_stall(patience.stall, warnings);
   settings.http.ca_file = text_variable("CURL_CA_BUNDLE", text_variable("SSL_CERT_FILE"));
   settings.http.ca_folder = text_variable("SSL_CERT_DIR");
-  settings.http.token = read_token(hf_home, warnings);
+  // To huggingface_hub, every token from the environment or a file is implicit.
+  settings.token_disabled = flag_variable("HF_HUB_DISABLE_IMPLICIT_TOKEN");
+  if (!settings.token_disabled) {
+    settings.http.token = read_token(hf_home, settings.token_source, warnings);
+  }
+  settings.http.token_refused = std::make_shared<std::atomic<bool>>(false);
   settings.http.token_origin = endpoint->origin;
   return settings;
+}
+
+std::string renew_token(const HubSettings& settings) {
+  return fmt::format("make a new token at {}, and put it in {}",
+                     url_under(settings.endpoint, "settings/tokens").shown(),
+                     settings.token_source);
 }
 
 }  // namespace plumb

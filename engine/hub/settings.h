@@ -14,10 +14,15 @@ struct HubSettings {
   std::string hub_cache;  // Empty if there is no home folder.
   std::string url_cache;  // Likewise.
   bool offline = false;
+  bool token_disabled = false;
+  std::string token_source;  // A variable or a file.
   HttpSettings http;
 };
 
 Result<HubSettings> read_hub_settings(const Patience& patience, Findings& warnings);
+
+// How to replace a token that the hub refuses.
+std::string renew_token(const HubSettings& settings);
 
 // What every step of one pull shares.
 struct Pull {

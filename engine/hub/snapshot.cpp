@@ -39,22 +39,43 @@ Result<std::string> Snapshot::complete(const HubName& name, Wanted wanted) {
     Listing listed = TRY(hub_->list(commit_));
     listing_.files.merge(listed.files);
     listing_.whole = listed.whole;
+    listing_.gap = listed.gap;
   }
+  const bool listed_in_part = !listing_.files.empty();
   const FileChoice choice = TRY(choose_files(*this, name, wanted));
   if (hub_ != nullptr) {
     // Saved before the files come, so that a later run can tell what is missing.
     TRY(cache_.create());
     TRY(cache_.save_listing(commit_, listing_));
     TRY(check_room(choice.files));
-  } else if (choice.lacks_tokenizer) {
-    for (const std::string& path : doubts_) {
-      if (file_name(path) == "tokenizer.json") return missing_from_cache(path);
-    }
+  } else if (!listing_.whole) {
+    TRY(weigh_unlisted(choice, listed_in_part));
   }
   for (const std::string& path : choice.files) TRY(bring(path));
   // That the name is no file is in no doubt once it has turned out to be a folder.
   doubts_.erase(name.path);
   return cache_.snapshot(commit_, choice.result);
+}
+
+// Without a hub or a whole listing, the choice was made among the files that happen to be known.
+Status Snapshot::weigh_unlisted(const FileChoice& choice, bool listed_in_part) {
+  for (const std::string& path : doubts_) {
+    if (choice.lacks_tokenizer && file_name(path) == "tokenizer.json") {
+      return missing_from_cache(path);
+    }
+  }
+  took_on_trust_ |= choice.searched;
+  if (!choice.by_elimination) return {};
+  // Another tool's only file is one that the user asked for. The only one on the first page of a
+  // listing is not.
+  if (listed_in_part) {
+    return failure(Code::file_not_found,
+                   fmt::format("the cache knows only some of the repository's files, so {} may "
+                               "not be the model, and must be named",
+                               choice.result));
+  }
+  doubts_.insert("*.gguf");
+  return {};
 }
 
 Result<bool> Snapshot::has(const std::string& path) {

@@ -24,14 +24,16 @@ class Snapshot final : public RepoFiles {
   // Files that were looked for without a hub, and that the cache knows nothing about.
   const std::set<std::string>& doubts() const { return doubts_; }
 
-  // Whether a file was accepted with no listing to say its size and checksum.
+  // Whether a file was chosen or accepted with no whole listing to hold it to.
   bool took_on_trust() const { return took_on_trust_; }
 
   Result<bool> has(const std::string& path) override;
   std::vector<std::string> known_paths() const override;
   Result<Json> read_index(const std::string& path) override;
+  Status check_listed() const override { return listing_.gap; }
 
  private:
+  Status weigh_unlisted(const FileChoice& choice, bool listed_in_part);
   Status check_room(const std::vector<std::string>& paths) const;
   Status bring(const std::string& path);
   Status download_blob(const std::string& path, const std::string& id);

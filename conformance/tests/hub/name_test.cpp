@@ -28,6 +28,19 @@ TEST(Names, SplitIntoRevisionAndPath) {
   EXPECT_EQ(must(parse_hub_name("hf://a/b/")).text(), "hf:a/b");
 }
 
+TEST(Names, TakeATagBehindTheRepositoryOrAtTheEnd) {
+  for (const char* text : {"hf:a/b@refs/pr/7/sub:Q4_0", "hf:a/b:Q4_0@refs/pr/7/sub"}) {
+    EXPECT_EQ(must(parse_hub_name(text)).tag, "Q4_0");
+    EXPECT_EQ(must(parse_hub_name(text)).text(), "hf:a/b@refs%2Fpr%2F7/sub:Q4_0");
+  }
+  EXPECT_EQ(must(parse_hub_name("hf:a/b@v1.0:IQ4_XS-4.19bpw")).tag, "IQ4_XS-4.19bpw");
+  EXPECT_EQ(must(parse_hub_name("hf:a/b/m:1b.gguf")).path, "m:1b.gguf");
+  for (const char* bad : {"hf:a/b:", "hf:a:x/b", "hf:a/b:x:y", "hf:a/b:x y"}) {
+    SCOPED_TRACE(bad);
+    must_fail(parse_hub_name(bad), Code::bad_usage);
+  }
+}
+
 TEST(Names, ThatCouldLeaveTheCacheAreRefused) {
   for (const char* bad : {"hf:", "hf:a", "hf:a/", "hf:../b", "hf:a/..", "hf:a/b/../c", "hf:a/b//c",
                           "hf:a/b@", "hf:a/b@..%2Fx", "hf:a--b/c", "hf:a/b c", "hf:a/b/c\\d"}) {

@@ -77,8 +77,8 @@ Status trace_command(const Options& options, Console& console) {
   request.batch = job.tokens.size();
   const auto replay = TRY(Replay::load(job.model, request, job.tokens.size(), console.progress()));
   console.set("placement", to_json(replay->placement()));
-  const size_t count =
-      TRY(write_trace(options.out, *replay, job.tokens, own_maker(job.model, replay->placement())));
+  const TraceMaker maker = TRY(own_maker(job.model, replay->placement()));
+  const size_t count = TRY(write_trace(options.out, *replay, job.tokens, maker));
   console.set("activations", count);
   console.log(fmt::format("wrote {} activations of {} tokens\n", count, job.tokens.size()));
   return {};
@@ -107,6 +107,20 @@ Status diff_command(const Options& options, Console& console) {
     console.set("first_difference", finding.evidence);
     console.treat_findings_as_output();
     return finding;
+  }
+  if (found.router_flip) {
+    console.findings().push_back(note(
+        Code::traces_differ,
+        "a router seems to pick other experts at some positions, as rounded weights may make it",
+        {{"tensor", found.router_flip->point->name()}, {"position", found.router_flip->position}},
+        "to rule out a fault there, trace other tokens too"));
+  }
+  if (!options.tolerance && found.tolerance >= 1) {  // Unrelated rows differ by 1.4.
+    console.findings().push_back(
+        warning(Code::traces_differ,
+                "the weights are rounded so differently that most faults would not show",
+                {{"tolerance", found.tolerance}},
+                "trace the same file in both, or a conversion to Q8_0 or finer"));
   }
   if (found.compared.empty()) {
     console.could_not_judge();

@@ -13,7 +13,7 @@ plumb_library(conformance
 
 plumb_library(replay
   SOURCES replay/arithmetic.cpp replay/mistakes.cpp replay/reference.cpp replay/replay.cpp
-          replay/row_cache.cpp trace/diff.cpp trace/trace.cpp
+          replay/row_cache.cpp trace/diff.cpp trace/trace.cpp trace/weight_types.cpp
   USES load runtime)
 
 plumb_library(engines

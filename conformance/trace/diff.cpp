@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "conformance/tolerances.h"
+#include "conformance/trace/weight_types.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -17,6 +17,17 @@ namespace {
 constexpr double drift_allowed = 5;
 constexpr double leap_allowed = 4;
 
+// In multiples of the weights' own rounding error. Sound conversions of SmolLM2 and the embedded
+// models leap to 13 at one position, and to 4 in the median, but for attention.
+constexpr double weight_errors_at_a_position = 20;
+constexpr double weight_errors_in_the_median = 6;
+
+// The median is steadier than one position. In those conversions it at most doubles in a step, or
+// triples in attention.
+constexpr double median_leap_allowed = 3;
+constexpr double median_leap_in_attention = 6;
+constexpr size_t fewest_for_a_median = 4;
+
 // bf16 keeps three bits fewer than f16.
 double tolerance_of(const Arithmetic& arithmetic) {
   constexpr double by_format[] = {exact_tolerance, f16_cache_tolerance, 8 * f16_cache_tolerance};
@@ -24,13 +35,12 @@ double tolerance_of(const Arithmetic& arithmetic) {
                   arithmetic.eight_bits ? eight_bit_tolerance : 0);
 }
 
-Result<std::vector<float>> traced_row(const StoredTensor& tensor, uint64_t position) {
-  const Tensor rows{tensor.name,     tensor.type,   tensor.sizes[0],
-                    tensor.sizes[1], tensor.source, tensor.bytes.begin};
-  return rows.read_floats({position, position + 1});
-}
+struct RowDifference {
+  Parting parting;
+  double norm = 0;
+};
 
-Parting row_difference(std::span<const float> first, std::span<const float> second) {
+RowDifference row_difference(std::span<const float> first, std::span<const float> second) {
   Parting parting;
   double differences = 0;
   double squares = 0;
@@ -50,7 +60,7 @@ Parting row_difference(std::span<const float> first, std::span<const float> seco
   }
   if (largest != 0)
     parting.error = std::isinf(largest) ? INFINITY : std::sqrt(differences / squares);
-  return parting;
+  return {parting, std::isfinite(squares) ? std::sqrt(squares) : 0};
 }
 
 std::optional<Parting> token_parting(const Trace& first, const Trace& second) {
@@ -69,37 +79,169 @@ Status check_widths(const StoredTensor& first, const StoredTensor& second) {
       "trace the same model in both");
 }
 
+Result<std::vector<RowDifference>> row_differences(const TracePoint& point,
+                                                   const StoredTensor& first,
+                                                   const StoredTensor& second) {
+  TRY(check_widths(first, second));
+  std::vector<RowDifference> rows;
+  for (uint64_t position = 0; position < std::min(first.sizes[1], second.sizes[1]); ++position) {
+    TRY(check_interrupt());
+    const std::vector<float> a = TRY(traced_row(first, position));
+    const std::vector<float> b = TRY(traced_row(second, position));
+    Parting& parting = rows.emplace_back(row_difference(a, b)).parting;
+    parting.point = point;
+    parting.position = position;
+  }
+  return rows;
+}
+
+template <class Field>
+double lower_median(std::span<const RowDifference> rows, Field field) {
+  std::vector<double> values(rows.size());
+  std::ranges::transform(rows, values.begin(), field);
+  std::ranges::sort(values);
+  return values[(values.size() - 1) / 2];
+}
+
+// What rounding allows at an activation.
+struct Allowance {
+  double arithmetic = 0;
+  double weight_error = 0;  // Of the coarsest weights so far that the traces do not share.
+  bool follows_directly =
+      false;  // No activation of the pass lies between it and the last compared.
+  bool follows_router = false;
+
+  double tolerance() const {
+    return std::max(arithmetic, weight_errors_at_a_position * weight_error);
+  }
+};
+
+// Takes activations in the order of a pass, and holds each against the errors that it can inherit.
+class ErrorHistory {
+ public:
+  explicit ErrorHistory(size_t positions) : inherited_(positions) {}
+
+  std::optional<Parting> judge(std::vector<RowDifference> rows, const Allowance& allowance) {
+    const bool weights_differ = allowance.weight_error != 0;
+    if (weights_differ) relate_to_usual_norm(rows);
+    std::vector<Parting> beyond;
+    double worst = 0;
+    for (RowDifference& row : rows) {
+      Parting& here = row.parting;
+      here.limit = limit_at(here.position, allowance);
+      if (here.error > here.limit) beyond.push_back(here);
+      worst = std::max(worst, here.error);
+      inherited_[here.position] = std::max(inherited_[here.position], worst);
+    }
+    const std::optional<Parting> in_median = judge_median(rows, allowance);
+    if (beyond.empty()) return in_median;
+    // Other weights make a nearly tied router pick another expert, which is no fault.
+    const bool are_flips = weights_differ && allowance.follows_router && !in_median &&
+                           beyond.size() <= divide_up(rows.size(), 4) && std::isfinite(worst);
+    if (!are_flips) return beyond.front();
+    if (!first_flip || beyond.front().position < first_flip->position) first_flip = beyond.front();
+    return std::nullopt;
+  }
+
+  std::optional<Parting> first_flip;
+
+ private:
+  // A row may be the small rest of large terms, as V is at an attention sink. It then keeps the
+  // whole rounding error of those terms.
+  static void relate_to_usual_norm(std::span<RowDifference> rows) {
+    const double usual = lower_median(rows, &RowDifference::norm);
+    for (RowDifference& row : rows) {
+      if (row.norm < usual && std::isfinite(row.parting.error))
+        row.parting.error *= row.norm / usual;
+    }
+  }
+
+  double limit_at(uint64_t position, const Allowance& allowance) const {
+    const double tolerance = allowance.tolerance();
+    const double leap = std::max(leap_allowed * inherited_[position], tolerance);
+    if (first_flip && position >= first_flip->position) return leap;
+    return std::min(leap, drift_allowed * tolerance);
+  }
+
+  // A fault in the weights shows at most positions, though it may stay under the limit at each.
+  std::optional<Parting> judge_median(std::span<const RowDifference> rows,
+                                      const Allowance& allowance) {
+    const double median = lower_median(rows, [](const auto& row) { return row.parting.error; });
+    const double before = std::exchange(worst_median_, std::max(worst_median_, median));
+    if (allowance.weight_error == 0 || !allowance.follows_directly ||
+        rows.size() < fewest_for_a_median)
+      return std::nullopt;
+    const bool attends = rows.front().parting.point->point == TapPoint::attention;
+    const double limit =
+        std::max({allowance.arithmetic, weight_errors_in_the_median * allowance.weight_error,
+                  (attends ? median_leap_in_attention : median_leap_allowed) * before});
+    if (median <= limit) return std::nullopt;
+    Parting first = std::ranges::find_if(rows, [&](const auto& row) {
+                      return row.parting.error > limit;
+                    })->parting;
+    first.limit = limit;
+    return first;
+  }
+
+  std::vector<double> inherited_;  // The worst error so far at each position or before it.
+  double worst_median_ = 0;
+};
+
+std::optional<Parting> first_beyond(std::span<const RowDifference> rows, double limit) {
+  for (const RowDifference& row : rows) {
+    if (row.parting.error <= limit) continue;
+    Parting parting = row.parting;
+    parting.limit = limit;
+    return parting;
+  }
+  return std::nullopt;
+}
+
+// Our own traces hold every activation, so they tell what the pass is made of.
+void describe_step(const Trace& trace, const TracePoint& point, const TraceDifference& so_far,
+                   Allowance& allowance) {
+  if (trace.maker.name != own_maker_name) return;
+  const auto here = trace.tensors.find(point);
+  allowance.follows_directly |=
+      here == trace.tensors.begin() ||
+      (!so_far.compared.empty() && !(so_far.compared.back().point < std::prev(here)->first));
+  allowance.follows_router |= point.point == TapPoint::ffn_residual &&
+                              !trace.tensors.contains({TapPoint::ffn_hidden, point.layer});
+}
+
+double arithmetic_tolerance(const TraceMaker& first, const TraceMaker& second) {
+  const bool same_bits = !first.bits.empty() && first.bits == second.bits &&
+                         !first.weights.empty() && first.weights == second.weights;
+  return same_bits ? 0 : std::max(tolerance_of(first.arithmetic), tolerance_of(second.arithmetic));
+}
+
 }  // namespace
 
 Result<TraceDifference> diff_traces(const Trace& first, const Trace& second,
                                     std::optional<double> tolerance) {
-  const bool same_bits = !first.maker.bits.empty() && first.maker.bits == second.maker.bits;
-  TraceDifference found{tolerance.value_or(
-      same_bits
-          ? 0
-          : std::max(tolerance_of(first.maker.arithmetic), tolerance_of(second.maker.arithmetic)))};
+  const double of_arithmetic = arithmetic_tolerance(first.maker, second.maker);
+  TraceDifference found{tolerance.value_or(of_arithmetic)};
   found.parting = token_parting(first, second);
-  // The worst error so far at each position or before it, which is all that it can inherit.
-  std::vector<double> inherited(std::min(first.tokens.size(), second.tokens.size()));
+  if (found.parting) return found;
+  const WeightTypes unshared = TRY(unshared_weight_types(first, second));
+  auto next_weights = unshared.begin();
+  double weight_error = 0;
+  ErrorHistory history(std::min(first.tokens.size(), second.tokens.size()));
   for (const auto& [point, tensor] : first.tensors) {
     const auto other = second.tensors.find(point);
     if (found.parting || other == second.tensors.end()) continue;
-    TRY(check_widths(tensor, other->second));
+    for (; next_weights != unshared.end() && !(point < next_weights->first); ++next_weights)
+      weight_error = std::max(weight_error, rounding_error_of(*next_weights->second));
+    Allowance allowance{of_arithmetic, weight_error};
+    for (const Trace* trace : {&first, &second}) describe_step(*trace, point, found, allowance);
+
+    const std::vector<RowDifference> rows = TRY(row_differences(point, tensor, other->second));
     double& worst = found.compared.emplace_back(TraceDifference::Activation{point}).worst_error;
-    for (uint64_t position = 0; position < inherited.size(); ++position) {
-      TRY(check_interrupt());
-      const std::vector<float> a = TRY(traced_row(tensor, position));
-      const std::vector<float> b = TRY(traced_row(other->second, position));
-      Parting here = row_difference(a, b);
-      here.point = point;
-      here.position = position;
-      here.limit = tolerance.value_or(std::clamp(leap_allowed * inherited[position],
-                                                 found.tolerance, drift_allowed * found.tolerance));
-      if (!found.parting && here.error > here.limit) found.parting = here;
-      worst = std::max(worst, here.error);
-      inherited[position] = std::max(inherited[position], worst);
-    }
+    for (const RowDifference& row : rows) worst = std::max(worst, row.parting.error);
+    found.tolerance = tolerance.value_or(allowance.tolerance());
+    found.parting = tolerance ? first_beyond(rows, *tolerance) : history.judge(rows, allowance);
   }
+  found.router_flip = history.first_flip;
   return found;
 }
 

@@ -20,12 +20,14 @@ struct TraceDifference {
     TracePoint point;
     double worst_error = 0;
   };
-  double tolerance = 0;
+  double tolerance = 0;              // At the last activation that was compared.
   std::vector<Activation> compared;  // Those that both have, as far as they were read.
   std::optional<Parting> parting;
+  std::optional<Parting>
+      router_flip;  // The earliest position that seems to have got other experts.
 };
 
-// Without a `tolerance`, it follows from the makers' arithmetic.
+// Without a `tolerance`, it follows from the makers' arithmetic and weight types.
 Result<TraceDifference> diff_traces(const Trace& first, const Trace& second,
                                     std::optional<double> tolerance);
 

@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/hash.h"
+#include "base/json_text.h"
 #include "base/limits.h"
 #include "base/strings.h"
 #include "cluster/frame.h"
+#include "conformance/trace/weight_types.h"
 #include "formats/safetensors.h"
 #include "formats/safetensors_writer.h"
 #include "platform/output_file.h"
@@ -68,6 +71,32 @@ Result<std::vector<TokenId>> traced_tokens(const SafetensorsFile& file, const By
   return tokens;
 }
 
+Result<WeightTypes> stated_weights(const Json& keys, const ByteSource& source) {
+  const Result<Json> stated = parse_json(keys["weights"].text().value_or("{}"), source.name());
+  if (!stated.ok() || !stated->is_object())
+    return unsound_trace(source, "the trace's weight types are not a JSON object", "weights");
+  WeightTypes types;
+  for (const auto& [name, value] : stated->members()) {
+    const auto point = TracePoint::named(name);
+    if (!point) continue;
+    const TensorType* type = find_tensor_type(value.text().value_or(""));
+    if (type == nullptr) return unsound_trace(source, "a weight type is unknown", "weights");
+    types.emplace(*point, type);
+  }
+  return types;
+}
+
+// What else may move the last bits between sound files of one model: the type that a matrix is
+// stored in, and rope factors, which each converter computes for itself.
+uint64_t hash_storage(const Model& model) {
+  std::vector<uint32_t> types;
+  for (const auto& [key, tensor] : model.tensors) {
+    if (tensor.rows > 1 && tensor.columns > 1) types.push_back(tensor.type->id);
+  }
+  return hash_bytes(std::as_bytes(std::span(types)),
+                    hash_bytes(std::as_bytes(std::span(model.shape.rope.divisors))));
+}
+
 }  // namespace
 
 std::string_view TracePoint::op() const { return op_names[static_cast<size_t>(point)]; }
@@ -99,17 +128,20 @@ bool TracePoint::operator<(const TracePoint& other) const {
   return rank(*this) < rank(other);
 }
 
-TraceMaker own_maker(const Model& model, const Placement& placement) {
+Result<TraceMaker> own_maker(const Model& model, const Placement& placement) {
   const bool is_fast = placement.precision == Precision::fast && !placement.any_gpu;
   const Arithmetic arithmetic{
       placement.cache_type == CacheType::f32 ? FloatFormat::f32 : FloatFormat::f16,
       placement.cache_type == CacheType::q8_0 ||
           (is_fast && arithmetic_for(model, std::nullopt).eight_bits)};
   const Site site = placement.site(0);
-  return {"plumbline", arithmetic,
-          fmt::format("{} {} {} {}", build_name(), precision_name(placement.precision),
-                      cache_type_name(placement.cache_type),
-                      site.gpu ? site.gpu->info().name + " " + site.gpu->info().driver : "cpu")};
+  return TraceMaker{
+      std::string(own_maker_name), arithmetic,
+      fmt::format("{} {} {} {} {}", build_name(), precision_name(placement.precision),
+                  cache_type_name(placement.cache_type),
+                  site.gpu ? site.gpu->info().name + " " + site.gpu->info().driver : "cpu",
+                  format_hash(hash_storage(model))),
+      TRY(weight_types_of(model))};
 }
 
 Result<size_t> write_trace(const std::string& path, Replay& replay, std::span<const TokenId> ids,
@@ -119,11 +151,12 @@ Result<size_t> write_trace(const std::string& path, Replay& replay, std::span<co
   uint64_t bytes = 0;
   for (const ListedTensor& tensor : listed) bytes += 4 * element_count(tensor.shape).value();
   const auto file = TRY(create_output(path, bytes));
-  const Json::Object metadata = {{"format", trace_format},
-                                 {"version", trace_version},
-                                 {"maker", maker.name},
-                                 {"arithmetic", maker.arithmetic.name()},
-                                 {"bits", maker.bits}};
+  Json::Object weights;
+  for (const auto& [point, type] : maker.weights)
+    weights.emplace_back(point.name(), lower_case(type->name));
+  const Json::Object metadata = {{"format", trace_format}, {"version", trace_version},
+                                 {"maker", maker.name},    {"arithmetic", maker.arithmetic.name()},
+                                 {"bits", maker.bits},     {"weights", to_json_text(weights)}};
   TRY(file->write(bytes_of(safetensors_header(metadata, listed))));
   TRY(file->write(std::as_bytes(std::span(tokens))));
 
@@ -137,6 +170,12 @@ Result<size_t> write_trace(const std::string& path, Replay& replay, std::span<co
   TRY(replay.run(tokens, positions, logits, &recording));
   TRY(file->commit());
   return listed.size() - 1;
+}
+
+Result<std::vector<float>> traced_row(const StoredTensor& tensor, uint64_t position) {
+  const Tensor rows{tensor.name,     tensor.type,   tensor.sizes[0],
+                    tensor.sizes[1], tensor.source, tensor.bytes.begin};
+  return rows.read_floats({position, position + 1});
 }
 
 Result<Trace> Trace::read(const SourcePtr& source) {
@@ -153,6 +192,7 @@ Result<Trace> Trace::read(const SourcePtr& source) {
   Trace trace{source->name(),
               {std::string(keys["maker"].text().value_or("")), *arithmetic,
                std::string(keys["bits"].text().value_or(""))}};
+  trace.maker.weights = TRY(stated_weights(keys, *source));
   trace.tokens = TRY(traced_tokens(file, *source));
   for (const StoredTensor& tensor : file.tensors) {
     const auto point = TracePoint::named(tensor.name);

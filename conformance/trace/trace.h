@@ -16,16 +16,23 @@ struct TracePoint {
   std::string name() const;  // Such as "layers.3.q_rope".
   std::string_view op() const;
   bool operator<(const TracePoint& other) const;  // In the order of a pass.
+  bool operator==(const TracePoint& other) const = default;
 };
+
+// For each activation that weights go into, the coarsest type that those were rounded to.
+using WeightTypes = std::map<TracePoint, const TensorType*>;
 
 struct TraceMaker {
   std::string name;
   Arithmetic arithmetic;
-  std::string bits;  // Traces that agree in this have to agree in every bit. May be empty.
+  std::string bits;  // Traces that agree in this and in `weights` agree in every bit. May be empty.
+  WeightTypes weights;  // Empty if it does not say.
 };
 
+constexpr std::string_view own_maker_name = "plumbline";
+
 // What Plumbline is, in this placement.
-TraceMaker own_maker(const Model& model, const Placement& placement);
+Result<TraceMaker> own_maker(const Model& model, const Placement& placement);
 
 // `replay` takes all of `ids` in one batch. Returns the number of activations.
 Result<size_t> write_trace(const std::string& path, Replay& replay, std::span<const TokenId> ids,
@@ -39,5 +46,7 @@ struct Trace {
   std::vector<TokenId> tokens;
   std::map<TracePoint, StoredTensor> tensors;  // Each has a row of floats for each token.
 };
+
+Result<std::vector<float>> traced_row(const StoredTensor& tensor, uint64_t position);
 
 }  // namespace plumb

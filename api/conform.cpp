@@ -34,7 +34,7 @@ Status run_suite(const plumbline::ConformOptions& options, std::vector<plumbline
   }
   const auto failed = std::ranges::count(cases, fail, &plumbline::Case::verdict);
   if (failed != 0) return cases_failed(failed, cases.size());
-  return any_was_judged(outcomes) ? Status() : nothing_judged(options.filter);
+  return check_judged(outcomes, options.filter);
 }
 
 }  // namespace

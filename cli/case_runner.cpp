@@ -50,7 +50,7 @@ Status run_each(const std::vector<Case>& cases, const Patterns& expected,
     Judgement judgement = TRY(run_case(each, found));
     const Outcome& outcome =
         outcomes.emplace_back(Outcome{each.name, std::move(judgement), monotonic_seconds() - start,
-                                      matches_any(expected, each.name)});
+                                      matches_any(expected, each.name), each.is_logit_case});
     const Verdict verdict = outcome.judgement.verdict;
     if (outcome.expected_to_fail && verdict == Verdict::pass) {
       found.push_back(warning(Code::conformance_failed,
@@ -72,22 +72,19 @@ Status run_each(const std::vector<Case>& cases, const Patterns& expected,
   return {};
 }
 
-Status sum_up(std::span<const Outcome> outcomes, const CaseOptions& options, Console& console,
-              Status& unjudged) {
+Status sum_up(std::span<const Outcome> outcomes, const Status& judged, Console& console) {
   const auto count = [&](Verdict verdict) {
     return std::ranges::count(outcomes, verdict,
                               [](const Outcome& each) { return each.judgement.verdict; });
   };
   const auto known = std::ranges::count_if(outcomes, &Outcome::is_known_failure);
   const auto failed = count(Verdict::fail) - known;
-  TRY(console.print(fmt::format(
-      "{} passed, {} failed, {}{} skipped\n", count(Verdict::pass), failed,
-      known != 0 ? fmt::format("{} failed as expected, ", known) : "", count(Verdict::skip))));
+  TRY(console.print(
+      fmt::format("{} passed, {} failed, {}{} skipped{}\n", count(Verdict::pass), failed,
+                  known != 0 ? fmt::format("{} failed as expected, ", known) : "",
+                  count(Verdict::skip), judged.ok() ? "" : ": " + judged.finding().message)));
   if (failed != 0) console.findings().push_back(cases_failed(failed, outcomes.size()));
-  if (any_was_judged(outcomes)) return {};
-  console.findings().push_back(nothing_judged(options.filter));
-  console.could_not_judge();
-  unjudged = console.findings().back();
+  if (!judged.ok()) console.findings().push_back(judged.finding());
   return {};
 }
 
@@ -105,6 +102,7 @@ Status list_cases(const std::vector<Case>& cases, Console& console) {
 
 Status run_cases(std::vector<Case> cases, const CaseOptions& options, Console& console) {
   const Patterns expected = TRY(expected_failures(options, cases, console.findings()));
+  const bool is_of_another_engine = std::ranges::any_of(cases, &Case::is_logit_case);
   for (const std::string& pattern : options.only) {
     if (std::ranges::any_of(cases,
                             [&](const Case& each) { return matches_pattern(pattern, each.name); }))
@@ -135,9 +133,12 @@ Status run_cases(std::vector<Case> cases, const CaseOptions& options, Console& c
   for (const Outcome& outcome : outcomes) listed.push_back(to_json(outcome));
   console.set("cases", std::move(listed));
 
-  Status unjudged = finished;
-  if (finished.ok()) TRY(sum_up(outcomes, options, console, unjudged));
-  if (!finished.ok() && stops_judging(finished.finding())) console.could_not_judge();
+  const Status unjudged = finished.ok() ? check_judged(outcomes, options.filter) : finished;
+  if (finished.ok()) TRY(sum_up(outcomes, unjudged, console));
+  const bool is_judged = unjudged.ok() || std::ranges::any_of(outcomes, &Outcome::is_new_failure);
+  if (!is_judged && (finished.ok() || stops_judging(finished.finding()))) console.could_not_judge();
+  console.set("judged", is_judged);
+  if (is_of_another_engine) console.set("compared_logits", any_compared_logits(outcomes));
   if (!check_interrupt().ok() && junit) {  // An output file takes nothing after an interrupt.
     TRY(write_cache_file(*options.junit, junit_xml("plumbline", outcomes, unjudged)));
   } else if (junit) {

@@ -51,14 +51,21 @@ Result<Suite> own_suite(const Options& options, Console& console) {
   return suite;
 }
 
+Status set_key(Setup& setup, const std::optional<std::string>& key) {
+  if (!key) return {};
+  if (printable(*key) != *key)
+    return failure(Code::bad_usage, "the API key holds a control character");
+  setup.api_key = *key;
+  return {};
+}
+
 Result<Setup> first_setup(const Options& options) {
   const EngineOptions& given = options.engine;
   Setup setup = TRY(Setup::parse(given.kind.value(), given.launch));
   setup.model_name = given.model_name.value_or(
       options.model.starts_with(ollama_scheme) ? options.model.substr(ollama_scheme.size()) : "");
-  setup.api_key = options.api_key.value_or(environment_variable("PLUMB_API_KEY").value_or(""));
-  if (printable(setup.api_key) != setup.api_key)
-    return failure(Code::bad_usage, "the API key holds a control character");
+  TRY(set_key(setup,
+              options.api_key ? options.api_key : environment_variable("PLUMB_ENGINE_API_KEY")));
   if (options.timeout_given) setup.timeout = options.timeout;
   if (options.precision_given)
     return failure(Code::bad_usage, "the reference is always exact", {},
@@ -82,7 +89,10 @@ Result<Setup> first_setup(const Options& options) {
 Result<std::vector<Case>> engine_cases(const Options& options, Console& console) {
   TRY(check_one_device(options.placement));
   TrialOptions trial{TRY(first_setup(options))};
-  if (options.engine.against) trial.against = TRY(trial.setup.other(*options.engine.against));
+  if (options.engine.against) {
+    trial.against = TRY(trial.setup.other(*options.engine.against));
+    TRY(set_key(*trial.against, environment_variable("PLUMB_AGAINST_API_KEY")));
+  }
   trial.seed = options.weights_seed;
   trial.floats = options.engine.floats;
   trial.full = options.engine.full;
@@ -92,9 +102,9 @@ Result<std::vector<Case>> engine_cases(const Options& options, Console& console)
   trial.log = [&console](const std::string& line) { console.log(line); };
   Json::Object engine = {{"kind", trial.setup.kind->name}};
   if (trial.setup.nodes > 1) engine.emplace_back("nodes", trial.setup.nodes);
-  trial.met = [&console, engine](const Adapter& adapter) {
+  trial.met = [&console, engine, setup = trial.setup](const Adapter& adapter) {
     Json::Object known = engine;
-    known.emplace_back("version", adapter.version);
+    known.emplace_back("version", setup.without_key(adapter.version));
     console.set("engine", std::move(known));
     for (const Finding& doubt : adapter.doubts) console.notifier()(doubt);
   };

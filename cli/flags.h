@@ -215,7 +215,7 @@ class Flags : public PlacementFlags {
           address("--engine-model", "NAME", engine.model_name,
                   "The engine's name for MODEL, if it holds several"),
           address("--api-key", "KEY", options_.api_key,
-                  "The engine's key (default: PLUMB_API_KEY)"),
+                  "The engine's key (default: PLUMB_ENGINE_API_KEY)"),
           choice<std::optional<FloatFormat>, FloatFormat>(
               "--arithmetic", engine.floats, {{"f32", f32}, {"f16", f16}, {"bf16", bf16}},
               "What the engine rounds to (default: by the weights)"),

@@ -2,7 +2,7 @@
 #                     [EXPECT_FAIL file] [FILTER text] [PROGRAM plumb] [ARGUMENTS ...])
 #
 # Adds each case of `plumb conform` to ctest, as NAME/CASE with the label `conformance`. The cases
-# are listed when ctest starts. NAME/any-judged fails if the engine can be judged in nothing.
+# are listed when ctest starts. NAME/any-judged fails if no logits can be compared.
 # ENGINE and LAUNCH may hold generator expressions, such as $<TARGET_FILE:my_engine>.
 function(plumbline_add_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 arg ""
@@ -39,7 +39,13 @@ foreach(case IN LISTS cases)
   add_test("@name@/${case}" @command@ --case "${case}")
   set_tests_properties("@name@/${case}" PROPERTIES ${shared} SKIP_RETURN_CODE 3)
 endforeach()
-add_test("@name@/any-judged" @command@ --case *logits/early --case *text/degenerate --case *tokens/ids)
+set(judging --case */early --case *text/degenerate --case *tokens/ids)
+execute_process(COMMAND @command@ --filter=logits/golden --list WORKING_DIRECTORY "${folder}"
+                OUTPUT_VARIABLE golden TIMEOUT 600)
+if(golden)
+  list(APPEND judging --case *logits/golden)
+endif()
+add_test("@name@/any-judged" @command@ ${judging})
 set_tests_properties("@name@/any-judged" PROPERTIES ${shared})
 ]===] script @ONLY)
   string(MAKE_C_IDENTIFIER ${name} stem)

@@ -10,12 +10,24 @@
 namespace plumb {
 namespace {
 
-double tolerance_for(const Model& model, const Placement& placement) {
-  const bool quantized = std::ranges::any_of(
-      model.tensors, [](const auto& entry) { return entry.second.type->quantized(); });
-  if (placement.precision == Precision::fast && quantized) return eight_bit_tolerance;
-  if (placement.cache_type == CacheType::q8_0) return eight_bit_tolerance;
-  return placement.cache_type == CacheType::f32 ? exact_tolerance : f16_cache_tolerance;
+double tolerance_for(const GoldenArithmetic& arithmetic, const Model& model) {
+  if (arithmetic.has_eight_bits(has_quantized_weights(model))) return eight_bit_tolerance;
+  return arithmetic.cache_type == CacheType::f32 ? exact_tolerance : f16_cache_tolerance;
+}
+
+double tolerance_for(const Placement& placement, const Model& model) {
+  return tolerance_for(GoldenArithmetic{placement.precision, placement.cache_type}, model);
+}
+
+// That of the coarser side, unless both round in the very same places.
+double tolerance_against(const GoldenArithmetic& golden, const Placement& placement,
+                         const Model& model) {
+  const bool rounds_alike = golden.by_this_build_on_cpu && !placement.any_gpu &&
+                            golden.precision == placement.precision &&
+                            golden.cache_type == placement.cache_type &&
+                            golden.quantized == has_quantized_weights(model);
+  return rounds_alike ? exact_tolerance
+                      : std::max(tolerance_for(golden, model), tolerance_for(placement, model));
 }
 
 // Both are mean squares over the logits of a position.
@@ -33,9 +45,7 @@ struct PositionError {
 // Rounding to fewer bits hits a few positions hard, so only f32 is held to the limit at each. Where
 // two experts are nearly tied it picks the other, and that position is off by as much as a bug; so
 // a mixture is judged without its worst tenth.
-Judgement judge_errors(std::vector<PositionError> errors, const Model& model,
-                       const Placement& placement) {
-  const double tolerance = tolerance_for(model, placement);
+Judgement judge_errors(std::vector<PositionError> errors, const Model& model, double tolerance) {
   const bool at_each = tolerance == exact_tolerance;
   const bool trimmed = !at_each && model.shape.experts.count != 0;
   std::ranges::sort(errors, {}, [](const auto& e) { return std::pair(e.relative(), e.position); });
@@ -80,15 +90,18 @@ Result<Judgement> judge_against_golden(const Subject& subject, Precision precisi
     return pass_if(false, fmt::format("the golden has {} logits a position, and the model {}",
                                       golden.vocabulary, subject.model.shape.vocabulary));
   }
-  const auto engine =
-      TRY(subject.start(at_precision(subject.placement, precision), golden.tokens.size()));
+  PlacementRequest request = at_precision(subject.placement, precision);
+  if (!request.cache_type && precision == golden.arithmetic.precision)
+    request.cache_type = golden.arithmetic.cache_type;
+  const auto engine = TRY(subject.start(request, golden.tokens.size()));
   std::vector<PositionError> errors;
   TRY(engine->evaluate_all(golden.tokens, 0, [&](uint64_t position, auto logits) -> Status {
     errors.push_back({position, golden_difference(golden, position, logits),
                       squared(golden.summaries[position].rms)});
     return {};
   }));
-  return judge_errors(std::move(errors), subject.model, engine->placement());
+  return judge_errors(std::move(errors), subject.model,
+                      tolerance_against(golden.arithmetic, engine->placement(), subject.model));
 }
 
 Result<Judgement> judge_fast_against_exact(const Subject& subject) {
@@ -115,7 +128,8 @@ Result<Judgement> judge_fast_against_exact(const Subject& subject) {
     errors.push_back({position, difference, size});
     return {};
   }));
-  return judge_errors(std::move(errors), subject.model, engine->placement());
+  return judge_errors(std::move(errors), subject.model,
+                      tolerance_for(engine->placement(), subject.model));
 }
 
 }  // namespace plumb

@@ -20,6 +20,7 @@ struct Judgement {
   Json::Object facts = {};
   Findings findings = {};
   bool is_preliminary = false;  // Among skips, it is not enough for a run to pass.
+  bool compared_logits = false;
 };
 
 inline Judgement pass_if(bool passed, std::string detail) {
@@ -29,6 +30,8 @@ inline Judgement pass_if(bool passed, std::string detail) {
 struct Case {
   std::string name;
   std::function<Result<Judgement>()> judge;
+  // It compares another engine's logits for the model with those of an independent source.
+  bool is_logit_case = false;
 };
 
 // With such a finding no later case could be judged either.

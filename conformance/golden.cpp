@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/json_text.h"
 #include "base/limits.h"
 #include "base/strings.h"
+#include "cluster/frame.h"
 #include "formats/safetensors.h"
 #include "formats/safetensors_writer.h"
 #include "runtime/engine.h"
@@ -35,7 +37,31 @@ Result<std::vector<T>> read_values(const SafetensorsFile& file, const ByteSource
   return values;
 }
 
+// Only our own provenance has a known form.
+Result<GoldenArithmetic> arithmetic_in(const std::string& provenance, const ByteSource& source) {
+  const Result<Json> facts = parse_json(provenance, source.name());
+  if (!facts.ok() || (*facts)["plumbline"].is_null()) return GoldenArithmetic();
+  for (const Precision precision : {Precision::exact, Precision::fast}) {
+    for (const CacheType cache_type : {CacheType::f32, CacheType::f16, CacheType::q8_0}) {
+      if ((*facts)["precision"].text() != precision_name(precision) ||
+          (*facts)["cache_type"].text() != cache_type_name(cache_type))
+        continue;
+      return GoldenArithmetic{
+          precision, cache_type, (*facts)["quantized"].boolean(),
+          (*facts)["build"].text() == build_name() && (*facts)["gpu"].boolean() == false};
+    }
+  }
+  return failure(
+      Code::unsupported_version, "the golden was recorded in an arithmetic that we do not know",
+      {{"file", source.name()}, {"provenance", shortened(provenance, 200)}}, "update Plumbline");
+}
+
 }  // namespace
+
+bool has_quantized_weights(const Model& model) {
+  return std::ranges::any_of(model.tensors,
+                             [](const auto& entry) { return entry.second.type->quantized(); });
+}
 
 LogitSummary summarize(std::span<const float> logits) {
   double sum = 0;
@@ -58,6 +84,7 @@ Result<Golden> read_golden(const SourcePtr& source) {
   }
   Golden golden;
   golden.provenance = file.metadata["provenance"].text().value_or("");
+  golden.arithmetic = TRY(arithmetic_in(golden.provenance, *source));
   golden.vocabulary = parse_count(file.metadata["vocabulary"].text().value_or("")).value_or(0);
   golden.tokens = TRY(read_values<TokenId>(file, *source, "tokens"));
   golden.ids = TRY(read_values<TokenId>(file, *source, "ids"));

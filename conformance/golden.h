@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/byte_source.h"
 #include "base/token_id.h"
+#include "compute/device.h"
 #include "model/model.h"
 
 namespace plumb {
@@ -21,7 +23,21 @@ struct LogitSummary {
 
 LogitSummary summarize(std::span<const float> logits);
 
-// What an independent program computed for a model. docs/conformance.md describes the file.
+// The arithmetic that a golden was recorded with. Other programs' goldens are in f32 throughout.
+struct GoldenArithmetic {
+  Precision precision = Precision::exact;
+  CacheType cache_type = CacheType::f32;
+  std::optional<bool> quantized;  // Whether the weights were, if it says.
+  bool by_this_build_on_cpu = false;
+
+  // Whether anything was rounded to 8 bits. The model's weights stand in for unknown ones.
+  bool has_eight_bits(bool model_is_quantized) const {
+    return cache_type == CacheType::q8_0 ||
+           (precision == Precision::fast && quantized.value_or(model_is_quantized));
+  }
+};
+
+// What some program computed for a model. docs/conformance.md describes the file.
 struct Golden {
   std::string provenance;
   uint64_t vocabulary = 0;
@@ -35,7 +51,11 @@ struct Golden {
 
   // The first row of some tensors, by GGUF name, to know the model by.
   std::map<std::string, std::vector<float>> probes;
+
+  GoldenArithmetic arithmetic;  // Read from the provenance.
 };
+
+bool has_quantized_weights(const Model& model);
 
 Result<Golden> read_golden(const SourcePtr& source);
 

@@ -32,6 +32,14 @@ std::string test_case(std::string_view suite, std::string_view name, double seco
                      xml_text(suite), xml_text(name), seconds, inside);
 }
 
+bool any_was_judged(std::span<const Outcome> outcomes) {
+  const auto skipped = [](const Outcome& each) { return each.judgement.verdict == Verdict::skip; };
+  const bool all_ran = std::ranges::none_of(outcomes, skipped);
+  return std::ranges::any_of(outcomes, [&](const Outcome& each) {
+    return !skipped(each) && (!each.judgement.is_preliminary || all_ran);
+  });
+}
+
 }  // namespace
 
 Json to_json(const Outcome& outcome) {
@@ -44,12 +52,24 @@ Json to_json(const Outcome& outcome) {
   return fields;
 }
 
-bool any_was_judged(std::span<const Outcome> outcomes) {
-  const auto skipped = [](const Outcome& each) { return each.judgement.verdict == Verdict::skip; };
-  const bool all_ran = std::ranges::none_of(outcomes, skipped);
-  return std::ranges::any_of(outcomes, [&](const Outcome& each) {
-    return !skipped(each) && (!each.judgement.is_preliminary || all_ran);
-  });
+bool any_compared_logits(std::span<const Outcome> outcomes) {
+  return std::ranges::any_of(outcomes,
+                             [](const Outcome& each) { return each.judgement.compared_logits; });
+}
+
+Status check_judged(std::span<const Outcome> outcomes, const std::string& filter) {
+  if (std::ranges::any_of(outcomes, &Outcome::is_new_failure)) return {};
+  if (!any_was_judged(outcomes)) {
+    return note(Code::conformance_failed, "no case could be judged", {{"filter", filter}},
+                "use a wider --filter, or see why the cases were skipped");
+  }
+  const auto first = std::ranges::find_if(outcomes, &Outcome::is_logit_case);
+  if (first == outcomes.end() || any_compared_logits(outcomes)) return {};
+  return note(Code::conformance_failed,
+              "no logits were compared, so the engine could not be judged",
+              {{"case", first->name}, {"reason", first->judgement.detail}},
+              "where there is no reference, give --golden or --against; to ask only about the "
+              "other cases, add --exclude '*logits/*'");
 }
 
 void keep_cases_named(std::string_view part, std::vector<Case>& cases) {
@@ -64,11 +84,6 @@ void add_if_new(Finding finding, Findings& findings) {
 Finding cases_failed(uint64_t failed, uint64_t cases) {
   return failure(Code::conformance_failed, fmt::format("{} of {} cases failed", failed, cases),
                  {{"failed", failed}});
-}
-
-Finding nothing_judged(const std::string& filter) {
-  return note(Code::conformance_failed, "no case could be judged", {{"filter", filter}},
-              "use a wider --filter, or see why the cases were skipped");
 }
 
 std::string junit_xml(std::string_view suite, std::span<const Outcome> outcomes,

@@ -13,14 +13,19 @@ struct Outcome {
   Judgement judgement;
   double seconds = 0;
   bool expected_to_fail = false;
+  bool is_logit_case = false;
 
+  bool is_new_failure() const { return !expected_to_fail && judgement.verdict == Verdict::fail; }
   bool is_known_failure() const { return expected_to_fail && judgement.verdict == Verdict::fail; }
 };
 
 Json to_json(const Outcome& outcome);
 
-// Otherwise a run without failures is still no pass.
-bool any_was_judged(std::span<const Outcome> outcomes);
+bool any_compared_logits(std::span<const Outcome> outcomes);
+
+// Fails with a note if the run is neither a pass nor a failure: it has only skips, or none of its
+// logit cases compared any. A run without logit cases was narrowed to another question by the user.
+Status check_judged(std::span<const Outcome> outcomes, const std::string& filter);
 
 void keep_cases_named(std::string_view part, std::vector<Case>& cases);
 
@@ -28,7 +33,6 @@ void keep_cases_named(std::string_view part, std::vector<Case>& cases);
 void add_if_new(Finding finding, Findings& findings);
 
 Finding cases_failed(uint64_t failed, uint64_t cases);
-Finding nothing_judged(const std::string& filter);
 
 // A known failure is a skip there, since JUnit has no word for it.
 std::string junit_xml(std::string_view suite, std::span<const Outcome> outcomes,

@@ -43,7 +43,9 @@ class Campaign:
         command = [self.args.plumb, "conform", "--json", *words]
         ended = subprocess.run(command, stdout=subprocess.PIPE, timeout=7200, check=False)
         result: Result = json.loads(re.sub(rb"/[\w/.-]*/plumb-\w{6}/", b"", ended.stdout))
-        if ended.returncode not in (0, 1) or "cases" not in result:
+        # Status 3 without an error is a run that compared no logits; callers see it in `judged`.
+        has_error = any(finding["severity"] == "error" for finding in result["findings"])
+        if (ended.returncode not in (0, 1) and has_error) or "cases" not in result:
             sys.exit(f"{shlex.join(command)}: {result['findings']}")
         return result
 
@@ -65,17 +67,19 @@ class Campaign:
             for model in MODELS:
                 cases = SEEDED_CASES[: 2 if model.startswith("smollm2") else None]
                 chosen = [word for case in cases for word in ("--case", case)]
-                alarms, share, lean = [], 0.0, 0.0
+                alarms, share, lean, judged = [], 0.0, 0.0, 0
                 for seed in range(self.args.seeds):
                     result = self.launched(engine, self.path(model), "--seed", str(seed), *chosen)
                     alarms += [f"{name} with seed {seed}" for name in failures(result)]
+                    judged += result["judged"]
                     for case in (case for case in result["cases"] if "error" in case):
                         shares = (case["error"] / case["error_limit"], case["worst_share_of_limit"])
                         share = max(share, (case["kl"] / case["kl_limit"]) ** 0.5, *shares)
                         lean = max(lean, case.get("lean", 0))
-                detail = f"{self.args.seeds} seeds of {' '.join(cases)}"
+                detail = f"{judged} seeds of {' '.join(cases)}"
                 detail += f": at most {share:.2f} of a limit, lean {lean:.2f}"
-                rows.append(self.row(f"{engine}/{model}", not alarms, ", ".join([detail, *alarms])))
+                is_right = judged > 0 and not alarms
+                rows.append(self.row(f"{engine}/{model}", is_right, ", ".join([detail, *alarms])))
         return [{"model": "no false alarm", "cases": rows}]
 
     def mistakes(self) -> list[Result]:
@@ -109,7 +113,8 @@ class Campaign:
             results.append(self.conform("--engine", engine, "--nodes", str(nodes)))
             wrong = {name.split("/")[0] for name in failures(results[-1])}
             expected = {"llama-6-heads-f32"} if nodes == 2 else set()
-            self.note(f"dllama on {nodes}", wrong == expected, failures(results[-1]))
+            is_right = results[-1]["judged"] and wrong == expected
+            self.note(f"dllama on {nodes}", is_right, failures(results[-1]))
         return results
 
 

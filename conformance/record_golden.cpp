@@ -6,6 +6,7 @@
 #include "base/json_text.h"
 #include "base/random.h"
 #include "base/version.h"
+#include "cluster/frame.h"
 
 namespace plumb {
 namespace {
@@ -35,6 +36,9 @@ Result<Golden> record_golden(const Model& model, std::string_view name, Engine& 
   const Placement& placement = engine.placement();
   Golden golden{to_json_text(Json::Object{{"model", name},
                                           {"plumbline", version()},
+                                          {"build", build_name()},
+                                          {"gpu", placement.any_gpu},
+                                          {"quantized", has_quantized_weights(model)},
                                           {"precision", precision_name(placement.precision)},
                                           {"cache_type", cache_type_name(placement.cache_type)}}),
                 model.shape.vocabulary, std::move(tokens),

@@ -51,10 +51,10 @@ class ScriptedService final : public Service {
 };
 
 Result<std::unique_ptr<Adapter>> scripted_adapter(std::string_view kind, Answers answers) {
-  if (kind == "command")
-    return command_engine(std::make_unique<ScriptedService>(answers), 1, replying_vocabulary);
   // With no path, no file that a reply names is opened.
   const Served served{.facts = {.vocabulary = replying_vocabulary}};
+  if (kind == "command")
+    return command_engine(std::make_unique<ScriptedService>(answers), 1, served.facts);
   auto server = std::make_unique<ScriptedEndpoint>(answers);
   if (kind == "llama-server") return llama_server_at(std::move(server), {}, served);
   if (kind == "ollama") return ollama_at(std::move(server), {}, served);

@@ -15,8 +15,8 @@ constexpr uint64_t protocol_version = 1;
 
 class CommandEngine final : public Adapter {
  public:
-  CommandEngine(std::unique_ptr<Service> process, double seconds, uint64_t vocabulary)
-      : process_(std::move(process)), seconds_(seconds), vocabulary_(vocabulary) {}
+  CommandEngine(std::unique_ptr<Service> process, double seconds, ModelFacts facts)
+      : process_(std::move(process)), seconds_(seconds), facts_(std::move(facts)) {}
 
   Status connect() {
     const Json hello = TRY(hear(true));
@@ -70,9 +70,9 @@ class CommandEngine final : public Adapter {
     std::vector<float> logits;
     for (const Json& item : answer["logits"].items())
       logits.push_back(static_cast<float>(item.number().value_or(NAN)));
-    if (logits.empty() || (vocabulary_ != 0 && logits.size() != vocabulary_)) {
+    if (logits.empty() || !facts_.allows_vocabulary(logits.size())) {
       Finding finding = bad_reply("does not have a logit for each token of the vocabulary");
-      finding.evidence = Json::Object{{"logits", logits.size()}, {"vocabulary", vocabulary_}};
+      finding.evidence = Json::Object{{"logits", logits.size()}, {"vocabulary", facts_.vocabulary}};
       return finding;
     }
     Reply reply;
@@ -116,15 +116,15 @@ class CommandEngine final : public Adapter {
 
   std::unique_ptr<Service> process_;
   double seconds_;
-  uint64_t vocabulary_;
+  ModelFacts facts_;
   bool own_generation_ = false;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<Adapter>> command_engine(std::unique_ptr<Service> process, double seconds,
-                                                uint64_t vocabulary) {
-  auto adapter = std::make_unique<CommandEngine>(std::move(process), seconds, vocabulary);
+                                                const ModelFacts& facts) {
+  auto adapter = std::make_unique<CommandEngine>(std::move(process), seconds, facts);
   TRY(adapter->connect());
   return adapter;
 }
@@ -133,7 +133,7 @@ Result<std::unique_ptr<Adapter>> open_command(const Setup& setup, const Served& 
   std::vector<std::string> words = setup.words_for(served);
   if (!setup.mentions("{model}")) words.push_back(served.path);
   auto process = TRY(launch_engine(words, true));
-  return command_engine(std::move(process), setup.seconds_for(served), served.facts.vocabulary);
+  return command_engine(std::move(process), setup.seconds_for(served), served.facts);
 }
 
 }  // namespace plumb

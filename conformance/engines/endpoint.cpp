@@ -12,7 +12,8 @@
 namespace plumb {
 namespace {
 
-Result<Json> object_in(const Endpoint::Answer& answer, std::string_view path) {
+Result<Json> object_in(const Endpoint& server, const Endpoint::Answer& answer,
+                       std::string_view path) {
   Result<Json> json = read_json(*memory_source("reply", answer.body));
   const bool is_object = json.ok() && json->is_object();
   if (answer.status / 100 == 2 && is_object && (*json)["error"].is_null()) return json;
@@ -24,27 +25,48 @@ Result<Json> object_in(const Endpoint::Answer& answer, std::string_view path) {
       reason = text->text().value_or(reason);
     }
   }
-  Finding finding = !reason.empty()       ? engine_refused(reason)
-                    : answer.body.empty() ? bad_reply("is empty")
-                                          : bad_reply("is not a JSON object", answer.body);
+  Finding finding = !reason.empty() ? engine_refused(server.without_key(std::string(reason)))
+                    : answer.body.empty()
+                        ? bad_reply("is empty")
+                        : bad_reply("is not a JSON object", server.without_key(answer.body));
   if (answer.status == 401 || answer.status == 403) {
-    finding = failure(Code::engine_unreachable, "the engine wants a key", {},
-                      "give --api-key, or set PLUMB_API_KEY");
+    finding = failure(
+        Code::engine_unreachable, "the engine wants a key", {},
+        "give --api-key, or set PLUMB_ENGINE_API_KEY; for --against, set PLUMB_AGAINST_API_KEY");
   }
   finding.add_evidence("route", path);
   finding.add_evidence("http_status", answer.status);
   return finding;
 }
 
+// Besides its id, llama-server's router knows a model by its aliases, and lists the file's path
+// among the arguments that it starts it with.
+bool stands_for(const Json& model, const Setup& setup, const Served& served) {
+  const std::string name(model["id"].text().value_or(""));
+  if (!setup.model_name.empty()) {
+    return setup.names(name) ||
+           std::ranges::any_of(model["aliases"].items(),
+                               [&](const Json& alias) { return alias.text() == setup.model_name; });
+  }
+  const std::string own = file_name(served.path);
+  if (file_name(name) == own || name + ".gguf" == own) return true;
+  const Json::Array& words = model["status"]["args"].items();
+  for (size_t i = 1; i < words.size(); ++i) {
+    if (words[i - 1].text() == "--model")
+      return file_name(std::string(words[i].text().value_or(""))) == own;
+  }
+  return false;
+}
+
 }  // namespace
 
 Result<Json> Endpoint::get(std::string_view path) const {
-  return object_in(TRY(exchange(path, nullptr)), path);
+  return object_in(*this, TRY(exchange(path, nullptr)), path);
 }
 
 Result<Json> Endpoint::post(std::string_view path, const Json& body) const {
   const std::string text = to_json_text(body);
-  return object_in(TRY(exchange(path, &text)), path);
+  return object_in(*this, TRY(exchange(path, &text)), path);
 }
 
 Finding unclear_model(const std::vector<std::string>& names) {
@@ -61,11 +83,8 @@ Result<Json> listed_model(const Endpoint& server, const Setup& setup, const Serv
   if (models.size() == 1 && setup.model_name.empty()) return models.front();
   std::vector<std::string> names;
   for (const Json& model : models) {
-    const std::string& name = names.emplace_back(model["id"].text().value_or(""));
-    const std::string own = file_name(served.path);
-    if (setup.model_name.empty() ? file_name(name) == own || name + ".gguf" == own
-                                 : setup.names(name))
-      return model;
+    if (stands_for(model, setup, served)) return model;
+    names.emplace_back(model["id"].text().value_or(""));
   }
   return unclear_model(names);
 }

@@ -20,6 +20,7 @@ class Endpoint {
   Result<Json> post(std::string_view path, const Json& body) const;
 
   virtual Result<Answer> exchange(std::string_view path, const std::string* body) const = 0;
+  virtual std::string without_key(std::string text) const { return text; }
 };
 
 struct ServerStart {
@@ -42,6 +43,17 @@ Result<std::unique_ptr<Adapter>> openai_at(std::unique_ptr<Endpoint> server, con
 // llama-server gives no numbers with a token that is part of a character, or fails. A bias towards
 // this one prevents that, and leaves the numbers as they are.
 Result<std::optional<TokenId>> plain_token_of(const Endpoint& server, const Json& model);
+
+// What turns off each of llama.cpp's samplers, under its own names. It takes their defaults from
+// its flags, and from the GGUF file's general.sampling keys.
+Json::Object neutral_llama_sampling();
+
+// What llama-server tells of one model. A router loads it to answer.
+struct LlamaModel {
+  Json listed;      // Its entry of /v1/models.
+  Json properties;  // From /props.
+};
+Result<LlamaModel> describe_llama_model(const Endpoint& server, const Json& listed);
 
 // The entry of /v1/models that stands for `served`.
 Result<Json> listed_model(const Endpoint& server, const Setup& setup, const Served& served);

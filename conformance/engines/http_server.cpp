@@ -15,7 +15,7 @@ namespace {
 class HttpServer final : public Endpoint {
  public:
   HttpServer(Url base, const Setup& setup, double seconds)
-      : base_(std::move(base)), seconds_(seconds) {
+      : base_(std::move(base)), setup_(setup), seconds_(seconds) {
     settings_.patience.stall = seconds;
     settings_.token = setup.api_key;
     settings_.token_origin = base_.origin;
@@ -28,7 +28,8 @@ class HttpServer final : public Endpoint {
   Result<Answer> exchange(std::string_view path, const std::string* body) const override {
     const double start = monotonic_seconds();
     HttpReply reply = send(path, body);
-    if (reply.transfer.ok()) return Answer{reply.code, std::move(reply.body)};
+    if (reply.transfer.ok())
+      return Answer{reply.code, setup_.without_credentials(std::move(reply.body))};
     TRY(check_interrupt());
     const bool timed_out = monotonic_seconds() - start >= seconds_;
     if (const auto ending = process ? process->ending(timed_out ? 0 : 1) : std::nullopt) {
@@ -39,6 +40,10 @@ class HttpServer final : public Endpoint {
     return failure(Code::engine_died, "the engine has stopped answering",
                    {{"reason", reason_of(reply)}},
                    "see its log; with --launch its last lines are shown here");
+  }
+
+  std::string without_key(std::string text) const override {
+    return setup_.without_key(std::move(text));
   }
 
   Status check_vacant(std::string_view path) const {
@@ -76,10 +81,12 @@ class HttpServer final : public Endpoint {
     return cause.evidence["reason"].is_null() ? cause.message : cause.evidence["reason"];
   }
 
-  std::string log() const { return process ? process->log() : ""; }
+  std::string log() const { return process ? without_key(process->log()) : ""; }
 
   HttpReply send(std::string_view path, const std::string* body) const {
-    HttpRequest request{url_under(base_, path.substr(1))};
+    const size_t mark = std::min(path.find('?'), path.size());
+    HttpRequest request{
+        url_under(base_, path.substr(1, mark - 1), path.substr(std::min(mark + 1, path.size())))};
     request.follow = [](const HttpReply&, const Url&) { return false; };
     if (body != nullptr) {
       request.method = HttpRequest::Method::post;
@@ -90,6 +97,7 @@ class HttpServer final : public Endpoint {
   }
 
   Url base_;
+  Setup setup_;
   double seconds_;
   HttpSettings settings_;
 };

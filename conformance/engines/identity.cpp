@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "diagnose/model_traits.h"
+#include "load/check.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"
 
@@ -47,6 +49,34 @@ Status check_same_weights(const std::string& our_path, const std::string& their_
   return {};
 }
 
+// The language model's own part of a config, which in a multimodal one is nested.
+const Json& language_config(const Json& config) {
+  for (const char* key : {"thinker_config", "text_config", "llm_config", "language_config"}) {
+    if (config[key].is_object()) return language_config(config[key]);
+  }
+  return config;
+}
+
+// Every size that the files give for the vocabulary.
+std::vector<uint64_t> vocabulary_sizes(const ModelFiles& files) {
+  const Specimen specimen = specimen_of(files);
+  const Json& config = language_config(specimen.config);
+  std::vector<uint64_t> sizes = {traits_of(specimen).embedding_rows,
+                                 token_list_of(specimen).texts.size()};
+  for (const char* key : {"vocab_size", "padded_vocab_size", "unpadded_vocab_size"})
+    sizes.push_back(config[key].count().value_or(0));
+  for (const char* name : {"output.weight", "lm_head.weight", "language_model.lm_head.weight"}) {
+    const StoredTensor* output = tensor_named(specimen, name);
+    if (output != nullptr && output->sizes.size() == 2) sizes.push_back(output->sizes[1]);
+  }
+  std::erase(sizes, 0);
+  if (sizes.empty()) return sizes;  // A tokenizer alone does not tell how far it is padded.
+  Findings ignored;
+  if (const Result<Vocabulary> words = files.vocabulary(ignored); words.ok())
+    sizes.push_back(words->tokens.size());
+  return sizes;
+}
+
 }  // namespace
 
 Result<ModelFacts> facts_of(const ModelFiles& files, const Model* model) {
@@ -67,13 +97,14 @@ Result<ModelFacts> facts_of(const ModelFiles& files, const Model* model) {
     };
     facts.width = count(".embedding_length");
     facts.context = count(".context_length");
-    if (const Value* tokens = file->metadata.find("tokenizer.ggml.tokens"))
-      facts.vocabulary = tokens->size();
   }
   if (model != nullptr) {
     facts.vocabulary = model->shape.vocabulary;
     facts.width = model->shape.width;
     facts.context = model->shape.context;
+  } else if (const std::vector<uint64_t> sizes = vocabulary_sizes(files); !sizes.empty()) {
+    facts.vocabulary = std::ranges::max(sizes);
+    facts.least_vocabulary = std::ranges::min(sizes);
   }
   return facts;
 }
@@ -90,11 +121,12 @@ Status check_same_model(const ModelFacts& ours, const ModelFacts& theirs) {
       ours.architecture != theirs.architecture) {
     return another_model("architecture", ours.architecture, theirs.architecture);
   }
+  if (theirs.vocabulary != 0 && !ours.allows_vocabulary(theirs.vocabulary))
+    return another_model("vocabulary", ours.vocabulary, theirs.vocabulary);
   // Converters add and drop small tensors, and keep norms in f32.
   const double slack = ours.file.empty() ? 0.02 : 0.001;
   for (const auto& [what, field, allowed] :
-       {std::tuple("vocabulary", &ModelFacts::vocabulary, 0.0),
-        {"width", &ModelFacts::width, 0.0},
+       {std::tuple("width", &ModelFacts::width, 0.0),
         {"parameters", &ModelFacts::parameters, slack},
         {"bytes of weights", &ModelFacts::tensor_bytes, slack}}) {
     const auto a = static_cast<double>(ours.*field);

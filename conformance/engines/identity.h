@@ -18,6 +18,14 @@ struct ModelFacts {
   std::string file;  // A GGUF file, on its machine.
   std::vector<const TensorType*> types;
 
+  // Of a model that we do not run, the tokenizer, the config and the padded matrices may each give
+  // another size, and engines differ in which they show. `vocabulary` is then the largest.
+  uint64_t least_vocabulary = 0;
+
+  bool allows_vocabulary(uint64_t size) const {
+    return vocabulary == 0 || size == vocabulary ||
+           (least_vocabulary != 0 && size >= least_vocabulary && size < vocabulary);
+  }
   bool says_anything() const { return vocabulary != 0 || parameters != 0; }
 };
 

@@ -1,4 +1,5 @@
 #include "conformance/engines/endpoint.h"
+#include "hub/url.h"
 
 namespace plumb {
 namespace {
@@ -38,12 +39,14 @@ class LlamaServer final : public Adapter {
         {"prompt", prompt.ids.empty() ? Json(prompt.text) : Json::list(prompt.ids)},
         {"n_predict", request.steps},
         {"temperature", 0},
-        {"repeat_penalty", 1},
+        {"top_k", 0},
+        {"top_p", 1},
+        {"min_p", 0},
         {"presence_penalty", 0},
         {"frequency_penalty", 0},
-        {"dry_multiplier", 0},
         {"cache_prompt", !request.fresh},
         {"return_tokens", true}};
+    for (auto& field : neutral_llama_sampling()) body.push_back(std::move(field));
     if (request.wants_best) body.emplace_back("n_probs", best_tokens);
     if (request.wants_best && plain_token_) {
       body.emplace_back("logit_bias", Json::Array{Json(Json::Array{*plain_token_, 1000})});
@@ -78,10 +81,37 @@ Result<std::optional<TokenId>> plain_token_of(const Endpoint& server, const Json
   return letter.empty() ? std::nullopt : std::optional(letter.back());
 }
 
+Json::Object neutral_llama_sampling() {
+  return {{"repeat_penalty", 1},
+          {"dry_multiplier", 0},
+          {"xtc_probability", 0},
+          {"typical_p", 1},
+          {"mirostat", 0},
+          {"dynatemp_range", 0},
+          {"samplers", Json::Array{"temperature"}}};
+}
+
+Result<LlamaModel> describe_llama_model(const Endpoint& server, const Json& listed) {
+  // Without the name, a router answers with made-up properties. A plain server ignores it.
+  const std::string name(listed["id"].text().value_or(""));
+  const Result<Json> properties = server.get("/props?model=" + percent_encoded(name));
+  const auto state = listed["status"]["value"].text();  // Only a router has one.
+  if (!properties.ok() && state == "unloaded" &&
+      properties.finding().evidence["http_status"].count() == 400) {
+    return failure(Code::wrong_model, "the router has not loaded the model, and will not by itself",
+                   {{"model", name}},
+                   "load it, or start llama-server without --no-models-autoload");
+  }
+  TRY(properties.status());
+  if (!state) return LlamaModel{listed, *properties};
+  // A router lists the sizes of a model only once it has loaded it.
+  return LlamaModel{TRY(listed_model(server, {.model_name = name}, {})), *properties};
+}
+
 Result<std::unique_ptr<Adapter>> llama_server_at(std::unique_ptr<Endpoint> server,
                                                  const Setup& setup, const Served& served) {
-  const Json model = TRY(listed_model(*server, setup, served));
-  const Json properties = TRY(server->get("/props"));
+  const Json listed = TRY(listed_model(*server, setup, served));
+  const auto [model, properties] = TRY(describe_llama_model(*server, listed));
   ModelFacts facts = facts_in_meta(model["meta"]);
   facts.file = properties["model_path"].text().value_or("");
   TRY(check_same_model(served.facts, facts));

@@ -17,6 +17,27 @@ constexpr Manner manners[] = {{Manner::Input::ids, 20, true}, {Manner::Input::id
                               {Manner::Input::text, 5},       {Manner::Input::text, 0},
                               {Manner::Input::chat, 20},      {Manner::Input::chat, 0}};
 
+// A field that is left out takes the server's default, which vLLM and SGLang read from the model's
+// generation_config.json. The first three are OpenAI's own.
+Json::Object neutral_sampling() {
+  Json::Object fields = {{"top_p", 1},
+                         {"presence_penalty", 0},
+                         {"frequency_penalty", 0},
+                         {"repetition_penalty", 1},
+                         {"top_k", -1},
+                         {"min_p", 0},
+                         {"skip_special_tokens", true}};
+  for (auto& field : neutral_llama_sampling()) fields.push_back(std::move(field));
+  return fields;
+}
+
+// A server that is only busy must not cost us a field.
+bool refuses_request(const Status& status) {
+  const uint64_t code =
+      status.ok() ? 0 : status.finding().evidence["http_status"].count().value_or(0);
+  return code == 400 || code == 422 || code == 500 || code == 501;
+}
+
 Result<std::vector<NamedToken>> best_in_either_shape(const Json& logprobs) {
   std::vector<NamedToken> best;
   if (!logprobs["content"].items().empty())
@@ -49,8 +70,13 @@ class OpenAi final : public Adapter {
     Status refusal;
     for (const Manner& manner : manners) {
       manner_ = manner;
-      const Result<bool> works = try_manner();
-      if (works.ok() && *works) return {};
+      sampling_ = neutral_sampling();
+      Result<bool> works = try_manner();
+      if (refuses_request(works.status())) {
+        sampling_.clear();
+        works = try_manner();
+      }
+      if (works.ok() && *works) return sampling_.empty() ? keep_accepted_sampling() : Status();
       if (!works.ok() && works.finding().evidence["http_status"].count().value_or(0) < 400)
         return works.status();
       if (refusal.ok() || (!works.ok() && works.finding().evidence["http_status"].count() != 404))
@@ -79,6 +105,7 @@ class OpenAi final : public Adapter {
   Json body_for(const Request& request) const {
     const Prompt& prompt = request.prompt;
     Json::Object body = {{"model", model_}, {"max_tokens", request.steps}, {"temperature", 0}};
+    body.insert(body.end(), sampling_.begin(), sampling_.end());
     const bool numbers = request.wants_best && manner_.best_tokens != 0;
     if (request.wants_best && plain_token_) {
       body.emplace_back("logit_bias", Json::Object{{std::to_string(*plain_token_), 100}});
@@ -98,6 +125,24 @@ class OpenAi final : public Adapter {
     return body;
   }
 
+  static Request probe_with(TokenId letter) {
+    return {{{letter / 2, letter / 3}, std::string(1, static_cast<char>(letter))}, 1, true};
+  }
+
+  // For a server that refuses some of the fields. It has no default for one that it does not know.
+  Status keep_accepted_sampling() {
+    for (auto& field : neutral_sampling()) {
+      sampling_.push_back(std::move(field));
+      const Status answered = complete(probe_with('a')).status();
+      if (refuses_request(answered)) {
+        sampling_.pop_back();
+      } else {
+        TRY(answered);
+      }
+    }
+    return {};
+  }
+
   Result<bool> try_manner() {
     abilities = {.takes_ids = manner_.input == Manner::Input::ids,
                  .only_chats = manner_.input == Manner::Input::chat,
@@ -105,8 +150,7 @@ class OpenAi final : public Adapter {
                  .concurrent = true};
     // Some give no numbers with a token that is part of a character.
     for (TokenId letter = 'a'; letter <= 'd'; ++letter) {
-      const Reply reply = TRY(complete(
-          {{{letter / 2, letter / 3}, std::string(1, static_cast<char>(letter))}, 1, true}));
+      const Reply reply = TRY(complete(probe_with(letter)));
       // Far more tokens than were sent: it has applied a template, or read the ids as text.
       if (!abilities.only_chats && reply.prompt_tokens > 3) return false;
       abilities.counts_prompt = reply.prompt_tokens > 0;
@@ -119,6 +163,7 @@ class OpenAi final : public Adapter {
   std::unique_ptr<Endpoint> server_;
   Json model_;
   Manner manner_{};
+  Json::Object sampling_;
   std::optional<TokenId> plain_token_;
 };
 
@@ -126,12 +171,15 @@ class OpenAi final : public Adapter {
 
 Result<std::unique_ptr<Adapter>> openai_at(std::unique_ptr<Endpoint> server, const Setup& setup,
                                            const Served& served) {
-  const Json model = TRY(listed_model(*server, setup, served));
+  Json model = TRY(listed_model(*server, setup, served));
+  const bool is_llama_server = model["owned_by"].text() == "llamacpp";
+  if (is_llama_server && model["status"].is_object())  // Its router.
+    model = TRY(describe_llama_model(*server, model)).listed;
   const ModelFacts facts = facts_in_meta(model["meta"]);
   TRY(check_same_model(served.facts, facts));
   auto adapter = std::make_unique<OpenAi>(std::move(server), model["id"]);
   if (!facts.says_anything() && !setup.is_launched()) adapter->doubts.push_back(identity_unknown());
-  TRY(adapter->connect(model["owned_by"].text() == "llamacpp"));
+  TRY(adapter->connect(is_llama_server));
   Abilities& abilities = adapter->abilities;
   adapter->version = model["owned_by"].text().value_or("");
   abilities.same_bits = adapter->version == "plumbline";

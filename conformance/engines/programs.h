@@ -7,9 +7,8 @@
 // The parts of the adapters for programs that need no process of their own.
 namespace plumb {
 
-// `vocabulary` is 0 if unknown.
 Result<std::unique_ptr<Adapter>> command_engine(std::unique_ptr<Service> process, double seconds,
-                                                uint64_t vocabulary);
+                                                const ModelFacts& facts);
 
 // The ids that distributed-llama makes of a text. It has no pre-tokenizer, so they may not be the
 // model's.

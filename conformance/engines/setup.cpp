@@ -66,6 +66,12 @@ std::string filled_in(std::string_view word,
   return text;
 }
 
+std::string replaced(std::string text, std::string_view part, std::string_view by) {
+  for (size_t at = 0; (at = text.find(part, at)) != std::string::npos; at += by.size())
+    text.replace(at, part.size(), by);
+  return text;
+}
+
 }  // namespace
 
 Result<Setup> Setup::parse(const std::string& engine, const std::optional<std::string>& launch) {
@@ -102,9 +108,21 @@ Result<Setup> Setup::other(const std::string& given) const {
       : is_address ? parse(own_kind + "=" + given, std::nullopt)
                    : parse(is_launched() && !url.empty() ? own_kind + "=" + url : own_kind, given));
   parsed.model_name = parsed.kind == kind ? model_name : "";
-  parsed.api_key = parsed.kind == kind ? api_key : "";
+  // The key stays with its server: the same address, or one that we start in the same way.
+  if (parsed.url == url) parsed.api_key = api_key;
   parsed.timeout = timeout;
   return parsed;
+}
+
+std::string Setup::without_key(std::string text) const {
+  constexpr size_t shortest_secret = 4;  // Less is a placeholder, and a part of many words.
+  if (api_key.size() < shortest_secret) return text;
+  return replaced(std::move(text), api_key, "***");
+}
+
+std::string Setup::without_credentials(std::string text) const {
+  if (api_key.empty()) return text;
+  return replaced(std::move(text), "Bearer " + api_key, "Bearer ***");
 }
 
 bool Setup::mentions(std::string_view placeholder) const {

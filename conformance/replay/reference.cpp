@@ -61,7 +61,15 @@ Result<LogProbabilities> Reference::exact(std::span<const TokenId> ids,
 Result<LogProbabilities> Reference::rounded(std::span<const TokenId> ids,
                                             std::span<const uint64_t> positions) {
   const Variation rounding = rounding_to(arithmetic_.floats);
-  return remembered({ids, positions, true, &rounding});
+  return remembered({ids, positions, true, &rounding,
+                     arithmetic_.eight_bits ? Precision::fast : Precision::exact,
+                     placement_.cache_type.value_or(CacheType::f32)});
+}
+
+Result<LogProbabilities> Reference::placed(std::span<const TokenId> ids,
+                                           std::span<const uint64_t> positions, Precision precision,
+                                           CacheType cache_type) {
+  return computed({ids, positions, false, nullptr, precision, cache_type});
 }
 
 Result<LogProbabilities> Reference::varied(std::span<const TokenId> ids,
@@ -125,9 +133,8 @@ Result<LogProbabilities> Reference::remembered(const Question& question) {
 
 Result<LogProbabilities> Reference::computed(const Question& question) {
   PlacementRequest request = placement_;
-  request.precision =
-      question.rounds && arithmetic_.eight_bits ? Precision::fast : Precision::exact;
-  if (!question.rounds || !request.cache_type) request.cache_type = CacheType::f32;
+  request.precision = question.precision;
+  request.cache_type = question.cache_type;
   const uint64_t needed = question.ids.size() + 1;  // A mistake may add a token.
   if (!replay_ || replay_->placement().precision != request.precision ||
       replay_->placement().cache_type != request.cache_type ||

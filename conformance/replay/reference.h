@@ -19,6 +19,9 @@ class Reference {
                                    std::span<const uint64_t> positions);
   Result<LogProbabilities> varied(std::span<const TokenId> ids, std::span<const uint64_t> positions,
                                   const Variation& variation);
+  // As our own engine gives them with these settings.
+  Result<LogProbabilities> placed(std::span<const TokenId> ids, std::span<const uint64_t> positions,
+                                  Precision precision, CacheType cache_type);
 
   Result<double> seconds_per_token() const;  // Predicted, for exact and rounded together.
 
@@ -28,6 +31,8 @@ class Reference {
     std::span<const uint64_t> positions;
     bool rounds = false;
     const Variation* variation = nullptr;
+    Precision precision = Precision::exact;
+    CacheType cache_type = CacheType::f32;
   };
 
   Result<LogProbabilities> remembered(const Question& question);

@@ -129,6 +129,13 @@ Noise Noise::nominal(const Arithmetic& arithmetic, size_t positions) {
   return {std::vector(positions, Distance{error, error * error / 2}), usual_allowance, true};
 }
 
+void Noise::add(std::span<const Distance> other) {
+  for (size_t i = 0; i < by_position.size(); ++i) {
+    by_position[i].error = std::hypot(by_position[i].error, other[i].error);
+    by_position[i].kl += other[i].kl;
+  }
+}
+
 double Noise::usual() const {
   return std::max(median_of(by_position, &Distance::error), least_noise);
 }

@@ -51,6 +51,9 @@ struct Noise {
                         const Shape& shape);
   static Noise nominal(const Arithmetic& arithmetic, size_t positions);  // Without a reference.
 
+  // For a comparison in which the other side is rounded too, independently.
+  void add(std::span<const Distance> other);
+
   double usual() const;                      // The median error.
   double outlier_limit(size_t index) const;  // Of any one position.
 

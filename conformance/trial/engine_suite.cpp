@@ -51,7 +51,10 @@ void add_model_cases(const std::string& prefix, const Opener& open, const TrialO
       continue;
     const Judge judge =
         std::ranges::find(judges, spec.kind, &std::pair<std::string_view, Judge>::first)->second;
-    cases.push_back({prefix + spec.name, [=]() -> Result<Judgement> {
+    const bool is_logit_case =
+        judge == judge_logits || judge == judge_golden || judge == judge_against_logits;
+    cases.push_back({prefix + spec.name,
+                     [=]() -> Result<Judgement> {
                        if (!stage->trial || stage->name != prefix) {
                          stage->clear();
                          stage->name = prefix;
@@ -60,7 +63,8 @@ void add_model_cases(const std::string& prefix, const Opener& open, const TrialO
                        Result<Judgement> judgement = judge(*stage->trial, spec);
                        if (!judgement.ok()) stage->trial->after(judgement.finding());
                        return judgement;
-                     }});
+                     },
+                     is_logit_case});
   }
 }
 

@@ -186,8 +186,11 @@ Result<Judgement> judge_against_logits(Trial& trial, const CaseSpec& spec) {
     return cannot_judge("the second set-up's context is too short");
   }
   Observation seen = TRY(trial.observe(second, probe, false));
-  return judge_alike(trial, probe, first->second, std::move(seen),
-                     trial.first_abilities().same_bits && second.abilities.same_bits);
+  Judgement judgement =
+      TRY(judge_alike(trial, probe, first->second, std::move(seen),
+                      trial.first_abilities().same_bits && second.abilities.same_bits));
+  judgement.compared_logits = true;
+  return judgement;
 }
 
 Result<Judgement> judge_against_text(Trial& trial, const CaseSpec& spec) {

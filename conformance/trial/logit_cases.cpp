@@ -43,7 +43,7 @@ Result<Held> hold_against_reference(Trial& trial, const CaseSpec& spec) {
   Probe probe = TRY(trial.probe(spec, engine.abilities));
   if (probe.ids.empty() || probe.positions.empty())
     return cannot_judge("the engine takes only text, and we cannot tokenize it");
-  Observation seen = TRY(trial.observe(engine, probe, false));
+  Observation seen = TRY(trial.observe_by_id(engine, probe));
   if (trial.options.against) trial.observations.emplace(fmt::format("first {}", spec.tokens), seen);
   TRY(drop_unreadable(reference, probe, seen));
   LogProbabilities exact = TRY(reference.exact(probe.ids, positions_of(seen)));
@@ -100,6 +100,29 @@ Observation as_in_golden(const Golden& golden, Observation& seen) {
   return expected;
 }
 
+// It is measured on the reference, and never on the golden itself, which could then not fail.
+Status add_noise_of_golden(Trial& trial, const Probe& probe, const Observation& like,
+                           Noise& noise) {
+  const GoldenArithmetic& recorded = trial.options.golden.value().arithmetic;
+  const bool quantized = std::ranges::any_of(trial.served.facts.types, &TensorType::quantized);
+  const Arithmetic arithmetic{FloatFormat::f16, recorded.has_eight_bits(quantized)};
+  if (!arithmetic.eight_bits && recorded.cache_type == CacheType::f32) return {};
+  if (trial.ours.model.ok() && recorded.quantized.value_or(quantized) == quantized) {
+    Reference& reference = *TRY(trial.reference());
+    const std::vector<uint64_t> positions = positions_of(like);
+    const Result<LogProbabilities> exact = reference.exact(probe.ids, positions);
+    if (exact.ok()) {
+      const LogProbabilities rounded =
+          TRY(reference.placed(probe.ids, positions, recorded.precision, recorded.cache_type));
+      noise.add(distances(narrowed(rounded, like), narrowed(*exact, like)));
+      return {};
+    }
+    if (exact.finding().code != Code::insufficient_memory) return exact.status();
+  }
+  noise.add(Noise::nominal(arithmetic, like.size()).by_position);
+  return {};
+}
+
 }  // namespace
 
 Result<Comparison> compare_with_reference(Trial& trial, const CaseSpec& spec) {
@@ -111,6 +134,7 @@ Result<Judgement> judge_logits(Trial& trial, const CaseSpec& spec) {
   const Comparison& comparison = held.comparison;
   Judgement judgement = pass_if(comparison.within_limits, comparison.summary());
   judgement.facts = comparison.facts();
+  judgement.compared_logits = true;
   const bool was_known = trial.cause.has_value();
   if (const std::optional<Culprit> cause = TRY(cause_of(trial, held, spec, judgement.facts))) {
     judgement.verdict = Verdict::fail;
@@ -128,8 +152,11 @@ Result<Judgement> judge_logits(Trial& trial, const CaseSpec& spec) {
 
 Result<Judgement> judge_golden(Trial& trial, const CaseSpec& spec) {
   const Golden& golden = trial.options.golden.value();
-  if (golden.vocabulary != trial.served.facts.vocabulary)
-    return pass_if(false, "the golden is of another vocabulary");
+  if (!trial.served.facts.allows_vocabulary(golden.vocabulary)) {
+    return pass_if(
+        false, fmt::format("the golden is of another vocabulary: {} tokens, and the model has {}",
+                           golden.vocabulary, trial.served.facts.vocabulary));
+  }
   Adapter& engine = *TRY(trial.engine());
   const uint64_t count = std::min<uint64_t>(
       golden.tokens.size(), trial.context(engine.abilities).value_or(UINT64_MAX) - 1);
@@ -141,9 +168,12 @@ Result<Judgement> judge_golden(Trial& trial, const CaseSpec& spec) {
     probe.prompts.push_back(std::move(*prompt));
   }
   if (probe.prompts.empty()) return cannot_judge("the engine cannot be given the golden's tokens");
-  Observation seen = TRY(trial.observe(engine, probe, false));
-  const Comparison comparison(seen, as_in_golden(golden, seen), TRY(trial.noise(probe, seen)));
+  Observation seen = TRY(trial.observe_by_id(engine, probe));
+  Noise noise = TRY(trial.noise(probe, seen));
+  TRY(add_noise_of_golden(trial, probe, seen, noise));
+  const Comparison comparison(seen, as_in_golden(golden, seen), noise);
   Judgement judgement = pass_if(comparison.within_limits, comparison.summary());
+  judgement.compared_logits = true;
   judgement.facts = comparison.facts();
   if (!comparison.within_limits && trial.ours.model.ok() &&
       !TRY(is_golden_of(golden, *trial.ours.model))) {

@@ -43,7 +43,7 @@ Result<OurSide> OurSide::of(const ModelFiles& files, Findings& warnings) {
   Findings found;
   OurSide side{checked_model(files, found)};
   constexpr Code beyond_us[] = {Code::unknown_architecture, Code::unsupported_tensor_type,
-                                Code::unsupported_feature};
+                                Code::unsupported_feature, Code::unknown_setting};
   if (side.model.ok()) {
     warnings.insert(warnings.end(), found.begin(), found.end());
   } else if (std::ranges::count(beyond_us, side.model.finding().code) == 0) {
@@ -205,6 +205,12 @@ Result<Observation> Trial::observe(Adapter& adapter, const Probe& probe, bool fr
                : cannot_judge("the engine " + lack + "; try another --seed");
   }
   return observation;
+}
+
+Result<Observation> Trial::observe_by_id(Adapter& adapter, const Probe& probe) {
+  Observation seen = TRY(observe(adapter, probe, false));
+  if (ours.tokenizer || ids_by_bytes_.empty()) return seen;
+  return cannot_judge("the engine names tokens by their text, and we cannot run the tokenizer");
 }
 
 Result<Noise> Trial::noise(const Probe& probe, const Observation& like) {

@@ -77,6 +77,8 @@ class Trial {
   std::optional<Seen> seen_in(const Reply& reply, uint64_t position);
   // The first prompt is always fresh.
   Result<Observation> observe(Adapter& adapter, const Probe& probe, bool fresh);
+  // The same, to be compared with the model's own ids.
+  Result<Observation> observe_by_id(Adapter& adapter, const Probe& probe);
   Result<Noise> noise(const Probe& probe, const Observation& like);
 
   std::string text_in(const Reply& reply) const;

@@ -69,7 +69,8 @@ void add_engine_section(std::span<const ResultFile> files, std::vector<Section>&
       if (result["verdict"].text() == "pass" || result["verdict"].text() == "skip") continue;
       failures.rows.push_back({engine, text_for(result["name"]), text_for(result["detail"])});
     }
-    if (matrix.columns.size() < most_columns) matrix.columns.push_back(" " + engine);
+    const char* remark = file.document["judged"].boolean() == false ? " (not judged)" : "";
+    if (matrix.columns.size() < most_columns) matrix.columns.push_back(" " + engine + remark);
   }
   if (matrix.columns.size() == 1) return;
   for (const std::string& name : names) {

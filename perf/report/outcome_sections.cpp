@@ -68,11 +68,16 @@ Conclusion judge_cases(const ResultFile& file) {
   if (failed != 0)
     return {Tone::bad, subject_for(file), "Conformance fails: " + counts,
             names_where(cases, fails)};
-  if (passed == 0) {
-    return {Tone::doubtful, subject_for(file), "Conformance could not be judged: " + counts};
+  const bool lacks_logits = file.document["compared_logits"].boolean() == false;
+  const std::string detail = lacks_logits ? "No logits were compared." : "";
+  if (passed == 0 || file.document["judged"].boolean() == false) {
+    return {Tone::doubtful, subject_for(file), "Conformance could not be judged: " + counts,
+            detail};
   }
   return judge_errors(file).value_or(
-      Conclusion{Tone::good, subject_for(file), "Conformance holds: " + counts});
+      lacks_logits
+          ? Conclusion{Tone::plain, subject_for(file), "The chosen cases hold: " + counts, detail}
+          : Conclusion{Tone::good, subject_for(file), "Conformance holds: " + counts});
 }
 
 Conclusion judge_fuzzing(const ResultFile& file) {

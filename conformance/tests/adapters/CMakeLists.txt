@@ -8,7 +8,8 @@ foreach(target plumb_test_poses posed_engine)
 endforeach()
 
 plumb_tests(adapters
-  SOURCES programs_test.cpp outputs_test.cpp servers_test.cpp
+  SOURCES goldens_test.cpp keys_test.cpp outputs_test.cpp programs_test.cpp requests_test.cpp
+          servers_test.cpp verdicts_test.cpp
   USES plumb_conformance plumb_test_poses plumb_test_program)
 target_compile_definitions(adapters_tests PRIVATE
   PLUMB_POSED_ENGINE="$<TARGET_FILE:posed_engine>" PLUMB_UNDER_TEST="$<TARGET_FILE:plumb>"

@@ -56,7 +56,8 @@ struct PosedServer {
 class ConformTest : public ProgramTest {
  protected:
   ConformTest() {
-    launch.variables["PLUMB_API_KEY"] = std::nullopt;
+    for (const char* name : {"PLUMB_API_KEY", "PLUMB_ENGINE_API_KEY", "PLUMB_AGAINST_API_KEY"})
+      launch.variables[name] = std::nullopt;
     launch.variables["TMPDIR"] = home.path();
     plumb_json("synth --shape tiny --type f32 --seed 1 --out tiny.gguf").success();
   }
@@ -75,6 +76,23 @@ class ConformTest : public ProgramTest {
     const Ending ending = conform(flags, cases);
     EXPECT_EQ(ending.status, 1) << ending.out;
     return ending.json();
+  }
+
+  // The document of a run that has compared no logits, though it was to.
+  Json unjudged_run(const Words& flags, std::string_view cases) const {
+    const Ending ending = conform(flags, cases);
+    EXPECT_EQ(ending.status, 3) << ending.out;
+    EXPECT_TRUE(holds(ending.out, "no logits were compared"));
+    return ending.json();
+  }
+
+  // From now on the model is of an architecture that we do not run.
+  void rename_architecture() {
+    std::string bytes = file_bytes(model);
+    for (size_t at = 0; (at = bytes.find("llama", at)) != std::string::npos; at += 5) {
+      if (bytes[at + 5] != '-') bytes[at] = 'x';  // But not in the pre-tokenizer's name.
+    }
+    model = folder.write("unknown.gguf", bytes);
   }
 
   std::string script(const std::string& text) const {

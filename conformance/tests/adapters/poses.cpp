@@ -46,7 +46,7 @@ PosedEngine::PosedEngine(const std::string& path, Pose pose, Quirks quirks)
   const auto files = must(open_model(path));
   model_ = must(checked_model(*files, ignored));
   facts_ = must(facts_of(*files, &model_));
-  tokenizer_ = must(open_tokenizer(*files, ignored));
+  if (files->has_vocabulary()) tokenizer_ = must(open_tokenizer(*files, ignored));
   replay_ = must(Replay::load(
       model_, {.threads = 1, .precision = Precision::exact, .cache_type = CacheType::f32},
       2 * context, ignore_progress));

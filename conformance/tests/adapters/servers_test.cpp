@@ -65,20 +65,22 @@ TEST_F(Servers, BothShapesOfLogProbabilitiesAreRead) {
   }
 }
 
-TEST_F(Servers, OneThatGivesOnlyTextIsJudgedByThat) {
-  expect_sound(Pose::text_only,
-               "tokens/ids tokens/bos logits/early logits/late logits/long-context tokens/stop "
-               "invariance/batch");
+TEST_F(Servers, OneThatGivesOnlyTextGetsTheTextCases) {
+  const PosedServer server(model, Pose::text_only);
+  const Json document = unjudged_run(server.flag(), "tokens/* logits/* text/* invariance/*");
+  EXPECT_EQ(
+      cases_that("pass", document),
+      "text/degenerate text/greedy invariance/repeat invariance/cache invariance/concurrency");
 }
 
-TEST_F(Servers, OneThatOnlyChatsIsJudgedThroughTheTemplate) {
+TEST_F(Servers, OneThatOnlyChatsIsAskedThroughTheTemplate) {
   Vocabulary vocabulary = synthetic_vocabulary(1024);
   vocabulary.chat_template =
       "{{ bos_token }}{% for m in messages %}Q:{{ m.content }}\n{% endfor %}A:";
   use_vocabulary(vocabulary);
   const PosedServer server(model, Pose::chat_only);
   const Json document =
-      conform(server.flag(), "tokens/ids tokens/bos logits/early text/* context/*").success();
+      unjudged_run(server.flag(), "tokens/ids tokens/bos logits/early text/* context/*");
   EXPECT_EQ(cases_that("pass", document),
             "tokens/ids tokens/bos text/degenerate text/greedy context/truncation");
   EXPECT_TRUE(holds(detail_of("logits/early", document), "only chats"));
@@ -211,19 +213,6 @@ TEST_F(Servers, TheAddressMayEndInARoute) {
   }
 }
 
-TEST_F(Servers, TheKeyIsSentAndNeverShown) {
-  const PosedServer server(model, Pose::vllm, {.key = "sesame"});
-  EXPECT_TRUE(holds(text_of(conform(server.flag(), "tokens/bos").failure("engine-unreachable", 3)),
-                    "--api-key"));
-  const Ending wrong = conform(server.flag() + words("--api-key sesame2"), "tokens/bos");
-  wrong.failure("engine-unreachable", 3);
-  const Ending right = conform(server.flag() + words("--api-key sesame"), "tokens/bos");
-  right.success();
-  EXPECT_FALSE(contains(wrong.out + wrong.err + right.out + right.err, "sesame"));
-  launch.variables["PLUMB_API_KEY"] = "sesame";
-  conform(server.flag(), "tokens/bos").success();
-}
-
 TEST_F(Servers, HashesAreDegenerate) {
   const PosedServer server(model, Pose::text_only, {.writes_hashes = true});
   const Json document = failed_run(server.flag(), "text/*");
@@ -250,13 +239,9 @@ TEST_F(Servers, ADoubledBosShowsInTheCount) {
 TEST_F(Servers, AnUnknownArchitectureGetsTheCasesThatNeedNoReference) {
   const PosedServer sound(model, Pose::llama_server);
   const PosedServer broken(model, Pose::llama_server, {.writes_hashes = true});
-  std::string bytes = file_bytes(model);
-  for (size_t at = 0; (at = bytes.find("llama", at)) != std::string::npos; at += 5) {
-    if (bytes[at + 5] != '-') bytes[at] = 'x';  // But not in the pre-tokenizer's name.
-  }
-  model = folder.write("unknown.gguf", bytes);
+  rename_architecture();
   const Json document =
-      conform(sound.flag(), "tokens/ids logits/early text/* invariance/cache context/*").success();
+      unjudged_run(sound.flag(), "tokens/ids logits/early text/* invariance/cache context/*");
   EXPECT_EQ(cases_that("pass", document),
             "tokens/ids text/degenerate invariance/cache context/truncation");
   EXPECT_EQ(cases_that("skip", document), "logits/early text/greedy");

@@ -31,6 +31,18 @@ struct Pipe {
   Descriptor writing;
 };
 
+// Our own variables for keys are meant for no other program.
+std::vector<char*> environment_for(Spawned::Kind kind) {
+  std::vector<char*> kept;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view name(*entry, std::strcspn(*entry, "="));
+    const bool is_key = name.starts_with("PLUMB_") && name.ends_with("_API_KEY");
+    if (kind == Spawned::Kind::own || !is_key) kept.push_back(*entry);
+  }
+  kept.push_back(nullptr);
+  return kept;
+}
+
 // Between fork() and exec() nothing may allocate.
 bool set_up_child(pid_t parent, const Pipe& input, const Pipe& output, const Pipe& errors) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -84,6 +96,7 @@ Result<std::unique_ptr<Spawned>> Spawned::start(const std::string& program,
                                                 const std::vector<std::string>& words, Kind kind) {
   std::vector<const char*> pointers(words.size() + 1);
   for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].c_str();
+  const std::vector<char*> variables = environment_for(kind);
   Pipe in = TRY(Pipe::open(kind == Kind::interactive));
   Pipe out = TRY(Pipe::open());
   Pipe log = TRY(Pipe::open(kind != Kind::own));
@@ -95,7 +108,7 @@ Result<std::unique_ptr<Spawned>> Spawned::start(const std::string& program,
   if (child->pid < 0) return refusal_to_start(errno);
   if (child->pid == 0) {
     if (set_up_child(parent, in, out, log)) {
-      ::execvp(program.c_str(), const_cast<char**>(pointers.data()));
+      ::execvpe(program.c_str(), const_cast<char**>(pointers.data()), variables.data());
     }
     const int error = errno;
     ::_exit(::write(outcome.writing.get(), &error, sizeof(error)) < 0 ? 126 : 127);

@@ -16,7 +16,7 @@ class Spawned {
  public:
   enum class Kind : uint8_t {
     own,          // It shares our input and standard error.
-    foreign,      // It leads a process group, and has no input.
+    foreign,      // It leads a process group, and has no input and none of our API keys.
     interactive,  // The same, with an input.
   };
 

@@ -1,5 +1,6 @@
 plumb_library(runtime
-  SOURCES batcher.cpp continuation.cpp drafter.cpp engine.cpp exchange.cpp forward.cpp generate.cpp
+  SOURCES batcher.cpp cached_prompt.cpp continuation.cpp drafter.cpp engine.cpp exchange.cpp
+          forward.cpp generate.cpp
           perplexity.cpp placement.cpp runner.cpp shard.cpp share.cpp timing.cpp weights.cpp
           devices/proof.cpp devices/site.cpp devices/survey_sites.cpp
           planner/memory_need.cpp planner/packing.cpp planner/plan.cpp planner/planner.cpp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 
 #include "platform/process.h"
 
@@ -40,17 +41,26 @@ Batcher::Batcher(Engine& engine, DraftModel draft, uint64_t prompt_piece)
 
 bool Batcher::has_room() const { return std::ranges::count(seats_, nullptr, &Seat::taken_by) != 0; }
 
-// A cache goes to a prompt that continues it. Others take the one that has rested longest, so that
-// a few shared words do not cost someone a whole conversation.
-uint32_t Batcher::seat_for(std::span<const TokenId> prompt) const {
+uint64_t Batcher::matching_tokens(const Generation& job, uint32_t seat) const {
+  if (!job.reuses_cache || job.scores_prompt) return 0;
+  return job.scope ? seats_[seat].cached.match(job)
+                   : common_prefix(job.prompt, engine_.tokens_of(seat));
+}
+
+// A cache goes to a prompt that continues it. Others take an empty one, or else the one that has
+// rested longest, so that a few shared words do not cost someone a whole conversation. Clients can
+// see which cache was taken, so the choice may depend on tokens only through matching_tokens().
+uint32_t Batcher::seat_for(const Generation& job) const {
   uint32_t best = 0;
-  std::optional<std::pair<uint64_t, uint64_t>> best_merit;
+  std::optional<std::tuple<uint64_t, bool, uint64_t>> best_merit;
   for (uint32_t i = 0; i < seats_.size(); ++i) {
     if (seats_[i].taken_by != nullptr) continue;
-    const std::span<const TokenId> held = engine_.tokens_of(i);
-    const uint64_t shared = common_prefix(prompt, held);
-    const bool continues = 2 * shared >= std::min(prompt.size(), held.size());
-    const std::pair merit(continues ? shared : 0, turns_ - seats_[i].turn);
+    const CachedPrompt& cached = seats_[i].cached;
+    const uint64_t held = job.scope ? cached.size() : engine_.tokens_of(i).size();
+    const uint64_t shared = matching_tokens(job, i);
+    const bool continues = 2 * shared >= std::min<uint64_t>(job.prompt.size(), held) ||
+                           (job.scope && shared >= cached.end_of_last_message());
+    const std::tuple merit(continues ? shared : 0, cached.is_empty(), turns_ - seats_[i].turn);
     if (best_merit && merit <= *best_merit) continue;
     best = i;
     best_merit = merit;
@@ -63,19 +73,27 @@ void Batcher::add(Continuation& continuation) {
   continuation.fault = check_job(job, engine_);
   if (job.steps == 0 && !job.scores_prompt) continuation.stop = StopReason::steps;
   if (continuation.is_over()) return;
-  const uint32_t index = seat_for(job.prompt);
-  if (job.reuses_cache && !job.scores_prompt) {
-    // The last token has to run in any case, for its logits.
-    continuation.reused_tokens =
-        common_prefix(job.prompt.first(job.prompt.size() - 1), engine_.tokens_of(index));
-  }
-  seats_[index] = {&continuation, ++turns_, continuation.reused_tokens,
-                   std::min(first_guesses, draft_.most_tokens)};
+  const uint32_t index = seat_for(job);
+  Seat& seat = seats_[index];
+  const uint64_t matching = matching_tokens(job, index);
+  // The last token has to run in any case, for its logits.
+  const uint64_t reused = std::min<uint64_t>(matching, job.prompt.size() - 1);
+  seat.done = continuation.reused_tokens = job.scope ? std::min(reused, seat.done) : reused;
+  if (job.scope) seat.draft_reusable = std::min(seat.draft_reusable, seat.done);
+  seat.cached.replace(job, matching);
+  seat.taken_by = &continuation;
+  seat.turn = ++turns_;
+  seat.guesses = std::min(first_guesses, draft_.most_tokens);
+}
+
+void Batcher::release(Seat& seat) {
+  seat.cached.add_reply(*seat.taken_by);
+  seat.taken_by = nullptr;
 }
 
 void Batcher::remove(const Continuation& continuation) {
   for (Seat& seat : seats_) {
-    if (seat.taken_by == &continuation) seat.taken_by = nullptr;
+    if (seat.taken_by == &continuation) release(seat);
   }
 }
 
@@ -96,9 +114,10 @@ Status Batcher::plan_tokens(std::span<const uint32_t> generating) {
   orders.reserve(generating.size());
   for (const uint32_t i : generating) {
     Continuation& each = *seats_[i].taken_by;
-    orders.push_back({&each, i,
-                      std::min<uint64_t>({seats_[i].guesses, each.job.steps - each.generated() - 1,
-                                          engine_.placement().context - each.tokens.size()})});
+    const auto count = std::min<uint64_t>({seats_[i].guesses, each.job.steps - each.generated() - 1,
+                                           engine_.placement().context - each.tokens.size()});
+    orders.push_back({&each, i, count, seats_[i].draft_reusable});
+    if (count != 0) seats_[i].draft_reusable = UINT64_MAX;
   }
   if (draft_.engine != nullptr) TRY(append_guesses(*draft_.engine, engine_.vocabulary(), orders));
   for (const uint32_t i : generating) {
@@ -203,7 +222,7 @@ Status Batcher::step() {
   for (Seat& seat : seats_) {
     if (seat.taken_by == nullptr) continue;
     if (!status.ok()) seat.taken_by->fault = status;
-    if (seat.taken_by->is_over()) seat.taken_by = nullptr;
+    if (seat.taken_by->is_over()) release(seat);
   }
   return status;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/cached_prompt.h"
 #include "runtime/drafter.h"
 
 namespace plumb {
@@ -27,11 +28,15 @@ class Batcher {
     uint64_t turn = 0;  // When it was last taken.
     uint64_t done = 0;  // Tokens in the cache.
     uint64_t guesses = 0;
-    std::vector<TokenId> ids;  // These two are of the step under way.
+    CachedPrompt cached;
+    uint64_t draft_reusable = UINT64_MAX;  // The draft's cache may be another client's beyond it.
+    std::vector<TokenId> ids;              // These two are of the step under way.
     std::vector<uint64_t> wanted;
   };
 
-  uint32_t seat_for(std::span<const TokenId> prompt) const;
+  uint64_t matching_tokens(const Generation& job, uint32_t seat) const;
+  uint32_t seat_for(const Generation& job) const;
+  static void release(Seat& seat);
   std::vector<uint32_t> taken_seats() const;
   Status plan_tokens(std::span<const uint32_t> generating);
   uint64_t plan_prompt(Seat& seat, uint64_t most) const;

@@ -11,6 +11,12 @@ namespace plumb {
 enum class StopReason : uint8_t { steps, stop_token, context_full };
 std::string_view stop_name(StopReason reason);
 
+// For an engine that several clients share: see CachedPrompt.
+struct CacheScope {
+  std::string_view client;
+  std::span<const uint64_t> message_ends;  // Counts of the prompt's tokens, ascending.
+};
+
 struct Generation {
   std::span<const TokenId> prompt;  // Not empty.
   uint64_t steps = 0;
@@ -20,6 +26,7 @@ struct Generation {
   std::optional<uint64_t> alternatives = {};  // If given, each token comes with its odds.
   bool scores_prompt = false;                 // So do the prompt's, but for the first.
   bool reuses_cache = false;                  // Runs only what the cache lacks of the prompt.
+  std::optional<CacheScope> scope = {};       // Without one, any common prefix is reused.
 };
 
 struct NewToken {

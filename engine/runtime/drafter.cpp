@@ -9,7 +9,8 @@ namespace {
 // padding, so a token that the draft does not have goes in as its first.
 std::vector<TokenId> lacking_tokens(const Engine& draft, const DraftOrder& order) {
   const std::vector<TokenId>& all = order.continuation->tokens;
-  const std::span<const TokenId> held = draft.tokens_of(order.sequence);
+  std::span<const TokenId> held = draft.tokens_of(order.sequence);
+  held = held.first(std::min<uint64_t>(held.size(), order.reusable_tokens));
   const auto known = [&](TokenId id) { return id < draft.vocabulary() ? id : 0; };
   const auto first = std::ranges::mismatch(all, held, {}, known).in1;
   std::vector<TokenId> ids(std::min(first, all.end() - 1), all.end());
@@ -46,6 +47,7 @@ Status append_guesses(Engine& draft, uint64_t target_vocabulary, std::vector<Dra
     std::vector<Feed> feeds(orders.size());
     for (size_t i = 0; i < orders.size(); ++i) {
       ids[i] = lacking_tokens(draft, orders[i]);
+      orders[i].reusable_tokens = UINT64_MAX;
       last[i] = orders[i].continuation->tokens.size() - 1;
       feeds[i] = {orders[i].sequence, last[i] + 1 - ids[i].size(), ids[i], {&last[i], 1}};
     }

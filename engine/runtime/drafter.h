@@ -23,6 +23,7 @@ struct DraftOrder {
   Continuation* continuation;
   uint32_t sequence;
   uint64_t count;
+  uint64_t reusable_tokens;  // At most so much of the draft's cache is kept.
 };
 
 // Appends up to `count` guesses to the tokens of each continuation. A guess is drawn with the

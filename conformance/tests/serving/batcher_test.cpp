@@ -27,6 +27,23 @@ std::unique_ptr<Engine> seats_for(const Model& model, uint64_t sequences = 1) {
   return engine_of(model, {.context = batcher_context, .sequences = sequences});
 }
 
+struct CountingRunner final : Runner {
+  CountingRunner(std::unique_ptr<Runner> runner, uint64_t& count)
+      : inner(std::move(runner)), tokens(count) {}
+
+  Result<std::vector<PassRecord>> run(std::span<const Batch> batches,
+                                      const LogitsSink& sink) override {
+    for (const Batch& batch : batches) tokens += batch.ids.size();
+    return inner->run(batches, sink);
+  }
+  Result<std::vector<uint64_t>> peak_memory_by_node() override {
+    return inner->peak_memory_by_node();
+  }
+
+  std::unique_ptr<Runner> inner;
+  uint64_t& tokens;
+};
+
 void run_out(Batcher& batcher, Continuation& continuation) {
   for (batcher.add(continuation); !continuation.is_over();) must(batcher.step());
 }
@@ -192,6 +209,61 @@ TEST_F(Batching, OneThatLeavesMidPromptFreesItsSeat) {
   run_out(batcher, next);
   EXPECT_EQ(next.reused_tokens, 16U);
   expect_as_alone(next);
+}
+
+TEST_F(Batching, ClientsAndScopesChangeNoToken) {
+  const auto target = seats_for(model, 2);
+  const auto draft = seats_for(model, 2);
+  Batcher batcher(*target, {draft.get(), 4}, 7);
+  const uint64_t ends[] = {1};
+  std::vector<Generation> jobs = varied_jobs();
+  for (size_t i = 0; i < jobs.size(); ++i) jobs[i].scope = CacheScope{i % 3 == 0 ? "a" : "b", ends};
+  uint64_t reused = 0;
+  for (const Continuation& each : run_all(batcher, jobs)) {
+    expect_as_alone(each);
+    reused += each.reused_tokens;
+  }
+  EXPECT_GT(reused, 0U);
+}
+
+TEST_F(Batching, APromptThatNeverRanLeavesNothingToReuse) {
+  const auto engine = seats_for(model);
+  Batcher batcher(*engine);
+  const Generation job{
+      .prompt = opening(40), .steps = 3, .reuses_cache = true, .scope = CacheScope{"a"}};
+  Continuation other(job);
+  other.job.scope->client = "b";
+  run_out(batcher, other);
+  Continuation leaver(job);
+  batcher.add(leaver);
+  batcher.remove(leaver);
+  Continuation again(job);
+  run_out(batcher, again);
+  EXPECT_EQ(again.reused_tokens, 0U);
+}
+
+TEST_F(Batching, ADraftReusesNoMoreThanItsModel) {
+  const auto target = seats_for(model);
+  uint64_t tokens = 0;
+  LoadedModel loaded = must(load_here(model, target->placement(), ignore_progress));
+  loaded.runner = std::make_unique<CountingRunner>(std::move(loaded.runner), tokens);
+  Engine draft(std::move(loaded), batcher_vocabulary);
+  Batcher batcher(*target, {&draft, 1});
+  // With three steps, the draft runs once; with one, not at all.
+  const auto run_by_draft = [&](std::string_view client, size_t length, uint64_t steps = 3) {
+    Continuation each({.prompt = opening(length),
+                       .steps = steps,
+                       .reuses_cache = true,
+                       .scope = CacheScope{client}});
+    run_out(batcher, each);
+    return std::exchange(tokens, 0);
+  };
+  EXPECT_EQ(run_by_draft("a", 40), 41U);
+  EXPECT_EQ(run_by_draft("a", 40), 2U);
+  EXPECT_EQ(run_by_draft("a", 39), 40U);
+  EXPECT_EQ(run_by_draft("b", 39), 40U);
+  run_by_draft("c", 39, 1);
+  EXPECT_EQ(run_by_draft("c", 39), 40U);
 }
 
 TEST_F(Batching, ABadJobIsOverAtOnce) {

@@ -90,10 +90,12 @@ class Flags : public PlacementFlags {
     model()->required();
     count("--port", options_.port, 0, UINT16_MAX, "Port (default: 8080; 0 takes a free one)");
     address("--host", "ADDRESS", options_.host, "Address to listen on (default: 127.0.0.1)");
-    value("--api-key", "KEY", "Key that clients must send (default: PLUMB_API_KEY, or none)",
-          "a key", [&key = options_.api_key](const std::string& given) {
-            return !key.emplace(trimmed(given)).empty();
-          });
+    repeatable("--api-key", "KEY",
+               "Key that clients must send; repeatable (default: PLUMB_API_KEY, or none)", "a key",
+               [&keys = options_.api_key](const std::string& given) {
+                 keys = keys ? *keys + "," + given : given;
+                 return true;
+               });
     count("--parallel", options_.parallel, 1, most_sequences,
           "Replies at once, each with a context (default: 8, or as many as fit)");
     count("--queue", options_.queue, 0, 4096, "Further requests that may wait (default: 64)");

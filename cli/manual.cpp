@@ -60,7 +60,7 @@ Holds the other caches; by default \fI~/.cache\fR.
 The store for \fBollama:\fR models.
 .TP
 .B PLUMB_API_KEY
-The default of \fB\-\-api\-key\fR for \fBserve\fR.
+The default of \fB\-\-api\-key\fR for \fBserve\fR: one key, or several with commas between them.
 .TP
 .BR PLUMB_ENGINE_API_KEY ", " PLUMB_AGAINST_API_KEY
 The keys that \fBconform\fR sends to \fB\-\-engine\fR and to \fB\-\-against\fR.

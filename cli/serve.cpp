@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 #include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/conversation.h"
@@ -8,13 +10,15 @@
 #include "platform/file.h"
 #include "platform/host.h"
 #include "runtime/nodes/cluster.h"
-#include "server/http_front.h"
+#include "server/access.h"
+#include "server/routes.h"
 
 namespace plumb {
 namespace {
 
 constexpr uint16_t default_server_port = 8080;
 constexpr uint64_t default_parallel = 8;
+constexpr uint64_t spare_connections = 2048;  // Beyond those of the requests in the queue.
 
 std::string served_name(const Options& options) {
   std::string_view name = options.model;
@@ -77,17 +81,25 @@ Result<Engines> start_again(const Speaker& speaker, Options options, Console& co
   return engines;
 }
 
-Result<server::FrontSettings> front_settings(const Options& options, Console& console) {
-  server::FrontSettings settings;
-  settings.address = TRY(listening_address(options, "127.0.0.1", default_server_port));
-  settings.api_key = options.api_key ? options.api_key : environment_variable("PLUMB_API_KEY");
+Result<std::vector<std::string>> api_keys_of(const Options& options) {
+  if (options.api_key) return server::parse_api_keys(*options.api_key, "--api-key");
+  // environment_variable() takes an empty one for none.
+  const char* variable = std::getenv("PLUMB_API_KEY");
+  if (variable != nullptr) return server::parse_api_keys(variable, "PLUMB_API_KEY");
+  return std::vector<std::string>();
+}
+
+Result<server::RouteSettings> route_settings(const Address& address, const Options& options,
+                                             Console& console) {
+  server::RouteSettings settings;
+  settings.api_keys = TRY(api_keys_of(options));
   settings.most_requests = options.parallel.value_or(default_parallel) + options.queue;
   if (!options.quiet)
     settings.log = [](const std::string& line) { log_if_possible(printable(line)); };
-  if (!settings.api_key && !settings.address.is_loopback()) {
+  if (settings.api_keys.empty() && !address.is_loopback()) {
     console.findings().push_back(warning(Code::insecure_server,
                                          "anyone on the network can use this server",
-                                         {{"address", settings.address.text()}}));
+                                         {{"address", address.text()}}));
   }
   return settings;
 }
@@ -95,16 +107,19 @@ Result<server::FrontSettings> front_settings(const Options& options, Console& co
 }  // namespace
 
 Status serve_command(const Options& options, Console& console) {
-  const server::FrontSettings settings = TRY(front_settings(options, console));
+  const Address address = TRY(listening_address(options, "127.0.0.1", default_server_port));
+  const server::RouteSettings settings = TRY(route_settings(address, options, console));
   const Speaker speaker = TRY(open_speaker(options, Speaks::text, console));
   const server::Offer offer = TRY(offer_of(speaker, options, console));
   server::Scheduler scheduler(*speaker.tokenizer);
-  const auto front = TRY(server::HttpFront::open(settings, offer, scheduler));
+  server::Routes routes(settings, offer, scheduler);
+  const auto transport =
+      TRY(server::HttpTransport::open(address, settings.most_requests + spare_connections, routes));
   Engines engines = TRY(start_for_many(speaker, options, console));
   const uint64_t at_once = engines.target->placement().sequences;
 
   const auto ready = [&]() -> Status {
-    const std::string url = "http://" + front->address().text();
+    const std::string url = "http://" + transport->address().text();
     TRY(say_listening(url, console));
     if (options.quiet) return {};
     log_if_possible(printable(

@@ -6,6 +6,7 @@
 
 #include "base/json_text.h"
 #include "base/strings.h"
+#include "server/admission.h"
 #include "server/request_fields.h"
 #include "text/conversation_json.h"
 
@@ -16,13 +17,25 @@ using Ids = std::vector<TokenId>;
 
 // Clients send these as a matter of course. None bears on the reply.
 Status pass_over_labels(RequestFields& fields) {
-  for (const char* name :
-       {"model", "user", "safety_identifier", "prompt_cache_key", "service_tier"}) {
+  for (const char* name : {"model", "service_tier"}) {
     const Json& value = fields.take(name);
     if (!value.is_null() && !value.text()) return bad_field(name, "must be a string");
   }
   fields.take("metadata");
   return {};
+}
+
+// The route counts too. Otherwise a completion could end in the middle of what a chat's message
+// might say, and its client see whether that chat takes its cache.
+Result<std::string> cache_client_of(Route route, RequestFields& fields, const Sender& sender) {
+  Json::Array parts = {route == Route::chat, sender.identity};
+  for (const char* name : {"user", "safety_identifier", "prompt_cache_key", "cache_salt"}) {
+    const Json& value = fields.take(name);
+    if (!value.is_null() && (!value.text() || value.text()->size() > most_label_bytes))
+      return bad_field(name, fmt::format("must be a string of at most {} bytes", most_label_bytes));
+    parts.push_back(value);
+  }
+  return to_json_text(std::move(parts));
 }
 
 Status refuse_what_we_lack(Route route, RequestFields& fields) {
@@ -106,17 +119,9 @@ Result<std::vector<std::string>> stops_in(const Json& given) {
   return stops;
 }
 
-Result<Ids> one_prompt(const Json& given, const Offer& offer) {
+Result<Ids> one_prompt(const Json& given, const Offer& offer, const Sender& sender) {
   Ids ids;
-  if (const auto text = given.text()) {
-    Findings unspellable;
-    ids = TRY(offer.tokenizer->encode(*text, {}, unspellable));
-    const std::optional<TokenId> bos = offer.tokenizer->vocabulary().bos;
-    // A prompt that was put through a template by hand has its BOS already.
-    if (offer.tokenizer->vocabulary().add_bos && ids.size() > 1 && ids[1] == bos)
-      ids.erase(ids.begin());
-    if (ids.empty() && bos) ids.push_back(*bos);
-  }
+  if (const auto text = given.text()) ids = TRY(text_prompt(*text, offer, sender));
   for (const Json& item : given.items()) {
     const uint64_t id = item.count().value_or(offer.vocabulary);
     if (id >= offer.vocabulary) {
@@ -135,7 +140,8 @@ Result<uint64_t> token_limit_in(RequestFields& fields, std::string_view name, ui
   return TRY(fields.count(name, least, UINT64_MAX)).value_or(otherwise);
 }
 
-Status read_completion(RequestFields& fields, const Offer& offer, ApiRequest& request) {
+Status read_completion(RequestFields& fields, const Offer& offer, const Sender& sender,
+                       ApiRequest& request) {
   request.job.steps = TRY(token_limit_in(fields, "max_tokens", 0, 16));
   if (fields.take("logprobs").boolean() != false) {
     request.job.alternatives = TRY(fields.count("logprobs", 0, most_alternatives));
@@ -151,27 +157,12 @@ Status read_completion(RequestFields& fields, const Offer& offer, ApiRequest& re
   }
   request.prompts.resize(prompts.size());
   for (size_t i = 0; i < prompts.size(); ++i)
-    request.prompts[i] = TRY(one_prompt(prompts[i], offer));
+    request.prompts[i] = TRY(one_prompt(prompts[i], offer, sender));
   return {};
 }
 
-Result<Ids> conversation_in(RequestFields& fields, const Offer& offer) {
-  TRY(offer.chat_template.status());
-  for (const std::string_view name : conversation_fields) fields.take(name);
-  Conversation conversation = TRY(read_conversation(fields.body(), *offer.chat_template));
-  const auto first_role = conversation.messages.front()["role"].text();
-  if (offer.system && first_role != "system" && first_role != "developer") {
-    conversation.messages.insert(conversation.messages.begin(),
-                                 chat_message("system", *offer.system));
-  }
-  Findings unspellable;
-  Ids ids = TRY(encode_conversation(*offer.chat_template, std::move(conversation), *offer.tokenizer,
-                                    unspellable));
-  if (ids.empty()) return bad_field("messages", "give no tokens in the model's template");
-  return ids;
-}
-
-Status read_chat(RequestFields& fields, const Offer& offer, ApiRequest& request) {
+Status read_chat(RequestFields& fields, const Offer& offer, const Sender& sender,
+                 ApiRequest& request) {
   const uint64_t older = TRY(token_limit_in(fields, "max_tokens", 1, UINT64_MAX));
   request.job.steps = TRY(token_limit_in(fields, "max_completion_tokens", 1, older));
   const uint64_t alternatives = TRY(fields.count("top_logprobs", 0, most_alternatives)).value_or(0);
@@ -180,7 +171,10 @@ Status read_chat(RequestFields& fields, const Offer& offer, ApiRequest& request)
   } else if (alternatives != 0) {
     return bad_field("top_logprobs", "needs 'logprobs' to be true");
   }
-  request.prompts.push_back(TRY(conversation_in(fields, offer)));
+  for (const std::string_view name : conversation_fields) fields.take(name);
+  ChatPrompt prompt = TRY(chat_prompt(fields.body(), offer, sender));
+  request.prompts.push_back(std::move(prompt.ids));
+  request.message_ends = std::move(prompt.message_ends);
   return {};
 }
 
@@ -203,13 +197,8 @@ Status check_size(const ApiRequest& request, uint64_t context) {
   uint64_t scored = 0;
   for (const Ids& prompt : request.prompts) {
     if (prompt.size() > context) {
-      return failure(Code::context_overflow,
-                     fmt::format("the prompt has {} tokens, and the maximum context length is {}",
-                                 prompt.size(), context),
-                     {{"param", request.route == Route::chat ? "messages" : "prompt"},
-                      {"tokens", prompt.size()},
-                      {"context", context}},
-                     "shorten it, or start the server with a larger --ctx");
+      return prompt_too_long(request.route == Route::chat ? "messages" : "prompt", prompt.size(),
+                             true, context);
     }
     scored += std::min(request.job.steps, context + 1 - prompt.size());
     if (request.job.scores_prompt) scored += prompt.size();
@@ -226,12 +215,13 @@ Status check_size(const ApiRequest& request, uint64_t context) {
 Generation ApiRequest::job_of(size_t choice) const {
   Generation own = job;
   own.prompt = prompts[choice / choices_each];
+  own.scope = CacheScope{client, message_ends};
   own.sampling.seed += choice % choices_each;
   return own;
 }
 
 Result<ApiRequest> parse_request(Route route, std::string_view body, const Offer& offer,
-                                 uint64_t fresh_seed) {
+                                 uint64_t fresh_seed, const Sender& sender) {
   const Result<Json> json = parse_json(body, "the body");
   if (!json.ok()) {
     const Json& evidence = json.finding().evidence;
@@ -240,9 +230,11 @@ Result<ApiRequest> parse_request(Route route, std::string_view body, const Offer
     return failure(Code::bad_request, std::move(message), evidence.members());
   }
   if (!json->is_object()) return failure(Code::bad_request, "the body is not a JSON object");
+  if (sender.has_left()) return client_left();
   RequestFields fields(*json);
   ApiRequest request{route};
   TRY(pass_over_labels(fields));
+  request.client = TRY(cache_client_of(route, fields, sender));
   TRY(refuse_what_we_lack(route, fields));
   TRY(read_manner(fields, request));
   request.job.sampling = TRY(sampling_in(fields, offer.defaults, fresh_seed));
@@ -250,8 +242,8 @@ Result<ApiRequest> parse_request(Route route, std::string_view body, const Offer
   if (!TRY(fields.flag("ignore_eos"))) {
     request.job.stop_tokens = offer.tokenizer->vocabulary().stop_tokens;
   }
-  TRY(route == Route::chat ? read_chat(fields, offer, request)
-                           : read_completion(fields, offer, request));
+  TRY(route == Route::chat ? read_chat(fields, offer, sender, request)
+                           : read_completion(fields, offer, sender, request));
   TRY(fields.expect_no_others());
   TRY(check_size(request, offer.context));
   return request;

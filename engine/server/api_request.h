@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/continuation.h"
-#include "server/offer.h"
+#include "server/prompts.h"
 
 namespace plumb::server {
 
@@ -11,8 +11,10 @@ enum class Route : uint8_t { completions, chat };
 struct ApiRequest {
   Route route = Route::completions;
   std::vector<std::vector<TokenId>> prompts;
+  std::vector<uint64_t> message_ends;  // In the one prompt of a chat.
+  std::string client;                  // See CacheScope.
   uint64_t choices_each = 1;
-  Generation job;  // But for its prompt.
+  Generation job;  // But for its prompt and scope.
   std::vector<std::string> stops;
   bool echoes = false;
   bool streams = false;
@@ -26,6 +28,6 @@ struct ApiRequest {
 
 // `fresh_seed` is for a request that names none. The result refers to `offer`.
 Result<ApiRequest> parse_request(Route route, std::string_view body, const Offer& offer,
-                                 uint64_t fresh_seed);
+                                 uint64_t fresh_seed, const Sender& sender = {});
 
 }  // namespace plumb::server

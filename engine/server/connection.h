@@ -1,70 +1,108 @@
 #pragma once
 
-#include <httplib.h>
-
 #include <array>
 #include <atomic>
+#include <boost/asio/awaitable.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <future>
+#include <set>
 
-#include "platform/socket.h"
+#include "server/http.h"
 
-// cpp-httplib bounds neither the head of a request, nor the time that it may take to arrive, nor
-// the connections that wait for a thread. These classes take those parts of it over.
 namespace plumb::server {
 
-// One client's connection, as the library reads and writes it.
-class Connection final : public httplib::Stream {
- public:
-  Connection(int descriptor, const std::atomic<bool>& closing)
-      : socket_(descriptor), closing_(closing) {}
+namespace asio = boost::asio;
 
-  bool await_request();  // False if none comes soon.
-  void begin_body();     // Until end_body(), the connection cannot take another request.
-  void end_body() { body_is_unread_ = false; }
-  void end_after_reply() { is_ending_ = true; }
-  bool has_unread_body() const { return body_is_unread_; }
-  bool can_go_on() const { return !body_is_unread_ && !is_ending_ && !broken_; }
-  bool client_has_left() const { return broken_ || socket_.peer_has_left(); }
+class Connection;
 
-  // Closing on unread bytes would reset the connection, and the client would lose our answer.
-  void let_client_finish();
+// What all connections share.
+struct Connections {
+  enum Buffer : uint8_t { bodies, replies };
 
-  bool is_readable() const override { return !broken_; }
-  bool is_writable() const override { return !broken_; }
-  ssize_t read(char* bytes, size_t size) override;
-  ssize_t write(const char* bytes, size_t size) override;
-  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  socket_t socket() const override { return socket_.descriptor(); }
-
- private:
-  bool fill(double deadline);
-
-  AcceptedSocket socket_;
-  const std::atomic<bool>& closing_;
-  std::array<char, 16 << 10> buffer_{};
-  std::span<const char> unread_;
-  uint64_t allowed_bytes_ = 0;
-  double deadline_ = 0;
-  bool body_is_unread_ = false;
-  bool is_ending_ = false;
-  bool broken_ = false;
+  HttpHandler& handler;
+  std::set<Connection*> open = {};
+  std::array<uint64_t, 2> buffered_bytes = {};  // By Buffer.
 };
 
-// A thread for each connection, up to a limit; further ones wait in the system's backlog.
-class BoundedServer final : public httplib::Server {
+// One client's connection. Waiting for the client takes no thread. All but the methods of
+// HttpExchange are for the transport's one thread.
+class Connection final : public HttpExchange, public std::enable_shared_from_this<Connection> {
  public:
-  explicit BoundedServer(size_t most_connections);
+  Connection(asio::ip::tcp::socket socket, Connections& all);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() override;
 
-  int bind(const std::string& host, uint16_t port);  // Gives the port, or -1.
-  void close();                                      // Makes listen_after_bind() return.
+  static asio::awaitable<void> serve(std::shared_ptr<Connection> self);
 
-  static Connection& current() { return *of_this_thread; }  // For handlers.
+  void check_deadline(double now);
+  void close();
+  void stop_handler();  // And waits for it.
+
+  bool is_closed() const { return !socket_.is_open(); }
+  bool has_handler() const { return has_handler_; }
+  bool is_answering() const { return has_handler_ || held_[Connections::replies].bytes != 0; }
+  double last_progress() const { return last_progress_; }
+
+  size_t body_size() const override { return body_.size(); }
+  std::string take_body() override;
+  bool client_has_left() const override { return client_has_left_; }
+  void respond(HttpResponse response) override;
+  void begin_stream(HttpHeaders headers) override;
+  void stream(std::string bytes) override;
 
  private:
-  bool process_and_close_socket(socket_t descriptor) override;
+  struct Parser;
+  struct Held {
+    uint64_t bytes = 0;
+    double since = 0;
+  };
 
-  static inline thread_local Connection* of_this_thread = nullptr;
-  std::atomic<bool> closing_ = false;
+  asio::awaitable<void> take_request();
+  asio::awaitable<Status> read_head(Parser& parser);
+  asio::awaitable<Status> read_body(Parser& parser);
+  asio::awaitable<void> write_until_answered();
+  asio::awaitable<void> let_client_finish();
+
+  Status start_handler();
+  void fail_answer();
+  void end_answer();
+  void watch_for_leaving();
+  void allow(double seconds);
+  void stop_reading(const Finding& reason);
+  void hold(Connections::Buffer buffer, uint64_t bytes);
+
+  void queue(std::string_view bytes);
+  void queue_head(int status, const HttpHeaders& headers, std::optional<size_t> length);
+  void queue_response(const HttpResponse& response);
+  void on_transport_thread(std::function<void()> work);
+
+  Connections& all_;
+  const asio::any_io_executor executor_;
+  asio::ip::tcp::socket socket_;
+  asio::steady_timer wake_writer_;  // It never expires, and is cancelled.
+  boost::beast::flat_buffer input_;
+  std::string peer_;
+
+  HttpRequest request_;
+  std::string body_;
+  std::string output_;
+  bool keeps_alive_ = true;
+  bool takes_chunks_ = true;
+  bool has_begun_answer_ = false;
+  bool is_streaming_ = false;
+  bool is_reading_ = false;
+  bool is_watching_ = false;
+  bool has_handler_ = false;
+  Status read_fault_;
+  double last_progress_ = 0;
+  std::optional<double> deadline_;
+  std::array<Held, 2> held_;  // By Buffer.
+
+  std::atomic<bool> client_has_left_ = false;
+  std::future<void> handler_thread_;
 };
 
 }  // namespace plumb::server

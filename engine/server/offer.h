@@ -9,8 +9,7 @@
 namespace plumb::server {
 
 // docs/serving.md states these.
-constexpr uint64_t most_body_bytes = 16 << 20;
-constexpr uint64_t most_head_bytes = 64 << 10;
+constexpr uint64_t most_label_bytes = 4096;
 constexpr uint64_t most_choices = 64;
 constexpr uint64_t most_stops = 64;
 constexpr uint64_t most_stop_bytes = 1024;

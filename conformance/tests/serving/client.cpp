@@ -1,5 +1,6 @@
 #include "conformance/tests/serving/client.h"
 
+#include <arpa/inet.h>
 #include <fmt/core.h>
 #include <httplib.h>
 
@@ -99,11 +100,16 @@ void ApiClient::await_health(int status) const {
   await_that(*this, [&](const HttpAnswer& health) { return health.status == status; });
 }
 
-RawClient::RawClient(int port, std::string_view bytes)
+RawClient::RawClient(int port, std::string_view bytes, const char* own_address)
     : socket_(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
   const sockaddr_in address{AF_INET, htons(static_cast<uint16_t>(port)), {htonl(INADDR_LOOPBACK)}};
   const timeval patience{patience_seconds, 0};
   ::setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+  if (own_address != nullptr) {
+    const sockaddr_in own{AF_INET, 0, {::inet_addr(own_address)}};
+    insist(::bind(socket_, reinterpret_cast<const sockaddr*>(&own), sizeof(own)) == 0,
+           "cannot bind");
+  }
   insist(::connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0,
          "cannot connect");
   send(bytes);

@@ -36,7 +36,7 @@ struct ApiClient {
 // For what no library would send, and for leaving at a bad moment.
 class RawClient {
  public:
-  RawClient(int port, std::string_view bytes);
+  RawClient(int port, std::string_view bytes, const char* own_address = nullptr);
   RawClient(const RawClient&) = delete;
   RawClient& operator=(const RawClient&) = delete;
   ~RawClient();

@@ -31,7 +31,7 @@ TEST_F(Http, AKeyGuardsAllButHealth) {
   launch.variables["PLUMB_API_KEY"] = "sesame";
   ServerProcess server(launch);
   EXPECT_EQ(server.get("/health").status, 200);
-  for (const char* key : {"", "sesam", "sesamesesame", "SESAME"}) {
+  for (const char* key : {"", "sesam", "sesamesesame", "SESAME", "%73esame"}) {
     server.key = key;
     EXPECT_EQ(text_of(server.get("/v1/models").error(401, "bad-api-key")["code"]),
               "invalid_api_key");
@@ -45,6 +45,31 @@ TEST_F(Http, AKeyGuardsAllButHealth) {
   flagged.get("/v1/models").error(401, "bad-api-key");
   flagged.key = "other";
   EXPECT_EQ(flagged.get("/v1/models").status, 200);
+}
+
+TEST_F(Http, EachOfSeveralKeysWorks) {
+  launch.variables["PLUMB_API_KEY"] = "a%62, c,d";
+  for (const char* flags : {"", "--api-key a%62 --api-key c,d"}) {
+    ServerProcess server(launch, flags);
+    for (const char* key : {"a%62", "c", "d"}) {
+      server.key = key;
+      EXPECT_EQ(server.get("/v1/models").status, 200) << key;
+    }
+    server.key = "ab";
+    server.get("/v1/models").error(401, "bad-api-key");
+  }
+}
+
+TEST_F(Http, AnEmptyKeyIsRefused) {
+  // Without a model, a server that took the key would fail otherwise, and not wait for clients.
+  const Words serve = words("serve absent.gguf --port 0");
+  for (const char* keys : {"", " ", ",", "a,", "a,,b"}) {
+    SCOPED_TRACE(keys);
+    launch.variables["PLUMB_API_KEY"] = keys;
+    plumb_json(serve).failure("bad-usage", 2);
+    launch.variables["PLUMB_API_KEY"] = "sesame";
+    plumb_json(serve + Words{"--api-key", keys}).failure("bad-usage", 2);
+  }
 }
 
 TEST_F(Http, APageFromElsewhereNeedsAKey) {
@@ -100,6 +125,7 @@ TEST_F(Http, BrokenHttpIsRefusedAndTheServerGoesOn) {
       {post + "Content-Length: 99999999999\r\n\r\n{}", 413},
       {post + "Transfer-Encoding: chunked\r\n\r\nzz\r\n", 400},
       {post + "Content-Encoding: gzip\r\nContent-Length: 4\r\n\r\nabcd", 400},
+      {post + "Content-Encoding: zstd\r\nContent-Length: 4\r\n\r\nabcd", 415},
   };
   for (const auto& [bytes, status] : cases) {
     SCOPED_TRACE(bytes.substr(0, 100));

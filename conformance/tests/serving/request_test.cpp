@@ -4,6 +4,7 @@
 #include "conformance/tests/text/tokenizer_support.h"
 #include "load/synth.h"
 #include "server/api_request.h"
+#include "text/chat_templates/built_in.h"
 
 namespace plumb::server {
 namespace {
@@ -44,6 +45,7 @@ using BadValues = std::vector<std::pair<const char*, std::vector<const char*>>>;
 TEST_F(Requests, ABadFieldOfBothRoutesIsNamed) {
   const BadValues table = {
       {"model", {"1"}},
+      {"cache_salt", {"1"}},
       {"temperature", {"-0.1", R"("1")", "true", "1e7"}},
       {"top_p", {"1.1", "-1", "[]"}},
       {"top_k", {"-2", "1.5"}},
@@ -152,6 +154,79 @@ TEST_F(Requests, APromptMayFillTheContextAndNoMore) {
   };
   EXPECT_EQ(must(of(100)).prompts.at(0).size(), 100U);
   EXPECT_EQ(must_fail(of(101), Code::context_overflow).evidence["param"].text(), "prompt");
+}
+
+TEST_F(Requests, AHopelessPromptIsNotTokenizedToItsEnd) {
+  const std::string text(4 << 20, '7');
+  for (const Result<ApiRequest>& parsed :
+       {text_with(fmt::format(R"("prompt":"{}")", text)),
+        chat_with(fmt::format(R"("messages":[{{"role":"user","content":"{}"}}])", text))}) {
+    EXPECT_LT(must_fail(parsed, Code::context_overflow).evidence["tokens"].count(), 1U << 16);
+  }
+}
+
+TEST_F(Requests, WorkOnAPromptEndsWhenItsSenderHasLeft) {
+  int asked = 0;
+  const Sender leaver{.has_left = [&] { return ++asked > 2; }};
+  offer.context = 1 << 20;
+  const std::string text = fmt::format(R"({{"prompt":"{}"}})", std::string(1 << 19, '7'));
+  EXPECT_FALSE(parse_request(Route::completions, text, offer, 0, leaver).ok());
+  EXPECT_EQ(std::exchange(asked, 0), 3);
+
+  offer.chat_template = ChatTemplate::parse(
+      "{{ messages[0].content }}{% for i in range(turns | default(0)) %}{{ i + 1 }}{% endfor %}",
+      "test");
+  const std::string chat = R"({"messages":[{"role":"user","content":"a"}],)"
+                           R"("chat_template_kwargs":{"turns":50000}})";
+  must(parse_request(Route::chat, chat, offer, 0));
+  EXPECT_FALSE(parse_request(Route::chat, chat, offer, 0, leaver).ok());
+  EXPECT_EQ(asked, 3);
+}
+
+TEST_F(Requests, MessagesEndAfterWhatClosesThem) {
+  const auto whole_messages = [&](const char* source) {
+    offer.chat_template = ChatTemplate::parse(source, "test");
+    const ApiRequest request = must(
+        chat_with(R"("messages":[{"role":"system","content":" a<|end_of_text|>b ","name":"n"},)"
+                  R"({"role":"user","content":"c|d"}])"));
+    std::vector<std::string> texts;
+    for (const uint64_t end : request.message_ends)
+      texts.push_back(offer.tokenizer->decode(std::span(request.prompts[0]).first(end)));
+    return texts;
+  };
+  using Texts = std::vector<std::string>;
+  EXPECT_EQ(whole_messages("{{ bos_token }}{{ bos_token }}{% for m in messages %}{{ m.name }}:"
+                           "{{ m.content | trim }}{{ eos_token + '\\n' }}{% endfor %}go"),
+            (Texts{"n:a<|end_of_text|>b<|end_of_text|>\n",
+                   "n:a<|end_of_text|>b<|end_of_text|>\n:c|d<|end_of_text|>\n"}));
+  EXPECT_EQ(
+      whole_messages("{% for part in messages[1].content.split('|') %}{{ part }};{% endfor %}"),
+      Texts{});
+}
+
+TEST_F(Requests, MessagesEndWithEveryKindOfTokenizer) {
+  const std::string contents[] = {"Où est-il ?", "Here.", "Why  so?"};
+  const std::string messages = fmt::format(
+      R"("messages":[{{"role":"user","content":"{}"}},{{"role":"assistant","content":"{}"}},)"
+      R"({{"role":"user","content":"{}"}}])",
+      contents[0], contents[1], contents[2]);
+  offer.context = 1000;
+  for (const char* name :
+       {"llama3", "qwen2", "deepseek_v3", "spm_gemma", "spm_llama2", "spm_mistral", "spm_phi3"}) {
+    offer.tokenizer = must(Tokenizer::create(fixture_vocabulary(name)));
+    for (const BuiltInChatTemplate& built_in : built_in_chat_templates()) {
+      SCOPED_TRACE(fmt::format("{} in {}", name, built_in.name));
+      offer.chat_template = ChatTemplate::parse(built_in.source, built_in.name);
+      const ApiRequest request = must(chat_with(messages));
+      ASSERT_EQ(request.message_ends.size(), 3U);
+      for (size_t i = 0; i < 3; ++i) {
+        const std::string text =
+            offer.tokenizer->decode(std::span(request.prompts[0]).first(request.message_ends[i]));
+        EXPECT_LT(text.rfind(contents[i]), text.size() - contents[i].size()) << text;
+        EXPECT_TRUE(i == 2 || text.find(contents[i + 1].substr(0, 2)) == std::string::npos) << text;
+      }
+    }
+  }
 }
 
 TEST_F(Requests, ThereIsOneBosUnlessIdsAreGiven) {

@@ -1,0 +1,24 @@
+#include "platform/left_out.h"
+#include "server/request_body.h"
+
+namespace plumb::server {
+namespace {
+
+Finding no_server() {
+  return left_out(failure(Code::unsupported_feature, "this build has no server", {},
+                          "install Boost's headers and zlib, and build with -DPLUMB_SERVER=ON"));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<HttpTransport>> HttpTransport::open(const Address& /*address*/,
+                                                           size_t /*most_connections*/,
+                                                           HttpHandler& /*handler*/) {
+  return no_server();
+}
+
+Result<std::string> decompressed_body(std::string&& /*body*/, std::string_view /*coding*/) {
+  return no_server();
+}
+
+}  // namespace plumb::server

@@ -1,0 +1,75 @@
+#include "server/prompts.h"
+
+#include <fmt/core.h>
+
+#include "server/admission.h"
+#include "server/request_fields.h"
+#include "text/conversation_json.h"
+#include "text/message_ends.h"
+
+namespace plumb::server {
+namespace {
+
+// Tokenizing megabytes takes seconds, and cannot be interrupted. So a long text is first counted in
+// pieces, until it is clearly too long or its sender has left. A cut may add a few tokens.
+Status check_in_pieces(std::string_view text, std::string_view param, const Offer& offer,
+                       const Sender& sender) {
+  constexpr size_t piece_bytes = 32 << 10;
+  constexpr uint64_t tokens_per_cut = 64;
+  uint64_t tokens = 0;
+  for (; !sender.has_left(); text.remove_prefix(piece_bytes)) {
+    if (tokens > 2 * offer.context) return prompt_too_long(param, tokens, false, offer.context);
+    if (text.size() <= piece_bytes) return {};
+    Findings unspellable;
+    const uint64_t count =
+        TRY(offer.tokenizer->encode(text.substr(0, piece_bytes), {}, unspellable)).size();
+    tokens += count - std::min(count, tokens_per_cut);
+  }
+  return client_left();
+}
+
+}  // namespace
+
+Result<std::vector<TokenId>> text_prompt(std::string_view text, const Offer& offer,
+                                         const Sender& sender) {
+  TRY(check_in_pieces(text, "prompt", offer, sender));
+  Findings unspellable;
+  std::vector<TokenId> ids = TRY(offer.tokenizer->encode(text, {}, unspellable));
+  const std::optional<TokenId> bos = offer.tokenizer->vocabulary().bos;
+  // A prompt that was put through a template by hand has its BOS already.
+  if (offer.tokenizer->vocabulary().add_bos && ids.size() > 1 && ids[1] == bos)
+    ids.erase(ids.begin());
+  if (ids.empty() && bos) ids.push_back(*bos);
+  return ids;
+}
+
+Result<ChatPrompt> chat_prompt(const Json& body, const Offer& offer, const Sender& sender) {
+  TRY(offer.chat_template.status());
+  Conversation conversation = TRY(read_conversation(body, *offer.chat_template));
+  const auto first_role = conversation.messages.front()["role"].text();
+  if (offer.system && first_role != "system" && first_role != "developer") {
+    conversation.messages.insert(conversation.messages.begin(),
+                                 chat_message("system", *offer.system));
+  }
+  conversation.is_cancelled = sender.has_left;
+  const Tokenizer& tokenizer = *offer.tokenizer;
+  const RenderedChat chat =
+      TRY(render_conversation(*offer.chat_template, conversation, tokenizer.vocabulary()));
+  TRY(check_in_pieces(chat.text, "messages", offer, sender));
+  Findings unspellable;
+  ChatPrompt prompt;
+  prompt.ids = TRY(encode_rendered(chat, tokenizer, unspellable));
+  if (prompt.ids.empty()) return bad_field("messages", "give no tokens in the model's template");
+  prompt.message_ends = message_ends(conversation.messages, chat, prompt.ids, tokenizer);
+  return prompt;
+}
+
+Finding prompt_too_long(std::string_view param, uint64_t tokens, bool is_exact, uint64_t context) {
+  return failure(Code::context_overflow,
+                 fmt::format("the prompt has {}{} tokens, and the maximum context length is {}",
+                             is_exact ? "" : "at least ", tokens, context),
+                 {{"param", param}, {"tokens", tokens}, {"context", context}},
+                 "shorten it, or start the server with a larger --ctx");
+}
+
+}  // namespace plumb::server

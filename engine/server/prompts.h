@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+
+#include "server/offer.h"
+
+// From a request's text or conversation to tokens.
+namespace plumb::server {
+
+struct Sender {
+  std::string identity;  // Senders that differ in it share no cache.
+  // Once it says so, work on a prompt soon fails.
+  std::function<bool()> has_left = [] { return false; };
+};
+
+struct ChatPrompt {
+  std::vector<TokenId> ids;
+  std::vector<uint64_t> message_ends;
+};
+
+Result<std::vector<TokenId>> text_prompt(std::string_view text, const Offer& offer,
+                                         const Sender& sender);
+Result<ChatPrompt> chat_prompt(const Json& body, const Offer& offer, const Sender& sender);
+
+// `tokens` may be only those of the prompt's beginning, unless `is_exact`.
+Finding prompt_too_long(std::string_view param, uint64_t tokens, bool is_exact, uint64_t context);
+
+}  // namespace plumb::server

@@ -1,0 +1,29 @@
+#include "server/request_body.h"
+
+#include <zlib.h>
+
+#include "base/strings.h"
+
+namespace plumb::server {
+
+Result<std::string> decompressed_body(std::string&& body, std::string_view coding) {
+  const std::string name = lower_case(coding);
+  if (name.empty() || name == "identity") return std::move(body);
+  if (name != "gzip" && name != "deflate")
+    return http_refusal(415, "Content-Encoding must be gzip or deflate, or be left out");
+  std::string plain(most_body_bytes + 1, '\0');
+  z_stream stream{.next_in = reinterpret_cast<Bytef*>(body.data()),
+                  .avail_in = static_cast<uInt>(body.size()),
+                  .next_out = reinterpret_cast<Bytef*>(plain.data()),
+                  .avail_out = static_cast<uInt>(plain.size())};
+  constexpr int either_header = 32;
+  const bool is_whole = inflateInit2(&stream, MAX_WBITS + either_header) == Z_OK &&
+                        inflate(&stream, Z_FINISH) == Z_STREAM_END && stream.avail_in == 0;
+  plain.resize(stream.total_out);
+  inflateEnd(&stream);
+  if (plain.size() > most_body_bytes) return body_too_large();
+  if (!is_whole) return http_refusal(400, "the body is not sound " + name);
+  return plain;
+}
+
+}  // namespace plumb::server

@@ -1,0 +1,154 @@
+#include "server/routes.h"
+
+#include <fmt/core.h>
+
+#include <random>
+
+#include "base/json_text.h"
+#include "base/strings.h"
+#include "server/access.h"
+#include "server/request_body.h"
+
+namespace plumb::server {
+namespace {
+
+constexpr size_t large_body_bytes = 256 << 10;
+
+std::optional<Route> post_route(std::string_view path) {
+  if (path == "/v1/chat/completions") return Route::chat;
+  if (path == "/v1/completions") return Route::completions;
+  return std::nullopt;
+}
+
+bool is_health_route(std::string_view path) { return path == "/health" || path == "/v1/health"; }
+
+HttpResponse json_response(int status, std::string document) {
+  return {status, {{"Content-Type", "application/json"}}, std::move(document)};
+}
+
+uint64_t fresh_bits() {
+  std::random_device source;
+  return uint64_t{source()} << 32 | source();
+}
+
+// Passes on the events of a stream as they come, until the reply is complete.
+Status follow_ticket(Ticket& ticket, ApiReply& reply, Admission::Place place,
+                     HttpExchange& exchange) {
+  while (!reply.is_complete()) {
+    if (exchange.client_has_left()) return client_left();
+    std::string events;
+    for (Piece& piece : TRY(ticket.take(0.1))) events += reply.add(std::move(piece));
+    if (reply.is_complete()) place.reset();  // Before the client can ask again.
+    exchange.stream(std::move(events));
+  }
+  return {};
+}
+
+}  // namespace
+
+Routes::Routes(RouteSettings settings, const Offer& offer, Scheduler& scheduler)
+    : settings_(std::move(settings)),
+      offer_(offer),
+      scheduler_(scheduler),
+      started_(std::time(nullptr)),
+      queue_(settings_.most_requests) {}
+
+void Routes::log(const HttpRequest& request, int status, std::string_view what) const {
+  if (!settings_.log) return;
+  settings_.log(fmt::format("{} {} {}: {}", shortened(request.method, 10),
+                            shortened(request.path, 80), status, what));
+}
+
+HttpResponse Routes::refuse(const HttpRequest& request, const Finding& finding) {
+  const int status = http_status_of(finding);
+  HttpResponse response = json_response(status, error_document(finding));
+  if (status == 401) response.headers["WWW-Authenticate"] = "Bearer";
+  if (status == 405) response.headers["Allow"] = post_route(request.path) ? "POST" : "GET, HEAD";
+  if (status == 429 || status == 503) response.headers["Retry-After"] = "1";
+  if (request.path != "/health") log(request, status, finding.message);
+  return response;
+}
+
+// Nothing for a sound request that needs its body.
+Result<std::optional<Json>> Routes::document_for(const HttpRequest& request) const {
+  const std::string& path = request.path;
+  const bool is_health = is_health_route(path);
+  const bool is_one_model = path == "/v1/models/" + offer_.name;
+  const bool posts = post_route(path).has_value();
+  if (!is_health) TRY(identify_client(request, settings_.api_keys));
+  if (!posts && !is_health && !is_one_model && path != "/v1/models") {
+    return http_refusal(404,
+                        "there is no such route; there are /v1/chat/completions, "
+                        "/v1/completions, /v1/models and /health");
+  }
+  if (posts ? request.method != "POST" : request.method != "GET" && request.method != "HEAD")
+    return http_refusal(405, posts ? "this route takes POST" : "this route takes GET");
+  TRY(scheduler_.availability());
+  if (posts) return std::nullopt;
+  if (is_health) {
+    Json::Object health = scheduler_.load_figures();
+    health.emplace(health.begin(), "status", "ok");
+    return Json(std::move(health));
+  }
+  const Json model = model_document(offer_, started_);
+  return is_one_model ? model : Json::Object{{"object", "list"}, {"data", Json::Array(1, model)}};
+}
+
+std::optional<HttpResponse> Routes::answer_head(const HttpRequest& request) {
+  const Result<std::optional<Json>> document = document_for(request);
+  if (!document.ok()) return refuse(request, document.finding());
+  if (!*document) return std::nullopt;
+  return json_response(200, to_json_text(**document));
+}
+
+Result<ApiRequest> Routes::read_request(const HttpRequest& request, HttpExchange& exchange) {
+  if (exchange.body_size() == 0) return http_refusal(400, "the request has no body");
+  const std::string_view coding = request.header("content-encoding");
+  const bool is_large = exchange.body_size() > large_body_bytes || !coding.empty();
+  const auto turn = TRY((is_large ? large_requests_ : small_requests_).wait_to_enter(exchange));
+  TRY(scheduler_.availability());
+  const std::string body = TRY(decompressed_body(exchange.take_body(), coding));
+  Sender sender{.has_left = [&] { return exchange.client_has_left(); }};
+  sender.identity = TRY(identify_client(request, settings_.api_keys));
+  const uint64_t seed = fresh_bits() >> 11;  // JavaScript has 53 bits.
+  Result<ApiRequest> parsed =
+      parse_request(post_route(request.path).value(), body, offer_, seed, sender);
+  if (exchange.client_has_left()) return client_left();
+  return parsed;
+}
+
+// A request has a place in the queue only while the model has work to do for it: not while it is
+// sent or parsed, nor while its reply is read.
+Status Routes::complete(const HttpRequest& request, HttpExchange& exchange) {
+  TRY(queue_.check_room());
+  ApiRequest parsed = TRY(read_request(request, exchange));
+  Admission::Place place = TRY(queue_.enter(exchange));
+  const std::shared_ptr<Ticket> ticket = TRY(scheduler_.submit(std::move(parsed)));
+  const auto cancel = [](Ticket* ended) { ended->cancel(); };
+  const std::unique_ptr<Ticket, decltype(cancel)> cancels_at_the_end(ticket.get(), cancel);
+  ApiReply reply(ticket->request, offer_, fresh_bits(), std::time(nullptr));
+  if (ticket->request.streams) {
+    exchange.begin_stream({{"Content-Type", "text/event-stream"},
+                           {"Cache-Control", "no-cache"},
+                           {"X-Accel-Buffering", "no"}});  // The last is for nginx.
+    if (const Status status = follow_ticket(*ticket, reply, std::move(place), exchange);
+        !status.ok()) {
+      exchange.stream(event_of(refuse(request, status.finding()).body));
+      return {};
+    }
+  } else {
+    TRY(follow_ticket(*ticket, reply, std::move(place), exchange));
+    Admission::Place turn;
+    if (ticket->request.job.alternatives) turn = TRY(large_replies_.wait_to_enter(exchange));
+    exchange.respond(json_response(200, reply.document()));
+  }
+  log(request, 200, reply.summary());
+  return {};
+}
+
+void Routes::answer(const HttpRequest& request, HttpExchange& exchange) {
+  const Status status = complete(request, exchange);
+  if (!status.ok()) exchange.respond(refuse(request, status.finding()));
+}
+
+}  // namespace plumb::server

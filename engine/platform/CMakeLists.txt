@@ -1,11 +1,12 @@
 plumb_library(platform
-  SOURCES cpu_features.cpp file_findings.cpp file_tree.cpp line_input.cpp pages.cpp paths.cpp pause.cpp
-          thread_pool.cpp typed_line.cpp write_file.cpp
+  SOURCES cpu_features.cpp file_findings.cpp file_guard.cpp file_tree.cpp line_input.cpp pages.cpp
+          partial_names.cpp paths.cpp pause.cpp thread_pool.cpp typed_line.cpp write_file.cpp
   USES base
   PRIVATE Threads::Threads)
 
 set(system_sources cache_files.cpp command_line.cpp cpu.cpp digest.cpp file.cpp host.cpp left_out.cpp
-    memory.cpp output_file.cpp process.cpp secret_bytes.cpp standard_input.cpp temporary_folder.cpp)
+    memory.cpp output_file.cpp partial_entry.cpp process.cpp secret_bytes.cpp standard_input.cpp
+    temporary_folder.cpp)
 if(WIN32)
   list(APPEND system_sources fma.cpp refusals.cpp win32.cpp)
   list(TRANSFORM system_sources PREPEND windows/)
@@ -13,8 +14,8 @@ if(WIN32)
   # Ours and not MinGW's, whichever library asks first.
   target_link_options(plumb_platform INTERFACE LINKER:--undefined=fma)
 else()
-  list(APPEND system_sources child_process.cpp file_lock.cpp partial_file.cpp resolve.cpp service.cpp
-       shared_library.cpp socket.cpp spawn.cpp system_files.cpp)
+  list(APPEND system_sources change_watch.cpp child_process.cpp file_lock.cpp partial_file.cpp
+       resolve.cpp service.cpp shared_library.cpp socket.cpp spawn.cpp system_files.cpp)
   list(TRANSFORM system_sources PREPEND linux/)
   target_link_libraries(plumb_platform PRIVATE OpenSSL::Crypto ${CMAKE_DL_LIBS})
 endif()

@@ -24,8 +24,15 @@ Finding not_a_regular_file(const std::string& path) {
 }
 
 Finding cut_while_read(const std::string& path, uint64_t bytes_now, uint64_t needed_bytes) {
-  return truncated_file(path, std::min(bytes_now, needed_bytes), needed_bytes,
-                        "its data; it was cut while it was being read");
+  Finding finding = truncated_file(path, std::min(bytes_now, needed_bytes), needed_bytes,
+                                   "its data; it was cut while it was being read");
+  finding.fix = usual_fix(Code::file_changed);
+  return finding;
+}
+
+Finding changed_while_read(const std::string& path) {
+  return failure(Code::file_changed, "the file was written to after it had been opened",
+                 {{"file", path}});
 }
 
 Finding stream_too_long(const std::string& path, uint64_t limit) {

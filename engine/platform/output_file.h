@@ -19,9 +19,19 @@ class OutputFile : public ByteSink {
 
   // From now on long runs of zeros take no room, where the system allows.
   virtual void leave_holes() {}
+
+  // From now on an interrupt stops no write, so that a last report can be saved after one.
+  void ignore_interrupts() { interruptible_ = false; }
+
+ protected:
+  Status stop_if_interrupted() const;
+
+ private:
+  bool interruptible_ = true;
 };
 
-// Fails at once if the disk has no room for `expected_bytes`.
+// Fails at once if the disk has no room for `expected_bytes`. The FileGuard is asked now, and again
+// when all is written. What killed runs have left in the same folder is removed.
 Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
                                                   uint64_t expected_bytes = 0);
 

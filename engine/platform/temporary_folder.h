@@ -7,13 +7,15 @@
 
 namespace plumb {
 
-// A new private folder, removed with all that is in it. Links in it are not followed.
+// A new private folder, removed with all that is in it. Links in it are not followed. If this
+// process is killed, the next one that makes such a folder removes it.
 class TemporaryFolder {
  public:
   // Under TMPDIR; without that, where large files do not take memory.
   static Result<std::unique_ptr<TemporaryFolder>> create();
 
-  explicit TemporaryFolder(std::string path) : path_(std::move(path)) {}
+  explicit TemporaryFolder(std::string path, std::shared_ptr<void> lock = nullptr)
+      : path_(std::move(path)), lock_(std::move(lock)) {}
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();
@@ -23,6 +25,7 @@ class TemporaryFolder {
 
  private:
   std::string path_;
+  std::shared_ptr<void> lock_;  // Tells other runs that the folder is in use.
 };
 
 }  // namespace plumb

@@ -17,6 +17,7 @@
 #include "platform/memory.h"
 #include "platform/output_file.h"
 #include "platform/process.h"
+#include "platform/temporary_folder.h"
 #include "platform/thread_pool.h"
 
 namespace plumb {
@@ -111,6 +112,15 @@ TEST(Output, ReachesADeletedFileThroughItsDescriptor) {
   EXPECT_EQ(file_bytes(link), "new");
   EXPECT_EQ(list_directory(folder.path()), FileNames{"stdout"});
   ::close(descriptor);
+}
+
+TEST(Output, ATemporaryFolderClearsThoseOfKilledRuns) {
+  const ScratchFolder folder;
+  const ScopedVariable place("TMPDIR", folder.path());
+  const auto live = must(TemporaryFolder::create());
+  folder.write(".plumb-1-0.partial/model.gguf", "left behind");
+  must(TemporaryFolder::create());
+  EXPECT_EQ(list_directory(folder.path()), FileNames{file_name(live->path())});
 }
 
 TEST(Input, AFileThatShrinksIsAFinding) {

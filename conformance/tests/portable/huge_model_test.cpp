@@ -96,6 +96,7 @@ TEST_F(HugeFiles, ReadersWithA32BitLongAreNoted) {
   EXPECT_EQ(found->evidence["misreported_missing_bytes"].count(), 4 * gibibyte);
 }
 
+#ifndef _WIN32  // There nobody can write to a file that we have open.
 TEST_F(HugeFiles, OneThatIsCutWhileOpenGetsItsExactShortfall) {
   const HugeModel huge(HugeFormat::gguf, 8 * gibibyte);
   const Tensor output = sound_model_at(huge.write(folder)).tensors.at({.role = Role::output});
@@ -104,6 +105,7 @@ TEST_F(HugeFiles, OneThatIsCutWhileOpenGetsItsExactShortfall) {
       must_fail(output.read_floats({output.rows - 1, output.rows}), Code::truncated_file);
   EXPECT_EQ(finding.evidence["missing_bytes"].count(), 4 * gibibyte);
 }
+#endif
 
 // These go through every byte, and no hole saves them the time or the disk.
 class HeavyFiles : public HugeFiles {

@@ -12,8 +12,9 @@
 #include <filesystem>
 
 #include "platform/file.h"
-#include "platform/linux/descriptor.h"
+#include "platform/linux/partial_entry.h"
 #include "platform/output_file.h"
+#include "platform/partial_names.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -22,20 +23,14 @@ namespace fs = std::filesystem;
 
 namespace {
 
-Status write_new_file(const std::string& path, std::string_view bytes, bool secret) {
-  const Descriptor file(
-      ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, secret ? 0600 : 0666));
-  if (!file.valid()) return write_failure(path, errno);
-  int reason = 0;
-  while (!bytes.empty() && reason == 0) {
+// Returns errno, or 0.
+int write_whole(const Descriptor& file, std::string_view bytes) {
+  while (!bytes.empty()) {
     const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());
-    if (written >= 0) bytes.remove_prefix(written);
-    if (written < 0 && errno != EINTR) reason = errno;
+    if (written < 0 && errno != EINTR) return errno;
+    if (written > 0) bytes.remove_prefix(written);
   }
-  if (reason == 0 && secret && ::fsync(file.get()) != 0) reason = errno;
-  if (reason == 0) return {};
-  remove_file(path);
-  return write_failure(path, reason);
+  return 0;
 }
 
 }  // namespace
@@ -62,17 +57,26 @@ bool can_write_in(const std::string& folder) {
 void remove_file(const std::string& path) { ::unlink(path.c_str()); }
 
 Status write_cache_file(const std::string& path, std::string_view bytes) {
-  const std::string draft = fmt::format("{}.{}.tmp", path, ::getpid());
-  remove_file(draft);
-  TRY(write_new_file(draft, bytes, false));
-  if (std::rename(draft.c_str(), path.c_str()) == 0) return {};
-  const int reason = errno;
-  remove_file(draft);
+  const std::string folder = parent_path(path);
+  // A cache may write thousands of files in a row, and is listed only for the first.
+  thread_local std::string last_folder;
+  if (std::exchange(last_folder, folder) != folder) clear_abandoned_partials(folder);
+  const PartialEntry draft = TRY(create_partial_file(folder, path));
+  int reason = write_whole(draft.handle, bytes);
+  if (reason == 0 && std::rename(draft.path.c_str(), path.c_str()) != 0) reason = errno;
+  if (reason == 0) return {};
+  remove_file(draft.path);
   return write_failure(path, reason);
 }
 
 Status write_secret_file(const std::string& path, std::string_view bytes) {
-  return write_new_file(path, bytes, true);
+  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file.valid()) return write_failure(path, errno);
+  int reason = write_whole(file, bytes);
+  if (reason == 0 && ::fsync(file.get()) != 0) reason = errno;
+  if (reason == 0) return {};
+  remove_file(path);
+  return write_failure(path, reason);
 }
 
 int64_t modification_time(const std::string& path) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <string>
 #include <utility>
 
 namespace plumb {
@@ -22,5 +24,13 @@ class Descriptor {
  private:
   int number_;
 };
+
+// Whether `path` leads to the open file `number`.
+inline bool is_open_as(const std::string& path, int number) {
+  struct stat named{};
+  struct stat held{};
+  return ::stat(path.c_str(), &named) == 0 && ::fstat(number, &held) == 0 &&
+         named.st_dev == held.st_dev && named.st_ino == held.st_ino;
+}
 
 }  // namespace plumb

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include <cerrno>
 
@@ -19,13 +18,6 @@ class PosixLock final : public FileLock {
  private:
   Descriptor file_;
 };
-
-bool still_named(const Descriptor& file, const std::string& path) {
-  struct stat held{};
-  struct stat named{};
-  return ::fstat(file.get(), &held) == 0 && ::stat(path.c_str(), &named) == 0 &&
-         held.st_dev == named.st_dev && held.st_ino == named.st_ino;
-}
 
 int open_lock(const std::string& path) {
   constexpr int flags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
@@ -47,7 +39,7 @@ Result<std::unique_ptr<FileLock>> try_lock_file(const std::string& path) {
     return nullptr;
   }
   // Some holders remove the file as they let go, and a lock on a removed file excludes nobody.
-  if (!still_named(file, path)) return nullptr;
+  if (!is_open_as(path, file.get())) return nullptr;
   return std::make_unique<PosixLock>(std::move(file));
 }
 

@@ -1,11 +1,9 @@
 #include "platform/output_file.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -13,7 +11,9 @@
 
 #include "platform/file.h"
 #include "platform/file_findings.h"
-#include "platform/linux/descriptor.h"
+#include "platform/file_guard.h"
+#include "platform/linux/partial_entry.h"
+#include "platform/partial_names.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -35,10 +35,10 @@ class PosixOutput final : public OutputFile {
         std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) == 0) {
       const off_t end = ::lseek(file_.get(), static_cast<off_t>(bytes.size()), SEEK_CUR);
       if (end < 0 || ::ftruncate(file_.get(), end) != 0) return write_failure(path_, errno);
-      return check_interrupt();
+      return stop_if_interrupted();
     }
     while (!bytes.empty()) {
-      TRY(check_interrupt());
+      TRY(stop_if_interrupted());
       const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
       if (written < 0 && errno != EINTR) return write_failure(path_, errno);
       if (written > 0) bytes = bytes.subspan(written);
@@ -48,6 +48,7 @@ class PosixOutput final : public OutputFile {
 
   Status sync() override {
     if (temporary_.empty() || synced_) return {};
+    TRY(guard_writing(path_));
     // A full network disk may only say so at the sync. EINVAL: this file system cannot sync.
     if (::fsync(file_.get()) != 0 && errno != EINVAL) return write_failure(path_, errno);
     synced_ = true;
@@ -90,10 +91,11 @@ Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
   const bool exists = ::stat(path.c_str(), &existing) == 0;
   // A name that can never be given should fail now, and not after all the work.
   if (!exists && (errno != ENOENT || path.empty())) return write_failure(path, errno);
-  const std::string target = link_target(path);
+  TRY(guard_writing(path));
+  std::string target = link_target(path);
   // The shell has opened standard output, perhaps to append; and a link may lead to a deleted
   // file, which has no name to rename onto.
-  const bool is_stdout = exists && same_file(path, "/dev/stdout");
+  const bool is_stdout = is_standard_output(path);
   if (is_stdout || (exists && (!S_ISREG(existing.st_mode) || !same_file(path, target)))) {
     Descriptor file(is_stdout ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                               : ::open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
@@ -102,21 +104,16 @@ Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
   }
 
   const std::string folder = parent_path(target);
+  clear_abandoned_partials(folder);
   TRY(check_free_space(folder, expected_bytes));
-  static std::atomic<uint64_t> serial;
-  while (true) {
-    const std::string temporary =
-        join_path(folder, fmt::format(".plumb-{}-{}.partial", ::getpid(), serial++));
-    Descriptor file(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (!file.valid() && errno == EEXIST) continue;
-    if (!file.valid()) return write_failure(path, errno);
-    if (exists) ::fchmod(file.get(), existing.st_mode & 0777);
-    try {
-      return std::make_unique<PosixOutput>(target, temporary, std::move(file));
-    } catch (const std::bad_alloc&) {
-      ::unlink(temporary.c_str());
-      throw;
-    }
+  PartialEntry partial = TRY(create_partial_file(folder, path));
+  if (exists) ::fchmod(partial.handle.get(), existing.st_mode & 0777);
+  try {
+    return std::make_unique<PosixOutput>(std::move(target), partial.path,
+                                         std::move(partial.handle));
+  } catch (const std::bad_alloc&) {
+    ::unlink(partial.path.c_str());
+    throw;
   }
 }
 

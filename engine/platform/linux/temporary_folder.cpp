@@ -1,12 +1,12 @@
 #include "platform/temporary_folder.h"
 
-#include <cerrno>
-#include <cstdlib>
 #include <filesystem>
 
 #include "platform/cache_files.h"
 #include "platform/file.h"
+#include "platform/linux/partial_entry.h"
 #include "platform/output_file.h"
+#include "platform/partial_names.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -14,10 +14,11 @@ namespace plumb {
 Result<std::unique_ptr<TemporaryFolder>> TemporaryFolder::create() {
   const std::string parent =
       environment_variable("TMPDIR").value_or(can_write_in("/var/tmp") ? "/var/tmp" : "/tmp");
-  std::string path = join_path(parent, "plumb-XXXXXX");
-  if (::mkdtemp(path.data()) == nullptr) return write_failure(parent, errno);
+  clear_abandoned_partials(parent);
+  const auto entry = std::make_shared<PartialEntry>(TRY(create_partial_folder(parent)));
   std::error_code ignored;
-  return std::make_unique<TemporaryFolder>(std::filesystem::absolute(path, ignored).string());
+  return std::make_unique<TemporaryFolder>(std::filesystem::absolute(entry->path, ignored).string(),
+                                           entry);
 }
 
 TemporaryFolder::~TemporaryFolder() {

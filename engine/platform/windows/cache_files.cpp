@@ -2,10 +2,9 @@
 
 #include "platform/cache_files.h"
 
-#include <fmt/core.h>
-
 #include "base/byte_source.h"
 #include "platform/file.h"
+#include "platform/partial_names.h"
 #include "platform/process.h"
 #include "platform/windows/win32.h"
 
@@ -30,7 +29,9 @@ Status make_folders(const std::string& path) {
 void remove_file(const std::string& path) { ::DeleteFileW(win32::native_path(path).c_str()); }
 
 Status write_cache_file(const std::string& path, std::string_view bytes) {
-  const std::string draft = fmt::format("{}.{}.tmp", path, ::GetCurrentProcessId());
+  const std::string folder = parent_path(path);
+  clear_abandoned_partials(folder);
+  const std::string draft = partial_path(folder, ::GetCurrentProcessId());
   win32::Handle file = win32::open(draft, GENERIC_WRITE, CREATE_ALWAYS);
   if (!file.valid()) return win32::last_write_failure(path);
   Status outcome = win32::write_all(file.get(), path, bytes_of(bytes));

@@ -3,8 +3,10 @@
 #include <tuple>
 
 #include "platform/file_findings.h"
+#include "platform/file_guard.h"
 #include "platform/process.h"
 #include "platform/standard_input.h"
+#include "platform/standard_output.h"
 #include "platform/windows/win32.h"
 
 namespace plumb {
@@ -12,6 +14,10 @@ namespace {
 
 Finding last_read_failure(const std::string& path) {
   const DWORD error = ::GetLastError();
+  if (error == ERROR_SHARING_VIOLATION) {
+    return failure(Code::file_changed, "another program has the file open, and may write to it",
+                   {{"file", path}});
+  }
   const bool absent =
       error == ERROR_FILE_NOT_FOUND || error == ERROR_PATH_NOT_FOUND || error == ERROR_INVALID_NAME;
   return cannot_read(path, win32::error_text(error), absent);
@@ -23,12 +29,23 @@ std::optional<uint64_t> size_of(const win32::Handle& file) {
   return size.QuadPart;
 }
 
-// Of what the path leads to, through any links.
-std::optional<BY_HANDLE_FILE_INFORMATION> facts_of(const std::string& path) {
-  const win32::Handle file = win32::open(path, FILE_READ_ATTRIBUTES);
+using FileFacts = std::optional<BY_HANDLE_FILE_INFORMATION>;
+
+FileFacts facts_of(HANDLE file) {
   BY_HANDLE_FILE_INFORMATION facts{};
-  if (!file.valid() || !::GetFileInformationByHandle(file.get(), &facts)) return std::nullopt;
-  return facts;
+  return ::GetFileInformationByHandle(file, &facts) ? FileFacts(facts) : std::nullopt;
+}
+
+// Of what the path leads to, through any links.
+FileFacts facts_of(const std::string& path) {
+  return facts_of(win32::open(path, FILE_READ_ATTRIBUTES).get());
+}
+
+bool are_one_file(const FileFacts& first, const FileFacts& second) {
+  const auto identity = [](const BY_HANDLE_FILE_INFORMATION& facts) {
+    return std::tuple(facts.dwVolumeSerialNumber, facts.nFileIndexHigh, facts.nFileIndexLow);
+  };
+  return first && second && identity(*first) == identity(*second);
 }
 
 // The file is opened for overlapped reads, since otherwise threads would take turns at it.
@@ -72,8 +89,11 @@ class FileSource final : public ByteSource {
 
 }  // namespace
 
-Result<SourcePtr> open_file(const std::string& path) {
-  win32::Handle file = win32::open(path, GENERIC_READ, OPEN_EXISTING, FILE_FLAG_OVERLAPPED);
+// Writing is not shared, so the file cannot change while it is open.
+Result<SourcePtr> open_unguarded(const std::string& path) {
+  win32::Handle file(::CreateFileW(win32::native_path(path).c_str(), GENERIC_READ,
+                                   FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING,
+                                   FILE_FLAG_OVERLAPPED | FILE_FLAG_BACKUP_SEMANTICS, nullptr));
   if (!file.valid()) return last_read_failure(path);
   if (!win32::is_regular(file)) return not_a_regular_file(path);
   const std::optional<uint64_t> size = size_of(file);
@@ -82,6 +102,7 @@ Result<SourcePtr> open_file(const std::string& path) {
 }
 
 Result<std::string> read_stream(const std::string& path, uint64_t limit) {
+  TRY(guard_reading(path));
   const bool standard = path == "-";
   const win32::Handle opened = standard ? win32::Handle(nullptr) : win32::open(path, GENERIC_READ);
   if (!standard && !opened.valid()) return last_read_failure(path);
@@ -120,13 +141,22 @@ bool is_directory(const std::string& path) {
   return facts && (facts->dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0;
 }
 
+bool is_read_only(const std::string& path) {
+  const auto facts = facts_of(path);
+  if (!facts) return false;
+  if ((facts->dwFileAttributes & FILE_ATTRIBUTE_READONLY) != 0) return true;
+  const win32::Handle writable = win32::open(path, GENERIC_WRITE);
+  return !writable.valid() && ::GetLastError() == ERROR_ACCESS_DENIED;
+}
+
+bool is_standard_input(const std::string& path) {
+  return are_one_file(facts_of(path), facts_of(::GetStdHandle(STD_INPUT_HANDLE)));
+}
+
+bool is_standard_output(const std::string& path) { return path == standard_output; }
+
 bool same_file(const std::string& a, const std::string& b) {
-  const auto identity = [](const BY_HANDLE_FILE_INFORMATION& facts) {
-    return std::tuple(facts.dwVolumeSerialNumber, facts.nFileIndexHigh, facts.nFileIndexLow);
-  };
-  const auto first = facts_of(a);
-  const auto second = facts_of(b);
-  return first && second && identity(*first) == identity(*second);
+  return are_one_file(facts_of(a), facts_of(b));
 }
 
 std::optional<std::string> follow_link(const std::string& path) {

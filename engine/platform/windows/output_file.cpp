@@ -1,12 +1,12 @@
 #include "platform/output_file.h"
 
-#include <fmt/core.h>
-
-#include <atomic>
 #include <cstring>
 
+#include "platform/cache_files.h"
 #include "platform/file.h"
 #include "platform/file_findings.h"
+#include "platform/file_guard.h"
+#include "platform/partial_names.h"
 #include "platform/process.h"
 #include "platform/standard_output.h"
 #include "platform/windows/win32.h"
@@ -50,7 +50,7 @@ class WindowsOutput final : public OutputFile {
   }
 
   Status write(std::span<const std::byte> bytes) override {
-    TRY(check_interrupt());
+    TRY(stop_if_interrupted());
     if (!leaves_holes_ || bytes.size() < 2 || bytes[0] != std::byte() ||
         std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) != 0) {
       return win32::write_all(file_.get(), path_, bytes);
@@ -62,10 +62,10 @@ class WindowsOutput final : public OutputFile {
   }
 
   Status sync() override {
+    if (temporary_.empty()) return {};
+    TRY(guard_writing(path_));
     // A full network disk may only say so now. ERROR_INVALID_FUNCTION: this one cannot flush.
-    if (temporary_.empty() || ::FlushFileBuffers(file_.get()) ||
-        ::GetLastError() == ERROR_INVALID_FUNCTION)
-      return {};
+    if (::FlushFileBuffers(file_.get()) || ::GetLastError() == ERROR_INVALID_FUNCTION) return {};
     return win32::last_write_failure(path_);
   }
 
@@ -106,9 +106,12 @@ Result<std::unique_ptr<OutputFile>> output_to_stream(const std::string& path) {
 
 Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
                                                   uint64_t expected_bytes) {
+  TRY(guard_writing(path));
   if (path == standard_output) return output_to_stream(path);
   if (is_directory(path)) return write_failure(path, ERROR_ACCESS_DENIED);
-  win32::Handle existing = win32::open(path, GENERIC_WRITE);
+  // A regular file is replaced, not written to, which its readers would forbid.
+  win32::Handle existing =
+      win32::open(path, regular_file_size(path) ? FILE_READ_ATTRIBUTES : GENERIC_WRITE);
   // A name that can never be given should fail now, and not after all the work.
   if (!existing.valid() && (::GetLastError() != ERROR_FILE_NOT_FOUND || path.empty())) {
     return win32::last_write_failure(path);
@@ -120,11 +123,10 @@ Result<std::unique_ptr<OutputFile>> create_output(const std::string& path,
   // Writing to a link replaces the file that it points to, and the link stays.
   const std::string target = follow_link(path).value_or(path);
   const std::string folder = parent_path(target);
+  clear_abandoned_partials(folder);
   TRY(check_free_space(folder, expected_bytes));
-  static std::atomic<uint64_t> serial;
   while (true) {
-    const std::string temporary =
-        join_path(folder, fmt::format(".plumb-{}-{}.partial", ::GetCurrentProcessId(), serial++));
+    const std::string temporary = partial_path(folder, ::GetCurrentProcessId());
     const std::wstring native = win32::native_path(temporary);
     win32::Handle file = win32::open(temporary, GENERIC_WRITE, CREATE_NEW);
     if (!file.valid() && ::GetLastError() == ERROR_FILE_EXISTS) continue;

@@ -1,9 +1,8 @@
 #include "platform/temporary_folder.h"
 
-#include <fmt/core.h>
-
 #include "platform/cache_files.h"
 #include "platform/file.h"
+#include "platform/partial_names.h"
 #include "platform/windows/win32.h"
 
 namespace plumb {
@@ -24,9 +23,9 @@ void remove_tree(const std::string& path) {
 Result<std::unique_ptr<TemporaryFolder>> TemporaryFolder::create() {
   const std::string parent = win32::narrow(
       win32::text_from([](wchar_t* out, DWORD room) { return ::GetTempPathW(room, out); }));
-  for (uint64_t serial = 0;; ++serial) {
-    std::string path =
-        join_path(parent, fmt::format("plumb-{}-{}", ::GetCurrentProcessId(), serial));
+  clear_abandoned_partials(parent);
+  while (true) {
+    std::string path = partial_path(parent, ::GetCurrentProcessId());
     if (::CreateDirectoryW(win32::native_path(path).c_str(), nullptr))
       return std::make_unique<TemporaryFolder>(std::move(path));
     if (::GetLastError() != ERROR_ALREADY_EXISTS) return win32::last_write_failure(parent);

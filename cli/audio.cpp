@@ -6,6 +6,7 @@
 
 #include "audio/recording.h"
 #include "base/strings.h"
+#include "diagnose/weight_scan.h"
 #include "platform/cpu.h"
 #include "platform/file.h"
 #include "platform/host.h"
@@ -55,7 +56,10 @@ Result<std::vector<float>> audio_vectors(const ModelFiles& projector, const Opti
     return failure(Code::unsupported_feature, "only projectors in GGUF files are run",
                    {{"file", projector.name()}}, "give the mmproj file of an ultravox model");
   }
-  const hearing::Projector weights = TRY(hearing::describe_projector(*projector.gguf()));
+  GgufFile file = *projector.gguf();
+  WeightScan scan(file.tensors, file.big_endian);
+  for (StoredTensor& tensor : file.tensors) tensor.source = scan.scanning(tensor.source);
+  const hearing::Projector weights = TRY(hearing::describe_projector(file));
   const PlacementRequest& request = options.placement;
   const cpu::Isa isa = TRY(cpu::choose_isa(request.isa));
   const size_t threads = request.threads ? *request.threads : usable_cores();
@@ -68,7 +72,11 @@ Result<std::vector<float>> audio_vectors(const ModelFiles& projector, const Opti
                            request.memory_limit));
   console.show_findings();
   const std::vector<float> samples = TRY(audio::read_samples(recording));
-  std::vector<float> vectors = TRY(hearing::hear(weights, samples, processor, console.progress()));
+  auto heard = hearing::hear(weights, samples, processor, console.progress());
+  // Damaged weights are the likely cause of values that are not finite.
+  if (heard.ok() || heard.finding().code == Code::non_finite_activation)
+    TRY(scan.finish(console.findings()));
+  std::vector<float> vectors = TRY(heard);
   console.set("audio", Json::Object{{"seconds", recording.seconds()},
                                     {"sample_rate", recording.rate},
                                     {"channels", recording.channels},

@@ -8,6 +8,7 @@
 #include "cli/heard_prompt.h"
 #include "cli/speaker.h"
 #include "cli/token_times.h"
+#include "load/scanned_model.h"
 #include "platform/process.h"
 #include "runtime/batcher.h"
 #include "text/reply_text.h"
@@ -104,6 +105,7 @@ Status continue_prompt(const Options& options, Steps counted, Console& console) 
   TRY(check_token_ids(prompt, shape.vocabulary));
   const uint64_t steps = TRY(tokens_to_generate(options.steps, counted, prompt.size()));
   Engines engines = TRY(start_engines(speaker, {prompt.size(), steps}, options, console));
+  close_files(speaker.model);
   const Engine& engine = *engines.target;
   heard.give_audio_to(*engines.target, shape.width);
   // A draft of another width cannot hear, and only guesses worse.

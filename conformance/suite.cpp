@@ -105,6 +105,7 @@ Result<Suite> model_suite(const ModelFiles& files, std::optional<Golden> golden,
   const uint64_t count = std::min(most_tokens, placement.context.value_or(model.shape.context));
   const Placement chosen =
       TRY(placement_of_cases(model, placement, {std::max(count, fewest_tokens)}, warnings));
+  TRY(model.check_weights(warnings));  // Damage is no verdict on a case.
   if (!golden) golden = TRY(find_embedded_golden(model));
   Findings ignored;
   const auto tokenizer = open_tokenizer(files, ignored);

@@ -101,14 +101,17 @@ bool run_tokens(const Files& files) {
   const auto opened = open_first(files);
   if (!accepted(opened)) return false;
   Findings warnings;
-  const auto model = checked_model(**opened, warnings);
+  auto model = checked_model(**opened, warnings);
   if (!accepted(model)) return false;
   const PlacementRequest request{.threads = 1, .context = 3, .memory_limit = 4 << 20};
   const auto placement = choose_placement(*model, request, {3}, warnings);
   if (!accepted(placement)) return false;
+  // Most inputs have holes for weights. They get their verdict, and are run all the same.
+  const auto check_weights = std::exchange(model->check_weights, Model().check_weights);
   const auto engine = Engine::create(*model, *placement);
   promise(succeeded_if_read(engine), "what is checked as runnable loads");
   if (!engine.ok()) return false;
+  accepted(check_weights(warnings));
   const TokenId ids[] = {0, static_cast<TokenId>(model->shape.vocabulary - 1), 0};
   const Status status = (*engine)->evaluate_last(ids, 0, [](uint64_t, auto) { return Status(); });
   promise(succeeded_if_read(status) || status.finding().code == Code::non_finite_activation,

@@ -105,7 +105,9 @@ void add_synthetic(Seeds& seeds, const std::string& scratch, const VirtualFile& 
     sure(convert_to_gguf(model, sure(describe_for_gguf(model, &vocabulary, ignored)), conversion,
                          ignore_progress, ignored));
     seeds.insert({"gguf", {gguf_header(conversion.path)}});
-    seeds.insert({"run", {whole_file(conversion.path)}});
+    // With its weights, since a file of zeros is not repaired.
+    for (const char* target : {"gguf", "run"})
+      seeds.insert({target, {whole_file(conversion.path)}});
 
     conversion.path = join_path(scratch, "m.m");
     sure(convert_to_dllama(model, &vocabulary, conversion, ignore_progress, ignored));

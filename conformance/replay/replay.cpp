@@ -41,6 +41,7 @@ Result<std::unique_ptr<Replay>> Replay::load(const Model& model, PlacementReques
       TRY(Shard::load(model, std::move(in_process_group(1).front()),
                       lay_out(model.shape, Split::rows, std::vector{1.0}), placement.settings(),
                       placement.isa, placement.threads, progress, placement.site(0)));
+  TRY(model.check_weights(ignored));
   return replay;
 }
 

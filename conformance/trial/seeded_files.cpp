@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <cstring>
 
 #include "base/random.h"
 #include "formats/gguf_writer.h"
@@ -28,6 +29,29 @@ OutgoingTensor copied(std::string name, const TensorType& type, std::vector<uint
             return out.write(content);
           }};
 }
+
+// Zeros but for the first and the last row. Zeros that ran through several matrices would look like
+// an unfinished download.
+class HollowMatrix final : public ByteSource {
+ public:
+  explicit HollowMatrix(const Tensor& tensor) : size_(tensor.bytes()), row_(tensor.row_bytes()) {}
+
+  std::string name() const override { return "synthetic weights"; }
+  uint64_t size() const override { return size_; }
+
+  Status read_at(uint64_t offset, std::span<std::byte> out) const override {
+    constexpr int small_float = 0x3A;                     // In every byte, about 0.0007.
+    for (uint64_t at = 0; at < out.size(); at += row_) {  // Whole rows are read.
+      const bool is_edge = offset + at == 0 || offset + at + row_ == size_;
+      std::memset(&out[at], is_edge ? small_float : 0, std::min<uint64_t>(row_, out.size() - at));
+    }
+    return {};
+  }
+
+ private:
+  uint64_t size_;
+  uint64_t row_;
+};
 
 Value small_number(ValueType type, uint64_t number) {
   return {type, false, std::string(reinterpret_cast<const char*>(&number), value_type_bytes(type))};
@@ -72,7 +96,12 @@ Model loader_model(uint64_t bytes) {
     const bool is_zero = key.role == Role::query || key.role == Role::gate ||
                          key.role == Role::up || key.role == Role::down ||
                          (key.layer != 0 && !is_last);
-    if (is_zero) {
+    // What these give is multiplied by a matrix of zeros.
+    const bool is_hollow = key.role == Role::key || key.role == Role::value ||
+                           key.role == Role::gate || key.role == Role::up;
+    if (is_zero && is_hollow) {
+      tensor.source = std::make_shared<HollowMatrix>(tensor);
+    } else if (is_zero) {
       tensor.source = seeded_weights(count, 0, 0, 0);
     } else if (key.role == Role::embedding) {
       tensor.source = seeded_weights(count, 0, 0, 8);

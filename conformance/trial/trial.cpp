@@ -45,6 +45,7 @@ Result<OurSide> OurSide::of(const ModelFiles& files, Findings& warnings) {
   constexpr Code beyond_us[] = {Code::unknown_architecture, Code::unsupported_tensor_type,
                                 Code::unsupported_feature, Code::unknown_setting};
   if (side.model.ok()) {
+    TRY(side.model->check_weights(found));
     warnings.insert(warnings.end(), found.begin(), found.end());
   } else if (std::ranges::count(beyond_us, side.model.finding().code) == 0) {
     return side.model.status();

@@ -26,7 +26,8 @@
 {Code::write_failed,
  "the system refused to write a file",
  "The output could not be created or completed: its folder is absent or read-only, or belongs "
- "to another user. An older file of the same name is left as it was."},
+ "to another user, or a read-only file has its name. An older file of the same name is left "
+ "as it was."},
 
 {Code::disk_full,
  "no space, quota or file size is left",
@@ -200,8 +201,8 @@
  "a stretch of the file holds only zeros",
  "The file has its full size, but some of its bytes were never written: a download reserved the "
  "space and did not finish, or the machine stopped before the data reached the disk. Zeros in "
- "the header are found on every load, and zeros in the weights by `plumb check --deep`. Other "
- "engines load zeroed weights without a word, and the output is poor or nonsense.",
+ "the header are found by every command, and zeros in the weights by `plumb check --deep` and on "
+ "every load. Other engines load zeroed weights without a word, and the output is poor or nonsense.",
  {{"llama.cpp", "failed to read key-value pairs"}}},
 
 {Code::outlier_weights,
@@ -428,8 +429,8 @@
 
 {Code::non_finite_activation,
  "the logits hold NaN or infinity",
- "A pass produced values that are not numbers, so no token was drawn from them. Either the "
- "weights are damaged, which `plumb check --deep` shows, or a value overflowed f16. Engines "
+ "A pass produced values that are not numbers, so no token was drawn from them. A value "
+ "overflowed, in f16 or through a huge weight, which `plumb check --deep` shows. Engines "
  "that sample anyway print one token over and over. On a GPU, the evidence names the first layer "
  "and operation that gave such a value."},
 

@@ -103,8 +103,8 @@ std::optional<Finding> outlier_finding(const WeightMap& map, const MappedTensor&
 
 }  // namespace
 
-void ValueTally::scan(const MappedTensor& tensor, uint64_t offset,
-                      std::span<const std::byte> units) {
+void ValueTally::sample(const MappedTensor& tensor, uint64_t offset,
+                        std::span<const std::byte> units) {
   if (!tensor.floats) return;
   const FloatFields& floats = *tensor.floats;
   const uint16_t limit = floats.first_non_finite();
@@ -114,12 +114,18 @@ void ValueTally::scan(const MappedTensor& tensor, uint64_t offset,
   const uint64_t step = (tensor.bytes.size() / floats.stride / samples_wanted | 1) * floats.stride;
   const uint64_t before = offset - tensor.bytes.begin;
   for (uint64_t at = round_up(before, step) - before; at < units.size(); at += step) {
-    const uint16_t sample = floats.magnitude(&units[at]);
-    if (sample == 0 || sample >= limit) continue;
-    exponent_sum += std::ilogb(floats.value_of(sample));
+    const uint16_t bits = floats.magnitude(&units[at]);
+    if (bits == 0 || bits >= limit) continue;
+    exponent_sum += std::ilogb(floats.value_of(bits));
     ++samples;
   }
+}
 
+void ValueTally::scan(const MappedTensor& tensor, uint64_t offset,
+                      std::span<const std::byte> units) {
+  if (!tensor.floats || tensor.floats->are_small_scales(units)) return;
+  const FloatFields& floats = *tensor.floats;
+  const uint16_t limit = floats.first_non_finite();
   const uint16_t top = floats.largest_magnitude(units);
   if (top < limit && (top <= largest || floats.value_of(top) < least_outlier(tensor, floats))) {
     return;
@@ -137,16 +143,19 @@ void ValueTally::scan(const MappedTensor& tensor, uint64_t offset,
   }
 }
 
-void ValueTally::append(const ValueTally& next) {
-  if (non_finite == 0) non_finite_bytes.begin = next.non_finite_bytes.begin;
-  if (next.non_finite != 0) non_finite_bytes.end = next.non_finite_bytes.end;
-  non_finite += next.non_finite;
-  if (next.largest > largest) {
-    largest = next.largest;
-    largest_at = next.largest_at;
+void ValueTally::add(const ValueTally& other) {
+  if (non_finite == 0) non_finite_bytes = other.non_finite_bytes;
+  if (other.non_finite != 0) {
+    non_finite_bytes = {std::min(non_finite_bytes.begin, other.non_finite_bytes.begin),
+                        std::max(non_finite_bytes.end, other.non_finite_bytes.end)};
   }
-  exponent_sum += next.exponent_sum;
-  samples += next.samples;
+  non_finite += other.non_finite;
+  if (other.largest > largest || (other.largest == largest && other.largest_at < largest_at)) {
+    largest = other.largest;
+    largest_at = other.largest_at;
+  }
+  exponent_sum += other.exponent_sum;
+  samples += other.samples;
 }
 
 Findings value_findings(const WeightMap& map, std::span<const ValueTally> tallies) {

@@ -19,7 +19,9 @@ struct ValueTally {
 
   // Both take what comes next in the tensor. `units` are whole, and start at `offset`.
   void scan(const MappedTensor& tensor, uint64_t offset, std::span<const std::byte> units);
-  void append(const ValueTally& next);
+  void sample(const MappedTensor& tensor, uint64_t offset, std::span<const std::byte> units);
+
+  void add(const ValueTally& other);  // Of another part, in any order.
 };
 
 // `tallies` has one entry for each tensor of `map`.

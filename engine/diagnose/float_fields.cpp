@@ -87,6 +87,23 @@ uint16_t largest_of_spaced(const std::byte* first, size_t units, size_t stride, 
   return static_cast<uint16_t>(std::max({largest[0], largest[1], largest[2], largest[3]}));
 }
 
+// An OR takes one instruction for each field, and a maximum takes four.
+template <class Field>
+uint32_t union_of_spaced(const std::byte* first, size_t units, size_t stride) {
+  const auto field = [&](size_t i) {
+    Field bits = 0;
+    std::memcpy(&bits, first + i * stride, sizeof(Field));
+    return bits;
+  };
+  Field all = 0;
+  for (; units >= 8; units -= 8, first += 8 * stride) {
+    all = static_cast<Field>(all | field(0) | field(1) | field(2) | field(3) | field(4) | field(5) |
+                             field(6) | field(7));
+  }
+  while (units > 0) all = static_cast<Field>(all | field(--units));
+  return all;
+}
+
 uint16_t top_bits(const FloatFields& fields, const std::byte* at) {
   const uint32_t bytes = facts_of(fields.format).bytes;
   if (bytes == 1) return std::to_integer<uint16_t>(*at);
@@ -148,6 +165,13 @@ uint16_t FloatFields::largest_magnitude(std::span<const std::byte> units) const 
   }
   for (; done < units.size(); done += stride) largest = std::max(largest, magnitude(&units[done]));
   return largest;
+}
+
+bool FloatFields::are_small_scales(std::span<const std::byte> units) const {
+  if (!scales || big_endian || format != FloatEncoding::f16 || units.empty()) return false;
+  constexpr uint32_t two_or_more = 0x4000'4000;  // The top bit of the exponent, in two f16s.
+  const auto union_of = count == 1 ? union_of_spaced<uint16_t> : union_of_spaced<uint32_t>;
+  return (union_of(&units[offset], units.size() / stride, stride) & two_or_more) == 0;
 }
 
 uint64_t row_count(const StoredTensor& tensor) {

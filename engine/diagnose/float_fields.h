@@ -18,7 +18,7 @@ struct FloatFields {
   FloatEncoding format = FloatEncoding::f16;
   uint64_t stride = 0;  // The bytes of a unit: one value, one block, or one row.
   uint32_t offset = 0;  // Of the first float in a unit.
-  uint32_t count = 1;   // Floats side by side in a unit.
+  uint32_t count = 1;   // Floats side by side in a unit: 1 or 2.
   bool scales = false;
   bool big_endian = false;
 
@@ -27,6 +27,9 @@ struct FloatFields {
 
   uint16_t magnitude(const std::byte* unit) const;  // The largest of the unit's floats.
   uint16_t largest_magnitude(std::span<const std::byte> units) const;
+
+  // True only if all are less than 2. Quicker than the maximum, and nearly always true of scales.
+  bool are_small_scales(std::span<const std::byte> units) const;
 };
 
 // Nothing for integers, and for types whose scales we cannot place.

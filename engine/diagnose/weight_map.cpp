@@ -50,6 +50,18 @@ std::span<const MappedTensor> WeightMap::touching(Range bytes) const {
   return {first, last};
 }
 
+uint64_t WeightMap::next_cut(uint64_t offset) const {
+  if (offset >= file->size()) return file->size();
+  const uint64_t before = previous_cut(offset);
+  return before == offset ? offset : before + touching({before, offset})[0].floats->stride;
+}
+
+uint64_t WeightMap::previous_cut(uint64_t offset) const {
+  const std::span<const MappedTensor> holder = touching({offset, offset + 1});
+  if (holder.empty() || !holder[0].floats) return offset;
+  return offset - (offset - holder[0].bytes.begin) % holder[0].floats->stride;
+}
+
 WeightMap map_weights(SourcePtr file, std::vector<const StoredTensor*> tensors, bool big_endian) {
   std::ranges::sort(tensors, {},
                     [](auto* tensor) { return std::pair(tensor->bytes.begin, tensor); });

@@ -30,6 +30,10 @@ struct WeightMap {
   std::vector<MappedTensor> tensors;
 
   std::span<const MappedTensor> touching(Range bytes) const;
+
+  // The nearest places at or after `offset`, and at or before it, that split no value or block.
+  uint64_t next_cut(uint64_t offset) const;
+  uint64_t previous_cut(uint64_t offset) const;
 };
 
 // `tensors` are those of `file`, which must give its bytes as they are on disk.

@@ -54,16 +54,6 @@ class SharedProgress {
   std::mutex mutex_;
 };
 
-// The first place from `offset` on that does not split a value or block.
-uint64_t next_cut(const WeightMap& map, uint64_t offset) {
-  if (offset >= map.file->size()) return map.file->size();
-  for (const MappedTensor& tensor : map.touching({offset, offset + 1})) {
-    if (!tensor.floats) break;
-    return tensor.bytes.begin + round_up(offset - tensor.bytes.begin, tensor.floats->stride);
-  }
-  return offset;
-}
-
 Status scan_stripe(Stripe& stripe, std::vector<std::byte>& buffer, SharedProgress& progress) {
   const WeightMap& map = stripe.file->map;
   const std::span<const MappedTensor> tensors = map.touching(stripe.bytes);
@@ -74,7 +64,7 @@ Status scan_stripe(Stripe& stripe, std::vector<std::byte>& buffer, SharedProgres
   uint64_t reported = stripe.bytes.begin;
   for (uint64_t at = stripe.bytes.begin; at < stripe.bytes.end;) {
     TRY(check_interrupt());
-    const uint64_t end = std::min(stripe.bytes.end, next_cut(map, at + read_bytes));
+    const uint64_t end = std::min(stripe.bytes.end, map.next_cut(at + read_bytes));
     // The kernel copies fastest when both sides are at the same place in a cache line.
     constexpr uint64_t line = 64;
     buffer.resize(std::max<uint64_t>(buffer.size(), end - at + line));
@@ -86,8 +76,10 @@ Status scan_stripe(Stripe& stripe, std::vector<std::byte>& buffer, SharedProgres
     stripe.zeros.scan(bytes);
     for (const MappedTensor& tensor : map.touching({at, end})) {
       const Range part{std::max(at, tensor.bytes.begin), std::min(end, tensor.bytes.end)};
-      stripe.tallies[&tensor - tensors.data()].scan(tensor, part.begin,
-                                                    bytes.subspan(part.begin - at, part.size()));
+      const std::span units = bytes.subspan(part.begin - at, part.size());
+      ValueTally& tally = stripe.tallies[&tensor - tensors.data()];
+      tally.sample(tensor, part.begin, units);
+      tally.scan(tensor, part.begin, units);
     }
     at = end;
     if (at - reported >= least_stripe_bytes || at == stripe.bytes.end) {
@@ -153,7 +145,7 @@ std::vector<Stripe> cut_into_stripes(std::span<const ScannedFile> files, uint64_
   for (const ScannedFile& file : files) {
     const uint64_t size = file.map.file->size();
     for (uint64_t at = 0; at < size; at = stripes.back().bytes.end) {
-      const uint64_t end = file.checksum ? size : next_cut(file.map, at + stripe_bytes);
+      const uint64_t end = file.checksum ? size : file.map.next_cut(at + stripe_bytes);
       stripes.push_back({&file, {at, end}, ZeroRuns(file.map, at)});
     }
   }
@@ -194,7 +186,7 @@ Findings findings_of_file(std::span<const Stripe> stripes, Json::Array& checksum
     zeros.append(stripe.zeros);
     const std::span<const MappedTensor> tensors = map.touching(stripe.bytes);
     for (size_t i = 0; i < tensors.size(); ++i) {
-      tallies[&tensors[i] - map.tensors.data()].append(stripe.tallies[i]);
+      tallies[&tensors[i] - map.tensors.data()].add(stripe.tallies[i]);
     }
   }
   Findings found = zeros.finish();
@@ -203,7 +195,8 @@ Findings findings_of_file(std::span<const Stripe> stripes, Json::Array& checksum
   return found;
 }
 
-// Errors first. The last finding that is kept of a kind says how many more there were.
+}  // namespace
+
 Findings bounded_findings(const Findings& all) {
   Findings kept;
   for (const Severity severity : {Severity::error, Severity::warning}) {
@@ -222,8 +215,6 @@ Findings bounded_findings(const Findings& all) {
   }
   return kept;
 }
-
-}  // namespace
 
 Result<WeightsReport> check_weights(const Specimen& specimen, std::span<const std::string> paths,
                                     const Findings& earlier, size_t threads,

@@ -22,4 +22,7 @@ Result<WeightsReport> check_weights(const Specimen& specimen, std::span<const st
                                     const Findings& earlier, size_t threads,
                                     const Progress& progress);
 
+// Errors first. The last finding that is kept of a kind says how many more there were.
+Findings bounded_findings(const Findings& all);
+
 }  // namespace plumb

@@ -58,6 +58,17 @@ bool columns_are_zero(const ByteSource& file, const MappedTensor& tensor, Range 
          is_zero_at(middle + tensor.row_bytes);
 }
 
+// In a row whose weights have all but vanished, a quantizer writes zeros for some blocks and only a
+// scale of zero for others. `part` is what a run has of the row.
+bool row_is_dead(const ByteSource& file, const MappedTensor& tensor, Range part) {
+  const uint64_t row = tensor.row_bytes;
+  if (!tensor.floats || !tensor.floats->scales || row > transfer_bytes) return false;
+  if (row - part.size() < tensor.floats->stride) return false;  // No block is left to tell.
+  std::vector<std::byte> bytes(row);
+  return file.read_at(part.begin - (part.begin - tensor.bytes.begin) % row, bytes).ok() &&
+         tensor.floats->largest_magnitude(bytes) == 0;
+}
+
 // Whether the run starts or ends in the middle of a row for no reason that the tensor shows.
 bool cuts_a_row(const ByteSource& file, const MappedTensor& tensor, Range inside, Range run) {
   const uint64_t row = tensor.row_bytes;
@@ -67,7 +78,8 @@ bool cuts_a_row(const ByteSource& file, const MappedTensor& tensor, Range inside
   // Sparse rows have some zeros at their ends.
   const uint64_t slack = std::clamp<uint64_t>(row / 8, 8, 64);
   return std::ranges::any_of(std::array{head, tail}, [&](Range part) {
-    return part.size() > slack && !columns_are_zero(file, tensor, part, run);
+    return part.size() > slack && !columns_are_zero(file, tensor, part, run) &&
+           !row_is_dead(file, tensor, part);
   });
 }
 
@@ -175,6 +187,11 @@ void ZeroRuns::append(const ZeroRuns& next) {
   for (const Suspect& suspect : next.worst_) keep(suspect);
   suspects_ += next.suspects_;
   suspect_bytes_ += next.suspect_bytes_;
+}
+
+void ZeroRuns::skip_to(uint64_t end) {
+  close_run(seen_.end);
+  open_ = seen_.end = end;
 }
 
 // The first run may have begun in the stretch before, so it waits.

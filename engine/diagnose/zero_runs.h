@@ -11,9 +11,10 @@ class ZeroRuns {
  public:
   ZeroRuns(const WeightMap& map, uint64_t begin) : map_(&map), seen_{begin, begin}, open_(begin) {}
 
-  // Both take what comes next in the file.
+  // Each takes what comes next in the file.
   void scan(std::span<const std::byte> bytes);
   void append(const ZeroRuns& next);
+  void skip_to(uint64_t end);  // No run goes through the bytes that are left unread.
 
   Findings finish();  // Once the whole file has been taken.
 

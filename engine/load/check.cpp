@@ -8,6 +8,7 @@
 #include "diagnose/prompt_format.h"
 #include "diagnose/verdict.h"
 #include "load/open_model.h"
+#include "load/scanned_model.h"
 
 namespace plumb {
 namespace {
@@ -128,7 +129,7 @@ Result<Model> checked_model(const ModelFiles& files, Findings& findings) {
   offer_repair(result.findings, files.name());
   order_by_severity(result.findings);
   TRY(first_error(std::move(result.findings), findings));
-  return std::move(result.specimen.model.value());
+  return scanned_model(std::move(result.specimen));
 }
 
 }  // namespace plumb

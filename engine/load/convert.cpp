@@ -126,6 +126,7 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
   const uint64_t bytes = gguf_bytes(metadata, tensors);
   const auto file = TRY(conversion.create_file(bytes));
   TRY(write_gguf(*file, metadata, tensors));
+  TRY(model.check_weights(warnings));
   TRY(file->commit());
   return bytes;
 }

@@ -55,7 +55,7 @@ void warn_of_no_dllama_tokenizer(const std::string& path, Findings& warnings) {
 // A copy of the file at `path`, whose commit() puts it back. Null if there is no such file.
 Result<std::unique_ptr<OutputFile>> spare_copy(const std::string& path) {
   if (!regular_file_size(path)) return nullptr;
-  const SourcePtr source = TRY(open_file(path));
+  const SourcePtr source = TRY(open_unguarded(path));
   const std::string bytes = TRY(read_all(*source, limits::header_bytes));
   auto copy = TRY(create_output(path, bytes.size()));
   TRY(copy->write(bytes_of(bytes)));
@@ -113,6 +113,7 @@ Result<uint64_t> convert_to_dllama(const Model& model, const Vocabulary* vocabul
   const auto file = TRY(conversion.create_file(layout->file_bytes));
   TRY(file->write(bytes_of(dllama::header_bytes(header))));
   TRY(write_dllama_tensors(model, *layout, conversion.threads, progress, *file));
+  TRY(model.check_weights(warnings));
   TRY(tokenizer_file ? commit_pair(*file, *tokenizer_file, tokenizer_path) : file->commit());
   note_if_dllama_cannot_run(model, type, warnings);
   return layout->file_bytes;

@@ -55,7 +55,11 @@ Status Recoder::write(const Tensor& tensor, const TensorType& type, uint64_t int
       return recode(tensor, {first + begin, first + std::min(begin + task_rows, rows)}, type,
                     interleave, &encoded_[begin * row_bytes]);
     }));
-    TRY(out.write(encoded_));
+    // Piece by piece, since only a write that is all zeros can become a hole.
+    for (uint64_t row = 0; row < rows; row += task_rows) {
+      TRY(out.write(std::span(encoded_).subspan(row * row_bytes,
+                                                std::min(task_rows, rows - row) * row_bytes)));
+    }
     done_bytes_ += rows * tensor.row_bytes();
     progress_("writing", done_bytes_, total_bytes_);
   }

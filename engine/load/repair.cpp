@@ -7,6 +7,7 @@
 #include "diagnose/key_types.h"
 #include "diagnose/model_traits.h"
 #include "diagnose/verdict.h"
+#include "diagnose/weight_scan.h"
 #include "formats/gguf.h"
 #include "formats/gguf_parts.h"
 #include "formats/gguf_writer.h"
@@ -32,15 +33,16 @@ void regroup(std::span<const std::byte> blocks, bool big_endian, std::vector<std
 class TensorCopier {
  public:
   TensorCopier(const GgufFile& file, const Progress& progress)
-      : big_endian_(file.big_endian), progress_(progress) {
+      : big_endian_(file.big_endian), scan_(file.tensors, file.big_endian), progress_(progress) {
     for (const StoredTensor& tensor : file.tensors) total_ += tensor.bytes.size();
   }
 
   Status copy(const StoredTensor& tensor, ByteSink& out) {
     const uint64_t chunk = uint64_t{tensor.type->block_bytes} << 14;
+    const SourcePtr source = scan_.scanning(tensor.source);
     for (uint64_t at = tensor.bytes.begin; at < tensor.bytes.end; at += chunk) {
       read_.resize(std::min(chunk, tensor.bytes.end - at));
-      TRY(tensor.source->read_at(at, read_));
+      TRY(source->read_at(at, read_));
       if (is_prism_q2_0(tensor)) regroup(read_, big_endian_, regrouped_);
       TRY(out.write(is_prism_q2_0(tensor) ? regrouped_ : read_));
       progress_("repairing", done_ += read_.size(), total_);
@@ -48,8 +50,11 @@ class TensorCopier {
     return {};
   }
 
+  Status check_weights(Findings& findings) { return scan_.finish(findings); }
+
  private:
   bool big_endian_;
+  WeightScan scan_;
   const Progress& progress_;
   uint64_t total_ = 0;
   uint64_t done_ = 0;
@@ -157,6 +162,7 @@ Result<Repair> repair_gguf(const ModelFiles& files, const std::string& path,
   repair.bytes = gguf_bytes(metadata, tensors);
   const auto out = TRY(create_output(path, repair.bytes));
   TRY(write_gguf(*out, metadata, tensors));
+  TRY(copier.check_weights(findings));
   TRY(out->commit());
   return repair;
 }

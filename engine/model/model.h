@@ -21,6 +21,10 @@ struct Model {
   Shape shape;
   std::map<TensorKey, Tensor> tensors;
 
+  // To be called once the weights have been read, and before any result is given. It fails if they
+  // are damaged, or if a file changed meanwhile. checked_model() sets it.
+  std::function<Status(Findings& warnings)> check_weights = [](Findings&) { return Status(); };
+
   const Tensor* find(const TensorKey& key) const;
   uint64_t weight_bytes() const;
   uint64_t parameters() const;

@@ -32,8 +32,10 @@ Status check_context(uint64_t tokens, uint64_t context) {
 
 Result<std::unique_ptr<Engine>> Engine::create(const Model& model, const Placement& placement,
                                                const Progress& progress) {
-  return std::make_unique<Engine>(TRY(load_here(model, placement, progress)),
-                                  model.shape.vocabulary);
+  LoadedModel loaded = TRY(load_here(model, placement, progress));
+  Findings doubts;
+  TRY(model.check_weights(doubts));
+  return std::make_unique<Engine>(std::move(loaded), model.shape.vocabulary);
 }
 
 Engine::Engine(LoadedModel loaded, uint64_t vocabulary, Notify notify, Recovery recovery)

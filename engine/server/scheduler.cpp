@@ -21,6 +21,12 @@ Finding unavailable_for(const Finding& cause) {
                  {{"cause", to_json(cause)}});
 }
 
+// The weights that were served cannot be read again, however long we wait.
+bool is_of_model_file(const Finding& fault) {
+  return fault.code == Code::file_changed || fault.code == Code::truncated_file ||
+         fault.code == Code::read_failed;
+}
+
 }  // namespace
 
 Ticket::Ticket(ApiRequest asked) : request(std::move(asked)), issued(monotonic_seconds()) {}
@@ -180,6 +186,8 @@ Status Scheduler::run(Engines engines, const Load& reload, const Notify& notify,
       set_availability(loaded.ok() ? Status() : unavailable_for(loaded.finding()));
       if (loaded.ok()) {
         engines = loaded.take();
+      } else if (is_of_model_file(loaded.finding())) {
+        fault = loaded.status();
       } else {
         fault = pause_for(seconds);
       }

@@ -42,6 +42,13 @@ TEST_F(Api, CheckFindsWhatTheProgramDoes) {
             "truncated-file");
 }
 
+TEST_F(Api, DamagedWeightsDoNotLoad) {
+  make_tiny_model();
+  std::string bytes = file_bytes(folder.path("tiny.gguf"));
+  bytes.replace(bytes.size() / 2, 100'000, 100'000, '\0');
+  EXPECT_EQ(first_code(plumbline::Model::load(folder.write("bad.gguf", bytes))), "zeroed-region");
+}
+
 TEST_F(Api, AModelThatFailedToLoadRefusesCalls) {
   auto loaded = plumbline::Model::load(folder.write("empty.gguf", ""));
   EXPECT_FALSE(loaded.ok());

@@ -204,11 +204,7 @@ TEST_F(Failures, BadFolders) {
 TEST_F(Failures, WeightsThatAreNotNumbers) {
   write_changed("nan", tiny, tiny.size() / 2, std::string(4096, '\xFF'));
   expect_refusal(words("convert nan --type q8_0 --out out"), "non-finite-weights");
-  const Words before = files();
-  const Ending ending = plumb_json("logits nan --tokens 1,2 --out out");
-  EXPECT_TRUE(text_of(ending.json()["findings"].items().at(0)["code"]).starts_with("non-finite-"));
-  EXPECT_EQ(ending.status, 1);
-  EXPECT_EQ(files(), before);
+  expect_refusal(words("logits nan --tokens 1,2 --out out"), "non-finite-weights");
 }
 
 TEST_F(Failures, AFullDiskKeepsTheOldFile) {

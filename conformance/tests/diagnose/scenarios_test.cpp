@@ -37,6 +37,9 @@ TEST_F(Scenario, ADraftModelInAForksLayoutAndArchitecture) {
                   hole("dspark.confidence_head.bias", tensor_type(TypeId::f32), {1}),
                   hole("token_embd.weight", prism_as_42, {5120, 248320}),
                   hole("dspark.fc.weight", q4_1, {25600, 64})};
+  const std::string weights(25600 * 64 / 32 * 20, '\x11');  // Zeros alone would be damage.
+  file.tensors.back().source = memory_source("weights", weights);
+  file.tensors.back().bytes = {0, weights.size()};
   write("draft.gguf", file);
 
   const Json document = check("draft.gguf");
@@ -52,7 +55,7 @@ TEST_F(Scenario, ADraftModelInAForksLayoutAndArchitecture) {
   EXPECT_TRUE(contains(text_of(layout["fix"]), "PrismML-Eng/llama.cpp"));
 
   EXPECT_EQ(codes(succeed("repair draft.gguf --out repaired.gguf"), "warning"),
-            "unknown-architecture");
+            "unknown-architecture zeroed-region");
   EXPECT_EQ(codes(check("repaired.gguf"), "error"), "unknown-architecture");
   const GgufFile repaired = gguf("repaired.gguf");
   EXPECT_EQ(repaired.tensors[3].bytes.begin - repaired.data_start, 357584192U);

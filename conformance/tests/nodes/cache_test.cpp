@@ -47,6 +47,19 @@ TEST_F(WorkerCache, IsOffUnlessAskedFor) {
   EXPECT_TRUE(std::filesystem::is_empty(home.path()));
 }
 
+// The second time round, the worker has its chunks already.
+TEST_F(WorkerCache, HidesNoDamageInAnyShare) {
+  std::string bytes = file_bytes(folder.path("small.gguf"));
+  folder.write("small.gguf", bytes.replace(bytes.size() * 2 / 3, 20'000, 20'000, '\0'));
+  const Json deep = plumb_json("check small.gguf --deep").failure("zeroed-region");
+  const WorkerProcess worker(launch, "--cache kept");
+  for (const char* split : {"rows", "layers", "layers"}) {
+    const Ending ending = on_nodes(short_logits, split_over(split, {worker.address}));
+    EXPECT_EQ(text_of(ending.failure("zeroed-region")), text_of(deep)) << split;
+  }
+  EXPECT_GT(cached_bytes(), 400'000U);
+}
+
 TEST_F(WorkerCache, OutlivesTheWorker) {
   for (const bool first : {true, false}) {
     const WorkerProcess worker(launch, "--cache kept");

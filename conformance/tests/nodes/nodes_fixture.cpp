@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "conformance/tests/files/pieces.h"
 #include "load/convert.h"
@@ -64,11 +63,16 @@ void NodesTest::make_hollow_model(const std::string& name, const NamedShape& sha
         {slot.name(Dialect::gguf), std::string(stored.name), &stored, slot.sizes()});
     file.tensors.back().source = memory_source("hole", "");
   }
-  const Pieces pieces = spell_gguf(file);
+  Pieces pieces = spell_gguf(file);
+  const Pieces places = pieces;
+  auto place = std::next(places.begin());  // After the header.
+  for (const StoredTensor& tensor : file.tensors) {
+    const uint64_t begin = (place++)->first;
+    const std::string row(tensor.type->bytes_for(tensor.sizes[0]), '\x01');
+    pieces[begin] = row;
+    pieces[begin + stored_bytes(*tensor.type, tensor.sizes).value() - row.size()] = row;
+  }
   write_sparse(folder.path(name), pieces);
-  const StoredTensor& last = file.tensors.back();
-  std::filesystem::resize_file(
-      folder.path(name), pieces.rbegin()->first + stored_bytes(*last.type, last.sizes).value());
 }
 
 std::optional<Words> NodesTest::own_network() const {

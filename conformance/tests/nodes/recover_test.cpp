@@ -1,5 +1,7 @@
 // --recover: the results are those of a run that nothing disturbed.
 #include <csignal>
+#include <filesystem>
+#include <fstream>
 
 #include "conformance/tests/nodes/nodes_fixture.h"
 
@@ -45,6 +47,28 @@ class Recover : public NodesTest {
 TEST_F(Recover, WhileGeneratingByRows) { expect_text_despite_death("rows", 5, Kind::run); }
 TEST_F(Recover, WhileGeneratingByLayers) { expect_text_despite_death("layers", 5, Kind::run); }
 TEST_F(Recover, WhileLoading) { expect_text_despite_death("rows", 3, Kind::chunk); }
+
+TEST_F(Recover, OnlyWithTheSameWeights) {
+  const Json expected = on_nodes(sampled_run, "").success()["text"];
+  make_model("other.gguf", 2, 2);
+  const std::string other = file_bytes(folder.path("other.gguf"));
+  const auto run_with = [&](const std::function<void()>& change) {
+    make_model("small.gguf", 2);
+    const WorkerProcess victim(launch);
+    const Relay relay(victim.address, at_nth(5, Kind::run, [&](RelayedFrame& frame) {
+                        change();
+                        return killing(victim)(frame);
+                      }));
+    return on_nodes(sampled_run, split_over("rows", {relay.address()}) + " --recover");
+  };
+  const Ending renamed_over = run_with(
+      [&] { std::filesystem::rename(folder.path("other.gguf"), folder.path("small.gguf")); });
+  EXPECT_EQ(text_of(renamed_over.success()["text"]), text_of(expected));
+
+  const Ending overwritten = run_with([&] { std::ofstream(folder.path("small.gguf")) << other; });
+  overwritten.failure("file-changed");
+  EXPECT_FALSE(contains(overwritten.out, "not affected")) << overwritten.out;
+}
 
 TEST_F(Recover, FromADamagedOrder) {
   const WorkerProcess worker(launch);

@@ -250,7 +250,9 @@ bool assert_runs_if_accepted(const std::string& path) {
   const TokenId ids[] = {0};
   const auto logits = logit_bits(load_model(path), ids);
   // Only --deep reads the weights, and they may have been given another type or place.
-  if (!logits.ok()) RC_ASSERT(code_name(logits.finding().code) == "non-finite-activation");
+  if (logits.ok()) return true;
+  const std::string code = code_name(logits.finding().code);
+  RC_ASSERT(code.starts_with("non-finite-") || code == "zeroed-region");
   return true;
 }
 

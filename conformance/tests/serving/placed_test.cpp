@@ -1,5 +1,6 @@
 // The server on several nodes and on a GPU, and while a worker is gone.
 #include <csignal>
+#include <fstream>
 #include <future>
 
 #include "conformance/tests/gpu/gpu_fixture.h"
@@ -92,6 +93,26 @@ TEST_F(Placed, AWorkerThatComesBackIsTakenOnAgain) {
   EXPECT_TRUE(contains(stream.last_answer().body, R"("code":"server-unavailable")"));
   whole.last_answer().error(503, "server-unavailable");
   comes_back();
+}
+
+TEST_F(Placed, OtherWeightsAreNeverLoadedAfterALoss) {
+  make_model("other.gguf", 2, 2);
+  for (const std::string flags : {"", " --recover"}) {
+    make_model("small.gguf", 2);
+    ServerProcess server(launch, roomy + "--nodes 2 --split layers" + flags);
+    server.await_health(200);
+    std::ofstream(folder.path("small.gguf")) << file_bytes(folder.path("other.gguf"));
+    ASSERT_EQ(::kill(server.program.children().at(0), SIGKILL), 0);
+    const Ending ending = server.program.finish();
+    EXPECT_EQ(ending.status, 1);
+    EXPECT_TRUE(contains(ending.err, "error[file-changed]")) << ending.err;
+  }
+}
+
+TEST_F(Placed, DamagedWeightsAreNotServed) {
+  std::string bytes = file_bytes(folder.path("small.gguf"));
+  folder.write("small.gguf", bytes.replace(bytes.size() / 2, 20'000, 20'000, '\0'));
+  plumb_json("serve small.gguf --chat-template chatml --port 0").failure("zeroed-region");
 }
 
 TEST_F(Placed, ALostChildIsStartedAgain) {

@@ -59,10 +59,10 @@ struct Job {
       if (std::erase_if(survivors->workers, is_culprit) == 0) return false;
       request.cluster = std::move(survivors);
       told.message += "; going on without " + culprit;
-      told.fix = "see that worker's log and its link; the results are not affected";
+      told.fix = "see that worker's log and its link";
     } else {
       told.message += "; joining them again";
-      told.fix = "nothing to do; the results are not affected";
+      told.fix = "nothing to do";
     }
     notify(std::move(told));
     return true;
@@ -92,9 +92,15 @@ Result<std::unique_ptr<Engine>> start_engine(const Model& model, const Placement
                                              const Progress& progress) {
   Job first{model, request, job, notify, progress};
   LoadedModel loaded = TRY(first.load());
+  // The root has read every share, so it alone judges the weights.
+  Findings found;
+  const Status verdict = model.check_weights(found);
+  for (Finding& finding : found) notify(std::move(finding));
+  TRY(verdict);
   Recovery recovery;
   if (has_workers(first.request) && request.cluster->recover) {
-    // The engine outlives the caller's model, and has to read the weights again.
+    // The engine outlives the caller's model, and has to read the weights again. Its files stay
+    // open, and one that has been written to cannot be read, so they are the same weights.
     const auto kept = std::make_shared<const Model>(model);
     recovery = [kept, again = Job{*kept, first.request, job, notify, progress}](
                    const Finding& fault) mutable -> Result<LoadedModel> {

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "diagnose/specimen.h"
+
+namespace plumb {
+
+// The model of `specimen`, whose weights are scanned for damage as they are read, and whose
+// check_weights gives the verdict.
+Model scanned_model(Specimen specimen);
+
+// Once `model` will not be loaded again. That frees the room of files that were deleted meanwhile,
+// and spares the process a wait at its end, while Linux takes its watches off them.
+void close_files(Model& model);
+
+}  // namespace plumb

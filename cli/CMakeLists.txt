@@ -4,7 +4,7 @@ add_library(plumb_cli STATIC
   console.cpp conversation.cpp convert.cpp devices.cpp entry.cpp explain.cpp heard_prompt.cpp
   inputs.cpp inspect.cpp listening.cpp logits.cpp nodes.cpp perplexity.cpp plan.cpp pull.cpp
   record.cpp repair.cpp report.cpp run.cpp serve.cpp speaker.cpp token_times.cpp tokenize.cpp
-  worker.cpp completion.cpp output_guard.cpp manual.cpp suggestion.cpp)
+  worker.cpp completion.cpp output_guard.cpp file_content.cpp manual.cpp suggestion.cpp)
 target_link_libraries(plumb_cli PUBLIC plumb_trial plumb_bench plumb_report plumb_server plumb_hearing
                                 PRIVATE CLI11::CLI11)
 plumb_warnings(plumb_cli)

@@ -7,7 +7,6 @@
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
-#include "cli/output_guard.h"
 #include "cli/token_times.h"
 #include "cluster/frame.h"
 #include "perf/bench/projection.h"
@@ -82,12 +81,8 @@ bool is_plain_file(const std::string& path) {
 }
 
 // Before the runs, so that none is lost for want of a place to write.
-Status check_output(const Options& options, const ModelFiles& files, const Model& model) {
+Status check_output(const Options& options) {
   if (options.out.empty()) return {};
-  TRY(check_output_is_not_input(options.out, options, files, model));
-  if (options.baseline && same_file(*options.baseline, options.out)) {
-    return failure(Code::bad_usage, "--out would replace the baseline", {{"file", options.out}});
-  }
   const bool can_be_tried = is_plain_file(options.out) || is_directory(options.out);
   return can_be_tried ? create_output(options.out).status() : Status();
 }
@@ -132,7 +127,7 @@ Status bench_command(const Options& options, Console& console) {
   auto files = TRY(open_files(options, console));
   const Model model = TRY(checked_model(*files, console.findings()));
   TRY(check_stated_weight_type(model, options.weight_type));
-  TRY(check_output(options, *files, model));
+  TRY(check_output(options));
   BenchSweep sweep{model,
                    {file_name(files->name()), std::string(model.architecture->name),
                     std::string(Profile(model).usual_type().name), model.weight_bytes()},

@@ -8,7 +8,6 @@
 #include "base/strings.h"
 #include "base/utf8.h"
 #include "conformance/outcome.h"
-#include "platform/cache_files.h"
 #include "platform/file.h"
 #include "platform/output_file.h"
 
@@ -117,10 +116,6 @@ Status run_cases(std::vector<Case> cases, const CaseOptions& options, Console& c
   });
   if (options.list) return list_cases(cases, console);
   std::unique_ptr<OutputFile> junit;
-  if (options.junit && options.expect_fail && same_file(*options.junit, *options.expect_fail)) {
-    return failure(Code::bad_usage, "--junit would replace the list of expected failures",
-                   {{"file", *options.junit}}, "give another name");
-  }
   if (options.junit) junit = TRY(create_output(*options.junit));
 
   std::vector<Outcome> outcomes;
@@ -139,9 +134,8 @@ Status run_cases(std::vector<Case> cases, const CaseOptions& options, Console& c
   if (!is_judged && (finished.ok() || stops_judging(finished.finding()))) console.could_not_judge();
   console.set("judged", is_judged);
   if (is_of_another_engine) console.set("compared_logits", any_compared_logits(outcomes));
-  if (!check_interrupt().ok() && junit) {  // An output file takes nothing after an interrupt.
-    TRY(write_cache_file(*options.junit, junit_xml("plumbline", outcomes, unjudged)));
-  } else if (junit) {
+  if (junit) {
+    junit->ignore_interrupts();
     TRY(junit->write(bytes_of(junit_xml("plumbline", outcomes, unjudged))));
     TRY(junit->commit());
   }

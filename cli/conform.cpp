@@ -18,10 +18,6 @@ namespace {
 Result<std::optional<Golden>> given_golden(const Options& options) {
   if (!options.golden) return std::nullopt;
   if (options.model.empty()) return failure(Code::bad_usage, "--golden needs a MODEL");
-  if (options.cases.junit && same_file(*options.golden, *options.cases.junit)) {
-    return failure(Code::bad_usage, "--junit would replace the golden", {{"file", *options.golden}},
-                   "give another name");
-  }
   const SourcePtr source = TRY(open_file(*options.golden));
   return TRY(read_golden(source));
 }
@@ -29,12 +25,6 @@ Result<std::optional<Golden>> given_golden(const Options& options) {
 Result<std::unique_ptr<ModelFiles>> model_on_trial(const Options& options, Console& console) {
   auto files = TRY(open_files(options, console));
   console.set("model", file_name(files->name()));
-  for (const std::string& path : files->paths()) {
-    if (options.cases.junit && same_file(path, *options.cases.junit)) {
-      return failure(Code::bad_usage, "--junit would replace the model", {{"file", path}},
-                     "give another name");
-    }
-  }
   return files;
 }
 

@@ -47,6 +47,8 @@ Status write_gguf_model(const Model& model, Metadata metadata, const Options& op
 Status write_dllama_model(const Model& model, const Vocabulary* vocabulary, const Options& options,
                           Console& console) {
   const Conversion conversion = TRY(conversion_for(options));
+  if (vocabulary != nullptr)
+    TRY(check_older_tokenizer(options.out, *vocabulary, model.shape.vocabulary));
   console.show_findings();
   const uint64_t bytes =
       TRY(convert_to_dllama(model, vocabulary, conversion, console.progress(), console.findings()));
@@ -63,13 +65,11 @@ Status write_dllama_model(const Model& model, const Vocabulary* vocabulary, cons
 Status convert_command(const Options& options, Console& console) {
   const auto files = TRY(open_files(options, console));
   const Model model = TRY(checked_model(*files, console.findings()));
-  TRY(check_output_is_not_input(options.out, options, *files, model));
   if (!writes_dllama(options)) {
     Metadata metadata = TRY(files->gguf_metadata(model, console.findings()));
     return write_gguf_model(model, std::move(metadata), options, console);
   }
   if (!files->has_vocabulary()) return write_dllama_model(model, nullptr, options, console);
-  TRY(check_output_is_not_input(dllama_tokenizer_path(options.out), options, *files, model));
   const auto tokenizer = TRY(open_tokenizer(*files, console.findings()));
   return write_dllama_model(model, &tokenizer->vocabulary(), options, console);
 }

@@ -6,6 +6,7 @@
 
 #include "base/exceptions.h"
 #include "cli/nodes.h"
+#include "cli/output_guard.h"
 
 namespace plumb {
 namespace {
@@ -16,8 +17,10 @@ Status dispatch(const Invocation& invocation, Nodes& nodes, Console& console) {
     return console.print(invocation.message);
   }
   Options options = invocation.options;
-  TRY(nodes.gather(options));
-  return invocation.command(options, console);
+  return with_guarded_outputs(invocation.command, invocation.options, [&]() -> Status {
+    TRY(nodes.gather(options));
+    return invocation.command(options, console);
+  });
 }
 
 // CLI11 allocates inside noexcept functions, where running out of memory ends the process. While

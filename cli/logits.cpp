@@ -6,9 +6,9 @@
 #include "base/hash.h"
 #include "cli/commands.h"
 #include "cli/heard_prompt.h"
-#include "cli/output_guard.h"
 #include "cli/speaker.h"
 #include "formats/npy.h"
+#include "load/scanned_model.h"
 #include "platform/output_file.h"
 #include "text/lists.h"
 
@@ -80,8 +80,7 @@ class RowWriter {
 
 Status logits_command(const Options& options, Console& console) {
   auto files = TRY(open_files(options, console));
-  const Model model = TRY(checked_model(*files, console.findings()));
-  TRY(check_output_is_not_input(options.out, options, *files, model));
+  Model model = TRY(checked_model(*files, console.findings()));
   std::unique_ptr<Tokenizer> tokenizer;
   if (input_is_text(options)) tokenizer = TRY(open_tokenizer(*files, console.findings()));
   const auto projector = TRY(open_projector(*files, options, console));
@@ -93,11 +92,12 @@ Status logits_command(const Options& options, Console& console) {
   if (ids.empty()) return failure(Code::bad_usage, "there are no tokens to compute logits for");
   TRY(check_token_ids(ids, model.shape.vocabulary));
   const std::vector<uint64_t> positions = TRY(chosen_positions(options, ids.size()));
-  const auto engine = TRY(start_engine(model, {ids.size()}, options, console));
-  heard.give_audio_to(*engine, model.shape.width);
-
   const uint64_t columns = model.shape.vocabulary;
   const auto file = TRY(create_output(options.out, positions.size() * columns * sizeof(float)));
+  const auto engine = TRY(start_engine(model, {ids.size()}, options, console));
+  close_files(model);
+  heard.give_audio_to(*engine, model.shape.width);
+
   TRY(file->write(bytes_of(npy_header(positions.size(), columns))));
   RowWriter writer(positions, *file);
   const std::vector<uint64_t> wanted = writer.wanted();

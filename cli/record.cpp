@@ -4,7 +4,6 @@
 #include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
-#include "cli/output_guard.h"
 #include "conformance/catalogue.h"
 #include "conformance/record_golden.h"
 #include "conformance/trace/diff.h"
@@ -26,7 +25,6 @@ Result<Recording> recording_for(const Options& options, uint64_t usual_count, Co
   const auto files = TRY(open_files(options, console));
   Recording job{
       TRY(checked_model(*files, console.findings())), file_name(files->name()), {}, options};
-  TRY(check_output_is_not_input(options.out, options, *files, job.model));
   if (!options.precision_given) job.options.placement.precision = Precision::exact;
 
   const bool has_input = input_is_text(options) || options.tokens || options.tokens_file;
@@ -76,6 +74,7 @@ Status trace_command(const Options& options, Console& console) {
   }
   request.batch = job.tokens.size();
   const auto replay = TRY(Replay::load(job.model, request, job.tokens.size(), console.progress()));
+  TRY(job.model.check_weights(console.findings()));
   console.set("placement", to_json(replay->placement()));
   const TraceMaker maker = TRY(own_maker(job.model, replay->placement()));
   const size_t count = TRY(write_trace(options.out, *replay, job.tokens, maker));

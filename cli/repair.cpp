@@ -5,13 +5,11 @@
 #include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
-#include "cli/output_guard.h"
 
 namespace plumb {
 
 Status repair_command(const Options& options, Console& console) {
   const auto files = TRY(open_files(options, console));
-  TRY(check_output_is_not_input(options.out, options, *files, {}));
   const Repair repair =
       TRY(repair_gguf(*files, options.out, console.progress(), console.findings()));
   console.set("path", options.out);

@@ -5,7 +5,6 @@
 #include "base/limits.h"
 #include "base/strings.h"
 #include "cli/commands.h"
-#include "platform/file.h"
 #include "platform/output_file.h"
 
 namespace plumb {
@@ -20,9 +19,6 @@ Status report_command(const Options& options, Console& console) {
   std::vector<ResultFile> files;
   size_t runs = 0;
   for (const std::string& path : options.result_files) {
-    if (same_file(path, options.out)) {
-      return failure(Code::bad_usage, "--out would replace a file of results", {{"file", path}});
-    }
     std::vector<ResultFile> found = TRY(read_results(path));
     for (ResultFile& file : found) runs += files.emplace_back(std::move(file)).runs.size();
     if (runs > limits::benchmark_runs) {

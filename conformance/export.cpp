@@ -50,6 +50,7 @@ Result<size_t> export_suite(const std::string& folder) {
     }
   }
   for (const auto& [path, bytes] : files) {
+    if (path_exists(path)) continue;
     TRY(make_folders(parent_path(path)));
     TRY(write_cache_file(path, bytes));
   }

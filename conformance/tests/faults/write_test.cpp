@@ -1,5 +1,7 @@
 // `convert` and `repair`, while the system fails.
 
+#include <filesystem>
+
 #include "conformance/tests/faults/models.h"
 #include "conformance/tests/faults/sweep.h"
 
@@ -14,7 +16,12 @@ class Convert : public ModelTest {
   }
 
   void write_older_outputs() const {
-    for (const char* name : {"out.gguf", "out.m", "out.t"}) folder.write(name, name);
+    folder.write("out.gguf", "an older file");
+    // Only a model's own tokenizer is replaced. Its last token is another.
+    std::filesystem::rename(dllama_model(), folder.path("out.m"));
+    std::string tokenizer = file_bytes(folder.path("in.t"));
+    tokenizer.back() ^= 1;
+    folder.write("out.t", tokenizer);
   }
 
   // Its embedding is shared out between threads.
@@ -76,7 +83,8 @@ TEST_F(Mend, RefusalWithFailingFiles) { repair(damaged_model(), 1).fail_input_an
 
 TEST_F(Mend, ModelShrinks) {
   const std::string model = version_2_model();
-  repair(model).shrink(model);
+  // With no older output, whose read would come before the model is opened.
+  Sweep(folder.path(), command({"repair", model, "--out", folder.path("out.gguf")})).shrink(model);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "fuzz/model_targets.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "diagnose/file_role.h"
 #include "diagnose/weights.h"

@@ -291,7 +291,8 @@
  "a setting that Plumbline does not know",
  "The model has a setting that Plumbline neither reads nor knows to be harmless. A newer "
  "converter or a fork may have added it. If it changes the arithmetic, the output here is not "
- "the model's, so compare it with the engine that the model was published for."},
+ "the model's, so compare it with the engine that the model was published for. "
+ "It is also given for a field of --messages that the chat template never reads."},
 
 {Code::bad_tokenizer,
  "the tokenizer's data is absent or inconsistent",
@@ -527,7 +528,7 @@
 {Code::bad_api_key,
  "the request lacks the server's key",
  "A server that was started with --api-key, or with PLUMB_API_KEY set, answers only /health "
- "without that key."},
+ "without one of its keys."},
 
 {Code::server_busy,
  "the server's queue is full",
@@ -536,9 +537,10 @@
  "without end."},
 
 {Code::server_unavailable,
- "the server has no model to answer with",
- "It is still loading, is shutting down, or has lost a worker or a device. It answers with status "
- "503 and the cause, and keeps trying to load the model again."},
+ "the server cannot answer for now",
+ "It is still loading, is shutting down, has lost a worker or a device, or has no room for another "
+ "large request. It answers with status 503 and the cause, and keeps trying to load a lost model "
+ "again."},
 
 {Code::insecure_server,
  "the server is open to the network",

@@ -3,13 +3,12 @@
     python3 perf/scaling.py build/plumb [--rounds 3]
 
 It compares a usual model with one of ten times the layers and tokens, so a ratio near 10 is linear
-and one near 100 is quadratic. The weights are narrow and sparse, so that the headers dominate.
+and one near 100 is quadratic. The weights are narrow, so that the headers dominate.
 """
 
 import argparse
 import json
 import math
-import os
 import shlex
 import struct
 import subprocess
@@ -47,6 +46,11 @@ def tensors_of(layers: int, tokens: int) -> Iterator[tuple[str, str, list[int]]]
             yield f"blk.{layer}.{gguf}", f"model.layers.{layer}.{other}", sizes
 
 
+def weights(size: int) -> bytes:
+    """Not zeros, which would be refused as an unfinished download."""
+    return struct.pack("<f", 0.01) * (size // 4)
+
+
 def write_gguf(path: Path, layers: int, tokens: list[str], merges: list[str]) -> None:
     keys: dict[str, Value] = {
         "general.architecture": "llama",
@@ -66,8 +70,7 @@ def write_gguf(path: Path, layers: int, tokens: list[str], merges: list[str]) ->
     }
     tensors = tensors_of(layers, len(tokens) + len(SPECIAL))
     header, data_bytes = gguf_header(keys, [(name, sizes, F32) for name, _, sizes in tensors])
-    path.write_bytes(header)
-    os.truncate(path, len(header) + data_bytes)
+    path.write_bytes(header + weights(data_bytes))
 
 
 def write_folder(folder: Path, layers: int, tokens: list[str], merges: list[str]) -> None:
@@ -106,8 +109,8 @@ def write_folder(folder: Path, layers: int, tokens: list[str], merges: list[str]
         entry = {"dtype": "F32", "shape": sizes[::-1], "data_offsets": [start, end]}
         entries[f"{name}.weight"] = entry
     header = json.dumps(entries).encode()
-    (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(header)) + header)
-    os.truncate(folder / "model.safetensors", 8 + len(header) + end)
+    start_of_file = struct.pack("<Q", len(header)) + header
+    (folder / "model.safetensors").write_bytes(start_of_file + weights(end))
 
 
 def write_models(folder: Path) -> None:

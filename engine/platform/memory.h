@@ -37,8 +37,8 @@ class Pages {
   size_t size_ = 0;
 };
 
-// What this process can still take without swapping or being killed: free and reclaimable memory,
-// within the limits of its control groups. Nothing if the system does not say.
+// What this process can still take without swapping, or being throttled or killed: free and
+// reclaimable memory, within the limits of its control groups. Nothing if the system does not say.
 std::optional<uint64_t> available_memory(const std::string& root = "");
 
 // The most that this process has had resident.

@@ -7,6 +7,8 @@
 #include "base/random.h"
 #include "cluster/mesh_group.h"
 #include "conformance/tests/cluster/surveys.h"
+#include "conformance/tests/support/scratch.h"
+#include "platform/memory.h"
 
 namespace plumb {
 namespace {
@@ -227,6 +229,25 @@ TEST(PlannerMemory, FourSmallBoardsAreRefusedWithEachNeedAndBudget) {
   EXPECT_EQ(refusal.evidence["nodes"].items().size(), 4U);
   EXPECT_EQ(refusal.evidence["would_fit"]["tensor_type"].text(), "f16");
   EXPECT_EQ(refusal.evidence["would_fit"]["nodes"].count(), 5U);
+}
+
+TEST(AvailableMemory, StaysBelowMemoryHighAtEveryLevel) {
+  const ScratchFolder root;
+  root.write("proc/meminfo", "MemAvailable: 100 kB\n");
+  root.write("proc/self/cgroup", "0::/a/b\n");
+  const auto with = [&](const std::string& file, const std::string& value) {
+    root.write("sys/fs/cgroup/" + file, value + "\n");
+    return available_memory(root.path());
+  };
+  with("a/b/memory.max", "max");
+  with("a/b/memory.current", "1000");
+  EXPECT_EQ(with("a/b/memory.high", "max"), 102'400U);
+  EXPECT_EQ(with("a/b/memory.high", "9000"), 8000U);
+  EXPECT_EQ(with("a/b/memory.max", "20000"), 8000U);
+  EXPECT_EQ(with("a/b/memory.max", "8000"), 7000U);
+  with("a/memory.current", "3000");
+  EXPECT_EQ(with("a/memory.high", "7000"), 4000U);
+  EXPECT_EQ(with("memory.high", "2000"), 2000U);
 }
 
 }  // namespace

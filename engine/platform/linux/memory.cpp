@@ -19,18 +19,24 @@ std::optional<uint64_t> count_field(std::string_view text, std::string_view key)
 
 std::optional<uint64_t> cgroup_headroom(const std::string& folder) {
   struct Names {
-    const char* limit;
+    const char* limits[2];
     const char* usage;
     std::string_view cache[2];
   };
+  // Above memory.high a group is not killed, but is throttled almost to a halt.
   constexpr Names versions[] = {
-      {"/memory.max", "/memory.current", {"active_file", "inactive_file"}},
-      {"/memory.limit_in_bytes",
+      {{"/memory.max", "/memory.high"}, "/memory.current", {"active_file", "inactive_file"}},
+      {{"/memory.limit_in_bytes", nullptr},
        "/memory.usage_in_bytes",
        {"total_active_file", "total_inactive_file"}},
   };
   for (const Names& names : versions) {
-    const auto limit = leading_count(read_system_file(folder + names.limit));
+    std::optional<uint64_t> limit;
+    for (const char* file : names.limits) {
+      const auto bytes =
+          file != nullptr ? leading_count(read_system_file(folder + file)) : std::nullopt;
+      if (bytes) limit = std::min(*bytes, limit.value_or(*bytes));
+    }
     if (!limit) continue;
     uint64_t used = leading_count(read_system_file(folder + names.usage)).value_or(0);
     // Page cache is charged to the group, but given back on demand.

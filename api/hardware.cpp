@@ -16,8 +16,10 @@ Result<PlacementRequest> request_for(const plumbline::Hardware& hardware) {
   if (!hardware.devices.empty()) {
     request.devices.names = TRY(parse_devices(fmt::to_string(fmt::join(hardware.devices, ","))));
   }
+  std::optional<std::string> key_file;
+  if (!hardware.cluster_key_file.empty()) key_file = hardware.cluster_key_file;
   std::optional<ClusterKey> key;
-  if (!hardware.cluster_key_file.empty()) key = TRY(read_cluster_key(hardware.cluster_key_file));
+  if (key_file || !hardware.workers.empty()) key = TRY(find_cluster_key(key_file));
   if (!hardware.workers.empty()) {
     auto cluster = std::make_shared<Cluster>();
     cluster->transport = TRY(zeromq_dialer(key));

@@ -138,11 +138,12 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   devices.devices("Devices to test (default: all)");
 
   add("worker", worker_command, "Lend this machine to one root after another",
-      "--port 9998 --cluster-key cluster.key --cache ~/.cache/plumbline")
+      "--port 9998 --cache ~/.cache/plumbline")
       .worker();
 
   add("keygen", keygen_command, "Make a key for a cluster", "--out cluster.key")
-      .address("FILE,--out,-o", "", options.out, "File to write (default: cluster.key)");
+      .address("FILE,--out,-o", "", options.out,
+               "File to write (default: ~/.plumbline/cluster.key, which roots and workers read)");
 
   Flags conform = add("conform", conform_command,
                       "Check this engine or another, on the suite's models or on MODEL",

@@ -23,7 +23,7 @@ class Flags : public PlacementFlags {
   CLI::Option* model_name() {
     return address(
         "MODEL,--model", "", options_.model,
-        "GGUF or .m file, Hugging Face folder, hf:OWNER/REPO[/FILE], ollama:NAME or URL");
+        "GGUF or .m file, Hugging Face folder, hf:OWNER/REPO[/FILE|:TAG], ollama:NAME or URL");
   }
 
   // With the flags that say how to read it.

@@ -75,6 +75,7 @@ Status Nodes::gather(Options& options) {
       cluster->workers.push_back({fmt::format("rank {}", rank), std::to_string(rank)});
     }
   } else if (!options.workers.empty()) {
+    if (!key && !options.insecure) key = TRY(find_cluster_key(std::nullopt));
     cluster->transport = TRY(zeromq_dialer(key));
     cluster->workers = TRY(named_workers(options.workers, options.timeout));
   } else if (!options.node_counts.empty() && std::ranges::max(options.node_counts) > 1) {
@@ -96,7 +97,11 @@ Result<std::vector<WorkerAddress>> Nodes::start_local_workers(const Options& opt
   if (const auto limit = options.placement.memory_limit) {
     words.insert(words.end(), {"--memory-limit", std::to_string(*limit)});
   }
-  if (options.cluster_key) words.insert(words.end(), {"--cluster-key", *options.cluster_key});
+  if (options.cluster_key) {
+    words.insert(words.end(), {"--cluster-key", *options.cluster_key});
+  } else {
+    words.emplace_back("--insecure");  // The default key would only slow loopback down.
+  }
   std::ranges::move(device_words(options.placement.devices), std::back_inserter(words));
   children_.clear();
   while (children_.size() < count) children_.push_back(TRY(start_this_program(words)));

@@ -67,8 +67,8 @@ class PlacementFlags : public FlagKinds {
   void worker() {
     count("--port", options_.port, 0, UINT16_MAX, "Port (default: 9998; 0 takes a free one)");
     address("--host", "ADDRESS", options_.host,
-            "Address to listen on (default: loopback; with a key or --insecure, all)");
-    security("Listen beyond loopback without a key");
+            "Address or name to listen on (default: loopback; with a key or --insecure, all)");
+    security("Listen beyond loopback without a key, even the default one");
     threads();
     memory_limit();
     CLI::Option* cache =
@@ -102,7 +102,8 @@ class PlacementFlags : public FlagKinds {
   }
 
   void security(const std::string& insecure_help) {
-    address("--cluster-key", "FILE", options_.cluster_key, "The cluster's key, from plumb keygen");
+    address("--cluster-key", "FILE", options_.cluster_key,
+            "The cluster's key, from plumb keygen (default: ~/.plumbline/cluster.key)");
     flag("--insecure", options_.insecure, insecure_help);
   }
 
@@ -149,7 +150,7 @@ class PlacementFlags : public FlagKinds {
            "Start N-1 workers on this machine, or use the first N-1 of --workers");
     words("--workers", options_.workers, "Running workers, as HOST:PORT")->type_name("ADDRESS");
     split(sweep);
-    security("Accepted; it is the workers that need it");
+    security("Do not use the default key, for workers that have none");
     real("--timeout", options_.timeout, shortest_timeout, longest_timeout,
          "Seconds of silence after which a node (default: 8) or an --engine is lost")
         ->each([&given = options_.timeout_given](const std::string&) { given = true; });

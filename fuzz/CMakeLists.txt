@@ -6,7 +6,8 @@ plumb_library(fuzz
           reply_target.cpp request_target.cpp results_target.cpp script.cpp seeds.cpp targets.cpp
           trace_target.cpp virtual_files.cpp
   USES conformance hearing report server thread_cluster trial)
-target_compile_definitions(plumb_fuzz PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
+target_compile_definitions(plumb_fuzz PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures"
+  PLUMB_HAS_ZEROMQ=$<BOOL:${PLUMB_ZEROMQ}>)
 
 if(NOT PLUMB_FUZZ)
   return()

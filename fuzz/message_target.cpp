@@ -4,6 +4,7 @@
 
 #include "cluster/address.h"
 #include "cluster/cluster_key.h"
+#include "cluster/zeromq/zmtp.h"
 #include "fuzz/promises.h"
 #include "fuzz/script.h"
 #include "fuzz/thread_cluster.h"
@@ -79,6 +80,45 @@ bool parse_key_and_address(const std::string& text) {
   return accepted(parse_cluster_key(text, "key")) || address;
 }
 
+#if PLUMB_HAS_ZEROMQ
+const CurveKeyPair& fuzzed_cluster_key() {
+  static const CurveKeyPair key = CurveKeyPair::of({1}).take();
+  return key;
+}
+
+bool hear_connection(std::string_view bytes) {
+  for (const bool is_server : {true, false}) {
+    ZmtpSession keyed(is_server, fuzzed_cluster_key());
+    promise(keyed.receive(bytes).frames.empty() && keyed.stage() != ZmtpSession::Stage::open,
+            "no recording gets past a key");
+  }
+  const ZmtpSession::Received whole = ZmtpSession(true, std::nullopt).receive(bytes);
+  ZmtpSession session(true, std::nullopt);
+  ZmtpSession::Received pieces = session.receive(bytes.substr(0, bytes.size() / 2));
+  if (pieces.fault == ZmtpSession::Fault::none) {
+    const ZmtpSession::Received rest = session.receive(bytes.substr(bytes.size() / 2));
+    pieces.frames.insert(pieces.frames.end(), rest.frames.begin(), rest.frames.end());
+  }
+  promise(pieces.frames == whole.frames, "frames do not depend on how their bytes arrive");
+  return !whole.frames.empty();
+}
+
+// What each end sends.
+void add_connection_seeds(Seeds& seeds, const std::optional<CurveKeyPair>& key) {
+  ZmtpSession ends[] = {{false, key}, {true, key}};
+  std::string sent[] = {ends[0].greeting(), ""};
+  size_t turn = 1;
+  for (std::string bytes = sent[0]; !bytes.empty(); turn = 1 - turn) {
+    bytes = ends[turn].receive(bytes).answer;
+    sent[turn] += bytes;
+  }
+  for (const size_t end : {0, 1}) {
+    const std::string frames = ends[end].encode("short") + ends[end].encode(std::string(300, 'x'));
+    seeds.insert({"messages", Files{{key ? "unsound-zmtp" : "zmtp", sent[end] + frames}}});
+  }
+}
+#endif
+
 // A script suits only one plan and one length of the link probe, so neither may follow the clock:
 // workers seem to be machines of their own and far faster than the root, and all have had enough
 // of the probe at once.
@@ -153,6 +193,9 @@ Files over_an_emulated_link(Files script) {
 bool hear_messages(const Files& files) {
   if (files[0].name == "worker") return hear_as_worker(files);
   if (files[0].name == "root") return hear_as_root(files);
+#if PLUMB_HAS_ZEROMQ
+  if (files[0].name.ends_with("zmtp")) return hear_connection(files[0].bytes);
+#endif
   return parse_key_and_address(files[0].bytes);
 }
 
@@ -175,6 +218,10 @@ void add_message_seeds(Seeds& seeds) {
       {{"address", "127.0.0.1:80"}},
       {{"root", to_wire(RootJob{0, 2, 1, 1})}, {"5@a", "\1"}, {"1@b", refusal}, {"raw@a", "HTTP"}}};
   for (const Files& files : others) seeds.insert({"messages", files});
+#if PLUMB_HAS_ZEROMQ
+  add_connection_seeds(seeds, std::nullopt);
+  add_connection_seeds(seeds, fuzzed_cluster_key());
+#endif
 }
 
 }  // namespace plumb::fuzz

@@ -5,7 +5,8 @@
 namespace plumb::fuzz {
 
 // The first file's name says who listens. For "worker" and "root" the others are a script, as in
-// script.h, and a root's own bytes choose its job. Any other is a cluster key and an address.
+// script.h, and a root's own bytes choose its job. "zmtp" is the bytes of a connection. Any other
+// is a cluster key and an address.
 bool hear_messages(const Files& files);
 
 // Recorded from real jobs.

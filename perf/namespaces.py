@@ -126,7 +126,7 @@ def far_worker(plumb: str, delay_ms: float) -> Iterator[DelayLine]:
 
 
 def with_far_worker(command: list[str]) -> list[str]:
-    return ["ip", "netns", "exec", SPACES[0], *command, "--workers", ADDRESSES[1]]
+    return ["ip", "netns", "exec", SPACES[0], *command, "--insecure", "--workers", ADDRESSES[1]]
 
 
 if __name__ == "__main__":

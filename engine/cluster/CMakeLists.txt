@@ -19,7 +19,8 @@ plumb_library(cluster
   PRIVATE Threads::Threads)
 
 if(PLUMB_ZEROMQ)
-  target_sources(plumb_cluster PRIVATE zeromq/transport.cpp)
+  target_sources(plumb_cluster PRIVATE
+    zeromq/closure.cpp zeromq/curve.cpp zeromq/socket.cpp zeromq/transport.cpp zeromq/zmtp.cpp)
   target_link_libraries(plumb_cluster PRIVATE PkgConfig::zeromq)
   target_compile_definitions(plumb_cluster PRIVATE PLUMB_WITH_ZEROMQ)
 endif()

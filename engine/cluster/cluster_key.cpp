@@ -8,12 +8,19 @@
 #include "base/utf8.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"
+#include "platform/process.h"
 #include "platform/secret_bytes.h"
 
 namespace plumb {
 namespace {
 
 constexpr std::string_view key_label = "plumbline-cluster-key-1:";
+// Not under ~/.config, which people publish, and which scp would not make on a new machine.
+constexpr std::string_view key_folder = ".plumbline";
+
+std::string scp_host(const std::string& host) {
+  return shell_word(host.find(':') == std::string::npos ? host : "[" + host + "]");
+}
 
 }  // namespace
 
@@ -38,10 +45,31 @@ Result<ClusterKey> read_cluster_key(const std::string& path) {
   return parse_cluster_key(bytes.ok() ? bytes.take() : "", path);
 }
 
+std::optional<std::string> default_cluster_key_path() {
+  const std::optional<std::string> home = environment_variable("HOME");
+  if (!home) return std::nullopt;
+  return join_path(join_path(*home, key_folder), "cluster.key");
+}
+
+Result<std::optional<ClusterKey>> find_cluster_key(const std::optional<std::string>& path) {
+  const std::optional<std::string> file = path ? path : default_cluster_key_path();
+  if (!file || (!path && !path_exists(*file))) return std::nullopt;
+  return std::optional(TRY(read_cluster_key(*file)));
+}
+
+std::string send_key_command(const std::string& host) {
+  return fmt::format("scp -pr ~/{} {}:", key_folder, scp_host(host));
+}
+
+std::string fetch_key_command(const std::string& host) {
+  return fmt::format("scp -pr {}:{} ~", scp_host(host), key_folder);
+}
+
 Status write_new_cluster_key(const std::string& path) {
   if (path_exists(path)) {
     return failure(Code::write_failed, "the file exists, and a key never replaces one",
-                   {{"file", path}}, "remove it first, or give another --out");
+                   {{"file", path}},
+                   "go on using that key; for a new one, remove it first, or give --out FILE");
   }
   ClusterKey key{};
   if (!draw_secret_bytes(key)) {

@@ -27,6 +27,9 @@ class EmulatedLink final : public Transport {
   std::string_view name() const override { return real_.name(); }
   Result<Connection> dial(const std::string& address) override { return real_.dial(address); }
   void close(const Connection& connection, bool lost) override { real_.close(connection, lost); }
+  void keep(const Connection& connection, uint64_t most_unsent) override {
+    real_.keep(connection, most_unsent);
+  }
   double longest_neglect() const override { return real_.longest_neglect(); }
   bool finished() const override { return real_.finished(); }
 

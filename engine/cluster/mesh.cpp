@@ -95,6 +95,7 @@ void Mesh::dismiss(size_t peer) {
 void Mesh::bind(size_t peer, const Connection& connection) {
   peers_[peer].connection = connection;
   ranks_[connection] = peer;
+  transport_.keep(connection, most_backlog_);
 }
 
 void Mesh::release(size_t peer) {
@@ -226,6 +227,7 @@ Status Mesh::wait(const std::function<bool()>& ready, std::optional<size_t> from
 void Mesh::allow_backlog(uint64_t bytes) {
   const std::lock_guard lock(mutex_);
   most_backlog_ = 2 * longest_message + bytes;
+  for (const auto& [connection, peer] : ranks_) transport_.keep(connection, most_backlog_);
 }
 
 Status Mesh::health() {

@@ -71,7 +71,7 @@ class Mesh {
   // Calls `step`, which may use a collective, until it returns true.
   Status drive(const std::function<bool()>& step);
 
-  // A peer that is further ahead than this, beyond one longest message, is lost.
+  // A peer that is further ahead or behind than this, beyond one longest message, is lost.
   void allow_backlog(uint64_t bytes);
 
   Status health();

@@ -28,12 +28,12 @@ bool launched_by_mpi() {
 
 #ifndef PLUMB_WITH_ZEROMQ
 Result<std::unique_ptr<Transport>> zeromq_dialer(const std::optional<ClusterKey>& /*key*/) {
-  return built_without("ZeroMQ", "libzmq3-dev");
+  return built_without("ZeroMQ", "libzmq3-dev and libsodium-dev");
 }
 
 Result<std::unique_ptr<Transport>> zeromq_listener(Address& /*address*/,
                                                    const std::optional<ClusterKey>& /*key*/) {
-  return built_without("ZeroMQ", "libzmq3-dev");
+  return built_without("ZeroMQ", "libzmq3-dev and libsodium-dev");
 }
 #endif
 

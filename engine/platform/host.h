@@ -15,6 +15,9 @@ std::string affinity_list();  // Such as "0-3".
 // To standard error, unless that would block or fail: a log must neither stall nor end a worker.
 void log_if_possible(std::string_view line);
 
+// Raises the limit on open files towards `wanted` if it is lower, and returns the limit.
+uint64_t raise_descriptor_limit(uint64_t wanted);
+
 uint64_t resident_memory();
 
 // How long this thread has so far been ready to run, but without a core; 0 if unknown.

@@ -8,8 +8,9 @@ target_link_libraries(plumb_test_nodes
 target_compile_options(plumb_test_nodes PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
 
 plumb_tests(nodes
-  SOURCES cache_test.cpp key_test.cpp recover_test.cpp run_test.cpp strangers_test.cpp
-  USES plumb_test_nodes LABEL thorough)
+  SOURCES cache_test.cpp flood_test.cpp key_test.cpp recover_test.cpp run_test.cpp
+    strangers_test.cpp zmtp_test.cpp
+  USES plumb_test_nodes PkgConfig::zeromq LABEL thorough)
 plumb_tests(many_nodes
   SOURCES broken_link_test.cpp lost_node_test.cpp mpi_test.cpp same_bits_test.cpp
     scenarios_test.cpp slowness_test.cpp

@@ -155,7 +155,7 @@ TEST_F(BrokenLink, AFlippedBitIsAFinding) {
   EXPECT_EQ(run_sweep({.split = "rows", .harm = flip, .codes = {"bad-message"}}), kinds_of_work);
 }
 
-// ZeroMQ drops a frame that is flagged as a command without a word, while signs of life go on.
+// A frame that is flagged as a command is dropped without a word, while signs of life go on.
 TEST_F(BrokenLink, AFrameThatVanishesIsAFinding) {
   const RelayRule flag_as_command = [](RelayedFrame& frame) {
     frame.flags ^= 4;

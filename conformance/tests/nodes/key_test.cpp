@@ -50,8 +50,41 @@ TEST_F(Key, IsPrivateNewAndNeverOverwritten) {
   plumb_json("keygen --out ours.key").failure("write-failed");
   EXPECT_EQ(file_bytes(folder.path("ours.key")), key);
 
-  EXPECT_EQ(plumb_json("keygen").success()["path"].text(), "cluster.key");
-  EXPECT_NE(file_bytes(folder.path("cluster.key")), key);
+  const std::string usual = home.path(".plumbline/cluster.key");
+  EXPECT_EQ(plumb_json("keygen").success()["path"].text(), usual);
+  EXPECT_NE(file_bytes(usual), key);
+  EXPECT_EQ(std::filesystem::status(usual).permissions(), perms::owner_read | perms::owner_write);
+  plumb_json("keygen").failure("write-failed");
+}
+
+TEST_F(Key, InTheDefaultPlaceNeedsNoFlag) {
+  const WorkerProcess keyless(launch);
+  EXPECT_TRUE(contains(plumb("keygen").out, "scp -pr ~/.plumbline HOST:"));
+  const WorkerProcess worker(launch);
+  expect_serving({worker.address});
+  expect_turned_away(worker, " --insecure");
+  expect_turned_away(worker, " --cluster-key ours.key");
+  expect_turned_away(keyless, "");
+  expect_serving({keyless.address}, "--insecure");
+  EXPECT_FALSE(weights_show_on_the_wire(""));
+  EXPECT_EQ(hash_of(short_logits, "--nodes 2 --split rows"), hash_of(short_logits));
+
+  home.write(".plumbline/cluster.key", "damaged");
+  plumb_json("worker --host 127.0.0.1 --port 0").failure("bad-cluster-key");
+  on_nodes(short_logits, "--workers " + keyless.address).failure("bad-cluster-key");
+}
+
+TEST_F(Key, FindingsGiveTheCommandsThatShareIt) {
+  const auto fix_for = [&](const WorkerProcess& worker) {
+    return text_of(
+        on_nodes(short_logits, "--workers " + worker.address).failure("worker-unreachable")["fix"]);
+  };
+  const WorkerProcess keyless(launch);
+  const WorkerProcess keyed(launch, "--cluster-key ours.key");
+  EXPECT_TRUE(contains(fix_for(keyed), "`scp -pr 127.0.0.1:.plumbline ~`"));
+  plumb_json("keygen").success();
+  EXPECT_TRUE(fix_for(keyed).starts_with("run `scp -pr ~/.plumbline 127.0.0.1:`"));
+  EXPECT_TRUE(fix_for(keyless).starts_with("run `scp -pr ~/.plumbline 127.0.0.1:`"));
 }
 
 TEST_F(Key, ThatIsDamagedIsRefusedAndNotQuoted) {
@@ -130,6 +163,22 @@ TEST_F(OwnNetwork, AWorkerWithAKeyListensEverywhereAndSaysHowToJoin) {
   const Ending ending = start_worker("--cluster-key ours.key", "--cluster-key ours.key");
   EXPECT_TRUE(ending.out.starts_with("listening on 0.0.0.0:")) << ending.out;
   EXPECT_FALSE(contains(ending.err, "insecure-worker")) << ending.err;
+
+  EXPECT_TRUE(start_worker("", "plumb keygen").out.starts_with("listening on 127.0.0.1:"));
+  plumb_json("keygen").success();
+  EXPECT_TRUE(start_worker("", "encrypted").out.starts_with("listening on 0.0.0.0:"));
+}
+
+TEST_F(OwnNetwork, AWorkerResolvesTheNameOfItsHost) {
+  folder.write("hosts", "127.0.0.7 node.test\n192.0.2.1 far.test\n");
+  launch.launcher.insert(launch.launcher.begin() + 1, "--mount");
+  launch.launcher.back().insert(0, "mount --bind hosts /etc/hosts && ");
+  EXPECT_TRUE(
+      start_worker("--host node.test", "loopback only").out.starts_with("listening on 127.0.0.7:"));
+  plumb_json("worker --host far.test").failure("bad-usage", 2);
+  EXPECT_TRUE(
+      contains(text_of(plumb_json("worker --host absent.test").failure("cannot-listen")["message"]),
+               "the name is unknown"));
 }
 
 }  // namespace

@@ -32,9 +32,10 @@ sockaddr_in loopback_port(uint16_t port) {
 int new_socket() { return ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0); }
 
 // -1 if nothing listens there.
-int connect_to(const std::string& address) {
+int connect_to(const std::string& address, timeval deadline = {.tv_sec = 60}) {
   const sockaddr_in target = loopback_port(Address::parse(address).value().port);
   const int socket = new_socket();
+  ::setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &deadline, sizeof(deadline));
   if (::connect(socket, reinterpret_cast<const sockaddr*>(&target), sizeof(target)) == 0) {
     return socket;
   }
@@ -243,10 +244,19 @@ void Relay::judge(Lane& lane, RelayedFrame frame) {
   passages_.push_back({frame.to_worker, frame.kind, frame.body.size()});
 }
 
+bool can_connect(const std::string& address) {
+  const int socket = connect_to(address, {.tv_usec = 500'000});
+  return socket >= 0 && ::close(socket) == 0;
+}
+
 StrayConnection::StrayConnection(const std::string& address, std::string_view bytes)
     : socket_(connect_to(address)) {
   if (socket_ < 0) throw std::runtime_error("nothing listens on " + address);
   ::send(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+bool StrayConnection::send(std::string_view bytes) const {
+  return ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL) == std::ssize(bytes);
 }
 
 StrayConnection::~StrayConnection() { ::close(socket_); }

@@ -87,6 +87,9 @@ class Relay {
   std::thread thread_;
 };
 
+// Connects to a loopback port, and hangs up. False if its backlog stays full for half a second.
+bool can_connect(const std::string& address);
+
 // A plain TCP connection to a loopback port, which sends `bytes` and then stays open.
 class StrayConnection {
  public:
@@ -94,6 +97,9 @@ class StrayConnection {
   StrayConnection(const StrayConnection&) = delete;
   StrayConnection& operator=(const StrayConnection&) = delete;
   ~StrayConnection();
+
+  // Waits for the other end to read. False if it hangs up, or reads nothing for a long time.
+  bool send(std::string_view bytes) const;
 
  private:
   int socket_;

@@ -2,13 +2,35 @@
 
 #include <zmq.h>
 
+#include <atomic>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace plumb {
+
+// The memory that messages hold while they wait in ZeroMQ's queues.
+using UnsentBytes = std::shared_ptr<std::atomic<size_t>>;
+
+class ZmqMessage {
+ public:
+  ZmqMessage() { zmq_msg_init(&message_); }
+
+  // Takes `bytes` without a copy. They count in both counters until ZeroMQ lets go of them.
+  ZmqMessage(std::string bytes, const UnsentBytes& own, const UnsentBytes& total);
+
+  ZmqMessage(const ZmqMessage&) = delete;
+  ZmqMessage& operator=(const ZmqMessage&) = delete;
+  ~ZmqMessage() { zmq_msg_close(&message_); }
+
+  zmq_msg_t* get() { return &message_; }
+  std::string_view bytes() {
+    return {static_cast<const char*>(zmq_msg_data(&message_)), zmq_msg_size(&message_)};
+  }
+
+ private:
+  zmq_msg_t message_{};
+};
 
 // Owns a ZeroMQ socket. No call waits.
 class ZmqSocket {
@@ -19,37 +41,14 @@ class ZmqSocket {
   explicit operator bool() const { return handle_ != nullptr; }
   void* get() const { return handle_.get(); }
 
-  template <class Value>
-  bool set(int option, const Value& value) {
+  bool set(int option, int value) {
     return zmq_setsockopt(get(), option, &value, sizeof(value)) == 0;
   }
 
-  bool send(std::string_view part, bool more = false) {
-    int result = 0;
-    do {
-      result = zmq_send(get(), part.data(), part.size(), ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0));
-    } while (result < 0 && zmq_errno() == EINTR);
-    return result >= 0;
-  }
-
-  // The first parts of the next message; empty if there is none.
-  std::vector<std::string> receive() {
-    constexpr size_t most_parts = 8;
-    std::vector<std::string> parts;
-    for (bool more = true; more;) {
-      zmq_msg_t part;
-      zmq_msg_init(&part);
-      const std::unique_ptr<zmq_msg_t, int (*)(zmq_msg_t*)> closer(&part, zmq_msg_close);
-      if (zmq_msg_recv(&part, get(), ZMQ_DONTWAIT) < 0) {
-        if (zmq_errno() == EINTR) continue;
-        break;
-      }
-      more = zmq_msg_more(&part) != 0;
-      if (parts.size() == most_parts) continue;
-      parts.emplace_back(static_cast<const char*>(zmq_msg_data(&part)), zmq_msg_size(&part));
-    }
-    return parts;
-  }
+  // A STREAM socket's messages have two parts: the connection's id, and bytes. To send none ends
+  // the connection. To receive none means that it has begun, or ended.
+  bool send(std::string_view route, ZmqMessage& bytes);
+  bool receive(ZmqMessage& route, ZmqMessage& bytes);
 
  private:
   struct Closer {

@@ -42,6 +42,9 @@ void log_if_possible(std::string_view line) {
   static_cast<void>(write_stream(Stream::error, std::string(line) + "\n"));
 }
 
+// Windows has no such limit on sockets.
+uint64_t raise_descriptor_limit(uint64_t wanted) { return wanted; }
+
 uint64_t resident_memory() {
   PROCESS_MEMORY_COUNTERS counters{};
   ::GetProcessMemoryInfo(::GetCurrentProcess(), &counters, sizeof(counters));

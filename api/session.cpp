@@ -115,9 +115,13 @@ Status Session::answer(std::span<const TokenId> prompt, bool starts_text,
                  .steps = options.max_tokens,
                  .sampling = {options.temperature, options.top_k, options.top_p, options.seed},
                  .reuses_cache = true};
-  if (!options.ignore_eos) job.stop_tokens = tokenizer_->vocabulary().stop_tokens;
+  std::vector<std::string> stops;
+  if (!options.ignore_eos) {
+    job.stop_tokens = tokenizer_->vocabulary().stop_tokens;
+    stops = tokenizer_->vocabulary().stop_strings;
+  }
 
-  ReplyText characters(*tokenizer_, starts_text);
+  ReplyText characters(*tokenizer_, starts_text, std::move(stops));
   const auto add = [&](const std::string& text) {
     reply.text += text;
     if (!hand_over(text, options)) reply.stop = plumbline::Stop::cancelled;
@@ -125,10 +129,15 @@ Status Session::answer(std::span<const TokenId> prompt, bool starts_text,
   };
   const Result<StopReason> ending = plumb::generate(*engine_, job, [&](TokenId id) -> Status {
     reply.tokens.push_back(id);
-    if (std::ranges::count(job.stop_tokens, id) != 0 || add(characters.add(id))) return {};
-    return failure(Code::interrupted, "stopped by the caller");
+    if (std::ranges::count(job.stop_tokens, id) != 0) return {};
+    if (add(characters.add(id)) && !characters.has_stopped()) return {};
+    return failure(Code::interrupted, "stopped by the caller, or by a stop string");
   });
   if (reply.stop == plumbline::Stop::cancelled) return {};
+  if (characters.has_stopped()) {
+    reply.stop = plumbline::Stop::end_of_text;
+    return {};
+  }
   add(characters.finish());
   reply.stop = ending.ok() ? published_stop(*ending) : plumbline::Stop::failed;
   return ending.status();

@@ -124,7 +124,7 @@ Status bench_command(const Options& options, Console& console) {
   TRY(check_bench_flags(options));
   const ReportFormat format = TRY(report_format_for(options.out, options.format));
   std::vector<BenchRun> baseline = TRY(read_baseline(options));
-  auto files = TRY(open_files(options, console));
+  auto files = TRY(open_files(options, console, Wanted::whole_model, ModelfileUse::weights_only));
   const Model model = TRY(checked_model(*files, console.findings()));
   TRY(check_stated_weight_type(model, options.weight_type));
   TRY(check_output(options));

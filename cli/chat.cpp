@@ -146,13 +146,14 @@ class Chat {
       return console_.print(to_terminal_ ? printable_lines(more) : more);
     };
     const GentleCtrlC ctrl_c;
-    ReplyText characters(tokenizer_, true);
+    ReplyText characters(tokenizer_, true, tokenizer_.vocabulary().stop_strings);
     for (batcher_.add(reply); !reply.is_over() && !GentleCtrlC::pressed();) {
       TRY(batcher_.step());
       for (const NewToken& token : std::exchange(reply.fresh, {})) {
         if (std::ranges::count(reply.job.stop_tokens, token.id) != 0) break;
         TRY(show(characters.add(token.id)));
       }
+      if (characters.has_stopped()) reply.stop = StopReason::stop_token;
     }
     TRY(show(characters.finish()));
     return reply.fault;

@@ -23,7 +23,7 @@ Result<std::optional<Golden>> given_golden(const Options& options) {
 }
 
 Result<std::unique_ptr<ModelFiles>> model_on_trial(const Options& options, Console& console) {
-  auto files = TRY(open_files(options, console));
+  auto files = TRY(open_files(options, console, Wanted::whole_model, ModelfileUse::weights_only));
   console.set("model", file_name(files->name()));
   return files;
 }

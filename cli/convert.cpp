@@ -63,7 +63,7 @@ Status write_dllama_model(const Model& model, const Vocabulary* vocabulary, cons
 }  // namespace
 
 Status convert_command(const Options& options, Console& console) {
-  const auto files = TRY(open_files(options, console));
+  const auto files = TRY(open_files(options, console, Wanted::whole_model, ModelfileUse::copy));
   const Model model = TRY(checked_model(*files, console.findings()));
   if (!writes_dllama(options)) {
     Metadata metadata = TRY(files->gguf_metadata(model, console.findings()));

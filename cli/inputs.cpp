@@ -8,7 +8,6 @@
 #include "base/strings.h"
 #include "base/utf8.h"
 #include "cli/conversation.h"
-#include "load/named_files.h"
 #include "platform/file.h"
 #include "runtime/nodes/start.h"
 #include "text/lists.h"
@@ -46,8 +45,8 @@ void remark_on_prompt_file(const std::string& file, std::string_view text, Findi
 }  // namespace
 
 Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& console,
-                                               Wanted wanted) {
-  return open_named({options.model, options.tokenizer, options.weight_type}, wanted,
+                                               Wanted wanted, ModelfileUse modelfile) {
+  return open_named({options.model, options.tokenizer, options.weight_type, modelfile}, wanted,
                     console.reads(), console.findings(), console.progress(),
                     {.traffic = console.traffic()});
 }

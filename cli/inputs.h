@@ -7,7 +7,7 @@
 #include "cli/console.h"
 #include "cli/options.h"
 #include "load/check.h"
-#include "load/open_model.h"
+#include "load/named_files.h"
 #include "runtime/engine.h"
 #include "runtime/nodes/request.h"
 #include "text/gap.h"
@@ -17,7 +17,8 @@ namespace plumb {
 
 // With Wanted::headers, a remote model and its tokenizer stay on their server.
 Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& console,
-                                               Wanted wanted = Wanted::whole_model);
+                                               Wanted wanted = Wanted::whole_model,
+                                               ModelfileUse modelfile = ModelfileUse::obey);
 
 // Those of `options` that hold for the file `name`, which goes with the model.
 Options options_for_companion(Options options, std::string name);

@@ -22,7 +22,8 @@ struct Recording {
 
 // Without an input, `usual_count` tokens of the suite's text. Without a precision, exact.
 Result<Recording> recording_for(const Options& options, uint64_t usual_count, Console& console) {
-  const auto files = TRY(open_files(options, console));
+  const auto files =
+      TRY(open_files(options, console, Wanted::whole_model, ModelfileUse::weights_only));
   Recording job{
       TRY(checked_model(*files, console.findings())), file_name(files->name()), {}, options};
   if (!options.precision_given) job.options.placement.precision = Precision::exact;

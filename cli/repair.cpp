@@ -9,7 +9,7 @@
 namespace plumb {
 
 Status repair_command(const Options& options, Console& console) {
-  const auto files = TRY(open_files(options, console));
+  const auto files = TRY(open_files(options, console, Wanted::whole_model, ModelfileUse::copy));
   const Repair repair =
       TRY(repair_gguf(*files, options.out, console.progress(), console.findings()));
   console.set("path", options.out);

@@ -19,10 +19,10 @@ namespace {
 // Prints tokens as they come: as text, or as ids if there is no tokenizer.
 class PrintedReply {
  public:
-  PrintedReply(const Tokenizer* tokenizer, bool starts_text, bool at_the_end, Console& console)
-      : at_the_end_(at_the_end), console_(console) {
-    if (tokenizer != nullptr) characters_.emplace(*tokenizer, starts_text);
-  }
+  PrintedReply(std::optional<ReplyText> characters, bool at_the_end, Console& console)
+      : at_the_end_(at_the_end), console_(console), characters_(std::move(characters)) {}
+
+  bool has_stop_string() const { return characters_ && characters_->has_stopped(); }
 
   Status add(TokenId id, bool ends) {
     ids_.push_back(id);
@@ -84,8 +84,12 @@ Status print_to_the_end(Continuation& continuation, Engines& engines, const Toke
                                      : fmt::format("{}{}", pieces.empty() ? "" : ",", token.id);
     }
     times.add(*engines.target, pieces, fresh.size(), continuation.draft.ms - drafting_ms);
-    for (const NewToken& token : fresh)
+    for (const NewToken& token : fresh) {
       TRY(reply.add(token.id, std::ranges::count(continuation.job.stop_tokens, token.id) != 0));
+      if (!reply.has_stop_string()) continue;
+      continuation.stop = StopReason::stop_token;
+      break;
+    }
   }
   return continuation.fault;
 }
@@ -113,13 +117,18 @@ Status continue_prompt(const Options& options, Steps counted, Console& console) 
     heard.give_audio_to(*engines.draft, shape.width);
 
   Generation job{prompt, steps, options.sampling};
-  if (tokenizer != nullptr && !options.ignore_eos) {
-    job.stop_tokens = tokenizer->vocabulary().stop_tokens;
+  std::optional<ReplyText> characters;
+  if (tokenizer != nullptr) {
+    std::vector<std::string> stops;
+    if (!options.ignore_eos) {
+      job.stop_tokens = tokenizer->vocabulary().stop_tokens;
+      stops = tokenizer->vocabulary().stop_strings;
+    }
+    characters.emplace(*tokenizer, input_is_conversation(options), std::move(stops));
   }
   const bool lines = options.timing || (options.placement.cluster && !console.is_json());
   // On a terminal the lines would tear the text apart, so there it follows them.
-  PrintedReply reply(tokenizer, input_is_conversation(options), lines && is_terminal(Stream::out),
-                     console);
+  PrintedReply reply(std::move(characters), lines && is_terminal(Stream::out), console);
   TokenTimes times(prompt.size(), lines, console);
   Continuation continuation(job);
   const Status ending = print_to_the_end(continuation, engines, tokenizer, reply, times);

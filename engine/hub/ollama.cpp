@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/json_text.h"
+#include "base/limits.h"
 #include "base/strings.h"
 #include "hub/checksum.h"
 #include "platform/cache_files.h"
@@ -234,7 +235,7 @@ Result<std::vector<OllamaLayer>> ollama_layers(std::string_view model) {
 }
 
 Result<std::string> locate_ollama_model(std::string_view model, bool recheck,
-                                        const Progress& progress, Findings& warnings) {
+                                        const Progress& progress) {
   const std::vector<OllamaLayer> layers = TRY(ollama_layers(model));
   const auto find = [&](std::string_view kind) {
     return std::ranges::find(layers, kind, &OllamaLayer::kind);
@@ -249,13 +250,12 @@ Result<std::string> locate_ollama_model(std::string_view model, bool recheck,
                    "pull a tag that runs locally; those of cloud models have no weights");
   }
   TRY(check_ollama_blob(*weights, recheck, progress ? progress : ignore_progress));
-  if (const auto adapter = find("adapter"); adapter != layers.end()) {
-    warnings.push_back(warning(Code::unsupported_feature,
-                               "the model has an adapter, which is not applied",
-                               {{"model", model}, {"adapter", adapter->path}},
-                               "expect the base model's output, or merge the adapter into it"));
-  }
   return weights->path;
+}
+
+Result<std::string> read_ollama_blob(const OllamaLayer& layer) {
+  TRY(check_ollama_blob(layer, true, ignore_progress));
+  return read_all(*TRY(open_file(layer.path)), limits::config_bytes);
 }
 
 }  // namespace plumb

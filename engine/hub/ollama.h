@@ -24,6 +24,9 @@ Result<std::vector<OllamaLayer>> ollama_layers(std::string_view model);
 
 // The path of its GGUF file. That is always checked by size, and with `recheck` by checksum.
 Result<std::string> locate_ollama_model(std::string_view model, bool recheck,
-                                        const Progress& progress, Findings& warnings);
+                                        const Progress& progress);
+
+// The bytes of a small layer, such as a system prompt, checked against its name.
+Result<std::string> read_ollama_blob(const OllamaLayer& layer);
 
 }  // namespace plumb

@@ -1,5 +1,7 @@
 #include "load/named_files.h"
 
+#include "hub/ollama.h"
+
 namespace plumb {
 
 Result<std::unique_ptr<ModelFiles>> open_named(const NamedFiles& names, Wanted wanted,
@@ -14,7 +16,9 @@ Result<std::unique_ptr<ModelFiles>> open_named(const NamedFiles& names, Wanted w
   const Location model = TRY(locate(names.model, wanted));
   OpenOptions how{.weight_type = names.weight_type, .keep_damaged = true};
   if (names.tokenizer) how.tokenizer = TRY(locate(*names.tokenizer, Wanted::tokenizer_only));
-  return open_model(model, how);
+  auto files = TRY(open_model(model, how));
+  if (!names.model.starts_with(ollama_scheme)) return files;
+  return with_modelfile(std::move(files), names.model, names.modelfile, warnings);
 }
 
 }  // namespace plumb

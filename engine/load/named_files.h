@@ -1,5 +1,6 @@
 #pragma once
 
+#include "load/modelfile.h"
 #include "load/open_model.h"
 #include "load/read_watch.h"
 
@@ -10,6 +11,7 @@ struct NamedFiles {
   std::string model;
   std::optional<std::string> tokenizer;
   const TensorType* weight_type = nullptr;
+  ModelfileUse modelfile = ModelfileUse::obey;
 };
 
 // With Wanted::headers, a remote model and its tokenizer stay on their server.

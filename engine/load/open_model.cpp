@@ -100,7 +100,7 @@ Result<std::string> locate_model(const std::string& model, Wanted wanted, const 
                                  Findings& warnings, const PullOptions& options) {
   if (is_remote_model(model)) return pull_model(model, wanted, progress, warnings, options);
   if (model.starts_with(ollama_scheme)) {
-    return locate_ollama_model(model, options.recheck, progress, warnings);
+    return locate_ollama_model(model, options.recheck, progress);
   }
   if (path_exists(model)) return model;
   return failure(Code::file_not_found, "there is no such file or folder", {{"file", model}},

@@ -9,6 +9,7 @@
 #include "formats/sniff.h"
 #include "load/check.h"
 #include "load/convert.h"
+#include "load/forwarding_files.h"
 #include "load/open_model.h"
 
 namespace plumb {
@@ -47,22 +48,12 @@ void compare_with_own_tokenizer(const ModelFiles& files, const Vocabulary& other
                              std::move(evidence)));
 }
 
-class WithOtherTokenizer final : public ModelFiles {
+class WithOtherTokenizer final : public ForwardingFiles {
  public:
   WithOtherTokenizer(std::unique_ptr<ModelFiles> files, Location tokenizer)
-      : files_(std::move(files)), tokenizer_(std::move(tokenizer)) {}
+      : ForwardingFiles(std::move(files)), tokenizer_(std::move(tokenizer)) {}
 
-  std::string name() const override { return files_->name(); }
-  std::string format() const override { return files_->format(); }
-  Findings faults() const override { return files_->faults(); }
-  bool complete() const override { return files_->complete(); }
-  const GgufFile* gguf() const override { return files_->gguf(); }
-  const dllama::ModelFile* dllama_file() const override { return files_->dllama_file(); }
-  bool only_tokenizer() const override { return files_->only_tokenizer(); }
   std::optional<std::string> other_tokenizer() const override { return tokenizer_.path; }
-  Result<Json> settings() const override { return files_->settings(); }
-  Result<std::vector<StoredTensor>> tensors() const override { return files_->tensors(); }
-  Result<Model> model(Findings& warnings) const override { return files_->model(warnings); }
   bool has_vocabulary() const override { return true; }
 
   std::vector<std::string> paths() const override {
@@ -106,7 +97,6 @@ class WithOtherTokenizer final : public ModelFiles {
                    {{"file", tokenizer_.path}}, "give the .t file as --tokenizer");
   }
 
-  std::unique_ptr<ModelFiles> files_;
   Location tokenizer_;
 };
 

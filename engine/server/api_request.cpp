@@ -240,7 +240,10 @@ Result<ApiRequest> parse_request(Route route, std::string_view body, const Offer
   request.job.sampling = TRY(sampling_in(fields, offer.defaults, fresh_seed));
   request.job.steering = TRY(steering_in(fields, offer.vocabulary));
   if (!TRY(fields.flag("ignore_eos"))) {
-    request.job.stop_tokens = offer.tokenizer->vocabulary().stop_tokens;
+    const Vocabulary& vocabulary = offer.tokenizer->vocabulary();
+    request.job.stop_tokens = vocabulary.stop_tokens;
+    request.stops.insert(request.stops.end(), vocabulary.stop_strings.begin(),
+                         vocabulary.stop_strings.end());
   }
   TRY(route == Route::chat ? read_chat(fields, offer, sender, request)
                            : read_completion(fields, offer, sender, request));

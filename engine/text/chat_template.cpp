@@ -90,6 +90,15 @@ bool shows_only_parts(const ChatTemplate& chat_template) {
   return !shows(message) && shows(with_text_as_part(message));
 }
 
+void add_default_messages(const Vocabulary& vocabulary, Json::Array& messages) {
+  const auto role = messages.front()["role"].text();
+  const bool has_system = role == "system" || role == "developer";
+  messages.insert(messages.begin() + (has_system ? 1 : 0), vocabulary.first_messages.begin(),
+                  vocabulary.first_messages.end());
+  if (!has_system && vocabulary.default_system)
+    messages.insert(messages.begin(), chat_message("system", *vocabulary.default_system));
+}
+
 }  // namespace
 
 Json chat_message(std::string_view role, std::string_view content) {
@@ -159,6 +168,8 @@ Result<RenderedChat> render_conversation(const ChatTemplate& chat_template,
   if (!conversation.eos_token && vocabulary.eos) {
     conversation.eos_token = vocabulary.tokens[*vocabulary.eos];
   }
+  TRY(check_messages(conversation.messages));
+  add_default_messages(vocabulary, conversation.messages);
   if (shows_only_parts(chat_template)) {
     for (Json& message : conversation.messages) message = with_text_as_part(message);
   }

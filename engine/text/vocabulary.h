@@ -56,6 +56,11 @@ struct Vocabulary {
   bool add_eos = false;
   std::string chat_template;
 
+  // What an ollama model's Modelfile adds.
+  std::optional<std::string> default_system;  // For a conversation that starts without one.
+  Json::Array first_messages;                 // They follow the system message.
+  std::vector<std::string> stop_strings;
+
   TokenModel model = TokenModel::byte_level;
   std::vector<float> scores;  // By id. SentencePiece may have these in place of `merges`.
 

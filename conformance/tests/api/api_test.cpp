@@ -6,6 +6,7 @@
 
 #include "base/json_text.h"
 #include "conformance/tests/cli/program.h"
+#include "conformance/tests/files/ollama_store.h"
 #include "load/convert.h"
 #include "load/synth.h"
 #include "plumbline/plumbline.h"
@@ -97,6 +98,18 @@ TEST_F(Api, ChatsAsTheProgramDoes) {
       plumb_json("run chat.gguf --system Short --prompt Hello --steps 8").success();
   EXPECT_EQ(to_json_text(Json::list(reply.value.tokens)), to_json_text(expected["ids"]));
   EXPECT_EQ(reply.value.text, text_of(expected["text"]));
+}
+
+TEST_F(Api, StopsAtTheStopStringOfAnOllamaModel) {
+  const plumbline::GenerateOptions options{.max_tokens = 64, .temperature = 1};
+  const std::string whole = tiny().generate("Hello", options).value.text;
+  const std::string stop = inner_letters(whole);
+  write_ollama_model(folder, "tiny.gguf", {{"params", R"({"stop": [")" + stop + R"("]})"}});
+  const ScopedVariable store("OLLAMA_MODELS", folder.path("store"));
+  const auto reply = plumbline::Model::load("ollama:a").value.generate("Hello", options);
+  EXPECT_EQ(first_code(reply), "none");
+  EXPECT_EQ(reply.value.text, whole.substr(0, whole.find(stop)));
+  EXPECT_EQ(reply.value.stop, plumbline::Stop::end_of_text);
 }
 
 TEST_F(Api, TheBestLogitIsTheNextToken) {

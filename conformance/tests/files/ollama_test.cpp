@@ -138,9 +138,8 @@ TEST_F(Ollama, BadNamesAndManifestsStayInTheStore) {
   }
 }
 
-TEST_F(Ollama, DamageAndAdaptersAreReported) {
-  manifest("registry.ollama.ai/library/a/latest", usual_layers + "," + layer("adapter", digest));
-  EXPECT_TRUE(contains(text_of(succeed("inspect ollama:a")["findings"]), "adapter"));
+TEST_F(Ollama, DamageIsReported) {
+  manifest("registry.ollama.ai/library/a/latest", usual_layers);
   folder.write(blob, model.substr(0, model.size() - 7));
   EXPECT_EQ(refusal("inspect ollama:a", "truncated-file")["missing_bytes"].count(), 7U);
   folder.write(blob, model.substr(0, model.size() - 7) + "changed");

@@ -7,11 +7,12 @@
 
 namespace plumb {
 
-// A `plumb serve` of small.gguf on a free loopback port.
+// A `plumb serve` on a free loopback port.
 struct ServerProcess : ApiClient {
-  ServerProcess(const Launch& launch, const std::string& flags = "")
-      : program(words("serve small.gguf --chat-template marks.jinja --port 0 --threads 1 --quiet " +
-                      flags),
+  ServerProcess(const Launch& launch, const std::string& flags = "",
+                const std::string& model = "small.gguf")
+      : program(words("serve " + model +
+                      " --chat-template marks.jinja --port 0 --threads 1 --quiet " + flags),
                 launch) {
     program.wait_until([&](const Ending& so_far) {
       if (!so_far.out.ends_with('\n')) return false;

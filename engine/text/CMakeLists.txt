@@ -5,7 +5,8 @@ plumb_library(text
           rules_guess.cpp sampling.cpp scores.cpp sentence_piece_file.cpp sentence_piece_model.cpp
           text_rules.cpp token_index.cpp tokenizer.cpp unicode.cpp
           vocabulary.cpp vocabulary_from_dllama.cpp vocabulary_from_gguf.cpp
-          vocabulary_from_hugging_face.cpp vocabulary_to_dllama.cpp vocabulary_to_gguf.cpp
+          vocabulary_from_hugging_face.cpp vocabulary_rules.cpp vocabulary_to_dllama.cpp
+          vocabulary_to_gguf.cpp
   USES base formats
   PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::xxhash)
 

@@ -31,7 +31,7 @@ constexpr bool is_special(TokenKind kind) {
 // What merging starts from, and so how tokens are spelled.
 enum class TokenModel : uint8_t { byte_level, sentence_piece };
 
-// How an added token is found. GGUF has no keys for this.
+// How an added token is found. GGUF has no standard keys for this.
 struct AddedTokenRules {
   bool strip_left = false;  // It swallows the whitespace before it.
   bool strip_right = false;
@@ -64,7 +64,7 @@ struct Vocabulary {
   TokenModel model = TokenModel::byte_level;
   std::vector<float> scores;  // By id. SentencePiece may have these in place of `merges`.
 
-  // What byte-level GGUF cannot say.
+  // What GGUF's standard keys cannot say of a byte-level tokenizer.
   std::optional<TextRules> rules;  // Overrides `pre_tokenizer`, which is then the nearest or empty.
   std::map<TokenId, AddedTokenRules> added_rules;
   std::optional<TokenId> missing_byte_token;  // For a byte with no token, which is else dropped.

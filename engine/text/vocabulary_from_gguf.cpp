@@ -1,13 +1,27 @@
 #include <algorithm>
 #include <limits>
+#include <set>
+#include <utility>
 
 #include "base/strings.h"
+#include "formats/key_patterns.h"
 #include "text/piece_spelling.h"
 #include "text/token_index.h"
 #include "text/vocabulary.h"
+#include "text/vocabulary_rules.h"
 
 namespace plumb {
 namespace {
+
+// Tokens that have no part in encoding or in stopping, other templates than the default one, and
+// how text is tidied after decoding.
+constexpr std::string_view harmless_tokenizer_keys =
+    "*_token_id *_token_ids tokenizer.ggml.add_*_token tokenizer.ggml.token_type_count "
+    "tokenizer.chat_template* tokenizer.ggml.clean_spaces tokenizer.huggingface.json "
+    "tokenizer.ggml.added_tokens "
+    // Each of these is for one kind of tokenizer, and converters write them for both.
+    "tokenizer.ggml.pre tokenizer.ggml.scores tokenizer.ggml.merges "
+    "tokenizer.ggml.add_space_prefix";
 
 class GgufVocabulary {
  public:
@@ -22,6 +36,8 @@ class GgufVocabulary {
     const bool usually_adds_bos = TRY(
         vocabulary_.model == TokenModel::byte_level ? read_byte_level() : read_sentence_piece());
     complete_added_tokens();
+    TRY(read_normalizer());
+    TRY(read_own_rules());
 
     vocabulary_.add_bos =
         TRY(adds("tokenizer.ggml.add_bos_token", usually_adds_bos, vocabulary_.bos));
@@ -29,31 +45,38 @@ class GgufVocabulary {
     for (const char* key : {"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"}) {
       if (const auto id = TRY(token_id(key))) vocabulary_.stop_tokens.push_back(*id);
     }
+    TRY(read_stop_token_list());
     vocabulary_.chat_template = TRY(text("tokenizer.chat_template"));
 
     TRY(check_ids(vocabulary_));
     complete_stop_tokens(vocabulary_);
     warn_of_duplicates();
+    warn_of_unread_keys();
     return std::move(vocabulary_);
   }
 
  private:
+  const Value* find(std::string_view key) const {
+    read_keys_.emplace(key);
+    return metadata_.find(key);
+  }
+
   Finding bad_key(std::string_view key, std::string_view expected) const {
     return failure(Code::bad_tokenizer,
-                   metadata_.find(key) != nullptr ? "a tokenizer key holds the wrong kind of value"
-                                                  : "a tokenizer key is missing",
+                   find(key) != nullptr ? "a tokenizer key holds the wrong kind of value"
+                                        : "a tokenizer key is missing",
                    {{"file", file_}, {"key", key}, {"expected", expected}});
   }
 
   Result<std::string_view> text(std::string_view key) const {
-    const Value* value = metadata_.find(key);
+    const Value* value = find(key);
     if (value == nullptr) return std::string_view();
     if (value->is_array || !value->text()) return bad_key(key, "a string");
     return *value->text();
   }
 
   Result<std::vector<std::string>> strings(std::string_view key) const {
-    const Value* value = metadata_.find(key);
+    const Value* value = find(key);
     if (value == nullptr || !value->is_array ||
         (value->type != ValueType::string && value->size() != 0)) {
       return bad_key(key, "an array of strings");
@@ -62,19 +85,25 @@ class GgufVocabulary {
   }
 
   Result<std::optional<TokenId>> token_id(std::string_view key, std::optional<TokenId> usual = {}) {
-    const Value* value = metadata_.find(key);
+    const Value* value = find(key);
     if (value == nullptr) return usual < vocabulary_.tokens.size() ? usual : std::nullopt;
     const auto id = value->integer();
     if (value->is_array || !id) return bad_key(key, "an integer");
-    if (*id >= 0 && *id < std::ssize(vocabulary_.tokens)) return static_cast<TokenId>(*id);
-    warnings_.push_back(warning(
-        Code::bad_tokenizer, "a special token's id is outside the vocabulary, so it is not used",
-        {{"file", file_}, {"key", key}, {"token", *id}, {"tokens", vocabulary_.tokens.size()}}));
+    if (is_token(*id)) return static_cast<TokenId>(*id);
+    warn_of_stray_id(key, *id);
     return std::nullopt;
   }
 
+  bool is_token(int64_t id) const { return id >= 0 && id < std::ssize(vocabulary_.tokens); }
+
+  void warn_of_stray_id(std::string_view key, int64_t id) {
+    warnings_.push_back(warning(
+        Code::bad_tokenizer, "a special token's id is outside the vocabulary, so it is not used",
+        {{"file", file_}, {"key", key}, {"token", id}, {"tokens", vocabulary_.tokens.size()}}));
+  }
+
   Result<bool> flag(std::string_view key, bool otherwise) const {
-    const Value* value = metadata_.find(key);
+    const Value* value = find(key);
     if (value == nullptr) return otherwise;
     if (value->is_array || !value->boolean()) return bad_key(key, "a boolean");
     return *value->boolean();
@@ -106,7 +135,7 @@ class GgufVocabulary {
   }
 
   std::string_view text_or_empty(std::string_view key) const {
-    const Value* value = metadata_.find(key);
+    const Value* value = find(key);
     return value == nullptr ? "" : value->text().value_or("");
   }
 
@@ -129,12 +158,78 @@ class GgufVocabulary {
     const bool is_gemma = text_or_empty("general.architecture").starts_with("gemma");
     const bool prefixed = TRY(flag("tokenizer.ggml.add_space_prefix", !is_gemma));
     vocabulary_.rules = {.prefix = prefixed ? SpacePrefix::every_part : SpacePrefix::never};
+
+    constexpr std::string_view scheme_key = "tokenizer.ggml.metaspace.prepend_scheme";
+    const std::string_view scheme = TRY(text(scheme_key));
+    if (scheme.empty()) return true;
+    if (!matches_any("always first never", scheme))
+      return bad_key(scheme_key, "always, first or never");
+    vocabulary_.rules = TextRules();
+    if (prefixed && scheme != "never") {
+      vocabulary_.rules->prefix_if_missing =
+          scheme == "first" ? SpacePrefix::first_part : SpacePrefix::every_part;
+    }
     return true;
+  }
+
+  Status read_normalizer() {
+    for (const char* key :
+         {"tokenizer.ggml.normalizer.lowercase", "tokenizer.ggml.normalizer.strip_accents",
+          "tokenizer.ggml.remove_extra_whitespaces", "tokenizer.ggml.precompiled_charsmap"}) {
+      const Value* value = find(key);
+      if (value == nullptr || value->size() == 0 || value->boolean() == false) continue;
+      return failure(Code::unsupported_feature, "this normalizer is not supported",
+                     {{"file", file_}, {"key", key}});
+    }
+    TextRules rules = TRY(rules_of(vocabulary_));
+    const bool nfc = TRY(flag("tokenizer.ggml.normalizer.nfc", rules.nfc));
+    if (std::exchange(rules.nfc, nfc) != nfc) vocabulary_.rules = std::move(rules);
+    return {};
+  }
+
+  Status read_own_rules() {
+    const std::string_view rules = TRY(text(gguf_rules_key));
+    if (rules.empty()) return {};
+    constexpr std::string_view merges_key = "tokenizer.ggml.merges";
+    if (vocabulary_.model == TokenModel::sentence_piece && find(merges_key) != nullptr) {
+      vocabulary_.merges = TRY(strings(merges_key));
+      vocabulary_.scores.clear();
+    }
+    return read_rules_json(rules, file_, vocabulary_);
+  }
+
+  // ollama's key.
+  Status read_stop_token_list() {
+    constexpr std::string_view key = "tokenizer.ggml.eos_token_ids";
+    const Value* list = find(key);
+    std::optional<int64_t> stray;
+    for (size_t i = 0; list != nullptr && i < list->size(); ++i) {
+      const auto id = list->integer(i);
+      if (!id) return bad_key(key, "an array of integers");
+      if (is_token(*id)) {
+        vocabulary_.stop_tokens.push_back(static_cast<TokenId>(*id));
+      } else {
+        stray = id;
+      }
+    }
+    if (stray) warn_of_stray_id(key, *stray);
+    return {};
+  }
+
+  void warn_of_unread_keys() {
+    std::vector<std::string> unknown;
+    for (const auto& [key, value] : metadata_.entries()) {
+      if (key.starts_with("tokenizer.") && !read_keys_.contains(key) && value.size() != 0 &&
+          !matches_any(harmless_tokenizer_keys, key)) {
+        unknown.push_back(key);
+      }
+    }
+    if (!unknown.empty()) warnings_.push_back(unknown_keys(file_, unknown));
   }
 
   Status read_scores() {
     constexpr std::string_view key = "tokenizer.ggml.scores";
-    const Value* scores = metadata_.find(key);
+    const Value* scores = find(key);
     vocabulary_.scores.resize(vocabulary_.tokens.size());
     if (scores == nullptr) {
       warnings_.push_back(warning(
@@ -175,7 +270,7 @@ class GgufVocabulary {
 
   Status read_kinds() {
     constexpr std::string_view key = "tokenizer.ggml.token_type";
-    const Value* types = metadata_.find(key);
+    const Value* types = find(key);
     if (types == nullptr) {
       vocabulary_.kinds.assign(vocabulary_.tokens.size(), TokenKind::normal);
       warnings_.push_back(warning(Code::bad_tokenizer,
@@ -223,6 +318,7 @@ class GgufVocabulary {
   std::string_view file_;
   Findings& warnings_;
   Vocabulary vocabulary_;
+  mutable std::set<std::string, std::less<>> read_keys_;
 };
 
 }  // namespace

@@ -88,7 +88,11 @@ Result<std::string> read_chat_template(const Folder& folder, const JsonField& co
     warn_of_encoding(Code::bad_chat_template, source->name(), text, warnings);
     return text;
   }
-  const JsonField templates = config["chat_template"];
+  JsonFile of_processor;  // Where models that see images used to keep it.
+  if (config["chat_template"]->is_null())
+    of_processor = TRY(read_if_present(folder, "chat_template.json"));
+  const JsonField templates =
+      (of_processor.value.is_null() ? config : of_processor.root())["chat_template"];
   for (size_t i = 0; i < templates->items().size(); ++i) {
     const JsonField entry = templates.item(i);
     if (entry["name"]->text() == "default") return std::string(TRY(entry["template"].text()));

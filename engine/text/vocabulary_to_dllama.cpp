@@ -5,6 +5,7 @@
 #include "text/dllama_vocabulary.h"
 #include "text/piece_spelling.h"
 #include "text/scores.h"
+#include "text/tokenizer.h"
 
 // distributed-llama's encoder merges only the tokens below the BOS id. Those from it upward it
 // looks for literally, taking the lowest id that matches.
@@ -78,9 +79,18 @@ void warn_of_dllama_encoder(const Vocabulary& vocabulary, TokenId bos, TokenId o
   }
 }
 
-// Whatever reading the file does not bring back.
-Status warn_of_dllama_losses(const Vocabulary& vocabulary, const std::string& bytes,
-                             Findings& warnings) {
+Result<std::vector<TokenId>> ids_of_ordinary_text(const Vocabulary& vocabulary) {
+  constexpr std::string_view text =
+      "The ship's log, kept since 1987, lists 1234567 miles (or 12.5% more than THEY'RE told).\n\n"
+      "def area(self, widthInPixels):\n    return self.height * 100 + x_2  # See example.com/a-b\n"
+      "\"Où est le café?\" she asked... 今日は2024年です。\n";
+  Findings ignored;
+  return TRY(Tokenizer::create(vocabulary))->encode(text, {.add_bos = false}, ignored);
+}
+
+// Whatever reading the file does not bring back is a warning, and fails if ordinary text shows it.
+Status check_dllama_losses(const Vocabulary& vocabulary, const std::string& bytes,
+                           Findings& warnings) {
   Findings ignored;
   const Vocabulary read =
       TRY(vocabulary_from_dllama(*memory_source("the new tokenizer", bytes), {}, ignored));
@@ -91,8 +101,15 @@ Status warn_of_dllama_losses(const Vocabulary& vocabulary, const std::string& by
     const AddedTokenRules& rules = entry.second;
     return rules.strip_left || rules.strip_right || rules.single_word || rules.after_space;
   };
+  const bool splits_alike = before.steps == after.steps && vocabulary.model == read.model;
+  if (!splits_alike && TRY(ids_of_ordinary_text(vocabulary)) != TRY(ids_of_ordinary_text(read))) {
+    return failure(
+        Code::unsupported_feature,
+        "a .t file cannot say how this tokenizer splits text, so it would give other ids",
+        {{"feature", "pre_tokenizer"}}, "write a GGUF file instead");
+  }
   const std::pair<std::string_view, bool> kept[] = {
-      {"pre_tokenizer", before.steps == after.steps && vocabulary.model == read.model},
+      {"pre_tokenizer", splits_alike},
       {"normalizer", before.nfc == after.nfc},
       {"ignore_merges", before.whole_pieces == after.whole_pieces},
       {"space_prefix",
@@ -134,7 +151,7 @@ Result<std::string> vocabulary_to_dllama(const Vocabulary& original, uint64_t em
 
   std::string bytes = dllama_tokenizer_bytes(file);
   warn_of_dllama_encoder(vocabulary, bos, ordinary_end, warnings);
-  TRY(warn_of_dllama_losses(vocabulary, bytes, warnings));
+  TRY(check_dllama_losses(vocabulary, bytes, warnings));
   return bytes;
 }
 

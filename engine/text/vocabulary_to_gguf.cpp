@@ -5,16 +5,18 @@
 #include "text/scores.h"
 #include "text/token_index.h"
 #include "text/vocabulary.h"
+#include "text/vocabulary_rules.h"
 
 namespace plumb {
 namespace {
 
 Finding lost(std::string_view feature, Evidence evidence = {}) {
   evidence.emplace_back("feature", feature);
-  return warning(
-      Code::unsupported_feature,
-      "GGUF cannot express a feature of this tokenizer, so the file may behave otherwise",
-      std::move(evidence), "where the ids have to be exact, use the Hugging Face folder");
+  return warning(Code::unsupported_feature,
+                 "GGUF has no standard key for a feature of this tokenizer, so other engines may "
+                 "give other ids",
+                 std::move(evidence),
+                 "nothing to do for Plumbline, which reads the file correctly");
 }
 
 Result<std::string> pre_tokenizer_name(const Vocabulary& vocabulary, Findings& warnings) {
@@ -110,7 +112,13 @@ void write_tokens(const Vocabulary& vocabulary, size_t rows, Metadata& metadata,
       ++duplicates;
     }
   }
-  if (duplicates != 0) warnings.push_back(lost("duplicate_tokens", {{"tokens", duplicates}}));
+  if (duplicates != 0) {
+    warnings.push_back(warning(
+        Code::unsupported_feature,
+        "tokens that repeat another's text are written as unused, since llama.cpp refuses them",
+        {{"tokens", duplicates}, {"feature", "duplicate_tokens"}},
+        "if the model writes those tokens, run it from the original"));
+  }
   for (TokenId id = 0; id < rows; ++id) {
     if (!tokens[id].empty()) continue;
     tokens[id] = padding_token_name(id);
@@ -126,7 +134,8 @@ void write_tokens(const Vocabulary& vocabulary, size_t rows, Metadata& metadata,
   metadata.set("tokenizer.ggml.token_type", Value::array_of(types));
 }
 
-// There are keys for two stop tokens besides EOS. The usual ones are known by name, and need none.
+// llama.cpp has keys for two stop tokens besides EOS, and knows the usual ones by name. ollama has
+// a list.
 void write_stop_tokens(const Vocabulary& vocabulary, Metadata& metadata, Findings& warnings) {
   std::vector<TokenId> others = vocabulary.stop_tokens;
   std::erase_if(others, [&](TokenId id) {
@@ -134,7 +143,10 @@ void write_stop_tokens(const Vocabulary& vocabulary, Metadata& metadata, Finding
   });
   if (!others.empty()) metadata.set("tokenizer.ggml.eot_token_id", Value::of(others[0]));
   if (others.size() > 1) metadata.set("tokenizer.ggml.eom_token_id", Value::of(others[1]));
-  if (others.size() > 2) warnings.push_back(lost("stop_tokens", {{"tokens", others.size() - 2}}));
+  if (others.size() <= 2) return;
+  const std::vector<int32_t> all(others.begin(), others.end());
+  metadata.set("tokenizer.ggml.eos_token_ids", Value::array_of(all));
+  warnings.push_back(lost("stop_tokens", {{"tokens", others.size() - 2}}));
 }
 
 Status write_byte_level(const Vocabulary& vocabulary, Metadata& metadata, Findings& warnings) {
@@ -146,8 +158,8 @@ Status write_byte_level(const Vocabulary& vocabulary, Metadata& metadata, Findin
 }
 
 // Scores let any two tokens join that make a third, which a list of merges need not.
-Status warn_of_unlisted_merges(const Vocabulary& vocabulary, std::span<const float> scores,
-                               Findings& warnings) {
+Status write_merges_if_needed(const Vocabulary& vocabulary, std::span<const float> scores,
+                              Metadata& metadata, Findings& warnings) {
   std::vector<std::string> normal(vocabulary.tokens.size());
   for (TokenId id = 0; id < normal.size(); ++id) {
     if (vocabulary.kinds[id] == TokenKind::normal) normal[id] = vocabulary.tokens[id];
@@ -157,7 +169,9 @@ Status warn_of_unlisted_merges(const Vocabulary& vocabulary, std::span<const flo
   const auto unlisted = std::ranges::count_if(possible, [&](const MergeTable::Merge& merge) {
     return listed.find(merge.left, merge.right).joined == no_token;
   });
-  if (unlisted != 0) warnings.push_back(lost("merges", {{"unlisted_pairs", unlisted}}));
+  if (unlisted == 0) return {};
+  metadata.set("tokenizer.ggml.merges", Value::array_of(vocabulary.merges));
+  warnings.push_back(lost("merges", {{"unlisted_pairs", unlisted}}));
   return {};
 }
 
@@ -171,7 +185,8 @@ Status write_sentence_piece(const Vocabulary& vocabulary, size_t rows, Metadata&
   if (rules.whole_pieces) warnings.push_back(lost("ignore_merges"));
   if (rules.nfc) warnings.push_back(lost("normalizer"));
   std::vector<float> scores = scores_of(vocabulary);
-  if (vocabulary.scores.empty()) TRY(warn_of_unlisted_merges(vocabulary, scores, warnings));
+  if (vocabulary.scores.empty())
+    TRY(write_merges_if_needed(vocabulary, scores, metadata, warnings));
   scores.resize(rows, std::ranges::min(scores));
 
   metadata.set("tokenizer.ggml.model", Value::of("llama"));
@@ -189,12 +204,15 @@ Status write_sentence_piece(const Vocabulary& vocabulary, size_t rows, Metadata&
 Status vocabulary_to_gguf(const Vocabulary& original, uint64_t embedding_rows, Metadata& metadata,
                           Findings& warnings) {
   const Vocabulary vocabulary = TRY(fitted_to_embedding(original, embedding_rows, warnings));
+  const size_t earlier_warnings = warnings.size();
   TRY(vocabulary.model == TokenModel::byte_level
           ? write_byte_level(vocabulary, metadata, warnings)
           : write_sentence_piece(vocabulary, embedding_rows, metadata, warnings));
   warn_of_added_rules(vocabulary, warnings);
   if (strips_like_phi3(vocabulary)) name_as_phi3(metadata);
   write_tokens(vocabulary, embedding_rows, metadata, warnings);
+  if (warnings.size() != earlier_warnings)
+    metadata.set(std::string(gguf_rules_key), Value::of(TRY(rules_to_json(vocabulary))));
   if (vocabulary.bos) metadata.set("tokenizer.ggml.bos_token_id", Value::of(*vocabulary.bos));
   if (vocabulary.eos) metadata.set("tokenizer.ggml.eos_token_id", Value::of(*vocabulary.eos));
   write_stop_tokens(vocabulary, metadata, warnings);

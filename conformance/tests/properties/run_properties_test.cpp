@@ -7,6 +7,7 @@
 #include "conformance/tests/runtime/device_support.h"
 #include "conformance/tests/text/tokenizer_support.h"
 #include "text/dllama_vocabulary.h"
+#include "text/rules_guess.h"
 
 namespace plumb {
 namespace {
@@ -143,8 +144,10 @@ TEST(AnyPlacement, GivesTheSameBits) {
 std::vector<Vocabulary> in_every_format(const Vocabulary& vocabulary) {
   Findings warnings;
   const uint64_t size = vocabulary.tokens.size();
-  const SourcePtr file =
-      memory_source("m.t", must(vocabulary_to_dllama(vocabulary, size, warnings)));
+  Vocabulary writable = vocabulary;  // A .t file has the rules that its tokens suggest.
+  if (vocabulary.model == TokenModel::byte_level)
+    writable.rules = must(find_rules(guess_rules(vocabulary).name))->rules;
+  const SourcePtr file = memory_source("m.t", must(vocabulary_to_dllama(writable, size, warnings)));
   return {vocabulary, through_gguf(vocabulary, warnings),
           must(vocabulary_from_dllama(*file, size, warnings))};
 }

@@ -159,10 +159,15 @@ TEST(DllamaTokenizer, TellsAddedTokensByPlaceAndShape) {
   EXPECT_EQ(encode(vocabulary, " a<think>"), (Ids{0, 5, 8}));
 }
 
-TEST(DllamaTokenizer, WarnsOfWhatItCannotWrite) {
+TEST(DllamaTokenizer, RefusesOrWarnsOfWhatItCannotWrite) {
   Findings warnings;
-  must(vocabulary_to_dllama(fixture_vocabulary("added_tokens"), 720, warnings));
-  for (const char* feature : {"pre_tokenizer", "added_tokens", "added_token_flags", "add_eos"}) {
+  Vocabulary vocabulary = fixture_vocabulary("added_tokens");
+  const Finding refusal =
+      must_fail(vocabulary_to_dllama(vocabulary, 720, warnings), Code::unsupported_feature);
+  EXPECT_EQ(refusal.evidence["feature"].text(), "pre_tokenizer");
+  vocabulary.rules = must(find_rules(guess_rules(vocabulary).name))->rules;
+  must(vocabulary_to_dllama(vocabulary, 720, warnings));
+  for (const char* feature : {"added_tokens", "added_token_flags", "add_eos"}) {
     EXPECT_TRUE(std::ranges::any_of(warnings, [&](const Finding& finding) {
       return finding.evidence["feature"].text() == feature;
     })) << feature;

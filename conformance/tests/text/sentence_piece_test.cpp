@@ -75,8 +75,29 @@ TEST(SentencePiece, GivesTheLibrariesIdsAlsoThroughGguf) {
     Findings warnings;
     const Vocabulary read = through_gguf(vocabulary, warnings);
     EXPECT_EQ(evidence_of(warnings, "feature"), family.lost_in_gguf) << family.name;
-    if (warnings.empty()) expect_recorded_ids(*must(Tokenizer::create(read)), family.name);
+    expect_recorded_ids(*must(Tokenizer::create(read)), family.name);
   }
+}
+
+TEST(SentencePiece, ObeysThePrependSchemeOfLlamaCppsConverter) {
+  Metadata metadata;
+  Findings warnings;
+  must(vocabulary_to_gguf(fixture_vocabulary("spm_mistral"), 1024, metadata, warnings));
+  metadata.erase_if([](const auto& entry) { return entry.key == "tokenizer.plumbline.rules"; });
+  metadata.set("tokenizer.ggml.metaspace.prepend_scheme", Value::of("first"));
+  const Vocabulary read = must(vocabulary_from_gguf(metadata, "a", warnings));
+  expect_recorded_ids(*must(Tokenizer::create(read)), "spm_mistral");
+}
+
+TEST(SentencePiece, KeepsMergesThatScoresCannotSayThroughGguf) {
+  // Scores would also join "ab" and "c".
+  const Vocabulary vocabulary{.tokens = {"a", "b", "c", "ab", "bc", "abc"},
+                              .kinds = std::vector(6, TokenKind::normal),
+                              .merges = {"a b", "b c", "a bc"},
+                              .model = TokenModel::sentence_piece,
+                              .rules = TextRules()};
+  Findings warnings;
+  EXPECT_EQ(encode(through_gguf(vocabulary, warnings), "abc"), (Ids{3, 2}));
 }
 
 TEST(SentencePiece, DecodesToTheSameBytes) {

@@ -218,6 +218,39 @@ TEST(GgufVocabulary, WarnsOfWhatItCannotWrite) {
   EXPECT_EQ(lost(vocabulary), R"(["normalizer","ignore_merges","stop_tokens"])");
 }
 
+TEST(GgufVocabulary, KeepsTheIdsOfWhatStandardKeysCannotSay) {
+  for (const char* name : {"splits", "added_tokens"}) {
+    Findings warnings;
+    const Vocabulary read = through_gguf(fixture_vocabulary(name), warnings);
+    expect_recorded_ids(*must(Tokenizer::create(read)), name);
+  }
+  Vocabulary vocabulary = fixture_vocabulary("tekken");
+  vocabulary.stop_tokens = {1, 2, 3, 4};
+  Findings warnings;
+  EXPECT_EQ(through_gguf(vocabulary, warnings).stop_tokens, vocabulary.stop_tokens);
+}
+
+TEST(GgufVocabulary, ObeysOrRefusesANormalizer) {
+  Metadata metadata = small_gguf();
+  Findings warnings;
+  metadata.set("tokenizer.ggml.normalizer.nfc", Value::of(true));
+  EXPECT_TRUE(must(rules_of(must(vocabulary_from_gguf(metadata, "a", warnings)))).nfc);
+  metadata.set("tokenizer.ggml.normalizer.lowercase", Value::of(true));
+  must_fail(vocabulary_from_gguf(metadata, "a", warnings), Code::unsupported_feature);
+}
+
+TEST(GgufVocabulary, RefusesMalformedRules) {
+  for (const char* rules :
+       {"{", R"({"version": 1})",
+        R"({"version": 1, "steps": [], "prefix": "never", "prefix_if_missing": "never",
+            "added_tokens": [{"id": 5}]})"}) {
+    Metadata metadata = small_gguf();
+    metadata.set("tokenizer.plumbline.rules", Value::of(rules));
+    Findings warnings;
+    must_fail(vocabulary_from_gguf(metadata, "a", warnings), Code::bad_tokenizer);
+  }
+}
+
 TEST(GgufVocabulary, LeavesOutAddedTokensBeyondTheEmbedding) {
   const Vocabulary vocabulary = fixture_vocabulary("llama3");
   Metadata metadata;

@@ -60,6 +60,7 @@ Result<std::vector<float>> audio_vectors(const ModelFiles& projector, const Opti
   WeightScan scan(file.tensors, file.big_endian);
   for (StoredTensor& tensor : file.tensors) tensor.source = scan.scanning(tensor.source);
   const hearing::Projector weights = TRY(hearing::describe_projector(file));
+  std::ranges::copy(weights.warnings, std::back_inserter(console.findings()));
   const PlacementRequest& request = options.placement;
   const cpu::Isa isa = TRY(cpu::choose_isa(request.isa));
   const size_t threads = request.threads ? *request.threads : usable_cores();

@@ -238,9 +238,10 @@
 
 {Code::unused_tensor,
  "the architecture has no place for a tensor",
- "The file holds tensors that the model's description does not use. That is harmless for a "
- "bundled vision tower or an extra prediction head. If they are whole layers or biases, the "
- "layer count or the architecture's name is wrong, and so is the output.",
+ "The file holds tensors that the model's description does not use. Inside a layer, or beside "
+ "the embedding or the output, that is an error: the architecture's name is wrong or the model "
+ "needs a fork, and the output would be wrong. Elsewhere it is a warning, and harmless for a "
+ "bundled vision tower or an extra prediction head.",
  {{"llama.cpp", "wrong number of tensors; expected"},
   {"llama.cpp", "model has unused tensor"}}},
 
@@ -413,7 +414,9 @@
  "the input is longer than the context",
  "The tokens do not fit the context, and Plumbline never drops any to make room. It is a "
  "warning when generation fills the context, or when the context is set beyond what the model "
- "was trained for. ollama by default cuts a long prompt without telling the client.",
+ "was trained for. Without --ctx, a model with a long rope, such as Phi-3.5, stays within its "
+ "original context, since a longer one changes every logit. ollama by default cuts a long prompt "
+ "without telling the client.",
  {{"llama.cpp", "exceeds the available context size"},
   {"distributed-llama", "The number of prompt tokens is greater than the sequence length"}}},
 

@@ -126,6 +126,7 @@ Examination examine(const ModelFiles& files, bool to_run) {
 
 Result<Model> checked_model(const ModelFiles& files, Findings& findings) {
   Examination result = examine_weights(files, true);
+  std::erase_if(result.findings, [](const Finding& f) { return f.severity == Severity::note; });
   offer_repair(result.findings, files.name());
   order_by_severity(result.findings);
   TRY(first_error(std::move(result.findings), findings));

@@ -64,6 +64,8 @@ class GgufFiles final : public ModelFiles {
 
   Result<Metadata> gguf_metadata(const Model& /*model*/, Findings& warnings) const override {
     Metadata kept = meant().metadata;
+    if (meant().tensors.size() != file_.tensors.size())
+      warnings.push_back(vision_left_out(file_.name));
     Json::Array nested;
     kept.erase_if([&](const Metadata::Entry& entry) {
       if (entry.value.type == ValueType::array) nested.emplace_back(entry.key);

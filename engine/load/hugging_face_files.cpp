@@ -1,9 +1,13 @@
+#include <algorithm>
+
 #include "base/json_text.h"
 #include "base/limits.h"
 #include "formats/safetensors.h"
 #include "formats/sniff.h"
 #include "load/convert.h"
 #include "load/model_files.h"
+#include "load/ollama_gemma.h"
+#include "model/setting_account.h"
 #include "platform/file.h"
 #include "text/tokenizer.h"
 
@@ -12,6 +16,7 @@ namespace {
 
 constexpr std::string_view config_file = "config.json";
 constexpr std::string_view adapter_file = "adapter_config.json";
+constexpr std::string_view hadamard_file = "hadamard_packing.json";
 
 class HuggingFaceFiles final : public ModelFiles {
  public:
@@ -56,6 +61,7 @@ class HuggingFaceFiles final : public ModelFiles {
       if (!config.ok() && !weights().ok()) found.push_back(config.finding());
       TRY(weights().status());
       TRY(config.status());
+      TRY(account_for_side_files(found));
       return described(*config, found);
     });
   }
@@ -70,6 +76,11 @@ class HuggingFaceFiles final : public ModelFiles {
   }
 
   Result<Metadata> gguf_metadata(const Model& model, Findings& warnings) const override {
+    const auto of_vision = [](const StoredTensor& tensor) {
+      return tensor.name.find("vision_tower.") != std::string::npos;
+    };
+    if (weights().ok() && std::ranges::any_of(weights()->tensors, of_vision))
+      warnings.push_back(vision_left_out(name()));
     if (!has_vocabulary()) return describe_for_gguf(model, nullptr, warnings);
     const Vocabulary words = TRY(vocabulary(warnings));
     TRY(Tokenizer::create(words));  // Only this finds bad merges and patterns.
@@ -82,6 +93,22 @@ class HuggingFaceFiles final : public ModelFiles {
     if (!examined_)
       examined_ = weights_ ? examine_safetensors(weights_) : examine_safetensors_folder(*folder_);
     return *examined_;
+  }
+
+  // Files that change what the weights mean, though config.json does not say so.
+  Status account_for_side_files(Findings& found) const {
+    const auto named = [&](std::string_view file) {
+      return Evidence{{"file", join_path(folder_->name(), file)}};
+    };
+    if (folder_->has(hadamard_file)) return folded_weights(named(hadamard_file));
+    // Trainers leave the adapter beside the merged weights as often as beside the plain ones.
+    if (folder_->has(adapter_file) && folder_->has("adapter_model.safetensors")) {
+      found.push_back(
+          warning(Code::unknown_setting,
+                  "the folder also holds a LoRA adapter, which is not applied", named(adapter_file),
+                  "unless it is merged into these weights already, merge it with PEFT"));
+    }
+    return {};
   }
 
   // Keeps the findings in their order.

@@ -39,9 +39,11 @@ void complete_settings(Metadata& metadata) {
   }
 
   // The converter that wrote this spelling of the base put Gemma 2's cap where a model had none.
-  if (metadata.find(global_base_key) == nullptr) return;
-  metadata.erase_if([](const Metadata::Entry& entry) {
-    return entry.key == "gemma3.final_logit_softcapping" && entry.value.real() == 30;
+  const bool has_false_cap = metadata.find(global_base_key) != nullptr;
+  metadata.erase_if([&](const Metadata::Entry& entry) {
+    if (entry.key == global_base_key || entry.key == local_base_key) return true;
+    return has_false_cap && entry.key == "gemma3.final_logit_softcapping" &&
+           entry.value.real() == 30;
   });
 }
 
@@ -75,6 +77,11 @@ std::optional<GgufFile> standardized_ollama_gemma(const GgufFile& file) {
     return tensor.name.starts_with("v.") || tensor.name.starts_with("mm.");
   });
   return standard;
+}
+
+Finding vision_left_out(std::string_view file) {
+  return warning(Code::unused_tensor, "the copy holds the text model, without the vision tower",
+                 {{"file", file}}, "keep the original to give the model images");
 }
 
 }  // namespace plumb

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/strings.h"
+#include "formats/key_patterns.h"
 
 namespace plumb {
 namespace {
@@ -13,7 +14,12 @@ constexpr std::string_view gemma3_defaults = R"({
   "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
   "max_position_embeddings": 131072, "tie_word_embeddings": true, "rope_theta": 1e6,
   "hidden_activation": "gelu_pytorch_tanh", "query_pre_attn_scalar": 256, "sliding_window": 4096,
-  "layer_types": null, "final_logit_softcapping": null})";
+  "layer_types": null, "final_logit_softcapping": null, "attention_bias": false})";
+
+// transformers loads a Mistral that has `layer_types` as a Ministral.
+constexpr std::string_view mistral_defaults = R"({
+  "num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096,
+  "layer_types": null})";
 
 }  // namespace
 
@@ -24,8 +30,8 @@ std::span<const Architecture> architectures() {
   static const Architecture table[] = {
     {.name = "llama",
      .model_types = {
-       {"llama", R"({"max_position_embeddings": 2048})"},
-       {"mistral", R"({"num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096})"},
+       {"llama", R"({"max_position_embeddings": 2048, "attention_bias": false, "mlp_bias": false})"},
+       {"mistral", mistral_defaults}, {"ministral", mistral_defaults},
        {"mixtral", R"({"num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": null,
                        "rms_norm_eps": 1e-5, "rope_theta": 1e6, "num_experts": 8, "num_experts_per_tok": 2})"}},
      .renamed = {{router, "block_sparse_moe.gate"},
@@ -44,14 +50,14 @@ std::span<const Architecture> architectures() {
     {.name = "qwen3",
      .model_types = {
        {"qwen3", R"({"max_position_embeddings": 32768, "use_sliding_window": false, "sliding_window": 4096,
-                     "max_window_layers": 28, "layer_types": null, "head_dim": 128})"}},
+                     "max_window_layers": 28, "layer_types": null, "head_dim": 128, "attention_bias": false})"}},
      .extra_roles = {query_norm, key_norm}},
 
     {.name = "qwen3moe",
      .model_types = {
        {"qwen3_moe", R"({"max_position_embeddings": 32768, "use_sliding_window": false, "sliding_window": 4096,
                          "num_key_value_heads": 4, "num_experts": 128, "num_experts_per_tok": 8,
-                         "moe_intermediate_size": 768, "norm_topk_prob": false})"}},
+                         "moe_intermediate_size": 768, "norm_topk_prob": false, "attention_bias": false})"}},
      .extra_roles = {query_norm, key_norm},
      .experts = always},
 
@@ -91,6 +97,16 @@ Finding unknown_architecture(std::string_view name, std::string_view file) {
       {{"file", file},
        {"architecture", name},
        {"supported", comma_list(architectures(), [](const auto& known) { return known.name; })}});
+}
+
+Status check_activation(const Settings& settings, std::string_view key,
+                        const Architecture& architecture) {
+  const Json given = settings.get(key);
+  const std::string_view usual = architecture.activation == Activation::gelu
+                                     ? "gelu_pytorch_tanh gelu_new geglu"
+                                     : "silu swish swiglu";
+  if (given.is_null() || matches_any(usual, given.text().value_or(""))) return {};
+  return settings.unsupported(key, "another activation than its architecture's");
 }
 
 }  // namespace plumb

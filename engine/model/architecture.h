@@ -72,4 +72,8 @@ std::span<const Architecture> architectures();
 const Architecture* find_architecture(std::string_view name, Dialect dialect);
 Finding unknown_architecture(std::string_view name, std::string_view file);
 
+// Fails if `key` names another activation than the architecture has.
+Status check_activation(const Settings& settings, std::string_view key,
+                        const Architecture& architecture);
+
 }  // namespace plumb

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "formats/key_patterns.h"
+
 namespace plumb {
 namespace {
 
@@ -24,6 +26,38 @@ void add_tensors(Model& model, const Bundle& bundle, const StoredTensor& stored,
     model.tensors.emplace(slot.key, add_one && slot.is_norm() ? plus_one(tensor) : tensor);
     tensor.offset += tensor.bytes();
   }
+}
+
+// What a tensor without a slot says about the model.
+enum class Leftover : uint8_t { scale, part_of_the_pass, other };
+
+Leftover kind_of_leftover(std::string_view name) {
+  // Calibrations for an 8-bit KV cache, and what old checkpoints store though it is computed.
+  if (matches_any("*.k_scale *.v_scale *.kv_scale *.attn_rot_embd*", name)) return Leftover::other;
+  const bool in_the_pass = matches_any(
+      "blk.* token_embd* position_embd* output.* output_norm.* rope_* "
+      "model.layers.* model.embed_tokens.* model.norm.* lm_head.*",
+      name);
+  if (!in_the_pass) return Leftover::other;
+  return matches_any("*.scale *_scale *.scales *_scale_*", name) ? Leftover::scale
+                                                                 : Leftover::part_of_the_pass;
+}
+
+Finding leftover_finding(Leftover kind, Evidence evidence) {
+  if (kind == Leftover::scale) {
+    return failure(Code::unsupported_feature,
+                   "the model has tensors that scale its matrices, which Plumbline does not apply",
+                   std::move(evidence), "use a copy of the model without separate scales");
+  }
+  if (kind == Leftover::part_of_the_pass) {
+    return failure(Code::unused_tensor,
+                   "the model's layers have tensors that its architecture has no place for",
+                   std::move(evidence),
+                   "get the model under its own architecture's name, or use the engine that its "
+                   "publisher names");
+  }
+  return warning(Code::unused_tensor, "the model has tensors that its architecture does not use",
+                 std::move(evidence));
 }
 
 }  // namespace
@@ -144,11 +178,15 @@ void TensorBinder::report_unclaimed(const Model& model, Dialect dialect, Finding
   // Whole further layers have been reported with the key that leaves them out.
   const TensorSlot next_layer{{model.shape.layers, Role::attention_norm}};
   if (unclaimed_.empty() || find(next_layer.name(dialect)) != nullptr) return;
-  found.push_back(warning(Code::unused_tensor,
-                          "the model has tensors that its architecture does not use",
-                          {{"file", file_},
-                           {"tensor", unclaimed_.begin()->second->name},
-                           {"count", unclaimed_.size()}}));
+  // After an error, the leftovers may merely follow from it.
+  const bool is_sound = first_error(found).ok();
+  std::map<Leftover, std::vector<const StoredTensor*>> by_kind;
+  for (const auto& [name, tensor] : unclaimed_)
+    by_kind[is_sound ? kind_of_leftover(name) : Leftover::other].push_back(tensor);
+  for (const auto& [kind, tensors] : by_kind) {
+    found.push_back(leftover_finding(
+        kind, {{"file", file_}, {"tensor", tensors.front()->name}, {"count", tensors.size()}}));
+  }
 }
 
 }  // namespace plumb

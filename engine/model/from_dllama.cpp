@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "model/binding.h"
 #include "model/dllama_settings.h"
 
@@ -8,6 +10,18 @@ using dllama::Key;
 
 Finding bad_dllama_key(const dllama::ModelFile& file, Key key, std::string_view problem) {
   return dllama::bad_key(file.header, key, problem, file.name);
+}
+
+// distributed-llama runs such a file without the setting, and so computes another model.
+Finding unsupported_in_dllama(const dllama::ModelFile& file, Key key, std::string_view feature) {
+  return failure(
+      Code::unsupported_feature,
+      fmt::format("the header asks for {}, which neither Plumbline nor distributed-llama applies",
+                  feature),
+      {{"file", file.name},
+       {"key", dllama::key_name(key)},
+       {"value", file.header[key].value_or(0)}},
+      "use a GGUF or safetensors copy of the model");
 }
 
 Result<float> dllama_epsilon(const dllama::ModelFile& file) {
@@ -29,7 +43,10 @@ Result<Rope> dllama_rope(const dllama::ModelFile& file, int32_t type, uint64_t p
   Rope rope;
   if (const auto base = header[Key::rope_base]) rope.base = static_cast<float>(*base);
   if (rope.base < 1) return bad_dllama_key(file, Key::rope_base, "is not positive");
-  if (type == dllama::rope_of_halves || header[Key::rope_factor].value_or(1) == 1) return rope;
+  if (header[Key::rope_factor].value_or(1) == 1) return rope;
+  if (type == dllama::rope_of_halves) {
+    return unsupported_in_dllama(file, Key::rope_factor, "rope scaling with this kind of rope");
+  }
 
   const auto number = [&](Key key) { return static_cast<double>(header[key].value_or(0)); };
   for (const Key key : {Key::rope_factor, Key::rope_low_factor, Key::rope_original_context}) {
@@ -45,15 +62,11 @@ Result<Rope> dllama_rope(const dllama::ModelFile& file, int32_t type, uint64_t p
   return rope;
 }
 
-Status check_dllama_activation(const dllama::ModelFile& file, Findings& warnings) {
+Status check_dllama_activation(const dllama::ModelFile& file) {
   const int32_t activation = file.header[Key::activation].value_or(dllama::silu);
   if (activation == dllama::silu) return {};
   if (activation != dllama::gelu) return bad_dllama_key(file, Key::activation, "is not 0 or 1");
-  warnings.push_back(warning(Code::unsupported_feature,
-                             "the header asks for GELU; like distributed-llama, we use SiLU",
-                             {{"file", file.name}, {"key", dllama::key_name(Key::activation)}},
-                             "if the model was trained with GELU, its output here is wrong"));
-  return {};
+  return unsupported_in_dllama(file, Key::activation, "GELU");
 }
 
 Result<Model> describe_dllama(const dllama::ModelFile& file, Findings& warnings) {
@@ -79,7 +92,12 @@ Result<Model> describe_dllama(const dllama::ModelFile& file, Findings& warnings)
   TRY(check_shape(shape, file.name));
   const int32_t rope_type = TRY(dllama_rope_type(file));
   shape.rope = TRY(dllama_rope(file, rope_type, shape.rope_pairs()));
-  TRY(check_dllama_activation(file, warnings));
+  TRY(check_dllama_activation(file));
+  if (const int32_t version = header[Key::version].value_or(0); version != 0) {
+    warnings.push_back(warning(
+        Code::unknown_setting, "the header has a version that Plumbline does not know",
+        {{"file", file.name}, {"key", dllama::key_name(Key::version)}, {"value", version}}));
+  }
 
   TensorBinder(file.tensors, file.name).bind(model, Dialect::gguf, warnings);
   if (rope_type == dllama::rope_of_halves) {

@@ -5,6 +5,7 @@
 #include "model/contradictions.h"
 #include "model/model.h"
 #include "model/rope_settings.h"
+#include "model/setting_account.h"
 
 namespace plumb {
 namespace {
@@ -45,9 +46,11 @@ Status check_value_size(const Settings& settings, const Shape& shape, const Tens
 Status refuse_unsupported(const Settings& settings, const Model& model,
                           const TensorBinder& binder) {
   TRY(check_value_size(settings, model.shape, binder));
-  if (!TRY(settings.flag("attention.causal", true))) {
-    return settings.unsupported("attention.causal", "attention to later tokens");
+  for (const char* key : {"attention.key_length_swa", "attention.value_length_swa"}) {
+    if (TRY(settings.count(key, limits::width, model.shape.head_size)) != model.shape.head_size)
+      return settings.unsupported(key, "a size that differs from layer to layer");
   }
+  TRY(check_activation(settings, "hidden_activation", *model.architecture));
   const bool mixture = TRY(settings.count_or_zero("expert_count", limits::experts)) != 0;
   if (model.architecture->experts ==
       (mixture ? Architecture::Mixture::never : Architecture::Mixture::always)) {
@@ -71,9 +74,9 @@ constexpr std::string_view logit_cap_key = "final_logit_softcapping";
 Result<Window> gguf_window(const Settings& settings, const Model& model) {
   Window window;
   window.size = TRY(settings.count_or_zero(window_key, UINT32_MAX));
+  const Json pattern = settings.get(pattern_key);
   if (window.size == 0) return window;
   const uint64_t layers = model.shape.layers;
-  const Json pattern = settings.get(pattern_key);
   if (pattern.is_array()) {
     if (pattern.items().size() != layers)
       return settings.bad(pattern_key, "does not list every layer");
@@ -100,6 +103,7 @@ float implied_score_scale(const Model& model) {
 Result<uint64_t> vocabulary_size(const GgufFile& file, const Settings& settings,
                                  const TensorBinder& binder) {
   const Value* tokens = file.metadata.find("tokenizer.ggml.tokens");
+  settings.skip({"vocab_size"});
   if (tokens != nullptr && tokens->is_array && tokens->size() != 0) return tokens->size();
   const std::string name = TensorSlot{{.role = Role::embedding}}.name(Dialect::gguf);
   const StoredTensor* embedding = binder.find(name);
@@ -115,6 +119,8 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   const Settings settings(file.metadata, model.architecture->name, file.name, found);
   TensorBinder binder(file.tensors, file.name);
   Shape& shape = model.shape;
+  TRY(refuse_folded_weights(file.metadata, file.name));
+  TRY(refuse_unsupported_settings(settings));
   shape = TRY(read_shape(settings, true));
   TRY(refuse_unsupported(settings, model, binder));
   shape.vocabulary = TRY(vocabulary_size(file, settings, binder));
@@ -124,7 +130,9 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   shape.own_score_scale = score_scale != 0 ? score_scale : implied_score_scale(model);
   shape.logit_cap = static_cast<float>(settings.noting(settings.real(logit_cap_key, 0, 0), 0));
   const Status ropes = read_gguf_ropes(settings, binder, model);
-  discard_gguf_rope_tensors(binder);
+  if (!ropes.ok()) discard_gguf_rope_tensors(binder);
+  if (ropes.ok() && first_error(found).ok()) report_unread_settings(settings);
+  report_foreign_keys(file.metadata, model.architecture->name, file.name, found);
   const uint64_t head_size = shape.head_size;
   const size_t after_keys = found.size();
   binder.bind(model, Dialect::gguf, found,

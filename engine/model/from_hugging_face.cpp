@@ -4,16 +4,19 @@
 
 #include "base/json_text.h"
 #include "base/limits.h"
+#include "base/strings.h"
+#include "formats/key_patterns.h"
 #include "model/binding.h"
 #include "model/model.h"
 #include "model/rope_settings.h"
+#include "model/setting_account.h"
 
 namespace plumb {
 namespace {
 
-Result<const Architecture*> architecture_of_config(const Settings& settings) {
-  const Json model_type = settings.get("model_type");
-  if (!model_type.text()) return settings.bad("model_type", "is missing");
+Result<const Architecture*> architecture_named_by(const Settings& settings, std::string_view key) {
+  const Json model_type = settings.get(key);
+  if (!model_type.text()) return settings.bad(key, "is missing");
   const Architecture* architecture = find_architecture(*model_type.text(), Dialect::hugging_face);
   if (architecture != nullptr) return architecture;
   Finding unknown = unknown_architecture(*model_type.text(), settings.file());
@@ -21,82 +24,114 @@ Result<const Architecture*> architecture_of_config(const Settings& settings) {
   return unknown;
 }
 
-// The settings as transformers sees them: its defaults, and over them what the file says.
-Result<Json> effective_config(const Architecture& architecture, const Json& config) {
-  constexpr std::string_view of_some_types[] = {
-      "sliding_window",        "use_sliding_window",      "max_window_layers",
-      "layer_types",           "norm_topk_prob",          "moe_intermediate_size",
-      "query_pre_attn_scalar", "final_logit_softcapping", "hidden_activation"};
-  const ModelType& type = *std::ranges::find(architecture.model_types,
-                                             config["model_type"].text().value(), &ModelType::name);
-  const Json::Object defaults = TRY(parse_json(type.defaults, type.name)).members();
-  Json::Object merged = defaults;
-  for (const Json* source : {&config, &config["text_config"]}) {
-    for (const auto& [key, value] : source->members()) {
-      const bool known = std::ranges::count(defaults, key, &Json::Object::value_type::first) != 0;
-      if (known || std::ranges::count(of_some_types, key) == 0) merged.emplace_back(key, value);
-    }
-  }
-  merged.emplace_back("has_experts", !Json(defaults)["num_experts"].is_null());
-  return Json(std::move(merged));
+Result<const Architecture*> architecture_of_config(const Settings& settings) {
+  const Architecture* architecture = TRY(architecture_named_by(settings, "model_type"));
+  constexpr std::string_view inner = "text_config.model_type";
+  if (settings.get(inner).is_null() || TRY(architecture_named_by(settings, inner)) == architecture)
+    return architecture;
+  return settings.unsupported(inner, "a text model of another architecture than its own");
 }
 
-// Running a model without something that it asks for would give garbage without a word.
-Status refuse_unsupported(const Settings& settings, const Architecture& architecture) {
-  if (!settings.get("quantization_config").is_null()) {
-    return settings.unsupported("quantization_config", "weights quantized for another library");
-  }
-  const bool gelu = architecture.activation == Activation::gelu;
-  const std::string_view key = gelu ? "hidden_activation" : "hidden_act";
-  const Json given = settings.get(key);
-  const bool usual = gelu ? given.text() == "gelu_pytorch_tanh" || given.text() == "gelu_new"
-                          : given.text() == "silu" || given.text() == "swish";
-  if (!given.is_null() && !usual) {
-    return settings.unsupported(key, "another activation than its architecture's");
-  }
-  if (TRY(settings.flag("use_bidirectional_attention", false))) {
-    return settings.unsupported("use_bidirectional_attention", "attention to later tokens");
-  }
-  const bool sparse = TRY(settings.count("decoder_sparse_step", limits::layers, 1)) != 1;
-  if (sparse || !settings.get("mlp_only_layers").items().empty()) {
-    return settings.unsupported(sparse ? "decoder_sparse_step" : "mlp_only_layers",
-                                "dense layers among those with experts");
-  }
-  return {};
+bool has_member(const Json& object, std::string_view key) {
+  return std::ranges::count(object.members(), key, &Json::Object::value_type::first) != 0;
 }
 
-Result<Window> hugging_face_window(const Settings& settings, const Model& model) {
-  Window window;
-  if (!TRY(settings.flag("use_sliding_window", true))) return window;
-  window.size = TRY(settings.count_or_zero("sliding_window", UINT32_MAX));
-  if (window.size == 0) return window;
+// Makes the settings what transformers sees: it has defaults, and reads some keys only for some
+// types. Configs that were adapted from another type often keep such keys. Returns the defaults.
+Result<Json> adopt_model_type(const Architecture& architecture, Settings& settings) {
+  const Json name = settings.get("model_type");
+  const ModelType& type =
+      *std::ranges::find(architecture.model_types, name.text().value(), &ModelType::name);
+  Json defaults = TRY(parse_json(type.defaults, type.name));
+  const bool has_experts = has_member(defaults, "num_experts");
+  std::vector<std::string> idle;
+  for (const std::string_view key :
+       {"sliding_window", "use_sliding_window", "max_window_layers", "norm_topk_prob",
+        "moe_intermediate_size", "query_pre_attn_scalar", "final_logit_softcapping",
+        "hidden_activation", "num_local_experts", "num_experts", "num_experts_per_tok"}) {
+    if (has_member(defaults, key) || (has_experts && key.starts_with("num_"))) continue;
+    const Json value = settings.get(key);
+    // Qwen3 MoE is published with a `max_window_layers`, which only says where a window applies.
+    if (!value.is_null() && value.boolean() != false && key != "max_window_layers")
+      idle.emplace_back(key);
+    settings.erase(key);
+  }
+  settings.assume(defaults);
+  if (idle.empty()) return defaults;
+  Finding finding = unknown_keys(settings.file(), idle);
+  finding.severity = Severity::note;
+  finding.message = fmt::format("like transformers, Plumbline does not apply {} to a {} model",
+                                idle.front(), type.name);
+  settings.note(finding);
+  return defaults;
+}
+
+// `auto_map` names Python classes that come with the model. Publishers of a new model type ship
+// such a copy of transformers' class, under the same name; any other may compute anything.
+void warn_of_own_code(const Settings& settings, const Architecture& architecture) {
+  const Json classes = settings.get("auto_map");
+  for (const char* use : {"AutoModelForCausalLM", "AutoModel"}) {
+    const std::string_view path = classes[use].text().value_or("");
+    const std::string name = lower_case(path.substr(path.rfind('.') + 1));
+    const auto is_usual = [&](const ModelType& type) {
+      std::string stem(type.name);
+      std::erase(stem, '_');
+      return matches_any(fmt::format("{0}model {0}forcausallm {0}forconditionalgeneration", stem),
+                         name);
+    };
+    if (name.empty() || std::ranges::any_of(architecture.model_types, is_usual)) continue;
+    settings.note(warning(Code::unknown_setting,
+                          "the model comes with code of its own, which Plumbline does not run",
+                          settings.evidence("auto_map"),
+                          "if that code changes the arithmetic, the output here is wrong"));
+    return;
+  }
+}
+
+Result<std::vector<bool>> listed_sliding_layers(const Settings& settings, uint64_t layers) {
+  const Json kinds = settings.get("layer_types");
+  std::vector<bool> sliding;
+  for (const Json& kind : kinds.items()) {
+    sliding.push_back(kind.text() == "sliding_attention");
+    if (!sliding.back() && kind.text() != "full_attention" && kind.text() != "attention")
+      return settings.unsupported("layer_types", "a kind of layer other than full or sliding");
+  }
+  if (kinds.is_null() || sliding.size() == layers) return sliding;
+  return settings.bad("layer_types", "does not list every layer");
+}
+
+Result<Window> hugging_face_window(const Settings& settings, const Model& model,
+                                   const Json& defaults) {
   const uint64_t layers = model.shape.layers;
-  if (const Json kinds = settings.get("layer_types"); !kinds.is_null()) {
-    for (const Json& kind : kinds.items()) {
-      window.sliding.push_back(kind.text() == "sliding_attention");
-      if (!window.sliding.back() && kind.text() != "full_attention") {
-        return settings.unsupported("layer_types", "a kind of layer other than full or sliding");
-      }
-    }
-    if (window.sliding.size() == layers) return window;
-    return settings.bad("layer_types", "does not list every layer");
-  }
   uint64_t period = model.architecture->global_layer_period;
   if (period != 0) period = TRY(settings.count("sliding_window_pattern", UINT32_MAX, period));
-  window.sliding = sliding_pattern(layers, period);
   const uint64_t full = TRY(settings.count_or_zero("max_window_layers", UINT32_MAX));
-  std::fill_n(window.sliding.begin(), std::min(full, layers), false);
-  return window;
+  const uint64_t size = TRY(settings.count_or_zero("sliding_window", UINT32_MAX));
+  const std::vector<bool> listed = TRY(listed_sliding_layers(settings, layers));
+
+  Window window;
+  if (TRY(settings.flag("use_sliding_window", true)) && size != 0) {
+    window = {size, sliding_pattern(layers, period)};
+    std::fill_n(window.sliding.begin(), std::min(full, layers), false);
+  }
+  if (listed.empty()) return window;
+  if (has_member(defaults, "layer_types")) {
+    if (window.size != 0) window.sliding = listed;
+    return window;
+  }
+  // transformers masks this type's layers all alike, but sizes their caches by the list.
+  if (listed == std::vector(layers, window.size != 0)) return window;
+  return settings.unsupported("layer_types", "layers of different kinds in this model type");
 }
 
-Status read_hugging_face_shape(const Settings& settings, Model& model) {
+Status read_hugging_face_shape(const Settings& settings, const Json& defaults, Model& model) {
   Shape& shape = model.shape;
-  const bool has_experts = settings.get("has_experts").boolean().value();
+  const bool has_experts = has_member(defaults, "num_experts");
   shape = TRY(read_shape(settings, has_experts));
   if (has_experts && shape.experts.count == 0)
     return settings.bad("num_experts", "is not positive");
   shape.vocabulary = TRY(settings.count("vocab_size", limits::vocabulary));
-  shape.window = settings.noting(hugging_face_window(settings, model), {});
+  shape.window = settings.noting(hugging_face_window(settings, model, defaults), {});
   const auto head_size = static_cast<double>(shape.head_size);
   shape.own_score_scale =
       inverse_root(TRY(settings.real("query_pre_attn_scalar", 1e-3, head_size)));
@@ -108,7 +143,7 @@ Status read_hugging_face_shape(const Settings& settings, Model& model) {
 // The name that a plain text model would have for a tensor; empty for one that it has no use for.
 std::string plain_name(std::string_view name) {
   // Old checkpoints store what transformers now computes.
-  if (name.ends_with("rotary_emb.inv_freq")) return "";
+  if (matches_any("*rotary_emb.inv_freq *rotary_emb.*_cached *._extra_state", name)) return "";
   for (const std::string_view wrapper : {"language_model.", "model.", "language_model."}) {
     if (name.starts_with(wrapper)) name.remove_prefix(wrapper.size());
   }
@@ -136,10 +171,6 @@ void adopt_plain_names(const Model& model, std::span<const StoredTensor> tensors
 }
 
 Result<bool> same_content(const StoredTensor& a, const StoredTensor& b) {
-  if (a.type_name != b.type_name || a.sizes != b.sizes || a.bytes.size() != b.bytes.size()) {
-    return false;
-  }
-  if (a.source->is_remote()) return true;  // It is only being looked at, and will not be run.
   constexpr uint64_t chunk = 1 << 20;
   std::vector<std::byte> from_a;
   std::vector<std::byte> from_b;
@@ -161,26 +192,79 @@ Status resolve_tying(const Settings& settings, TensorBinder& binder) {
     return {};
   }
   binder.alias(output, embedding);
-  if (binder.find(output) != nullptr &&
-      TRY(same_content(*binder.find(output), *binder.find(embedding)))) {
+  const StoredTensor* second = binder.find(output);
+  if (second == nullptr) return {};
+  const StoredTensor& first = *binder.find(embedding);
+  // Each is used in its own place, unless they are known to be equal.
+  if (first.type_name != second->type_name || first.sizes != second->sizes ||
+      first.bytes.size() != second->bytes.size()) {
+    return {};
+  }
+  Evidence evidence = settings.evidence("tie_word_embeddings");
+  evidence.emplace_back("tensor", second->name);
+  if (first.source->is_remote()) {
+    settings.note(note(Code::unsupported_feature,
+                       "the tied matrix is stored twice, and headers do not show whether the two "
+                       "are equal, so both are counted",
+                       evidence, "check --deep downloads the model, and compares them"));
+  } else if (TRY(same_content(first, *second))) {
     binder.discard(output);
+  } else {
+    settings.note(warning(Code::bad_metadata,
+                          "the output matrix is said to be tied, but differs from the embedding; "
+                          "it is used as stored",
+                          evidence,
+                          "set tie_word_embeddings to false, or other engines may drop it"));
+  }
+  return {};
+}
+
+// transformers goes by these keys: it drops biases that they deny, and makes up those that lack.
+Status check_biases(const Settings& settings, const Json& defaults, const Model& model) {
+  const std::tuple<std::string_view, Role, Role> kinds[] = {
+      {"attention_bias", Role::query, Role::attention_output},
+      {"mlp_bias", Role::gate, Role::down}};
+  for (const auto& [key, first, last] : kinds) {
+    const bool said = TRY(settings.flag(key, false));
+    if (model.architecture->requires_qkv_biases && first == Role::query) continue;
+    const Tensor* bias = nullptr;
+    for (const auto& [place, tensor] : model.tensors) {
+      if (bias == nullptr && place.part == Part::bias && place.role >= first && place.role <= last)
+        bias = &tensor;
+    }
+    if (said == (bias != nullptr) || (said && !has_member(defaults, key))) continue;
+    Finding finding = settings.bad(key, said ? "asks for biases, but the model has none"
+                                             : "is not true, but the model has such biases");
+    finding.add_evidence("implied_value", !said);
+    if (bias != nullptr) finding.add_evidence("tensor", bias->name);
+    finding.fix = fmt::format("if the tensors are as they were trained, set {} to {}", key, !said);
+    return finding;
   }
   return {};
 }
 
 Result<Model> describe_hugging_face(const Json& config, const std::string& config_name,
                                     const std::vector<StoredTensor>& tensors, Findings& found) {
+  Settings settings(config, config_name, found);
   Model model;
-  model.architecture = TRY(architecture_of_config(Settings(config, config_name, found)));
-  const Json effective = TRY(effective_config(*model.architecture, config));
-  const Settings settings(effective, config_name, found);
-  TRY(refuse_unsupported(settings, *model.architecture));
-  TRY(read_hugging_face_shape(settings, model));
+  model.architecture = TRY(architecture_of_config(settings));
+  const Architecture& architecture = *model.architecture;
+  const Json defaults = TRY(adopt_model_type(architecture, settings));
+  TRY(refuse_unsupported_settings(settings));
+  const bool gelu = architecture.activation == Activation::gelu;
+  if (gelu) settings.skip({"hidden_act"});  // Gemma's older name, which transformers ignores.
+  TRY(check_activation(settings, gelu ? "hidden_activation" : "hidden_act", architecture));
+  TRY(read_hugging_face_shape(settings, defaults, model));
 
   TensorBinder binder(tensors, config_name);
   adopt_plain_names(model, tensors, binder);
   settings.note(resolve_tying(settings, binder));
   binder.bind(model, Dialect::hugging_face, found);
+  // After an error, some keys have not been read and some tensors not bound.
+  if (!first_error(found).ok()) return model;
+  settings.note(check_biases(settings, defaults, model));
+  warn_of_own_code(settings, architecture);
+  report_unread_settings(settings);
   return model;
 }
 

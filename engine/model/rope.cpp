@@ -27,10 +27,12 @@ float yarn_frequency(const Rope& rope, uint64_t pair, uint64_t pairs) {
         static_cast<double>(rope.original_context) / (2 * std::numbers::pi * turns);
     return count * portable::log(length) / std::max(portable::log(rope.base), 1e-9);
   };
-  const auto low = static_cast<float>(std::max(0.0, std::floor(pair_that_makes(rope.fast_turns))));
-  const auto high =
-      static_cast<float>(std::min(2 * count - 1, std::ceil(pair_that_makes(rope.slow_turns))));
-  const float ramp = (static_cast<float>(pair) - low) / (high == low ? 0.001F : high - low);
+  const double first = pair_that_makes(rope.fast_turns);
+  const double last = pair_that_makes(rope.slow_turns);
+  const double low = std::max(0.0, rope.truncate ? std::floor(first) : first);
+  const double high = std::min(2 * count - 1, rope.truncate ? std::ceil(last) : last);
+  const float ramp = (static_cast<float>(pair) - static_cast<float>(low)) /
+                     (high == low ? 0.001F : static_cast<float>(high - low));
   const float kept = 1 - std::clamp(ramp, 0.F, 1.F);
   const float length = wavelength(rope.base, pair, pairs);
   return 1 / (rope.factor * length) * (1 - kept) + 1 / length * kept;
@@ -58,8 +60,8 @@ double yarn_gain(double factor, double strength) {
 RopeAngles::RopeAngles(const Rope& rope, uint64_t pairs, uint64_t context)
     : frequencies_(pairs),
       gain_(static_cast<float>(rope.gain * (rope.yarn ? yarn_gain(rope.factor) : 1))) {
-  const bool is_long = !rope.long_divisors.empty() && context > rope.original_context;
-  const std::vector<float>& divisors = is_long ? rope.long_divisors : rope.divisors;
+  const std::vector<float>& divisors =
+      rope.is_long_in(context) ? rope.long_divisors : rope.divisors;
   for (uint64_t j = 0; j < pairs; ++j) {
     frequencies_[j] = rope.yarn ? yarn_frequency(rope, j, pairs)
                                 : plain_frequency(rope.base, j, pairs) / rope.factor;

@@ -29,6 +29,11 @@ struct Rope {
   bool yarn = false;
   float fast_turns = 32;
   float slow_turns = 1;
+  bool truncate = true;  // The phasing-in starts and ends at whole pairs.
+
+  bool is_long_in(uint64_t context) const {
+    return !long_divisors.empty() && context > original_context;
+  }
 };
 
 double yarn_gain(double factor, double strength = 1);

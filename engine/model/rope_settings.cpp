@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/json_text.h"
 #include "base/limits.h"
 #include "base/portable_math.h"
 
@@ -38,18 +39,47 @@ Result<std::vector<float>> take_divisors(const Settings& settings, TensorBinder&
                  {{"file", settings.file()}, {"tensor", tensor.name}});
 }
 
+// llama.cpp's converter fills this key from `attention_factor`, which replaces YaRN's gain, or else
+// from `attn_factor`, by which vLLM multiplies it and which transformers ignores. The second is
+// used to cancel the gain, or is left at 1.
+Status read_gguf_yarn_gain(const Settings& settings, Rope& rope) {
+  constexpr std::string_view key = "rope.scaling.yarn_attn_factor";
+  const double usual = yarn_gain(rope.factor);
+  const double given = TRY(settings.real(key, 0, 0));
+  if (given == 0 || usual == given) return {};
+  const bool cancels = std::abs(given * usual - 1) < 1e-3;
+  if (!cancels) rope.gain *= static_cast<float>(given / usual);
+  if (!cancels && given != 1) return {};
+  settings.note(
+      warning(Code::unknown_setting,
+              fmt::format("{} has two meanings, and is taken for {}", settings.full_name(key),
+                          cancels ? "attn_factor, which transformers and llama.cpp do not apply"
+                                  : "attention_factor, which replaces YaRN's gain"),
+              settings.evidence(key), "see which of the two the model's config.json has"));
+  return {};
+}
+
 Status read_gguf_scaling(const Settings& settings, Rope& rope) {
   constexpr std::string_view type_key = "rope.scaling.type";
   const Json type = settings.get(type_key);
-  if (type.text() == "none") return {};
   rope.yarn = type.text() == "yarn";
-  if (!type.is_null() && !rope.yarn && type.text() != "linear" && type.text() != "longrope") {
+  if (!type.is_null() && !rope.yarn && type.text() != "linear" && type.text() != "longrope" &&
+      type.text() != "none") {
     return settings.unsupported(type_key, "this kind of rope scaling");
   }
-  const float old_factor = TRY(positive_or(settings, "rope.scale_linear", 1));
-  rope.factor = TRY(positive_or(settings, "rope.scaling.factor", old_factor));
-  rope.fast_turns = TRY(positive_or(settings, "rope.scaling.yarn_beta_fast", rope.fast_turns));
-  rope.slow_turns = TRY(positive_or(settings, "rope.scaling.yarn_beta_slow", rope.slow_turns));
+  // The second of each pair of names is the older, or ollama's.
+  const auto either = [&](const char* key, const char* other, float usual) -> Result<float> {
+    return positive_or(settings, key, TRY(positive_or(settings, other, usual)));
+  };
+  const float factor = TRY(either("rope.scaling.factor", "rope.scale_linear", 1));
+  if (type.text() != "none") rope.factor = factor;
+  rope.fast_turns =
+      TRY(either("rope.scaling.yarn_beta_fast", "rope.scaling.beta_fast", rope.fast_turns));
+  rope.slow_turns =
+      TRY(either("rope.scaling.yarn_beta_slow", "rope.scaling.beta_slow", rope.slow_turns));
+  rope.truncate = TRY(settings.flag("rope.scaling.yarn_truncate", true));
+  if (rope.yarn) return read_gguf_yarn_gain(settings, rope);
+  settings.skip({"rope.scaling.yarn_attn_factor"});
   return {};
 }
 
@@ -65,6 +95,7 @@ class RopeGroup {
     Rope rope;
     rope.base = TRY(real_or(settings_, key("rope_theta"), 1, outer_base));
     const std::string type_key = key(has("rope_type") ? "rope_type" : "type");
+    settings_.skip({key("type")});
     const Json type = settings_.get(type_key);
     if (type.is_null() || type.text() == "default") return rope;
 
@@ -84,6 +115,19 @@ class RopeGroup {
       return settings_.unsupported(type_key, "this kind of rope scaling");
     }
     return rope;
+  }
+
+  // Configs that are saved for both old and new transformers say the same twice.
+  void skip_repeats_in(const std::string& other, const Rope& rope) const {
+    const Json repeated = settings_.get(other);
+    for (const auto& [name, value] : repeated.members()) {
+      const bool is_type = name == "rope_type" || name == "type";
+      const Json own = settings_.get(key(is_type ? (has("type") ? "type" : "rope_type") : name));
+      const bool agrees = to_json_text(own) == to_json_text(value) ||
+                          (is_type && value.text() == "default") ||
+                          (name == "rope_theta" && value.number() == rope.base);
+      if (agrees) settings_.skip({fmt::format("{}.{}", other, name)});
+    }
   }
 
  private:
@@ -107,9 +151,7 @@ class RopeGroup {
   }
 
   Status read_yarn(Rope& rope) const {
-    if (settings_.get(key("truncate")).boolean() == false) {
-      return settings_.unsupported(key("truncate"), "YaRN with a ramp between fractional pairs");
-    }
+    rope.truncate = TRY(settings_.flag(key("truncate"), true));
     rope.yarn = true;
     rope.factor = static_cast<float>(TRY(stretch(rope)));
     rope.fast_turns = TRY(positive_or(settings_, key("beta_fast"), rope.fast_turns));
@@ -176,15 +218,24 @@ Status read_gguf_ropes(const Settings& settings, TensorBinder& binder, Model& mo
   rope.original_context = TRY(settings.count_or_zero(original_key, limits::context));
   if (rope.original_context == 0) rope.original_context = shape.context;
   TRY(read_gguf_scaling(settings, rope));
+  const bool says_long = settings.get("rope.scaling.type").text() == "longrope";
   if (binder.find(plain_divisors) != nullptr) {
     rope.divisors = TRY(take_divisors(settings, binder, plain_divisors, shape.rope_pairs()));
-  } else if (binder.find(short_divisors) != nullptr || binder.find(long_divisors) != nullptr) {
+  } else if (says_long || binder.find(short_divisors) != nullptr ||
+             binder.find(long_divisors) != nullptr) {
     rope.divisors = TRY(take_divisors(settings, binder, short_divisors, shape.rope_pairs()));
     rope.long_divisors = TRY(take_divisors(settings, binder, long_divisors, shape.rope_pairs()));
   }
+  constexpr std::string_view sliding_base_key = "rope.freq_base_swa";
   if (model.architecture->global_layer_period != 0) {
-    const float base = TRY(real_or(settings, "rope.freq_base_swa", 1, Rope().base));
-    shape.window.rope = Rope{base};
+    shape.window.rope = Rope{TRY(real_or(settings, sliding_base_key, 1, Rope().base))};
+  } else if (TRY(positive_or(settings, sliding_base_key, rope.base)) != rope.base &&
+             shape.window.size != 0) {
+    return settings.unsupported(sliding_base_key, "a second rope in this architecture");
+  }
+  constexpr std::string_view sliding_rotated_key = "rope.dimension_count_swa";
+  if (TRY(settings.count(sliding_rotated_key, limits::width, rotated)) != rotated) {
+    return settings.unsupported(sliding_rotated_key, "a size that differs from layer to layer");
   }
   return {};
 }
@@ -203,16 +254,21 @@ Status read_hugging_face_ropes(const Settings& settings, Model& model) {
   }
   const bool two_ropes = model.architecture->global_layer_period != 0;
   const char* newer = two_ropes ? "rope_parameters.full_attention" : "rope_parameters";
-  const RopeGroup main(
-      settings, settings.get("rope_scaling").members().empty() ? newer : "rope_scaling", shape);
+  const bool has_older = !settings.get("rope_scaling").members().empty();
+  const RopeGroup main(settings, has_older ? "rope_scaling" : newer, shape);
 
   std::string part_key = main.key("partial_rotary_factor");
+  settings.skip({"partial_rotary_factor"});
   if (settings.get(part_key).is_null()) part_key = "partial_rotary_factor";
   const double part = std::min(2.0, TRY(settings.real(part_key, 0, 1)));
   const auto rotated = static_cast<uint64_t>(static_cast<double>(shape.head_size) * part);
   TRY(set_rotated(settings, part_key, rotated, model));
 
-  shape.rope = TRY(main.read(TRY(settings.real("rope_theta", 1, Rope().base))));
+  double base = TRY(settings.real("rope_theta", 1, Rope().base));
+  // For Gemma, transformers lays `rope_scaling` over the newer object; elsewhere it replaces that.
+  if (two_ropes) base = TRY(settings.real(fmt::format("{}.rope_theta", newer), 1, base));
+  shape.rope = TRY(main.read(base));
+  if (has_older) main.skip_repeats_in(newer, shape.rope);
   if (!two_ropes) return {};
   const RopeGroup local(settings, "rope_parameters.sliding_attention", shape);
   shape.window.rope = TRY(local.read(TRY(settings.real("rope_local_base_freq", 1, Rope().base))));
@@ -233,6 +289,7 @@ void write_gguf_ropes(const Model& model, Metadata& metadata) {
   if (rope.yarn || !rope.long_divisors.empty()) {
     set("rope.scaling.original_context_length", rope.original_context);
   }
+  if (!rope.truncate) set("rope.scaling.yarn_truncate", false);
   if (rope.gain != 1) set("rope.scaling.attn_factor", rope.gain);
   if (rope.fast_turns != Rope().fast_turns) set("rope.scaling.yarn_beta_fast", rope.fast_turns);
   if (rope.slow_turns != Rope().slow_turns) set("rope.scaling.yarn_beta_slow", rope.slow_turns);

@@ -49,20 +49,26 @@ Result<Experts> read_experts(const Settings& settings) {
   const bool gguf = settings.dialect() == Dialect::gguf;
   std::string_view key = gguf ? "expert_count" : "num_local_experts";
   if (!gguf && settings.get(key).is_null()) key = "num_experts";
+  const std::string_view used_key = gguf ? "expert_used_count" : "num_experts_per_tok";
+  std::string_view norm_key = gguf ? "expert_weights_norm" : "norm_topk_prob";
+  if (gguf && settings.get(norm_key).is_null()) norm_key = "norm_top_k_prob";  // As ollama has it.
+  settings.skip({used_key, norm_key});
+  if (!gguf) settings.skip({"num_experts"});  // Of two counts, the tensors have to fit the first.
   Experts experts;
   experts.count = TRY(settings.count_or_zero(key, limits::experts));
   if (experts.count == 0) return experts;
-  experts.used =
-      TRY(settings.count(gguf ? "expert_used_count" : "num_experts_per_tok", limits::experts));
-  experts.renormalize = TRY(settings.flag(gguf ? "expert_weights_norm" : "norm_topk_prob", true));
+  experts.used = TRY(settings.count(used_key, limits::experts));
+  experts.renormalize = TRY(settings.flag(norm_key, true));
   return experts;
 }
 
 Result<uint64_t> read_hidden(const Settings& settings, const Experts& experts) {
   const bool gguf = settings.dialect() == Dialect::gguf;
   const std::string_view own = gguf ? "expert_feed_forward_length" : "moe_intermediate_size";
-  if (experts.count != 0 && !settings.get(own).is_null()) return settings.count(own, limits::width);
-  return settings.count(gguf ? "feed_forward_length" : "intermediate_size", limits::width);
+  const std::string_view dense = gguf ? "feed_forward_length" : "intermediate_size";
+  settings.skip({own, dense});  // Only one of the two applies.
+  return settings.count(experts.count != 0 && !settings.get(own).is_null() ? own : dense,
+                        limits::width);
 }
 
 }  // namespace
@@ -79,24 +85,55 @@ Settings::Settings(const Metadata& metadata, std::string_view architecture, std:
     : faults_(faults),
       dialect_(Dialect::gguf),
       file_(std::move(file)),
-      prefix_(fmt::format("{}.", architecture)),
-      find_([&metadata, prefix = prefix_](std::string_view key) {
-        const Value* value = metadata.find(prefix + std::string(key));
-        return value != nullptr ? collapse(*value) : Json();
-      }) {}
+      prefix_(fmt::format("{}.", architecture)) {
+  for (const auto& [key, value] : metadata.entries()) {
+    if (key.starts_with(prefix_)) entries_[key.substr(prefix_.size())] = {collapse(value)};
+  }
+}
 
 Settings::Settings(const Json& config, std::string file, Findings& faults)
-    : faults_(faults),
-      dialect_(Dialect::hugging_face),
-      file_(std::move(file)),
-      find_([&config](std::string_view key) {  // "a.b" is member b of member a.
-        const Json* value = &config;
-        for (size_t dot = 0; (dot = key.find('.')) != std::string_view::npos;
-             key.remove_prefix(dot + 1)) {
-          value = &(*value)[key.substr(0, dot)];
-        }
-        return (*value)[key];
-      }) {}
+    : faults_(faults), dialect_(Dialect::hugging_face), file_(std::move(file)) {
+  for (const auto& [key, value] : config.members()) {
+    if (key != "text_config") entries_[key] = {value};
+  }
+  for (const auto& [key, value] : config["text_config"].members())
+    entries_[key == "model_type" ? "text_config.model_type" : key] = {value};
+  for (const char* group : {"rope_scaling", "rope_parameters", "rope_parameters.full_attention",
+                            "rope_parameters.sliding_attention"}) {
+    add_members(group);
+  }
+}
+
+void Settings::add_members(const std::string& group) {
+  const auto found = entries_.find(group);
+  if (found == entries_.end() || !found->second.value.is_object()) return;
+  found->second.is_read = true;
+  for (const auto& [key, value] : found->second.value.members())
+    entries_[fmt::format("{}.{}", group, key)] = {value};
+}
+
+void Settings::assume(const Json& defaults) {
+  for (const auto& [key, value] : defaults.members()) entries_.emplace(key, Entry{value, true});
+}
+
+Json Settings::get(std::string_view key) const {
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) return {};
+  found->second.is_read = true;
+  return found->second.value;
+}
+
+void Settings::skip(std::initializer_list<std::string_view> keys) const {
+  for (const std::string_view key : keys) get(key);
+}
+
+std::vector<std::string> Settings::unread() const {
+  std::vector<std::string> keys;
+  for (const auto& [key, entry] : entries_) {
+    if (!entry.is_read) keys.push_back(key);
+  }
+  return keys;
+}
 
 Result<uint64_t> Settings::count(std::string_view key, uint64_t limit,
                                  std::optional<uint64_t> fallback) const {
@@ -150,7 +187,7 @@ Finding Settings::unsupported(std::string_view key, std::string_view feature) co
 }
 
 Evidence Settings::evidence(std::string_view key) const {
-  return {{"file", file_}, {"key", prefix_ + std::string(key)}, {"value", get(key)}};
+  return {{"file", file_}, {"key", full_name(key)}, {"value", get(key)}};
 }
 
 void SettingsWriter::operator()(std::string_view key, Value value) const {

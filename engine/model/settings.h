@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/json.h"
 #include "base/result.h"
@@ -15,10 +16,12 @@ namespace plumb {
 
 enum class Dialect : uint8_t { gguf, hugging_face };
 
-// Checked access to a model's keys: a GGUF file's under its architecture, or config.json's.
+// Checked access to a model's keys: a GGUF file's under its architecture, or config.json's. Asking
+// for a key marks it as read, so that the rest can be reported.
 class Settings {
  public:
-  // Both keep a reference to their source, and to `faults`.
+  // Both keep a reference to `faults`. In a config, `text_config` overrides the outer keys, and the
+  // members of the rope's objects have names such as "rope_scaling.factor".
   Settings(const Metadata& metadata, std::string_view architecture, std::string file,
            Findings& faults);
   Settings(const Json& config, std::string file, Findings& faults);
@@ -26,7 +29,15 @@ class Settings {
   Dialect dialect() const { return dialect_; }
   const std::string& file() const { return file_; }
 
-  Json get(std::string_view key) const { return find_(key); }  // Null if absent.
+  // Gives the members of `defaults` to the keys that the file lacks.
+  void assume(const Json& defaults);
+  void erase(std::string_view key) { entries_.erase(std::string(key)); }
+
+  Json get(std::string_view key) const;  // Null if absent.
+  // Marks keys that have no effect, given those that were read.
+  void skip(std::initializer_list<std::string_view> keys) const;
+  std::vector<std::string> unread() const;
+  std::string full_name(std::string_view key) const { return prefix_ + std::string(key); }
 
   // A key that is absent is a finding, unless there is a fallback.
   Result<uint64_t> count(std::string_view key, uint64_t limit,
@@ -50,15 +61,21 @@ class Settings {
   // About the value of `key`.
   Finding bad(std::string_view key, std::string_view problem) const;
   Finding unsupported(std::string_view key, std::string_view feature) const;
+  Evidence evidence(std::string_view key) const;
 
  private:
-  Evidence evidence(std::string_view key) const;
+  struct Entry {
+    Json value;
+    mutable bool is_read = false;
+  };
+
+  void add_members(const std::string& group);
 
   Findings& faults_;
   Dialect dialect_;
   std::string file_;
   std::string prefix_;
-  std::function<Json(std::string_view key)> find_;
+  std::map<std::string, Entry, std::less<>> entries_;
 };
 
 // Sets GGUF keys under an architecture's name, in the types that other readers insist on.

@@ -236,6 +236,10 @@ TEST_F(Ultravox, EveryKeyIsChecked) {
   expect_refusal("audio.block_count", Value::of(1U), Code::unused_tensor);
   expect_refusal("audio.block_count", Value::of(3U), Code::missing_tensor);
   expect_refusal("projector_type", Value::of("voxtral"), Code::unsupported_feature);
+
+  EXPECT_TRUE(must(hearing::describe_projector(file)).warnings.empty());
+  file.metadata.set("clip.audio.novelty", Value::of(2U));
+  EXPECT_EQ(must(hearing::describe_projector(file)).warnings.at(0).code, Code::unknown_setting);
 }
 
 class AudioCommand : public ProgramTest {

@@ -144,5 +144,23 @@ TEST_F(RemoteTest, FetchesLittleOf400Gigabytes) {
   EXPECT_LT(web.sent_bytes(), 64U << 20);  // The sockets' buffers fill before we hang up.
 }
 
+TEST_F(RemoteTest, ATiedMatrixThatIsStoredTwiceIsNotTakenToBeEqual) {
+  copy_fixture(PLUMB_FIXTURES "/models/llama-odd-f16", "twice");
+  std::string config = file_bytes(folder.path("twice/config.json"));
+  config.insert(config.rfind('}'), R"(, "tie_word_embeddings": true)");
+  folder.write("twice/config.json", config);
+  publish("twice");
+  const Json report = succeed("check hf:acme/tiny/twice");
+  EXPECT_EQ(report["findings"].items().at(0)["evidence"]["tensor"].text(), "lm_head.weight");
+}
+
+TEST_F(RemoteTest, AFileThatChangesTheWeightsIsSeenAndDownloaded) {
+  copy_fixture(PLUMB_FIXTURES "/models/llama-odd-f16", "folded");
+  folder.write("folded/hadamard_packing.json", "{}");
+  publish("folded");
+  EXPECT_TRUE(contains(expect_as_on_disk("folded/"), "unsupported-feature"));
+  refusal("run hf:acme/tiny/folded --tokens 1", "unsupported-feature");
+}
+
 }  // namespace
 }  // namespace plumb

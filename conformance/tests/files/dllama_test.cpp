@@ -96,10 +96,12 @@ TEST_F(Dllama, ArchitecturesAndRopeSurviveTheWayThereAndBack) {
 
 TEST_F(Dllama, RopeOfHalvesTakesRowsAsStored) {
   make_tiny_dllama();
-  write("halves", keyed_header({{18, 1}, {14, 8}}));
+  write("halves", keyed_header({{18, 1}, {14, 1}}));
   const Model model = must(must(open_model(folder.path("halves")))->model(warnings));
   EXPECT_EQ(model.tensors.at({.role = Role::query}).interleaved_rows, 0U);
   EXPECT_TRUE(model.shape.rope.divisors.empty());
+  write("scaled", keyed_header({{18, 1}, {14, 8}}));
+  must_fail(must(open_model(folder.path("scaled")))->model(warnings), Code::unsupported_feature);
 }
 
 TEST_F(Dllama, WhatTheFormatCannotHoldIsRefused) {

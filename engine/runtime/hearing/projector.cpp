@@ -6,6 +6,7 @@
 
 #include "base/limits.h"
 #include "base/strings.h"
+#include "formats/key_patterns.h"
 #include "model/binding.h"
 #include "model/settings.h"
 
@@ -167,6 +168,10 @@ Result<Projector> describe_projector(const GgufFile& file) {
   projector.down.weight = shelf.weight("mm.a.mlp.2", hidden, shelf.rows_of("mm.a.mlp.2"));
   TRY(shelf.status());
   TRY(shelf.check_all_taken());
+  settings.skip({"projection_dim", "projector_type"});
+  std::vector<std::string> unknown = settings.unread();
+  for (std::string& key : unknown) key = settings.full_name(key);
+  if (!unknown.empty()) projector.warnings.push_back(unknown_keys(file.name, unknown));
 
   half.rows = hidden;
   projector.up.weight = half;

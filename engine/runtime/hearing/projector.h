@@ -53,6 +53,7 @@ struct Projector {
   Linear up, gate;  // The halves of one stored matrix.
   Tensor hidden_norm;
   Linear down;
+  Findings warnings;
 
   uint64_t output_width() const { return down.weight.rows; }
   uint64_t piece_vectors() const { return divide_up(piece_positions, stack); }

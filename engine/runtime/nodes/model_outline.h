@@ -19,7 +19,7 @@ std::optional<Model> model_from_outline(const ModelOutline& outline);
 
 void fields(auto& io, Rope& m) {
   io(m.base, m.divisors, m.long_divisors, m.original_context, m.factor, m.gain, m.yarn,
-     m.fast_turns, m.slow_turns);
+     m.fast_turns, m.slow_turns, m.truncate);
 }
 void fields(auto& io, Shape& m) {
   io(m.width, m.hidden, m.layers, m.heads, m.kv_heads, m.head_size, m.vocabulary, m.context,

@@ -20,7 +20,7 @@ Status perplexity_command(const Options& options, Console& console) {
   TRY(check_token_ids(ids, model.shape.vocabulary));
   const uint64_t window = options.placement.context.value_or(
       std::min<uint64_t>({512, model.shape.context, ids.size()}));
-  adjusted.placement.context = window;
+  if (!options.placement.context) adjusted.placement.context = fitted_context(model.shape, window);
   if (window < shortest_perplexity_window || ids.size() < window) {
     return failure(Code::bad_usage, "the input does not fill a window that can be scored",
                    {{"tokens", ids.size()}, {"window", window}},
@@ -28,7 +28,7 @@ Status perplexity_command(const Options& options, Console& console) {
                                shortest_perplexity_window));
   }
 
-  PerplexityJob job{.tokens = ids, .most_windows = options.windows};
+  PerplexityJob job{.tokens = ids, .window = window, .most_windows = options.windows};
   if (tokenizer && tokenizer->vocabulary().add_bos && !options.no_bos)
     job.bos = tokenizer->vocabulary().bos;
   const auto engine = TRY(start_engine(model, {window}, adjusted, console));

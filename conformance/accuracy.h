@@ -8,6 +8,10 @@
 // of the expected logits.
 namespace plumb {
 
+// `request`, with a context in which a long rope has the factors that made the golden.
+PlacementRequest with_factors_of(const Golden& golden, const Shape& shape,
+                                 PlacementRequest request);
+
 Result<Judgement> judge_against_golden(const Subject& subject, Precision precision,
                                        const Golden& golden);
 

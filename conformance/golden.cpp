@@ -47,8 +47,12 @@ Result<GoldenArithmetic> arithmetic_in(const std::string& provenance, const Byte
           (*facts)["cache_type"].text() != cache_type_name(cache_type))
         continue;
       return GoldenArithmetic{
-          precision, cache_type, (*facts)["quantized"].boolean(),
-          (*facts)["build"].text() == build_name() && (*facts)["gpu"].boolean() == false};
+          precision,
+          cache_type,
+          (*facts)["quantized"].boolean(),
+          (*facts)["build"].text() == build_name() && (*facts)["gpu"].boolean() == false,
+          true,
+          (*facts)["context"].count()};
     }
   }
   return failure(

@@ -29,6 +29,8 @@ struct GoldenArithmetic {
   CacheType cache_type = CacheType::f32;
   std::optional<bool> quantized;  // Whether the weights were, if it says.
   bool by_this_build_on_cpu = false;
+  bool by_plumbline = false;
+  std::optional<uint64_t> context;  // If it says.
 
   // Whether anything was rounded to 8 bits. The model's weights stand in for unknown ones.
   bool has_eight_bits(bool model_is_quantized) const {

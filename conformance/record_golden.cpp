@@ -38,6 +38,7 @@ Result<Golden> record_golden(const Model& model, std::string_view name, Engine& 
                                           {"plumbline", version()},
                                           {"build", build_name()},
                                           {"gpu", placement.any_gpu},
+                                          {"context", placement.context},
                                           {"quantized", has_quantized_weights(model)},
                                           {"precision", precision_name(placement.precision)},
                                           {"cache_type", cache_type_name(placement.cache_type)}}),

@@ -14,9 +14,9 @@ struct Subject {
   PlacementRequest placement;
   bool any_gpu = false;
 
-  // Its context is just as long as the trial, unless the user gave one.
+  // Its context is fitted to the trial, unless the user gave one.
   Result<std::unique_ptr<Engine>> start(PlacementRequest request, uint64_t positions) const {
-    if (!request.context) request.context = positions;
+    if (!request.context) request.context = fitted_context(model.shape, positions);
     request.use_every_node = true;
     return start_engine(model, request, {positions}, [](const Finding& /*ignored*/) {});
   }

@@ -80,7 +80,7 @@ Result<Suite> embedded_suite(const PlacementRequest& asked) {
     if (!warnings.empty()) return failure(Code::internal_error, warnings[0].message);
     if (!chosen) chosen = TRY(placement_of_cases(model, placement, {}, warnings));
     Golden golden = TRY(embedded_golden(entry["golden"].text().value_or("")));
-    PlacementRequest own = placement;
+    PlacementRequest own = with_factors_of(golden, model.shape, placement);
     // The split was planned for the first model, and unlike devices cannot share experts by rows.
     if (chosen->any_gpu && !asked.split && model.shape.experts.count != 0)
       own.split = Split::layers;

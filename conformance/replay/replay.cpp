@@ -31,7 +31,7 @@ Status check_one_device(const PlacementRequest& request) {
 Result<std::unique_ptr<Replay>> Replay::load(const Model& model, PlacementRequest request,
                                              uint64_t context, const Progress& progress) {
   TRY(check_one_device(request));
-  if (!request.context) request.context = context;
+  if (!request.context) request.context = fitted_context(model.shape, context);
   Findings ignored;
   auto replay = std::make_unique<Replay>();
   replay->shape_ = model.shape;

@@ -11,7 +11,7 @@ namespace plumb {
 
 Result<Perplexity> measure_perplexity(Engine& engine, const PerplexityJob& job,
                                       const std::function<Status(const Perplexity&)>& report) {
-  const uint64_t length = engine.placement().context;
+  const uint64_t length = job.window;
   std::vector<uint64_t> scored(length - 1 - length / 2);
   std::iota(scored.begin(), scored.end(), length / 2);
 

@@ -6,10 +6,11 @@
 
 namespace plumb {
 
-// The text is cut into windows as long as the engine's context. Each runs alone, and its second
+// The text is cut into windows, which fit the engine's context. Each runs alone, and its second
 // half is scored. That is llama-perplexity's method, so the figures can be compared.
 struct PerplexityJob {
   std::span<const TokenId> tokens;
+  uint64_t window = 0;
   std::optional<TokenId> bos;  // Replaces the first token of each window.
   uint64_t most_windows = UINT64_MAX;
 };

@@ -16,15 +16,26 @@ constexpr uint64_t default_context = 4096;
 Result<uint64_t> choose_context(const Shape& shape, const PlacementRequest& request, JobSize job,
                                 Findings& warnings) {
   const uint64_t whole_job = job.required + std::min(job.optional, shape.context);
-  const uint64_t context =
-      request.context.value_or(std::min(shape.context, std::max(default_context, whole_job)));
+  const uint64_t grown = std::min(shape.context, std::max(default_context, whole_job));
+  const uint64_t context = request.context.value_or(fitted_context(shape, grown));
+  const bool would_turn_long = !shape.rope.is_long_in(context) && shape.rope.is_long_in(whole_job);
+  const char* const also = would_turn_long ? "; that selects the model's long rope factors, which "
+                                             "change the logits at every position"
+                                           : "";
   if (job.required > context) {
     return failure(
         Code::context_overflow, "the input is longer than the context",
         {{"tokens", job.required}, {"context", context}, {"model_context", shape.context}},
         job.required <= shape.context
-            ? fmt::format("use --ctx {} or more", job.required)
+            ? fmt::format("use --ctx {} or more{}", job.required, also)
             : "shorten the input: the model was not trained for this length");
+  }
+  if (!request.context && context < grown) {
+    warnings.push_back(warning(Code::context_overflow,
+                               "the context ends where the model's short rope factors do, which "
+                               "may be before the last step",
+                               {{"context", context}, {"tokens", whole_job}},
+                               fmt::format("use --ctx {} to go further{}", grown, also)));
   }
   if (context > shape.context) {
     warnings.push_back(warning(Code::context_overflow,
@@ -36,6 +47,18 @@ Result<uint64_t> choose_context(const Shape& shape, const PlacementRequest& requ
 }
 
 }  // namespace
+
+uint64_t usual_context(const Shape& shape) { return std::min(shape.context, default_context); }
+
+uint64_t context_with_factors(const Rope& rope, uint64_t positions, bool is_long) {
+  if (rope.long_divisors.empty()) return positions;
+  return is_long ? std::max(positions, rope.original_context + 1)
+                 : std::min(positions, rope.original_context);
+}
+
+uint64_t fitted_context(const Shape& shape, uint64_t positions) {
+  return context_with_factors(shape.rope, positions, shape.rope.is_long_in(usual_context(shape)));
+}
 
 std::vector<std::string> Placement::node_names() const {
   std::vector<std::string> names;

@@ -32,7 +32,8 @@ std::vector<TokenId> counting_ids() {
 }
 
 uint64_t exact_hash(const Model& model, uint64_t context = 60) {
-  const auto engine = must(Subject{model}.start({.precision = Precision::exact}, context));
+  const auto engine =
+      must(Subject{model}.start({.context = context, .precision = Precision::exact}, context));
   return must(logits_hash(
       *engine, std::span<const TokenId>(counting_ids()).first(std::min<uint64_t>(context, 60))));
 }

@@ -120,8 +120,8 @@ TEST(Perplexity, ScoresTheSecondHalfOfEachWholeWindow) {
       return {};
     }));
   }
-  const auto result =
-      must(measure_perplexity(*engine, {some_ids, 1}, [](auto&) { return Status(); }));
+  const auto result = must(measure_perplexity(*engine, {some_ids, engine->placement().context, 1},
+                                              [](auto&) { return Status(); }));
   EXPECT_EQ(result.windows, 2U);
   EXPECT_EQ(result.scored_tokens, 4U);
   EXPECT_NEAR(std::log(result.value), surprise / 4, 1e-12);

@@ -13,7 +13,7 @@ install(FILES cmake/PlumblineConfig.cmake cmake/PlumblineTests.cmake
               ${PROJECT_BINARY_DIR}/PlumblineConfigVersion.cmake DESTINATION ${config_folder})
 
 set(doc_folder ${CMAKE_INSTALL_DATADIR}/doc/plumbline)
-install(FILES README.md LICENSE DESTINATION ${doc_folder})
+install(FILES CHANGELOG.md README.md LICENSE DESTINATION ${doc_folder})
 install(FILES LICENSE DESTINATION ${doc_folder} RENAME copyright)  # Where Debian looks for it.
 install(DIRECTORY docs examples DESTINATION ${doc_folder} PATTERN build EXCLUDE)
 install(DIRECTORY reports DESTINATION ${doc_folder} FILES_MATCHING REGEX "/(README.md|report\\.[a-z]+|fuzz.json)$")

@@ -162,13 +162,14 @@
  "the server refuses",
  "The model is gated or private, or the token is wrong or has expired. A gated model needs its "
  "terms accepted on its page, by the account that the token belongs to. Hugging Face gives the "
- "same answer for a repository that does not exist, so check the spelling too.",
+ "same answer for a repository that does not exist, so check the spelling too. If only the "
+ "token is refused, a public model is fetched without it, and this is a warning.",
  {{"transformers", "You are trying to access a gated repo"}}},
 
 {Code::ambiguous_model,
  "several files could be the model",
  "The folder or repository holds more than one model, usually the same one in several tensor "
- "types. The evidence lists them."},
+ "types. The evidence lists them. In a repository, a tag picks one: hf:OWNER/REPO:Q4_K_M."},
 
 {Code::cached_copy_used,
  "the cached copy could not be checked against the server",
@@ -508,12 +509,12 @@
 {Code::bad_cluster_key,
  "the file is no cluster key",
  "A cluster key is the small text file that `plumb keygen` writes. Every node needs a copy of "
- "the same one."},
+ "the same one, in ~/.plumbline/cluster.key or named by --cluster-key."},
 
 {Code::insecure_worker,
  "a worker is open to the network without a key",
  "Without a key, anyone who can reach the port can use the worker, and anyone on the way can "
- "read and change weights and activations. So a worker needs --cluster-key to listen beyond "
+ "read and change weights and activations. So a worker needs a cluster key to listen beyond "
  "loopback, or --insecure if you trust the whole network."},
 
 {Code::cannot_listen,

@@ -34,7 +34,8 @@ class PlacementFlags : public FlagKinds {
     const size_t first = command_.get_options().size();
     count("--batch", request.batch, 1, limits::context, "Tokens per pass (default: 512)");
     count("--ctx,--max-seq-len", request.context, 1, limits::context,
-          "Context length (default: the model's, at most 4096, grown to fit the job)");
+          "Context length, which also chooses a long rope's factors (default: the model's, at most "
+          "4096, grown to fit the job if that keeps the factors)");
     precision("--precision", "fast", "exact", "exact keeps activations and cache in f32");
     precision("--buffer-float-type", "q80", "f32", "The same, in distributed-llama's words");
     choice<std::optional<CacheType>, CacheType>(

@@ -85,7 +85,8 @@ Result<Modelfile> read_modelfile(const std::string& name) {
       TRY(read_messages(layer, modelfile));
     } else if (layer.kind == "template" || layer.kind == "prompt") {
       modelfile.has_template = true;
-    } else if (std::ranges::count(harmless_layers, layer.kind) == 0) {
+    } else if (std::ranges::count(harmless_layers, layer.kind) == 0 &&
+               !layer.kind.ends_with("+json")) {  // Another manifest.
       modelfile.unknown_layers.push_back(layer.kind);
     }
   }

@@ -109,10 +109,11 @@ TEST_F(Requests, ARouterWithOtherWeightsOrNoneLoadedIsNotJudged) {
   plumb_json("synth --shape tiny --type f32 --seed 2 --out other.gguf").success();
   PosedServer other(folder.path("other.gguf"), Pose::llama_server);
   make_router(other, model);
-  conform(other.flag(), "logits/early").failure("wrong-model", 3);
+  const Words named = {"--engine-model", "a/b c+d:Q4"};
+  conform(other.flag() + named, "logits/early").failure("wrong-model", 3);
   PosedServer idle(model, Pose::llama_server);
   make_router(idle, model, false);
-  conform(idle.flag(), "logits/early").failure("wrong-model", 3);
+  conform(idle.flag() + named, "logits/early").failure("wrong-model", 3);
 }
 
 }  // namespace

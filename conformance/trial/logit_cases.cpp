@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "conformance/accuracy.h"
 #include "conformance/trial/judges.h"
 
 namespace plumb {
@@ -123,6 +124,15 @@ Status add_noise_of_golden(Trial& trial, const Probe& probe, const Observation& 
   return {};
 }
 
+// An engine's context selects the factors of a long rope, and they change every position.
+bool has_other_rope_factors(const Trial& trial, const Golden& golden, const Abilities& abilities) {
+  if (!trial.ours.model.ok()) return false;
+  const Shape& shape = trial.ours.model->shape;
+  const std::optional<uint64_t> recorded = with_factors_of(golden, shape, {}).context;
+  return recorded && shape.rope.is_long_in(*recorded) !=
+                         shape.rope.is_long_in(trial.context(abilities).value_or(0));
+}
+
 }  // namespace
 
 Result<Comparison> compare_with_reference(Trial& trial, const CaseSpec& spec) {
@@ -172,6 +182,11 @@ Result<Judgement> judge_golden(Trial& trial, const CaseSpec& spec) {
   Noise noise = TRY(trial.noise(probe, seen));
   TRY(add_noise_of_golden(trial, probe, seen, noise));
   const Comparison comparison(seen, as_in_golden(golden, seen), noise);
+  if (!comparison.within_limits && has_other_rope_factors(trial, golden, engine.abilities)) {
+    return cannot_judge(
+        "the engine's context selects other rope factors than the golden's; record it with the "
+        "engine's --ctx");
+  }
   Judgement judgement = pass_if(comparison.within_limits, comparison.summary());
   judgement.compared_logits = true;
   judgement.facts = comparison.facts();

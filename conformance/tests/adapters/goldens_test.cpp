@@ -96,6 +96,20 @@ TEST_F(Goldens, AFolderThatWeDoNotRunHasAVocabulary) {
                     "another vocabulary"));
 }
 
+TEST_F(Goldens, OneWithOtherRopeFactorsThanTheEnginesFailsNoEngine) {
+  model = PLUMB_FIXTURES "/models/phi3-bf16";  // Its short factors end at a context of 128.
+  const std::string engine =
+      script(posed("command \"$1\"") + R"( | sed -u '2s/"context":128/"context":256/')");
+  const Words flags = own + Words{"--engine", "command=" + engine};
+  record("");
+  const Ending ending = conform(flags, "logits/golden");
+  EXPECT_EQ(ending.status, 3);
+  EXPECT_TRUE(holds(detail_of("logits/golden", ending.json()), "other rope factors"));
+  plumb_json(Words{"golden", model} + words("--ctx 256 --tokens 1,2,3,4,5,6,7,8 --out own.golden"))
+      .success();
+  conform(flags, "logits/golden").success();
+}
+
 TEST_F(Goldens, TokensThatCannotBeToldByTheirTextAreNotCompared) {
   record("");
   const PosedServer server(model, Pose::legacy_shape);

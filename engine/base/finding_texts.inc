@@ -447,10 +447,11 @@
   {"distributed-llama", "Invalid GPU index"}}},
 
 {Code::conformance_failed,
- "a case failed, or none could be judged",
+ "a case failed, or the run could not judge",
  "`plumb conform` found output that is outside a case's tolerance, or that differs between "
  "set-ups which must give the same bits. Each case's detail says by how much, and --filter runs "
- "it alone."},
+ "it alone. As a note, with exit status 3, it means that the run has only skips, or compared no "
+ "logits of the engine under test."},
 
 {Code::interrupted,
  "a signal stopped the command",
@@ -598,8 +599,8 @@
 {Code::engine_unreachable,
  "the engine under test cannot be reached or started",
  "Nothing answers at the address that --engine gives, or the command of --launch could not be "
- "started. No case was judged, so the exit status is 3. A server's default address is 127.0.0.1, "
- "which other machines cannot reach."},
+ "started. The exit status is 3, unless a case has already failed. A server's default address is "
+ "127.0.0.1, which other machines cannot reach."},
 
 {Code::engine_died,
  "the engine under test has ended",
@@ -645,4 +646,5 @@
  "two traces part",
  "This is the first activation, in the order of a pass, that differs by more than rounding "
  "explains, and the first position at which it does. All before it agree, so the fault lies in "
- "the operation that makes it, or in one since the last activation that both traces have."},
+ "the operation that makes it, in its weights, or in one since the last activation that both "
+ "traces have."},

@@ -22,16 +22,16 @@ unpack_package() {
 # unpack_libraries ARCHITECTURE: what the build needs, into $build/sysroot.
 unpack_libraries() {
   local sysroot=$build/sysroot libraries package link
-  [[ -f $sysroot/complete && -d $sysroot/var/lib/dpkg/info ]] && return
-  rm -rf "$sysroot"
   mapfile -t libraries < <(sed -n 's/^build://p' ci/packages.txt | grep -o '[^ ]*-dev' | grep -v mpi)
+  [[ -f $sysroot/complete && $(<"$sysroot/complete") == "${libraries[*]}" ]] && return
+  rm -rf "$sysroot"
   own_apt "$1" update
   own_apt "$1" install -y --download-only --no-install-recommends "${libraries[@]}" libstdc++-12-dev
   for package in "$build"/apt/archives/*.deb; do unpack_package "$package" "$sysroot"; done
   find "$sysroot" -type l -lname '/*' -print0 | while read -rd '' link; do
     ln -sfn "$sysroot$(readlink "$link")" "$link"
   done
-  touch "$sysroot/complete"
+  echo "${libraries[*]}" >"$sysroot/complete"
 }
 
 # configure_for_linux PROCESSOR MULTIARCH [FLAGS...]: against those libraries.

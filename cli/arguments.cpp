@@ -141,9 +141,11 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
       "--port 9998 --cache ~/.cache/plumbline")
       .worker();
 
-  add("keygen", keygen_command, "Make a key for a cluster", "--out cluster.key")
-      .address("FILE,--out,-o", "", options.out,
-               "File to write (default: ~/.plumbline/cluster.key, which roots and workers read)");
+  Flags keygen = add("keygen", keygen_command, "Make a key for a cluster", "--default");
+  keygen.address("FILE,--out,-o", "", options.out, "File to write (default: cluster.key)")
+      ->excludes(keygen.flag("--default", options.default_key,
+                             "Make ~/.plumbline/cluster.key unless it is there; roots and "
+                             "workers use it without a flag"));
 
   Flags conform = add("conform", conform_command,
                       "Check this engine or another, on the suite's models or on MODEL",

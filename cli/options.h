@@ -58,6 +58,7 @@ struct Options {
   std::optional<LinkModel> link;
   std::optional<std::string> cluster_key;
   bool insecure = false;
+  bool default_key = false;
   double timeout = default_timeout;
   bool timeout_given = false;
   bool recover = false;

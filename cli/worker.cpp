@@ -17,7 +17,7 @@ namespace {
 
 std::string open_with_key() {
   return fmt::format(
-      "on the root, run `plumb keygen && {}`, and then start `plumb worker` here again",
+      "on the root, run `plumb keygen --default && {}`, and then start `plumb worker` here again",
       send_key_command(host_name()));
 }
 
@@ -64,7 +64,7 @@ Result<std::string> place_for_default_key() {
   const std::optional<std::string> path = default_cluster_key_path();
   if (!path) {
     return failure(Code::write_failed, "there is no home folder to keep the key in", {},
-                   "set HOME, or give --out FILE");
+                   "set HOME, or leave out --default");
   }
   TRY(make_folders(parent_path(*path)));
   return *path;
@@ -99,21 +99,24 @@ Status worker_command(const Options& options, Console& console) {
 }
 
 Status keygen_command(const Options& options, Console& console) {
-  const std::string path = options.out.empty() ? TRY(place_for_default_key()) : options.out;
-  TRY(write_new_cluster_key(path));
+  std::string path = options.out.empty() ? "cluster.key" : options.out;
+  if (options.default_key) path = TRY(place_for_default_key());
+  // The same command line adds every machine, so it must succeed again.
+  const bool is_kept = options.default_key && path_exists(path);
+  TRY(is_kept ? read_cluster_key(path).status() : write_new_cluster_key(path));
   console.set("path", path);
   const std::string word = printable(shell_word(path));
   const std::string copy =
-      options.out.empty() ? send_key_command("HOST") : fmt::format("scp -p {} HOST:", word);
+      options.default_key ? send_key_command("HOST") : fmt::format("scp -p {} HOST:", word);
   const auto flag = [&](const std::string& file) {
-    return options.out.empty() ? "" : " --cluster-key " + printable(shell_word(file));
+    return options.default_key ? "" : " --cluster-key " + printable(shell_word(file));
   };
-  return console.print(
-      fmt::format("wrote {}; keep it secret. To add the machine HOST:\n"
-                  "  here:  {}\n"
-                  "  there: plumb worker{}\n"
-                  "  here:  plumb run MODEL --prompt Hello --workers HOST{}\n",
-                  word, copy, flag(file_name(path)), flag(path)));
+  return console.print(fmt::format(
+      "{} {}; keep it secret. To add the machine HOST:\n"
+      "  here:  {}\n"
+      "  there: plumb worker{}\n"
+      "  here:  plumb run MODEL --prompt Hello --workers HOST{}\n",
+      is_kept ? "there is already" : "wrote", word, copy, flag(file_name(path)), flag(path)));
 }
 
 }  // namespace plumb

@@ -64,7 +64,7 @@ struct Hardware {
   std::uint32_t threads = 0;         // 0: the cores that this process may use.
   std::vector<std::string> devices;  // Such as "vulkan:0" and "cpu", or "auto". None: the CPU.
   std::vector<std::string> workers;  // The HOST:PORT of each `plumb worker`.
-  std::string cluster_key_file;      // If empty, the default key of `plumb keygen`, if any.
+  std::string cluster_key_file;      // If empty, that of `plumb keygen --default`, if any.
 };
 
 enum class Precision : std::uint8_t { fast, exact };

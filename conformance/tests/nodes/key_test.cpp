@@ -51,15 +51,25 @@ TEST_F(Key, IsPrivateNewAndNeverOverwritten) {
   EXPECT_EQ(file_bytes(folder.path("ours.key")), key);
 
   const std::string usual = home.path(".plumbline/cluster.key");
-  EXPECT_EQ(plumb_json("keygen").success()["path"].text(), usual);
-  EXPECT_NE(file_bytes(usual), key);
+  EXPECT_EQ(plumb_json("keygen --default").success()["path"].text(), usual);
+  const std::string first = file_bytes(usual);
+  EXPECT_NE(first, key);
   EXPECT_EQ(std::filesystem::status(usual).permissions(), perms::owner_read | perms::owner_write);
-  plumb_json("keygen").failure("write-failed");
+  plumb_json("keygen --default").success();
+  EXPECT_EQ(file_bytes(usual), first);
+  plumb_json("keygen --default --out other.key").failure("bad-usage", 2);
+}
+
+TEST_F(Key, IsTheDefaultOneOnlyIfAskedTo) {
+  EXPECT_EQ(plumb_json("keygen").success()["path"].text(), "cluster.key");
+  EXPECT_FALSE(path_exists(home.path(".plumbline")));
+  const WorkerProcess worker(launch, "--cluster-key cluster.key");
+  expect_serving({worker.address}, "--cluster-key cluster.key");
 }
 
 TEST_F(Key, InTheDefaultPlaceNeedsNoFlag) {
   const WorkerProcess keyless(launch);
-  EXPECT_TRUE(contains(plumb("keygen").out, "scp -pr ~/.plumbline HOST:"));
+  EXPECT_TRUE(contains(plumb("keygen --default").out, "scp -pr ~/.plumbline HOST:"));
   const WorkerProcess worker(launch);
   expect_serving({worker.address});
   expect_turned_away(worker, " --insecure");
@@ -70,6 +80,7 @@ TEST_F(Key, InTheDefaultPlaceNeedsNoFlag) {
   EXPECT_EQ(hash_of(short_logits, "--nodes 2 --split rows"), hash_of(short_logits));
 
   home.write(".plumbline/cluster.key", "damaged");
+  plumb_json("keygen --default").failure("bad-cluster-key");
   plumb_json("worker --host 127.0.0.1 --port 0").failure("bad-cluster-key");
   on_nodes(short_logits, "--workers " + keyless.address).failure("bad-cluster-key");
 }
@@ -82,7 +93,7 @@ TEST_F(Key, FindingsGiveTheCommandsThatShareIt) {
   const WorkerProcess keyless(launch);
   const WorkerProcess keyed(launch, "--cluster-key ours.key");
   EXPECT_TRUE(contains(fix_for(keyed), "`scp -pr 127.0.0.1:.plumbline ~`"));
-  plumb_json("keygen").success();
+  plumb_json("keygen --default").success();
   EXPECT_TRUE(fix_for(keyed).starts_with("run `scp -pr ~/.plumbline 127.0.0.1:`"));
   EXPECT_TRUE(fix_for(keyless).starts_with("run `scp -pr ~/.plumbline 127.0.0.1:`"));
 }
@@ -165,7 +176,7 @@ TEST_F(OwnNetwork, AWorkerWithAKeyListensEverywhereAndSaysHowToJoin) {
   EXPECT_FALSE(contains(ending.err, "insecure-worker")) << ending.err;
 
   EXPECT_TRUE(start_worker("", "plumb keygen").out.starts_with("listening on 127.0.0.1:"));
-  plumb_json("keygen").success();
+  plumb_json("keygen --default").success();
   EXPECT_TRUE(start_worker("", "encrypted").out.starts_with("listening on 0.0.0.0:"));
 }
 

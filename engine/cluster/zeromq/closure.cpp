@@ -12,7 +12,7 @@ std::string how_to_give_key(const std::optional<CurveKeyPair>& key, const Addres
     return "copy the root's key file there, and start `plumb worker --cluster-key FILE`";
   }
   return fmt::format("run `{}{}` on the root, and then start `plumb worker` there",
-                     has_usual ? "" : "plumb keygen && ", send_key_command(worker.host));
+                     has_usual ? "" : "plumb keygen --default && ", send_key_command(worker.host));
 }
 
 }  // namespace

@@ -65,11 +65,15 @@ Status check_judged(std::span<const Outcome> outcomes, const std::string& filter
   }
   const auto first = std::ranges::find_if(outcomes, &Outcome::is_logit_case);
   if (first == outcomes.end() || any_compared_logits(outcomes)) return {};
-  return note(Code::conformance_failed,
-              "no logits were compared, so the engine could not be judged",
-              {{"case", first->name}, {"reason", first->judgement.detail}},
-              "where there is no reference, give --golden or --against; to ask only about the "
-              "other cases, add --exclude '*logits/*'");
+  const bool has_second = std::ranges::any_of(outcomes, [](const Outcome& each) {
+    return each.is_logit_case && matches_pattern("*against/*", each.name);
+  });
+  return note(
+      Code::conformance_failed, "no logits were compared, so the engine could not be judged",
+      {{"case", first->name}, {"reason", first->judgement.detail}},
+      fmt::format("where there is no reference, give --golden or --against; to ask only about the "
+                  "other cases, add --exclude '*logits/*'{}",
+                  has_second ? " --exclude '*against/early' --exclude '*against/late'" : ""));
 }
 
 void keep_cases_named(std::string_view part, std::vector<Case>& cases) {

@@ -51,6 +51,17 @@ TEST_F(RunVerdicts, ASecondSetUpGivesLogitsToCompareWith) {
   EXPECT_EQ(document["compared_logits"].boolean(), true);
 }
 
+TEST_F(RunVerdicts, TheFlagsInTheFixLeaveOnlyWhatCanBeJudged) {
+  const PosedServer first(model, Pose::text_only);
+  const PosedServer second(model, Pose::text_only);
+  const Words flags = first.flag() + Words{"--against", second.http.url()};
+  const char* cases = "logits/early against/*";
+  std::string fix = text_of(unjudged_run(flags, cases)["findings"].items().back()["fix"]);
+  std::erase(fix, '\'');
+  const Json document = conform(flags + words(fix.substr(fix.find("--exclude"))), cases).success();
+  EXPECT_EQ(cases_that("pass", document), "against/text");
+}
+
 TEST_F(RunVerdicts, AFailureIsAVerdictUnlessItWasExpected) {
   const PosedServer server(model, Pose::text_only, {.writes_hashes = true});
   const char* cases = "logits/early text/degenerate";

@@ -30,7 +30,8 @@ constexpr double stall_seconds = 30;  // For a client that takes nothing of its 
 constexpr uint32_t most_head_bytes = 64 << 10;
 constexpr size_t most_target_bytes = 8 << 10;
 constexpr uint64_t most_buffered_bytes[] = {256 << 20, 1 << 30};  // By Connections::Buffer.
-constexpr size_t uncounted_body_bytes = 64 << 10;  // So that a usual request always has room.
+constexpr size_t uncounted_body_bytes = 64 << 10;   // So that a usual request always has room.
+constexpr uint64_t reserved_body_bytes = 32 << 20;  // Of the buffer; large bodies may not use them.
 
 constexpr double parting_seconds = 2;
 constexpr size_t read_bytes = 32 << 10;
@@ -300,7 +301,9 @@ void Connection::hold(Connections::Buffer buffer, uint64_t bytes) {
     if (buffer == Connections::bodies && each->has_handler_) return 0.0;  // It is about to be used.
     return static_cast<double>(held.bytes) * (now - held.since + 1e-3);
   };
-  while (total > most_buffered_bytes[buffer]) {
+  const bool is_large_body = buffer == Connections::bodies && bytes > large_body_bytes;
+  const uint64_t limit = most_buffered_bytes[buffer] - (is_large_body ? reserved_body_bytes : 0);
+  while (total > limit && held_[buffer].bytes != 0) {
     Connection& worst = **std::ranges::max_element(all_.open, {}, burden);
     total -= std::exchange(worst.held_[buffer].bytes, 0);
     if (buffer == Connections::replies) {
@@ -348,9 +351,9 @@ void Connection::on_transport_thread(std::function<void()> work) {
   });
 }
 
-std::string Connection::take_body() {
+void Connection::drop_body() {
+  std::string().swap(body_);
   on_transport_thread([this] { hold(Connections::bodies, 0); });
-  return std::exchange(body_, {});
 }
 
 void Connection::respond(HttpResponse response) {

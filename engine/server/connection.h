@@ -46,8 +46,8 @@ class Connection final : public HttpExchange, public std::enable_shared_from_thi
   bool is_answering() const { return has_handler_ || held_[Connections::replies].bytes != 0; }
   double last_progress() const { return last_progress_; }
 
-  size_t body_size() const override { return body_.size(); }
-  std::string take_body() override;
+  std::string_view body() const override { return body_; }
+  void drop_body() override;
   bool client_has_left() const override { return client_has_left_; }
   void respond(HttpResponse response) override;
   void begin_stream(HttpHeaders headers) override;

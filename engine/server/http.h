@@ -40,8 +40,8 @@ class HttpExchange {
  public:
   virtual ~HttpExchange() = default;
 
-  virtual size_t body_size() const = 0;
-  virtual std::string take_body() = 0;
+  virtual std::string_view body() const = 0;
+  virtual void drop_body() = 0;              // To make room for other bodies.
   virtual bool client_has_left() const = 0;  // For any thread.
 
   // One of these is called, once. A stream ends when HttpHandler::answer() returns.

@@ -17,7 +17,9 @@ Result<std::unique_ptr<HttpTransport>> HttpTransport::open(const Address& /*addr
   return no_server();
 }
 
-Result<std::string> decompressed_body(std::string&& /*body*/, std::string_view /*coding*/) {
+Result<std::optional<std::string>> decompressed_body(std::string_view /*body*/,
+                                                     std::string_view /*coding*/,
+                                                     uint64_t /*most_bytes*/) {
   return no_server();
 }
 

@@ -12,7 +12,7 @@
 namespace plumb::server {
 namespace {
 
-constexpr size_t large_body_bytes = 256 << 10;
+constexpr uint64_t small_body_bytes = 256 << 10;
 
 std::optional<Route> post_route(std::string_view path) {
   if (path == "/v1/chat/completions") return Route::chat;
@@ -102,19 +102,28 @@ std::optional<HttpResponse> Routes::answer_head(const HttpRequest& request) {
 }
 
 Result<ApiRequest> Routes::read_request(const HttpRequest& request, HttpExchange& exchange) {
-  if (exchange.body_size() == 0) return http_refusal(400, "the request has no body");
-  const std::string_view coding = request.header("content-encoding");
-  const bool is_large = exchange.body_size() > large_body_bytes || !coding.empty();
-  const auto turn = TRY((is_large ? large_requests_ : small_requests_).wait_to_enter(exchange));
-  TRY(scheduler_.availability());
-  const std::string body = TRY(decompressed_body(exchange.take_body(), coding));
+  if (exchange.body().empty()) return http_refusal(400, "the request has no body");
   Sender sender{.has_left = [&] { return exchange.client_has_left(); }};
   sender.identity = TRY(identify_client(request, settings_.api_keys));
   const uint64_t seed = fresh_bits() >> 11;  // JavaScript has 53 bits.
-  Result<ApiRequest> parsed =
-      parse_request(post_route(request.path).value(), body, offer_, seed, sender);
-  if (exchange.client_has_left()) return client_left();
-  return parsed;
+  const std::pair<Admission*, uint64_t> sizes[] = {{&small_requests_, small_body_bytes},
+                                                   {&medium_requests_, large_body_bytes},
+                                                   {&large_requests_, most_body_bytes}};
+  // The size of a compressed body shows only on trying.
+  for (const auto& [admission, most_bytes] : sizes) {
+    if (exchange.body().size() > most_bytes) continue;
+    const auto turn = TRY(admission->wait_to_enter(exchange));
+    TRY(scheduler_.availability());
+    const std::optional<std::string> body =
+        TRY(decompressed_body(exchange.body(), request.header("content-encoding"), most_bytes));
+    if (!body) continue;
+    exchange.drop_body();
+    Result<ApiRequest> parsed =
+        parse_request(post_route(request.path).value(), *body, offer_, seed, sender);
+    if (exchange.client_has_left()) return client_left();
+    return parsed;
+  }
+  return body_too_large();
 }
 
 // A request has a place in the queue only while the model has work to do for it: not while it is

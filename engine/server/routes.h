@@ -34,8 +34,9 @@ class Routes final : public HttpHandler {
   Scheduler& scheduler_;
   const int64_t started_;
   Admission queue_;
-  // As values, documents take many times their size, so large ones take turns among themselves.
+  // As values, documents take many times their size, so they take turns with those of like size.
   Admission small_requests_{4};
+  Admission medium_requests_{2};
   Admission large_requests_{1};
   Admission large_replies_{1};
 };

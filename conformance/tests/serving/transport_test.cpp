@@ -9,12 +9,27 @@ namespace {
 
 class Transport : public ServingTest {
  protected:
+  Transport() {
+    folder.write("endless.jinja",
+                 "{% if messages[0].content[:7] == 'endless' %}{% for a in range(99999) %}"
+                 "{% for b in range(99999) %}{% endfor %}{% endfor %}{% endif %}"
+                 "{{ messages[0].content }}");
+  }
+
+  // With `endless_template`, it is parsed until the template's limit, which grows with the size.
+  static std::string endless_chat(size_t body_bytes) {
+    std::string body = R"({"messages":[{"role":"user","content":"endless)";
+    body.resize(body_bytes - 4, '.');
+    return raw_post(chat_route, body + R"("}]})");
+  }
+
   static std::string head_for(size_t body_bytes, const std::string& more = "") {
     return fmt::format("POST {} HTTP/1.1\r\n{}Content-Length: {}\r\n\r\n", text_route, more,
                        body_bytes);
   }
 
   const std::string one_at_a_time = "--parallel 1 --queue 0 ";
+  const std::string endless_template = "--chat-template endless.jinja";
 };
 
 TEST_F(Transport, AmbiguousFramingEndsTheConnection) {
@@ -95,6 +110,28 @@ TEST_F(Transport, LargePromptsOfClientsThatLeftTakeNobodysPlace) {
   const std::string large = text_body(R"(,"prompt":")" + text + '"');
   for (int i = 0; i < 10; ++i) const RawClient leaves(server.port, raw_post(text_route, large));
   EXPECT_EQ(server.post(text_route, text_body()).status, 200);
+}
+
+TEST_F(Transport, ALongPromptDoesNotWaitForAHugeOne) {
+  const ServerProcess server(launch, endless_template);
+  RawClient huge(server.port, endless_chat(3 << 20));
+  for (const auto coding : {ApiClient::Coding::gzip, ApiClient::Coding::plain}) {
+    for (const size_t padding : {0, 300 << 10, 1 << 20}) {
+      EXPECT_EQ(server.post(text_route, text_body() + std::string(padding, ' '), coding).status,
+                200);
+    }
+  }
+  huge.leave();
+  EXPECT_EQ(huge.last_answer().status, 499);  // It had not come to the template's limit yet.
+}
+
+TEST_F(Transport, HugeBodiesThatWaitLeaveRoomForALongPrompt) {
+  const ServerProcess server(launch, endless_template);
+  const std::string request = endless_chat(16 << 20);
+  std::list<RawClient> huge;
+  for (int i = 0; i < 17; ++i) huge.emplace_back(server.port, request);
+  for (int i = 0; i < 5; ++i)
+    EXPECT_EQ(server.post(text_route, text_body() + std::string(1 << 20, ' ')).status, 200);
 }
 
 TEST_F(Transport, AClientThatLeftCanAskAgainAtOnce) {

@@ -34,6 +34,12 @@ WeightRole weight_role(const StoredTensor& tensor) {
   return mentions(name, {"lora"}) ? WeightRole::may_be_zero : WeightRole::token_table;
 }
 
+// Not Hugging Face's last norm, which some architectures store as the difference from 1.
+bool is_essential(std::string_view name) {
+  return name == "token_embd.weight" || name == "output_norm.weight" || name == "output.weight" ||
+         ends_in(name, {"model.embed_tokens.weight", "lm_head.weight"});
+}
+
 // Masks and clamping bounds are infinite on purpose.
 bool may_be_infinite(std::string_view name) {
   return mentions(name, {"mask"}) || ends_in(name, {"_min", "_max", ".min_val", ".max_val"});
@@ -79,6 +85,8 @@ WeightMap map_weights(SourcePtr file, std::vector<const StoredTensor*> tensors, 
     const uint64_t rows = row_count(*tensor);
     MappedTensor mapped{tensor, bytes, weight_role(*tensor),
                         bytes.size() % rows == 0 ? bytes.size() / rows : bytes.size()};
+    mapped.is_norm = tensor->name.ends_with("norm.weight");
+    mapped.is_essential = is_essential(tensor->name);
     // bitsandbytes may declare its packed nibbles as floats.
     if (!may_be_infinite(tensor->name) && !names.contains(tensor->name + ".absmax")) {
       mapped.floats = float_fields(*tensor, big_endian);

@@ -22,6 +22,8 @@ struct MappedTensor {
   WeightRole role = WeightRole::other;
   uint64_t row_bytes = 0;  // The whole tensor's, if its rows are not whole bytes.
   std::optional<FloatFields> floats;
+  bool is_norm = false;
+  bool is_essential = false;  // If it is all zeros, the logits say nothing of the input.
 };
 
 // The tensors that lie within one file, in order of place and without overlaps.

@@ -92,10 +92,30 @@ bool odd_rows(const MappedTensor& tensor, Range inside, Range run) {
   return lies_on(run, disk_page_bytes) || inside.size() >= transfer_bytes;
 }
 
+// Unused tokens at the end of a table are a few percent of it.
+bool is_more_than_padding(const MappedTensor& tensor, Range inside) {
+  return inside.size() >= transfer_bytes && inside.size() > tensor.bytes.size() / 8;
+}
+
+// Zeros that leave no model, though they may follow its rows. A file often ends in its last norm.
+bool ruins_the_model(const WeightMap& map, Range run, bool is_tail) {
+  const std::span<const MappedTensor> tensors = map.touching(run);
+  const auto is_lost = [&](const MappedTensor& tensor) {
+    return tensor.is_essential && run.begin <= tensor.bytes.begin && run.end >= tensor.bytes.end;
+  };
+  if (std::ranges::any_of(tensors, is_lost)) return true;
+  if (!is_tail || !tensors.back().is_norm) return false;
+  const auto loses_weights = [&](const MappedTensor& tensor) {
+    return tensor.role == WeightRole::matrix && tensor.bytes.end >= run.begin + sector_bytes;
+  };
+  return tensors.back().is_essential || std::ranges::any_of(tensors, loses_weights);
+}
+
 enum class ZeroVerdict : uint8_t { sound, doubtful, damaged };
 
 ZeroVerdict verdict_on_zeros(const WeightMap& map, Range run) {
   const bool is_tail = run.end >= map.tensors.back().bytes.end;
+  if (ruins_the_model(map, run, is_tail)) return ZeroVerdict::damaged;
   const bool on_pages =
       lies_on(run, disk_page_bytes) ||
       (is_tail && run.size() >= disk_page_bytes && starts_on(run, disk_page_bytes));
@@ -112,7 +132,7 @@ ZeroVerdict verdict_on_zeros(const WeightMap& map, Range run) {
     }
     matrices += inside.size() >= std::min(tensor.row_bytes, sector_bytes) ? 1 : 0;
     cut = cut || cuts_a_row(*map.file, tensor, inside, run);
-    odd = odd || odd_rows(tensor, inside, run);
+    odd = odd || odd_rows(tensor, inside, run) || (is_tail && is_more_than_padding(tensor, inside));
   }
   const bool everything = is_tail && run.begin == map.tensors.front().bytes.begin;
   // A block that starts as the identity has two matrices of zeros, but no more.

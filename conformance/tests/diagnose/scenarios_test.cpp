@@ -37,9 +37,11 @@ TEST_F(Scenario, ADraftModelInAForksLayoutAndArchitecture) {
                   hole("dspark.confidence_head.bias", tensor_type(TypeId::f32), {1}),
                   hole("token_embd.weight", prism_as_42, {5120, 248320}),
                   hole("dspark.fc.weight", q4_1, {25600, 64})};
-  const std::string weights(25600 * 64 / 32 * 20, '\x11');  // Zeros alone would be damage.
-  file.tensors.back().source = memory_source("weights", weights);
-  file.tensors.back().bytes = {0, weights.size()};
+  // Zeros alone would be damage, so the embedding gets a first row and the last matrix all of them.
+  for (const auto& [index, size] : {std::pair(2, 5120 / 128 * 34), {3, 25600 * 64 / 32 * 20}}) {
+    file.tensors[index].source = memory_source("weights", std::string(size, '\x11'));
+    file.tensors[index].bytes = {0, static_cast<uint64_t>(size)};
+  }
   write("draft.gguf", file);
 
   const Json document = check("draft.gguf");

@@ -94,6 +94,27 @@ TEST_F(DamagedWeights, AreFoundInEveryFormat) {
   expect_refused("run big --tokens 1", "big", "non-finite-weights");
 }
 
+// Sizes that are powers of two make such zeros start with a row, as padding does.
+TEST_F(DamagedWeights, AreFoundThoughTheyFollowTheRows) {
+  succeed("synth --shape tiny --type f16 --out sound.gguf");
+  for (const char* name : {"token_embd.weight", "output_norm.weight", "output.weight"}) {
+    copy("sound.gguf", "bad.gguf");
+    zero("bad.gguf", bytes_of_tensor("bad.gguf", name));
+    expect_refused("run bad.gguf --tokens 1", "bad.gguf", "zeroed-region");
+  }
+
+  copy_fixture(PLUMB_FIXTURES "/models/qwen3-bf16", "hf");
+  const uint64_t end = bytes_of_tensor("hf", "model.norm.weight").end;
+  zero("hf/model-00002-of-00002.safetensors",
+       {bytes_of_tensor("hf", "model.layers.1.mlp.up_proj.weight").end - 1024, end});
+  expect_refused("run hf --tokens 1", "hf", "zeroed-region");
+
+  const Range output = bytes_of_tensor("sound.gguf", "output.weight");
+  zero("sound.gguf", {output.end - output.size() / 4, output.end});
+  EXPECT_EQ(succeed("run sound.gguf --tokens 1 --steps 1")["findings"].items().at(0)["code"].text(),
+            "zeroed-region");
+}
+
 TEST_F(DamagedWeights, OfAProjectorAreFound) {
   must(write_seeded_projector(folder.path("mmproj.gguf"), 256, 0));
   const uint64_t matrix = bytes_of_tensor("mmproj.gguf", "mm.a.mlp.1.weight").begin;

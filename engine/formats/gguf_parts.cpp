@@ -145,6 +145,11 @@ Result<uint64_t> part_count(const GgufFile& file) {
   return std::max<uint64_t>(1, TRY(split_key(file, "split.count", most_parts)).value_or(1));
 }
 
+Result<PartName> name_as_part(const GgufFile& file, std::string before) {
+  const SplitKeys keys = TRY(split_keys(file));
+  return PartName{std::move(before), keys.number, keys.count, ".gguf"};
+}
+
 Result<JoinedGguf> join_parts(const GgufFile& given, const Folder& folder,
                               std::string_view file_name) {
   const SplitKeys keys = TRY(split_keys(given));

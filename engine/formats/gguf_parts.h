@@ -27,6 +27,9 @@ bool is_split_key(std::string_view key);
 // 1 for a file that is a whole model.
 Result<uint64_t> part_count(const GgufFile& file);
 
+// The name that `file` should have by its own keys, starting with `before`.
+Result<PartName> name_as_part(const GgufFile& file, std::string before);
+
 struct JoinedGguf {
   GgufFile file;  // The first part, with the tensors and faults of all that could be read.
   std::vector<std::string> parts;

@@ -237,20 +237,19 @@ Result<std::vector<OllamaLayer>> ollama_layers(std::string_view model) {
 Result<std::string> locate_ollama_model(std::string_view model, bool recheck,
                                         const Progress& progress) {
   const std::vector<OllamaLayer> layers = TRY(ollama_layers(model));
-  const auto find = [&](std::string_view kind) {
-    return std::ranges::find(layers, kind, &OllamaLayer::kind);
-  };
-  const auto weights = find("model");
-  if (weights == layers.end() && find("tensor") != layers.end()) {
+  std::string weights;
+  for (const OllamaLayer& layer : layers) {
+    if (layer.kind != "model") continue;
+    TRY(check_ollama_blob(layer, recheck, progress ? progress : ignore_progress));
+    weights = layer.path;
+  }
+  if (!weights.empty()) return weights;
+  if (std::ranges::count(layers, "tensor", &OllamaLayer::kind) != 0) {
     return failure(Code::unsupported_feature, "ollama keeps this model as one blob for each tensor",
                    {{"model", model}}, "pull a tag that is a GGUF file");
   }
-  if (weights == layers.end()) {
-    return failure(Code::not_a_model, "the manifest lists no weights", {{"model", model}},
-                   "pull a tag that runs locally; those of cloud models have no weights");
-  }
-  TRY(check_ollama_blob(*weights, recheck, progress ? progress : ignore_progress));
-  return weights->path;
+  return failure(Code::not_a_model, "the manifest lists no weights", {{"model", model}},
+                 "pull a tag that runs locally; those of cloud models have no weights");
 }
 
 Result<std::string> read_ollama_blob(const OllamaLayer& layer) {

@@ -22,7 +22,8 @@ struct OllamaLayer {
 // The layers of ollama:[HOST/][NAMESPACE/]MODEL[:TAG], as its manifest lists them.
 Result<std::vector<OllamaLayer>> ollama_layers(std::string_view model);
 
-// The path of its GGUF file. That is always checked by size, and with `recheck` by checksum.
+// The path of its GGUF file, or of the last if it has several, which is the model or a part of it.
+// All are checked by size, and with `recheck` by checksum.
 Result<std::string> locate_ollama_model(std::string_view model, bool recheck,
                                         const Progress& progress);
 

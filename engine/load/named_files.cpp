@@ -1,6 +1,7 @@
 #include "load/named_files.h"
 
 #include "hub/ollama.h"
+#include "load/ollama_parts.h"
 
 namespace plumb {
 
@@ -11,7 +12,9 @@ Result<std::unique_ptr<ModelFiles>> open_named(const NamedFiles& names, Wanted w
     if (wanted == Wanted::headers && is_remote_model(name)) {
       return reach_model(name, part, warnings, pull);
     }
-    return reads.watch(TRY(locate_model(name, part, progress, warnings, pull)));
+    Location found = reads.watch(TRY(locate_model(name, part, progress, warnings, pull)));
+    if (!name.starts_with(ollama_scheme)) return found;
+    return with_ollama_parts(std::move(found), name, warnings);
   };
   const Location model = TRY(locate(names.model, wanted));
   OpenOptions how{.weight_type = names.weight_type, .keep_damaged = true};

@@ -2,6 +2,7 @@
 
 #include "base/strings.h"
 #include "conformance/tests/files/spelling.h"
+#include "conformance/trial/seeded_files.h"
 #include "hub/checksum.h"
 
 namespace plumb {
@@ -17,6 +18,12 @@ class Ollama : public FilesTest {
   std::string layer(const std::string& kind, const std::string& hex) const {
     return R"({"mediaType": "application/vnd.ollama.image.)" + kind + R"(", "digest": "sha256:)" +
            hex + R"(", "size": )" + std::to_string(model.size()) + "}";
+  }
+
+  std::string model_layer(const std::string& bytes) const {
+    folder.write("store/blobs/sha256-" + sha256_of(bytes), bytes);
+    return R"({"mediaType": "application/vnd.ollama.image.model", "digest": "sha256:)" +
+           sha256_of(bytes) + R"(", "size": )" + std::to_string(bytes.size()) + "}";
   }
 
   void manifest(const std::string& path, const std::string& layers) const {
@@ -51,6 +58,27 @@ TEST_F(Ollama, NamesLeadToTheBlob) {
   refusal("pull ollama:tiny", "file-not-found");
   launch.variables["OLLAMA_MODELS"] = std::nullopt;
   EXPECT_EQ(logits_hash("ollama:tiny"), logits_hash("tiny.gguf"));
+}
+
+TEST_F(Ollama, ThePartsOfASplitModelAreJoinedInAnyOrder) {
+  Words parts;
+  for (const std::string& path : must(write_shards(folder.path("tiny.gguf"), 3)))
+    parts.push_back(model_layer(file_bytes(path)));
+  manifest("registry.ollama.ai/library/a/latest", parts[2] + "," + parts[0] + "," + parts[1]);
+  EXPECT_EQ(logits_hash("ollama:a"), logits_hash("tiny.gguf"));
+  EXPECT_EQ(succeed("check --deep ollama:a")["checksums"].items().size(), 3U);
+  manifest("registry.ollama.ai/library/a/latest", parts[0] + "," + parts[1]);
+  EXPECT_EQ(refusal("run ollama:a --tokens 1", "missing-shard")["missing_count"].count(), 1U);
+}
+
+TEST_F(Ollama, OfSeveralWholeModelsTheLastIsUsedWithAWarning) {
+  succeed("synth --shape tiny --type q4_0 --seed 5 --out other.gguf");
+  manifest("registry.ollama.ai/library/a/latest",
+           model_layer(file_bytes(folder.path("other.gguf"))) + "," + model_layer(model));
+  const std::string logits = "logits --tokens 1,2 --out out.npy ";
+  const Json result = succeed(logits + "ollama:a");
+  EXPECT_EQ(result["logits_hash"].text(), succeed(logits + "tiny.gguf")["logits_hash"].text());
+  EXPECT_EQ(result["findings"].items().at(0)["code"].text(), "ambiguous-model");
 }
 
 // In manifests-v2 a manifest is a blob, and its tag a link to it.

@@ -64,8 +64,10 @@ TEST_F(Modelfile, AnAdapterIsRefusedWhereverWeightsAreUsed) {
                            "convert ollama:a --type f16 --out a.gguf", "serve ollama:a --port 0"}) {
     EXPECT_TRUE(plumb_json(line).failure("unsupported-feature")["evidence"]["adapter"].text());
   }
-  EXPECT_EQ(plumb_json("check ollama:a").status, 1);
+  EXPECT_EQ(plumb_json("check ollama:a").json()["runnable"].boolean(), false);
   succeed("tokenize ollama:a --prompt a");
+  create({});
+  EXPECT_EQ(succeed("check ollama:a")["runnable"].boolean(), true);
 }
 
 TEST_F(Modelfile, WhatIsNotAppliedIsReported) {

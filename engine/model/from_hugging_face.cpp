@@ -88,7 +88,8 @@ void warn_of_own_code(const Settings& settings, const Architecture& architecture
   }
 }
 
-Result<std::vector<bool>> listed_sliding_layers(const Settings& settings, uint64_t layers) {
+Result<std::vector<bool>> listed_sliding_layers(const Settings& settings, uint64_t layers,
+                                                bool has_window) {
   const Json kinds = settings.get("layer_types");
   std::vector<bool> sliding;
   for (const Json& kind : kinds.items()) {
@@ -97,6 +98,9 @@ Result<std::vector<bool>> listed_sliding_layers(const Settings& settings, uint64
       return settings.unsupported("layer_types", "a kind of layer other than full or sliding");
   }
   if (kinds.is_null() || sliding.size() == layers) return sliding;
+  // Tools that prune or stack layers leave the list as it was. Without a window it says nothing.
+  if (!has_window && kinds.is_array() && std::ranges::count(sliding, true) == 0)
+    return std::vector<bool>();
   return settings.bad("layer_types", "does not list every layer");
 }
 
@@ -107,10 +111,11 @@ Result<Window> hugging_face_window(const Settings& settings, const Model& model,
   if (period != 0) period = TRY(settings.count("sliding_window_pattern", UINT32_MAX, period));
   const uint64_t full = TRY(settings.count_or_zero("max_window_layers", UINT32_MAX));
   const uint64_t size = TRY(settings.count_or_zero("sliding_window", UINT32_MAX));
-  const std::vector<bool> listed = TRY(listed_sliding_layers(settings, layers));
+  const bool has_window = TRY(settings.flag("use_sliding_window", true)) && size != 0;
+  const std::vector<bool> listed = TRY(listed_sliding_layers(settings, layers, has_window));
 
   Window window;
-  if (TRY(settings.flag("use_sliding_window", true)) && size != 0) {
+  if (has_window) {
     window = {size, sliding_pattern(layers, period)};
     std::fill_n(window.sliding.begin(), std::min(full, layers), false);
   }

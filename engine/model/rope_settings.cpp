@@ -41,12 +41,13 @@ Result<std::vector<float>> take_divisors(const Settings& settings, TensorBinder&
 
 // llama.cpp's converter fills this key from `attention_factor`, which replaces YaRN's gain, or else
 // from `attn_factor`, by which vLLM multiplies it and which transformers ignores. The second is
-// used to cancel the gain, or is left at 1.
+// used to cancel the gain, or is left at 1 beside vLLM's other key, `extrapolation_factor`.
 Status read_gguf_yarn_gain(const Settings& settings, Rope& rope) {
   constexpr std::string_view key = "rope.scaling.yarn_attn_factor";
   const double usual = yarn_gain(rope.factor);
   const double given = TRY(settings.real(key, 0, 0));
-  if (given == 0 || usual == given) return {};
+  const bool is_for_vllm = !settings.get("rope.scaling.yarn_ext_factor").is_null();
+  if (given == 0 || usual == given || (given == 1 && is_for_vllm)) return {};
   const bool cancels = std::abs(given * usual - 1) < 1e-3;
   if (!cancels) rope.gain *= static_cast<float>(given / usual);
   if (!cancels && given != 1) return {};

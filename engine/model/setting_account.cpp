@@ -19,7 +19,7 @@ struct Unsupported {
   std::string_view neutral_text = {};
 };
 
-// llama.cpp takes 0 for "not set", and its model saver writes every key that it knows.
+// llama.cpp takes 0 for "not set".
 constexpr Unsupported unsupported_in_gguf[] = {
     {"attention.causal", Neutral::one, "attention to later tokens"},
     {"attention.max_alibi_bias", Neutral::zero, "ALiBi"},
@@ -66,7 +66,7 @@ constexpr Unsupported unsupported_in_config[] = {
     {"alibi use_alibi", Neutral::zero, "ALiBi"},
     {"clip_qkv swiglu_limit", Neutral::zero, "clamped activations"},
     {"embedding_multiplier residual_multiplier logits_scaling logit_scale scale_emb "
-     "routed_scaling_factor",
+     "routed_scaling_factor output_multiplier",
      Neutral::one, "a further scale factor"},
     {"attention_multiplier scale_depth", Neutral::never, "a further scale factor"},
     {"attention_chunk_size", Neutral::zero, "attention in chunks"},
@@ -88,6 +88,8 @@ constexpr std::string_view harmless_in_gguf =
     "expert_shared_feed_forward_length expert_chunk_feed_forward_length experts_per_group "
     "attention.layer_norm_epsilon attention.group_norm_* attention.relative_buckets_count "
     "time_*_extra_dim token_shift_count "
+    // ollama's second name for the head size, which the tensors have to fit.
+    "attention.head_dim "
     // Remarks.
     "rope.scaling.finetuned tensor_data_layout";
 
@@ -97,7 +99,8 @@ constexpr std::string_view harmless_in_config =
     "unsloth_* transformers* is_llama_config task_specific_params finetuning_task custom_pipelines "
     "*attn_implementation *flash_attn* *flash_attention* use_cache cache_implementation "
     "pretraining_tp chunk_size_feed_forward torchscript use_bfloat16 tf_legacy_loss is_decoder "
-    "tie_encoder_decoder cross_attention_hidden_size return_dict* output_* keys_to_ignore_* "
+    "tie_encoder_decoder cross_attention_hidden_size return_dict* keys_to_ignore_* "
+    "output_attentions output_hidden_states output_router_logits output_scores output_past "
     "max_sequence_length max_seq_len* seq_length model_max_length "
     // Training.
     "*dropout* *_pdrop initializer_* gradient_checkpointing* router_aux_loss_coef "

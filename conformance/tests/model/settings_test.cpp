@@ -65,6 +65,11 @@ TEST_F(Accounting, YarnKeysOfLlamaCppsConverterAreObeyed) {
   change_keys("plain.gguf", {{"qwen2.rope.scaling.yarn_attn_factor", Value::of(0.9F)}});
   EXPECT_LT(distance("changed.gguf", "yarn-gain"), f32_limit);
 
+  change_keys("plain.gguf", {{"qwen2.rope.scaling.yarn_attn_factor", Value::of(1.F)},
+                             {"qwen2.rope.scaling.yarn_ext_factor", Value::of(1.F)},
+                             {"qwen2.rope.scaling.yarn_truncate", Value::of(false)}});
+  EXPECT_LT(distance("changed.gguf", "yarn-untruncated"), f32_limit);
+
   // 1 / (1 + 0.1 ln 16), which only vLLM applies.
   change_keys("plain.gguf", {{"qwen2.rope.scaling.yarn_attn_factor", Value::of(0.78293F)}});
   expect_warning("changed.gguf");
@@ -97,6 +102,7 @@ TEST_F(Accounting, ConfigFieldsThatChangeTheArithmeticAreRefused) {
       {"gemma3-bf16", R"({"text_config": {"is_causal": false}})", "is_causal"},
       {"gemma3-bf16", R"({"attn_logit_softcapping": 50})", "attn_logit_softcapping"},
       {"llama3-bf16", R"({"quantization": {"bits": 4}})", "quantization"},
+      {"llama3-bf16", R"({"output_multiplier": 0.5})", "output_multiplier"},
       {"llama3-bf16", R"({"no_rope_layers": [1, 0]})", "no_rope_layers"},
       {"llama3-bf16", R"({"layer_types": ["sliding_attention", "full_attention"]})", "layer_types"},
       {"qwen3-bf16", R"({"layer_types": ["linear_attention", "full_attention"]})", "layer_types"},
@@ -146,6 +152,7 @@ TEST_F(Accounting, UnknownSettingsAreReported) {
   }
   const std::pair<const char*, const char*> fields[] = {
       {R"({"novelty": 2})", "novelty"},
+      {R"({"output_scale": 2})", "output_scale"},
       {R"({"rope_parameters": {"novelty": 2}})", "rope_parameters.novelty"},
       {R"({"rope_scaling": {"type": "linear", "factor": 2}, "rope_parameters": {"rope_theta": 7}})",
        "rope_parameters.rope_theta"},
@@ -162,6 +169,7 @@ TEST_F(Accounting, KeysOfPublishedGgufFilesRaiseNoAlarm) {
                             {"quantize.imatrix.chunks_count", Value::of(125U)},
                             {"mradermacher.quantize_version", Value::of("2")},
                             {"llama.attention.causal", Value::of(true)},
+                            {"llama.attention.head_dim", Value::of(32U)},
                             {"llama.attention.layer_norm_epsilon", Value::of(1e-5F)},
                             {"llama.expert_count", Value::of(0U)},
                             {"llama.expert_used_count", Value::of(0U)},
@@ -192,6 +200,8 @@ TEST_F(Accounting, FieldsOfPublishedConfigsRaiseNoAlarm) {
           "layer_types": ["sliding_attention", "sliding_attention"]})"},
       {"qwen2-bf16", R"({"use_sliding_window": false, "use_mrope": false})"},
       {"qwen3-bf16", R"({"rope_theta": 50000, "rope_scaling": {"type": "linear", "factor": 4.0}})"},
+      {"qwen3-bf16", R"({"use_sliding_window": false, "output_past": true,
+          "layer_types": ["full_attention", "full_attention", "full_attention"]})"},
       {"qwen3moe-bf16", R"({"max_window_layers": 48, "qkv_bias": false, "use_qk_norm": true,
           "shared_expert_intermediate_size": 0})"},
       {"gemma3-bf16", R"({"cache_implementation": "hybrid", "sliding_window_pattern": 6,

@@ -56,6 +56,23 @@ TEST(Planner, SharesFollowSpeed) {
   }
 }
 
+// As with an integrated GPU, which is the faster for prompts and the slower for generating.
+TEST(Planner, TheSizeOfAJobDoesNotChooseBetweenUnlikeDevices) {
+  const Model model = shaped("llama-3.2-1b");
+  Problem problem = problem_for(model, 2, fabric);
+  NodeFacts& second = problem.survey.nodes[1];
+  second.speed = second.speed_alone = {2e9, 400e9};
+  const auto choice_for = [&](JobSize job) {
+    problem.job = job;
+    const Plan plan = decide(problem).chosen;
+    return std::pair(plan.split, plan.proportions);
+  };
+  EXPECT_NE(choice_for({500, 1}), choice_for({500, 500}));
+  second.gpu = "integrated";
+  second.gpu_bytes = 8192 * mebibyte;
+  EXPECT_EQ(choice_for({500, 1}), choice_for({500, 500}));
+}
+
 TEST(Planner, NoiseInTheSpeedsLeavesSharesEqual) {
   const Model model = shaped("llama-3.2-1b");
   Problem problem = problem_for(model, 2, fabric);

@@ -76,9 +76,7 @@ Status mind_unlike_devices(Problem& problem) {
   const std::vector<NodeFacts>& nodes = problem.survey.nodes;
   const auto has_gpu = [](const NodeFacts& node) { return !node.gpu.empty(); };
   problem.settings.any_gpu = std::ranges::any_of(nodes, has_gpu);
-  problem.rows_are_unsafe =
-      problem.shape().experts.count != 0 &&
-      std::ranges::count(nodes, nodes[0].gpu, &NodeFacts::gpu) != std::ssize(nodes);
+  problem.rows_are_unsafe = problem.shape().experts.count != 0 && problem.has_unlike_devices();
   if (!problem.rows_are_unsafe || problem.split != Split::rows) return {};
   return failure(
       Code::unsupported_feature,

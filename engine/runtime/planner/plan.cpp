@@ -23,7 +23,7 @@ struct Work {
 Work work_of(const Problem& problem, const Share& share, NodeSpeed for_token,
              NodeSpeed for_prompt) {
   const Shape& shape = problem.shape();
-  const Workload job = problem.job.work();
+  const Workload job = problem.work();
   const uint64_t context = problem.settings.context;
   const auto layers = static_cast<double>(share.layers.size());
   const auto depth =
@@ -129,7 +129,7 @@ void predict_layers(const Problem& problem, Plan& plan) {
     in_turn += work.prompt_token_seconds + hop;
     slowest = std::max({slowest, work.prompt_token_seconds, hop});
   }
-  const double batches = std::clamp(static_cast<double>(problem.job.work().prompt_tokens) / 48, 1.0,
+  const double batches = std::clamp(static_cast<double>(problem.work().prompt_tokens) / 48, 1.0,
                                     4 * static_cast<double>(stages.size()));
   plan.prompt_token_seconds = slowest + (in_turn - slowest) / batches;
 }
@@ -159,7 +159,7 @@ Plan assess(const Problem& problem, const std::vector<size_t>& members, Split sp
                           budget_among(problem.survey, members, members[i])});
   }
   (split == Split::rows ? predict_rows : predict_layers)(problem, plan);
-  const Workload job = problem.job.work();
+  const Workload job = problem.work();
   const uint64_t passes = std::clamp<uint64_t>(job.generated_tokens, 1, problem.settings.context);
   plan.job_seconds = static_cast<double>(job.prompt_tokens) * plan.prompt_token_seconds +
                      static_cast<double>(passes) * plan.token_seconds();

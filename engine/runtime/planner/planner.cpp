@@ -17,7 +17,7 @@ std::vector<double> relative_speeds(const Problem& problem, const std::vector<si
   const std::vector<NodeFacts>& nodes = problem.survey.nodes;
   double alike = noise_ratio(nodes[0], nodes[0]);
   for (const size_t rank : members) alike = std::min(alike, noise_ratio(nodes[0], nodes[rank]));
-  const bool mostly_prompt = split == Split::layers || problem.job.work().generated_tokens == 0;
+  const bool mostly_prompt = split == Split::layers || problem.work().generated_tokens == 0;
   std::vector<double> speeds;
   speeds.reserve(members.size());
   for (const size_t rank : members) {

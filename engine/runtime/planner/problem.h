@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "runtime/placement.h"
 #include "runtime/planner/profile.h"
 #include "runtime/planner/survey.h"
@@ -18,6 +20,18 @@ struct Problem {
   bool rows_are_unsafe = false;          // On several nodes.
 
   const Shape& shape() const { return profile.shape(); }
+
+  bool has_unlike_devices() const {
+    const std::vector<NodeFacts>& nodes = survey.nodes;
+    return std::ranges::adjacent_find(nodes, std::not_equal_to(), &NodeFacts::gpu) != nodes.end();
+  }
+
+  // What the plans are timed on. Unlike devices give other bits, so that the job's size must not
+  // choose between them.
+  Workload work() const {
+    constexpr Workload usual{256, 256, 0};
+    return has_unlike_devices() ? job.own_work.value_or(usual) : job.work();
+  }
 };
 
 }  // namespace plumb

@@ -19,14 +19,17 @@ namespace {
 bool is_named_as_side_file(std::string_view name) {
   constexpr std::string_view names =
       " adapter_config.json added_tokens.json chat_template.jinja chat_template.json config.json"
-      " generation_config.json merges.txt params.json preprocessor_config.json"
-      " processor_config.json quantize_config.json special_tokens_map.json tekken.json"
-      " tokenizer.json tokenizer.model tokenizer_config.json vocab.json vocab.txt ";
+      " generation_config.json hadamard_packing.json merges.txt params.json"
+      " preprocessor_config.json processor_config.json quantize_config.json"
+      " special_tokens_map.json tekken.json tokenizer.model tokenizer.json tokenizer_config.json"
+      " vocab.json vocab.txt ";
   return names.find(" " + std::string(name) + " ") != names.npos || name.ends_with(".index.json");
 }
 
 bool is_side_file(const std::string& path) {
   const std::string name = file_name(path);
+  if (name == "tokenizer.json" || name.ends_with(".jinja")) return true;
+  // The other names may be another program's, unless more of a model lies beside them.
   if (!is_named_as_side_file(name)) return false;
   return std::ranges::any_of(list_directory(parent_path(path)), [&](const std::string& other) {
     return other != name && (is_named_as_side_file(other) || other.ends_with(".safetensors") ||
@@ -72,6 +75,7 @@ Result<FileContent> content_of_safetensors(const SourcePtr& source) {
 
 FileContent content_by_start(const std::string& head) {
   if (is_dllama_tokenizer(head)) return FileContent::dllama_tokenizer;
+  if (starts_sentence_piece(head) && !is_plain_text(head)) return FileContent::model_part;
   constexpr std::string_view model_kinds[] = {"ggml",   "ggmf", "ggjt",   "ggla", "pytorch",
                                               "pickle", "hdf5", "tflite", "onnx", "llamafile"};
   const MaybeLookalike found = binary_lookalike(head);

@@ -6,6 +6,7 @@
 
 #include "base/strings.h"
 #include "platform/file.h"
+#include "platform/file_guard.h"
 
 namespace plumb {
 namespace {
@@ -30,6 +31,8 @@ Result<std::vector<std::string>> command_words(const std::string& command) {
   if (!words)
     return failure(Code::bad_usage, "the engine's command is empty, or has an open quote");
   for (const std::string& word : *words) {
+    // The program and the files that it is given are inputs, which no report may replace.
+    if (word != "-") TRY(guard_reading(word));
     if (word == "|" || word == "&&" || word == "&" || word == ";" || word.starts_with('>') ||
         word.starts_with("2>")) {
       return failure(Code::bad_usage, "the engine's command is run without a shell",

@@ -41,7 +41,7 @@ MaybeLookalike recognise(const ByteSource& source, std::string_view head) {
 
 // What can be said of a file that is nothing in particular.
 Lookalike last_resort(std::string_view head) {
-  if (head.starts_with('\n') && head.substr(0, 64).find("<unk>") != head.npos) {
+  if (starts_sentence_piece(head)) {
     return {"sentencepiece", "seems to be a SentencePiece tokenizer, which holds no weights",
             "give the model's folder"};
   }
@@ -66,6 +66,10 @@ Result<std::string> first_bytes(const ByteSource& source) {
   std::string head(std::min<uint64_t>(source.size(), 64), '\0');
   TRY(source.read_at(0, std::as_writable_bytes(std::span(head))));
   return head;
+}
+
+bool starts_sentence_piece(std::string_view head) {
+  return head.starts_with('\n') && head.substr(0, 64).find("<unk>") != head.npos;
 }
 
 Result<FileKind> sniff(const ByteSource& source) {

@@ -15,6 +15,8 @@ enum class FileKind : uint8_t { gguf, safetensors, dllama_model, other };
 // Enough of them to tell any format.
 Result<std::string> first_bytes(const ByteSource& source);
 
+bool starts_sentence_piece(std::string_view head);
+
 Result<FileKind> sniff(const ByteSource& source);
 
 // Says what the file is instead, if we can tell. The evidence has that as `kind`.

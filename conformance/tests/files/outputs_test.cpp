@@ -68,6 +68,19 @@ TEST_F(Outputs, SpareModelsTheirPartsAndKeys) {
   expect_kept(writers_of_gguf[0], "mmproj.gguf");
 }
 
+TEST_F(Outputs, SpareATokenizerOrTemplateThatLiesAlone) {
+  folder.write("a/tokenizer.json", "{}");
+  folder.write("b/tool_use.jinja", "{{ tools }}");
+  folder.write("c/spm.model", file_bytes(PLUMB_FIXTURES "/tokenizers/spm_model/tokenizer.model"));
+  for (const char* file : {"a/tokenizer.json", "b/tool_use.jinja", "c/spm.model"})
+    expect_kept(writers_of_results[0], file);
+}
+
+TEST_F(Outputs, SpareTheEngineUnderTest) {
+  folder.write("engine.sh", "exit 1");
+  expect_kept("conform tiny.gguf --engine command=./engine.sh --junit", "engine.sh");
+}
+
 TEST_F(Outputs, SpareReadOnlyFiles) {
   std::filesystem::permissions(folder.write("kept", "text"), std::filesystem::perms::owner_read);
   for (const std::string& command : writers_of_results + writers_of_gguf)

@@ -49,10 +49,9 @@ TEST_F(Accounting, ObeyedSettingsGiveTheLogitsOfTransformersAlsoAfterConversion)
 }
 
 TEST_F(Accounting, WorkersGetTheObeyedSettings) {
-  EXPECT_EQ(succeed("logits --out out.npy --nodes 2 --split rows " + make_case("yarn-untruncated") +
-                    case_tokens())["logits_hash"]
-                .text(),
-            succeed("logits --out out.npy changed" + case_tokens())["logits_hash"].text());
+  const std::string line = "logits --out out.npy " + make_case("yarn-untruncated") + case_tokens();
+  EXPECT_EQ(text_of(succeed(line + " --nodes 2 --split rows")["logits_hash"]),
+            text_of(succeed(line)["logits_hash"]));
 }
 
 TEST_F(Accounting, YarnKeysOfLlamaCppsConverterAreObeyed) {

@@ -4,8 +4,8 @@
 #include <fmt/ranges.h>
 
 #include "base/limits.h"
-#include "cluster/transports.h"
-#include "runtime/nodes/request.h"
+#include "cluster/request.h"
+#include "transport/transports.h"
 
 namespace plumb::api {
 

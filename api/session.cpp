@@ -5,13 +5,13 @@
 
 #include "api/hardware.h"
 #include "base/limits.h"
+#include "chat/chat_template.h"
+#include "cluster/request.h"
+#include "cluster/start.h"
+#include "generate/generate.h"
+#include "generate/reply_text.h"
 #include "load/check.h"
 #include "load/named_files.h"
-#include "runtime/generate.h"
-#include "runtime/nodes/request.h"
-#include "runtime/nodes/start.h"
-#include "text/chat_template.h"
-#include "text/reply_text.h"
 
 namespace plumb::api {
 namespace {

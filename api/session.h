@@ -4,7 +4,7 @@
 
 #include "api/call.h"
 #include "runtime/engine.h"
-#include "text/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 namespace plumb::api {
 

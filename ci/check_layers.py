@@ -12,16 +12,16 @@ ABOVE_THE_ENGINE = {
     "conformance/replay": "",
     "conformance/trace": "conformance conformance/replay",
     "conformance/engines": "conformance/replay",
-    "conformance/trial": "conformance conformance/engines conformance/replay",
+    "conformance/cases": "conformance conformance/engines conformance/replay",
     "perf/limits": "",
     "perf/micro": "perf/limits",
     "perf/results": "perf/limits",
     "perf/bench": "perf/results",
     "perf/report": "perf/results",
     "api": "api/plumbline conformance",
-    "cli": "conformance conformance/replay conformance/trace conformance/trial"
+    "cli": "conformance conformance/replay conformance/trace conformance/cases"
     " perf/bench perf/report perf/results",
-    "fuzz": "conformance conformance/engines conformance/trace conformance/trial"
+    "fuzz": "conformance conformance/engines conformance/trace conformance/cases"
     " perf/report perf/results",
 }
 # What users compile has nothing of ours but this.

@@ -1,11 +1,13 @@
 # All but main(), so that tests can make the system fail under a command.
 add_library(plumb_cli STATIC
-  arguments.cpp audio.cpp bench.cpp case_runner.cpp chat.cpp check.cpp conform.cpp
-  console.cpp conversation.cpp convert.cpp devices.cpp entry.cpp explain.cpp heard_prompt.cpp
-  inputs.cpp inspect.cpp listening.cpp logits.cpp nodes.cpp perplexity.cpp plan.cpp pull.cpp
-  record.cpp repair.cpp report.cpp run.cpp serve.cpp speaker.cpp token_times.cpp tokenize.cpp
-  worker.cpp completion.cpp output_guard.cpp file_content.cpp manual.cpp suggestion.cpp)
-target_link_libraries(plumb_cli PUBLIC plumb_trial plumb_bench plumb_report plumb_server plumb_hearing
+  arguments.cpp audio.cpp case_runner.cpp completion.cpp console.cpp conversation.cpp entry.cpp
+  file_content.cpp heard_prompt.cpp inputs.cpp listening.cpp manual.cpp nodes.cpp output_guard.cpp
+  speaker.cpp suggestion.cpp token_times.cpp commands/bench.cpp commands/chat.cpp commands/check.cpp
+  commands/conform.cpp commands/convert.cpp commands/devices.cpp commands/explain.cpp
+  commands/inspect.cpp commands/logits.cpp commands/perplexity.cpp commands/plan.cpp
+  commands/pull.cpp commands/record.cpp commands/repair.cpp commands/report.cpp commands/run.cpp
+  commands/serve.cpp commands/tokenize.cpp commands/worker.cpp)
+target_link_libraries(plumb_cli PUBLIC plumb_cases plumb_bench plumb_report plumb_server plumb_audio_encoder
                                 PRIVATE CLI11::CLI11)
 plumb_warnings(plumb_cli)
 # It runs once, and optimizing CLI11 takes longer than compiling any kernel. But the linker may

@@ -3,8 +3,8 @@
 #include "base/version.h"
 #include "cli/flags.h"
 #include "cli/usage.h"
-#include "cluster/frame.h"
 #include "load/synth.h"
+#include "transport/frame.h"
 
 namespace plumb {
 namespace {

@@ -4,14 +4,14 @@
 
 #include <algorithm>
 
-#include "audio/recording.h"
 #include "base/strings.h"
 #include "diagnose/weight_scan.h"
+#include "media/recording.h"
 #include "platform/cpu.h"
 #include "platform/file.h"
 #include "platform/host.h"
 #include "platform/memory.h"
-#include "runtime/hearing/hear.h"
+#include "runtime/encoders/audio/hear.h"
 
 namespace plumb {
 namespace {

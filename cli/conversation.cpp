@@ -4,8 +4,8 @@
 
 #include "base/limits.h"
 #include "base/utf8.h"
+#include "chat/conversation_json.h"
 #include "platform/file.h"
-#include "text/conversation_json.h"
 
 namespace plumb {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "chat/chat_template.h"
 #include "cli/console.h"
 #include "cli/options.h"
-#include "text/chat_template.h"
 
 namespace plumb {
 

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/integer_list.h"
 #include "base/strings.h"
 #include "cli/inputs.h"
-#include "text/lists.h"
 
 namespace plumb {
 

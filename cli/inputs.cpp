@@ -4,13 +4,13 @@
 
 #include <limits>
 
+#include "base/integer_list.h"
 #include "base/limits.h"
 #include "base/strings.h"
 #include "base/utf8.h"
 #include "cli/conversation.h"
+#include "cluster/start.h"
 #include "platform/file.h"
-#include "runtime/nodes/start.h"
-#include "text/lists.h"
 
 namespace plumb {
 namespace {

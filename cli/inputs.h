@@ -4,13 +4,13 @@
 #include <string_view>
 #include <vector>
 
+#include "chat/media_placeholder.h"
 #include "cli/console.h"
 #include "cli/options.h"
+#include "cluster/request.h"
 #include "load/check.h"
 #include "load/named_files.h"
 #include "runtime/engine.h"
-#include "runtime/nodes/request.h"
-#include "text/gap.h"
 
 // The steps that several commands share.
 namespace plumb {

@@ -6,8 +6,8 @@
 
 #include "base/strings.h"
 #include "cli/listening.h"
-#include "runtime/nodes/request.h"
-#include "runtime/nodes/worker.h"
+#include "cluster/request.h"
+#include "cluster/worker.h"
 
 namespace plumb {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "cli/console.h"
 #include "cli/options.h"
-#include "cluster/transports.h"
+#include "cluster/cluster.h"
 #include "platform/child_process.h"
-#include "runtime/nodes/cluster.h"
+#include "transport/transports.h"
 
 namespace plumb {
 

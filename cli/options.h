@@ -4,15 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "cluster/address.h"
 #include "conformance/replay/arithmetic.h"
+#include "generate/sampling.h"
 #include "perf/bench/sweep.h"
 #include "perf/report/report.h"
 #include "platform/standard_output.h"
 #include "quant/tensor_type.h"
 #include "runtime/placement.h"
 #include "server/offer.h"
-#include "text/sampling.h"
+#include "transport/address.h"
 
 namespace plumb {
 

@@ -11,7 +11,7 @@
 #include "platform/cache_files.h"
 #include "platform/file.h"
 #include "platform/file_guard.h"
-#include "text/dllama_vocabulary.h"
+#include "tokenizer/vocab/dllama.h"
 
 namespace plumb {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "cli/commands.h"
-#include "text/vocabulary.h"
+#include "cli/commands/commands.h"
+#include "tokenizer/vocabulary.h"
 
 // What an output may replace. It never replaces a file that the command reads, a read-only file, or
 // a model, a part of one or a key, unless that is of the output's own kind.

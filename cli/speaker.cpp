@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "cluster/start.h"
 #include "diagnose/file_role.h"
-#include "runtime/nodes/start.h"
 
 namespace plumb {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/inputs.h"
-#include "runtime/drafter.h"
+#include "generate/drafter.h"
 
 namespace plumb {
 

@@ -9,12 +9,12 @@ plumb_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp ${fixtures} ${embedde
 plumb_library(conformance
   SOURCES accuracy.cpp case.cpp catalogue.cpp device_cases.cpp embedded.cpp export.cpp golden.cpp outcome.cpp
           record_golden.cpp same_bits.cpp suite.cpp ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp
-  USES load runtime)
+  USES cluster generate load)
 
 plumb_library(replay
   SOURCES replay/arithmetic.cpp replay/mistakes.cpp replay/reference.cpp replay/replay.cpp
           replay/row_cache.cpp trace/diff.cpp trace/trace.cpp trace/weight_types.cpp
-  USES load runtime)
+  USES cluster generate load)
 
 plumb_library(engines
   SOURCES engines/adapter.cpp engines/command.cpp engines/dllama.cpp engines/endpoint.cpp
@@ -24,11 +24,11 @@ plumb_library(engines
   USES replay)
 
 # Other engines, against the reference.
-plumb_library(trial
-  SOURCES trial/comparison.cpp trial/diagnosis.cpp trial/engine_suite.cpp
-          trial/greedy.cpp trial/invariance_cases.cpp trial/loader_cases.cpp trial/logit_cases.cpp
-          trial/prompts.cpp trial/seeded_files.cpp trial/text_cases.cpp trial/token_cases.cpp
-          trial/trial.cpp
+plumb_library(cases
+  SOURCES cases/comparison.cpp cases/diagnosis.cpp cases/engine_suite.cpp
+          cases/greedy.cpp cases/invariance_cases.cpp cases/loader_cases.cpp cases/logit_cases.cpp
+          cases/prompts.cpp cases/seeded_files.cpp cases/text_cases.cpp cases/token_cases.cpp
+          cases/trial.cpp
   USES conformance engines)
 
 add_subdirectory(makers)

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "text/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 namespace plumb {
 

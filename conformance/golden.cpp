@@ -6,11 +6,11 @@
 #include "base/json_text.h"
 #include "base/limits.h"
 #include "base/strings.h"
-#include "cluster/frame.h"
 #include "formats/safetensors.h"
 #include "formats/safetensors_writer.h"
+#include "generate/sampling.h"
 #include "runtime/engine.h"
-#include "text/sampling.h"
+#include "transport/frame.h"
 
 namespace plumb {
 namespace {

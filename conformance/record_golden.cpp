@@ -6,7 +6,7 @@
 #include "base/json_text.h"
 #include "base/random.h"
 #include "base/version.h"
-#include "cluster/frame.h"
+#include "transport/frame.h"
 
 namespace plumb {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/nodes/start.h"
+#include "cluster/start.h"
 
 namespace plumb {
 

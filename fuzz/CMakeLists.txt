@@ -1,11 +1,11 @@
-plumb_library(thread_cluster SOURCES memory_network.cpp thread_cluster.cpp USES load runtime)
+plumb_library(thread_cluster SOURCES memory_network.cpp thread_cluster.cpp USES cluster generate load)
 
 plumb_library(fuzz
   SOURCES audio_target.cpp download_target.cpp gguf_sketch.cpp message_target.cpp model_targets.cpp
           mutate.cpp mutate_gguf.cpp mutate_json.cpp odd_seeds.cpp offsets.cpp promises.cpp
           reply_target.cpp request_target.cpp results_target.cpp script.cpp seeds.cpp targets.cpp
           trace_target.cpp virtual_files.cpp
-  USES conformance hearing report server thread_cluster trial)
+  USES audio_encoder cases conformance report server thread_cluster)
 target_compile_definitions(plumb_fuzz PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures"
   PLUMB_HAS_ZEROMQ=$<BOOL:${PLUMB_ZEROMQ}>)
 

@@ -5,7 +5,7 @@
 
 #include "fuzz/promises.h"
 #include "platform/file.h"
-#include "runtime/hearing/hear.h"
+#include "runtime/encoders/audio/hear.h"
 
 namespace plumb::fuzz {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "cluster/transport.h"
+#include "transport/transport.h"
 
 namespace plumb::fuzz {
 

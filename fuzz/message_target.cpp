@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "cluster/address.h"
-#include "cluster/cluster_key.h"
-#include "cluster/zeromq/zmtp.h"
+#include "cluster/start.h"
 #include "fuzz/promises.h"
 #include "fuzz/script.h"
 #include "fuzz/thread_cluster.h"
 #include "platform/host.h"
-#include "runtime/nodes/start.h"
+#include "transport/address.h"
+#include "transport/cluster_key.h"
+#include "transport/zeromq/zmtp.h"
 
 namespace plumb::fuzz {
 namespace {

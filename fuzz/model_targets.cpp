@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cluster/local_placement.h"
 #include "diagnose/file_role.h"
 #include "diagnose/weights.h"
 #include "fuzz/offsets.h"

@@ -5,9 +5,9 @@
 
 #include "base/limits.h"
 #include "base/strings.h"
+#include "conformance/cases/trial.h"
 #include "conformance/engines/endpoint.h"
 #include "conformance/engines/programs.h"
-#include "conformance/trial/trial.h"
 #include "fuzz/promises.h"
 
 namespace plumb::fuzz {

@@ -5,10 +5,10 @@
 #include "base/json_text.h"
 #include "base/strings.h"
 #include "fuzz/promises.h"
+#include "generate/reply_text.h"
 #include "runtime/engine.h"
 #include "server/api_reply.h"
-#include "text/byte_alphabet.h"
-#include "text/reply_text.h"
+#include "tokenizer/byte_alphabet.h"
 
 namespace plumb::fuzz {
 namespace {

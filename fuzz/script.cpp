@@ -5,8 +5,8 @@
 
 #include "base/limits.h"
 #include "base/strings.h"
+#include "cluster/weight_stream.h"
 #include "fuzz/promises.h"
-#include "runtime/nodes/weight_stream.h"
 
 namespace plumb::fuzz {
 namespace {

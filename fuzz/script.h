@@ -3,10 +3,10 @@
 #include <deque>
 #include <set>
 
-#include "cluster/frame.h"
-#include "cluster/transport.h"
+#include "cluster/messages.h"
 #include "fuzz/virtual_files.h"
-#include "runtime/nodes/messages.h"
+#include "transport/frame.h"
+#include "transport/transport.h"
 
 namespace plumb::fuzz {
 

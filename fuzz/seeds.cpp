@@ -5,6 +5,7 @@
 
 #include "base/json_text.h"
 #include "base/random.h"
+#include "chat/templates/built_in.h"
 #include "formats/gguf_writer.h"
 #include "formats/safetensors.h"
 #include "fuzz/audio_target.h"
@@ -18,8 +19,7 @@
 #include "load/open_model.h"
 #include "load/synth.h"
 #include "platform/file.h"
-#include "text/chat_templates/built_in.h"
-#include "text/dllama_vocabulary.h"
+#include "tokenizer/vocab/dllama.h"
 
 namespace plumb::fuzz {
 namespace {

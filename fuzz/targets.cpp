@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/integer_list.h"
 #include "base/json_text.h"
+#include "chat/chat_template.h"
+#include "chat/conversation_json.h"
 #include "compute/cpu/cpu_device.h"
 #include "conformance/golden.h"
 #include "fuzz/audio_target.h"
@@ -17,10 +20,7 @@
 #include "fuzz/trace_target.h"
 #include "load/open_model.h"
 #include "runtime/engine.h"
-#include "text/chat_template.h"
-#include "text/conversation_json.h"
-#include "text/dllama_vocabulary.h"
-#include "text/lists.h"
+#include "tokenizer/vocab/dllama.h"
 
 namespace plumb::fuzz {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <thread>
 
+#include "cluster/cluster.h"
+#include "cluster/worker.h"
 #include "fuzz/memory_network.h"
 #include "model/model.h"
-#include "runtime/nodes/cluster.h"
-#include "runtime/nodes/worker.h"
 
 namespace plumb::fuzz {
 

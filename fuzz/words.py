@@ -5,7 +5,8 @@ from pathlib import Path
 
 FOLDERS = (
     "engine/formats",
-    "engine/text",
+    "engine/tokenizer",
+    "engine/chat",
     "engine/model",
     "engine/diagnose",
     "engine/load",

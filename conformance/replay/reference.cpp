@@ -6,10 +6,10 @@
 #include <cmath>
 
 #include "base/hash.h"
-#include "cluster/frame.h"
+#include "cluster/start.h"
+#include "generate/sampling.h"
 #include "platform/process.h"
-#include "runtime/nodes/start.h"
-#include "text/sampling.h"
+#include "transport/frame.h"
 
 namespace plumb {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cluster/in_process.h"
-#include "runtime/nodes/start.h"
+#include "cluster/start.h"
+#include "transport/in_process.h"
 
 namespace plumb {
 

@@ -9,11 +9,11 @@
 #include "base/json_text.h"
 #include "base/limits.h"
 #include "base/strings.h"
-#include "cluster/frame.h"
 #include "conformance/trace/weight_types.h"
 #include "formats/safetensors.h"
 #include "formats/safetensors_writer.h"
 #include "platform/output_file.h"
+#include "transport/frame.h"
 
 namespace plumb {
 namespace {

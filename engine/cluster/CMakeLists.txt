@@ -1,31 +1,8 @@
-# Nodes must agree on all that decides bits and messages, so they compare a hash of that source.
-file(GLOB_RECURSE deciding CONFIGURE_DEPENDS
-  ../quant/* ../compute/* ../cluster/* ../runtime/* ../base/portable_math.*
-  ../model/architecture.* ../model/rope.* ../model/shape.* ../model/slots.*)
-list(FILTER deciding INCLUDE REGEX "\\.(h|cpp|comp|glsl)$")
-set(name_source ${CMAKE_CURRENT_BINARY_DIR}/build_name.cpp)
-add_custom_command(OUTPUT ${name_source}
-  COMMAND ${CMAKE_COMMAND} -DOUT=${name_source} -DVERSION=${PROJECT_VERSION} "-DFILES=${deciding}"
-          -P ${PROJECT_SOURCE_DIR}/cmake/BuildName.cmake
-  DEPENDS ${deciding} ${PROJECT_SOURCE_DIR}/cmake/BuildName.cmake
-  COMMENT "Naming the build" VERBATIM)
-set_source_files_properties(${name_source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-
 plumb_library(cluster
-  SOURCES address.cpp chunk_cache.cpp cluster_key.cpp emulated_link.cpp frame.cpp group.cpp
-          in_process.cpp link_model.cpp link_probe.cpp mesh.cpp mesh_arrivals.cpp mesh_group.cpp
-          transports.cpp ${name_source}
-  USES base platform
+  SOURCES last_plan.cpp local_placement.cpp measure_nodes.cpp meet_workers.cpp messages.cpp
+          model_outline.cpp node_runner.cpp plan_job.cpp request.cpp speed_probe.cpp start.cpp
+          survey_sites.cpp weight_stream.cpp worker.cpp worker_job.cpp planner/memory_need.cpp
+          planner/packing.cpp planner/plan.cpp planner/planner.cpp planner/profile.cpp
+          planner/refusal.cpp planner/remarks.cpp planner/survey.cpp
+  USES runtime
   PRIVATE Threads::Threads)
-
-if(PLUMB_ZEROMQ)
-  target_sources(plumb_cluster PRIVATE
-    zeromq/closure.cpp zeromq/curve.cpp zeromq/socket.cpp zeromq/transport.cpp zeromq/zmtp.cpp)
-  target_link_libraries(plumb_cluster PRIVATE PkgConfig::zeromq)
-  target_compile_definitions(plumb_cluster PRIVATE PLUMB_WITH_ZEROMQ)
-endif()
-if(PLUMB_MPI)
-  target_sources(plumb_cluster PRIVATE mpi/transport.cpp)
-  target_link_libraries(plumb_cluster PRIVATE PkgConfig::mpi)
-  target_compile_definitions(plumb_cluster PRIVATE PLUMB_WITH_MPI OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-endif()

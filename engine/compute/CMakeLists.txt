@@ -3,7 +3,7 @@ plumb_library(compute
           cpu/attention.cpp cpu/cpu_device.cpp cpu/definitions.cpp cpu/host_routes.cpp
           cpu/kernel_sets.cpp cpu/matmul.cpp cpu/packed_matrix.cpp cpu/scalar_kernels.cpp
           cpu/self_test.cpp
-          trials/copies.cpp trials/operations.cpp trials/seeded.cpp
+          selftest/copies.cpp selftest/operations.cpp selftest/seeded.cpp
   USES model platform)
 
 # Only these files may use instructions beyond the baseline; they are chosen at run time.

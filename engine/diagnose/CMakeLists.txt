@@ -1,6 +1,6 @@
 plumb_library(diagnose
   SOURCES key_types.cpp other_engines.cpp upstream.cpp verdict.cpp
-  USES hub model text)
+  USES chat hub model)
 
 target_sources(plumb_diagnose PRIVATE
   adapter.cpp draft.cpp file_role.cpp model_traits.cpp projector.cpp prompt_format.cpp)

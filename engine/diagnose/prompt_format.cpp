@@ -6,8 +6,8 @@
 #include <map>
 
 #include "base/strings.h"
+#include "chat/chat_template.h"
 #include "diagnose/model_traits.h"
-#include "text/chat_template.h"
 
 namespace plumb {
 namespace {

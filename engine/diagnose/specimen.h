@@ -6,7 +6,7 @@
 #include "formats/dllama_model.h"
 #include "formats/gguf_reader.h"
 #include "model/model.h"
-#include "text/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 namespace plumb {
 

@@ -5,7 +5,7 @@
 #include "base/progress.h"
 #include "model/model.h"
 #include "platform/output_file.h"
-#include "text/vocabulary.h"
+#include "tokenizer/vocabulary.h"
 
 namespace plumb {
 

@@ -8,7 +8,7 @@
 #include "platform/cache_files.h"
 #include "platform/file.h"
 #include "platform/output_file.h"
-#include "text/dllama_vocabulary.h"
+#include "tokenizer/vocab/dllama.h"
 
 namespace plumb {
 namespace {

@@ -3,7 +3,7 @@
 #include "load/convert.h"
 #include "load/model_files.h"
 #include "model/dllama_settings.h"
-#include "text/dllama_vocabulary.h"
+#include "tokenizer/vocab/dllama.h"
 
 namespace plumb {
 namespace {

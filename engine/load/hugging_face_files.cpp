@@ -9,7 +9,7 @@
 #include "load/ollama_gemma.h"
 #include "model/setting_account.h"
 #include "platform/file.h"
-#include "text/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 namespace plumb {
 namespace {

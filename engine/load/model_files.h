@@ -11,7 +11,7 @@
 #include "formats/dllama_model.h"
 #include "model/model.h"
 #include "platform/file_tree.h"
-#include "text/vocabulary.h"
+#include "tokenizer/vocabulary.h"
 
 namespace plumb {
 

@@ -6,9 +6,9 @@
 
 #include "base/json_text.h"
 #include "base/strings.h"
+#include "chat/chat_template.h"
 #include "hub/ollama.h"
 #include "load/forwarding_files.h"
-#include "text/chat_template.h"
 
 namespace plumb {
 namespace {

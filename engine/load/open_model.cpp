@@ -8,7 +8,7 @@
 #include "formats/sniff.h"
 #include "hub/ollama.h"
 #include "platform/file.h"
-#include "text/dllama_vocabulary.h"
+#include "tokenizer/vocab/dllama.h"
 
 namespace plumb {
 namespace {

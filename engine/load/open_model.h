@@ -6,7 +6,7 @@
 #include "base/progress.h"
 #include "hub/hub.h"
 #include "load/model_files.h"
-#include "text/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 namespace plumb {
 

@@ -6,7 +6,7 @@
 
 #include "base/random.h"
 #include "base/strings.h"
-#include "text/byte_alphabet.h"
+#include "tokenizer/byte_alphabet.h"
 
 namespace plumb {
 namespace {

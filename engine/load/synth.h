@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "model/model.h"
-#include "text/vocabulary.h"
+#include "tokenizer/vocabulary.h"
 
 // Models with the shape of a real one and seeded weights: as fast to run, and no download.
 namespace plumb {

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "platform/cpu.h"
-#include "runtime/planner/advice.h"
 
 namespace plumb {
 namespace {
@@ -80,24 +79,6 @@ Result<Placement> settle_placement(const Shape& shape, const PlacementRequest& r
   placement.shares = request.shares;
   placement.sequences = request.sequences;
   placement.split = request.split.value_or(Split::rows);
-  return placement;
-}
-
-Result<Placement> choose_placement(const Model& model, const PlacementRequest& request, JobSize job,
-                                   Findings& warnings) {
-  Placement placement = TRY(settle_placement(model.shape, request, job, warnings));
-  Problem problem{Profile(model), placement.settings(), job};
-  problem.survey.nodes = {this_node(request.memory_limit, request.resident_bytes)};
-  NodeFacts& node = problem.survey.nodes.front();
-  node.threads = placement.threads;
-  // Shards of one process hold the weights once between them, but each has buffers of its own.
-  const Layout layout = lay_out(model.shape, placement.split, placement.shares);
-  for (size_t shard = 1; shard < layout.shares.size(); ++shard) {
-    node.resident_bytes += memory_need(problem, layout, shard, node).working_bytes;
-  }
-  const Plan plan = assess(problem, {0}, Split::rows, {1});
-  if (!plan.fits()) return refusal_for(problem, plan);
-  placement.nodes = {{node.name, node.threads, plan.nodes.front().need.total()}};
   return placement;
 }
 

@@ -116,11 +116,6 @@ uint64_t fitted_context(const Shape& shape, uint64_t positions);
 Result<Placement> settle_placement(const Shape& shape, const PlacementRequest& request, JobSize job,
                                    Findings& warnings);
 
-// For this process alone. Also refuses, before anything is allocated, a job that does not fit the
-// memory.
-Result<Placement> choose_placement(const Model& model, const PlacementRequest& request, JobSize job,
-                                   Findings& warnings);
-
 Json to_json(const Placement& placement);
 
 }  // namespace plumb

@@ -3,9 +3,9 @@
 #include <future>
 #include <system_error>
 
-#include "cluster/in_process.h"
 #include "platform/memory.h"
 #include "runtime/shard.h"
+#include "transport/in_process.h"
 
 namespace plumb {
 namespace {

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "cluster/group.h"
 #include "runtime/share.h"
+#include "transport/group.h"
 
 namespace plumb {
 

@@ -1,7 +1,7 @@
 plumb_library(server
   SOURCES access.cpp admission.cpp api_reply.cpp api_request.cpp prompts.cpp request_fields.cpp
           routes.cpp scheduler.cpp
-  USES runtime
+  USES chat generate
   PRIVATE Threads::Threads)
 
 if(PLUMB_SERVER)

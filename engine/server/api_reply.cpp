@@ -6,7 +6,7 @@
 
 #include "base/json_text.h"
 #include "base/utf8.h"
-#include "cluster/frame.h"
+#include "transport/frame.h"
 
 namespace plumb::server {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "base/json_text.h"
 #include "base/strings.h"
+#include "chat/conversation_json.h"
 #include "server/admission.h"
 #include "server/request_fields.h"
-#include "text/conversation_json.h"
 
 namespace plumb::server {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/continuation.h"
+#include "generate/continuation.h"
 #include "server/prompts.h"
 
 namespace plumb::server {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/result.h"
-#include "cluster/address.h"
+#include "transport/address.h"
 
 // What the routes and the transport know of each other.
 namespace plumb::server {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "text/chat_template.h"
+#include "chat/chat_template.h"
 
 namespace plumb::server {
 

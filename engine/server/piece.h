@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/continuation.h"
+#include "generate/continuation.h"
 
 namespace plumb::server {
 

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "chat/conversation_json.h"
+#include "chat/message_ends.h"
 #include "server/admission.h"
 #include "server/request_fields.h"
-#include "text/conversation_json.h"
-#include "text/message_ends.h"
 
 namespace plumb::server {
 namespace {

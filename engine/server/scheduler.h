@@ -6,10 +6,10 @@
 #include <list>
 #include <mutex>
 
-#include "runtime/batcher.h"
+#include "generate/batcher.h"
+#include "generate/reply_text.h"
 #include "server/api_request.h"
 #include "server/piece.h"
-#include "text/reply_text.h"
 
 namespace plumb::server {
 

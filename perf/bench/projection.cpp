@@ -1,8 +1,8 @@
 #include "perf/bench/projection.h"
 
-#include "cluster/link_model.h"
-#include "cluster/mesh_group.h"
-#include "runtime/planner/plan.h"
+#include "cluster/planner/plan.h"
+#include "transport/link_model.h"
+#include "transport/mesh_group.h"
 
 namespace plumb {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "base/strings.h"
 
-#include "runtime/planner/profile.h"
+#include "cluster/planner/profile.h"
 
 namespace plumb {
 namespace {

@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "cluster/start.h"
 #include "perf/bench/samples.h"
 #include "perf/results/baseline.h"
 #include "perf/results/diagnosis.h"
 #include "perf/results/words.h"
 #include "platform/host.h"
-#include "runtime/nodes/start.h"
 
 namespace plumb {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cluster/link_model.h"
 #include "perf/bench/peer.h"
 #include "runtime/engine.h"
+#include "transport/link_model.h"
 
 namespace plumb {
 

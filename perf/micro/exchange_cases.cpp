@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "cluster/frame.h"
 #include "compute/rounded_blocks.h"
 #include "perf/micro/cases.h"
 #include "perf/micro/gathering.h"
+#include "transport/frame.h"
 
 namespace plumb::micro {
 namespace {

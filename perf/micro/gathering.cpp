@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <system_error>
 
-#include "cluster/in_process.h"
-#include "cluster/mesh_group.h"
-#include "cluster/transports.h"
 #include "platform/process.h"
+#include "transport/in_process.h"
+#include "transport/mesh_group.h"
+#include "transport/transports.h"
 
 namespace plumb::micro {
 namespace {

@@ -4,7 +4,7 @@
 #include <thread>
 #include <vector>
 
-#include "cluster/mesh.h"
+#include "transport/mesh.h"
 
 namespace plumb::micro {
 

@@ -3,7 +3,7 @@
 #include "load/synth.h"
 #include "perf/micro/cases.h"
 #include "platform/file.h"
-#include "text/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 namespace plumb::micro {
 namespace {

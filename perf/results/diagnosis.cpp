@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "cluster/link_model.h"
 #include "perf/results/words.h"
+#include "transport/link_model.h"
 
 namespace plumb {
 namespace {

@@ -4,12 +4,12 @@
 #include <numeric>
 
 #include "base/json_text.h"
+#include "chat/chat_template.h"
 #include "conformance/replay/reference.h"
 #include "conformance/tests/support/expect.h"
 #include "load/check.h"
 #include "load/open_model.h"
 #include "platform/cache_files.h"
-#include "text/chat_template.h"
 
 namespace plumb {
 namespace {

@@ -3,7 +3,7 @@
 #include "conformance/engines/identity.h"
 #include "conformance/replay/replay.h"
 #include "conformance/tests/hub/mock_server.h"
-#include "text/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 namespace plumb {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "audio/recording.h"
 #include "conformance/tests/support/expect.h"
 #include "formats/safetensors.h"
+#include "media/recording.h"
 #include "platform/file.h"
 
 // What fixtures/make_audio_goldens.py has made.

@@ -5,8 +5,8 @@
 
 #include "conformance/tests/audio/audio_goldens.h"
 #include "conformance/tests/cli/program.h"
-#include "runtime/hearing/gelu.h"
-#include "runtime/hearing/hear.h"
+#include "runtime/encoders/audio/gelu.h"
+#include "runtime/encoders/audio/hear.h"
 
 namespace plumb {
 namespace {

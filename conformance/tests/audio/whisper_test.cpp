@@ -2,7 +2,7 @@
 
 #include "conformance/tests/audio/audio_goldens.h"
 #include "conformance/tests/cli/real_model.h"
-#include "runtime/hearing/encoder.h"
+#include "runtime/encoders/audio/encoder.h"
 
 namespace plumb {
 namespace {

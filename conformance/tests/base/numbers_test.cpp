@@ -8,7 +8,7 @@
 
 #include "base/portable_math.h"
 #include "base/random.h"
-#include "text/sampling.h"
+#include "generate/sampling.h"
 
 namespace plumb {
 namespace {

@@ -1,1 +1,1 @@
-plumb_tests(chat SOURCES chat_template_test.cpp USES plumb_text)
+plumb_tests(chat SOURCES chat_template_test.cpp USES plumb_chat)

@@ -1,10 +1,10 @@
-#include "text/chat_template.h"
+#include "chat/chat_template.h"
 
 #include <map>
 #include <set>
 
+#include "chat/templates/built_in.h"
 #include "conformance/tests/text/tokenizer_support.h"
-#include "text/chat_templates/built_in.h"
 
 namespace plumb {
 namespace {

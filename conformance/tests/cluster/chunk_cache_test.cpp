@@ -1,4 +1,4 @@
-#include "cluster/chunk_cache.h"
+#include "transport/chunk_cache.h"
 
 #include <algorithm>
 

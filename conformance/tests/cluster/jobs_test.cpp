@@ -2,11 +2,11 @@
 
 #include "base/hash.h"
 #include "base/limits.h"
+#include "cluster/speed_probe.h"
+#include "cluster/start.h"
 #include "conformance/tests/support/expect.h"
 #include "fuzz/thread_cluster.h"
 #include "platform/host.h"
-#include "runtime/nodes/speed_probe.h"
-#include "runtime/nodes/start.h"
 
 namespace plumb {
 namespace {

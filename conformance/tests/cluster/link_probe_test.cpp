@@ -1,10 +1,10 @@
-#include "cluster/link_probe.h"
+#include "transport/link_probe.h"
 
 #include <algorithm>
 #include <future>
 
-#include "cluster/in_process.h"
 #include "conformance/tests/support/expect.h"
+#include "transport/in_process.h"
 
 namespace plumb {
 namespace {

@@ -1,4 +1,4 @@
-#include "cluster/mesh.h"
+#include "transport/mesh.h"
 
 #include <future>
 

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "base/random.h"
-#include "cluster/mesh_group.h"
 #include "conformance/tests/cluster/surveys.h"
 #include "conformance/tests/support/scratch.h"
 #include "platform/memory.h"
+#include "transport/mesh_group.h"
 
 namespace plumb {
 namespace {

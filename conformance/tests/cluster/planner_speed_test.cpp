@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cluster/mesh_group.h"
 #include "conformance/tests/cluster/surveys.h"
+#include "transport/mesh_group.h"
 
 namespace plumb {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "cluster/planner/advice.h"
 #include "load/synth.h"
-#include "runtime/planner/advice.h"
 
 // Made-up machines for the planner, and real shapes whose weights are never read.
 namespace plumb {

@@ -1,12 +1,12 @@
-#include "cluster/wire.h"
+#include "transport/wire.h"
 
 #include <gtest/gtest.h>
 
-#include "cluster/address.h"
-#include "cluster/cluster_key.h"
-#include "cluster/frame.h"
 #include "conformance/tests/support/expect.h"
 #include "conformance/tests/support/scratch.h"
+#include "transport/address.h"
+#include "transport/cluster_key.h"
+#include "transport/frame.h"
 
 namespace plumb {
 namespace {

@@ -7,7 +7,7 @@ target_link_libraries(plumb_faulty_engine PRIVATE plumb_test_fault_table)
 target_compile_options(plumb_faulty_engine PRIVATE -O1 -Wall -Wextra -Wno-missing-field-initializers)
 
 add_library(plumb_test_faulty STATIC faulty_test.cpp)
-target_link_libraries(plumb_test_faulty PUBLIC plumb_test_program plumb_test_fault_table plumb_trial)
+target_link_libraries(plumb_test_faulty PUBLIC plumb_test_program plumb_test_fault_table plumb_cases)
 target_compile_definitions(plumb_test_faulty PRIVATE PLUMB_FAULTY_ENGINE="$<TARGET_FILE:plumb_faulty_engine>")
 target_compile_options(plumb_test_faulty PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
 add_dependencies(plumb_test_faulty plumb_faulty_engine)

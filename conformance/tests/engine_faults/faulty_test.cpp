@@ -4,7 +4,7 @@
 
 #include "base/json_text.h"
 #include "base/strings.h"
-#include "conformance/trial/seeded_files.h"
+#include "conformance/cases/seeded_files.h"
 #include "load/synth.h"
 
 namespace plumb {

@@ -1,6 +1,7 @@
 // From a file to a token, while the system fails.
 
 #include "base/hash.h"
+#include "cluster/local_placement.h"
 #include "conformance/tests/faults/models.h"
 #include "conformance/tests/faults/sweep.h"
 #include "conformance/tests/support/expect.h"

@@ -5,6 +5,6 @@ target_compile_options(plumb_test_spelling PRIVATE -O0 -Wall -Wextra -Wno-missin
 plumb_tests(files
   SOURCES dllama_test.cpp gguf_variants_test.cpp large_test.cpp limits_test.cpp ollama_test.cpp
     windows_text_test.cpp
-  USES plumb_test_spelling plumb_trial LABEL thorough)
+  USES plumb_test_spelling plumb_cases LABEL thorough)
 plumb_tests(safe_files SOURCES changed_files_test.cpp damaged_weights_test.cpp outputs_test.cpp
-  USES plumb_test_spelling plumb_trial LABEL thorough)
+  USES plumb_test_spelling plumb_cases LABEL thorough)

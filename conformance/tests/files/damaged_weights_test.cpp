@@ -1,8 +1,8 @@
 // Whatever reads the weights gives the verdict of `check --deep` on them.
 
 #include "base/random.h"
+#include "conformance/cases/seeded_files.h"
 #include "conformance/tests/files/spelling.h"
-#include "conformance/trial/seeded_files.h"
 #include "diagnose/weight_scan.h"
 #include "diagnose/weights.h"
 #include "load/check.h"

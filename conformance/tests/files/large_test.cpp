@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "cluster/local_placement.h"
 #include "conformance/tests/files/spelling.h"
 #include "load/open_model.h"
 #include "runtime/engine.h"

@@ -1,8 +1,8 @@
 #include <filesystem>
 
 #include "base/strings.h"
+#include "conformance/cases/seeded_files.h"
 #include "conformance/tests/files/spelling.h"
-#include "conformance/trial/seeded_files.h"
 #include "hub/checksum.h"
 
 namespace plumb {

@@ -3,8 +3,8 @@
 #include <csignal>
 #include <filesystem>
 
+#include "conformance/cases/seeded_files.h"
 #include "conformance/tests/files/spelling.h"
-#include "conformance/trial/seeded_files.h"
 #include "platform/file.h"
 
 namespace plumb {

@@ -1,7 +1,7 @@
 // What the planner makes of the memory of GPUs, and that the devices get by with what it plans.
 #include <cmath>
 
-#include "compute/trials/seeded.h"
+#include "compute/selftest/seeded.h"
 #include "conformance/tests/cluster/surveys.h"
 #include "conformance/tests/gpu/gpu_fixture.h"
 #include "conformance/tests/runtime/embedded_models.h"

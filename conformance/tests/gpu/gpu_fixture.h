@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cluster/start.h"
 #include "conformance/tests/cli/program.h"
-#include "runtime/nodes/start.h"
 
 namespace plumb {
 

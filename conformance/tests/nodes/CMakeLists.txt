@@ -4,7 +4,7 @@ endif()
 
 add_library(plumb_test_nodes STATIC nodes_fixture.cpp relay.cpp)
 target_link_libraries(plumb_test_nodes
-  PUBLIC plumb_test_program plumb_test_pieces plumb_test_hub plumb_cluster plumb_load)
+  PUBLIC plumb_test_program plumb_test_pieces plumb_test_hub plumb_transport plumb_load)
 target_compile_options(plumb_test_nodes PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
 
 plumb_tests(nodes

@@ -1,9 +1,9 @@
 // Peers that send without end, and crowds of connections that send nothing.
 #include <list>
 
-#include "cluster/transports.h"
 #include "platform/host.h"
 #include "platform/process.h"
+#include "transport/transports.h"
 
 #include "conformance/tests/nodes/nodes_fixture.h"
 

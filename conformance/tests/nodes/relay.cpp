@@ -12,8 +12,8 @@
 #include <memory>
 #include <stdexcept>
 
-#include "cluster/address.h"
 #include "platform/process.h"
+#include "transport/address.h"
 
 namespace plumb {
 namespace {

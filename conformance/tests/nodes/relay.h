@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "cluster/frame.h"
+#include "transport/frame.h"
 
 namespace plumb {
 

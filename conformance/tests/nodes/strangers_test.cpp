@@ -3,9 +3,9 @@
 #include <list>
 
 #include "base/random.h"
-#include "cluster/transports.h"
-#include "cluster/wire.h"
 #include "platform/process.h"
+#include "transport/transports.h"
+#include "transport/wire.h"
 
 #include "conformance/tests/nodes/nodes_fixture.h"
 

@@ -1,12 +1,12 @@
 // Our ZMTP and CurveZMQ, against libzmq's and against damage.
-#include "cluster/zeromq/zmtp.h"
+#include "transport/zeromq/zmtp.h"
 
 #include <zmq.h>
 
-#include "cluster/frame.h"
-#include "cluster/transports.h"
 #include "conformance/tests/support/expect.h"
 #include "platform/process.h"
+#include "transport/frame.h"
+#include "transport/transports.h"
 
 namespace plumb {
 namespace {

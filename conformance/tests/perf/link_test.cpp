@@ -3,10 +3,10 @@
 #include <cmath>
 #include <deque>
 
-#include "cluster/emulated_link.h"
-#include "cluster/frame.h"
-#include "cluster/wire.h"
 #include "conformance/tests/support/expect.h"
+#include "transport/emulated_link.h"
+#include "transport/frame.h"
+#include "transport/wire.h"
 
 namespace plumb {
 namespace {

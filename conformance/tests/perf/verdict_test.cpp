@@ -1,13 +1,13 @@
 // What is concluded from figures that are given, not measured.
 #include <map>
 
+#include "cluster/planner/profile.h"
 #include "conformance/tests/perf/runs.h"
 #include "conformance/tests/support/expect.h"
 #include "load/synth.h"
 #include "perf/bench/projection.h"
 #include "perf/report/report.h"
 #include "perf/results/baseline.h"
-#include "runtime/planner/profile.h"
 
 namespace plumb {
 namespace {

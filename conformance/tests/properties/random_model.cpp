@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/json_text.h"
+#include "cluster/local_placement.h"
 #include "conformance/tests/properties/generators.h"
 #include "load/check.h"
 #include "load/convert.h"

@@ -6,8 +6,8 @@
 #include "conformance/tests/properties/random_model.h"
 #include "conformance/tests/runtime/device_support.h"
 #include "conformance/tests/text/tokenizer_support.h"
-#include "text/dllama_vocabulary.h"
-#include "text/rules_guess.h"
+#include "tokenizer/vocab/dllama.h"
+#include "tokenizer/vocab/rules_guess.h"
 
 namespace plumb {
 namespace {

@@ -2,9 +2,10 @@
 
 #include <cmath>
 
+#include "cluster/local_placement.h"
 #include "conformance/tests/runtime/embedded_models.h"
-#include "runtime/generate.h"
-#include "runtime/perplexity.h"
+#include "generate/generate.h"
+#include "generate/perplexity.h"
 
 namespace plumb {
 namespace {

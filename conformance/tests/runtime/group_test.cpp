@@ -2,9 +2,9 @@
 
 #include <future>
 
-#include "cluster/in_process.h"
 #include "conformance/tests/support/expect.h"
 #include "runtime/share.h"
+#include "transport/in_process.h"
 
 namespace plumb {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "compute/cpu/cpu_device.h"
 #include "compute/cpu/self_test.h"
-#include "compute/trials/seeded.h"
+#include "compute/selftest/seeded.h"
 #include "conformance/tests/support/expect.h"
 
 namespace plumb::cpu {

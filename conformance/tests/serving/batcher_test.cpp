@@ -1,5 +1,5 @@
 // Neither company, nor a reused cache, nor a draft changes a token or its odds.
-#include "runtime/batcher.h"
+#include "generate/batcher.h"
 
 #include <algorithm>
 #include <cmath>

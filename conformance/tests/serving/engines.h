@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/random.h"
+#include "cluster/local_placement.h"
 #include "conformance/tests/support/expect.h"
 #include "runtime/engine.h"
 

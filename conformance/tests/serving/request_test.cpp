@@ -1,10 +1,10 @@
 // What a request's body may say, and how the rest is refused.
 #include <fmt/core.h>
 
+#include "chat/templates/built_in.h"
 #include "conformance/tests/text/tokenizer_support.h"
 #include "load/synth.h"
 #include "server/api_request.h"
-#include "text/chat_templates/built_in.h"
 
 namespace plumb::server {
 namespace {

@@ -1,9 +1,9 @@
 // The text of a reply as it comes, and prompts with a gap.
+#include "chat/media_placeholder.h"
 #include "conformance/tests/text/tokenizer_support.h"
+#include "generate/reply_text.h"
 #include "load/synth.h"
 #include "platform/typed_line.h"
-#include "text/gap.h"
-#include "text/reply_text.h"
 
 namespace plumb {
 namespace {

@@ -2,9 +2,9 @@
 #include <bit>
 
 #include "conformance/tests/text/tokenizer_support.h"
-#include "text/dllama_vocabulary.h"
-#include "text/piece_spelling.h"
-#include "text/rules_guess.h"
+#include "tokenizer/piece_spelling.h"
+#include "tokenizer/vocab/dllama.h"
+#include "tokenizer/vocab/rules_guess.h"
 
 namespace plumb {
 namespace {

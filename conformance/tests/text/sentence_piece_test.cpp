@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "conformance/tests/support/scratch.h"
 #include "conformance/tests/text/tokenizer_support.h"
-#include "text/sentence_piece_file.h"
+#include "tokenizer/vocab/sentence_piece_file.h"
 
 namespace plumb {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/json_text.h"
 #include "conformance/tests/support/expect.h"
 #include "platform/file.h"
-#include "text/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 namespace plumb {
 

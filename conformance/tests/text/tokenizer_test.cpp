@@ -5,11 +5,11 @@
 #include "base/random.h"
 #include "conformance/tests/support/scratch.h"
 #include "conformance/tests/text/tokenizer_support.h"
-#include "text/byte_alphabet.h"
-#include "text/merge_queue.h"
-#include "text/pattern.h"
-#include "text/pre_tokenizer.h"
-#include "text/unicode.h"
+#include "tokenizer/byte_alphabet.h"
+#include "tokenizer/merge_queue.h"
+#include "tokenizer/pattern.h"
+#include "tokenizer/pre_tokenizer.h"
+#include "tokenizer/unicode.h"
 
 namespace plumb {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "compute/cpu/attention.h"
 #include "compute/cpu/matmul.h"
-#include "compute/trials/seeded.h"
+#include "compute/selftest/seeded.h"
 #include "platform/cpu.h"
 
 namespace plumb::cpu {

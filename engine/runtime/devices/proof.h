@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compute/trials/copies.h"
-#include "compute/trials/operations.h"
+#include "compute/selftest/copies.h"
+#include "compute/selftest/operations.h"
 #include "model/model.h"
 #include "runtime/devices/site.h"
 #include "runtime/pass_settings.h"

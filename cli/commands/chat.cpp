@@ -1,0 +1,211 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/limits.h"
+#include "base/strings.h"
+#include "cli/commands/commands.h"
+#include "cli/conversation.h"
+#include "cli/speaker.h"
+#include "generate/batcher.h"
+#include "generate/reply_text.h"
+#include "platform/line_input.h"
+
+namespace plumb {
+namespace {
+
+constexpr std::string_view chat_help =
+    "Ctrl-C stops a reply, and Ctrl-D leaves. A \\ at the end of a line continues the message.\n"
+    "/undo takes back the last exchange, /clear starts anew, /exit leaves, /help shows this.\n";
+
+// Ctrl-C is noticed between pieces of a prompt.
+constexpr uint64_t chat_prompt_piece = 128;
+
+class Chat {
+ public:
+  Chat(const Speaker& speaker, ChatTemplate chat_template, Engines engines, LineInput& input,
+       const Options& options, Console& console)
+      : tokenizer_(*speaker.tokenizer),
+        template_(std::move(chat_template)),
+        engines_(std::move(engines)),
+        batcher_(*engines_.target, engines_.draft_model(), chat_prompt_piece),
+        options_(options),
+        console_(console),
+        input_(input) {
+    if (options.system) messages_.push_back(chat_message("system", *options.system));
+    opening_ = messages_.size();
+  }
+
+  Status converse() {
+    if (with_a_person_) console_.log(chat_help);
+    while (true) {
+      const std::optional<std::string> message = TRY(read_message());
+      if (!message) return {};
+      std::string_view rest = *message;
+      // Commands that were typed during a reply come in one piece with what follows them.
+      while (true) {
+        const std::string_view line = rest.substr(0, rest.find('\n'));
+        if (trimmed(line) == "/exit" || trimmed(line) == "/quit") return {};
+        if (!obey(trimmed(line))) break;
+        rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+      }
+      if (!trimmed(rest).empty()) TRY(take_turn(std::string(rest)));
+    }
+  }
+
+  void report() {
+    console_.set("messages", messages_);
+    console_.set("turns", turns_);
+  }
+
+ private:
+  // False if `word` is no command.
+  bool obey(std::string_view word) {
+    if (word == "/help") {
+      console_.log(chat_help);
+      return true;
+    }
+    if (word != "/clear" && word != "/undo") return false;
+    const size_t exchanges = (messages_.size() - opening_) / 2;
+    const size_t kept = word == "/undo" && exchanges > 0 ? exchanges - 1 : 0;
+    messages_.resize(opening_ + 2 * kept);
+    if (with_a_person_) console_.log(fmt::format("(exchanges left: {})\n", kept));
+    return true;
+  }
+
+  // What is pasted into a terminal is one message, however many lines it has.
+  Result<std::optional<std::string>> read_message() {
+    if (with_a_person_) console_.log("\n> ");
+    std::optional<std::string> message = TRY(input_.next(2));
+    if (with_a_person_ && !message) console_.log("\n");
+    if (message && message->starts_with("\xEF\xBB\xBF")) message->erase(0, 3);
+    while (message && (message->ends_with('\\') || (with_a_person_ && input_.has_more_at_once()))) {
+      if (message->ends_with('\\')) message->pop_back();
+      const std::optional<std::string> more = TRY(input_.next());
+      if (!more) break;
+      message->append("\n").append(*more);
+    }
+    return message;
+  }
+
+  // A person can try something else; a script has to know.
+  Status refuse_message(Finding finding) {
+    messages_.pop_back();
+    if (!with_a_person_) return finding;
+    finding.severity = Severity::warning;
+    console_.notifier()(std::move(finding));
+    return {};
+  }
+
+  Finding context_full(std::string message, uint64_t tokens) const {
+    return failure(
+        Code::context_overflow, std::move(message), {{"tokens", tokens}, {"context", context()}},
+        messages_.size() == opening_ + 1 ? "write less, or run with a larger --ctx"
+                                         : "type /undo to take back an exchange or /clear to start "
+                                           "anew, or run with a larger --ctx");
+  }
+
+  uint64_t context() const { return engines_.target->placement().context; }
+
+  Status take_turn(const std::string& message) {
+    messages_.push_back(chat_message("user", message));
+    const Result<std::vector<TokenId>> prompt =
+        encode_conversation(template_, {messages_}, tokenizer_, console_.findings());
+    console_.show_findings();
+    if (!prompt.ok()) return refuse_message(prompt.finding());
+    if (prompt->size() > context()) {
+      return refuse_message(
+          context_full("the context is full: this message does not fit", prompt->size()));
+    }
+    Continuation reply({.prompt = *prompt,
+                        .steps = options_.chat_steps,
+                        .sampling = options_.sampling,
+                        .stop_tokens = tokenizer_.vocabulary().stop_tokens,
+                        .reuses_cache = true});
+    std::string text;
+    const Status spoken = speak(reply, text);
+    batcher_.remove(reply);
+    messages_.push_back(chat_message("assistant", text));
+    TRY(console_.print("\n"));
+    TRY(spoken);
+    account_for_turn(reply, text);
+    if (reply.generated() == 0) messages_.resize(messages_.size() - 2);
+    if (reply.stop == StopReason::context_full) {
+      Finding full =
+          context_full("the context is full, so the reply is cut short", reply.tokens.size());
+      full.severity = Severity::warning;
+      console_.notifier()(std::move(full));
+    }
+    return {};
+  }
+
+  Status speak(Continuation& reply, std::string& text) {
+    const auto show = [&](const std::string& more) {
+      text += more;
+      return console_.print(to_terminal_ ? printable_lines(more) : more);
+    };
+    const GentleCtrlC ctrl_c;
+    ReplyText characters(tokenizer_, true, tokenizer_.vocabulary().stop_strings);
+    for (batcher_.add(reply); !reply.is_over() && !GentleCtrlC::pressed();) {
+      TRY(batcher_.step());
+      for (const NewToken& token : std::exchange(reply.fresh, {})) {
+        if (std::ranges::count(reply.job.stop_tokens, token.id) != 0) break;
+        TRY(show(characters.add(token.id)));
+      }
+      if (characters.has_stopped()) reply.stop = StopReason::stop_token;
+    }
+    TRY(show(characters.finish()));
+    return reply.fault;
+  }
+
+  void account_for_turn(const Continuation& reply, const std::string& text) {
+    Json::Object turn = {{"text", text},
+                         {"stop", reply.stop ? stop_name(*reply.stop) : "interrupted"},
+                         {"prompt_tokens", reply.job.prompt.size()},
+                         {"reused_tokens", reply.reused_tokens},
+                         {"generated_tokens", reply.generated()},
+                         {"prompt", to_json(reply.prompt_timing)},
+                         {"generation", to_json(reply.generation_timing)}};
+    if (engines_.draft) turn.emplace_back("draft", to_json(reply.draft));
+    if (console_.is_json()) turns_.emplace_back(std::move(turn));
+    if (!reply.stop) console_.log("(stopped)\n");
+    if (options_.timing) {
+      console_.log(fmt::format(
+          "prompt of {} ({} cached): {:.0f} ms; reply of {}: {:.0f} ms; context {} of {}\n",
+          reply.job.prompt.size(), reply.reused_tokens, reply.prompt_timing.total_ms,
+          reply.generated(), reply.generation_timing.total_ms + reply.draft.ms, reply.tokens.size(),
+          context()));
+    }
+    if (engines_.draft) console_.log(draft_summary(reply.draft));
+  }
+
+  const Tokenizer& tokenizer_;
+  ChatTemplate template_;
+  Engines engines_;
+  Batcher batcher_;
+  const Options& options_;
+  Console& console_;
+  LineInput& input_;
+  bool with_a_person_ = LineInput::is_terminal();
+  bool to_terminal_ = is_terminal(Stream::out);
+  Json::Array messages_;
+  size_t opening_ = 0;  // Messages that /clear keeps.
+  Json::Array turns_;
+};
+
+}  // namespace
+
+Status chat_command(const Options& options, Console& console) {
+  LineInput input(limits::text_bytes);  // From now on, since people type while the model loads.
+  const Speaker speaker = TRY(open_speaker(options, Speaks::text, console));
+  ChatTemplate chat_template =
+      TRY(template_for(options, speaker.tokenizer->vocabulary(), console.findings()));
+  Engines engines = TRY(start_engines(speaker, {1}, options, console));
+  Chat chat(speaker, std::move(chat_template), std::move(engines), input, options, console);
+  Status ending = chat.converse();
+  chat.report();
+  return ending;
+}
+
+}  // namespace plumb

@@ -1,0 +1,121 @@
+#include "load/check.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <future>
+
+#include "base/strings.h"
+#include "base/version.h"
+#include "cli/commands/commands.h"
+#include "cli/inputs.h"
+#include "cluster/start.h"
+#include "diagnose/model_traits.h"
+#include "diagnose/weights.h"
+#include "load/companion_check.h"
+#include "platform/cpu.h"
+#include "platform/file.h"
+
+namespace plumb {
+namespace {
+
+std::string architecture_named_by(const Specimen& specimen) {
+  if (specimen.model) return std::string(specimen.model->architecture->name);
+  if (specimen.gguf != nullptr) return std::string(architecture_name(*specimen.gguf));
+  return std::string(specimen.config["model_type"].text().value_or(""));
+}
+
+// The lines that a bug report needs.
+Status introduce(const ModelFiles& files, const Specimen& specimen, Console& console) {
+  const std::string architecture = architecture_named_by(specimen);
+  uint64_t bytes = 0;
+  for (const StoredTensor& tensor : specimen.tensors) bytes += tensor.bytes.size();
+  console.set("model", file_name(files.name()));
+  console.set("format", files.format());
+  console.set("architecture", shortened(architecture, 80));
+  console.set("tensor_count", specimen.tensors.size());
+  console.set("tensor_bytes", bytes);
+  console.set("runnable", specimen.model.has_value());
+  return console.print(fmt::format(
+      "{}: {}, {}{}{} tensors, {} (plumb {})\n", printable(files.name()), files.format(),
+      printable(shortened(architecture, 80)), architecture.empty() ? "" : ", ",
+      specimen.tensors.size(), format_byte_size(bytes), version()));
+}
+
+using Scan = std::future<Result<WeightsReport>>;
+
+// In the background, since checking the tokenizer meanwhile takes as long as reading a gigabyte.
+Scan start_scan(const ModelFiles& files, const Options& options, const Progress& progress) {
+  if (!options.deep) return {};
+  const size_t threads = options.placement.threads.value_or(usable_cores());
+  return std::async(
+      [specimen = specimen_of(files), paths = files.paths(), faults = files.faults(), threads,
+       &progress] { return check_weights(specimen, paths, faults, threads, progress); });
+}
+
+Status finish_scan(Scan scan, Json::Array& checksums, Console& console) {
+  if (!scan.valid()) return {};
+  WeightsReport report = TRY(scan.get());
+  std::ranges::move(report.findings, std::back_inserter(console.findings()));
+  std::ranges::move(report.checksums, std::back_inserter(checksums));
+  return {};
+}
+
+Status report_checksums(const Json::Array& checksums, Console& console) {
+  console.set("checksums", checksums);
+  for (const Json& checksum : checksums) {
+    if (checksum["ok"].boolean() != true) continue;
+    TRY(console.print(
+        fmt::format("checksum verified: {}\n", printable(checksum["file"].text().value_or("")))));
+  }
+  return checksums.empty() ? console.print("no checksum was compared\n") : Status();
+}
+
+Status conclude(Console& console) {
+  const auto count = [&](Severity severity) {
+    return std::ranges::count(console.findings(), severity, &Finding::severity);
+  };
+  const bool sound = count(Severity::error) == 0;
+  return console.print(
+      fmt::format("{} errors: {}, warnings: {}, notes: {}\n",
+                  Console::coloured(sound ? "OK." : "NOT OK.",
+                                    sound ? Console::Colour::green : Console::Colour::red),
+                  count(Severity::error), count(Severity::warning), count(Severity::note)));
+}
+
+}  // namespace
+
+Status check_command(const Options& options, Console& console) {
+  console.treat_findings_as_output();
+  console.set("version", version());
+  console.count_traffic();
+  const auto files = TRY(open_files(options, console, wanted_by_check(options)));
+  Scan scan = start_scan(*files, options, console.progress());
+  Examination result = examine(*files, options.placement_given);
+  if (scan.valid()) scan.wait();  // Its progress bar has the console until then.
+  TRY(introduce(*files, result.specimen, console));
+  Findings& findings = console.findings();
+  std::ranges::move(result.findings, std::back_inserter(findings));
+  Json::Array checksums;
+  TRY(finish_scan(std::move(scan), checksums, console));
+  const auto deeply = [&](const ModelFiles& companion) {
+    return finish_scan(start_scan(companion, options, console.progress()), checksums, console);
+  };
+  const auto open = [&](const std::string& name) {
+    return open_files(options_for_companion(options, name), console, wanted_by_check(options));
+  };
+  check_companions(result.specimen,
+                   {options.model, options.mmproj, options.draft, options.lora,
+                    options.placement_given, open, deeply},
+                   findings);
+  if (options.deep) TRY(report_checksums(checksums, console));
+
+  if (options.placement_given && result.specimen.model) {
+    console.set("placement",
+                to_json(TRY(plan_placement(*result.specimen.model, as_of_now(options.placement),
+                                           {0, options.steps}, findings))));
+  }
+  return conclude(console);
+}
+
+}  // namespace plumb

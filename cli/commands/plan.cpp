@@ -1,0 +1,153 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/strings.h"
+#include "cli/commands/commands.h"
+#include "cli/inputs.h"
+#include "cluster/planner/advice.h"
+#include "cluster/start.h"
+
+namespace plumb {
+namespace {
+
+Json range_json(Range range) { return Json::Array{range.begin, range.end}; }
+
+Json node_json(const PlannedNode& node, double share, const NodeFacts& facts) {
+  return Json::Object{{"name", facts.name},
+                      {"memory_bytes", node.need.total()},
+                      {"budget_bytes", node.budget ? Json(*node.budget) : Json()},
+                      {"weight_bytes", node.need.weight_bytes},
+                      {"cache_bytes", node.need.cache_bytes},
+                      {"working_bytes", node.need.working_bytes + node.need.resident_bytes},
+                      {"device", facts.device},
+                      {"threads", facts.threads},
+                      {"share", share},
+                      {"layers", range_json(node.share.layers)},
+                      {"heads", range_json(node.share.heads)},
+                      {"weight_bytes_per_s", facts.speed.bytes_per_second}};
+}
+
+Json::Object prediction_json(const Plan& plan) {
+  return {{"split", split_name(plan.split)},
+          {"predicted_ms_per_token", 1000 * plan.token_seconds()},
+          {"predicted_eval_ms", 1000 * plan.eval_seconds},
+          {"predicted_sync_ms", 1000 * (plan.latency_seconds + plan.transfer_seconds)},
+          {"predicted_prompt_tokens_per_s", 1 / plan.prompt_token_seconds},
+          {"exchanges_per_token", plan.exchanges}};
+}
+
+Status show_nodes(const Plan& plan, const Survey& survey, Console& console) {
+  Json::Array nodes;
+  std::string text = fmt::format("{:24} {:>7} {:>6} {:>11} {:>11} {:>12}\n", "node", "threads",
+                                 "share", "memory", "budget", "speed");
+  for (size_t i = 0; i < plan.nodes.size(); ++i) {
+    const PlannedNode& node = plan.nodes[i];
+    const NodeFacts& facts = survey.node(node.rank, plan.nodes.size());
+    nodes.push_back(node_json(node, plan.proportions[i], facts));
+    text +=
+        fmt::format("{:24} {:7} {:5.0f}% {:>11} {:>11} {:7.1f} GB/s\n", printable(facts.name),
+                    facts.threads, 100 * plan.proportions[i], format_byte_size(node.need.total()),
+                    node.budget ? format_byte_size(*node.budget) : "unknown",
+                    facts.speed.bytes_per_second / 1e9);
+  }
+  console.set("nodes", std::move(nodes));
+  return console.print(text);
+}
+
+Status show_links(const Survey& survey, Console& console) {
+  Json::Array links;
+  std::string text;
+  for (size_t a = 0; a < survey.nodes.size(); ++a) {
+    for (size_t b = a + 1; b < survey.nodes.size(); ++b) {
+      const Link& link = survey.links[a][b];
+      const Json::Array ends = {survey.nodes[a].name, survey.nodes[b].name};
+      links.emplace_back(Json::Object{{"between", ends},
+                                      {"exchange_ms", 1000 * link.seconds},
+                                      {"bytes_per_s", link.bytes_per_second}});
+      text += fmt::format("{:44} {:9.2f} ms {:7.1f} MB/s\n",
+                          printable(survey.nodes[a].name + " - " + survey.nodes[b].name),
+                          1000 * link.seconds, link.bytes_per_second / 1e6);
+    }
+  }
+  console.set("links", std::move(links));
+  if (text.empty()) return {};
+  return console.print(
+      fmt::format("\n{:44} {:>12} {:>12}\n{}", "link, under load", "exchange", "bandwidth", text));
+}
+
+Status show_choices(const Decision& decision, const Survey& survey, Console& console) {
+  Json::Array choices;
+  std::string text = fmt::format("\n{:>5} {:6} {:>12} {:>9} {:>9} {:>16}\n", "nodes", "split",
+                                 "ms per token", "eval", "sync", "prompt tokens/s");
+  for (const Plan& plan : decision.considered) {
+    Json::Array names;
+    for (const PlannedNode& node : plan.nodes) names.emplace_back(survey.nodes[node.rank].name);
+    Json::Object choice = prediction_json(plan);
+    choice.insert(choice.end(),
+                  {{"nodes", plan.nodes.size()}, {"node_names", names}, {"fits", plan.fits()}});
+    choices.emplace_back(std::move(choice));
+    const Plan& chosen = decision.chosen;
+    const bool is_chosen = plan.split == chosen.split && plan.nodes.size() == chosen.nodes.size();
+    const char* mark = is_chosen ? "  chosen" : "";
+    text += fmt::format("{:5} {:6} {:12.2f} {:9.2f} {:9.2f} {:16.0f}{}\n", plan.nodes.size(),
+                        plan.nodes.size() > 1 ? split_name(plan.split) : "",
+                        1000 * plan.token_seconds(), 1000 * plan.eval_seconds,
+                        1000 * (plan.latency_seconds + plan.transfer_seconds),
+                        1 / plan.prompt_token_seconds, plan.fits() ? mark : "  does not fit");
+  }
+  console.set("choices", std::move(choices));
+  if (decision.kept) text += "the shares of the last start are kept, for the workers' caches\n";
+  return console.print(text);
+}
+
+std::string verdict_on(const Planning& planning) {
+  const Plan& plan = planning.decision.chosen;
+  const Plan& alone = planning.decision.considered.front();
+  const Survey& survey = planning.problem.survey;
+  std::string fits = fmt::format("\nIt fits with a context of {}: about {:.1f} tokens/s.\n",
+                                 planning.placement.context, 1 / plan.token_seconds());
+  if (survey.nodes.size() == 1) return fits;
+  const char* kind = survey.of_devices ? "devices" : "nodes";
+  if (plan.nodes.size() == 1) return fits + fmt::format("The other {} would not help.\n", kind);
+  const std::string gain =
+      alone.fits()
+          ? fmt::format("Against one, generation is {:.2f} times as fast, and prompts {:.2f}.",
+                        alone.token_seconds() / plan.token_seconds(),
+                        alone.prompt_token_seconds / plan.prompt_token_seconds)
+          : "The first alone is too small.";
+  return fits + fmt::format("That takes {} of the {} {}. {}\n", plan.nodes.size(),
+                            survey.nodes.size(), kind, gain);
+}
+
+}  // namespace
+
+Status plan_command(const Options& options, Console& console) {
+  console.treat_findings_as_output();
+  console.count_traffic();
+  auto files = TRY(open_files(options, console, Wanted::headers));
+  const Model model = TRY(checked_model(*files, console.findings()));
+  // A run holds the tokenizer too, and no longer the header.
+  Findings unused;
+  const auto tokenizer = files->has_vocabulary() ? open_tokenizer(*files, unused) : nullptr;
+  files.reset();
+  Findings remarks;
+  PlacementRequest request = as_of_now(options.placement);
+  request.wants_prediction = true;
+  const Planning planning =
+      TRY(plan_job(model, request, {options.planned_prompt, options.steps}, remarks));
+  const Plan& plan = planning.decision.chosen;
+  const Survey& survey = planning.problem.survey;
+  console.set("placement", to_json(planning.placement));
+  for (auto& [name, value] : prediction_json(plan)) {
+    console.set(name, name == "split" ? split_name(planning.placement.split) : std::move(value));
+  }
+  TRY(show_nodes(plan, survey, console));
+  TRY(show_links(survey, console));
+  TRY(show_choices(planning.decision, survey, console));
+  std::ranges::move(remarks, std::back_inserter(console.findings()));
+  if (!plan.fits()) return refusal_for(planning.problem, plan);
+  return console.print(verdict_on(planning));
+}
+
+}  // namespace plumb

@@ -1,0 +1,19 @@
+#include "base/strings.h"
+#include "cli/commands/commands.h"
+#include "load/open_model.h"
+#include "platform/process.h"
+
+namespace plumb {
+
+Status pull_command(const Options& options, Console& console) {
+  // Whoever pulls a model again wants it current and whole, and has the time for that.
+  PullOptions thorough{.recheck = true};
+  thorough.patience.hurried = thorough.patience.stall;
+  const std::string path = TRY(locate_model(options.model, Wanted::whole_model, console.progress(),
+                                            console.findings(), thorough));
+  console.set("path", path);
+  // A script needs the very bytes.
+  return console.print((is_terminal(Stream::out) ? printable(path) : path) + "\n");
+}
+
+}  // namespace plumb

@@ -1,0 +1,135 @@
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "base/strings.h"
+#include "cli/commands/commands.h"
+#include "cli/conversation.h"
+#include "cli/listening.h"
+#include "cli/speaker.h"
+#include "cluster/cluster.h"
+#include "platform/file.h"
+#include "platform/host.h"
+#include "server/access.h"
+#include "server/routes.h"
+
+namespace plumb {
+namespace {
+
+constexpr uint16_t default_server_port = 8080;
+constexpr uint64_t default_parallel = 8;
+constexpr uint64_t spare_connections = 2048;  // Beyond those of the requests in the queue.
+
+std::string served_name(const Options& options) {
+  std::string_view name = options.model;
+  while (name.size() > 1 && name.ends_with('/')) name.remove_suffix(1);
+  if (options.alias) return *options.alias;
+  return file_name(name.substr(0, name.find('?')));  // An address may end in a secret.
+}
+
+Result<server::Offer> offer_of(const Speaker& speaker, const Options& options, Console& console) {
+  Result<ChatTemplate> chat_template =
+      template_for(options, speaker.tokenizer->vocabulary(), console.findings());
+  if (!chat_template.ok()) {
+    if (options.chat_template || options.system) return chat_template.status();
+    Finding told = chat_template.finding();
+    told.severity = Severity::warning;
+    told.fix = "only /v1/completions will work; for chat, give --chat-template";
+    console.findings().push_back(std::move(told));
+    chat_template = failure(Code::bad_chat_template, "the model has no chat template that works",
+                            {}, "use /v1/completions, or start the server with --chat-template");
+  }
+  Findings told_at_the_load;
+  const Shape& shape = speaker.model.shape;
+  const Placement settled = TRY(settle_placement(shape, options.placement, {1}, told_at_the_load));
+  return server::Offer{served_name(options),
+                       speaker.tokenizer,
+                       std::move(chat_template),
+                       options.system,
+                       shape.vocabulary,
+                       settled.context,
+                       options.served_sampling,
+                       {{"n_embd", shape.width},
+                        {"n_ctx_train", shape.context},
+                        {"n_params", speaker.model.parameters()}}};
+}
+
+// Unless the user says how many, as many replies at once as there is memory for.
+Result<Engines> start_for_many(const Speaker& speaker, Options options, Console& console) {
+  uint64_t& sequences = options.placement.sequences;
+  for (sequences = options.parallel.value_or(default_parallel);; sequences /= 2) {
+    Result<Engines> engines = start_engines(speaker, {1}, options, console);
+    if (engines.ok() || engines.finding().code != Code::insufficient_memory || sequences == 1) {
+      return engines;
+    }
+    if (!options.parallel) continue;
+    Finding refusal = engines.finding();
+    refusal.add_evidence("parallel", sequences);
+    refusal.fix += "; or lower --parallel, since each reply has a cache of its own";
+    return refusal;
+  }
+}
+
+Result<Engines> start_again(const Speaker& speaker, Options options, Console& console) {
+  if (const auto old = options.placement.cluster; old && old->restart) {
+    auto cluster = std::make_shared<Cluster>(*old);
+    cluster->workers = TRY(old->restart());
+    options.placement.cluster = std::move(cluster);
+  }
+  Engines engines = TRY(start_for_many(speaker, options, console));
+  log_if_possible("the model is loaded again");
+  return engines;
+}
+
+Result<std::vector<std::string>> api_keys_of(const Options& options) {
+  if (options.api_key) return server::parse_api_keys(*options.api_key, "--api-key");
+  // environment_variable() takes an empty one for none.
+  const char* variable = std::getenv("PLUMB_API_KEY");
+  if (variable != nullptr) return server::parse_api_keys(variable, "PLUMB_API_KEY");
+  return std::vector<std::string>();
+}
+
+Result<server::RouteSettings> route_settings(const Address& address, const Options& options,
+                                             Console& console) {
+  server::RouteSettings settings;
+  settings.api_keys = TRY(api_keys_of(options));
+  settings.most_requests = options.parallel.value_or(default_parallel) + options.queue;
+  if (!options.quiet)
+    settings.log = [](const std::string& line) { log_if_possible(printable(line)); };
+  if (settings.api_keys.empty() && !address.is_loopback()) {
+    console.findings().push_back(warning(Code::insecure_server,
+                                         "anyone on the network can use this server",
+                                         {{"address", address.text()}}));
+  }
+  return settings;
+}
+
+}  // namespace
+
+Status serve_command(const Options& options, Console& console) {
+  const Address address = TRY(listening_address(options, "127.0.0.1", default_server_port));
+  const server::RouteSettings settings = TRY(route_settings(address, options, console));
+  const Speaker speaker = TRY(open_speaker(options, Speaks::text, console));
+  const server::Offer offer = TRY(offer_of(speaker, options, console));
+  server::Scheduler scheduler(*speaker.tokenizer);
+  server::Routes routes(settings, offer, scheduler);
+  const auto transport =
+      TRY(server::HttpTransport::open(address, settings.most_requests + spare_connections, routes));
+  Engines engines = TRY(start_for_many(speaker, options, console));
+  const uint64_t at_once = engines.target->placement().sequences;
+
+  const auto ready = [&]() -> Status {
+    const std::string url = "http://" + transport->address().text();
+    TRY(say_listening(url, console));
+    if (options.quiet) return {};
+    log_if_possible(printable(
+        fmt::format("serving {} to OpenAI clients at {}/v1: {} at once, with a context of {} each",
+                    offer.name, url, at_once, offer.context)));
+    return {};
+  };
+  return scheduler.run(
+      std::move(engines), [&] { return start_again(speaker, options, console); },
+      console.notifier(), ready);
+}
+
+}  // namespace plumb

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "conformance/cases/comparison.h"
+#include "conformance/replay/mistakes.h"
+#include "conformance/replay/reference.h"
+
+namespace plumb {
+
+struct Symptom {
+  std::span<const TokenId> ids;
+  const Observation& seen;
+  const LogProbabilities& exact;
+  const Noise& noise;
+  const Comparison& plain;  // Against the model as it is.
+  std::optional<TokenId> bos;
+};
+
+struct Culprit {
+  Mistake mistake;
+  double value = 0;
+  double error = 0;  // That remains.
+  bool is_rough = false;
+
+  std::string words() const;
+  Finding finding(const Comparison& plain) const;
+};
+
+// Replays the reference under each usual mistake, and gives the one that explains the engine's
+// numbers, if any does. A `quick` search refines only its best guess.
+Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& symptom, bool quick);
+
+// A quick look for a wrong value whose effect is no larger than the noise: the largest cosine
+// between the engine's error and such an effect. Noise reaches a clear lean now and then, so it is
+// only a reason to diagnose.
+Result<double> lean_to_mistakes(Reference& reference, const Symptom& symptom);
+constexpr double clear_lean = 0.35;
+
+// Whether a cause from another case explains this one too.
+Result<bool> explains(Reference& reference, const Symptom& symptom, const Culprit& cause);
+
+}  // namespace plumb

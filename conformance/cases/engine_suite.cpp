@@ -1,0 +1,140 @@
+#include "conformance/cases/engine_suite.h"
+
+#include <algorithm>
+
+#include "conformance/cases/judges.h"
+#include "conformance/cases/loader_cases.h"
+#include "conformance/cases/seeded_files.h"
+#include "load/open_model.h"
+#include "platform/file.h"
+#include "platform/temporary_folder.h"
+
+namespace plumb {
+namespace {
+
+constexpr std::pair<std::string_view, Judge> judges[] = {
+    {"load", judge_load},
+    {"token-ids", judge_token_ids},
+    {"bos", judge_bos},
+    {"truncation", judge_truncation},
+    {"logits", judge_logits},
+    {"golden", judge_golden},
+    {"degenerate", judge_degenerate},
+    {"greedy", judge_greedy},
+    {"stop", judge_stop},
+    {"repeat", judge_invariance},
+    {"batch", judge_invariance},
+    {"cache", judge_invariance},
+    {"concurrency", judge_invariance},
+    {"against-logits", judge_against_logits},
+    {"against-text", judge_against_text},
+};
+
+// One engine runs at a time, so a model's trial ends when the next begins.
+struct Stage {
+  std::string name;
+  std::unique_ptr<TemporaryFolder> folder;
+  std::unique_ptr<Trial> trial;
+
+  void clear() {
+    trial.reset();
+    folder.reset();
+  }
+};
+using Opener = std::function<Status(Stage&)>;
+
+void add_model_cases(const std::string& prefix, const Opener& open, const TrialOptions& options,
+                     bool quick, const std::shared_ptr<Stage>& stage, std::vector<Case>& cases) {
+  for (const CaseSpec& spec : Catalogue::embedded().cases("cases", quick)) {
+    if ((spec.kind.starts_with("against") && !options.against) ||
+        (spec.kind == "golden" && !options.golden))
+      continue;
+    const Judge judge =
+        std::ranges::find(judges, spec.kind, &std::pair<std::string_view, Judge>::first)->second;
+    const bool is_logit_case =
+        judge == judge_logits || judge == judge_golden || judge == judge_against_logits;
+    cases.push_back({prefix + spec.name,
+                     [=]() -> Result<Judgement> {
+                       if (!stage->trial || stage->name != prefix) {
+                         stage->clear();
+                         stage->name = prefix;
+                         TRY(open(*stage));
+                       }
+                       Result<Judgement> judgement = judge(*stage->trial, spec);
+                       if (!judgement.ok()) stage->trial->after(judgement.finding());
+                       return judgement;
+                     },
+                     is_logit_case});
+  }
+}
+
+void add_loader_cases(const TrialOptions& options, const std::shared_ptr<Stage>& stage,
+                      std::vector<Case>& cases) {
+  const auto trials = std::make_shared<LoaderTrials>(options);
+  for (const CaseSpec& spec : Catalogue::embedded().cases("loader_cases")) {
+    cases.push_back({spec.name, [=] {
+                       stage->clear();
+                       return trials->judge(spec);
+                     }});
+  }
+}
+
+Result<Served> served_as(const ModelFiles& files, const OurSide& ours) {
+  const std::vector<std::string> paths = files.paths();
+  Served served{files.gguf() != nullptr ? paths.front() : files.name()};
+  if (files.dllama_file() != nullptr)
+    served.tokenizer = files.other_tokenizer().value_or(dllama_tokenizer_path(served.path));
+  served.facts = TRY(facts_of(files, ours.model.ok() ? &*ours.model : nullptr));
+  return served;
+}
+
+Status open_seeded(const Json& entry, const TrialOptions& options, Stage& stage) {
+  stage.folder = TRY(TemporaryFolder::create());
+  const TensorType& type = *find_tensor_type(entry["type"].text().value_or(""));
+  const std::string stem = join_path(stage.folder->path(), entry["name"].text().value_or(""));
+  const Served served = TRY(
+      write_seeded(seeded_model(entry, options.seed), stem, options.setup.kind->loads_gguf, type));
+  const auto files = TRY(open_model(served.path));
+  Findings ignored;
+  stage.trial = std::make_unique<Trial>(TRY(OurSide::of(*files, ignored)), served, options);
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<Case>> engine_suite(const ModelFiles& files, const TrialOptions& options,
+                                       Findings& warnings) {
+  const OurSide ours = TRY(OurSide::of(files, warnings));
+  const Served served = TRY(served_as(files, ours));
+  const Opener open = [=](Stage& stage) -> Status {
+    stage.trial = std::make_unique<Trial>(ours, served, options);
+    return {};
+  };
+  const auto stage = std::make_shared<Stage>();
+  TRY(open(*stage));
+  std::vector<Case> cases;
+  add_model_cases("", open, options, stage->trial->is_quick(), stage, cases);
+  add_loader_cases(options, stage, cases);
+  return cases;
+}
+
+Result<std::vector<Case>> seeded_engine_suite(const TrialOptions& options) {
+  if (!options.setup.is_launched()) {
+    return failure(Code::bad_usage, "a running engine needs the MODEL that it holds", {},
+                   "name the model, or give --launch to try the engine on the suite's own");
+  }
+  const auto stage = std::make_shared<Stage>();
+  std::vector<Case> cases;
+  for (const Json& entry : Catalogue::embedded().data["models"].items()) {
+    if (!options.setup.kind->loads_gguf && entry["as_m"].boolean() != true) continue;
+    const Opener open = [&entry, options](Stage& empty) {
+      return open_seeded(entry, options, empty);
+    };
+    add_model_cases(std::string(entry["name"].text().value_or("")) + "/", open, options, false,
+                    stage, cases);
+  }
+  add_loader_cases(options, stage, cases);
+  return cases;
+}
+
+}  // namespace plumb

@@ -1,0 +1,145 @@
+#include "conformance/cases/greedy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/strings.h"
+#include "base/utf8.h"
+
+namespace plumb {
+namespace {
+
+std::vector<TokenId> near_best(std::span<const float> row, double margin) {
+  constexpr size_t most = 64;
+  const double least = std::ranges::max(row) - margin;
+  std::vector<TokenId> ids;
+  for (TokenId id = 0; id < row.size(); ++id) {
+    if (row[id] >= least) ids.push_back(id);
+  }
+  std::ranges::sort(ids, {}, [&](TokenId id) { return std::pair(-row[id], id); });
+  if (ids.size() > most) ids.resize(most);
+  return ids;
+}
+
+std::string shown_token(const Trial& trial, TokenId id) {
+  return trial.ours.tokenizer ? "\"" + trial.ours.tokenizer->piece(id, true) + "\""
+                              : std::to_string(id);
+}
+
+Result<Followed> follow_ids(Trial& trial, const Prompt& prompt, std::span<const TokenId> written,
+                            double margin) {
+  Reference& reference = *TRY(trial.reference());
+  if (!check_token_ids(written, reference.model().shape.vocabulary).ok())
+    return Followed{0, "it writes an id outside the vocabulary"};
+  std::vector<TokenId> ids = prompt.ids;
+  ids.insert(ids.end(), written.begin(), written.end());
+  std::vector<uint64_t> positions(written.size());
+  std::iota(positions.begin(), positions.end(), prompt.ids.size() - 1);
+  const LogProbabilities rows = TRY(reference.exact(ids, positions));
+  for (size_t i = 0; i < written.size(); ++i) {
+    const auto best = std::ranges::max_element(rows[i]);
+    const double gap = *best - rows[i][written[i]];
+    if (gap <= margin) continue;
+    return Followed{i, fmt::format("token {} is {}, where {} is likelier by {:.2g} (limit {:.2g})",
+                                   i, shown_token(trial, written[i]),
+                                   shown_token(trial, static_cast<TokenId>(best - rows[i].begin())),
+                                   gap, margin)};
+  }
+  return Followed{written.size()};
+}
+
+// Several tokens may spell the start of a text, so a wrong turn has to be taken back.
+class TextWalk {
+ public:
+  TextWalk(Trial& trial, const Prompt& prompt, double margin)
+      : trial_(trial), ids_(prompt.ids), margin_(margin) {}
+
+  Result<bool> walk(std::string_view text, size_t tokens) {
+    if (text.empty() && tokens != 0) return reached(tokens);
+    if (passes_left_-- <= 0) return reached(tokens);
+    const uint64_t last[] = {ids_.size() - 1};
+    const LogProbabilities rows = TRY(TRY(trial_.reference())->exact(ids_, last));
+    const std::vector<TokenId> candidates = near_best(rows.front(), margin_);
+    bool may_be_hidden = false;  // Engines drop or replace control tokens and parts of characters.
+    for (const TokenId id : candidates) {
+      std::string piece = trial_.ours.tokenizer->piece(id, false);
+      may_be_hidden |= piece.empty() || Utf8Stream().push(piece) != piece;
+      if (tokens == 0 && piece.starts_with(' ') && !text.starts_with(' ')) piece.erase(0, 1);
+      if (piece.empty() || !text.starts_with(piece)) continue;
+      ids_.push_back(id);
+      if (TRY(walk(text.substr(piece.size()), tokens + 1))) return true;
+      ids_.pop_back();
+    }
+    if (may_be_hidden) return reached(tokens);
+    if (followed.fault.empty() || tokens > followed.tokens) {
+      followed = {tokens,
+                  fmt::format("after {} tokens it goes on with \"{}\", where the model has {}",
+                              tokens, shortened(text, 24),
+                              candidates.empty() ? "NaN" : shown_token(trial_, candidates[0]))};
+    }
+    return false;
+  }
+
+  Followed followed;
+
+ private:
+  bool reached(size_t tokens) {
+    followed = {tokens};
+    return true;
+  }
+
+  Trial& trial_;
+  std::vector<TokenId> ids_;
+  double margin_;
+  int passes_left_ = 128;
+};
+
+}  // namespace
+
+Result<double> tie_margin(Trial& trial, std::span<const TokenId> ids) {
+  constexpr size_t sampled_positions = 12;
+  Probe probe{{ids.begin(), ids.end()},
+              std::vector<uint64_t>(std::min(sampled_positions, ids.size()))};
+  std::iota(probe.positions.begin(), probe.positions.end(), ids.size() - probe.positions.size());
+  const LogProbabilities rows = TRY(TRY(trial.reference())->exact(ids, probe.positions));
+  Observation likely;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    std::vector<TokenId> best = near_best(rows[i], INFINITY);
+    std::ranges::sort(best);
+    Seen& seen = likely.emplace_back(Seen{probe.positions[i]});
+    for (const TokenId id : best) seen.tokens.push_back({id, 0});
+  }
+  const Noise noise = TRY(trial.noise(probe, likely));
+  constexpr double after_a_flip = 1;  // About what another expert does to a log-probability.
+  return std::max(noise.outlier_limit(SIZE_MAX), noise.may_flip ? after_a_flip : 0);
+}
+
+Result<Followed> follow_greedy(Trial& trial, const Prompt& prompt, const Reply& reply) {
+  TRY(trial.reference());
+  if (prompt.ids.empty())
+    return cannot_judge("we cannot tell which tokens the engine makes of a prompt");
+  const double margin = TRY(tie_margin(trial, prompt.ids));
+  if (reply.ids && !reply.ids->empty()) return follow_ids(trial, prompt, *reply.ids, margin);
+  TRY(trial.tokenizer());
+  TextWalk walk(trial, prompt, margin);
+  TRY(walk.walk(reply.text.value_or(""), 0));
+  return walk.followed;
+}
+
+std::optional<std::string> repeated_unit(std::string_view text) {
+  constexpr size_t fewest_repeats = 10;
+  constexpr size_t longest_unit = 16;
+  for (size_t unit = 1; unit <= longest_unit && unit * fewest_repeats <= text.size(); ++unit) {
+    size_t run = unit;
+    while (run < text.size() && text[text.size() - 1 - run] == text[text.size() - 1 - run + unit])
+      ++run;
+    if (run >= unit * fewest_repeats && 4 * run >= 3 * text.size())
+      return std::string(text.substr(text.size() - unit));
+  }
+  return std::nullopt;
+}
+
+}  // namespace plumb

@@ -1,0 +1,205 @@
+// Cases that hold an engine against itself, and so need no reference.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <future>
+
+#include "conformance/cases/judges.h"
+
+namespace plumb {
+namespace {
+
+using Replies = std::vector<Reply>;
+
+// It shares the first half of `prompt`, and then leaves other tokens in the cache.
+Prompt detour_from(Prompt prompt) {
+  std::reverse(prompt.ids.begin() + static_cast<ptrdiff_t>((prompt.ids.size() + 1) / 2),
+               prompt.ids.end());
+  prompt.text = prompt.text.substr(0, prompt.text.find(' ', prompt.text.size() / 2)) +
+                " zero one two three four five six";
+  return prompt;
+}
+
+// Among requests for other texts, so that one sequence's leaking into another shows.
+Result<Replies> all_at_once(Adapter& engine, std::span<const Request> requests,
+                            std::span<const Prompt> others) {
+  std::vector<std::future<Result<Reply>>> own;
+  std::vector<std::future<Result<Reply>>> neighbours;
+  const auto start = [&](Request request) {
+    request.fresh = true;
+    return std::async(std::launch::async, [&engine, request] { return engine.complete(request); });
+  };
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (i < others.size()) neighbours.push_back(start({others[i], 4, true}));
+    own.push_back(start(requests[i]));
+  }
+  Replies replies;
+  replies.reserve(own.size());
+  for (auto& each : own) replies.push_back(TRY(each.get()));
+  return replies;
+}
+
+Result<Replies> replies_in_manner(Trial& trial, Adapter& engine, const CaseSpec& spec,
+                                  std::span<const Request> requests) {
+  if (spec.kind == "concurrency") {
+    const std::vector<Prompt> others = TRY(text_prompts(trial, spec, engine.abilities));
+    return all_at_once(engine, requests, others);
+  }
+  Replies replies;
+  for (Request request : requests) {
+    if (spec.kind == "cache") TRY(engine.complete({detour_from(request.prompt), 1, true, true}));
+    request.fresh = spec.kind == "repeat" || (spec.kind == "batch" && replies.empty());
+    replies.push_back(TRY(trial.ask(engine, request)));
+  }
+  return replies;
+}
+
+Result<Judgement> judge_text_invariance(Trial& trial, Adapter& engine, const CaseSpec& spec) {
+  if (spec.kind == "batch") return cannot_judge("the engine gives no log-probabilities");
+  const std::vector<Prompt> prompts = TRY(text_prompts(trial, spec, engine.abilities));
+  std::vector<Request> requests;
+  requests.reserve(prompts.size());
+  for (const Prompt& prompt : prompts) requests.push_back({prompt, spec.steps});
+  CaseSpec alone = spec;
+  alone.kind = "repeat";
+  const Replies first = TRY(replies_in_manner(trial, engine, alone, requests));
+  const Replies second = TRY(replies_in_manner(trial, engine, spec, requests));
+  return judge_texts_alike(trial, prompts, first, second, engine.abilities.same_bits);
+}
+
+Result<Observation> remembered_observation(Trial& trial, const std::string& key, const Probe& probe,
+                                           bool fresh) {
+  if (const auto known = trial.observations.find(key); known != trial.observations.end())
+    return known->second;
+  Observation seen = TRY(trial.observe(*TRY(trial.engine()), probe, fresh));
+  trial.observations.emplace(key, seen);
+  return seen;
+}
+
+// All that the first side has to give, before the second takes its place.
+Status finish_first_side(Trial& trial) {
+  for (const CaseSpec& spec : Catalogue::embedded().cases("cases", trial.is_quick())) {
+    Status status;
+    if (spec.kind == "against-text") status = texts_of(trial, spec, Trial::Side::first).status();
+    if (spec.kind == "against-logits") {
+      const Result<Probe> probe = trial.probe(spec, trial.first_abilities());
+      const bool has_numbers =
+          trial.first_abilities().gives_best || trial.first_abilities().scored_ids;
+      if (probe.ok() && has_numbers)
+        status = remembered_observation(trial, fmt::format("first {}", spec.tokens), *probe, false)
+                     .status();
+    }
+    if (!status.ok() && status.finding().severity == Severity::error) return status;
+  }
+  return {};
+}
+
+Result<Adapter*> second_engine(Trial& trial) {
+  if (!trial.has_met_second()) {
+    TRY(trial.engine());
+    TRY(finish_first_side(trial));
+  }
+  Adapter* second = TRY(trial.engine(Trial::Side::second));
+  const Abilities& first = trial.first_abilities();
+  if (first.takes_ids != second->abilities.takes_ids ||
+      first.only_chats != second->abilities.only_chats ||
+      !first.scored_ids != !second->abilities.scored_ids) {
+    return cannot_judge("the two set-ups take different kinds of input");
+  }
+  return second;
+}
+
+}  // namespace
+
+Result<Judgement> judge_alike(Trial& trial, const Probe& probe, Observation first,
+                              Observation second, bool same_bits) {
+  const auto keep_shared = [](Observation& own, const Observation& other) {
+    std::erase_if(own, [&](const Seen& seen) {
+      return std::ranges::count(other, seen.position, &Seen::position) == 0;
+    });
+  };
+  keep_shared(first, second);
+  keep_shared(second, first);
+  if (first.empty())
+    return bad_reply("has log-probabilities for a prompt one time, and none the next");
+  if (!std::ranges::all_of(first, &Seen::finite))
+    return pass_if(false, "NaN or infinity in the first run");
+  if (first == second)
+    return pass_if(true, fmt::format("the same numbers at {} positions", first.size()));
+
+  Noise noise = TRY(trial.noise(probe, first));
+  noise.allowance *= std::sqrt(2.0);  // Both sides have been rounded.
+  for (Seen& seen : second) seen.probability_step *= 2;
+  const Comparison comparison(second, first, noise);
+  Judgement judgement = pass_if(comparison.within_limits && !same_bits, comparison.summary());
+  judgement.facts = comparison.facts();
+  if (same_bits)
+    judgement.detail = "the engine promises the same bits, but they differ: " + judgement.detail;
+  if (!comparison.within_limits)
+    judgement.detail += "; if it rounds more coarsely, give --arithmetic or --cache-type";
+  if (judgement.verdict == Verdict::pass) {
+    judgement.detail = "varies within rounding: " + judgement.detail;
+    judgement.findings.push_back(
+        warning(Code::engine_varies, "the engine's numbers vary, though only within rounding"));
+  }
+  return judgement;
+}
+
+Result<Judgement> judge_invariance(Trial& trial, const CaseSpec& spec) {
+  Adapter& engine = *TRY(trial.engine());
+  const Abilities& abilities = engine.abilities;
+  if (abilities.scored_ids && spec.kind != "repeat")
+    return cannot_judge("the engine scores each text in a run of its own");
+  if (spec.kind == "concurrency" && !abilities.concurrent)
+    return cannot_judge("the engine takes one request at a time");
+  if (!abilities.gives_best && !abilities.scored_ids)
+    return judge_text_invariance(trial, engine, spec);
+
+  const Probe probe = TRY(trial.probe(spec, abilities));
+  Observation first =
+      TRY(remembered_observation(trial, fmt::format("fresh {}", spec.tokens), probe, true));
+  Observation second;
+  if (abilities.scored_ids) {
+    second = TRY(trial.observe(engine, probe, true));
+  } else {
+    std::vector<Request> requests;
+    requests.reserve(probe.prompts.size());
+    for (const Prompt& prompt : probe.prompts) requests.push_back({prompt, 1, true});
+    const Replies replies = TRY(replies_in_manner(trial, engine, spec, requests));
+    for (size_t i = 0; i < replies.size(); ++i) {
+      if (auto seen = trial.seen_in(replies[i], probe.positions[i]))
+        second.push_back(std::move(*seen));
+    }
+  }
+  return judge_alike(trial, probe, std::move(first), std::move(second), abilities.same_bits);
+}
+
+Result<Judgement> judge_against_logits(Trial& trial, const CaseSpec& spec) {
+  Adapter& second = *TRY(second_engine(trial));
+  const Probe probe = TRY(trial.probe(spec, trial.first_abilities()));
+  const auto first = trial.observations.find(fmt::format("first {}", spec.tokens));
+  if (first == trial.observations.end())
+    return cannot_judge("the engine gives no log-probabilities");
+  if (trial.context(second.abilities) <= probe.positions.back() + 2 &&
+      trial.context(second.abilities)) {
+    return cannot_judge("the second set-up's context is too short");
+  }
+  Observation seen = TRY(trial.observe(second, probe, false));
+  Judgement judgement =
+      TRY(judge_alike(trial, probe, first->second, std::move(seen),
+                      trial.first_abilities().same_bits && second.abilities.same_bits));
+  judgement.compared_logits = true;
+  return judgement;
+}
+
+Result<Judgement> judge_against_text(Trial& trial, const CaseSpec& spec) {
+  const Abilities abilities = TRY(second_engine(trial))->abilities;
+  const std::vector<Prompt> prompts = TRY(text_prompts(trial, spec, trial.first_abilities()));
+  const Replies first = TRY(texts_of(trial, spec, Trial::Side::first));
+  const Replies second = TRY(texts_of(trial, spec, Trial::Side::second));
+  return judge_texts_alike(trial, prompts, first, second,
+                           trial.first_abilities().same_bits && abilities.same_bits);
+}
+
+}  // namespace plumb

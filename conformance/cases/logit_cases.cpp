@@ -1,0 +1,200 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "conformance/accuracy.h"
+#include "conformance/cases/judges.h"
+
+namespace plumb {
+namespace {
+
+struct Held {
+  Probe probe;
+  Observation seen;
+  LogProbabilities exact;
+  Noise noise;
+  Comparison comparison;
+};
+
+// Where an engine prints a score to six decimals, an unlikely token's says nothing.
+Status drop_unreadable(Reference& reference, const Probe& probe, Observation& seen) {
+  if (seen.front().probability_step == 0) return {};
+  const Observation expected = narrowed(TRY(reference.exact(probe.ids, positions_of(seen))), seen);
+  Observation kept;
+  for (size_t i = 0; i < seen.size(); ++i) {
+    const auto is_readable = [&](const Seen& side) {
+      return !side.tokens.empty() &&
+             side.tokens[0].log_probability > std::log(10 * seen[i].probability_step);
+    };
+    if (!seen[i].finite || is_readable(seen[i]) || is_readable(expected[i]))
+      kept.push_back(seen[i]);
+  }
+  if (kept.size() < std::min<size_t>(8, seen.size()))
+    return cannot_judge("the engine prints too few digits for tokens this unlikely");
+  seen = std::move(kept);
+  return {};
+}
+
+Result<Held> hold_against_reference(Trial& trial, const CaseSpec& spec) {
+  Adapter& engine = *TRY(trial.engine());
+  if (engine.abilities.only_chats)
+    return cannot_judge("the engine takes only chats, so its tokens cannot be chosen");
+  Reference& reference = *TRY(trial.reference());
+  Probe probe = TRY(trial.probe(spec, engine.abilities));
+  if (probe.ids.empty() || probe.positions.empty())
+    return cannot_judge("the engine takes only text, and we cannot tokenize it");
+  Observation seen = TRY(trial.observe_by_id(engine, probe));
+  if (trial.options.against) trial.observations.emplace(fmt::format("first {}", spec.tokens), seen);
+  TRY(drop_unreadable(reference, probe, seen));
+  LogProbabilities exact = TRY(reference.exact(probe.ids, positions_of(seen)));
+  const Observation expected = narrowed(exact, seen);
+  if (!std::ranges::all_of(expected, &Seen::finite))
+    return cannot_judge("the model gives NaN or infinity in f32 too; try plumb check --deep");
+  Noise noise = TRY(trial.noise(probe, seen));
+  const Comparison comparison(seen, expected, noise);
+  return Held{std::move(probe), std::move(seen), std::move(exact), std::move(noise), comparison};
+}
+
+// A whole diagnosis is run for the first case that is wrong, which is the cheapest.
+Result<std::optional<Culprit>> cause_of(Trial& trial, const Held& held, const CaseSpec& spec,
+                                        Json::Object& facts) {
+  Reference& reference = *TRY(trial.reference());
+  const Symptom symptom{
+      held.probe.ids,
+      held.seen,
+      held.exact,
+      held.noise,
+      held.comparison,
+      trial.ours.tokenizer ? trial.ours.tokenizer->vocabulary().bos : std::nullopt};
+  if (trial.cause)
+    return TRY(explains(reference, symptom, *trial.cause)) ? trial.cause : std::nullopt;
+  if (trial.was_diagnosed) return std::nullopt;
+  // Within the limits, a small mistake may still account for most of the error.
+  if (held.comparison.within_limits) {
+    if (trial.is_quick() || !spec.from_start || held.comparison.error == 0 ||
+        held.seen[0].probability_step != 0)
+      return std::nullopt;
+    const double lean = TRY(lean_to_mistakes(reference, symptom));
+    facts.emplace_back("lean", lean);
+    if (held.comparison.error <= 2 * held.comparison.noise && lean <= clear_lean)
+      return std::nullopt;
+  }
+  if (trial.is_quick()) trial.options.log("the numbers are wrong; replaying the usual mistakes\n");
+  trial.cause = TRY(diagnose(reference, symptom, trial.is_quick()));
+  trial.was_diagnosed = !held.comparison.within_limits;
+  return trial.cause;
+}
+
+Observation as_in_golden(const Golden& golden, Observation& seen) {
+  Observation expected;
+  for (Seen& each : seen) {
+    Seen& row = expected.emplace_back(Seen{each.position});
+    double best = -INFINITY;
+    for (size_t i = each.position * golden.kept; i < (each.position + 1) * golden.kept; ++i) {
+      const double value = golden.logits[i] - golden.summaries[each.position].log_sum_exp;
+      row.tokens.push_back({golden.ids[i], value});
+      if (value > best) std::tie(best, row.best) = std::pair(value, golden.ids[i]);
+    }
+    std::ranges::sort(row.tokens, {}, &Seen::Token::id);
+  }
+  return expected;
+}
+
+// It is measured on the reference, and never on the golden itself, which could then not fail.
+Status add_noise_of_golden(Trial& trial, const Probe& probe, const Observation& like,
+                           Noise& noise) {
+  const GoldenArithmetic& recorded = trial.options.golden.value().arithmetic;
+  const bool quantized = std::ranges::any_of(trial.served.facts.types, &TensorType::quantized);
+  const Arithmetic arithmetic{FloatFormat::f16, recorded.has_eight_bits(quantized)};
+  if (!arithmetic.eight_bits && recorded.cache_type == CacheType::f32) return {};
+  if (trial.ours.model.ok() && recorded.quantized.value_or(quantized) == quantized) {
+    Reference& reference = *TRY(trial.reference());
+    const std::vector<uint64_t> positions = positions_of(like);
+    const Result<LogProbabilities> exact = reference.exact(probe.ids, positions);
+    if (exact.ok()) {
+      const LogProbabilities rounded =
+          TRY(reference.placed(probe.ids, positions, recorded.precision, recorded.cache_type));
+      noise.add(distances(narrowed(rounded, like), narrowed(*exact, like)));
+      return {};
+    }
+    if (exact.finding().code != Code::insufficient_memory) return exact.status();
+  }
+  noise.add(Noise::nominal(arithmetic, like.size()).by_position);
+  return {};
+}
+
+// An engine's context selects the factors of a long rope, and they change every position.
+bool has_other_rope_factors(const Trial& trial, const Golden& golden, const Abilities& abilities) {
+  if (!trial.ours.model.ok()) return false;
+  const Shape& shape = trial.ours.model->shape;
+  const std::optional<uint64_t> recorded = with_factors_of(golden, shape, {}).context;
+  return recorded && shape.rope.is_long_in(*recorded) !=
+                         shape.rope.is_long_in(trial.context(abilities).value_or(0));
+}
+
+}  // namespace
+
+Result<Comparison> compare_with_reference(Trial& trial, const CaseSpec& spec) {
+  return TRY(hold_against_reference(trial, spec)).comparison;
+}
+
+Result<Judgement> judge_logits(Trial& trial, const CaseSpec& spec) {
+  const Held held = TRY(hold_against_reference(trial, spec));
+  const Comparison& comparison = held.comparison;
+  Judgement judgement = pass_if(comparison.within_limits, comparison.summary());
+  judgement.facts = comparison.facts();
+  judgement.compared_logits = true;
+  const bool was_known = trial.cause.has_value();
+  if (const std::optional<Culprit> cause = TRY(cause_of(trial, held, spec, judgement.facts))) {
+    judgement.verdict = Verdict::fail;
+    judgement.detail += "; cause: " + cause->words();
+    judgement.facts.emplace_back("cause", cause->mistake.name);
+    if (!was_known) judgement.findings.push_back(cause->finding(comparison));
+  } else if (!comparison.within_limits) {
+    judgement.detail +=
+        4 * comparison.agreeing < comparison.with_best
+            ? "; no usual mistake explains it: other weights, or a broken device"
+            : "; no usual mistake explains it: see --arithmetic, --cache-type and plumb diff";
+  }
+  return judgement;
+}
+
+Result<Judgement> judge_golden(Trial& trial, const CaseSpec& spec) {
+  const Golden& golden = trial.options.golden.value();
+  if (!trial.served.facts.allows_vocabulary(golden.vocabulary)) {
+    return pass_if(
+        false, fmt::format("the golden is of another vocabulary: {} tokens, and the model has {}",
+                           golden.vocabulary, trial.served.facts.vocabulary));
+  }
+  Adapter& engine = *TRY(trial.engine());
+  const uint64_t count = std::min<uint64_t>(
+      golden.tokens.size(), trial.context(engine.abilities).value_or(UINT64_MAX) - 1);
+  Probe probe{golden.tokens};
+  for (uint64_t position = 0; position < count; position += divide_up(count, spec.positions)) {
+    auto prompt = trial.prompt_of(std::span(golden.tokens).first(position + 1), engine.abilities);
+    if (!prompt || engine.abilities.scored_ids) continue;
+    probe.positions.push_back(position);
+    probe.prompts.push_back(std::move(*prompt));
+  }
+  if (probe.prompts.empty()) return cannot_judge("the engine cannot be given the golden's tokens");
+  Observation seen = TRY(trial.observe_by_id(engine, probe));
+  Noise noise = TRY(trial.noise(probe, seen));
+  TRY(add_noise_of_golden(trial, probe, seen, noise));
+  const Comparison comparison(seen, as_in_golden(golden, seen), noise);
+  if (!comparison.within_limits && has_other_rope_factors(trial, golden, engine.abilities)) {
+    return cannot_judge(
+        "the engine's context selects other rope factors than the golden's; record it with the "
+        "engine's --ctx");
+  }
+  Judgement judgement = pass_if(comparison.within_limits, comparison.summary());
+  judgement.compared_logits = true;
+  judgement.facts = comparison.facts();
+  if (!comparison.within_limits && trial.ours.model.ok() &&
+      !TRY(is_golden_of(golden, *trial.ours.model))) {
+    judgement.detail += "; but the golden was made from other weights than MODEL's";
+  }
+  return judgement;
+}
+
+}  // namespace plumb

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "conformance/case.h"
+#include "conformance/cases/diagnosis.h"
+#include "conformance/catalogue.h"
+#include "conformance/engines/setup.h"
+#include "conformance/golden.h"
+#include "runtime/engine.h"
+#include "tokenizer/tokenizer.h"
+
+namespace plumb {
+
+struct TrialOptions {
+  Setup setup;
+  std::optional<Setup> against;
+  uint64_t seed = 0;
+  std::optional<FloatFormat> floats;
+  bool full = false;
+  PlacementRequest placement;
+  std::optional<Golden> golden;
+  Progress progress = ignore_progress;
+  std::function<void(const std::string&)> log = [](const std::string&) {};
+  std::function<void(const Adapter&)> met = [](const Adapter&) {};
+};
+
+// What we make of a model. Either part may be beyond us.
+struct OurSide {
+  static Result<OurSide> of(const ModelFiles& files, Findings& warnings);
+
+  Result<Model> model;
+  std::shared_ptr<const Tokenizer> tokenizer;
+};
+
+// Prompts that are all starts of one sequence.
+struct Probe {
+  std::vector<TokenId> ids;  // Empty if we do not know them.
+  std::vector<uint64_t> positions;
+  std::vector<Prompt> prompts;  // One that ends at each; for an engine that scores, the whole.
+};
+
+// A finding that makes its case a skip.
+Finding cannot_judge(std::string reason);
+
+// One model on one engine: what the cases share.
+class Trial {
+ public:
+  enum class Side : uint8_t { first, second };
+
+  Trial(OurSide our_side, Served its_served, TrialOptions its_options);
+
+  // Started on first use, and the other side stopped if it is ours, since both may not fit.
+  Result<Adapter*> engine(Side side = Side::first);
+  void after(const Finding& failure);  // An engine that has died or hung is not asked again.
+
+  const Abilities& first_abilities() const { return first_abilities_; }
+  bool has_met_second() const { return sessions_[1].adapter || sessions_[1].failure; }
+
+  Result<Reference*> reference();
+  Result<const Tokenizer*> tokenizer() const;
+  Arithmetic arithmetic() const;
+  bool is_quick() const;
+  std::optional<uint64_t> context(const Abilities& abilities) const;
+
+  // With the ids that the engine should make of it, if we know them.
+  Prompt prompt_of(const std::string& text, const Abilities& abilities) const;
+  std::optional<Prompt> prompt_of(std::span<const TokenId> ids, const Abilities& abilities) const;
+  Result<std::vector<TokenId>> chat_ids(const std::string& message) const;
+  // Each `variant` is another text.
+  Result<Probe> probe(const CaseSpec& spec, const Abilities& abilities, uint64_t variant = 0) const;
+
+  // Honours `fresh` on any engine, as far as an unrelated prompt can.
+  Result<Reply> ask(Adapter& adapter, const Request& request) const;
+  // Nothing if the reply has no numbers.
+  std::optional<Seen> seen_in(const Reply& reply, uint64_t position);
+  // The first prompt is always fresh.
+  Result<Observation> observe(Adapter& adapter, const Probe& probe, bool fresh);
+  // The same, to be compared with the model's own ids.
+  Result<Observation> observe_by_id(Adapter& adapter, const Probe& probe);
+  Result<Noise> noise(const Probe& probe, const Observation& like);
+
+  std::string text_in(const Reply& reply) const;
+
+  const OurSide ours;
+  const Served served;
+  const TrialOptions options;
+
+  // What cases leave for later ones.
+  std::optional<Culprit> cause;
+  bool was_diagnosed = false;
+  std::map<std::string, Observation> observations;
+  std::map<Side, std::vector<Reply>> texts;
+
+ private:
+  struct Session {
+    std::unique_ptr<Adapter> adapter;
+    std::optional<std::string> failure;
+  };
+
+  std::vector<TokenId> sequence(uint64_t seed, uint64_t count) const;
+  std::optional<TokenId> id_of(const std::string& bytes);
+
+  Session sessions_[2];
+  Side last_used_ = Side::first;
+  Abilities first_abilities_;
+  std::unique_ptr<Reference> reference_;
+  std::unordered_map<std::string, std::optional<TokenId>> ids_by_bytes_;
+};
+
+}  // namespace plumb

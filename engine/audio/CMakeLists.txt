@@ -1,8 +1,0 @@
-plumb_library(audio SOURCES container.cpp mel.cpp USES base platform)
-if(PLUMB_AUDIO)
-  target_sources(plumb_audio PRIVATE recording.cpp)
-  target_link_libraries(plumb_audio PRIVATE PkgConfig::sound)
-else()
-  target_sources(plumb_audio PRIVATE no_recording.cpp)
-endif()
-target_compile_definitions(plumb_audio PUBLIC PLUMB_HAS_AUDIO=$<BOOL:${PLUMB_AUDIO}>)

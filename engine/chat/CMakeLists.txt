@@ -1,0 +1,10 @@
+add_subdirectory(jinja)
+add_subdirectory(templates)
+plumb_library(chat
+  SOURCES chat_template.cpp chat_variables.cpp conversation_json.cpp media_placeholder.cpp
+          message_ends.cpp
+  USES chat_templates tokenizer
+  PRIVATE plumb_jinja)
+if(MINGW)
+  target_compile_definitions(plumb_chat PRIVATE _POSIX_C_SOURCE=200809L)  # For localtime_r.
+endif()

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <ctime>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+#include "base/result.h"
+#include "chat/media_placeholder.h"
+#include "tokenizer/text_range.h"
+
+namespace plumb {
+
+struct Conversation {
+  Json::Array messages;  // Objects with a role, and whatever else the template reads.
+  Json tools;            // A list, or null.
+  bool add_generation_prompt = true;
+  Json::Object variables;  // Such as enable_thinking. They override the two tokens below.
+  std::optional<std::string> bos_token;
+  std::optional<std::string> eos_token;
+  std::optional<std::time_t> fixed_time;  // Read as UTC. Without it, the local time now.
+  std::function<bool()> is_cancelled;     // If given, rendering fails soon after it says so.
+};
+
+Json chat_message(std::string_view role, std::string_view content);
+
+struct RenderedChat {
+  std::string text;
+  std::vector<TextRange> input_ranges;  // What the conversation wrote, not the template. In order.
+};
+
+// A Jinja chat template, run as transformers runs it. Cheap to copy, and safe to use from several
+// threads.
+class ChatTemplate {
+ public:
+  // `origin` names the template in findings.
+  static Result<ChatTemplate> parse(std::string_view source, std::string_view origin);
+
+  Result<RenderedChat> render(const Conversation& conversation) const;
+
+  bool mentions(std::string_view word) const;
+  bool names_role(std::string_view role) const;  // In quotes, as one that it compares with.
+
+ private:
+  struct Parsed;
+
+  explicit ChatTemplate(std::shared_ptr<const Parsed> parsed) : parsed_(std::move(parsed)) {}
+
+  std::shared_ptr<const Parsed> parsed_;
+};
+
+// The template that `--chat-template VALUE` asks for: the built-in of that name, or else the one in
+// `file_text`, which the caller gives if VALUE is the path of a file.
+Result<ChatTemplate> resolve_chat_template(std::string_view value,
+                                           std::optional<std::string_view> file_text);
+
+// The vocabulary fills in an absent bos_token or eos_token. A template that shows only lists of
+// parts, as those of vision models do, gets each text as such a list.
+Result<RenderedChat> render_conversation(const ChatTemplate& chat_template,
+                                         Conversation conversation, const Vocabulary& vocabulary);
+
+// Only the template's own text becomes control tokens, and the prompt starts with at most one BOS.
+Result<std::vector<TokenId>> encode_rendered(const RenderedChat& chat, const Tokenizer& tokenizer,
+                                             Findings& warnings, Gap* gap = nullptr);
+
+// The prompt for a conversation: both of those steps.
+Result<std::vector<TokenId>> encode_conversation(const ChatTemplate& chat_template,
+                                                 Conversation conversation,
+                                                 const Tokenizer& tokenizer, Findings& warnings,
+                                                 Gap* gap = nullptr);
+
+}  // namespace plumb

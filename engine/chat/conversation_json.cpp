@@ -1,0 +1,136 @@
+#include "chat/conversation_json.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/json_text.h"
+#include "base/strings.h"
+
+namespace plumb {
+namespace {
+
+Finding bad_member(std::string_view name, std::string_view problem) {
+  return failure(Code::bad_request, fmt::format("'{}' {}", name, problem), {{"param", name}});
+}
+
+Result<std::string> text_of_content(const Json& content, const std::string& field) {
+  if (const auto text = content.text()) return std::string(*text);
+  if (content.items().empty())
+    return bad_member(field, "must be a string, or a list of text parts");
+  std::string joined;
+  for (const Json& part : content.items()) {
+    const std::optional<std::string_view> text = part["text"].text();
+    if (part["type"].text() != "text" || !text)
+      return bad_member(field, "has a part that is not text, and only text is supported");
+    joined.append(joined.empty() ? "" : "\n").append(*text);
+  }
+  return joined;
+}
+
+// Many templates skip a message whose role they do not know.
+Result<std::string_view> role_of_message(const Json& message, const std::string& field,
+                                         const ChatTemplate& chat_template) {
+  constexpr std::string_view usual[] = {"system", "user", "assistant", "tool"};
+  const std::string_view role = message["role"].text().value_or("");
+  if (std::ranges::count(usual, role) != 0 || chat_template.names_role(role)) return role;
+  if (role == "developer") return usual[0];
+  return bad_member(field,
+                    "must be system, developer, user, assistant, tool, or a role that the chat "
+                    "template names");
+}
+
+bool can_lack_content(const Json& message) {
+  const auto has = [&](const char* key) { return !message[key].is_null(); };
+  return message["role"].text() == "assistant" &&
+         (!message["tool_calls"].items().empty() || has("function_call") ||
+          has("reasoning_content") || has("reasoning") || has("thinking"));
+}
+
+// What else a message has, such as a name, is for the template to use.
+Result<Json> plain_message(const Json& message, size_t index, const ChatTemplate& chat_template) {
+  const std::string field = fmt::format("messages[{}]", index);
+  const std::string_view role = TRY(role_of_message(message, field + ".role", chat_template));
+  std::string content;
+  if (!message["content"].is_null() || !can_lack_content(message))
+    content = TRY(text_of_content(message["content"], field + ".content"));
+  Json::Object plain = {{"role", role}};
+  plain.emplace_back("content", std::move(content));
+  for (const auto& [key, value] : message.members()) {
+    if (key != "role" && key != "content" && !value.is_null()) plain.emplace_back(key, value);
+  }
+  return Json(std::move(plain));
+}
+
+Status set_template_variable(const std::string& name, const Json& value,
+                             Conversation& conversation) {
+  if (name == "messages") return bad_member("chat_template_kwargs", "may not hold 'messages'");
+  if (name == "add_generation_prompt") {
+    if (!value.is_null() && !value.boolean()) return bad_member(name, "must be true or false");
+    conversation.add_generation_prompt =
+        value.boolean().value_or(conversation.add_generation_prompt);
+  } else if (name == "tools") {
+    if (!value.is_null() && !value.is_array()) return bad_member(name, "must be a list");
+    conversation.tools = value;
+  } else {
+    conversation.variables.emplace_back(name, value);
+  }
+  return {};
+}
+
+Result<Conversation> conversation_of_file(const Json& json, std::string_view file,
+                                          const ChatTemplate& chat_template, Findings& warnings) {
+  if (!json.is_object()) return read_conversation(Json::Object{{"messages", json}}, chat_template);
+  Conversation conversation = TRY(read_conversation(json, chat_template));
+  Json::Array unread;
+  for (const auto& [name, value] : json.members()) {
+    if (std::ranges::count(conversation_fields, name) != 0) continue;
+    TRY(set_template_variable(name, value, conversation));
+    const bool is_empty = value.is_null() || (value.is_array() && value.items().empty());
+    if (!is_empty && name != "model" && unread.size() < 16 && !chat_template.mentions(name))
+      unread.emplace_back(shortened(name, 80));
+  }
+  if (!unread.empty()) {
+    warnings.push_back(warning(Code::unknown_setting,
+                               "the conversation has fields that the chat template does not read",
+                               {{"file", file}, {"fields", std::move(unread)}},
+                               "take them out; sampling is set with flags, such as --temperature"));
+  }
+  return conversation;
+}
+
+}  // namespace
+
+Result<Conversation> read_conversation(const Json& object, const ChatTemplate& chat_template) {
+  Conversation conversation;
+  const Json::Array& messages = object["messages"].items();
+  if (messages.empty()) return bad_member("messages", "must be a list of at least one message");
+  if (const Json& system = object["system"]; !system.is_null()) {
+    const std::string text = TRY(text_of_content(system, "system"));
+    conversation.messages.push_back(chat_message("system", text));
+  }
+  for (size_t i = 0; i < messages.size(); ++i)
+    conversation.messages.push_back(TRY(plain_message(messages[i], i, chat_template)));
+
+  const Json& variables = object["chat_template_kwargs"];
+  if (!variables.is_null() && !variables.is_object())
+    return bad_member("chat_template_kwargs", "must be an object");
+  TRY(set_template_variable("add_generation_prompt", object["add_generation_prompt"],
+                            conversation));
+  for (const auto& [name, value] : variables.members())
+    TRY(set_template_variable(name, value, conversation));
+  return conversation;
+}
+
+Result<Conversation> parse_conversation(std::string_view text, std::string_view file,
+                                        const ChatTemplate& chat_template, Findings& warnings) {
+  const Json json = TRY(parse_json(text, file));
+  Result<Conversation> conversation = conversation_of_file(json, file, chat_template, warnings);
+  if (conversation.ok()) return conversation;
+  const Finding& fault = conversation.finding();
+  return failure(Code::bad_usage, "in --messages, " + fault.message,
+                 {{"file", file}, {"param", fault.evidence["param"]}},
+                 R"(write it as [{"role": "user", "content": "Hello"}])");
+}
+
+}  // namespace plumb

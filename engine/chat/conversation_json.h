@@ -1,0 +1,21 @@
+#pragma once
+
+#include "chat/chat_template.h"
+
+// Conversations in JSON, as OpenAI's clients write them. The server and --messages both read here.
+namespace plumb {
+
+// The members that read_conversation() reads.
+constexpr std::string_view conversation_fields[] = {"messages", "system", "chat_template_kwargs",
+                                                    "add_generation_prompt"};
+
+// Every message of the result has a role that `chat_template` can take, and a string as content.
+// A fault is a `bad-request` that names the field in `param`.
+Result<Conversation> read_conversation(const Json& object, const ChatTemplate& chat_template);
+
+// The file of --messages: a list of messages, or such an object. It may also have `tools`, and its
+// other members are variables for the template.
+Result<Conversation> parse_conversation(std::string_view text, std::string_view file,
+                                        const ChatTemplate& chat_template, Findings& warnings);
+
+}  // namespace plumb

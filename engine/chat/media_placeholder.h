@@ -1,0 +1,23 @@
+#pragma once
+
+#include "tokenizer/tokenizer.h"
+
+namespace plumb {
+
+// A place in a prompt for something that is not text.
+struct Gap {
+  std::string_view marker;
+  uint64_t place = 0;  // The number of tokens before it.
+
+  bool is_in(std::string_view text) const { return text.find(marker) != std::string_view::npos; }
+  std::string marked(std::string_view text) const {  // At its start, unless it is marked already.
+    return std::string(is_in(text) ? "" : marker).append(text);
+  }
+};
+
+// Encodes what comes before the marker and what follows it, each by itself. `text` has to have the
+// marker exactly once.
+Result<std::vector<TokenId>> encode_around(Gap& gap, std::string_view text, EncodeOptions options,
+                                           const Tokenizer& tokenizer, Findings& warnings);
+
+}  // namespace plumb

@@ -1,0 +1,91 @@
+#include "cluster/messages.h"
+
+#include <algorithm>
+
+#include "base/limits.h"
+#include "runtime/runner.h"
+
+namespace plumb {
+namespace {
+
+template <class Number>
+bool within(Number value, std::type_identity_t<Number> least, std::type_identity_t<Number> most) {
+  return value >= least && value <= most;  // Never a NaN.
+}
+
+bool is_duration(double seconds) { return within(seconds, 0, 1e9); }
+bool is_rate(double per_second) { return within(per_second, 1e-3, 1e18); }
+
+bool is_sound_batch(const Batch& batch, const PassSettings& settings, const Shape& shape) {
+  const auto all_below = [](const auto& values, uint64_t end) {
+    return std::ranges::all_of(values, [&](uint64_t value) { return value < end; });
+  };
+  return within<uint64_t>(batch.ids.size(), 1, settings.batch) &&
+         batch.positions.size() == batch.ids.size() && all_below(batch.ids, shape.vocabulary) &&
+         (batch.sequences.empty() || batch.sequences.size() == batch.ids.size()) &&
+         all_below(batch.sequences, settings.sequences) && batch.given.size() % shape.width == 0 &&
+         batch.first_given + uint64_t{batch.given.size()} / shape.width <= batch.ids.size() &&
+         all_below(batch.positions, settings.context) &&
+         all_below(batch.wanted, batch.ids.size()) &&
+         std::ranges::adjacent_find(batch.wanted, std::greater_equal<>()) == batch.wanted.end();
+}
+
+}  // namespace
+
+bool is_sound(const Hello& hello) {
+  return hello.names.size() <= limits::nodes && hello.rank != 0 &&
+         hello.rank < hello.names.size() &&
+         within(hello.timeout, shortest_timeout, longest_timeout) &&
+         (!hello.link || hello.link->is_sound());
+}
+
+bool is_sound(const NodeFacts& facts) {
+  constexpr uint64_t most_bytes = uint64_t{1} << 60;
+  return facts.cores != 0 &&
+         facts.cpu.size() + facts.gpu.size() + facts.device.size() <= limits::name_bytes &&
+         facts.threads <= limits::threads &&
+         std::max(facts.available_bytes.value_or(0), facts.resident_bytes) <= most_bytes;
+}
+
+bool is_sound(const ProbeOrder& order) {
+  const TensorType* type = find_tensor_type(order.type);
+  return within(order.threads, 1, limits::threads) && order.precision <= Precision::exact &&
+         type != nullptr && type->runnable() && within(order.columns, 1, limits::width) &&
+         order.columns % type->block_elements == 0 && within(order.rows, 1, limits::width);
+}
+
+bool is_sound(const NodeSpeed& speed) {
+  return is_rate(speed.bytes_per_second) && is_rate(speed.products_per_second);
+}
+
+bool is_sound(const LinkReport& report, size_t rank, size_t nodes) {
+  for (size_t other = 0; other < report.links.size(); ++other) {
+    const Link& link = report.links[other];
+    if (other != rank && !(is_duration(link.seconds) && is_rate(link.bytes_per_second)))
+      return false;
+  }
+  return report.links.size() == nodes && is_duration(report.all_at_once_seconds);
+}
+
+bool is_sound(const Assignment& assignment, size_t rank, size_t nodes) {
+  const PassSettings& settings = assignment.settings;
+  return assignment.plan.is_sound(nodes) &&
+         std::ranges::count(assignment.plan.members, rank) == 1 &&
+         within(assignment.threads, 1, limits::threads) &&
+         within(settings.context, 1, limits::context) &&
+         within(settings.batch, 1, settings.context) &&
+         within(settings.sequences, 1, most_sequences) && settings.cache_type <= CacheType::q8_0 &&
+         settings.precision <= Precision::exact;
+}
+
+bool is_sound(std::span<const Batch> batches, const PassSettings& settings, const Shape& shape) {
+  return batches.size() <= Runner::most_batches &&
+         std::ranges::all_of(
+             batches, [&](const Batch& batch) { return is_sound_batch(batch, settings, shape); });
+}
+
+bool is_sound(const PassRecord& record) {
+  return std::ranges::all_of(record.stretches, is_duration) && is_duration(record.starved);
+}
+
+}  // namespace plumb

@@ -1,0 +1,99 @@
+#pragma once
+
+#include "cluster/model_outline.h"
+#include "cluster/planner/planner.h"
+#include "runtime/forward.h"
+#include "transport/link_model.h"
+#include "transport/wire.h"
+
+// What a root and its workers say. The root sends the orders in this order, and each gets a reply:
+//
+//   hello           Hello              NodeFacts (or `busy`)
+//   link            vector<Dial>       nothing
+//   prepare_probe   ProbeOrder         nothing
+//   measure_speed   nothing            NodeSpeed
+//   measure_links   largest bytes      LinkReport
+//   assign          Assignment         nothing, after an `ask` for each `chunk` that it wants
+//   run             vector<Batch>      PassRecord, after the `data` of the pass
+//   measure_memory  nothing            peak bytes
+//
+// A worker that cannot go on says `failed`, and the root ends every job with `bye`.
+namespace plumb {
+
+struct Nothing {};
+
+struct Hello {
+  std::string build;
+  uint64_t rank = 0;
+  std::vector<std::string> names;
+  double timeout = 0;
+  std::optional<LinkModel> link = {};
+};
+
+struct Dial {
+  uint64_t rank = 0;
+  std::string address;
+};
+
+struct ProbeOrder {
+  uint64_t threads = 0;
+  std::string isa;
+  Precision precision = Precision::fast;
+  uint32_t type = 0;
+  uint64_t columns = 0;
+  uint64_t rows = 0;           // Of one matrix, at most.
+  uint64_t bytes = 0;          // Of all.
+  uint64_t stretch_bytes = 0;  // That a node reads from one exchange to the next.
+};
+
+struct Assignment {
+  ModelOutline model;
+  PlanOutline plan;
+  PassSettings settings;
+  uint64_t threads = 0;
+  std::string isa;
+};
+
+struct Ask {
+  uint64_t chunk = 0;
+  bool only_key = false;
+};
+
+void fields(auto& /*io*/, Nothing& /*m*/) {}
+void fields(auto& io, Hello& m) { io(m.build, m.rank, m.names, m.timeout, m.link); }
+void fields(auto& io, Dial& m) { io(m.rank, m.address); }
+void fields(auto& io, NodeFacts& m) {
+  io(m.host, m.cpu, m.affinity, m.cores, m.threads, m.memory_limit, m.available_bytes,
+     m.resident_bytes, m.caches);
+  io(m.device, m.gpu, m.gpu_bytes, m.owns_gpu_bytes, m.has_own_memory);
+}
+void fields(auto& io, ProbeOrder& m) {
+  io(m.threads, m.isa, m.precision, m.type, m.columns, m.rows, m.bytes, m.stretch_bytes);
+}
+void fields(auto& io, NodeSpeed& m) { io(m.bytes_per_second, m.products_per_second); }
+void fields(auto& io, Link& m) { io(m.seconds, m.bytes_per_second); }
+void fields(auto& io, LinkReport& m) { io(m.links, m.all_at_once_seconds); }
+void fields(auto& io, PlanOutline& m) { io(m.split, m.members, m.proportions); }
+void fields(auto& io, PassSettings& m) {
+  io(m.batch, m.context, m.cache_type, m.precision, m.any_gpu, m.sequences);
+}
+void fields(auto& io, Assignment& m) { io(m.model, m.plan, m.settings, m.threads, m.isa); }
+void fields(auto& io, Ask& m) { io(m.chunk, m.only_key); }
+void fields(auto& io, Batch& m) {
+  io(m.ids, m.positions, m.wanted, m.sequences, m.first_given, m.given);
+}
+void fields(auto& io, PassRecord& m) {
+  io(m.stretches, m.traffic.sent_bytes, m.traffic.received_bytes, m.starved);
+}
+
+// Whether the values of a decoded message can be acted on.
+bool is_sound(const Hello& hello);
+bool is_sound(const NodeFacts& facts);
+bool is_sound(const ProbeOrder& order);
+bool is_sound(const NodeSpeed& speed);
+bool is_sound(const LinkReport& report, size_t rank, size_t nodes);
+bool is_sound(const Assignment& assignment, size_t rank, size_t nodes);  // But for its model.
+bool is_sound(std::span<const Batch> batches, const PassSettings& settings, const Shape& shape);
+bool is_sound(const PassRecord& record);
+
+}  // namespace plumb

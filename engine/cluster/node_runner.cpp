@@ -1,0 +1,124 @@
+#include "cluster/node_runner.h"
+
+#include <algorithm>
+
+#include "cluster/messages.h"
+#include "cluster/weight_stream.h"
+#include "platform/memory.h"
+#include "runtime/shard.h"
+#include "transport/mesh_group.h"
+
+namespace plumb {
+namespace {
+
+// So that a worker that is lost while the root reads from a slow disk is named at once.
+class WatchedSource final : public ByteSource {
+ public:
+  WatchedSource(SourcePtr source, Mesh& mesh) : source_(std::move(source)), mesh_(mesh) {}
+
+  std::string name() const override { return source_->name(); }
+  uint64_t size() const override { return source_->size(); }
+  Status read_at(uint64_t offset, std::span<std::byte> out) const override {
+    TRY(mesh_.health());
+    return source_->read_at(offset, out);
+  }
+
+ private:
+  SourcePtr source_;
+  Mesh& mesh_;
+};
+
+class NodeRunner final : public Runner {
+ public:
+  NodeRunner(std::unique_ptr<Mesh> mesh, std::vector<size_t> workers, Shard own)
+      : mesh_(std::move(mesh)), workers_(std::move(workers)), own_(std::move(own)) {}
+
+  Result<std::vector<PassRecord>> run(std::span<const Batch> batches,
+                                      const LogitsSink& sink) override {
+    TRY(broken_);
+    // Unless this ends well, the workers are left in the middle of a pass.
+    broken_ = unfinished_;
+    Result<std::vector<PassRecord>> records = run_everywhere(batches, sink);
+    broken_ = records.status();
+    return records;
+  }
+
+  Status health() override { return broken_.ok() ? mesh_->health() : broken_; }
+
+  Result<std::vector<uint64_t>> peak_memory_by_node() override {
+    TRY(broken_);
+    std::vector<uint64_t> peaks = {peak_memory()};
+    for (const size_t worker : workers_) {
+      TRY(mesh_->send(worker, Kind::measure_memory, {}));
+      peaks.push_back(TRY(mesh_->receive_as<uint64_t>(worker, Kind::reply)));
+    }
+    return peaks;
+  }
+
+ private:
+  Result<std::vector<PassRecord>> run_everywhere(std::span<const Batch> batches,
+                                                 const LogitsSink& sink) {
+    const Traffic start = mesh_->traffic();
+    const std::string order = to_wire(std::vector(batches.begin(), batches.end()));
+    for (const size_t worker : workers_) TRY(mesh_->send(worker, Kind::run, order));
+    const uint64_t ordered = mesh_->traffic().sent_bytes - start.sent_bytes;
+    std::vector<PassRecord> records;
+    records.push_back(TRY(own_.run(batches, sink)));
+    records.front().traffic.sent_bytes += ordered;
+    for (const size_t worker : workers_) {
+      const uint64_t before = mesh_->traffic().received_bytes;
+      PassRecord record = TRY(mesh_->receive_as<PassRecord>(worker, Kind::reply));
+      if (!is_sound(record)) return mesh_->bad_message(worker, "its times cannot be");
+      // A record cannot count its order, nor itself.
+      const uint64_t replied = mesh_->traffic().received_bytes - before;
+      record.traffic.received_bytes += ordered / workers_.size();
+      record.traffic.sent_bytes += replied;
+      records.front().traffic.received_bytes += replied;
+      records.push_back(std::move(record));
+    }
+    return records;
+  }
+
+  std::unique_ptr<Mesh> mesh_;
+  std::vector<size_t> workers_;
+  Shard own_;
+  Status broken_;
+  const Status unfinished_ = failure(Code::internal_error, "an earlier pass did not finish");
+};
+
+}  // namespace
+
+PlanOutline outline_of(const Plan& plan) {
+  const std::vector<size_t> members = plan.members();
+  return {plan.split, {members.begin(), members.end()}, plan.proportions};
+}
+
+Result<LoadedModel> load_on_nodes(std::unique_ptr<Mesh> mesh, const Model& model, const Plan& plan,
+                                  Placement placement, const std::string& isa,
+                                  const Progress& progress) {
+  const std::vector<size_t> members = plan.members();
+  for (size_t rank = 1; rank < mesh->size(); ++rank) {
+    if (!std::ranges::binary_search(members, rank)) mesh->dismiss(rank);
+  }
+  Assignment assignment{outline_of(model), outline_of(plan), placement.settings(), 0, isa};
+  for (size_t i = 1; i < members.size(); ++i) {
+    assignment.threads = placement.nodes[i].threads;
+    TRY(mesh->send(members[i], Kind::assign, to_wire(assignment)));
+  }
+  const Layout layout = lay_out(model.shape, plan.split, plan.proportions);
+  mesh->allow_backlog(backlog_for(plan.nodes.front().need, layout));
+  placement.sent_weight_bytes = TRY(serve_weights(*mesh, model, members, layout.shares, progress));
+
+  Model watched = model;
+  for (auto& [key, tensor] : watched.tensors) {
+    tensor.source = std::make_shared<WatchedSource>(tensor.source, *mesh);
+  }
+  Shard own = TRY(Shard::load(watched, mesh_group(*mesh, members), layout, placement.settings(),
+                              placement.isa, placement.threads, progress, placement.site(0)));
+  LoadedModel loaded{std::move(placement)};
+  loaded.runner = std::make_unique<NodeRunner>(
+      std::move(mesh), std::vector(members.begin() + 1, members.end()), std::move(own));
+  return loaded;
+}
+
+}  // namespace plumb

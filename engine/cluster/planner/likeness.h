@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cluster/planner/survey.h"
+
+namespace plumb {
+
+// Measurements are noisy. Speeds within this ratio count as equal: the more so if the nodes differ
+// only by luck on one host.
+inline double noise_ratio(const NodeFacts& a, const NodeFacts& b) {
+  return a.host == b.host && a.threads == b.threads && a.gpu == b.gpu ? 1.6 : 1.2;
+}
+
+}  // namespace plumb

@@ -1,0 +1,86 @@
+#include "cluster/planner/packing.h"
+
+#include <algorithm>
+
+#include "cluster/planner/plan.h"
+#include "transport/mesh_group.h"
+
+namespace plumb {
+namespace {
+
+std::vector<uint64_t> budgets_of(const Survey& survey, const std::vector<size_t>& members) {
+  std::vector<uint64_t> budgets;
+  budgets.reserve(members.size());
+  for (const size_t rank : members) {
+    budgets.push_back(budget_among(survey, members, rank).value_or(UINT64_MAX));
+  }
+  return budgets;
+}
+
+bool has_room_for_weights_and_cache(const Problem& problem, std::span<const uint64_t> budgets) {
+  const double whole[] = {1};
+  const MemoryNeed need = memory_need(problem, lay_out(problem.shape(), Split::rows, whole), 0, {});
+  double room = 0;
+  for (const uint64_t budget : budgets) room += static_cast<double>(budget);
+  return room >= static_cast<double>(need.weight_bytes + need.cache_bytes);
+}
+
+// The root, and the workers that could hold at least an empty share.
+std::vector<size_t> nodes_with_room(const Problem& problem, Split split) {
+  std::vector<size_t> ranks = all_ranks(problem.survey.nodes.size());
+  std::vector<double> all_on_the_root(ranks.size());
+  all_on_the_root.front() = 1;
+  const Layout layout = lay_out(problem.shape(), split, all_on_the_root);
+  std::erase_if(ranks, [&](size_t rank) {
+    const NodeFacts& node = problem.survey.nodes[rank];
+    return rank != 0 &&
+           memory_need(problem, layout, rank, node).total() > node.budget().value_or(UINT64_MAX);
+  });
+  return ranks;
+}
+
+}  // namespace
+
+// A share is a stretch of the whole, in order of rank, and needs no less for being longer. So if
+// any division fits, so does the one where each node in turn takes all that it can.
+std::optional<std::vector<double>> pack(const Problem& problem, const std::vector<size_t>& members,
+                                        Split split) {
+  const std::vector<uint64_t> budgets = budgets_of(problem.survey, members);
+  if (!has_room_for_weights_and_cache(problem, budgets)) return std::nullopt;
+  const uint64_t steps = split == Split::rows ? 1 << 16 : problem.shape().layers;
+  std::vector<double> parts(members.size());
+  uint64_t left = steps;
+  for (size_t i = 0; i < members.size(); ++i) {
+    const NodeFacts& node = problem.survey.node(members[i], members.size());
+    const auto fits_with = [&](uint64_t own) {
+      parts.back() = static_cast<double>(left - own);
+      parts[i] = static_cast<double>(own);
+      const Layout layout = lay_out(problem.shape(), split, parts);
+      return memory_need(problem, layout, i, node).total() <= budgets[i];
+    };
+    uint64_t own = i + 1 == members.size() ? left : 0;
+    for (uint64_t too_many = left + 1; too_many - own > 1;) {
+      const uint64_t middle = own + (too_many - own) / 2;
+      (fits_with(middle) ? own : too_many) = middle;
+    }
+    if (!fits_with(own)) return std::nullopt;
+    left -= own;
+  }
+  for (double& part : parts) part /= static_cast<double>(steps);
+  return parts;
+}
+
+std::optional<FittingSplit> any_packing(const Problem& problem) {
+  const bool on_all = problem.split || problem.use_every_node;
+  for (const Split split : {Split::rows, Split::layers}) {
+    if (split != problem.split.value_or(split)) continue;
+    if (split == Split::rows && problem.rows_are_unsafe) continue;
+    const std::vector<size_t> members =
+        on_all ? all_ranks(problem.survey.nodes.size()) : nodes_with_room(problem, split);
+    if (pack(problem, members, split)) return FittingSplit{split, members};
+  }
+  if (on_all || !pack(problem, {0}, Split::rows)) return std::nullopt;
+  return FittingSplit{Split::rows, {0}};
+}
+
+}  // namespace plumb

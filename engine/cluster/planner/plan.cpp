@@ -1,0 +1,189 @@
+#include "cluster/planner/plan.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cluster/planner/likeness.h"
+#include "transport/mesh_group.h"
+
+namespace plumb {
+namespace {
+
+size_t in_same_memory(const Survey& survey, const std::vector<size_t>& members, size_t rank) {
+  return std::ranges::count_if(members, [&](size_t other) {
+    return survey.nodes[other].shares_memory_with(survey.nodes[rank]);
+  });
+}
+
+struct Work {
+  double token_seconds = 0;
+  double prompt_token_seconds = 0;
+};
+
+Work work_of(const Problem& problem, const Share& share, NodeSpeed for_token,
+             NodeSpeed for_prompt) {
+  const Shape& shape = problem.shape();
+  const Workload job = problem.work();
+  const uint64_t context = problem.settings.context;
+  const auto layers = static_cast<double>(share.layers.size());
+  const auto depth =
+      static_cast<double>(std::min(context, job.depth.value_or(problem.job.required) +
+                                                std::min(job.generated_tokens, context) / 2));
+  // A token of the prompt sees half of it on average, and multiplies by keys and by values.
+  const auto prompt = static_cast<double>(job.prompt_tokens + 2 * job.depth.value_or(0));
+  const CacheShape position{share.kv_heads, shape.head_size, 1, problem.settings.cache_type};
+  const double cache_read = static_cast<double>(position.bytes()) * layers * depth;
+  const double attention = static_cast<double>(share.queries.size()) * layers * prompt;
+  return {(problem.profile.bytes_read(share) + cache_read) / for_token.bytes_per_second,
+          (problem.profile.products(share) + attention) / for_prompt.products_per_second};
+}
+
+void note_use_of_link(const Survey& survey, size_t a, size_t b, Plan& plan) {
+  const std::pair link = {std::min(a, b), std::max(a, b)};
+  if (plan.slowest_link.second == 0) plan.slowest_link = plan.narrowest_link = link;
+  if (survey.link(link).seconds > survey.link(plan.slowest_link).seconds) plan.slowest_link = link;
+  if (survey.link(link).bytes_per_second < survey.link(plan.narrowest_link).bytes_per_second) {
+    plan.narrowest_link = link;
+  }
+}
+
+// More peers cost more than the slowest pair alone, as the probe of all at once has shown.
+double gather_seconds(const Survey& survey, const Plan& plan) {
+  const double of_a_pair = survey.link(plan.slowest_link).seconds;
+  const size_t all = survey.nodes.size();
+  if (all == 2) return of_a_pair;
+  double slowest_of_all = 0;
+  for (const std::vector<Link>& links : survey.links) {
+    slowest_of_all = std::max(slowest_of_all, std::ranges::max(links, {}, &Link::seconds).seconds);
+  }
+  const double crowding = std::max(0.0, survey.all_at_once_seconds - slowest_of_all);
+  return of_a_pair +
+         crowding * static_cast<double>(plan.nodes.size() - 2) / static_cast<double>(all - 2);
+}
+
+// All work at once, and the slowest node and link set the pace.
+void predict_rows(const Problem& problem, Plan& plan) {
+  const std::vector<size_t> members = plan.members();
+  const Survey& survey = problem.survey;
+  const Shape& shape = problem.shape();
+  double busiest = 0;  // As a part of all that is exchanged.
+  for (const PlannedNode& node : plan.nodes) {
+    const NodeSpeed speed = members.size() == 1 ? survey.node(0, 1).speed_alone
+                                                : speed_among(survey, members, node.rank);
+    const Work work = work_of(problem, node.share, speed, speed);
+    plan.eval_seconds = std::max(plan.eval_seconds, work.token_seconds);
+    plan.prompt_token_seconds = std::max(plan.prompt_token_seconds, work.prompt_token_seconds);
+    const double part =
+        static_cast<double>(node.share.hidden.size()) / static_cast<double>(shape.hidden);
+    busiest = std::max({busiest, 1 - part, part * static_cast<double>(members.size() - 1)});
+    for (const size_t other : members) {
+      if (other < node.rank) note_use_of_link(survey, other, node.rank, plan);
+    }
+  }
+  if (members.size() == 1) return;
+  plan.exchanges = 4 * shape.layers + 3;  // With the order, the embedding and the logits.
+  plan.latency_seconds = static_cast<double>(plan.exchanges) * gather_seconds(survey, plan);
+  const double bandwidth = survey.link(plan.narrowest_link).bytes_per_second;
+  const double in_layers = busiest * exchanged_bytes(problem) * static_cast<double>(shape.layers);
+  const uint64_t logits =
+      (shape.vocabulary - plan.nodes[0].share.vocabulary.size()) * sizeof(float);
+  plan.transfer_seconds = (in_layers + static_cast<double>(logits)) / bandwidth;
+  plan.prompt_token_seconds +=
+      in_layers / bandwidth + plan.latency_seconds / static_cast<double>(problem.settings.batch);
+}
+
+// Or a stage that was lucky in its probe would seem worth a hop.
+NodeSpeed speed_of_stage(const Survey& survey, size_t rank) {
+  const NodeFacts& root = survey.nodes[0];
+  const NodeFacts& node = survey.nodes[rank];
+  const double ratio = node.speed_alone.bytes_per_second / root.speed_alone.bytes_per_second;
+  return ratio > 1 && ratio <= noise_ratio(root, node) ? root.speed_alone : node.speed_alone;
+}
+
+// A token visits the stages in turn. A prompt keeps them all busy, but for its start and its end.
+void predict_layers(const Problem& problem, Plan& plan) {
+  const Survey& survey = problem.survey;
+  std::vector<const PlannedNode*> stages;
+  std::vector<size_t> ranks;
+  for (const PlannedNode& node : plan.nodes) {
+    if (node.rank != 0 && node.share.layers.empty()) continue;
+    stages.push_back(&node);
+    ranks.push_back(node.rank);
+  }
+  double in_turn = 0;
+  double slowest = 0;
+  for (size_t i = 0; i < stages.size(); ++i) {
+    const Work work = work_of(problem, stages[i]->share, speed_of_stage(survey, ranks[i]),
+                              speed_among(survey, ranks, ranks[i]));
+    double hop = 0;
+    if (stages.size() > 1) {
+      const size_t next = ranks[(i + 1) % ranks.size()];
+      const Link& link = survey.links[ranks[i]][next];
+      note_use_of_link(survey, ranks[i], next, plan);
+      hop = static_cast<double>(problem.shape().width * sizeof(float)) / link.bytes_per_second;
+      plan.latency_seconds += link.seconds;
+      ++plan.exchanges;
+    }
+    plan.eval_seconds += work.token_seconds;
+    plan.transfer_seconds += hop;
+    in_turn += work.prompt_token_seconds + hop;
+    slowest = std::max({slowest, work.prompt_token_seconds, hop});
+  }
+  const double batches = std::clamp(static_cast<double>(problem.work().prompt_tokens) / 48, 1.0,
+                                    4 * static_cast<double>(stages.size()));
+  plan.prompt_token_seconds = slowest + (in_turn - slowest) / batches;
+}
+
+}  // namespace
+
+double Plan::shortfall() const {
+  double sum = 0;
+  for (const PlannedNode& node : nodes) sum += static_cast<double>(node.shortfall());
+  return sum;
+}
+
+std::vector<size_t> Plan::members() const {
+  std::vector<size_t> ranks;
+  ranks.reserve(nodes.size());
+  for (const PlannedNode& node : nodes) ranks.push_back(node.rank);
+  return ranks;
+}
+
+Plan assess(const Problem& problem, const std::vector<size_t>& members, Split split,
+            std::vector<double> proportions) {
+  const Layout layout = lay_out(problem.shape(), split, proportions);
+  Plan plan{split, std::move(proportions)};
+  for (size_t i = 0; i < members.size(); ++i) {
+    const NodeFacts& node = problem.survey.node(members[i], members.size());
+    plan.nodes.push_back({members[i], layout.shares[i], memory_need(problem, layout, i, node),
+                          budget_among(problem.survey, members, members[i])});
+  }
+  (split == Split::rows ? predict_rows : predict_layers)(problem, plan);
+  const Workload job = problem.work();
+  const uint64_t passes = std::clamp<uint64_t>(job.generated_tokens, 1, problem.settings.context);
+  plan.job_seconds = static_cast<double>(job.prompt_tokens) * plan.prompt_token_seconds +
+                     static_cast<double>(passes) * plan.token_seconds();
+  return plan;
+}
+
+std::optional<uint64_t> budget_among(const Survey& survey, const std::vector<size_t>& members,
+                                     size_t rank) {
+  const NodeFacts& node = survey.nodes[rank];
+  const auto on_same_gpu = [&](size_t other) { return survey.nodes[other].shares_gpu_with(node); };
+  return node.budget(in_same_memory(survey, members, rank),
+                     std::ranges::count_if(members, on_same_gpu));
+}
+
+NodeSpeed speed_among(const Survey& survey, const std::vector<size_t>& members, size_t rank) {
+  const NodeFacts& node = survey.nodes[rank];
+  const auto neighbours = in_same_memory(survey, all_ranks(survey.nodes.size()), rank) - 1;
+  if (neighbours == 0) return node.speed;
+  const double crowded = static_cast<double>(in_same_memory(survey, members, rank) - 1) /
+                         static_cast<double>(neighbours);
+  const auto between = [&](double NodeSpeed::* rate) {
+    return 1 / std::lerp(1 / node.speed_alone.*rate, 1 / node.speed.*rate, crowded);
+  };
+  return {between(&NodeSpeed::bytes_per_second), between(&NodeSpeed::products_per_second)};
+}
+
+}  // namespace plumb

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+
+#include "cluster/planner/profile.h"
+#include "cluster/planner/survey.h"
+#include "runtime/placement.h"
+
+namespace plumb {
+
+// All that the planner goes by.
+struct Problem {
+  Profile profile;
+  PassSettings settings;
+  JobSize job;
+  Survey survey;
+  std::optional<Split> split;  // If the user chose.
+  bool use_every_node = false;
+  std::vector<double> proportions = {};  // If the user chose; they add up to 1.
+  bool rows_are_unsafe = false;          // On several nodes.
+
+  const Shape& shape() const { return profile.shape(); }
+
+  bool has_unlike_devices() const {
+    const std::vector<NodeFacts>& nodes = survey.nodes;
+    return std::ranges::adjacent_find(nodes, std::not_equal_to(), &NodeFacts::gpu) != nodes.end();
+  }
+
+  // What the plans are timed on. Unlike devices give other bits, so that the job's size must not
+  // choose between them.
+  Workload work() const {
+    constexpr Workload usual{256, 256, 0};
+    return has_unlike_devices() ? job.own_work.value_or(usual) : job.work();
+  }
+};
+
+}  // namespace plumb

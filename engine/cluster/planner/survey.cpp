@@ -1,0 +1,31 @@
+#include "cluster/planner/survey.h"
+
+#include <algorithm>
+
+#include "platform/cpu.h"
+#include "platform/host.h"
+#include "platform/memory.h"
+
+namespace plumb {
+
+std::optional<uint64_t> NodeFacts::budget(size_t sharing, size_t sharing_gpu) const {
+  std::optional<uint64_t> on_host = memory_limit;
+  if (!memory_limit && available_bytes) on_host = *available_bytes / sharing + resident_bytes;
+  if (gpu.empty()) return on_host;
+  const uint64_t on_gpu = gpu_bytes / (owns_gpu_bytes ? 1 : sharing_gpu);
+  if (has_own_memory || !on_host) return on_gpu;
+  return std::min(on_gpu, *on_host - std::min(*on_host, resident_bytes));
+}
+
+NodeFacts this_node(std::optional<uint64_t> memory_limit, uint64_t resident_bytes) {
+  return {.name = "root",
+          .host = host_identity(),
+          .cpu = cpu_name(),
+          .affinity = affinity_list(),
+          .cores = usable_cores(),
+          .memory_limit = memory_limit,
+          .available_bytes = available_memory(),
+          .resident_bytes = resident_bytes};
+}
+
+}  // namespace plumb

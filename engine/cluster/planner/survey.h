@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "transport/link_probe.h"
+
+namespace plumb {
+
+struct NodeSpeed {
+  double bytes_per_second = 1;     // Of weights, for one token.
+  double products_per_second = 1;  // In a prompt.
+};
+
+struct NodeFacts {
+  std::string name;
+  std::string host;  // Equal for nodes that share cores and memory.
+  std::string cpu;
+  std::string affinity;  // A launcher may give each node of a host cores of its own.
+  uint64_t cores = 1;
+  uint64_t threads = 0;  // 0 until the root has chosen.
+  std::optional<uint64_t> memory_limit;
+  std::optional<uint64_t> available_bytes;  // For all nodes of its host together.
+  uint64_t resident_bytes = 0;
+  bool caches = false;
+  std::string device = "cpu";
+  std::string gpu;  // Its name and driver: equal for those that give the same bits.
+  uint64_t gpu_bytes = 0;
+  bool owns_gpu_bytes = false;  // Otherwise all that opened this GPU share them.
+  bool has_own_memory = false;  // Otherwise the host's budget holds as well.
+  NodeSpeed speed;              // While all nodes work.
+  NodeSpeed speed_alone;        // While the others of its host rest.
+
+  bool shares_cores_with(const NodeFacts& other) const {
+    return host == other.host && affinity == other.affinity;
+  }
+
+  bool shares_gpu_with(const NodeFacts& other) const {
+    return host == other.host && device == other.device;
+  }
+  bool shares_memory_with(const NodeFacts& other) const {
+    return has_own_memory || other.has_own_memory ? shares_gpu_with(other) : host == other.host;
+  }
+
+  // When so many nodes work in its memory, and on its GPU. Nothing if there is no telling.
+  std::optional<uint64_t> budget(size_t sharing = 1, size_t sharing_gpu = 1) const;
+};
+
+// What has been found out about the nodes, by rank.
+struct Survey {
+  std::vector<NodeFacts> nodes;
+  std::vector<std::vector<Link>> links;  // Symmetric.
+  double all_at_once_seconds = 0;
+  bool of_devices = false;              // The nodes are devices of one process.
+  std::optional<NodeFacts> root_alone;  // If it would then have more threads.
+
+  const NodeFacts& node(size_t rank, size_t working_nodes) const {
+    return working_nodes == 1 && root_alone ? *root_alone : nodes[rank];
+  }
+
+  const Link& link(std::pair<size_t, size_t> ends) const { return links[ends.first][ends.second]; }
+};
+
+NodeFacts this_node(std::optional<uint64_t> memory_limit, uint64_t resident_bytes);
+
+}  // namespace plumb

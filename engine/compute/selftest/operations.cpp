@@ -1,0 +1,272 @@
+#include "compute/selftest/operations.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "base/strings.h"
+#include "compute/selftest/seeded.h"
+
+namespace plumb {
+namespace {
+
+using Floats = Result<std::vector<float>>;
+
+// Another order of summation, and Vulkan's exp, root and division, are each off by a few 1e-7 of
+// the result; the worst of thousands of outputs by ten times that. One wrong weight is off by 1e-2.
+constexpr double float_tolerance = 1e-4;
+// A cached value on the edge between two codes may go either way, by 1/127 of its block's largest.
+constexpr double eight_bit_tolerance = 2e-2;
+
+constexpr float trial_epsilon = 1e-5F;
+constexpr Range some_rows = {3, 150};  // Within a tile at both ends.
+constexpr uint64_t tall_rows = 8200;   // As for logits.
+
+// More runs of 32 than there are partial sums; for floats, with a part of one.
+uint64_t columns_for(const TensorType& type) { return round_up(555, type.block_elements); }
+
+Floats read_out(Device& device, const Buffer& buffer, uint64_t tokens, uint64_t columns) {
+  std::vector<float> values(tokens * columns);
+  TRY(device.read(buffer, {0, tokens}, {0, columns}, values));
+  return values;
+}
+
+Result<std::unique_ptr<Matrix>> seeded_matrix(Device& device, const TensorType& type, Range rows,
+                                              uint64_t columns, uint64_t seed, bool biased = true) {
+  const Tensor weights =
+      seeded_tensor(type, rows.end, columns, seed, 2 / std::sqrt(static_cast<double>(columns)));
+  const Tensor bias = seeded_tensor(tensor_type(TypeId::f32), rows.end, 1, seed + 2, 0.5);
+  return device.load_matrix(weights, biased ? &bias : nullptr, rows);
+}
+
+Floats try_product(Device& device, uint64_t tokens, const TensorType& type, Range rows,
+                   uint64_t columns) {
+  const auto matrix = TRY(seeded_matrix(device, type, rows, columns, 1));
+  const auto x = TRY(seeded_buffer(device, tokens + 1, columns, 2));
+  const auto out = TRY(seeded_buffer(device, tokens, rows.end + 5, 3));
+  device.project_add(*out, *matrix, {*x, {1, tokens + 1}});
+  return read_out(device, *out, tokens, rows.end + 5);
+}
+
+Floats try_look_up(Device& device, uint64_t tokens, const TensorType& type) {
+  const uint64_t columns = columns_for(type);
+  const auto table = TRY(seeded_matrix(device, type, some_rows, columns, 4, false));
+  const auto out = TRY(device.make_buffer(tokens, columns));
+  std::vector<TokenId> ids(tokens);
+  for (size_t i = 0; i < tokens; ++i) ids[i] = static_cast<TokenId>((37 * i + 149) % 160);
+  device.look_up(*out, *table, ids, 1.5F);
+  return read_out(device, *out, tokens, columns);
+}
+
+// Without an activation, two projections side by side.
+Floats try_normed_pair(Device& device, uint64_t tokens, const TensorType& type,
+                       std::optional<Activation> activation) {
+  const uint64_t columns = columns_for(type);
+  const Range more_rows = activation ? some_rows : Range{some_rows.end, some_rows.end + 9};
+  const auto first = TRY(seeded_matrix(device, type, some_rows, columns, 5));
+  const auto second = TRY(seeded_matrix(device, type, more_rows, columns, 8));
+  const auto x = TRY(seeded_buffer(device, tokens, columns, 11));
+  const auto weight = TRY(seeded_buffer(device, 1, columns, 12));
+  const auto out = TRY(device.make_buffer(tokens, more_rows.end));
+  const Input input{*x, {0, tokens}, weight.get(), trial_epsilon};
+  const Projection both[] = {{*out, *first}, {*out, *second}};
+  if (activation) {
+    device.glu(*out, *first, *second, input, *activation);
+  } else {
+    device.project(both, input);
+  }
+  return read_out(device, *out, tokens, more_rows.end);
+}
+
+Floats try_add_normed(Device& device, uint64_t tokens) {
+  constexpr uint64_t columns = 333;
+  const auto x = TRY(seeded_buffer(device, tokens, columns, 13));
+  const auto weight = TRY(seeded_buffer(device, 1, columns, 14));
+  const auto out = TRY(seeded_buffer(device, tokens, columns, 15));
+  device.add_normed(*out, {*x, {0, tokens}, weight.get(), trial_epsilon});
+  return read_out(device, *out, tokens, columns);
+}
+
+Floats try_keep_tokens(Device& device, uint64_t tokens) {
+  constexpr uint64_t columns = 70;
+  const auto x = TRY(seeded_buffer(device, 2 * tokens, columns, 16));
+  std::vector<uint32_t> kept(tokens);
+  for (uint32_t i = 0; i < tokens; ++i) kept[i] = 2 * i + 1;
+  device.keep_tokens(*x, kept);
+  return read_out(device, *x, tokens, columns);
+}
+
+Floats try_heads(Device& device, uint64_t tokens, uint64_t size, bool rotates) {
+  constexpr Range heads = {1, 4};
+  const auto x = TRY(seeded_buffer(device, tokens, 5 * size, 17));
+  const auto operand = TRY(seeded_buffer(device, tokens, rotates ? size / 8 * 6 : size, 18));
+  if (rotates) {
+    device.rotate(*x, heads, size, *operand, tokens);
+  } else {
+    device.norm_heads(*x, heads, *operand, trial_epsilon, tokens);
+  }
+  return read_out(device, *x, tokens, 5 * size);
+}
+
+struct AttentionTrial {
+  uint64_t earlier = 70;  // Positions: more than a tile.
+  uint64_t window = 0;
+  float steepness = 6;  // Three times the spread of the scores.
+};
+
+// On a shard that has some of the heads.
+Floats try_attention(Device& device, uint64_t tokens, uint64_t size, CacheType type,
+                     AttentionTrial how) {
+  const auto [earlier, window, steepness] = how;
+  const auto cache = TRY(device.make_cache({{1, 3}, size, earlier + tokens, type}));
+  std::vector<uint32_t> positions;
+  for (const Range stretch : {Range{0, earlier}, Range{earlier, earlier + tokens}}) {
+    positions.resize(stretch.size());
+    std::iota(positions.begin(), positions.end(), stretch.begin);
+    const auto keys = TRY(seeded_buffer(device, stretch.size(), 3 * size, 19 + stretch.begin));
+    const auto values = TRY(seeded_buffer(device, stretch.size(), 3 * size, 20 + stretch.begin));
+    device.store(*cache, *keys, *values, positions);
+  }
+  const auto queries = TRY(seeded_buffer(device, tokens, 6 * size, 21));
+  const auto out = TRY(device.make_buffer(tokens, 6 * size));
+  const float scale = steepness / std::sqrt(static_cast<float>(size));
+  device.attend(*out, *queries, {{3, 6}, 2, scale, window}, *cache, positions);
+  return read_out(device, *out, tokens, 6 * size);
+}
+
+Floats try_experts(Device& device, uint64_t tokens, const TensorType& type,
+                   const Experts& mixture) {
+  const uint64_t width = round_up(64, type.block_elements);
+  std::vector<Expert> experts(mixture.count);
+  uint64_t seed = 100;
+  for (const auto role : {&Expert::gate, &Expert::up, &Expert::down}) {
+    for (Expert& expert : experts) {
+      const Range rows{role == &Expert::down ? 32U : 0U, width};
+      expert.*role = TRY(seeded_matrix(device, type, rows, width, seed += 3, false));
+    }
+  }
+  const auto router =
+      TRY(seeded_matrix(device, tensor_type(TypeId::f32), {0, mixture.count}, width, 22, false));
+  const auto routes = TRY(device.make_routes(tokens, mixture));
+  const auto x = TRY(seeded_buffer(device, tokens, width, 25));
+  const auto hidden = TRY(device.make_buffer(tokens * mixture.used, width));
+  const Input input{*x, {0, tokens}};
+  device.route(*routes, *router, input);
+  device.expert_glu(*hidden, experts, *routes, input, Activation::silu);
+  device.expert_project_add(*x, experts, *routes, *hidden);
+  return read_out(device, *x, tokens, width);
+}
+
+class TrialList {
+ public:
+  // `attempt` takes a device, a number of tokens, and then the `arguments`.
+  template <class Attempt, class... Arguments>
+  OperationTrial& add(std::string operation, const std::string& variant, Attempt attempt,
+                      Arguments... arguments) {
+    return trials.emplace_back(OperationTrial{
+        std::move(operation), lower_case(variant), float_tolerance,
+        [=](Device& device, uint64_t tokens) { return attempt(device, tokens, arguments...); }});
+  }
+
+  std::vector<OperationTrial> trials;
+};
+
+void add_attention_trials(const TrialScope& scope, uint64_t size, TrialList& list) {
+  list.add("norm-heads", std::to_string(size), try_heads, size, false);
+  if (size >= 8) list.add("rope", std::to_string(size), try_heads, size, true);
+  for (const CacheType cache : scope.caches) {
+    const std::string variant = fmt::format("{}/{}", cache_type_name(cache), size);
+    const double tolerance = cache == CacheType::q8_0 ? eight_bit_tolerance : float_tolerance;
+    const auto add = [&](const char* name, AttentionTrial how) -> OperationTrial& {
+      OperationTrial& trial = list.add(name, variant, try_attention, size, cache, how);
+      trial.tolerance = tolerance;
+      return trial;
+    };
+    add("attention", {});
+    add("sliding-attention", {.window = 20});
+    add("deep-attention", {.earlier = 515, .window = 250}).own_batches = {1, 3};
+    if (cache == CacheType::q8_0) continue;
+    // Scores 200 apart overflow a careless exp. They are 20 times larger, and so is their rounding.
+    add("steep-attention", {.steepness = 120}).tolerance *= 20;
+  }
+}
+
+double relative_error(std::span<const float> found, std::span<const float> expected) {
+  double squares = 0;
+  double worst = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (!std::isfinite(found[i])) return INFINITY;
+    squares += double{expected[i]} * expected[i];
+    worst = std::max(worst, std::abs(double{found[i]} - expected[i]));
+  }
+  return worst == 0 ? 0 : worst / std::sqrt(squares / static_cast<double>(expected.size()));
+}
+
+}  // namespace
+
+TrialScope full_scope() {
+  TrialScope scope{{},
+                   {CacheType::f32, CacheType::f16, CacheType::q8_0},
+                   {18, 64, 288},
+                   {1, 3, 9, 64, 70},
+                   {{4, 2, true}, {70, 5, false}}};
+  for (const TensorType& type : tensor_types()) {
+    if (type.runnable()) scope.types.push_back(&type);
+  }
+  return scope;
+}
+
+std::vector<OperationTrial> operation_trials(const TrialScope& scope) {
+  TrialList list;
+  for (const TensorType* type : scope.types) {
+    const std::string name(type->name);
+    list.add("product", name, try_product, std::cref(*type), some_rows, columns_for(*type));
+    list.add("tall-product", name, try_product, std::cref(*type), Range{0, tall_rows},
+             round_up(32, type->block_elements))
+        .own_batches = {1, 3};
+    if (scope.batches.back() > 1) {
+      list.add("long-product", name, try_product, std::cref(*type), Range{0, 40},
+               round_up(64, type->block_elements))
+          .own_batches = {130, most_trial_tokens};
+    }
+    list.add("look-up", name, try_look_up, std::cref(*type));
+  }
+  const auto usual = std::cref(*scope.types.front());
+  list.add("projections", "", try_normed_pair, usual, std::nullopt);
+  list.add("glu", "silu", try_normed_pair, usual, Activation::silu);
+  list.add("glu", "gelu", try_normed_pair, usual, Activation::gelu);
+  list.add("add-normed", "", try_add_normed);
+  list.add("keep-tokens", "", try_keep_tokens);
+  for (const uint64_t size : scope.head_sizes) add_attention_trials(scope, size, list);
+  for (const Experts& mixture : scope.mixtures) {
+    list.add("experts", fmt::format("{}-of-{}", mixture.used, mixture.count), try_experts, usual,
+             mixture);
+  }
+  return std::move(list.trials);
+}
+
+Result<TrialOutcome> run_trial(const OperationTrial& trial, std::span<const uint64_t> batches,
+                               Device& tested, Device& reference) {
+  if (!trial.own_batches.empty()) batches = trial.own_batches;
+  const std::vector<float> expected = TRY(trial.run(reference, batches.back()));
+  TrialOutcome outcome;
+  std::vector<float> before;
+  for (const uint64_t batch : batches) {
+    std::vector<float> found = TRY(trial.run(tested, batch));
+    const double error = relative_error(found, std::span(expected).first(found.size()));
+    if (outcome.error <= trial.tolerance && error >= outcome.error) {
+      outcome.error = error;
+      outcome.batch = batch;
+    }
+    if (!before.empty() && std::memcmp(before.data(), found.data(), 4 * before.size()) != 0) {
+      outcome.batch_with_other_bits = outcome.batch_with_other_bits.value_or(batch);
+    }
+    before = std::move(found);
+  }
+  return outcome;
+}
+
+}  // namespace plumb

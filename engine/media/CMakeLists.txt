@@ -1,0 +1,8 @@
+plumb_library(media SOURCES container.cpp mel.cpp USES base platform)
+if(PLUMB_AUDIO)
+  target_sources(plumb_media PRIVATE recording.cpp)
+  target_link_libraries(plumb_media PRIVATE PkgConfig::sound)
+else()
+  target_sources(plumb_media PRIVATE no_recording.cpp)
+endif()
+target_compile_definitions(plumb_media PUBLIC PLUMB_HAS_AUDIO=$<BOOL:${PLUMB_AUDIO}>)

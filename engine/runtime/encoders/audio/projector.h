@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "formats/gguf_reader.h"
+#include "media/mel.h"
+#include "model/tensor.h"
+
+// An ultravox projector as a checked description. No weights are read.
+namespace plumb::hearing {
+
+constexpr uint64_t piece_positions = audio::piece_frames / 2;
+constexpr uint64_t convolution_taps = 3;
+
+struct Linear {
+  Tensor weight;
+  std::optional<Tensor> bias;
+};
+
+struct LayerNorm {
+  Tensor weight;
+  Tensor bias;
+};
+
+struct EncoderLayer {
+  LayerNorm attention_norm;
+  Linear query, key, value, out;
+  LayerNorm feed_forward_norm;
+  Linear up, down;
+
+  uint64_t matrix_bytes() const;
+};
+
+// Whisper's.
+struct Encoder {
+  uint64_t mel_bins = 0;
+  uint64_t width = 0;
+  uint64_t hidden = 0;
+  uint64_t heads = 0;
+  double epsilon = 0;
+
+  Linear convolutions[2];  // A row has the taps of each input channel side by side.
+  Tensor positions;
+  std::vector<EncoderLayer> layers;
+  LayerNorm final_norm;
+};
+
+struct Projector {
+  Encoder encoder;
+  uint64_t stack = 0;  // The positions that are joined into one vector.
+  Tensor stack_norm;
+  Linear up, gate;  // The halves of one stored matrix.
+  Tensor hidden_norm;
+  Linear down;
+  Findings warnings;
+
+  uint64_t output_width() const { return down.weight.rows; }
+  uint64_t piece_vectors() const { return divide_up(piece_positions, stack); }
+};
+
+Result<Projector> describe_projector(const GgufFile& file);
+
+}  // namespace plumb::hearing

@@ -1,3 +1,0 @@
-plumb_library(hearing
-  SOURCES encoder.cpp gelu.cpp hear.cpp projector.cpp stage.cpp
-  USES audio compute formats model)

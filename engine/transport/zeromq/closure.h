@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "transport/address.h"
+#include "transport/zeromq/zmtp.h"
+
+// Why a connection has ended, in words for the user.
+namespace plumb {
+
+constexpr const char* connection_closed = "the connection was closed";
+
+struct Closure {
+  std::string reason;
+  std::string advice = {};
+};
+
+// Of a connection to `worker` that has ended, or broken the protocol.
+Closure explain_closure(ZmtpSession::Stage stage, ZmtpSession::Fault fault,
+                        const std::optional<CurveKeyPair>& key, const Address& worker);
+
+Closure explain_refusal(const std::optional<CurveKeyPair>& key, const Address& worker);
+
+}  // namespace plumb

@@ -26,6 +26,7 @@ ABOVE_THE_ENGINE = {
 }
 # What users compile has nothing of ours but this.
 PUBLIC = {"api/plumbline": "", "examples": "api/plumbline"}
+TESTS = ("/tests", "/scenarios", "/test_support")
 
 
 def allowed_uses() -> dict[str, set[str]]:
@@ -39,7 +40,7 @@ def allowed_uses() -> dict[str, set[str]]:
 def layer_of(path: Path, layers: set[str]) -> str:
     """The nearest folder that is a layer. Tests are none, and may use anything."""
     folders = [each.as_posix() for each in path.relative_to(ROOT).parents]
-    return next((each for each in folders if each in layers or each.endswith("/tests")), "")
+    return next((each for each in folders if each in layers or each.endswith(TESTS)), "")
 
 
 def headers_of(source: Path) -> list[Path]:
@@ -60,7 +61,7 @@ def violations() -> list[str]:
     return [
         f"{source}: {layer or 'a folder without a rule'} may not use {header.relative_to(ROOT)}"
         for source in sorted(sources)
-        if not (layer := layer_of(source, layers)).endswith("/tests")
+        if not (layer := layer_of(source, layers)).endswith(TESTS)
         for header in headers_of(source)
         if layer_of(header, layers) not in uses.get(layer, set())
     ]

@@ -33,7 +33,8 @@ def engine_words(root: Path) -> list[bytes]:
     words: set[bytes] = set()
     for folder in FOLDERS:
         for path in (root / folder).rglob("*.cpp"):
-            words |= literals_in(path.read_text(encoding="utf-8"))
+            if path.parent.name != "tests":
+                words |= literals_in(path.read_text(encoding="utf-8"))
     # Longer phrases are messages.
     return sorted(word for word in words if 0 < len(word) <= LONGEST and word.count(b" ") < 3)
 

@@ -4,6 +4,7 @@ file(GLOB_RECURSE deciding CONFIGURE_DEPENDS
   ../base/portable_math.* ../model/architecture.*
   ../model/rope.* ../model/shape.* ../model/slots.*)
 list(FILTER deciding INCLUDE REGEX "\\.(h|cpp|comp|glsl)$")
+list(FILTER deciding EXCLUDE REGEX "/tests/[^/]*$")
 set(name_source ${CMAKE_CURRENT_BINARY_DIR}/build_name.cpp)
 add_custom_command(OUTPUT ${name_source}
   COMMAND ${CMAKE_COMMAND} -DOUT=${name_source} -DVERSION=${PROJECT_VERSION} "-DFILES=${deciding}"

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "conformance/engines/identity.h"
+#include "conformance/replay/replay.h"
+#include "hub/tests/mock_server.h"
+#include "tokenizer/tokenizer.h"
+
+namespace plumb {
+
+enum class Pose : uint8_t {
+  llama_server,
+  ollama,
+  vllm,          // The others are OpenAI-style too.
+  legacy_shape,  // At most 5 log-probabilities, by text; it refuses fields that it does not know.
+  chat_shape,    // On the completions route.
+  text_only,
+  chat_only
+};
+
+struct Quirks {
+  std::string key;
+  bool writes_hashes = false;
+  bool cuts_silently = false;
+  bool doubles_bos = false;
+  bool ignores_stop = false;
+  float logit_scale = 1;
+};
+
+// Our own engine, answering as another would. It throws if the model does not load.
+class PosedEngine {
+ public:
+  static constexpr uint64_t context = 128;
+
+  PosedEngine(const std::string& path, Pose pose, Quirks quirks = {});
+
+  MockReply reply(const MockRequest& request);
+  Json command_reply(const Json& request);
+  const std::vector<float>& log_probabilities(const std::vector<TokenId>& ids);
+
+ private:
+  struct Completion {
+    size_t prompt_tokens = 0;
+    std::vector<TokenId> ids;
+    std::string text;
+    bool stopped = false;
+    std::vector<float> first_row;
+  };
+
+  std::vector<TokenId> ids_of(const Json& prompt, bool with_bos = true) const;
+  std::optional<Completion> complete(std::vector<TokenId> ids, const Json& steps);
+  Json best_entries(const Completion& done, uint64_t count, bool with_ids) const;
+  Json best_map(const Completion& done, uint64_t count, bool by_id) const;
+  Json listing() const;
+  MockReply as_llama_server(const std::string& path, const Json& body);
+  MockReply as_ollama(const std::string& path, const Json& body);
+  MockReply as_completions(const Json& body);
+  MockReply as_chat(const Json& body);
+
+  std::string path_;
+  Pose pose_;
+  Quirks quirks_;
+  Model model_;
+  ModelFacts facts_;
+  std::unique_ptr<Tokenizer> tokenizer_;
+  std::unique_ptr<Replay> replay_;
+  std::map<std::vector<TokenId>, std::vector<float>> rows_;
+};
+
+}  // namespace plumb

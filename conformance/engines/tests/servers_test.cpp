@@ -1,0 +1,265 @@
+#include "conformance/catalogue.h"
+#include "conformance/engines/tests/conform_fixture.h"
+#include "load/convert.h"
+#include "load/synth.h"
+
+namespace plumb {
+namespace {
+
+class Servers : public ConformTest {
+ protected:
+  // Every case that needs no --launch.
+  Json expect_sound(Pose pose, const std::string& skipped) const {
+    const PosedServer server(model, pose);
+    Json document =
+        conform(server.flag(), "load/model tokens/* logits/* text/* invariance/* context/*")
+            .success();
+    EXPECT_EQ(cases_that("skip", document), skipped) << to_json_text(document);
+    EXPECT_EQ(document["cases"].items().size(), 14U);
+    EXPECT_EQ(text_of(document["engine"]["kind"]), server.kind);
+    return document;
+  }
+
+  void use_vocabulary(const Vocabulary& vocabulary) {
+    const Model weights = synthetic_model(*find_named_shape("tiny"), 1);
+    model = folder.path("respelled.gguf");
+    Findings ignored;
+    must(convert_to_gguf(weights, must(describe_for_gguf(weights, &vocabulary, ignored)),
+                         {.type = &tensor_type(TypeId::f32), .path = model}, ignore_progress,
+                         ignored));
+  }
+
+  void expect_bad_reply(PosedServer& server, const std::string& route,
+                        const MockReply& reply) const {
+    SCOPED_TRACE(route + " " + reply.body.substr(0, 200));
+    server.spoil(route, reply);
+    conform(server.flag(), "logits/early").failure("bad-reply");
+  }
+};
+
+TEST_F(Servers, ASoundLlamaServerPasses) {
+  const Json document = expect_sound(Pose::llama_server, "logits/long-context tokens/stop");
+  EXPECT_EQ(text_of(document["engine"]["version"]), "b1-posed");
+  EXPECT_EQ(to_json_text(document["findings"]), "[]");
+  EXPECT_TRUE(holds(detail_of("tokens/ids", document), "right ids"));
+  EXPECT_TRUE(holds(detail_of("logits/early", document), "top-1 32/32"));
+}
+
+TEST_F(Servers, ASoundOllamaPasses) {
+  const Json document = expect_sound(Pose::ollama, "logits/long-context tokens/stop");
+  EXPECT_TRUE(holds(detail_of("tokens/ids", document), "right number"));
+}
+
+TEST_F(Servers, ASoundVllmPassesWithADoubtAboutItsModel) {
+  const Json document = expect_sound(Pose::vllm, "logits/long-context tokens/stop");
+  const Json doubt = document["findings"].items().at(0);
+  EXPECT_EQ(text_of(doubt["code"]), "wrong-model");
+  EXPECT_EQ(text_of(doubt["severity"]), "warning");
+}
+
+TEST_F(Servers, BothShapesOfLogProbabilitiesAreRead) {
+  for (const Pose pose : {Pose::legacy_shape, Pose::chat_shape}) {
+    const PosedServer server(model, pose);
+    EXPECT_EQ(cases_that("pass", conform(server.flag(), "logits/early text/greedy").success()),
+              "logits/early text/greedy");
+  }
+}
+
+TEST_F(Servers, OneThatGivesOnlyTextGetsTheTextCases) {
+  const PosedServer server(model, Pose::text_only);
+  const Json document = unjudged_run(server.flag(), "tokens/* logits/* text/* invariance/*");
+  EXPECT_EQ(
+      cases_that("pass", document),
+      "text/degenerate text/greedy invariance/repeat invariance/cache invariance/concurrency");
+}
+
+TEST_F(Servers, OneThatOnlyChatsIsAskedThroughTheTemplate) {
+  Vocabulary vocabulary = synthetic_vocabulary(1024);
+  vocabulary.chat_template =
+      "{{ bos_token }}{% for m in messages %}Q:{{ m.content }}\n{% endfor %}A:";
+  use_vocabulary(vocabulary);
+  const PosedServer server(model, Pose::chat_only);
+  const Json document =
+      unjudged_run(server.flag(), "tokens/ids tokens/bos logits/early text/* context/*");
+  EXPECT_EQ(cases_that("pass", document),
+            "tokens/ids tokens/bos text/degenerate text/greedy context/truncation");
+  EXPECT_TRUE(holds(detail_of("logits/early", document), "only chats"));
+}
+
+TEST_F(Servers, GoingOnPastTheStopTokenFails) {
+  // Seeded weights never end an answer, so their first token becomes the stop token.
+  Vocabulary vocabulary = synthetic_vocabulary(1024);
+  Findings ignored;
+  const std::string question = text_of(Catalogue::embedded().data["question"]);
+  const std::vector<float> row =
+      PosedEngine(model, Pose::vllm)
+          .log_probabilities(
+              must(must(Tokenizer::create(vocabulary))->encode(question, {}, ignored)));
+  vocabulary.eos = static_cast<TokenId>(std::ranges::max_element(row) - row.begin());
+  vocabulary.stop_tokens = {*vocabulary.eos};
+  use_vocabulary(vocabulary);
+  const PosedServer sound(model, Pose::llama_server);
+  EXPECT_EQ(cases_that("pass", conform(sound.flag(), "tokens/stop").success()), "tokens/stop");
+  const PosedServer deaf(model, Pose::llama_server, {.ignores_stop = true});
+  EXPECT_TRUE(holds(detail_of("tokens/stop", failed_run(deaf.flag(), "tokens/stop")),
+                    "past the stop token"));
+}
+
+TEST_F(Servers, OnlySkipsAreNoPass) {
+  const PosedServer server(model, Pose::text_only);
+  for (const char* cases : {"logits/early load/shards", "load/model logits/early"}) {
+    const Ending ending = conform(server.flag(), cases);
+    EXPECT_EQ(ending.status, 3) << cases;
+    EXPECT_EQ(ending.json()["ok"].boolean(), false) << cases;
+    EXPECT_TRUE(holds(ending.out, "no case could be judged"));
+  }
+  conform(server.flag(), "load/model no/such-case").failure("bad-usage", 2);
+}
+
+TEST_F(Servers, WhatIsNoJsonObjectIsABadReply) {
+  const MockReply replies[] = {{},
+                               {.body = "<html>\x1b[2J\xFF"},
+                               {.body = R"({"content": "a)"},
+                               {.body = "[]"},
+                               {.body = "{}"},
+                               {.body = std::string(100'000, '[')},
+                               {.body = R"({"content": "abc"})", .cut_after = 9}};
+  for (const auto& [pose, route] : {std::pair(Pose::llama_server, "/completion"),
+                                    {Pose::ollama, "/api/generate"},
+                                    {Pose::vllm, "/v1/completions"}}) {
+    PosedServer server(model, pose);
+    for (const MockReply& reply : replies) expect_bad_reply(server, route, reply);
+  }
+}
+
+TEST_F(Servers, WronglyTypedFieldsAreBadReplies) {
+  PosedServer llama(model, Pose::llama_server);
+  for (
+      const char* body :
+      {R"({"content": 7})", R"({"content": "a"})", R"({"content": "a", "tokens": [-1]})",
+       R"({"content": "a", "completion_probabilities": [{"top_logprobs": [7]}]})",
+       R"({"content": "a", "completion_probabilities": [{"top_logprobs": [{"id": 4294967297, "logprob": -1}]}]})"})
+    expect_bad_reply(llama, "/completion", {.body = body});
+  expect_bad_reply(llama, "/tokenize", {.body = R"({"tokens": "1 2"})"});
+  expect_bad_reply(llama, "/v1/models", {.body = R"({"data": 7})"});
+
+  PosedServer ollama(model, Pose::ollama);
+  expect_bad_reply(ollama, "/api/tags", {.body = R"({"models": {}})"});
+  expect_bad_reply(
+      ollama, "/api/generate",
+      {.body = R"({"response": "a", "logprobs": [{"top_logprobs": [{"logprob": "-1"}]}]})"});
+
+  PosedServer vllm(model, Pose::vllm);
+  for (const char* body :
+       {R"({"choices": [7]})", R"({"choices": [{"text": "a", "token_ids": ["a"]}]})",
+        R"({"choices": [{"text": "a", "logprobs": {"top_logprobs": [{"a": "-1"}]}}]})"}) {
+    vllm.spoil("/v1/completions", {.body = body});
+    conform(vllm.flag(), "load/model").failure("bad-reply");
+  }
+}
+
+TEST_F(Servers, NullForANumberFailsAsNaN) {
+  PosedServer server(model, Pose::llama_server);
+  server.spoil("/completion", {.body = R"({"content": "a", "completion_probabilities":
+      [{"top_logprobs": [{"id": 1, "logprob": null}]}]})"});
+  EXPECT_TRUE(
+      holds(detail_of("invariance/repeat", failed_run(server.flag(), "invariance/repeat")), "NaN"));
+}
+
+TEST_F(Servers, AnErrorInWordsIsARefusal) {
+  PosedServer server(model, Pose::llama_server);
+  server.spoil("/completion", {.status = 500, .body = R"({"error": {"message": "no slot"}})"});
+  const Json evidence =
+      conform(server.flag(), "logits/early").failure("engine-refused")["evidence"];
+  EXPECT_EQ(text_of(evidence["reason"]), "no slot");
+  EXPECT_EQ(evidence["http_status"].count(), 500U);
+}
+
+TEST_F(Servers, AnotherModelIsNotJudged) {
+  for (const char* other : {"--type f32 --seed 2", "--type q4_0 --seed 1"}) {
+    plumb_json(words("synth --shape tiny --out other.gguf") + words(other)).success();
+    for (const Pose pose : {Pose::llama_server, Pose::ollama}) {
+      const PosedServer server(folder.path("other.gguf"), pose);
+      const Ending ending = conform(server.flag(), "*");
+      ending.failure("wrong-model", 3);
+      EXPECT_TRUE(ending.json()["cases"].items().empty());
+    }
+  }
+}
+
+TEST_F(Servers, OneOfSeveralModelsHasToBeNamed) {
+  PosedServer server(model, Pose::vllm);
+  server.spoil("/v1/models", {.body = R"({"data": [{"id": "first"}, {"id": "second"}]})"});
+  EXPECT_TRUE(holds(text_of(conform(server.flag(), "tokens/bos").failure("wrong-model", 3)),
+                    "first, second"));
+  conform(server.flag() + words("--engine-model second"), "tokens/bos").success();
+  EXPECT_TRUE(holds(server.http.requests("POST").at(0).body, "\"second\""));
+}
+
+TEST_F(Servers, OneThatIsNotThereIsNotJudged) {
+  const DeadPort port(DeadPort::Kind::refusing);
+  for (const std::string kind : {"llama-server=", "ollama=", "openai="})
+    conform({"--engine", kind + port.url()}, "*").failure("engine-unreachable", 3);
+}
+
+TEST_F(Servers, TheAddressMayEndInARoute) {
+  const PosedServer server(model, Pose::vllm);
+  for (const char* route : {"/", "/v1", "/v1/chat/completions"}) {
+    EXPECT_EQ(
+        cases_that(
+            "pass",
+            conform({"--engine", "openai=" + server.http.url(route)}, "tokens/bos").success()),
+        "tokens/bos");
+  }
+}
+
+TEST_F(Servers, HashesAreDegenerate) {
+  const PosedServer server(model, Pose::text_only, {.writes_hashes = true});
+  const Json document = failed_run(server.flag(), "text/*");
+  EXPECT_EQ(cases_that("fail", document), "text/degenerate text/greedy");
+  EXPECT_TRUE(holds(detail_of("text/degenerate", document), "degenerate output: \"####"));
+}
+
+TEST_F(Servers, SilentTruncationFails) {
+  for (const Pose pose : {Pose::llama_server, Pose::ollama, Pose::text_only}) {
+    const PosedServer server(model, pose, {.cuts_silently = true});
+    EXPECT_TRUE(holds(detail_of("context/truncation", failed_run(server.flag(), "context/*")),
+                      "silent truncation"));
+  }
+}
+
+TEST_F(Servers, ADoubledBosShowsInTheCount) {
+  for (const Pose pose : {Pose::ollama, Pose::vllm}) {
+    const PosedServer server(model, pose, {.doubles_bos = true});
+    EXPECT_TRUE(
+        holds(detail_of("tokens/bos", failed_run(server.flag(), "tokens/bos")), "doubled BOS"));
+  }
+}
+
+TEST_F(Servers, AnUnknownArchitectureGetsTheCasesThatNeedNoReference) {
+  const PosedServer sound(model, Pose::llama_server);
+  const PosedServer broken(model, Pose::llama_server, {.writes_hashes = true});
+  rename_architecture();
+  const Json document =
+      unjudged_run(sound.flag(), "tokens/ids logits/early text/* invariance/cache context/*");
+  EXPECT_EQ(cases_that("pass", document),
+            "tokens/ids text/degenerate invariance/cache context/truncation");
+  EXPECT_EQ(cases_that("skip", document), "logits/early text/greedy");
+  EXPECT_TRUE(holds(detail_of("logits/early", document), "no reference"));
+  EXPECT_EQ(cases_that("fail", failed_run(broken.flag(), "text/*")), "text/degenerate");
+}
+
+TEST_F(Servers, TwoSetUpsAreHeldAgainstEachOther) {
+  const PosedServer first(model, Pose::vllm);
+  const auto against = [&](const Quirks& quirks, const char* cases) {
+    const PosedServer second(model, Pose::vllm, quirks);
+    return conform(first.flag() + Words{"--against", second.http.url()}, cases).json();
+  };
+  EXPECT_EQ(cases_that("pass", against({}, "against/*")),
+            "against/early against/late against/text");
+  EXPECT_EQ(cases_that("fail", against({.logit_scale = 1.05F}, "against/early")), "against/early");
+  EXPECT_EQ(cases_that("fail", against({.writes_hashes = true}, "against/text")), "against/text");
+}
+
+}  // namespace
+}  // namespace plumb

@@ -1,0 +1,224 @@
+#include "conformance/scenarios/engine_faults/fault_table.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "conformance/replay/arithmetic.h"
+#include "conformance/replay/mistakes.h"
+#include "load/synth.h"
+
+namespace plumb {
+namespace {
+
+using Inject = std::function<void(Injection&)>;
+using RowEdit = std::function<void(std::span<float> row, uint64_t position)>;
+
+constexpr std::string_view llama = R"({})";
+constexpr std::string_view llama3 = R"({"rope_base": 500000, "llama3_context": 128})";
+constexpr std::string_view loud = R"({"down_deviation": 10000})";
+constexpr std::string_view qwen2 = R"({"architecture": "qwen2"})";
+constexpr std::string_view qwen3 = R"({"architecture": "qwen3"})";
+constexpr std::string_view mixture = R"({"architecture": "qwen3moe", "experts": 4})";
+constexpr std::string_view gemma = R"({"architecture": "gemma3", "window": 8})";
+constexpr std::string_view capped_gemma =
+    R"({"architecture": "gemma3", "window": 8, "logit_cap": 5})";
+constexpr std::string_view deep_gemma =  // Only its last layer sees everything.
+    R"({"architecture": "gemma3", "window": 8, "layers": 6, "rope_base": 1000000})";
+
+Inject in_shape(void (*change)(Shape&)) {
+  return [=](Injection& into) { change(into.model.shape); };
+}
+
+Inject in_tokens(TokenEdit edit) {
+  return [=](Injection& into) { into.variation.edit = edit; };
+}
+
+Inject in_rows(TapPoint point, uint64_t layer, const RowEdit& edit) {
+  return [=](Injection& into) {
+    into.variation.tap = [=](const Tapped& at) -> Status {
+      if (at.point != point || at.layer != layer) return {};
+      for (size_t i = 0; i < at.positions.size(); ++i) edit(at.row(i), at.positions[i]);
+      return {};
+    };
+  };
+}
+
+Inject in_cache(void (*edit)(std::span<float> row, uint64_t head_size)) {
+  return [=](Injection& into) {
+    into.variation.tap = [=, head_size = into.model.shape.head_size](const Tapped& at) -> Status {
+      if (at.point != TapPoint::k_rope && at.point != TapPoint::v) return {};
+      for (size_t i = 0; i < at.positions.size(); ++i) edit(at.row(i), head_size);
+      return {};
+    };
+  };
+}
+
+Inject in_positions(uint64_t (*seen)(uint64_t)) {
+  return
+      [=](Injection& into) { into.variation = rotating(into.model.shape, std::identity(), seen); };
+}
+
+Inject in_pairs(uint64_t (*place)(uint64_t i, uint64_t run)) {
+  return [=](Injection& into) {
+    const uint64_t run = 2 * into.model.shape.rope_pairs();
+    into.variation =
+        rotating(into.model.shape, [=](uint64_t i) { return place(i, run); }, std::identity());
+  };
+}
+
+Inject overflowing(bool saturates) {
+  return [=](Injection& into) { into.variation = overflowing_f16(saturates); };
+}
+
+void fill(Tensor& tensor, float value) {
+  tensor.source = seeded_weights(tensor.rows * tensor.columns, 0, value, 0);
+  tensor.offset = 0;
+}
+
+uint64_t as_bf16(uint64_t position) {
+  float value[] = {static_cast<float>(position)};
+  round_to(FloatFormat::bf16, value);
+  return static_cast<uint64_t>(value[0]);
+}
+
+void stretch_by_yarn(Shape& shape) {
+  shape.rope.yarn = true;
+  shape.rope.factor = 4;
+  shape.rope.original_context = shape.context;
+}
+
+void to_four_bits(std::span<float> row, uint64_t head_size) {
+  for (; !row.empty(); row = row.subspan(head_size)) {
+    float step = 0;
+    for (const float value : row.first(head_size)) step = std::max(step, std::abs(value) / 7);
+    for (float& value : row.first(head_size)) value = step * std::round(value / step);
+  }
+}
+
+void read_first_head(std::span<float> row, uint64_t head_size) {
+  for (size_t i = head_size; i < row.size(); ++i) row[i] = row[i % head_size];
+}
+
+void zero_row(std::span<float> row, uint64_t /*position*/) { std::ranges::fill(row, 0.F); }
+void zero_tail(std::span<float> row, uint64_t position) { zero_row(row.last(32), position); }
+
+void zero_second_half(std::span<float> row, uint64_t position) {
+  zero_row(row.last(row.size() / 2), position);
+}
+
+void flip_exponent_bit(std::span<float> row, uint64_t position) {
+  if (position == 7) row[3] = std::bit_cast<float>(std::bit_cast<uint32_t>(row[3]) ^ (1U << 30));
+}
+
+void late_nan(std::span<float> row, uint64_t position) {
+  if (position >= 20) row[0] = NAN;
+}
+
+// Each token gets what was copied for the one before.
+void deliver_stale_rows(Injection& into) {
+  const auto before = std::make_shared<std::vector<float>>();
+  in_rows(TapPoint::ffn_residual, 0, [=](std::span<float> row, uint64_t position) {
+    if (position == 0) before->assign(row.begin(), row.end());
+    std::ranges::swap_ranges(row, *before);
+  })(into);
+}
+
+void skip_query_norm(Injection& into) {
+  const auto plain = std::make_shared<std::vector<float>>();
+  into.variation.tap = [=](const Tapped& at) -> Status {
+    if (at.point == TapPoint::q) plain->assign(at.values.begin(), at.values.end());
+    if (at.point == TapPoint::q_norm) std::ranges::copy(*plain, at.values.begin());
+    return {};
+  };
+}
+
+void drop_query_bias(Injection& into) {
+  for (uint64_t layer = 0; layer < into.model.shape.layers; ++layer)
+    fill(into.model.tensors.at({layer, Role::query, Part::bias}), 0);
+}
+
+void swap_gate_and_up(Injection& into) {
+  for (uint64_t layer = 0; layer < into.model.shape.layers; ++layer)
+    std::swap(into.model.tensors.at({layer, Role::gate}), into.model.tensors.at({layer, Role::up}));
+}
+
+void add_one_to_norms(Injection& into) {
+  for (auto& [key, tensor] : into.model.tensors) {
+    if (tensor.rows == 1) tensor = plus_one(tensor);
+  }
+}
+
+void skip_second_layer(Injection& into) {
+  for (const Role role : {Role::attention_output, Role::down})
+    fill(into.model.tensors.at({1, role}), 0);
+}
+
+}  // namespace
+
+std::span<const NumericalFault> numerical_faults() {
+  using enum TapPoint;
+  constexpr TokenId bos = 1022;
+  constexpr NumericalFault::Place first_turn{"q_rope", 0, 1};  // Position 0 is not turned.
+  constexpr std::nullopt_t none = std::nullopt;
+  // clang-format off
+  static const NumericalFault table[] = {
+    {"rope-base", llama, in_shape([](Shape& s) { s.rope.base = 5e5; }), first_turn, "rope-base", 5e5},
+    {"rope-base-between-guesses", llama, in_shape([](Shape& s) { s.rope.base = 23000; }), first_turn, "rope-base", 23000},
+    {"rope-base-of-global-layers", deep_gemma, in_shape([](Shape& s) { s.rope.base = 1e4; }), {"q_rope", 5, 1}, "rope-base", 1e4},
+    {"rope-base-of-sliding-layers", deep_gemma, in_shape([](Shape& s) { s.window.rope = s.rope; }), first_turn},
+    {"rope-scale", llama, in_shape([](Shape& s) { s.rope.factor = 4; }), first_turn, "rope-scale", 4},
+    {"rope-scale-between-guesses", llama, in_shape([](Shape& s) { s.rope.factor = 3; }), first_turn, "rope-scale", 3},
+    {"rope-yarn", llama, in_shape(stretch_by_yarn), {"q_rope", 0, 0}, "rope-scale"},
+    {"rope-pairing", qwen2, in_pairs(interleaved_place), first_turn, "rope-pairing"},
+    {"rope-sign", llama, in_pairs([](uint64_t i, uint64_t run) { return (i + run / 2) % run; }), first_turn},
+    {"rope-on-half-a-head", llama, in_shape([](Shape& s) { s.unrotated = s.head_size / 2; }), first_turn},
+    {"rope-llama3-scaling-ignored", llama3, in_shape([](Shape& s) { s.rope = {s.rope.base}; }), first_turn, "rope-scaling-ignored"},
+    {"positions-in-a-byte", llama, in_positions([](uint64_t p) { return p % 256; }), {"q_rope", 0, 256}, "", 0, "logits/late"},
+    {"positions-in-bf16", llama, in_positions(as_bf16), {"q_rope", 0, 257}, "", 0, "logits/late"},
+
+    {"epsilon", llama, in_shape([](Shape& s) { s.norm_epsilon = 1e-3F; }), {"attention_norm", 0, 0}, "norm-epsilon", 1e-3},
+    {"epsilon-between-guesses", llama, in_shape([](Shape& s) { s.norm_epsilon = 4e-3F; }), {"attention_norm", 0, 0}, "norm-epsilon", 4e-3},
+    // Smaller than the rounding of f16.
+    {"epsilon-of-another-model", llama, in_shape([](Shape& s) { s.norm_epsilon = 1e-6F; }), {"attention_norm", 0, 0}, "norm-epsilon", 1e-6, "logits/early", "f32"},
+    {"norm-weight-plus-one", llama, add_one_to_norms, {"attention_norm", 0, 0}},
+    {"output-norm-without-weight", llama, [](Injection& i) { fill(i.model.tensors.at({0, Role::output_norm}), 1); }, {"output_norm", none, 0}},
+    {"query-norm-skipped", qwen3, skip_query_norm, {"q_norm", 0, 0}},
+
+    {"doubled-bos", llama, in_tokens({.prepended = bos}), {"tokens", none, 1}, "doubled-bos"},
+    {"missing-bos", llama, in_tokens({.dropped = 0}), {"tokens", none, 0}, "missing-bos"},
+    {"dropped-token", llama, in_tokens({.dropped = 9}), {"tokens", none, 9}, "dropped-token"},
+
+    {"f16-overflow", loud, overflowing(false), {"ffn_residual", 0, 0}, "f16-overflow"},
+    {"f16-saturation", loud, overflowing(true), {"ffn_residual", 0, 0}, "f16-overflow"},
+    {"four-bit-cache", llama, in_cache(to_four_bits), {"v", 0, 0}},
+    {"nan-in-attention", llama, in_rows(attention, 1, late_nan), {"attention", 1, 20}},
+
+    {"scores-unscaled", llama, in_shape([](Shape& s) { s.own_score_scale = 1; }), {"attention", 0, 1}},
+    {"scores-scaled-by-width", llama, in_shape([](Shape& s) { s.own_score_scale = inverse_root(static_cast<double>(s.width)); }), {"attention", 0, 1}},
+    {"window-ignored", gemma, in_shape([](Shape& s) { s.window.size = s.context; }), {"attention", 0, 8}, "window-ignored"},
+    {"window-one-too-wide", gemma, in_shape([](Shape& s) { ++s.window.size; }), {"attention", 0, 8}, "window-size"},
+    {"window-one-too-narrow", gemma, in_shape([](Shape& s) { --s.window.size; }), {"attention", 0, 7}, "window-size"},
+    {"wrong-kv-head", llama, in_cache(read_first_head), {"v", 0, 0}},
+    {"query-bias-dropped", qwen2, drop_query_bias, {"q", 0, 0}},
+
+    {"embedding-unscaled", gemma, [](Injection& i) { i.architecture.scales_embedding = false; }, {"embedding", none, 0}},
+    {"gelu-for-silu", llama, [](Injection& i) { i.architecture.activation = Activation::gelu; }, {"ffn_hidden", 0, 0}},
+    {"gate-and-up-swapped", llama, swap_gate_and_up, {"ffn_hidden", 0, 0}},
+    {"layer-skipped", llama, skip_second_layer, {"attention_residual", 1, 0}},
+    {"output-tied", llama, [](Injection& i) { i.model.tensors.erase({0, Role::output}); }, {"logits", none, 0}},
+    {"logit-cap-ignored", capped_gemma, in_shape([](Shape& s) { s.logit_cap = 0; }), {"logits", none, 0}, "logit-cap-ignored"},
+    {"experts-not-renormalized", mixture, in_shape([](Shape& s) { s.experts.renormalize = false; }), {"ffn_residual", 0, 0}},
+    {"too-few-experts", mixture, in_shape([](Shape& s) { s.experts.used = 1; }), {"ffn_residual", 0, 0}},
+
+    {"copy-zeroed", llama, in_rows(ffn_residual, 0, zero_row), {"ffn_residual", 0, 0}},
+    {"copy-stale", llama, deliver_stale_rows, {"ffn_residual", 0, 1}},
+    {"heads-of-one-device-lost", llama, in_rows(attention, 1, zero_second_half), {"attention", 1, 0}},
+    {"bit-flipped", llama, in_rows(attention_residual, 1, flip_exponent_bit), {"attention_residual", 1, 7}},
+    {"matrix-tail-dropped", llama, in_rows(ffn_hidden, 1, zero_tail), {"ffn_hidden", 1, 0}},
+  };
+  // clang-format on
+  return table;
+}
+
+}  // namespace plumb

@@ -1,0 +1,65 @@
+// Nodes that compute on GPUs of their own.
+#include "conformance/scenarios/gpu/gpu_fixture.h"
+#include "conformance/scenarios/nodes/mpi_fixture.h"
+
+namespace plumb {
+namespace {
+
+constexpr const char* gpu_logits =
+    "logits small.gguf --tokens 1,200,3,4,5,6,7,8,9 --batch 8 --out out.npy --threads 1";
+
+void expect_bits_on(const Words& devices, const Json& result, const std::string& hash) {
+  EXPECT_EQ(text_of(result["placement"]["node_devices"]), text_of(Json::list(devices)));
+  EXPECT_EQ(text_of(result["logits_hash"]), hash);
+}
+
+using GpuNodes = WithGpu<NodesTest>;
+
+TEST_F(GpuNodes, StartedByTheRootGiveOneDevicesBits) {
+  const std::string hash = hash_of(gpu_logits, "--devices vulkan:0");
+  for (const std::string split : {"rows", "layers"}) {
+    const Ending ending =
+        on_nodes(gpu_logits,
+                 "--devices vulkan:0 --nodes 2 --tensor-split 1,1 --timeout 120 --split " + split);
+    expect_bits_on({"vulkan:0", "vulkan:0"}, ending.success(), hash);
+  }
+}
+
+TEST_F(GpuNodes, AWorkerServesRootsOfEitherKind) {
+  const WorkerProcess worker(launch, "--devices vulkan:0");
+  const std::string shared = "--tensor-split 1,1 --timeout 120 --workers " + worker.address;
+  expect_bits_on({"vulkan:0", "vulkan:0"},
+                 on_nodes(gpu_logits, "--devices vulkan:0 --split rows " + shared).success(),
+                 hash_of(gpu_logits, "--devices vulkan:0"));
+
+  copy_fixture(PLUMB_FIXTURES "/models/llama3-q4_0.gguf", "known.gguf");
+  for (const char* split : {"rows", "layers"}) {
+    const Json report =
+        on_nodes("conform known.gguf --filter golden --threads 1", shared + " --split " + split)
+            .success();
+    EXPECT_EQ(text_of(report["placement"]["node_devices"]),
+              text_of(Json::Array{"cpu", "vulkan:0"}));
+    auto verdicts = verdicts_by_name(report);
+    for (const char* name : {"exact/golden", "fast/golden"})
+      EXPECT_EQ(verdicts[name], "pass") << split;
+  }
+
+  copy_fixture(PLUMB_FIXTURES "/models/qwen3moe-q4_0.gguf", "experts.gguf");
+  on_nodes("logits experts.gguf --tokens 1 --out out.npy --split rows", shared)
+      .failure("unsupported-feature");
+}
+
+using GpuRanks = WithGpu<MpiTest>;
+
+TEST_F(GpuRanks, GiveOneDevicesBits) {
+  const std::string hash = hash_of(gpu_logits, "--devices vulkan:0");
+  launch.launcher = mpirun(2);
+  const Json result =
+      on_nodes(gpu_logits, "--devices vulkan:0 --tensor-split 1,1 --timeout 120 --split rows")
+          .success();
+  EXPECT_EQ(text_of(result["placement"]["network"]), "mpi");
+  expect_bits_on({"vulkan:0", "vulkan:0"}, result, hash);
+}
+
+}  // namespace
+}  // namespace plumb

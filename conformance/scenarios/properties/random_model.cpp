@@ -1,0 +1,187 @@
+#include "conformance/scenarios/properties/random_model.h"
+
+#include <bit>
+
+#include "base/json_text.h"
+#include "cluster/local_placement.h"
+#include "conformance/scenarios/properties/generators.h"
+#include "load/check.h"
+#include "load/convert.h"
+#include "load/open_model.h"
+#include "load/synth.h"
+#include "runtime/engine.h"
+
+namespace plumb {
+namespace {
+
+// Rows are whole blocks in a .m file, and need not be elsewhere.
+uint64_t any_row_length(Format format) {
+  return format == Format::dllama || any_in(0, 3) != 3 ? any_of({32, 64, 96, 256}) : any_in(1, 70);
+}
+
+Shape any_shape(const Architecture& architecture, Format format) {
+  Shape shape{.context = 64, .norm_epsilon = any_of({1e-5F, 1e-6F})};
+  shape.width = any_row_length(format);
+  shape.hidden = any_row_length(format);
+  shape.layers = any_in(1, 2);
+  shape.kv_heads = any_in(1, 2);
+  shape.heads = shape.kv_heads * any_in(1, 3);
+  shape.head_size = format == Format::dllama ? 32 : 2 * any_in(1, 20);
+  shape.vocabulary = any_in(2, 70);
+  shape.rope.base = any_of({1e4F, 5e5F});
+  using enum Architecture::Mixture;
+  if (architecture.experts == always ||
+      (architecture.experts == may && format != Format::dllama && any_flag())) {
+    shape.experts.count = any_in(2, 4);
+    shape.experts.used = any_in(1, shape.experts.count);
+  }
+  if (const uint64_t period = architecture.global_layer_period; period != 0) {
+    shape.window = {any_in(1, 12), sliding_pattern(shape.layers, period), Rope()};
+  }
+  return shape;
+}
+
+Json config_of(const Model& model) {
+  const Shape& shape = model.shape;
+  const bool is_mixtral = model.architecture->name == "llama" && shape.experts.count != 0;
+  return Json::Object{
+      {"model_type", is_mixtral ? "mixtral" : model.architecture->model_types.front().name},
+      {"hidden_size", shape.width},
+      {"intermediate_size", shape.hidden},
+      {"moe_intermediate_size", shape.hidden},
+      {"num_hidden_layers", shape.layers},
+      {"num_attention_heads", shape.heads},
+      {"num_key_value_heads", shape.kv_heads},
+      {"head_dim", shape.head_size},
+      {"query_pre_attn_scalar", shape.head_size},
+      {"vocab_size", shape.vocabulary},
+      {"max_position_embeddings", shape.context},
+      {"rms_norm_eps", shape.norm_epsilon},
+      {"rope_theta", shape.rope.base},
+      {"num_experts", shape.experts.count},
+      {"num_experts_per_tok", shape.experts.used},
+      {"norm_topk_prob", true},
+      {"sliding_window", shape.window.size != 0 ? shape.window.size : Json()},
+      {"tie_word_embeddings", model.find({.role = Role::output}) == nullptr}};
+}
+
+std::vector<StoredTensor> hugging_face_tensors(const Model& model, const TensorType& type) {
+  const Architecture& architecture = *model.architecture;
+  std::vector<TensorSlot> slots = tensor_slots(architecture, model.shape);
+  std::erase_if(slots, [&](const TensorSlot& slot) { return model.find(slot.key) == nullptr; });
+  std::vector<StoredTensor> tensors;
+  const Dialect dialect = Dialect::hugging_face;
+  for (const Bundle& bundle : bundles(slots, dialect, usual_packing(architecture, dialect))) {
+    std::vector<float> values;
+    for (const TensorSlot& slot : bundle.slots) {
+      // Norm weights lie between 0.5 and 2, where subtracting 1 is exact.
+      const float lack = slot.is_norm() && architecture.hugging_face_norms_lack_one ? 1 : 0;
+      for (const float value : must(model.find(slot.key)->read_floats()))
+        values.push_back(value - lack);
+    }
+    std::string bytes(type.bytes_for(values.size()), '\0');
+    type.coding->encode(values, reinterpret_cast<std::byte*>(bytes.data()));
+    tensors.push_back(tensor_of(bundle.name, type, bundle.sizes(model.shape), std::move(bytes)));
+  }
+  return tensors;
+}
+
+}  // namespace
+
+Format any_format() { return any_of({Format::gguf, Format::dllama, Format::safetensors}); }
+
+Model any_model(Format format) {
+  const std::string_view name = format == Format::dllama
+                                    ? any_of<std::string_view>({"llama", "qwen3", "qwen3moe"})
+                                    : any_of(architectures()).name;
+  const NamedShape named{"", name, any_shape(*find_architecture(name, Dialect::gguf), format),
+                         any_flag()};
+  Model model = synthetic_model(named, any_seed());
+  RC_LOG() << to_json_text(config_of(model)) << "\n";
+  return model;
+}
+
+const TensorType& any_weight_type(Format format) {
+  if (format == Format::dllama) return tensor_type(any_of(dllama::weight_types));
+  return any_type([&](const TensorType& type) {
+    return type.writable() && (format == Format::gguf || !type.quantized());
+  });
+}
+
+std::vector<TokenId> any_prompt(const Model& model) {
+  std::vector<TokenId> ids(any_in(1, 20));
+  for (TokenId& id : ids) id = static_cast<TokenId>(any_in(0, model.shape.vocabulary - 1));
+  return ids;
+}
+
+std::string save_model(const Model& model, Format format, const TensorType& type,
+                       const ScratchFolder& folder) {
+  RC_LOG() << type.name << "\n";
+  if (format == Format::safetensors) {
+    folder.write("config.json", to_json_text(config_of(model)));
+    return folder.write("model.safetensors",
+                        joined(spell_safetensors(hugging_face_tensors(model, type))));
+  }
+  Findings warnings;
+  const Conversion conversion{.type = &type,
+                              .path = folder.path(format == Format::gguf ? "m.gguf" : "m.m")};
+  if (format == Format::dllama) {
+    must(convert_to_dllama(model, nullptr, conversion, ignore_progress, warnings));
+  } else {
+    const Metadata keys = must(describe_for_gguf(model, nullptr, warnings));
+    must(convert_to_gguf(model, keys, conversion, ignore_progress, warnings));
+  }
+  return conversion.path;
+}
+
+std::string save_any_model(Format format, const ScratchFolder& folder) {
+  const Model model = any_model(format);
+  return save_model(model, format, any_weight_type(format), folder);
+}
+
+Pieces spell_safetensors(const std::vector<StoredTensor>& tensors,
+                         const std::map<size_t, uint64_t>& gaps) {
+  Json::Object entries;
+  Pieces data;
+  uint64_t end = 0;
+  for (const StoredTensor& tensor : tensors) {
+    if (gaps.contains(entries.size())) end += gaps.at(entries.size());
+    entries.emplace_back(
+        tensor.name,
+        Json::Object{{"dtype", tensor.type->name},
+                     {"shape", Json::Array(tensor.sizes.rbegin(), tensor.sizes.rend())},
+                     {"data_offsets", Json::Array{end, end + tensor.bytes.size()}}});
+    data[end] = content_of(tensor);
+    end += tensor.bytes.size();
+  }
+  const std::string header = to_json_text(entries);
+  Pieces pieces = {{0, raw<uint64_t>(header.size()) + header}};
+  for (auto& [offset, bytes] : data) pieces[pieces[0].size() + offset] = std::move(bytes);
+  return pieces;
+}
+
+StoredTensor tensor_of(std::string name, const TensorType& type, std::vector<uint64_t> sizes,
+                       std::string bytes) {
+  const Range all{0, bytes.size()};
+  return {std::move(name), "", &type, std::move(sizes), memory_source("", std::move(bytes)), all};
+}
+
+Model load_model(const std::string& path) {
+  Findings warnings;
+  return must(checked_model(*must(open_model(path)), warnings));
+}
+
+Result<std::vector<uint32_t>> logit_bits(const Model& model, std::span<const TokenId> ids,
+                                         const PlacementRequest& request) {
+  Findings warnings;
+  const Placement placement = TRY(choose_placement(model, request, {ids.size()}, warnings));
+  const auto engine = TRY(Engine::create(model, placement));
+  std::vector<uint32_t> bits;
+  TRY(engine->evaluate_all(ids, 0, [&](uint64_t, std::span<const float> logits) {
+    std::ranges::transform(logits, std::back_inserter(bits), std::bit_cast<uint32_t, float>);
+    return Status();
+  }));
+  return bits;
+}
+
+}  // namespace plumb

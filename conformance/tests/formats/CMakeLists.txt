@@ -1,1 +1,0 @@
-plumb_tests(formats SOURCES gguf_test.cpp quant_test.cpp safetensors_test.cpp USES plumb_formats)

@@ -1,0 +1,74 @@
+#include <algorithm>
+
+#include "base/finding_catalogue.h"
+#include "conformance/test_support/program.h"
+
+namespace plumb {
+namespace {
+
+const std::string every_identifier[] = {
+#define CODE(identifier, fix) #identifier,
+#include "base/finding_codes.inc"
+#undef CODE
+};
+
+TEST(Catalogue, HasAnEntryForEachCodeInOrder) {
+  ASSERT_EQ(explanations().size(), std::size(every_identifier));
+  for (size_t i = 0; i < explanations().size(); ++i) {
+    EXPECT_EQ(static_cast<size_t>(explanations()[i].code), i) << every_identifier[i];
+  }
+}
+
+TEST(Catalogue, EveryListedErrorLeadsToItsEntry) {
+  for (const Explanation& entry : explanations()) {
+    for (const ErrorElsewhere& known : entry.elsewhere) {
+      EXPECT_EQ(std::ranges::count(find_explanations(known.error), &entry), 1) << known.error;
+    }
+  }
+}
+
+using Explain = ProgramTest;
+
+TEST_F(Explain, TheDocsAreCurrent) {
+  EXPECT_TRUE(plumb("explain --markdown").out == file_bytes(PLUMB_SOURCES "/docs/findings.md"))
+      << "run: plumb explain --markdown > docs/findings.md";
+}
+
+TEST_F(Explain, TakesCodesAndErrorsAsPeopleTypeThem) {
+  const std::pair<Words, const char*> cases[] = {
+      {{"double-bos"}, "double-bos"},
+      {{"Truncated_File"}, "truncated-file"},
+      {{"error[missing-shard]: a part is absent"}, "missing-shard"},
+      {words("invalid magic"), "not-a-model"},
+      {{"gguf_init_from_file_impl: tensor 'dspark.fc.weight' has offset 337718592,\n  expected 3"},
+       "bad-offset"},
+      {{"error loading model: unknown model architecture: 'dspark'"}, "unknown-architecture"},
+      {{"Critical error: Missing bytes in weight file: 4294967296"}, "refused-elsewhere"},
+      {{"Missing bytes in weight file: -1000"}, "truncated-file"},
+      {{"allocating 4096.00 MiB on device 0: cudaMalloc failed: out of memory"},
+       "insufficient-memory"},
+      {{"tensor 'blk.4.ffn_down.weight' data is not within the file bounds"}, "truncated-file"},
+      {{"key not found in model: llama.context_length"}, "wrong-file-role"},
+      {{"tensor 'token_embd.weight' has wrong shape; expected 4096, 32001"}, "shape-mismatch"},
+  };
+  for (const auto& [query, code] : cases) {
+    EXPECT_EQ(text_of(plumb_json(Words{"explain"} + query).success()["code"]), code) << query[0];
+  }
+}
+
+TEST_F(Explain, NamesEveryCauseOfAnError) {
+  const Json found = plumb_json("explain has offset 64, expected 96").success();
+  EXPECT_EQ(text_of(found["code"]), "bad-offset");
+  EXPECT_EQ(text_of(found["also"]), R"(["block-layout-mismatch"])");
+}
+
+TEST_F(Explain, ListsCodesAndSuggestsNearOnes) {
+  EXPECT_EQ(plumb_json("explain").success()["codes"].items().size(), std::size(every_identifier));
+  const Json slip = plumb_json("explain trunkated-fil").failure("bad-usage", 2);
+  EXPECT_EQ(text_of(slip["evidence"]["similar"]), R"(["truncated-file"])");
+  EXPECT_TRUE(
+      plumb_json("explain pancakes").failure("bad-usage", 2)["evidence"]["similar"].is_null());
+}
+
+}  // namespace
+}  // namespace plumb

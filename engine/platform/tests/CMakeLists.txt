@@ -1,0 +1,3 @@
+plumb_tests(platform
+  SOURCES platform_test.cpp
+  USES plumb_platform)

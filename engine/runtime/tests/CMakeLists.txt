@@ -1,0 +1,3 @@
+plumb_tests(runtime
+  SOURCES architectures_test.cpp engine_test.cpp group_test.cpp timing_test.cpp verdicts_test.cpp
+  USES plumb_conformance)

@@ -1,0 +1,3 @@
+plumb_tests(server
+  SOURCES request_test.cpp
+  USES plumb_load plumb_server)

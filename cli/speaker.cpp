@@ -37,7 +37,7 @@ Result<std::unique_ptr<Engine>> start_draft(const Speaker& speaker, JobSize job,
   const PlacementRequest& given = options.placement;
   Findings told_with_the_model;
   const Placement settled =
-      TRY(settle_placement(speaker.model.shape, given, job, told_with_the_model));
+      TRY(settle_placement(speaker.model.config, given, job, told_with_the_model));
   const PlacementRequest request{.threads = given.threads,
                                  .batch = given.batch,
                                  .context = settled.context,

@@ -47,7 +47,7 @@ struct PositionError {
 // a mixture is judged without its worst tenth.
 Judgement judge_errors(std::vector<PositionError> errors, const Model& model, double tolerance) {
   const bool at_each = tolerance == exact_tolerance;
-  const bool trimmed = !at_each && model.shape.experts.count != 0;
+  const bool trimmed = !at_each && model.config.experts.count != 0;
   std::ranges::sort(errors, {}, [](const auto& e) { return std::pair(e.relative(), e.position); });
   const PositionError worst = errors.back();
   if (trimmed) errors.resize(errors.size() - errors.size() / 10);
@@ -84,29 +84,29 @@ PlacementRequest at_precision(PlacementRequest request, Precision precision) {
 
 }  // namespace
 
-PlacementRequest with_factors_of(const Golden& golden, const Shape& shape,
+PlacementRequest with_factors_of(const Golden& golden, const ModelConfig& config,
                                  PlacementRequest request) {
-  if (shape.rope.long_divisors.empty()) return request;
+  if (config.rope.long_divisors.empty()) return request;
   const uint64_t tokens = golden.tokens.size();
   uint64_t made_in = tokens;  // transformers goes by the length of the text.
   if (golden.arithmetic.by_plumbline) {
     // Release 0.1.0 did not record its context, whose default grew to fit the text.
     made_in = golden.arithmetic.context.value_or(
-        request.context.value_or(std::max(tokens, usual_context(shape))));
+        request.context.value_or(std::max(tokens, usual_context(config))));
   }
-  request.context = context_with_factors(shape.rope, request.context.value_or(tokens),
-                                         shape.rope.is_long_in(made_in));
+  request.context = context_with_factors(config.rope, request.context.value_or(tokens),
+                                         config.rope.is_long_in(made_in));
   return request;
 }
 
 Result<Judgement> judge_against_golden(const Subject& subject, Precision precision,
                                        const Golden& golden) {
-  if (golden.vocabulary != subject.model.shape.vocabulary) {
+  if (golden.vocabulary != subject.model.config.vocabulary) {
     return pass_if(false, fmt::format("the golden has {} logits a position, and the model {}",
-                                      golden.vocabulary, subject.model.shape.vocabulary));
+                                      golden.vocabulary, subject.model.config.vocabulary));
   }
   PlacementRequest request =
-      with_factors_of(golden, subject.model.shape, at_precision(subject.placement, precision));
+      with_factors_of(golden, subject.model.config, at_precision(subject.placement, precision));
   if (!request.cache_type && precision == golden.arithmetic.precision)
     request.cache_type = golden.arithmetic.cache_type;
   const auto engine = TRY(subject.start(request, golden.tokens.size()));

@@ -9,7 +9,7 @@
 namespace plumb {
 
 // `request`, with a context in which a long rope has the factors that made the golden.
-PlacementRequest with_factors_of(const Golden& golden, const Shape& shape,
+PlacementRequest with_factors_of(const Golden& golden, const ModelConfig& config,
                                  PlacementRequest request);
 
 Result<Judgement> judge_against_golden(const Subject& subject, Precision precision,

@@ -141,9 +141,9 @@ std::string golden_bytes(const Golden& golden) {
 }
 
 Result<bool> is_golden_of(const Golden& golden, const Model& model) {
-  if (golden.vocabulary != model.shape.vocabulary || golden.probes.empty()) return false;
+  if (golden.vocabulary != model.config.vocabulary || golden.probes.empty()) return false;
   size_t matched = 0;
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
+  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
     const auto probe = golden.probes.find(slot.name(Dialect::gguf));
     const Tensor* tensor = model.find(slot.key);
     if (probe == golden.probes.end() || tensor == nullptr) continue;

@@ -42,15 +42,15 @@ Result<Golden> record_golden(const Model& model, std::string_view name, Engine& 
                                           {"quantized", has_quantized_weights(model)},
                                           {"precision", precision_name(placement.precision)},
                                           {"cache_type", cache_type_name(placement.cache_type)}}),
-                model.shape.vocabulary, std::move(tokens),
-                std::min<size_t>(best_kept + others_kept, model.shape.vocabulary)};
+                model.config.vocabulary, std::move(tokens),
+                std::min<size_t>(best_kept + others_kept, model.config.vocabulary)};
   TRY(engine.evaluate_all(golden.tokens, 0, [&](uint64_t position, auto logits) -> Status {
     keep_position(logits, position, golden);
     return {};
   }));
   constexpr Role probed[] = {Role::embedding, Role::query, Role::value, Role::attention_output,
                              Role::down};
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
+  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
     const Tensor* tensor = model.find(slot.key);
     if (tensor == nullptr || slot.key.layer != 0 || !slot.is_matrix ||
         std::ranges::count(probed, slot.key.role) == 0) {

@@ -16,7 +16,7 @@ struct Subject {
 
   // Its context is fitted to the trial, unless the user gave one.
   Result<std::unique_ptr<Engine>> start(PlacementRequest request, uint64_t positions) const {
-    if (!request.context) request.context = fitted_context(model.shape, positions);
+    if (!request.context) request.context = fitted_context(model.config, positions);
     request.use_every_node = true;
     return start_engine(model, request, {positions}, [](const Finding& /*ignored*/) {});
   }

@@ -80,9 +80,9 @@ Result<Suite> embedded_suite(const PlacementRequest& asked) {
     if (!warnings.empty()) return failure(Code::internal_error, warnings[0].message);
     if (!chosen) chosen = TRY(placement_of_cases(model, placement, {}, warnings));
     Golden golden = TRY(embedded_golden(entry["golden"].text().value_or("")));
-    PlacementRequest own = with_factors_of(golden, model.shape, placement);
+    PlacementRequest own = with_factors_of(golden, model.config, placement);
     // The split was planned for the first model, and unlike devices cannot share experts by rows.
-    if (chosen->any_gpu && !asked.split && model.shape.experts.count != 0)
+    if (chosen->any_gpu && !asked.split && model.config.experts.count != 0)
       own.split = Split::layers;
     const auto subject = std::make_shared<const Subject>(
         Subject{std::move(model), golden.tokens, own, chosen->any_gpu});
@@ -102,15 +102,15 @@ Result<Suite> model_suite(const ModelFiles& files, std::optional<Golden> golden,
   constexpr uint64_t most_tokens = 40;
   constexpr uint64_t fewest_tokens = 8;  // More than a batch of 7; all that the scalar kernels get.
   Model model = TRY(checked_model(files, warnings));
-  const uint64_t count = std::min(most_tokens, placement.context.value_or(model.shape.context));
+  const uint64_t count = std::min(most_tokens, placement.context.value_or(model.config.context));
   const Placement chosen =
       TRY(placement_of_cases(model, placement, {std::max(count, fewest_tokens)}, warnings));
   TRY(model.check_weights(warnings));  // Damage is no verdict on a case.
   if (!golden) golden = TRY(find_embedded_golden(model));
   Findings ignored;
   const auto tokenizer = open_tokenizer(files, ignored);
-  std::vector<TokenId> tokens =
-      passage_tokens(tokenizer.ok() ? tokenizer->get() : nullptr, model.shape.vocabulary, 0, count);
+  std::vector<TokenId> tokens = passage_tokens(tokenizer.ok() ? tokenizer->get() : nullptr,
+                                               model.config.vocabulary, 0, count);
   const auto subject = std::make_shared<const Subject>(
       Subject{std::move(model), std::move(tokens), placement, chosen.any_gpu});
 

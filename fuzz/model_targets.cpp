@@ -114,7 +114,7 @@ bool run_tokens(const Files& files) {
   promise(succeeded_if_read(engine), "what is checked as runnable loads");
   if (!engine.ok()) return false;
   accepted(check_weights(warnings));
-  const TokenId ids[] = {0, static_cast<TokenId>(model->shape.vocabulary - 1), 0};
+  const TokenId ids[] = {0, static_cast<TokenId>(model->config.vocabulary - 1), 0};
   const Status status = (*engine)->evaluate_last(ids, 0, [](uint64_t, auto) { return Status(); });
   promise(succeeded_if_read(status) || status.finding().code == Code::non_finite_activation,
           "what loads, runs");

@@ -143,7 +143,7 @@ std::string ScriptedTransport::zeros_for(const Ask& ask) {
     if (!model) return {};
     const PlanOutline& plan = assignment_->plan;
     const size_t shard = std::ranges::find(plan.members, rank_) - plan.members.begin();
-    const Layout layout = lay_out(model->shape, plan.split, plan.proportions);
+    const Layout layout = lay_out(model->config, plan.split, plan.proportions);
     for (const HeldRows& chunk : chunks_of(*model, layout.shares[shard])) {
       chunk_bytes_.push_back(std::min<uint64_t>(chunk.bytes(), Frame::most_payload));
     }

@@ -29,9 +29,9 @@ std::vector<WorkerAddress> ThreadCluster::addresses(size_t workers) {
 
 Model tiny_model(std::string_view architecture, TypeId type, uint64_t width) {
   NamedShape named{"", architecture, {width, 2 * width, 2, 4, 2, width / 4, 96, 256, 1e-5F}};
-  if (architecture == "qwen3moe") named.shape.experts = {3, 2};
+  if (architecture == "qwen3moe") named.config.experts = {3, 2};
   if (architecture == "gemma3") {
-    named.shape.window = {4, sliding_pattern(named.shape.layers, 2), Rope()};
+    named.config.window = {4, sliding_pattern(named.config.layers, 2), Rope()};
     named.tied = true;
   }
   Model model = synthetic_model(named, 1);

@@ -84,7 +84,7 @@ TEST_F(Api, GeneratesWhatTheProgramDoesWhateverCameBefore) {
 TEST_F(Api, ChatsAsTheProgramDoes) {
   EXPECT_EQ(first_code(tiny().chat({{"user", "Hello"}})), "bad-chat-template");
   const Model weights = synthetic_model(*find_named_shape("tiny"), 1);
-  Vocabulary vocabulary = synthetic_vocabulary(weights.shape.vocabulary);
+  Vocabulary vocabulary = synthetic_vocabulary(weights.config.vocabulary);
   vocabulary.chat_template = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}";
   const std::string path = folder.path("chat.gguf");
   Findings warnings;

@@ -48,7 +48,7 @@ Status write_dllama_model(const Model& model, const Vocabulary* vocabulary, cons
                           Console& console) {
   const Conversion conversion = TRY(conversion_for(options));
   if (vocabulary != nullptr)
-    TRY(check_older_tokenizer(options.out, *vocabulary, model.shape.vocabulary));
+    TRY(check_older_tokenizer(options.out, *vocabulary, model.config.vocabulary));
   console.show_findings();
   const uint64_t bytes =
       TRY(convert_to_dllama(model, vocabulary, conversion, console.progress(), console.findings()));
@@ -81,7 +81,7 @@ Status synth_command(const Options& options, Console& console) {
                    "use one of " + comma_list(named_shapes(), [](auto& s) { return s.name; }));
   }
   const Model model = synthetic_model(*named, options.weights_seed);
-  const Vocabulary vocabulary = synthetic_vocabulary(model.shape.vocabulary);
+  const Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
   if (writes_dllama(options)) return write_dllama_model(model, &vocabulary, options, console);
   Metadata metadata = TRY(describe_for_gguf(model, &vocabulary, console.findings()));
   metadata.set("general.name",

@@ -87,16 +87,16 @@ Status logits_command(const Options& options, Console& console) {
   files.reset();
 
   const HeardPrompt heard =
-      TRY(heard_prompt(options, tokenizer.get(), projector.get(), model.shape.width, console));
+      TRY(heard_prompt(options, tokenizer.get(), projector.get(), model.config.d_model, console));
   const std::vector<TokenId>& ids = heard.ids;
   if (ids.empty()) return failure(Code::bad_usage, "there are no tokens to compute logits for");
-  TRY(check_token_ids(ids, model.shape.vocabulary));
+  TRY(check_token_ids(ids, model.config.vocabulary));
   const std::vector<uint64_t> positions = TRY(chosen_positions(options, ids.size()));
-  const uint64_t columns = model.shape.vocabulary;
+  const uint64_t columns = model.config.vocabulary;
   const auto file = TRY(create_output(options.out, positions.size() * columns * sizeof(float)));
   const auto engine = TRY(start_engine(model, {ids.size()}, options, console));
   close_files(model);
-  heard.give_audio_to(*engine, model.shape.width);
+  heard.give_audio_to(*engine, model.config.d_model);
 
   TRY(file->write(bytes_of(npy_header(positions.size(), columns))));
   RowWriter writer(positions, *file);

@@ -17,10 +17,10 @@ Status perplexity_command(const Options& options, Console& console) {
   Options adjusted = options;
   adjusted.no_special = true;  // A corpus that says "<unk>" means those five characters.
   const std::vector<TokenId> ids = TRY(input_tokens(adjusted, tokenizer.get(), console));
-  TRY(check_token_ids(ids, model.shape.vocabulary));
+  TRY(check_token_ids(ids, model.config.vocabulary));
   const uint64_t window = options.placement.context.value_or(
-      std::min<uint64_t>({512, model.shape.context, ids.size()}));
-  if (!options.placement.context) adjusted.placement.context = fitted_context(model.shape, window);
+      std::min<uint64_t>({512, model.config.context, ids.size()}));
+  if (!options.placement.context) adjusted.placement.context = fitted_context(model.config, window);
   if (window < shortest_perplexity_window || ids.size() < window) {
     return failure(Code::bad_usage, "the input does not fill a window that can be scored",
                    {{"tokens", ids.size()}, {"window", window}},

@@ -36,11 +36,11 @@ Result<Recording> recording_for(const Options& options, uint64_t usual_count, Co
     job.tokens = TRY(input_tokens(options, tokenizer.get(), console));
   } else {
     const uint64_t count =
-        std::min(usual_count, options.placement.context.value_or(job.model.shape.context));
-    job.tokens = passage_tokens(tokenizer.get(), job.model.shape.vocabulary, 0, count);
+        std::min(usual_count, options.placement.context.value_or(job.model.config.context));
+    job.tokens = passage_tokens(tokenizer.get(), job.model.config.vocabulary, 0, count);
   }
   if (job.tokens.empty()) return failure(Code::bad_usage, "there are no tokens to record");
-  TRY(check_token_ids(job.tokens, job.model.shape.vocabulary));
+  TRY(check_token_ids(job.tokens, job.model.config.vocabulary));
   console.set("path", options.out);
   console.set("tokens", Json::list(job.tokens));
   return job;

@@ -98,23 +98,23 @@ Status continue_prompt(const Options& options, Steps counted, Console& console) 
   const Speaks speaks = input_is_text(options) ? Speaks::text : Speaks::text_or_ids;
   Speaker speaker = TRY(open_speaker(options, speaks, console));
   const Tokenizer* tokenizer = speaker.tokenizer.get();
-  const Shape& shape = speaker.model.shape;
+  const ModelConfig& config = speaker.model.config;
   HeardPrompt heard =
-      TRY(heard_prompt(options, tokenizer, speaker.projector.get(), shape.width, console));
+      TRY(heard_prompt(options, tokenizer, speaker.projector.get(), config.d_model, console));
   std::vector<TokenId>& prompt = heard.ids;
   if (prompt.empty() && input_is_text(options) && tokenizer->vocabulary().bos && !options.no_bos) {
     prompt.push_back(*tokenizer->vocabulary().bos);
   }
   if (prompt.empty()) return failure(Code::bad_usage, "the prompt has no tokens to start from");
-  TRY(check_token_ids(prompt, shape.vocabulary));
+  TRY(check_token_ids(prompt, config.vocabulary));
   const uint64_t steps = TRY(tokens_to_generate(options.steps, counted, prompt.size()));
   Engines engines = TRY(start_engines(speaker, {prompt.size(), steps}, options, console));
   close_files(speaker.model);
   const Engine& engine = *engines.target;
-  heard.give_audio_to(*engines.target, shape.width);
+  heard.give_audio_to(*engines.target, config.d_model);
   // A draft of another width cannot hear, and only guesses worse.
-  if (speaker.draft && speaker.draft->shape.width == shape.width)
-    heard.give_audio_to(*engines.draft, shape.width);
+  if (speaker.draft && speaker.draft->config.d_model == config.d_model)
+    heard.give_audio_to(*engines.draft, config.d_model);
 
   Generation job{prompt, steps, options.sampling};
   std::optional<ReplyText> characters;

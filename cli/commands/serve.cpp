@@ -40,17 +40,17 @@ Result<server::Offer> offer_of(const Speaker& speaker, const Options& options, C
                             {}, "use /v1/completions, or start the server with --chat-template");
   }
   Findings told_at_the_load;
-  const Shape& shape = speaker.model.shape;
-  const Placement settled = TRY(settle_placement(shape, options.placement, {1}, told_at_the_load));
+  const ModelConfig& config = speaker.model.config;
+  const Placement settled = TRY(settle_placement(config, options.placement, {1}, told_at_the_load));
   return server::Offer{served_name(options),
                        speaker.tokenizer,
                        std::move(chat_template),
                        options.system,
-                       shape.vocabulary,
+                       config.vocabulary,
                        settled.context,
                        options.served_sampling,
-                       {{"n_embd", shape.width},
-                        {"n_ctx_train", shape.context},
+                       {{"n_embd", config.d_model},
+                        {"n_ctx_train", config.context},
                         {"n_params", speaker.model.parameters()}}};
 }
 

@@ -114,12 +114,12 @@ std::vector<Distance> distances(const Observation& seen, const Observation& expe
 }
 
 Noise Noise::measured(std::vector<Distance> by_position, const Arithmetic& arithmetic,
-                      const Shape& shape) {
+                      const ModelConfig& config) {
   // Many engines also add in f16, a few products at a time, where we round only the result. The
   // roundings of a sum grow with the root of their number.
   const bool adds_in_f16 = arithmetic.floats == FloatFormat::f16 && !arithmetic.eight_bits;
-  const double of_sums = adds_in_f16 ? std::sqrt(static_cast<double>(shape.width) / 32) : 0;
-  return {std::move(by_position), std::hypot(usual_allowance, of_sums), shape.experts.count != 0};
+  const double of_sums = adds_in_f16 ? std::sqrt(static_cast<double>(config.d_model) / 32) : 0;
+  return {std::move(by_position), std::hypot(usual_allowance, of_sums), config.experts.count != 0};
 }
 
 Noise Noise::nominal(const Arithmetic& arithmetic, size_t positions) {

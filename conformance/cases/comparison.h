@@ -48,7 +48,7 @@ std::vector<Distance> distances(const Observation& seen, const Observation& expe
 // How far sound arithmetic strays, and how much further an engine may.
 struct Noise {
   static Noise measured(std::vector<Distance> by_position, const Arithmetic& arithmetic,
-                        const Shape& shape);
+                        const ModelConfig& config);
   static Noise nominal(const Arithmetic& arithmetic, size_t positions);  // Without a reference.
 
   // For a comparison in which the other side is rounded too, independently.

@@ -151,7 +151,7 @@ Finding Culprit::finding(const Comparison& plain) const {
 
 Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& symptom, bool quick) {
   std::vector<Search> searches;
-  for (Mistake& mistake : usual_mistakes(reference.model().shape,
+  for (Mistake& mistake : usual_mistakes(reference.model().config,
                                          {symptom.bos, symptom.ids, first_wrong_of(symptom)})) {
     TRY(searches.emplace_back(std::move(mistake), reference, symptom).guess());
     if (searches.back().best.is_noise) break;
@@ -172,7 +172,7 @@ Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& sym
 Result<double> lean_to_mistakes(Reference& reference, const Symptom& symptom) {
   double lean = 0;
   for (const Mistake& mistake :
-       usual_mistakes(reference.model().shape, {symptom.bos, symptom.ids})) {
+       usual_mistakes(reference.model().config, {symptom.bos, symptom.ids})) {
     if (!mistake.right) continue;
     const Variation slight = mistake.variation(*mistake.right * 1.1);
     const LogProbabilities replayed =

@@ -32,7 +32,7 @@ std::string shown_token(const Trial& trial, TokenId id) {
 Result<Followed> follow_ids(Trial& trial, const Prompt& prompt, std::span<const TokenId> written,
                             double margin) {
   Reference& reference = *TRY(trial.reference());
-  if (!check_token_ids(written, reference.model().shape.vocabulary).ok())
+  if (!check_token_ids(written, reference.model().config.vocabulary).ok())
     return Followed{0, "it writes an id outside the vocabulary"};
   std::vector<TokenId> ids = prompt.ids;
   ids.insert(ids.end(), written.begin(), written.end());

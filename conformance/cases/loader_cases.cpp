@@ -17,7 +17,7 @@ namespace {
 // Whatever its size, the file computes what the small model does.
 Result<OurSide> loader_side() {
   OurSide side{loader_model()};
-  side.tokenizer = TRY(Tokenizer::create(synthetic_vocabulary(side.model->shape.vocabulary)));
+  side.tokenizer = TRY(Tokenizer::create(synthetic_vocabulary(side.model->config.vocabulary)));
   return side;
 }
 
@@ -87,7 +87,7 @@ Result<Served> LoaderTrials::files_for(const CaseSpec& spec, const std::string& 
   if (spec.kind == "cut") TRY(cut_end(served.path, spec.bytes));
   if (spec.kind == "projector") {
     served.projector = join_path(folder, "mmproj.gguf");
-    TRY(write_seeded_projector(served.projector, model.shape.width, 0));
+    TRY(write_seeded_projector(served.projector, model.config.d_model, 0));
   }
   if (spec.kind.find("shard") == std::string::npos) return served;
   const std::vector<std::string> parts = TRY(write_shards(served.path, 3));

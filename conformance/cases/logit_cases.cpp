@@ -127,10 +127,10 @@ Status add_noise_of_golden(Trial& trial, const Probe& probe, const Observation& 
 // An engine's context selects the factors of a long rope, and they change every position.
 bool has_other_rope_factors(const Trial& trial, const Golden& golden, const Abilities& abilities) {
   if (!trial.ours.model.ok()) return false;
-  const Shape& shape = trial.ours.model->shape;
-  const std::optional<uint64_t> recorded = with_factors_of(golden, shape, {}).context;
-  return recorded && shape.rope.is_long_in(*recorded) !=
-                         shape.rope.is_long_in(trial.context(abilities).value_or(0));
+  const ModelConfig& config = trial.ours.model->config;
+  const std::optional<uint64_t> recorded = with_factors_of(golden, config, {}).context;
+  return recorded && config.rope.is_long_in(*recorded) !=
+                         config.rope.is_long_in(trial.context(abilities).value_or(0));
 }
 
 }  // namespace

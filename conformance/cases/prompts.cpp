@@ -92,7 +92,7 @@ std::optional<Prompt> Trial::prompt_of(std::span<const TokenId> ids,
 
 std::vector<TokenId> Trial::sequence(uint64_t seed, uint64_t count) const {
   const uint64_t vocabulary =
-      ours.model.ok() ? ours.model->shape.vocabulary : ours.tokenizer->vocabulary().tokens.size();
+      ours.model.ok() ? ours.model->config.vocabulary : ours.tokenizer->vocabulary().tokens.size();
   return passage_tokens(ours.tokenizer.get(), vocabulary, seed, count);
 }
 

@@ -62,36 +62,37 @@ Value small_number(ValueType type, uint64_t number) {
 Model seeded_model(const Json& entry, uint64_t seed) {
   NamedShape named = *find_named_shape("tiny");
   named.architecture = entry["architecture"].text().value_or("llama");
-  Shape& shape = named.shape;
-  for (const auto& [key, field] : {std::pair("width", &shape.width),
-                                   {"heads", &shape.heads},
-                                   {"kv_heads", &shape.kv_heads},
-                                   {"layers", &shape.layers}}) {
+  ModelConfig& config = named.config;
+  for (const auto& [key, field] : {std::pair("width", &config.d_model),
+                                   {"heads", &config.heads},
+                                   {"kv_heads", &config.kv_heads},
+                                   {"layers", &config.layers}}) {
     *field = entry[key].count().value_or(*field);
   }
-  shape.rope.base = static_cast<float>(entry["rope_base"].number().value_or(shape.rope.base));
+  config.rope.base = static_cast<float>(entry["rope_base"].number().value_or(config.rope.base));
   if (const auto original = entry["llama3_context"].number()) {
-    shape.rope.llama3 = {8, 1, 4, *original};
-    shape.rope.divisors = llama3_divisors(shape.rope.base, shape.rope_pairs(), *shape.rope.llama3);
+    config.rope.llama3 = {8, 1, 4, *original};
+    config.rope.divisors =
+        llama3_divisors(config.rope.base, config.rope_pairs(), *config.rope.llama3);
   }
-  if (const auto experts = entry["experts"].count()) shape.experts = {*experts, 2};
+  if (const auto experts = entry["experts"].count()) config.experts = {*experts, 2};
   if (const auto window = entry["window"].count())
-    shape.window = {*window, sliding_pattern(shape.layers, 6), Rope()};
+    config.window = {*window, sliding_pattern(config.layers, 6), Rope()};
   return synthetic_model(named, seed);
 }
 
 Model loader_model(uint64_t bytes) {
   NamedShape named = *find_named_shape("tiny");
-  Shape& shape = named.shape;
-  shape.layers = 2;
+  ModelConfig& config = named.config;
+  config.layers = 2;
   const Model small = synthetic_model(named, 0);
   if (bytes != 0) {
-    shape.hidden = 32768;
-    shape.layers = 1 + divide_up(bytes, 3 * shape.width * shape.hidden * sizeof(float));
+    config.d_ffn = 32768;
+    config.layers = 1 + divide_up(bytes, 3 * config.d_model * config.d_ffn * sizeof(float));
   }
   Model model = synthetic_model(named, 0);
   for (auto& [key, tensor] : model.tensors) {
-    const bool is_last = key.layer + 1 == shape.layers;
+    const bool is_last = key.layer + 1 == config.layers;
     const uint64_t count = tensor.rows * tensor.columns;
     const bool is_zero = key.role == Role::query || key.role == Role::gate ||
                          key.role == Role::up || key.role == Role::down ||
@@ -117,7 +118,7 @@ Model loader_model(uint64_t bytes) {
 
 Result<Served> write_seeded(const Model& model, const std::string& stem, bool as_gguf,
                             const TensorType& type) {
-  const Vocabulary vocabulary = synthetic_vocabulary(model.shape.vocabulary);
+  const Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
   Served served{stem + (as_gguf ? ".gguf" : ".m"), as_gguf ? "" : stem + ".t"};
   const Conversion conversion{.type = &type, .path = served.path, .threads = 2, .sparse = true};
   Findings ignored;

@@ -114,7 +114,7 @@ Result<Reference*> Trial::reference() {
     return cannot_judge("there is no reference: " + ours.model.finding().message);
   Model model = *ours.model;
   // Which of phi3's factors apply depends on the engine's context, not on ours.
-  Rope& rope = model.shape.rope;
+  Rope& rope = model.config.rope;
   if (!rope.long_divisors.empty() && context(first_abilities_) > rope.original_context)
     rope.divisors = rope.long_divisors;
   rope.long_divisors.clear();
@@ -224,7 +224,7 @@ Result<Noise> Trial::noise(const Probe& probe, const Observation& like) {
   TRY(exact.status());
   const LogProbabilities rounded = TRY(ours_run.rounded(probe.ids, positions));
   return Noise::measured(distances(narrowed(rounded, like), narrowed(*exact, like)), arithmetic(),
-                         ours.model->shape);
+                         ours.model->config);
 }
 
 std::string Trial::text_in(const Reply& reply) const {

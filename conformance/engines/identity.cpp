@@ -99,9 +99,9 @@ Result<ModelFacts> facts_of(const ModelFiles& files, const Model* model) {
     facts.context = count(".context_length");
   }
   if (model != nullptr) {
-    facts.vocabulary = model->shape.vocabulary;
-    facts.width = model->shape.width;
-    facts.context = model->shape.context;
+    facts.vocabulary = model->config.vocabulary;
+    facts.width = model->config.d_model;
+    facts.context = model->config.context;
   } else if (const std::vector<uint64_t> sizes = vocabulary_sizes(files); !sizes.empty()) {
     facts.vocabulary = std::ranges::max(sizes);
     facts.least_vocabulary = std::ranges::min(sizes);

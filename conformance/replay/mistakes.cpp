@@ -12,11 +12,11 @@ namespace plumb {
 namespace {
 
 template <class Change>
-auto reshaping(const Shape& shape, Change change) {
+auto reshaping(const ModelConfig& config, Change change) {
   return [=](double value) {
-    Shape other = shape;
+    ModelConfig other = config;
     change(other, static_cast<float>(value));
-    return Variation{.shape = std::move(other)};
+    return Variation{.config = std::move(other)};
   };
 }
 
@@ -34,35 +34,36 @@ auto editing(TokenEdit edit) {
   return [=](double) { return Variation{.edit = edit}; };
 }
 
-void add_rope_mistakes(const Shape& shape, std::vector<Mistake>& mistakes) {
-  const Rope& rope = shape.rope;
+void add_rope_mistakes(const ModelConfig& config, std::vector<Mistake>& mistakes) {
+  const Rope& rope = config.rope;
   const char* scale_fix = "remove the engine's own rope scaling, such as --rope-scale";
   mistakes.push_back({"rope-base",
                       "remove the engine's own rope base, such as --rope-freq-base",
                       instead_of("a rope base", rope.base),
-                      reshaping(shape, [](Shape& s, float base) { s.rope.base = base; }),
+                      reshaping(config, [](ModelConfig& s, float base) { s.rope.base = base; }),
                       {1e4, 1e6, 5e5, 1e5, 5e4, 1e3, 1e2, 1e7},
                       rope.base});
-  mistakes.push_back({"rope-scale",
-                      scale_fix,
-                      instead_of("a rope scale factor", rope.factor),
-                      reshaping(shape, [](Shape& s, float factor) { s.rope.factor = factor; }),
-                      {2, 4, 1, 0.5, 8, 0.25, 1.25, 0.8, 32},
-                      rope.factor});
+  mistakes.push_back(
+      {"rope-scale",
+       scale_fix,
+       instead_of("a rope scale factor", rope.factor),
+       reshaping(config, [](ModelConfig& s, float factor) { s.rope.factor = factor; }),
+       {2, 4, 1, 0.5, 8, 0.25, 1.25, 0.8, 32},
+       rope.factor});
   if (!rope.yarn) {
     mistakes.push_back(
         {"rope-scale",
          scale_fix,
          [](double factor) { return fmt::format("a YaRN rope scale factor of {:g}", factor); },
-         reshaping(shape,
-                   [](Shape& s, float factor) {
+         reshaping(config,
+                   [](ModelConfig& s, float factor) {
                      s.rope.yarn = true;
                      s.rope.factor = factor;
                      s.rope.original_context = s.context;
                    }),
          {2, 4}});
   }
-  const uint64_t run = 2 * shape.rope_pairs();
+  const uint64_t run = 2 * config.rope_pairs();
   mistakes.push_back(
       {"rope-pairing",
        "convert the model with the engine's own converter, which orders the rows of q and k for it",
@@ -71,13 +72,13 @@ void add_rope_mistakes(const Shape& shape, std::vector<Mistake>& mistakes) {
          const auto place = [=](uint64_t i) {
            return backwards != 0 ? i / 2 + i % 2 * (run / 2) : interleaved_place(i, run);
          };
-         return rotating(shape, place, std::identity());
+         return rotating(config, place, std::identity());
        },
        {0, 1}});
   if (rope.divisors.empty() && rope.long_divisors.empty() && !rope.yarn) return;
   mistakes.push_back({"rope-scaling-ignored", "update the engine",
                       always("plain rope, without the scaling that the model asks for"),
-                      reshaping(shape, [](Shape& s, float) { s.rope = {s.rope.base}; })});
+                      reshaping(config, [](ModelConfig& s, float) { s.rope = {s.rope.base}; })});
 }
 
 void add_token_mistakes(const Circumstances& around, std::vector<Mistake>& mistakes) {
@@ -121,11 +122,11 @@ Variation overflowing_f16(bool saturates) {
   }};
 }
 
-Variation rotating(const Shape& shape, std::function<uint64_t(uint64_t)> place,
+Variation rotating(const ModelConfig& config, std::function<uint64_t(uint64_t)> place,
                    std::function<uint64_t(uint64_t)> seen) {
-  const uint64_t pairs = shape.rope_pairs();
-  const RopeAngles full(shape.rope, pairs, 0);
-  const RopeAngles sliding(shape.window.rope.value_or(shape.rope), pairs, 0);
+  const uint64_t pairs = config.rope_pairs();
+  const RopeAngles full(config.rope, pairs, 0);
+  const RopeAngles sliding(config.window.rope.value_or(config.rope), pairs, 0);
   const auto unturned = std::make_shared<std::array<std::vector<float>, 2>>();  // q, and k.
   return {.tap = [=, place = std::move(place), seen = std::move(seen)](const Tapped& at) -> Status {
     using enum TapPoint;
@@ -137,9 +138,9 @@ Variation rotating(const Shape& shape, std::function<uint64_t(uint64_t)> place,
       return {};
     }
     std::vector<float> angles(2 * pairs);
-    for (size_t head = 0; head < from.size(); head += shape.head_size) {
+    for (size_t head = 0; head < from.size(); head += config.head_size) {
       if (head % at.width == 0) {
-        (shape.window.slides(at.layer) ? sliding : full)
+        (config.window.slides(at.layer) ? sliding : full)
             .at(seen(at.positions[head / at.width]), angles);
       }
       for (uint64_t j = 0; j < pairs; ++j) {
@@ -153,39 +154,40 @@ Variation rotating(const Shape& shape, std::function<uint64_t(uint64_t)> place,
   }};
 }
 
-std::vector<Mistake> usual_mistakes(const Shape& shape, const Circumstances& circumstances) {
+std::vector<Mistake> usual_mistakes(const ModelConfig& config, const Circumstances& circumstances) {
   std::vector<Mistake> mistakes;
-  add_rope_mistakes(shape, mistakes);
-  mistakes.push_back({"norm-epsilon",
-                      "remove the engine's own epsilon, or convert the model again",
-                      instead_of("a norm epsilon", shape.norm_epsilon),
-                      reshaping(shape, [](Shape& s, float epsilon) { s.norm_epsilon = epsilon; }),
-                      {1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1, 1e-12},
-                      shape.norm_epsilon});
+  add_rope_mistakes(config, mistakes);
+  mistakes.push_back(
+      {"norm-epsilon",
+       "remove the engine's own epsilon, or convert the model again",
+       instead_of("a norm epsilon", config.norm_epsilon),
+       reshaping(config, [](ModelConfig& s, float epsilon) { s.norm_epsilon = epsilon; }),
+       {1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1, 1e-12},
+       config.norm_epsilon});
   add_token_mistakes(circumstances, mistakes);
   mistakes.push_back({"f16-overflow",
                       "run this model in bf16 or f32 arithmetic",
                       always("f16 overflow: this model's activations pass 65504"),
                       [](double saturates) { return overflowing_f16(saturates != 0); },
                       {0, 1}});
-  if (shape.window.size != 0 && shape.window.size < circumstances.ids.size()) {
+  if (config.window.size != 0 && config.window.size < circumstances.ids.size()) {
     mistakes.push_back(
         {"window-ignored", "update the engine, or stay within the window",
          always("attention over all positions, where the model has a sliding window"),
-         reshaping(shape, [](Shape& s, float) { s.window.size = limits::context; })});
-    const auto size = static_cast<double>(shape.window.size);
+         reshaping(config, [](ModelConfig& s, float) { s.window.size = limits::context; })});
+    const auto size = static_cast<double>(config.window.size);
     mistakes.push_back(
         {"window-size",
          "report it to the engine's authors, with this command",
          instead_of("a sliding window", size),
-         reshaping(shape,
-                   [](Shape& s, float other) { s.window.size = static_cast<uint64_t>(other); }),
+         reshaping(config, [](ModelConfig& s,
+                              float other) { s.window.size = static_cast<uint64_t>(other); }),
          {size + 1, std::max(size - 1, 1.0)}});
   }
-  if (shape.logit_cap != 0) {
+  if (config.logit_cap != 0) {
     mistakes.push_back({"logit-cap-ignored", "update the engine",
                         always("logits without the model's soft cap"),
-                        reshaping(shape, [](Shape& s, float) { s.logit_cap = 0; })});
+                        reshaping(config, [](ModelConfig& s, float) { s.logit_cap = 0; })});
   }
   return mistakes;
 }

@@ -24,14 +24,14 @@ struct Circumstances {
 };
 
 // Those that can happen with this model, the likeliest first.
-std::vector<Mistake> usual_mistakes(const Shape& shape, const Circumstances& circumstances);
+std::vector<Mistake> usual_mistakes(const ModelConfig& config, const Circumstances& circumstances);
 
 // Activations beyond 65504 become infinite, or stay there.
 Variation overflowing_f16(bool saturates);
 
 // Rope that turns the elements `place(i)` of each head in place of i, by the angle of
 // `seen(position)`.
-Variation rotating(const Shape& shape, std::function<uint64_t(uint64_t)> place,
+Variation rotating(const ModelConfig& config, std::function<uint64_t(uint64_t)> place,
                    std::function<uint64_t(uint64_t)> seen);
 
 }  // namespace plumb

@@ -24,7 +24,7 @@ uint64_t hash_items(std::span<const T> items, uint64_t seed) {
 
 // Every setting shows in the angles or in this text.
 uint64_t hash_settings(const Model& model) {
-  const Shape& s = model.shape;
+  const ModelConfig& s = model.config;
   uint64_t hash = hash_bytes(bytes_of(fmt::format(
       "{} {} {} {} {} {} {} {} {} {} {}", build_name(), model.architecture->name, s.heads,
       s.kv_heads, s.norm_epsilon, s.score_scale(), s.logit_cap, s.experts.used,
@@ -124,7 +124,7 @@ Result<LogProbabilities> Reference::remembered(const Question& question) {
           : "exact";
   const uint64_t key = hash_items(
       question.positions, hash_items(question.ids, hash_bytes(bytes_of(way), TRY(fingerprint()))));
-  if (auto rows = cached_rows(key, question.positions.size(), model_.shape.vocabulary))
+  if (auto rows = cached_rows(key, question.positions.size(), model_.config.vocabulary))
     return std::move(*rows);
   LogProbabilities rows = TRY(computed(question));
   cache_rows(key, rows);

@@ -31,15 +31,15 @@ Status check_one_device(const PlacementRequest& request) {
 Result<std::unique_ptr<Replay>> Replay::load(const Model& model, PlacementRequest request,
                                              uint64_t context, const Progress& progress) {
   TRY(check_one_device(request));
-  if (!request.context) request.context = fitted_context(model.shape, context);
+  if (!request.context) request.context = fitted_context(model.config, context);
   Findings ignored;
   auto replay = std::make_unique<Replay>();
-  replay->shape_ = model.shape;
+  replay->config_ = model.config;
   replay->placement_ = TRY(plan_placement(model, request, {context}, ignored));
   const Placement& placement = replay->placement_;
   replay->shard_ =
       TRY(Shard::load(model, std::move(in_process_group(1).front()),
-                      lay_out(model.shape, Split::rows, std::vector{1.0}), placement.settings(),
+                      lay_out(model.config, Split::rows, std::vector{1.0}), placement.settings(),
                       placement.isa, placement.threads, progress, placement.site(0)));
   TRY(model.check_weights(ignored));
   return replay;
@@ -47,10 +47,10 @@ Result<std::unique_ptr<Replay>> Replay::load(const Model& model, PlacementReques
 
 Status Replay::run(std::span<const TokenId> ids, std::span<const uint64_t> wanted,
                    const LogitsSink& sink, const Variation* variation) {
-  TRY(check_token_ids(ids, shape_.vocabulary));
+  TRY(check_token_ids(ids, config_.vocabulary));
   if (wanted.empty()) return {};
   const std::vector<TokenId> before = std::exchange(cached_, {});
-  shard_.pass->vary(variation != nullptr && variation->shape ? *variation->shape : shape_,
+  shard_.pass->vary(variation != nullptr && variation->config ? *variation->config : config_,
                     variation != nullptr ? variation->tap : Tap());
   if (variation == nullptr) {
     ids = ids.first(wanted.back() + 1);

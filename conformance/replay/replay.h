@@ -20,7 +20,7 @@ struct TokenEdit {
 
 // A way to run a model other than as its file says.
 struct Variation {
-  std::optional<Shape> shape;  // With other settings, but the same sizes.
+  std::optional<ModelConfig> config;  // With other settings, but the same sizes.
   Tap tap;
   TokenEdit edit;
 };
@@ -43,7 +43,7 @@ class Replay {
   Status run_from(uint64_t start, std::span<const TokenId> ids, std::span<const uint64_t> wanted,
                   const LogitsSink& sink) const;
 
-  Shape shape_;
+  ModelConfig config_;
   Placement placement_;
   Shard shard_;
   std::vector<TokenId> cached_;

@@ -94,7 +94,7 @@ uint64_t hash_storage(const Model& model) {
     if (tensor.rows > 1 && tensor.columns > 1) types.push_back(tensor.type->id);
   }
   return hash_bytes(std::as_bytes(std::span(types)),
-                    hash_bytes(std::as_bytes(std::span(model.shape.rope.divisors))));
+                    hash_bytes(std::as_bytes(std::span(model.config.rope.divisors))));
 }
 
 }  // namespace
@@ -160,7 +160,7 @@ Result<size_t> write_trace(const std::string& path, Replay& replay, std::span<co
   TRY(file->write(bytes_of(safetensors_header(metadata, listed))));
   TRY(file->write(std::as_bytes(std::span(tokens))));
 
-  const Variation recording{variation.shape, [&](const Tapped& at) -> Status {
+  const Variation recording{variation.config, [&](const Tapped& at) -> Status {
                               if (variation.tap) TRY(variation.tap(at));
                               return file->write(std::as_bytes(at.values));
                             }};

@@ -6,13 +6,13 @@ namespace plumb {
 
 Result<Placement> choose_placement(const Model& model, const PlacementRequest& request, JobSize job,
                                    Findings& warnings) {
-  Placement placement = TRY(settle_placement(model.shape, request, job, warnings));
+  Placement placement = TRY(settle_placement(model.config, request, job, warnings));
   Problem problem{Profile(model), placement.settings(), job};
   problem.survey.nodes = {this_node(request.memory_limit, request.resident_bytes)};
   NodeFacts& node = problem.survey.nodes.front();
   node.threads = placement.threads;
   // Shards of one process hold the weights once between them, but each has buffers of its own.
-  const Layout layout = lay_out(model.shape, placement.split, placement.shares);
+  const Layout layout = lay_out(model.config, placement.split, placement.shares);
   for (size_t shard = 1; shard < layout.shares.size(); ++shard) {
     node.resident_bytes += memory_need(problem, layout, shard, node).working_bytes;
   }

@@ -16,15 +16,16 @@ bool within(Number value, std::type_identity_t<Number> least, std::type_identity
 bool is_duration(double seconds) { return within(seconds, 0, 1e9); }
 bool is_rate(double per_second) { return within(per_second, 1e-3, 1e18); }
 
-bool is_sound_batch(const Batch& batch, const PassSettings& settings, const Shape& shape) {
+bool is_sound_batch(const Batch& batch, const PassSettings& settings, const ModelConfig& config) {
   const auto all_below = [](const auto& values, uint64_t end) {
     return std::ranges::all_of(values, [&](uint64_t value) { return value < end; });
   };
   return within<uint64_t>(batch.ids.size(), 1, settings.batch) &&
-         batch.positions.size() == batch.ids.size() && all_below(batch.ids, shape.vocabulary) &&
+         batch.positions.size() == batch.ids.size() && all_below(batch.ids, config.vocabulary) &&
          (batch.sequences.empty() || batch.sequences.size() == batch.ids.size()) &&
-         all_below(batch.sequences, settings.sequences) && batch.given.size() % shape.width == 0 &&
-         batch.first_given + uint64_t{batch.given.size()} / shape.width <= batch.ids.size() &&
+         all_below(batch.sequences, settings.sequences) &&
+         batch.given.size() % config.d_model == 0 &&
+         batch.first_given + uint64_t{batch.given.size()} / config.d_model <= batch.ids.size() &&
          all_below(batch.positions, settings.context) &&
          all_below(batch.wanted, batch.ids.size()) &&
          std::ranges::adjacent_find(batch.wanted, std::greater_equal<>()) == batch.wanted.end();
@@ -78,10 +79,11 @@ bool is_sound(const Assignment& assignment, size_t rank, size_t nodes) {
          settings.precision <= Precision::exact;
 }
 
-bool is_sound(std::span<const Batch> batches, const PassSettings& settings, const Shape& shape) {
+bool is_sound(std::span<const Batch> batches, const PassSettings& settings,
+              const ModelConfig& config) {
   return batches.size() <= Runner::most_batches &&
          std::ranges::all_of(
-             batches, [&](const Batch& batch) { return is_sound_batch(batch, settings, shape); });
+             batches, [&](const Batch& batch) { return is_sound_batch(batch, settings, config); });
 }
 
 bool is_sound(const PassRecord& record) {

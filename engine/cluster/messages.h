@@ -93,7 +93,8 @@ bool is_sound(const ProbeOrder& order);
 bool is_sound(const NodeSpeed& speed);
 bool is_sound(const LinkReport& report, size_t rank, size_t nodes);
 bool is_sound(const Assignment& assignment, size_t rank, size_t nodes);  // But for its model.
-bool is_sound(std::span<const Batch> batches, const PassSettings& settings, const Shape& shape);
+bool is_sound(std::span<const Batch> batches, const PassSettings& settings,
+              const ModelConfig& config);
 bool is_sound(const PassRecord& record);
 
 }  // namespace plumb

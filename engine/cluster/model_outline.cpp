@@ -21,34 +21,34 @@ bool is_sound_rope(const Rope& rope, uint64_t pairs) {
   };
   return fits(rope.divisors) && fits(rope.long_divisors) && is_sound_base(rope.base) &&
          is_sound_divisor(rope.factor) &&
-         (!rope.yarn || (rope.original_context != 0 && is_positive(rope.fast_turns) &&
-                         is_positive(rope.slow_turns)));
+         (!rope.yarn || (rope.original_context != 0 && is_positive(rope.beta_fast) &&
+                         is_positive(rope.beta_slow)));
 }
 
-bool is_sound_shape(const Shape& shape, const Architecture& architecture) {
+bool is_sound_config(const ModelConfig& config, const Architecture& architecture) {
   const std::pair<uint64_t, uint64_t> counts[] = {
-      {shape.width, limits::width},          {shape.hidden, limits::width},
-      {shape.layers, limits::layers},        {shape.heads, limits::width},
-      {shape.kv_heads, limits::width},       {shape.head_size, limits::width},
-      {shape.vocabulary, limits::vocabulary}};
+      {config.d_model, limits::width},        {config.d_ffn, limits::width},
+      {config.layers, limits::layers},        {config.heads, limits::width},
+      {config.kv_heads, limits::width},       {config.head_size, limits::width},
+      {config.vocabulary, limits::vocabulary}};
   for (const auto& [count, limit] : counts) {
     if (count == 0 || count > limit) return false;
   }
-  const Experts& experts = shape.experts;
+  const Experts& experts = config.experts;
   if (experts.count > limits::experts || experts.used > experts.count) return false;
   if (experts.count != 0 && architecture.experts == Architecture::Mixture::never) return false;
-  const Window& window = shape.window;
-  return check_shape(shape, "").ok() && shape.unrotated < shape.head_size &&
-         shape.unrotated % 2 == 0 && is_sound_rope(shape.rope, shape.rope_pairs()) &&
-         (!window.rope || is_sound_rope(*window.rope, shape.rope_pairs())) &&
-         (window.size == 0 || window.sliding.size() == shape.layers);
+  const Window& window = config.window;
+  return check_config(config, "").ok() && config.unrotated < config.head_size &&
+         config.unrotated % 2 == 0 && is_sound_rope(config.rope, config.rope_pairs()) &&
+         (!window.rope || is_sound_rope(*window.rope, config.rope_pairs())) &&
+         (window.size == 0 || window.sliding.size() == config.layers);
 }
 
 }  // namespace
 
 ModelOutline outline_of(const Model& model) {
-  ModelOutline outline{std::string(model.architecture->name), model.shape};
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
+  ModelOutline outline{std::string(model.architecture->name), model.config};
+  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
     const Tensor* tensor = model.find(slot.key);
     outline.types.push_back(tensor != nullptr ? std::optional(tensor->type->id) : std::nullopt);
   }
@@ -56,11 +56,11 @@ ModelOutline outline_of(const Model& model) {
 }
 
 std::optional<Model> model_from_outline(const ModelOutline& outline) {
-  Model model{find_architecture(outline.architecture, Dialect::gguf), outline.shape};
-  if (model.architecture == nullptr || !is_sound_shape(model.shape, *model.architecture)) {
+  Model model{find_architecture(outline.architecture, Dialect::gguf), outline.config};
+  if (model.architecture == nullptr || !is_sound_config(model.config, *model.architecture)) {
     return std::nullopt;
   }
-  const std::vector<TensorSlot> slots = tensor_slots(*model.architecture, model.shape);
+  const std::vector<TensorSlot> slots = tensor_slots(*model.architecture, model.config);
   if (slots.size() != outline.types.size()) return std::nullopt;
   for (size_t i = 0; i < slots.size(); ++i) {
     const TensorSlot& slot = slots[i];

@@ -105,7 +105,7 @@ Result<LoadedModel> load_on_nodes(std::unique_ptr<Mesh> mesh, const Model& model
     assignment.threads = placement.nodes[i].threads;
     TRY(mesh->send(members[i], Kind::assign, to_wire(assignment)));
   }
-  const Layout layout = lay_out(model.shape, plan.split, plan.proportions);
+  const Layout layout = lay_out(model.config, plan.split, plan.proportions);
   mesh->allow_backlog(backlog_for(plan.nodes.front().need, layout));
   placement.sent_weight_bytes = TRY(serve_weights(*mesh, model, members, layout.shares, progress));
 

@@ -77,7 +77,7 @@ Status mind_unlike_devices(Problem& problem) {
   const std::vector<NodeFacts>& nodes = problem.survey.nodes;
   const auto has_gpu = [](const NodeFacts& node) { return !node.gpu.empty(); };
   problem.settings.any_gpu = std::ranges::any_of(nodes, has_gpu);
-  problem.rows_are_unsafe = problem.shape().experts.count != 0 && problem.has_unlike_devices();
+  problem.rows_are_unsafe = problem.config().experts.count != 0 && problem.has_unlike_devices();
   if (!problem.rows_are_unsafe || problem.split != Split::rows) return {};
   return failure(
       Code::unsupported_feature,
@@ -123,15 +123,15 @@ Decision decide_with_any_first(std::vector<Site>& sites, Problem& problem) {
   return decision;
 }
 
-Status check_gpu_limits(const Plan& plan, const Shape& shape, const Placement& placement) {
+Status check_gpu_limits(const Plan& plan, const ModelConfig& config, const Placement& placement) {
   const PassSettings settings = placement.settings();
   const uint64_t widest =
-      std::max({shape.hidden_rows(shape.hidden), shape.width, shape.query_width()});
+      std::max({config.ffn_rows(config.d_ffn), config.d_model, config.query_width()});
   for (size_t i = 0; i < placement.sites.size(); ++i) {
     const std::shared_ptr<vulkan::Gpu>& gpu = placement.sites[i].gpu;
     if (!gpu) continue;
     TRY(gpu->check_cache(
-        {plan.nodes[i].share.kv_heads, shape.head_size, settings.context, settings.cache_type}));
+        {plan.nodes[i].share.kv_heads, config.head_size, settings.context, settings.cache_type}));
     TRY(gpu->check_buffer(settings.batch * widest * sizeof(float)));
   }
   return {};
@@ -141,7 +141,7 @@ Status check_gpu_limits(const Plan& plan, const Shape& shape, const Placement& p
 
 Result<Planning> plan_job(const Model& model, const PlacementRequest& request, JobSize job,
                           Findings& warnings) {
-  Placement placement = TRY(settle_placement(model.shape, request, job, warnings));
+  Placement placement = TRY(settle_placement(model.config, request, job, warnings));
   Problem problem{Profile(model), placement.settings(),  job, {},
                   request.split,  request.use_every_node};
   if (request.devices.is_auto() && !request.tensor_split.empty() && !has_workers(request)) {
@@ -182,7 +182,7 @@ Result<Planning> plan_job(const Model& model, const PlacementRequest& request, J
   } else if (sites[0].gpu) {
     placement.sites = {sites[0]};
   }
-  if (decision.chosen.fits()) TRY(check_gpu_limits(decision.chosen, model.shape, placement));
+  if (decision.chosen.fits()) TRY(check_gpu_limits(decision.chosen, model.config, placement));
   return Planning{std::move(problem), std::move(decision), std::move(placement), std::move(mesh)};
 }
 

@@ -22,15 +22,15 @@ class ZeroWeights final : public ByteSource {
 
 ProbeOrder SpeedProbe::order_for(const Problem& problem, uint64_t threads, std::string isa) {
   const double whole[] = {1};
-  const double bytes = problem.profile.bytes_read(divide_rows(problem.shape(), whole).front());
-  const auto stretches = static_cast<double>(4 * problem.shape().layers *
+  const double bytes = problem.profile.bytes_read(divide_rows(problem.config(), whole).front());
+  const auto stretches = static_cast<double>(4 * problem.config().layers *
                                              std::max<size_t>(1, problem.survey.nodes.size()));
   return {threads,
           std::move(isa),
           problem.settings.precision,
           problem.profile.usual_type().id,
-          problem.shape().width,
-          problem.shape().hidden,
+          problem.config().d_model,
+          problem.config().d_ffn,
           static_cast<uint64_t>(std::min(bytes, 0x1p60)),
           static_cast<uint64_t>(std::min(bytes / stretches, 0x1p60))};
 }

@@ -109,7 +109,7 @@ Result<std::unique_ptr<Engine>> start_engine(const Model& model, const Placement
       return again.load();
     };
   }
-  return std::make_unique<Engine>(std::move(loaded), model.shape.vocabulary, notify,
+  return std::make_unique<Engine>(std::move(loaded), model.config.vocabulary, notify,
                                   std::move(recovery));
 }
 

@@ -114,10 +114,10 @@ class WorkerJob {
       if (!std::ranges::binary_search(members, peer)) mesh_.dismiss(peer);
     }
     auto group = mesh_group(mesh_, members);
-    const Layout layout = lay_out(model->shape, order.plan.split, order.plan.proportions);
+    const Layout layout = lay_out(model->config, order.plan.split, order.plan.proportions);
     const Share& share = layout.shares[group->rank()];
     pass_ = order.settings;
-    shape_ = model->shape;
+    config_ = model->config;
     facts_.threads = order.threads;
     TRY(check_room(*model, layout, group->rank()));
 
@@ -135,7 +135,7 @@ class WorkerJob {
   }
 
   Result<std::string> run(const std::vector<Batch>& batches) {
-    if (!is_sound(batches, pass_, shape_)) return senseless();
+    if (!is_sound(batches, pass_, config_)) return senseless();
     return to_wire(TRY(shard_->run(batches, nullptr)));
   }
 
@@ -146,7 +146,7 @@ class WorkerJob {
   std::unique_ptr<SpeedProbe> probe_;
   std::unique_ptr<Shard> shard_;
   PassSettings pass_;
-  Shape shape_;
+  ModelConfig config_;
 };
 
 }  // namespace

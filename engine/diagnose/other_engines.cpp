@@ -138,13 +138,13 @@ class Notes {
   }
 
   void on_settings(const Model& model) {
-    const Shape& shape = model.shape;
-    if (shape.window.size != 0 && shape.window.size < shape.context &&
+    const ModelConfig& config = model.config;
+    if (config.window.size != 0 && config.window.size < config.context &&
         model.architecture->global_layer_period == 0) {
       add("llama.cpp", "ignored-window",
           "loads the model but ignores its sliding window, so it computes something else past that "
           "length",
-          {{"window", shape.window.size}}, "keep its context within the window");
+          {{"window", config.window.size}}, "keep its context within the window");
     }
   }
 

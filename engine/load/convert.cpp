@@ -43,7 +43,7 @@ const TensorType& wanted_type(const Model& model, const TensorSlot& slot,
   const bool makes_logits = slot.key.role == (tied ? Role::embedding : Role::output);
   if (makes_logits && conversion.output_type != nullptr) return *conversion.output_type;
   const bool finer =
-      conversion.mixed && (makes_logits || matters_most(slot.key, model.shape.layers));
+      conversion.mixed && (makes_logits || matters_most(slot.key, model.config.layers));
   return finer ? tensor_type(TypeId::q6_k) : *conversion.type;
 }
 
@@ -58,7 +58,7 @@ std::vector<OutgoingTensor> outgoing_rope_tensors(const Rope& rope) {
 
 // Slots are joined as other readers expect, unless the model lacks a part, such as one bias.
 std::vector<Bundle> gguf_bundles(const Model& model) {
-  const std::vector<TensorSlot> slots = tensor_slots(*model.architecture, model.shape);
+  const std::vector<TensorSlot> slots = tensor_slots(*model.architecture, model.config);
   const auto is_absent = [&](const TensorSlot& slot) { return model.find(slot.key) == nullptr; };
   std::vector<Bundle> all =
       bundles(slots, Dialect::gguf, usual_packing(*model.architecture, Dialect::gguf));
@@ -87,7 +87,7 @@ Result<Metadata> describe_for_gguf(const Model& model, const Vocabulary* vocabul
   if (vocabulary == nullptr) {
     metadata.set("tokenizer.ggml.model", Value::of("none"));
   } else {
-    TRY(vocabulary_to_gguf(*vocabulary, model.shape.vocabulary, metadata, warnings));
+    TRY(vocabulary_to_gguf(*vocabulary, model.config.vocabulary, metadata, warnings));
   }
   return metadata;
 }
@@ -98,7 +98,7 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
   const auto pool = TRY(ThreadPool::create(conversion.threads));
   Recoder recoder(*pool, model.weight_bytes(), progress);
 
-  std::vector<OutgoingTensor> tensors = outgoing_rope_tensors(model.shape.rope);
+  std::vector<OutgoingTensor> tensors = outgoing_rope_tensors(model.config.rope);
   Json::Array changed;
   for (const Bundle& bundle : gguf_bundles(model)) {
     const TensorType& wanted = wanted_type(model, bundle.slots.front(), conversion);
@@ -110,7 +110,7 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
       }
       return {};
     };
-    tensors.push_back({bundle.name, type, bundle.sizes(model.shape), write});
+    tensors.push_back({bundle.name, type, bundle.sizes(model.config), write});
   }
   if (!changed.empty()) {
     warnings.push_back(

@@ -17,7 +17,7 @@ Status write_dllama_tensors(const Model& model, const dllama::Layout& layout, si
                             const Progress& progress, ByteSink& out) {
   std::map<std::string, std::pair<const Tensor*, uint64_t>> by_name;
   uint64_t total_bytes = 0;
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
+  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
     const Tensor* tensor = model.find(slot.key);
     // The format cannot tie the output to the embedding, so it gets a copy.
     if (tensor == nullptr && slot.key.role == Role::output) {
@@ -37,7 +37,7 @@ Status write_dllama_tensors(const Model& model, const dllama::Layout& layout, si
 }
 
 void note_if_dllama_cannot_run(const Model& model, const TensorType& type, Findings& warnings) {
-  const bool dense_f32 = &type == &tensor_type(TypeId::f32) && model.shape.experts.count == 0;
+  const bool dense_f32 = &type == &tensor_type(TypeId::f32) && model.config.experts.count == 0;
   if (dense_f32 || &type == &tensor_type(TypeId::q4_0)) return;
   warnings.push_back(note(Code::unsupported_tensor_type,
                           "distributed-llama runs only q40 weights, and f32 without experts",
@@ -104,7 +104,7 @@ Result<uint64_t> convert_to_dllama(const Model& model, const Vocabulary* vocabul
   std::unique_ptr<OutputFile> tokenizer_file;
   if (vocabulary != nullptr) {
     const std::string bytes =
-        TRY(vocabulary_to_dllama(*vocabulary, model.shape.vocabulary, warnings));
+        TRY(vocabulary_to_dllama(*vocabulary, model.config.vocabulary, warnings));
     tokenizer_file = TRY(create_output(tokenizer_path, bytes.size()));
     TRY(tokenizer_file->write(bytes_of(bytes)));
   } else {

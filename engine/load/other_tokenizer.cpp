@@ -66,7 +66,7 @@ class WithOtherTokenizer final : public ForwardingFiles {
     Findings ignored;
     std::optional<uint64_t> rows;
     if (const Result<Model> described = model(ignored); described.ok()) {
-      rows = described->shape.vocabulary;
+      rows = described->config.vocabulary;
     } else if (const uint64_t stored = traits_of(specimen_of(*files_)).embedding_rows) {
       rows = stored;
     }

@@ -50,6 +50,6 @@ Model scanned_model(Specimen specimen) {
   return model;
 }
 
-void close_files(Model& model) { model = {model.architecture, model.shape}; }
+void close_files(Model& model) { model = {model.architecture, model.config}; }
 
 }  // namespace plumb

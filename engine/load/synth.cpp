@@ -59,15 +59,15 @@ Rope llama3_rope(uint64_t head_size, double factor) {
   return {base, llama3_divisors(base, head_size / 2, scaling), scaling};
 }
 
-Shape with_experts(Shape shape, uint64_t count, uint64_t used) {
-  shape.experts = {count, used};
-  return shape;
+ModelConfig with_experts(ModelConfig config, uint64_t count, uint64_t used) {
+  config.experts = {count, used};
+  return config;
 }
 
-Shape with_window(Shape shape, uint64_t size, uint64_t period) {
-  shape.window = {size, sliding_pattern(shape.layers, period)};
-  if (period != 0) shape.window.rope = Rope();
-  return shape;
+ModelConfig with_window(ModelConfig config, uint64_t size, uint64_t period) {
+  config.window = {size, sliding_pattern(config.layers, period)};
+  if (period != 0) config.window.rope = Rope();
+  return config;
 }
 
 }  // namespace
@@ -111,8 +111,8 @@ SourcePtr seeded_weights(uint64_t count, uint64_t seed, float mean, float deviat
 }
 
 Model synthetic_model(const NamedShape& named, uint64_t seed) {
-  Model model{find_architecture(named.architecture, Dialect::gguf), named.shape};
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
+  Model model{find_architecture(named.architecture, Dialect::gguf), named.config};
+  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
     if (!slot.required && (slot.key.role != Role::output || named.tied)) continue;
     // Matrices keep the size of their input, and norm weights lie near 1.
     const float deviation = slot.is_matrix ? 1 / std::sqrt(static_cast<float>(slot.columns)) : 0.1F;

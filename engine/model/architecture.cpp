@@ -70,7 +70,7 @@ std::span<const Architecture> architectures() {
      .hugging_face_norms_lack_one = true,
      .global_layer_period = 6,
      // Only the 27B model differs, and GGUF files let its depth say so.
-     .gguf_score_width = [](const Shape& s) { return s.layers == 62 ? s.width / s.heads : s.head_size; }},
+     .gguf_score_width = [](const ModelConfig& s) { return s.layers == 62 ? s.d_model / s.heads : s.head_size; }},
 
     {.name = "phi3",
      .model_types = {

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "model/config.h"
 #include "model/settings.h"
-#include "model/shape.h"
 
 // Architectures as data. One description feeds the loaders, the writers, `synth` and the forward
 // pass; to add one, add a row to architectures().
@@ -65,7 +65,7 @@ struct Architecture {
   // If not 0, every layer of this period sees everything, and the others have a rope of their own.
   uint64_t global_layer_period = 0;
   // GGUF readers divide the scores by the root of this. Null means the head size.
-  uint64_t (*gguf_score_width)(const Shape& shape) = nullptr;
+  uint64_t (*gguf_score_width)(const ModelConfig& config) = nullptr;
 };
 
 std::span<const Architecture> architectures();

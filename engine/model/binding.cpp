@@ -115,7 +115,7 @@ Result<Tensor> TensorBinder::take(const std::string& name, const TensorSlot& slo
 
 // Writers differ in what they join, so the first layer decides.
 Packing TensorBinder::packing_of(const Model& model, Dialect dialect) const {
-  Shape first_layer = model.shape;
+  ModelConfig first_layer = model.config;
   first_layer.layers = 1;
   Packing packing = usual_packing(*model.architecture, dialect);
   for (const TensorSlot& slot : tensor_slots(*model.architecture, first_layer)) {
@@ -149,14 +149,14 @@ void TensorBinder::bind(Model& model, Dialect dialect, Findings& found, Clues cl
   Json::Array absent;
   std::map<std::string_view, std::vector<const StoredTensor*>> by_unrunnable_type;
   for (const Bundle& bundle :
-       bundles(tensor_slots(*model.architecture, model.shape), dialect, packing)) {
+       bundles(tensor_slots(*model.architecture, model.config), dialect, packing)) {
     const StoredTensor* stored = find(bundle.name);
     discard(bundle.name);
     if (stored == nullptr) {
       if (bundle.slots.front().required) absent.emplace_back(bundle.name);
     } else if (is_runnable(*stored, bundle.slots.front())) {
       add_tensors(model, bundle, *stored, dialect);
-    } else if (!stored->faulty && same_shape(stored->sizes, bundle.sizes(model.shape))) {
+    } else if (!stored->faulty && same_shape(stored->sizes, bundle.sizes(model.config))) {
       by_unrunnable_type[stored->type_name].push_back(stored);
     }
   }
@@ -176,7 +176,7 @@ void TensorBinder::bind(Model& model, Dialect dialect, Findings& found, Clues cl
 
 void TensorBinder::report_unclaimed(const Model& model, Dialect dialect, Findings& found) const {
   // Whole further layers have been reported with the key that leaves them out.
-  const TensorSlot next_layer{{model.shape.layers, Role::attention_norm}};
+  const TensorSlot next_layer{{model.config.layers, Role::attention_norm}};
   if (unclaimed_.empty() || find(next_layer.name(dialect)) != nullptr) return;
   // After an error, the leftovers may merely follow from it.
   const bool is_sound = first_error(found).ok();

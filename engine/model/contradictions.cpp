@@ -10,20 +10,22 @@ namespace plumb {
 namespace {
 
 struct SizeKey {
-  uint64_t& (*field)(Shape&);
+  uint64_t& (*field)(ModelConfig&);
   std::string_view gguf;
   std::string_view hugging_face;
 };
 // Of two that explain as much, the earlier is the likelier.
 constexpr SizeKey size_keys[] = {
-    {[](Shape& s) -> uint64_t& { return s.width; }, "embedding_length", "hidden_size"},
-    {[](Shape& s) -> uint64_t& { return s.hidden; }, "feed_forward_length", "intermediate_size"},
-    {[](Shape& s) -> uint64_t& { return s.vocabulary; }, "vocab_size", "vocab_size"},
-    {[](Shape& s) -> uint64_t& { return s.kv_heads; }, "attention.head_count_kv",
+    {[](ModelConfig& s) -> uint64_t& { return s.d_model; }, "embedding_length", "hidden_size"},
+    {[](ModelConfig& s) -> uint64_t& { return s.d_ffn; }, "feed_forward_length",
+     "intermediate_size"},
+    {[](ModelConfig& s) -> uint64_t& { return s.vocabulary; }, "vocab_size", "vocab_size"},
+    {[](ModelConfig& s) -> uint64_t& { return s.kv_heads; }, "attention.head_count_kv",
      "num_key_value_heads"},
-    {[](Shape& s) -> uint64_t& { return s.heads; }, "attention.head_count", "num_attention_heads"},
-    {[](Shape& s) -> uint64_t& { return s.head_size; }, "attention.key_length", "head_dim"},
-    {[](Shape& s) -> uint64_t& { return s.experts.count; }, "expert_count", "num_experts"},
+    {[](ModelConfig& s) -> uint64_t& { return s.heads; }, "attention.head_count",
+     "num_attention_heads"},
+    {[](ModelConfig& s) -> uint64_t& { return s.head_size; }, "attention.key_length", "head_dim"},
+    {[](ModelConfig& s) -> uint64_t& { return s.experts.count; }, "expert_count", "num_experts"},
 };
 
 struct Misfit {
@@ -33,7 +35,7 @@ struct Misfit {
 
 struct Hypothesis {
   const SizeKey* key;
-  Shape shape;
+  ModelConfig config;
   size_t misfits;
 };
 
@@ -48,9 +50,9 @@ class Contradictions {
     for (int round = 0; round < most_keys && blame_a_key(); ++round) {
     }
     constexpr size_t most_reported = 8;
-    const std::vector<Misfit> rest = misfits(model_.shape);
+    const std::vector<Misfit> rest = misfits(model_.config);
     if (rest.empty()) return;
-    const std::vector<Misfit> sample = misfits(sampled(model_.shape));
+    const std::vector<Misfit> sample = misfits(sampled(model_.config));
     for (const Misfit& misfit : std::span(rest).first(std::min(most_reported, rest.size()))) {
       found_.push_back(wrong_shape(*misfit.tensor, misfit.expected));
       // Beyond the sample, nothing shows whether a hypothesis makes it fit.
@@ -72,7 +74,7 @@ class Contradictions {
   }
 
   void settle_layers() {
-    const uint64_t given = model_.shape.layers;
+    const uint64_t given = model_.config.layers;
     uint64_t layers = given;
     while (layers < limits::layers && stored_.find(first_tensor_of(layers)) != nullptr) ++layers;
     while (layers > 0 && !stored_.has_prefix(layer_prefix(layers - 1, stored_.dialect))) --layers;
@@ -86,15 +88,15 @@ class Contradictions {
                  {"value", given},
                  {"implied_value", layers},
                  {"tensor", first_tensor_of(std::min(given, layers))}}));
-    model_.shape.layers = std::min(given, layers);
+    model_.config.layers = std::min(given, layers);
   }
 
-  std::vector<Misfit> misfits(const Shape& shape) const {
+  std::vector<Misfit> misfits(const ModelConfig& config) const {
     std::vector<Misfit> all;
     for (const Bundle& bundle :
-         bundles(tensor_slots(*model_.architecture, shape), stored_.dialect, stored_.packing)) {
+         bundles(tensor_slots(*model_.architecture, config), stored_.dialect, stored_.packing)) {
       const StoredTensor* tensor = stored_.find(bundle.name);
-      std::vector<uint64_t> expected = bundle.sizes(shape);
+      std::vector<uint64_t> expected = bundle.sizes(config);
       if (tensor != nullptr && !same_shape(tensor->sizes, expected))
         all.push_back({tensor, std::move(expected)});
     }
@@ -102,26 +104,27 @@ class Contradictions {
   }
 
   // Enough layers to tell, and few enough to try many hypotheses on.
-  static Shape sampled(Shape shape) {
-    shape.layers = std::min(shape.layers, std::max<uint64_t>(1, 256 / (shape.experts.count + 1)));
-    return shape;
+  static ModelConfig sampled(ModelConfig config) {
+    config.layers =
+        std::min(config.layers, std::max<uint64_t>(1, 256 / (config.experts.count + 1)));
+    return config;
   }
 
   // The shapes in which `key` differs by the factor by which an axis of `misfit` does.
-  std::vector<Shape> candidates(const SizeKey& key, const Misfit& misfit) const {
-    std::vector<Shape> shapes;
+  std::vector<ModelConfig> candidates(const SizeKey& key, const Misfit& misfit) const {
+    std::vector<ModelConfig> shapes;
     const auto add = [&](uint64_t times, uint64_t over) {
-      Shape shape = model_.shape;
-      uint64_t& field = key.field(shape);
+      ModelConfig config = model_.config;
+      uint64_t& field = key.field(config);
       const uint64_t product = checked_multiply(field, times).value_or(0);
       if (product == 0 || over == 0 || product % over != 0 || product / over > limits::vocabulary)
         return;
       const bool head_size_follows =
-          shape.head_size == shape.width / shape.heads && &field != &shape.head_size;
+          config.head_size == config.d_model / config.heads && &field != &config.head_size;
       field = product / over;
-      if (check_shape(shape, "").ok()) shapes.push_back(shape);
-      shape.head_size = shape.width / shape.heads;
-      if (head_size_follows && check_shape(shape, "").ok()) shapes.push_back(shape);
+      if (check_config(config, "").ok()) shapes.push_back(config);
+      config.head_size = config.d_model / config.heads;
+      if (head_size_follows && check_config(config, "").ok()) shapes.push_back(config);
     };
     for (size_t axis = 0; axis < std::min(misfit.expected.size(), misfit.tensor->sizes.size());
          ++axis) {
@@ -136,14 +139,14 @@ class Contradictions {
   std::optional<Hypothesis> best_hypothesis(const Misfit& misfit) const {
     std::optional<Hypothesis> best;
     for (const SizeKey& key : size_keys) {
-      for (Shape& shape : candidates(key, misfit)) {
-        const std::vector<Misfit> left = misfits(sampled(shape));
+      for (ModelConfig& config : candidates(key, misfit)) {
+        const std::vector<Misfit> left = misfits(sampled(config));
         if (std::ranges::count(left, misfit.tensor, &Misfit::tensor) != 0) continue;
-        const auto rank = [&](size_t misfits, const Shape& tried) {
+        const auto rank = [&](size_t misfits, const ModelConfig& tried) {
           return std::pair(misfits, tried.head_size != stored_.clues.rotated_size);
         };
-        if (!best || rank(left.size(), shape) < rank(best->misfits, best->shape))
-          best = Hypothesis{&key, std::move(shape), left.size()};
+        if (!best || rank(left.size(), config) < rank(best->misfits, best->config))
+          best = Hypothesis{&key, std::move(config), left.size()};
       }
     }
     return best;
@@ -156,23 +159,23 @@ class Contradictions {
     const std::string name =
         by_tokens ? "tokenizer.ggml.tokens" : key_name(key.gguf, key.hugging_face);
     finding.message += fmt::format(": {} gives {}, and the tensor {}", name,
-                                   key.field(model_.shape), key.field(hypothesis.shape));
+                                   key.field(model_.config), key.field(hypothesis.config));
     finding.add_evidence("key", name);
-    finding.add_evidence("value", key.field(model_.shape));
-    finding.add_evidence("implied_value", key.field(hypothesis.shape));
+    finding.add_evidence("value", key.field(model_.config));
+    finding.add_evidence("implied_value", key.field(hypothesis.config));
   }
 
   bool blame_a_key() {
-    const std::vector<Misfit> before = misfits(sampled(model_.shape));
+    const std::vector<Misfit> before = misfits(sampled(model_.config));
     if (before.empty()) return false;
     const std::optional<Hypothesis> best = best_hypothesis(before.front());
     if (!best || best->misfits >= before.size()) return false;
     Finding finding = wrong_shape(*before.front().tensor, before.front().expected);
     add_key(finding, *best);
-    const size_t all = misfits(model_.shape).size();
-    finding.add_evidence("count", all - std::min(all, misfits(best->shape).size()));
+    const size_t all = misfits(model_.config).size();
+    finding.add_evidence("count", all - std::min(all, misfits(best->config).size()));
     found_.push_back(std::move(finding));
-    model_.shape = best->shape;
+    model_.config = best->config;
     return true;
   }
 

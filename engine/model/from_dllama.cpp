@@ -76,22 +76,22 @@ Result<Model> describe_dllama(const dllama::ModelFile& file, Findings& warnings)
     if (header[Key::architecture] == id)
       model.architecture = find_architecture(name, Dialect::gguf);
   }
-  Shape& shape = model.shape;
+  ModelConfig& config = model.config;
   if (header.count(Key::experts) != 0) {
-    shape.experts = {header.count(Key::experts), header.count(Key::used_experts)};
+    config.experts = {header.count(Key::experts), header.count(Key::used_experts)};
   }
-  shape.width = header.count(Key::width);
-  shape.hidden = header.count(shape.experts.count != 0 ? Key::expert_hidden : Key::hidden);
-  shape.layers = header.count(Key::layers);
-  shape.heads = header.count(Key::heads);
-  shape.kv_heads = header.count(Key::kv_heads);
-  shape.head_size = header.head_size();
-  shape.vocabulary = header.count(Key::vocabulary);
-  shape.context = header.count(Key::context);
-  shape.norm_epsilon = TRY(dllama_epsilon(file));
-  TRY(check_shape(shape, file.name));
+  config.d_model = header.count(Key::width);
+  config.d_ffn = header.count(config.experts.count != 0 ? Key::expert_hidden : Key::hidden);
+  config.layers = header.count(Key::layers);
+  config.heads = header.count(Key::heads);
+  config.kv_heads = header.count(Key::kv_heads);
+  config.head_size = header.head_size();
+  config.vocabulary = header.count(Key::vocabulary);
+  config.context = header.count(Key::context);
+  config.norm_epsilon = TRY(dllama_epsilon(file));
+  TRY(check_config(config, file.name));
   const int32_t rope_type = TRY(dllama_rope_type(file));
-  shape.rope = TRY(dllama_rope(file, rope_type, shape.rope_pairs()));
+  config.rope = TRY(dllama_rope(file, rope_type, config.rope_pairs()));
   TRY(check_dllama_activation(file));
   if (const int32_t version = header[Key::version].value_or(0); version != 0) {
     warnings.push_back(warning(

@@ -23,10 +23,11 @@ Result<const Architecture*> architecture_of(const GgufFile& file) {
 }
 
 // The tensors tell values of another size than the keys from a key that is simply wrong.
-Status check_value_size(const Settings& settings, const Shape& shape, const TensorBinder& binder) {
+Status check_value_size(const Settings& settings, const ModelConfig& config,
+                        const TensorBinder& binder) {
   constexpr std::string_view key = "attention.value_length";
-  const uint64_t size = TRY(settings.count(key, limits::width, shape.head_size));
-  if (size == shape.head_size) return {};
+  const uint64_t size = TRY(settings.count(key, limits::width, config.head_size));
+  if (size == config.head_size) return {};
   const StoredTensor* keys = binder.find("blk.0.attn_k.weight");
   const StoredTensor* values = binder.find("blk.0.attn_v.weight");
   if (keys == nullptr || values == nullptr || keys->sizes != values->sizes ||
@@ -34,9 +35,9 @@ Status check_value_size(const Settings& settings, const Shape& shape, const Tens
     return settings.unsupported(key, "values of another size than its keys");
   }
   // Otherwise the head size is wrong, which binding shows.
-  if (values->sizes[1] != shape.kv_heads * shape.head_size) return {};
+  if (values->sizes[1] != config.kv_heads * config.head_size) return {};
   Finding finding = settings.bad(key, "does not fit blk.0.attn_v.weight");
-  finding.add_evidence("implied_value", shape.head_size);
+  finding.add_evidence("implied_value", config.head_size);
   finding.add_evidence("tensor", values->name);
   settings.note(finding);
   return {};
@@ -45,9 +46,9 @@ Status check_value_size(const Settings& settings, const Shape& shape, const Tens
 // Running a model without something that it asks for would give garbage without a word.
 Status refuse_unsupported(const Settings& settings, const Model& model,
                           const TensorBinder& binder) {
-  TRY(check_value_size(settings, model.shape, binder));
+  TRY(check_value_size(settings, model.config, binder));
   for (const char* key : {"attention.key_length_swa", "attention.value_length_swa"}) {
-    if (TRY(settings.count(key, limits::width, model.shape.head_size)) != model.shape.head_size)
+    if (TRY(settings.count(key, limits::width, model.config.head_size)) != model.config.head_size)
       return settings.unsupported(key, "a size that differs from layer to layer");
   }
   TRY(check_activation(settings, "hidden_activation", *model.architecture));
@@ -76,7 +77,7 @@ Result<Window> gguf_window(const Settings& settings, const Model& model) {
   window.size = TRY(settings.count_or_zero(window_key, UINT32_MAX));
   const Json pattern = settings.get(pattern_key);
   if (window.size == 0) return window;
-  const uint64_t layers = model.shape.layers;
+  const uint64_t layers = model.config.layers;
   if (pattern.is_array()) {
     if (pattern.items().size() != layers)
       return settings.bad(pattern_key, "does not list every layer");
@@ -96,7 +97,7 @@ Result<Window> gguf_window(const Settings& settings, const Model& model) {
 float implied_score_scale(const Model& model) {
   const auto width = model.architecture->gguf_score_width;
   return inverse_root(
-      static_cast<double>(width != nullptr ? width(model.shape) : model.shape.head_size));
+      static_cast<double>(width != nullptr ? width(model.config) : model.config.head_size));
 }
 
 // The token list decides; without one, the key; without that, the embedding.
@@ -118,28 +119,28 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   model.architecture = TRY(architecture_of(file));
   const Settings settings(file.metadata, model.architecture->name, file.name, found);
   TensorBinder binder(file.tensors, file.name);
-  Shape& shape = model.shape;
+  ModelConfig& config = model.config;
   TRY(refuse_folded_weights(file.metadata, file.name));
   TRY(refuse_unsupported_settings(settings));
-  shape = TRY(read_shape(settings, true));
+  config = TRY(read_model_config(settings, true));
   TRY(refuse_unsupported(settings, model, binder));
-  shape.vocabulary = TRY(vocabulary_size(file, settings, binder));
-  shape.window = settings.noting(gguf_window(settings, model), {});
+  config.vocabulary = TRY(vocabulary_size(file, settings, binder));
+  config.window = settings.noting(gguf_window(settings, model), {});
   const auto score_scale =
       static_cast<float>(settings.noting(settings.real(score_scale_key, 0, 0), 0));
-  shape.own_score_scale = score_scale != 0 ? score_scale : implied_score_scale(model);
-  shape.logit_cap = static_cast<float>(settings.noting(settings.real(logit_cap_key, 0, 0), 0));
+  config.own_score_scale = score_scale != 0 ? score_scale : implied_score_scale(model);
+  config.logit_cap = static_cast<float>(settings.noting(settings.real(logit_cap_key, 0, 0), 0));
   const Status ropes = read_gguf_ropes(settings, binder, model);
   if (!ropes.ok()) discard_gguf_rope_tensors(binder);
   if (ropes.ok() && first_error(found).ok()) report_unread_settings(settings);
   report_foreign_keys(file.metadata, model.architecture->name, file.name, found);
-  const uint64_t head_size = shape.head_size;
+  const uint64_t head_size = config.head_size;
   const size_t after_keys = found.size();
   binder.bind(model, Dialect::gguf, found,
               {.has_token_list = file.metadata.find("tokenizer.ggml.tokens") != nullptr,
                .rotated_size = settings.get("rope.dimension_count").count().value_or(0)});
   // With another head size, the ropes were read for a wrong one.
-  if (!ropes.ok() && shape.head_size == head_size)
+  if (!ropes.ok() && config.head_size == head_size)
     found.insert(found.begin() + after_keys, ropes.finding());
   return model;
 }
@@ -156,19 +157,20 @@ Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings) {
 
 void write_gguf_settings(const Model& model, Metadata& metadata) {
   const Architecture& architecture = *model.architecture;
-  const Shape& shape = model.shape;
+  const ModelConfig& config = model.config;
   metadata.set(std::string(gguf_architecture_key), Value::of(std::string(architecture.name)));
   const SettingsWriter set(metadata, architecture.name);
-  write_shape(shape, set);
+  write_model_config(config, set);
   write_gguf_ropes(model, metadata);
-  if (shape.score_scale() != implied_score_scale(model)) set(score_scale_key, shape.score_scale());
-  if (shape.logit_cap != 0) set(logit_cap_key, shape.logit_cap);
-  if (shape.window.size == 0) return;
-  set(window_key, shape.window.size);
-  const std::vector<bool>& sliding = shape.window.sliding;
-  if (sliding == sliding_pattern(shape.layers, architecture.global_layer_period)) return;
+  if (config.score_scale() != implied_score_scale(model))
+    set(score_scale_key, config.score_scale());
+  if (config.logit_cap != 0) set(logit_cap_key, config.logit_cap);
+  if (config.window.size == 0) return;
+  set(window_key, config.window.size);
+  const std::vector<bool>& sliding = config.window.sliding;
+  if (sliding == sliding_pattern(config.layers, architecture.global_layer_period)) return;
   const uint64_t period = std::find(sliding.begin(), sliding.end(), false) - sliding.begin() + 1;
-  if (sliding == sliding_pattern(shape.layers, period)) {
+  if (sliding == sliding_pattern(config.layers, period)) {
     set(pattern_key, period);
   } else {
     set(pattern_key, Value{ValueType::boolean, true, std::string(sliding.begin(), sliding.end())});

@@ -106,7 +106,7 @@ Result<std::vector<bool>> listed_sliding_layers(const Settings& settings, uint64
 
 Result<Window> hugging_face_window(const Settings& settings, const Model& model,
                                    const Json& defaults) {
-  const uint64_t layers = model.shape.layers;
+  const uint64_t layers = model.config.layers;
   uint64_t period = model.architecture->global_layer_period;
   if (period != 0) period = TRY(settings.count("sliding_window_pattern", UINT32_MAX, period));
   const uint64_t full = TRY(settings.count_or_zero("max_window_layers", UINT32_MAX));
@@ -129,18 +129,18 @@ Result<Window> hugging_face_window(const Settings& settings, const Model& model,
   return settings.unsupported("layer_types", "layers of different kinds in this model type");
 }
 
-Status read_hugging_face_shape(const Settings& settings, const Json& defaults, Model& model) {
-  Shape& shape = model.shape;
+Status read_hugging_face_config(const Settings& settings, const Json& defaults, Model& model) {
+  ModelConfig& config = model.config;
   const bool has_experts = has_member(defaults, "num_experts");
-  shape = TRY(read_shape(settings, has_experts));
-  if (has_experts && shape.experts.count == 0)
+  config = TRY(read_model_config(settings, has_experts));
+  if (has_experts && config.experts.count == 0)
     return settings.bad("num_experts", "is not positive");
-  shape.vocabulary = TRY(settings.count("vocab_size", limits::vocabulary));
-  shape.window = settings.noting(hugging_face_window(settings, model, defaults), {});
-  const auto head_size = static_cast<double>(shape.head_size);
-  shape.own_score_scale =
+  config.vocabulary = TRY(settings.count("vocab_size", limits::vocabulary));
+  config.window = settings.noting(hugging_face_window(settings, model, defaults), {});
+  const auto head_size = static_cast<double>(config.head_size);
+  config.own_score_scale =
       inverse_root(TRY(settings.real("query_pre_attn_scalar", 1e-3, head_size)));
-  shape.logit_cap = static_cast<float>(TRY(settings.real("final_logit_softcapping", 0, 0)));
+  config.logit_cap = static_cast<float>(TRY(settings.real("final_logit_softcapping", 0, 0)));
   settings.note(read_hugging_face_ropes(settings, model));
   return {};
 }
@@ -166,9 +166,9 @@ void adopt_plain_names(const Model& model, std::span<const StoredTensor> tensors
       binder.alias(tensor.name, std::move(plain));
     }
   }
-  if (model.shape.experts.count == 0) return;
+  if (model.config.experts.count == 0) return;
   // When transformers 5 stacks Mixtral's experts, it gives the router the usual name too.
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
+  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
     if (slot.key.role != Role::router) continue;
     binder.alias(TensorSlot{slot.key}.name(Dialect::hugging_face),
                  slot.name(Dialect::hugging_face));
@@ -248,9 +248,9 @@ Status check_biases(const Settings& settings, const Json& defaults, const Model&
   return {};
 }
 
-Result<Model> describe_hugging_face(const Json& config, const std::string& config_name,
+Result<Model> describe_hugging_face(const Json& json, const std::string& config_name,
                                     const std::vector<StoredTensor>& tensors, Findings& found) {
-  Settings settings(config, config_name, found);
+  Settings settings(json, config_name, found);
   Model model;
   model.architecture = TRY(architecture_of_config(settings));
   const Architecture& architecture = *model.architecture;
@@ -259,7 +259,7 @@ Result<Model> describe_hugging_face(const Json& config, const std::string& confi
   const bool gelu = architecture.activation == Activation::gelu;
   if (gelu) settings.skip({"hidden_act"});  // Gemma's older name, which transformers ignores.
   TRY(check_activation(settings, gelu ? "hidden_activation" : "hidden_act", architecture));
-  TRY(read_hugging_face_shape(settings, defaults, model));
+  TRY(read_hugging_face_config(settings, defaults, model));
 
   TensorBinder binder(tensors, config_name);
   adopt_plain_names(model, tensors, binder);
@@ -275,11 +275,11 @@ Result<Model> describe_hugging_face(const Json& config, const std::string& confi
 
 }  // namespace
 
-Result<Model> model_from_hugging_face(const Json& config, const std::string& config_name,
+Result<Model> model_from_hugging_face(const Json& json, const std::string& config_name,
                                       const std::vector<StoredTensor>& tensors,
                                       Findings& warnings) {
   return sound_model({}, true, warnings, [&](Findings& found) {
-    return describe_hugging_face(config, config_name, tensors, found);
+    return describe_hugging_face(json, config_name, tensors, found);
   });
 }
 

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/result.h"
 #include "formats/gguf_reader.h"
-#include "model/shape.h"
+#include "model/config.h"
 #include "model/slots.h"
 #include "model/tensor.h"
 
@@ -18,7 +18,7 @@ namespace plumb {
 // shape that its settings call for. No output matrix means that the embedding serves as one.
 struct Model {
   const Architecture* architecture = nullptr;
-  Shape shape;
+  ModelConfig config;
   std::map<TensorKey, Tensor> tensors;
 
   // To be called once the weights have been read, and before any result is given. It fails if they
@@ -43,8 +43,8 @@ Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings);
 
 // The keys that model_from_gguf() reads.
 void write_gguf_settings(const Model& model, Metadata& metadata);
-// `config` is the content of the file `config_name`.
-Result<Model> model_from_hugging_face(const Json& config, const std::string& config_name,
+// `json` is the content of the file `config_name`.
+Result<Model> model_from_hugging_face(const Json& json, const std::string& config_name,
                                       const std::vector<StoredTensor>& tensors, Findings& warnings);
 
 }  // namespace plumb

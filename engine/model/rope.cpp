@@ -27,8 +27,8 @@ float yarn_frequency(const Rope& rope, uint64_t pair, uint64_t pairs) {
         static_cast<double>(rope.original_context) / (2 * std::numbers::pi * turns);
     return count * portable::log(length) / std::max(portable::log(rope.base), 1e-9);
   };
-  const double first = pair_that_makes(rope.fast_turns);
-  const double last = pair_that_makes(rope.slow_turns);
+  const double first = pair_that_makes(rope.beta_fast);
+  const double last = pair_that_makes(rope.beta_slow);
   const double low = std::max(0.0, rope.truncate ? std::floor(first) : first);
   const double high = std::min(2 * count - 1, rope.truncate ? std::ceil(last) : last);
   const float ramp = (static_cast<float>(pair) - static_cast<float>(low)) /

@@ -24,11 +24,11 @@ struct Rope {
   uint64_t original_context = 0;
   float factor = 1;
   float gain = 1;  // Of cosine and sine.
-  // YaRN spares the pairs that make `fast_turns` in the original context from the factor, phases
-  // it in until `slow_turns`, and adds a gain of its own.
+  // YaRN spares the pairs that make `beta_fast` in the original context from the factor, phases
+  // it in until `beta_slow`, and adds a gain of its own.
   bool yarn = false;
-  float fast_turns = 32;
-  float slow_turns = 1;
+  float beta_fast = 32;
+  float beta_slow = 1;
   bool truncate = true;  // The phasing-in starts and ends at whole pairs.
 
   bool is_long_in(uint64_t context) const {

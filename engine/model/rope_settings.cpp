@@ -74,10 +74,10 @@ Status read_gguf_scaling(const Settings& settings, Rope& rope) {
   };
   const float factor = TRY(either("rope.scaling.factor", "rope.scale_linear", 1));
   if (type.text() != "none") rope.factor = factor;
-  rope.fast_turns =
-      TRY(either("rope.scaling.yarn_beta_fast", "rope.scaling.beta_fast", rope.fast_turns));
-  rope.slow_turns =
-      TRY(either("rope.scaling.yarn_beta_slow", "rope.scaling.beta_slow", rope.slow_turns));
+  rope.beta_fast =
+      TRY(either("rope.scaling.yarn_beta_fast", "rope.scaling.beta_fast", rope.beta_fast));
+  rope.beta_slow =
+      TRY(either("rope.scaling.yarn_beta_slow", "rope.scaling.beta_slow", rope.beta_slow));
   rope.truncate = TRY(settings.flag("rope.scaling.yarn_truncate", true));
   if (rope.yarn) return read_gguf_yarn_gain(settings, rope);
   settings.skip({"rope.scaling.yarn_attn_factor"});
@@ -87,8 +87,8 @@ Status read_gguf_scaling(const Settings& settings, Rope& rope) {
 // The keys of one rope in config.json, which lie in the object `group`.
 class RopeGroup {
  public:
-  RopeGroup(const Settings& settings, std::string group, const Shape& shape)
-      : settings_(settings), group_(std::move(group)), shape_(shape) {}
+  RopeGroup(const Settings& settings, std::string group, const ModelConfig& config)
+      : settings_(settings), group_(std::move(group)), config_(config) {}
 
   std::string key(std::string_view name) const { return fmt::format("{}.{}", group_, name); }
 
@@ -101,7 +101,7 @@ class RopeGroup {
     if (type.is_null() || type.text() == "default") return rope;
 
     constexpr std::string_view original = "original_max_position_embeddings";
-    const uint64_t inner = TRY(settings_.count(key(original), limits::context, shape_.context));
+    const uint64_t inner = TRY(settings_.count(key(original), limits::context, config_.context));
     rope.original_context = TRY(settings_.count(original, limits::context, inner));
     // Early Phi-3 checkpoints call their long rope "su" or "yarn".
     if (type.text() == "longrope" || has("long_factor")) {
@@ -137,7 +137,7 @@ class RopeGroup {
   Result<double> stretch(const Rope& rope) const {
     return settings_.real(
         key("factor"), least_factor,
-        static_cast<double>(shape_.context) / static_cast<double>(rope.original_context));
+        static_cast<double>(config_.context) / static_cast<double>(rope.original_context));
   }
 
   Status read_llama3(Rope& rope) const {
@@ -146,7 +146,7 @@ class RopeGroup {
     scaling.low_frequency_factor = TRY(settings_.real(key("low_freq_factor"), 0));
     scaling.high_frequency_factor =
         TRY(settings_.real(key("high_freq_factor"), scaling.low_frequency_factor));
-    rope.divisors = llama3_divisors(rope.base, shape_.rope_pairs(), scaling);
+    rope.divisors = llama3_divisors(rope.base, config_.rope_pairs(), scaling);
     rope.llama3 = scaling;
     return {};
   }
@@ -155,8 +155,8 @@ class RopeGroup {
     rope.truncate = TRY(settings_.flag(key("truncate"), true));
     rope.yarn = true;
     rope.factor = static_cast<float>(TRY(stretch(rope)));
-    rope.fast_turns = TRY(positive_or(settings_, key("beta_fast"), rope.fast_turns));
-    rope.slow_turns = TRY(positive_or(settings_, key("beta_slow"), rope.slow_turns));
+    rope.beta_fast = TRY(positive_or(settings_, key("beta_fast"), rope.beta_fast));
+    rope.beta_slow = TRY(positive_or(settings_, key("beta_slow"), rope.beta_slow));
     const double usual = yarn_gain(rope.factor);
     const double own = TRY(settings_.real(key("mscale"), 0, 0));
     const double all = TRY(settings_.real(key("mscale_all_dim"), 0, 0));
@@ -185,53 +185,55 @@ class RopeGroup {
       const double value = item.number().value_or(0);
       values.push_back(sound_divisor(value) ? static_cast<float>(value) : 0);
     }
-    if (values.size() == shape_.rope_pairs() && std::ranges::count(values, 0.F) == 0) return values;
-    return settings_.bad(key(name), fmt::format("is not {} positive numbers", shape_.rope_pairs()));
+    if (values.size() == config_.rope_pairs() && std::ranges::count(values, 0.F) == 0)
+      return values;
+    return settings_.bad(key(name),
+                         fmt::format("is not {} positive numbers", config_.rope_pairs()));
   }
 
   const Settings& settings_;
   std::string group_;
-  const Shape& shape_;
+  const ModelConfig& config_;
 };
 
 Status set_rotated(const Settings& settings, std::string_view key, uint64_t rotated, Model& model) {
-  Shape& shape = model.shape;
-  if (rotated == 0 || rotated > shape.head_size || rotated % 2 != 0) {
+  ModelConfig& config = model.config;
+  if (rotated == 0 || rotated > config.head_size || rotated % 2 != 0) {
     return settings.bad(key, "does not rotate an even part of the head");
   }
-  shape.unrotated = shape.head_size - rotated;
-  if (shape.unrotated == 0 || model.architecture->may_rotate_in_part) return {};
+  config.unrotated = config.head_size - rotated;
+  if (config.unrotated == 0 || model.architecture->may_rotate_in_part) return {};
   return settings.unsupported(key, "partial rotation in this architecture");
 }
 
 }  // namespace
 
 Status read_gguf_ropes(const Settings& settings, TensorBinder& binder, Model& model) {
-  Shape& shape = model.shape;
+  ModelConfig& config = model.config;
   constexpr std::string_view rotated_key = "rope.dimension_count";
-  const uint64_t rotated = TRY(settings.count(rotated_key, limits::width, shape.head_size));
+  const uint64_t rotated = TRY(settings.count(rotated_key, limits::width, config.head_size));
   TRY(set_rotated(settings, rotated_key, rotated, model));
 
-  Rope& rope = shape.rope;
+  Rope& rope = config.rope;
   rope.base = TRY(real_or(settings, "rope.freq_base", 1, rope.base));
   rope.gain = TRY(positive_or(settings, "rope.scaling.attn_factor", 1));
   constexpr std::string_view original_key = "rope.scaling.original_context_length";
   rope.original_context = TRY(settings.count_or_zero(original_key, limits::context));
-  if (rope.original_context == 0) rope.original_context = shape.context;
+  if (rope.original_context == 0) rope.original_context = config.context;
   TRY(read_gguf_scaling(settings, rope));
   const bool says_long = settings.get("rope.scaling.type").text() == "longrope";
   if (binder.find(plain_divisors) != nullptr) {
-    rope.divisors = TRY(take_divisors(settings, binder, plain_divisors, shape.rope_pairs()));
+    rope.divisors = TRY(take_divisors(settings, binder, plain_divisors, config.rope_pairs()));
   } else if (says_long || binder.find(short_divisors) != nullptr ||
              binder.find(long_divisors) != nullptr) {
-    rope.divisors = TRY(take_divisors(settings, binder, short_divisors, shape.rope_pairs()));
-    rope.long_divisors = TRY(take_divisors(settings, binder, long_divisors, shape.rope_pairs()));
+    rope.divisors = TRY(take_divisors(settings, binder, short_divisors, config.rope_pairs()));
+    rope.long_divisors = TRY(take_divisors(settings, binder, long_divisors, config.rope_pairs()));
   }
   constexpr std::string_view sliding_base_key = "rope.freq_base_swa";
   if (model.architecture->global_layer_period != 0) {
-    shape.window.rope = Rope{TRY(real_or(settings, sliding_base_key, 1, Rope().base))};
+    config.window.rope = Rope{TRY(real_or(settings, sliding_base_key, 1, Rope().base))};
   } else if (TRY(positive_or(settings, sliding_base_key, rope.base)) != rope.base &&
-             shape.window.size != 0) {
+             config.window.size != 0) {
     return settings.unsupported(sliding_base_key, "a second rope in this architecture");
   }
   constexpr std::string_view sliding_rotated_key = "rope.dimension_count_swa";
@@ -248,7 +250,7 @@ void discard_gguf_rope_tensors(TensorBinder& binder) {
 // transformers 5 writes `rope_parameters`, perhaps by kind of layer; before that it wrote
 // `rope_theta` and `rope_scaling`.
 Status read_hugging_face_ropes(const Settings& settings, Model& model) {
-  Shape& shape = model.shape;
+  ModelConfig& config = model.config;
   for (const char* group : {"rope_scaling", "rope_parameters"}) {
     const Json value = settings.get(group);
     if (!value.is_null() && !value.is_object()) return settings.bad(group, "is not an object");
@@ -256,33 +258,33 @@ Status read_hugging_face_ropes(const Settings& settings, Model& model) {
   const bool two_ropes = model.architecture->global_layer_period != 0;
   const char* newer = two_ropes ? "rope_parameters.full_attention" : "rope_parameters";
   const bool has_older = !settings.get("rope_scaling").members().empty();
-  const RopeGroup main(settings, has_older ? "rope_scaling" : newer, shape);
+  const RopeGroup main(settings, has_older ? "rope_scaling" : newer, config);
 
   std::string part_key = main.key("partial_rotary_factor");
   settings.skip({"partial_rotary_factor"});
   if (settings.get(part_key).is_null()) part_key = "partial_rotary_factor";
   const double part = std::min(2.0, TRY(settings.real(part_key, 0, 1)));
-  const auto rotated = static_cast<uint64_t>(static_cast<double>(shape.head_size) * part);
+  const auto rotated = static_cast<uint64_t>(static_cast<double>(config.head_size) * part);
   TRY(set_rotated(settings, part_key, rotated, model));
 
   double base = TRY(settings.real("rope_theta", 1, Rope().base));
   // For Gemma, transformers lays `rope_scaling` over the newer object; elsewhere it replaces that.
   if (two_ropes) base = TRY(settings.real(fmt::format("{}.rope_theta", newer), 1, base));
-  shape.rope = TRY(main.read(base));
-  if (has_older) main.skip_repeats_in(newer, shape.rope);
+  config.rope = TRY(main.read(base));
+  if (has_older) main.skip_repeats_in(newer, config.rope);
   if (!two_ropes) return {};
-  const RopeGroup local(settings, "rope_parameters.sliding_attention", shape);
-  shape.window.rope = TRY(local.read(TRY(settings.real("rope_local_base_freq", 1, Rope().base))));
-  if (shape.window.rope->original_context == 0) return {};
+  const RopeGroup local(settings, "rope_parameters.sliding_attention", config);
+  config.window.rope = TRY(local.read(TRY(settings.real("rope_local_base_freq", 1, Rope().base))));
+  if (config.window.rope->original_context == 0) return {};
   return settings.unsupported(local.key("rope_type"), "rope scaling within a sliding window");
 }
 
 void write_gguf_ropes(const Model& model, Metadata& metadata) {
   const SettingsWriter set(metadata, model.architecture->name);
-  const Rope& rope = model.shape.rope;
-  set("rope.dimension_count", 2 * model.shape.rope_pairs());
+  const Rope& rope = model.config.rope;
+  set("rope.dimension_count", 2 * model.config.rope_pairs());
   set("rope.freq_base", rope.base);
-  if (model.shape.window.rope) set("rope.freq_base_swa", model.shape.window.rope->base);
+  if (model.config.window.rope) set("rope.freq_base_swa", model.config.window.rope->base);
   if (rope.factor != 1) {
     set("rope.scaling.type", rope.yarn ? "yarn" : "linear");
     set("rope.scaling.factor", rope.factor);
@@ -292,8 +294,8 @@ void write_gguf_ropes(const Model& model, Metadata& metadata) {
   }
   if (!rope.truncate) set("rope.scaling.yarn_truncate", false);
   if (rope.gain != 1) set("rope.scaling.attn_factor", rope.gain);
-  if (rope.fast_turns != Rope().fast_turns) set("rope.scaling.yarn_beta_fast", rope.fast_turns);
-  if (rope.slow_turns != Rope().slow_turns) set("rope.scaling.yarn_beta_slow", rope.slow_turns);
+  if (rope.beta_fast != Rope().beta_fast) set("rope.scaling.yarn_beta_fast", rope.beta_fast);
+  if (rope.beta_slow != Rope().beta_slow) set("rope.scaling.yarn_beta_slow", rope.beta_slow);
 }
 
 std::vector<std::pair<std::string, std::span<const float>>> gguf_rope_tensors(const Rope& rope) {

@@ -12,21 +12,21 @@ namespace plumb {
 namespace {
 
 struct CountKey {
-  uint64_t Shape::* field;
+  uint64_t ModelConfig::* field;
   std::string_view gguf;
   std::string_view hugging_face;
   uint64_t limit;
-  uint64_t (*fallback)(const Shape& so_far) = nullptr;
+  uint64_t (*fallback)(const ModelConfig& so_far) = nullptr;
 };
 
 constexpr CountKey count_keys[] = {
-    {&Shape::width, "embedding_length", "hidden_size", limits::width},
-    {&Shape::layers, "block_count", "num_hidden_layers", limits::layers},
-    {&Shape::heads, "attention.head_count", "num_attention_heads", limits::width},
-    {&Shape::kv_heads, "attention.head_count_kv", "num_key_value_heads", limits::width,
-     [](const Shape& shape) { return shape.heads; }},
-    {&Shape::head_size, "attention.key_length", "head_dim", limits::width,
-     [](const Shape& shape) { return shape.width / shape.heads; }},
+    {&ModelConfig::d_model, "embedding_length", "hidden_size", limits::width},
+    {&ModelConfig::layers, "block_count", "num_hidden_layers", limits::layers},
+    {&ModelConfig::heads, "attention.head_count", "num_attention_heads", limits::width},
+    {&ModelConfig::kv_heads, "attention.head_count_kv", "num_key_value_heads", limits::width,
+     [](const ModelConfig& config) { return config.heads; }},
+    {&ModelConfig::head_size, "attention.key_length", "head_dim", limits::width,
+     [](const ModelConfig& config) { return config.d_model / config.heads; }},
 };
 
 constexpr std::string_view gguf_epsilon = "attention.layer_norm_rms_epsilon";
@@ -91,12 +91,12 @@ Settings::Settings(const Metadata& metadata, std::string_view architecture, std:
   }
 }
 
-Settings::Settings(const Json& config, std::string file, Findings& faults)
+Settings::Settings(const Json& json, std::string file, Findings& faults)
     : faults_(faults), dialect_(Dialect::hugging_face), file_(std::move(file)) {
-  for (const auto& [key, value] : config.members()) {
+  for (const auto& [key, value] : json.members()) {
     if (key != "text_config") entries_[key] = {value};
   }
-  for (const auto& [key, value] : config["text_config"].members())
+  for (const auto& [key, value] : json["text_config"].members())
     entries_[key == "model_type" ? "text_config.model_type" : key] = {value};
   for (const char* group : {"rope_scaling", "rope_parameters", "rope_parameters.full_attention",
                             "rope_parameters.sliding_attention"}) {
@@ -194,13 +194,13 @@ void SettingsWriter::operator()(std::string_view key, Value value) const {
   metadata_.set(fmt::format("{}.{}", architecture_, key), std::move(value));
 }
 
-Result<Shape> read_shape(const Settings& settings, bool may_have_experts) {
+Result<ModelConfig> read_model_config(const Settings& settings, bool may_have_experts) {
   const bool gguf = settings.dialect() == Dialect::gguf;
-  Shape shape;
-  shape.context = settings.noting(
+  ModelConfig config;
+  config.context = settings.noting(
       settings.count(gguf ? "context_length" : "max_position_embeddings", limits::context),
       limits::context);
-  shape.norm_epsilon = static_cast<float>(settings.noting(
+  config.norm_epsilon = static_cast<float>(settings.noting(
       gguf ? settings.real(gguf_epsilon, 0) : settings.real("rms_norm_eps", 0, 1e-6), 0));
   Status last_fault;
   const auto read = [&](const Result<uint64_t>& count) -> uint64_t {
@@ -210,29 +210,29 @@ Result<Shape> read_shape(const Settings& settings, bool may_have_experts) {
   };
   for (const CountKey& key : count_keys) {
     std::optional<uint64_t> fallback;
-    if (key.fallback != nullptr) fallback = key.fallback(shape);
-    shape.*key.field =
+    if (key.fallback != nullptr) fallback = key.fallback(config);
+    config.*key.field =
         read(settings.count(gguf ? key.gguf : key.hugging_face, key.limit, fallback));
   }
-  if (may_have_experts) shape.experts = TRY(read_experts(settings));
-  shape.hidden = read(read_hidden(settings, shape.experts));
+  if (may_have_experts) config.experts = TRY(read_experts(settings));
+  config.d_ffn = read(read_hidden(settings, config.experts));
   TRY(last_fault);
-  TRY(check_shape(shape, settings.file()));
-  return shape;
+  TRY(check_config(config, settings.file()));
+  return config;
 }
 
-void write_shape(const Shape& shape, const SettingsWriter& set) {
-  for (const CountKey& key : count_keys) set(key.gguf, shape.*key.field);
-  set("context_length", shape.context);
-  set("feed_forward_length", shape.hidden);
-  set("attention.value_length", shape.head_size);
-  set("vocab_size", shape.vocabulary);
-  set(gguf_epsilon, shape.norm_epsilon);
-  if (shape.experts.count == 0) return;
-  set("expert_count", shape.experts.count);
-  set("expert_used_count", shape.experts.used);
-  set("expert_feed_forward_length", shape.hidden);
-  if (!shape.experts.renormalize) set("expert_weights_norm", false);
+void write_model_config(const ModelConfig& config, const SettingsWriter& set) {
+  for (const CountKey& key : count_keys) set(key.gguf, config.*key.field);
+  set("context_length", config.context);
+  set("feed_forward_length", config.d_ffn);
+  set("attention.value_length", config.head_size);
+  set("vocab_size", config.vocabulary);
+  set(gguf_epsilon, config.norm_epsilon);
+  if (config.experts.count == 0) return;
+  set("expert_count", config.experts.count);
+  set("expert_used_count", config.experts.used);
+  set("expert_feed_forward_length", config.d_ffn);
+  if (!config.experts.renormalize) set("expert_weights_norm", false);
 }
 
 }  // namespace plumb

@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "base/result.h"
 #include "formats/metadata.h"
-#include "model/shape.h"
+#include "model/config.h"
 
 namespace plumb {
 
@@ -24,7 +24,7 @@ class Settings {
   // members of the rope's objects have names such as "rope_scaling.factor".
   Settings(const Metadata& metadata, std::string_view architecture, std::string file,
            Findings& faults);
-  Settings(const Json& config, std::string file, Findings& faults);
+  Settings(const Json& json, std::string file, Findings& faults);
 
   Dialect dialect() const { return dialect_; }
   const std::string& file() const { return file_; }
@@ -98,8 +98,8 @@ class SettingsWriter {
 
 // The counts and the norm's epsilon, which both dialects give alike. Not the vocabulary, the rope
 // or the window.
-Result<Shape> read_shape(const Settings& settings, bool may_have_experts);
-void write_shape(const Shape& shape, const SettingsWriter& set);
+Result<ModelConfig> read_model_config(const Settings& settings, bool may_have_experts);
+void write_model_config(const ModelConfig& config, const SettingsWriter& set);
 
 // Item `index` of a value, for JSON output and findings.
 Json item_to_json(const Value& value, size_t index);

@@ -51,25 +51,25 @@ bool in_layer(Role role) { return role >= Role::attention_norm; }
 bool of_expert(Role role) { return role >= Role::expert_gate; }
 bool is_query_key_value(Role role) { return role >= Role::query && role <= Role::value; }
 
-uint64_t measure(Size size, const Shape& shape) {
+uint64_t measure(Size size, const ModelConfig& config) {
   switch (size) {
-    case Size::width: return shape.width;
-    case Size::hidden: return shape.hidden;
-    case Size::head: return shape.head_size;
-    case Size::queries: return shape.query_width();
-    case Size::keys: return shape.kv_width();
-    case Size::experts: return shape.experts.count;
-    case Size::vocabulary: return shape.vocabulary;
+    case Size::width: return config.d_model;
+    case Size::hidden: return config.d_ffn;
+    case Size::head: return config.head_size;
+    case Size::queries: return config.query_width();
+    case Size::keys: return config.kv_width();
+    case Size::experts: return config.experts.count;
+    case Size::vocabulary: return config.vocabulary;
     case Size::one: break;
   }
   return 1;
 }
 
-bool has_role(const Architecture& architecture, const Shape& shape, const RoleFacts& facts) {
+bool has_role(const Architecture& architecture, const ModelConfig& config, const RoleFacts& facts) {
   if (facts.when == When::if_listed) {
     return std::ranges::count(architecture.extra_roles, facts.role) != 0;
   }
-  return facts.when != (shape.experts.count == 0 ? When::mixture : When::dense);
+  return facts.when != (config.experts.count == 0 ? When::mixture : When::dense);
 }
 
 std::string full_name(const TensorKey& key, Dialect dialect, std::string_view stem) {
@@ -78,18 +78,18 @@ std::string full_name(const TensorKey& key, Dialect dialect, std::string_view st
          (key.part == Part::weight ? ".weight" : ".bias");
 }
 
-void add_slots(std::vector<TensorSlot>& slots, const Architecture& architecture, const Shape& shape,
-               TensorKey key) {
+void add_slots(std::vector<TensorSlot>& slots, const Architecture& architecture,
+               const ModelConfig& config, TensorKey key) {
   const RoleFacts& facts = facts_of(key.role);
-  if (!has_role(architecture, shape, facts)) return;
+  if (!has_role(architecture, config, facts)) return;
   const bool rotated = key.role == Role::query || key.role == Role::key;
-  TensorSlot slot{
-      .key = key,
-      .columns = measure(facts.columns, shape),
-      .rows = measure(facts.rows, shape),
-      .required = key.role != Role::output,
-      .is_matrix = facts.rows != Size::one,
-      .gguf_interleaved_rows = rotated && architecture.gguf_interleaves_rope ? shape.head_size : 0};
+  TensorSlot slot{.key = key,
+                  .columns = measure(facts.columns, config),
+                  .rows = measure(facts.rows, config),
+                  .required = key.role != Role::output,
+                  .is_matrix = facts.rows != Size::one,
+                  .gguf_interleaved_rows =
+                      rotated && architecture.gguf_interleaves_rope ? config.head_size : 0};
   for (const Renamed& renamed : architecture.renamed) {
     if (renamed.role == key.role) slot.hugging_face_stem = renamed.hugging_face;
   }
@@ -120,15 +120,15 @@ std::vector<uint64_t> TensorSlot::sizes() const {
   return {columns * rows};
 }
 
-std::vector<TensorSlot> tensor_slots(const Architecture& architecture, const Shape& shape) {
+std::vector<TensorSlot> tensor_slots(const Architecture& architecture, const ModelConfig& config) {
   std::vector<TensorSlot> slots;
-  const auto add = [&](TensorKey key) { add_slots(slots, architecture, shape, key); };
+  const auto add = [&](TensorKey key) { add_slots(slots, architecture, config, key); };
   add({0, Role::embedding});
-  for (uint64_t layer = 0; layer < shape.layers; ++layer) {
+  for (uint64_t layer = 0; layer < config.layers; ++layer) {
     for (const RoleFacts& facts : roles) {
       if (in_layer(facts.role) && !of_expert(facts.role)) add({layer, facts.role});
     }
-    for (uint64_t expert = 0; expert < shape.experts.count; ++expert) {
+    for (uint64_t expert = 0; expert < config.experts.count; ++expert) {
       for (const Role role : {Role::expert_gate, Role::expert_up, Role::expert_down}) {
         add({layer, role, Part::weight, expert});
       }
@@ -160,14 +160,14 @@ std::string stored_name(const TensorSlot& slot, Dialect dialect, Packing packing
                                                        : fmt::format("mlp.experts.{}_proj", stem));
 }
 
-std::vector<uint64_t> Bundle::sizes(const Shape& shape) const {
+std::vector<uint64_t> Bundle::sizes(const ModelConfig& config) const {
   TensorSlot whole = slots.front();
   for (const TensorSlot& slot : std::span(slots).subspan(1)) whole.rows += slot.rows;
   if (!of_expert(whole.key.role) || name == whole.name(Dialect::gguf) ||
       name == whole.name(Dialect::hugging_face)) {
     return whole.sizes();
   }
-  return {whole.columns, whole.rows / shape.experts.count, shape.experts.count};
+  return {whole.columns, whole.rows / config.experts.count, config.experts.count};
 }
 
 std::vector<Bundle> bundles(std::span<const TensorSlot> slots, Dialect dialect, Packing packing) {

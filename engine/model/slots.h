@@ -38,7 +38,7 @@ struct TensorSlot {
 std::string layer_prefix(uint64_t layer, Dialect dialect);
 
 // In the order in which they are written.
-std::vector<TensorSlot> tensor_slots(const Architecture& architecture, const Shape& shape);
+std::vector<TensorSlot> tensor_slots(const Architecture& architecture, const ModelConfig& config);
 
 // Which slots a file joins into one tensor.
 struct Packing {
@@ -54,7 +54,7 @@ struct Bundle {
   std::string name;
   std::vector<TensorSlot> slots;
 
-  std::vector<uint64_t> sizes(const Shape& shape) const;
+  std::vector<uint64_t> sizes(const ModelConfig& config) const;
 };
 std::vector<Bundle> bundles(std::span<const TensorSlot> slots, Dialect dialect, Packing packing);
 

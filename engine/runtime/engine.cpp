@@ -35,7 +35,7 @@ Result<std::unique_ptr<Engine>> Engine::create(const Model& model, const Placeme
   LoadedModel loaded = TRY(load_here(model, placement, progress));
   Findings doubts;
   TRY(model.check_weights(doubts));
-  return std::make_unique<Engine>(std::move(loaded), model.shape.vocabulary);
+  return std::make_unique<Engine>(std::move(loaded), model.config.vocabulary);
 }
 
 Engine::Engine(LoadedModel loaded, uint64_t vocabulary, Notify notify, Recovery recovery)

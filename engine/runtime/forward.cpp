@@ -65,8 +65,8 @@ Status ForwardPass::run_layers(const Batch& batch) {
     TRY(check_interrupt());
     TRY(exchange_.health());
     TRY(device_.enter(layer, positions.size()));
-    TRY(remember(layer, positions));
-    if (layer + 1 == shape_.layers) {  // From here on a token matters only to its own logits.
+    TRY(project_qkv(layer, positions));
+    if (layer + 1 == config_.layers) {  // From here on a token matters only to its own logits.
       positions.clear();
       if (batch.wanted.empty()) break;
       device_.keep_tokens(*x_, batch.wanted);
@@ -78,17 +78,17 @@ Status ForwardPass::run_layers(const Batch& batch) {
       sequences_.resize(positions.size());
     }
     TRY(attend(layer, positions));
-    TRY(tap(TapPoint::attention_residual, layer, *x_, shape_.width, positions));
+    TRY(tap(TapPoint::attention_residual, layer, *x_, config_.d_model, positions));
     TRY(tap_norm(TapPoint::ffn_norm, layer, *weights_.layers[layer].ffn_norm, positions));
     TRY(routes_ ? mix_experts(layer, positions.size()) : feed_forward(layer, positions));
-    TRY(tap(TapPoint::ffn_residual, layer, *x_, shape_.width, positions));
+    TRY(tap(TapPoint::ffn_residual, layer, *x_, config_.d_model, positions));
   }
   if (tap_) TRY(tap_norm(TapPoint::output_norm, 0, *weights_.output_norm, positions));
   return exchange_.hand_on(*x_, positions.size());
 }
 
 void ForwardPass::set_angles(std::span<const uint32_t> positions) {
-  const uint64_t width = 2 * shape_.rope_pairs();
+  const uint64_t width = 2 * config_.rope_pairs();
   std::vector<float> angles(positions.size() * width);
   for (const Rotation& rotation : rotations_) {
     for (size_t token = 0; token < positions.size(); ++token) {
@@ -100,38 +100,38 @@ void ForwardPass::set_angles(std::span<const uint32_t> positions) {
 
 Status ForwardPass::embed(const Batch& batch) {
   const float scale =
-      architecture_.scales_embedding ? std::sqrt(static_cast<float>(shape_.width)) : 1;
+      architecture_.scales_embedding ? std::sqrt(static_cast<float>(config_.d_model)) : 1;
   device_.look_up(*x_, *weights_.embedding, batch.ids, scale);
   TRY(exchange_.gather_embeddings(*x_, batch.ids));
-  if (const uint64_t given = batch.given.size() / shape_.width; given != 0) {
-    device_.write(*x_, {batch.first_given, batch.first_given + given}, {0, shape_.width},
+  if (const uint64_t given = batch.given.size() / config_.d_model; given != 0) {
+    device_.write(*x_, {batch.first_given, batch.first_given + given}, {0, config_.d_model},
                   batch.given);
   }
-  return tap(TapPoint::embedding, 0, *x_, shape_.width, batch.positions);
+  return tap(TapPoint::embedding, 0, *x_, config_.d_model, batch.positions);
 }
 
 // q, k, v = W norm(x); q and k are rotated; k and v go into the cache.
-Status ForwardPass::remember(size_t layer, std::span<const uint32_t> positions) {
+Status ForwardPass::project_qkv(size_t layer, std::span<const uint32_t> positions) {
   const LayerWeights& w = weights_.layers[layer];
   const uint64_t tokens = positions.size();
   const Projection qkv[] = {{*queries_, *w.query}, {*keys_, *w.key}, {*values_, *w.value}};
   const auto tap_both = [&](TapPoint of_queries, TapPoint of_keys) -> Status {
-    TRY(tap(of_queries, layer, *queries_, shape_.query_width(), positions));
-    return tap(of_keys, layer, *keys_, shape_.kv_width(), positions);
+    TRY(tap(of_queries, layer, *queries_, config_.query_width(), positions));
+    return tap(of_keys, layer, *keys_, config_.kv_width(), positions);
   };
   TRY(tap_norm(TapPoint::attention_norm, layer, *w.attention_norm, positions));
   device_.project(qkv, normed({0, tokens}, *w.attention_norm));
   TRY(tap_both(TapPoint::q, TapPoint::k));
-  TRY(tap(TapPoint::v, layer, *values_, shape_.kv_width(), positions));
+  TRY(tap(TapPoint::v, layer, *values_, config_.kv_width(), positions));
   if (w.query_norm) {
-    device_.norm_heads(*queries_, share_.heads, *w.query_norm, shape_.norm_epsilon, tokens);
-    device_.norm_heads(*keys_, share_.kv_heads, *w.key_norm, shape_.norm_epsilon, tokens);
+    device_.norm_heads(*queries_, share_.heads, *w.query_norm, config_.norm_epsilon, tokens);
+    device_.norm_heads(*keys_, share_.kv_heads, *w.key_norm, config_.norm_epsilon, tokens);
     TRY(tap_both(TapPoint::q_norm, TapPoint::k_norm));
   }
   const Buffer& angles =
-      *(shape_.window.slides(layer) ? rotations_.back() : rotations_.front()).angles;
-  device_.rotate(*queries_, share_.heads, shape_.head_size, angles, tokens);
-  device_.rotate(*keys_, share_.kv_heads, shape_.head_size, angles, tokens);
+      *(config_.window.slides(layer) ? rotations_.back() : rotations_.front()).angles;
+  device_.rotate(*queries_, share_.heads, config_.head_size, angles, tokens);
+  device_.rotate(*keys_, share_.kv_heads, config_.head_size, angles, tokens);
   TRY(tap_both(TapPoint::q_rope, TapPoint::k_rope));
   device_.store_runs(runs_in(layer), *keys_, *values_, positions);
   return {};
@@ -151,11 +151,11 @@ std::span<const CachedRun> ForwardPass::runs_in(size_t layer) {
 Status ForwardPass::attend(size_t layer, std::span<const uint32_t> positions) {
   const uint64_t tokens = positions.size();
   const LayerWeights& w = weights_.layers[layer];
-  const QueryHeads heads{share_.heads, shape_.heads_per_kv_head(), shape_.score_scale(),
-                         shape_.window.slides(layer) ? shape_.window.size : 0};
+  const QueryHeads heads{share_.heads, config_.heads_per_kv_head(), config_.score_scale(),
+                         config_.window.slides(layer) ? config_.window.size : 0};
   device_.attend_runs(*heads_, *queries_, heads, runs_in(layer), positions);
   TRY(exchange_.gather(*heads_, tokens, &Share::queries, device_.input_block(*w.attention_output)));
-  TRY(tap(TapPoint::attention, layer, *heads_, shape_.query_width(), positions));
+  TRY(tap(TapPoint::attention, layer, *heads_, config_.query_width(), positions));
   return add_projection(*w.attention_output, {*heads_, {0, tokens}}, w.post_attention_norm.get());
 }
 
@@ -165,7 +165,7 @@ Status ForwardPass::feed_forward(size_t layer, std::span<const uint32_t> positio
   const LayerWeights& w = weights_.layers[layer];
   device_.glu(*hidden_, *w.gate, *w.up, normed({0, tokens}, *w.ffn_norm), architecture_.activation);
   TRY(exchange_.gather(*hidden_, tokens, &Share::hidden, device_.input_block(*w.down)));
-  TRY(tap(TapPoint::ffn_hidden, layer, *hidden_, shape_.hidden, positions));
+  TRY(tap(TapPoint::ffn_hidden, layer, *hidden_, config_.d_ffn, positions));
   return add_projection(*w.down, {*hidden_, {0, tokens}}, w.post_ffn_norm.get());
 }
 
@@ -175,7 +175,7 @@ Status ForwardPass::mix_experts(size_t layer, uint64_t tokens) {
   const Input input = normed({0, tokens}, *w.ffn_norm);
   device_.route(*routes_, *w.router, input);
   device_.expert_glu(*hidden_, w.experts, *routes_, input, architecture_.activation);
-  TRY(exchange_.gather(*hidden_, shape_.hidden_rows(tokens), &Share::hidden,
+  TRY(exchange_.gather(*hidden_, config_.ffn_rows(tokens), &Share::hidden,
                        common_input_block(device_, w.experts)));
   device_.expert_project_add(*x_, w.experts, *routes_, *hidden_);
   return exchange_.gather(*x_, tokens, &Share::residual);
@@ -191,7 +191,7 @@ Status ForwardPass::add_projection(const Matrix& matrix, const Input& input,
   const Projection projection[] = {{*projected_, matrix}};
   device_.project(projection, input);
   TRY(exchange_.gather(*projected_, input.tokens.size(), &Share::residual));
-  device_.add_normed(*x_, {*projected_, input.tokens, post_norm, shape_.norm_epsilon});
+  device_.add_normed(*x_, {*projected_, input.tokens, post_norm, config_.norm_epsilon});
   return {};
 }
 
@@ -207,9 +207,9 @@ Status ForwardPass::emit_logits(const Batch& batch, const LogitsSink& sink) {
     device_.project(output, normed(tokens, *weights_.output_norm));
     TRY(exchange_.collect_logits(*logits_, tokens.size(), first != 0));
     for (uint64_t i = 0; sink && i < tokens.size(); ++i) {
-      TRY(device_.read(*logits_, {i, i + 1}, {0, shape_.vocabulary}, host_logits_));
-      if (shape_.logit_cap != 0) {
-        for (float& logit : host_logits_) logit = capped(logit, shape_.logit_cap);
+      TRY(device_.read(*logits_, {i, i + 1}, {0, config_.vocabulary}, host_logits_));
+      if (config_.logit_cap != 0) {
+        for (float& logit : host_logits_) logit = capped(logit, config_.logit_cap);
       }
       const double start = monotonic_seconds();
       TRY(sink(batch.positions[batch.wanted[first + i]], host_logits_));
@@ -220,7 +220,7 @@ Status ForwardPass::emit_logits(const Batch& batch, const LogitsSink& sink) {
 }
 
 Input ForwardPass::normed(Range tokens, const Buffer& weight) const {
-  return {*x_, tokens, &weight, shape_.norm_epsilon};
+  return {*x_, tokens, &weight, config_.norm_epsilon};
 }
 
 Status ForwardPass::tap(TapPoint point, size_t layer, Buffer& buffer, uint64_t width,
@@ -238,54 +238,55 @@ Status ForwardPass::tap_norm(TapPoint point, size_t layer, const Buffer& weight,
                              std::span<const uint32_t> positions) {
   if (!tap_ || positions.empty()) return {};
   const Range tokens{0, positions.size()};
-  device_.write(*projected_, tokens, {0, shape_.width},
-                std::vector<float>(tokens.size() * shape_.width));
+  device_.write(*projected_, tokens, {0, config_.d_model},
+                std::vector<float>(tokens.size() * config_.d_model));
   device_.add_normed(*projected_, normed(tokens, weight));
-  return tap(point, layer, *projected_, shape_.width, positions);
+  return tap(point, layer, *projected_, config_.d_model, positions);
 }
 
-void ForwardPass::vary(const Shape& shape, Tap tap) {
-  shape_ = shape;
+void ForwardPass::vary(const ModelConfig& config, Tap tap) {
+  config_ = config;
   tap_ = std::move(tap);
   rotations_.back().rope =
-      RopeAngles(shape.window.rope.value_or(shape.rope), shape.rope_pairs(), context_);
-  rotations_.front().rope = RopeAngles(shape.rope, shape.rope_pairs(), context_);
+      RopeAngles(config.window.rope.value_or(config.rope), config.rope_pairs(), context_);
+  rotations_.front().rope = RopeAngles(config.rope, config.rope_pairs(), context_);
 }
 
 ForwardPass::ForwardPass(const Model& model, Device& device, Group& group, const Layout& layout)
     : architecture_(*model.architecture),
-      shape_(model.shape),
+      config_(model.config),
       share_(layout.shares[group.rank()]),
       device_(device),
-      exchange_(device, group, layout, shape_.width),
-      host_logits_(group.rank() == 0 ? shape_.vocabulary : 0) {}
+      exchange_(device, group, layout, config_.d_model),
+      host_logits_(group.rank() == 0 ? config_.vocabulary : 0) {}
 
 Result<std::unique_ptr<ForwardPass>> ForwardPass::create(const Model& model, Device& device,
                                                          Group& group, const Layout& layout,
                                                          const PassSettings& settings,
                                                          const Progress& progress) {
-  const Shape& shape = model.shape;
+  const ModelConfig& config = model.config;
   std::unique_ptr<ForwardPass> pass(new ForwardPass(model, device, group, layout));
   pass->context_ = settings.context;
-  pass->x_ = TRY(device.make_buffer(settings.batch, shape.width));
-  for (const std::optional<Rope>& rope : {std::optional(shape.rope), shape.window.rope}) {
+  pass->x_ = TRY(device.make_buffer(settings.batch, config.d_model));
+  for (const std::optional<Rope>& rope : {std::optional(config.rope), config.window.rope}) {
     if (!rope) continue;
-    auto angles = TRY(device.make_buffer(settings.batch, 2 * shape.rope_pairs()));
+    auto angles = TRY(device.make_buffer(settings.batch, 2 * config.rope_pairs()));
     pass->rotations_.push_back(
-        {RopeAngles(*rope, shape.rope_pairs(), settings.context), std::move(angles)});
+        {RopeAngles(*rope, config.rope_pairs(), settings.context), std::move(angles)});
   }
-  pass->queries_ = TRY(device.make_buffer(settings.batch, shape.query_width()));
-  pass->keys_ = TRY(device.make_buffer(settings.batch, shape.kv_width()));
-  pass->values_ = TRY(device.make_buffer(settings.batch, shape.kv_width()));
-  pass->heads_ = TRY(device.make_buffer(settings.batch, shape.query_width()));
-  pass->hidden_ = TRY(device.make_buffer(shape.hidden_rows(settings.batch), shape.hidden));
-  pass->projected_ = TRY(device.make_buffer(settings.batch, shape.width));
-  if (shape.experts.count != 0)
-    pass->routes_ = TRY(device.make_routes(settings.batch, shape.experts));
-  pass->logits_ = TRY(device.make_buffer(std::min(settings.batch, logits_batch), shape.vocabulary));
-  const CacheShape cache{pass->share_.kv_heads, shape.head_size, settings.context,
+  pass->queries_ = TRY(device.make_buffer(settings.batch, config.query_width()));
+  pass->keys_ = TRY(device.make_buffer(settings.batch, config.kv_width()));
+  pass->values_ = TRY(device.make_buffer(settings.batch, config.kv_width()));
+  pass->heads_ = TRY(device.make_buffer(settings.batch, config.query_width()));
+  pass->hidden_ = TRY(device.make_buffer(config.ffn_rows(settings.batch), config.d_ffn));
+  pass->projected_ = TRY(device.make_buffer(settings.batch, config.d_model));
+  if (config.experts.count != 0)
+    pass->routes_ = TRY(device.make_routes(settings.batch, config.experts));
+  pass->logits_ =
+      TRY(device.make_buffer(std::min(settings.batch, logits_batch), config.vocabulary));
+  const CacheShape cache{pass->share_.kv_heads, config.head_size, settings.context,
                          settings.cache_type};
-  pass->caches_.resize(shape.layers);
+  pass->caches_.resize(config.layers);
   for (uint64_t layer = pass->share_.layers.begin; layer < pass->share_.layers.end; ++layer) {
     pass->caches_[layer].resize(settings.sequences);
     for (auto& of_sequence : pass->caches_[layer]) of_sequence = TRY(device.make_cache(cache));

@@ -43,9 +43,9 @@ class ForwardPass {
   // Every shard runs the same batches. Only the first shard gets logits, and needs a sink.
   Result<PassRecord> run(std::span<const Batch> batches, const LogitsSink& sink);
 
-  // Later passes use the settings of `shape`, which has the model's sizes. `tap` may be empty, and
+  // Later passes use the settings of `config`, which has the model's sizes. `tap` may be empty, and
   // needs a pass of one shard.
-  void vary(const Shape& shape, Tap tap);
+  void vary(const ModelConfig& config, Tap tap);
 
  private:
   struct Rotation {
@@ -58,7 +58,7 @@ class ForwardPass {
   Status run_layers(const Batch& batch);
   void set_angles(std::span<const uint32_t> positions);
   Status embed(const Batch& batch);
-  Status remember(size_t layer, std::span<const uint32_t> positions);
+  Status project_qkv(size_t layer, std::span<const uint32_t> positions);
   std::span<const CachedRun> runs_in(size_t layer);
   Status attend(size_t layer, std::span<const uint32_t> positions);
   Status feed_forward(size_t layer, std::span<const uint32_t> positions);
@@ -72,7 +72,7 @@ class ForwardPass {
                   std::span<const uint32_t> positions);
 
   const Architecture& architecture_;
-  Shape shape_;
+  ModelConfig config_;
   Share share_;
   uint64_t context_ = 0;
   Tap tap_;

@@ -12,20 +12,21 @@ namespace {
 constexpr uint64_t default_batch = 512;
 constexpr uint64_t default_context = 4096;
 
-Result<uint64_t> choose_context(const Shape& shape, const PlacementRequest& request, JobSize job,
-                                Findings& warnings) {
-  const uint64_t whole_job = job.required + std::min(job.optional, shape.context);
-  const uint64_t grown = std::min(shape.context, std::max(default_context, whole_job));
-  const uint64_t context = request.context.value_or(fitted_context(shape, grown));
-  const bool would_turn_long = !shape.rope.is_long_in(context) && shape.rope.is_long_in(whole_job);
+Result<uint64_t> choose_context(const ModelConfig& config, const PlacementRequest& request,
+                                JobSize job, Findings& warnings) {
+  const uint64_t whole_job = job.required + std::min(job.optional, config.context);
+  const uint64_t grown = std::min(config.context, std::max(default_context, whole_job));
+  const uint64_t context = request.context.value_or(fitted_context(config, grown));
+  const bool would_turn_long =
+      !config.rope.is_long_in(context) && config.rope.is_long_in(whole_job);
   const char* const also = would_turn_long ? "; that selects the model's long rope factors, which "
                                              "change the logits at every position"
                                            : "";
   if (job.required > context) {
     return failure(
         Code::context_overflow, "the input is longer than the context",
-        {{"tokens", job.required}, {"context", context}, {"model_context", shape.context}},
-        job.required <= shape.context
+        {{"tokens", job.required}, {"context", context}, {"model_context", config.context}},
+        job.required <= config.context
             ? fmt::format("use --ctx {} or more{}", job.required, also)
             : "shorten the input: the model was not trained for this length");
   }
@@ -36,10 +37,10 @@ Result<uint64_t> choose_context(const Shape& shape, const PlacementRequest& requ
                                {{"context", context}, {"tokens", whole_job}},
                                fmt::format("use --ctx {} to go further{}", grown, also)));
   }
-  if (context > shape.context) {
+  if (context > config.context) {
     warnings.push_back(warning(Code::context_overflow,
                                "the context is longer than the model was trained for",
-                               {{"context", context}, {"model_context", shape.context}},
+                               {{"context", context}, {"model_context", config.context}},
                                "expect poor output past the model's own context"));
   }
   return context;
@@ -47,7 +48,9 @@ Result<uint64_t> choose_context(const Shape& shape, const PlacementRequest& requ
 
 }  // namespace
 
-uint64_t usual_context(const Shape& shape) { return std::min(shape.context, default_context); }
+uint64_t usual_context(const ModelConfig& config) {
+  return std::min(config.context, default_context);
+}
 
 uint64_t context_with_factors(const Rope& rope, uint64_t positions, bool is_long) {
   if (rope.long_divisors.empty()) return positions;
@@ -55,8 +58,9 @@ uint64_t context_with_factors(const Rope& rope, uint64_t positions, bool is_long
                  : std::min(positions, rope.original_context);
 }
 
-uint64_t fitted_context(const Shape& shape, uint64_t positions) {
-  return context_with_factors(shape.rope, positions, shape.rope.is_long_in(usual_context(shape)));
+uint64_t fitted_context(const ModelConfig& config, uint64_t positions) {
+  return context_with_factors(config.rope, positions,
+                              config.rope.is_long_in(usual_context(config)));
 }
 
 std::vector<std::string> Placement::node_names() const {
@@ -66,11 +70,11 @@ std::vector<std::string> Placement::node_names() const {
   return names;
 }
 
-Result<Placement> settle_placement(const Shape& shape, const PlacementRequest& request, JobSize job,
-                                   Findings& warnings) {
+Result<Placement> settle_placement(const ModelConfig& config, const PlacementRequest& request,
+                                   JobSize job, Findings& warnings) {
   Placement placement;
   placement.isa = TRY(cpu::choose_isa(request.isa));
-  placement.context = TRY(choose_context(shape, request, job, warnings));
+  placement.context = TRY(choose_context(config, request, job, warnings));
   placement.threads = request.threads ? *request.threads : usable_cores();
   placement.batch = request.batch.value_or(default_batch);
   placement.precision = request.precision;

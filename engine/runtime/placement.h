@@ -102,7 +102,7 @@ struct Placement {
   std::vector<std::string> node_names() const;
 };
 
-uint64_t usual_context(const Shape& shape);  // The default, for a job that fits it.
+uint64_t usual_context(const ModelConfig& config);  // The default, for a job that fits it.
 
 // The context nearest to `positions` in which a long rope has its long factors, or its short ones.
 uint64_t context_with_factors(const Rope& rope, uint64_t positions, bool is_long);
@@ -110,11 +110,11 @@ uint64_t context_with_factors(const Rope& rope, uint64_t positions, bool is_long
 // The context for a job of `positions`, where the user gave none. The context chooses between a
 // long rope's factors and a job's size must not, so this keeps those of the default context. It may
 // then be too short for the job.
-uint64_t fitted_context(const Shape& shape, uint64_t positions);
+uint64_t fitted_context(const ModelConfig& config, uint64_t positions);
 
 // All that does not depend on the nodes. Refuses a job that does not fit the context.
-Result<Placement> settle_placement(const Shape& shape, const PlacementRequest& request, JobSize job,
-                                   Findings& warnings);
+Result<Placement> settle_placement(const ModelConfig& config, const PlacementRequest& request,
+                                   JobSize job, Findings& warnings);
 
 Json to_json(const Placement& placement);
 

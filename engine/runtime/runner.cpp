@@ -61,7 +61,7 @@ class LocalRunner final : public Runner {
 
 Result<LoadedModel> load_here(const Model& model, const Placement& placement,
                               const Progress& progress) {
-  const Layout layout = lay_out(model.shape, placement.split, placement.shares);
+  const Layout layout = lay_out(model.config, placement.split, placement.shares);
   auto runner = std::make_unique<LocalRunner>();
   for (auto& group : in_process_group(layout.shares.size())) {
     runner->shards.push_back(

@@ -24,7 +24,7 @@ struct Share {
   bool embeds = true;  // It has a part in the embedding and the logits.
 
   // Of a tensor that it holds.
-  Range rows_of(Role role, const Shape& shape) const;
+  Range rows_of(Role role, const ModelConfig& config) const;
 };
 
 struct Layout {
@@ -33,12 +33,12 @@ struct Layout {
 };
 
 // One share for each of `proportions`, which are not negative and not all zero.
-std::vector<Share> divide_rows(const Shape& shape, std::span<const double> proportions);
+std::vector<Share> divide_rows(const ModelConfig& config, std::span<const double> proportions);
 
 // The first shard also has the embedding and the output, so a tied matrix is held once, and what
 // comes back to it is one row of the residual rather than the logits.
-std::vector<Share> divide_layers(const Shape& shape, std::span<const double> proportions);
+std::vector<Share> divide_layers(const ModelConfig& config, std::span<const double> proportions);
 
-Layout lay_out(const Shape& shape, Split split, std::span<const double> proportions);
+Layout lay_out(const ModelConfig& config, Split split, std::span<const double> proportions);
 
 }  // namespace plumb

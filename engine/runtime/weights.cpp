@@ -53,7 +53,7 @@ std::vector<HeldRows> held_rows(const Model& model, const Share& share) {
     const bool is_held =
         key.role >= Role::attention_norm ? share.layers.contains(key.layer) : share.embeds;
     if (!is_held || key.part == Part::bias) continue;
-    const Range rows = share.rows_of(key.role, model.shape);
+    const Range rows = share.rows_of(key.role, model.config);
     if (const Tensor* bias = model.find(bias_of(key))) held.push_back({bias_of(key), bias, rows});
     held.push_back({key, &tensor, rows});
   }
@@ -67,9 +67,9 @@ Result<Weights> load_weights(const Model& model, const Share& share, Device& dev
   for (const HeldRows& each : held) total += each.bytes();
 
   Weights weights;
-  weights.layers.resize(model.shape.layers);
+  weights.layers.resize(model.config.layers);
   for (uint64_t layer = share.layers.begin; layer < share.layers.end; ++layer) {
-    weights.layers[layer].experts.resize(model.shape.experts.count);
+    weights.layers[layer].experts.resize(model.config.experts.count);
   }
   uint64_t done = 0;
   for (const HeldRows& each : held) {

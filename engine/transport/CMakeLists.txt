@@ -2,7 +2,7 @@
 file(GLOB_RECURSE deciding CONFIGURE_DEPENDS
   ../quant/* ../compute/* ../transport/* ../runtime/* ../cluster/*
   ../base/portable_math.* ../model/architecture.*
-  ../model/rope.* ../model/shape.* ../model/slots.*)
+  ../model/rope.* ../model/config.* ../model/slots.*)
 list(FILTER deciding INCLUDE REGEX "\\.(h|cpp|comp|glsl)$")
 list(FILTER deciding EXCLUDE REGEX "/tests/[^/]*$")
 set(name_source ${CMAKE_CURRENT_BINARY_DIR}/build_name.cpp)

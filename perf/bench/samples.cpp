@@ -47,16 +47,16 @@ void Samples::begin_round(const Model& model, const BenchedModel& facts, const P
   job.precision = precision_name(placement.precision);
   job.cache_type = cache_type_name(placement.cache_type);
 
-  const Shape& shape = model.shape;
+  const ModelConfig& config = model.config;
   const auto cache_bytes = [&](uint64_t positions) {
-    return shape.layers *
-           CacheShape{{0, shape.kv_heads}, shape.head_size, positions, placement.cache_type}
+    return config.layers *
+           CacheShape{{0, config.kv_heads}, config.head_size, positions, placement.cache_type}
                .bytes();
   };
   cache_bytes_ = cache_bytes(job.depth + std::max(job.prompt_tokens, job.steps));
   const Profile profile(model);
   const double all[] = {1};
-  const Share whole = divide_rows(shape, all).front();
+  const Share whole = divide_rows(config, all).front();
   run_.bytes_per_token =
       profile.bytes_read(whole) + static_cast<double>(cache_bytes(job.depth + job.steps / 2));
   run_.products_per_token = profile.products(whole);

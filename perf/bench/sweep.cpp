@@ -71,7 +71,7 @@ class SweepRunner {
     constexpr int second_chances = 2;
     for (const Point& point : points_) {  // What cannot run is refused before anything has.
       Findings told_later;
-      TRY(settle_placement(sweep_.model.shape, request_for(point), job_of(point), told_later));
+      TRY(settle_placement(sweep_.model.config, request_for(point), job_of(point), told_later));
     }
     for (uint64_t round = 0; round < sweep_.plan.rounds; ++round) {
       for (size_t i = 0; i < points_.size(); ++i) TRY(try_point(i, round == 0));
@@ -162,7 +162,7 @@ class SweepRunner {
                          .depth = point.depth,
                          .prompt_tokens = plan.prompt_tokens,
                          .steps = plan.steps});
-    TimedJob job(*engine, sweep_.model.shape.vocabulary, samples.described().config);
+    TimedJob job(*engine, sweep_.model.config.vocabulary, samples.described().config);
     TRY(job.warm_up(plan.warmups));
     for (uint64_t i = 0; i < plan.repeats; ++i) {
       Repeat repeat = TRY(job.repeat());

@@ -79,7 +79,7 @@ TEST_F(RowCache, SparesTheReferenceItsLoadUnlessTheModelDiffers) {
   EXPECT_TRUE(has_loaded);
   EXPECT_EQ(ask(), first);
   EXPECT_FALSE(has_loaded);
-  model.shape.rope.base = 23000;
+  model.config.rope.base = 23000;
   EXPECT_NE(ask(), first);
   EXPECT_EQ(cached_files().size(), 2U);
 }

@@ -10,12 +10,12 @@ namespace plumb {
 
 Model smallest_model(uint64_t width, uint64_t experts) {
   NamedShape named{"smallest", "llama", {width, 32, 1, 2, 1, 16, 260, 64, 1e-5F}, true};
-  if (experts != 0) named.shape.experts = {experts, 2};
+  if (experts != 0) named.config.experts = {experts, 2};
   return synthetic_model(named, 1);
 }
 
 std::string ModelTest::gguf_model(const Model& model) const {
-  const Vocabulary vocabulary = synthetic_vocabulary(model.shape.vocabulary);
+  const Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
   const Conversion conversion{.type = &tensor_type(TypeId::q8_0), .path = folder.path("in.gguf")};
   Findings ignored;
   must(convert_to_gguf(model, must(describe_for_gguf(model, &vocabulary, ignored)), conversion,
@@ -25,7 +25,7 @@ std::string ModelTest::gguf_model(const Model& model) const {
 
 std::string ModelTest::dllama_model() const {
   const Model model = smallest_model();
-  const Vocabulary vocabulary = synthetic_vocabulary(model.shape.vocabulary);
+  const Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
   const Conversion conversion{.type = &tensor_type(TypeId::q4_0), .path = folder.path("in.m")};
   Findings ignored;
   must(convert_to_dllama(model, &vocabulary, conversion, ignore_progress, ignored));

@@ -72,7 +72,7 @@ TEST_F(LargeFiles, DllamaLayersAfterAHugeEmbedding) {
 
     Model model = load("large");
     EXPECT_EQ(model.tensors.at({.role = Role::query}).offset, 80 + (vocabulary >> 20) * gib);
-    model.shape.vocabulary = 1024;
+    model.config.vocabulary = 1024;
     for (const Role role : {Role::embedding, Role::output})
       model.tensors.at({.role = role}).rows = 1024;
     EXPECT_TRUE(logits_of(model) == logits_of(load("tiny.gguf")));

@@ -50,8 +50,8 @@ TEST(GpuPlanner, CountsTheMemoryOfAGpuOnceHoweverOftenItIsOpened) {
 }
 
 // Tensors of one size share their bytes, so that a large model is quickly made.
-Model seeded_model(const NamedShape& shape, TypeId id) {
-  Model model = retyped(synthetic_model(shape, 1), tensor_type(id));
+Model seeded_model(const NamedShape& named, TypeId id) {
+  Model model = retyped(synthetic_model(named, 1), tensor_type(id));
   std::map<std::tuple<const TensorType*, uint64_t, uint64_t>, SourcePtr> sources;
   for (auto& [key, tensor] : model.tensors) {
     if (tensor.rows == 1 || key.part != Part::weight) continue;
@@ -89,7 +89,7 @@ class GpuBudgets : public GpuTest {
     }
   }
 
-  NamedShape shape = *find_named_shape("tiny");
+  NamedShape named = *find_named_shape("tiny");
 };
 
 TEST_F(GpuBudgets, AreRefusedUpFrontOrMetByASplit) {
@@ -135,17 +135,17 @@ TEST_F(GpuBudgets, ThePlanIsEnoughForEveryFixture) {
 
 // In the rest, one part of the need is far above the planner's fixed allowance.
 TEST_F(GpuBudgets, ThePlanIsEnoughForWeights) {
-  shape.shape.vocabulary = 1 << 17;
-  shape.shape.layers = 12;
-  shape.tied = true;
-  expect_enough_on_one_and_two(seeded_model(shape, TypeId::q4_0), 1);
+  named.config.vocabulary = 1 << 17;
+  named.config.layers = 12;
+  named.tied = true;
+  expect_enough_on_one_and_two(seeded_model(named, TypeId::q4_0), 1);
 }
 
 TEST_F(GpuBudgets, ThePlanIsEnoughForLayersOfUnlikeTypes) {
-  shape.shape.layers = 2;
-  shape.shape.hidden = 1 << 16;
-  Model model = seeded_model(shape, TypeId::tq1_0);
-  for (const auto& [key, tensor] : seeded_model(shape, TypeId::q8_0).tensors) {
+  named.config.layers = 2;
+  named.config.d_ffn = 1 << 16;
+  Model model = seeded_model(named, TypeId::tq1_0);
+  for (const auto& [key, tensor] : seeded_model(named, TypeId::q8_0).tensors) {
     if (key.layer == 0) model.tensors.at(key) = tensor;
   }
   expect_the_plan_is_enough(model, on_gpus({1, 1}, Split::layers), 1);
@@ -153,19 +153,19 @@ TEST_F(GpuBudgets, ThePlanIsEnoughForLayersOfUnlikeTypes) {
 
 // Eight of these matrices leave a tenth of a shared allocation unused.
 TEST_F(GpuBudgets, ThePlanIsEnoughForManySmallExperts) {
-  shape.architecture = "qwen3moe";
-  shape.shape.width = 928;
-  shape.shape.hidden = 32;
-  shape.shape.heads = 2;
-  shape.shape.vocabulary = 64;
-  shape.shape.layers = 2;
-  shape.shape.experts = {124, 2};
-  expect_the_plan_is_enough(seeded_model(shape, TypeId::f32), on_gpus({1}), 1);
+  named.architecture = "qwen3moe";
+  named.config.d_model = 928;
+  named.config.d_ffn = 32;
+  named.config.heads = 2;
+  named.config.vocabulary = 64;
+  named.config.layers = 2;
+  named.config.experts = {124, 2};
+  expect_the_plan_is_enough(seeded_model(named, TypeId::f32), on_gpus({1}), 1);
 }
 
 TEST_F(GpuBudgets, ThePlanIsEnoughForCaches) {
-  shape.shape.layers = 24;
-  const Model model = seeded_model(shape, TypeId::q4_0);
+  named.config.layers = 24;
+  const Model model = seeded_model(named, TypeId::q4_0);
   for (const CacheType type : {CacheType::f32, CacheType::f16, CacheType::q8_0}) {
     SCOPED_TRACE(cache_type_name(type));
     PlacementRequest request = on_gpus({1});
@@ -176,14 +176,14 @@ TEST_F(GpuBudgets, ThePlanIsEnoughForCaches) {
 }
 
 TEST_F(GpuBudgets, ThePlanIsEnoughForALargeBatch) {
-  shape.architecture = "qwen3moe";
-  shape.shape.layers = 1;
-  shape.shape.width = 1024;
-  shape.shape.hidden = 32;
-  shape.shape.heads = 2;
-  shape.shape.vocabulary = 64;
-  shape.shape.experts = {4, 4};
-  expect_the_plan_is_enough(seeded_model(shape, TypeId::q4_0), on_gpus({1, 3}), 256);
+  named.architecture = "qwen3moe";
+  named.config.layers = 1;
+  named.config.d_model = 1024;
+  named.config.d_ffn = 32;
+  named.config.heads = 2;
+  named.config.vocabulary = 64;
+  named.config.experts = {4, 4};
+  expect_the_plan_is_enough(seeded_model(named, TypeId::q4_0), on_gpus({1, 3}), 256);
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ PlacementRequest GpuTest::on_gpus(const std::vector<double>& shares, Split split
 std::vector<TokenId> some_tokens(const Model& model, size_t count) {
   std::vector<TokenId> ids(count);
   for (size_t i = 0; i < count; ++i) {
-    ids[i] = static_cast<TokenId>(random_bits(1, i) % model.shape.vocabulary);
+    ids[i] = static_cast<TokenId>(random_bits(1, i) % model.config.vocabulary);
   }
   return ids;
 }
@@ -49,7 +49,7 @@ Result<std::vector<float>> all_logits(const Model& model, PlacementRequest reque
                              all.insert(all.end(), logits.begin(), logits.end());
                              return {};
                            }));
-  EXPECT_EQ(all.size(), tokens * model.shape.vocabulary);
+  EXPECT_EQ(all.size(), tokens * model.config.vocabulary);
   return all;
 }
 

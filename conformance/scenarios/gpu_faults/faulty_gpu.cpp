@@ -14,7 +14,7 @@ namespace {
 void write_two_layer_model(const std::string& path) {
   const NamedShape named{"two layers", "llama", {64, 128, 2, 4, 2, 16, 1024, 64, 1e-5F}, false};
   const Model model = synthetic_model(named, 1);
-  const Vocabulary vocabulary = synthetic_vocabulary(model.shape.vocabulary);
+  const Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
   Findings ignored;
   must(convert_to_gguf(model, must(describe_for_gguf(model, &vocabulary, ignored)),
                        {.type = &tensor_type(TypeId::q4_0), .path = path}, ignore_progress,

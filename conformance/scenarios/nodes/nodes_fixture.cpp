@@ -40,23 +40,23 @@ WorkerProcess::WorkerProcess(const Launch& launch, const std::string& flags)
 }
 
 void NodesTest::make_model(const std::string& name, uint64_t layers, uint64_t seed) const {
-  NamedShape shape = *find_named_shape("tiny");
-  shape.shape.layers = layers;
-  const Model model = synthetic_model(shape, seed);
-  const Vocabulary vocabulary = synthetic_vocabulary(model.shape.vocabulary);
+  NamedShape named = *find_named_shape("tiny");
+  named.config.layers = layers;
+  const Model model = synthetic_model(named, seed);
+  const Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
   Findings warnings;
   must(convert_to_gguf(
       model, must(describe_for_gguf(model, &vocabulary, warnings)),
       {.type = &tensor_type(TypeId::q4_0), .path = folder.path(name)}, [](auto...) {}, warnings));
 }
 
-void NodesTest::make_hollow_model(const std::string& name, const NamedShape& shape,
+void NodesTest::make_hollow_model(const std::string& name, const NamedShape& named,
                                   TypeId type) const {
-  const Model model = synthetic_model(shape, 0);
+  const Model model = synthetic_model(named, 0);
   Findings warnings;
   GgufFile file;
   file.metadata = must(describe_for_gguf(model, nullptr, warnings));
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.shape)) {
+  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
     if (model.find(slot.key) == nullptr) continue;
     const TensorType& stored = tensor_type(slot.is_matrix ? type : TypeId::f32);
     file.tensors.push_back(

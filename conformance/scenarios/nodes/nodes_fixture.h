@@ -30,7 +30,7 @@ class NodesTest : public ProgramTest {
 
   void make_model(const std::string& name, uint64_t layers, uint64_t seed = 1) const;
   // Its weights are holes, but for each tensor's first and last row, so that it is not refused.
-  void make_hollow_model(const std::string& name, const NamedShape& shape, TypeId type) const;
+  void make_hollow_model(const std::string& name, const NamedShape& named, TypeId type) const;
 
   // A launcher into a network namespace that has only loopback, if this system allows one.
   std::optional<Words> own_network() const;

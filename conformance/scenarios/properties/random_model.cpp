@@ -19,55 +19,55 @@ uint64_t any_row_length(Format format) {
   return format == Format::dllama || any_in(0, 3) != 3 ? any_of({32, 64, 96, 256}) : any_in(1, 70);
 }
 
-Shape any_shape(const Architecture& architecture, Format format) {
-  Shape shape{.context = 64, .norm_epsilon = any_of({1e-5F, 1e-6F})};
-  shape.width = any_row_length(format);
-  shape.hidden = any_row_length(format);
-  shape.layers = any_in(1, 2);
-  shape.kv_heads = any_in(1, 2);
-  shape.heads = shape.kv_heads * any_in(1, 3);
-  shape.head_size = format == Format::dllama ? 32 : 2 * any_in(1, 20);
-  shape.vocabulary = any_in(2, 70);
-  shape.rope.base = any_of({1e4F, 5e5F});
+ModelConfig any_shape(const Architecture& architecture, Format format) {
+  ModelConfig config{.context = 64, .norm_epsilon = any_of({1e-5F, 1e-6F})};
+  config.d_model = any_row_length(format);
+  config.d_ffn = any_row_length(format);
+  config.layers = any_in(1, 2);
+  config.kv_heads = any_in(1, 2);
+  config.heads = config.kv_heads * any_in(1, 3);
+  config.head_size = format == Format::dllama ? 32 : 2 * any_in(1, 20);
+  config.vocabulary = any_in(2, 70);
+  config.rope.base = any_of({1e4F, 5e5F});
   using enum Architecture::Mixture;
   if (architecture.experts == always ||
       (architecture.experts == may && format != Format::dllama && any_flag())) {
-    shape.experts.count = any_in(2, 4);
-    shape.experts.used = any_in(1, shape.experts.count);
+    config.experts.count = any_in(2, 4);
+    config.experts.used = any_in(1, config.experts.count);
   }
   if (const uint64_t period = architecture.global_layer_period; period != 0) {
-    shape.window = {any_in(1, 12), sliding_pattern(shape.layers, period), Rope()};
+    config.window = {any_in(1, 12), sliding_pattern(config.layers, period), Rope()};
   }
-  return shape;
+  return config;
 }
 
 Json config_of(const Model& model) {
-  const Shape& shape = model.shape;
-  const bool is_mixtral = model.architecture->name == "llama" && shape.experts.count != 0;
+  const ModelConfig& config = model.config;
+  const bool is_mixtral = model.architecture->name == "llama" && config.experts.count != 0;
   return Json::Object{
       {"model_type", is_mixtral ? "mixtral" : model.architecture->model_types.front().name},
-      {"hidden_size", shape.width},
-      {"intermediate_size", shape.hidden},
-      {"moe_intermediate_size", shape.hidden},
-      {"num_hidden_layers", shape.layers},
-      {"num_attention_heads", shape.heads},
-      {"num_key_value_heads", shape.kv_heads},
-      {"head_dim", shape.head_size},
-      {"query_pre_attn_scalar", shape.head_size},
-      {"vocab_size", shape.vocabulary},
-      {"max_position_embeddings", shape.context},
-      {"rms_norm_eps", shape.norm_epsilon},
-      {"rope_theta", shape.rope.base},
-      {"num_experts", shape.experts.count},
-      {"num_experts_per_tok", shape.experts.used},
+      {"hidden_size", config.d_model},
+      {"intermediate_size", config.d_ffn},
+      {"moe_intermediate_size", config.d_ffn},
+      {"num_hidden_layers", config.layers},
+      {"num_attention_heads", config.heads},
+      {"num_key_value_heads", config.kv_heads},
+      {"head_dim", config.head_size},
+      {"query_pre_attn_scalar", config.head_size},
+      {"vocab_size", config.vocabulary},
+      {"max_position_embeddings", config.context},
+      {"rms_norm_eps", config.norm_epsilon},
+      {"rope_theta", config.rope.base},
+      {"num_experts", config.experts.count},
+      {"num_experts_per_tok", config.experts.used},
       {"norm_topk_prob", true},
-      {"sliding_window", shape.window.size != 0 ? shape.window.size : Json()},
+      {"sliding_window", config.window.size != 0 ? config.window.size : Json()},
       {"tie_word_embeddings", model.find({.role = Role::output}) == nullptr}};
 }
 
 std::vector<StoredTensor> hugging_face_tensors(const Model& model, const TensorType& type) {
   const Architecture& architecture = *model.architecture;
-  std::vector<TensorSlot> slots = tensor_slots(architecture, model.shape);
+  std::vector<TensorSlot> slots = tensor_slots(architecture, model.config);
   std::erase_if(slots, [&](const TensorSlot& slot) { return model.find(slot.key) == nullptr; });
   std::vector<StoredTensor> tensors;
   const Dialect dialect = Dialect::hugging_face;
@@ -81,7 +81,7 @@ std::vector<StoredTensor> hugging_face_tensors(const Model& model, const TensorT
     }
     std::string bytes(type.bytes_for(values.size()), '\0');
     type.coding->encode(values, reinterpret_cast<std::byte*>(bytes.data()));
-    tensors.push_back(tensor_of(bundle.name, type, bundle.sizes(model.shape), std::move(bytes)));
+    tensors.push_back(tensor_of(bundle.name, type, bundle.sizes(model.config), std::move(bytes)));
   }
   return tensors;
 }
@@ -110,7 +110,7 @@ const TensorType& any_weight_type(Format format) {
 
 std::vector<TokenId> any_prompt(const Model& model) {
   std::vector<TokenId> ids(any_in(1, 20));
-  for (TokenId& id : ids) id = static_cast<TokenId>(any_in(0, model.shape.vocabulary - 1));
+  for (TokenId& id : ids) id = static_cast<TokenId>(any_in(0, model.config.vocabulary - 1));
   return ids;
 }
 

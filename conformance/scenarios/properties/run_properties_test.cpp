@@ -93,24 +93,24 @@ CacheType any_cache_type() { return any_of({CacheType::f32, CacheType::f16, Cach
 
 TEST_F(EveryKernel, OfAttentionEqualsItsDefinition) {
   for_all(60, [] {
-    const CacheShape shape{
+    const CacheShape config{
         {0, any_in(1, 2)}, 2 * any_in(1, 40), any_in(1, any_of({40, 150})), any_cache_type()};
     const uint64_t per_kv_head = any_of({1, 2, 3, 13});
-    const QueryHeads heads{{0, shape.kv_heads.size() * per_kv_head},
+    const QueryHeads heads{{0, config.kv_heads.size() * per_kv_head},
                            per_kv_head,
-                           inverse_root(static_cast<double>(shape.head_size)),
-                           any_flag() ? any_in(1, shape.positions) : 0};
-    const size_t kv_width = shape.kv_heads.size() * shape.head_size;
+                           inverse_root(static_cast<double>(config.head_size)),
+                           any_flag() ? any_in(1, config.positions) : 0};
+    const size_t kv_width = config.kv_heads.size() * config.head_size;
     const size_t width = kv_width * per_kv_head;
-    const size_t tokens = any_in(1, std::min<uint64_t>(shape.positions, 14));
-    const std::vector<float> keys = any_floats(shape.positions * kv_width);
+    const size_t tokens = any_in(1, std::min<uint64_t>(config.positions, 14));
+    const std::vector<float> keys = any_floats(config.positions * kv_width);
     const std::vector<float> values = any_floats(keys.size());
     const std::vector<float> queries = any_floats(tokens * width);
-    std::vector<uint32_t> positions(shape.positions);
+    std::vector<uint32_t> positions(config.positions);
     std::iota(positions.begin(), positions.end(), 0);
 
-    assert_all_kernel_sets_agree(shape.positions, [&](Device& device) {
-      const auto cache = must(device.make_cache(shape));
+    assert_all_kernel_sets_agree(config.positions, [&](Device& device) {
+      const auto cache = must(device.make_cache(config));
       const auto out = must(device.make_buffer(tokens, width));
       device.store(*cache, *filled_buffer(device, keys, kv_width),
                    *filled_buffer(device, values, kv_width), positions);

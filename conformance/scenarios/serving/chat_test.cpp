@@ -123,9 +123,9 @@ class TerminalChat {
 void write_tireless_model(const std::string& path) {
   Model model = synthetic_model(*find_named_shape("tiny"), 1);
   tamper(model, {.role = Role::output}, [&](std::vector<float>& values) {
-    std::ranges::fill(std::span(values).last(model.shape.width), 0);
+    std::ranges::fill(std::span(values).last(model.config.d_model), 0);
   });
-  const Vocabulary vocabulary = synthetic_vocabulary(model.shape.vocabulary);
+  const Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
   Findings warnings;
   must(convert_to_gguf(model, must(describe_for_gguf(model, &vocabulary, warnings)),
                        {.type = &tensor_type(TypeId::q4_0), .path = path}, ignore_progress,
@@ -213,9 +213,9 @@ TEST_F(Drafting, ChatSaysTheSame) {
 }
 
 TEST_F(Drafting, ADraftWithAnotherTokenizerIsRefused) {
-  NamedShape shape = *find_named_shape("tiny");
-  shape.shape.vocabulary = 512;
-  make_hollow_model("alien.gguf", shape, TypeId::q4_0);
+  NamedShape named = *find_named_shape("tiny");
+  named.config.vocabulary = 512;
+  make_hollow_model("alien.gguf", named, TypeId::q4_0);
   for (const char* command : {"run --prompt a", "chat", "serve --port 0"}) {
     plumb_json(words(command) + words("small.gguf --chat-template chatml --draft alien.gguf"))
         .failure("draft-mismatch");

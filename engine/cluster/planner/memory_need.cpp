@@ -25,41 +25,41 @@ double caches(const Problem& problem, const Share& share) {
   return real(share.layers.size() * problem.settings.sequences);
 }
 
-double widest_input(const Shape& shape) {
-  return real(shape.hidden_rows(std::max({shape.hidden, shape.width, shape.query_width()})));
+double widest_input(const ModelConfig& config) {
+  return real(config.ffn_rows(std::max({config.d_ffn, config.d_model, config.query_width()})));
 }
 
 // As in ForwardPass::create(), with the device's copy of an input and its threads' scratch.
 double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads) {
-  const Shape& shape = problem.shape();
+  const ModelConfig& config = problem.config();
   const double batch = real(problem.settings.batch);
   const double columns =
-      2 * real(shape.width + shape.head_size + shape.query_width() + shape.kv_width()) +
-      real(shape.hidden_rows(shape.hidden) + shape.experts.count);
+      2 * real(config.d_model + config.head_size + config.query_width() + config.kv_width()) +
+      real(config.ffn_rows(config.d_ffn) + config.experts.count);
   const double logits = share.embeds ? std::min(batch, real(logits_batch)) + 1 : 0;
   const double of_a_thread =
       real(cpu::matmul_scratch_bytes) +
       float_bytes *
           (2 * batch * real(cpu::task_rows) +
-           real(cpu::attention_queries * (problem.settings.context + 2 * shape.head_size)));
-  return float_bytes * (batch * columns + logits * real(shape.vocabulary)) +
-         batch * widest_input(shape) * operand_bytes(problem) + real(threads) * of_a_thread;
+           real(cpu::attention_queries * (problem.settings.context + 2 * config.head_size)));
+  return float_bytes * (batch * columns + logits * real(config.vocabulary)) +
+         batch * widest_input(config) * operand_bytes(problem) + real(threads) * of_a_thread;
 }
 
 // As in ForwardPass::create(), with the device's copies of a normed input and of what experts give.
 MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
   constexpr double waste = 1.04;  // In allocations that several things share.
   constexpr double fixed_bytes = 2 << 20;
-  const Shape& shape = problem.shape();
+  const ModelConfig& config = problem.config();
   const double batch = real(problem.settings.batch);
-  const double columns = 3 * real(shape.width) +
-                         2 * real(shape.head_size + shape.query_width() + shape.kv_width()) +
-                         real(shape.hidden_rows(shape.hidden) + shape.experts.count +
-                              shape.experts.used * share.residual.size());
-  const double logits = std::min(batch, real(logits_batch)) * real(shape.vocabulary);
-  const double attention = real(share.heads.size() * (shape.head_size + 5)) *
+  const double columns = 3 * real(config.d_model) +
+                         2 * real(config.head_size + config.query_width() + config.kv_width()) +
+                         real(config.ffn_rows(config.d_ffn) + config.experts.count +
+                              config.experts.used * share.residual.size());
+  const double logits = std::min(batch, real(logits_batch)) * real(config.vocabulary);
+  const double attention = real(share.heads.size() * (config.head_size + 5)) *
                            real(divide_up(problem.settings.context, 256));
-  const CacheShape one_position{share.kv_heads, shape.head_size, 1, problem.settings.cache_type};
+  const CacheShape one_position{share.kv_heads, config.head_size, 1, problem.settings.cache_type};
   const double cache = real(one_position.bytes()) * real(round_up(problem.settings.context, 64)) *
                        caches(problem, share);
   return {
@@ -70,11 +70,11 @@ MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
 
 // A message is held while it is packed, sent and received.
 double message_bytes(const Problem& problem, const Layout& layout) {
-  const Shape& shape = problem.shape();
+  const ModelConfig& config = problem.config();
   const double batch = real(problem.settings.batch);
   const double shards = real(layout.shares.size());
-  if (layout.split == Split::layers) return 3 * batch * real(shape.width) * float_bytes;
-  const double largest = batch * widest_input(shape);
+  if (layout.split == Split::layers) return 3 * batch * real(config.d_model) * float_bytes;
+  const double largest = batch * widest_input(config);
   return largest * (float_bytes / shards + 3 * operand_bytes(problem));
 }
 
@@ -85,7 +85,7 @@ MemoryNeed memory_need(const Problem& problem, const Layout& layout, size_t shar
   const Share& share = layout.shares[shard];
   if (!node.gpu.empty()) return need_on_gpu(problem, share);
   const size_t shards = layout.shares.size();
-  const CacheShape one_position{share.kv_heads, problem.shape().head_size, 1,
+  const CacheShape one_position{share.kv_heads, problem.config().head_size, 1,
                                 problem.settings.cache_type};
   const double weights = problem.profile.weight_bytes(share);
   double working = buffer_bytes(problem, share, node.threads);
@@ -109,9 +109,9 @@ uint64_t stream_window_bytes(size_t nodes) {
 }
 
 double exchanged_bytes(const Problem& problem) {
-  const Shape& shape = problem.shape();
-  return 2 * real(shape.width) * float_bytes +
-         real(shape.query_width() + shape.hidden_rows(shape.hidden)) * operand_bytes(problem);
+  const ModelConfig& config = problem.config();
+  return 2 * real(config.d_model) * float_bytes +
+         real(config.query_width() + config.ffn_rows(config.d_ffn)) * operand_bytes(problem);
 }
 
 }  // namespace plumb

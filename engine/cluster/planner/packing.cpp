@@ -19,7 +19,8 @@ std::vector<uint64_t> budgets_of(const Survey& survey, const std::vector<size_t>
 
 bool has_room_for_weights_and_cache(const Problem& problem, std::span<const uint64_t> budgets) {
   const double whole[] = {1};
-  const MemoryNeed need = memory_need(problem, lay_out(problem.shape(), Split::rows, whole), 0, {});
+  const MemoryNeed need =
+      memory_need(problem, lay_out(problem.config(), Split::rows, whole), 0, {});
   double room = 0;
   for (const uint64_t budget : budgets) room += static_cast<double>(budget);
   return room >= static_cast<double>(need.weight_bytes + need.cache_bytes);
@@ -30,7 +31,7 @@ std::vector<size_t> nodes_with_room(const Problem& problem, Split split) {
   std::vector<size_t> ranks = all_ranks(problem.survey.nodes.size());
   std::vector<double> all_on_the_root(ranks.size());
   all_on_the_root.front() = 1;
-  const Layout layout = lay_out(problem.shape(), split, all_on_the_root);
+  const Layout layout = lay_out(problem.config(), split, all_on_the_root);
   std::erase_if(ranks, [&](size_t rank) {
     const NodeFacts& node = problem.survey.nodes[rank];
     return rank != 0 &&
@@ -47,7 +48,7 @@ std::optional<std::vector<double>> pack(const Problem& problem, const std::vecto
                                         Split split) {
   const std::vector<uint64_t> budgets = budgets_of(problem.survey, members);
   if (!has_room_for_weights_and_cache(problem, budgets)) return std::nullopt;
-  const uint64_t steps = split == Split::rows ? 1 << 16 : problem.shape().layers;
+  const uint64_t steps = split == Split::rows ? 1 << 16 : problem.config().layers;
   std::vector<double> parts(members.size());
   uint64_t left = steps;
   for (size_t i = 0; i < members.size(); ++i) {
@@ -55,7 +56,7 @@ std::optional<std::vector<double>> pack(const Problem& problem, const std::vecto
     const auto fits_with = [&](uint64_t own) {
       parts.back() = static_cast<double>(left - own);
       parts[i] = static_cast<double>(own);
-      const Layout layout = lay_out(problem.shape(), split, parts);
+      const Layout layout = lay_out(problem.config(), split, parts);
       return memory_need(problem, layout, i, node).total() <= budgets[i];
     };
     uint64_t own = i + 1 == members.size() ? left : 0;

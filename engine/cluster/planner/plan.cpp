@@ -22,7 +22,7 @@ struct Work {
 
 Work work_of(const Problem& problem, const Share& share, NodeSpeed for_token,
              NodeSpeed for_prompt) {
-  const Shape& shape = problem.shape();
+  const ModelConfig& config = problem.config();
   const Workload job = problem.work();
   const uint64_t context = problem.settings.context;
   const auto layers = static_cast<double>(share.layers.size());
@@ -31,7 +31,7 @@ Work work_of(const Problem& problem, const Share& share, NodeSpeed for_token,
                                                 std::min(job.generated_tokens, context) / 2));
   // A token of the prompt sees half of it on average, and multiplies by keys and by values.
   const auto prompt = static_cast<double>(job.prompt_tokens + 2 * job.depth.value_or(0));
-  const CacheShape position{share.kv_heads, shape.head_size, 1, problem.settings.cache_type};
+  const CacheShape position{share.kv_heads, config.head_size, 1, problem.settings.cache_type};
   const double cache_read = static_cast<double>(position.bytes()) * layers * depth;
   const double attention = static_cast<double>(share.queries.size()) * layers * prompt;
   return {(problem.profile.bytes_read(share) + cache_read) / for_token.bytes_per_second,
@@ -65,7 +65,7 @@ double gather_seconds(const Survey& survey, const Plan& plan) {
 void predict_rows(const Problem& problem, Plan& plan) {
   const std::vector<size_t> members = plan.members();
   const Survey& survey = problem.survey;
-  const Shape& shape = problem.shape();
+  const ModelConfig& config = problem.config();
   double busiest = 0;  // As a part of all that is exchanged.
   for (const PlannedNode& node : plan.nodes) {
     const NodeSpeed speed = members.size() == 1 ? survey.node(0, 1).speed_alone
@@ -74,19 +74,19 @@ void predict_rows(const Problem& problem, Plan& plan) {
     plan.eval_seconds = std::max(plan.eval_seconds, work.token_seconds);
     plan.prompt_token_seconds = std::max(plan.prompt_token_seconds, work.prompt_token_seconds);
     const double part =
-        static_cast<double>(node.share.hidden.size()) / static_cast<double>(shape.hidden);
+        static_cast<double>(node.share.hidden.size()) / static_cast<double>(config.d_ffn);
     busiest = std::max({busiest, 1 - part, part * static_cast<double>(members.size() - 1)});
     for (const size_t other : members) {
       if (other < node.rank) note_use_of_link(survey, other, node.rank, plan);
     }
   }
   if (members.size() == 1) return;
-  plan.exchanges = 4 * shape.layers + 3;  // With the order, the embedding and the logits.
+  plan.exchanges = 4 * config.layers + 3;  // With the order, the embedding and the logits.
   plan.latency_seconds = static_cast<double>(plan.exchanges) * gather_seconds(survey, plan);
   const double bandwidth = survey.link(plan.narrowest_link).bytes_per_second;
-  const double in_layers = busiest * exchanged_bytes(problem) * static_cast<double>(shape.layers);
+  const double in_layers = busiest * exchanged_bytes(problem) * static_cast<double>(config.layers);
   const uint64_t logits =
-      (shape.vocabulary - plan.nodes[0].share.vocabulary.size()) * sizeof(float);
+      (config.vocabulary - plan.nodes[0].share.vocabulary.size()) * sizeof(float);
   plan.transfer_seconds = (in_layers + static_cast<double>(logits)) / bandwidth;
   plan.prompt_token_seconds +=
       in_layers / bandwidth + plan.latency_seconds / static_cast<double>(problem.settings.batch);
@@ -120,7 +120,7 @@ void predict_layers(const Problem& problem, Plan& plan) {
       const size_t next = ranks[(i + 1) % ranks.size()];
       const Link& link = survey.links[ranks[i]][next];
       note_use_of_link(survey, ranks[i], next, plan);
-      hop = static_cast<double>(problem.shape().width * sizeof(float)) / link.bytes_per_second;
+      hop = static_cast<double>(problem.config().d_model * sizeof(float)) / link.bytes_per_second;
       plan.latency_seconds += link.seconds;
       ++plan.exchanges;
     }
@@ -151,7 +151,7 @@ std::vector<size_t> Plan::members() const {
 
 Plan assess(const Problem& problem, const std::vector<size_t>& members, Split split,
             std::vector<double> proportions) {
-  const Layout layout = lay_out(problem.shape(), split, proportions);
+  const Layout layout = lay_out(problem.config(), split, proportions);
   Plan plan{split, std::move(proportions)};
   for (size_t i = 0; i < members.size(); ++i) {
     const NodeFacts& node = problem.survey.node(members[i], members.size());

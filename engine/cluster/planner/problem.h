@@ -19,7 +19,7 @@ struct Problem {
   std::vector<double> proportions = {};  // If the user chose; they add up to 1.
   bool rows_are_unsafe = false;          // On several nodes.
 
-  const Shape& shape() const { return profile.shape(); }
+  const ModelConfig& config() const { return profile.config(); }
 
   bool has_unlike_devices() const {
     const std::vector<NodeFacts>& nodes = survey.nodes;

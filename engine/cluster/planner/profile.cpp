@@ -9,9 +9,9 @@ namespace plumb {
 
 Profile::Profile(const Model& model, const TensorType* retyped)
     : model_(&model),
-      row_bytes_(model.shape.layers + 1),
-      columns_(model.shape.layers + 1),
-      gpu_row_bytes_(model.shape.layers + 1) {
+      row_bytes_(model.config.layers + 1),
+      columns_(model.config.layers + 1),
+      gpu_row_bytes_(model.config.layers + 1) {
   std::map<const TensorType*, uint64_t> gates;
   for (const auto& [key, tensor] : model.tensors) {
     const bool converts = retyped != nullptr && tensor.rows > 1 && key.role != Role::router &&
@@ -46,7 +46,7 @@ double Profile::in_layers(const std::vector<ByRole>& per_row, const Share& share
                           double of_experts) const {
   double sum = 0;
   for (auto role = static_cast<size_t>(Role::attention_norm); role < role_count; ++role) {
-    const auto rows = static_cast<double>(share.rows_of(static_cast<Role>(role), shape()).size());
+    const auto rows = static_cast<double>(share.rows_of(static_cast<Role>(role), config()).size());
     const double each_row = per_row[share.layers.end][role] - per_row[share.layers.begin][role];
     sum += rows * each_row * (static_cast<Role>(role) >= Role::expert_gate ? of_experts : 1);
   }
@@ -54,12 +54,12 @@ double Profile::in_layers(const std::vector<ByRole>& per_row, const Share& share
 }
 
 double Profile::outside_layers(const ByRole& per_row, Role role, const Share& share) const {
-  const auto rows = static_cast<double>(share.embeds ? share.rows_of(role, shape()).size() : 0);
+  const auto rows = static_cast<double>(share.embeds ? share.rows_of(role, config()).size() : 0);
   return rows * per_row[static_cast<size_t>(role)];
 }
 
 double Profile::experts_in_use() const {
-  const Experts& experts = shape().experts;
+  const Experts& experts = config().experts;
   return static_cast<double>(experts.used) / std::max(1.0, static_cast<double>(experts.count));
 }
 

@@ -16,7 +16,7 @@ class Profile {
   explicit Profile(const Model& model, const TensorType* retyped = nullptr);
 
   const Model& model() const { return *model_; }
-  const Shape& shape() const { return model_->shape; }
+  const ModelConfig& config() const { return model_->config; }
 
   // That of most of the feed-forward weights.
   const TensorType& usual_type() const { return *usual_type_; }

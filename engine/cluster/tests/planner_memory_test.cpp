@@ -26,7 +26,7 @@ void for_each_division(std::vector<double>& parts, size_t node, uint64_t left,
 bool brute_force_fits(const Problem& problem, Split split) {
   std::vector<double> parts(problem.survey.nodes.size());
   bool fits = false;
-  for_each_division(parts, 0, split == Split::rows ? 32 : problem.shape().layers, [&] {
+  for_each_division(parts, 0, split == Split::rows ? 32 : problem.config().layers, [&] {
     fits = fits || assess(problem, all_ranks(parts.size()), split, parts).fits();
   });
   return fits;
@@ -85,9 +85,9 @@ TEST(PlannerMemory, ADivisionThatJustFitsIsFound) {
   for (const Model& model : some_models()) {
     for (uint64_t seed = 0; seed < 100; ++seed) {
       Problem problem = tight_problem(model, seed % 2 == 0 ? Split::rows : Split::layers, seed);
-      ASSERT_TRUE(decide(problem).chosen.fits()) << seed << " of " << model.shape.width;
+      ASSERT_TRUE(decide(problem).chosen.fits()) << seed << " of " << model.config.d_model;
       problem.split.reset();
-      ASSERT_TRUE(decide(problem).chosen.fits()) << seed << " of " << model.shape.width;
+      ASSERT_TRUE(decide(problem).chosen.fits()) << seed << " of " << model.config.d_model;
     }
   }
 }

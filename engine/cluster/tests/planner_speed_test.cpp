@@ -92,19 +92,20 @@ void expect_no_gap_or_overlap(const Plan& plan, Range Share::* part, uint64_t al
 TEST(Planner, NodesMayOutnumberKvHeadsAndLayers) {
   for (const char* name : {"tiny", "gemma-3-1b", "qwen2.5-0.5b"}) {
     const Model model = shaped(name);
-    const Shape& shape = model.shape;
+    const ModelConfig& config = model.config;
     for (const size_t nodes : {3, 5, 8, 30}) {
       SCOPED_TRACE(name + (" on " + std::to_string(nodes)));
       const Problem problem = problem_for(model, nodes, cable);
       const Plan rows = share_out(problem, all_ranks(nodes), Split::rows);
-      expect_no_gap_or_overlap(rows, &Share::heads, shape.heads);
-      expect_no_gap_or_overlap(rows, &Share::residual, shape.width);
-      expect_no_gap_or_overlap(rows, &Share::hidden, shape.hidden);
-      expect_no_gap_or_overlap(rows, &Share::vocabulary, shape.vocabulary);
+      expect_no_gap_or_overlap(rows, &Share::heads, config.heads);
+      expect_no_gap_or_overlap(rows, &Share::residual, config.d_model);
+      expect_no_gap_or_overlap(rows, &Share::hidden, config.d_ffn);
+      expect_no_gap_or_overlap(rows, &Share::vocabulary, config.vocabulary);
       const Plan layers = share_out(problem, all_ranks(nodes), Split::layers);
-      expect_no_gap_or_overlap(layers, &Share::layers, shape.layers);
+      expect_no_gap_or_overlap(layers, &Share::layers, config.layers);
       const auto works = [](const PlannedNode& node) { return !node.share.layers.empty(); };
-      EXPECT_EQ(std::ranges::count_if(layers.nodes, works), std::min<int64_t>(nodes, shape.layers));
+      EXPECT_EQ(std::ranges::count_if(layers.nodes, works),
+                std::min<int64_t>(nodes, config.layers));
     }
   }
 }

@@ -145,7 +145,7 @@ float accumulate(float sum, const TensorType& type, const IntegerBlock& weights,
   return std::fma(x->scale, scaled, sum);
 }
 
-float soften(std::span<float> scores, float scale) {
+float softmax_numerators(std::span<float> scores, float scale) {
   const float largest = *std::max_element(scores.begin(), scores.end());
   std::array<float, 16> lanes{};
   for (size_t i = 0; i < scores.size(); ++i) {

@@ -43,6 +43,6 @@ float accumulate(float sum, const TensorType& type, const IntegerBlock& weights,
 
 // Replaces scores by exp((score - largest) * scale). Returns their total: 16 sums by position
 // modulo 16, then tree_sum.
-float soften(std::span<float> scores, float scale);
+float softmax_numerators(std::span<float> scores, float scale);
 
 }  // namespace plumb::cpu::definition

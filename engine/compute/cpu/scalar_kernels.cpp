@@ -113,7 +113,7 @@ void attend(const AttentionTask& task) {
     }
     const std::span scores(task.scratch, query.end - origin);
     std::fill_n(scores.begin(), query.begin - origin, -INFINITY);
-    const float total = definition::soften(scores, task.score_scale);
+    const float total = definition::softmax_numerators(scores, task.score_scale);
     for (size_t first = 0; first < task.head_size; first += 16) {
       const auto sums = times_cache(
           scores.subspan(query.begin - origin),

@@ -18,8 +18,8 @@ constexpr uint64_t batcher_vocabulary = 256;
 // With one seed, models of different vocabularies agree in the tokens that they share.
 Model slight_model(uint64_t seed = 1, uint64_t vocabulary = batcher_vocabulary) {
   NamedShape named = *find_named_shape("tiny");
-  named.shape.layers = 1;
-  named.shape.vocabulary = vocabulary;
+  named.config.layers = 1;
+  named.config.vocabulary = vocabulary;
   return synthetic_model(named, seed);
 }
 

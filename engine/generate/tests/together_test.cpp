@@ -58,7 +58,7 @@ class Together : public ::testing::TestWithParam<const char*> {};
 
 TEST_P(Together, EachSequenceGetsItsOwnBits) {
   const Model model = embedded_model(GetParam());
-  const uint64_t vocabulary = model.shape.vocabulary;
+  const uint64_t vocabulary = model.config.vocabulary;
   const std::vector<Tokens> texts = {
       seeded_tokens(100, vocabulary, 1), seeded_tokens(1, vocabulary, 2),
       seeded_tokens(70, vocabulary, 3), seeded_tokens(33, vocabulary, 1)};

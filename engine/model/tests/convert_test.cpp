@@ -33,11 +33,11 @@ class Convert : public testing::Test {
   }
 
   static void expect_same_model(const Model& copy, const Model& model) {
-    const auto numbers = [](const Shape& s) {
-      return std::tie(s.width, s.hidden, s.layers, s.heads, s.kv_heads, s.head_size, s.vocabulary,
+    const auto numbers = [](const ModelConfig& s) {
+      return std::tie(s.d_model, s.d_ffn, s.layers, s.heads, s.kv_heads, s.head_size, s.vocabulary,
                       s.context, s.norm_epsilon, s.rope.base, s.rope.divisors);
     };
-    EXPECT_TRUE(numbers(copy.shape) == numbers(model.shape));
+    EXPECT_TRUE(numbers(copy.config) == numbers(model.config));
     ASSERT_EQ(copy.tensors.size(), model.tensors.size());
     for (const auto& [key, tensor] : model.tensors) {
       EXPECT_TRUE(must(copy.tensors.at(key).read_floats()) == must(tensor.read_floats()))
@@ -144,7 +144,7 @@ TEST_F(Synth, MatricesDifferAndKeepTheSizeOfTheirInput) {
   double squares = 0;
   for (const float weight : gate) squares += weight * weight;
   // A mean of n squared normals has the relative deviation sqrt(2 / n).
-  EXPECT_NEAR(squares / model.shape.hidden, 1, 4 * std::sqrt(2.0 / gate.size()));
+  EXPECT_NEAR(squares / model.config.d_ffn, 1, 4 * std::sqrt(2.0 / gate.size()));
 }
 
 TEST_F(Synth, ShapesHaveThePublishedParameterCounts) {
@@ -154,9 +154,9 @@ TEST_F(Synth, ShapesHaveThePublishedParameterCounts) {
       {"tinyllama", 1'100'048'384},    {"SmolLM2-135M", 134'515'008},
   };
   for (const auto& [name, parameters] : published) {
-    const NamedShape* shape = find_named_shape(name);
-    ASSERT_NE(shape, nullptr) << name;
-    EXPECT_EQ(synthetic_model(*shape, 0).parameters(), parameters) << name;
+    const NamedShape* named = find_named_shape(name);
+    ASSERT_NE(named, nullptr) << name;
+    EXPECT_EQ(synthetic_model(*named, 0).parameters(), parameters) << name;
   }
   EXPECT_NE(find_named_shape("tiny"), nullptr);
   for (const char* name : {"", "llama-3.2", "mamba"}) EXPECT_EQ(find_named_shape(name), nullptr);
@@ -164,11 +164,11 @@ TEST_F(Synth, ShapesHaveThePublishedParameterCounts) {
 
 TEST_F(Synth, TheVocabularySpellsAnyTextFromTheFile) {
   const Model model = synthetic_model(small_shape(), 1);
-  const Vocabulary vocabulary = synthetic_vocabulary(model.shape.vocabulary);
+  const Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
   must(convert_to_gguf(model, must(describe_for_gguf(model, &vocabulary, warnings)),
                        {.type = &tensor_type(TypeId::q4_0), .path = path}, ignore_progress,
                        warnings));
-  EXPECT_EQ(load(path).shape.vocabulary, 6000U);
+  EXPECT_EQ(load(path).config.vocabulary, 6000U);
   const auto tokenizer = must(open_tokenizer(*must(open_model(path)), warnings));
   const std::string text = "abc, déjà vu\n";
   const std::vector<TokenId> ids = must(tokenizer->encode(text, {}, warnings));

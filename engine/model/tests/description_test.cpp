@@ -30,19 +30,19 @@ void drop(std::vector<StoredTensor>& tensors, std::string_view name) {
 struct Checkpoint {
   explicit Checkpoint(const std::string& fixture) {
     const auto files = must(open_model(model_fixtures + fixture));
-    config = must(files->settings());
+    json = must(files->settings());
     tensors = must(files->tensors());
   }
 
   // `changes` are JSON members that override the fixture's; null removes one.
   Result<Model> model(const std::string& changes = "") {
-    Json::Object members = config.members();
+    Json::Object members = json.members();
     const Json more = must(read_json(*memory_source("changes", "{" + changes + "}")));
     members.insert(members.end(), more.members().begin(), more.members().end());
     return model_from_hugging_face(members, "config.json", tensors, warnings);
   }
 
-  Json config;
+  Json json;
   std::vector<StoredTensor> tensors;
   Findings warnings;
 };
@@ -50,28 +50,29 @@ struct Checkpoint {
 TEST(Config, GivesTheShape) {
   Checkpoint checkpoint("llama-odd-f16");
   const Model model = must(checkpoint.model(R"("hidden_size": 40.0)"));
-  const Shape& shape = model.shape;
-  EXPECT_EQ((std::vector{shape.width, shape.hidden, shape.layers, shape.heads, shape.kv_heads,
-                         shape.head_size, shape.vocabulary, shape.context}),
+  const ModelConfig& config = model.config;
+  EXPECT_EQ((std::vector{config.d_model, config.d_ffn, config.layers, config.heads, config.kv_heads,
+                         config.head_size, config.vocabulary, config.context}),
             (std::vector<uint64_t>{40, 72, 2, 4, 2, 24, 203, 1024}));
-  EXPECT_EQ(shape.norm_epsilon, 1e-5F);
+  EXPECT_EQ(config.norm_epsilon, 1e-5F);
   EXPECT_EQ(model.tensors.size(), checkpoint.tensors.size());
   EXPECT_TRUE(checkpoint.warnings.empty());
 }
 
 TEST(Config, AbsentKeysTakeTheDefaultsOfTransformers) {
-  const Shape shape = must(Checkpoint("llama3-bf16").model(R"("head_dim": null, "hidden_act": null,
+  const ModelConfig config =
+      must(Checkpoint("llama3-bf16").model(R"("head_dim": null, "hidden_act": null,
       "rms_norm_eps": null, "rope_parameters": null)"))
-                          .shape;
-  EXPECT_EQ(shape.head_size, 32U);
-  EXPECT_EQ(shape.norm_epsilon, 1e-6F);
-  EXPECT_EQ(shape.rope.base, 10000);
-  EXPECT_TRUE(shape.rope.divisors.empty());
+          .config;
+  EXPECT_EQ(config.head_size, 32U);
+  EXPECT_EQ(config.norm_epsilon, 1e-6F);
+  EXPECT_EQ(config.rope.base, 10000);
+  EXPECT_TRUE(config.rope.divisors.empty());
 }
 
 TEST(Config, OldAndNewRopeSpellingsAgree) {
   Checkpoint checkpoint("llama3-bf16");
-  const Rope rope = must(checkpoint.model()).shape.rope;
+  const Rope rope = must(checkpoint.model()).config.rope;
   ASSERT_EQ(rope.divisors.size(), 16U);
   for (size_t pair = 0; pair < 16; ++pair) {
     const double wavelength = 2 * std::numbers::pi * std::pow(50000, pair / 16.0);
@@ -83,8 +84,8 @@ TEST(Config, OldAndNewRopeSpellingsAgree) {
         R"("rope_parameters": null, "rope_theta": 50000, "rope_scaling": {"factor": 8,
            "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 64,")" +
         type_key + R"(": "llama3"})"));
-    EXPECT_EQ(old.shape.rope.base, rope.base);
-    EXPECT_EQ(old.shape.rope.divisors, rope.divisors);
+    EXPECT_EQ(old.config.rope.base, rope.base);
+    EXPECT_EQ(old.config.rope.divisors, rope.divisors);
   }
 }
 
@@ -174,10 +175,10 @@ class GgufKeys : public testing::Test {
 };
 
 TEST_F(GgufKeys, MayGiveTheSameValueForEachLayer) {
-  const Shape shape = must(model()).shape;
-  const std::vector<int32_t> each(shape.layers, static_cast<int32_t>(shape.hidden));
+  const ModelConfig config = must(model()).config;
+  const std::vector<int32_t> each(config.layers, static_cast<int32_t>(config.d_ffn));
   file.metadata.set("llama.feed_forward_length", Value::array_of(each));
-  EXPECT_EQ(must(model()).shape.hidden, shape.hidden);
+  EXPECT_EQ(must(model()).config.d_ffn, config.d_ffn);
   EXPECT_TRUE(warnings.empty());
 }
 

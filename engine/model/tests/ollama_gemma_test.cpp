@@ -33,7 +33,7 @@ TEST_F(OllamaGemma, OtherFilesStayAsTheyAre) {
 
 TEST_F(OllamaGemma, ATextModelOpensWithItsBasesAndWithoutCapOrImageToken) {
   const Model model = must(model_from_gguf(usual, warnings));
-  std::vector<std::string> tokens(model.shape.vocabulary);
+  std::vector<std::string> tokens(model.config.vocabulary);
   for (TokenId id = 0; id < tokens.size(); ++id) tokens[id] = padding_token_name(id);
   tokens.emplace_back("<image_soft_token>");
   Metadata& keys = blob.metadata;
@@ -51,12 +51,12 @@ TEST_F(OllamaGemma, ATextModelOpensWithItsBasesAndWithoutCapOrImageToken) {
   must(convert_to_gguf(model, keys, conversion, ignore_progress, warnings));
 
   const auto files = must(open_model(conversion.path));
-  const Shape shape = must(files->model(warnings)).shape;
-  EXPECT_EQ(shape.rope.base, 5e5F);
-  EXPECT_EQ(shape.rope.factor, 1);
-  EXPECT_EQ(shape.window.rope.value().base, 2e4F);
-  EXPECT_EQ(shape.logit_cap, 0);
-  EXPECT_EQ(must(files->vocabulary(warnings)).tokens.size(), model.shape.vocabulary);
+  const ModelConfig config = must(files->model(warnings)).config;
+  EXPECT_EQ(config.rope.base, 5e5F);
+  EXPECT_EQ(config.rope.factor, 1);
+  EXPECT_EQ(config.window.rope.value().base, 2e4F);
+  EXPECT_EQ(config.logit_cap, 0);
+  EXPECT_EQ(must(files->vocabulary(warnings)).tokens.size(), model.config.vocabulary);
   EXPECT_TRUE(warnings.empty());
   EXPECT_EQ(must(files->settings())["gemma3.final_logit_softcapping"].number(), 30);
 }
@@ -68,8 +68,8 @@ TEST_F(OllamaGemma, AModelWithVisionGetsTheUsualSettings) {
     blob.tensors.back().name = name;
   }
   const Model model = must(model_from_gguf(standardized_ollama_gemma(blob).value(), warnings));
-  EXPECT_EQ(model.shape.rope.base, 1e6F);
-  EXPECT_EQ(model.shape.norm_epsilon, 1e-6F);
+  EXPECT_EQ(model.config.rope.base, 1e6F);
+  EXPECT_EQ(model.config.norm_epsilon, 1e-6F);
   EXPECT_TRUE(warnings.empty());
 
   for (const uint32_t layers : {34, 48, 62}) {

@@ -31,7 +31,7 @@ Finding wrong_result(const Site& site, const OperationTrial& trial, std::string_
 }
 
 TrialScope scope_for(const Model& model, const PassSettings& settings) {
-  TrialScope scope{{}, {settings.cache_type}, {model.shape.head_size}, {1}};
+  TrialScope scope{{}, {settings.cache_type}, {model.config.head_size}, {1}};
   if (settings.batch > 1) scope.batches = {1, 3, 70};
   for (const auto& [key, tensor] : model.tensors) {
     const bool is_matrix = key.part == Part::weight && tensor.rows > 1;
@@ -39,7 +39,7 @@ TrialScope scope_for(const Model& model, const PassSettings& settings) {
       scope.types.push_back(tensor.type);
     }
   }
-  if (Experts experts = model.shape.experts; experts.count != 0) {
+  if (Experts experts = model.config.experts; experts.count != 0) {
     experts.count = std::min(experts.count, experts.used + 2);
     scope.mixtures = {experts};
   }
@@ -47,10 +47,10 @@ TrialScope scope_for(const Model& model, const PassSettings& settings) {
 }
 
 // What the exchanges send for one token and for a batch. More than this crosses in pieces anyway.
-std::vector<CopySize> transfer_sizes(const Shape& shape, const PassSettings& settings) {
+std::vector<CopySize> transfer_sizes(const ModelConfig& config, const PassSettings& settings) {
   constexpr uint64_t most_values = 5 << 18;
-  std::vector<CopySize> sizes = {{1, shape.width}, {1, shape.hidden}, {1, shape.vocabulary}};
-  for (const uint64_t columns : {shape.width, shape.hidden}) {
+  std::vector<CopySize> sizes = {{1, config.d_model}, {1, config.d_ffn}, {1, config.vocabulary}};
+  for (const uint64_t columns : {config.d_model, config.d_ffn}) {
     sizes.push_back({std::clamp<uint64_t>(most_values / columns, 1, settings.batch), columns});
   }
   return sizes;
@@ -69,7 +69,7 @@ Status check_pairs(std::span<const Site> others, const Site& site,
 Status prove_site(Site& site, const DeviceRequest& request, const Model& model,
                   const PassSettings& settings, Findings& warnings) {
   if (!site.gpu) return {};
-  TRY(choose_copy_path(site, request, transfer_sizes(model.shape, settings), warnings));
+  TRY(choose_copy_path(site, request, transfer_sizes(model.config, settings), warnings));
   const TrialScope scope = scope_for(model, settings);
   const TrialBench bench(site, cpu::usable_isas().front());
   for (const OperationTrial& trial : operation_trials(scope)) {
@@ -189,8 +189,8 @@ Status prove_sites(std::vector<Site>& sites, const DeviceRequest& request, const
     }
   }
   sites = std::move(sound);
-  const CopySize usual[] = {{1, model.shape.width},
-                            {std::min<uint64_t>(settings.batch, 16), model.shape.hidden}};
+  const CopySize usual[] = {{1, model.config.d_model},
+                            {std::min<uint64_t>(settings.batch, 16), model.config.d_ffn}};
   for (size_t later = 1; later < sites.size();) {
     const Status status = check_pairs(std::span(sites).first(later), sites[later], usual);
     if (status.ok()) {

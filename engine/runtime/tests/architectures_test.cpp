@@ -43,7 +43,7 @@ std::vector<StoredTensor> repacked(const Model& model, Dialect dialect, Packing 
                                    const std::string& prefix = "") {
   std::vector<StoredTensor> stored;
   for (const Bundle& bundle :
-       bundles(tensor_slots(*model.architecture, model.shape), dialect, packing)) {
+       bundles(tensor_slots(*model.architecture, model.config), dialect, packing)) {
     if (model.find(bundle.slots[0].key) == nullptr) continue;
     std::string bytes;
     for (const TensorSlot& slot : bundle.slots) {
@@ -54,7 +54,7 @@ std::vector<StoredTensor> repacked(const Model& model, Dialect dialect, Packing 
     stored.push_back({prefix + bundle.name,
                       std::string(type->name),
                       type,
-                      bundle.sizes(model.shape),
+                      bundle.sizes(model.config),
                       memory_source("repacked", bytes),
                       {0, bytes.size()}});
   }

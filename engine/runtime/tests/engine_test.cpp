@@ -90,7 +90,7 @@ TEST(Placement, TheContextGrowsToTheJobButNotPastTheModel) {
   must_fail(place(model, {}, {1025}), Code::context_overflow);
   must_fail(place(model, {.context = 9}, {10}), Code::context_overflow);
 
-  model.shape.context = 100000;
+  model.config.context = 100000;
   EXPECT_EQ(must(place(model, {}, {10, 10})).context, 4096U);
   EXPECT_EQ(must(place(model, {}, {5000, 10})).context, 5010U);
   EXPECT_EQ(must(place(model, {}, {5000, UINT64_MAX})).context, 100000U);

@@ -44,12 +44,13 @@ TEST(Group, AShardThatGivesUpOrStaysSilentIsNamed) {
 }
 
 TEST(Shares, CoverEveryRowOnceAndHoldTheKvHeadsThatTheyRead) {
-  const Shape shape{.width = 200, .hidden = 1000, .heads = 12, .kv_heads = 4, .vocabulary = 77};
+  const ModelConfig config{
+      .d_model = 200, .d_ffn = 1000, .heads = 12, .kv_heads = 4, .vocabulary = 77};
   const std::vector<double> splits[] = {
       {1}, {1, 1}, {0, 3, 0, 1}, {0.1, 0.2, 0.7}, std::vector<double>(17, 1)};
   for (const auto& proportions : splits) {
     Share before;
-    for (const Share& share : divide_rows(shape, proportions)) {
+    for (const Share& share : divide_rows(config, proportions)) {
       for (const auto rows :
            {&Share::residual, &Share::heads, &Share::hidden, &Share::vocabulary}) {
         EXPECT_EQ((share.*rows).begin, (before.*rows).end);
@@ -59,10 +60,10 @@ TEST(Shares, CoverEveryRowOnceAndHoldTheKvHeadsThatTheyRead) {
       }
       before = share;
     }
-    EXPECT_EQ(before.residual.end, shape.width);
-    EXPECT_EQ(before.heads.end, shape.heads);
-    EXPECT_EQ(before.hidden.end, shape.hidden);
-    EXPECT_EQ(before.vocabulary.end, shape.vocabulary);
+    EXPECT_EQ(before.residual.end, config.d_model);
+    EXPECT_EQ(before.heads.end, config.heads);
+    EXPECT_EQ(before.hidden.end, config.d_ffn);
+    EXPECT_EQ(before.vocabulary.end, config.vocabulary);
   }
 }
 

@@ -20,8 +20,8 @@ Verdict verdict_on(const Model& model, Precision precision) {
 TEST(Verdicts, TheUsualMistakesOfEnginesFailInBothPrecisions) {
   const Model sound = embedded_model("llama3-q4_0.gguf");
   const std::pair<const char*, void (*)(Model&)> mistakes[] = {
-      {"no rope scaling", [](Model& m) { m.shape.rope.divisors.clear(); }},
-      {"default rope base", [](Model& m) { m.shape.rope.base = 10000; }},
+      {"no rope scaling", [](Model& m) { m.config.rope.divisors.clear(); }},
+      {"default rope base", [](Model& m) { m.config.rope.base = 10000; }},
       {"other rope pairing",
        [](Model& m) {
          for (auto& [key, tensor] : m.tensors) tensor.interleaved_rows = 0;

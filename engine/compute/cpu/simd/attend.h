@@ -80,7 +80,7 @@ class Attending {
       const size_t tile = query.begin / key_tile * key_tile;
       for (size_t hidden = tile; hidden < query.begin; ++hidden)
         *scores(i, hidden) = -__builtin_inff();
-      totals[i] = soften(scores(i, tile), query.end - tile, task_.score_scale);
+      totals[i] = softmax_numerators(scores(i, tile), query.end - tile, task_.score_scale);
       add_values(i, 1, query.begin, smaller(shared_begin, query.end));
     }
     add_values(0, count, shared_begin, shared_end);

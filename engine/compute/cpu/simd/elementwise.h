@@ -101,7 +101,7 @@ inline void quantize_wide(const float* x, const float* weight, float factor, siz
 }
 
 // `scores` has room for whole vectors.
-inline float soften(float* scores, size_t count, float scale) {
+inline float softmax_numerators(float* scores, size_t count, float scale) {
   for (; count % lanes != 0; ++count) scores[count] = -__builtin_inff();
   Floats peaks = load_floats(scores);
   for (size_t i = lanes; i < count; i += lanes) peaks = max(peaks, load_floats(scores + i));

@@ -27,9 +27,9 @@ struct Window {
 std::vector<bool> sliding_pattern(uint64_t layers, uint64_t period);
 
 // The numbers that define a model, whatever format it came in.
-struct Shape {
-  uint64_t width = 0;   // Of the residual stream.
-  uint64_t hidden = 0;  // Of the feed-forward block, or of each expert.
+struct ModelConfig {
+  uint64_t d_model = 0;  // Of the residual stream.
+  uint64_t d_ffn = 0;    // Of the feed-forward block, or of each expert.
   uint64_t layers = 0;
   uint64_t heads = 0;
   uint64_t kv_heads = 0;
@@ -48,7 +48,7 @@ struct Shape {
   uint64_t kv_width() const { return kv_heads * head_size; }
   uint64_t heads_per_kv_head() const { return heads / kv_heads; }
   // A token has a row of the feed-forward block for each expert that it uses.
-  uint64_t hidden_rows(uint64_t tokens) const {
+  uint64_t ffn_rows(uint64_t tokens) const {
     return tokens * (experts.used != 0 ? experts.used : 1);
   }
   uint64_t rope_pairs() const { return (head_size - unrotated) / 2; }
@@ -58,6 +58,6 @@ struct Shape {
 float inverse_root(double value);
 
 // The counts fit together. After this no product of two of them overflows.
-Status check_shape(const Shape& shape, std::string_view file);
+Status check_config(const ModelConfig& config, std::string_view file);
 
 }  // namespace plumb

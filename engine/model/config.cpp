@@ -1,4 +1,4 @@
-#include "model/shape.h"
+#include "model/config.h"
 
 #include <cmath>
 
@@ -14,36 +14,36 @@ std::vector<bool> sliding_pattern(uint64_t layers, uint64_t period) {
 
 float inverse_root(double value) { return 1 / std::sqrt(static_cast<float>(value)); }
 
-float Shape::score_scale() const {
+float ModelConfig::score_scale() const {
   return own_score_scale.value_or(inverse_root(static_cast<double>(head_size)));
 }
 
-Status check_shape(const Shape& shape, std::string_view file) {
+Status check_config(const ModelConfig& config, std::string_view file) {
   const Evidence evidence = {{"file", file},
-                             {"heads", shape.heads},
-                             {"kv_heads", shape.kv_heads},
-                             {"head_size", shape.head_size}};
-  if (shape.heads % shape.kv_heads != 0) {
+                             {"heads", config.heads},
+                             {"kv_heads", config.kv_heads},
+                             {"head_size", config.head_size}};
+  if (config.heads % config.kv_heads != 0) {
     return failure(Code::bad_metadata, "the head count is not a multiple of the KV head count",
                    evidence);
   }
-  if (shape.head_size == 0 || shape.head_size % 2 != 0) {
+  if (config.head_size == 0 || config.head_size % 2 != 0) {
     return failure(Code::bad_metadata, "the head size is not a positive even number", evidence);
   }
-  if (shape.query_width() > limits::width) {
+  if (config.query_width() > limits::width) {
     return failure(Code::limit_exceeded, "the heads together are wider than the limit", evidence);
   }
-  const Experts& experts = shape.experts;
+  const Experts& experts = config.experts;
   const Evidence of_experts = {{"file", file},
                                {"experts", experts.count},
                                {"used_experts", experts.used},
-                               {"layers", shape.layers}};
+                               {"layers", config.layers}};
   if (experts.count != 0 && (experts.used == 0 || experts.used > experts.count)) {
     return failure(Code::bad_metadata, "the experts in use are not between one and all",
                    of_experts);
   }
-  if (experts.count * shape.layers > limits::experts ||
-      experts.used * shape.hidden > limits::width) {
+  if (experts.count * config.layers > limits::experts ||
+      experts.used * config.d_ffn > limits::width) {
     return failure(Code::limit_exceeded, "the model has more experts than the limit", of_experts);
   }
   return {};

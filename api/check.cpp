@@ -18,7 +18,7 @@ Status check_model(const std::string& model, const plumbline::CheckOptions& opti
   };
   const auto scan = [&](const ModelFiles& files) -> Status {
     if (!options.deep) return {};
-    WeightsReport report = TRY(check_weights(specimen_of(files), files.paths(), files.faults(),
+    WeightsReport report = TRY(check_weights(inspect_model(files), files.paths(), files.faults(),
                                              usable_cores(), ignore_progress));
     std::ranges::move(report.findings, std::back_inserter(call.findings));
     return {};
@@ -28,7 +28,7 @@ Status check_model(const std::string& model, const plumbline::CheckOptions& opti
   Examination result = examine(*files, false);
   std::ranges::move(result.findings, std::back_inserter(call.findings));
   TRY(scan(*files));
-  check_companions(result.specimen,
+  check_companions(result.inspected,
                    {.model = model,
                     .mmproj = if_given(options.projector),
                     .draft = if_given(options.draft),

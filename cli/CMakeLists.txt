@@ -1,8 +1,8 @@
 # All but main(), so that tests can make the system fail under a command.
 add_library(plumb_cli STATIC
   arguments.cpp audio.cpp case_runner.cpp completion.cpp console.cpp conversation.cpp entry.cpp
-  file_content.cpp heard_prompt.cpp inputs.cpp listening.cpp manual.cpp nodes.cpp output_guard.cpp
-  speaker.cpp suggestion.cpp token_times.cpp commands/bench.cpp commands/chat.cpp commands/check.cpp
+  file_content.cpp audio_prompt.cpp inputs.cpp listening.cpp manual.cpp nodes.cpp output_guard.cpp
+  model_bundle.cpp suggestion.cpp token_times.cpp commands/bench.cpp commands/chat.cpp commands/check.cpp
   commands/conform.cpp commands/convert.cpp commands/devices.cpp commands/explain.cpp
   commands/inspect.cpp commands/logits.cpp commands/perplexity.cpp commands/plan.cpp
   commands/pull.cpp commands/record.cpp commands/repair.cpp commands/report.cpp commands/run.cpp

@@ -11,7 +11,7 @@
 #include "platform/file.h"
 #include "platform/host.h"
 #include "platform/memory.h"
-#include "runtime/encoders/audio/hear.h"
+#include "runtime/encoders/audio/encode_audio.h"
 
 namespace plumb {
 namespace {
@@ -38,7 +38,7 @@ Result<SourcePtr> open_audio(const std::string& path, uint64_t memory) {
   return memory_source(path == "-" ? "standard input" : path, TRY(bytes));
 }
 
-Status check_memory_to_hear(uint64_t needed, const std::optional<uint64_t>& limit) {
+Status check_encoding_memory(uint64_t needed, const std::optional<uint64_t>& limit) {
   const uint64_t left = memory_left(limit);
   if (needed <= left) return {};
   return failure(Code::insufficient_memory,
@@ -59,25 +59,26 @@ Result<std::vector<float>> audio_vectors(const ModelFiles& projector, const Opti
   GgufFile file = *projector.gguf();
   WeightScan scan(file.tensors, file.big_endian);
   for (StoredTensor& tensor : file.tensors) tensor.source = scan.scanning(tensor.source);
-  const hearing::Projector weights = TRY(hearing::describe_projector(file));
+  const audio_encoder::Projector weights = TRY(audio_encoder::describe_projector(file));
   std::ranges::copy(weights.warnings, std::back_inserter(console.findings()));
   const PlacementRequest& request = options.placement;
   const cpu::Isa isa = TRY(cpu::choose_isa(request.isa));
   const size_t threads = request.threads ? *request.threads : usable_cores();
-  const hearing::Processor processor{isa, threads, request.precision};
+  const audio_encoder::Processor processor{isa, threads, request.precision};
 
   const SourcePtr source =
       TRY(open_audio(options.audio.value(), memory_left(request.memory_limit)));
   const audio::Recording recording = TRY(audio::examine_recording(source));
-  TRY(check_memory_to_hear(hearing::memory_to_hear(weights, recording.sample_count(), threads),
-                           request.memory_limit));
+  TRY(check_encoding_memory(
+      audio_encoder::encoding_memory(weights, recording.sample_count(), threads),
+      request.memory_limit));
   console.show_findings();
   const std::vector<float> samples = TRY(audio::read_samples(recording));
-  auto heard = hearing::hear(weights, samples, processor, console.progress());
+  auto encoded = audio_encoder::encode_audio(weights, samples, processor, console.progress());
   // Damaged weights are the likely cause of values that are not finite.
-  if (heard.ok() || heard.finding().code == Code::non_finite_activation)
+  if (encoded.ok() || encoded.finding().code == Code::non_finite_activation)
     TRY(scan.finish(console.findings()));
-  std::vector<float> vectors = TRY(heard);
+  std::vector<float> vectors = TRY(encoded);
   console.set("audio", Json::Object{{"seconds", recording.seconds()},
                                     {"sample_rate", recording.rate},
                                     {"channels", recording.channels},

@@ -11,14 +11,15 @@ namespace plumb {
 namespace {
 
 // Unless some message has the marker, the user's last one gets it.
-void mark_gap(const Gap& gap, Json::Array& messages) {
+void mark_placeholder(const MediaPlaceholder& placeholder, Json::Array& messages) {
   const auto text_of = [](const Json& message) { return message["content"].text().value_or(""); };
-  if (std::ranges::any_of(messages, [&](const Json& each) { return gap.is_in(text_of(each)); }))
+  if (std::ranges::any_of(messages,
+                          [&](const Json& each) { return placeholder.is_in(text_of(each)); }))
     return;
   const auto last = std::find_if(messages.rbegin(), messages.rend(), [](const Json& each) {
     return each["role"].text() == "user" && each["content"].text();
   });
-  if (last != messages.rend()) *last = chat_message("user", gap.marked(text_of(*last)));
+  if (last != messages.rend()) *last = chat_message("user", placeholder.marked(text_of(*last)));
 }
 
 }  // namespace
@@ -42,7 +43,7 @@ Result<ChatTemplate> template_for(const Options& options, const Vocabulary& voca
 
 Result<std::vector<TokenId>> conversation_tokens(const std::string& text, const Options& options,
                                                  const Tokenizer& tokenizer, Console& console,
-                                                 Gap* gap) {
+                                                 MediaPlaceholder* placeholder) {
   const ChatTemplate chat_template =
       TRY(template_for(options, tokenizer.vocabulary(), console.findings()));
   Conversation conversation{.messages = {chat_message("user", text)}};
@@ -55,9 +56,9 @@ Result<std::vector<TokenId>> conversation_tokens(const std::string& text, const 
                                  chat_message("system", *options.system));
   }
   if (options.no_bos) conversation.bos_token = "";
-  if (gap != nullptr) mark_gap(*gap, conversation.messages);
+  if (placeholder != nullptr) mark_placeholder(*placeholder, conversation.messages);
   return encode_conversation(chat_template, std::move(conversation), tokenizer, console.findings(),
-                             gap);
+                             placeholder);
 }
 
 }  // namespace plumb

@@ -17,6 +17,6 @@ Result<ChatTemplate> template_for(const Options& options, const Vocabulary& voca
 // The prompt for `text`: a user's message, or with --messages a conversation in JSON.
 Result<std::vector<TokenId>> conversation_tokens(const std::string& text, const Options& options,
                                                  const Tokenizer& tokenizer, Console& console,
-                                                 Gap* gap);
+                                                 MediaPlaceholder* placeholder);
 
 }  // namespace plumb

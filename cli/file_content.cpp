@@ -59,9 +59,9 @@ Result<FileContent> content_of_gguf(const SourcePtr& source) {
   if (!file.ok()) return FileContent::gguf_model;
   if (const auto parts = part_count(*file); !parts.ok() || *parts > 1)
     return FileContent::model_part;
-  Specimen specimen{source->name(), &*file};
-  specimen.tensors = file->tensors;
-  const FileRole role = role_of(specimen);
+  InspectedModel inspected{source->name(), &*file};
+  inspected.tensors = file->tensors;
+  const FileRole role = role_of(inspected);
   return role == FileRole::model ? FileContent::gguf_model : FileContent::gguf_companion;
 }
 

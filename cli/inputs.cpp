@@ -59,7 +59,7 @@ Options options_for_companion(Options options, std::string name) {
 }
 
 Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenizer* tokenizer,
-                                          Console& console, Gap* gap) {
+                                          Console& console, MediaPlaceholder* placeholder) {
   if (input_is_text(options)) {
     const auto& file = options.messages ? options.messages : options.prompt_file;
     const std::string text = TRY(flag_or_file(options.prompt, file, options.raw_file));
@@ -67,10 +67,11 @@ Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenize
       remark_on_prompt_file(*options.prompt_file, text, console.findings());
     }
     if (input_is_conversation(options))
-      return conversation_tokens(text, options, *tokenizer, console, gap);
+      return conversation_tokens(text, options, *tokenizer, console, placeholder);
     const EncodeOptions how{!options.no_bos, !options.no_special};
-    if (gap == nullptr) return tokenizer->encode(text, how, console.findings());
-    return encode_around(*gap, gap->marked(text), how, *tokenizer, console.findings());
+    if (placeholder == nullptr) return tokenizer->encode(text, how, console.findings());
+    return encode_around(*placeholder, placeholder->marked(text), how, *tokenizer,
+                         console.findings());
   }
   if (input_is_conversation(options)) {
     return failure(Code::bad_usage, "a chat template takes text, not token ids");

@@ -32,9 +32,10 @@ inline bool input_is_text(const Options& options) {
 }
 
 // From whichever of the prompt and token flags was given. Text needs a `tokenizer`. If there is to
-// be a `gap` and the text has no marker for it, it comes first.
+// be a `placeholder` and the text has no marker for it, it comes first.
 Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenizer* tokenizer,
-                                          Console& console, Gap* gap = nullptr);
+                                          Console& console,
+                                          MediaPlaceholder* placeholder = nullptr);
 
 Status check_stated_weight_type(const Model& model, const TensorType* stated);
 

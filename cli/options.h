@@ -11,7 +11,7 @@
 #include "platform/standard_output.h"
 #include "quant/tensor_type.h"
 #include "runtime/placement.h"
-#include "server/offer.h"
+#include "server/served_model.h"
 #include "transport/address.h"
 
 namespace plumb {

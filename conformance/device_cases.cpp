@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/devices/proof.h"
+#include "runtime/devices/self_test.h"
 
 namespace plumb {
 namespace {
@@ -17,7 +17,7 @@ Result<Judgement> failed_with(const Finding& fault, const Notify& notify) {
   return pass_if(false, fault.message);
 }
 
-Case copy_case(std::string name, const Site& from, const Site& to, const Notify& notify) {
+Case copy_case(std::string name, const Backend& from, const Backend& to, const Notify& notify) {
   return {std::move(name), [=]() -> Result<Judgement> {
             const Status status = check_copies(from, to, tried_sizes);
             if (!status.ok()) return failed_with(status.finding(), notify);
@@ -26,55 +26,55 @@ Case copy_case(std::string name, const Site& from, const Site& to, const Notify&
 }
 
 // On a path that works, if there is one, so that a bad copy is not taken for a wrong kernel.
-Site with_a_sound_path(Site site, std::optional<vulkan::CopyPath> only) {
+Backend with_a_sound_path(Backend backend, std::optional<vulkan::CopyPath> only) {
   Findings told_elsewhere;
-  if (site.gpu)
-    static_cast<void>(choose_copy_path(site, {.path = only}, tried_sizes, told_elsewhere));
-  return site;
+  if (backend.gpu)
+    static_cast<void>(choose_copy_path(backend, {.path = only}, tried_sizes, told_elsewhere));
+  return backend;
 }
 
-void add_operation_cases(const std::string& prefix, const TrialBench& bench, const Notify& notify,
-                         std::vector<Case>& cases) {
-  const TrialScope scope = full_scope();
-  for (const OperationTrial& trial : operation_trials(scope)) {
-    cases.push_back({prefix + trial.name(), [=]() -> Result<Judgement> {
-                       Findings unsteady;
-                       const Result<double> error = bench.judge(trial, scope.batches, unsteady);
-                       if (!error.ok()) return failed_with(error.finding(), notify);
-                       if (!unsteady.empty()) return failed_with(unsteady.front(), notify);
-                       return pass_if(true, fmt::format("error {:.1e} (limit {:.0e})", *error,
-                                                        trial.tolerance));
-                     }});
+void add_operation_cases(const std::string& prefix, const SelfTestRunner& bench,
+                         const Notify& notify, std::vector<Case>& cases) {
+  const SelfTestScope scope = full_scope();
+  for (const OperationTest& test : operation_tests(scope)) {
+    cases.push_back(
+        {prefix + test.name(), [=]() -> Result<Judgement> {
+           Findings unsteady;
+           const Result<double> error = bench.judge(test, scope.batches, unsteady);
+           if (!error.ok()) return failed_with(error.finding(), notify);
+           if (!unsteady.empty()) return failed_with(unsteady.front(), notify);
+           return pass_if(true, fmt::format("error {:.1e} (limit {:.0e})", *error, test.tolerance));
+         }});
   }
 }
 
 }  // namespace
 
-std::vector<Case> device_cases(const std::vector<Site>& sites, std::optional<vulkan::CopyPath> only,
-                               const Notify& notify) {
+std::vector<Case> device_cases(const std::vector<Backend>& backends,
+                               std::optional<vulkan::CopyPath> only, const Notify& notify) {
   std::vector<Case> cases;
   const std::vector<cpu::Isa> isas = cpu::usable_isas();
-  for (const Site& site : sites) {
-    for (size_t i = 0; !site.gpu && i + 1 < isas.size(); ++i) {  // The last is the definition.
-      add_operation_cases(fmt::format("{}/{}/", site.label, isas[i].name), {site, isas[i]}, notify,
-                          cases);
+  for (const Backend& backend : backends) {
+    for (size_t i = 0; !backend.gpu && i + 1 < isas.size(); ++i) {  // The last is the definition.
+      add_operation_cases(fmt::format("{}/{}/", backend.label, isas[i].name), {backend, isas[i]},
+                          notify, cases);
     }
-    if (!site.gpu) continue;
+    if (!backend.gpu) continue;
     for (const vulkan::CopyPath path : vulkan::copy_paths) {
       if (path != only.value_or(path)) continue;
-      Site from = site;
+      Backend from = backend;
       from.path = path;
-      const std::string name = fmt::format("{}/copies/{}", site.label, path_name(path));
+      const std::string name = fmt::format("{}/copies/{}", backend.label, path_name(path));
       cases.push_back(copy_case(name, from, from, notify));
-      for (Site to : sites) {
+      for (Backend to : backends) {
         to.path = path;
         if (to.gpu && to.label != from.label) {
           cases.push_back(copy_case(name + "/to " + to.label, from, to, notify));
         }
       }
     }
-    add_operation_cases(site.label + "/", {with_a_sound_path(site, only), isas.front()}, notify,
-                        cases);
+    add_operation_cases(backend.label + "/", {with_a_sound_path(backend, only), isas.front()},
+                        notify, cases);
   }
   return cases;
 }

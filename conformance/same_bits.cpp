@@ -24,9 +24,9 @@ std::string hash_of_all(const Hashes& hashes) {
 }
 
 // Runs the subject's own placement once, when a case first needs it.
-class BitsTrial {
+class SameBitsTest {
  public:
-  BitsTrial(std::shared_ptr<const Subject> subject, Precision precision)
+  SameBitsTest(std::shared_ptr<const Subject> subject, Precision precision)
       : subject_(std::move(subject)), placement_(subject_->placement) {
     placement_.precision = precision;
   }
@@ -101,9 +101,9 @@ bool gpus_are_alike(const DeviceRequest& devices) {
 }
 
 // A GPU's bits are its own, so it is held against more and fewer of itself.
-void add_device_count_cases(const std::string& prefix, const std::shared_ptr<BitsTrial>& trial,
+void add_device_count_cases(const std::string& prefix, const std::shared_ptr<SameBitsTest>& test,
                             std::vector<Case>& cases) {
-  const PlacementRequest& own = trial->placement();
+  const PlacementRequest& own = test->placement();
   const std::vector<std::string>& names = own.devices.names;
   const bool alike =
       !own.cluster && std::ranges::count(names, "cpu") == 0 && gpus_are_alike(own.devices);
@@ -121,7 +121,7 @@ void add_device_count_cases(const std::string& prefix, const std::shared_ptr<Bit
     request.split = split;
     request.tensor_split = shares;
     cases.push_back({prefix + name, [=]() -> Result<Judgement> {
-                       if (alike) return trial->judge(request, SIZE_MAX);
+                       if (alike) return test->judge(request, SIZE_MAX);
                        return Judgement{Verdict::skip,
                                         "only like GPUs of one node give the same bits"};
                      }});
@@ -133,20 +133,20 @@ void add_device_count_cases(const std::string& prefix, const std::shared_ptr<Bit
 std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<const Subject> subject,
                                   const SameBitsOptions& options) {
   const bool any_gpu = subject->any_gpu;
-  const auto trial = std::make_shared<BitsTrial>(std::move(subject), options.precision);
+  const auto test = std::make_shared<SameBitsTest>(std::move(subject), options.precision);
   std::vector<Case> cases;
   const auto vary = [&](const std::string& name, auto field, const auto& value,
                         size_t most = SIZE_MAX) {
-    PlacementRequest request = trial->placement();
+    PlacementRequest request = test->placement();
     request.*field = value;
-    cases.push_back({prefix + name, [=] { return trial->judge(request, most); }});
+    cases.push_back({prefix + name, [=] { return test->judge(request, most); }});
   };
   for (const uint64_t batch : {1, 7, 512}) {
     vary(fmt::format("batch-{}", batch), &PlacementRequest::batch, batch);
   }
-  cases.push_back({prefix + "cache-reuse", [=] { return trial->judge_cache_reuse(); }});
+  cases.push_back({prefix + "cache-reuse", [=] { return test->judge_cache_reuse(); }});
   if (any_gpu) {
-    add_device_count_cases(prefix, trial, cases);
+    add_device_count_cases(prefix, test, cases);
     return cases;
   }
   for (const uint64_t threads : {1, 2, 3}) {
@@ -167,17 +167,17 @@ std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<con
   // These stay in this process, so with a cluster they also hold it against one machine.
   for (const auto& [name, split] :
        {std::pair("shards-3", Split::rows), {"stages-3", Split::layers}}) {
-    PlacementRequest request = trial->placement();
+    PlacementRequest request = test->placement();
     request.cluster = nullptr;
     request.devices.names = {};
     request.tensor_split = {};
     request.shares = {3, 1, 2};
     request.split = split;
-    cases.push_back({prefix + name, [=] { return trial->judge(request, SIZE_MAX); }});
+    cases.push_back({prefix + name, [=] { return test->judge(request, SIZE_MAX); }});
   }
   if (options.known_hash) {
     cases.push_back({prefix + "other-machines",
-                     [=, known = *options.known_hash] { return trial->judge_known(known); }});
+                     [=, known = *options.known_hash] { return test->judge_known(known); }});
   }
   return cases;
 }

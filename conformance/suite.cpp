@@ -59,7 +59,7 @@ Result<Placement> placement_of_cases(const Model& model, PlacementRequest& reque
     return placement;
   }
   request.devices.names.clear();
-  for (const Site& site : placement.sites) request.devices.names.push_back(site.id());
+  for (const Backend& backend : placement.backends) request.devices.names.push_back(backend.id());
   request.tensor_split = placement.shares;
   request.split = placement.split;
   return placement;

@@ -5,7 +5,7 @@
 
 #include "fuzz/promises.h"
 #include "platform/file.h"
-#include "runtime/encoders/audio/hear.h"
+#include "runtime/encoders/audio/encode_audio.h"
 
 namespace plumb::fuzz {
 namespace {
@@ -27,12 +27,13 @@ bool try_recording(const SourcePtr& source) {
 bool try_projector(const SourcePtr& source, bool run) {
   const auto file = examine_gguf(source);
   if (!accepted(file)) return false;
-  const auto projector = hearing::describe_projector(*file);
+  const auto projector = audio_encoder::describe_projector(*file);
   if (!accepted(projector)) return false;
   const float samples[] = {0.5F, -0.25F};
-  if (hearing::memory_to_hear(*projector, std::size(samples), 1) > 40 << 20 || !run) return true;
-  const auto vectors =
-      hearing::hear(*projector, samples, {cpu::usable_isas().front()}, ignore_progress);
+  if (audio_encoder::encoding_memory(*projector, std::size(samples), 1) > 40 << 20 || !run)
+    return true;
+  const auto vectors = audio_encoder::encode_audio(*projector, samples,
+                                                   {cpu::usable_isas().front()}, ignore_progress);
   promise(!accepted(vectors) || only_finite(*vectors), "vectors are finite");
   return true;
 }

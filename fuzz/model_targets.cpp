@@ -19,15 +19,15 @@
 namespace plumb::fuzz {
 namespace {
 
-void check_companion(const Specimen& model, const Location& where) {
+void check_companion(const InspectedModel& model, const Location& where) {
   const auto files = open_model(where, {.keep_damaged = true});
   if (!accepted(files)) return;
   const Examination companion = examine(**files, false);
   check_findings(companion.findings);
   if (role_of(model) != FileRole::model) return;
-  const auto fits = [&](GivenAs place) { return accepted(check_role(companion.specimen, place)); };
+  const auto fits = [&](GivenAs place) { return accepted(check_role(companion.inspected, place)); };
   if (fits(GivenAs::mmproj) || fits(GivenAs::lora) || fits(GivenAs::draft)) {
-    check_findings(check_pair(model, companion.specimen));
+    check_findings(check_pair(model, companion.inspected));
   }
 }
 
@@ -37,16 +37,16 @@ bool is_sound_model(const std::string& path) {
   return files.ok() && checked_model(**files, ignored).ok();
 }
 
-void check_copies(const ModelFiles& files, const Specimen& specimen) {
+void check_copies(const ModelFiles& files, const InspectedModel& inspected) {
   const OutputFolder folder;
   Findings findings;
   const std::string repaired = folder.path("repaired.gguf");
   if (accepted(repair_gguf(files, repaired, ignore_progress, findings))) {
     promise(read_gguf(open_file(repaired).take()).ok(), "what repair writes can be read");
-    promise(!specimen.model || is_sound_model(repaired), "repair keeps a model sound");
+    promise(!inspected.model || is_sound_model(repaired), "repair keeps a model sound");
   }
-  if (!specimen.model) return;
-  const Model& model = *specimen.model;
+  if (!inspected.model) return;
+  const Model& model = *inspected.model;
   Conversion conversion{.type = &tensor_type(TypeId::f32), .path = folder.path("copy.gguf")};
   auto keys = files.gguf_metadata(model, findings);
   if (accepted(keys) &&
@@ -54,7 +54,7 @@ void check_copies(const ModelFiles& files, const Specimen& specimen) {
     promise(is_sound_model(conversion.path), "a GGUF copy is sound");
   }
   conversion.path = folder.path("copy.m");
-  const Vocabulary* words = specimen.tokenizer ? &specimen.tokenizer->vocabulary() : nullptr;
+  const Vocabulary* words = inspected.tokenizer ? &inspected.tokenizer->vocabulary() : nullptr;
   if (accepted(convert_to_dllama(model, words, conversion, ignore_progress, findings))) {
     promise(is_sound_model(conversion.path), "a .m copy is sound");
   }
@@ -63,10 +63,10 @@ void check_copies(const ModelFiles& files, const Specimen& specimen) {
 
 void check_thoroughly(const ModelFiles& files, const Examination& result) {
   accepted(files.settings());
-  if (role_of(result.specimen) != FileRole::model) check_finding(role_note(result.specimen));
-  const auto deep = check_weights(result.specimen, {}, result.findings, 1, ignore_progress);
+  if (role_of(result.inspected) != FileRole::model) check_finding(role_note(result.inspected));
+  const auto deep = check_weights(result.inspected, {}, result.findings, 1, ignore_progress);
   if (accepted(deep)) check_findings(deep->findings);
-  check_copies(files, result.specimen);
+  check_copies(files, result.inspected);
 }
 
 }  // namespace
@@ -88,9 +88,9 @@ bool check_files(const Files& files) {
   const ModelFiles& model_files = **opened;
   const Examination result = examine(model_files, false);
   check_findings(result.findings);
-  if (first_error(model_files.faults()).ok()) check_offsets(result.specimen, files);
+  if (first_error(model_files.faults()).ok()) check_offsets(result.inspected, files);
   if (files.back().name == "companion") {
-    check_companion(result.specimen, folder_of(files).child("companion"));
+    check_companion(result.inspected, folder_of(files).child("companion"));
   }
   const auto is_small = [](const VirtualFile& file) { return file.length() <= 1 << 20; };
   if (files[0].thorough && std::ranges::all_of(files, is_small)) {

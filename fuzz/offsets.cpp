@@ -77,18 +77,18 @@ void check_dllama_layout(const dllama::ModelFile& file) {
 
 }  // namespace
 
-void check_offsets(const Specimen& specimen, const Files& files) {
-  if (specimen.model) check_weights_are_stored_ones(*specimen.model, specimen.tensors);
-  if (specimen.tensors.empty()) return;
-  check_reads_agree(specimen.tensors[0]);
-  if (specimen.dllama_file != nullptr) {
-    check_dllama_layout(*specimen.dllama_file);
-  } else if (specimen.gguf != nullptr) {
-    if (files.size() == 1) check_gguf_entries(*specimen.gguf, files[0]);
+void check_offsets(const InspectedModel& inspected, const Files& files) {
+  if (inspected.model) check_weights_are_stored_ones(*inspected.model, inspected.tensors);
+  if (inspected.tensors.empty()) return;
+  check_reads_agree(inspected.tensors[0]);
+  if (inspected.dllama_file != nullptr) {
+    check_dllama_layout(*inspected.dllama_file);
+  } else if (inspected.gguf != nullptr) {
+    if (files.size() == 1) check_gguf_entries(*inspected.gguf, files[0]);
   } else {
-    const std::string name = file_name(specimen.tensors[0].source->name());
+    const std::string name = file_name(inspected.tensors[0].source->name());
     const auto file = std::ranges::find(files, name, &VirtualFile::name);
-    if (file != files.end()) check_safetensors_entries(specimen.tensors, *file);
+    if (file != files.end()) check_safetensors_entries(inspected.tensors, *file);
   }
 }
 

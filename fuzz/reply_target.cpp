@@ -5,7 +5,7 @@
 
 #include "base/limits.h"
 #include "base/strings.h"
-#include "conformance/cases/trial.h"
+#include "conformance/cases/harness.h"
 #include "conformance/engines/endpoint.h"
 #include "conformance/engines/programs.h"
 #include "fuzz/promises.h"
@@ -67,9 +67,9 @@ void check_replied_ids(std::span<const TokenId> ids) {
 
 void judge_reply(const Reply& reply) {
   if (reply.ids) check_replied_ids(*reply.ids);
-  Trial trial({cannot_judge("there is no model")}, {}, {});
-  trial.text_in(reply);
-  const std::optional<Seen> seen = trial.seen_in(reply, 0);
+  Harness harness({cannot_judge("there is no model")}, {}, {});
+  harness.text_in(reply);
+  const std::optional<Seen> seen = harness.seen_in(reply, 0);
   if (!seen) return;
   const Observation observed = {*seen};
   const Noise noise = Noise::nominal({}, 1);

@@ -17,7 +17,7 @@ constexpr TokenId turn_start = 256;
 constexpr TokenId turn_end = 257;
 
 // A token for each byte, so that every character beyond ASCII is split.
-server::Offer byte_level_offer() {
+server::ServedModel byte_level_model() {
   Vocabulary vocabulary{.pre_tokenizer = "gpt-2", .bos = turn_start, .eos = turn_end};
   for (int byte = 0; byte < 256; ++byte) {
     vocabulary.tokens.push_back(spelled(std::string(1, static_cast<char>(byte))));
@@ -35,12 +35,12 @@ server::Offer byte_level_offer() {
 }
 
 void check_prompts(const server::ApiRequest& request, const Json& body,
-                   const server::Offer& offer) {
+                   const server::ServedModel& served) {
   promise(request.choices() >= 1 && request.choices() <= server::most_choices,
           "choices are bounded");
   for (const std::vector<TokenId>& prompt : request.prompts) {
-    promise(!prompt.empty() && prompt.size() <= offer.context, "a prompt fits the context");
-    promise(check_token_ids(prompt, offer.vocabulary).ok(), "ids are in the vocabulary");
+    promise(!prompt.empty() && prompt.size() <= served.context, "a prompt fits the context");
+    promise(check_token_ids(prompt, served.vocabulary).ok(), "ids are in the vocabulary");
     promise(request.route != server::Route::chat ||
                 std::ranges::count(prompt, turn_end) <=
                     std::ssize(body["messages"].items()) + (body["system"].is_null() ? 0 : 1),
@@ -68,21 +68,21 @@ server::Piece parroted(const server::ApiRequest& request, size_t choice,
 }  // namespace
 
 bool answer_request(const Files& files) {
-  static const server::Offer offer = byte_level_offer();
+  static const server::ServedModel served = byte_level_model();
   const std::string& body = files[0].bytes;
   const auto route = files[0].name == "chat" ? server::Route::chat : server::Route::completions;
-  const Result<server::ApiRequest> request = server::parse_request(route, body, offer, 1);
+  const Result<server::ApiRequest> request = server::parse_request(route, body, served, 1);
   if (!accepted(request)) {
     promise(server::http_status_of(request.finding()) == 400,
             "a bad request is the client's fault");
     promise(parse_json(server::error_document(request.finding()), "").ok(), "an error is JSON");
     return false;
   }
-  check_prompts(*request, parse_json(body, "").take(), offer);
-  server::ApiReply reply(*request, offer, 1, 0);
+  check_prompts(*request, parse_json(body, "").take(), served);
+  server::ApiReply reply(*request, served, 1, 0);
   std::string events;
   for (size_t i = 0; i < request->choices(); ++i) {
-    events += reply.add(parroted(*request, i, *offer.tokenizer));
+    events += reply.add(parroted(*request, i, *served.tokenizer));
   }
   promise(reply.is_complete(), "a reply ends with its last choice");
   if (!request->streams) events = server::event_of(reply.document());

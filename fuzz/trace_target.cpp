@@ -36,12 +36,13 @@ bool compare_traces(const Files& files) {
   if (files.front().length() > longest || files.back().length() > longest) return true;
 
   const auto own = diff_traces(*first, *first, 0);
-  promise(!accepted(own) || !own->parting, "a trace agrees with itself");
+  promise(!accepted(own) || !own->divergence, "a trace agrees with itself");
   const auto forth = diff_traces(*first, *second, std::nullopt);
   const auto back = diff_traces(*second, *first, std::nullopt);
   if (!accepted(forth) || !accepted(back)) return false;
-  promise(forth->parting.has_value() == back->parting.has_value(), "the order does not matter");
-  if (forth->parting) check_finding(traces_differ(*forth->parting));
+  promise(forth->divergence.has_value() == back->divergence.has_value(),
+          "the order does not matter");
+  if (forth->divergence) check_finding(traces_differ(*forth->divergence));
   return true;
 }
 

@@ -8,7 +8,7 @@
 #include "cli/commands/commands.h"
 #include "cli/inputs.h"
 #include "cli/token_times.h"
-#include "cluster/planner/profile.h"
+#include "cluster/planner/model_profile.h"
 #include "perf/bench/projection.h"
 #include "perf/report/report.h"
 #include "perf/results/baseline.h"
@@ -130,7 +130,7 @@ Status bench_command(const Options& options, Console& console) {
   TRY(check_output(options));
   BenchSweep sweep{model,
                    {file_name(files->name()), std::string(model.architecture->name),
-                    std::string(Profile(model).usual_type().name), model.weight_bytes()},
+                    std::string(ModelProfile(model).usual_type().name), model.weight_bytes()},
                    options.placement,
                    options.bench};
   sweep.plan.nodes = options.node_counts;

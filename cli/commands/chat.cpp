@@ -7,7 +7,7 @@
 #include "base/strings.h"
 #include "cli/commands/commands.h"
 #include "cli/conversation.h"
-#include "cli/speaker.h"
+#include "cli/model_bundle.h"
 #include "generate/batcher.h"
 #include "generate/reply_text.h"
 #include "platform/line_input.h"
@@ -24,9 +24,9 @@ constexpr uint64_t chat_prompt_piece = 128;
 
 class Chat {
  public:
-  Chat(const Speaker& speaker, ChatTemplate chat_template, Engines engines, LineInput& input,
+  Chat(const ModelBundle& bundle, ChatTemplate chat_template, Engines engines, LineInput& input,
        const Options& options, Console& console)
-      : tokenizer_(*speaker.tokenizer),
+      : tokenizer_(*bundle.tokenizer),
         template_(std::move(chat_template)),
         engines_(std::move(engines)),
         batcher_(*engines_.target, engines_.draft_model(), chat_prompt_piece),
@@ -118,13 +118,13 @@ class Chat {
       return refuse_message(
           context_full("the context is full: this message does not fit", prompt->size()));
     }
-    Continuation reply({.prompt = *prompt,
-                        .steps = options_.chat_steps,
-                        .sampling = options_.sampling,
-                        .stop_tokens = tokenizer_.vocabulary().stop_tokens,
-                        .reuses_cache = true});
+    Sequence reply({.prompt = *prompt,
+                    .steps = options_.chat_steps,
+                    .sampling = options_.sampling,
+                    .stop_tokens = tokenizer_.vocabulary().stop_tokens,
+                    .reuses_cache = true});
     std::string text;
-    const Status spoken = speak(reply, text);
+    const Status spoken = generate_reply(reply, text);
     batcher_.remove(reply);
     messages_.push_back(chat_message("assistant", text));
     TRY(console_.print("\n"));
@@ -140,7 +140,7 @@ class Chat {
     return {};
   }
 
-  Status speak(Continuation& reply, std::string& text) {
+  Status generate_reply(Sequence& reply, std::string& text) {
     const auto show = [&](const std::string& more) {
       text += more;
       return console_.print(to_terminal_ ? printable_lines(more) : more);
@@ -159,7 +159,7 @@ class Chat {
     return reply.fault;
   }
 
-  void account_for_turn(const Continuation& reply, const std::string& text) {
+  void account_for_turn(const Sequence& reply, const std::string& text) {
     Json::Object turn = {{"text", text},
                          {"stop", reply.stop ? stop_name(*reply.stop) : "interrupted"},
                          {"prompt_tokens", reply.job.prompt.size()},
@@ -198,11 +198,11 @@ class Chat {
 
 Status chat_command(const Options& options, Console& console) {
   LineInput input(limits::text_bytes);  // From now on, since people type while the model loads.
-  const Speaker speaker = TRY(open_speaker(options, Speaks::text, console));
+  const ModelBundle bundle = TRY(open_bundle(options, InputKind::text, console));
   ChatTemplate chat_template =
-      TRY(template_for(options, speaker.tokenizer->vocabulary(), console.findings()));
-  Engines engines = TRY(start_engines(speaker, {1}, options, console));
-  Chat chat(speaker, std::move(chat_template), std::move(engines), input, options, console);
+      TRY(template_for(options, bundle.tokenizer->vocabulary(), console.findings()));
+  Engines engines = TRY(start_engines(bundle, {1}, options, console));
+  Chat chat(bundle, std::move(chat_template), std::move(engines), input, options, console);
   Status ending = chat.converse();
   chat.report();
   return ending;

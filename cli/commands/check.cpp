@@ -19,27 +19,27 @@
 namespace plumb {
 namespace {
 
-std::string architecture_named_by(const Specimen& specimen) {
-  if (specimen.model) return std::string(specimen.model->architecture->name);
-  if (specimen.gguf != nullptr) return std::string(architecture_name(*specimen.gguf));
-  return std::string(specimen.config["model_type"].text().value_or(""));
+std::string architecture_named_by(const InspectedModel& inspected) {
+  if (inspected.model) return std::string(inspected.model->architecture->name);
+  if (inspected.gguf != nullptr) return std::string(architecture_name(*inspected.gguf));
+  return std::string(inspected.config["model_type"].text().value_or(""));
 }
 
 // The lines that a bug report needs.
-Status introduce(const ModelFiles& files, const Specimen& specimen, Console& console) {
-  const std::string architecture = architecture_named_by(specimen);
+Status introduce(const ModelFiles& files, const InspectedModel& inspected, Console& console) {
+  const std::string architecture = architecture_named_by(inspected);
   uint64_t bytes = 0;
-  for (const StoredTensor& tensor : specimen.tensors) bytes += tensor.bytes.size();
+  for (const StoredTensor& tensor : inspected.tensors) bytes += tensor.bytes.size();
   console.set("model", file_name(files.name()));
   console.set("format", files.format());
   console.set("architecture", shortened(architecture, 80));
-  console.set("tensor_count", specimen.tensors.size());
+  console.set("tensor_count", inspected.tensors.size());
   console.set("tensor_bytes", bytes);
-  console.set("runnable", specimen.model.has_value());
+  console.set("runnable", inspected.model.has_value());
   return console.print(fmt::format(
       "{}: {}, {}{}{} tensors, {} (plumb {})\n", printable(files.name()), files.format(),
       printable(shortened(architecture, 80)), architecture.empty() ? "" : ", ",
-      specimen.tensors.size(), format_byte_size(bytes), version()));
+      inspected.tensors.size(), format_byte_size(bytes), version()));
 }
 
 using Scan = std::future<Result<WeightsReport>>;
@@ -49,8 +49,8 @@ Scan start_scan(const ModelFiles& files, const Options& options, const Progress&
   if (!options.deep) return {};
   const size_t threads = options.placement.threads.value_or(usable_cores());
   return std::async(
-      [specimen = specimen_of(files), paths = files.paths(), faults = files.faults(), threads,
-       &progress] { return check_weights(specimen, paths, faults, threads, progress); });
+      [inspected = inspect_model(files), paths = files.paths(), faults = files.faults(), threads,
+       &progress] { return check_weights(inspected, paths, faults, threads, progress); });
 }
 
 Status finish_scan(Scan scan, Json::Array& checksums, Console& console) {
@@ -93,7 +93,7 @@ Status check_command(const Options& options, Console& console) {
   Scan scan = start_scan(*files, options, console.progress());
   Examination result = examine(*files, options.placement_given);
   if (scan.valid()) scan.wait();  // Its progress bar has the console until then.
-  TRY(introduce(*files, result.specimen, console));
+  TRY(introduce(*files, result.inspected, console));
   Findings& findings = console.findings();
   std::ranges::move(result.findings, std::back_inserter(findings));
   Json::Array checksums;
@@ -104,15 +104,15 @@ Status check_command(const Options& options, Console& console) {
   const auto open = [&](const std::string& name) {
     return open_files(options_for_companion(options, name), console, wanted_by_check(options));
   };
-  check_companions(result.specimen,
+  check_companions(result.inspected,
                    {options.model, options.mmproj, options.draft, options.lora,
                     options.placement_given, open, deeply},
                    findings);
   if (options.deep) TRY(report_checksums(checksums, console));
 
-  if (options.placement_given && result.specimen.model) {
+  if (options.placement_given && result.inspected.model) {
     console.set("placement",
-                to_json(TRY(plan_placement(*result.specimen.model, as_of_now(options.placement),
+                to_json(TRY(plan_placement(*result.inspected.model, as_of_now(options.placement),
                                            {0, options.steps}, findings))));
   }
   return conclude(console);

@@ -22,7 +22,7 @@ Result<std::optional<Golden>> given_golden(const Options& options) {
   return TRY(read_golden(source));
 }
 
-Result<std::unique_ptr<ModelFiles>> model_on_trial(const Options& options, Console& console) {
+Result<std::unique_ptr<ModelFiles>> model_under_test(const Options& options, Console& console) {
   auto files = TRY(open_files(options, console, Wanted::whole_model, ModelfileUse::weights_only));
   console.set("model", file_name(files->name()));
   return files;
@@ -31,7 +31,7 @@ Result<std::unique_ptr<ModelFiles>> model_on_trial(const Options& options, Conso
 Result<Suite> own_suite(const Options& options, Console& console) {
   std::optional<Golden> golden = TRY(given_golden(options));
   if (!options.model.empty()) {
-    const auto files = TRY(model_on_trial(options, console));
+    const auto files = TRY(model_under_test(options, console));
     return model_suite(*files, std::move(golden), options.placement, console.findings());
   }
   Suite suite = TRY(embedded_suite(options.placement));
@@ -78,32 +78,32 @@ Result<Setup> first_setup(const Options& options) {
 
 Result<std::vector<Case>> engine_cases(const Options& options, Console& console) {
   TRY(check_one_device(options.placement));
-  TrialOptions trial{TRY(first_setup(options))};
+  HarnessOptions harness{TRY(first_setup(options))};
   if (options.engine.against) {
-    trial.against = TRY(trial.setup.other(*options.engine.against));
-    TRY(set_key(*trial.against, environment_variable("PLUMB_AGAINST_API_KEY")));
+    harness.against = TRY(harness.setup.other(*options.engine.against));
+    TRY(set_key(*harness.against, environment_variable("PLUMB_AGAINST_API_KEY")));
   }
-  trial.seed = options.weights_seed;
-  trial.floats = options.engine.floats;
-  trial.full = options.engine.full;
-  trial.placement = options.placement;
-  trial.golden = TRY(given_golden(options));
-  trial.progress = console.progress();
-  trial.log = [&console](const std::string& line) { console.log(line); };
-  Json::Object engine = {{"kind", trial.setup.kind->name}};
-  if (trial.setup.nodes > 1) engine.emplace_back("nodes", trial.setup.nodes);
-  trial.met = [&console, engine, setup = trial.setup](const Adapter& adapter) {
+  harness.seed = options.weights_seed;
+  harness.floats = options.engine.floats;
+  harness.full = options.engine.full;
+  harness.placement = options.placement;
+  harness.golden = TRY(given_golden(options));
+  harness.progress = console.progress();
+  harness.log = [&console](const std::string& line) { console.log(line); };
+  Json::Object engine = {{"kind", harness.setup.kind->name}};
+  if (harness.setup.nodes > 1) engine.emplace_back("nodes", harness.setup.nodes);
+  harness.met = [&console, engine, setup = harness.setup](const Adapter& adapter) {
     Json::Object known = engine;
     known.emplace_back("version", setup.without_key(adapter.version));
     console.set("engine", std::move(known));
     for (const Finding& doubt : adapter.doubts) console.notifier()(doubt);
   };
   console.set("engine", std::move(engine));
-  console.set("seed", trial.seed);
+  console.set("seed", harness.seed);
   console.set("cases_version", Catalogue::embedded().data["version"]);
-  if (options.model.empty()) return seeded_engine_suite(trial);
-  const auto files = TRY(model_on_trial(options, console));
-  return engine_suite(*files, trial, console.findings());
+  if (options.model.empty()) return seeded_engine_suite(harness);
+  const auto files = TRY(model_under_test(options, console));
+  return engine_suite(*files, harness, console.findings());
 }
 
 }  // namespace

@@ -75,9 +75,10 @@ Status devices_command(const Options& options, Console& console) {
       if (gpu.unusable.empty()) request.names.push_back(gpu.id());
     }
   }
-  const std::vector<Site> sites = TRY(open_sites(request, console.findings()));
-  TRY(run_cases(device_cases(sites, request.path, console.notifier()), options.cases, console));
-  const bool any_gpu = std::ranges::any_of(sites, [](const Site& site) { return bool{site.gpu}; });
+  const std::vector<Backend> backends = TRY(open_backends(request, console.findings()));
+  TRY(run_cases(device_cases(backends, request.path, console.notifier()), options.cases, console));
+  const bool any_gpu =
+      std::ranges::any_of(backends, [](const Backend& backend) { return bool{backend.gpu}; });
   const std::string_view scope = any_gpu ? scope_of_the_test : "No Vulkan device was tested.";
   console.set("scope", scope);
   return console.print(fmt::format("{}\n", scope));

@@ -5,9 +5,9 @@
 
 #include "base/hash.h"
 #include "base/integer_list.h"
+#include "cli/audio_prompt.h"
 #include "cli/commands/commands.h"
-#include "cli/heard_prompt.h"
-#include "cli/speaker.h"
+#include "cli/model_bundle.h"
 #include "formats/npy.h"
 #include "load/scanned_model.h"
 #include "platform/output_file.h"
@@ -86,9 +86,9 @@ Status logits_command(const Options& options, Console& console) {
   const auto projector = TRY(open_projector(*files, options, console));
   files.reset();
 
-  const HeardPrompt heard =
-      TRY(heard_prompt(options, tokenizer.get(), projector.get(), model.config.d_model, console));
-  const std::vector<TokenId>& ids = heard.ids;
+  const AudioPrompt encoded =
+      TRY(audio_prompt(options, tokenizer.get(), projector.get(), model.config.d_model, console));
+  const std::vector<TokenId>& ids = encoded.ids;
   if (ids.empty()) return failure(Code::bad_usage, "there are no tokens to compute logits for");
   TRY(check_token_ids(ids, model.config.vocabulary));
   const std::vector<uint64_t> positions = TRY(chosen_positions(options, ids.size()));
@@ -96,7 +96,7 @@ Status logits_command(const Options& options, Console& console) {
   const auto file = TRY(create_output(options.out, positions.size() * columns * sizeof(float)));
   const auto engine = TRY(start_engine(model, {ids.size()}, options, console));
   close_files(model);
-  heard.give_audio_to(*engine, model.config.d_model);
+  encoded.give_audio_to(*engine, model.config.d_model);
 
   TRY(file->write(bytes_of(npy_header(positions.size(), columns))));
   RowWriter writer(positions, *file);

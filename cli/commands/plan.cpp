@@ -37,13 +37,13 @@ Json::Object prediction_json(const Plan& plan) {
           {"exchanges_per_token", plan.exchanges}};
 }
 
-Status show_nodes(const Plan& plan, const Survey& survey, Console& console) {
+Status show_nodes(const Plan& plan, const ClusterProfile& cluster_profile, Console& console) {
   Json::Array nodes;
   std::string text = fmt::format("{:24} {:>7} {:>6} {:>11} {:>11} {:>12}\n", "node", "threads",
                                  "share", "memory", "budget", "speed");
   for (size_t i = 0; i < plan.nodes.size(); ++i) {
     const PlannedNode& node = plan.nodes[i];
-    const NodeFacts& facts = survey.node(node.rank, plan.nodes.size());
+    const NodeFacts& facts = cluster_profile.node(node.rank, plan.nodes.size());
     nodes.push_back(node_json(node, plan.proportions[i], facts));
     text +=
         fmt::format("{:24} {:7} {:5.0f}% {:>11} {:>11} {:7.1f} GB/s\n", printable(facts.name),
@@ -55,19 +55,20 @@ Status show_nodes(const Plan& plan, const Survey& survey, Console& console) {
   return console.print(text);
 }
 
-Status show_links(const Survey& survey, Console& console) {
+Status show_links(const ClusterProfile& cluster_profile, Console& console) {
   Json::Array links;
   std::string text;
-  for (size_t a = 0; a < survey.nodes.size(); ++a) {
-    for (size_t b = a + 1; b < survey.nodes.size(); ++b) {
-      const Link& link = survey.links[a][b];
-      const Json::Array ends = {survey.nodes[a].name, survey.nodes[b].name};
+  for (size_t a = 0; a < cluster_profile.nodes.size(); ++a) {
+    for (size_t b = a + 1; b < cluster_profile.nodes.size(); ++b) {
+      const Link& link = cluster_profile.links[a][b];
+      const Json::Array ends = {cluster_profile.nodes[a].name, cluster_profile.nodes[b].name};
       links.emplace_back(Json::Object{{"between", ends},
                                       {"exchange_ms", 1000 * link.seconds},
                                       {"bytes_per_s", link.bytes_per_second}});
-      text += fmt::format("{:44} {:9.2f} ms {:7.1f} MB/s\n",
-                          printable(survey.nodes[a].name + " - " + survey.nodes[b].name),
-                          1000 * link.seconds, link.bytes_per_second / 1e6);
+      text += fmt::format(
+          "{:44} {:9.2f} ms {:7.1f} MB/s\n",
+          printable(cluster_profile.nodes[a].name + " - " + cluster_profile.nodes[b].name),
+          1000 * link.seconds, link.bytes_per_second / 1e6);
     }
   }
   console.set("links", std::move(links));
@@ -76,13 +77,15 @@ Status show_links(const Survey& survey, Console& console) {
       fmt::format("\n{:44} {:>12} {:>12}\n{}", "link, under load", "exchange", "bandwidth", text));
 }
 
-Status show_choices(const Decision& decision, const Survey& survey, Console& console) {
+Status show_choices(const Decision& decision, const ClusterProfile& cluster_profile,
+                    Console& console) {
   Json::Array choices;
   std::string text = fmt::format("\n{:>5} {:6} {:>12} {:>9} {:>9} {:>16}\n", "nodes", "split",
                                  "ms per token", "eval", "sync", "prompt tokens/s");
   for (const Plan& plan : decision.considered) {
     Json::Array names;
-    for (const PlannedNode& node : plan.nodes) names.emplace_back(survey.nodes[node.rank].name);
+    for (const PlannedNode& node : plan.nodes)
+      names.emplace_back(cluster_profile.nodes[node.rank].name);
     Json::Object choice = prediction_json(plan);
     choice.insert(choice.end(),
                   {{"nodes", plan.nodes.size()}, {"node_names", names}, {"fits", plan.fits()}});
@@ -104,11 +107,11 @@ Status show_choices(const Decision& decision, const Survey& survey, Console& con
 std::string verdict_on(const Planning& planning) {
   const Plan& plan = planning.decision.chosen;
   const Plan& alone = planning.decision.considered.front();
-  const Survey& survey = planning.problem.survey;
+  const ClusterProfile& cluster_profile = planning.problem.cluster_profile;
   std::string fits = fmt::format("\nIt fits with a context of {}: about {:.1f} tokens/s.\n",
                                  planning.placement.context, 1 / plan.token_seconds());
-  if (survey.nodes.size() == 1) return fits;
-  const char* kind = survey.of_devices ? "devices" : "nodes";
+  if (cluster_profile.nodes.size() == 1) return fits;
+  const char* kind = cluster_profile.of_devices ? "devices" : "nodes";
   if (plan.nodes.size() == 1) return fits + fmt::format("The other {} would not help.\n", kind);
   const std::string gain =
       alone.fits()
@@ -117,7 +120,7 @@ std::string verdict_on(const Planning& planning) {
                         alone.prompt_token_seconds / plan.prompt_token_seconds)
           : "The first alone is too small.";
   return fits + fmt::format("That takes {} of the {} {}. {}\n", plan.nodes.size(),
-                            survey.nodes.size(), kind, gain);
+                            cluster_profile.nodes.size(), kind, gain);
 }
 
 }  // namespace
@@ -137,14 +140,14 @@ Status plan_command(const Options& options, Console& console) {
   const Planning planning =
       TRY(plan_job(model, request, {options.planned_prompt, options.steps}, remarks));
   const Plan& plan = planning.decision.chosen;
-  const Survey& survey = planning.problem.survey;
+  const ClusterProfile& cluster_profile = planning.problem.cluster_profile;
   console.set("placement", to_json(planning.placement));
   for (auto& [name, value] : prediction_json(plan)) {
     console.set(name, name == "split" ? split_name(planning.placement.split) : std::move(value));
   }
-  TRY(show_nodes(plan, survey, console));
-  TRY(show_links(survey, console));
-  TRY(show_choices(planning.decision, survey, console));
+  TRY(show_nodes(plan, cluster_profile, console));
+  TRY(show_links(cluster_profile, console));
+  TRY(show_choices(planning.decision, cluster_profile, console));
   std::ranges::move(remarks, std::back_inserter(console.findings()));
   if (!plan.fits()) return refusal_for(planning.problem, plan);
   return console.print(verdict_on(planning));

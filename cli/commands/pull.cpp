@@ -8,7 +8,7 @@ namespace plumb {
 Status pull_command(const Options& options, Console& console) {
   // Whoever pulls a model again wants it current and whole, and has the time for that.
   PullOptions thorough{.recheck = true};
-  thorough.patience.hurried = thorough.patience.stall;
+  thorough.timeouts.hurried = thorough.timeouts.stall;
   const std::string path = TRY(locate_model(options.model, Wanted::whole_model, console.progress(),
                                             console.findings(), thorough));
   console.set("path", path);

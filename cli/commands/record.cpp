@@ -96,14 +96,14 @@ Status diff_command(const Options& options, Console& console) {
   }
   console.set("tolerance", found.tolerance);
   console.set("compared", std::move(compared));
-  if (first.tokens.size() != second.tokens.size() && !found.parting) {
+  if (first.tokens.size() != second.tokens.size() && !found.divergence) {
     console.findings().push_back(warning(
         Code::traces_differ, "one trace is longer, and only their common start was compared",
         {{"first_tokens", first.tokens.size()}, {"second_tokens", second.tokens.size()}},
         "give both the same --tokens"));
   }
-  if (found.parting) {
-    const Finding finding = traces_differ(*found.parting);
+  if (found.divergence) {
+    const Finding finding = traces_differ(*found.divergence);
     console.set("first_difference", finding.evidence);
     console.treat_findings_as_output();
     return finding;

@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "base/strings.h"
+#include "cli/audio_prompt.h"
 #include "cli/commands/commands.h"
 #include "cli/conversation.h"
-#include "cli/heard_prompt.h"
-#include "cli/speaker.h"
+#include "cli/model_bundle.h"
 #include "cli/token_times.h"
 #include "generate/batcher.h"
 #include "generate/reply_text.h"
@@ -70,51 +70,51 @@ Result<uint64_t> tokens_to_generate(uint64_t steps, Steps counted, uint64_t prom
                  "raise --steps, or use plumb run, which counts only new tokens");
 }
 
-Status print_to_the_end(Continuation& continuation, Engines& engines, const Tokenizer* tokenizer,
+Status print_to_the_end(Sequence& seq, Engines& engines, const Tokenizer* tokenizer,
                         PrintedReply& reply, TokenTimes& times) {
   Batcher batcher(*engines.target, engines.draft_model());
-  for (batcher.add(continuation); !continuation.is_over();) {
-    const double drafting_ms = continuation.draft.ms;
+  for (batcher.add(seq); !seq.is_over();) {
+    const double drafting_ms = seq.draft.ms;
     TRY(batcher.step());
-    const std::vector<NewToken> fresh = std::exchange(continuation.fresh, {});
+    const std::vector<NewToken> fresh = std::exchange(seq.fresh, {});
     if (fresh.empty()) continue;
     std::string pieces;
     for (const NewToken& token : fresh) {
       pieces += tokenizer != nullptr ? tokenizer->piece(token.id, false)
                                      : fmt::format("{}{}", pieces.empty() ? "" : ",", token.id);
     }
-    times.add(*engines.target, pieces, fresh.size(), continuation.draft.ms - drafting_ms);
+    times.add(*engines.target, pieces, fresh.size(), seq.draft.ms - drafting_ms);
     for (const NewToken& token : fresh) {
-      TRY(reply.add(token.id, std::ranges::count(continuation.job.stop_tokens, token.id) != 0));
+      TRY(reply.add(token.id, std::ranges::count(seq.job.stop_tokens, token.id) != 0));
       if (!reply.has_stop_string()) continue;
-      continuation.stop = StopReason::stop_token;
+      seq.stop = StopReason::stop_token;
       break;
     }
   }
-  return continuation.fault;
+  return seq.fault;
 }
 
 Status continue_prompt(const Options& options, Steps counted, Console& console) {
-  const Speaks speaks = input_is_text(options) ? Speaks::text : Speaks::text_or_ids;
-  Speaker speaker = TRY(open_speaker(options, speaks, console));
-  const Tokenizer* tokenizer = speaker.tokenizer.get();
-  const ModelConfig& config = speaker.model.config;
-  HeardPrompt heard =
-      TRY(heard_prompt(options, tokenizer, speaker.projector.get(), config.d_model, console));
-  std::vector<TokenId>& prompt = heard.ids;
+  const InputKind input_kind = input_is_text(options) ? InputKind::text : InputKind::text_or_ids;
+  ModelBundle bundle = TRY(open_bundle(options, input_kind, console));
+  const Tokenizer* tokenizer = bundle.tokenizer.get();
+  const ModelConfig& config = bundle.model.config;
+  AudioPrompt encoded =
+      TRY(audio_prompt(options, tokenizer, bundle.projector.get(), config.d_model, console));
+  std::vector<TokenId>& prompt = encoded.ids;
   if (prompt.empty() && input_is_text(options) && tokenizer->vocabulary().bos && !options.no_bos) {
     prompt.push_back(*tokenizer->vocabulary().bos);
   }
   if (prompt.empty()) return failure(Code::bad_usage, "the prompt has no tokens to start from");
   TRY(check_token_ids(prompt, config.vocabulary));
   const uint64_t steps = TRY(tokens_to_generate(options.steps, counted, prompt.size()));
-  Engines engines = TRY(start_engines(speaker, {prompt.size(), steps}, options, console));
-  close_files(speaker.model);
+  Engines engines = TRY(start_engines(bundle, {prompt.size(), steps}, options, console));
+  close_files(bundle.model);
   const Engine& engine = *engines.target;
-  heard.give_audio_to(*engines.target, config.d_model);
+  encoded.give_audio_to(*engines.target, config.d_model);
   // A draft of another width cannot hear, and only guesses worse.
-  if (speaker.draft && speaker.draft->config.d_model == config.d_model)
-    heard.give_audio_to(*engines.draft, config.d_model);
+  if (bundle.draft && bundle.draft->config.d_model == config.d_model)
+    encoded.give_audio_to(*engines.draft, config.d_model);
 
   Generation job{prompt, steps, options.sampling};
   std::optional<ReplyText> characters;
@@ -130,25 +130,25 @@ Status continue_prompt(const Options& options, Steps counted, Console& console) 
   // On a terminal the lines would tear the text apart, so there it follows them.
   PrintedReply reply(std::move(characters), lines && is_terminal(Stream::out), console);
   TokenTimes times(prompt.size(), lines, console);
-  Continuation continuation(job);
-  const Status ending = print_to_the_end(continuation, engines, tokenizer, reply, times);
+  Sequence seq(job);
+  const Status ending = print_to_the_end(seq, engines, tokenizer, reply, times);
   TRY(reply.finish());
   times.finish(engine.placement());
   console.set("placement", to_json(engine.placement()));
   if (engines.draft) {
-    console.set("draft", to_json(continuation.draft));
-    if (!console.is_json()) console.log(draft_summary(continuation.draft));
+    console.set("draft", to_json(seq.draft));
+    if (!console.is_json()) console.log(draft_summary(seq.draft));
   }
   TRY(ending);
 
   console.set("prompt_tokens", prompt.size());
-  console.set("stop", stop_name(continuation.stop.value()));
-  if (continuation.stop == StopReason::context_full) {
+  console.set("stop", stop_name(seq.stop.value()));
+  if (seq.stop == StopReason::context_full) {
     console.findings().push_back(warning(Code::context_overflow,
                                          "generation stopped because the context is full",
                                          {{"context", engine.placement().context},
                                           {"prompt_tokens", prompt.size()},
-                                          {"generated_tokens", continuation.generated()}}));
+                                          {"generated_tokens", seq.generated()}}));
   }
   return {};
 }

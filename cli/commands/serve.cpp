@@ -6,7 +6,7 @@
 #include "cli/commands/commands.h"
 #include "cli/conversation.h"
 #include "cli/listening.h"
-#include "cli/speaker.h"
+#include "cli/model_bundle.h"
 #include "cluster/cluster.h"
 #include "platform/file.h"
 #include "platform/host.h"
@@ -27,9 +27,10 @@ std::string served_name(const Options& options) {
   return file_name(name.substr(0, name.find('?')));  // An address may end in a secret.
 }
 
-Result<server::Offer> offer_of(const Speaker& speaker, const Options& options, Console& console) {
+Result<server::ServedModel> served_model(const ModelBundle& bundle, const Options& options,
+                                         Console& console) {
   Result<ChatTemplate> chat_template =
-      template_for(options, speaker.tokenizer->vocabulary(), console.findings());
+      template_for(options, bundle.tokenizer->vocabulary(), console.findings());
   if (!chat_template.ok()) {
     if (options.chat_template || options.system) return chat_template.status();
     Finding told = chat_template.finding();
@@ -40,25 +41,25 @@ Result<server::Offer> offer_of(const Speaker& speaker, const Options& options, C
                             {}, "use /v1/completions, or start the server with --chat-template");
   }
   Findings told_at_the_load;
-  const ModelConfig& config = speaker.model.config;
+  const ModelConfig& config = bundle.model.config;
   const Placement settled = TRY(settle_placement(config, options.placement, {1}, told_at_the_load));
-  return server::Offer{served_name(options),
-                       speaker.tokenizer,
-                       std::move(chat_template),
-                       options.system,
-                       config.vocabulary,
-                       settled.context,
-                       options.served_sampling,
-                       {{"n_embd", config.d_model},
-                        {"n_ctx_train", config.context},
-                        {"n_params", speaker.model.parameters()}}};
+  return server::ServedModel{served_name(options),
+                             bundle.tokenizer,
+                             std::move(chat_template),
+                             options.system,
+                             config.vocabulary,
+                             settled.context,
+                             options.served_sampling,
+                             {{"n_embd", config.d_model},
+                              {"n_ctx_train", config.context},
+                              {"n_params", bundle.model.parameters()}}};
 }
 
 // Unless the user says how many, as many replies at once as there is memory for.
-Result<Engines> start_for_many(const Speaker& speaker, Options options, Console& console) {
+Result<Engines> start_for_many(const ModelBundle& bundle, Options options, Console& console) {
   uint64_t& sequences = options.placement.sequences;
   for (sequences = options.parallel.value_or(default_parallel);; sequences /= 2) {
-    Result<Engines> engines = start_engines(speaker, {1}, options, console);
+    Result<Engines> engines = start_engines(bundle, {1}, options, console);
     if (engines.ok() || engines.finding().code != Code::insufficient_memory || sequences == 1) {
       return engines;
     }
@@ -70,13 +71,13 @@ Result<Engines> start_for_many(const Speaker& speaker, Options options, Console&
   }
 }
 
-Result<Engines> start_again(const Speaker& speaker, Options options, Console& console) {
+Result<Engines> start_again(const ModelBundle& bundle, Options options, Console& console) {
   if (const auto old = options.placement.cluster; old && old->restart) {
     auto cluster = std::make_shared<Cluster>(*old);
     cluster->workers = TRY(old->restart());
     options.placement.cluster = std::move(cluster);
   }
-  Engines engines = TRY(start_for_many(speaker, options, console));
+  Engines engines = TRY(start_for_many(bundle, options, console));
   log_if_possible("the model is loaded again");
   return engines;
 }
@@ -109,13 +110,13 @@ Result<server::RouteSettings> route_settings(const Address& address, const Optio
 Status serve_command(const Options& options, Console& console) {
   const Address address = TRY(listening_address(options, "127.0.0.1", default_server_port));
   const server::RouteSettings settings = TRY(route_settings(address, options, console));
-  const Speaker speaker = TRY(open_speaker(options, Speaks::text, console));
-  const server::Offer offer = TRY(offer_of(speaker, options, console));
-  server::Scheduler scheduler(*speaker.tokenizer);
-  server::Routes routes(settings, offer, scheduler);
+  const ModelBundle bundle = TRY(open_bundle(options, InputKind::text, console));
+  const server::ServedModel served = TRY(served_model(bundle, options, console));
+  server::Scheduler scheduler(*bundle.tokenizer);
+  server::Routes routes(settings, served, scheduler);
   const auto transport =
       TRY(server::HttpTransport::open(address, settings.most_requests + spare_connections, routes));
-  Engines engines = TRY(start_for_many(speaker, options, console));
+  Engines engines = TRY(start_for_many(bundle, options, console));
   const uint64_t at_once = engines.target->placement().sequences;
 
   const auto ready = [&]() -> Status {
@@ -124,12 +125,12 @@ Status serve_command(const Options& options, Console& console) {
     if (options.quiet) return {};
     log_if_possible(printable(
         fmt::format("serving {} to OpenAI clients at {}/v1: {} at once, with a context of {} each",
-                    offer.name, url, at_once, offer.context)));
+                    served.name, url, at_once, served.context)));
     return {};
   };
   return scheduler.run(
-      std::move(engines), [&] { return start_again(speaker, options, console); },
-      console.notifier(), ready);
+      std::move(engines), [&] { return start_again(bundle, options, console); }, console.notifier(),
+      ready);
 }
 
 }  // namespace plumb

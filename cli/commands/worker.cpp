@@ -9,7 +9,7 @@
 #include "platform/file.h"
 #include "platform/host.h"
 #include "platform/resolve.h"
-#include "runtime/devices/proof.h"
+#include "runtime/devices/self_test.h"
 #include "transport/transports.h"
 
 namespace plumb {
@@ -82,7 +82,7 @@ Status worker_command(const Options& options, Console& console) {
 
   WorkerSettings settings{options.placement.threads, options.placement.memory_limit, cache.get()};
   settings.devices = options.placement.devices;
-  TRY(open_node_site(settings.devices, console.findings()));  // So that a mistake shows at once.
+  TRY(open_node_backend(settings.devices, console.findings()));  // So that a mistake shows at once.
   if (!key && !address.is_loopback()) {
     console.findings().push_back(warning(Code::insecure_worker,
                                          "anyone on the network can use this worker, and read and "

@@ -34,16 +34,16 @@ constexpr std::pair<std::string_view, Judge> judges[] = {
 struct Stage {
   std::string name;
   std::unique_ptr<TemporaryFolder> folder;
-  std::unique_ptr<Trial> trial;
+  std::unique_ptr<Harness> harness;
 
   void clear() {
-    trial.reset();
+    harness.reset();
     folder.reset();
   }
 };
 using Opener = std::function<Status(Stage&)>;
 
-void add_model_cases(const std::string& prefix, const Opener& open, const TrialOptions& options,
+void add_model_cases(const std::string& prefix, const Opener& open, const HarnessOptions& options,
                      bool quick, const std::shared_ptr<Stage>& stage, std::vector<Case>& cases) {
   for (const CaseSpec& spec : Catalogue::embedded().cases("cases", quick)) {
     if ((spec.kind.starts_with("against") && !options.against) ||
@@ -55,26 +55,26 @@ void add_model_cases(const std::string& prefix, const Opener& open, const TrialO
         judge == judge_logits || judge == judge_golden || judge == judge_against_logits;
     cases.push_back({prefix + spec.name,
                      [=]() -> Result<Judgement> {
-                       if (!stage->trial || stage->name != prefix) {
+                       if (!stage->harness || stage->name != prefix) {
                          stage->clear();
                          stage->name = prefix;
                          TRY(open(*stage));
                        }
-                       Result<Judgement> judgement = judge(*stage->trial, spec);
-                       if (!judgement.ok()) stage->trial->after(judgement.finding());
+                       Result<Judgement> judgement = judge(*stage->harness, spec);
+                       if (!judgement.ok()) stage->harness->after(judgement.finding());
                        return judgement;
                      },
                      is_logit_case});
   }
 }
 
-void add_loader_cases(const TrialOptions& options, const std::shared_ptr<Stage>& stage,
+void add_loader_cases(const HarnessOptions& options, const std::shared_ptr<Stage>& stage,
                       std::vector<Case>& cases) {
-  const auto trials = std::make_shared<LoaderTrials>(options);
+  const auto loaders = std::make_shared<LoaderCases>(options);
   for (const CaseSpec& spec : Catalogue::embedded().cases("loader_cases")) {
     cases.push_back({spec.name, [=] {
                        stage->clear();
-                       return trials->judge(spec);
+                       return loaders->judge(spec);
                      }});
   }
 }
@@ -88,7 +88,7 @@ Result<Served> served_as(const ModelFiles& files, const OurSide& ours) {
   return served;
 }
 
-Status open_seeded(const Json& entry, const TrialOptions& options, Stage& stage) {
+Status open_seeded(const Json& entry, const HarnessOptions& options, Stage& stage) {
   stage.folder = TRY(TemporaryFolder::create());
   const TensorType& type = *find_tensor_type(entry["type"].text().value_or(""));
   const std::string stem = join_path(stage.folder->path(), entry["name"].text().value_or(""));
@@ -96,29 +96,29 @@ Status open_seeded(const Json& entry, const TrialOptions& options, Stage& stage)
       write_seeded(seeded_model(entry, options.seed), stem, options.setup.kind->loads_gguf, type));
   const auto files = TRY(open_model(served.path));
   Findings ignored;
-  stage.trial = std::make_unique<Trial>(TRY(OurSide::of(*files, ignored)), served, options);
+  stage.harness = std::make_unique<Harness>(TRY(OurSide::of(*files, ignored)), served, options);
   return {};
 }
 
 }  // namespace
 
-Result<std::vector<Case>> engine_suite(const ModelFiles& files, const TrialOptions& options,
+Result<std::vector<Case>> engine_suite(const ModelFiles& files, const HarnessOptions& options,
                                        Findings& warnings) {
   const OurSide ours = TRY(OurSide::of(files, warnings));
   const Served served = TRY(served_as(files, ours));
   const Opener open = [=](Stage& stage) -> Status {
-    stage.trial = std::make_unique<Trial>(ours, served, options);
+    stage.harness = std::make_unique<Harness>(ours, served, options);
     return {};
   };
   const auto stage = std::make_shared<Stage>();
   TRY(open(*stage));
   std::vector<Case> cases;
-  add_model_cases("", open, options, stage->trial->is_quick(), stage, cases);
+  add_model_cases("", open, options, stage->harness->is_quick(), stage, cases);
   add_loader_cases(options, stage, cases);
   return cases;
 }
 
-Result<std::vector<Case>> seeded_engine_suite(const TrialOptions& options) {
+Result<std::vector<Case>> seeded_engine_suite(const HarnessOptions& options) {
   if (!options.setup.is_launched()) {
     return failure(Code::bad_usage, "a running engine needs the MODEL that it holds", {},
                    "name the model, or give --launch to try the engine on the suite's own");

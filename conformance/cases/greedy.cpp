@@ -24,14 +24,14 @@ std::vector<TokenId> near_best(std::span<const float> row, double margin) {
   return ids;
 }
 
-std::string shown_token(const Trial& trial, TokenId id) {
-  return trial.ours.tokenizer ? "\"" + trial.ours.tokenizer->piece(id, true) + "\""
-                              : std::to_string(id);
+std::string shown_token(const Harness& harness, TokenId id) {
+  return harness.ours.tokenizer ? "\"" + harness.ours.tokenizer->piece(id, true) + "\""
+                                : std::to_string(id);
 }
 
-Result<Followed> follow_ids(Trial& trial, const Prompt& prompt, std::span<const TokenId> written,
-                            double margin) {
-  Reference& reference = *TRY(trial.reference());
+Result<Followed> follow_ids(Harness& harness, const Prompt& prompt,
+                            std::span<const TokenId> written, double margin) {
+  Reference& reference = *TRY(harness.reference());
   if (!check_token_ids(written, reference.model().config.vocabulary).ok())
     return Followed{0, "it writes an id outside the vocabulary"};
   std::vector<TokenId> ids = prompt.ids;
@@ -43,10 +43,11 @@ Result<Followed> follow_ids(Trial& trial, const Prompt& prompt, std::span<const 
     const auto best = std::ranges::max_element(rows[i]);
     const double gap = *best - rows[i][written[i]];
     if (gap <= margin) continue;
-    return Followed{i, fmt::format("token {} is {}, where {} is likelier by {:.2g} (limit {:.2g})",
-                                   i, shown_token(trial, written[i]),
-                                   shown_token(trial, static_cast<TokenId>(best - rows[i].begin())),
-                                   gap, margin)};
+    return Followed{
+        i, fmt::format("token {} is {}, where {} is likelier by {:.2g} (limit {:.2g})", i,
+                       shown_token(harness, written[i]),
+                       shown_token(harness, static_cast<TokenId>(best - rows[i].begin())), gap,
+                       margin)};
   }
   return Followed{written.size()};
 }
@@ -54,18 +55,18 @@ Result<Followed> follow_ids(Trial& trial, const Prompt& prompt, std::span<const 
 // Several tokens may spell the start of a text, so a wrong turn has to be taken back.
 class TextWalk {
  public:
-  TextWalk(Trial& trial, const Prompt& prompt, double margin)
-      : trial_(trial), ids_(prompt.ids), margin_(margin) {}
+  TextWalk(Harness& harness, const Prompt& prompt, double margin)
+      : harness_(harness), ids_(prompt.ids), margin_(margin) {}
 
   Result<bool> walk(std::string_view text, size_t tokens) {
     if (text.empty() && tokens != 0) return reached(tokens);
     if (passes_left_-- <= 0) return reached(tokens);
     const uint64_t last[] = {ids_.size() - 1};
-    const LogProbabilities rows = TRY(TRY(trial_.reference())->exact(ids_, last));
+    const LogProbabilities rows = TRY(TRY(harness_.reference())->exact(ids_, last));
     const std::vector<TokenId> candidates = near_best(rows.front(), margin_);
     bool may_be_hidden = false;  // Engines drop or replace control tokens and parts of characters.
     for (const TokenId id : candidates) {
-      std::string piece = trial_.ours.tokenizer->piece(id, false);
+      std::string piece = harness_.ours.tokenizer->piece(id, false);
       may_be_hidden |= piece.empty() || Utf8Stream().push(piece) != piece;
       if (tokens == 0 && piece.starts_with(' ') && !text.starts_with(' ')) piece.erase(0, 1);
       if (piece.empty() || !text.starts_with(piece)) continue;
@@ -78,7 +79,7 @@ class TextWalk {
       followed = {tokens,
                   fmt::format("after {} tokens it goes on with \"{}\", where the model has {}",
                               tokens, shortened(text, 24),
-                              candidates.empty() ? "NaN" : shown_token(trial_, candidates[0]))};
+                              candidates.empty() ? "NaN" : shown_token(harness_, candidates[0]))};
     }
     return false;
   }
@@ -91,7 +92,7 @@ class TextWalk {
     return true;
   }
 
-  Trial& trial_;
+  Harness& harness_;
   std::vector<TokenId> ids_;
   double margin_;
   int passes_left_ = 128;
@@ -99,12 +100,12 @@ class TextWalk {
 
 }  // namespace
 
-Result<double> tie_margin(Trial& trial, std::span<const TokenId> ids) {
+Result<double> tie_margin(Harness& harness, std::span<const TokenId> ids) {
   constexpr size_t sampled_positions = 12;
   Probe probe{{ids.begin(), ids.end()},
               std::vector<uint64_t>(std::min(sampled_positions, ids.size()))};
   std::iota(probe.positions.begin(), probe.positions.end(), ids.size() - probe.positions.size());
-  const LogProbabilities rows = TRY(TRY(trial.reference())->exact(ids, probe.positions));
+  const LogProbabilities rows = TRY(TRY(harness.reference())->exact(ids, probe.positions));
   Observation likely;
   for (size_t i = 0; i < rows.size(); ++i) {
     std::vector<TokenId> best = near_best(rows[i], INFINITY);
@@ -112,19 +113,19 @@ Result<double> tie_margin(Trial& trial, std::span<const TokenId> ids) {
     Seen& seen = likely.emplace_back(Seen{probe.positions[i]});
     for (const TokenId id : best) seen.tokens.push_back({id, 0});
   }
-  const Noise noise = TRY(trial.noise(probe, likely));
+  const Noise noise = TRY(harness.noise(probe, likely));
   constexpr double after_a_flip = 1;  // About what another expert does to a log-probability.
   return std::max(noise.outlier_limit(SIZE_MAX), noise.may_flip ? after_a_flip : 0);
 }
 
-Result<Followed> follow_greedy(Trial& trial, const Prompt& prompt, const Reply& reply) {
-  TRY(trial.reference());
+Result<Followed> follow_greedy(Harness& harness, const Prompt& prompt, const Reply& reply) {
+  TRY(harness.reference());
   if (prompt.ids.empty())
     return cannot_judge("we cannot tell which tokens the engine makes of a prompt");
-  const double margin = TRY(tie_margin(trial, prompt.ids));
-  if (reply.ids && !reply.ids->empty()) return follow_ids(trial, prompt, *reply.ids, margin);
-  TRY(trial.tokenizer());
-  TextWalk walk(trial, prompt, margin);
+  const double margin = TRY(tie_margin(harness, prompt.ids));
+  if (reply.ids && !reply.ids->empty()) return follow_ids(harness, prompt, *reply.ids, margin);
+  TRY(harness.tokenizer());
+  TextWalk walk(harness, prompt, margin);
   TRY(walk.walk(reply.text.value_or(""), 0));
   return walk.followed;
 }

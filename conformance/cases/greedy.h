@@ -1,6 +1,6 @@
 #pragma once
 
-#include "conformance/cases/trial.h"
+#include "conformance/cases/harness.h"
 
 namespace plumb {
 
@@ -10,10 +10,10 @@ struct Followed {
   std::string fault;  // Empty if none was found.
 };
 
-Result<Followed> follow_greedy(Trial& trial, const Prompt& prompt, const Reply& reply);
+Result<Followed> follow_greedy(Harness& harness, const Prompt& prompt, const Reply& reply);
 
 // By how much a token may fall short of the best one after `ids`, and still be a sound choice.
-Result<double> tie_margin(Trial& trial, std::span<const TokenId> ids);
+Result<double> tie_margin(Harness& harness, std::span<const TokenId> ids);
 
 // The few characters of which most of `text` is a repetition, if there are such.
 std::optional<std::string> repeated_unit(std::string_view text);

@@ -40,68 +40,70 @@ Result<Replies> all_at_once(Adapter& engine, std::span<const Request> requests,
   return replies;
 }
 
-Result<Replies> replies_in_manner(Trial& trial, Adapter& engine, const CaseSpec& spec,
+Result<Replies> replies_in_manner(Harness& harness, Adapter& engine, const CaseSpec& spec,
                                   std::span<const Request> requests) {
   if (spec.kind == "concurrency") {
-    const std::vector<Prompt> others = TRY(text_prompts(trial, spec, engine.abilities));
+    const std::vector<Prompt> others = TRY(text_prompts(harness, spec, engine.abilities));
     return all_at_once(engine, requests, others);
   }
   Replies replies;
   for (Request request : requests) {
     if (spec.kind == "cache") TRY(engine.complete({detour_from(request.prompt), 1, true, true}));
     request.fresh = spec.kind == "repeat" || (spec.kind == "batch" && replies.empty());
-    replies.push_back(TRY(trial.ask(engine, request)));
+    replies.push_back(TRY(harness.ask(engine, request)));
   }
   return replies;
 }
 
-Result<Judgement> judge_text_invariance(Trial& trial, Adapter& engine, const CaseSpec& spec) {
+Result<Judgement> judge_text_invariance(Harness& harness, Adapter& engine, const CaseSpec& spec) {
   if (spec.kind == "batch") return cannot_judge("the engine gives no log-probabilities");
-  const std::vector<Prompt> prompts = TRY(text_prompts(trial, spec, engine.abilities));
+  const std::vector<Prompt> prompts = TRY(text_prompts(harness, spec, engine.abilities));
   std::vector<Request> requests;
   requests.reserve(prompts.size());
   for (const Prompt& prompt : prompts) requests.push_back({prompt, spec.steps});
   CaseSpec alone = spec;
   alone.kind = "repeat";
-  const Replies first = TRY(replies_in_manner(trial, engine, alone, requests));
-  const Replies second = TRY(replies_in_manner(trial, engine, spec, requests));
-  return judge_texts_alike(trial, prompts, first, second, engine.abilities.same_bits);
+  const Replies first = TRY(replies_in_manner(harness, engine, alone, requests));
+  const Replies second = TRY(replies_in_manner(harness, engine, spec, requests));
+  return judge_texts_alike(harness, prompts, first, second, engine.abilities.same_bits);
 }
 
-Result<Observation> remembered_observation(Trial& trial, const std::string& key, const Probe& probe,
-                                           bool fresh) {
-  if (const auto known = trial.observations.find(key); known != trial.observations.end())
+Result<Observation> remembered_observation(Harness& harness, const std::string& key,
+                                           const Probe& probe, bool fresh) {
+  if (const auto known = harness.observations.find(key); known != harness.observations.end())
     return known->second;
-  Observation seen = TRY(trial.observe(*TRY(trial.engine()), probe, fresh));
-  trial.observations.emplace(key, seen);
+  Observation seen = TRY(harness.observe(*TRY(harness.engine()), probe, fresh));
+  harness.observations.emplace(key, seen);
   return seen;
 }
 
 // All that the first side has to give, before the second takes its place.
-Status finish_first_side(Trial& trial) {
-  for (const CaseSpec& spec : Catalogue::embedded().cases("cases", trial.is_quick())) {
+Status finish_first_side(Harness& harness) {
+  for (const CaseSpec& spec : Catalogue::embedded().cases("cases", harness.is_quick())) {
     Status status;
-    if (spec.kind == "against-text") status = texts_of(trial, spec, Trial::Side::first).status();
+    if (spec.kind == "against-text")
+      status = texts_of(harness, spec, Harness::Side::first).status();
     if (spec.kind == "against-logits") {
-      const Result<Probe> probe = trial.probe(spec, trial.first_abilities());
+      const Result<Probe> probe = harness.probe(spec, harness.first_abilities());
       const bool has_numbers =
-          trial.first_abilities().gives_best || trial.first_abilities().scored_ids;
+          harness.first_abilities().gives_best || harness.first_abilities().scored_ids;
       if (probe.ok() && has_numbers)
-        status = remembered_observation(trial, fmt::format("first {}", spec.tokens), *probe, false)
-                     .status();
+        status =
+            remembered_observation(harness, fmt::format("first {}", spec.tokens), *probe, false)
+                .status();
     }
     if (!status.ok() && status.finding().severity == Severity::error) return status;
   }
   return {};
 }
 
-Result<Adapter*> second_engine(Trial& trial) {
-  if (!trial.has_met_second()) {
-    TRY(trial.engine());
-    TRY(finish_first_side(trial));
+Result<Adapter*> second_engine(Harness& harness) {
+  if (!harness.has_met_second()) {
+    TRY(harness.engine());
+    TRY(finish_first_side(harness));
   }
-  Adapter* second = TRY(trial.engine(Trial::Side::second));
-  const Abilities& first = trial.first_abilities();
+  Adapter* second = TRY(harness.engine(Harness::Side::second));
+  const Abilities& first = harness.first_abilities();
   if (first.takes_ids != second->abilities.takes_ids ||
       first.only_chats != second->abilities.only_chats ||
       !first.scored_ids != !second->abilities.scored_ids) {
@@ -112,7 +114,7 @@ Result<Adapter*> second_engine(Trial& trial) {
 
 }  // namespace
 
-Result<Judgement> judge_alike(Trial& trial, const Probe& probe, Observation first,
+Result<Judgement> judge_alike(Harness& harness, const Probe& probe, Observation first,
                               Observation second, bool same_bits) {
   const auto keep_shared = [](Observation& own, const Observation& other) {
     std::erase_if(own, [&](const Seen& seen) {
@@ -128,7 +130,7 @@ Result<Judgement> judge_alike(Trial& trial, const Probe& probe, Observation firs
   if (first == second)
     return pass_if(true, fmt::format("the same numbers at {} positions", first.size()));
 
-  Noise noise = TRY(trial.noise(probe, first));
+  Noise noise = TRY(harness.noise(probe, first));
   noise.allowance *= std::sqrt(2.0);  // Both sides have been rounded.
   for (Seen& seen : second) seen.probability_step *= 2;
   const Comparison comparison(second, first, noise);
@@ -146,60 +148,60 @@ Result<Judgement> judge_alike(Trial& trial, const Probe& probe, Observation firs
   return judgement;
 }
 
-Result<Judgement> judge_invariance(Trial& trial, const CaseSpec& spec) {
-  Adapter& engine = *TRY(trial.engine());
+Result<Judgement> judge_invariance(Harness& harness, const CaseSpec& spec) {
+  Adapter& engine = *TRY(harness.engine());
   const Abilities& abilities = engine.abilities;
   if (abilities.scored_ids && spec.kind != "repeat")
     return cannot_judge("the engine scores each text in a run of its own");
   if (spec.kind == "concurrency" && !abilities.concurrent)
     return cannot_judge("the engine takes one request at a time");
   if (!abilities.gives_best && !abilities.scored_ids)
-    return judge_text_invariance(trial, engine, spec);
+    return judge_text_invariance(harness, engine, spec);
 
-  const Probe probe = TRY(trial.probe(spec, abilities));
+  const Probe probe = TRY(harness.probe(spec, abilities));
   Observation first =
-      TRY(remembered_observation(trial, fmt::format("fresh {}", spec.tokens), probe, true));
+      TRY(remembered_observation(harness, fmt::format("fresh {}", spec.tokens), probe, true));
   Observation second;
   if (abilities.scored_ids) {
-    second = TRY(trial.observe(engine, probe, true));
+    second = TRY(harness.observe(engine, probe, true));
   } else {
     std::vector<Request> requests;
     requests.reserve(probe.prompts.size());
     for (const Prompt& prompt : probe.prompts) requests.push_back({prompt, 1, true});
-    const Replies replies = TRY(replies_in_manner(trial, engine, spec, requests));
+    const Replies replies = TRY(replies_in_manner(harness, engine, spec, requests));
     for (size_t i = 0; i < replies.size(); ++i) {
-      if (auto seen = trial.seen_in(replies[i], probe.positions[i]))
+      if (auto seen = harness.seen_in(replies[i], probe.positions[i]))
         second.push_back(std::move(*seen));
     }
   }
-  return judge_alike(trial, probe, std::move(first), std::move(second), abilities.same_bits);
+  return judge_alike(harness, probe, std::move(first), std::move(second), abilities.same_bits);
 }
 
-Result<Judgement> judge_against_logits(Trial& trial, const CaseSpec& spec) {
-  Adapter& second = *TRY(second_engine(trial));
-  const Probe probe = TRY(trial.probe(spec, trial.first_abilities()));
-  const auto first = trial.observations.find(fmt::format("first {}", spec.tokens));
-  if (first == trial.observations.end())
+Result<Judgement> judge_against_logits(Harness& harness, const CaseSpec& spec) {
+  Adapter& second = *TRY(second_engine(harness));
+  const Probe probe = TRY(harness.probe(spec, harness.first_abilities()));
+  const auto first = harness.observations.find(fmt::format("first {}", spec.tokens));
+  if (first == harness.observations.end())
     return cannot_judge("the engine gives no log-probabilities");
-  if (trial.context(second.abilities) <= probe.positions.back() + 2 &&
-      trial.context(second.abilities)) {
+  if (harness.context(second.abilities) <= probe.positions.back() + 2 &&
+      harness.context(second.abilities)) {
     return cannot_judge("the second set-up's context is too short");
   }
-  Observation seen = TRY(trial.observe(second, probe, false));
+  Observation seen = TRY(harness.observe(second, probe, false));
   Judgement judgement =
-      TRY(judge_alike(trial, probe, first->second, std::move(seen),
-                      trial.first_abilities().same_bits && second.abilities.same_bits));
+      TRY(judge_alike(harness, probe, first->second, std::move(seen),
+                      harness.first_abilities().same_bits && second.abilities.same_bits));
   judgement.compared_logits = true;
   return judgement;
 }
 
-Result<Judgement> judge_against_text(Trial& trial, const CaseSpec& spec) {
-  const Abilities abilities = TRY(second_engine(trial))->abilities;
-  const std::vector<Prompt> prompts = TRY(text_prompts(trial, spec, trial.first_abilities()));
-  const Replies first = TRY(texts_of(trial, spec, Trial::Side::first));
-  const Replies second = TRY(texts_of(trial, spec, Trial::Side::second));
-  return judge_texts_alike(trial, prompts, first, second,
-                           trial.first_abilities().same_bits && abilities.same_bits);
+Result<Judgement> judge_against_text(Harness& harness, const CaseSpec& spec) {
+  const Abilities abilities = TRY(second_engine(harness))->abilities;
+  const std::vector<Prompt> prompts = TRY(text_prompts(harness, spec, harness.first_abilities()));
+  const Replies first = TRY(texts_of(harness, spec, Harness::Side::first));
+  const Replies second = TRY(texts_of(harness, spec, Harness::Side::second));
+  return judge_texts_alike(harness, prompts, first, second,
+                           harness.first_abilities().same_bits && abilities.same_bits);
 }
 
 }  // namespace plumb

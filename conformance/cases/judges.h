@@ -1,42 +1,42 @@
 #pragma once
 
-#include "conformance/cases/trial.h"
+#include "conformance/cases/harness.h"
 
 // One for each kind of case in fixtures/engine_cases.json.
 namespace plumb {
 
-using Judge = Result<Judgement> (*)(Trial& trial, const CaseSpec& spec);
+using Judge = Result<Judgement> (*)(Harness& harness, const CaseSpec& spec);
 
-Result<Judgement> judge_load(Trial& trial, const CaseSpec& spec);
-Result<Judgement> judge_token_ids(Trial& trial, const CaseSpec& spec);
-Result<Judgement> judge_bos(Trial& trial, const CaseSpec& spec);
-Result<Judgement> judge_truncation(Trial& trial, const CaseSpec& spec);
+Result<Judgement> judge_load(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_token_ids(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_bos(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_truncation(Harness& harness, const CaseSpec& spec);
 
-Result<Judgement> judge_logits(Trial& trial, const CaseSpec& spec);
-Result<Judgement> judge_golden(Trial& trial, const CaseSpec& spec);
+Result<Judgement> judge_logits(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_golden(Harness& harness, const CaseSpec& spec);
 
-Result<Judgement> judge_degenerate(Trial& trial, const CaseSpec& spec);
-Result<Judgement> judge_greedy(Trial& trial, const CaseSpec& spec);
-Result<Judgement> judge_stop(Trial& trial, const CaseSpec& spec);
+Result<Judgement> judge_degenerate(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_greedy(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_stop(Harness& harness, const CaseSpec& spec);
 
-Result<Judgement> judge_invariance(Trial& trial, const CaseSpec& spec);
-Result<Judgement> judge_against_logits(Trial& trial, const CaseSpec& spec);
-Result<Judgement> judge_against_text(Trial& trial, const CaseSpec& spec);
+Result<Judgement> judge_invariance(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_against_logits(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_against_text(Harness& harness, const CaseSpec& spec);
 
 // Without a diagnosis.
-Result<Comparison> compare_with_reference(Trial& trial, const CaseSpec& spec);
+Result<Comparison> compare_with_reference(Harness& harness, const CaseSpec& spec);
 
 // Two observations of the same prompts, which should differ by rounding at most.
-Result<Judgement> judge_alike(Trial& trial, const Probe& probe, Observation first,
+Result<Judgement> judge_alike(Harness& harness, const Probe& probe, Observation first,
                               Observation second, bool same_bits);
 
 // The prompts of the text cases, and what an engine makes of them.
-Result<std::vector<Prompt>> text_prompts(const Trial& trial, const CaseSpec& spec,
+Result<std::vector<Prompt>> text_prompts(const Harness& harness, const CaseSpec& spec,
                                          const Abilities& abilities);
-Result<std::vector<Reply>> texts_of(Trial& trial, const CaseSpec& spec, Trial::Side side);
+Result<std::vector<Reply>> texts_of(Harness& harness, const CaseSpec& spec, Harness::Side side);
 
 // The same for text.
-Result<Judgement> judge_texts_alike(Trial& trial, std::span<const Prompt> prompts,
+Result<Judgement> judge_texts_alike(Harness& harness, std::span<const Prompt> prompts,
                                     std::span<const Reply> first, std::span<const Reply> second,
                                     bool same_bits);
 

@@ -43,14 +43,14 @@ Status check_possible(const CaseSpec& spec, const Setup& setup) {
 
 }  // namespace
 
-LoaderTrials::LoaderTrials(TrialOptions options) : options_(std::move(options)) {
+LoaderCases::LoaderCases(HarnessOptions options) : options_(std::move(options)) {
   options_.against.reset();
   options_.setup.model_name.clear();
   options_.placement = {};
   options_.met = [](const Adapter&) {};
 }
 
-Result<Judgement> LoaderTrials::judge(const CaseSpec& spec) {
+Result<Judgement> LoaderCases::judge(const CaseSpec& spec) {
   TRY(check_possible(spec, options_.setup));
   TRY(check_command_serves_any_model());
   const auto folder = TRY(TemporaryFolder::create());
@@ -64,7 +64,7 @@ Result<Judgement> LoaderTrials::judge(const CaseSpec& spec) {
 
 // Otherwise a command that is tied to one model would fail on sound files, and pass on damaged
 // ones.
-Status LoaderTrials::check_command_serves_any_model() {
+Status LoaderCases::check_command_serves_any_model() {
   if (control_) return *control_;
   const auto folder = TRY(TemporaryFolder::create());
   const Served served = TRY(files_for({}, folder->path()));
@@ -80,7 +80,7 @@ Status LoaderTrials::check_command_serves_any_model() {
   return *control_;
 }
 
-Result<Served> LoaderTrials::files_for(const CaseSpec& spec, const std::string& folder) const {
+Result<Served> LoaderCases::files_for(const CaseSpec& spec, const std::string& folder) const {
   const Model model = loader_model(spec.kind == "large" ? spec.bytes : 0);
   Served served = TRY(write_seeded(model, join_path(folder, "model"),
                                    options_.setup.kind->loads_gguf, tensor_type(TypeId::f32)));
@@ -97,30 +97,31 @@ Result<Served> LoaderTrials::files_for(const CaseSpec& spec, const std::string& 
   return served;
 }
 
-Result<Judgement> LoaderTrials::judge_sound(const Served& served) const {
-  Trial trial(TRY(loader_side()), served, options_);
-  const Adapter& engine = *TRY(trial.engine());
+Result<Judgement> LoaderCases::judge_sound(const Served& served) const {
+  Harness harness(TRY(loader_side()), served, options_);
+  const Adapter& engine = *TRY(harness.engine());
   if (!served.projector.empty() && !options_.setup.mentions("{mmproj}") && !engine.has_projector) {
     return cannot_judge("the engine has not taken the projector; put {mmproj} in the command");
   }
   const CaseSpec few{.tokens = 6, .positions = 3, .steps = 2};
-  const Result<Comparison> numbers = compare_with_reference(trial, few);
+  const Result<Comparison> numbers = compare_with_reference(harness, few);
   if (numbers.ok()) {
     return pass_if(numbers->within_limits, numbers->within_limits
                                                ? "it loads, and computes the right numbers"
                                                : "it loads, but " + numbers->summary());
   }
   if (numbers.finding().severity == Severity::error) return numbers.status();
-  if (engine.abilities.generates) TRY(texts_of(trial, few, Trial::Side::first));
+  if (engine.abilities.generates) TRY(texts_of(harness, few, Harness::Side::first));
   return pass_if(true, "it loads, and answers");
 }
 
-Result<Judgement> LoaderTrials::judge_damaged(const Served& served) const {
-  Trial trial(TRY(loader_side()), served, options_);
-  const Result<Adapter*> engine = trial.engine();
+Result<Judgement> LoaderCases::judge_damaged(const Served& served) const {
+  Harness harness(TRY(loader_side()), served, options_);
+  const Result<Adapter*> engine = harness.engine();
   Status outcome = engine.status();
   if (engine.ok() && (*engine)->abilities.generates) {
-    outcome = (*engine)->complete({trial.prompt_of("a b", (*engine)->abilities), 1, true}).status();
+    outcome =
+        (*engine)->complete({harness.prompt_of("a b", (*engine)->abilities), 1, true}).status();
   }
   if (outcome.ok()) return pass_if(false, "it runs the damaged model without a word");
   if (outcome.finding().code != Code::engine_refused) return outcome;

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "conformance/cases/trial.h"
+#include "conformance/cases/harness.h"
 
 namespace plumb {
 
 // Starts the engine on files that it has to load, or to refuse.
-class LoaderTrials {
+class LoaderCases {
  public:
-  explicit LoaderTrials(TrialOptions options);
+  explicit LoaderCases(HarnessOptions options);
 
   Result<Judgement> judge(const CaseSpec& spec);
 
@@ -17,7 +17,7 @@ class LoaderTrials {
   Result<Judgement> judge_sound(const Served& served) const;
   Result<Judgement> judge_damaged(const Served& served) const;
 
-  TrialOptions options_;
+  HarnessOptions options_;
   std::optional<Status> control_;
 };
 

@@ -36,43 +36,44 @@ Status drop_unreadable(Reference& reference, const Probe& probe, Observation& se
   return {};
 }
 
-Result<Held> hold_against_reference(Trial& trial, const CaseSpec& spec) {
-  Adapter& engine = *TRY(trial.engine());
+Result<Held> hold_against_reference(Harness& harness, const CaseSpec& spec) {
+  Adapter& engine = *TRY(harness.engine());
   if (engine.abilities.only_chats)
     return cannot_judge("the engine takes only chats, so its tokens cannot be chosen");
-  Reference& reference = *TRY(trial.reference());
-  Probe probe = TRY(trial.probe(spec, engine.abilities));
+  Reference& reference = *TRY(harness.reference());
+  Probe probe = TRY(harness.probe(spec, engine.abilities));
   if (probe.ids.empty() || probe.positions.empty())
     return cannot_judge("the engine takes only text, and we cannot tokenize it");
-  Observation seen = TRY(trial.observe_by_id(engine, probe));
-  if (trial.options.against) trial.observations.emplace(fmt::format("first {}", spec.tokens), seen);
+  Observation seen = TRY(harness.observe_by_id(engine, probe));
+  if (harness.options.against)
+    harness.observations.emplace(fmt::format("first {}", spec.tokens), seen);
   TRY(drop_unreadable(reference, probe, seen));
   LogProbabilities exact = TRY(reference.exact(probe.ids, positions_of(seen)));
   const Observation expected = narrowed(exact, seen);
   if (!std::ranges::all_of(expected, &Seen::finite))
     return cannot_judge("the model gives NaN or infinity in f32 too; try plumb check --deep");
-  Noise noise = TRY(trial.noise(probe, seen));
+  Noise noise = TRY(harness.noise(probe, seen));
   const Comparison comparison(seen, expected, noise);
   return Held{std::move(probe), std::move(seen), std::move(exact), std::move(noise), comparison};
 }
 
 // A whole diagnosis is run for the first case that is wrong, which is the cheapest.
-Result<std::optional<Culprit>> cause_of(Trial& trial, const Held& held, const CaseSpec& spec,
+Result<std::optional<Culprit>> cause_of(Harness& harness, const Held& held, const CaseSpec& spec,
                                         Json::Object& facts) {
-  Reference& reference = *TRY(trial.reference());
+  Reference& reference = *TRY(harness.reference());
   const Symptom symptom{
       held.probe.ids,
       held.seen,
       held.exact,
       held.noise,
       held.comparison,
-      trial.ours.tokenizer ? trial.ours.tokenizer->vocabulary().bos : std::nullopt};
-  if (trial.cause)
-    return TRY(explains(reference, symptom, *trial.cause)) ? trial.cause : std::nullopt;
-  if (trial.was_diagnosed) return std::nullopt;
+      harness.ours.tokenizer ? harness.ours.tokenizer->vocabulary().bos : std::nullopt};
+  if (harness.cause)
+    return TRY(explains(reference, symptom, *harness.cause)) ? harness.cause : std::nullopt;
+  if (harness.was_diagnosed) return std::nullopt;
   // Within the limits, a small mistake may still account for most of the error.
   if (held.comparison.within_limits) {
-    if (trial.is_quick() || !spec.from_start || held.comparison.error == 0 ||
+    if (harness.is_quick() || !spec.from_start || held.comparison.error == 0 ||
         held.seen[0].probability_step != 0)
       return std::nullopt;
     const double lean = TRY(lean_to_mistakes(reference, symptom));
@@ -80,10 +81,11 @@ Result<std::optional<Culprit>> cause_of(Trial& trial, const Held& held, const Ca
     if (held.comparison.error <= 2 * held.comparison.noise && lean <= clear_lean)
       return std::nullopt;
   }
-  if (trial.is_quick()) trial.options.log("the numbers are wrong; replaying the usual mistakes\n");
-  trial.cause = TRY(diagnose(reference, symptom, trial.is_quick()));
-  trial.was_diagnosed = !held.comparison.within_limits;
-  return trial.cause;
+  if (harness.is_quick())
+    harness.options.log("the numbers are wrong; replaying the usual mistakes\n");
+  harness.cause = TRY(diagnose(reference, symptom, harness.is_quick()));
+  harness.was_diagnosed = !held.comparison.within_limits;
+  return harness.cause;
 }
 
 Observation as_in_golden(const Golden& golden, Observation& seen) {
@@ -102,14 +104,14 @@ Observation as_in_golden(const Golden& golden, Observation& seen) {
 }
 
 // It is measured on the reference, and never on the golden itself, which could then not fail.
-Status add_noise_of_golden(Trial& trial, const Probe& probe, const Observation& like,
+Status add_noise_of_golden(Harness& harness, const Probe& probe, const Observation& like,
                            Noise& noise) {
-  const GoldenArithmetic& recorded = trial.options.golden.value().arithmetic;
-  const bool quantized = std::ranges::any_of(trial.served.facts.types, &TensorType::quantized);
+  const GoldenArithmetic& recorded = harness.options.golden.value().arithmetic;
+  const bool quantized = std::ranges::any_of(harness.served.facts.types, &TensorType::quantized);
   const Arithmetic arithmetic{FloatFormat::f16, recorded.has_eight_bits(quantized)};
   if (!arithmetic.eight_bits && recorded.cache_type == CacheType::f32) return {};
-  if (trial.ours.model.ok() && recorded.quantized.value_or(quantized) == quantized) {
-    Reference& reference = *TRY(trial.reference());
+  if (harness.ours.model.ok() && recorded.quantized.value_or(quantized) == quantized) {
+    Reference& reference = *TRY(harness.reference());
     const std::vector<uint64_t> positions = positions_of(like);
     const Result<LogProbabilities> exact = reference.exact(probe.ids, positions);
     if (exact.ok()) {
@@ -125,28 +127,29 @@ Status add_noise_of_golden(Trial& trial, const Probe& probe, const Observation& 
 }
 
 // An engine's context selects the factors of a long rope, and they change every position.
-bool has_other_rope_factors(const Trial& trial, const Golden& golden, const Abilities& abilities) {
-  if (!trial.ours.model.ok()) return false;
-  const ModelConfig& config = trial.ours.model->config;
+bool has_other_rope_factors(const Harness& harness, const Golden& golden,
+                            const Abilities& abilities) {
+  if (!harness.ours.model.ok()) return false;
+  const ModelConfig& config = harness.ours.model->config;
   const std::optional<uint64_t> recorded = with_factors_of(golden, config, {}).context;
   return recorded && config.rope.is_long_in(*recorded) !=
-                         config.rope.is_long_in(trial.context(abilities).value_or(0));
+                         config.rope.is_long_in(harness.context(abilities).value_or(0));
 }
 
 }  // namespace
 
-Result<Comparison> compare_with_reference(Trial& trial, const CaseSpec& spec) {
-  return TRY(hold_against_reference(trial, spec)).comparison;
+Result<Comparison> compare_with_reference(Harness& harness, const CaseSpec& spec) {
+  return TRY(hold_against_reference(harness, spec)).comparison;
 }
 
-Result<Judgement> judge_logits(Trial& trial, const CaseSpec& spec) {
-  const Held held = TRY(hold_against_reference(trial, spec));
+Result<Judgement> judge_logits(Harness& harness, const CaseSpec& spec) {
+  const Held held = TRY(hold_against_reference(harness, spec));
   const Comparison& comparison = held.comparison;
   Judgement judgement = pass_if(comparison.within_limits, comparison.summary());
   judgement.facts = comparison.facts();
   judgement.compared_logits = true;
-  const bool was_known = trial.cause.has_value();
-  if (const std::optional<Culprit> cause = TRY(cause_of(trial, held, spec, judgement.facts))) {
+  const bool was_known = harness.cause.has_value();
+  if (const std::optional<Culprit> cause = TRY(cause_of(harness, held, spec, judgement.facts))) {
     judgement.verdict = Verdict::fail;
     judgement.detail += "; cause: " + cause->words();
     judgement.facts.emplace_back("cause", cause->mistake.name);
@@ -160,29 +163,29 @@ Result<Judgement> judge_logits(Trial& trial, const CaseSpec& spec) {
   return judgement;
 }
 
-Result<Judgement> judge_golden(Trial& trial, const CaseSpec& spec) {
-  const Golden& golden = trial.options.golden.value();
-  if (!trial.served.facts.allows_vocabulary(golden.vocabulary)) {
+Result<Judgement> judge_golden(Harness& harness, const CaseSpec& spec) {
+  const Golden& golden = harness.options.golden.value();
+  if (!harness.served.facts.allows_vocabulary(golden.vocabulary)) {
     return pass_if(
         false, fmt::format("the golden is of another vocabulary: {} tokens, and the model has {}",
-                           golden.vocabulary, trial.served.facts.vocabulary));
+                           golden.vocabulary, harness.served.facts.vocabulary));
   }
-  Adapter& engine = *TRY(trial.engine());
+  Adapter& engine = *TRY(harness.engine());
   const uint64_t count = std::min<uint64_t>(
-      golden.tokens.size(), trial.context(engine.abilities).value_or(UINT64_MAX) - 1);
+      golden.tokens.size(), harness.context(engine.abilities).value_or(UINT64_MAX) - 1);
   Probe probe{golden.tokens};
   for (uint64_t position = 0; position < count; position += divide_up(count, spec.positions)) {
-    auto prompt = trial.prompt_of(std::span(golden.tokens).first(position + 1), engine.abilities);
+    auto prompt = harness.prompt_of(std::span(golden.tokens).first(position + 1), engine.abilities);
     if (!prompt || engine.abilities.scored_ids) continue;
     probe.positions.push_back(position);
     probe.prompts.push_back(std::move(*prompt));
   }
   if (probe.prompts.empty()) return cannot_judge("the engine cannot be given the golden's tokens");
-  Observation seen = TRY(trial.observe_by_id(engine, probe));
-  Noise noise = TRY(trial.noise(probe, seen));
-  TRY(add_noise_of_golden(trial, probe, seen, noise));
+  Observation seen = TRY(harness.observe_by_id(engine, probe));
+  Noise noise = TRY(harness.noise(probe, seen));
+  TRY(add_noise_of_golden(harness, probe, seen, noise));
   const Comparison comparison(seen, as_in_golden(golden, seen), noise);
-  if (!comparison.within_limits && has_other_rope_factors(trial, golden, engine.abilities)) {
+  if (!comparison.within_limits && has_other_rope_factors(harness, golden, engine.abilities)) {
     return cannot_judge(
         "the engine's context selects other rope factors than the golden's; record it with the "
         "engine's --ctx");
@@ -190,8 +193,8 @@ Result<Judgement> judge_golden(Trial& trial, const CaseSpec& spec) {
   Judgement judgement = pass_if(comparison.within_limits, comparison.summary());
   judgement.compared_logits = true;
   judgement.facts = comparison.facts();
-  if (!comparison.within_limits && trial.ours.model.ok() &&
-      !TRY(is_golden_of(golden, *trial.ours.model))) {
+  if (!comparison.within_limits && harness.ours.model.ok() &&
+      !TRY(is_golden_of(golden, *harness.ours.model))) {
     judgement.detail += "; but the golden was made from other weights than MODEL's";
   }
   return judgement;

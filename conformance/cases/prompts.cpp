@@ -1,4 +1,4 @@
-// The part of Trial that makes prompts, in the form that an engine takes.
+// The part of Harness that makes prompts, in the form that an engine takes.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "base/utf8.h"
 #include "chat/chat_template.h"
-#include "conformance/cases/trial.h"
+#include "conformance/cases/harness.h"
 
 namespace plumb {
 namespace {
@@ -54,7 +54,7 @@ Probe probe_for_scoring(CaseSpec spec, std::string text, uint64_t count,
 
 }  // namespace
 
-Result<std::vector<TokenId>> Trial::chat_ids(const std::string& message) const {
+Result<std::vector<TokenId>> Harness::chat_ids(const std::string& message) const {
   const Tokenizer& coder = *TRY(tokenizer());
   const std::string& source = coder.vocabulary().chat_template;
   if (source.empty()) return cannot_judge("the model has no chat template");
@@ -65,7 +65,7 @@ Result<std::vector<TokenId>> Trial::chat_ids(const std::string& message) const {
       coder, ignored);
 }
 
-Prompt Trial::prompt_of(const std::string& text, const Abilities& abilities) const {
+Prompt Harness::prompt_of(const std::string& text, const Abilities& abilities) const {
   Prompt prompt{.text = text};
   if (!ours.tokenizer) {
     if (abilities.takes_ids && ours.model.ok())
@@ -78,8 +78,8 @@ Prompt Trial::prompt_of(const std::string& text, const Abilities& abilities) con
   return prompt;
 }
 
-std::optional<Prompt> Trial::prompt_of(std::span<const TokenId> ids,
-                                       const Abilities& abilities) const {
+std::optional<Prompt> Harness::prompt_of(std::span<const TokenId> ids,
+                                         const Abilities& abilities) const {
   Prompt prompt{{ids.begin(), ids.end()}};
   if (abilities.takes_ids) return prompt;
   if (!ours.tokenizer || abilities.only_chats) return std::nullopt;
@@ -90,14 +90,14 @@ std::optional<Prompt> Trial::prompt_of(std::span<const TokenId> ids,
   return prompt;
 }
 
-std::vector<TokenId> Trial::sequence(uint64_t seed, uint64_t count) const {
+std::vector<TokenId> Harness::sequence(uint64_t seed, uint64_t count) const {
   const uint64_t vocabulary =
       ours.model.ok() ? ours.model->config.vocabulary : ours.tokenizer->vocabulary().tokens.size();
   return passage_tokens(ours.tokenizer.get(), vocabulary, seed, count);
 }
 
-Result<Probe> Trial::probe(const CaseSpec& spec, const Abilities& abilities,
-                           uint64_t variant) const {
+Result<Probe> Harness::probe(const CaseSpec& spec, const Abilities& abilities,
+                             uint64_t variant) const {
   if (spec.tokens == 0) return cannot_judge("left out of the quick run; --full has it");
   const uint64_t room = std::min(
       context(abilities).value_or(UINT64_MAX),

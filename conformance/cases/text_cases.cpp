@@ -14,10 +14,10 @@ namespace {
 constexpr uint64_t text_variants = 3;
 
 // One unit whatever the prompt, which no model does; a base model may well repeat itself after one.
-std::optional<std::string> common_unit(const Trial& trial, std::span<const Reply> replies) {
+std::optional<std::string> common_unit(const Harness& harness, std::span<const Reply> replies) {
   std::optional<std::string> common;
   for (const Reply& reply : replies) {
-    const std::string text = trial.text_in(reply);
+    const std::string text = harness.text_in(reply);
     const auto unit = text.empty() && !reply.stopped ? "" : repeated_unit(text);
     if (!unit || (common && unit != common)) return std::nullopt;
     common = unit;
@@ -25,12 +25,12 @@ std::optional<std::string> common_unit(const Trial& trial, std::span<const Reply
   return common;
 }
 
-Result<Judgement> degenerate(Trial& trial, const Prompt& prompt, const Reply& reply) {
-  Judgement judgement =
-      pass_if(false, fmt::format("degenerate output: \"{}\"", shortened(trial.text_in(reply), 40)));
-  if (!trial.ours.model.ok() || prompt.ids.empty() || trial.cause) return judgement;
+Result<Judgement> degenerate(Harness& harness, const Prompt& prompt, const Reply& reply) {
+  Judgement judgement = pass_if(
+      false, fmt::format("degenerate output: \"{}\"", shortened(harness.text_in(reply), 40)));
+  if (!harness.ours.model.ok() || prompt.ids.empty() || harness.cause) return judgement;
   const uint64_t last[] = {prompt.ids.size() - 1};
-  const auto rows = TRY(trial.reference())->varied(prompt.ids, last, overflowing_f16(false));
+  const auto rows = TRY(harness.reference())->varied(prompt.ids, last, overflowing_f16(false));
   if (rows.ok() && !std::isfinite(rows->front().front())) {
     judgement.detail += "; likely cause: f16 overflow, since this model's activations pass 65504";
     judgement.facts.emplace_back("cause", "f16-overflow");
@@ -45,13 +45,13 @@ struct Answer {
   TokenId stop = 0;
 };
 
-Result<Answer> answer_to(Trial& trial, std::vector<TokenId> ids, uint64_t steps) {
-  const Tokenizer& tokenizer = *TRY(trial.tokenizer());
+Result<Answer> answer_to(Harness& harness, std::vector<TokenId> ids, uint64_t steps) {
+  const Tokenizer& tokenizer = *TRY(harness.tokenizer());
   const std::vector<TokenId>& stops = tokenizer.vocabulary().stop_tokens;
   Answer answer{std::move(ids)};
   for (uint64_t step = 0; step < steps; ++step) {
     const uint64_t last[] = {answer.ids.size() - 1};
-    std::vector<float> row = TRY(TRY(trial.reference())->exact(answer.ids, last)).front();
+    std::vector<float> row = TRY(TRY(harness.reference())->exact(answer.ids, last)).front();
     answer.stop = static_cast<TokenId>(std::ranges::max_element(row) - row.begin());
     if (std::ranges::count(stops, answer.stop) != 0) return answer;
     answer.ids.push_back(answer.stop);
@@ -62,7 +62,7 @@ Result<Answer> answer_to(Trial& trial, std::vector<TokenId> ids, uint64_t steps)
 
 // llama-server fails on text that is not UTF-8, as a seeded model's often is. Its best tokens, one
 // at a time, show whether that was the reason.
-Result<Reply> generated(const Trial& trial, Adapter& engine, const Request& request) {
+Result<Reply> generated(const Harness& harness, Adapter& engine, const Request& request) {
   Result<Reply> reply = engine.complete(request);
   if (reply.ok() || reply.finding().code != Code::engine_refused || !engine.abilities.takes_ids ||
       !engine.abilities.gives_best || request.prompt.ids.empty()) {
@@ -79,7 +79,7 @@ Result<Reply> generated(const Trial& trial, Adapter& engine, const Request& requ
     step.prompt.ids.push_back(*best);
   }
   const Reply stepwise{.ids = ids};
-  const std::string text = trial.text_in(stepwise);
+  const std::string text = harness.text_in(stepwise);
   const bool may_be_broken = ids.size() < request.steps || Utf8Stream().push(text) != text;
   return may_be_broken && !ids.empty() ? stepwise : reply;
 }
@@ -90,58 +90,60 @@ Finding variation_warning() {
 
 }  // namespace
 
-Result<std::vector<Prompt>> text_prompts(const Trial& trial, const CaseSpec& spec,
+Result<std::vector<Prompt>> text_prompts(const Harness& harness, const CaseSpec& spec,
                                          const Abilities& abilities) {
   if (!abilities.generates) return cannot_judge("the engine only scores texts");
   CaseSpec last_few = spec;
   last_few.positions = 4;
   std::vector<Prompt> prompts;
   for (uint64_t variant = 0; variant < text_variants; ++variant) {
-    const Prompt prompt = TRY(trial.probe(last_few, abilities, variant)).prompts.back();
-    prompts.push_back(abilities.only_chats ? trial.prompt_of(prompt.text, abilities) : prompt);
+    const Prompt prompt = TRY(harness.probe(last_few, abilities, variant)).prompts.back();
+    prompts.push_back(abilities.only_chats ? harness.prompt_of(prompt.text, abilities) : prompt);
   }
   return prompts;
 }
 
-Result<std::vector<Reply>> texts_of(Trial& trial, const CaseSpec& spec, Trial::Side side) {
-  if (const auto known = trial.texts.find(side); known != trial.texts.end()) return known->second;
-  Adapter& engine = *TRY(trial.engine(side));
-  const std::vector<Prompt> prompts = TRY(text_prompts(trial, spec, engine.abilities));
+Result<std::vector<Reply>> texts_of(Harness& harness, const CaseSpec& spec, Harness::Side side) {
+  if (const auto known = harness.texts.find(side); known != harness.texts.end())
+    return known->second;
+  Adapter& engine = *TRY(harness.engine(side));
+  const std::vector<Prompt> prompts = TRY(text_prompts(harness, spec, engine.abilities));
   std::vector<Reply> replies;
   replies.reserve(prompts.size());
   for (const Prompt& prompt : prompts)
-    replies.push_back(TRY(generated(trial, engine, {prompt, spec.steps})));
-  trial.texts.emplace(side, replies);
+    replies.push_back(TRY(generated(harness, engine, {prompt, spec.steps})));
+  harness.texts.emplace(side, replies);
   return replies;
 }
 
-Result<Judgement> judge_degenerate(Trial& trial, const CaseSpec& spec) {
-  const std::vector<Reply> replies = TRY(texts_of(trial, spec, Trial::Side::first));
+Result<Judgement> judge_degenerate(Harness& harness, const CaseSpec& spec) {
+  const std::vector<Reply> replies = TRY(texts_of(harness, spec, Harness::Side::first));
   const std::vector<Prompt> prompts =
-      TRY(text_prompts(trial, spec, TRY(trial.engine())->abilities));
+      TRY(text_prompts(harness, spec, TRY(harness.engine())->abilities));
   for (size_t i = 0; i < replies.size(); ++i) {
-    const std::string text = trial.text_in(replies[i]);
+    const std::string text = harness.text_in(replies[i]);
     if (!repeated_unit(text) && (!text.empty() || replies[i].stopped)) continue;
-    const Result<Followed> followed = follow_greedy(trial, prompts[i], replies[i]);
+    const Result<Followed> followed = follow_greedy(harness, prompts[i], replies[i]);
     if (!followed.ok() && followed.finding().code == Code::interrupted) return followed.status();
     const bool is_the_models_own =
         followed.ok() && followed->fault.empty() && followed->tokens != 0;
-    if (followed.ok() && !followed->fault.empty()) return degenerate(trial, prompts[i], replies[i]);
-    if (!is_the_models_own && common_unit(trial, replies))
-      return degenerate(trial, prompts[i], replies[i]);
+    if (followed.ok() && !followed->fault.empty())
+      return degenerate(harness, prompts[i], replies[i]);
+    if (!is_the_models_own && common_unit(harness, replies))
+      return degenerate(harness, prompts[i], replies[i]);
   }
   return pass_if(true, fmt::format("{} texts, such as \"{}\"", replies.size(),
-                                   shortened(trial.text_in(replies[0]), 40)));
+                                   shortened(harness.text_in(replies[0]), 40)));
 }
 
-Result<Judgement> judge_greedy(Trial& trial, const CaseSpec& spec) {
-  const Abilities abilities = TRY(trial.engine())->abilities;
-  TRY(trial.reference());
-  const std::vector<Reply> replies = TRY(texts_of(trial, spec, Trial::Side::first));
-  const std::vector<Prompt> prompts = TRY(text_prompts(trial, spec, abilities));
+Result<Judgement> judge_greedy(Harness& harness, const CaseSpec& spec) {
+  const Abilities abilities = TRY(harness.engine())->abilities;
+  TRY(harness.reference());
+  const std::vector<Reply> replies = TRY(texts_of(harness, spec, Harness::Side::first));
+  const std::vector<Prompt> prompts = TRY(text_prompts(harness, spec, abilities));
   size_t tokens = 0;
-  for (size_t i = 0; i < (trial.is_quick() ? 1 : replies.size()); ++i) {
-    const Followed followed = TRY(follow_greedy(trial, prompts[i], replies[i]));
+  for (size_t i = 0; i < (harness.is_quick() ? 1 : replies.size()); ++i) {
+    const Followed followed = TRY(follow_greedy(harness, prompts[i], replies[i]));
     if (!followed.fault.empty())
       return pass_if(false, fmt::format("text {}: {}", i + 1, followed.fault));
     tokens += followed.tokens;
@@ -150,27 +152,27 @@ Result<Judgement> judge_greedy(Trial& trial, const CaseSpec& spec) {
   return pass_if(true, fmt::format("{} tokens are each the best, or nearly tied with it", tokens));
 }
 
-Result<Judgement> judge_stop(Trial& trial, const CaseSpec& spec) {
-  Adapter& engine = *TRY(trial.engine());
+Result<Judgement> judge_stop(Harness& harness, const CaseSpec& spec) {
+  Adapter& engine = *TRY(harness.engine());
   if (!engine.abilities.generates || !engine.knows_stop_tokens())
     return cannot_judge("the engine does not generate by itself");
-  const Tokenizer& tokenizer = *TRY(trial.tokenizer());
+  const Tokenizer& tokenizer = *TRY(harness.tokenizer());
   const std::string question(Catalogue::embedded().data["question"].text().value_or(""));
   std::vector<TokenId> ids = tokenizer.vocabulary().chat_template.empty()
-                                 ? trial.prompt_of(question, {}).ids
-                                 : TRY(trial.chat_ids(question));
+                                 ? harness.prompt_of(question, {}).ids
+                                 : TRY(harness.chat_ids(question));
   if (ids.empty() ||
-      ids.size() + 2 * spec.steps > trial.context(engine.abilities).value_or(UINT64_MAX))
+      ids.size() + 2 * spec.steps > harness.context(engine.abilities).value_or(UINT64_MAX))
     return cannot_judge("the question does not fit the model");
-  const Answer answer = TRY(answer_to(trial, std::move(ids), spec.steps));
+  const Answer answer = TRY(answer_to(harness, std::move(ids), spec.steps));
 
   // A chat has to write the answer itself; other engines are handed it.
   const bool chats = engine.abilities.only_chats;
   const auto prompt =
-      chats ? Prompt{.text = question} : trial.prompt_of(answer.ids, engine.abilities);
+      chats ? Prompt{.text = question} : harness.prompt_of(answer.ids, engine.abilities);
   if (!prompt) return cannot_judge("the engine takes only text, and no text gives these tokens");
   const Reply reply = TRY(engine.complete({*prompt, chats ? 2 * spec.steps : 4}));
-  std::string text = trial.text_in(reply);
+  std::string text = harness.text_in(reply);
   if (chats && !trimmed(text).starts_with(trimmed(answer.text)))
     return cannot_judge("the engine answers in other words");
   if (chats) text = trimmed(text).substr(trimmed(answer.text).size());
@@ -182,7 +184,7 @@ Result<Judgement> judge_stop(Trial& trial, const CaseSpec& spec) {
                         (reply.ids && !reply.ids->empty() && reply.ids->front() == answer.stop);
   if (!wrote_it) {
     const Followed followed =
-        TRY(follow_greedy(trial, {answer.ids}, {text, chats ? std::nullopt : reply.ids}));
+        TRY(follow_greedy(harness, {answer.ids}, {text, chats ? std::nullopt : reply.ids}));
     if (followed.fault.empty() && followed.tokens != 0)
       return cannot_judge("the stop token is nearly tied with another, which the engine took");
   }
@@ -190,24 +192,24 @@ Result<Judgement> judge_stop(Trial& trial, const CaseSpec& spec) {
                                     shortened(text, 40)));
 }
 
-Result<Judgement> judge_texts_alike(Trial& trial, std::span<const Prompt> prompts,
+Result<Judgement> judge_texts_alike(Harness& harness, std::span<const Prompt> prompts,
                                     std::span<const Reply> first, std::span<const Reply> second,
                                     bool same_bits) {
   std::vector<size_t> differing;
   size_t from_the_start = 0;
   for (size_t i = 0; i < prompts.size(); ++i) {
-    const std::string a = trial.text_in(first[i]);
-    const std::string b = trial.text_in(second[i]);
+    const std::string a = harness.text_in(first[i]);
+    const std::string b = harness.text_in(second[i]);
     if (a != b) differing.push_back(i);
     from_the_start += a.substr(0, 3) != b.substr(0, 3) ? 1 : 0;
   }
   if (differing.empty()) return pass_if(true, fmt::format("{} texts are the same", prompts.size()));
   const std::string both =
-      fmt::format("\"{}\" against \"{}\"", shortened(trial.text_in(first[differing[0]]), 40),
-                  shortened(trial.text_in(second[differing[0]]), 40));
+      fmt::format("\"{}\" against \"{}\"", shortened(harness.text_in(first[differing[0]]), 40),
+                  shortened(harness.text_in(second[differing[0]]), 40));
   if (same_bits) return pass_if(false, "the engine promises the same bits, but writes " + both);
-  const bool one_is_degenerate = common_unit(trial, first) || common_unit(trial, second);
-  if (!trial.ours.model.ok() || prompts[0].ids.empty()) {
+  const bool one_is_degenerate = common_unit(harness, first) || common_unit(harness, second);
+  if (!harness.ours.model.ok() || prompts[0].ids.empty()) {
     // A tie at the first token of every prompt is too much of a chance.
     if (one_is_degenerate || from_the_start == prompts.size())
       return pass_if(false, "every text differs: " + both);
@@ -215,7 +217,7 @@ Result<Judgement> judge_texts_alike(Trial& trial, std::span<const Prompt> prompt
   }
   for (const size_t i : differing) {
     for (const Reply* reply : {&first[i], &second[i]}) {
-      const Followed followed = TRY(follow_greedy(trial, prompts[i], *reply));
+      const Followed followed = TRY(follow_greedy(harness, prompts[i], *reply));
       if (!followed.fault.empty())
         return pass_if(false, fmt::format("{}; in the {}, {}", both,
                                           reply == &first[i] ? "first" : "second", followed.fault));

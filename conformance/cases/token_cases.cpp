@@ -22,8 +22,8 @@ Result<uint64_t> counted_tokens(Adapter& engine, const std::string& text) {
   return *reply.prompt_tokens;
 }
 
-Status check_tokens_show(const Trial& trial, const Abilities& abilities) {
-  TRY(trial.tokenizer());
+Status check_tokens_show(const Harness& harness, const Abilities& abilities) {
+  TRY(harness.tokenizer());
   if (abilities.tokenizes || abilities.counts_prompt) return {};
   return cannot_judge("the engine shows neither the ids of a text nor their number");
 }
@@ -56,25 +56,25 @@ Result<std::string> token_difference(Adapter& engine, const Prompt& prompt) {
 
 }  // namespace
 
-Result<Judgement> judge_load(Trial& trial, const CaseSpec& /*spec*/) {
-  const Adapter& engine = *TRY(trial.engine());
+Result<Judgement> judge_load(Harness& harness, const CaseSpec& /*spec*/) {
+  const Adapter& engine = *TRY(harness.engine());
   // It stands for nothing computed, so alone it must not make a run pass.
   Judgement judgement = pass_if(
-      true, trial.options.setup.is_launched() ? "it loads"
+      true, harness.options.setup.is_launched() ? "it loads"
             : engine.doubts.empty() ? "the engine's model is like this one in all that it tells"
                                     : "the engine answers");
   judgement.is_preliminary = true;
   return judgement;
 }
 
-Result<Judgement> judge_token_ids(Trial& trial, const CaseSpec& /*spec*/) {
-  Adapter& engine = *TRY(trial.engine());
-  TRY(check_tokens_show(trial, engine.abilities));
+Result<Judgement> judge_token_ids(Harness& harness, const CaseSpec& /*spec*/) {
+  Adapter& engine = *TRY(harness.engine());
+  TRY(check_tokens_show(harness, engine.abilities));
   size_t judged = 0;
   for (const std::string& text : Catalogue::embedded().texts("token_texts")) {
-    const Prompt prompt = trial.prompt_of(text, engine.abilities);
+    const Prompt prompt = harness.prompt_of(text, engine.abilities);
     if (prompt.ids.empty() ||
-        prompt.ids.size() >= trial.context(engine.abilities).value_or(UINT64_MAX))
+        prompt.ids.size() >= harness.context(engine.abilities).value_or(UINT64_MAX))
       continue;
     const std::string difference = TRY(token_difference(engine, prompt));
     if (!difference.empty()) return pass_if(false, difference);
@@ -86,12 +86,12 @@ Result<Judgement> judge_token_ids(Trial& trial, const CaseSpec& /*spec*/) {
 }
 
 // Through generation too, where engines add a BOS of their own.
-Result<Judgement> judge_bos(Trial& trial, const CaseSpec& /*spec*/) {
-  Adapter& engine = *TRY(trial.engine());
-  TRY(check_tokens_show(trial, engine.abilities));
-  const Prompt prompt = trial.prompt_of("a", engine.abilities);
+Result<Judgement> judge_bos(Harness& harness, const CaseSpec& /*spec*/) {
+  Adapter& engine = *TRY(harness.engine());
+  TRY(check_tokens_show(harness, engine.abilities));
+  const Prompt prompt = harness.prompt_of("a", engine.abilities);
   if (prompt.ids.empty()) return cannot_judge("we cannot tell which tokens a prompt should become");
-  const bool has_bos = trial.ours.tokenizer->vocabulary().bos == prompt.ids.front();
+  const bool has_bos = harness.ours.tokenizer->vocabulary().bos == prompt.ids.front();
   const uint64_t count = engine.abilities.counts_prompt ? TRY(counted_tokens(engine, prompt.text))
                                                         : TRY(engine.tokenize(prompt.text)).size();
   if (count == prompt.ids.size())
@@ -105,21 +105,21 @@ Result<Judgement> judge_bos(Trial& trial, const CaseSpec& /*spec*/) {
       false, fmt::format("a prompt of {} tokens becomes {}{}", prompt.ids.size(), count, guess));
 }
 
-Result<Judgement> judge_truncation(Trial& trial, const CaseSpec& spec) {
+Result<Judgement> judge_truncation(Harness& harness, const CaseSpec& spec) {
   // An engine that does cut works through its whole context first.
   constexpr uint64_t longest_unstated = 4096;
   constexpr uint64_t longest = 1 << 20;
-  Adapter& engine = *TRY(trial.engine());
+  Adapter& engine = *TRY(harness.engine());
   if (!engine.abilities.generates) return cannot_judge("the engine only scores texts");
-  const uint64_t context = trial.context(engine.abilities).value_or(UINT64_MAX);
+  const uint64_t context = harness.context(engine.abilities).value_or(UINT64_MAX);
   if (context > (engine.abilities.context > 0 ? longest : longest_unstated))
     return cannot_judge("the engine does not say how long its context is");
 
   CaseSpec too_long = spec;
-  const bool by_words = engine.abilities.only_chats || !trial.ours.tokenizer;
+  const bool by_words = engine.abilities.only_chats || !harness.ours.tokenizer;
   too_long.tokens = (context + 32) * (by_words ? 2 : 1);
   too_long.positions = engine.abilities.takes_ids ? 1 : 4;
-  const Probe probe = TRY(trial.probe(too_long, engine.abilities));
+  const Probe probe = TRY(harness.probe(too_long, engine.abilities));
   const uint64_t sent = probe.positions.back() + 1;
   const Result<Reply> reply = engine.complete({probe.prompts.back(), 1, true});
   if (!reply.ok() && refuses_for_length(reply.finding())) {

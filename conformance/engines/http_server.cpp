@@ -16,7 +16,7 @@ class HttpServer final : public Endpoint {
  public:
   HttpServer(Url base, const Setup& setup, double seconds)
       : base_(std::move(base)), setup_(setup), seconds_(seconds) {
-    settings_.patience.stall = seconds;
+    settings_.timeouts.stall = seconds;
     settings_.token = setup.api_key;
     settings_.token_origin = base_.origin;
     const std::string_view host =

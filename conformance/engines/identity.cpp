@@ -59,14 +59,14 @@ const Json& language_config(const Json& config) {
 
 // Every size that the files give for the vocabulary.
 std::vector<uint64_t> vocabulary_sizes(const ModelFiles& files) {
-  const Specimen specimen = specimen_of(files);
-  const Json& config = language_config(specimen.config);
-  std::vector<uint64_t> sizes = {traits_of(specimen).embedding_rows,
-                                 token_list_of(specimen).texts.size()};
+  const InspectedModel inspected = inspect_model(files);
+  const Json& config = language_config(inspected.config);
+  std::vector<uint64_t> sizes = {traits_of(inspected).embedding_rows,
+                                 token_list_of(inspected).texts.size()};
   for (const char* key : {"vocab_size", "padded_vocab_size", "unpadded_vocab_size"})
     sizes.push_back(config[key].count().value_or(0));
   for (const char* name : {"output.weight", "lm_head.weight", "language_model.lm_head.weight"}) {
-    const StoredTensor* output = tensor_named(specimen, name);
+    const StoredTensor* output = tensor_named(inspected, name);
     if (output != nullptr && output->sizes.size() == 2) sizes.push_back(output->sizes[1]);
   }
   std::erase(sizes, 0);

@@ -40,7 +40,7 @@ Result<std::unique_ptr<Replay>> Replay::load(const Model& model, PlacementReques
   replay->shard_ =
       TRY(Shard::load(model, std::move(in_process_group(1).front()),
                       lay_out(model.config, Split::rows, std::vector{1.0}), placement.settings(),
-                      placement.isa, placement.threads, progress, placement.site(0)));
+                      placement.isa, placement.threads, progress, placement.backend(0)));
   TRY(model.check_weights(ignored));
   return replay;
 }

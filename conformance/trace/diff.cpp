@@ -36,12 +36,12 @@ double tolerance_of(const Arithmetic& arithmetic) {
 }
 
 struct RowDifference {
-  Parting parting;
+  Divergence divergence;
   double norm = 0;
 };
 
 RowDifference row_difference(std::span<const float> first, std::span<const float> second) {
-  Parting parting;
+  Divergence divergence;
   double differences = 0;
   double squares = 0;
   double largest = 0;
@@ -53,22 +53,22 @@ RowDifference row_difference(std::span<const float> first, std::span<const float
     const double difference = std::isfinite(a - b) ? std::abs(a - b) : INFINITY;
     if (difference > largest) {
       largest = difference;
-      parting = {.element = i, .first = a, .second = b};
+      divergence = {.element = i, .first = a, .second = b};
     }
     differences += difference * difference;
     squares += (a * a + b * b) / 2;
   }
   if (largest != 0)
-    parting.error = std::isinf(largest) ? INFINITY : std::sqrt(differences / squares);
-  return {parting, std::isfinite(squares) ? std::sqrt(squares) : 0};
+    divergence.error = std::isinf(largest) ? INFINITY : std::sqrt(differences / squares);
+  return {divergence, std::isfinite(squares) ? std::sqrt(squares) : 0};
 }
 
-std::optional<Parting> token_parting(const Trace& first, const Trace& second) {
+std::optional<Divergence> token_divergence(const Trace& first, const Trace& second) {
   const auto [a, b] = std::ranges::mismatch(first.tokens, second.tokens);
   if (a == first.tokens.end() || b == second.tokens.end()) return std::nullopt;
-  return Parting{.position = static_cast<uint64_t>(a - first.tokens.begin()),
-                 .first = static_cast<double>(*a),
-                 .second = static_cast<double>(*b)};
+  return Divergence{.position = static_cast<uint64_t>(a - first.tokens.begin()),
+                    .first = static_cast<double>(*a),
+                    .second = static_cast<double>(*b)};
 }
 
 Status check_widths(const StoredTensor& first, const StoredTensor& second) {
@@ -88,9 +88,9 @@ Result<std::vector<RowDifference>> row_differences(const TracePoint& point,
     TRY(check_interrupt());
     const std::vector<float> a = TRY(traced_row(first, position));
     const std::vector<float> b = TRY(traced_row(second, position));
-    Parting& parting = rows.emplace_back(row_difference(a, b)).parting;
-    parting.point = point;
-    parting.position = position;
+    Divergence& divergence = rows.emplace_back(row_difference(a, b)).divergence;
+    divergence.point = point;
+    divergence.position = position;
   }
   return rows;
 }
@@ -121,19 +121,19 @@ class ErrorHistory {
  public:
   explicit ErrorHistory(size_t positions) : inherited_(positions) {}
 
-  std::optional<Parting> judge(std::vector<RowDifference> rows, const Allowance& allowance) {
+  std::optional<Divergence> judge(std::vector<RowDifference> rows, const Allowance& allowance) {
     const bool weights_differ = allowance.weight_error != 0;
     if (weights_differ) relate_to_usual_norm(rows);
-    std::vector<Parting> beyond;
+    std::vector<Divergence> beyond;
     double worst = 0;
     for (RowDifference& row : rows) {
-      Parting& here = row.parting;
+      Divergence& here = row.divergence;
       here.limit = limit_at(here.position, allowance);
       if (here.error > here.limit) beyond.push_back(here);
       worst = std::max(worst, here.error);
       inherited_[here.position] = std::max(inherited_[here.position], worst);
     }
-    const std::optional<Parting> in_median = judge_median(rows, allowance);
+    const std::optional<Divergence> in_median = judge_median(rows, allowance);
     if (beyond.empty()) return in_median;
     // Other weights make a nearly tied router pick another expert, which is no fault.
     const bool are_flips = weights_differ && allowance.follows_router && !in_median &&
@@ -143,7 +143,7 @@ class ErrorHistory {
     return std::nullopt;
   }
 
-  std::optional<Parting> first_flip;
+  std::optional<Divergence> first_flip;
 
  private:
   // A row may be the small rest of large terms, as V is at an attention sink. It then keeps the
@@ -151,8 +151,8 @@ class ErrorHistory {
   static void relate_to_usual_norm(std::span<RowDifference> rows) {
     const double usual = lower_median(rows, &RowDifference::norm);
     for (RowDifference& row : rows) {
-      if (row.norm < usual && std::isfinite(row.parting.error))
-        row.parting.error *= row.norm / usual;
+      if (row.norm < usual && std::isfinite(row.divergence.error))
+        row.divergence.error *= row.norm / usual;
     }
   }
 
@@ -164,21 +164,21 @@ class ErrorHistory {
   }
 
   // A fault in the weights shows at most positions, though it may stay under the limit at each.
-  std::optional<Parting> judge_median(std::span<const RowDifference> rows,
-                                      const Allowance& allowance) {
-    const double median = lower_median(rows, [](const auto& row) { return row.parting.error; });
+  std::optional<Divergence> judge_median(std::span<const RowDifference> rows,
+                                         const Allowance& allowance) {
+    const double median = lower_median(rows, [](const auto& row) { return row.divergence.error; });
     const double before = std::exchange(worst_median_, std::max(worst_median_, median));
     if (allowance.weight_error == 0 || !allowance.follows_directly ||
         rows.size() < fewest_for_a_median)
       return std::nullopt;
-    const bool attends = rows.front().parting.point->point == TapPoint::attention;
+    const bool attends = rows.front().divergence.point->point == TapPoint::attention;
     const double limit =
         std::max({allowance.arithmetic, weight_errors_in_the_median * allowance.weight_error,
                   (attends ? median_leap_in_attention : median_leap_allowed) * before});
     if (median <= limit) return std::nullopt;
-    Parting first = std::ranges::find_if(rows, [&](const auto& row) {
-                      return row.parting.error > limit;
-                    })->parting;
+    Divergence first = std::ranges::find_if(rows, [&](const auto& row) {
+                         return row.divergence.error > limit;
+                       })->divergence;
     first.limit = limit;
     return first;
   }
@@ -187,12 +187,12 @@ class ErrorHistory {
   double worst_median_ = 0;
 };
 
-std::optional<Parting> first_beyond(std::span<const RowDifference> rows, double limit) {
+std::optional<Divergence> first_beyond(std::span<const RowDifference> rows, double limit) {
   for (const RowDifference& row : rows) {
-    if (row.parting.error <= limit) continue;
-    Parting parting = row.parting;
-    parting.limit = limit;
-    return parting;
+    if (row.divergence.error <= limit) continue;
+    Divergence divergence = row.divergence;
+    divergence.limit = limit;
+    return divergence;
   }
   return std::nullopt;
 }
@@ -221,15 +221,15 @@ Result<TraceDifference> diff_traces(const Trace& first, const Trace& second,
                                     std::optional<double> tolerance) {
   const double of_arithmetic = arithmetic_tolerance(first.maker, second.maker);
   TraceDifference found{tolerance.value_or(of_arithmetic)};
-  found.parting = token_parting(first, second);
-  if (found.parting) return found;
+  found.divergence = token_divergence(first, second);
+  if (found.divergence) return found;
   const WeightTypes unshared = TRY(unshared_weight_types(first, second));
   auto next_weights = unshared.begin();
   double weight_error = 0;
   ErrorHistory history(std::min(first.tokens.size(), second.tokens.size()));
   for (const auto& [point, tensor] : first.tensors) {
     const auto other = second.tensors.find(point);
-    if (found.parting || other == second.tensors.end()) continue;
+    if (found.divergence || other == second.tensors.end()) continue;
     for (; next_weights != unshared.end() && !(point < next_weights->first); ++next_weights)
       weight_error = std::max(weight_error, rounding_error_of(*next_weights->second));
     Allowance allowance{of_arithmetic, weight_error};
@@ -237,25 +237,26 @@ Result<TraceDifference> diff_traces(const Trace& first, const Trace& second,
 
     const std::vector<RowDifference> rows = TRY(row_differences(point, tensor, other->second));
     double& worst = found.compared.emplace_back(TraceDifference::Activation{point}).worst_error;
-    for (const RowDifference& row : rows) worst = std::max(worst, row.parting.error);
+    for (const RowDifference& row : rows) worst = std::max(worst, row.divergence.error);
     found.tolerance = tolerance.value_or(allowance.tolerance());
-    found.parting = tolerance ? first_beyond(rows, *tolerance) : history.judge(rows, allowance);
+    found.divergence = tolerance ? first_beyond(rows, *tolerance) : history.judge(rows, allowance);
   }
   found.router_flip = history.first_flip;
   return found;
 }
 
-Finding traces_differ(const Parting& parting) {
-  if (!parting.point) {
-    return failure(Code::traces_differ,
-                   fmt::format("the traces part in their tokens, at position {}", parting.position),
-                   {{"op", "tokens"},
-                    {"position", parting.position},
-                    {"first", static_cast<uint64_t>(parting.first)},
-                    {"second", static_cast<uint64_t>(parting.second)}},
-                   "look for a doubled BOS or a lost token, or give both the same --tokens");
+Finding traces_differ(const Divergence& divergence) {
+  if (!divergence.point) {
+    return failure(
+        Code::traces_differ,
+        fmt::format("the traces part in their tokens, at position {}", divergence.position),
+        {{"op", "tokens"},
+         {"position", divergence.position},
+         {"first", static_cast<uint64_t>(divergence.first)},
+         {"second", static_cast<uint64_t>(divergence.second)}},
+        "look for a doubled BOS or a lost token, or give both the same --tokens");
   }
-  const TracePoint& point = *parting.point;
+  const TracePoint& point = *divergence.point;
   const auto shown = [](double x) {
     return std::isfinite(x) ? Json(x) : Json(fmt::format("{}", x));
   };
@@ -263,15 +264,15 @@ Finding traces_differ(const Parting& parting) {
       failure(Code::traces_differ,
               fmt::format("the traces part {}at {}, position {}",
                           is_in_layer(point.point) ? fmt::format("in layer {}, ", point.layer) : "",
-                          point.op(), parting.position),
+                          point.op(), divergence.position),
               {{"tensor", point.name()},
                {"op", point.op()},
-               {"position", parting.position},
-               {"error", shown(parting.error)},
-               {"limit", parting.limit},
-               {"element", parting.element},
-               {"first", shown(parting.first)},
-               {"second", shown(parting.second)}});
+               {"position", divergence.position},
+               {"error", shown(divergence.error)},
+               {"limit", divergence.limit},
+               {"element", divergence.element},
+               {"first", shown(divergence.first)},
+               {"second", shown(divergence.second)}});
   if (is_in_layer(point.point)) finding.add_evidence("layer", point.layer);
   return finding;
 }

@@ -5,7 +5,7 @@
 namespace plumb {
 
 // Errors are relative RMS, over the row of one position.
-struct Parting {
+struct Divergence {
   std::optional<TracePoint> point;  // Nothing if the tokens differ.
   uint64_t position = 0;
   double error = 0;
@@ -22,8 +22,8 @@ struct TraceDifference {
   };
   double tolerance = 0;              // At the last activation that was compared.
   std::vector<Activation> compared;  // Those that both have, as far as they were read.
-  std::optional<Parting> parting;
-  std::optional<Parting>
+  std::optional<Divergence> divergence;
+  std::optional<Divergence>
       router_flip;  // The earliest position that seems to have got other experts.
 };
 
@@ -31,6 +31,6 @@ struct TraceDifference {
 Result<TraceDifference> diff_traces(const Trace& first, const Trace& second,
                                     std::optional<double> tolerance);
 
-Finding traces_differ(const Parting& parting);
+Finding traces_differ(const Divergence& divergence);
 
 }  // namespace plumb

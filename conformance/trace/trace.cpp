@@ -134,12 +134,12 @@ Result<TraceMaker> own_maker(const Model& model, const Placement& placement) {
       placement.cache_type == CacheType::f32 ? FloatFormat::f32 : FloatFormat::f16,
       placement.cache_type == CacheType::q8_0 ||
           (is_fast && arithmetic_for(model, std::nullopt).eight_bits)};
-  const Site site = placement.site(0);
+  const Backend backend = placement.backend(0);
   return TraceMaker{
       std::string(own_maker_name), arithmetic,
       fmt::format("{} {} {} {} {}", build_name(), precision_name(placement.precision),
                   cache_type_name(placement.cache_type),
-                  site.gpu ? site.gpu->info().name + " " + site.gpu->info().driver : "cpu",
+                  backend.gpu ? backend.gpu->info().name + " " + backend.gpu->info().driver : "cpu",
                   format_hash(hash_storage(model))),
       TRY(weight_types_of(model))};
 }

@@ -177,27 +177,27 @@ Result<RenderedChat> render_conversation(const ChatTemplate& chat_template,
 }
 
 Result<std::vector<TokenId>> encode_rendered(const RenderedChat& chat, const Tokenizer& tokenizer,
-                                             Findings& warnings, Gap* gap) {
+                                             Findings& warnings, MediaPlaceholder* placeholder) {
   const Vocabulary& vocabulary = tokenizer.vocabulary();
   // As in transformers, it is for the template to say whether the prompt starts with BOS.
   const EncodeOptions options{.add_bos = false, .plain_ranges = chat.input_ranges};
-  std::vector<TokenId> ids =
-      TRY(gap != nullptr ? encode_around(*gap, chat.text, options, tokenizer, warnings)
-                         : tokenizer.encode(chat.text, options, warnings));
+  std::vector<TokenId> ids = TRY(
+      placeholder != nullptr ? encode_around(*placeholder, chat.text, options, tokenizer, warnings)
+                             : tokenizer.encode(chat.text, options, warnings));
   const auto other = std::ranges::find_if(ids, [&](TokenId id) { return id != vocabulary.bos; });
   const size_t doubled = std::max<size_t>(1, other - ids.begin()) - 1;
   ids.erase(ids.begin(), ids.begin() + doubled);
-  if (gap != nullptr) gap->place -= std::min<uint64_t>(gap->place, doubled);
+  if (placeholder != nullptr) placeholder->place -= std::min<uint64_t>(placeholder->place, doubled);
   return ids;
 }
 
 Result<std::vector<TokenId>> encode_conversation(const ChatTemplate& chat_template,
                                                  Conversation conversation,
                                                  const Tokenizer& tokenizer, Findings& warnings,
-                                                 Gap* gap) {
+                                                 MediaPlaceholder* placeholder) {
   const RenderedChat chat =
       TRY(render_conversation(chat_template, std::move(conversation), tokenizer.vocabulary()));
-  return encode_rendered(chat, tokenizer, warnings, gap);
+  return encode_rendered(chat, tokenizer, warnings, placeholder);
 }
 
 }  // namespace plumb

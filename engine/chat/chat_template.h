@@ -65,12 +65,13 @@ Result<RenderedChat> render_conversation(const ChatTemplate& chat_template,
 
 // Only the template's own text becomes control tokens, and the prompt starts with at most one BOS.
 Result<std::vector<TokenId>> encode_rendered(const RenderedChat& chat, const Tokenizer& tokenizer,
-                                             Findings& warnings, Gap* gap = nullptr);
+                                             Findings& warnings,
+                                             MediaPlaceholder* placeholder = nullptr);
 
 // The prompt for a conversation: both of those steps.
 Result<std::vector<TokenId>> encode_conversation(const ChatTemplate& chat_template,
                                                  Conversation conversation,
                                                  const Tokenizer& tokenizer, Findings& warnings,
-                                                 Gap* gap = nullptr);
+                                                 MediaPlaceholder* placeholder = nullptr);
 
 }  // namespace plumb

@@ -4,14 +4,15 @@
 
 namespace plumb {
 
-Result<std::vector<TokenId>> encode_around(Gap& gap, std::string_view text, EncodeOptions options,
-                                           const Tokenizer& tokenizer, Findings& warnings) {
-  const size_t begin = text.find(gap.marker);
-  if (begin == std::string_view::npos || text.rfind(gap.marker) != begin) {
+Result<std::vector<TokenId>> encode_around(MediaPlaceholder& placeholder, std::string_view text,
+                                           EncodeOptions options, const Tokenizer& tokenizer,
+                                           Findings& warnings) {
+  const size_t begin = text.find(placeholder.marker);
+  if (begin == std::string_view::npos || text.rfind(placeholder.marker) != begin) {
     return failure(Code::bad_usage, "the prompt has to say exactly once where the audio goes",
-                   {{"marker", gap.marker}}, "write the marker once, in the user's text");
+                   {{"marker", placeholder.marker}}, "write the marker once, in the user's text");
   }
-  const size_t end = begin + gap.marker.size();
+  const size_t end = begin + placeholder.marker.size();
   std::vector<TextRange> before;
   std::vector<TextRange> after;
   for (const TextRange& range : options.plain_ranges) {
@@ -23,10 +24,10 @@ Result<std::vector<TokenId>> encode_around(Gap& gap, std::string_view text, Enco
   const bool ends_with_eos = options.add_bos && vocabulary.add_eos;
   std::vector<TokenId> ids = TRY(tokenizer.encode(
       text.substr(0, begin), {options.add_bos, options.parse_special, before}, warnings));
-  gap.place = ids.size() - (ends_with_eos ? 1 : 0);
+  placeholder.place = ids.size() - (ends_with_eos ? 1 : 0);
   const std::vector<TokenId> rest =
       TRY(tokenizer.encode(text.substr(end), {false, options.parse_special, after}, warnings));
-  ids.insert(ids.begin() + gap.place, rest.begin(), rest.end());
+  ids.insert(ids.begin() + placeholder.place, rest.begin(), rest.end());
   return ids;
 }
 

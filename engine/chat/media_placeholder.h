@@ -5,7 +5,7 @@
 namespace plumb {
 
 // A place in a prompt for something that is not text.
-struct Gap {
+struct MediaPlaceholder {
   std::string_view marker;
   uint64_t place = 0;  // The number of tokens before it.
 
@@ -17,7 +17,8 @@ struct Gap {
 
 // Encodes what comes before the marker and what follows it, each by itself. `text` has to have the
 // marker exactly once.
-Result<std::vector<TokenId>> encode_around(Gap& gap, std::string_view text, EncodeOptions options,
-                                           const Tokenizer& tokenizer, Findings& warnings);
+Result<std::vector<TokenId>> encode_around(MediaPlaceholder& placeholder, std::string_view text,
+                                           EncodeOptions options, const Tokenizer& tokenizer,
+                                           Findings& warnings);
 
 }  // namespace plumb

@@ -1,8 +1,8 @@
 plumb_library(cluster
   SOURCES last_plan.cpp local_placement.cpp measure_nodes.cpp meet_workers.cpp messages.cpp
           model_outline.cpp node_runner.cpp plan_job.cpp request.cpp speed_probe.cpp start.cpp
-          survey_sites.cpp weight_stream.cpp worker.cpp worker_job.cpp planner/memory_need.cpp
-          planner/packing.cpp planner/plan.cpp planner/planner.cpp planner/profile.cpp
-          planner/refusal.cpp planner/remarks.cpp planner/survey.cpp
+          profile_backends.cpp weight_stream.cpp worker.cpp worker_job.cpp planner/memory_need.cpp
+          planner/packing.cpp planner/plan.cpp planner/planner.cpp planner/model_profile.cpp
+          planner/refusal.cpp planner/remarks.cpp planner/cluster_profile.cpp
   USES runtime
   PRIVATE Threads::Threads)

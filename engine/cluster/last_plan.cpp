@@ -12,10 +12,10 @@ namespace {
 
 std::optional<std::string> plan_path(const Problem& problem) {
   const std::optional<std::string> folder = user_cache_folder("plans-v1");
-  if (!folder || std::ranges::none_of(problem.survey.nodes, &NodeFacts::caches))
+  if (!folder || std::ranges::none_of(problem.cluster_profile.nodes, &NodeFacts::caches))
     return std::nullopt;
   std::string identity = to_wire(outline_of(problem.profile.model()));
-  for (const NodeFacts& node : problem.survey.nodes) identity += to_wire(node.name);
+  for (const NodeFacts& node : problem.cluster_profile.nodes) identity += to_wire(node.name);
   return join_path(*folder, format_hash(hash_bytes(bytes_of(identity))));
 }
 

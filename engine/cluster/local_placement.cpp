@@ -7,9 +7,9 @@ namespace plumb {
 Result<Placement> choose_placement(const Model& model, const PlacementRequest& request, JobSize job,
                                    Findings& warnings) {
   Placement placement = TRY(settle_placement(model.config, request, job, warnings));
-  Problem problem{Profile(model), placement.settings(), job};
-  problem.survey.nodes = {this_node(request.memory_limit, request.resident_bytes)};
-  NodeFacts& node = problem.survey.nodes.front();
+  Problem problem{ModelProfile(model), placement.settings(), job};
+  problem.cluster_profile.nodes = {this_node(request.memory_limit, request.resident_bytes)};
+  NodeFacts& node = problem.cluster_profile.nodes.front();
   node.threads = placement.threads;
   // Shards of one process hold the weights once between them, but each has buffers of its own.
   const Layout layout = lay_out(model.config, placement.split, placement.shares);

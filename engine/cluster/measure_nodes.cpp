@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "cluster/profiling.h"
 #include "cluster/speed_probe.h"
-#include "cluster/surveying.h"
 #include "transport/mesh_group.h"
 
 namespace plumb {
@@ -86,16 +86,17 @@ Status measure_links(Mesh& mesh, SpeedProbe& own, Problem& problem) {
     if (!is_sound(reports.back(), rank, count))
       return mesh.bad_message(rank, "its links cannot be");
   }
-  Survey& survey = problem.survey;
-  survey.links.assign(count, std::vector<Link>(count));
+  ClusterProfile& cluster_profile = problem.cluster_profile;
+  cluster_profile.links.assign(count, std::vector<Link>(count));
   for (size_t a = 0; a < count; ++a) {
-    survey.all_at_once_seconds += reports[a].all_at_once_seconds / static_cast<double>(count);
+    cluster_profile.all_at_once_seconds +=
+        reports[a].all_at_once_seconds / static_cast<double>(count);
     for (size_t b = 0; b < count; ++b) {
       if (a == b) continue;
       const Link& there = reports[a].links[b];
       const Link& back = reports[b].links[a];
-      survey.links[a][b] = {(there.seconds + back.seconds) / 2,
-                            std::min(there.bytes_per_second, back.bytes_per_second)};
+      cluster_profile.links[a][b] = {(there.seconds + back.seconds) / 2,
+                                     std::min(there.bytes_per_second, back.bytes_per_second)};
     }
   }
   return {};
@@ -103,15 +104,15 @@ Status measure_links(Mesh& mesh, SpeedProbe& own, Problem& problem) {
 
 }  // namespace
 
-Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa, const Site& site) {
-  std::vector<NodeFacts>& nodes = problem.survey.nodes;
+Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa, const Backend& backend) {
+  std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
   const auto order = [&](size_t rank) {
     return SpeedProbe::order_for(problem, nodes[rank].threads, isa);
   };
   for (size_t rank = 1; rank < nodes.size(); ++rank) {
     TRY(mesh.send(rank, Kind::prepare_probe, to_wire(order(rank))));
   }
-  SpeedProbe own = TRY(SpeedProbe::create(order(0), nodes.front(), site));
+  SpeedProbe own = TRY(SpeedProbe::create(order(0), nodes.front(), backend));
   for (size_t rank = 1; rank < nodes.size(); ++rank)
     TRY(mesh.receive_as<Nothing>(rank, Kind::reply));
   TRY(measure_speeds(mesh, own, nodes));
@@ -119,9 +120,9 @@ Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa, const
 }
 
 Result<NodeSpeed> measure_alone(const Problem& problem, const NodeFacts& root,
-                                const std::string& isa, const Site& site) {
+                                const std::string& isa, const Backend& backend) {
   SpeedProbe probe =
-      TRY(SpeedProbe::create(SpeedProbe::order_for(problem, root.threads, isa), root, site));
+      TRY(SpeedProbe::create(SpeedProbe::order_for(problem, root.threads, isa), root, backend));
   const auto look = [&]() -> Result<std::vector<NodeSpeed>> {
     return std::vector{probe.measure()};
   };

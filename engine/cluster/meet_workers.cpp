@@ -5,8 +5,8 @@
 
 #include "base/limits.h"
 #include "cluster/messages.h"
-#include "cluster/survey_sites.h"
-#include "cluster/surveying.h"
+#include "cluster/profile_backends.h"
+#include "cluster/profiling.h"
 #include "platform/pause.h"
 #include "platform/process.h"
 #include "transport/address.h"
@@ -83,7 +83,8 @@ Status check_one_clock(const std::vector<NodeFacts>& nodes) {
 }  // namespace
 
 Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const PlacementRequest& request,
-                                           const Site& site, Survey& survey) {
+                                           const Backend& backend,
+                                           ClusterProfile& cluster_profile) {
   if (cluster.workers.size() >= limits::nodes) {
     return failure(Code::limit_exceeded, "there are more nodes than the limit",
                    {{"nodes", cluster.workers.size() + 1}, {"limit", limits::nodes}},
@@ -97,12 +98,13 @@ Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const Placeme
     TRY(mesh->dial(hello.rank, cluster.workers[hello.rank - 1].address));
     TRY(mesh->send(hello.rank, Kind::hello, to_wire(hello)));
   }
-  survey.nodes.resize(mesh->size());
-  TRY(await_welcomes(*mesh, hello, survey.nodes));
+  cluster_profile.nodes.resize(mesh->size());
+  TRY(await_welcomes(*mesh, hello, cluster_profile.nodes));
   // Last, since the workers of this host have only now let go of their earlier shares.
-  survey.nodes.front() = on_site(this_node(request.memory_limit, request.resident_bytes), site);
-  if (cluster.link) TRY(check_one_clock(survey.nodes));
-  share_hosts(survey.nodes, request.threads);
+  cluster_profile.nodes.front() =
+      on_backend(this_node(request.memory_limit, request.resident_bytes), backend);
+  if (cluster.link) TRY(check_one_clock(cluster_profile.nodes));
+  share_hosts(cluster_profile.nodes, request.threads);
   TRY(link_workers(*mesh, cluster.workers));
   return mesh;
 }

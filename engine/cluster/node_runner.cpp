@@ -114,7 +114,7 @@ Result<LoadedModel> load_on_nodes(std::unique_ptr<Mesh> mesh, const Model& model
     tensor.source = std::make_shared<WatchedSource>(tensor.source, *mesh);
   }
   Shard own = TRY(Shard::load(watched, mesh_group(*mesh, members), layout, placement.settings(),
-                              placement.isa, placement.threads, progress, placement.site(0)));
+                              placement.isa, placement.threads, progress, placement.backend(0)));
   LoadedModel loaded{std::move(placement)};
   loaded.runner = std::make_unique<NodeRunner>(
       std::move(mesh), std::vector(members.begin() + 1, members.end()), std::move(own));

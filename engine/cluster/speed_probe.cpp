@@ -23,8 +23,8 @@ class ZeroWeights final : public ByteSource {
 ProbeOrder SpeedProbe::order_for(const Problem& problem, uint64_t threads, std::string isa) {
   const double whole[] = {1};
   const double bytes = problem.profile.bytes_read(divide_rows(problem.config(), whole).front());
-  const auto stretches = static_cast<double>(4 * problem.config().layers *
-                                             std::max<size_t>(1, problem.survey.nodes.size()));
+  const auto stretches = static_cast<double>(
+      4 * problem.config().layers * std::max<size_t>(1, problem.cluster_profile.nodes.size()));
   return {threads,
           std::move(isa),
           problem.settings.precision,
@@ -35,15 +35,16 @@ ProbeOrder SpeedProbe::order_for(const Problem& problem, uint64_t threads, std::
           static_cast<uint64_t>(std::min(bytes / stretches, 0x1p60))};
 }
 
-Result<SpeedProbe> SpeedProbe::create(const ProbeOrder& order, const NodeFacts& node, Site site) {
+Result<SpeedProbe> SpeedProbe::create(const ProbeOrder& order, const NodeFacts& node,
+                                      Backend backend) {
   constexpr uint64_t beyond_caches = 128 << 20;
   constexpr uint64_t bytes_for_a_thread = 512 << 10;
   constexpr uint64_t most_matrices = 4096;
   constexpr uint64_t most_columns = 16384;  // Whole blocks of any type.
   const uint64_t budget = node.budget().value_or(UINT64_MAX);
   const uint64_t room = (budget - std::min(budget, node.resident_bytes)) / 8;
-  const bool in_software = site.gpu && site.gpu->info().kind == vulkan::GpuKind::software;
-  const bool in_hardware = site.gpu && !in_software;
+  const bool in_software = backend.gpu && backend.gpu->info().kind == vulkan::GpuKind::software;
+  const bool in_hardware = backend.gpu && !in_software;
   const uint64_t bytes = std::min({order.bytes, in_software ? 4 << 20 : beyond_caches, room});
 
   SpeedProbe probe;
@@ -56,9 +57,9 @@ Result<SpeedProbe> SpeedProbe::create(const ProbeOrder& order, const NodeFacts& 
   each.rows = std::min(order.rows, round_up(rows + 1, cpu::panel_rows));
   probe.prompt_tokens_ = std::clamp<uint64_t>(room / (8 * (each.columns + each.rows)), 1, 64);
   const cpu::Isa isa = TRY(cpu::choose_isa(order.isa));
-  site.budget_bytes.reset();
+  backend.budget_bytes.reset();
   probe.at_once_ = in_hardware ? 32 : 1;
-  probe.device_ = TRY(site.open({isa, order.threads, order.precision, probe.prompt_tokens_}));
+  probe.device_ = TRY(backend.open({isa, order.threads, order.precision, probe.prompt_tokens_}));
   probe.in_ = TRY(probe.device_->make_buffer(probe.prompt_tokens_, each.columns));
   probe.out_ = TRY(probe.device_->make_buffer(probe.prompt_tokens_, each.rows));
   const uint64_t packed_bytes = round_up(each.rows, cpu::panel_rows) * each.row_bytes();

@@ -10,7 +10,8 @@ class SpeedProbe {
   static ProbeOrder order_for(const Problem& problem, uint64_t threads, std::string isa);
 
   // Takes a small part of the node's budget at most.
-  static Result<SpeedProbe> create(const ProbeOrder& order, const NodeFacts& node, Site site = {});
+  static Result<SpeedProbe> create(const ProbeOrder& order, const NodeFacts& node,
+                                   Backend backend = {});
 
   // The mean over a fixed time, so that a node that is throttled or shares its cores shows it.
   NodeSpeed measure();

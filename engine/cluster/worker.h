@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "runtime/devices/site.h"
+#include "runtime/devices/backend.h"
 #include "transport/chunk_cache.h"
 #include "transport/transport.h"
 

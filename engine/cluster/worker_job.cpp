@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "base/strings.h"
+#include "cluster/profile_backends.h"
 #include "cluster/speed_probe.h"
-#include "cluster/survey_sites.h"
 #include "cluster/weight_stream.h"
 #include "platform/host.h"
 #include "platform/memory.h"
-#include "runtime/devices/proof.h"
+#include "runtime/devices/self_test.h"
 #include "runtime/shard.h"
 #include "transport/mesh_group.h"
 
@@ -29,8 +29,8 @@ class WorkerJob {
 
   Status follow() {
     Findings told_at_the_start;
-    site_ = TRY(open_node_site(settings_.devices, told_at_the_start));
-    facts_ = on_site(facts_, site_);
+    backend_ = TRY(open_node_backend(settings_.devices, told_at_the_start));
+    facts_ = on_backend(facts_, backend_);
     std::string reply = to_wire(facts_);
     while (true) {
       TRY(mesh_.send(0, Kind::reply, reply));
@@ -76,12 +76,12 @@ class WorkerJob {
   Result<std::string> prepare_probe(const ProbeOrder& order) {
     if (!is_sound(order)) return senseless();
     probe_.reset();
-    probe_ = std::make_unique<SpeedProbe>(TRY(SpeedProbe::create(order, facts_, site_)));
+    probe_ = std::make_unique<SpeedProbe>(TRY(SpeedProbe::create(order, facts_, backend_)));
     return "";
   }
 
   Status check_room(const Model& model, const Layout& layout, size_t shard) {
-    const MemoryNeed need = memory_need({Profile(model), pass_}, layout, shard, facts_);
+    const MemoryNeed need = memory_need({ModelProfile(model), pass_}, layout, shard, facts_);
     mesh_.allow_backlog(backlog_for(need, layout));
     const uint64_t budget = facts_.budget().value_or(UINT64_MAX);
     if (need.total() <= budget) return {};
@@ -92,15 +92,15 @@ class WorkerJob {
   }
 
   // The root has planned for this very device, so no other can stand in.
-  Status prove(const Model& model) {
-    if (site_.gpu && !pass_.any_gpu) return senseless();
+  Status test_device(const Model& model) {
+    if (backend_.gpu && !pass_.any_gpu) return senseless();
     DeviceRequest request = settings_.devices;
-    request.names = {site_.id()};
-    std::vector<Site> sites = {site_};
+    request.names = {backend_.id()};
+    std::vector<Backend> backends = {backend_};
     Findings warnings;
-    TRY(prove_sites(sites, request, model, pass_, warnings));
+    TRY(test_backends(backends, request, model, pass_, warnings));
     for (const Finding& finding : warnings) settings_.log(finding.message);
-    site_ = sites.front();
+    backend_ = backends.front();
     return {};
   }
 
@@ -121,13 +121,13 @@ class WorkerJob {
     facts_.threads = order.threads;
     TRY(check_room(*model, layout, group->rank()));
 
-    TRY(prove(*model));
+    TRY(test_device(*model));
     const cpu::Isa isa = TRY(cpu::choose_isa(order.isa));
     WeightStream stream(mesh_, *model, share, stream_window_bytes(members.size()), settings_.cache);
     uint64_t bytes = 0;
     const Progress count = [&](auto /*what*/, uint64_t done, uint64_t /*total*/) { bytes = done; };
     shard_ = std::make_unique<Shard>(TRY(
-        Shard::load(*model, std::move(group), layout, pass_, isa, order.threads, count, site_)));
+        Shard::load(*model, std::move(group), layout, pass_, isa, order.threads, count, backend_)));
     settings_.log(fmt::format("loaded {} for the {} split, {} of it from the cache; threads: {}",
                               format_byte_size(bytes), split_name(layout.split),
                               format_byte_size(stream.cached_bytes()), order.threads));
@@ -142,7 +142,7 @@ class WorkerJob {
   Mesh& mesh_;
   const WorkerSettings& settings_;
   NodeFacts facts_;
-  Site site_;
+  Backend backend_;
   std::unique_ptr<SpeedProbe> probe_;
   std::unique_ptr<Shard> shard_;
   PassSettings pass_;

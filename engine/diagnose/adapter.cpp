@@ -56,7 +56,7 @@ struct LoraUpdate {
   }
 };
 
-std::vector<LoraUpdate> updates_of(const Specimen& adapter) {
+std::vector<LoraUpdate> updates_of(const InspectedModel& adapter) {
   std::vector<LoraUpdate> updates;
   std::map<std::string, size_t> places;
   for (const StoredTensor& tensor : adapter.tensors) {
@@ -78,7 +78,7 @@ void report_first_case(Findings cases, Findings& found) {
   found.push_back(std::move(cases[0]));
 }
 
-void check_gguf_adapter(const Specimen& adapter, Findings& found) {
+void check_gguf_adapter(const InspectedModel& adapter, Findings& found) {
   for (const auto& [key, expected] :
        {std::pair("general.type", "adapter"), std::pair("adapter.type", "lora")}) {
     if (gguf_text(adapter, key) == expected) continue;
@@ -145,15 +145,16 @@ std::string common_tensor_name(std::string_view name) {
 
 // Whether a base model that lacks this tensor is the wrong one. Between formats a matrix may be
 // renamed, joined with others or tied, so there only the count of layers is sure.
-bool base_must_have(const Specimen& base, const Specimen& adapter, std::string_view name,
-                    uint64_t base_layers) {
+bool base_must_have(const InspectedModel& base, const InspectedModel& adapter,
+                    std::string_view name, uint64_t base_layers) {
   if (!base.complete) return false;
   if (base.gguf != nullptr && adapter.gguf != nullptr) return true;
   const auto in_layer = split_layer_name(name);
   return in_layer && base_layers != 0 && in_layer->layer >= base_layers;
 }
 
-bool update_fits(const LoraUpdate& update, const StoredTensor& matrix, const Specimen& adapter) {
+bool update_fits(const LoraUpdate& update, const StoredTensor& matrix,
+                 const InspectedModel& adapter) {
   std::vector<uint64_t> sizes = update.base_sizes();
   sizes.resize(3, 1);
   if (adapter.config["fan_in_fan_out"].boolean() == true && sizes[0] == axis_size(matrix, 1)) {
@@ -171,14 +172,14 @@ bool update_fits(const LoraUpdate& update, const StoredTensor& matrix, const Spe
 
 }  // namespace
 
-bool has_only_lora_tensors(const Specimen& specimen) {
+bool has_only_lora_tensors(const InspectedModel& inspected) {
   const auto is_factor = [](const StoredTensor& tensor) {
     return factor_names_of(tensor.name) != nullptr;
   };
-  return !specimen.tensors.empty() && std::ranges::all_of(specimen.tensors, is_factor);
+  return !inspected.tensors.empty() && std::ranges::all_of(inspected.tensors, is_factor);
 }
 
-Findings check_adapter(const Specimen& adapter) {
+Findings check_adapter(const InspectedModel& adapter) {
   if (const auto method = adapter.config["peft_type"].text(); method && method != "LORA") {
     return {note(Code::unsupported_feature, "the adapter is no plain LoRA, so it is not checked",
                  {{"file", adapter.name}, {"peft_type", shortened(*method, 80)}},
@@ -214,7 +215,7 @@ Findings check_adapter(const Specimen& adapter) {
   return found;
 }
 
-Findings check_adapter_pair(const Specimen& base, const Specimen& adapter) {
+Findings check_adapter_pair(const InspectedModel& base, const InspectedModel& adapter) {
   const auto mismatch = [&](std::string message, Evidence evidence) {
     evidence.insert(evidence.begin(), {{"adapter", adapter.name}, {"model", base.name}});
     if (const auto trained_on = adapter.config["base_model_name_or_path"].text()) {

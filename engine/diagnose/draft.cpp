@@ -16,7 +16,8 @@ constexpr size_t first_compared_token = 5;
 
 class DraftPair {
  public:
-  DraftPair(const Specimen& target, const Specimen& draft) : target_(target), draft_(draft) {}
+  DraftPair(const InspectedModel& target, const InspectedModel& draft)
+      : target_(target), draft_(draft) {}
 
   // Each stage follows from the one before, so only the first that fails is reported.
   Findings compare_tokenizers() {
@@ -137,8 +138,8 @@ class DraftPair {
     }
   }
 
-  const Specimen& target_;
-  const Specimen& draft_;
+  const InspectedModel& target_;
+  const InspectedModel& draft_;
   ModelTraits traits_ = traits_of(target_);
   TokenList ours_ = token_list_of(target_);
   TokenList theirs_ = token_list_of(draft_);
@@ -147,11 +148,11 @@ class DraftPair {
 
 }  // namespace
 
-Findings check_draft_pair(const Specimen& target, const Specimen& draft) {
+Findings check_draft_pair(const InspectedModel& target, const InspectedModel& draft) {
   return DraftPair(target, draft).compare_tokenizers();
 }
 
-Findings check_draft_head(const Specimen& head) {
+Findings check_draft_head(const InspectedModel& head) {
   if (head.gguf == nullptr) return {};
   const std::string_view architecture = gguf_text(head, gguf_architecture_key);
   Findings found = {unknown_architecture(architecture, head.name)};
@@ -168,7 +169,7 @@ Findings check_draft_head(const Specimen& head) {
   return found;
 }
 
-Findings check_draft_head_pair(const Specimen& target, const Specimen& head) {
+Findings check_draft_head_pair(const InspectedModel& target, const InspectedModel& head) {
   return DraftPair(target, head).compare_head();
 }
 

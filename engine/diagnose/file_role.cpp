@@ -39,9 +39,9 @@ std::string_view place_name(GivenAs place) {
   return names[static_cast<size_t>(place)];
 }
 
-std::string proper_use(const Specimen& specimen, FileRole role, std::string_view model) {
+std::string proper_use(const InspectedModel& inspected, FileRole role, std::string_view model) {
   const RoleFacts& facts = facts_of_role(role);
-  const std::string file = shell_word(specimen.name);
+  const std::string file = shell_word(inspected.name);
   if (!facts.other_use.empty()) {
     return fmt::format("give Plumbline the model itself; this file is for {}", facts.other_use);
   }
@@ -50,18 +50,18 @@ std::string proper_use(const Specimen& specimen, FileRole role, std::string_view
                      place_name(facts.place), file);
 }
 
-FileRole role_of_gguf(const Specimen& specimen) {
-  const std::string_view type = gguf_text(specimen, "general.type");
-  const std::string_view architecture = gguf_text(specimen, gguf_architecture_key);
+FileRole role_of_gguf(const InspectedModel& inspected) {
+  const std::string_view type = gguf_text(inspected, "general.type");
+  const std::string_view architecture = gguf_text(inspected, gguf_architecture_key);
   if (type == "imatrix") return FileRole::importance_matrix;
   if (architecture == "controlvector") return FileRole::control_vector;
-  if (type == "adapter" || has_only_lora_tensors(specimen)) return FileRole::adapter;
+  if (type == "adapter" || has_only_lora_tensors(inspected)) return FileRole::adapter;
   if (architecture == "clip" || type == "mmproj" || type == "projector") return FileRole::projector;
   for (const char* head : {"dspark", "dflash", "eagle3", "gemma4-assistant"}) {
     if (architecture == head) return FileRole::draft_head;
   }
-  const bool has_tokens = specimen.gguf->metadata.find("tokenizer.ggml.tokens") != nullptr;
-  const bool no_weights = specimen.complete && specimen.tensors.empty();
+  const bool has_tokens = inspected.gguf->metadata.find("tokenizer.ggml.tokens") != nullptr;
+  const bool no_weights = inspected.complete && inspected.tensors.empty();
   return has_tokens && no_weights ? FileRole::vocabulary : FileRole::model;
 }
 
@@ -74,47 +74,47 @@ bool names_a_draft_head(const Json& class_name) {
 
 }  // namespace
 
-FileRole role_of(const Specimen& specimen) {
-  if (specimen.gguf != nullptr) return role_of_gguf(specimen);
-  if (specimen.dllama_file != nullptr) return FileRole::model;
-  const Json& config = specimen.config;
-  if (config["peft_type"].text() || has_only_lora_tensors(specimen)) return FileRole::adapter;
+FileRole role_of(const InspectedModel& inspected) {
+  if (inspected.gguf != nullptr) return role_of_gguf(inspected);
+  if (inspected.dllama_file != nullptr) return FileRole::model;
+  const Json& config = inspected.config;
+  if (config["peft_type"].text() || has_only_lora_tensors(inspected)) return FileRole::adapter;
   if (std::ranges::any_of(config["architectures"].items(), names_a_draft_head)) {
     return FileRole::draft_head;
   }
-  return specimen.only_tokenizer ? FileRole::vocabulary : FileRole::model;
+  return inspected.only_tokenizer ? FileRole::vocabulary : FileRole::model;
 }
 
-Status check_role(const Specimen& specimen, GivenAs place, std::string_view model) {
-  const FileRole role = role_of(specimen);
+Status check_role(const InspectedModel& inspected, GivenAs place, std::string_view model) {
+  const FileRole role = role_of(inspected);
   const RoleFacts& facts = facts_of_role(role);
   if (place == facts.place && facts.other_use.empty()) return {};
   if (role == FileRole::model && (place == GivenAs::draft || place == GivenAs::tokenizer))
     return {};
   return failure(Code::wrong_file_role,
                  fmt::format("the file is {}, but was given as {}", facts.what, place_name(place)),
-                 {{"file", specimen.name}, {"role", facts.name}, {"given_as", place_name(place)}},
-                 proper_use(specimen, role, model));
+                 {{"file", inspected.name}, {"role", facts.name}, {"given_as", place_name(place)}},
+                 proper_use(inspected, role, model));
 }
 
-Findings check_in_own_role(const Specimen& specimen) {
-  switch (role_of(specimen)) {
-    case FileRole::projector: return check_projector(specimen);
-    case FileRole::adapter: return check_adapter(specimen);
-    case FileRole::draft_head: return check_draft_head(specimen);
+Findings check_in_own_role(const InspectedModel& inspected) {
+  switch (role_of(inspected)) {
+    case FileRole::projector: return check_projector(inspected);
+    case FileRole::adapter: return check_adapter(inspected);
+    case FileRole::draft_head: return check_draft_head(inspected);
     default: return {};
   }
 }
 
-Finding role_note(const Specimen& specimen) {
-  const FileRole role = role_of(specimen);
+Finding role_note(const InspectedModel& inspected) {
+  const FileRole role = role_of(inspected);
   const RoleFacts& facts = facts_of_role(role);
-  return note(Code::companion_file,
-              fmt::format("the file is {}, and does not run by itself", facts.what),
-              {{"file", specimen.name}, {"role", facts.name}}, proper_use(specimen, role, "MODEL"));
+  return note(
+      Code::companion_file, fmt::format("the file is {}, and does not run by itself", facts.what),
+      {{"file", inspected.name}, {"role", facts.name}}, proper_use(inspected, role, "MODEL"));
 }
 
-Findings check_pair(const Specimen& model, const Specimen& companion) {
+Findings check_pair(const InspectedModel& model, const InspectedModel& companion) {
   switch (role_of(companion)) {
     case FileRole::projector: return check_projector_pair(model, companion);
     case FileRole::adapter: return check_adapter_pair(model, companion);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "diagnose/specimen.h"
+#include "diagnose/inspected_model.h"
 
 // What a file is for, and whether it is being used for that.
 namespace plumb {
@@ -18,18 +18,18 @@ enum class FileRole : uint8_t {
 // The place on the command line where a file was given.
 enum class GivenAs : uint8_t { model, mmproj, draft, lora, tokenizer };
 
-FileRole role_of(const Specimen& specimen);
+FileRole role_of(const InspectedModel& inspected);
 
 // Fails with `wrong-file-role`. `model` stands for the model in the command that the fix gives.
-Status check_role(const Specimen& specimen, GivenAs place, std::string_view model = "MODEL");
+Status check_role(const InspectedModel& inspected, GivenAs place, std::string_view model = "MODEL");
 
 // For a file that is no model, in place of the checks of a model's keys and tensors.
-Findings check_in_own_role(const Specimen& specimen);
+Findings check_in_own_role(const InspectedModel& inspected);
 
 // Says what a file that is no model is instead.
-Finding role_note(const Specimen& specimen);
+Finding role_note(const InspectedModel& inspected);
 
 // Whether a companion that check_role() accepts belongs to `model`.
-Findings check_pair(const Specimen& model, const Specimen& companion);
+Findings check_pair(const InspectedModel& model, const InspectedModel& companion);
 
 }  // namespace plumb

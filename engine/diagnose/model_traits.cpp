@@ -5,37 +5,37 @@
 namespace plumb {
 namespace {
 
-const Value* gguf_value(const Specimen& specimen, std::string_view key) {
-  return specimen.gguf == nullptr ? nullptr : specimen.gguf->metadata.find(key);
+const Value* gguf_value(const InspectedModel& inspected, std::string_view key) {
+  return inspected.gguf == nullptr ? nullptr : inspected.gguf->metadata.find(key);
 }
 
-const StoredTensor* token_embedding_of(const Specimen& specimen) {
+const StoredTensor* token_embedding_of(const InspectedModel& inspected) {
   // In this order, since a model that sees or hears may have several.
   for (const char* name : {"token_embd.weight", "model.embed_tokens.weight",
                            "language_model.model.embed_tokens.weight",
                            "model.language_model.embed_tokens.weight", "embed_tokens.weight",
                            "transformer.wte.weight", "wte.weight", "gpt_neox.embed_in.weight"}) {
-    const StoredTensor* tensor = tensor_named(specimen, name);
+    const StoredTensor* tensor = tensor_named(inspected, name);
     if (tensor != nullptr && tensor->sizes.size() == 2) return tensor;
   }
   return nullptr;
 }
 
-ModelTraits stated_traits(const Specimen& specimen) {
-  if (specimen.gguf != nullptr) {
-    const std::string name(gguf_text(specimen, gguf_architecture_key));
+ModelTraits stated_traits(const InspectedModel& inspected) {
+  if (inspected.gguf != nullptr) {
+    const std::string name(gguf_text(inspected, gguf_architecture_key));
     const auto count = [&](const char* key) {
-      return gguf_count(specimen, name + key).value_or(0);
+      return gguf_count(inspected, name + key).value_or(0);
     };
     return {.architecture = name,
             .width = count(".embedding_length"),
             .layers = count(".block_count"),
             .deepstack_layers = count(".n_deepstack_layers")};
   }
-  if (specimen.dllama_file != nullptr) {
-    return {.layers = specimen.dllama_file->header.count(dllama::Key::layers)};
+  if (inspected.dllama_file != nullptr) {
+    return {.layers = inspected.dllama_file->header.count(dllama::Key::layers)};
   }
-  const Json& config = specimen.config;
+  const Json& config = inspected.config;
   const Json& text = config["text_config"].is_object() ? config["text_config"] : config;
   return {.width = text["hidden_size"].count().value_or(0),
           .layers = text["num_hidden_layers"].count().value_or(0),
@@ -58,29 +58,29 @@ TokenList token_list_from(const Vocabulary& vocabulary) {
   return list;
 }
 
-TokenList token_list_from_keys(const Specimen& specimen) {
-  const Value* tokens = gguf_value(specimen, "tokenizer.ggml.tokens");
+TokenList token_list_from_keys(const InspectedModel& inspected) {
+  const Value* tokens = gguf_value(inspected, "tokenizer.ggml.tokens");
   if (tokens == nullptr || !tokens->is_array) return {};
   const auto id_of = [&](const std::string& name) -> std::optional<TokenId> {
-    const auto id = gguf_count(specimen, "tokenizer.ggml." + name + "_token_id");
+    const auto id = gguf_count(inspected, "tokenizer.ggml." + name + "_token_id");
     if (!id || *id >= tokens->strings.size()) return std::nullopt;
     return static_cast<TokenId>(*id);
   };
   const auto adds = [&](const std::string& name) {
-    const Value* value = gguf_value(specimen, "tokenizer.ggml.add_" + name + "_token");
+    const Value* value = gguf_value(inspected, "tokenizer.ggml.add_" + name + "_token");
     return value == nullptr ? std::nullopt : value->boolean();
   };
-  TokenList list{.kind = gguf_text(specimen, "tokenizer.ggml.model"),
+  TokenList list{.kind = gguf_text(inspected, "tokenizer.ggml.model"),
                  .texts = tokens->strings,
                  .bos = id_of("bos"),
                  .eos = id_of("eos"),
                  .add_bos = adds("bos"),
                  .add_eos = adds("eos"),
-                 .chat_template = gguf_text(specimen, "tokenizer.chat_template")};
+                 .chat_template = gguf_text(inspected, "tokenizer.chat_template")};
   for (const char* name : {"eos", "eot", "eom"}) {
     if (const auto id = id_of(name)) list.declared_stops.push_back(*id);
   }
-  const Value* types = gguf_value(specimen, "tokenizer.ggml.token_type");
+  const Value* types = gguf_value(inspected, "tokenizer.ggml.token_type");
   if (types == nullptr || types->size() != list.texts.size()) return list;
   for (size_t id = 0; id < list.texts.size(); ++id) {
     const int64_t type = types->integer(id).value_or(0);
@@ -97,44 +97,44 @@ std::string_view architecture_name(const GgufFile& file) {
   return named != nullptr ? named->text().value_or("") : "";
 }
 
-std::string_view gguf_text(const Specimen& specimen, std::string_view key) {
-  const Value* value = gguf_value(specimen, key);
+std::string_view gguf_text(const InspectedModel& inspected, std::string_view key) {
+  const Value* value = gguf_value(inspected, key);
   return value == nullptr ? "" : value->text().value_or("");
 }
 
-std::optional<uint64_t> gguf_count(const Specimen& specimen, std::string_view key) {
-  const Value* value = gguf_value(specimen, key);
+std::optional<uint64_t> gguf_count(const InspectedModel& inspected, std::string_view key) {
+  const Value* value = gguf_value(inspected, key);
   const int64_t count = value == nullptr ? -1 : value->integer().value_or(-1);
   return count < 0 ? std::nullopt : std::optional<uint64_t>(count);
 }
 
-const StoredTensor* tensor_named(const Specimen& specimen, std::string_view name) {
-  const auto found = std::ranges::find(specimen.tensors, name, &StoredTensor::name);
-  return found == specimen.tensors.end() ? nullptr : &*found;
+const StoredTensor* tensor_named(const InspectedModel& inspected, std::string_view name) {
+  const auto found = std::ranges::find(inspected.tensors, name, &StoredTensor::name);
+  return found == inspected.tensors.end() ? nullptr : &*found;
 }
 
 uint64_t axis_size(const StoredTensor& tensor, size_t axis) {
   return axis < tensor.sizes.size() ? tensor.sizes[axis] : 1;
 }
 
-ModelTraits traits_of(const Specimen& specimen) {
-  ModelTraits traits = stated_traits(specimen);
-  if (const StoredTensor* embedding = token_embedding_of(specimen)) {
+ModelTraits traits_of(const InspectedModel& inspected) {
+  ModelTraits traits = stated_traits(inspected);
+  if (const StoredTensor* embedding = token_embedding_of(inspected)) {
     // Where a key disagrees with it, the model is at fault and not its companion.
     if (traits.width == 0 || embedding->name == "token_embd.weight")
       traits.width = embedding->sizes[0];
     traits.embedding_rows = embedding->sizes[1];
   }
-  if (specimen.model && traits.architecture.empty()) {
-    traits.architecture = specimen.model->architecture->name;
+  if (inspected.model && traits.architecture.empty()) {
+    traits.architecture = inspected.model->architecture->name;
   }
   return traits;
 }
 
-TokenList token_list_of(const Specimen& specimen) {
-  if (!specimen.tokenizer) return token_list_from_keys(specimen);
-  TokenList list = token_list_from(specimen.tokenizer->vocabulary());
-  if (specimen.gguf != nullptr && gguf_value(specimen, "tokenizer.ggml.token_type") == nullptr) {
+TokenList token_list_of(const InspectedModel& inspected) {
+  if (!inspected.tokenizer) return token_list_from_keys(inspected);
+  TokenList list = token_list_from(inspected.tokenizer->vocabulary());
+  if (inspected.gguf != nullptr && gguf_value(inspected, "tokenizer.ggml.token_type") == nullptr) {
     list.kinds.clear();
   }
   return list;

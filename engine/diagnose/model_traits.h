@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "diagnose/specimen.h"
+#include "diagnose/inspected_model.h"
 
 // What can be said of a model in any format, whether or not we run it or its tokenizer.
 namespace plumb {
@@ -11,10 +11,10 @@ namespace plumb {
 std::string_view architecture_name(const GgufFile& file);
 
 // Of a GGUF file. Empty, or nothing, if the key is absent or of another type.
-std::string_view gguf_text(const Specimen& specimen, std::string_view key);
-std::optional<uint64_t> gguf_count(const Specimen& specimen, std::string_view key);
+std::string_view gguf_text(const InspectedModel& inspected, std::string_view key);
+std::optional<uint64_t> gguf_count(const InspectedModel& inspected, std::string_view key);
 
-const StoredTensor* tensor_named(const Specimen& specimen, std::string_view name);
+const StoredTensor* tensor_named(const InspectedModel& inspected, std::string_view name);
 uint64_t axis_size(const StoredTensor& tensor, size_t axis);  // 1 beyond its last axis.
 
 // Whatever is not known is empty or 0.
@@ -25,7 +25,7 @@ struct ModelTraits {
   uint64_t embedding_rows = 0;
   uint64_t deepstack_layers = 0;  // Each takes one more vector of `width` from the projector.
 };
-ModelTraits traits_of(const Specimen& specimen);
+ModelTraits traits_of(const InspectedModel& inspected);
 
 // A vocabulary as the files state it. It points into the specimen.
 struct TokenList {
@@ -39,6 +39,6 @@ struct TokenList {
   std::vector<TokenId> declared_stops;
   std::string_view chat_template;
 };
-TokenList token_list_of(const Specimen& specimen);
+TokenList token_list_of(const InspectedModel& inspected);
 
 }  // namespace plumb

@@ -26,16 +26,16 @@ constexpr YoungType young_types[] = {
 
 class Notes {
  public:
-  explicit Notes(const Specimen& specimen) : specimen_(specimen) {}
+  explicit Notes(const InspectedModel& inspected) : inspected_(inspected) {}
 
   Findings gather() && {
-    if (specimen_.gguf != nullptr) {
-      on_container(*specimen_.gguf);
-      on_keys(*specimen_.gguf);
-      on_tensors(*specimen_.gguf);
-      if (specimen_.model) on_settings(*specimen_.model);
+    if (inspected_.gguf != nullptr) {
+      on_container(*inspected_.gguf);
+      on_keys(*inspected_.gguf);
+      on_tensors(*inspected_.gguf);
+      if (inspected_.model) on_settings(*inspected_.model);
     }
-    if (specimen_.dllama_file != nullptr) on_dllama(*specimen_.dllama_file);
+    if (inspected_.dllama_file != nullptr) on_dllama(*inspected_.dllama_file);
     return std::move(notes_);
   }
 
@@ -43,7 +43,7 @@ class Notes {
   void add(std::string_view engine, std::string_view reason, const std::string& what,
            Evidence evidence, std::string fix) {
     evidence.insert(evidence.begin(),
-                    {{"file", specimen_.name}, {"engine", engine}, {"reason", reason}});
+                    {{"file", inspected_.name}, {"engine", engine}, {"reason", reason}});
     notes_.push_back(note(Code::refused_elsewhere, fmt::format("{} {}", engine, what),
                           std::move(evidence), std::move(fix)));
   }
@@ -55,8 +55,8 @@ class Notes {
   }
 
   const StoredTensor* find_tensor(bool (*wanted)(const StoredTensor&)) const {
-    const auto found = std::ranges::find_if(specimen_.tensors, wanted);
-    return found == specimen_.tensors.end() ? nullptr : &*found;
+    const auto found = std::ranges::find_if(inspected_.tensors, wanted);
+    return found == inspected_.tensors.end() ? nullptr : &*found;
   }
 
   void on_container(const GgufFile& file) {
@@ -175,12 +175,14 @@ class Notes {
     }
   }
 
-  const Specimen& specimen_;
+  const InspectedModel& inspected_;
   Findings notes_;
 };
 
 }  // namespace
 
-Findings notes_on_other_engines(const Specimen& specimen) { return Notes(specimen).gather(); }
+Findings notes_on_other_engines(const InspectedModel& inspected) {
+  return Notes(inspected).gather();
+}
 
 }  // namespace plumb

@@ -45,7 +45,7 @@ struct Encoder {
   const StoredTensor* output = nullptr;
 };
 
-const WidthRule* width_rule_for(const Specimen& projector, const Encoder& encoder) {
+const WidthRule* width_rule_for(const InspectedModel& projector, const Encoder& encoder) {
   std::string type = encoder.type;
   if (type == "qwen2.5o") type = encoder.medium == "audio" ? "qwen2a" : "qwen2.5vl_merger";
   if (type == "mlp" && tensor_named(projector, "mm.3.weight") != nullptr) type = "mlp_norm";
@@ -55,7 +55,7 @@ const WidthRule* width_rule_for(const Specimen& projector, const Encoder& encode
   return rule == std::end(width_rules) ? nullptr : rule;
 }
 
-std::vector<Encoder> encoders_of(const Specimen& projector) {
+std::vector<Encoder> encoders_of(const InspectedModel& projector) {
   const auto is_set = [&](const std::string& key) {
     const Value* value = projector.gguf->metadata.find(key);
     return value != nullptr && value->boolean() == true;
@@ -77,7 +77,7 @@ std::vector<Encoder> encoders_of(const Specimen& projector) {
 }
 
 // The names "PREFIX<layer>.<rest>", as the layers that have each rest.
-std::map<std::string_view, std::set<uint64_t>> layers_by_part(const Specimen& projector,
+std::map<std::string_view, std::set<uint64_t>> layers_by_part(const InspectedModel& projector,
                                                               std::string_view prefix) {
   std::map<std::string_view, std::set<uint64_t>> parts;
   for (const StoredTensor& tensor : projector.tensors) {
@@ -90,7 +90,7 @@ std::map<std::string_view, std::set<uint64_t>> layers_by_part(const Specimen& pr
   return parts;
 }
 
-uint64_t deepstack_layers_of(const Specimen& projector, const Encoder& encoder) {
+uint64_t deepstack_layers_of(const InspectedModel& projector, const Encoder& encoder) {
   if (encoder.type != "qwen3vl_merger") return 0;
   std::set<uint64_t> all;
   for (auto& [part, layers] : layers_by_part(projector, "v.deepstack.")) all.merge(layers);
@@ -98,7 +98,7 @@ uint64_t deepstack_layers_of(const Specimen& projector, const Encoder& encoder) 
 }
 
 // The layers of an encoder are alike, so a tensor that all but one have is missing from that one.
-void find_layer_gaps(const Specimen& projector, const Encoder& encoder,
+void find_layer_gaps(const InspectedModel& projector, const Encoder& encoder,
                      std::vector<std::string>& missing) {
   const auto count = gguf_count(projector, "clip." + encoder.medium + ".block_count");
   if (!count || *count < 3 || encoder.type == "gemma3nv") return;  // That one is a MobileNet.
@@ -115,7 +115,7 @@ void find_layer_gaps(const Specimen& projector, const Encoder& encoder,
   }
 }
 
-void check_encoder(const Specimen& projector, const Encoder& encoder, Findings& found) {
+void check_encoder(const InspectedModel& projector, const Encoder& encoder, Findings& found) {
   if (encoder.type.empty()) {
     found.push_back(failure(Code::bad_metadata, "the projector does not say of which type it is",
                             {{"file", projector.name}, {"key", "clip.projector_type"}},
@@ -138,8 +138,8 @@ void check_encoder(const Specimen& projector, const Encoder& encoder, Findings& 
                           std::move(evidence), "download or convert the projector again"));
 }
 
-void compare_widths(const Specimen& model, const Specimen& projector, const Encoder& encoder,
-                    Findings& found) {
+void compare_widths(const InspectedModel& model, const InspectedModel& projector,
+                    const Encoder& encoder, Findings& found) {
   const ModelTraits traits = traits_of(model);
   const uint64_t one_vector = axis_size(*encoder.output, encoder.rule->axis);
   const uint64_t deepstack = deepstack_layers_of(projector, encoder);
@@ -180,7 +180,7 @@ void compare_widths(const Specimen& model, const Specimen& projector, const Enco
 
 }  // namespace
 
-Findings check_projector(const Specimen& projector) {
+Findings check_projector(const InspectedModel& projector) {
   if (gguf_text(projector, gguf_architecture_key) != "clip") {
     return {note(Code::unsupported_feature,
                  "the projector is not in llama.cpp's form, so its width is not checked",
@@ -198,7 +198,7 @@ Findings check_projector(const Specimen& projector) {
   return found;
 }
 
-Findings check_projector_pair(const Specimen& model, const Specimen& projector) {
+Findings check_projector_pair(const InspectedModel& model, const InspectedModel& projector) {
   Findings found;
   for (const Encoder& encoder : encoders_of(projector)) {
     if (encoder.output != nullptr) compare_widths(model, projector, encoder, found);

@@ -67,15 +67,15 @@ bool is_our_limit(const Finding& problem) {
 
 class PromptFormat {
  public:
-  explicit PromptFormat(const Specimen& specimen) : specimen_(specimen) {}
+  explicit PromptFormat(const InspectedModel& inspected) : inspected_(inspected) {}
 
   Findings check() {
     if (tokens_.texts.empty()) return {};
     if (trimmed(tokens_.chat_template).empty()) {
       return {note(Code::no_chat_template, "the model has no chat template",
-                   {{"file", specimen_.name}})};
+                   {{"file", inspected_.name}})};
     }
-    const auto parsed = ChatTemplate::parse(tokens_.chat_template, specimen_.name);
+    const auto parsed = ChatTemplate::parse(tokens_.chat_template, inspected_.name);
     if (!parsed.ok()) {
       Finding problem = parsed.finding();
       problem.severity = is_our_limit(problem) ? Severity::note : Severity::warning;
@@ -86,7 +86,7 @@ class PromptFormat {
       // It may want tools, or content of another form.
       return {note(Code::bad_chat_template,
                    "the chat template fails on a plain question, so its output is not checked",
-                   {{"file", specimen_.name}, {"reason", prompt.finding().message}})};
+                   {{"file", inspected_.name}, {"reason", prompt.finding().message}})};
     }
     const auto answered = parsed->render(conversation(true));
     const std::string exchange = answered.ok() ? answered->text : "";
@@ -131,7 +131,7 @@ class PromptFormat {
 
   void report(Severity severity, Code code, std::string message, Evidence evidence,
               std::string fix = {}) {
-    evidence.insert(evidence.begin(), {"file", specimen_.name});
+    evidence.insert(evidence.begin(), {"file", inspected_.name});
     found_.push_back(failure(code, std::move(message), std::move(evidence), std::move(fix)));
     found_.back().severity = severity;
   }
@@ -238,8 +238,8 @@ class PromptFormat {
     if (!is_among(eos, {"<eos>", "</s>", "<|endoftext|>", "<|end_of_text|>", "[EOS]"}))
       return false;
     if (ender != "<|im_end|>") return is_among(ender, {"<end_of_turn>", "<turn|>", "<|end|>"});
-    const std::string name = lower_case(fmt::format("{} {}", gguf_text(specimen_, "general.name"),
-                                                    gguf_text(specimen_, "general.finetune")));
+    const std::string name = lower_case(fmt::format("{} {}", gguf_text(inspected_, "general.name"),
+                                                    gguf_text(inspected_, "general.finetune")));
     return eos != "<|endoftext|>" || name.find("instruct") == std::string::npos;
   }
 
@@ -254,9 +254,9 @@ class PromptFormat {
     const bool is_known = is_usual_stop_name(text);
     // Such as </answer>, after which a model goes on to its EOS.
     if (!is_known && !tokens_.kinds.empty() && !is_special(tokens_.kinds[ender])) return;
-    const bool is_folder = specimen_.gguf == nullptr && !specimen_.config.members().empty();
+    const bool is_folder = inspected_.gguf == nullptr && !inspected_.config.members().empty();
     std::string fix = "convert the tokenizer again, with that token as EOS";
-    if (specimen_.gguf != nullptr) {
+    if (inspected_.gguf != nullptr) {
       fix = fmt::format("gguf-new-metadata --special-token-by-id eos {} IN.gguf OUT.gguf", ender);
     } else if (is_folder) {
       fix = fmt::format("add {} to eos_token_id in generation_config.json", ender);
@@ -273,23 +273,26 @@ class PromptFormat {
            "if replies do not end, declare it: " + fix);
   }
 
-  const Specimen& specimen_;
-  TokenList tokens_ = token_list_of(specimen_);
+  const InspectedModel& inspected_;
+  TokenList tokens_ = token_list_of(inspected_);
   std::map<std::string_view, TokenId> tags_;
   Findings found_;
 };
 
 }  // namespace
 
-Findings check_prompt_format(const Specimen& specimen) { return PromptFormat(specimen).check(); }
+Findings check_prompt_format(const InspectedModel& inspected) {
+  return PromptFormat(inspected).check();
+}
 
-Findings check_tokens_against_embedding(const Specimen& specimen) {
-  if (specimen.gguf != nullptr || specimen.dllama_file != nullptr || !specimen.tokenizer) return {};
-  const Vocabulary& vocabulary = specimen.tokenizer->vocabulary();
+Findings check_tokens_against_embedding(const InspectedModel& inspected) {
+  if (inspected.gguf != nullptr || inspected.dllama_file != nullptr || !inspected.tokenizer)
+    return {};
+  const Vocabulary& vocabulary = inspected.tokenizer->vocabulary();
   const uint64_t tokens = vocabulary.tokens.size();
-  const uint64_t rows = traits_of(specimen).embedding_rows;
+  const uint64_t rows = traits_of(inspected).embedding_rows;
   if (rows == 0) return {};
-  Evidence evidence = {{"file", specimen.name}, {"tokens", tokens}, {"embedding_rows", rows}};
+  Evidence evidence = {{"file", inspected.name}, {"tokens", tokens}, {"embedding_rows", rows}};
   const std::string counts =
       fmt::format("the tokenizer has {} tokens, and the embedding {} rows", tokens, rows);
   constexpr const char* own_files = "use the tokenizer files that were published with the weights";

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "diagnose/specimen.h"
+#include "diagnose/inspected_model.h"
 
 // From what the loaders found to what the user is told.
 namespace plumb {

@@ -109,18 +109,18 @@ void spare_misread_tensors(WeightMap& map, const Findings& earlier) {
   }
 }
 
-Result<std::vector<ScannedFile>> files_to_scan(const Specimen& specimen,
+Result<std::vector<ScannedFile>> files_to_scan(const InspectedModel& inspected,
                                                std::span<const std::string> paths,
                                                const Findings& earlier) {
   std::map<std::string, std::vector<const StoredTensor*>> tensors_by_file;
-  for (const StoredTensor& tensor : specimen.tensors) {
+  for (const StoredTensor& tensor : inspected.tensors) {
     if (tensor.source) tensors_by_file[tensor.source->name()].push_back(&tensor);
   }
   for (const std::string& path : paths) {
     if (path_exists(path) && !is_directory(path)) tensors_by_file.try_emplace(path);
   }
 
-  const bool big_endian = specimen.gguf != nullptr && specimen.gguf->big_endian;
+  const bool big_endian = inspected.gguf != nullptr && inspected.gguf->big_endian;
   std::vector<ScannedFile> files;
   for (auto& [path, tensors] : tensors_by_file) {
     ScannedFile file;
@@ -216,10 +216,10 @@ Findings bounded_findings(const Findings& all) {
   return kept;
 }
 
-Result<WeightsReport> check_weights(const Specimen& specimen, std::span<const std::string> paths,
-                                    const Findings& earlier, size_t threads,
-                                    const Progress& progress) {
-  const std::vector<ScannedFile> files = TRY(files_to_scan(specimen, paths, earlier));
+Result<WeightsReport> check_weights(const InspectedModel& inspected,
+                                    std::span<const std::string> paths, const Findings& earlier,
+                                    size_t threads, const Progress& progress) {
+  const std::vector<ScannedFile> files = TRY(files_to_scan(inspected, paths, earlier));
   uint64_t total_bytes = 0;
   for (const ScannedFile& file : files) total_bytes += file.map.file->size();
   std::vector<Stripe> stripes = cut_into_stripes(files, total_bytes);

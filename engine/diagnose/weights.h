@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "diagnose/specimen.h"
+#include "diagnose/inspected_model.h"
 
 namespace plumb {
 
@@ -18,9 +18,9 @@ struct WeightsReport {
 // outliers and wrong checksums. `paths` are further files of the model, to verify if a checksum is
 // known. What merely follows from an `earlier` finding is left out. `progress` is called from any
 // thread, but by one at a time.
-Result<WeightsReport> check_weights(const Specimen& specimen, std::span<const std::string> paths,
-                                    const Findings& earlier, size_t threads,
-                                    const Progress& progress);
+Result<WeightsReport> check_weights(const InspectedModel& inspected,
+                                    std::span<const std::string> paths, const Findings& earlier,
+                                    size_t threads, const Progress& progress);
 
 // Errors first. The last finding that is kept of a kind says how many more there were.
 Findings bounded_findings(const Findings& all);

@@ -1,4 +1,4 @@
 plumb_library(generate
-  SOURCES batcher.cpp cached_prompt.cpp continuation.cpp drafter.cpp generate.cpp perplexity.cpp
+  SOURCES batcher.cpp cached_prompt.cpp sequence.cpp drafter.cpp generate.cpp perplexity.cpp
           reply_text.cpp sampling.cpp
   USES runtime tokenizer)

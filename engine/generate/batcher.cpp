@@ -20,7 +20,7 @@ uint64_t common_prefix(std::span<const TokenId> a, std::span<const TokenId> b) {
 Status check_job(const Generation& job, const Engine& engine) {
   if (job.prompt.empty()) return failure(Code::bad_usage, "the prompt has no tokens to start from");
   TRY(check_token_ids(job.prompt, engine.vocabulary()));
-  for (const auto& biased : job.steering.bias) {
+  for (const auto& biased : job.penalties.bias) {
     TRY(check_token_ids({&biased.first, 1}, engine.vocabulary()));
   }
   return check_context(job.prompt.size(), engine.placement().context);
@@ -37,30 +37,30 @@ Batcher::Batcher(Engine& engine, DraftModel draft, uint64_t prompt_piece)
     : engine_(engine),
       draft_(draft),
       prompt_piece_(prompt_piece),
-      seats_(engine.placement().sequences) {}
+      slots_(engine.placement().sequences) {}
 
-bool Batcher::has_room() const { return std::ranges::count(seats_, nullptr, &Seat::taken_by) != 0; }
+bool Batcher::has_room() const { return std::ranges::count(slots_, nullptr, &Slot::taken_by) != 0; }
 
-uint64_t Batcher::matching_tokens(const Generation& job, uint32_t seat) const {
+uint64_t Batcher::matching_tokens(const Generation& job, uint32_t slot) const {
   if (!job.reuses_cache || job.scores_prompt) return 0;
-  return job.scope ? seats_[seat].cached.match(job)
-                   : common_prefix(job.prompt, engine_.tokens_of(seat));
+  return job.scope ? slots_[slot].cached.match(job)
+                   : common_prefix(job.prompt, engine_.tokens_of(slot));
 }
 
 // A cache goes to a prompt that continues it. Others take an empty one, or else the one that has
 // rested longest, so that a few shared words do not cost someone a whole conversation. Clients can
 // see which cache was taken, so the choice may depend on tokens only through matching_tokens().
-uint32_t Batcher::seat_for(const Generation& job) const {
+uint32_t Batcher::slot_for(const Generation& job) const {
   uint32_t best = 0;
   std::optional<std::tuple<uint64_t, bool, uint64_t>> best_merit;
-  for (uint32_t i = 0; i < seats_.size(); ++i) {
-    if (seats_[i].taken_by != nullptr) continue;
-    const CachedPrompt& cached = seats_[i].cached;
+  for (uint32_t i = 0; i < slots_.size(); ++i) {
+    if (slots_[i].taken_by != nullptr) continue;
+    const CachedPrompt& cached = slots_[i].cached;
     const uint64_t held = job.scope ? cached.size() : engine_.tokens_of(i).size();
     const uint64_t shared = matching_tokens(job, i);
     const bool continues = 2 * shared >= std::min<uint64_t>(job.prompt.size(), held) ||
                            (job.scope && shared >= cached.end_of_last_message());
-    const std::tuple merit(continues ? shared : 0, cached.is_empty(), turns_ - seats_[i].turn);
+    const std::tuple merit(continues ? shared : 0, cached.is_empty(), turns_ - slots_[i].turn);
     if (best_merit && merit <= *best_merit) continue;
     best = i;
     best_merit = merit;
@@ -68,42 +68,42 @@ uint32_t Batcher::seat_for(const Generation& job) const {
   return best;
 }
 
-void Batcher::add(Continuation& continuation) {
-  const Generation& job = continuation.job;
-  continuation.fault = check_job(job, engine_);
-  if (job.steps == 0 && !job.scores_prompt) continuation.stop = StopReason::steps;
-  if (continuation.is_over()) return;
-  const uint32_t index = seat_for(job);
-  Seat& seat = seats_[index];
+void Batcher::add(Sequence& seq) {
+  const Generation& job = seq.job;
+  seq.fault = check_job(job, engine_);
+  if (job.steps == 0 && !job.scores_prompt) seq.stop = StopReason::steps;
+  if (seq.is_over()) return;
+  const uint32_t index = slot_for(job);
+  Slot& slot = slots_[index];
   const uint64_t matching = matching_tokens(job, index);
   // The last token has to run in any case, for its logits.
   const uint64_t reused = std::min<uint64_t>(matching, job.prompt.size() - 1);
-  seat.done = continuation.reused_tokens = job.scope ? std::min(reused, seat.done) : reused;
-  if (job.scope) seat.draft_reusable = std::min(seat.draft_reusable, seat.done);
-  seat.cached.replace(job, matching);
-  seat.taken_by = &continuation;
-  seat.turn = ++turns_;
-  seat.guesses = std::min(first_guesses, draft_.most_tokens);
+  slot.done = seq.reused_tokens = job.scope ? std::min(reused, slot.done) : reused;
+  if (job.scope) slot.draft_reusable = std::min(slot.draft_reusable, slot.done);
+  slot.cached.replace(job, matching);
+  slot.taken_by = &seq;
+  slot.turn = ++turns_;
+  slot.guesses = std::min(first_guesses, draft_.most_tokens);
 }
 
-void Batcher::release(Seat& seat) {
-  seat.cached.add_reply(*seat.taken_by);
-  seat.taken_by = nullptr;
+void Batcher::release(Slot& slot) {
+  slot.cached.add_reply(*slot.taken_by);
+  slot.taken_by = nullptr;
 }
 
-void Batcher::remove(const Continuation& continuation) {
-  for (Seat& seat : seats_) {
-    if (seat.taken_by == &continuation) release(seat);
+void Batcher::remove(const Sequence& seq) {
+  for (Slot& slot : slots_) {
+    if (slot.taken_by == &seq) release(slot);
   }
 }
 
 // In the order of their coming.
-std::vector<uint32_t> Batcher::taken_seats() const {
+std::vector<uint32_t> Batcher::busy_slots() const {
   std::vector<uint32_t> taken;
-  for (uint32_t i = 0; i < seats_.size(); ++i) {
-    if (seats_[i].taken_by != nullptr) taken.push_back(i);
+  for (uint32_t i = 0; i < slots_.size(); ++i) {
+    if (slots_[i].taken_by != nullptr) taken.push_back(i);
   }
-  std::ranges::sort(taken, {}, [&](uint32_t i) { return seats_[i].turn; });
+  std::ranges::sort(taken, {}, [&](uint32_t i) { return slots_[i].turn; });
   return taken;
 }
 
@@ -113,54 +113,54 @@ Status Batcher::plan_tokens(std::span<const uint32_t> generating) {
   std::vector<DraftOrder> orders;
   orders.reserve(generating.size());
   for (const uint32_t i : generating) {
-    Continuation& each = *seats_[i].taken_by;
-    const auto count = std::min<uint64_t>({seats_[i].guesses, each.job.steps - each.generated() - 1,
+    Sequence& each = *slots_[i].taken_by;
+    const auto count = std::min<uint64_t>({slots_[i].guesses, each.job.steps - each.generated() - 1,
                                            engine_.placement().context - each.tokens.size()});
-    orders.push_back({&each, i, count, seats_[i].draft_reusable});
-    if (count != 0) seats_[i].draft_reusable = UINT64_MAX;
+    orders.push_back({&each, i, count, slots_[i].draft_reusable});
+    if (count != 0) slots_[i].draft_reusable = UINT64_MAX;
   }
   if (draft_.engine != nullptr) TRY(append_guesses(*draft_.engine, engine_.vocabulary(), orders));
   for (const uint32_t i : generating) {
-    Seat& seat = seats_[i];
-    Continuation& each = *seat.taken_by;
-    seat.ids.assign(each.tokens.begin() + seat.done, each.tokens.end());
-    want(seat.wanted, seat.done, each.tokens.size());
-    each.tokens.resize(seat.done + 1);
-    each.draft.drafted += seat.ids.size() - 1;
+    Slot& slot = slots_[i];
+    Sequence& each = *slot.taken_by;
+    slot.ids.assign(each.tokens.begin() + slot.done, each.tokens.end());
+    want(slot.wanted, slot.done, each.tokens.size());
+    each.tokens.resize(slot.done + 1);
+    each.draft.drafted += slot.ids.size() - 1;
     if (draft_.engine != nullptr) each.draft.ms += 1000 * (monotonic_seconds() - began);
   }
   return {};
 }
 
-uint64_t Batcher::plan_prompt(Seat& seat, uint64_t most) const {
-  const Generation& job = seat.taken_by->job;
-  const auto rest = job.prompt.subspan(seat.done);
-  seat.ids.assign(rest.begin(), rest.begin() + std::min<uint64_t>(most, rest.size()));
-  const uint64_t first = job.scores_prompt ? seat.done : job.prompt.size() - 1;
-  want(seat.wanted, first, seat.done + seat.ids.size());
-  return seat.ids.size();
+uint64_t Batcher::plan_prompt(Slot& slot, uint64_t most) const {
+  const Generation& job = slot.taken_by->job;
+  const auto rest = job.prompt.subspan(slot.done);
+  slot.ids.assign(rest.begin(), rest.begin() + std::min<uint64_t>(most, rest.size()));
+  const uint64_t first = job.scores_prompt ? slot.done : job.prompt.size() - 1;
+  want(slot.wanted, first, slot.done + slot.ids.size());
+  return slot.ids.size();
 }
 
-void Batcher::take_logits(Seat& seat, uint64_t position, std::span<const float> logits) const {
-  Continuation& each = *seat.taken_by;
+void Batcher::take_logits(Slot& slot, uint64_t position, std::span<const float> logits) const {
+  Sequence& each = *slot.taken_by;
   const Generation& job = each.job;
   const bool in_prompt = position + 1 < job.prompt.size();
   // What follows a wrong guess is of no use.
   const bool is_next =
-      position + 1 == each.tokens.size() && seat.ids[position - seat.done] == each.tokens.back();
+      position + 1 == each.tokens.size() && slot.ids[position - slot.done] == each.tokens.back();
   if (each.is_over() || !(in_prompt || is_next)) return;
   each.fault = check_finite(position, logits);
   if (!each.fault.ok()) return;
   if (in_prompt) {
-    each.prompt_odds.push_back(
-        odds_of(logits, job.prompt[position + 1], job.alternatives.value_or(0)));
+    each.prompt_logprobs.push_back(
+        logprobs_of(logits, job.prompt[position + 1], job.alternatives.value_or(0)));
     return;
   }
   if (job.steps != 0) {
     const TokenId id = each.draw(logits);
     each.tokens.push_back(id);
     each.fresh.push_back(
-        {id, job.alternatives ? odds_of(logits, id, *job.alternatives) : TokenOdds()});
+        {id, job.alternatives ? logprobs_of(logits, id, *job.alternatives) : Logprobs()});
     if (std::ranges::count(job.stop_tokens, id) != 0) each.stop = StopReason::stop_token;
   }
   if (!each.stop && each.generated() == job.steps) each.stop = StopReason::steps;
@@ -172,8 +172,8 @@ void Batcher::take_logits(Seat& seat, uint64_t position, std::span<const float> 
 Status Batcher::run_step() {
   std::vector<uint32_t> generating;
   std::vector<uint32_t> prompting;
-  for (const uint32_t i : taken_seats()) {
-    (seats_[i].taken_by->generated() != 0 ? generating : prompting).push_back(i);
+  for (const uint32_t i : busy_slots()) {
+    (slots_[i].taken_by->generated() != 0 ? generating : prompting).push_back(i);
   }
   TRY(plan_tokens(generating));
   std::vector<uint32_t> running = generating;
@@ -181,48 +181,48 @@ Status Batcher::run_step() {
       generating.empty() ? prompt_piece_ : std::min(prompt_piece_, prompt_piece_in_company);
   // The shortest first, or a long prompt would keep a word from being answered.
   std::ranges::sort(prompting, {}, [&](uint32_t i) {
-    const uint64_t waited = (turns_ - seats_[i].turn) * prompt_piece_in_company;
-    const uint64_t left = seats_[i].taken_by->job.prompt.size() - seats_[i].done;
-    return std::pair(left - std::min(left, waited), seats_[i].turn);
+    const uint64_t waited = (turns_ - slots_[i].turn) * prompt_piece_in_company;
+    const uint64_t left = slots_[i].taken_by->job.prompt.size() - slots_[i].done;
+    return std::pair(left - std::min(left, waited), slots_[i].turn);
   });
   for (size_t i = 0; i < prompting.size() && room != 0; ++i) {
-    room -= plan_prompt(seats_[prompting[i]], room);
+    room -= plan_prompt(slots_[prompting[i]], room);
     running.push_back(prompting[i]);
   }
 
   std::vector<Feed> feeds;
   feeds.reserve(running.size());
   for (const uint32_t i : running)
-    feeds.push_back({i, seats_[i].done, seats_[i].ids, seats_[i].wanted});
+    feeds.push_back({i, slots_[i].done, slots_[i].ids, slots_[i].wanted});
   TRY(engine_.evaluate_together(feeds, [&](size_t feed, uint64_t position, auto logits) {
-    take_logits(seats_[running[feed]], position, logits);
+    take_logits(slots_[running[feed]], position, logits);
     return Status();
   }));
 
   for (const uint32_t i : std::span(running).subspan(generating.size())) {
-    seats_[i].done += seats_[i].ids.size();
-    seats_[i].taken_by->prompt_timing.add(engine_.last_timing());
+    slots_[i].done += slots_[i].ids.size();
+    slots_[i].taken_by->prompt_timing.add(engine_.last_timing());
   }
   for (const uint32_t i : generating) {
-    Seat& seat = seats_[i];
-    Continuation& each = *seat.taken_by;
-    const uint64_t right = common_prefix(seat.ids, std::span(each.tokens).subspan(seat.done)) - 1;
+    Slot& slot = slots_[i];
+    Sequence& each = *slot.taken_by;
+    const uint64_t right = common_prefix(slot.ids, std::span(each.tokens).subspan(slot.done)) - 1;
     each.draft.accepted += right;
     each.generation_timing.add(engine_.last_timing());
-    seat.done = each.tokens.size() - 1;
+    slot.done = each.tokens.size() - 1;
     // Guess further while all goes well, and less far when it does not.
-    const uint64_t next = right + 1 == seat.ids.size() ? seat.guesses + 2 : seat.guesses - 1;
-    seat.guesses = std::min(draft_.most_tokens, std::max<uint64_t>(1, next));
+    const uint64_t next = right + 1 == slot.ids.size() ? slot.guesses + 2 : slot.guesses - 1;
+    slot.guesses = std::min(draft_.most_tokens, std::max<uint64_t>(1, next));
   }
   return {};
 }
 
 Status Batcher::step() {
   Status status = run_step();
-  for (Seat& seat : seats_) {
-    if (seat.taken_by == nullptr) continue;
-    if (!status.ok()) seat.taken_by->fault = status;
-    if (seat.taken_by->is_over()) release(seat);
+  for (Slot& slot : slots_) {
+    if (slot.taken_by == nullptr) continue;
+    if (!status.ok()) slot.taken_by->fault = status;
+    if (slot.taken_by->is_over()) release(slot);
   }
   return status;
 }

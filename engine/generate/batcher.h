@@ -14,17 +14,17 @@ class Batcher {
 
   bool has_room() const;
 
-  // There is room. `continuation` stays where it is until it is over or removed. A prompt that the
+  // There is room. `seq` stays where it is until it is over or removed. A prompt that the
   // engine cannot take is its fault, and it is over at once.
-  void add(Continuation& continuation);
-  void remove(const Continuation& continuation);
+  void add(Sequence& seq);
+  void remove(const Sequence& seq);
 
   // A failure is the engine's, and ends every continuation.
   Status step();
 
  private:
-  struct Seat {
-    Continuation* taken_by = nullptr;
+  struct Slot {
+    Sequence* taken_by = nullptr;
     uint64_t turn = 0;  // When it was last taken.
     uint64_t done = 0;  // Tokens in the cache.
     uint64_t guesses = 0;
@@ -34,19 +34,19 @@ class Batcher {
     std::vector<uint64_t> wanted;
   };
 
-  uint64_t matching_tokens(const Generation& job, uint32_t seat) const;
-  uint32_t seat_for(const Generation& job) const;
-  static void release(Seat& seat);
-  std::vector<uint32_t> taken_seats() const;
+  uint64_t matching_tokens(const Generation& job, uint32_t slot) const;
+  uint32_t slot_for(const Generation& job) const;
+  static void release(Slot& slot);
+  std::vector<uint32_t> busy_slots() const;
   Status plan_tokens(std::span<const uint32_t> generating);
-  uint64_t plan_prompt(Seat& seat, uint64_t most) const;
-  void take_logits(Seat& seat, uint64_t position, std::span<const float> logits) const;
+  uint64_t plan_prompt(Slot& slot, uint64_t most) const;
+  void take_logits(Slot& slot, uint64_t position, std::span<const float> logits) const;
   Status run_step();
 
   Engine& engine_;
   DraftModel draft_;
   uint64_t prompt_piece_;
-  std::vector<Seat> seats_;  // One for each of the engine's sequences.
+  std::vector<Slot> slots_;  // One for each of the engine's sequences.
   uint64_t turns_ = 0;
 };
 

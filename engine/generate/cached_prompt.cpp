@@ -26,7 +26,7 @@ void CachedPrompt::replace(const Generation& job, uint64_t kept) {
   end_of_last_message_ = ends.empty() ? tokens_.size() : ends.back();
 }
 
-void CachedPrompt::add_reply(const Continuation& ended) {
+void CachedPrompt::add_reply(const Sequence& ended) {
   if (is_empty()) return;
   tokens_ = ended.tokens;
   // The template may close the reply with another token than the model did.

@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "generate/continuation.h"
+#include "generate/sequence.h"
 
 namespace plumb {
 
@@ -24,7 +24,7 @@ class CachedPrompt {
 
   // `job` takes the sequence over, and keeps its first `kept` tokens.
   void replace(const Generation& job, uint64_t kept);
-  void add_reply(const Continuation& ended);
+  void add_reply(const Sequence& ended);
 
  private:
   std::string client_;

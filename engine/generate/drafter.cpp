@@ -8,7 +8,7 @@ namespace {
 // What the draft's cache lacks, and at least the last token. Vocabularies may differ in their
 // padding, so a token that the draft does not have goes in as its first.
 std::vector<TokenId> lacking_tokens(const Engine& draft, const DraftOrder& order) {
-  const std::vector<TokenId>& all = order.continuation->tokens;
+  const std::vector<TokenId>& all = order.seq->tokens;
   std::span<const TokenId> held = draft.tokens_of(order.sequence);
   held = held.first(std::min<uint64_t>(held.size(), order.reusable_tokens));
   const auto known = [&](TokenId id) { return id < draft.vocabulary() ? id : 0; };
@@ -24,18 +24,18 @@ Status append_guesses(Engine& draft, uint64_t target_vocabulary, std::vector<Dra
   std::vector<float> fitted;
   const FeedSink guess = [&](size_t index, uint64_t position, std::span<const float> logits) {
     DraftOrder& order = orders[index];
-    Continuation& continuation = *order.continuation;
+    Sequence& seq = *order.seq;
     if (const Status finite = check_finite(position, logits); !finite.ok()) {
       Finding fault = finite.finding();
       fault.message = "the draft model's output holds NaN or infinity";
-      continuation.fault = std::move(fault);
+      seq.fault = std::move(fault);
       order.count = 0;
       return Status();
     }
     fitted.assign(logits.begin(), logits.end());
     fitted.resize(target_vocabulary, -1e30F);
-    continuation.tokens.push_back(continuation.draw(fitted));
-    const bool ends = std::ranges::count(continuation.job.stop_tokens, continuation.tokens.back());
+    seq.tokens.push_back(seq.draw(fitted));
+    const bool ends = std::ranges::count(seq.job.stop_tokens, seq.tokens.back());
     order.count = ends ? 0 : order.count - 1;
     return Status();
   };
@@ -48,7 +48,7 @@ Status append_guesses(Engine& draft, uint64_t target_vocabulary, std::vector<Dra
     for (size_t i = 0; i < orders.size(); ++i) {
       ids[i] = lacking_tokens(draft, orders[i]);
       orders[i].reusable_tokens = UINT64_MAX;
-      last[i] = orders[i].continuation->tokens.size() - 1;
+      last[i] = orders[i].seq->tokens.size() - 1;
       feeds[i] = {orders[i].sequence, last[i] + 1 - ids[i].size(), ids[i], {&last[i], 1}};
     }
     TRY(draft.evaluate_together(feeds, guess));

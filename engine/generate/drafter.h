@@ -1,6 +1,6 @@
 #pragma once
 
-#include "generate/continuation.h"
+#include "generate/sequence.h"
 #include "runtime/engine.h"
 
 namespace plumb {
@@ -20,7 +20,7 @@ struct Engines {
 };
 
 struct DraftOrder {
-  Continuation* continuation;
+  Sequence* seq;
   uint32_t sequence;
   uint64_t count;
   uint64_t reusable_tokens;  // At most so much of the draft's cache is kept.

@@ -6,14 +6,14 @@ namespace plumb {
 
 Result<StopReason> generate(Engine& engine, const Generation& job,
                             const std::function<Status(TokenId)>& emit) {
-  Continuation continuation(job);
+  Sequence seq(job);
   Batcher batcher(engine);
-  for (batcher.add(continuation); !continuation.is_over();) {
+  for (batcher.add(seq); !seq.is_over();) {
     TRY(batcher.step());
-    for (const NewToken& token : std::exchange(continuation.fresh, {})) TRY(emit(token.id));
+    for (const NewToken& token : std::exchange(seq.fresh, {})) TRY(emit(token.id));
   }
-  TRY(continuation.fault);
-  return continuation.stop.value();
+  TRY(seq.fault);
+  return seq.stop.value();
 }
 
 }  // namespace plumb

@@ -96,28 +96,29 @@ double log_sum_exp(std::span<const float> logits) {
   return best + portable::log(weights);
 }
 
-std::vector<float> steered(std::span<const float> logits, const Steering& steering,
-                           std::span<const TokenId> generated) {
+std::vector<float> penalized(std::span<const float> logits, const LogitPenalties& penalties,
+                             std::span<const TokenId> generated) {
   std::vector<float> changed(logits.begin(), logits.end());
-  for (const auto& [id, bias] : steering.bias) changed[id] += bias;
+  for (const auto& [id, bias] : penalties.bias) changed[id] += bias;
   std::map<TokenId, double> counts;
   for (const TokenId id : generated) ++counts[id];
   for (const auto& [id, count] : counts) {
     changed[id] -=
-        static_cast<float>(count * steering.frequency_penalty + steering.presence_penalty);
+        static_cast<float>(count * penalties.frequency_penalty + penalties.presence_penalty);
   }
   return changed;
 }
 
-TokenOdds odds_of(std::span<const float> logits, TokenId token, size_t alternatives) {
+Logprobs logprobs_of(std::span<const float> logits, TokenId token, size_t alternatives) {
   const double total = log_sum_exp(logits);
-  TokenOdds odds{logits[token] - total};
+  Logprobs logprobs{logits[token] - total};
   std::vector<TokenId> ranking(alternatives == 0 ? 0 : logits.size());
   std::iota(ranking.begin(), ranking.end(), 0);
   const auto end = ranking.begin() + std::min(alternatives, ranking.size());
   std::partial_sort(ranking.begin(), end, ranking.end(), Better{logits});
-  for (auto id = ranking.begin(); id != end; ++id) odds.best.push_back({*id, logits[*id] - total});
-  return odds;
+  for (auto id = ranking.begin(); id != end; ++id)
+    logprobs.best.push_back({*id, logits[*id] - total});
+  return logprobs;
 }
 
 TokenId sample(std::span<const float> logits, const Sampling& sampling, uint64_t position) {

@@ -17,7 +17,7 @@ struct Sampling {
 };
 
 // Changes to the logits before a draw, as OpenAI's API defines them.
-struct Steering {
+struct LogitPenalties {
   double presence_penalty = 0;
   double frequency_penalty = 0;
   std::vector<std::pair<TokenId, float>> bias;
@@ -26,8 +26,8 @@ struct Steering {
 };
 
 // All ids are below the size of `logits`.
-std::vector<float> steered(std::span<const float> logits, const Steering& steering,
-                           std::span<const TokenId> generated);
+std::vector<float> penalized(std::span<const float> logits, const LogitPenalties& penalties,
+                             std::span<const TokenId> generated);
 
 struct RankedToken {
   TokenId id = 0;
@@ -35,11 +35,11 @@ struct RankedToken {
 };
 
 // How likely `token` was, and which the `alternatives` best tokens were, the best first.
-struct TokenOdds {
+struct Logprobs {
   double logprob = 0;
   std::vector<RankedToken> best;
 };
-TokenOdds odds_of(std::span<const float> logits, TokenId token, size_t alternatives);
+Logprobs logprobs_of(std::span<const float> logits, TokenId token, size_t alternatives);
 
 // The logarithm of the softmax's denominator.
 double log_sum_exp(std::span<const float> logits);

@@ -54,7 +54,7 @@ Result<std::unique_ptr<FileLock>> wait_for_lock(const Pull& pull, const std::str
                                                 const std::string& growing, std::string_view what,
                                                 uint64_t total) {
   TRY(make_folders(parent_path(path)));
-  const Patience& patience = pull.client.patience();
+  const Timeouts& timeouts = pull.client.timeouts();
   const std::string label = fmt::format("{} (in another process)", what);
   uint64_t seen = 0;
   double moved_at = monotonic_seconds();
@@ -65,7 +65,7 @@ Result<std::unique_ptr<FileLock>> wait_for_lock(const Pull& pull, const std::str
     // The holder reads its file once more to hash it, which a slow disk does at about this rate.
     const double hashing = static_cast<double>(bytes) / 50e6;
     const double waited = monotonic_seconds() - moved_at;
-    if (waited > patience.stall + patience.lock + hashing) {
+    if (waited > timeouts.stall + timeouts.lock + hashing) {
       return failure(Code::download_failed,
                      "another process holds the lock on this file, and its download stands still",
                      {{"file", what}, {"lock", path}, {"waited_seconds", waited}},

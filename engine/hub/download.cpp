@@ -47,7 +47,7 @@ class Downloader {
 
  private:
   Status fetch() {
-    Backoff backoff(client_.patience());
+    Backoff backoff(client_.timeouts());
     uint64_t furthest = file_.size();
     resumed_ = false;
     while (true) {

@@ -138,9 +138,9 @@ class HttpClient::Exchange {
 
   // One clock covers lookup, connection, handshake, headers and body.
   Status drive() {
-    const Patience& patience = settings_.patience;
+    const Timeouts& timeouts = settings_.timeouts;
     const double stall =
-        request_.hurried ? std::min(patience.hurried, patience.stall) : patience.stall;
+        request_.hurried ? std::min(timeouts.hurried, timeouts.stall) : timeouts.stall;
     const double start = alive_at_;
     while (true) {
       TRY(check_interrupt());

@@ -16,7 +16,7 @@
 namespace plumb {
 
 struct HttpSettings {
-  Patience patience;
+  Timeouts timeouts;
   std::string ca_file;    // Empty for the system's certificates.
   std::string ca_folder;  // Likewise.
   std::string token;      // Sent to `token_origin` and nowhere else.
@@ -73,7 +73,7 @@ class HttpClient {
   explicit HttpClient(HttpSettings settings);
   ~HttpClient();
 
-  const Patience& patience() const { return settings_.patience; }
+  const Timeouts& timeouts() const { return settings_.timeouts; }
   HttpReply send(const HttpRequest& request);
 
  private:

@@ -45,7 +45,7 @@ Result<Address> parse_address(std::string_view model, const HubSettings& setting
 }
 
 Result<HubSettings> settings_for(const PullOptions& options, Findings& warnings) {
-  HubSettings settings = TRY(read_hub_settings(options.patience, warnings));
+  HubSettings settings = TRY(read_hub_settings(options.timeouts, warnings));
   settings.http.traffic = options.traffic;
   return settings;
 }

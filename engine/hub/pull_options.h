@@ -10,7 +10,7 @@ namespace plumb {
 using ByteCounter = std::shared_ptr<std::atomic<uint64_t>>;
 
 // How long the network is waited for. Times are in seconds.
-struct Patience {
+struct Timeouts {
   int attempts = 5;           // In a row that bring nothing new.
   double first_retry = 0.5;   // Doubles with each attempt.
   double longest_retry = 60;  // A server that asks for a longer wait is given up on.
@@ -22,7 +22,7 @@ struct Patience {
 struct PullOptions {
   // Hash cached files again, and replace those that are damaged. Otherwise only sizes are checked.
   bool recheck = false;
-  Patience patience;
+  Timeouts timeouts;
   ByteCounter traffic;  // May be null.
 };
 

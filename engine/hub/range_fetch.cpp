@@ -25,7 +25,7 @@ class RangeFetch {
       : client_(client), file_(file), order_(order) {}
 
   Result<std::string> run() {
-    Backoff backoff(client_.patience());
+    Backoff backoff(client_.timeouts());
     while (true) {
       const uint64_t before = next();
       const HttpReply reply = attempt();

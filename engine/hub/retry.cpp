@@ -11,11 +11,11 @@ namespace plumb {
 
 Result<bool> Backoff::wait(uint64_t retry_after) {
   const auto asked = static_cast<double>(retry_after);
-  if (++failures_ >= patience_.attempts || asked > patience_.longest_retry) return false;
+  if (++failures_ >= timeouts_.attempts || asked > timeouts_.longest_retry) return false;
   // Nodes that failed together should not all come back together.
   const double jitter = random_fraction(static_cast<uint64_t>(monotonic_seconds() * 1e9), 0);
-  const double usual = std::ldexp(patience_.first_retry, failures_ - 1) * (1 - jitter / 4);
-  TRY(pause_for(std::max(asked, std::min(usual, patience_.longest_retry))));
+  const double usual = std::ldexp(timeouts_.first_retry, failures_ - 1) * (1 - jitter / 4);
+  TRY(pause_for(std::max(asked, std::min(usual, timeouts_.longest_retry))));
   return true;
 }
 
@@ -31,7 +31,7 @@ bool worth_retrying(const HttpReply& reply) {
 
 HttpReply send_with_retries(HttpClient& client, const HttpRequest& request,
                             const std::function<Status(const HttpReply&)>& check) {
-  Backoff backoff(client.patience());
+  Backoff backoff(client.timeouts());
   while (true) {
     HttpReply reply = client.send(request);
     if (check && reply.succeeded()) {

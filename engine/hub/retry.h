@@ -10,7 +10,7 @@ namespace plumb {
 // The waits between attempts at one thing.
 class Backoff {
  public:
-  explicit Backoff(const Patience& patience) : patience_(patience) {}
+  explicit Backoff(const Timeouts& timeouts) : timeouts_(timeouts) {}
 
   // After a failure: waits and returns true, or returns false if it is time to give up.
   Result<bool> wait(uint64_t retry_after);
@@ -19,7 +19,7 @@ class Backoff {
   void note_progress();
 
  private:
-  Patience patience_;
+  Timeouts timeouts_;
   int failures_ = 0;
   int fresh_starts_ = 0;
 };

@@ -71,7 +71,7 @@ double read_stall(double otherwise, Findings& warnings) {
 
 }  // namespace
 
-Result<HubSettings> read_hub_settings(const Patience& patience, Findings& warnings) {
+Result<HubSettings> read_hub_settings(const Timeouts& timeouts, Findings& warnings) {
   const auto endpoint = parse_url(text_variable("HF_ENDPOINT", "https://huggingface.co"));
   if (!endpoint) {
     return failure(Code::bad_usage, "HF_ENDPOINT is not an http or https URL",
@@ -86,8 +86,8 @@ Result<HubSettings> read_hub_settings(const Patience& patience, Findings& warnin
       path_variable("HF_HUB_CACHE", path_variable("HUGGINGFACE_HUB_CACHE", under(hf_home, "hub")));
   settings.url_cache = user_cache_folder("urls-v1").value_or("");
   settings.offline = flag_variable("HF_HUB_OFFLINE");
-  settings.http.patience = patience;
-  settings.http.patience.stall = read_stall(patience.stall, warnings);
+  settings.http.timeouts = timeouts;
+  settings.http.timeouts.stall = read_stall(timeouts.stall, warnings);
   settings.http.ca_file = text_variable("CURL_CA_BUNDLE", text_variable("SSL_CERT_FILE"));
   settings.http.ca_folder = text_variable("SSL_CERT_DIR");
   // To huggingface_hub, every token from the environment or a file is implicit.

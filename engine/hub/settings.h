@@ -19,7 +19,7 @@ struct HubSettings {
   HttpSettings http;
 };
 
-Result<HubSettings> read_hub_settings(const Patience& patience, Findings& warnings);
+Result<HubSettings> read_hub_settings(const Timeouts& timeouts, Findings& warnings);
 
 // How to replace a token that the hub refuses.
 std::string renew_token(const HubSettings& settings);

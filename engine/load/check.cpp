@@ -22,15 +22,15 @@ auto collect(Findings& findings, const Load& load) {
   return result;
 }
 
-Findings examine_companion(const ModelFiles& files, const Specimen& specimen, bool to_run) {
+Findings examine_companion(const ModelFiles& files, const InspectedModel& inspected, bool to_run) {
   Findings findings;
-  if (to_run) collect(findings, [&] { return check_role(specimen, GivenAs::model); }).take();
+  if (to_run) collect(findings, [&] { return check_role(inspected, GivenAs::model); }).take();
   std::ranges::move(files.faults(), std::back_inserter(findings));
-  if (const auto tensors = files.tensors(); !tensors.ok() && !specimen.only_tokenizer) {
+  if (const auto tensors = files.tensors(); !tensors.ok() && !inspected.only_tokenizer) {
     findings.push_back(tensors.finding());
     return findings;
   }
-  std::ranges::move(check_in_own_role(specimen), std::back_inserter(findings));
+  std::ranges::move(check_in_own_role(inspected), std::back_inserter(findings));
   weigh_against_upstream(findings, false);
   return findings;
 }
@@ -38,13 +38,13 @@ Findings examine_companion(const ModelFiles& files, const Specimen& specimen, bo
 // `tokenizer` is null for a kind that we do not run.
 Findings examine_prompts(const ModelFiles& files, const Tokenizer* tokenizer) {
   const std::optional<std::string> other = files.other_tokenizer();
-  Specimen specimen = other ? Specimen{*other} : specimen_of(files);
-  const FileRole role = role_of(specimen);
+  InspectedModel inspected = other ? InspectedModel{*other} : inspect_model(files);
+  const FileRole role = role_of(inspected);
   if (role != FileRole::model && role != FileRole::vocabulary) return {};
-  specimen.tokenizer = {std::shared_ptr<const Tokenizer>(), tokenizer};  // Borrowed.
-  Findings findings = check_tokens_against_embedding(specimen);
+  inspected.tokenizer = {std::shared_ptr<const Tokenizer>(), tokenizer};  // Borrowed.
+  Findings findings = check_tokens_against_embedding(inspected);
   if (first_error(findings).ok()) {
-    std::ranges::move(check_prompt_format(specimen), std::back_inserter(findings));
+    std::ranges::move(check_prompt_format(inspected), std::back_inserter(findings));
   }
   return findings;
 }
@@ -55,24 +55,24 @@ Result<std::unique_ptr<Tokenizer>> tokenizer_of(const ModelFiles& files, Finding
 }
 
 // A model that names a kind of tokenizer has to bring its tokens.
-bool names_a_tokenizer(const Specimen& specimen) {
-  const std::string_view kind = gguf_text(specimen, "tokenizer.ggml.model");
-  return role_of(specimen) == FileRole::model && (kind == "llama" || kind == "gpt2");
+bool names_a_tokenizer(const InspectedModel& inspected) {
+  const std::string_view kind = gguf_text(inspected, "tokenizer.ggml.model");
+  return role_of(inspected) == FileRole::model && (kind == "llama" || kind == "gpt2");
 }
 
 Examination examine_weights(const ModelFiles& files, bool to_run) {
-  Examination result{specimen_of(files)};
+  Examination result{inspect_model(files)};
   Findings& findings = result.findings;
-  if (role_of(result.specimen) != FileRole::model) {
-    findings = examine_companion(files, result.specimen, to_run);
+  if (role_of(result.inspected) != FileRole::model) {
+    findings = examine_companion(files, result.inspected, to_run);
     return result;
   }
   Result<Model> model = collect(findings, [&] { return files.model(findings); });
   if (model.ok()) {
-    result.specimen.model = model.take();
-  } else if (result.specimen.gguf != nullptr &&
+    result.inspected.model = model.take();
+  } else if (result.inspected.gguf != nullptr &&
              std::ranges::count(findings, Code::unknown_architecture, &Finding::code) != 0) {
-    std::ranges::move(check_any_architecture(*result.specimen.gguf), std::back_inserter(findings));
+    std::ranges::move(check_any_architecture(*result.inspected.gguf), std::back_inserter(findings));
   }
   weigh_against_upstream(findings, to_run);
   return result;
@@ -80,15 +80,15 @@ Examination examine_weights(const ModelFiles& files, bool to_run) {
 
 }  // namespace
 
-Specimen specimen_of(const ModelFiles& files) {
-  Specimen specimen{files.name(), files.gguf(), files.dllama_file()};
-  if (auto tensors = files.tensors(); tensors.ok()) specimen.tensors = tensors.take();
-  specimen.complete = files.complete();
-  specimen.only_tokenizer = files.only_tokenizer();
-  if (specimen.gguf == nullptr && specimen.dllama_file == nullptr && !specimen.only_tokenizer) {
-    if (Result<Json> config = files.settings(); config.ok()) specimen.config = config.take();
+InspectedModel inspect_model(const ModelFiles& files) {
+  InspectedModel inspected{files.name(), files.gguf(), files.dllama_file()};
+  if (auto tensors = files.tensors(); tensors.ok()) inspected.tensors = tensors.take();
+  inspected.complete = files.complete();
+  inspected.only_tokenizer = files.only_tokenizer();
+  if (inspected.gguf == nullptr && inspected.dllama_file == nullptr && !inspected.only_tokenizer) {
+    if (Result<Json> config = files.settings(); config.ok()) inspected.config = config.take();
   }
-  return specimen;
+  return inspected;
 }
 
 Result<std::unique_ptr<Tokenizer>> open_tokenizer(const ModelFiles& files, Findings& warnings) {
@@ -107,18 +107,18 @@ Result<std::unique_ptr<Tokenizer>> open_tokenizer(const ModelFiles& files, Findi
 Examination examine(const ModelFiles& files, bool to_run) {
   Examination result = examine_weights(files, to_run);
   Findings& findings = result.findings;
-  if (files.has_vocabulary() || names_a_tokenizer(result.specimen)) {
+  if (files.has_vocabulary() || names_a_tokenizer(result.inspected)) {
     Findings of_tokenizer;
     auto tokenizer = collect(of_tokenizer, [&] { return tokenizer_of(files, of_tokenizer); });
-    if (tokenizer.ok()) result.specimen.tokenizer = tokenizer.take();
+    if (tokenizer.ok()) result.inspected.tokenizer = tokenizer.take();
     if (tokenizer.ok() || tokenizer.finding().code == Code::unsupported_feature) {
-      std::ranges::move(examine_prompts(files, result.specimen.tokenizer.get()),
+      std::ranges::move(examine_prompts(files, result.inspected.tokenizer.get()),
                         std::back_inserter(of_tokenizer));
     }
     weigh_against_upstream(of_tokenizer, to_run);
     std::ranges::move(of_tokenizer, std::back_inserter(findings));
   }
-  std::ranges::move(notes_on_other_engines(result.specimen), std::back_inserter(findings));
+  std::ranges::move(notes_on_other_engines(result.inspected), std::back_inserter(findings));
   offer_repair(findings, files.name());
   order_by_severity(findings);
   return result;
@@ -130,7 +130,7 @@ Result<Model> checked_model(const ModelFiles& files, Findings& findings) {
   offer_repair(result.findings, files.name());
   order_by_severity(result.findings);
   TRY(first_error(std::move(result.findings), findings));
-  return scanned_model(std::move(result.specimen));
+  return scanned_model(std::move(result.inspected));
 }
 
 }  // namespace plumb

@@ -1,17 +1,17 @@
 #pragma once
 
-#include "diagnose/specimen.h"
+#include "diagnose/inspected_model.h"
 #include "load/model_files.h"
 
 namespace plumb {
 
 struct Examination {
-  Specimen specimen;  // It points into the files.
-  Findings findings;  // All independent faults, root causes first.
+  InspectedModel inspected;  // It points into the files.
+  Findings findings;         // All independent faults, root causes first.
 };
 
 // What the files hold, without the model and the tokenizer.
-Specimen specimen_of(const ModelFiles& files);
+InspectedModel inspect_model(const ModelFiles& files);
 
 // Every check that headers allow. With `to_run`, what Plumbline cannot run is an error, not a note.
 Examination examine(const ModelFiles& files, bool to_run);

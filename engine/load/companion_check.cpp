@@ -30,7 +30,7 @@ std::vector<Companion> companions_named_by(const CompanionCheck& check) {
   return all;
 }
 
-Status check_companion(const Specimen& model, const Companion& companion,
+Status check_companion(const InspectedModel& model, const Companion& companion,
                        const CompanionCheck& check, Findings& findings) {
   const auto files = TRY(check.open(companion.name));
   Examination result = examine(*files, false);
@@ -38,17 +38,18 @@ Status check_companion(const Specimen& model, const Companion& companion,
   TRY(check.further(*files));
   if (role_of(model) != FileRole::model) {
     if (check.to_run) return {};  // That has been said.
-    const bool swapped = role_of(result.specimen) == FileRole::model;
+    const bool swapped = role_of(result.inspected) == FileRole::model;
     return check_role(model, GivenAs::model, swapped ? companion.name : "MODEL");
   }
-  TRY(check_role(result.specimen, companion.place, check.model));
-  std::ranges::move(check_pair(model, result.specimen), std::back_inserter(findings));
+  TRY(check_role(result.inspected, companion.place, check.model));
+  std::ranges::move(check_pair(model, result.inspected), std::back_inserter(findings));
   return {};
 }
 
 }  // namespace
 
-void check_companions(const Specimen& model, const CompanionCheck& check, Findings& findings) {
+void check_companions(const InspectedModel& model, const CompanionCheck& check,
+                      Findings& findings) {
   const std::vector<Companion> companions = companions_named_by(check);
   if (companions.empty() && !check.to_run && role_of(model) != FileRole::model) {
     findings.push_back(role_note(model));

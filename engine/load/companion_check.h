@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "diagnose/specimen.h"
+#include "diagnose/inspected_model.h"
 #include "load/model_files.h"
 
 namespace plumb {
@@ -19,6 +19,6 @@ struct CompanionCheck {
 
 // Checks the named files, and those that ollama keeps with the model: each by itself, with the
 // `further` checks, and then against `model`. Leaves `findings` in order of severity.
-void check_companions(const Specimen& model, const CompanionCheck& check, Findings& findings);
+void check_companions(const InspectedModel& model, const CompanionCheck& check, Findings& findings);
 
 }  // namespace plumb

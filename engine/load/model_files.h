@@ -32,7 +32,7 @@ class ModelFiles {
   virtual bool complete() const { return true; }  // No shard is lacking.
   virtual const GgufFile* gguf() const { return nullptr; }
   virtual const dllama::ModelFile* dllama_file() const { return nullptr; }
-  virtual bool only_tokenizer() const { return false; }  // As in Specimen.
+  virtual bool only_tokenizer() const { return false; }  // As in InspectedModel.
   virtual std::optional<std::string> other_tokenizer() const { return std::nullopt; }  // Its path.
 
   // Raw, for a person to look at. Long lists are summed up.

@@ -67,11 +67,12 @@ class WithOtherTokenizer final : public ForwardingFiles {
     std::optional<uint64_t> rows;
     if (const Result<Model> described = model(ignored); described.ok()) {
       rows = described->config.vocabulary;
-    } else if (const uint64_t stored = traits_of(specimen_of(*files_)).embedding_rows) {
+    } else if (const uint64_t stored = traits_of(inspect_model(*files_)).embedding_rows) {
       rows = stored;
     }
     const auto other = TRY(open_other(rows));
-    if (!other->has_vocabulary()) TRY(check_role(specimen_of(*other), GivenAs::tokenizer, name()));
+    if (!other->has_vocabulary())
+      TRY(check_role(inspect_model(*other), GivenAs::tokenizer, name()));
     Findings doubts;  // Beside the point if it is another model's.
     Vocabulary words = TRY(other->vocabulary(doubts));
     const Evidence evidence = {{"tokenizer", tokenizer_.path}, {"model", name()}};

@@ -22,14 +22,14 @@ void drop_large_unused(std::vector<StoredTensor>& tensors, const Model& model) {
 
 }  // namespace
 
-Model scanned_model(Specimen specimen) {
-  Model model = std::move(specimen.model.value());
-  drop_large_unused(specimen.tensors, model);
-  const bool big_endian = specimen.gguf != nullptr && specimen.gguf->big_endian;
-  const auto scan = std::make_shared<WeightScan>(specimen.tensors, big_endian);
+Model scanned_model(InspectedModel inspected) {
+  Model model = std::move(inspected.model.value());
+  drop_large_unused(inspected.tensors, model);
+  const bool big_endian = inspected.gguf != nullptr && inspected.gguf->big_endian;
+  const auto scan = std::make_shared<WeightScan>(inspected.tensors, big_endian);
 
   std::map<SourcePtr, SourcePtr> scanning;
-  for (const StoredTensor& tensor : specimen.tensors) {
+  for (const StoredTensor& tensor : inspected.tensors) {
     SourcePtr& own = scanning[tensor.source];
     if (!own) own = scan->scanning(tensor.source);
   }
@@ -42,7 +42,7 @@ Model scanned_model(Specimen specimen) {
   // After the first load the settings are no longer needed, and their files may change.
   const auto was_loaded = std::make_shared<std::atomic<bool>>(false);
   model.check_weights = [scan, was_loaded,
-                         any_file = specimen.tensors.at(0).source](Findings& warnings) -> Status {
+                         any_file = inspected.tensors.at(0).source](Findings& warnings) -> Status {
     if (!*was_loaded) TRY(check_watched_files(*any_file));
     *was_loaded = true;
     return scan->finish(warnings);

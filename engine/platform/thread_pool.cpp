@@ -14,9 +14,9 @@ namespace plumb {
 namespace {
 
 // Jobs follow each other within microseconds, so spin first; but then yield, since threads may
-// outnumber cores. Returns false if `ready` has not come true within `patience`.
+// outnumber cores. Returns false if `ready` has not come true within `timeout`.
 template <class Ready>
-bool spin_until(const Ready& ready, std::chrono::microseconds patience) {
+bool spin_until(const Ready& ready, std::chrono::microseconds timeout) {
   const auto start = std::chrono::steady_clock::now();
   do {
     for (int spin = 0; spin < 128; ++spin) {
@@ -28,7 +28,7 @@ bool spin_until(const Ready& ready, std::chrono::microseconds patience) {
 #endif
     }
     std::this_thread::yield();
-  } while (std::chrono::steady_clock::now() - start < patience);
+  } while (std::chrono::steady_clock::now() - start < timeout);
   return false;
 }
 
@@ -36,11 +36,11 @@ constexpr std::chrono::microseconds spin_time{2000};
 
 }  // namespace
 
-class ThreadPool::Crew {
+class ThreadPool::Threads {
  public:
-  explicit Crew(size_t threads) : ranges_(threads) {}
+  explicit Threads(size_t threads) : ranges_(threads) {}
 
-  ~Crew() {
+  ~Threads() {
     stopping_ = true;
     state_ += next_job;
     wake_sleepers();
@@ -131,13 +131,13 @@ class ThreadPool::Crew {
   std::vector<std::thread> workers_;
 };
 
-ThreadPool::ThreadPool(size_t threads) : crew_(std::make_unique<Crew>(threads)) {}
+ThreadPool::ThreadPool(size_t threads) : threads_(std::make_unique<Threads>(threads)) {}
 ThreadPool::~ThreadPool() = default;
 
 Result<std::unique_ptr<ThreadPool>> ThreadPool::create(size_t threads) {
   std::unique_ptr<ThreadPool> pool(new ThreadPool(threads));
   try {
-    pool->crew_->start();
+    pool->threads_->start();
   } catch (const std::system_error& error) {
     return failure(Code::insufficient_memory, "the system refused to start more threads",
                    {{"threads", threads}, {"reason", error.what()}}, "lower --threads");
@@ -145,11 +145,11 @@ Result<std::unique_ptr<ThreadPool>> ThreadPool::create(size_t threads) {
   return pool;
 }
 
-size_t ThreadPool::threads() const { return crew_->threads(); }
+size_t ThreadPool::threads() const { return threads_->threads(); }
 
 void ThreadPool::run_erased(size_t tasks, const void* work, Call<void> call) {
   if (tasks > 1 && threads() > 1) {
-    crew_->run(tasks, work, call);
+    threads_->run(tasks, work, call);
   } else {
     for (size_t task = 0; task < tasks; ++task) call(work, task, 0);
   }

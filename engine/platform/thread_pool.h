@@ -36,13 +36,13 @@ class ThreadPool {
  private:
   template <class Return>
   using Call = Return (*)(const void* work, size_t task, size_t thread);
-  class Crew;
+  class Threads;
 
   explicit ThreadPool(size_t threads);
   void run_erased(size_t tasks, const void* work, Call<void> call);
   Status try_run_erased(size_t tasks, const void* work, Call<Status> call);
 
-  std::unique_ptr<Crew> crew_;
+  std::unique_ptr<Threads> threads_;
 };
 
 }  // namespace plumb

@@ -91,13 +91,13 @@ Json to_json(const Placement& placement) {
   Json::Array devices;
   Json::Array gpus;
   for (size_t shard = 0; shard < placement.shares.size() / nodes; ++shard) {
-    const Site site = placement.site(shard);
-    devices.emplace_back(site.id());
-    if (!site.gpu) continue;
-    gpus.emplace_back(Json::Object{{"device", site.label},
-                                   {"name", site.gpu->info().name},
-                                   {"driver", site.gpu->info().driver},
-                                   {"copy_path", path_name(site.path)}});
+    const Backend backend = placement.backend(shard);
+    devices.emplace_back(backend.id());
+    if (!backend.gpu) continue;
+    gpus.emplace_back(Json::Object{{"device", backend.label},
+                                   {"name", backend.gpu->info().name},
+                                   {"driver", backend.gpu->info().driver},
+                                   {"copy_path", path_name(backend.path)}});
   }
   Json::Object fields{{"nodes", nodes},
                       {"split", split_name(placement.split)},

@@ -10,7 +10,7 @@
 #include "base/result.h"
 #include "compute/cpu/kernel_sets.h"
 #include "model/model.h"
-#include "runtime/devices/site.h"
+#include "runtime/devices/backend.h"
 #include "runtime/pass_settings.h"
 #include "runtime/share.h"
 
@@ -90,11 +90,11 @@ struct Placement {
   bool one_host = true;
   uint64_t sent_weight_bytes = 0;
   std::optional<Prediction> prediction;
-  std::vector<Site> sites;  // Of the shards in this process; none if all are on the CPU.
-  bool any_gpu = false;     // On any node.
+  std::vector<Backend> backends;  // Of the shards in this process; none if all are on the CPU.
+  bool any_gpu = false;           // On any node.
   uint64_t sequences = 1;
 
-  Site site(size_t shard) const { return sites.empty() ? Site() : sites[shard]; }
+  Backend backend(size_t shard) const { return backends.empty() ? Backend() : backends[shard]; }
 
   PassSettings settings() const {
     return {std::min(batch, context), context, cache_type, precision, any_gpu, sequences};

@@ -66,7 +66,7 @@ Result<LoadedModel> load_here(const Model& model, const Placement& placement,
   for (auto& group : in_process_group(layout.shares.size())) {
     runner->shards.push_back(
         TRY(Shard::load(model, std::move(group), layout, placement.settings(), placement.isa,
-                        placement.threads, progress, placement.site(runner->shards.size()))));
+                        placement.threads, progress, placement.backend(runner->shards.size()))));
   }
   LoadedModel loaded{placement};
   loaded.runner = std::move(runner);

@@ -4,9 +4,9 @@ namespace plumb {
 
 Result<Shard> Shard::load(const Model& model, std::unique_ptr<Group> group, const Layout& layout,
                           const PassSettings& settings, cpu::Isa isa, uint64_t threads,
-                          const Progress& progress, const Site& site) {
+                          const Progress& progress, const Backend& backend) {
   Shard shard{std::move(group)};
-  shard.device = TRY(site.open({isa, threads, settings.precision, settings.batch}));
+  shard.device = TRY(backend.open({isa, threads, settings.precision, settings.batch}));
   shard.pass =
       TRY(ForwardPass::create(model, *shard.device, *shard.group, layout, settings, progress));
   return shard;

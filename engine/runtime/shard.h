@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/devices/site.h"
+#include "runtime/devices/backend.h"
 #include "runtime/forward.h"
 
 namespace plumb {
@@ -9,7 +9,7 @@ namespace plumb {
 struct Shard {
   static Result<Shard> load(const Model& model, std::unique_ptr<Group> group, const Layout& layout,
                             const PassSettings& settings, cpu::Isa isa, uint64_t threads,
-                            const Progress& progress, const Site& site);
+                            const Progress& progress, const Backend& backend);
 
   // However it leaves a pass, short of finishing it, the others do not wait for it.
   Result<PassRecord> run(std::span<const Batch> batches, const LogitsSink& sink) const;

@@ -45,9 +45,10 @@ void add_costs(const Costs& more, Costs& sum) {
 
 }  // namespace
 
-ApiReply::ApiReply(const ApiRequest& request, const Offer& offer, uint64_t id, int64_t created)
+ApiReply::ApiReply(const ApiRequest& request, const ServedModel& served, uint64_t id,
+                   int64_t created)
     : request_(request),
-      offer_(offer),
+      served_(served),
       id_(id),
       created_(created),
       choices_(request.choices()),
@@ -56,7 +57,7 @@ ApiReply::ApiReply(const ApiRequest& request, const Offer& offer, uint64_t id, i
 // Part of a character cannot stand in JSON, and is spelled as OpenAI does.
 std::string ApiReply::name_of(TokenId id, std::string_view bytes) const {
   if (request_.names_by_ids) return fmt::format("token_id:{}", id);
-  if (bytes.empty()) return offer_.tokenizer->piece(id, true);
+  if (bytes.empty()) return served_.tokenizer->piece(id, true);
   if (is_whole_text(bytes)) return std::string(bytes);
   std::string name = "bytes:";
   for (const char byte : bytes) name += fmt::format("\\x{:02x}", static_cast<uint8_t>(byte));
@@ -72,12 +73,12 @@ Json ApiReply::chat_logprobs(const Piece& piece) const {
   for (const SpokenToken& token : piece.tokens) {
     if (token.ends_reply) continue;
     Json::Array best;
-    best.reserve(token.odds.best.size());
-    for (const auto& [id, logprob] : token.odds.best) {
+    best.reserve(token.logprobs.best.size());
+    for (const auto& [id, logprob] : token.logprobs.best) {
       best.emplace_back(
-          entry(id, id == token.id ? token.bytes : offer_.tokenizer->piece(id, false), logprob));
+          entry(id, id == token.id ? token.bytes : served_.tokenizer->piece(id, false), logprob));
     }
-    Json::Object own = entry(token.id, token.bytes, token.odds.logprob);
+    Json::Object own = entry(token.id, token.bytes, token.logprobs.logprob);
     own.emplace_back("top_logprobs", std::move(best));
     content.emplace_back(std::move(own));
   }
@@ -91,19 +92,20 @@ Json ApiReply::completion_logprobs(const Piece& piece, uint64_t characters) cons
   Json::Array offsets;
   for (const SpokenToken& token : piece.tokens) {
     Json::Object others;
-    std::vector<RankedToken> listed = token.odds.best;
-    listed.push_back({token.id, token.odds.logprob});  // OpenAI lists it, among the best or not.
+    std::vector<RankedToken> listed = token.logprobs.best;
+    listed.push_back(
+        {token.id, token.logprobs.logprob});  // OpenAI lists it, among the best or not.
     for (const auto& [id, logprob] : listed) {
       std::string name =
-          name_of(id, id == token.id ? token.bytes : offer_.tokenizer->piece(id, false));
+          name_of(id, id == token.id ? token.bytes : served_.tokenizer->piece(id, false));
       // Two tokens may have one text, and a key may come only once.
       if (std::ranges::count(others, name, &Json::Object::value_type::first) == 0) {
         others.emplace_back(std::move(name), logprob);
       }
     }
-    const bool is_scored = token.odds.logprob != no_logprob;
+    const bool is_scored = token.logprobs.logprob != no_logprob;
     names.emplace_back(name_of(token.id, token.bytes));
-    logprobs.push_back(is_scored ? Json(token.odds.logprob) : Json());
+    logprobs.push_back(is_scored ? Json(token.logprobs.logprob) : Json());
     best.push_back(is_scored ? Json(std::move(others)) : Json());
     offsets.emplace_back(characters);
     characters += characters_in(token.bytes);
@@ -142,7 +144,7 @@ Json ApiReply::choice_in(const Piece& piece, uint64_t characters) const {
 
 void ApiReply::put_prompt_before(Piece& piece) const {
   const std::vector<TokenId>& prompt = request_.prompts[piece.choice / request_.choices_each];
-  const Tokenizer& tokenizer = *offer_.tokenizer;
+  const Tokenizer& tokenizer = *served_.tokenizer;
   const Vocabulary& vocabulary = tokenizer.vocabulary();
   const size_t first_shown = vocabulary.add_bos && prompt.front() == vocabulary.bos ? 1 : 0;
   std::vector<SpokenToken> tokens(prompt.size());
@@ -153,8 +155,8 @@ void ApiReply::put_prompt_before(Piece& piece) const {
     if (i == first_shown)
       tokens[i].bytes = tokenizer.decode({&prompt[i], 1}, {.remove_bos = false});
     if (i > first_shown) tokens[i].bytes = tokenizer.piece(prompt[i], true);
-    if (i != 0 && i <= piece.prompt_odds.size())
-      tokens[i].odds = std::move(piece.prompt_odds[i - 1]);
+    if (i != 0 && i <= piece.prompt_logprobs.size())
+      tokens[i].logprobs = std::move(piece.prompt_logprobs[i - 1]);
     text += characters.push(tokens[i].bytes);
   }
   piece.tokens.insert(piece.tokens.begin(), tokens.begin(), tokens.end());
@@ -208,7 +210,7 @@ std::string ApiReply::envelope(Json::Array choices, Json::Object more) const {
   Json::Object fields = {{"id", fmt::format("{}-{:016x}", chats ? "chatcmpl" : "cmpl", id_)},
                          {"object", chats ? chat_kind : "text_completion"},
                          {"created", created_},
-                         {"model", offer_.name},
+                         {"model", served_.name},
                          {"system_fingerprint", build_name()},
                          {"seed", request_.job.sampling.seed}};
   fields.emplace_back("choices", std::move(choices));
@@ -279,14 +281,14 @@ std::string error_document(const Finding& finding) {
   return to_json_text(Json::Object{{"error", error}});
 }
 
-Json model_document(const Offer& offer, int64_t created) {
-  Json::Object meta = offer.facts;
-  meta.insert(meta.end(), {{"n_vocab", offer.vocabulary}, {"n_ctx", offer.context}});
-  return Json::Object{{"id", offer.name},
+Json model_document(const ServedModel& served, int64_t created) {
+  Json::Object meta = served.facts;
+  meta.insert(meta.end(), {{"n_vocab", served.vocabulary}, {"n_ctx", served.context}});
+  return Json::Object{{"id", served.name},
                       {"object", "model"},
                       {"created", created},
                       {"owned_by", "plumbline"},
-                      {"max_model_len", offer.context},
+                      {"max_model_len", served.context},
                       {"meta", meta}};
 }
 

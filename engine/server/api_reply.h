@@ -9,7 +9,7 @@ namespace plumb::server {
 class ApiReply {
  public:
   // Both must outlive it. `created` is in Unix time.
-  ApiReply(const ApiRequest& request, const Offer& offer, uint64_t id, int64_t created);
+  ApiReply(const ApiRequest& request, const ServedModel& served, uint64_t id, int64_t created);
 
   // The events that `piece` gives; none unless the request streams.
   std::string add(Piece piece);
@@ -36,7 +36,7 @@ class ApiReply {
   Json timings() const;
 
   const ApiRequest& request_;
-  const Offer& offer_;
+  const ServedModel& served_;
   uint64_t id_;
   int64_t created_;
   std::vector<Choice> choices_;
@@ -49,6 +49,6 @@ std::string event_of(std::string_view data);
 int http_status_of(const Finding& finding);
 std::string error_document(const Finding& finding);
 
-Json model_document(const Offer& offer, int64_t created);
+Json model_document(const ServedModel& served, int64_t created);
 
 }  // namespace plumb::server

@@ -86,10 +86,10 @@ Result<Sampling> sampling_in(RequestFields& fields, const SamplingDefaults& defa
   return sampling;
 }
 
-Result<Steering> steering_in(RequestFields& fields, uint64_t vocabulary) {
-  Steering steering;
-  steering.presence_penalty = TRY(fields.real("presence_penalty", -2, 2, 0));
-  steering.frequency_penalty = TRY(fields.real("frequency_penalty", -2, 2, 0));
+Result<LogitPenalties> penalties_in(RequestFields& fields, uint64_t vocabulary) {
+  LogitPenalties penalties;
+  penalties.presence_penalty = TRY(fields.real("presence_penalty", -2, 2, 0));
+  penalties.frequency_penalty = TRY(fields.real("frequency_penalty", -2, 2, 0));
   const Json& bias = fields.take("logit_bias");
   const Finding wrong =
       bad_field("logit_bias",
@@ -99,9 +99,9 @@ Result<Steering> steering_in(RequestFields& fields, uint64_t vocabulary) {
     const uint64_t id = parse_count(name).value_or(vocabulary);
     const double amount = value.number().value_or(1000);
     if (id >= vocabulary || amount < -100 || amount > 100) return wrong;
-    steering.bias.emplace_back(static_cast<TokenId>(id), static_cast<float>(amount));
+    penalties.bias.emplace_back(static_cast<TokenId>(id), static_cast<float>(amount));
   }
-  return steering;
+  return penalties;
 }
 
 Result<std::vector<std::string>> stops_in(const Json& given) {
@@ -119,13 +119,14 @@ Result<std::vector<std::string>> stops_in(const Json& given) {
   return stops;
 }
 
-Result<Ids> one_prompt(const Json& given, const Offer& offer, const Sender& sender) {
+Result<Ids> one_prompt(const Json& given, const ServedModel& served, const Sender& sender) {
   Ids ids;
-  if (const auto text = given.text()) ids = TRY(text_prompt(*text, offer, sender));
+  if (const auto text = given.text()) ids = TRY(text_prompt(*text, served, sender));
   for (const Json& item : given.items()) {
-    const uint64_t id = item.count().value_or(offer.vocabulary);
-    if (id >= offer.vocabulary) {
-      return bad_field("prompt", fmt::format("may hold only token ids below {}", offer.vocabulary));
+    const uint64_t id = item.count().value_or(served.vocabulary);
+    if (id >= served.vocabulary) {
+      return bad_field("prompt",
+                       fmt::format("may hold only token ids below {}", served.vocabulary));
     }
     ids.push_back(static_cast<TokenId>(id));
   }
@@ -140,7 +141,7 @@ Result<uint64_t> token_limit_in(RequestFields& fields, std::string_view name, ui
   return TRY(fields.count(name, least, UINT64_MAX)).value_or(otherwise);
 }
 
-Status read_completion(RequestFields& fields, const Offer& offer, const Sender& sender,
+Status read_completion(RequestFields& fields, const ServedModel& served, const Sender& sender,
                        ApiRequest& request) {
   request.job.steps = TRY(token_limit_in(fields, "max_tokens", 0, 16));
   if (fields.take("logprobs").boolean() != false) {
@@ -157,11 +158,11 @@ Status read_completion(RequestFields& fields, const Offer& offer, const Sender& 
   }
   request.prompts.resize(prompts.size());
   for (size_t i = 0; i < prompts.size(); ++i)
-    request.prompts[i] = TRY(one_prompt(prompts[i], offer, sender));
+    request.prompts[i] = TRY(one_prompt(prompts[i], served, sender));
   return {};
 }
 
-Status read_chat(RequestFields& fields, const Offer& offer, const Sender& sender,
+Status read_chat(RequestFields& fields, const ServedModel& served, const Sender& sender,
                  ApiRequest& request) {
   const uint64_t older = TRY(token_limit_in(fields, "max_tokens", 1, UINT64_MAX));
   request.job.steps = TRY(token_limit_in(fields, "max_completion_tokens", 1, older));
@@ -172,7 +173,7 @@ Status read_chat(RequestFields& fields, const Offer& offer, const Sender& sender
     return bad_field("top_logprobs", "needs 'logprobs' to be true");
   }
   for (const std::string_view name : conversation_fields) fields.take(name);
-  ChatPrompt prompt = TRY(chat_prompt(fields.body(), offer, sender));
+  ChatPrompt prompt = TRY(chat_prompt(fields.body(), served, sender));
   request.prompts.push_back(std::move(prompt.ids));
   request.message_ends = std::move(prompt.message_ends);
   return {};
@@ -220,7 +221,7 @@ Generation ApiRequest::job_of(size_t choice) const {
   return own;
 }
 
-Result<ApiRequest> parse_request(Route route, std::string_view body, const Offer& offer,
+Result<ApiRequest> parse_request(Route route, std::string_view body, const ServedModel& served,
                                  uint64_t fresh_seed, const Sender& sender) {
   const Result<Json> json = parse_json(body, "the body");
   if (!json.ok()) {
@@ -237,18 +238,18 @@ Result<ApiRequest> parse_request(Route route, std::string_view body, const Offer
   request.client = TRY(cache_client_of(route, fields, sender));
   TRY(refuse_what_we_lack(route, fields));
   TRY(read_manner(fields, request));
-  request.job.sampling = TRY(sampling_in(fields, offer.defaults, fresh_seed));
-  request.job.steering = TRY(steering_in(fields, offer.vocabulary));
+  request.job.sampling = TRY(sampling_in(fields, served.defaults, fresh_seed));
+  request.job.penalties = TRY(penalties_in(fields, served.vocabulary));
   if (!TRY(fields.flag("ignore_eos"))) {
-    const Vocabulary& vocabulary = offer.tokenizer->vocabulary();
+    const Vocabulary& vocabulary = served.tokenizer->vocabulary();
     request.job.stop_tokens = vocabulary.stop_tokens;
     request.stops.insert(request.stops.end(), vocabulary.stop_strings.begin(),
                          vocabulary.stop_strings.end());
   }
-  TRY(route == Route::chat ? read_chat(fields, offer, sender, request)
-                           : read_completion(fields, offer, sender, request));
+  TRY(route == Route::chat ? read_chat(fields, served, sender, request)
+                           : read_completion(fields, served, sender, request));
   TRY(fields.expect_no_others());
-  TRY(check_size(request, offer.context));
+  TRY(check_size(request, served.context));
   return request;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "generate/continuation.h"
+#include "generate/sequence.h"
 #include "server/prompts.h"
 
 namespace plumb::server {
@@ -26,8 +26,8 @@ struct ApiRequest {
   Generation job_of(size_t choice) const;
 };
 
-// `fresh_seed` is for a request that names none. The result refers to `offer`.
-Result<ApiRequest> parse_request(Route route, std::string_view body, const Offer& offer,
+// `fresh_seed` is for a request that names none. The result refers to `served`.
+Result<ApiRequest> parse_request(Route route, std::string_view body, const ServedModel& served,
                                  uint64_t fresh_seed, const Sender& sender = {});
 
 }  // namespace plumb::server

@@ -33,7 +33,7 @@ constexpr uint64_t most_buffered_bytes[] = {256 << 20, 1 << 30};  // By Connecti
 constexpr size_t uncounted_body_bytes = 64 << 10;   // So that a usual request always has room.
 constexpr uint64_t reserved_body_bytes = 32 << 20;  // Of the buffer; large bodies may not use them.
 
-constexpr double parting_seconds = 2;
+constexpr double linger_seconds = 2;
 constexpr size_t read_bytes = 32 << 10;
 
 auto with_error_in(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
@@ -192,7 +192,7 @@ asio::awaitable<void> Connection::write_until_answered() {
 asio::awaitable<void> Connection::let_client_finish() {
   error_code error;
   socket_.shutdown(Socket::shutdown_send, error);
-  allow(parting_seconds);
+  allow(linger_seconds);
   input_.clear();
   while (!error) co_await socket_.async_read_some(input_.prepare(read_bytes), with_error_in(error));
 }

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "generate/continuation.h"
+#include "generate/sequence.h"
 
 namespace plumb::server {
 
 struct SpokenToken {
   TokenId id = 0;
   std::string bytes;  // That it adds to the text.
-  TokenOdds odds;
+  Logprobs logprobs;
   bool ends_reply = false;  // A stop token.
 };
 
@@ -26,8 +26,8 @@ struct Piece {
   size_t choice = 0;
   std::string text;
   std::vector<SpokenToken> tokens;
-  std::vector<TokenOdds> prompt_odds;  // In a choice's first piece, if they were asked for.
-  std::string_view finish_reason;      // In its last, as are the costs.
+  std::vector<Logprobs> prompt_logprobs;  // In a choice's first piece, if they were asked for.
+  std::string_view finish_reason;         // In its last, as are the costs.
   Costs costs;
 };
 

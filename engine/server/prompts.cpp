@@ -12,17 +12,17 @@ namespace {
 
 // Tokenizing megabytes takes seconds, and cannot be interrupted. So a long text is first counted in
 // pieces, until it is clearly too long or its sender has left. A cut may add a few tokens.
-Status check_in_pieces(std::string_view text, std::string_view param, const Offer& offer,
+Status check_in_pieces(std::string_view text, std::string_view param, const ServedModel& served,
                        const Sender& sender) {
   constexpr size_t piece_bytes = 32 << 10;
   constexpr uint64_t tokens_per_cut = 64;
   uint64_t tokens = 0;
   for (; !sender.has_left(); text.remove_prefix(piece_bytes)) {
-    if (tokens > 2 * offer.context) return prompt_too_long(param, tokens, false, offer.context);
+    if (tokens > 2 * served.context) return prompt_too_long(param, tokens, false, served.context);
     if (text.size() <= piece_bytes) return {};
     Findings unspellable;
     const uint64_t count =
-        TRY(offer.tokenizer->encode(text.substr(0, piece_bytes), {}, unspellable)).size();
+        TRY(served.tokenizer->encode(text.substr(0, piece_bytes), {}, unspellable)).size();
     tokens += count - std::min(count, tokens_per_cut);
   }
   return client_left();
@@ -30,32 +30,32 @@ Status check_in_pieces(std::string_view text, std::string_view param, const Offe
 
 }  // namespace
 
-Result<std::vector<TokenId>> text_prompt(std::string_view text, const Offer& offer,
+Result<std::vector<TokenId>> text_prompt(std::string_view text, const ServedModel& served,
                                          const Sender& sender) {
-  TRY(check_in_pieces(text, "prompt", offer, sender));
+  TRY(check_in_pieces(text, "prompt", served, sender));
   Findings unspellable;
-  std::vector<TokenId> ids = TRY(offer.tokenizer->encode(text, {}, unspellable));
-  const std::optional<TokenId> bos = offer.tokenizer->vocabulary().bos;
+  std::vector<TokenId> ids = TRY(served.tokenizer->encode(text, {}, unspellable));
+  const std::optional<TokenId> bos = served.tokenizer->vocabulary().bos;
   // A prompt that was put through a template by hand has its BOS already.
-  if (offer.tokenizer->vocabulary().add_bos && ids.size() > 1 && ids[1] == bos)
+  if (served.tokenizer->vocabulary().add_bos && ids.size() > 1 && ids[1] == bos)
     ids.erase(ids.begin());
   if (ids.empty() && bos) ids.push_back(*bos);
   return ids;
 }
 
-Result<ChatPrompt> chat_prompt(const Json& body, const Offer& offer, const Sender& sender) {
-  TRY(offer.chat_template.status());
-  Conversation conversation = TRY(read_conversation(body, *offer.chat_template));
+Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, const Sender& sender) {
+  TRY(served.chat_template.status());
+  Conversation conversation = TRY(read_conversation(body, *served.chat_template));
   const auto first_role = conversation.messages.front()["role"].text();
-  if (offer.system && first_role != "system" && first_role != "developer") {
+  if (served.system && first_role != "system" && first_role != "developer") {
     conversation.messages.insert(conversation.messages.begin(),
-                                 chat_message("system", *offer.system));
+                                 chat_message("system", *served.system));
   }
   conversation.is_cancelled = sender.has_left;
-  const Tokenizer& tokenizer = *offer.tokenizer;
+  const Tokenizer& tokenizer = *served.tokenizer;
   const RenderedChat chat =
-      TRY(render_conversation(*offer.chat_template, conversation, tokenizer.vocabulary()));
-  TRY(check_in_pieces(chat.text, "messages", offer, sender));
+      TRY(render_conversation(*served.chat_template, conversation, tokenizer.vocabulary()));
+  TRY(check_in_pieces(chat.text, "messages", served, sender));
   Findings unspellable;
   ChatPrompt prompt;
   prompt.ids = TRY(encode_rendered(chat, tokenizer, unspellable));

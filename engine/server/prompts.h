@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "server/offer.h"
+#include "server/served_model.h"
 
 // From a request's text or conversation to tokens.
 namespace plumb::server {
@@ -18,9 +18,9 @@ struct ChatPrompt {
   std::vector<uint64_t> message_ends;
 };
 
-Result<std::vector<TokenId>> text_prompt(std::string_view text, const Offer& offer,
+Result<std::vector<TokenId>> text_prompt(std::string_view text, const ServedModel& served,
                                          const Sender& sender);
-Result<ChatPrompt> chat_prompt(const Json& body, const Offer& offer, const Sender& sender);
+Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, const Sender& sender);
 
 // `tokens` may be only those of the prompt's beginning, unless `is_exact`.
 Finding prompt_too_long(std::string_view param, uint64_t tokens, bool is_exact, uint64_t context);

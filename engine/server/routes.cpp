@@ -46,9 +46,9 @@ Status follow_ticket(Ticket& ticket, ApiReply& reply, Admission::Place place,
 
 }  // namespace
 
-Routes::Routes(RouteSettings settings, const Offer& offer, Scheduler& scheduler)
+Routes::Routes(RouteSettings settings, const ServedModel& served, Scheduler& scheduler)
     : settings_(std::move(settings)),
-      offer_(offer),
+      served_(served),
       scheduler_(scheduler),
       started_(std::time(nullptr)),
       queue_(settings_.most_requests) {}
@@ -73,7 +73,7 @@ HttpResponse Routes::refuse(const HttpRequest& request, const Finding& finding) 
 Result<std::optional<Json>> Routes::document_for(const HttpRequest& request) const {
   const std::string& path = request.path;
   const bool is_health = is_health_route(path);
-  const bool is_one_model = path == "/v1/models/" + offer_.name;
+  const bool is_one_model = path == "/v1/models/" + served_.name;
   const bool posts = post_route(path).has_value();
   if (!is_health) TRY(identify_client(request, settings_.api_keys));
   if (!posts && !is_health && !is_one_model && path != "/v1/models") {
@@ -90,7 +90,7 @@ Result<std::optional<Json>> Routes::document_for(const HttpRequest& request) con
     health.emplace(health.begin(), "status", "ok");
     return Json(std::move(health));
   }
-  const Json model = model_document(offer_, started_);
+  const Json model = model_document(served_, started_);
   return is_one_model ? model : Json::Object{{"object", "list"}, {"data", Json::Array(1, model)}};
 }
 
@@ -119,7 +119,7 @@ Result<ApiRequest> Routes::read_request(const HttpRequest& request, HttpExchange
     if (!body) continue;
     exchange.drop_body();
     Result<ApiRequest> parsed =
-        parse_request(post_route(request.path).value(), *body, offer_, seed, sender);
+        parse_request(post_route(request.path).value(), *body, served_, seed, sender);
     if (exchange.client_has_left()) return client_left();
     return parsed;
   }
@@ -135,7 +135,7 @@ Status Routes::complete(const HttpRequest& request, HttpExchange& exchange) {
   const std::shared_ptr<Ticket> ticket = TRY(scheduler_.submit(std::move(parsed)));
   const auto cancel = [](Ticket* ended) { ended->cancel(); };
   const std::unique_ptr<Ticket, decltype(cancel)> cancels_at_the_end(ticket.get(), cancel);
-  ApiReply reply(ticket->request, offer_, fresh_bits(), std::time(nullptr));
+  ApiReply reply(ticket->request, served_, fresh_bits(), std::time(nullptr));
   if (ticket->request.streams) {
     exchange.begin_stream({{"Content-Type", "text/event-stream"},
                            {"Cache-Control", "no-cache"},

@@ -16,8 +16,8 @@ struct RouteSettings {
 // OpenAI's routes, and /health.
 class Routes final : public HttpHandler {
  public:
-  // `offer` and `scheduler` must outlive it.
-  Routes(RouteSettings settings, const Offer& offer, Scheduler& scheduler);
+  // `served` and `scheduler` must outlive it.
+  Routes(RouteSettings settings, const ServedModel& served, Scheduler& scheduler);
 
   std::optional<HttpResponse> answer_head(const HttpRequest& request) override;
   HttpResponse refuse(const HttpRequest& request, const Finding& finding) override;
@@ -30,7 +30,7 @@ class Routes final : public HttpHandler {
   void log(const HttpRequest& request, int status, std::string_view what) const;
 
   RouteSettings settings_;
-  const Offer& offer_;
+  const ServedModel& served_;
   Scheduler& scheduler_;
   const int64_t started_;
   Admission queue_;

@@ -87,7 +87,7 @@ void Scheduler::set_availability(const Status& status) {
   running_ = 0;
 }
 
-void Scheduler::seat_waiting(Batcher& batcher) {
+void Scheduler::admit_waiting(Batcher& batcher) {
   std::unique_lock lock(mutex_);
   running_ = active_.size();
   if (active_.empty()) {
@@ -96,53 +96,49 @@ void Scheduler::seat_waiting(Batcher& batcher) {
   }
   std::erase_if(waiting_, [](const Waiting& each) { return each.ticket->is_cancelled(); });
   // A request with many choices takes turns with those that came after it.
-  const auto seats_of = [&](const Waiting& each) {
+  const auto slots_of = [&](const Waiting& each) {
     return std::ranges::count(active_, each.ticket.get(),
-                              [](const Active& seated) { return seated.of.ticket.get(); });
+                              [](const Active& admitted) { return admitted.of.ticket.get(); });
   };
   while (!waiting_.empty() && batcher.has_room()) {
-    const auto chosen = std::ranges::min_element(waiting_, {}, seats_of);
+    const auto chosen = std::ranges::min_element(waiting_, {}, slots_of);
     const Waiting next = std::move(*chosen);
     waiting_.erase(chosen);
     const ApiRequest& request = next.ticket->request;
-    active_.push_back({next, Continuation(request.job_of(next.choice)),
+    active_.push_back({next, Sequence(request.job_of(next.choice)),
                        ReplyText(tokenizer_, request.route == Route::chat, request.stops),
                        1000 * (monotonic_seconds() - next.ticket->issued)});
-    batcher.add(active_.back().continuation);
+    batcher.add(active_.back().seq);
   }
   running_ = active_.size();
 }
 
 // Gives the client what is new. Returns whether the choice has ended.
 bool Scheduler::hand_over(Active& active) {
-  Continuation& continuation = active.continuation;
+  Sequence& seq = active.seq;
   Ticket& ticket = *active.of.ticket;
-  if (continuation.fresh.empty() && !continuation.is_over()) return ticket.is_cancelled();
+  if (seq.fresh.empty() && !seq.is_over()) return ticket.is_cancelled();
   Piece piece{active.of.choice};
-  piece.prompt_odds = std::exchange(continuation.prompt_odds, {});
+  piece.prompt_logprobs = std::exchange(seq.prompt_logprobs, {});
   bool stopped = false;
-  for (NewToken& token : std::exchange(continuation.fresh, {})) {
-    const bool ends = std::ranges::count(continuation.job.stop_tokens, token.id) != 0;
+  for (NewToken& token : std::exchange(seq.fresh, {})) {
+    const bool ends = std::ranges::count(seq.job.stop_tokens, token.id) != 0;
     piece.tokens.push_back(
-        {token.id, ends ? "" : active.text.bytes_of(token.id), std::move(token.odds), ends});
+        {token.id, ends ? "" : active.text.bytes_of(token.id), std::move(token.logprobs), ends});
     if (!ends) piece.text += active.text.add(token.id);
     stopped = ends || active.text.has_stopped();
     if (stopped) break;
   }
   active.spoken += piece.tokens.size();
-  if (stopped || continuation.stop) {
+  if (stopped || seq.stop) {
     piece.text += active.text.finish();
     piece.finish_reason = stopped || active.text.has_stopped() ? "stop" : "length";
-    piece.costs = {continuation.reused_tokens,
-                   active.spoken,
-                   active.queue_ms,
-                   continuation.prompt_timing,
-                   continuation.generation_timing,
-                   continuation.draft};
+    piece.costs = {seq.reused_tokens, active.spoken,         active.queue_ms,
+                   seq.prompt_timing, seq.generation_timing, seq.draft};
   }
   const bool finished = !piece.finish_reason.empty();
   ticket.put(std::move(piece));
-  if (!finished && !continuation.fault.ok()) ticket.fail(continuation.fault);
+  if (!finished && !seq.fault.ok()) ticket.fail(seq.fault);
   return finished || ticket.is_cancelled();
 }
 
@@ -155,12 +151,12 @@ Status Scheduler::work(Engines& engines) try {
   while (true) {
     TRY(check_interrupt());
     TRY(engines.target->health());
-    seat_waiting(batcher);
+    admit_waiting(batcher);
     if (active_.empty()) continue;
     TRY(batcher.step());
     active_.remove_if([&](Active& each) {
       const bool ended = hand_over(each);
-      if (ended) batcher.remove(each.continuation);
+      if (ended) batcher.remove(each.seq);
       return ended;
     });
   }

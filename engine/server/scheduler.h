@@ -61,14 +61,14 @@ class Scheduler {
   };
   struct Active {
     Waiting of;
-    Continuation continuation;
+    Sequence seq;
     ReplyText text;
     double queue_ms = 0;
     uint64_t spoken = 0;
   };
 
   Status work(Engines& engines);
-  void seat_waiting(Batcher& batcher);
+  void admit_waiting(Batcher& batcher);
   static bool hand_over(Active& active);
   void set_availability(const Status& status);
 

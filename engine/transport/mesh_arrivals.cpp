@@ -111,11 +111,11 @@ void Mesh::notice_pause() {
 // Signs of life would hide a worker that is stuck, as on a dead disk, so its patience with itself
 // is the deadline of every wait for it. It is far longer than any layer.
 void Mesh::watch_owner(double seconds) {
-  const double patience = std::max(60.0, 75 * setup_.timeout);
+  const double stall_limit = std::max(60.0, 75 * setup_.timeout);
   owner_idle_ = owner_seen_.exchange(false) ? 0 : owner_idle_ + seconds;
-  if (rank() == 0 || owner_idle_ < patience || !failure_.ok()) return;
+  if (rank() == 0 || owner_idle_ < stall_limit || !failure_.ok()) return;
   const Finding stuck = failure(
-      Code::worker_lost, fmt::format("it has made no progress for {:g} s", patience), {},
+      Code::worker_lost, fmt::format("it has made no progress for {:g} s", stall_limit), {},
       "look for a stuck disk there; if it is only very slow, lower --batch or raise --timeout");
   post(0, Kind::failed, finding_to_wire(stuck));
   lose(0, stuck);

@@ -11,21 +11,22 @@ namespace {
 constexpr double seconds_for_an_exchange = 60e-6;
 constexpr double seconds_for_a_further_node = 20e-6;
 
-Survey machines_like(const BenchRun& alone, size_t count, const LinkModel& model) {
+ClusterProfile machines_like(const BenchRun& alone, size_t count, const LinkModel& model) {
   const NodeSpeed speed{std::max(1.0, alone.generation.median * alone.bytes_per_token),
                         std::max(1.0, alone.prompt.median * alone.products_per_token)};
   const Link link{model.delay_seconds + seconds_for_an_exchange, 1e6 / model.seconds_on_wire(1e6)};
-  Survey survey{.links = std::vector(count, std::vector(count, link)),
-                .all_at_once_seconds =
-                    link.seconds + seconds_for_a_further_node * static_cast<double>(count - 2)};
-  survey.nodes.reserve(count);
+  ClusterProfile cluster_profile{
+      .links = std::vector(count, std::vector(count, link)),
+      .all_at_once_seconds =
+          link.seconds + seconds_for_a_further_node * static_cast<double>(count - 2)};
+  cluster_profile.nodes.reserve(count);
   for (size_t i = 0; i < count; ++i) {
-    survey.nodes.push_back({.host = std::to_string(i),
-                            .threads = alone.config.threads,
-                            .speed = speed,
-                            .speed_alone = speed});
+    cluster_profile.nodes.push_back({.host = std::to_string(i),
+                                     .threads = alone.config.threads,
+                                     .speed = speed,
+                                     .speed_alone = speed});
   }
-  return survey;
+  return cluster_profile;
 }
 
 }  // namespace
@@ -35,11 +36,11 @@ Json project(const Model& model, const BenchRun& alone) {
   constexpr uint64_t prompt = 512;
   const PassSettings settings{prompt, prompt, CacheType::f16,
                               alone.integer_products ? Precision::fast : Precision::exact};
-  Problem problem{Profile(model), settings, {0, 0, Workload{prompt, 1, 0}}};
+  Problem problem{ModelProfile(model), settings, {0, 0, Workload{prompt, 1, 0}}};
   Json::Array rows;
   for (const LinkModel& link : links) {
     for (const size_t count : {8, 16, 32, 64}) {
-      problem.survey = machines_like(alone, count, link);
+      problem.cluster_profile = machines_like(alone, count, link);
       for (const Split split : {Split::rows, Split::layers}) {
         const Plan plan = assess(problem, all_ranks(count), split,
                                  std::vector(count, 1 / static_cast<double>(count)));

@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "base/strings.h"
 
-#include "cluster/planner/profile.h"
+#include "cluster/planner/model_profile.h"
 
 namespace plumb {
 namespace {
@@ -42,7 +42,7 @@ void Samples::begin_round(const Model& model, const BenchedModel& facts, const P
     job.devices =
         job.nodes > 1
             ? comma_list(placement.nodes, [](const PlacedNode& node) { return node.device; })
-            : comma_list(placement.sites, [](const Site& site) { return site.id(); });
+            : comma_list(placement.backends, [](const Backend& backend) { return backend.id(); });
   }
   job.precision = precision_name(placement.precision);
   job.cache_type = cache_type_name(placement.cache_type);
@@ -54,7 +54,7 @@ void Samples::begin_round(const Model& model, const BenchedModel& facts, const P
                .bytes();
   };
   cache_bytes_ = cache_bytes(job.depth + std::max(job.prompt_tokens, job.steps));
-  const Profile profile(model);
+  const ModelProfile profile(model);
   const double all[] = {1};
   const Share whole = divide_rows(config, all).front();
   run_.bytes_per_token =

@@ -11,12 +11,12 @@
 namespace plumb::micro {
 namespace {
 
-constexpr int patience_seconds = 60;
+constexpr int timeout_seconds = 60;
 
 std::byte mark_of(size_t rank) { return static_cast<std::byte>(rank + 1); }
 
 Result<Connection> first_caller(Transport& transport) {
-  const double deadline = monotonic_seconds() + patience_seconds;
+  const double deadline = monotonic_seconds() + timeout_seconds;
   while (monotonic_seconds() < deadline) {
     const std::optional<Arrival> arrival = transport.receive(0.01);
     if (arrival && !arrival->closure) return arrival->from;
@@ -37,7 +37,7 @@ Result<std::unique_ptr<Gathering>> Gathering::start(Medium medium, size_t shards
   if (medium == Medium::zeromq) {
     TRY(all->link_over_zeromq());
   } else {
-    auto groups = in_process_group(shards, std::chrono::seconds(patience_seconds));
+    auto groups = in_process_group(shards, std::chrono::seconds(timeout_seconds));
     for (size_t rank = 0; rank < shards; ++rank) all->shards_[rank].group = std::move(groups[rank]);
   }
   try {
@@ -62,13 +62,13 @@ Status Gathering::link_over_zeromq() {
     shards_[rank].transport = TRY(zeromq_listener(address, std::nullopt));
     names[rank] = address.text();
   }
-  root.mesh = TRY(Mesh::open(*root.transport, {1, 0, names, patience_seconds}));
+  root.mesh = TRY(Mesh::open(*root.transport, {1, 0, names, timeout_seconds}));
   for (size_t rank = 1; rank < count; ++rank) {
     Shard& shard = shards_[rank];
     TRY(root.mesh->dial(rank, names[rank]));
     TRY(root.mesh->send(rank, Kind::hello, {}));
     const Connection caller = TRY(first_caller(*shard.transport));
-    shard.mesh = TRY(Mesh::open(*shard.transport, {1, rank, names, patience_seconds}));
+    shard.mesh = TRY(Mesh::open(*shard.transport, {1, rank, names, timeout_seconds}));
     shard.mesh->attach(0, caller);
     for (size_t earlier = 1; earlier < rank; ++earlier) {
       TRY(shard.mesh->dial(earlier, names[earlier]));

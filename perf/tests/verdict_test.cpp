@@ -1,7 +1,7 @@
 // What is concluded from figures that are given, not measured.
 #include <map>
 
-#include "cluster/planner/profile.h"
+#include "cluster/planner/model_profile.h"
 #include "conformance/test_support/expect.h"
 #include "load/synth.h"
 #include "perf/bench/projection.h"
@@ -222,8 +222,8 @@ TEST(Projection, NoClusterBeatsItsPartsAndAFasterLinkAlwaysHelps) {
   const Share whole = divide_rows(model.config, all).front();
   BenchRun alone = one_node();
   alone.prompt = Spread::of({100});
-  alone.bytes_per_token = Profile(model).bytes_read(whole);
-  alone.products_per_token = Profile(model).products(whole);
+  alone.bytes_per_token = ModelProfile(model).bytes_read(whole);
+  alone.products_per_token = ModelProfile(model).products(whole);
   const Json projection = project(model, alone);
   ASSERT_EQ(projection["rows"].items().size(), 3U * 4 * 2);
   std::map<std::pair<double, bool>, double> on_slower_link;

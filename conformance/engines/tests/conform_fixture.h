@@ -4,7 +4,7 @@
 
 #include "base/json_text.h"
 #include "base/strings.h"
-#include "conformance/engines/tests/poses.h"
+#include "conformance/engines/tests/mock_engines.h"
 #include "conformance/test_support/program.h"
 
 namespace plumb {
@@ -31,12 +31,12 @@ inline ::testing::AssertionResult holds(const std::string& text, std::string_vie
   return ::testing::AssertionFailure() << "no \"" << part << "\" in: " << text;
 }
 
-struct PosedServer {
-  PosedServer(const std::string& model, Pose pose, const Quirks& quirks = {})
-      : engine(model, pose, quirks),
+struct MockEngineServer {
+  MockEngineServer(const std::string& model, MockKind mock_kind, const Quirks& quirks = {})
+      : engine(model, mock_kind, quirks),
         http(0, [this](const MockRequest& request) { return engine.reply(request); }),
-        kind(pose == Pose::ollama ? "ollama" : "openai") {
-    if (pose == Pose::llama_server) kind = "llama-server";
+        kind(mock_kind == MockKind::ollama ? "ollama" : "openai") {
+    if (mock_kind == MockKind::llama_server) kind = "llama-server";
   }
 
   Words flag() const { return {"--engine", kind + "=" + http.url()}; }
@@ -47,7 +47,7 @@ struct PosedServer {
     });
   }
 
-  PosedEngine engine;
+  MockEngine engine;
   MockServer http;
   std::string kind;
 };
@@ -98,8 +98,8 @@ class ConformTest : public ProgramTest {
   std::string script(const std::string& text) const {
     return "sh " + shell_word(folder.write("engine.sh", text));
   }
-  static std::string posed(const std::string& rest) {
-    return shell_word(PLUMB_POSED_ENGINE) + " " + rest;
+  static std::string mocked(const std::string& rest) {
+    return shell_word(PLUMB_MOCK_ENGINE) + " " + rest;
   }
 
   std::string model = folder.path("tiny.gguf");

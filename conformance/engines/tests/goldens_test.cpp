@@ -23,7 +23,7 @@ class Goldens : public ConformTest {
   static Words engine_with(const std::string& path) {
     return {"--golden",     "own.golden",
             "--arithmetic", "f32",
-            "--engine",     "command=" + posed("command " + shell_word(path) + " {model}")};
+            "--engine",     "command=" + mocked("command " + shell_word(path) + " {model}")};
   }
 
   const Words own = words("--golden own.golden");
@@ -99,7 +99,7 @@ TEST_F(Goldens, AFolderThatWeDoNotRunHasAVocabulary) {
 TEST_F(Goldens, OneWithOtherRopeFactorsThanTheEnginesFailsNoEngine) {
   model = PLUMB_FIXTURES "/models/phi3-bf16";  // Its short factors end at a context of 128.
   const std::string engine =
-      script(posed("command \"$1\"") + R"( | sed -u '2s/"context":128/"context":256/')");
+      script(mocked("command \"$1\"") + R"( | sed -u '2s/"context":128/"context":256/')");
   const Words flags = own + Words{"--engine", "command=" + engine};
   record("");
   const Ending ending = conform(flags, "logits/golden");
@@ -112,7 +112,7 @@ TEST_F(Goldens, OneWithOtherRopeFactorsThanTheEnginesFailsNoEngine) {
 
 TEST_F(Goldens, TokensThatCannotBeToldByTheirTextAreNotCompared) {
   record("");
-  const PosedServer server(model, Pose::legacy_shape);
+  const MockEngineServer server(model, MockKind::legacy_shape);
   rename_architecture();
   std::string bytes = file_bytes(model);
   folder.write("unknown.gguf", bytes.replace(bytes.find("gpt2"), 4, "what"));

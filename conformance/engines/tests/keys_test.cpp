@@ -5,7 +5,7 @@ namespace {
 
 class Keys : public ConformTest {
  protected:
-  static std::string sent_to(const PosedServer& server) {
+  static std::string sent_to(const MockEngineServer& server) {
     std::string sent;
     for (const MockRequest& request : server.http.requests())
       sent += request.header("authorization") + request.target + request.body;
@@ -14,7 +14,7 @@ class Keys : public ConformTest {
 };
 
 TEST_F(Keys, TheEnginesKeyIsSentAndNeverShown) {
-  const PosedServer server(model, Pose::vllm, {.key = "sesame"});
+  const MockEngineServer server(model, MockKind::vllm, {.key = "sesame"});
   EXPECT_TRUE(holds(text_of(conform(server.flag(), "tokens/bos").failure("engine-unreachable", 3)),
                     "PLUMB_ENGINE_API_KEY"));
   const Ending wrong = conform(server.flag() + words("--api-key sesame2"), "tokens/bos");
@@ -28,8 +28,8 @@ TEST_F(Keys, TheEnginesKeyIsSentAndNeverShown) {
 
 TEST_F(Keys, OurOwnServersKeyGoesToNoEngine) {
   launch.variables["PLUMB_API_KEY"] = "sesame";
-  for (const Pose pose : {Pose::llama_server, Pose::ollama, Pose::vllm}) {
-    const PosedServer server(model, pose);
+  for (const MockKind mock_kind : {MockKind::llama_server, MockKind::ollama, MockKind::vllm}) {
+    const MockEngineServer server(model, mock_kind);
     conform(server.flag(), "tokens/bos").success();
     EXPECT_FALSE(contains(sent_to(server), "sesame"));
   }
@@ -56,8 +56,8 @@ TEST_F(Keys, NoProgramThatWeStartInheritsOne) {
 }
 
 TEST_F(Keys, TheSecondSetUpHasAKeyOfItsOwn) {
-  const PosedServer first(model, Pose::vllm, {.key = "sesame"});
-  const PosedServer second(model, Pose::vllm, {.key = "barley"});
+  const MockEngineServer first(model, MockKind::vllm, {.key = "sesame"});
+  const MockEngineServer second(model, MockKind::vllm, {.key = "barley"});
   const Words flags = first.flag() + Words{"--against", second.http.url(), "--api-key", "sesame"};
   conform(flags, "against/early").failure("engine-unreachable", 3);
   launch.variables["PLUMB_AGAINST_API_KEY"] = "barley";
@@ -74,7 +74,7 @@ TEST_F(Keys, AKeyThatTheEngineRepeatsIsMasked) {
     EXPECT_FALSE(contains(ending.out + ending.err + file_bytes(folder.path("out.xml")), "sesame"))
         << ending.out;
   };
-  PosedServer server(model, Pose::llama_server);
+  MockEngineServer server(model, MockKind::llama_server);
   for (const MockReply& reply :
        {MockReply{.status = 400, .body = R"({"error": "sesame has no quota"})"},
         MockReply{.body = "<p>sesame</p>"},

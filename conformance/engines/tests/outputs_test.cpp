@@ -41,7 +41,7 @@ TEST_F(Outputs, CasesAreChosenAndListedWithoutStartingTheEngine) {
 }
 
 TEST_F(Outputs, ExpectedFailuresDoNotFailTheRun) {
-  const PosedServer server(model, Pose::ollama, {.doubles_bos = true});
+  const MockEngineServer server(model, MockKind::ollama, {.doubles_bos = true});
   const Words flags = server.flag() + words("--expect-fail known --junit out.xml");
   folder.write("known",
                "# Ours.\r\ntokens/*  # A BOS too many.\r\ncontext/truncation\r\nno/such\r\n");
@@ -57,7 +57,7 @@ TEST_F(Outputs, ExpectedFailuresDoNotFailTheRun) {
 }
 
 TEST_F(Outputs, AnEnginesWordsStayTextInJunitAndOnTheTerminal) {
-  PosedServer server(model, Pose::llama_server);
+  MockEngineServer server(model, MockKind::llama_server);
   server.spoil("/completion",
                {.status = 500, .body = "\"/><evil a='b'>]]>&x;\x1b[2J\x01\xFF\xEF\xBF\xBF."});
   const Ending ending = plumb(conform_words(server.flag() + words("--junit out.xml"),
@@ -80,7 +80,7 @@ TEST_F(Outputs, ARunThatJudgesNothingIsAnErrorInJunit) {
 }
 
 TEST_F(Outputs, JunitReplacesNoInput) {
-  const Words engine = {"--engine", "command=" + posed("command")};
+  const Words engine = {"--engine", "command=" + mocked("command")};
   conform(engine + words("--junit tiny.gguf"), "tokens/bos").failure("bad-usage", 2);
   folder.write("known", "tokens/ids\n");
   conform(engine + words("--junit known --expect-fail ./known"), "tokens/bos")
@@ -111,7 +111,7 @@ TEST_F(Outputs, ARecordedGoldenHoldsOurEngineAndOthersToItsModel) {
   plumb_json("golden tiny.gguf --prompt plumblines,twice --out tiny.golden").success();
   plumb_json("synth --shape tiny --type f32 --seed 2 --out other.gguf").success();
   const Words golden = words("--golden tiny.golden");
-  const Words engine = golden + Words{"--engine", "command=" + posed("command")};
+  const Words engine = golden + Words{"--engine", "command=" + mocked("command")};
   EXPECT_NE(cases_that("pass", conform(golden, "*golden*").success()), "");
   EXPECT_EQ(cases_that("pass", conform(engine, "logits/golden").success()), "logits/golden");
   model = folder.path("other.gguf");
@@ -122,7 +122,7 @@ TEST_F(Outputs, ARecordedGoldenHoldsOurEngineAndOthersToItsModel) {
 TEST_F(Outputs, AnotherProjectGetsTheCasesAsItsTests) {
   const Ending ending = ctest_of(fmt::format(
       "plumbline_add_tests(theirs ENGINE [[command={}]] MODEL tiny.gguf FILTER tokens/)",
-      posed("command")));
+      mocked("command")));
   EXPECT_EQ(ending.status, 0) << ending.out << ending.err;
   EXPECT_TRUE(holds(ending.out, "0 tests failed out of 4"));
   EXPECT_TRUE(holds(ending.out, "theirs/tokens/stop (Skipped)"));

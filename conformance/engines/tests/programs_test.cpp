@@ -25,7 +25,7 @@ class Programs : public ConformTest {
 };
 
 TEST_F(Programs, ASoundCommandPasses) {
-  const Json document = conform({"--engine", "command=" + posed("command")},
+  const Json document = conform({"--engine", "command=" + mocked("command")},
                                 "tokens/* logits/early invariance/* context/*")
                             .success();
   EXPECT_EQ(cases_that("skip", document), "tokens/stop invariance/concurrency");
@@ -35,7 +35,7 @@ TEST_F(Programs, ASoundCommandPasses) {
 
 TEST_F(Programs, ALaunchedServerLoadsSoundFilesAndRefusesDamagedOnes) {
   const Json document =
-      conform({"--engine", "llama-server", "--launch", posed("serve {model} {port}")},
+      conform({"--engine", "llama-server", "--launch", mocked("serve {model} {port}")},
               "tokens/bos load/* refuse/*")
           .success();
   EXPECT_EQ(cases_that("pass", document),
@@ -47,7 +47,7 @@ TEST_F(Programs, ALaunchedServerLoadsSoundFilesAndRefusesDamagedOnes) {
 TEST_F(Programs, ALaunchedOllamaGetsAStoreThatGoesAwayAgain) {
   const std::string ollama = script(
       "exec " +
-      posed(R"sh(ollama "$(find "$OLLAMA_MODELS/blobs" -type l)" "${OLLAMA_HOST#127.0.0.1:}")sh"));
+      mocked(R"sh(ollama "$(find "$OLLAMA_MODELS/blobs" -type l)" "${OLLAMA_HOST#127.0.0.1:}")sh"));
   const Json document = conform({"--engine", "ollama=http://127.0.0.1:{port}", "--launch", ollama},
                                 "tokens/bos load/shards")
                             .success();
@@ -59,7 +59,7 @@ TEST_F(Programs, ALaunchedOllamaGetsAStoreThatGoesAwayAgain) {
 
 TEST_F(Programs, ACommandThatIsTiedToOneModelSkipsTheLoaderCases) {
   const Ending ending =
-      conform({"--engine", "command=" + script("exec " + posed("command tiny.gguf"))}, "refuse/*");
+      conform({"--engine", "command=" + script("exec " + mocked("command tiny.gguf"))}, "refuse/*");
   EXPECT_EQ(ending.status, 3);
   EXPECT_EQ(cases_that("skip", ending.json()), "refuse/interrupted-download refuse/missing-shard");
 }
@@ -76,7 +76,7 @@ TEST_F(Programs, DeathWhileLoadingShowsTheSignalAndTheLastLines) {
 
 TEST_F(Programs, OneThatDiesLaterIsNotAskedAgain) {
   for (const Words& flags :
-       {Words{"--engine", "llama-server", "--launch", posed("serve-and-die {model} {port}")},
+       {Words{"--engine", "llama-server", "--launch", mocked("serve-and-die {model} {port}")},
         greeting_then("echo the last words; kill -KILL $$")}) {
     const Ending ending = conform(flags, "load/model logits/early text/degenerate");
     EXPECT_TRUE(holds(text_of(ending.failure("engine-died")["message"]), "the last words"));
@@ -109,7 +109,7 @@ TEST_F(Programs, OneThatCannotStartIsNotJudged) {
 }
 
 TEST_F(Programs, NoneIsStartedWhereAnotherServerAnswers) {
-  const PosedServer server(model, Pose::llama_server);
+  const MockEngineServer server(model, MockKind::llama_server);
   conform(server.flag() + Words{"--launch", script("touch started")}, "*")
       .failure("engine-unreachable", 3);
   EXPECT_FALSE(std::filesystem::exists(folder.path("started")));
@@ -127,7 +127,7 @@ TEST_F(Programs, MalformedLinesAreBadReplies) {
 
 TEST_F(Programs, AModelsNameIsNeverRunByAShell) {
   model = folder.write("a b;touch ran;'{port}.gguf", file_bytes(model));
-  folder.write("engine.sh", "exec " + posed("command \"$1\""));
+  folder.write("engine.sh", "exec " + mocked("command \"$1\""));
   for (const char* command :
        {"command=sh engine.sh {model}", "command=sh -c 'exec sh engine.sh {model}'"})
     EXPECT_EQ(cases_that("pass", conform({"--engine", command}, "tokens/bos").success()),
@@ -143,7 +143,7 @@ TEST_F(Programs, WrongSetUpsAreWrongUsage) {
 
 TEST_F(Programs, ASoundDllamaPassesByItsScores) {
   use_dllama_files();
-  const Json document = conform({"--engine", "dllama=" + script("exec " + posed("\"$@\""))},
+  const Json document = conform({"--engine", "dllama=" + script("exec " + mocked("\"$@\""))},
                                 "tokens/bos logits/early text/greedy invariance/repeat")
                             .success();
   EXPECT_EQ(cases_that("pass", document), "logits/early invariance/repeat");
@@ -160,7 +160,7 @@ TEST_F(Programs, AFaultyDllamaFails) {
   run("kill -KILL $$").failure("engine-died");
   run("echo 'Critical error: Unsupported header'; exit 1").failure("engine-refused");
   EXPECT_TRUE(holds(
-      detail_of("invariance/repeat", run(posed("\"$@\" | sed 's/prob=.*/prob=-nan/'")).json()),
+      detail_of("invariance/repeat", run(mocked("\"$@\" | sed 's/prob=.*/prob=-nan/'")).json()),
       "NaN"));
 }
 

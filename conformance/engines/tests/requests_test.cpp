@@ -17,7 +17,8 @@ class Requests : public ConformTest {
   }
 
   // As llama-server without a model: it lists no sizes until a request has made it load one.
-  static void make_router(PosedServer& server, const std::string& path, bool autoloads = true) {
+  static void make_router(MockEngineServer& server, const std::string& path,
+                          bool autoloads = true) {
     server.http.answer([=, &server, loaded = false](const MockRequest& request) mutable {
       if (request.path == "/health") return server.engine.reply(request);
       if (request.path == "/v1/models") {
@@ -57,12 +58,12 @@ TEST_F(Requests, NoSamplingSettingIsLeftToTheServer) {
                                               {"xtc_probability", 0},
                                               {"dry_multiplier", 0},
                                               {"mirostat", 0}};
-  for (const Pose pose : {Pose::vllm, Pose::chat_shape, Pose::llama_server}) {
-    const PosedServer server(model, pose);
+  for (const MockKind mock_kind : {MockKind::vllm, MockKind::chat_shape, MockKind::llama_server}) {
+    const MockEngineServer server(model, mock_kind);
     conform(server.flag(), "text/greedy").success();
     std::map<std::string, double> neutral = both;
-    neutral["top_k"] = pose == Pose::llama_server ? 0 : -1;  // SGLang refuses 0.
-    if (pose != Pose::llama_server) neutral["repetition_penalty"] = 1;
+    neutral["top_k"] = mock_kind == MockKind::llama_server ? 0 : -1;  // SGLang refuses 0.
+    if (mock_kind != MockKind::llama_server) neutral["repetition_penalty"] = 1;
     const auto requests = server.http.requests("/completion");
     ASSERT_FALSE(requests.empty());
     for (const MockRequest& request : requests) {
@@ -77,7 +78,7 @@ TEST_F(Requests, AServerThatRefusesUnknownFieldsStillGetsThoseThatItKnows) {
       "model",    "prompt",           "max_tokens",        "temperature",
       "logprobs", "presence_penalty", "repetition_penalty"};
   for (const int status : {400, 422}) {
-    PosedServer server(model, Pose::vllm);
+    MockEngineServer server(model, MockKind::vllm);
     server.http.answer([&](const MockRequest& request) {
       const Json body = body_of(request);
       for (const auto& [name, value] : body.members()) {
@@ -95,7 +96,7 @@ TEST_F(Requests, AServerThatRefusesUnknownFieldsStillGetsThoseThatItKnows) {
 
 TEST_F(Requests, ARouterIsToldTheModelOnEveryRoute) {
   for (const Words& naming : {Words(), words("--engine-model short")}) {
-    PosedServer server(model, Pose::llama_server);
+    MockEngineServer server(model, MockKind::llama_server);
     make_router(server, model);
     const Json document =
         conform(server.flag() + naming, "tokens/ids logits/late context/*").success();
@@ -107,11 +108,11 @@ TEST_F(Requests, ARouterIsToldTheModelOnEveryRoute) {
 
 TEST_F(Requests, ARouterWithOtherWeightsOrNoneLoadedIsNotJudged) {
   plumb_json("synth --shape tiny --type f32 --seed 2 --out other.gguf").success();
-  PosedServer other(folder.path("other.gguf"), Pose::llama_server);
+  MockEngineServer other(folder.path("other.gguf"), MockKind::llama_server);
   make_router(other, model);
   const Words named = {"--engine-model", "a/b c+d:Q4"};
   conform(other.flag() + named, "logits/early").failure("wrong-model", 3);
-  PosedServer idle(model, Pose::llama_server);
+  MockEngineServer idle(model, MockKind::llama_server);
   make_router(idle, model, false);
   conform(idle.flag() + named, "logits/early").failure("wrong-model", 3);
 }

@@ -9,8 +9,8 @@ namespace {
 class Servers : public ConformTest {
  protected:
   // Every case that needs no --launch.
-  Json expect_sound(Pose pose, const std::string& skipped) const {
-    const PosedServer server(model, pose);
+  Json expect_sound(MockKind mock_kind, const std::string& skipped) const {
+    const MockEngineServer server(model, mock_kind);
     Json document =
         conform(server.flag(), "load/model tokens/* logits/* text/* invariance/* context/*")
             .success();
@@ -29,7 +29,7 @@ class Servers : public ConformTest {
                          ignored));
   }
 
-  void expect_bad_reply(PosedServer& server, const std::string& route,
+  void expect_bad_reply(MockEngineServer& server, const std::string& route,
                         const MockReply& reply) const {
     SCOPED_TRACE(route + " " + reply.body.substr(0, 200));
     server.spoil(route, reply);
@@ -38,7 +38,7 @@ class Servers : public ConformTest {
 };
 
 TEST_F(Servers, ASoundLlamaServerPasses) {
-  const Json document = expect_sound(Pose::llama_server, "logits/long-context tokens/stop");
+  const Json document = expect_sound(MockKind::llama_server, "logits/long-context tokens/stop");
   EXPECT_EQ(text_of(document["engine"]["version"]), "b1-posed");
   EXPECT_EQ(to_json_text(document["findings"]), "[]");
   EXPECT_TRUE(holds(detail_of("tokens/ids", document), "right ids"));
@@ -46,27 +46,27 @@ TEST_F(Servers, ASoundLlamaServerPasses) {
 }
 
 TEST_F(Servers, ASoundOllamaPasses) {
-  const Json document = expect_sound(Pose::ollama, "logits/long-context tokens/stop");
+  const Json document = expect_sound(MockKind::ollama, "logits/long-context tokens/stop");
   EXPECT_TRUE(holds(detail_of("tokens/ids", document), "right number"));
 }
 
 TEST_F(Servers, ASoundVllmPassesWithADoubtAboutItsModel) {
-  const Json document = expect_sound(Pose::vllm, "logits/long-context tokens/stop");
+  const Json document = expect_sound(MockKind::vllm, "logits/long-context tokens/stop");
   const Json doubt = document["findings"].items().at(0);
   EXPECT_EQ(text_of(doubt["code"]), "wrong-model");
   EXPECT_EQ(text_of(doubt["severity"]), "warning");
 }
 
 TEST_F(Servers, BothShapesOfLogProbabilitiesAreRead) {
-  for (const Pose pose : {Pose::legacy_shape, Pose::chat_shape}) {
-    const PosedServer server(model, pose);
+  for (const MockKind mock_kind : {MockKind::legacy_shape, MockKind::chat_shape}) {
+    const MockEngineServer server(model, mock_kind);
     EXPECT_EQ(cases_that("pass", conform(server.flag(), "logits/early text/greedy").success()),
               "logits/early text/greedy");
   }
 }
 
 TEST_F(Servers, OneThatGivesOnlyTextGetsTheTextCases) {
-  const PosedServer server(model, Pose::text_only);
+  const MockEngineServer server(model, MockKind::text_only);
   const Json document = unjudged_run(server.flag(), "tokens/* logits/* text/* invariance/*");
   EXPECT_EQ(
       cases_that("pass", document),
@@ -78,7 +78,7 @@ TEST_F(Servers, OneThatOnlyChatsIsAskedThroughTheTemplate) {
   vocabulary.chat_template =
       "{{ bos_token }}{% for m in messages %}Q:{{ m.content }}\n{% endfor %}A:";
   use_vocabulary(vocabulary);
-  const PosedServer server(model, Pose::chat_only);
+  const MockEngineServer server(model, MockKind::chat_only);
   const Json document =
       unjudged_run(server.flag(), "tokens/ids tokens/bos logits/early text/* context/*");
   EXPECT_EQ(cases_that("pass", document),
@@ -92,21 +92,21 @@ TEST_F(Servers, GoingOnPastTheStopTokenFails) {
   Findings ignored;
   const std::string question = text_of(Catalogue::embedded().data["question"]);
   const std::vector<float> row =
-      PosedEngine(model, Pose::vllm)
+      MockEngine(model, MockKind::vllm)
           .log_probabilities(
               must(must(Tokenizer::create(vocabulary))->encode(question, {}, ignored)));
   vocabulary.eos = static_cast<TokenId>(std::ranges::max_element(row) - row.begin());
   vocabulary.stop_tokens = {*vocabulary.eos};
   use_vocabulary(vocabulary);
-  const PosedServer sound(model, Pose::llama_server);
+  const MockEngineServer sound(model, MockKind::llama_server);
   EXPECT_EQ(cases_that("pass", conform(sound.flag(), "tokens/stop").success()), "tokens/stop");
-  const PosedServer deaf(model, Pose::llama_server, {.ignores_stop = true});
+  const MockEngineServer deaf(model, MockKind::llama_server, {.ignores_stop = true});
   EXPECT_TRUE(holds(detail_of("tokens/stop", failed_run(deaf.flag(), "tokens/stop")),
                     "past the stop token"));
 }
 
 TEST_F(Servers, OnlySkipsAreNoPass) {
-  const PosedServer server(model, Pose::text_only);
+  const MockEngineServer server(model, MockKind::text_only);
   for (const char* cases : {"logits/early load/shards", "load/model logits/early"}) {
     const Ending ending = conform(server.flag(), cases);
     EXPECT_EQ(ending.status, 3) << cases;
@@ -124,16 +124,16 @@ TEST_F(Servers, WhatIsNoJsonObjectIsABadReply) {
                                {.body = "{}"},
                                {.body = std::string(100'000, '[')},
                                {.body = R"({"content": "abc"})", .cut_after = 9}};
-  for (const auto& [pose, route] : {std::pair(Pose::llama_server, "/completion"),
-                                    {Pose::ollama, "/api/generate"},
-                                    {Pose::vllm, "/v1/completions"}}) {
-    PosedServer server(model, pose);
+  for (const auto& [mock_kind, route] : {std::pair(MockKind::llama_server, "/completion"),
+                                         {MockKind::ollama, "/api/generate"},
+                                         {MockKind::vllm, "/v1/completions"}}) {
+    MockEngineServer server(model, mock_kind);
     for (const MockReply& reply : replies) expect_bad_reply(server, route, reply);
   }
 }
 
 TEST_F(Servers, WronglyTypedFieldsAreBadReplies) {
-  PosedServer llama(model, Pose::llama_server);
+  MockEngineServer llama(model, MockKind::llama_server);
   for (
       const char* body :
       {R"({"content": 7})", R"({"content": "a"})", R"({"content": "a", "tokens": [-1]})",
@@ -143,13 +143,13 @@ TEST_F(Servers, WronglyTypedFieldsAreBadReplies) {
   expect_bad_reply(llama, "/tokenize", {.body = R"({"tokens": "1 2"})"});
   expect_bad_reply(llama, "/v1/models", {.body = R"({"data": 7})"});
 
-  PosedServer ollama(model, Pose::ollama);
+  MockEngineServer ollama(model, MockKind::ollama);
   expect_bad_reply(ollama, "/api/tags", {.body = R"({"models": {}})"});
   expect_bad_reply(
       ollama, "/api/generate",
       {.body = R"({"response": "a", "logprobs": [{"top_logprobs": [{"logprob": "-1"}]}]})"});
 
-  PosedServer vllm(model, Pose::vllm);
+  MockEngineServer vllm(model, MockKind::vllm);
   for (const char* body :
        {R"({"choices": [7]})", R"({"choices": [{"text": "a", "token_ids": ["a"]}]})",
         R"({"choices": [{"text": "a", "logprobs": {"top_logprobs": [{"a": "-1"}]}}]})"}) {
@@ -159,7 +159,7 @@ TEST_F(Servers, WronglyTypedFieldsAreBadReplies) {
 }
 
 TEST_F(Servers, NullForANumberFailsAsNaN) {
-  PosedServer server(model, Pose::llama_server);
+  MockEngineServer server(model, MockKind::llama_server);
   server.spoil("/completion", {.body = R"({"content": "a", "completion_probabilities":
       [{"top_logprobs": [{"id": 1, "logprob": null}]}]})"});
   EXPECT_TRUE(
@@ -167,7 +167,7 @@ TEST_F(Servers, NullForANumberFailsAsNaN) {
 }
 
 TEST_F(Servers, AnErrorInWordsIsARefusal) {
-  PosedServer server(model, Pose::llama_server);
+  MockEngineServer server(model, MockKind::llama_server);
   server.spoil("/completion", {.status = 500, .body = R"({"error": {"message": "no slot"}})"});
   const Json evidence =
       conform(server.flag(), "logits/early").failure("engine-refused")["evidence"];
@@ -178,8 +178,8 @@ TEST_F(Servers, AnErrorInWordsIsARefusal) {
 TEST_F(Servers, AnotherModelIsNotJudged) {
   for (const char* other : {"--type f32 --seed 2", "--type q4_0 --seed 1"}) {
     plumb_json(words("synth --shape tiny --out other.gguf") + words(other)).success();
-    for (const Pose pose : {Pose::llama_server, Pose::ollama}) {
-      const PosedServer server(folder.path("other.gguf"), pose);
+    for (const MockKind mock_kind : {MockKind::llama_server, MockKind::ollama}) {
+      const MockEngineServer server(folder.path("other.gguf"), mock_kind);
       const Ending ending = conform(server.flag(), "*");
       ending.failure("wrong-model", 3);
       EXPECT_TRUE(ending.json()["cases"].items().empty());
@@ -188,7 +188,7 @@ TEST_F(Servers, AnotherModelIsNotJudged) {
 }
 
 TEST_F(Servers, OneOfSeveralModelsHasToBeNamed) {
-  PosedServer server(model, Pose::vllm);
+  MockEngineServer server(model, MockKind::vllm);
   server.spoil("/v1/models", {.body = R"({"data": [{"id": "first"}, {"id": "second"}]})"});
   EXPECT_TRUE(holds(text_of(conform(server.flag(), "tokens/bos").failure("wrong-model", 3)),
                     "first, second"));
@@ -203,7 +203,7 @@ TEST_F(Servers, OneThatIsNotThereIsNotJudged) {
 }
 
 TEST_F(Servers, TheAddressMayEndInARoute) {
-  const PosedServer server(model, Pose::vllm);
+  const MockEngineServer server(model, MockKind::vllm);
   for (const char* route : {"/", "/v1", "/v1/chat/completions"}) {
     EXPECT_EQ(
         cases_that(
@@ -214,31 +214,31 @@ TEST_F(Servers, TheAddressMayEndInARoute) {
 }
 
 TEST_F(Servers, HashesAreDegenerate) {
-  const PosedServer server(model, Pose::text_only, {.writes_hashes = true});
+  const MockEngineServer server(model, MockKind::text_only, {.writes_hashes = true});
   const Json document = failed_run(server.flag(), "text/*");
   EXPECT_EQ(cases_that("fail", document), "text/degenerate text/greedy");
   EXPECT_TRUE(holds(detail_of("text/degenerate", document), "degenerate output: \"####"));
 }
 
 TEST_F(Servers, SilentTruncationFails) {
-  for (const Pose pose : {Pose::llama_server, Pose::ollama, Pose::text_only}) {
-    const PosedServer server(model, pose, {.cuts_silently = true});
+  for (const MockKind mock_kind : {MockKind::llama_server, MockKind::ollama, MockKind::text_only}) {
+    const MockEngineServer server(model, mock_kind, {.cuts_silently = true});
     EXPECT_TRUE(holds(detail_of("context/truncation", failed_run(server.flag(), "context/*")),
                       "silent truncation"));
   }
 }
 
 TEST_F(Servers, ADoubledBosShowsInTheCount) {
-  for (const Pose pose : {Pose::ollama, Pose::vllm}) {
-    const PosedServer server(model, pose, {.doubles_bos = true});
+  for (const MockKind mock_kind : {MockKind::ollama, MockKind::vllm}) {
+    const MockEngineServer server(model, mock_kind, {.doubles_bos = true});
     EXPECT_TRUE(
         holds(detail_of("tokens/bos", failed_run(server.flag(), "tokens/bos")), "doubled BOS"));
   }
 }
 
 TEST_F(Servers, AnUnknownArchitectureGetsTheCasesThatNeedNoReference) {
-  const PosedServer sound(model, Pose::llama_server);
-  const PosedServer broken(model, Pose::llama_server, {.writes_hashes = true});
+  const MockEngineServer sound(model, MockKind::llama_server);
+  const MockEngineServer broken(model, MockKind::llama_server, {.writes_hashes = true});
   rename_architecture();
   const Json document =
       unjudged_run(sound.flag(), "tokens/ids logits/early text/* invariance/cache context/*");
@@ -250,9 +250,9 @@ TEST_F(Servers, AnUnknownArchitectureGetsTheCasesThatNeedNoReference) {
 }
 
 TEST_F(Servers, TwoSetUpsAreHeldAgainstEachOther) {
-  const PosedServer first(model, Pose::vllm);
+  const MockEngineServer first(model, MockKind::vllm);
   const auto against = [&](const Quirks& quirks, const char* cases) {
-    const PosedServer second(model, Pose::vllm, quirks);
+    const MockEngineServer second(model, MockKind::vllm, quirks);
     return conform(first.flag() + Words{"--against", second.http.url()}, cases).json();
   };
   EXPECT_EQ(cases_that("pass", against({}, "against/*")),

@@ -7,7 +7,7 @@ namespace {
 class RunVerdicts : public ConformTest {};
 
 TEST_F(RunVerdicts, WithoutAReferenceAWrongEngineIsNotPassed) {
-  const PosedServer wrong(model, Pose::llama_server, {.logit_scale = 2});
+  const MockEngineServer wrong(model, MockKind::llama_server, {.logit_scale = 2});
   rename_architecture();
   const Ending ending = conform(wrong.flag() + words("--junit out.xml"), "");
   EXPECT_EQ(ending.status, 3);
@@ -26,13 +26,13 @@ TEST_F(RunVerdicts, WithoutAReferenceAWrongEngineIsNotPassed) {
 TEST_F(RunVerdicts, TheLogitsOfTheLoaderCasesAreOfAnotherModel) {
   rename_architecture();
   const std::string engine =
-      script("case $1 in *unknown.gguf) set tiny.gguf; esac; exec " + posed("command \"$1\""));
+      script("case $1 in *unknown.gguf) set tiny.gguf; esac; exec " + mocked("command \"$1\""));
   const Json document = unjudged_run({"--engine", "command=" + engine}, "logits/early load/shards");
   EXPECT_TRUE(holds(detail_of("load/shards", document), "the right numbers"));
 }
 
 TEST_F(RunVerdicts, CasesThatTheUserChoseAreJudgedAlone) {
-  const PosedServer server(model, Pose::llama_server);
+  const MockEngineServer server(model, MockKind::llama_server);
   rename_architecture();
   const Ending ending = conform(server.flag() + words("--filter tokens/"), "");
   EXPECT_EQ(ending.success()["compared_logits"].boolean(), false);
@@ -42,8 +42,8 @@ TEST_F(RunVerdicts, CasesThatTheUserChoseAreJudgedAlone) {
 }
 
 TEST_F(RunVerdicts, ASecondSetUpGivesLogitsToCompareWith) {
-  const PosedServer first(model, Pose::llama_server);
-  const PosedServer second(model, Pose::llama_server);
+  const MockEngineServer first(model, MockKind::llama_server);
+  const MockEngineServer second(model, MockKind::llama_server);
   rename_architecture();
   const Json document =
       conform(first.flag() + Words{"--against", second.http.url()}, "*/early").success();
@@ -52,8 +52,8 @@ TEST_F(RunVerdicts, ASecondSetUpGivesLogitsToCompareWith) {
 }
 
 TEST_F(RunVerdicts, TheFlagsInTheFixLeaveOnlyWhatCanBeJudged) {
-  const PosedServer first(model, Pose::text_only);
-  const PosedServer second(model, Pose::text_only);
+  const MockEngineServer first(model, MockKind::text_only);
+  const MockEngineServer second(model, MockKind::text_only);
   const Words flags = first.flag() + Words{"--against", second.http.url()};
   const char* cases = "logits/early against/*";
   std::string fix = text_of(unjudged_run(flags, cases)["findings"].items().back()["fix"]);
@@ -63,7 +63,7 @@ TEST_F(RunVerdicts, TheFlagsInTheFixLeaveOnlyWhatCanBeJudged) {
 }
 
 TEST_F(RunVerdicts, AFailureIsAVerdictUnlessItWasExpected) {
-  const PosedServer server(model, Pose::text_only, {.writes_hashes = true});
+  const MockEngineServer server(model, MockKind::text_only, {.writes_hashes = true});
   const char* cases = "logits/early text/degenerate";
   EXPECT_EQ(failed_run(server.flag(), cases)["judged"].boolean(), true);
   folder.write("known", "text/degenerate\n");

@@ -166,19 +166,19 @@ TEST_F(DamagedWeights, TheVerdictIsTheSameForAnyReads) {
     for (const uint64_t block : {300, 400}) put("tiny.gguf", begin + block * 18, f16_nan);
   }
   const auto files = must(open_model(folder.path("tiny.gguf")));
-  const Specimen specimen = specimen_of(*files);
+  const InspectedModel inspected = inspect_model(*files);
   const auto text = [](const Findings& findings) {
     std::string all;
     for (const Finding& finding : findings) all += text_of(to_json(finding));
     return all;
   };
-  const Findings deep = must(check_weights(specimen, {}, {}, 1, ignore_progress)).findings;
+  const Findings deep = must(check_weights(inspected, {}, {}, 1, ignore_progress)).findings;
   ASSERT_GT(deep.size(), 1U);
 
   const auto pool = must(ThreadPool::create(3));
   for (const uint64_t longest : {20, 3000, 2'000'000}) {
-    WeightScan scan(specimen.tensors, false);
-    const SourcePtr source = scan.scanning(specimen.tensors[0].source);
+    WeightScan scan(inspected.tensors, false);
+    const SourcePtr source = scan.scanning(inspected.tensors[0].source);
     must(pool->try_run(longest > 3000 ? 9 : 2000, [&](size_t task, size_t /*thread*/) {
       const uint64_t at = random_bits(longest, 2 * task) % source->size();
       std::vector<std::byte> bytes(

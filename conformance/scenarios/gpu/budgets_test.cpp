@@ -1,7 +1,7 @@
 // What the planner makes of the memory of GPUs, and that the devices get by with what it plans.
 #include <cmath>
 
-#include "cluster/tests/surveys.h"
+#include "cluster/tests/profiles.h"
 #include "compute/selftest/seeded.h"
 #include "conformance/scenarios/gpu/gpu_fixture.h"
 #include "platform/cache_files.h"
@@ -16,8 +16,8 @@ constexpr uint64_t gibibyte = 1 << 30;
 // Two like cards in one machine.
 Problem two_cards(const Model& model, uint64_t bytes_of_each) {
   Problem problem = problem_for(model, 2, {200e-6, 10e9});
-  problem.settings.any_gpu = problem.survey.of_devices = true;
-  for (NodeFacts& node : problem.survey.nodes) {
+  problem.settings.any_gpu = problem.cluster_profile.of_devices = true;
+  for (NodeFacts& node : problem.cluster_profile.nodes) {
     node.device = node.name;
     node.host = "host";
     node.gpu = "card";
@@ -45,7 +45,7 @@ TEST(GpuPlanner, SplitsAModelThatFitsNoSingleDevice) {
 TEST(GpuPlanner, CountsTheMemoryOfAGpuOnceHoweverOftenItIsOpened) {
   const Model model = shaped("llama-3.1-8b");
   Problem problem = two_cards(model, 3 * gibibyte);
-  problem.survey.nodes[1].device = problem.survey.nodes[0].device;
+  problem.cluster_profile.nodes[1].device = problem.cluster_profile.nodes[0].device;
   EXPECT_FALSE(decide(problem).chosen.fits());
 }
 

@@ -39,8 +39,8 @@ Result<std::vector<float>> all_logits(const Model& model, PlacementRequest reque
   }));
   // A run that fell back to other devices would prove nothing.
   Words used;
-  used.reserve(engine->placement().sites.size());
-  for (const Site& site : engine->placement().sites) used.push_back(site.id());
+  used.reserve(engine->placement().backends.size());
+  for (const Backend& backend : engine->placement().backends) used.push_back(backend.id());
   EXPECT_EQ(used, request.devices.names);
 
   std::vector<float> all;

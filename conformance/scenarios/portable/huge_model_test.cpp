@@ -128,7 +128,7 @@ TEST_F(HeavyFiles, TheDeepCheckPlacesANanPast4GiB) {
 
   const auto files = must(open_model(path));
   const Findings findings =
-      must(check_weights(specimen_of(*files), {}, {}, 2, ignore_progress)).findings;
+      must(check_weights(inspect_model(*files), {}, {}, 2, ignore_progress)).findings;
   const auto found = std::ranges::find(findings, Code::non_finite_weights, &Finding::code);
   ASSERT_NE(found, findings.end());
   EXPECT_EQ(found->evidence["offset"].count(), place);

@@ -10,7 +10,7 @@
 namespace plumb {
 namespace {
 
-constexpr int patience_seconds = 120;
+constexpr int timeout_seconds = 120;
 
 void insist(bool condition, std::string_view problem, std::string_view seen = "") {
   if (!condition) throw std::runtime_error(fmt::format("{}: {}", problem, seen.substr(0, 2000)));
@@ -19,8 +19,8 @@ void insist(bool condition, std::string_view problem, std::string_view seen = ""
 httplib::Client library_client(const ApiClient& of) {
   std::signal(SIGPIPE, [](int) {});  // Ignoring it would be handed down to the programs under test.
   httplib::Client client("127.0.0.1", of.port);
-  client.set_read_timeout(patience_seconds);
-  client.set_write_timeout(patience_seconds);
+  client.set_read_timeout(timeout_seconds);
+  client.set_write_timeout(timeout_seconds);
   client.set_tcp_nodelay(true);
   if (!of.key.empty()) client.set_bearer_token_auth(of.key);
   return client;
@@ -32,7 +32,7 @@ HttpAnswer answer_from(const httplib::Result& result) {
 }
 
 void await_that(const ApiClient& client, const std::function<bool(const HttpAnswer&)>& holds) {
-  const double deadline = monotonic_seconds() + patience_seconds;
+  const double deadline = monotonic_seconds() + timeout_seconds;
   for (HttpAnswer health; !holds(health = client.get("/health"));) {
     insist(monotonic_seconds() < deadline, "the server's health stays", health.body);
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
@@ -103,8 +103,8 @@ void ApiClient::await_health(int status) const {
 RawClient::RawClient(int port, std::string_view bytes, const char* own_address)
     : socket_(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
   const sockaddr_in address{AF_INET, htons(static_cast<uint16_t>(port)), {htonl(INADDR_LOOPBACK)}};
-  const timeval patience{patience_seconds, 0};
-  ::setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+  const timeval timeout{timeout_seconds, 0};
+  ::setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
   if (own_address != nullptr) {
     const sockaddr_in own{AF_INET, 0, {::inet_addr(own_address)}};
     insist(::bind(socket_, reinterpret_cast<const sockaddr*>(&own), sizeof(own)) == 0,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/planner/survey.h"
+#include "cluster/planner/cluster_profile.h"
 
 namespace plumb {
 

@@ -8,11 +8,12 @@
 namespace plumb {
 namespace {
 
-std::vector<uint64_t> budgets_of(const Survey& survey, const std::vector<size_t>& members) {
+std::vector<uint64_t> budgets_of(const ClusterProfile& cluster_profile,
+                                 const std::vector<size_t>& members) {
   std::vector<uint64_t> budgets;
   budgets.reserve(members.size());
   for (const size_t rank : members) {
-    budgets.push_back(budget_among(survey, members, rank).value_or(UINT64_MAX));
+    budgets.push_back(budget_among(cluster_profile, members, rank).value_or(UINT64_MAX));
   }
   return budgets;
 }
@@ -28,12 +29,12 @@ bool has_room_for_weights_and_cache(const Problem& problem, std::span<const uint
 
 // The root, and the workers that could hold at least an empty share.
 std::vector<size_t> nodes_with_room(const Problem& problem, Split split) {
-  std::vector<size_t> ranks = all_ranks(problem.survey.nodes.size());
+  std::vector<size_t> ranks = all_ranks(problem.cluster_profile.nodes.size());
   std::vector<double> all_on_the_root(ranks.size());
   all_on_the_root.front() = 1;
   const Layout layout = lay_out(problem.config(), split, all_on_the_root);
   std::erase_if(ranks, [&](size_t rank) {
-    const NodeFacts& node = problem.survey.nodes[rank];
+    const NodeFacts& node = problem.cluster_profile.nodes[rank];
     return rank != 0 &&
            memory_need(problem, layout, rank, node).total() > node.budget().value_or(UINT64_MAX);
   });
@@ -46,13 +47,13 @@ std::vector<size_t> nodes_with_room(const Problem& problem, Split split) {
 // any division fits, so does the one where each node in turn takes all that it can.
 std::optional<std::vector<double>> pack(const Problem& problem, const std::vector<size_t>& members,
                                         Split split) {
-  const std::vector<uint64_t> budgets = budgets_of(problem.survey, members);
+  const std::vector<uint64_t> budgets = budgets_of(problem.cluster_profile, members);
   if (!has_room_for_weights_and_cache(problem, budgets)) return std::nullopt;
   const uint64_t steps = split == Split::rows ? 1 << 16 : problem.config().layers;
   std::vector<double> parts(members.size());
   uint64_t left = steps;
   for (size_t i = 0; i < members.size(); ++i) {
-    const NodeFacts& node = problem.survey.node(members[i], members.size());
+    const NodeFacts& node = problem.cluster_profile.node(members[i], members.size());
     const auto fits_with = [&](uint64_t own) {
       parts.back() = static_cast<double>(left - own);
       parts[i] = static_cast<double>(own);
@@ -77,7 +78,7 @@ std::optional<FittingSplit> any_packing(const Problem& problem) {
     if (split != problem.split.value_or(split)) continue;
     if (split == Split::rows && problem.rows_are_unsafe) continue;
     const std::vector<size_t> members =
-        on_all ? all_ranks(problem.survey.nodes.size()) : nodes_with_room(problem, split);
+        on_all ? all_ranks(problem.cluster_profile.nodes.size()) : nodes_with_room(problem, split);
     if (pack(problem, members, split)) return FittingSplit{split, members};
   }
   if (on_all || !pack(problem, {0}, Split::rows)) return std::nullopt;

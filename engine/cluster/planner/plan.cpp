@@ -9,9 +9,10 @@
 namespace plumb {
 namespace {
 
-size_t in_same_memory(const Survey& survey, const std::vector<size_t>& members, size_t rank) {
+size_t in_same_memory(const ClusterProfile& cluster_profile, const std::vector<size_t>& members,
+                      size_t rank) {
   return std::ranges::count_if(members, [&](size_t other) {
-    return survey.nodes[other].shares_memory_with(survey.nodes[rank]);
+    return cluster_profile.nodes[other].shares_memory_with(cluster_profile.nodes[rank]);
   });
 }
 
@@ -38,25 +39,27 @@ Work work_of(const Problem& problem, const Share& share, NodeSpeed for_token,
           (problem.profile.products(share) + attention) / for_prompt.products_per_second};
 }
 
-void note_use_of_link(const Survey& survey, size_t a, size_t b, Plan& plan) {
+void note_use_of_link(const ClusterProfile& cluster_profile, size_t a, size_t b, Plan& plan) {
   const std::pair link = {std::min(a, b), std::max(a, b)};
   if (plan.slowest_link.second == 0) plan.slowest_link = plan.narrowest_link = link;
-  if (survey.link(link).seconds > survey.link(plan.slowest_link).seconds) plan.slowest_link = link;
-  if (survey.link(link).bytes_per_second < survey.link(plan.narrowest_link).bytes_per_second) {
+  if (cluster_profile.link(link).seconds > cluster_profile.link(plan.slowest_link).seconds)
+    plan.slowest_link = link;
+  if (cluster_profile.link(link).bytes_per_second <
+      cluster_profile.link(plan.narrowest_link).bytes_per_second) {
     plan.narrowest_link = link;
   }
 }
 
 // More peers cost more than the slowest pair alone, as the probe of all at once has shown.
-double gather_seconds(const Survey& survey, const Plan& plan) {
-  const double of_a_pair = survey.link(plan.slowest_link).seconds;
-  const size_t all = survey.nodes.size();
+double gather_seconds(const ClusterProfile& cluster_profile, const Plan& plan) {
+  const double of_a_pair = cluster_profile.link(plan.slowest_link).seconds;
+  const size_t all = cluster_profile.nodes.size();
   if (all == 2) return of_a_pair;
   double slowest_of_all = 0;
-  for (const std::vector<Link>& links : survey.links) {
+  for (const std::vector<Link>& links : cluster_profile.links) {
     slowest_of_all = std::max(slowest_of_all, std::ranges::max(links, {}, &Link::seconds).seconds);
   }
-  const double crowding = std::max(0.0, survey.all_at_once_seconds - slowest_of_all);
+  const double crowding = std::max(0.0, cluster_profile.all_at_once_seconds - slowest_of_all);
   return of_a_pair +
          crowding * static_cast<double>(plan.nodes.size() - 2) / static_cast<double>(all - 2);
 }
@@ -64,12 +67,12 @@ double gather_seconds(const Survey& survey, const Plan& plan) {
 // All work at once, and the slowest node and link set the pace.
 void predict_rows(const Problem& problem, Plan& plan) {
   const std::vector<size_t> members = plan.members();
-  const Survey& survey = problem.survey;
+  const ClusterProfile& cluster_profile = problem.cluster_profile;
   const ModelConfig& config = problem.config();
   double busiest = 0;  // As a part of all that is exchanged.
   for (const PlannedNode& node : plan.nodes) {
-    const NodeSpeed speed = members.size() == 1 ? survey.node(0, 1).speed_alone
-                                                : speed_among(survey, members, node.rank);
+    const NodeSpeed speed = members.size() == 1 ? cluster_profile.node(0, 1).speed_alone
+                                                : speed_among(cluster_profile, members, node.rank);
     const Work work = work_of(problem, node.share, speed, speed);
     plan.eval_seconds = std::max(plan.eval_seconds, work.token_seconds);
     plan.prompt_token_seconds = std::max(plan.prompt_token_seconds, work.prompt_token_seconds);
@@ -77,13 +80,14 @@ void predict_rows(const Problem& problem, Plan& plan) {
         static_cast<double>(node.share.hidden.size()) / static_cast<double>(config.d_ffn);
     busiest = std::max({busiest, 1 - part, part * static_cast<double>(members.size() - 1)});
     for (const size_t other : members) {
-      if (other < node.rank) note_use_of_link(survey, other, node.rank, plan);
+      if (other < node.rank) note_use_of_link(cluster_profile, other, node.rank, plan);
     }
   }
   if (members.size() == 1) return;
   plan.exchanges = 4 * config.layers + 3;  // With the order, the embedding and the logits.
-  plan.latency_seconds = static_cast<double>(plan.exchanges) * gather_seconds(survey, plan);
-  const double bandwidth = survey.link(plan.narrowest_link).bytes_per_second;
+  plan.latency_seconds =
+      static_cast<double>(plan.exchanges) * gather_seconds(cluster_profile, plan);
+  const double bandwidth = cluster_profile.link(plan.narrowest_link).bytes_per_second;
   const double in_layers = busiest * exchanged_bytes(problem) * static_cast<double>(config.layers);
   const uint64_t logits =
       (config.vocabulary - plan.nodes[0].share.vocabulary.size()) * sizeof(float);
@@ -93,16 +97,16 @@ void predict_rows(const Problem& problem, Plan& plan) {
 }
 
 // Or a stage that was lucky in its probe would seem worth a hop.
-NodeSpeed speed_of_stage(const Survey& survey, size_t rank) {
-  const NodeFacts& root = survey.nodes[0];
-  const NodeFacts& node = survey.nodes[rank];
+NodeSpeed speed_of_stage(const ClusterProfile& cluster_profile, size_t rank) {
+  const NodeFacts& root = cluster_profile.nodes[0];
+  const NodeFacts& node = cluster_profile.nodes[rank];
   const double ratio = node.speed_alone.bytes_per_second / root.speed_alone.bytes_per_second;
   return ratio > 1 && ratio <= noise_ratio(root, node) ? root.speed_alone : node.speed_alone;
 }
 
 // A token visits the stages in turn. A prompt keeps them all busy, but for its start and its end.
 void predict_layers(const Problem& problem, Plan& plan) {
-  const Survey& survey = problem.survey;
+  const ClusterProfile& cluster_profile = problem.cluster_profile;
   std::vector<const PlannedNode*> stages;
   std::vector<size_t> ranks;
   for (const PlannedNode& node : plan.nodes) {
@@ -113,13 +117,13 @@ void predict_layers(const Problem& problem, Plan& plan) {
   double in_turn = 0;
   double slowest = 0;
   for (size_t i = 0; i < stages.size(); ++i) {
-    const Work work = work_of(problem, stages[i]->share, speed_of_stage(survey, ranks[i]),
-                              speed_among(survey, ranks, ranks[i]));
+    const Work work = work_of(problem, stages[i]->share, speed_of_stage(cluster_profile, ranks[i]),
+                              speed_among(cluster_profile, ranks, ranks[i]));
     double hop = 0;
     if (stages.size() > 1) {
       const size_t next = ranks[(i + 1) % ranks.size()];
-      const Link& link = survey.links[ranks[i]][next];
-      note_use_of_link(survey, ranks[i], next, plan);
+      const Link& link = cluster_profile.links[ranks[i]][next];
+      note_use_of_link(cluster_profile, ranks[i], next, plan);
       hop = static_cast<double>(problem.config().d_model * sizeof(float)) / link.bytes_per_second;
       plan.latency_seconds += link.seconds;
       ++plan.exchanges;
@@ -154,9 +158,9 @@ Plan assess(const Problem& problem, const std::vector<size_t>& members, Split sp
   const Layout layout = lay_out(problem.config(), split, proportions);
   Plan plan{split, std::move(proportions)};
   for (size_t i = 0; i < members.size(); ++i) {
-    const NodeFacts& node = problem.survey.node(members[i], members.size());
+    const NodeFacts& node = problem.cluster_profile.node(members[i], members.size());
     plan.nodes.push_back({members[i], layout.shares[i], memory_need(problem, layout, i, node),
-                          budget_among(problem.survey, members, members[i])});
+                          budget_among(problem.cluster_profile, members, members[i])});
   }
   (split == Split::rows ? predict_rows : predict_layers)(problem, plan);
   const Workload job = problem.work();
@@ -166,19 +170,23 @@ Plan assess(const Problem& problem, const std::vector<size_t>& members, Split sp
   return plan;
 }
 
-std::optional<uint64_t> budget_among(const Survey& survey, const std::vector<size_t>& members,
-                                     size_t rank) {
-  const NodeFacts& node = survey.nodes[rank];
-  const auto on_same_gpu = [&](size_t other) { return survey.nodes[other].shares_gpu_with(node); };
-  return node.budget(in_same_memory(survey, members, rank),
+std::optional<uint64_t> budget_among(const ClusterProfile& cluster_profile,
+                                     const std::vector<size_t>& members, size_t rank) {
+  const NodeFacts& node = cluster_profile.nodes[rank];
+  const auto on_same_gpu = [&](size_t other) {
+    return cluster_profile.nodes[other].shares_gpu_with(node);
+  };
+  return node.budget(in_same_memory(cluster_profile, members, rank),
                      std::ranges::count_if(members, on_same_gpu));
 }
 
-NodeSpeed speed_among(const Survey& survey, const std::vector<size_t>& members, size_t rank) {
-  const NodeFacts& node = survey.nodes[rank];
-  const auto neighbours = in_same_memory(survey, all_ranks(survey.nodes.size()), rank) - 1;
+NodeSpeed speed_among(const ClusterProfile& cluster_profile, const std::vector<size_t>& members,
+                      size_t rank) {
+  const NodeFacts& node = cluster_profile.nodes[rank];
+  const auto neighbours =
+      in_same_memory(cluster_profile, all_ranks(cluster_profile.nodes.size()), rank) - 1;
   if (neighbours == 0) return node.speed;
-  const double crowded = static_cast<double>(in_same_memory(survey, members, rank) - 1) /
+  const double crowded = static_cast<double>(in_same_memory(cluster_profile, members, rank) - 1) /
                          static_cast<double>(neighbours);
   const auto between = [&](double NodeSpeed::* rate) {
     return 1 / std::lerp(1 / node.speed_alone.*rate, 1 / node.speed.*rate, crowded);

@@ -40,10 +40,11 @@ struct Plan {
 Plan assess(const Problem& problem, const std::vector<size_t>& members, Split split,
             std::vector<double> proportions);
 
-std::optional<uint64_t> budget_among(const Survey& survey, const std::vector<size_t>& members,
-                                     size_t rank);
+std::optional<uint64_t> budget_among(const ClusterProfile& cluster_profile,
+                                     const std::vector<size_t>& members, size_t rank);
 
 // What a member can do beside the others of its host.
-NodeSpeed speed_among(const Survey& survey, const std::vector<size_t>& members, size_t rank);
+NodeSpeed speed_among(const ClusterProfile& cluster_profile, const std::vector<size_t>& members,
+                      size_t rank);
 
 }  // namespace plumb

@@ -14,14 +14,14 @@ namespace {
 // Shares that differ for no reason are slower than equal ones.
 std::vector<double> relative_speeds(const Problem& problem, const std::vector<size_t>& members,
                                     Split split) {
-  const std::vector<NodeFacts>& nodes = problem.survey.nodes;
+  const std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
   double alike = noise_ratio(nodes[0], nodes[0]);
   for (const size_t rank : members) alike = std::min(alike, noise_ratio(nodes[0], nodes[rank]));
   const bool mostly_prompt = split == Split::layers || problem.work().generated_tokens == 0;
   std::vector<double> speeds;
   speeds.reserve(members.size());
   for (const size_t rank : members) {
-    const NodeSpeed speed = speed_among(problem.survey, members, rank);
+    const NodeSpeed speed = speed_among(problem.cluster_profile, members, rank);
     speeds.push_back(mostly_prompt ? speed.products_per_second : speed.bytes_per_second);
   }
   std::vector<size_t> order = all_ranks(speeds.size());
@@ -112,12 +112,12 @@ Plan share_by(const Problem& problem, const std::vector<size_t>& members, Split 
 
 // From the root alone to all nodes, each time with the node that helps most.
 void grow(const Problem& problem, Split split, std::vector<Plan>& plans) {
-  const size_t all = problem.survey.nodes.size();
+  const size_t all = problem.cluster_profile.nodes.size();
   std::vector<size_t> members = {0};
   std::vector<size_t> waiting = all_ranks(all);
   waiting.erase(waiting.begin());
   std::ranges::sort(waiting, {}, [&](size_t rank) {
-    return std::pair(problem.survey.links[0][rank].seconds, rank);
+    return std::pair(problem.cluster_profile.links[0][rank].seconds, rank);
   });
   while (!waiting.empty()) {
     // Large plans are dear to assess, and one node more or less changes little in them.
@@ -158,7 +158,7 @@ void prune(const Problem& problem, std::span<Plan> by_size) {
 }
 
 bool is_allowed(const Problem& problem, const Plan& plan) {
-  const size_t all = problem.survey.nodes.size();
+  const size_t all = problem.cluster_profile.nodes.size();
   if ((problem.split || problem.use_every_node) && plan.nodes.size() != all) return false;
   if (problem.rows_are_unsafe && plan.split == Split::rows && plan.nodes.size() > 1) return false;
   const auto is_idle = [](const PlannedNode& node) { return node.share.layers.empty(); };
@@ -168,7 +168,7 @@ bool is_allowed(const Problem& problem, const Plan& plan) {
 }
 
 Plan with_given_shares(const Problem& problem) {
-  const std::vector<size_t> all = all_ranks(problem.survey.nodes.size());
+  const std::vector<size_t> all = all_ranks(problem.cluster_profile.nodes.size());
   Plan by_rows = assess(problem, all, Split::rows, problem.proportions);
   Plan by_layers = assess(problem, all, Split::layers, problem.proportions);
   const bool rows_win = !problem.rows_are_unsafe && !is_better(by_layers, by_rows);
@@ -205,7 +205,7 @@ Decision decide(const Problem& problem, const std::optional<PlanOutline>& last) 
   Decision decision;
   decision.considered = {assess(problem, {0}, Split::rows, {1})};
   for (const Split split : {Split::rows, Split::layers}) grow(problem, split, decision.considered);
-  prune(problem, std::span(decision.considered).first(problem.survey.nodes.size()));
+  prune(problem, std::span(decision.considered).first(problem.cluster_profile.nodes.size()));
 
   if (!problem.proportions.empty()) {
     decision.chosen = with_given_shares(problem);
@@ -222,7 +222,7 @@ Decision decide(const Problem& problem, const std::optional<PlanOutline>& last) 
   if (const auto packing = decision.chosen.fits() ? std::nullopt : any_packing(problem)) {
     decision.chosen = share_out(problem, packing->members, packing->split);
   }
-  if (!last || !last->is_sound(problem.survey.nodes.size())) return decision;
+  if (!last || !last->is_sound(problem.cluster_profile.nodes.size())) return decision;
   Plan kept =
       assess(problem, {last->members.begin(), last->members.end()}, last->split, last->proportions);
   decision.kept = kept.fits() && is_allowed(problem, kept) &&

@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
-#include "cluster/planner/profile.h"
-#include "cluster/planner/survey.h"
+#include "cluster/planner/cluster_profile.h"
+#include "cluster/planner/model_profile.h"
 #include "runtime/placement.h"
 
 namespace plumb {
 
 // All that the planner goes by.
 struct Problem {
-  Profile profile;
+  ModelProfile profile;
   PassSettings settings;
   JobSize job;
-  Survey survey;
+  ClusterProfile cluster_profile;
   std::optional<Split> split;  // If the user chose.
   bool use_every_node = false;
   std::vector<double> proportions = {};  // If the user chose; they add up to 1.
@@ -22,7 +22,7 @@ struct Problem {
   const ModelConfig& config() const { return profile.config(); }
 
   bool has_unlike_devices() const {
-    const std::vector<NodeFacts>& nodes = survey.nodes;
+    const std::vector<NodeFacts>& nodes = cluster_profile.nodes;
     return std::ranges::adjacent_find(nodes, std::not_equal_to(), &NodeFacts::gpu) != nodes.end();
   }
 

@@ -49,7 +49,7 @@ std::optional<CacheType> smaller_cache(Problem problem) {
 const TensorType* smaller_type(Problem problem) {
   const Model& model = problem.profile.model();
   for (const TypeId id : {TypeId::f16, TypeId::q8_0, TypeId::q4_0}) {
-    problem.profile = Profile(model, &tensor_type(id));
+    problem.profile = ModelProfile(model, &tensor_type(id));
     if (would_fit(problem)) return &tensor_type(id);
   }
   return nullptr;
@@ -57,19 +57,20 @@ const TensorType* smaller_type(Problem problem) {
 
 // Further machines like the last one.
 std::optional<size_t> more_nodes(Problem problem) {
-  Survey& survey = problem.survey;
+  ClusterProfile& cluster_profile = problem.cluster_profile;
   problem.proportions.clear();
-  NodeFacts another = survey.nodes.back();
+  NodeFacts another = cluster_profile.nodes.back();
   const MemoryNeed whole = assess(problem, {0}, Split::rows, {1}).nodes[0].need;
   const uint64_t room = another.budget().value_or(UINT64_MAX);
   const uint64_t resident = another.gpu.empty() ? another.resident_bytes : 0;
   if (whole.total() / limits::nodes > room || resident > room) return std::nullopt;
-  while (survey.nodes.size() < limits::nodes) {
-    another.host = std::to_string(survey.nodes.size());
-    survey.nodes.push_back(another);
-    survey.links.assign(survey.nodes.size(), std::vector<Link>(survey.nodes.size(), {0, 1}));
+  while (cluster_profile.nodes.size() < limits::nodes) {
+    another.host = std::to_string(cluster_profile.nodes.size());
+    cluster_profile.nodes.push_back(another);
+    cluster_profile.links.assign(cluster_profile.nodes.size(),
+                                 std::vector<Link>(cluster_profile.nodes.size(), {0, 1}));
     // Larger clusters are tried in larger steps.
-    const size_t count = survey.nodes.size();
+    const size_t count = cluster_profile.nodes.size();
     if (count % std::max<size_t>(1, std::bit_floor(count) / 8) == 0 && would_fit(problem))
       return count;
   }
@@ -111,9 +112,9 @@ Remedies remedies_for(const Problem& problem) {
     remedies.add("tensor_type", name, fmt::format("a copy from plumb convert --type {}", name));
   }
   if (const auto nodes = more_nodes(problem)) {
-    remedies.add(
-        "nodes", *nodes,
-        fmt::format("{} such {}", *nodes, problem.survey.of_devices ? "devices" : "machines"));
+    remedies.add("nodes", *nodes,
+                 fmt::format("{} such {}", *nodes,
+                             problem.cluster_profile.of_devices ? "devices" : "machines"));
   }
   if (remedies.text.empty()) remedies.text = "use a smaller model, or machines with more memory";
   return remedies;
@@ -123,7 +124,7 @@ Remedies remedies_for(const Problem& problem) {
 
 Finding refusal_for(const Problem& problem, const Plan& nearest) {
   const PlannedNode worst = std::ranges::max(nearest.nodes, {}, &PlannedNode::shortfall);
-  const std::string& name = problem.survey.nodes[worst.rank].name;
+  const std::string& name = problem.cluster_profile.nodes[worst.rank].name;
   const uint64_t budget = worst.budget.value_or(0);
   Evidence evidence = {{"needed_bytes", worst.need.total()},
                        {"budget_bytes", budget},
@@ -131,19 +132,19 @@ Finding refusal_for(const Problem& problem, const Plan& nearest) {
                        {"cache_bytes", worst.need.cache_bytes},
                        {"working_bytes", worst.need.working_bytes + worst.need.resident_bytes}};
   std::string subject = "the model";
-  if (problem.survey.of_devices) {
+  if (problem.cluster_profile.of_devices) {
     subject += " on " + name;
     evidence.emplace_back("device", name);
   }
-  if (problem.survey.nodes.size() > 1) {
-    subject =
-        fmt::format("at best, with the {} split on {} {}, {}", split_name(nearest.split),
-                    nearest.nodes.size(), problem.survey.of_devices ? "devices" : "nodes", name);
+  if (problem.cluster_profile.nodes.size() > 1) {
+    subject = fmt::format("at best, with the {} split on {} {}, {}", split_name(nearest.split),
+                          nearest.nodes.size(),
+                          problem.cluster_profile.of_devices ? "devices" : "nodes", name);
     if (nearest.nodes.size() == 1)
       subject = "at best, on its own, " + (name == "root" ? "the root" : name);
     Json::Array nodes;
     for (const PlannedNode& node : nearest.nodes) {
-      nodes.emplace_back(Json::Object{{"name", problem.survey.nodes[node.rank].name},
+      nodes.emplace_back(Json::Object{{"name", problem.cluster_profile.nodes[node.rank].name},
                                       {"needed_bytes", node.need.total()},
                                       {"budget_bytes", node.budget ? Json(*node.budget) : Json()}});
     }

@@ -23,10 +23,10 @@ std::string described(const Plan& plan, const Plan& other) {
 }
 
 Finding blame_link(const Problem& problem, const Plan& slow, const Plan& fast, bool avoided) {
-  const Survey& survey = problem.survey;
+  const ClusterProfile& cluster_profile = problem.cluster_profile;
   const bool by_latency = slow.latency_seconds >= slow.transfer_seconds;
   const auto [a, b] = by_latency ? slow.slowest_link : slow.narrowest_link;
-  const Link& link = survey.links[a][b];
+  const Link& link = cluster_profile.links[a][b];
   const std::string cause =
       by_latency ? fmt::format("each of its {} exchanges takes {:.3g} ms", slow.exchanges,
                                1000 * link.seconds)
@@ -34,8 +34,9 @@ Finding blame_link(const Problem& problem, const Plan& slow, const Plan& fast, b
   Finding finding =
       warning(Code::slow_link,
               fmt::format("{} is no faster than {}: {} between {} and {}", described(slow, fast),
-                          described(fast, slow), cause, survey.nodes[a].name, survey.nodes[b].name),
-              {{"link", Json::Array{survey.nodes[a].name, survey.nodes[b].name}},
+                          described(fast, slow), cause, cluster_profile.nodes[a].name,
+                          cluster_profile.nodes[b].name),
+              {{"link", Json::Array{cluster_profile.nodes[a].name, cluster_profile.nodes[b].name}},
                {"cause", by_latency ? "latency" : "bandwidth"},
                {"exchange_ms", 1000 * link.seconds},
                {"bytes_per_second", static_cast<uint64_t>(link.bytes_per_second)},
@@ -49,16 +50,17 @@ Finding blame_link(const Problem& problem, const Plan& slow, const Plan& fast, b
                       : "");
   const bool link_is_sound = link.seconds < slow_exchange_seconds && link.bytes_per_second > 50e6;
   if (link_is_sound) finding.severity = Severity::note;
-  if (link_is_sound && survey.nodes[a].host == survey.nodes[b].host) {
+  if (link_is_sound && cluster_profile.nodes[a].host == cluster_profile.nodes[b].host) {
     finding.fix = "nodes of one machine share its cores, so this is to be expected";
   }
   return finding;
 }
 
 Finding blame_work(const Problem& problem, const Plan& slow, const Plan& fast, bool avoided) {
-  const Survey& survey = problem.survey;
-  const size_t slowest = std::ranges::min(
-      slow.members(), {}, [&](size_t rank) { return survey.nodes[rank].speed.bytes_per_second; });
+  const ClusterProfile& cluster_profile = problem.cluster_profile;
+  const size_t slowest = std::ranges::min(slow.members(), {}, [&](size_t rank) {
+    return cluster_profile.nodes[rank].speed.bytes_per_second;
+  });
   const std::string cause =
       slow.split == Split::layers
           ? "its nodes take turns on a token"
@@ -66,7 +68,7 @@ Finding blame_work(const Problem& problem, const Plan& slow, const Plan& fast, b
   return note(Code::slow_node,
               fmt::format("{} is no faster than {}: {}", described(slow, fast),
                           described(fast, slow), cause),
-              {{"slowest_node", survey.nodes[slowest].name},
+              {{"slowest_node", cluster_profile.nodes[slowest].name},
                {"predicted_ms_per_token", 1000 * slow.token_seconds()},
                {"faster_nodes", fast.nodes.size()},
                {"faster_ms_per_token", 1000 * fast.token_seconds()}},
@@ -83,8 +85,9 @@ Finding comparison(const Problem& problem, const Plan& slow, const Plan& fast, b
 Findings remarks_on_devices(const Problem& problem, const Decision& decision) {
   const std::vector<size_t> used = decision.chosen.members();
   std::vector<std::string> idle;
-  for (size_t rank = 0; rank < problem.survey.nodes.size(); ++rank) {
-    if (!std::ranges::binary_search(used, rank)) idle.push_back(problem.survey.nodes[rank].name);
+  for (size_t rank = 0; rank < problem.cluster_profile.nodes.size(); ++rank) {
+    if (!std::ranges::binary_search(used, rank))
+      idle.push_back(problem.cluster_profile.nodes[rank].name);
   }
   if (idle.empty()) return {};
   return {note(
@@ -98,10 +101,10 @@ Findings remarks_on_devices(const Problem& problem, const Decision& decision) {
 }  // namespace
 
 Findings remarks_on(const Problem& problem, const Decision& decision) {
-  const size_t all = problem.survey.nodes.size();
+  const size_t all = problem.cluster_profile.nodes.size();
   const Plan& chosen = decision.chosen;
   if (all == 1) return {};
-  if (problem.survey.of_devices) return remarks_on_devices(problem, decision);
+  if (problem.cluster_profile.of_devices) return remarks_on_devices(problem, decision);
   const Plan& alone = decision.considered.front();
   if (chosen.nodes.size() > 1 && alone.fits() && 1.1 * alone.job_seconds < chosen.job_seconds) {
     return {comparison(problem, chosen, alone, false)};

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/random.h"
-#include "cluster/tests/surveys.h"
+#include "cluster/tests/profiles.h"
 #include "conformance/test_support/scratch.h"
 #include "platform/memory.h"
 #include "transport/mesh_group.h"
@@ -24,7 +24,7 @@ void for_each_division(std::vector<double>& parts, size_t node, uint64_t left,
 }
 
 bool brute_force_fits(const Problem& problem, Split split) {
-  std::vector<double> parts(problem.survey.nodes.size());
+  std::vector<double> parts(problem.cluster_profile.nodes.size());
   bool fits = false;
   for_each_division(parts, 0, split == Split::rows ? 32 : problem.config().layers, [&] {
     fits = fits || assess(problem, all_ranks(parts.size()), split, parts).fits();
@@ -51,7 +51,7 @@ Problem tight_problem(const Model& model, Split split, uint64_t seed) {
   const auto below = [&](uint64_t count) { return random_bits(seed, draws++) % count; };
   Problem problem = problem_for(model, 2 + below(3), cable);
   problem.split = split;
-  std::vector<NodeFacts>& nodes = problem.survey.nodes;
+  std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
   std::vector<double> parts(nodes.size());
   const size_t first = below(4) == 0 ? 1 : 0;  // Then the root has room for next to nothing.
   const size_t favourite = first + below(nodes.size() - first);
@@ -69,9 +69,9 @@ Problem tight_problem(const Model& model, Split split, uint64_t seed) {
 TEST(PlannerMemory, MemoryCapsAShareAndTheOthersTakeTheRestBySpeed) {
   const Model model = shaped("llama-3.1-8b");
   Problem problem = problem_for(model, 3, fabric);
-  set_speed(problem.survey.nodes[1], 100e9);
-  set_speed(problem.survey.nodes[2], 20e9);
-  problem.survey.nodes[1].memory_limit = 1000 * mebibyte;
+  set_speed(problem.cluster_profile.nodes[1], 100e9);
+  set_speed(problem.cluster_profile.nodes[2], 20e9);
+  problem.cluster_profile.nodes[1].memory_limit = 1000 * mebibyte;
   for (const Split split : {Split::rows, Split::layers}) {
     problem.split = split;
     const Plan plan = share_out(problem, {0, 1, 2}, split);
@@ -99,7 +99,7 @@ TEST(PlannerMemory, NearTheEdgeItFitsWheneverBruteForceDoes) {
       const Split split = seed % 2 == 0 ? Split::rows : Split::layers;
       Problem problem = tight_problem(model, split, seed);
       uint64_t draws = 1000;
-      for (NodeFacts& node : problem.survey.nodes) {
+      for (NodeFacts& node : problem.cluster_profile.nodes) {
         node.memory_limit = *node.memory_limit * (90 + random_bits(seed, draws++) % 25) / 100;
       }
       const bool possible = brute_force_fits(problem, split);
@@ -116,9 +116,9 @@ TEST(PlannerMemory, WorkersTooSmallForAnythingDoNotHideThoseThatHelp) {
   const Model model = shaped("llama-3.2-1b");
   Problem problem = problem_for(model, 12, cable);
   limit_all(problem, mebibyte);
-  for (size_t rank = 1; rank < 10; ++rank) set_link(problem.survey, 0, rank, fabric);
+  for (size_t rank = 1; rank < 10; ++rank) set_link(problem.cluster_profile, 0, rank, fabric);
   for (const size_t rank : {0, 10, 11}) {
-    problem.survey.nodes[rank].memory_limit = need_alone(problem) * 2 / 5;
+    problem.cluster_profile.nodes[rank].memory_limit = need_alone(problem) * 2 / 5;
   }
   const Plan chosen = decide(problem).chosen;
   EXPECT_TRUE(chosen.fits());
@@ -129,10 +129,10 @@ TEST(PlannerMemory, NodesOfOneHostShareItsMemory) {
   const Model model = shaped("llama-3.2-1b");
   Problem problem = problem_for(model, 3, cable);
   const uint64_t available = need_alone(problem) * 3 / 4;
-  for (NodeFacts& node : problem.survey.nodes) node.available_bytes = available;
+  for (NodeFacts& node : problem.cluster_profile.nodes) node.available_bytes = available;
   EXPECT_TRUE(decide(problem).chosen.fits());
 
-  for (NodeFacts& node : problem.survey.nodes) node.host = "one";
+  for (NodeFacts& node : problem.cluster_profile.nodes) node.host = "one";
   EXPECT_FALSE(decide(problem).chosen.fits());
   uint64_t budgets = 0;
   for (const PlannedNode& node : share_out(problem, {0, 1, 2}, Split::rows).nodes) {
@@ -153,13 +153,13 @@ Problem with_remedy(Problem problem, Model& model, const std::string& name, cons
   }
   if (name == "tensor_type") {
     model = retyped(model, *find_tensor_type(value.text().value()));
-    problem.profile = Profile(model);
+    problem.profile = ModelProfile(model);
   }
   if (name != "nodes") return problem;
-  const Survey before =
-      std::exchange(problem.survey, problem_for(model, value.count().value(), cable).survey);
-  for (size_t rank = 0; rank < problem.survey.nodes.size(); ++rank) {
-    problem.survey.nodes[rank].memory_limit =
+  const ClusterProfile before = std::exchange(
+      problem.cluster_profile, problem_for(model, value.count().value(), cable).cluster_profile);
+  for (size_t rank = 0; rank < problem.cluster_profile.nodes.size(); ++rank) {
+    problem.cluster_profile.nodes[rank].memory_limit =
         before.nodes[std::min(rank, before.nodes.size() - 1)].memory_limit;
   }
   return problem;
@@ -200,9 +200,9 @@ TEST(PlannerMemory, EveryRemedyOfARefusalFits) {
 TEST(PlannerMemory, AUselessWorkerDoesNotHideTheRemedies) {
   const Model model = shaped("qwen3-0.6b");
   Problem problem = problem_for(model, 2, cable);
-  std::vector<NodeFacts>& nodes = problem.survey.nodes;
-  problem.survey.root_alone = nodes[0];
-  problem.survey.root_alone->threads = 64;
+  std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
+  problem.cluster_profile.root_alone = nodes[0];
+  problem.cluster_profile.root_alone->threads = 64;
   nodes[0].memory_limit = need_alone(problem) - mebibyte;
   nodes[1].memory_limit = 1024;
   std::set<std::string> offered;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cluster/tests/surveys.h"
+#include "cluster/tests/profiles.h"
 #include "transport/mesh_group.h"
 
 namespace plumb {
@@ -34,17 +34,17 @@ TEST(Planner, ALuckyProbeDoesNotMakeAStageSeemFaster) {
   Problem problem = problem_for(model, 2, cable);
   const auto seconds = [&] { return assess(problem, {0, 1}, Split::layers, {1, 1}).eval_seconds; };
   const double equal = seconds();
-  set_speed(problem.survey.nodes[1], 11.5e9);
+  set_speed(problem.cluster_profile.nodes[1], 11.5e9);
   EXPECT_EQ(seconds(), equal);
-  set_speed(problem.survey.nodes[1], 20e9);
+  set_speed(problem.cluster_profile.nodes[1], 20e9);
   EXPECT_LT(seconds(), 0.8 * equal);
 }
 
 TEST(Planner, SharesFollowSpeed) {
   const Model model = shaped("llama-3.1-8b");
   Problem problem = problem_for(model, 3, fabric);
-  set_speed(problem.survey.nodes[1], 20e9);
-  set_speed(problem.survey.nodes[2], 50e9);
+  set_speed(problem.cluster_profile.nodes[1], 20e9);
+  set_speed(problem.cluster_profile.nodes[2], 50e9);
   const Plan rows = share_out(problem, {0, 1, 2}, Split::rows);
   problem.split = Split::layers;
   const Plan layers = share_out(problem, {0, 1, 2}, Split::layers);
@@ -60,7 +60,7 @@ TEST(Planner, SharesFollowSpeed) {
 TEST(Planner, TheSizeOfAJobDoesNotChooseBetweenUnlikeDevices) {
   const Model model = shaped("llama-3.2-1b");
   Problem problem = problem_for(model, 2, fabric);
-  NodeFacts& second = problem.survey.nodes[1];
+  NodeFacts& second = problem.cluster_profile.nodes[1];
   second.speed = second.speed_alone = {2e9, 400e9};
   const auto choice_for = [&](JobSize job) {
     problem.job = job;
@@ -76,7 +76,7 @@ TEST(Planner, TheSizeOfAJobDoesNotChooseBetweenUnlikeDevices) {
 TEST(Planner, NoiseInTheSpeedsLeavesSharesEqual) {
   const Model model = shaped("llama-3.2-1b");
   Problem problem = problem_for(model, 2, fabric);
-  set_speed(problem.survey.nodes[1], 11.5e9);
+  set_speed(problem.cluster_profile.nodes[1], 11.5e9);
   EXPECT_EQ(share_out(problem, {0, 1}, Split::rows).proportions, (std::vector{0.5, 0.5}));
 }
 
@@ -126,14 +126,15 @@ TEST(Planner, OneBadLinkIsLeftOutAndBlamed) {
        {std::pair("latency", Link{15e-3, 110e6}), std::pair("bandwidth", Link{100e-6, 400e3})}) {
     for (const auto& [a, b] : {std::pair<size_t, size_t>(0, 1), {0, 4}, {1, 2}, {2, 4}}) {
       Problem problem = problem_for(model, 5, fabric);
-      set_link(problem.survey, a, b, bad);
+      set_link(problem.cluster_profile, a, b, bad);
       const Decision decision = decide(problem);
       const Ranks members = decision.chosen.members();
       EXPECT_EQ(decision.chosen.split, Split::rows);
       EXPECT_EQ(members.size(), 4U);
       EXPECT_EQ(std::ranges::count(members, a) + std::ranges::count(members, b), 1);
       const Finding remark = only_remark(problem, decision, Code::slow_link);
-      EXPECT_EQ(blamed_link(remark), problem.survey.nodes[a].name + problem.survey.nodes[b].name);
+      EXPECT_EQ(blamed_link(remark),
+                problem.cluster_profile.nodes[a].name + problem.cluster_profile.nodes[b].name);
       EXPECT_EQ(remark.evidence["cause"].text(), cause);
       EXPECT_EQ(remark.severity, Severity::warning);
     }
@@ -144,8 +145,8 @@ TEST(Planner, OneBadLinkIsLeftOutAndBlamed) {
 TEST(Planner, ANodeThatSuitsOnlyTheRootIsLeftOut) {
   const Model model = shaped("llama-3.1-8b");
   Problem problem = problem_for(model, 4, cable);
-  set_link(problem.survey, 0, 1, fabric);
-  for (const size_t other : {2, 3}) set_link(problem.survey, 1, other, {15e-3, 110e6});
+  set_link(problem.cluster_profile, 0, 1, fabric);
+  for (const size_t other : {2, 3}) set_link(problem.cluster_profile, 1, other, {15e-3, 110e6});
   const Plan chosen = decide(problem).chosen;
   EXPECT_EQ(chosen.split, Split::rows);
   EXPECT_EQ(chosen.members(), (Ranks{0, 2, 3}));
@@ -155,7 +156,7 @@ TEST(Planner, ANodeThatSuitsOnlyTheRootIsLeftOut) {
 TEST(Planner, FourPcsOnASlowSwitchAvoidTheRowsSplitAndSayWhy) {
   const Model model = shaped("llama-3.2-1b");
   Problem problem = problem_for(model, 4, {15e-3, 110e6});
-  for (NodeFacts& node : problem.survey.nodes) set_speed(node, 7.7e9);
+  for (NodeFacts& node : problem.cluster_profile.nodes) set_speed(node, 7.7e9);
   const Decision decision = decide(problem);
   EXPECT_EQ(decision.chosen.members(), Ranks{0});
   EXPECT_NEAR(1 / decision.chosen.token_seconds(), 11, 0.5);
@@ -181,8 +182,8 @@ TEST(Planner, FourPcsOnASlowSwitchAvoidTheRowsSplitAndSayWhy) {
 TEST(Planner, TheFasterOfTwoUnequalMachinesMayBeBestAlone) {
   const Model model = shaped("llama-3.2-1b");
   Problem problem = problem_for(model, 2, {500e-6, 110e6});
-  set_speed(problem.survey.nodes[0], 28e9);  // 40 and 20 tokens a second.
-  set_speed(problem.survey.nodes[1], 14e9);
+  set_speed(problem.cluster_profile.nodes[0], 28e9);  // 40 and 20 tokens a second.
+  set_speed(problem.cluster_profile.nodes[1], 14e9);
   EXPECT_EQ(decide(problem).chosen.members(), Ranks{0});
 
   problem.split = Split::layers;
@@ -195,7 +196,7 @@ TEST(Planner, TheFasterOfTwoUnequalMachinesMayBeBestAlone) {
 TEST(Planner, AFastWorkerBehindASlowLinkGetsAllTheLayers) {
   const Model model = shaped("llama-3.1-8b");
   Problem problem = problem_for(model, 2, {15e-3, 110e6});
-  set_speed(problem.survey.nodes[1], 30e9);
+  set_speed(problem.cluster_profile.nodes[1], 30e9);
   const Plan chosen = decide(problem).chosen;
   EXPECT_LE(chosen.job_seconds, assess(problem, {0, 1}, Split::layers, {0, 1}).job_seconds);
 }
@@ -206,7 +207,7 @@ TEST(Planner, AForcedSplitUsesEveryNode) {
   problem.use_every_node = true;
   EXPECT_EQ(decide(problem).chosen.members(), all_ranks(5));
   problem.use_every_node = false;
-  set_speed(problem.survey.nodes[3], 30e9);
+  set_speed(problem.cluster_profile.nodes[3], 30e9);
   for (const Split split : {Split::rows, Split::layers}) {
     problem.split = split;
     const Plan plan = decide(problem).chosen;
@@ -223,15 +224,15 @@ TEST(Planner, TheLastPlanIsKeptUnlessClearlyWorseOrTooLarge) {
   const PlanOutline last = remembered(first);
 
   Problem now = before;
-  set_speed(now.survey.nodes[1], 13e9);
+  set_speed(now.cluster_profile.nodes[1], 13e9);
   EXPECT_NE(decide(now).chosen.proportions, last.proportions);
   EXPECT_TRUE(decide(now, last).kept);
   EXPECT_EQ(decide(now, last).chosen.proportions, last.proportions);
-  set_speed(now.survey.nodes[1], 20e9);
+  set_speed(now.cluster_profile.nodes[1], 20e9);
   EXPECT_FALSE(decide(now, last).kept);
 
   now = before;
-  now.survey.nodes[1].memory_limit = first.nodes[1].need.total() - 1;
+  now.cluster_profile.nodes[1].memory_limit = first.nodes[1].need.total() - 1;
   EXPECT_FALSE(decide(now, last).kept);
   EXPECT_TRUE(decide(now, last).chosen.fits());
 
@@ -263,7 +264,7 @@ TEST(Planner, AKeptPlanDoesNotGetTheFasterOneCalledSlow) {
 TEST(Planner, NodesOfOneHostGainOnlyWhatWasMeasured) {
   const Model model = shaped("llama-3.2-1b");
   Problem problem = problem_for(model, 2, fabric);
-  for (NodeFacts& node : problem.survey.nodes) {
+  for (NodeFacts& node : problem.cluster_profile.nodes) {
     node.host = "one";
     node.speed = {5e9, 40e9};  // Half of what each does alone.
   }

@@ -21,7 +21,7 @@ constexpr double float_tolerance = 1e-4;
 // A cached value on the edge between two codes may go either way, by 1/127 of its block's largest.
 constexpr double eight_bit_tolerance = 2e-2;
 
-constexpr float trial_epsilon = 1e-5F;
+constexpr float test_epsilon = 1e-5F;
 constexpr Range some_rows = {3, 150};  // Within a tile at both ends.
 constexpr uint64_t tall_rows = 8200;   // As for logits.
 
@@ -71,7 +71,7 @@ Floats try_normed_pair(Device& device, uint64_t tokens, const TensorType& type,
   const auto x = TRY(seeded_buffer(device, tokens, columns, 11));
   const auto weight = TRY(seeded_buffer(device, 1, columns, 12));
   const auto out = TRY(device.make_buffer(tokens, more_rows.end));
-  const Input input{*x, {0, tokens}, weight.get(), trial_epsilon};
+  const Input input{*x, {0, tokens}, weight.get(), test_epsilon};
   const Projection both[] = {{*out, *first}, {*out, *second}};
   if (activation) {
     device.glu(*out, *first, *second, input, *activation);
@@ -86,7 +86,7 @@ Floats try_add_normed(Device& device, uint64_t tokens) {
   const auto x = TRY(seeded_buffer(device, tokens, columns, 13));
   const auto weight = TRY(seeded_buffer(device, 1, columns, 14));
   const auto out = TRY(seeded_buffer(device, tokens, columns, 15));
-  device.add_normed(*out, {*x, {0, tokens}, weight.get(), trial_epsilon});
+  device.add_normed(*out, {*x, {0, tokens}, weight.get(), test_epsilon});
   return read_out(device, *out, tokens, columns);
 }
 
@@ -106,12 +106,12 @@ Floats try_heads(Device& device, uint64_t tokens, uint64_t size, bool rotates) {
   if (rotates) {
     device.rotate(*x, heads, size, *operand, tokens);
   } else {
-    device.norm_heads(*x, heads, *operand, trial_epsilon, tokens);
+    device.norm_heads(*x, heads, *operand, test_epsilon, tokens);
   }
   return read_out(device, *x, tokens, 5 * size);
 }
 
-struct AttentionTrial {
+struct AttentionTest {
   uint64_t earlier = 70;  // Positions: more than a tile.
   uint64_t window = 0;
   float steepness = 6;  // Three times the spread of the scores.
@@ -119,7 +119,7 @@ struct AttentionTrial {
 
 // On a shard that has some of the heads.
 Floats try_attention(Device& device, uint64_t tokens, uint64_t size, CacheType type,
-                     AttentionTrial how) {
+                     AttentionTest how) {
   const auto [earlier, window, steepness] = how;
   const auto cache = TRY(device.make_cache({{1, 3}, size, earlier + tokens, type}));
   std::vector<uint32_t> positions;
@@ -160,30 +160,30 @@ Floats try_experts(Device& device, uint64_t tokens, const TensorType& type,
   return read_out(device, *x, tokens, width);
 }
 
-class TrialList {
+class OperationTests {
  public:
   // `attempt` takes a device, a number of tokens, and then the `arguments`.
   template <class Attempt, class... Arguments>
-  OperationTrial& add(std::string operation, const std::string& variant, Attempt attempt,
-                      Arguments... arguments) {
-    return trials.emplace_back(OperationTrial{
+  OperationTest& add(std::string operation, const std::string& variant, Attempt attempt,
+                     Arguments... arguments) {
+    return tests.emplace_back(OperationTest{
         std::move(operation), lower_case(variant), float_tolerance,
         [=](Device& device, uint64_t tokens) { return attempt(device, tokens, arguments...); }});
   }
 
-  std::vector<OperationTrial> trials;
+  std::vector<OperationTest> tests;
 };
 
-void add_attention_trials(const TrialScope& scope, uint64_t size, TrialList& list) {
+void add_attention_tests(const SelfTestScope& scope, uint64_t size, OperationTests& list) {
   list.add("norm-heads", std::to_string(size), try_heads, size, false);
   if (size >= 8) list.add("rope", std::to_string(size), try_heads, size, true);
   for (const CacheType cache : scope.caches) {
     const std::string variant = fmt::format("{}/{}", cache_type_name(cache), size);
     const double tolerance = cache == CacheType::q8_0 ? eight_bit_tolerance : float_tolerance;
-    const auto add = [&](const char* name, AttentionTrial how) -> OperationTrial& {
-      OperationTrial& trial = list.add(name, variant, try_attention, size, cache, how);
-      trial.tolerance = tolerance;
-      return trial;
+    const auto add = [&](const char* name, AttentionTest how) -> OperationTest& {
+      OperationTest& test = list.add(name, variant, try_attention, size, cache, how);
+      test.tolerance = tolerance;
+      return test;
     };
     add("attention", {});
     add("sliding-attention", {.window = 20});
@@ -207,20 +207,20 @@ double relative_error(std::span<const float> found, std::span<const float> expec
 
 }  // namespace
 
-TrialScope full_scope() {
-  TrialScope scope{{},
-                   {CacheType::f32, CacheType::f16, CacheType::q8_0},
-                   {18, 64, 288},
-                   {1, 3, 9, 64, 70},
-                   {{4, 2, true}, {70, 5, false}}};
+SelfTestScope full_scope() {
+  SelfTestScope scope{{},
+                      {CacheType::f32, CacheType::f16, CacheType::q8_0},
+                      {18, 64, 288},
+                      {1, 3, 9, 64, 70},
+                      {{4, 2, true}, {70, 5, false}}};
   for (const TensorType& type : tensor_types()) {
     if (type.runnable()) scope.types.push_back(&type);
   }
   return scope;
 }
 
-std::vector<OperationTrial> operation_trials(const TrialScope& scope) {
-  TrialList list;
+std::vector<OperationTest> operation_tests(const SelfTestScope& scope) {
+  OperationTests list;
   for (const TensorType* type : scope.types) {
     const std::string name(type->name);
     list.add("product", name, try_product, std::cref(*type), some_rows, columns_for(*type));
@@ -230,7 +230,7 @@ std::vector<OperationTrial> operation_trials(const TrialScope& scope) {
     if (scope.batches.back() > 1) {
       list.add("long-product", name, try_product, std::cref(*type), Range{0, 40},
                round_up(64, type->block_elements))
-          .own_batches = {130, most_trial_tokens};
+          .own_batches = {130, most_test_tokens};
     }
     list.add("look-up", name, try_look_up, std::cref(*type));
   }
@@ -240,24 +240,25 @@ std::vector<OperationTrial> operation_trials(const TrialScope& scope) {
   list.add("glu", "gelu", try_normed_pair, usual, Activation::gelu);
   list.add("add-normed", "", try_add_normed);
   list.add("keep-tokens", "", try_keep_tokens);
-  for (const uint64_t size : scope.head_sizes) add_attention_trials(scope, size, list);
+  for (const uint64_t size : scope.head_sizes) add_attention_tests(scope, size, list);
   for (const Experts& mixture : scope.mixtures) {
     list.add("experts", fmt::format("{}-of-{}", mixture.used, mixture.count), try_experts, usual,
              mixture);
   }
-  return std::move(list.trials);
+  return std::move(list.tests);
 }
 
-Result<TrialOutcome> run_trial(const OperationTrial& trial, std::span<const uint64_t> batches,
-                               Device& tested, Device& reference) {
-  if (!trial.own_batches.empty()) batches = trial.own_batches;
-  const std::vector<float> expected = TRY(trial.run(reference, batches.back()));
-  TrialOutcome outcome;
+Result<SelfTestOutcome> run_operation_test(const OperationTest& test,
+                                           std::span<const uint64_t> batches, Device& tested,
+                                           Device& reference) {
+  if (!test.own_batches.empty()) batches = test.own_batches;
+  const std::vector<float> expected = TRY(test.run(reference, batches.back()));
+  SelfTestOutcome outcome;
   std::vector<float> before;
   for (const uint64_t batch : batches) {
-    std::vector<float> found = TRY(trial.run(tested, batch));
+    std::vector<float> found = TRY(test.run(tested, batch));
     const double error = relative_error(found, std::span(expected).first(found.size()));
-    if (outcome.error <= trial.tolerance && error >= outcome.error) {
+    if (outcome.error <= test.tolerance && error >= outcome.error) {
       outcome.error = error;
       outcome.batch = batch;
     }

@@ -9,9 +9,9 @@
 namespace plumb {
 
 // The batch that a device on trial has to take.
-constexpr uint64_t most_trial_tokens = 520;
+constexpr uint64_t most_test_tokens = 520;
 
-struct TrialScope {
+struct SelfTestScope {
   std::vector<const TensorType*> types;
   std::vector<CacheType> caches;
   std::vector<uint64_t> head_sizes;
@@ -20,9 +20,9 @@ struct TrialScope {
 };
 
 // Batches below, at and above the tiles of every kernel.
-TrialScope full_scope();
+SelfTestScope full_scope();
 
-struct OperationTrial {
+struct OperationTest {
   std::string operation;
   std::string variant;  // Such as a tensor type.
   double tolerance = 0;
@@ -34,16 +34,17 @@ struct OperationTrial {
   std::string name() const { return variant.empty() ? operation : operation + "/" + variant; }
 };
 
-std::vector<OperationTrial> operation_trials(const TrialScope& scope);
+std::vector<OperationTest> operation_tests(const SelfTestScope& scope);
 
-struct TrialOutcome {
+struct SelfTestOutcome {
   double error = 0;  // The largest difference, over the RMS of what was expected.
   uint64_t batch = 0;
   std::optional<uint64_t> batch_with_other_bits;
 };
 
 // `reference` has to be exact. The first batch that is wrong is reported, or else the worst.
-Result<TrialOutcome> run_trial(const OperationTrial& trial, std::span<const uint64_t> batches,
-                               Device& tested, Device& reference);
+Result<SelfTestOutcome> run_operation_test(const OperationTest& test,
+                                           std::span<const uint64_t> batches, Device& tested,
+                                           Device& reference);
 
 }  // namespace plumb

@@ -136,7 +136,7 @@ class VulkanDevice final : public Device {
         {experts.count, own.first_choice, own.scores.stride, experts.renormalize ? 1U : 0U},
         {own.tokens, 1, 1});
     const uint64_t choices = own.tokens * experts.used;
-    stream_.dispatch({"router"}, {Shader::seat}, {own.lists},
+    stream_.dispatch({"router"}, {Shader::sort_by_expert}, {own.lists},
                      {experts.count, own.first_choice, choices, experts.used},
                      {divide_up(std::max(choices, experts.count), group_threads), 1, 1});
   }

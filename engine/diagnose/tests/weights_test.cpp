@@ -22,7 +22,7 @@ struct Weights {
     for (uint64_t at = begin; at < bytes.size(); at += pattern.size()) {
       put(at, pattern.substr(0, bytes.size() - at));
     }
-    StoredTensor& tensor = specimen.tensors.emplace_back();
+    StoredTensor& tensor = inspected.tensors.emplace_back();
     tensor.name = name;
     tensor.type_name = type_name;
     tensor.type = type;
@@ -36,8 +36,8 @@ struct Weights {
 
   Findings check(size_t threads = 1, const Findings& earlier = {}) {
     const SourcePtr source = memory_source("weights", bytes);
-    for (StoredTensor& tensor : specimen.tensors) tensor.source = source;
-    return must(check_weights(specimen, {}, earlier, threads, ignore_progress)).findings;
+    for (StoredTensor& tensor : inspected.tensors) tensor.source = source;
+    return must(check_weights(inspected, {}, earlier, threads, ignore_progress)).findings;
   }
 
   Finding only_finding(Code code) {
@@ -49,7 +49,7 @@ struct Weights {
   }
 
   std::string bytes = std::string(96, 'h');
-  Specimen specimen;
+  InspectedModel inspected;
 };
 
 const std::string f16_nan = "\x01\x7E";
@@ -100,7 +100,7 @@ TEST(Deep, AStretchOfNoiseIsOneFindingAndManyFaultsAreBounded) {
   EXPECT_EQ(noisy.only_finding(Code::non_finite_weights).evidence["tensor_count"].count(), 4);
   EXPECT_TRUE(noisy.check(1, {failure(Code::bad_offset, "", {{"file", "weights"}})}).empty());
 
-  for (const StoredTensor& tensor : weights.specimen.tensors)
+  for (const StoredTensor& tensor : weights.inspected.tensors)
     weights.put(tensor.bytes.begin, f16_nan);
   const Findings found = weights.check();
   ASSERT_EQ(found.size(), 8);

@@ -23,7 +23,7 @@ Model slight_model(uint64_t seed = 1, uint64_t vocabulary = batcher_vocabulary) 
   return synthetic_model(named, seed);
 }
 
-std::unique_ptr<Engine> seats_for(const Model& model, uint64_t sequences = 1) {
+std::unique_ptr<Engine> slots_for(const Model& model, uint64_t sequences = 1) {
   return engine_of(model, {.context = batcher_context, .sequences = sequences});
 }
 
@@ -44,14 +44,14 @@ struct CountingRunner final : Runner {
   uint64_t& tokens;
 };
 
-void run_out(Batcher& batcher, Continuation& continuation) {
-  for (batcher.add(continuation); !continuation.is_over();) must(batcher.step());
+void run_out(Batcher& batcher, Sequence& seq) {
+  for (batcher.add(seq); !seq.is_over();) must(batcher.step());
 }
 
 // Each joins as soon as there is room, one in a step.
-std::deque<Continuation> run_all(Batcher& batcher, const std::vector<Generation>& jobs) {
-  std::deque<Continuation> all;
-  while (all.size() < jobs.size() || !std::ranges::all_of(all, &Continuation::is_over)) {
+std::deque<Sequence> run_all(Batcher& batcher, const std::vector<Generation>& jobs) {
+  std::deque<Sequence> all;
+  while (all.size() < jobs.size() || !std::ranges::all_of(all, &Sequence::is_over)) {
     if (all.size() < jobs.size() && batcher.has_room()) {
       batcher.add(all.emplace_back(jobs[all.size()]));
     }
@@ -60,11 +60,11 @@ std::deque<Continuation> run_all(Batcher& batcher, const std::vector<Generation>
   return all;
 }
 
-std::vector<double> all_odds(const Continuation& continuation) {
-  std::vector<TokenOdds> odds = continuation.prompt_odds;
-  for (const NewToken& token : continuation.fresh) odds.push_back(token.odds);
+std::vector<double> all_logprobs(const Sequence& seq) {
+  std::vector<Logprobs> logprobs = seq.prompt_logprobs;
+  for (const NewToken& token : seq.fresh) logprobs.push_back(token.logprobs);
   std::vector<double> numbers;
-  for (const TokenOdds& each : odds) {
+  for (const Logprobs& each : logprobs) {
     numbers.push_back(each.logprob);
     for (const auto& [id, logprob] : each.best) numbers.insert(numbers.end(), {1.0 * id, logprob});
   }
@@ -73,21 +73,21 @@ std::vector<double> all_odds(const Continuation& continuation) {
 
 class Batching : public ::testing::Test {
  protected:
-  Continuation alone(Generation job) const {
+  Sequence alone(Generation job) const {
     job.reuses_cache = false;
     Batcher batcher(*lone_);
-    Continuation continuation(job);
-    run_out(batcher, continuation);
-    return continuation;
+    Sequence seq(job);
+    run_out(batcher, seq);
+    return seq;
   }
 
-  void expect_as_alone(const Continuation& found) const {
-    const Continuation expected = alone(found.job);
+  void expect_as_alone(const Sequence& found) const {
+    const Sequence expected = alone(found.job);
     must(Status(found.fault));
     EXPECT_EQ(found.tokens, expected.tokens);
     EXPECT_EQ(found.stop, expected.stop);
     EXPECT_EQ(found.fresh.size(), found.generated());
-    EXPECT_EQ(all_odds(found), all_odds(expected));
+    EXPECT_EQ(all_logprobs(found), all_logprobs(expected));
   }
 
   std::span<const TokenId> opening(size_t count) const { return std::span(text).first(count); }
@@ -116,11 +116,11 @@ class Batching : public ::testing::Test {
   }
 
   DraftCounts counts_with(const Model& guesser, uint64_t most_tokens) {
-    const auto target = seats_for(model, 3);
-    const auto draft = seats_for(guesser, 3);
+    const auto target = slots_for(model, 3);
+    const auto draft = slots_for(guesser, 3);
     Batcher batcher(*target, {draft.get(), most_tokens});
     DraftCounts sum;
-    for (const Continuation& each : run_all(batcher, varied_jobs())) {
+    for (const Sequence& each : run_all(batcher, varied_jobs())) {
       expect_as_alone(each);
       EXPECT_LE(each.draft.accepted, std::min(each.draft.drafted, each.generated()));
       sum.drafted += each.draft.drafted;
@@ -134,13 +134,13 @@ class Batching : public ::testing::Test {
   const Tokens text = seeded_tokens(batcher_context + 1, batcher_vocabulary, 5);
 
  private:
-  std::unique_ptr<Engine> lone_ = seats_for(model);
+  std::unique_ptr<Engine> lone_ = slots_for(model);
   Tokens stops_;
 };
 
 TEST_F(Batching, AloneItDrawsFromTheEnginesLogits) {
   const Sampling warm{.temperature = 0.8, .seed = 3};
-  const auto engine = seats_for(model);
+  const auto engine = slots_for(model);
   Tokens tokens(text.begin(), text.begin() + 4);
   for (int step = 0; step < 10; ++step) {
     TokenId next = 0;
@@ -161,26 +161,26 @@ TEST_F(Batching, EachEndsForItsOwnReason) {
                                                               {7, StopReason::context_full, 7},
                                                               {8, StopReason::context_full, 1}};
   for (const auto& [index, reason, generated] : endings) {
-    const Continuation ended = alone(jobs[index]);
+    const Sequence ended = alone(jobs[index]);
     EXPECT_EQ(ended.stop, reason) << index;
     EXPECT_EQ(ended.generated(), generated) << index;
   }
-  EXPECT_EQ(alone(jobs[6]).prompt_odds.size(), 19U);
+  EXPECT_EQ(alone(jobs[6]).prompt_logprobs.size(), 19U);
 }
 
 TEST_F(Batching, CompanyChangesNothing) {
   for (const uint64_t piece : {uint64_t{7}, UINT64_MAX}) {
-    const auto engine = seats_for(model, 4);
+    const auto engine = slots_for(model, 4);
     Batcher batcher(*engine, {}, piece);
-    for (const Continuation& each : run_all(batcher, varied_jobs())) expect_as_alone(each);
+    for (const Sequence& each : run_all(batcher, varied_jobs())) expect_as_alone(each);
   }
 }
 
 TEST_F(Batching, ACacheGoesToThePromptThatContinuesIt) {
-  const auto engine = seats_for(model, 2);
+  const auto engine = slots_for(model, 2);
   Batcher batcher(*engine);
   const auto reused = [&](std::span<const TokenId> prompt, bool reuses = true) {
-    Continuation each({.prompt = prompt, .steps = 5, .alternatives = 2, .reuses_cache = reuses});
+    Sequence each({.prompt = prompt, .steps = 5, .alternatives = 2, .reuses_cache = reuses});
     run_out(batcher, each);
     expect_as_alone(each);
     return each.reused_tokens;
@@ -197,29 +197,29 @@ TEST_F(Batching, ACacheGoesToThePromptThatContinuesIt) {
 }
 
 TEST_F(Batching, OneThatLeavesMidPromptFreesItsSeat) {
-  const auto engine = seats_for(model);
+  const auto engine = slots_for(model);
   Batcher batcher(*engine, {}, 16);
-  Continuation leaver({opening(100), 5});
+  Sequence leaver({opening(100), 5});
   batcher.add(leaver);
   must(batcher.step());
   EXPECT_FALSE(batcher.has_room());
   batcher.remove(leaver);
   ASSERT_TRUE(batcher.has_room());
-  Continuation next({.prompt = opening(100), .steps = 5, .reuses_cache = true});
+  Sequence next({.prompt = opening(100), .steps = 5, .reuses_cache = true});
   run_out(batcher, next);
   EXPECT_EQ(next.reused_tokens, 16U);
   expect_as_alone(next);
 }
 
 TEST_F(Batching, ClientsAndScopesChangeNoToken) {
-  const auto target = seats_for(model, 2);
-  const auto draft = seats_for(model, 2);
+  const auto target = slots_for(model, 2);
+  const auto draft = slots_for(model, 2);
   Batcher batcher(*target, {draft.get(), 4}, 7);
   const uint64_t ends[] = {1};
   std::vector<Generation> jobs = varied_jobs();
   for (size_t i = 0; i < jobs.size(); ++i) jobs[i].scope = CacheScope{i % 3 == 0 ? "a" : "b", ends};
   uint64_t reused = 0;
-  for (const Continuation& each : run_all(batcher, jobs)) {
+  for (const Sequence& each : run_all(batcher, jobs)) {
     expect_as_alone(each);
     reused += each.reused_tokens;
   }
@@ -227,23 +227,23 @@ TEST_F(Batching, ClientsAndScopesChangeNoToken) {
 }
 
 TEST_F(Batching, APromptThatNeverRanLeavesNothingToReuse) {
-  const auto engine = seats_for(model);
+  const auto engine = slots_for(model);
   Batcher batcher(*engine);
   const Generation job{
       .prompt = opening(40), .steps = 3, .reuses_cache = true, .scope = CacheScope{"a"}};
-  Continuation other(job);
+  Sequence other(job);
   other.job.scope->client = "b";
   run_out(batcher, other);
-  Continuation leaver(job);
+  Sequence leaver(job);
   batcher.add(leaver);
   batcher.remove(leaver);
-  Continuation again(job);
+  Sequence again(job);
   run_out(batcher, again);
   EXPECT_EQ(again.reused_tokens, 0U);
 }
 
 TEST_F(Batching, ADraftReusesNoMoreThanItsModel) {
-  const auto target = seats_for(model);
+  const auto target = slots_for(model);
   uint64_t tokens = 0;
   LoadedModel loaded = must(load_here(model, target->placement(), ignore_progress));
   loaded.runner = std::make_unique<CountingRunner>(std::move(loaded.runner), tokens);
@@ -251,10 +251,10 @@ TEST_F(Batching, ADraftReusesNoMoreThanItsModel) {
   Batcher batcher(*target, {&draft, 1});
   // With three steps, the draft runs once; with one, not at all.
   const auto run_by_draft = [&](std::string_view client, size_t length, uint64_t steps = 3) {
-    Continuation each({.prompt = opening(length),
-                       .steps = steps,
-                       .reuses_cache = true,
-                       .scope = CacheScope{client}});
+    Sequence each({.prompt = opening(length),
+                   .steps = steps,
+                   .reuses_cache = true,
+                   .scope = CacheScope{client}});
     run_out(batcher, each);
     return std::exchange(tokens, 0);
   };
@@ -279,7 +279,7 @@ TEST_F(Batching, ANanEndsOnlyItsOwnSequenceAndDoesNotStayInTheSeat) {
   Model poisoned = model;
   const Tokens cursed = {text[0], text[1], 0, 5, 6, 7, 8, 9};
   tamper(poisoned, {.role = Role::embedding}, [](auto& values) { values[0] = NAN; });
-  const auto engine = seats_for(poisoned, 2);
+  const auto engine = slots_for(poisoned, 2);
   Batcher batcher(*engine);
   const Generation sound{.prompt = opening(3), .steps = 9, .alternatives = 1, .reuses_cache = true};
   const auto all = run_all(batcher, {sound, {cursed, 5}, sound});
@@ -311,16 +311,16 @@ TEST_F(Batching, ADraftMayBePaddedOtherwise) {
 TEST_F(Batching, ADraftWithNansIsNamed) {
   Model broken = model;
   tamper(broken, {.role = Role::embedding}, [](auto& values) { std::ranges::fill(values, NAN); });
-  const auto target = seats_for(model);
-  const auto draft = seats_for(broken);
+  const auto target = slots_for(model);
+  const auto draft = slots_for(broken);
   Batcher batcher(*target, {draft.get(), 4});
-  Continuation each({opening(3), 9});
+  Sequence each({opening(3), 9});
   run_out(batcher, each);
   EXPECT_NE(must_fail(each.fault, Code::non_finite_activation).message.find("draft"),
             std::string::npos);
 }
 
-TEST(Odds, AreThoseOfALogSoftmaxInDoubles) {
+TEST(LogprobRows, AreThoseOfALogSoftmaxInDoubles) {
   for (const double spread : {0.01, 10.0, 300.0}) {
     std::vector<float> logits(5003);
     for (size_t i = 0; i < logits.size(); ++i) {
@@ -330,21 +330,21 @@ TEST(Odds, AreThoseOfALogSoftmaxInDoubles) {
     double sum = 0;
     for (const float logit : logits) sum += std::exp(logit - spread);
     const double total = spread + std::log(sum);
-    const TokenOdds odds = odds_of(logits, 9, 20);
-    EXPECT_NEAR(odds.logprob, logits[9] - total, 1e-6);
-    ASSERT_EQ(odds.best.size(), 20U);
-    EXPECT_EQ(odds.best[0].id, 77U);
-    EXPECT_EQ(odds.best[1].id, 4000U);
+    const Logprobs logprobs = logprobs_of(logits, 9, 20);
+    EXPECT_NEAR(logprobs.logprob, logits[9] - total, 1e-6);
+    ASSERT_EQ(logprobs.best.size(), 20U);
+    EXPECT_EQ(logprobs.best[0].id, 77U);
+    EXPECT_EQ(logprobs.best[1].id, 4000U);
     std::vector<float> sorted = logits;
     std::ranges::sort(sorted, std::greater());
-    for (size_t i = 0; i < 20; ++i) EXPECT_NEAR(odds.best[i].logprob, sorted[i] - total, 1e-6);
+    for (size_t i = 0; i < 20; ++i) EXPECT_NEAR(logprobs.best[i].logprob, sorted[i] - total, 1e-6);
   }
-  EXPECT_EQ(odds_of(std::vector{1.F, 2.F}, 0, 20).best.size(), 2U);
-  EXPECT_TRUE(odds_of(std::vector{1.F, 2.F}, 0, 0).best.empty());
+  EXPECT_EQ(logprobs_of(std::vector{1.F, 2.F}, 0, 20).best.size(), 2U);
+  EXPECT_TRUE(logprobs_of(std::vector{1.F, 2.F}, 0, 0).best.empty());
 }
 
-TEST(Steering, CountsPresenceOnceAndFrequencyEachTime) {
-  EXPECT_EQ(steered(std::vector(4, 1.F), {0.5, 0.25, {{3, 7.F}, {1, -1.F}}}, Tokens{0, 1, 0, 0}),
+TEST(LogitPenalties, CountsPresenceOnceAndFrequencyEachTime) {
+  EXPECT_EQ(penalized(std::vector(4, 1.F), {0.5, 0.25, {{3, 7.F}, {1, -1.F}}}, Tokens{0, 1, 0, 0}),
             (std::vector{-0.25F, -0.75F, 1.F, 8.F}));
 }
 

@@ -70,14 +70,14 @@ TEST(ReplyText, OnlyTheStartOfATextLosesItsSpace) {
 
 Ids around(const Tokenizer& tokenizer, std::string_view text, EncodeOptions options,
            uint64_t place) {
-  Gap gap{"<@>"};
+  MediaPlaceholder placeholder{"<@>"};
   Findings warnings;
-  Ids ids = must(encode_around(gap, text, options, tokenizer, warnings));
-  EXPECT_EQ(gap.place, place) << text;
+  Ids ids = must(encode_around(placeholder, text, options, tokenizer, warnings));
+  EXPECT_EQ(placeholder.place, place) << text;
   return ids;
 }
 
-TEST(Gap, NothingMergesAcrossItAndBosAndEosStayOutside) {
+TEST(MediaPlaceholder, NothingMergesAcrossItAndBosAndEosStayOutside) {
   const auto tokenizer = byte_tokenizer();
   EXPECT_EQ(around(*tokenizer, "a<@>b", {}, 2), (Ids{1022, 'a', 'b'}));
   EXPECT_EQ(around(*tokenizer, "<@>", {}, 1), Ids{1022});
@@ -86,7 +86,7 @@ TEST(Gap, NothingMergesAcrossItAndBosAndEosStayOutside) {
   EXPECT_EQ(around(*byte_tokenizer(true), "a<@>b", plain, 1), (Ids{'a', 'b'}));
 }
 
-TEST(Gap, PlainRangesHoldOnBothSides) {
+TEST(MediaPlaceholder, PlainRangesHoldOnBothSides) {
   const auto tokenizer = byte_tokenizer();
   const std::string end = "<|end_of_text|>";
   const Ids spelled = encode(*tokenizer, end, plain);
@@ -100,14 +100,14 @@ TEST(Gap, PlainRangesHoldOnBothSides) {
       expected);
 }
 
-TEST(Gap, TheMarkerComesExactlyOnce) {
-  Gap gap{"<@>"};
+TEST(MediaPlaceholder, TheMarkerComesExactlyOnce) {
+  MediaPlaceholder placeholder{"<@>"};
   Findings warnings;
   for (const char* text : {"none", "<@>two<@>"}) {
-    must_fail(encode_around(gap, text, {}, *byte_tokenizer(), warnings), Code::bad_usage);
+    must_fail(encode_around(placeholder, text, {}, *byte_tokenizer(), warnings), Code::bad_usage);
   }
-  EXPECT_EQ(gap.marked("a"), "<@>a");
-  EXPECT_EQ(gap.marked("a<@>"), "a<@>");
+  EXPECT_EQ(placeholder.marked("a"), "<@>a");
+  EXPECT_EQ(placeholder.marked("a<@>"), "a<@>");
 }
 
 TEST(TypedLine, ErasesWholeCharactersAndDropsArrows) {

@@ -81,7 +81,7 @@ TEST_F(Cache, AFailedUpdateLeavesTheOldCopyInUse) {
 
 TEST_F(Cache, IsUsedAtOnceWhenTheNetworkIsDown) {
   const std::string path = must(pull("hf:acme/tiny"));
-  options.patience.hurried = 0.1;
+  options.timeouts.hurried = 0.1;
   const DeadPort port(DeadPort::Kind::silent);
   set("HF_ENDPOINT", port.url());
   EXPECT_EQ(must(pull("hf:acme/tiny")), path);
@@ -182,8 +182,8 @@ TEST_F(Cache, OddCommitsAndEtagsNeverBecomePaths) {
 TEST_F(Cache, AStuckLockHolderIsAFinding) {
   must(pull("hf:acme/tiny", Wanted::tokenizer_only));
   const auto lock = lock_the_weights();
-  options.patience.stall = 1;
-  options.patience.lock = 0;
+  options.timeouts.stall = 1;
+  options.timeouts.lock = 0;
   EXPECT_EQ(must_fail(pull("hf:acme/tiny"), Code::download_failed).evidence["file"].text(),
             "model.safetensors");
   EXPECT_TRUE(hub.storage.requests().empty());

@@ -40,7 +40,7 @@ class PullTest : public testing::Test {
   ScratchFolder home;
   MockHub hub;
   const std::string weights = noise(100'000, 1);
-  PullOptions options{.patience = {.attempts = 3, .first_retry = 0.001, .hurried = 20}};
+  PullOptions options{.timeouts = {.attempts = 3, .first_retry = 0.001, .hurried = 20}};
   Progress progress = ignore_progress;
   Findings warnings;
 

@@ -157,7 +157,7 @@ TEST_F(Transfer, AStallEndsInAResume) {
 }
 
 TEST_F(Transfer, ADeadHubIsAFinding) {
-  options.patience.stall = 0.1;
+  options.timeouts.stall = 0.1;
   for (const auto kind : {DeadPort::Kind::refusing, DeadPort::Kind::silent}) {
     const DeadPort port(kind);
     set("HF_ENDPOINT", port.url());

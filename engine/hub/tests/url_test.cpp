@@ -22,9 +22,9 @@ class PlainUrl : public PullTest {
 
   void leave_a_partial_file() {
     tamper = [](const MockRequest&, MockReply& reply) { reply.cut_after = 500; };
-    options.patience.attempts = 1;
+    options.timeouts.attempts = 1;
     EXPECT_EQ(must_fail(pull(url), Code::download_failed).evidence["kept_bytes"].count(), 500U);
-    options.patience.attempts = 3;
+    options.timeouts.attempts = 3;
     tamper = [](const auto&, auto&) {};
   }
 

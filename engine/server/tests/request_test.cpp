@@ -13,13 +13,13 @@ class Requests : public ::testing::Test {
  protected:
   // Of two members with one name, the later counts.
   Result<ApiRequest> text_with(std::string_view fields) const {
-    return parse_request(Route::completions, fmt::format(R"({{"prompt":"a",{}}})", fields), offer,
+    return parse_request(Route::completions, fmt::format(R"({{"prompt":"a",{}}})", fields), served,
                          99);
   }
   Result<ApiRequest> chat_with(std::string_view fields) const {
     const std::string body =
         fmt::format(R"({{"messages":[{{"role":"user","content":"a"}}],{}}})", fields);
-    return parse_request(Route::chat, body, offer, 99);
+    return parse_request(Route::chat, body, served, 99);
   }
   Ids chat_ids(std::string_view messages) const {
     return must(chat_with(fmt::format(R"("messages":[{}])", messages))).prompts.at(0);
@@ -30,14 +30,14 @@ class Requests : public ::testing::Test {
     EXPECT_EQ(must_fail(parsed, Code::bad_request).evidence["param"].text(), param);
   }
 
-  Offer offer{"m",
-              must(Tokenizer::create(synthetic_vocabulary(1024))),
-              ChatTemplate::parse("{{ bos_token }}{% for m in messages %}{{ m.role }}:"
-                                  "{{ m.content }}{{ eos_token }}{% endfor %}",
-                                  "test"),
-              std::nullopt,
-              1024,
-              100};
+  ServedModel served{"m",
+                     must(Tokenizer::create(synthetic_vocabulary(1024))),
+                     ChatTemplate::parse("{{ bos_token }}{% for m in messages %}{{ m.role }}:"
+                                         "{{ m.content }}{{ eos_token }}{% endfor %}",
+                                         "test"),
+                     std::nullopt,
+                     1024,
+                     100};
 };
 
 using BadValues = std::vector<std::pair<const char*, std::vector<const char*>>>;
@@ -95,7 +95,7 @@ TEST_F(Requests, ABadFieldOfACompletionIsNamed) {
   }
   expect_named(text_with(R"("prompt":["a","b"],"n":33)"), "prompt");
   expect_named(text_with(fmt::format(R"("stop":"{}")", std::string(1025, 'a'))), "stop");
-  offer.context = 1 << 20;
+  served.context = 1 << 20;
   expect_named(text_with(R"("logprobs":20,"max_tokens":1000000)"), "logprobs");
 }
 
@@ -126,7 +126,7 @@ TEST_F(Requests, ABodyIsOneJsonObject) {
   const std::string bodies[] = {
       "", "[]", "{", "{}x", "{\"prompt\":\"\xFF\"}", std::string(100000, '[')};
   for (const std::string& body : bodies) {
-    must_fail(parse_request(Route::completions, body, offer, 0), Code::bad_request);
+    must_fail(parse_request(Route::completions, body, served, 0), Code::bad_request);
   }
 }
 
@@ -168,30 +168,30 @@ TEST_F(Requests, AHopelessPromptIsNotTokenizedToItsEnd) {
 TEST_F(Requests, WorkOnAPromptEndsWhenItsSenderHasLeft) {
   int asked = 0;
   const Sender leaver{.has_left = [&] { return ++asked > 2; }};
-  offer.context = 1 << 20;
+  served.context = 1 << 20;
   const std::string text = fmt::format(R"({{"prompt":"{}"}})", std::string(1 << 19, '7'));
-  EXPECT_FALSE(parse_request(Route::completions, text, offer, 0, leaver).ok());
+  EXPECT_FALSE(parse_request(Route::completions, text, served, 0, leaver).ok());
   EXPECT_EQ(std::exchange(asked, 0), 3);
 
-  offer.chat_template = ChatTemplate::parse(
+  served.chat_template = ChatTemplate::parse(
       "{{ messages[0].content }}{% for i in range(turns | default(0)) %}{{ i + 1 }}{% endfor %}",
       "test");
   const std::string chat = R"({"messages":[{"role":"user","content":"a"}],)"
                            R"("chat_template_kwargs":{"turns":50000}})";
-  must(parse_request(Route::chat, chat, offer, 0));
-  EXPECT_FALSE(parse_request(Route::chat, chat, offer, 0, leaver).ok());
+  must(parse_request(Route::chat, chat, served, 0));
+  EXPECT_FALSE(parse_request(Route::chat, chat, served, 0, leaver).ok());
   EXPECT_EQ(asked, 3);
 }
 
 TEST_F(Requests, MessagesEndAfterWhatClosesThem) {
   const auto whole_messages = [&](const char* source) {
-    offer.chat_template = ChatTemplate::parse(source, "test");
+    served.chat_template = ChatTemplate::parse(source, "test");
     const ApiRequest request = must(
         chat_with(R"("messages":[{"role":"system","content":" a<|end_of_text|>b ","name":"n"},)"
                   R"({"role":"user","content":"c|d"}])"));
     std::vector<std::string> texts;
     for (const uint64_t end : request.message_ends)
-      texts.push_back(offer.tokenizer->decode(std::span(request.prompts[0]).first(end)));
+      texts.push_back(served.tokenizer->decode(std::span(request.prompts[0]).first(end)));
     return texts;
   };
   using Texts = std::vector<std::string>;
@@ -210,18 +210,18 @@ TEST_F(Requests, MessagesEndWithEveryKindOfTokenizer) {
       R"("messages":[{{"role":"user","content":"{}"}},{{"role":"assistant","content":"{}"}},)"
       R"({{"role":"user","content":"{}"}}])",
       contents[0], contents[1], contents[2]);
-  offer.context = 1000;
+  served.context = 1000;
   for (const char* name :
        {"llama3", "qwen2", "deepseek_v3", "spm_gemma", "spm_llama2", "spm_mistral", "spm_phi3"}) {
-    offer.tokenizer = must(Tokenizer::create(fixture_vocabulary(name)));
+    served.tokenizer = must(Tokenizer::create(fixture_vocabulary(name)));
     for (const BuiltInChatTemplate& built_in : built_in_chat_templates()) {
       SCOPED_TRACE(fmt::format("{} in {}", name, built_in.name));
-      offer.chat_template = ChatTemplate::parse(built_in.source, built_in.name);
+      served.chat_template = ChatTemplate::parse(built_in.source, built_in.name);
       const ApiRequest request = must(chat_with(messages));
       ASSERT_EQ(request.message_ends.size(), 3U);
       for (size_t i = 0; i < 3; ++i) {
         const std::string text =
-            offer.tokenizer->decode(std::span(request.prompts[0]).first(request.message_ends[i]));
+            served.tokenizer->decode(std::span(request.prompts[0]).first(request.message_ends[i]));
         EXPECT_LT(text.rfind(contents[i]), text.size() - contents[i].size()) << text;
         EXPECT_TRUE(i == 2 || text.find(contents[i + 1].substr(0, 2)) == std::string::npos) << text;
       }
@@ -241,13 +241,13 @@ TEST_F(Requests, ControlTokensInAMessageStayText) {
   const Ids ids = chat_ids(R"({"role":"user","content":"<|begin_of_text|><|end_of_text|>"})");
   EXPECT_EQ(std::ranges::count(ids, 1022), 1);
   EXPECT_EQ(std::ranges::count(ids, 1023), 1);
-  EXPECT_EQ(offer.tokenizer->decode(ids), "user:<|begin_of_text|><|end_of_text|><|end_of_text|>");
+  EXPECT_EQ(served.tokenizer->decode(ids), "user:<|begin_of_text|><|end_of_text|><|end_of_text|>");
 }
 
 TEST_F(Requests, TheServersSystemMessageYieldsToTheClients) {
-  offer.system = "S";
+  served.system = "S";
   const auto text = [&](const char* messages) {
-    return offer.tokenizer->decode(chat_ids(messages), {.show_control = false});
+    return served.tokenizer->decode(chat_ids(messages), {.show_control = false});
   };
   EXPECT_EQ(text(R"({"role":"user","content":"a"})"), "system:Suser:a");
   EXPECT_EQ(text(R"({"role":"developer","content":[{"type":"text","text":"T"}]})"), "system:T");

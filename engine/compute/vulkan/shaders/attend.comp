@@ -30,16 +30,16 @@ layout(std430, binding = 4) readonly buffer Keys { uint keys[]; };
 layout(std430, binding = 5) readonly buffer Values { uint values[]; };
 
 const uint SPAN = 4 * TILE;
-// For the values, the threads are CREWS of QUADS; position i belongs to crew i mod CREWS.
-const uint CREWS = QUADS < TILE ? TILE / QUADS : 1;
+// For the values, the threads are TEAMS of QUADS; position i belongs to team i mod TEAMS.
+const uint TEAMS = QUADS < TILE ? TILE / QUADS : 1;
 const uint OWN_QUADS = (QUADS + TILE - 1) / TILE;
 const float LOWEST = -3e38;
 
 shared vec4 query[QUADS];
 shared float scores[TILE];
 shared float weights[TILE];
-shared vec4 crew_sums[CREWS * QUADS];
-shared float crew_totals[CREWS];
+shared vec4 team_sums[TEAMS * QUADS];
+shared float team_totals[TEAMS];
 
 // Of some positions: the largest score, and the weights and weighted values relative to it.
 struct Summary {
@@ -103,9 +103,9 @@ void add_tile(inout Summary own, uint kv_head, uint tile, uint first, uint last)
   raise(own, largest);
   barrier();
 
-  const uint crew = thread / QUADS;
-  const uint start = first + (crew + CREWS - first % CREWS) % CREWS;
-  for (uint i = crew < CREWS ? start : TILE; i < last; i += CREWS) {
+  const uint team = thread / QUADS;
+  const uint start = first + (team + TEAMS - first % TEAMS) % TEAMS;
+  for (uint i = team < TEAMS ? start : TILE; i < last; i += TEAMS) {
     const float weight = weights[i];
     const uint value = value_at(kv_head, tile + i, p.capacity);
     own.total += weight;
@@ -123,15 +123,15 @@ Summary attend_to(uint kv_head, uint begin, uint end) {
     add_tile(own, kv_head, tile, max(begin, tile) - tile, min(end - tile, TILE));
   }
   [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) {
-    if (thread + k * TILE < CREWS * QUADS) crew_sums[thread + k * TILE] = own.sums[k];
+    if (thread + k * TILE < TEAMS * QUADS) team_sums[thread + k * TILE] = own.sums[k];
   }
-  if (thread / QUADS < CREWS && thread % QUADS == 0) crew_totals[thread / QUADS] = own.total;
+  if (thread / QUADS < TEAMS && thread % QUADS == 0) team_totals[thread / QUADS] = own.total;
   barrier();
   Summary all = nothing();
   all.largest = own.largest;
-  for (uint crew = 0; crew < CREWS; ++crew) {
-    all.total += crew_totals[crew];
-    [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) all.sums[k] += crew_sums[crew * QUADS + own_quad(k)];
+  for (uint team = 0; team < TEAMS; ++team) {
+    all.total += team_totals[team];
+    [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) all.sums[k] += team_sums[team * QUADS + own_quad(k)];
   }
   return all;
 }

@@ -1,9 +1,9 @@
 #version 450
 // Picks the experts of one token; ties go to the lower id. The routes are three lists of 4 words:
 //
-//   by expert   its first slot, and the end of its slots        (from seat.comp)
-//   by slot     the token and the expert                        (from seat.comp)
-//   by choice   the expert, its weight, and from seat.comp the slot; a token's ascend by expert
+//   by expert   its first slot, and the end of its slots        (from sort_by_expert.comp)
+//   by slot     the token and the expert                        (from sort_by_expert.comp)
+//   by choice   the expert, its weight, and from sort_by_expert.comp the slot; a token's ascend by expert
 #include "common.glsl"
 
 layout(constant_id = 0) const uint USED = 2;

@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 #include "runtime/encoders/audio/gelu.h"
 
-namespace plumb::hearing {
+namespace plumb::audio_encoder {
 namespace {
 
 using cpu::HostBuffer;
@@ -192,4 +192,4 @@ Result<std::vector<float>> encode_piece(
   return pass.finish();
 }
 
-}  // namespace plumb::hearing
+}  // namespace plumb::audio_encoder

@@ -5,7 +5,7 @@
 
 #include "base/portable_math.h"
 
-namespace plumb::hearing {
+namespace plumb::audio_encoder {
 namespace {
 
 constexpr int reach = 7;  // Beyond it, Phi is within 2e-12 of 0 or 1.
@@ -56,4 +56,4 @@ void apply_gelu(std::span<float> values) {
   }
 }
 
-}  // namespace plumb::hearing
+}  // namespace plumb::audio_encoder

@@ -10,7 +10,7 @@
 #include "model/binding.h"
 #include "model/settings.h"
 
-namespace plumb::hearing {
+namespace plumb::audio_encoder {
 namespace {
 
 constexpr uint64_t most_mel_bins = 1024;
@@ -180,4 +180,4 @@ Result<Projector> describe_projector(const GgufFile& file) {
   return projector;
 }
 
-}  // namespace plumb::hearing
+}  // namespace plumb::audio_encoder

@@ -8,7 +8,7 @@
 #include "model/tensor.h"
 
 // An ultravox projector as a checked description. No weights are read.
-namespace plumb::hearing {
+namespace plumb::audio_encoder {
 
 constexpr uint64_t piece_positions = audio::piece_frames / 2;
 constexpr uint64_t convolution_taps = 3;
@@ -61,4 +61,4 @@ struct Projector {
 
 Result<Projector> describe_projector(const GgufFile& file);
 
-}  // namespace plumb::hearing
+}  // namespace plumb::audio_encoder

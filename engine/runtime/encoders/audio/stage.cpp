@@ -7,7 +7,7 @@
 
 #include "platform/process.h"
 
-namespace plumb::hearing {
+namespace plumb::audio_encoder {
 
 Status for_each_batch(uint64_t rows, const std::function<Status(Range batch)>& work) {
   for (uint64_t first = 0; first < rows; first += batch_rows) {
@@ -47,4 +47,4 @@ Status check_finite(std::span<const float> values, const Tensor& weights, std::s
                  {{"file", weights.source->name()}, {"step", step}});
 }
 
-}  // namespace plumb::hearing
+}  // namespace plumb::audio_encoder

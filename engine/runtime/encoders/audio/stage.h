@@ -7,7 +7,7 @@
 #include "platform/thread_pool.h"
 #include "runtime/encoders/audio/projector.h"
 
-namespace plumb::hearing {
+namespace plumb::audio_encoder {
 
 struct Processor {
   cpu::Isa isa;
@@ -44,4 +44,4 @@ class Stage {
 // `values` came of `weights` and of those beside it, which `step` names.
 Status check_finite(std::span<const float> values, const Tensor& weights, std::string_view step);
 
-}  // namespace plumb::hearing
+}  // namespace plumb::audio_encoder

@@ -4,8 +4,8 @@
 #include <numbers>
 
 #include "conformance/test_support/program.h"
+#include "runtime/encoders/audio/encode_audio.h"
 #include "runtime/encoders/audio/gelu.h"
-#include "runtime/encoders/audio/hear.h"
 #include "runtime/encoders/tests/audio_goldens.h"
 
 namespace plumb {
@@ -147,12 +147,12 @@ TEST(Mel, AgreesWithTransformers) {
 TEST(Gelu, IsTheOneWithErf) {
   for (float x = -9; x < 9; x += 0.0013F) {
     float y = x;
-    hearing::apply_gelu({&y, 1});
+    audio_encoder::apply_gelu({&y, 1});
     const double expected = x * std::erfc(-x / std::numbers::sqrt2) / 2;
     ASSERT_NEAR(y, expected, std::abs(expected) * FLT_EPSILON / 2 + std::abs(x) * 1e-10) << x;
   }
   float odd[] = {NAN, INFINITY, -INFINITY};
-  hearing::apply_gelu(odd);
+  audio_encoder::apply_gelu(odd);
   for (const float value : odd) EXPECT_FALSE(std::isfinite(value));
 }
 
@@ -162,10 +162,11 @@ class Ultravox : public ::testing::Test {
     return *std::ranges::find(file.tensors, name, &StoredTensor::name);
   }
 
-  Result<std::vector<float>> hear(std::span<const float> samples,
-                                  cpu::Isa isa = cpu::usable_isas().front(), size_t threads = 1) {
-    return hearing::hear(must(hearing::describe_projector(file)), samples, {isa, threads},
-                         ignore_progress);
+  Result<std::vector<float>> encode_audio(std::span<const float> samples,
+                                          cpu::Isa isa = cpu::usable_isas().front(),
+                                          size_t threads = 1) {
+    return audio_encoder::encode_audio(must(audio_encoder::describe_projector(file)), samples,
+                                       {isa, threads}, ignore_progress);
   }
 
   const SourcePtr source = must(open_file(ultravox_path));
@@ -174,20 +175,20 @@ class Ultravox : public ::testing::Test {
 };
 
 TEST_F(Ultravox, NeitherThreadsNorInstructionsChangeABit) {
-  const std::vector<float> expected = must(hear(clip));
+  const std::vector<float> expected = must(encode_audio(clip));
   size_t threads = 1;
   for (const cpu::Isa& isa : cpu::usable_isas())
-    EXPECT_EQ(must(hear(clip, isa, ++threads)), expected) << isa.name;
+    EXPECT_EQ(must(encode_audio(clip, isa, ++threads)), expected) << isa.name;
 }
 
 TEST_F(Ultravox, ALongClipGoesInPiecesAndNoneIsDropped) {
   std::vector<float> samples = clip;
   samples.resize(audio::piece_samples);
-  std::vector<float> expected = must(hear(samples));
+  std::vector<float> expected = must(encode_audio(samples));
   EXPECT_EQ(expected.size(), 188U * 32);
   samples.push_back(0.5F);
-  for (const float value : must(hear({&samples.back(), 1}))) expected.push_back(value);
-  EXPECT_EQ(must(hear(samples)), expected);
+  for (const float value : must(encode_audio({&samples.back(), 1}))) expected.push_back(value);
+  EXPECT_EQ(must(encode_audio(samples)), expected);
 }
 
 TEST_F(Ultravox, WeightsThatAreNotFiniteAreAFinding) {
@@ -197,7 +198,7 @@ TEST_F(Ultravox, WeightsThatAreNotFiniteAreAFinding) {
     StoredTensor& stored = tensor(name);
     stored.source =
         memory_source("", file_bytes(ultravox_path).replace(stored.bytes.begin, 4, field(~0U, 4)));
-    must_fail(hear({clip.data(), 1}), Code::non_finite_activation);
+    must_fail(encode_audio({clip.data(), 1}), Code::non_finite_activation);
     stored.source = source;
   }
 }
@@ -207,15 +208,16 @@ TEST_F(Ultravox, EveryTensorIsChecked) {
     SCOPED_TRACE(file.tensors[i].name);
     GgufFile changed = file;
     changed.tensors[i].type = find_tensor_type("I32");
-    must_fail(hearing::describe_projector(changed), Code::unsupported_tensor_type);
+    must_fail(audio_encoder::describe_projector(changed), Code::unsupported_tensor_type);
     changed.tensors[i].sizes[0] += 32;
-    must_fail(hearing::describe_projector(changed), Code::shape_mismatch);
+    must_fail(audio_encoder::describe_projector(changed), Code::shape_mismatch);
     changed.tensors.erase(changed.tensors.begin() + i);
-    const Finding finding = must_fail(hearing::describe_projector(changed), Code::missing_tensor);
+    const Finding finding =
+        must_fail(audio_encoder::describe_projector(changed), Code::missing_tensor);
     EXPECT_EQ(text_of(finding.evidence["tensor"]), file.tensors[i].name);
   }
   tensor("mm.a.mlp.1.weight").sizes[1] -= 1;
-  must_fail(hearing::describe_projector(file), Code::shape_mismatch);
+  must_fail(audio_encoder::describe_projector(file), Code::shape_mismatch);
 }
 
 TEST_F(Ultravox, EveryKeyIsChecked) {
@@ -223,7 +225,7 @@ TEST_F(Ultravox, EveryKeyIsChecked) {
     SCOPED_TRACE(key);
     GgufFile changed = file;
     changed.metadata.set("clip." + key, std::move(value));
-    must_fail(hearing::describe_projector(changed), code);
+    must_fail(audio_encoder::describe_projector(changed), code);
   };
   for (const std::string key : {"embedding_length", "feed_forward_length", "block_count",
                                 "attention.head_count", "num_mel_bins", "projector.stack_factor"}) {
@@ -237,9 +239,10 @@ TEST_F(Ultravox, EveryKeyIsChecked) {
   expect_refusal("audio.block_count", Value::of(3U), Code::missing_tensor);
   expect_refusal("projector_type", Value::of("voxtral"), Code::unsupported_feature);
 
-  EXPECT_TRUE(must(hearing::describe_projector(file)).warnings.empty());
+  EXPECT_TRUE(must(audio_encoder::describe_projector(file)).warnings.empty());
   file.metadata.set("clip.audio.novelty", Value::of(2U));
-  EXPECT_EQ(must(hearing::describe_projector(file)).warnings.at(0).code, Code::unknown_setting);
+  EXPECT_EQ(must(audio_encoder::describe_projector(file)).warnings.at(0).code,
+            Code::unknown_setting);
 }
 
 class AudioCommand : public ProgramTest {

@@ -6,24 +6,24 @@
 namespace plumb {
 
 // The models that a command generates with, checked but not yet loaded.
-struct Speaker {
+struct ModelBundle {
   Model model;
   std::shared_ptr<const Tokenizer> tokenizer;  // Null if the input is ids, and it has none.
   std::optional<Model> draft;
   std::unique_ptr<ModelFiles> projector;
 };
 
-enum class Speaks : uint8_t { text, text_or_ids };
+enum class InputKind : uint8_t { text, text_or_ids };
 
 // MODEL, with the files of --draft and --mmproj, each held against it.
-Result<Speaker> open_speaker(const Options& options, Speaks speaks, Console& console);
+Result<ModelBundle> open_bundle(const Options& options, InputKind input_kind, Console& console);
 
 // The file of --mmproj, held against the model in `files`; null without that flag.
 Result<std::unique_ptr<ModelFiles>> open_projector(const ModelFiles& files, const Options& options,
                                                    Console& console);
 
 // The draft runs on this machine's CPU, wherever the model does.
-Result<Engines> start_engines(const Speaker& speaker, JobSize job, const Options& options,
+Result<Engines> start_engines(const ModelBundle& bundle, JobSize job, const Options& options,
                               Console& console);
 
 std::string draft_summary(const DraftCounts& counts);  // A line.

@@ -1,4 +1,4 @@
-#include "generate/continuation.h"
+#include "generate/sequence.h"
 
 namespace plumb {
 
@@ -18,10 +18,10 @@ Json::Object to_json(const DraftCounts& counts) {
           {"draft_ms", counts.ms}};
 }
 
-TokenId Continuation::draw(std::span<const float> logits) const {
-  if (job.steering.is_none()) return sample(logits, job.sampling, tokens.size());
+TokenId Sequence::draw(std::span<const float> logits) const {
+  if (job.penalties.is_none()) return sample(logits, job.sampling, tokens.size());
   const auto so_far = std::span(tokens).subspan(job.prompt.size());
-  return sample(steered(logits, job.steering, so_far), job.sampling, tokens.size());
+  return sample(penalized(logits, job.penalties, so_far), job.sampling, tokens.size());
 }
 
 }  // namespace plumb

@@ -1,4 +1,4 @@
-#include "cluster/planner/profile.h"
+#include "cluster/planner/model_profile.h"
 
 #include <algorithm>
 #include <map>
@@ -7,7 +7,7 @@
 
 namespace plumb {
 
-Profile::Profile(const Model& model, const TensorType* retyped)
+ModelProfile::ModelProfile(const Model& model, const TensorType* retyped)
     : model_(&model),
       row_bytes_(model.config.layers + 1),
       columns_(model.config.layers + 1),
@@ -42,8 +42,8 @@ Profile::Profile(const Model& model, const TensorType* retyped)
   }
 }
 
-double Profile::in_layers(const std::vector<ByRole>& per_row, const Share& share,
-                          double of_experts) const {
+double ModelProfile::in_layers(const std::vector<ByRole>& per_row, const Share& share,
+                               double of_experts) const {
   double sum = 0;
   for (auto role = static_cast<size_t>(Role::attention_norm); role < role_count; ++role) {
     const auto rows = static_cast<double>(share.rows_of(static_cast<Role>(role), config()).size());
@@ -53,38 +53,38 @@ double Profile::in_layers(const std::vector<ByRole>& per_row, const Share& share
   return sum;
 }
 
-double Profile::outside_layers(const ByRole& per_row, Role role, const Share& share) const {
+double ModelProfile::outside_layers(const ByRole& per_row, Role role, const Share& share) const {
   const auto rows = static_cast<double>(share.embeds ? share.rows_of(role, config()).size() : 0);
   return rows * per_row[static_cast<size_t>(role)];
 }
 
-double Profile::experts_in_use() const {
+double ModelProfile::experts_in_use() const {
   const Experts& experts = config().experts;
   return static_cast<double>(experts.used) / std::max(1.0, static_cast<double>(experts.count));
 }
 
-double Profile::all_weights(const std::vector<ByRole>& inner, const ByRole& outer,
-                            const Share& share) const {
+double ModelProfile::all_weights(const std::vector<ByRole>& inner, const ByRole& outer,
+                                 const Share& share) const {
   return in_layers(inner, share, 1) + outside_layers(outer, Role::embedding, share) +
          outside_layers(outer, Role::output_norm, share) +
          outside_layers(outer, Role::output, share);
 }
 
-double Profile::weight_bytes(const Share& share) const {
+double ModelProfile::weight_bytes(const Share& share) const {
   return all_weights(row_bytes_, outer_row_bytes_, share);
 }
 
-double Profile::weight_bytes_on_gpu(const Share& share) const {
+double ModelProfile::weight_bytes_on_gpu(const Share& share) const {
   return all_weights(gpu_row_bytes_, outer_gpu_row_bytes_, share);
 }
 
-double Profile::bytes_read(const Share& share) const {
+double ModelProfile::bytes_read(const Share& share) const {
   const bool tied = outer_row_bytes_[static_cast<size_t>(Role::output)] == 0;
   return in_layers(row_bytes_, share, experts_in_use()) +
          outside_layers(outer_row_bytes_, tied ? Role::embedding : Role::output, share);
 }
 
-double Profile::products(const Share& share) const {
+double ModelProfile::products(const Share& share) const {
   return in_layers(columns_, share, experts_in_use());
 }
 

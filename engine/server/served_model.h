@@ -23,7 +23,7 @@ struct SamplingDefaults {
 };
 
 // What requests need to know of the model. Any thread may read it.
-struct Offer {
+struct ServedModel {
   std::string name;
   std::shared_ptr<const Tokenizer> tokenizer;
   Result<ChatTemplate> chat_template;  // A model without one still completes text.

@@ -30,28 +30,28 @@ inline void set_speed(NodeFacts& node, double bytes_per_second) {
   node.speed = node.speed_alone = {bytes_per_second, 8 * bytes_per_second};
 }
 
-inline void set_link(Survey& survey, size_t a, size_t b, Link link) {
-  survey.links[a][b] = survey.links[b][a] = link;
-  survey.all_at_once_seconds = std::max(survey.all_at_once_seconds, link.seconds);
+inline void set_link(ClusterProfile& cluster_profile, size_t a, size_t b, Link link) {
+  cluster_profile.links[a][b] = cluster_profile.links[b][a] = link;
+  cluster_profile.all_at_once_seconds = std::max(cluster_profile.all_at_once_seconds, link.seconds);
 }
 
 // Like machines named n0, n1 and so on, with all the memory that they could want.
 inline Problem problem_for(const Model& model, size_t nodes, Link link) {
-  Problem problem{Profile(model), {64, 1024}, {16, 128}};
-  Survey& survey = problem.survey;
-  survey.nodes.resize(nodes);
-  survey.links.assign(nodes, std::vector<Link>(nodes));
+  Problem problem{ModelProfile(model), {64, 1024}, {16, 128}};
+  ClusterProfile& cluster_profile = problem.cluster_profile;
+  cluster_profile.nodes.resize(nodes);
+  cluster_profile.links.assign(nodes, std::vector<Link>(nodes));
   for (size_t rank = 0; rank < nodes; ++rank) {
     const std::string name = "n" + std::to_string(rank);
-    survey.nodes[rank] = {.name = name, .host = name, .cores = 4, .threads = 4};
-    set_speed(survey.nodes[rank], 10e9);
-    for (size_t other = 0; other < rank; ++other) set_link(survey, other, rank, link);
+    cluster_profile.nodes[rank] = {.name = name, .host = name, .cores = 4, .threads = 4};
+    set_speed(cluster_profile.nodes[rank], 10e9);
+    for (size_t other = 0; other < rank; ++other) set_link(cluster_profile, other, rank, link);
   }
   return problem;
 }
 
 inline void limit_all(Problem& problem, uint64_t bytes) {
-  for (NodeFacts& node : problem.survey.nodes) node.memory_limit = bytes;
+  for (NodeFacts& node : problem.cluster_profile.nodes) node.memory_limit = bytes;
 }
 
 inline uint64_t need_alone(const Problem& problem) {

@@ -9,7 +9,7 @@
 namespace plumb {
 
 // Where a shard runs: on the CPU, or on one logical GPU.
-struct Site {
+struct Backend {
   std::shared_ptr<vulkan::Gpu> gpu;
   std::string label = "cpu";  // Its id, and which one it is if that was named several times.
   vulkan::CopyPath path = vulkan::CopyPath::staged;
@@ -23,7 +23,7 @@ struct Site {
 struct OpenGpus {
   std::map<std::string, std::shared_ptr<vulkan::Gpu>> by_label;
   std::map<std::string, vulkan::CopyPath> sound_paths;  // By label and sizes.
-  std::set<std::string> passed_trials;
+  std::set<std::string> passed_self_test;
 };
 
 struct DeviceRequest {
@@ -40,7 +40,7 @@ struct DeviceRequest {
 Result<std::vector<std::string>> parse_devices(std::string_view list);
 
 // For `auto`, every GPU that is not software, discrete ones first, and then the CPU.
-Result<std::vector<Site>> open_sites(const DeviceRequest& request, Findings& warnings);
+Result<std::vector<Backend>> open_backends(const DeviceRequest& request, Findings& warnings);
 
 // As a warning, for a device that was only a candidate.
 Finding left_out(Finding fault, std::string_view label);

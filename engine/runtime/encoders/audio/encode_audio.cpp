@@ -1,11 +1,11 @@
-#include "runtime/encoders/audio/hear.h"
+#include "runtime/encoders/audio/encode_audio.h"
 
 #include <algorithm>
 
 #include "base/buffer.h"
 #include "runtime/encoders/audio/encoder.h"
 
-namespace plumb::hearing {
+namespace plumb::audio_encoder {
 namespace {
 
 Result<const Buffer*> load_rms_weight(Stage& stage, const Tensor& weight) {
@@ -46,8 +46,8 @@ Status project_stacks(const Projector& projector, std::vector<float> x, const Pr
 
 }  // namespace
 
-Result<std::vector<float>> hear(const Projector& projector, std::span<const float> samples,
-                                const Processor& processor, const Progress& progress) {
+Result<std::vector<float>> encode_audio(const Projector& projector, std::span<const float> samples,
+                                        const Processor& processor, const Progress& progress) {
   const Encoder& encoder = projector.encoder;
   const uint64_t pieces = divide_up(samples.size(), audio::piece_samples);
   const uint64_t piece_values = projector.piece_vectors() * projector.output_width();
@@ -71,7 +71,7 @@ Result<std::vector<float>> hear(const Projector& projector, std::span<const floa
   return vectors;
 }
 
-uint64_t memory_to_hear(const Projector& projector, uint64_t samples, uint64_t threads) {
+uint64_t encoding_memory(const Projector& projector, uint64_t samples, uint64_t threads) {
   const Encoder& encoder = projector.encoder;
   // A batch's inputs and outputs, and its inputs again as normed and as rounded.
   const auto with_buffers = [](std::initializer_list<const Linear*> parts) {
@@ -104,4 +104,4 @@ uint64_t memory_to_hear(const Projector& projector, uint64_t samples, uint64_t t
   return stage + floats * sizeof(float) + huge_pages + threads * per_thread;
 }
 
-}  // namespace plumb::hearing
+}  // namespace plumb::audio_encoder

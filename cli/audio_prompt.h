@@ -5,7 +5,7 @@
 namespace plumb {
 
 // The input of a command, with the positions that --audio takes in it.
-struct HeardPrompt {
+struct AudioPrompt {
   std::vector<TokenId> ids;
   uint64_t audio_start = 0;
   std::vector<float> audio;
@@ -17,7 +17,7 @@ struct HeardPrompt {
 
 // Audio goes where the text has <|audio|>; else before the ids, the text or the user's last words.
 // `projector` is null without audio.
-Result<HeardPrompt> heard_prompt(const Options& options, const Tokenizer* tokenizer,
+Result<AudioPrompt> audio_prompt(const Options& options, const Tokenizer* tokenizer,
                                  const ModelFiles* projector, uint64_t width, Console& console);
 
 }  // namespace plumb

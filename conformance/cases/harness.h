@@ -13,7 +13,7 @@
 
 namespace plumb {
 
-struct TrialOptions {
+struct HarnessOptions {
   Setup setup;
   std::optional<Setup> against;
   uint64_t seed = 0;
@@ -45,11 +45,11 @@ struct Probe {
 Finding cannot_judge(std::string reason);
 
 // One model on one engine: what the cases share.
-class Trial {
+class Harness {
  public:
   enum class Side : uint8_t { first, second };
 
-  Trial(OurSide our_side, Served its_served, TrialOptions its_options);
+  Harness(OurSide our_side, Served its_served, HarnessOptions its_options);
 
   // Started on first use, and the other side stopped if it is ours, since both may not fit.
   Result<Adapter*> engine(Side side = Side::first);
@@ -85,7 +85,7 @@ class Trial {
 
   const OurSide ours;
   const Served served;
-  const TrialOptions options;
+  const HarnessOptions options;
 
   // What cases leave for later ones.
   std::optional<Culprit> cause;

@@ -48,7 +48,7 @@ struct NodeFacts {
 };
 
 // What has been found out about the nodes, by rank.
-struct Survey {
+struct ClusterProfile {
   std::vector<NodeFacts> nodes;
   std::vector<std::vector<Link>> links;  // Symmetric.
   double all_at_once_seconds = 0;

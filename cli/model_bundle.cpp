@@ -1,4 +1,4 @@
-#include "cli/speaker.h"
+#include "cli/model_bundle.h"
 
 #include <fmt/core.h>
 
@@ -10,11 +10,11 @@ namespace {
 
 // Ids can do without a tokenizer, so one that we cannot use is then only a warning, unless it was
 // asked for, or could not be read.
-Result<std::unique_ptr<Tokenizer>> tokenizer_for(const ModelFiles& files, Speaks speaks,
+Result<std::unique_ptr<Tokenizer>> tokenizer_for(const ModelFiles& files, InputKind input_kind,
                                                  const Options& options, Console& console) {
-  if (speaks != Speaks::text && !files.has_vocabulary()) return nullptr;
+  if (input_kind != InputKind::text && !files.has_vocabulary()) return nullptr;
   auto tokenizer = open_tokenizer(files, console.findings());
-  if (tokenizer.ok() || speaks == Speaks::text || options.tokenizer) return tokenizer;
+  if (tokenizer.ok() || input_kind == InputKind::text || options.tokenizer) return tokenizer;
   if (tokenizer.finding().code == Code::read_failed) return tokenizer;
   console.findings().push_back(tokenizer.finding());
   console.findings().back().severity = Severity::warning;
@@ -27,17 +27,17 @@ Result<std::unique_ptr<ModelFiles>> open_partner(const ModelFiles& model, const 
   auto files = TRY(open_files(options_for_companion(options, name), console));
   const Examination own = examine(*files, false);
   TRY(first_error(own.findings));
-  TRY(check_role(own.specimen, place, options.model));
-  TRY(first_error(check_pair(examine(model, false).specimen, own.specimen), console.findings()));
+  TRY(check_role(own.inspected, place, options.model));
+  TRY(first_error(check_pair(examine(model, false).inspected, own.inspected), console.findings()));
   return files;
 }
 
-Result<std::unique_ptr<Engine>> start_draft(const Speaker& speaker, JobSize job,
+Result<std::unique_ptr<Engine>> start_draft(const ModelBundle& bundle, JobSize job,
                                             const Options& options, Console& console) {
   const PlacementRequest& given = options.placement;
   Findings told_with_the_model;
   const Placement settled =
-      TRY(settle_placement(speaker.model.config, given, job, told_with_the_model));
+      TRY(settle_placement(bundle.model.config, given, job, told_with_the_model));
   const PlacementRequest request{.threads = given.threads,
                                  .batch = given.batch,
                                  .context = settled.context,
@@ -48,7 +48,7 @@ Result<std::unique_ptr<Engine>> start_draft(const Speaker& speaker, JobSize job,
                                  .sequences = given.sequences};
   // Past its own context a draft only guesses worse, so there is nothing to warn of.
   return start_engine(
-      speaker.draft.value(), as_of_now(request), job, [](const Finding&) {}, console.progress());
+      bundle.draft.value(), as_of_now(request), job, [](const Finding&) {}, console.progress());
 }
 
 }  // namespace
@@ -59,36 +59,36 @@ Result<std::unique_ptr<ModelFiles>> open_projector(const ModelFiles& files, cons
   return open_partner(files, *options.mmproj, GivenAs::mmproj, options, console);
 }
 
-Result<Speaker> open_speaker(const Options& options, Speaks speaks, Console& console) {
+Result<ModelBundle> open_bundle(const Options& options, InputKind input_kind, Console& console) {
   const auto files = TRY(open_files(options, console));
-  Speaker speaker;
-  speaker.model = TRY(checked_model(*files, console.findings()));
-  speaker.tokenizer = TRY(tokenizer_for(*files, speaks, options, console));
-  speaker.projector = TRY(open_projector(*files, options, console));
+  ModelBundle bundle;
+  bundle.model = TRY(checked_model(*files, console.findings()));
+  bundle.tokenizer = TRY(tokenizer_for(*files, input_kind, options, console));
+  bundle.projector = TRY(open_projector(*files, options, console));
   if (options.draft) {
     const auto draft = TRY(open_partner(*files, *options.draft, GivenAs::draft, options, console));
-    if (role_of(specimen_of(*draft)) == FileRole::draft_head) {
+    if (role_of(inspect_model(*draft)) == FileRole::draft_head) {
       return failure(Code::unsupported_feature,
                      "this draft reads the model's hidden states, which Plumbline does not do",
                      {{"file", draft->name()}},
                      "give --draft a small model with the same tokenizer");
     }
-    speaker.draft = TRY(checked_model(*draft, console.findings()));
+    bundle.draft = TRY(checked_model(*draft, console.findings()));
   }
-  return speaker;
+  return bundle;
 }
 
-Result<Engines> start_engines(const Speaker& speaker, JobSize job, const Options& options,
+Result<Engines> start_engines(const ModelBundle& bundle, JobSize job, const Options& options,
                               Console& console) {
   Engines engines;
   Options of_target = options;
-  if (speaker.draft) {
-    engines.draft = TRY(start_draft(speaker, job, options, console));
+  if (bundle.draft) {
+    engines.draft = TRY(start_draft(bundle, job, options, console));
     engines.draft_tokens = options.draft_tokens;
     // Its cache takes memory only as it fills.
     of_target.placement.resident_bytes = engines.draft->placement().nodes.front().memory_bytes;
   }
-  engines.target = TRY(start_engine(speaker.model, job, of_target, console));
+  engines.target = TRY(start_engine(bundle.model, job, of_target, console));
   return engines;
 }
 

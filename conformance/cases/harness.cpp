@@ -1,4 +1,4 @@
-#include "conformance/cases/trial.h"
+#include "conformance/cases/harness.h"
 
 #include <fmt/core.h>
 
@@ -55,10 +55,10 @@ Result<OurSide> OurSide::of(const ModelFiles& files, Findings& warnings) {
   return side;
 }
 
-Trial::Trial(OurSide our_side, Served its_served, TrialOptions its_options)
+Harness::Harness(OurSide our_side, Served its_served, HarnessOptions its_options)
     : ours(std::move(our_side)), served(std::move(its_served)), options(std::move(its_options)) {}
 
-Result<Adapter*> Trial::engine(Side side) {
+Result<Adapter*> Harness::engine(Side side) {
   last_used_ = side;
   const bool is_first = side == Side::first;
   Session& session = sessions_[is_first ? 0 : 1];
@@ -82,33 +82,33 @@ Result<Adapter*> Trial::engine(Side side) {
   return session.adapter.get();
 }
 
-void Trial::after(const Finding& failure) {
+void Harness::after(const Finding& failure) {
   if (failure.code != Code::engine_died && failure.code != Code::engine_hung) return;
   Session& session = sessions_[last_used_ == Side::first ? 0 : 1];
   session = {nullptr,
              failure.code == Code::engine_died ? "the engine has died" : "the engine hangs"};
 }
 
-Arithmetic Trial::arithmetic() const {
+Arithmetic Harness::arithmetic() const {
   return arithmetic_for(served.facts.types,
                         options.floats ? options.floats : first_abilities_.floats);
 }
 
-bool Trial::is_quick() const {
+bool Harness::is_quick() const {
   return !options.full && served.facts.parameters > parameters_of_a_big_model;
 }
 
-std::optional<uint64_t> Trial::context(const Abilities& abilities) const {
+std::optional<uint64_t> Harness::context(const Abilities& abilities) const {
   if (abilities.context > 0) return abilities.context;
   return served.facts.context != 0 ? std::optional(served.facts.context) : std::nullopt;
 }
 
-Result<const Tokenizer*> Trial::tokenizer() const {
+Result<const Tokenizer*> Harness::tokenizer() const {
   if (ours.tokenizer) return ours.tokenizer.get();
   return cannot_judge("the model has no tokenizer that we can run");
 }
 
-Result<Reference*> Trial::reference() {
+Result<Reference*> Harness::reference() {
   if (reference_) return reference_.get();
   if (!ours.model.ok())
     return cannot_judge("there is no reference: " + ours.model.finding().message);
@@ -134,7 +134,7 @@ Result<Reference*> Trial::reference() {
   return reference_.get();
 }
 
-Result<Reply> Trial::ask(Adapter& adapter, const Request& request) const {
+Result<Reply> Harness::ask(Adapter& adapter, const Request& request) const {
   if (request.fresh && !adapter.abilities.controls_cache) {
     TRY(adapter.complete({prompt_of("0", adapter.abilities), 1, request.wants_best}));
   }
@@ -142,7 +142,7 @@ Result<Reply> Trial::ask(Adapter& adapter, const Request& request) const {
 }
 
 // Without a tokenizer, each text gets an id of its own.
-std::optional<TokenId> Trial::id_of(const std::string& bytes) {
+std::optional<TokenId> Harness::id_of(const std::string& bytes) {
   // Servers replace or drop what is not a whole character, so such a name proves nothing.
   if (bytes.empty() || bytes.find(replacement_character) != std::string::npos) return std::nullopt;
   if (!ours.tokenizer)
@@ -158,7 +158,7 @@ std::optional<TokenId> Trial::id_of(const std::string& bytes) {
   return found == ids_by_bytes_.end() ? std::nullopt : found->second;
 }
 
-std::optional<Seen> Trial::seen_in(const Reply& reply, uint64_t position) {
+std::optional<Seen> Harness::seen_in(const Reply& reply, uint64_t position) {
   constexpr double as_good_as_never =
       -80;  // Below it f32 probabilities end, and servers make values up.
   Seen seen{position};
@@ -184,7 +184,7 @@ std::optional<Seen> Trial::seen_in(const Reply& reply, uint64_t position) {
   return seen.tokens.empty() ? std::nullopt : std::optional(std::move(seen));
 }
 
-Result<Observation> Trial::observe(Adapter& adapter, const Probe& probe, bool fresh) {
+Result<Observation> Harness::observe(Adapter& adapter, const Probe& probe, bool fresh) {
   if (adapter.abilities.scored_ids) return observe_scores(adapter, probe);
   if (!adapter.abilities.gives_best) return cannot_judge("the engine gives no log-probabilities");
   Observation observation;
@@ -208,13 +208,13 @@ Result<Observation> Trial::observe(Adapter& adapter, const Probe& probe, bool fr
   return observation;
 }
 
-Result<Observation> Trial::observe_by_id(Adapter& adapter, const Probe& probe) {
+Result<Observation> Harness::observe_by_id(Adapter& adapter, const Probe& probe) {
   Observation seen = TRY(observe(adapter, probe, false));
   if (ours.tokenizer || ids_by_bytes_.empty()) return seen;
   return cannot_judge("the engine names tokens by their text, and we cannot run the tokenizer");
 }
 
-Result<Noise> Trial::noise(const Probe& probe, const Observation& like) {
+Result<Noise> Harness::noise(const Probe& probe, const Observation& like) {
   if (!ours.model.ok() || probe.ids.empty()) return Noise::nominal(arithmetic(), like.size());
   Reference& ours_run = *TRY(reference());
   const std::vector<uint64_t> positions = positions_of(like);
@@ -227,7 +227,7 @@ Result<Noise> Trial::noise(const Probe& probe, const Observation& like) {
                          ours.model->config);
 }
 
-std::string Trial::text_in(const Reply& reply) const {
+std::string Harness::text_in(const Reply& reply) const {
   if (reply.text || !reply.ids) return reply.text.value_or("");
   std::string text;
   for (const TokenId id : *reply.ids)

@@ -3,7 +3,7 @@
 #include "compute/selftest/copies.h"
 #include "compute/selftest/operations.h"
 #include "model/model.h"
-#include "runtime/devices/site.h"
+#include "runtime/devices/backend.h"
 #include "runtime/pass_settings.h"
 
 // No GPU is trusted before it has shown that it copies and computes correctly. Every finding names
@@ -11,31 +11,31 @@
 namespace plumb {
 
 // Holds one site against the CPU's definitions.
-class TrialBench {
+class SelfTestRunner {
  public:
-  TrialBench(Site site, cpu::Isa isa) : site_(std::move(site)), isa_(isa) {}
+  SelfTestRunner(Backend backend, cpu::Isa isa) : backend_(std::move(backend)), isa_(isa) {}
 
   // Its largest error. Bits that depend on the batch are a warning.
-  Result<double> judge(const OperationTrial& trial, std::span<const uint64_t> batches,
+  Result<double> judge(const OperationTest& test, std::span<const uint64_t> batches,
                        Findings& warnings) const;
 
  private:
-  Site site_;
+  Backend backend_;
   cpu::Isa isa_;
 };
 
 // `from` and `to` may be the same.
-Status check_copies(const Site& from, const Site& to, std::span<const CopySize> sizes);
+Status check_copies(const Backend& from, const Backend& to, std::span<const CopySize> sizes);
 
 // Tries each path, unless the user chose one, and gives the site the first that is sound.
-Status choose_copy_path(Site& site, const DeviceRequest& request, std::span<const CopySize> sizes,
-                        Findings& warnings);
+Status choose_copy_path(Backend& backend, const DeviceRequest& request,
+                        std::span<const CopySize> sizes, Findings& warnings);
 
 // The one device of a node of a cluster, on a sound path.
-Result<Site> open_node_site(const DeviceRequest& request, Findings& warnings);
+Result<Backend> open_node_backend(const DeviceRequest& request, Findings& warnings);
 
 // The quick form, for what this model needs. With `auto`, a site that fails is left out.
-Status prove_sites(std::vector<Site>& sites, const DeviceRequest& request, const Model& model,
-                   const PassSettings& settings, Findings& warnings);
+Status test_backends(std::vector<Backend>& backends, const DeviceRequest& request,
+                     const Model& model, const PassSettings& settings, Findings& warnings);
 
 }  // namespace plumb

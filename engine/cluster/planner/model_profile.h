@@ -10,10 +10,10 @@ namespace plumb {
 
 // The sizes of a model, summed so that those of any share take no walk through its tensors. They
 // are doubles, which hold real sizes exactly and cannot overflow on absurd ones.
-class Profile {
+class ModelProfile {
  public:
   // With `retyped`, as if the matrices had been converted to that type.
-  explicit Profile(const Model& model, const TensorType* retyped = nullptr);
+  explicit ModelProfile(const Model& model, const TensorType* retyped = nullptr);
 
   const Model& model() const { return *model_; }
   const ModelConfig& config() const { return model_->config; }

@@ -1,29 +1,29 @@
-#include "cli/heard_prompt.h"
+#include "cli/audio_prompt.h"
 
 #include "cli/audio.h"
 
 namespace plumb {
 
-Result<HeardPrompt> heard_prompt(const Options& options, const Tokenizer* tokenizer,
+Result<AudioPrompt> audio_prompt(const Options& options, const Tokenizer* tokenizer,
                                  const ModelFiles* projector, uint64_t width, Console& console) {
-  HeardPrompt prompt;
-  Gap gap{"<|audio|>"};
-  const bool hears = projector != nullptr && options.audio;
-  if (hears && options.audio == "-" &&
+  AudioPrompt prompt;
+  MediaPlaceholder placeholder{"<|audio|>"};
+  const bool has_audio = projector != nullptr && options.audio;
+  if (has_audio && options.audio == "-" &&
       (options.prompt_file == "-" || options.tokens_file == "-" || options.messages == "-")) {
     return failure(Code::bad_usage,
                    "the prompt and the audio cannot both come from standard input");
   }
-  if (projector != nullptr && !hears) {
+  if (projector != nullptr && !has_audio) {
     console.findings().push_back(warning(Code::bad_usage,
                                          "without --audio the projector is checked, but not used",
                                          {}, "give --audio FILE, or leave --mmproj out"));
   }
-  prompt.ids = TRY(input_tokens(options, tokenizer, console, hears ? &gap : nullptr));
-  if (!hears) return prompt;
+  prompt.ids = TRY(input_tokens(options, tokenizer, console, has_audio ? &placeholder : nullptr));
+  if (!has_audio) return prompt;
   prompt.audio = TRY(audio_vectors(*projector, options, console));
-  prompt.audio_start = gap.place;
-  prompt.ids.insert(prompt.ids.begin() + gap.place, prompt.audio.size() / width, 0);
+  prompt.audio_start = placeholder.place;
+  prompt.ids.insert(prompt.ids.begin() + placeholder.place, prompt.audio.size() / width, 0);
   return prompt;
 }
 

@@ -1,4 +1,4 @@
-#include "runtime/devices/site.h"
+#include "runtime/devices/backend.h"
 
 #include <fmt/core.h>
 
@@ -44,24 +44,25 @@ std::vector<std::string> every_real_device() {
   return names;
 }
 
-Result<Site> open_site(const DeviceRequest& request, std::span<const std::string> names, size_t i) {
-  Site site{.label = names[i], .path = request.path.value_or(vulkan::CopyPath::staged)};
+Result<Backend> open_backend(const DeviceRequest& request, std::span<const std::string> names,
+                             size_t i) {
+  Backend backend{.label = names[i], .path = request.path.value_or(vulkan::CopyPath::staged)};
   if (const auto earlier = std::ranges::count(names.first(i), names[i]); earlier != 0) {
-    site.label += fmt::format(" #{}", earlier + 1);
+    backend.label += fmt::format(" #{}", earlier + 1);
   }
   const std::optional<uint32_t> index = index_in(names[i]);
-  if (request.memory.size() > 1) site.budget_bytes = request.memory[i];
-  if (!index) return site;
-  if (request.memory.size() == 1) site.budget_bytes = request.memory.front();
-  std::shared_ptr<vulkan::Gpu>& gpu = request.open->by_label[site.label];
-  if (!gpu) gpu = TRY(vulkan::open_gpu(*index, site.label));
-  site.gpu = gpu;
-  return site;
+  if (request.memory.size() > 1) backend.budget_bytes = request.memory[i];
+  if (!index) return backend;
+  if (request.memory.size() == 1) backend.budget_bytes = request.memory.front();
+  std::shared_ptr<vulkan::Gpu>& gpu = request.open->by_label[backend.label];
+  if (!gpu) gpu = TRY(vulkan::open_gpu(*index, backend.label));
+  backend.gpu = gpu;
+  return backend;
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Device>> Site::open(const cpu::DeviceOptions& options) const {
+Result<std::unique_ptr<Device>> Backend::open(const cpu::DeviceOptions& options) const {
   if (!gpu) return cpu::open_device(options);
   return gpu->open_device(
       {options.threads, options.batch, budget_bytes.value_or(UINT64_MAX), path});
@@ -80,23 +81,23 @@ Result<std::vector<std::string>> parse_devices(std::string_view list) {
                  {{"devices", names.size()}, {"limit", limits::devices}});
 }
 
-Result<std::vector<Site>> open_sites(const DeviceRequest& request, Findings& warnings) {
+Result<std::vector<Backend>> open_backends(const DeviceRequest& request, Findings& warnings) {
   if (request.memory.size() > 1 && request.memory.size() != request.names.size()) {
     return failure(Code::bad_usage, "--device-memory takes one size, or one for each of --devices");
   }
-  if (request.names.empty()) return std::vector<Site>(1);
+  if (request.names.empty()) return std::vector<Backend>(1);
   const std::vector<std::string> names = request.is_auto() ? every_real_device() : request.names;
-  std::vector<Site> sites;
+  std::vector<Backend> backends;
   for (size_t i = 0; i < names.size(); ++i) {
-    Result<Site> site = open_site(request, names, i);
-    if (site.ok()) {
-      sites.push_back(site.take());
+    Result<Backend> backend = open_backend(request, names, i);
+    if (backend.ok()) {
+      backends.push_back(backend.take());
       continue;
     }
-    if (!request.is_auto()) return site.status();
-    warnings.push_back(left_out(site.finding(), names[i]));
+    if (!request.is_auto()) return backend.status();
+    warnings.push_back(left_out(backend.finding(), names[i]));
   }
-  return sites;
+  return backends;
 }
 
 Finding left_out(Finding fault, std::string_view label) {

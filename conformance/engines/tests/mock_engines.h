@@ -7,7 +7,7 @@
 
 namespace plumb {
 
-enum class Pose : uint8_t {
+enum class MockKind : uint8_t {
   llama_server,
   ollama,
   vllm,          // The others are OpenAI-style too.
@@ -27,11 +27,11 @@ struct Quirks {
 };
 
 // Our own engine, answering as another would. It throws if the model does not load.
-class PosedEngine {
+class MockEngine {
  public:
   static constexpr uint64_t context = 128;
 
-  PosedEngine(const std::string& path, Pose pose, Quirks quirks = {});
+  MockEngine(const std::string& path, MockKind mock_kind, Quirks quirks = {});
 
   MockReply reply(const MockRequest& request);
   Json command_reply(const Json& request);
@@ -57,7 +57,7 @@ class PosedEngine {
   MockReply as_chat(const Json& body);
 
   std::string path_;
-  Pose pose_;
+  MockKind mock_kind_;
   Quirks quirks_;
   Model model_;
   ModelFacts facts_;

@@ -14,7 +14,7 @@
 
 #include "base/json_text.h"
 #include "conformance/engines/programs.h"
-#include "conformance/engines/tests/poses.h"
+#include "conformance/engines/tests/mock_engines.h"
 #include "conformance/test_support/expect.h"
 #include "platform/file.h"
 
@@ -22,11 +22,11 @@ namespace plumb {
 namespace {
 
 void obey_commands(const std::string& model) {
-  PosedEngine engine(model, Pose::llama_server);
+  MockEngine engine(model, MockKind::llama_server);
   const Json hello = Json::Object{{"protocol", 1},
                                   {"name", "posed"},
                                   {"same_bits", true},
-                                  {"context", PosedEngine::context},
+                                  {"context", MockEngine::context},
                                   {"ops", Json::Array{"logits", "tokenize"}}};
   std::cout << "a line of its log\n" << to_json_text(hello) << '\n' << std::flush;
   for (std::string line; std::getline(std::cin, line);)
@@ -35,7 +35,7 @@ void obey_commands(const std::string& model) {
 }
 
 void serve_model(const std::string& model, int port, const std::string& mode) {
-  PosedEngine engine(model, mode == "ollama" ? Pose::ollama : Pose::llama_server);
+  MockEngine engine(model, mode == "ollama" ? MockKind::ollama : MockKind::llama_server);
   const MockServer server(port, [&](const MockRequest& request) {
     if (mode == "serve-and-die" && request.path == "/completion") {
       std::cerr << "the last words\n";
@@ -50,7 +50,7 @@ void print_scores(const std::vector<std::string>& words) {
   const auto after = [&](const char* flag) {
     return words.at(std::ranges::find(words, flag) - words.begin() + 1);
   };
-  PosedEngine engine(after("--model"), Pose::llama_server);
+  MockEngine engine(after("--model"), MockKind::llama_server);
   const auto file =
       must(read_dllama_tokenizer(*must(open_file(after("--tokenizer"))), std::nullopt));
   const std::vector<TokenId> ids = dllama_ids(file, after("--prompt"));

@@ -12,7 +12,7 @@ namespace plumb {
 
 // What could be read of a model's files, for the checks to look at. Any part may be absent. The
 // pointers last as long as the files that it was made from.
-struct Specimen {
+struct InspectedModel {
   std::string name;
   const GgufFile* gguf = nullptr;  // For a split model, the first part with the tensors of all.
   const dllama::ModelFile* dllama_file = nullptr;

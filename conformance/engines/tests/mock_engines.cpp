@@ -1,4 +1,4 @@
-#include "conformance/engines/tests/poses.h"
+#include "conformance/engines/tests/mock_engines.h"
 
 #include <algorithm>
 #include <numeric>
@@ -40,8 +40,8 @@ std::vector<TokenId> likeliest(const std::vector<float>& row, uint64_t count) {
 
 }  // namespace
 
-PosedEngine::PosedEngine(const std::string& path, Pose pose, Quirks quirks)
-    : path_(path), pose_(pose), quirks_(std::move(quirks)) {
+MockEngine::MockEngine(const std::string& path, MockKind mock_kind, Quirks quirks)
+    : path_(path), mock_kind_(mock_kind), quirks_(std::move(quirks)) {
   Findings ignored;
   const auto files = must(open_model(path));
   model_ = must(checked_model(*files, ignored));
@@ -52,7 +52,7 @@ PosedEngine::PosedEngine(const std::string& path, Pose pose, Quirks quirks)
       2 * context, ignore_progress));
 }
 
-const std::vector<float>& PosedEngine::log_probabilities(const std::vector<TokenId>& ids) {
+const std::vector<float>& MockEngine::log_probabilities(const std::vector<TokenId>& ids) {
   std::vector<float>& row = rows_[ids];
   if (!row.empty()) return row;
   const uint64_t last[] = {ids.size() - 1};
@@ -66,7 +66,7 @@ const std::vector<float>& PosedEngine::log_probabilities(const std::vector<Token
   return row;
 }
 
-std::vector<TokenId> PosedEngine::ids_of(const Json& prompt, bool with_bos) const {
+std::vector<TokenId> MockEngine::ids_of(const Json& prompt, bool with_bos) const {
   Findings ignored;
   std::vector<TokenId> ids;
   if (const auto text = prompt.text()) {
@@ -78,8 +78,8 @@ std::vector<TokenId> PosedEngine::ids_of(const Json& prompt, bool with_bos) cons
   return ids;
 }
 
-std::optional<PosedEngine::Completion> PosedEngine::complete(std::vector<TokenId> ids,
-                                                             const Json& steps) {
+std::optional<MockEngine::Completion> MockEngine::complete(std::vector<TokenId> ids,
+                                                           const Json& steps) {
   if (ids.size() > context && !quirks_.cuts_silently) return std::nullopt;
   if (ids.size() > context) ids.resize(context / 2);
   Completion done{.prompt_tokens = ids.size(), .first_row = log_probabilities(ids)};
@@ -92,7 +92,7 @@ std::optional<PosedEngine::Completion> PosedEngine::complete(std::vector<TokenId
   return done;
 }
 
-Json PosedEngine::best_entries(const Completion& done, uint64_t count, bool with_ids) const {
+Json MockEngine::best_entries(const Completion& done, uint64_t count, bool with_ids) const {
   if (count == 0) return {};
   Json::Array best;
   best.reserve(count);
@@ -107,7 +107,7 @@ Json PosedEngine::best_entries(const Completion& done, uint64_t count, bool with
   return list_of_one({{"top_logprobs", best}});
 }
 
-Json PosedEngine::best_map(const Completion& done, uint64_t count, bool by_id) const {
+Json MockEngine::best_map(const Completion& done, uint64_t count, bool by_id) const {
   Object best;
   best.reserve(count);
   for (const TokenId id : likeliest(done.first_row, count)) {
@@ -117,8 +117,8 @@ Json PosedEngine::best_map(const Completion& done, uint64_t count, bool by_id) c
   return list_of_one(best);
 }
 
-Json PosedEngine::listing() const {
-  if (pose_ != Pose::llama_server)
+Json MockEngine::listing() const {
+  if (mock_kind_ != MockKind::llama_server)
     return list_of_one({{"id", "posed"}, {"max_model_len", context}});
   return list_of_one({{"id", "posed"},
                       {"meta", Object{{"n_vocab", facts_.vocabulary},
@@ -127,7 +127,7 @@ Json PosedEngine::listing() const {
                                       {"size", facts_.tensor_bytes}}}});
 }
 
-MockReply PosedEngine::as_llama_server(const std::string& path, const Json& body) {
+MockReply MockEngine::as_llama_server(const std::string& path, const Json& body) {
   if (path == "/health") return replying({{"status", "ok"}});
   if (path == "/props") {
     return replying({{"build_info", "b1-posed"},
@@ -149,7 +149,7 @@ MockReply PosedEngine::as_llama_server(const std::string& path, const Json& body
                     best_entries(*done, body["n_probs"].count().value_or(0), true)}});
 }
 
-MockReply PosedEngine::as_ollama(const std::string& path, const Json& body) {
+MockReply MockEngine::as_ollama(const std::string& path, const Json& body) {
   if (path == "/api/version") return replying({{"version", "0.1-posed"}});
   if (path == "/api/tags" || path == "/api/ps") {
     return replying({{"models", list_of_one({{"name", "posed:latest"},
@@ -174,25 +174,27 @@ MockReply PosedEngine::as_ollama(const std::string& path, const Json& body) {
                    {"logprobs", best_entries(*done, count, false)}});
 }
 
-MockReply PosedEngine::as_completions(const Json& body) {
+MockReply MockEngine::as_completions(const Json& body) {
   const uint64_t count = body["logprobs"].count().value_or(0);
   const bool by_id = body["return_token_ids"].boolean() == true;
-  if (pose_ == Pose::legacy_shape && (count > 5 || by_id)) return refusing("unknown or bad field");
-  if (pose_ == Pose::text_only && !body["prompt"].text())
+  if (mock_kind_ == MockKind::legacy_shape && (count > 5 || by_id))
+    return refusing("unknown or bad field");
+  if (mock_kind_ == MockKind::text_only && !body["prompt"].text())
     return refusing("prompt must be a string");
   const auto done = complete(ids_of(body["prompt"]), body["max_tokens"]);
   if (!done) return too_long();
   Object choice = {{"text", done->text}, {"finish_reason", done->stopped ? "stop" : "length"}};
-  if (pose_ == Pose::text_only) return replying({{"choices", list_of_one(choice)}});
-  if (pose_ == Pose::vllm && by_id) choice.emplace_back("token_ids", Json::list(done->ids));
-  choice.emplace_back("logprobs", pose_ == Pose::chat_shape
+  if (mock_kind_ == MockKind::text_only) return replying({{"choices", list_of_one(choice)}});
+  if (mock_kind_ == MockKind::vllm && by_id)
+    choice.emplace_back("token_ids", Json::list(done->ids));
+  choice.emplace_back("logprobs", mock_kind_ == MockKind::chat_shape
                                       ? Object{{"content", best_entries(*done, count, true)}}
                                       : Object{{"top_logprobs", best_map(*done, count, by_id)}});
   return replying({{"choices", list_of_one(choice)},
                    {"usage", Object{{"prompt_tokens", done->prompt_tokens}}}});
 }
 
-MockReply PosedEngine::as_chat(const Json& body) {
+MockReply MockEngine::as_chat(const Json& body) {
   Findings ignored;
   const ChatTemplate chat =
       must(ChatTemplate::parse(tokenizer_->vocabulary().chat_template, path_));
@@ -206,19 +208,21 @@ MockReply PosedEngine::as_chat(const Json& body) {
                    {"usage", Object{{"prompt_tokens", done->prompt_tokens}}}});
 }
 
-MockReply PosedEngine::reply(const MockRequest& request) {
+MockReply MockEngine::reply(const MockRequest& request) {
   if (!quirks_.key.empty() && request.header("authorization") != "Bearer " + quirks_.key)
     return refusing("invalid key", 401);
   const Json body = request.method == "POST" ? must(parse_json(request.body, "request")) : Json();
-  if (pose_ == Pose::ollama) return as_ollama(request.path, body);
+  if (mock_kind_ == MockKind::ollama) return as_ollama(request.path, body);
   if (request.path == "/v1/models") return replying({{"data", listing()}});
-  if (pose_ == Pose::llama_server) return as_llama_server(request.path, body);
-  if (pose_ != Pose::chat_only && request.path == "/v1/completions") return as_completions(body);
-  if (pose_ == Pose::chat_only && request.path == "/v1/chat/completions") return as_chat(body);
+  if (mock_kind_ == MockKind::llama_server) return as_llama_server(request.path, body);
+  if (mock_kind_ != MockKind::chat_only && request.path == "/v1/completions")
+    return as_completions(body);
+  if (mock_kind_ == MockKind::chat_only && request.path == "/v1/chat/completions")
+    return as_chat(body);
   return refusing("no such route", 404);
 }
 
-Json PosedEngine::command_reply(const Json& request) {
+Json MockEngine::command_reply(const Json& request) {
   if (request["op"].text() == "tokenize")
     return Object{{"ids", Json::list(ids_of(request["text"]))}};
   const auto done = complete(ids_of(request["ids"]), 0);

@@ -22,7 +22,7 @@ struct Generation {
   uint64_t steps = 0;
   Sampling sampling;
   std::span<const TokenId> stop_tokens;
-  Steering steering = {};
+  LogitPenalties penalties = {};
   std::optional<uint64_t> alternatives = {};  // If given, each token comes with its odds.
   bool scores_prompt = false;                 // So do the prompt's, but for the first.
   bool reuses_cache = false;                  // Runs only what the cache lacks of the prompt.
@@ -31,7 +31,7 @@ struct Generation {
 
 struct NewToken {
   TokenId id = 0;
-  TokenOdds odds;  // Of the model's own logits, before temperature and steering.
+  Logprobs logprobs;  // Of the model's own logits, before temperature and steering.
 };
 
 struct DraftCounts {
@@ -45,8 +45,8 @@ struct DraftCounts {
 Json::Object to_json(const DraftCounts& counts);
 
 // A generation under way. A Batcher moves it on, and its owner takes the results between steps.
-struct Continuation {
-  explicit Continuation(Generation generation)
+struct Sequence {
+  explicit Sequence(Generation generation)
       : job(std::move(generation)), tokens(job.prompt.begin(), job.prompt.end()) {}
 
   bool is_over() const { return stop || !fault.ok(); }
@@ -58,7 +58,7 @@ struct Continuation {
   Generation job;
   std::vector<TokenId> tokens;  // The prompt's, and all since.
   std::vector<NewToken> fresh;  // For the owner to take; a stop token too.
-  std::vector<TokenOdds> prompt_odds;
+  std::vector<Logprobs> prompt_logprobs;
   std::optional<StopReason> stop;
   Status fault;
 

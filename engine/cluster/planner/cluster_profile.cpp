@@ -1,4 +1,4 @@
-#include "cluster/planner/survey.h"
+#include "cluster/planner/cluster_profile.h"
 
 #include <algorithm>
 

@@ -1,0 +1,211 @@
+#include "runtime/devices/self_test.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "platform/process.h"
+
+namespace plumb {
+namespace {
+
+// Without the user's budget, which is for the model.
+Result<std::unique_ptr<Device>> open_for_self_test(Backend backend, cpu::Isa isa) {
+  backend.budget_bytes.reset();
+  return backend.open({isa, 1, Precision::exact, most_test_tokens});
+}
+
+std::string driver_of(const Backend& backend) {
+  return backend.gpu ? backend.gpu->info().driver : "none";
+}
+
+Finding wrong_result(const Backend& backend, const OperationTest& test, std::string_view what,
+                     uint64_t batch) {
+  const std::string name = backend.gpu ? backend.gpu->info().name : "its kernels";
+  return failure(Code::device_wrong_result,
+                 fmt::format("{} ({}): {} {}", backend.label, name, test.name(), what),
+                 {{"device", backend.label},
+                  {"device_name", name},
+                  {"driver", driver_of(backend)},
+                  {"op", test.operation},
+                  {"variant", test.variant},
+                  {"batch", batch}});
+}
+
+SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
+  SelfTestScope scope{{}, {settings.cache_type}, {model.config.head_size}, {1}};
+  if (settings.batch > 1) scope.batches = {1, 3, 70};
+  for (const auto& [key, tensor] : model.tensors) {
+    const bool is_matrix = key.part == Part::weight && tensor.rows > 1;
+    if (is_matrix && std::ranges::count(scope.types, tensor.type) == 0) {
+      scope.types.push_back(tensor.type);
+    }
+  }
+  if (Experts experts = model.config.experts; experts.count != 0) {
+    experts.count = std::min(experts.count, experts.used + 2);
+    scope.mixtures = {experts};
+  }
+  return scope;
+}
+
+// What the exchanges send for one token and for a batch. More than this crosses in pieces anyway.
+std::vector<CopySize> transfer_sizes(const ModelConfig& config, const PassSettings& settings) {
+  constexpr uint64_t most_values = 5 << 18;
+  std::vector<CopySize> sizes = {{1, config.d_model}, {1, config.d_ffn}, {1, config.vocabulary}};
+  for (const uint64_t columns : {config.d_model, config.d_ffn}) {
+    sizes.push_back({std::clamp<uint64_t>(most_values / columns, 1, settings.batch), columns});
+  }
+  return sizes;
+}
+
+Status check_pairs(std::span<const Backend> others, const Backend& backend,
+                   std::span<const CopySize> sizes) {
+  for (const Backend& other : others) {
+    if (!other.gpu && !backend.gpu) continue;
+    TRY(check_copies(other, backend, sizes));
+    TRY(check_copies(backend, other, sizes));
+  }
+  return {};
+}
+
+Status test_backend(Backend& backend, const DeviceRequest& request, const Model& model,
+                    const PassSettings& settings, Findings& warnings) {
+  if (!backend.gpu) return {};
+  TRY(choose_copy_path(backend, request, transfer_sizes(model.config, settings), warnings));
+  const SelfTestScope scope = scope_for(model, settings);
+  const SelfTestRunner bench(backend, cpu::usable_isas().front());
+  for (const OperationTest& test : operation_tests(scope)) {
+    // A second logical device of one GPU runs the same code on the same hardware.
+    const std::string key =
+        fmt::format("{} {} {}", backend.id(), test.name(), scope.batches.back());
+    if (request.open->passed_self_test.contains(key)) continue;
+    TRY(bench.judge(test, scope.batches, warnings));
+    request.open->passed_self_test.insert(key);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<double> SelfTestRunner::judge(const OperationTest& test, std::span<const uint64_t> batches,
+                                     Findings& warnings) const {
+  TRY(check_interrupt());
+  const auto tested = TRY(open_for_self_test(backend_, isa_));
+  const std::vector<cpu::Isa> isas = cpu::usable_isas();
+  const auto reference = TRY(open_for_self_test({}, backend_.gpu ? isas.front() : isas.back()));
+  const Result<SelfTestOutcome> outcome = run_operation_test(test, batches, *tested, *reference);
+  if (!outcome.ok() && outcome.finding().code == Code::non_finite_activation) {
+    return wrong_result(backend_, test, "gives NaN or infinity for sound inputs", 0);
+  }
+  TRY(outcome.status());
+  if (!(outcome->error <= test.tolerance)) {
+    Finding wrong = wrong_result(
+        backend_, test, fmt::format("is off by {:.2g} at batch {}", outcome->error, outcome->batch),
+        outcome->batch);
+    wrong.add_evidence("error", outcome->error);
+    wrong.add_evidence("tolerance", test.tolerance);
+    return wrong;
+  }
+  if (const std::optional<uint64_t> batch = outcome->batch_with_other_bits) {
+    Finding& unsteady = warnings.emplace_back(
+        wrong_result(backend_, test, "is right, but its last bits depend on the batch", *batch));
+    unsteady.severity = Severity::warning;
+    unsteady.fix = "its results can be used, but not compared by their hashes; please report this";
+  }
+  return outcome->error;
+}
+
+Status check_copies(const Backend& from, const Backend& to, std::span<const CopySize> sizes) {
+  const cpu::Isa isa = cpu::usable_isas().front();
+  const auto source = TRY(open_for_self_test(from, isa));
+  const auto target = TRY(open_for_self_test(to, isa));
+  const Status status = try_copies(*source, *target, sizes);
+  if (status.ok()) return {};
+  Finding fault = status.finding();
+  if (fault.evidence["driver"].is_null())
+    fault.add_evidence("driver", driver_of(to.gpu ? to : from));
+  if (from.label != to.label) {
+    fault.message = fmt::format("from {} to {}: {}", from.label, to.label, fault.message);
+    fault.add_evidence("pair", Json::Array{from.label, to.label});
+  }
+  return fault;
+}
+
+Status choose_copy_path(Backend& backend, const DeviceRequest& request,
+                        std::span<const CopySize> sizes, Findings& warnings) {
+  std::string key = backend.label;
+  for (const CopySize& size : sizes) key += fmt::format(" {}x{}", size.tokens, size.columns);
+  auto& known = request.open->sound_paths;
+  Findings faults;
+  for (size_t i = 0; i < std::size(vulkan::copy_paths); ++i) {
+    backend.path = vulkan::copy_paths[i];
+    if (i == 0 && known.contains(key)) break;
+    if (backend.path != request.path.value_or(backend.path)) continue;
+    const Status status = check_copies(backend, backend, sizes);
+    if (!status.ok() && status.finding().code != Code::device_transfer_corrupt) return status;
+    if (status.ok()) {
+      known.emplace(key, backend.path);
+    } else {
+      faults.push_back(status.finding());
+    }
+  }
+  if (!known.contains(key)) {
+    if (request.path) faults[0].fix = "leave out --copy-path, so that the other one is tried";
+    return faults[0];
+  }
+  backend.path = known.at(key);
+  for (Finding& fault : faults) {
+    fault.severity = Severity::warning;
+    fault.message += fmt::format("; the {} path is sound, and is used", path_name(backend.path));
+    warnings.push_back(std::move(fault));
+  }
+  return {};
+}
+
+Result<Backend> open_node_backend(const DeviceRequest& request, Findings& warnings) {
+  constexpr CopySize usual[] = {{1, 4096}, {64, 4096}};
+  if (request.names.size() > 1) {
+    return failure(Code::bad_usage, "a node of a cluster computes on one device",
+                   {{"devices", request.names.size()}}, "start a worker for each of the others");
+  }
+  std::vector<Backend> backends = TRY(open_backends(request, warnings));
+  for (Backend& backend : backends) {
+    const Status status =
+        backend.gpu ? choose_copy_path(backend, request, usual, warnings) : Status();
+    if (status.ok()) return backend;
+    if (!request.is_auto()) return status;
+    warnings.push_back(left_out(status.finding(), backend.label));
+  }
+  return Backend();
+}
+
+Status test_backends(std::vector<Backend>& backends, const DeviceRequest& request,
+                     const Model& model, const PassSettings& settings, Findings& warnings) {
+  std::vector<Backend> sound;
+  for (Backend& backend : backends) {
+    const Status status = test_backend(backend, request, model, settings, warnings);
+    if (status.ok()) {
+      sound.push_back(backend);
+    } else if (request.is_auto() && check_interrupt().ok()) {
+      warnings.push_back(left_out(status.finding(), backend.label));
+    } else {
+      return status;
+    }
+  }
+  backends = std::move(sound);
+  const CopySize usual[] = {{1, model.config.d_model},
+                            {std::min<uint64_t>(settings.batch, 16), model.config.d_ffn}};
+  for (size_t later = 1; later < backends.size();) {
+    const Status status = check_pairs(std::span(backends).first(later), backends[later], usual);
+    if (status.ok()) {
+      ++later;
+      continue;
+    }
+    if (!request.is_auto()) return status;
+    warnings.push_back(left_out(status.finding(), backends[later].label));
+    backends.erase(backends.begin() + later);
+  }
+  return {};
+}
+
+}  // namespace plumb

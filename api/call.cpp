@@ -19,8 +19,8 @@ plumbline::Finding published(const Finding& finding) {
           .text = to_text(finding)};
 }
 
-// The host may flush subnormals or round otherwise, as after -ffast-math. Threads that are started
-// meanwhile inherit our mode.
+// The host program may flush subnormals or use another rounding mode, as after -ffast-math. Threads
+// that start while this object lives inherit the standard mode.
 class StandardArithmetic {
  public:
   StandardArithmetic() {

@@ -8,18 +8,18 @@
 
 namespace plumb::api {
 
-// What one call into the library gathers on its way.
+// The state of one call into the library.
 struct Call {
   Findings findings;
   ReadWatch reads;
 };
 
-// What a callback of the caller threw. It is no std::exception, so nothing of ours catches it.
+// Wraps what the user's callback threw. It is no std::exception, so our handlers let it through.
 struct CallersException {
   std::exception_ptr thrown;
 };
 
-// Runs `work`, and puts how it ended into `report`, the standard library's exceptions too.
+// Runs `work`, and records its outcome in `report`. Standard exceptions become findings too.
 void run_call(plumbline::Report& report, const std::function<Status(Call&)>& work);
 
 inline std::optional<std::string> if_given(const std::string& option) {

@@ -7,7 +7,7 @@ namespace plumb::api {
 
 Result<PlacementRequest> request_for(const plumbline::Hardware& hardware);
 
-// What the command line's parser does for a flag. NaN is in no range.
+// The range check that the command line does for a flag. NaN always fails.
 Status check_range(std::string_view option, double value, double most);
 
 }  // namespace plumb::api

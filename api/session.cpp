@@ -16,7 +16,7 @@
 namespace plumb::api {
 namespace {
 
-// Whether to go on.
+// Passes `text` to the user's callback, and returns whether to go on.
 bool hand_over(const std::string& text, const plumbline::GenerateOptions& options) try {
   return text.empty() || !options.on_text || options.on_text(text);
 } catch (...) {
@@ -46,7 +46,8 @@ Status Session::load(const std::string& name, const plumbline::LoadOptions& opti
   if (tokenizer.ok()) tokenizer_ = tokenizer.take();
   if (!options.tokenizer.empty()) TRY(tokenizer_status_);
   return alone(call, [&]() -> Status {
-    constexpr JobSize usual_job{.required = 1, .optional = 256};  // For the planner to weigh.
+    // The job that the planner optimizes for.
+    constexpr JobSize usual_job{.required = 1, .optional = 256};
     engine_ = TRY(start_engine(model, as_of_now(request), usual_job, notify_, progress_));
     return {};
   });

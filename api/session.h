@@ -8,12 +8,12 @@
 
 namespace plumb::api {
 
-// What is behind a plumbline::Model, in the engine's terms.
+// The implementation of plumbline::Model, in the engine's own types.
 class Session {
  public:
   Status load(const std::string& name, const plumbline::LoadOptions& options, Call& call);
 
-  // Runs `work` unless other work is under way, and adds what the engine remarked meanwhile.
+  // Runs `work` unless another call is in progress, and adds the engine's findings to `call`.
   Status alone(Call& call, const std::function<Status()>& work);
 
   uint64_t context() const { return engine_->placement().context; }
@@ -30,7 +30,7 @@ class Session {
 
   std::string name_;
   std::unique_ptr<Tokenizer> tokenizer_;
-  Status tokenizer_status_;  // Why there is none. Ids can do without.
+  Status tokenizer_status_;  // Why `tokenizer_` is null. Calls that take ids need none.
   Findings remarks_;
   const Notify notify_ = [this](Finding finding) { remarks_.push_back(std::move(finding)); };
   const Progress progress_ = ignore_progress;

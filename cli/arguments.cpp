@@ -179,7 +179,7 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   diff.real("--tolerance", options.tolerance, 0, 1e6,
             "Largest relative error of a row (default: by the traces' arithmetic)");
 
-  // These two print what they make of the other commands, and so have no Command.
+  // These two only print a description of the other commands, and so have no Command.
   add("completion", nullptr, "Print a shell's completion script",
       "bash > ~/.local/share/bash-completion/completions/plumb")
       .text("SHELL", "", options.shell, "bash, zsh or fish")
@@ -220,7 +220,8 @@ std::string about_the_commands(const CLI::App& app, const Options& options) {
 // Not in the caller's braces: g++ 12 destroys the other members twice if an initializer throws.
 Invocation showing(std::string message) { return {.message = std::move(message)}; }
 
-// Last first, as CLI11 takes them. It would give "--flag=" the next word as its value.
+// Reversed, as CLI11 takes them. "--flag=" becomes the flag and an empty value, or CLI11 would take
+// the next word for its value.
 std::vector<std::string> words_to_parse(std::span<const char* const> arguments) {
   std::vector<std::string> words;
   for (size_t i = 1; i < arguments.size(); ++i) {
@@ -236,7 +237,7 @@ std::vector<std::string> words_to_parse(std::span<const char* const> arguments) 
   return words;
 }
 
-// A misspelt flag comes before the missing one that it causes.
+// Reports a misspelt flag, rather than the required flag that is missing because of it.
 Finding usage_finding(const CLI::App& app, const Options& options, std::string problem) {
   const auto chosen = app.get_subcommands();
   const std::string command = chosen.empty() ? "" : chosen[0]->get_name();
@@ -260,7 +261,7 @@ Finding usage_finding(const CLI::App& app, const Options& options, std::string p
 }  // namespace
 
 Result<Invocation> parse_arguments(std::span<const char* const> arguments, Console& console) {
-  // A guess, which stands if parsing stops early.
+  // Decided early, so that a parse error is reported as JSON too.
   console.use_json(std::ranges::count(arguments, std::string_view("--json")) != 0);
   Invocation invocation;
   bool json = false;

@@ -26,7 +26,7 @@ Result<SourcePtr> open_audio(const std::string& path, uint64_t memory) {
   if (path != "-") {
     if (auto file = open_file(path); file.ok()) return file;
   }
-  // A pipe has to be held whole, and a string that grows is briefly there twice.
+  // A pipe is read whole into a string, which briefly needs twice its size as it grows.
   const uint64_t most = std::min(audio::most_file_bytes, memory / 2);
   Result<std::string> bytes = read_stream(path, most);
   if (!bytes.ok() && bytes.finding().code == Code::limit_exceeded &&

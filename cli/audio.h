@@ -8,7 +8,7 @@
 
 namespace plumb {
 
-// What stands in for token embeddings for --audio: row after row, each as wide as the model.
+// The embeddings for --audio, which replace token embeddings: rows of d_model floats.
 Result<std::vector<float>> audio_vectors(const ModelFiles& projector, const Options& options,
                                          Console& console);
 

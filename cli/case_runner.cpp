@@ -122,7 +122,7 @@ Status run_cases(std::vector<Case> cases, const CaseOptions& options, Console& c
   Findings findings;  // They come after the table.
   Status finished = run_each(cases, expected, outcomes, findings, console);
   console.findings().insert(console.findings().end(), findings.begin(), findings.end());
-  cases.clear();  // That ends any engine.
+  cases.clear();  // Stops any engine that the cases started.
   Json::Array listed;
   listed.reserve(outcomes.size());
   for (const Outcome& outcome : outcomes) listed.push_back(to_json(outcome));

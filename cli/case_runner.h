@@ -6,7 +6,7 @@
 
 namespace plumb {
 
-// Runs those that the options choose, and prints each verdict as it comes.
+// Runs the cases that the options select, and prints each verdict as it comes.
 Status run_cases(std::vector<Case> cases, const CaseOptions& options, Console& console);
 
 }  // namespace plumb

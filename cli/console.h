@@ -12,7 +12,7 @@
 
 namespace plumb {
 
-// All that a command says. With --json, standard output gets one document at the end and nothing
+// All output of a command. With --json, standard output gets one document at the end and nothing
 // else; without it, text as it comes.
 class Console {
  public:
@@ -26,13 +26,13 @@ class Console {
   void show_findings();  // Those not yet shown, so that a warning comes before a long job.
   std::function<void(Finding)> notifier();  // Adds a finding, and shows it.
 
-  void set(std::string field, Json value);  // Of the JSON document; the last one counts.
+  void set(std::string field, Json value);  // In the JSON document; replaces an earlier value.
   Status print(std::string_view text);      // To standard output, unless that is for JSON.
   void log(std::string_view text);          // To standard error.
 
   const Progress& progress() const { return progress_; }
 
-  // From here on what is fetched is counted, for the JSON document's fetched_bytes.
+  // Starts counting downloaded bytes, for the JSON document's fetched_bytes.
   void count_traffic() { traffic_ = std::make_shared<ByteCounter::element_type>(0); }
   const ByteCounter& traffic() const { return traffic_; }
 

@@ -75,7 +75,7 @@ int run_command_line(std::span<const char* const> arguments) {
   return run_and_report(console, [&]() -> Status {
     const Result<Invocation> invocation = parse_guarded(arguments, console);
     if (invocation.ok() && invocation->command == worker_command) {
-      return dispatch(*invocation, nodes, console);  // Launchers are a handy way to start these.
+      return dispatch(*invocation, nodes, console);  // A worker may itself be started by mpirun.
     }
     TRY(nodes.join_launcher());
     if (nodes.is_launched_worker()) {

@@ -25,8 +25,7 @@ Result<FileContent> content_of(const std::string& path);
 
 std::string_view description_of(FileContent content);  // Such as "a GGUF model".
 
-// Passes on a parser's failure only if it says nothing of the content, since the read itself
-// failed.
+// Fails only if the parser failed to read the file. A parse error just means another format.
 Status check_was_readable(const Status& parsed);
 
 }  // namespace plumb

@@ -59,7 +59,7 @@ class Flags : public PlacementFlags {
   }
   void deep() { flag("--deep", options_.deep, "Read the weights too, and verify known checksums"); }
 
-  // Of `run` and `inference`, but for --steps.
+  // The flags that `run` and `inference` share, which is all but --steps.
   void generation() {
     model()->required();
     input(true);

@@ -20,7 +20,7 @@ Result<std::unique_ptr<ModelFiles>> open_files(const Options& options, Console& 
                                                Wanted wanted = Wanted::whole_model,
                                                ModelfileUse modelfile = ModelfileUse::obey);
 
-// Those of `options` that hold for the file `name`, which goes with the model.
+// The options for opening `name`, a companion file such as a draft or a projector.
 Options options_for_companion(Options options, std::string name);
 
 inline Wanted wanted_by_check(const Options& options) {

@@ -8,8 +8,8 @@
 namespace plumb {
 namespace {
 
-// Ids can do without a tokenizer, so one that we cannot use is then only a warning, unless it was
-// asked for, or could not be read.
+// Input given as ids needs no tokenizer, so an unusable one is then only a warning, unless the user
+// named it or reading it failed.
 Result<std::unique_ptr<Tokenizer>> tokenizer_for(const ModelFiles& files, InputKind input_kind,
                                                  const Options& options, Console& console) {
   if (input_kind != InputKind::text && !files.has_vocabulary()) return nullptr;
@@ -46,7 +46,7 @@ Result<std::unique_ptr<Engine>> start_draft(const ModelBundle& bundle, JobSize j
                                  .isa = given.isa,
                                  .memory_limit = given.memory_limit,
                                  .sequences = given.sequences};
-  // Past its own context a draft only guesses worse, so there is nothing to warn of.
+  // A draft that runs past its trained context only guesses worse, so there is no warning.
   return start_engine(
       bundle.draft.value(), as_of_now(request), job, [](const Finding&) {}, console.progress());
 }

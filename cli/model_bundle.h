@@ -8,17 +8,17 @@ namespace plumb {
 // The models that a command generates with, checked but not yet loaded.
 struct ModelBundle {
   Model model;
-  std::shared_ptr<const Tokenizer> tokenizer;  // Null if the input is ids, and it has none.
+  std::shared_ptr<const Tokenizer> tokenizer;  // Null if the input is ids and the model has none.
   std::optional<Model> draft;
   std::unique_ptr<ModelFiles> projector;
 };
 
 enum class InputKind : uint8_t { text, text_or_ids };
 
-// MODEL, with the files of --draft and --mmproj, each held against it.
+// Opens MODEL and the files of --draft and --mmproj, and checks that they match it.
 Result<ModelBundle> open_bundle(const Options& options, InputKind input_kind, Console& console);
 
-// The file of --mmproj, held against the model in `files`; null without that flag.
+// The file of --mmproj, checked against the model in `files`; null without that flag.
 Result<std::unique_ptr<ModelFiles>> open_projector(const ModelFiles& files, const Options& options,
                                                    Console& console);
 

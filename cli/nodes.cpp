@@ -18,7 +18,7 @@ Status read_devices(Options& options) {
   return {};
 }
 
-// Processes that we start compute where the root does.
+// Worker processes that we start use the same devices as the root.
 std::vector<std::string> device_words(const DeviceRequest& devices) {
   if (devices.is_plain_cpu()) return {};
   std::vector<std::string> words = {"--devices", devices.names.front()};
@@ -60,7 +60,7 @@ Status Nodes::serve_launched(Options options) const {
 
 Status Nodes::gather(Options& options) {
   TRY(read_devices(options));
-  if (options.engine.kind) return {};  // Any nodes are that engine's.
+  if (options.engine.kind) return {};  // --nodes and --workers are then for the engine under test.
   auto cluster = std::make_shared<Cluster>(
       Cluster{launcher_, {}, options.timeout, options.recover, options.link});
   std::optional<ClusterKey> key;

@@ -9,13 +9,13 @@
 namespace plumb {
 
 // The other nodes of one command: those of --workers, of --nodes, or of an MPI launcher. It has to
-// outlive the command's last words, since ending MPI may end the process.
+// outlive the command's last output, since finalizing MPI may end the process.
 class Nodes {
  public:
-  // Afterwards the placement in `options` has the cluster.
+  // Sets the cluster in the placement of `options`.
   Status gather(Options& options);
 
-  // Under a launcher, every rank but the first is a worker, and says nothing.
+  // Under an MPI launcher, every rank but the first is a worker, and prints nothing.
   Status join_launcher();
   bool is_launched_worker() const { return world_.rank != 0; }
   Status serve_launched(Options options) const;

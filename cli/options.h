@@ -26,7 +26,7 @@ struct CaseOptions {
   std::optional<std::string> junit;
 };
 
-// Another engine, on trial.
+// The third-party engine under test.
 struct EngineOptions {
   std::optional<std::string> kind;  // With its address or command.
   std::optional<std::string> launch;
@@ -48,7 +48,7 @@ struct Options {
   std::optional<std::string> lora;
   std::string out;
   PlacementRequest placement;
-  bool placement_given = false;  // Any of its flags but --threads.
+  bool placement_given = false;  // Whether any placement flag but --threads was given.
   bool deep = false;
   bool precision_given = false;
   std::optional<std::string> devices;  // Parsed into the placement by Nodes::gather().

@@ -25,7 +25,7 @@ struct GuardedOutput {
 std::vector<GuardedOutput> outputs_of(Command command, const Options& options) {
   using enum FileContent;
   if (options.cases.junit) return {{*options.cases.junit, "--junit"}};
-  // A key replaces nothing at all.
+  // keygen never replaces a file, so it needs no guard.
   if (options.out.empty() || command == keygen_command) return {};
   if (command == repair_command) return {{options.out, "--out", {gguf_model, gguf_companion}}};
   if (command != convert_command && command != synth_command) return {{options.out, "--out"}};
@@ -67,8 +67,8 @@ class OutputGuard final : public FileGuard {
     return {};
   }
 
-  // A reader may have gone on without a file that it was refused, and a file may have come to be
-  // in an output's place since the start.
+  // Checked again here: a reader may have ignored a refusal, and a file may have appeared at the
+  // output's path since the start.
   Status allow_writing(const std::string& path) override {
     TRY(refusal());
     for (const GuardedOutput& output : outputs_) {
@@ -88,7 +88,7 @@ class OutputGuard final : public FileGuard {
   Status refusal_;
 };
 
-// False if either file is no such thing.
+// Whether the .t file fits the .m file. False if either is not of that format.
 Result<bool> are_a_pair(const std::string& model_path, const ByteSource& tokenizer) {
   if (!regular_file_size(model_path)) return false;
   const auto model = dllama::read_model(TRY(open_unguarded(model_path)));

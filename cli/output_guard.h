@@ -14,8 +14,8 @@ namespace plumb {
 Status with_guarded_outputs(Command command, const Options& options,
                             const std::function<Status()>& work);
 
-// Nobody names the X.t that is written beside X.m. So an older one may go only if it is the older
-// X.m's own, or the same as the new one, which holds `vocabulary` for `embedding_rows`.
+// The user never names the X.t that is written beside X.m. So an existing X.t may be replaced only
+// if it belongs to the existing X.m, or equals the new one (`vocabulary`, for `embedding_rows`).
 Status check_older_tokenizer(const std::string& model_path, const Vocabulary& vocabulary,
                              uint64_t embedding_rows);
 

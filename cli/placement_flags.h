@@ -162,7 +162,7 @@ class PlacementFlags : public FlagKinds {
     spellings_of_distributed_llama();
   }
 
-  // Known so that its command lines run, or are told why they cannot.
+  // distributed-llama's flags, so that its command lines either run or get a clear error.
   void spellings_of_distributed_llama() {
     value("--gpu-index", "N", "", "an integer, or -1 for none",
           [&devices = options_.devices](const std::string& given) {

@@ -67,7 +67,7 @@ std::optional<std::string> suggestion_for(std::string_view word, std::string_vie
   }
   const std::string_view given = without_dashes(typed);
   if (given.size() < 3 || (!command.empty() && !typed.starts_with('-'))) return std::nullopt;
-  // Best is a slip of one letter, then a word that was cut short or made longer, then two slips.
+  // Ranked: one typo, then a word that was cut short or made longer, then two typos.
   const size_t most_slips = std::clamp<size_t>(given.size() / 3, 1, 2);
   constexpr size_t unlike = SIZE_MAX;
   const auto distance = [&](std::string_view name) {

@@ -21,7 +21,7 @@ void TokenTimes::add(const Engine& engine, std::string_view piece, uint64_t toke
   }
   const bool moved = names_ != engine.placement().node_names();
   if (!prompt_) prompt_ = timing;
-  if (moved) {  // This pass ran the prompt, for the first time or after a loss.
+  if (moved) {  // This pass was a prefill: the first, or after a lost worker.
     names_ = engine.placement().node_names();
     sum_ = {};
     summed_ = 0;

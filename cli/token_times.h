@@ -12,8 +12,8 @@ class TokenTimes {
   TokenTimes(uint64_t prompt_tokens, bool lines, Console& console)
       : prompt_tokens_(prompt_tokens), lines_(lines), console_(console) {}
 
-  // `piece` is the text of the `tokens` that the engine's last pass gave: one, unless it was
-  // drafted.
+  // `piece` is the text of the `tokens` that the engine's last pass gave: one, or several with
+  // speculative decoding.
   void add(const Engine& engine, std::string_view piece, uint64_t tokens, double draft_ms);
   void finish(const Placement& placement);
 
@@ -29,7 +29,7 @@ class TokenTimes {
   double draft_ms_ = 0;
 };
 
-// A table of the mean token, with a row for each node.
+// A table of the mean times per token, with a row for each node.
 std::string nodes_table(const Timing& sum, uint64_t tokens, std::span<const std::string> names);
 
 }  // namespace plumb

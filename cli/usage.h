@@ -9,7 +9,7 @@
 namespace plumb {
 
 struct FlagUsage {
-  std::vector<std::string> names;  // With their dashes; none for a value that stands alone.
+  std::vector<std::string> names;  // With their dashes; none for a positional argument.
   std::string value;               // Such as FILE; empty for a switch.
   std::string help;
 };

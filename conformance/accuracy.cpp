@@ -19,7 +19,7 @@ double tolerance_for(const Placement& placement, const Model& model) {
   return tolerance_for(GoldenArithmetic{placement.precision, placement.cache_type}, model);
 }
 
-// That of the coarser side, unless both round in the very same places.
+// The tolerance of the less precise side, unless both round in exactly the same places.
 double tolerance_against(const GoldenArithmetic& golden, const Placement& placement,
                          const Model& model) {
   const bool rounds_alike = golden.by_this_build_on_cpu && !placement.any_gpu &&
@@ -42,9 +42,9 @@ struct PositionError {
   }
 };
 
-// Rounding to fewer bits hits a few positions hard, so only f32 is held to the limit at each. Where
-// two experts are nearly tied it picks the other, and that position is off by as much as a bug; so
-// a mixture is judged without its worst tenth.
+// Rounding to fewer bits hits a few positions hard, so only f32 must meet the limit at every
+// position. In a mixture of experts it can flip a nearly tied router, which puts that position as
+// far off as a bug would; so there the worst tenth of the positions is ignored.
 Judgement judge_errors(std::vector<PositionError> errors, const Model& model, double tolerance) {
   const bool at_each = tolerance == exact_tolerance;
   const bool trimmed = !at_each && model.config.experts.count != 0;
@@ -65,7 +65,8 @@ Judgement judge_errors(std::vector<PositionError> errors, const Model& model, do
 
 double squared(double x) { return x * x; }
 
-// None of the summaries can be further off than the logits that it sums up, near enough.
+// The mean squared error of the kept logits, or a summary's squared error if that is larger. A
+// summary is hardly further off than its logits, so one limit serves for both.
 double golden_difference(const Golden& golden, uint64_t position, std::span<const float> logits) {
   double kept = 0;
   for (size_t i = position * golden.kept; i < (position + 1) * golden.kept; ++i) {

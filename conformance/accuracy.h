@@ -4,11 +4,11 @@
 #include "conformance/golden.h"
 #include "conformance/subject.h"
 
-// Cases about how near the logits are. Errors are relative RMS: that of the differences, over that
-// of the expected logits.
+// Cases on the accuracy of the logits. Errors are relative RMS: the RMS of the differences over the
+// RMS of the expected logits.
 namespace plumb {
 
-// `request`, with a context in which a long rope has the factors that made the golden.
+// `request`, with a context that selects the LongRoPE factors that the golden was made with.
 PlacementRequest with_factors_of(const Golden& golden, const ModelConfig& config,
                                  PlacementRequest request);
 

@@ -19,7 +19,8 @@ struct Judgement {
   std::string detail;  // What was measured, or why nothing could be.
   Json::Object facts = {};
   Findings findings = {};
-  bool is_preliminary = false;  // Among skips, it is not enough for a run to pass.
+  // If all other cases are skipped, this one does not make the run pass.
+  bool is_preliminary = false;
   bool compared_logits = false;
 };
 
@@ -34,11 +35,12 @@ struct Case {
   bool is_logit_case = false;
 };
 
-// With such a finding no later case could be judged either.
+// Whether this finding means that no later case could be judged either.
 bool stops_judging(const Finding& finding);
 
-// A finding fails the case, and is added to `findings`; but a note, or having no room to run, makes
-// it a skip. An interrupt, wrong usage, and what stops_judging() are passed on.
+// A finding fails the case, and is added to `findings`; but a note, an unsupported feature, or a
+// lack of memory or context makes it a skip. An interrupt, wrong usage, and findings for which
+// stops_judging() holds are returned.
 Result<Judgement> run_case(const Case& to_run, Findings& findings);
 
 }  // namespace plumb

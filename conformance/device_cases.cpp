@@ -7,7 +7,7 @@
 namespace plumb {
 namespace {
 
-// From one value to more than crosses at once.
+// From one value to more than a single transfer holds.
 constexpr CopySize tried_sizes[] = {{1, 1},      {1, 2048},   {7, 333},
                                     {1, 151936}, {512, 2100}, {1, 1100000}};
 

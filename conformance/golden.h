@@ -14,7 +14,7 @@
 
 namespace plumb {
 
-// Facts about all the logits of a position, so that none of them goes unchecked.
+// Statistics over all the logits of a position, so that those not stored are checked too.
 struct LogitSummary {
   double mean = 0;
   double rms = 0;
@@ -51,7 +51,7 @@ struct Golden {
   std::vector<float> logits;
   std::vector<LogitSummary> summaries;
 
-  // The first row of some tensors, by GGUF name, to know the model by.
+  // The first row of some tensors, by GGUF name, as a fingerprint of the model.
   std::map<std::string, std::vector<float>> probes;
 
   GoldenArithmetic arithmetic;  // Read from the provenance.

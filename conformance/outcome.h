@@ -24,7 +24,7 @@ Json to_json(const Outcome& outcome);
 bool any_compared_logits(std::span<const Outcome> outcomes);
 
 // Fails with a note if the run is neither a pass nor a failure: it has only skips, or none of its
-// logit cases compared any. A run without logit cases was narrowed to another question by the user.
+// logit cases compared logits. That second rule is waived if the user filtered all of those out.
 Status check_judged(std::span<const Outcome> outcomes, const std::string& filter);
 
 void keep_cases_named(std::string_view part, std::vector<Case>& cases);

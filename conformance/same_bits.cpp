@@ -100,7 +100,7 @@ bool gpus_are_alike(const DeviceRequest& devices) {
   return kinds.size() == 1;
 }
 
-// A GPU's bits are its own, so it is held against more and fewer of itself.
+// A GPU's bits differ from the CPU's, so it is compared with other counts of the same device.
 void add_device_count_cases(const std::string& prefix, const std::shared_ptr<SameBitsTest>& test,
                             std::vector<Case>& cases) {
   const PlacementRequest& own = test->placement();
@@ -164,7 +164,7 @@ std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<con
            isa.name == "scalar" ? options.scalar_tokens : SIZE_MAX);
     }
   }
-  // These stay in this process, so with a cluster they also hold it against one machine.
+  // These run in this process, so with a cluster they also compare it with one machine.
   for (const auto& [name, split] :
        {std::pair("shards-3", Split::rows), {"stages-3", Split::layers}}) {
     PlacementRequest request = test->placement();

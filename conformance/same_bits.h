@@ -16,8 +16,8 @@ struct SameBitsOptions {
   size_t scalar_tokens = SIZE_MAX;        // The scalar kernels are slow on real models.
 };
 
-// Cases named `prefix` + what they vary. Each holds the hash of every position's logits against
-// those of the subject's own placement.
+// Cases named `prefix` + what they vary. Each compares the hash of every position's logits with the
+// hash under the subject's own placement.
 std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<const Subject> subject,
                                   const SameBitsOptions& options);
 

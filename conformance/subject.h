@@ -7,14 +7,14 @@
 
 namespace plumb {
 
-// A model on trial, the tokens that it is tried with, and the placement that cases start from.
+// The model under test, its input tokens, and the placement that cases start from.
 struct Subject {
   Model model;
   std::vector<TokenId> tokens;
   PlacementRequest placement;
   bool any_gpu = false;
 
-  // Its context is fitted to the trial, unless the user gave one.
+  // The context is fitted to `positions`, unless the user gave one.
   Result<std::unique_ptr<Engine>> start(PlacementRequest request, uint64_t positions) const {
     if (!request.context) request.context = fitted_context(model.config, positions);
     request.use_every_node = true;

@@ -46,8 +46,8 @@ Result<std::optional<Golden>> find_embedded_golden(const Model& model) {
   return std::nullopt;
 }
 
-// Where GPUs take part, bits may depend on which device has which share, so `request` is fixed to
-// the first plan's.
+// With GPUs, bits may depend on which device has which share, so `request` is pinned to the shares
+// of the first plan.
 Result<Placement> placement_of_cases(const Model& model, PlacementRequest& request, JobSize job,
                                      Findings& warnings) {
   request.use_every_node = true;
@@ -105,7 +105,7 @@ Result<Suite> model_suite(const ModelFiles& files, std::optional<Golden> golden,
   const uint64_t count = std::min(most_tokens, placement.context.value_or(model.config.context));
   const Placement chosen =
       TRY(placement_of_cases(model, placement, {std::max(count, fewest_tokens)}, warnings));
-  TRY(model.check_weights(warnings));  // Damage is no verdict on a case.
+  TRY(model.check_weights(warnings));  // Damaged weights stop the run, rather than fail a case.
   if (!golden) golden = TRY(find_embedded_golden(model));
   Findings ignored;
   const auto tokenizer = open_tokenizer(files, ignored);

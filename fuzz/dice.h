@@ -28,7 +28,7 @@ class Dice {
     return uint64_t{1} << pick(powers);
   }
 
-  // Adding a boundary keeps the low bits sound, which is what a truncation would see.
+  // Adding a boundary such as 2^32 keeps the low bits valid, so code that truncates sees no change.
   uint64_t moved(uint64_t value) {
     const uint64_t edge = boundary();
     const uint64_t choices[] = {value + edge,

@@ -8,8 +8,8 @@
 
 namespace plumb::fuzz {
 
-// A GGUF header taken apart with no regard for sense, so that it can be changed and still parse.
-// It shares no code with the reader that it is there to test.
+// A GGUF header parsed without validation, so that it can be mutated and written back. It shares no
+// code with the reader that it is there to test.
 struct GgufSketch {
   struct Tensor {
     std::string name;

@@ -146,7 +146,7 @@ void add_line(Files& script, const Frame& frame, const std::string& from) {
   script.push_back(std::move(line));
 }
 
-// What each node of a real job has heard.
+// The frames that each node of a real job received.
 std::map<std::string, Files> record(const RootJob& job) {
   std::map<std::string, Files> scripts = {{"root", {{"root", to_wire(job)}}}};
   bool assigned = false;
@@ -165,7 +165,7 @@ std::map<std::string, Files> record(const RootJob& job) {
   return scripts;
 }
 
-// A worker does not insist on being measured, which takes most of a run's time.
+// Drops the speed probes, which a worker does not require and which take most of a run's time.
 Files without_probes(Files script) {
   const auto is_order = [](Kind kind) {
     return [name = std::to_string(static_cast<int>(kind)) + "@root"](const VirtualFile& line) {

@@ -4,9 +4,9 @@
 
 namespace plumb::fuzz {
 
-// The first file's name says who listens. For "worker" and "root" the others are a script, as in
-// script.h, and a root's own bytes choose its job. "zmtp" is the bytes of a connection. Any other
-// is a cluster key and an address.
+// The first file's name says who receives. For "worker" and "root" the other files are a script, as
+// in script.h, and a root's own bytes choose its job. "zmtp" is the bytes of a connection. Any
+// other name means a cluster key and an address.
 bool hear_messages(const Files& files);
 
 // Recorded from real jobs.

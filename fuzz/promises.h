@@ -2,7 +2,7 @@
 
 #include "base/result.h"
 
-// What the targets hold the engine to. A broken promise is thrown as a logic_error.
+// The invariants that the targets check. A violation is thrown as a logic_error.
 namespace plumb::fuzz {
 
 void promise(bool kept, const char* what);

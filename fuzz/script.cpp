@@ -110,7 +110,7 @@ Arrival ScriptedTransport::play(const VirtualFile& line) {
   if (what == "hello") payload.insert(0, to_wire(std::string(build_name())));
   const std::optional<uint64_t> number = what == "hello" ? 0 : parse_count(what);
   if (!number) {
-    // A sound frame goes the other way, where it is tamed.
+    // Valid frames must come by the numbered form below, which limits what they ask for.
     if (Frame::parse(payload)) payload.clear();
     return {from, payload};
   }

@@ -35,7 +35,7 @@ class ScriptedTransport final : public Transport {
   double longest_neglect() const override { return 3600; }  // Keeps it all on one thread.
   bool finished() const override { return script_.empty() && open_.empty() && !sound_root_due_; }
 
-  // Holds the node to its promises, unless the script may have put the finding in its mouth.
+  // Checks the invariants of a finding, unless its text may have come from the script.
   void check(const Finding& finding) const;
 
   bool ran_a_pass() const { return ran_a_pass_; }

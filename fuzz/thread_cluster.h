@@ -29,8 +29,8 @@ class ThreadCluster {
   std::vector<std::thread> threads_;
 };
 
-// Two layers of seeded weights, `width` wide, with matrices of `type`. The architecture is one of
-// llama, qwen2, qwen3moe and gemma3, which between them have every kind of tensor and exchange.
+// Two layers of seeded weights, with d_model `width` and matrices of `type`. The architecture is
+// llama, qwen2, qwen3moe or gemma3, which between them have every kind of tensor and exchange.
 Model tiny_model(std::string_view architecture, TypeId type, uint64_t width);
 
 }  // namespace plumb::fuzz

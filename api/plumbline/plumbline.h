@@ -26,7 +26,7 @@ struct Finding {
   std::string message;   // It may quote raw bytes of a file.
   std::string evidence;  // A JSON object.
   std::string fix;
-  std::string text;  // All of those, as lines that are safe to print on a terminal.
+  std::string text;  // The fields above, formatted as lines that are safe to print on a terminal.
 };
 
 struct Report {
@@ -51,7 +51,7 @@ struct [[nodiscard]] Result : Report {
 struct CheckOptions {
   bool deep = false;      // Read the weights too.
   std::string tokenizer;  // In place of the model's own.
-  std::string projector;  // These three are checked too, and held against the model.
+  std::string projector;  // These three are checked too, and must match the model.
   std::string draft;
   std::string adapter;
 };
@@ -64,7 +64,7 @@ struct Hardware {
   std::uint32_t threads = 0;         // 0: the cores that this process may use.
   std::vector<std::string> devices;  // Such as "vulkan:0" and "cpu", or "auto". None: the CPU.
   std::vector<std::string> workers;  // The HOST:PORT of each `plumb worker`.
-  std::string cluster_key_file;      // If empty, that of `plumb keygen --default`, if any.
+  std::string cluster_key_file;      // Empty: the key of `plumb keygen --default`, if any.
 };
 
 enum class Precision : std::uint8_t { fast, exact };
@@ -90,7 +90,7 @@ struct Message {
 
 struct GenerateOptions {
   std::uint64_t max_tokens = 256;
-  double temperature = 0;   // 0 takes the best token.
+  double temperature = 0;   // 0 is greedy.
   std::uint64_t top_k = 0;  // 0 keeps all.
   double top_p = 1;
   std::uint64_t seed = 0;
@@ -104,12 +104,12 @@ enum class Stop : std::uint8_t { failed, end_of_text, max_tokens, context_full, 
 
 struct Reply {
   std::string text;
-  std::vector<Token> tokens;  // With the one that ended the text, if any did.
+  std::vector<Token> tokens;  // Includes the stop token, if there was one.
   Stop stop = Stop::failed;
 };
 
-// A model in memory. It serves one call at a time, and refuses another meanwhile. No call's result
-// depends on earlier ones, but generation runs only what is new in its prompt.
+// A loaded model. It serves one call at a time, and refuses concurrent ones. No call's result
+// depends on earlier ones, though generation reuses the KV cache of a shared prefix.
 class PLUMBLINE_EXPORT Model {
  public:
   static Result<Model> load(const std::string& model, const LoadOptions& options = {});
@@ -123,7 +123,7 @@ class PLUMBLINE_EXPORT Model {
 
   Result<std::vector<Token>> tokenize(std::string_view text, const TokenizeOptions& options = {});
 
-  // One for each token of the vocabulary, for the position that follows `tokens`.
+  // The logits for the position after `tokens`, one for each token of the vocabulary.
   Result<std::vector<float>> logits(const std::vector<Token>& tokens);
 
   // Continues `prompt`.
@@ -151,8 +151,8 @@ struct Case {
   std::string detail;  // What was measured, or why nothing could be.
 };
 
-// Holds this library, on this hardware, against goldens and against itself. It is ok() if no case
-// failed and some case could be judged.
+// Tests this library on this hardware, against golden logits and for identical bits across
+// settings. It is ok() if no case failed and at least one could be judged.
 PLUMBLINE_EXPORT Result<std::vector<Case>> conform(const ConformOptions& options = {});
 
 }  // namespace plumbline

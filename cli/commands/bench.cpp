@@ -80,7 +80,7 @@ bool is_plain_file(const std::string& path) {
   return path != standard_output && (!path_exists(path) || regular_file_size(path));
 }
 
-// Before the runs, so that none is lost for want of a place to write.
+// Checked before the runs, so that an unwritable path loses no results.
 Status check_output(const Options& options) {
   if (options.out.empty()) return {};
   const bool can_be_tried = is_plain_file(options.out) || is_directory(options.out);
@@ -147,7 +147,7 @@ Status bench_command(const Options& options, Console& console) {
   std::string heading = fmt::format("{}, {}; {}\n\n", printable(cpu_name()),
                                     counted(usable_cores(), "core"), printable(sweep.facts.name));
   sweep.on_round = [&](const std::vector<BenchRun>& so_far, const BenchRun& latest) -> Status {
-    if (!options.out.empty() && is_plain_file(options.out)) {  // Whatever happens next.
+    if (!options.out.empty() && is_plain_file(options.out)) {  // So an interrupt loses nothing.
       record(so_far, model, options, console);
       TRY(save(console.document(failure(Code::interrupted, "the sweep has not finished")),
                options.out, format));

@@ -130,7 +130,7 @@ Status plan_command(const Options& options, Console& console) {
   console.count_traffic();
   auto files = TRY(open_files(options, console, Wanted::headers));
   const Model model = TRY(checked_model(*files, console.findings()));
-  // A run holds the tokenizer too, and no longer the header.
+  // Match the memory of a real run, which holds the tokenizer and has freed the header.
   Findings unused;
   const auto tokenizer = files->has_vocabulary() ? open_tokenizer(*files, unused) : nullptr;
   files.reset();

@@ -6,13 +6,13 @@
 namespace plumb {
 
 Status pull_command(const Options& options, Console& console) {
-  // Whoever pulls a model again wants it current and whole, and has the time for that.
+  // An explicit pull verifies the cached copy, even though hashing takes time.
   PullOptions thorough{.recheck = true};
   thorough.timeouts.hurried = thorough.timeouts.stall;
   const std::string path = TRY(locate_model(options.model, Wanted::whole_model, console.progress(),
                                             console.findings(), thorough));
   console.set("path", path);
-  // A script needs the very bytes.
+  // Escaped only on a terminal: a script needs the exact path.
   return console.print((is_terminal(Stream::out) ? printable(path) : path) + "\n");
 }
 

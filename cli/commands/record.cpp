@@ -20,7 +20,7 @@ struct Recording {
   Options options;
 };
 
-// Without an input, `usual_count` tokens of the suite's text. Without a precision, exact.
+// The input defaults to `usual_count` tokens of the suite's text, and the precision to exact.
 Result<Recording> recording_for(const Options& options, uint64_t usual_count, Console& console) {
   const auto files =
       TRY(open_files(options, console, Wanted::whole_model, ModelfileUse::weights_only));

@@ -9,7 +9,7 @@
 
 namespace plumb {
 
-// Its exit status is that of the writing, whatever the results say.
+// The exit status says whether the report was written, not whether the results in it passed.
 Status report_command(const Options& options, Console& console) {
   const ReportFormat format = TRY(report_format_for(options.out, options.format));
   if (format == ReportFormat::json) {

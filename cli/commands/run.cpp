@@ -112,7 +112,7 @@ Status continue_prompt(const Options& options, Steps counted, Console& console) 
   close_files(bundle.model);
   const Engine& engine = *engines.target;
   encoded.give_audio_to(*engines.target, config.d_model);
-  // A draft of another width cannot hear, and only guesses worse.
+  // A draft with another d_model cannot take the audio embeddings; it just guesses worse.
   if (bundle.draft && bundle.draft->config.d_model == config.d_model)
     encoded.give_audio_to(*engines.draft, config.d_model);
 
@@ -127,7 +127,7 @@ Status continue_prompt(const Options& options, Steps counted, Console& console) 
     characters.emplace(*tokenizer, input_is_conversation(options), std::move(stops));
   }
   const bool lines = options.timing || (options.placement.cluster && !console.is_json());
-  // On a terminal the lines would tear the text apart, so there it follows them.
+  // On a terminal, timing lines would break up the text, so the text is printed after them.
   PrintedReply reply(std::move(characters), lines && is_terminal(Stream::out), console);
   TokenTimes times(prompt.size(), lines, console);
   Sequence seq(job);

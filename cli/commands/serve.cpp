@@ -55,7 +55,7 @@ Result<server::ServedModel> served_model(const ModelBundle& bundle, const Option
                               {"n_params", bundle.model.parameters()}}};
 }
 
-// Unless the user says how many, as many replies at once as there is memory for.
+// Starts as many slots as fit in memory, unless the user gave a number.
 Result<Engines> start_for_many(const ModelBundle& bundle, Options options, Console& console) {
   uint64_t& sequences = options.placement.sequences;
   for (sequences = options.parallel.value_or(default_parallel);; sequences /= 2) {
@@ -84,7 +84,7 @@ Result<Engines> start_again(const ModelBundle& bundle, Options options, Console&
 
 Result<std::vector<std::string>> api_keys_of(const Options& options) {
   if (options.api_key) return server::parse_api_keys(*options.api_key, "--api-key");
-  // environment_variable() takes an empty one for none.
+  // Not environment_variable(), which treats an empty value as unset.
   const char* variable = std::getenv("PLUMB_API_KEY");
   if (variable != nullptr) return server::parse_api_keys(variable, "PLUMB_API_KEY");
   return std::vector<std::string>();

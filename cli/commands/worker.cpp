@@ -52,7 +52,7 @@ void say_how_to_join(const Address& address, bool has_key, const Options& option
   console.log(printable(fmt::format("on the root: plumb run MODEL --prompt Hello {}", flags)) +
               "\n");
   if (has_key) console.log("only nodes with this key are served, and all traffic is encrypted\n");
-  // Debian gives a machine's own name a loopback address, so a name may end here too.
+  // A host name can get here too: Debian maps a machine's own name to a loopback address.
   if (address.is_loopback()) {
     console.log("this is loopback only, so other machines cannot connect; for them, " +
                 printable(has_key || options.insecure ? "leave out --host" : open_with_key()) +
@@ -101,7 +101,7 @@ Status worker_command(const Options& options, Console& console) {
 Status keygen_command(const Options& options, Console& console) {
   std::string path = options.out.empty() ? "cluster.key" : options.out;
   if (options.default_key) path = TRY(place_for_default_key());
-  // The same command line adds every machine, so it must succeed again.
+  // Users run the same command on every machine, so an existing default key is no error.
   const bool is_kept = options.default_key && path_exists(path);
   TRY(is_kept ? read_cluster_key(path).status() : write_new_cluster_key(path));
   console.set("path", path);

@@ -8,13 +8,13 @@
 namespace plumb {
 namespace {
 
-// Two sound roundings of one model differ as two draws of one noise; their medians over a dozen
-// positions stay within this factor, with room for an engine that rounds in more places.
+// Two correct roundings of one model differ like two samples of the same noise. Their medians over
+// a dozen positions stay within this factor, with room for an engine that rounds in more places.
 constexpr double usual_allowance = 3;
-// One position's error has a long tail, since attention multiplies it at some and not at others.
+// One position's error has a long tail, since attention amplifies it at some positions only.
 constexpr double outlier_allowance = 5;
 constexpr double least_noise = 2e-6;  // Of a log-probability in f32.
-constexpr double far_off = 99;        // Stands for no overlap, and for what is not finite.
+constexpr double far_off = 99;        // The error given for no common token, or a non-finite value.
 
 double median_of(std::span<const Distance> all, double Distance::* field) {
   std::vector<double> values;
@@ -64,7 +64,7 @@ Distance distance_of(const Seen& seen, const Seen& expected) {
     const double difference = std::clamp(value - other->log_probability, -far_off, far_off);
     const double p = std::exp(other->log_probability);
     squares += difference * difference;
-    // KL in a form that is never negative, and does not mind masses that are rounded.
+    // A form of KL that is never negative, even if rounded probabilities do not sum to 1.
     kl += p * (std::expm1(difference) - difference);
     shared += 1;
     seen_mass += p * std::exp(difference);
@@ -115,8 +115,8 @@ std::vector<Distance> distances(const Observation& seen, const Observation& expe
 
 Noise Noise::measured(std::vector<Distance> by_position, const Arithmetic& arithmetic,
                       const ModelConfig& config) {
-  // Many engines also add in f16, a few products at a time, where we round only the result. The
-  // roundings of a sum grow with the root of their number.
+  // Many engines also accumulate in f16, a few products at a time, while we round only the result.
+  // The error of a sum grows with the square root of the number of roundings.
   const bool adds_in_f16 = arithmetic.floats == FloatFormat::f16 && !arithmetic.eight_bits;
   const double of_sums = adds_in_f16 ? std::sqrt(static_cast<double>(config.d_model) / 32) : 0;
   return {std::move(by_position), std::hypot(usual_allowance, of_sums), config.experts.count != 0};
@@ -153,8 +153,8 @@ Comparison::Comparison(const Observation& seen, const Observation& expected, con
   // KL goes with the square of the error, and rests on the few likely tokens, so it scatters more.
   kl_limit = std::pow(2 * sound.allowance, 2) *
              std::max(median_of(sound.by_position, &Distance::kl), noise * noise / 8);
-  // A token whose router flips is off by about 1, and each later one gives it a share of its
-  // attention. The reference's own rounding need not meet a flip where the engine's does.
+  // A token whose router picks another expert is off by about 1, and later tokens attend to it. The
+  // engine's rounding may flip a router where the reference's does not.
   if (sound.may_flip && !seen.empty()) {
     const uint64_t middle = seen[seen.size() / 2].position;
     const double share = 1 / static_cast<double>(middle + 1);

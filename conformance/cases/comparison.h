@@ -9,11 +9,11 @@
 #include "conformance/replay/arithmetic.h"
 #include "conformance/replay/row_cache.h"
 
-// Log-probabilities held against each other, and against the noise of sound arithmetic.
+// Compares log-probabilities, with limits set by the rounding noise of a correct engine.
 // docs/engines.md explains the limits.
 namespace plumb {
 
-// What is known of the next token at one position.
+// The log-probabilities that an engine reported for the next token at one position.
 struct Seen {
   struct Token {
     TokenId id;
@@ -22,10 +22,10 @@ struct Seen {
   };
 
   uint64_t position = 0;
-  std::vector<Token> tokens;  // By id.
+  std::vector<Token> tokens;  // Sorted by id.
   std::optional<TokenId> best;
   bool finite = true;
-  double probability_step = 0;  // To which they were rounded.
+  double probability_step = 0;  // The step to which probabilities were rounded; 0 if not.
 
   bool operator==(const Seen& other) const = default;
 };
@@ -33,19 +33,19 @@ using Observation = std::vector<Seen>;  // By position.
 
 std::vector<uint64_t> positions_of(const Observation& observation);
 
-// Of each row, what `like` has, and the best token.
+// Cuts each full row down to the tokens that `like` has, and notes the row's best token.
 Observation narrowed(const LogProbabilities& rows, const Observation& like);
 
 struct Distance {
   double error = 0;  // RMS over the tokens that both have.
-  double kl = 0;     // With all other tokens as one.
-  double top_gap =
-      0;  // How much less the expected side thinks of the other's best than of its own.
+  double kl = 0;     // With all other tokens lumped into one.
+  // In the expected log-probabilities: the best token's, minus that of the engine's best token.
+  double top_gap = 0;
 };
 
 std::vector<Distance> distances(const Observation& seen, const Observation& expected);
 
-// How far sound arithmetic strays, and how much further an engine may.
+// The error that rounding alone causes, and the factor by which an engine may exceed it.
 struct Noise {
   static Noise measured(std::vector<Distance> by_position, const Arithmetic& arithmetic,
                         const ModelConfig& config);
@@ -77,10 +77,10 @@ struct Comparison {
   double kl_limit = 0;
   size_t positions = 0;
   size_t with_best = 0;
-  size_t agreeing = 0;  // In their best token.
+  size_t agreeing = 0;  // Positions with the same best token.
   size_t non_finite = 0;
   std::vector<uint64_t> outliers;  // Positions.
-  double worst_share = 0;          // Of a position's limit.
+  double worst_share = 0;          // The largest error, as a fraction of its position's limit.
 };
 
 }  // namespace plumb

@@ -10,15 +10,15 @@ namespace plumb {
 namespace {
 
 struct Fit {
-  // The geometric mean of the errors, so that early positions lead the way while late ones are
+  // The geometric mean of the errors, so that early positions guide the search while late ones are
   // still too far off to tell better from worse.
   double score = INFINITY;
   double error = 0;
   bool explains = false;
-  bool is_noise = false;  // Nothing could fit better.
+  bool is_noise = false;  // Only rounding noise is left, so nothing could fit better.
 };
 
-// The cosine between two departures from `exact`, in the mean over the positions.
+// The cosine similarity of `seen - exact` and `replayed - exact`, averaged over the positions.
 double likeness(const Observation& seen, const LogProbabilities& replayed,
                 const LogProbabilities& exact) {
   double sum = 0;
@@ -76,7 +76,7 @@ class Search {
     return {};
   }
 
-  // Halves the wider gap beside the best value, on a logarithmic scale; then prefers a round one.
+  // Bisects the wider interval beside the best value, on a log scale; then prefers a round value.
   Status refine() {
     constexpr int steps = 12;
     TRY(attempt(mistake.right.value_or(1)));
@@ -159,7 +159,7 @@ Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& sym
   const auto score = [](const Search& search) { return search.best.score; };
   std::ranges::sort(searches, {}, score);
   for (Search& search : searches) {
-    // Another value may fit a guess's noise as well, so even that one is refined.
+    // Even a guess that fits within the noise is refined, since another value may fit as well.
     if (search.mistake.right && symptom.plain.non_finite == 0) TRY(search.refine());
     if (search.best.is_noise || (quick && search.mistake.right)) break;
   }

@@ -11,14 +11,14 @@ struct Symptom {
   const Observation& seen;
   const LogProbabilities& exact;
   const Noise& noise;
-  const Comparison& plain;  // Against the model as it is.
+  const Comparison& plain;  // Against the reference with no mistake.
   std::optional<TokenId> bos;
 };
 
 struct Culprit {
   Mistake mistake;
   double value = 0;
-  double error = 0;  // That remains.
+  double error = 0;  // What remains once the mistake is replayed.
   bool is_rough = false;
 
   std::string words() const;
@@ -29,9 +29,9 @@ struct Culprit {
 // numbers, if any does. A `quick` search refines only its best guess.
 Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& symptom, bool quick);
 
-// A quick look for a wrong value whose effect is no larger than the noise: the largest cosine
-// between the engine's error and such an effect. Noise reaches a clear lean now and then, so it is
-// only a reason to diagnose.
+// A quick test for a wrong setting whose effect is no larger than the noise. Returns the largest
+// cosine similarity between the engine's error and the effect of such a setting. Noise alone
+// sometimes exceeds `clear_lean`, so that is only a reason to call diagnose().
 Result<double> lean_to_mistakes(Reference& reference, const Symptom& symptom);
 constexpr double clear_lean = 0.35;
 

@@ -30,7 +30,7 @@ constexpr std::pair<std::string_view, Judge> judges[] = {
     {"against-text", judge_against_text},
 };
 
-// One engine runs at a time, so a model's trial ends when the next begins.
+// The model under test. One engine runs at a time, so this is cleared before the next model starts.
 struct Stage {
   std::string name;
   std::unique_ptr<TemporaryFolder> folder;

@@ -52,7 +52,7 @@ Result<Followed> follow_ids(Harness& harness, const Prompt& prompt,
   return Followed{written.size()};
 }
 
-// Several tokens may spell the start of a text, so a wrong turn has to be taken back.
+// Several tokens may spell the start of a text, so the search has to backtrack.
 class TextWalk {
  public:
   TextWalk(Harness& harness, const Prompt& prompt, double margin)

@@ -4,7 +4,7 @@
 
 namespace plumb {
 
-// How far a reply is what the reference might have written too.
+// How many tokens of a reply the reference might also have chosen by greedy decoding.
 struct Followed {
   size_t tokens = 0;
   std::string fault;  // Empty if none was found.
@@ -15,7 +15,7 @@ Result<Followed> follow_greedy(Harness& harness, const Prompt& prompt, const Rep
 // By how much a token may fall short of the best one after `ids`, and still be a sound choice.
 Result<double> tie_margin(Harness& harness, std::span<const TokenId> ids);
 
-// The few characters of which most of `text` is a repetition, if there are such.
+// The short string that most of `text` repeats, if there is one.
 std::optional<std::string> repeated_unit(std::string_view text);
 
 }  // namespace plumb

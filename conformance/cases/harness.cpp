@@ -143,7 +143,7 @@ Result<Reply> Harness::ask(Adapter& adapter, const Request& request) const {
 
 // Without a tokenizer, each text gets an id of its own.
 std::optional<TokenId> Harness::id_of(const std::string& bytes) {
-  // Servers replace or drop what is not a whole character, so such a name proves nothing.
+  // Servers replace or drop partial UTF-8 characters, so such a text identifies no token.
   if (bytes.empty() || bytes.find(replacement_character) != std::string::npos) return std::nullopt;
   if (!ours.tokenizer)
     return ids_by_bytes_.try_emplace(bytes, static_cast<TokenId>(ids_by_bytes_.size()))
@@ -172,7 +172,7 @@ std::optional<Seen> Harness::seen_in(const Reply& reply, uint64_t position) {
       seen.tokens.push_back({*id, token.log_probability});
   }
   if (!seen.finite) return Seen{.position = position, .finite = false};
-  // A name that comes twice is right for at most one of them.
+  // If two entries map to one id, at most one of them is right.
   std::ranges::sort(seen.tokens, {}, &Seen::Token::id);
   std::vector<Seen::Token> all = std::exchange(seen.tokens, {});
   for (size_t i = 0; i < all.size(); ++i) {
@@ -193,7 +193,7 @@ Result<Observation> Harness::observe(Adapter& adapter, const Probe& probe, bool 
     const Reply reply = TRY(ask(adapter, {probe.prompts[i], 1, true, fresh || i == 0}));
     auto seen = seen_in(reply, probe.positions[i]);
     if (seen) observation.push_back(std::move(*seen));
-    // Some engines give no numbers with a stop token, or with a part of a character.
+    // Some engines give no log-probabilities with a stop token, or with a partial character.
     const std::string text = reply.text.value_or("");
     unexplained += seen || text.empty() || text.ends_with(replacement_character) ? 0 : 1;
   }

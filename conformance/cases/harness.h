@@ -26,7 +26,7 @@ struct HarnessOptions {
   std::function<void(const Adapter&)> met = [](const Adapter&) {};
 };
 
-// What we make of a model. Either part may be beyond us.
+// The model and tokenizer as Plumbline loads them. Either may be unsupported.
 struct OurSide {
   static Result<OurSide> of(const ModelFiles& files, Findings& warnings);
 
@@ -34,11 +34,12 @@ struct OurSide {
   std::shared_ptr<const Tokenizer> tokenizer;
 };
 
-// Prompts that are all starts of one sequence.
+// Prompts that are all prefixes of one token sequence.
 struct Probe {
   std::vector<TokenId> ids;  // Empty if we do not know them.
   std::vector<uint64_t> positions;
-  std::vector<Prompt> prompts;  // One that ends at each; for an engine that scores, the whole.
+  // One for each position; for an engine that only scores, the whole text.
+  std::vector<Prompt> prompts;
 };
 
 // A finding that makes its case a skip.
@@ -51,7 +52,7 @@ class Harness {
 
   Harness(OurSide our_side, Served its_served, HarnessOptions its_options);
 
-  // Started on first use, and the other side stopped if it is ours, since both may not fit.
+  // Starts the engine on first use. Stops the other side if we launched it, as both may not fit.
   Result<Adapter*> engine(Side side = Side::first);
   void after(const Finding& failure);  // An engine that has died or hung is not asked again.
 
@@ -64,16 +65,16 @@ class Harness {
   bool is_quick() const;
   std::optional<uint64_t> context(const Abilities& abilities) const;
 
-  // With the ids that the engine should make of it, if we know them.
+  // Includes the ids that the engine should tokenize it to, if we know them.
   Prompt prompt_of(const std::string& text, const Abilities& abilities) const;
   std::optional<Prompt> prompt_of(std::span<const TokenId> ids, const Abilities& abilities) const;
   Result<std::vector<TokenId>> chat_ids(const std::string& message) const;
   // Each `variant` is another text.
   Result<Probe> probe(const CaseSpec& spec, const Abilities& abilities, uint64_t variant = 0) const;
 
-  // Honours `fresh` on any engine, as far as an unrelated prompt can.
+  // If the engine cannot honour `fresh`, an unrelated prompt is sent first to displace its cache.
   Result<Reply> ask(Adapter& adapter, const Request& request) const;
-  // Nothing if the reply has no numbers.
+  // Nothing if the reply has no log-probabilities.
   std::optional<Seen> seen_in(const Reply& reply, uint64_t position);
   // The first prompt is always fresh.
   Result<Observation> observe(Adapter& adapter, const Probe& probe, bool fresh);

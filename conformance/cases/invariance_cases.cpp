@@ -1,4 +1,4 @@
-// Cases that hold an engine against itself, and so need no reference.
+// Cases that compare an engine with itself, and so need no reference.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -12,7 +12,7 @@ namespace {
 
 using Replies = std::vector<Reply>;
 
-// It shares the first half of `prompt`, and then leaves other tokens in the cache.
+// A prompt that shares the first half of `prompt`, and so leaves other tokens in the cache.
 Prompt detour_from(Prompt prompt) {
   std::reverse(prompt.ids.begin() + static_cast<ptrdiff_t>((prompt.ids.size() + 1) / 2),
                prompt.ids.end());
@@ -21,7 +21,7 @@ Prompt detour_from(Prompt prompt) {
   return prompt;
 }
 
-// Among requests for other texts, so that one sequence's leaking into another shows.
+// Sends them together with requests for other texts, so that a leak between sequences shows.
 Result<Replies> all_at_once(Adapter& engine, std::span<const Request> requests,
                             std::span<const Prompt> others) {
   std::vector<std::future<Result<Reply>>> own;
@@ -77,7 +77,7 @@ Result<Observation> remembered_observation(Harness& harness, const std::string& 
   return seen;
 }
 
-// All that the first side has to give, before the second takes its place.
+// Collects all results of the first engine, before the second replaces it.
 Status finish_first_side(Harness& harness) {
   for (const CaseSpec& spec : Catalogue::embedded().cases("cases", harness.is_quick())) {
     Status status;

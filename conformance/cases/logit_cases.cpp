@@ -17,7 +17,7 @@ struct Held {
   Comparison comparison;
 };
 
-// Where an engine prints a score to six decimals, an unlikely token's says nothing.
+// Drops unlikely tokens, whose probability is lost when an engine prints six decimals.
 Status drop_unreadable(Reference& reference, const Probe& probe, Observation& seen) {
   if (seen.front().probability_step == 0) return {};
   const Observation expected = narrowed(TRY(reference.exact(probe.ids, positions_of(seen))), seen);
@@ -57,7 +57,7 @@ Result<Held> hold_against_reference(Harness& harness, const CaseSpec& spec) {
   return Held{std::move(probe), std::move(seen), std::move(exact), std::move(noise), comparison};
 }
 
-// A whole diagnosis is run for the first case that is wrong, which is the cheapest.
+// The full diagnosis runs only for the first failing case, which is the cheapest.
 Result<std::optional<Culprit>> cause_of(Harness& harness, const Held& held, const CaseSpec& spec,
                                         Json::Object& facts) {
   Reference& reference = *TRY(harness.reference());
@@ -103,7 +103,7 @@ Observation as_in_golden(const Golden& golden, Observation& seen) {
   return expected;
 }
 
-// It is measured on the reference, and never on the golden itself, which could then not fail.
+// The noise is measured on the reference. Measured on the golden itself, it would excuse any error.
 Status add_noise_of_golden(Harness& harness, const Probe& probe, const Observation& like,
                            Noise& noise) {
   const GoldenArithmetic& recorded = harness.options.golden.value().arithmetic;
@@ -126,7 +126,7 @@ Status add_noise_of_golden(Harness& harness, const Probe& probe, const Observati
   return {};
 }
 
-// An engine's context selects the factors of a long rope, and they change every position.
+// An engine's context size selects the LongRoPE factors, and they change every position.
 bool has_other_rope_factors(const Harness& harness, const Golden& golden,
                             const Abilities& abilities) {
   if (!harness.ours.model.ok()) return false;

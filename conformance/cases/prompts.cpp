@@ -37,7 +37,7 @@ Probe probe_of_words(const CaseSpec& spec, const std::string& text, uint64_t cou
   return probe;
 }
 
-// A single score at each position is scant, and a run costs the same, so more are taken.
+// Such an engine gives just one score per position, and more positions cost nothing, so use more.
 Probe probe_for_scoring(CaseSpec spec, std::string text, uint64_t count,
                         const Abilities& abilities) {
   text.resize(std::min<size_t>(text.size(), 5 * count));

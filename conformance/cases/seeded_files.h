@@ -9,9 +9,9 @@ namespace plumb {
 // `entry` is one of the catalogue's models; what it leaves out is as in the shape "tiny".
 Model seeded_model(const Json& entry, uint64_t seed);
 
-// A model on whose output neither rope nor epsilon has a bearing, so that an engine's flags for
-// another model do no harm. With `bytes`, layers of zeros that change nothing come before the last,
-// which then lies past that offset.
+// A model whose output depends on neither rope nor epsilon, so that engine flags meant for another
+// model do no harm. With `bytes`, all-zero layers that change nothing are inserted before the last
+// layer, to push it past that file offset.
 Model loader_model(uint64_t bytes = 0);
 
 // As STEM.gguf, or as STEM.m with STEM.t.
@@ -21,8 +21,8 @@ Result<Served> write_seeded(const Model& model, const std::string& stem, bool as
 // The paths of the parts that the GGUF file at `path` is cut into.
 Result<std::vector<std::string>> write_shards(const std::string& path, uint64_t count);
 
-// A sound ultravox projector for a model `width` wide. Like published ones it has a
-// `projection_dim` that says otherwise.
+// A valid ultravox projector for a model whose d_model is `width`. As in published ones, its
+// `projection_dim` disagrees with that.
 Status write_seeded_projector(const std::string& path, uint64_t width, uint64_t seed);
 
 }  // namespace plumb

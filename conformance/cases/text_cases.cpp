@@ -13,7 +13,8 @@ namespace {
 
 constexpr uint64_t text_variants = 3;
 
-// One unit whatever the prompt, which no model does; a base model may well repeat itself after one.
+// The string that all replies repeat, if any. A base model may loop after one prompt, but no
+// working model repeats the same string whatever the prompt.
 std::optional<std::string> common_unit(const Harness& harness, std::span<const Reply> replies) {
   std::optional<std::string> common;
   for (const Reply& reply : replies) {
@@ -210,7 +211,7 @@ Result<Judgement> judge_texts_alike(Harness& harness, std::span<const Prompt> pr
   if (same_bits) return pass_if(false, "the engine promises the same bits, but writes " + both);
   const bool one_is_degenerate = common_unit(harness, first) || common_unit(harness, second);
   if (!harness.ours.model.ok() || prompts[0].ids.empty()) {
-    // A tie at the first token of every prompt is too much of a chance.
+    // A near tie at the first token of every prompt is too unlikely to be rounding.
     if (one_is_degenerate || from_the_start == prompts.size())
       return pass_if(false, "every text differs: " + both);
     return cannot_judge("texts differ, and without a reference that may be rounding: " + both);

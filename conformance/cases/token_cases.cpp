@@ -58,7 +58,7 @@ Result<std::string> token_difference(Adapter& engine, const Prompt& prompt) {
 
 Result<Judgement> judge_load(Harness& harness, const CaseSpec& /*spec*/) {
   const Adapter& engine = *TRY(harness.engine());
-  // It stands for nothing computed, so alone it must not make a run pass.
+  // Loading computes nothing, so this case alone must not make a run pass.
   Judgement judgement = pass_if(
       true, harness.options.setup.is_launched() ? "it loads"
             : engine.doubts.empty() ? "the engine's model is like this one in all that it tells"
@@ -106,7 +106,7 @@ Result<Judgement> judge_bos(Harness& harness, const CaseSpec& /*spec*/) {
 }
 
 Result<Judgement> judge_truncation(Harness& harness, const CaseSpec& spec) {
-  // An engine that does cut works through its whole context first.
+  // An engine that truncates still has to prefill its whole context, which is slow.
   constexpr uint64_t longest_unstated = 4096;
   constexpr uint64_t longest = 1 << 20;
   Adapter& engine = *TRY(harness.engine());

@@ -12,17 +12,17 @@
 
 namespace plumb {
 
-// What an engine lets us see. A case that needs more is a skip.
+// What an engine's interface offers. A case that needs more is a skip.
 struct Abilities {
   bool takes_ids = false;
   bool only_chats = false;  // A prompt's text becomes a user's message.
-  bool gives_best = false;  // The likeliest next tokens, with their log-probabilities.
+  bool gives_best = false;  // Top log-probabilities of the next token.
   bool generates = false;
   bool tokenizes = false;
   bool counts_prompt = false;
   bool controls_cache = false;  // It honours Request::fresh.
   bool concurrent = false;
-  bool same_bits = false;  // It promises them, so any variation is a fault.
+  bool same_bits = false;  // It promises identical bits, so any variation is a fault.
   std::optional<uint64_t> context;
   std::optional<FloatFormat> floats;  // If they do not follow from the weights.
 
@@ -41,8 +41,8 @@ struct Prompt {
 struct Request {
   Prompt prompt;
   uint64_t steps = 1;
-  bool wants_best = false;  // Of the first step, and then nothing else of the reply counts.
-  bool fresh = false;       // Nothing of an earlier prompt is to be used again.
+  bool wants_best = false;  // Top log-probabilities of the first step; the rest is ignored.
+  bool fresh = false;       // The engine must not reuse its prompt cache.
 };
 
 struct NamedToken {
@@ -60,7 +60,7 @@ struct Reply {
   bool stopped = false;    // At a stop token.
 };
 
-// An engine that has a model. An error that it gives in words is engine-refused.
+// The client for an engine with a loaded model. An error message from it becomes engine-refused.
 class Adapter {
  public:
   virtual ~Adapter() = default;
@@ -76,7 +76,7 @@ class Adapter {
   Abilities abilities;
   std::string version;
   bool has_projector = false;
-  Findings doubts;  // Whether it holds the right model.
+  Findings doubts;  // Warnings that it may hold another model.
 };
 
 Finding bad_reply(std::string_view what, const Json& reply = {});

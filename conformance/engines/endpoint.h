@@ -40,8 +40,8 @@ Result<std::unique_ptr<Adapter>> ollama_at(std::unique_ptr<Endpoint> server, con
 Result<std::unique_ptr<Adapter>> openai_at(std::unique_ptr<Endpoint> server, const Setup& setup,
                                            const Served& served);
 
-// llama-server gives no numbers with a token that is part of a character, or fails. A bias towards
-// this one prevents that, and leaves the numbers as they are.
+// llama-server fails, or gives no log-probabilities, if the sampled token is a partial character. A
+// logit bias towards the token returned here prevents that, and changes no log-probability.
 Result<std::optional<TokenId>> plain_token_of(const Endpoint& server, const Json& model);
 
 // What turns off each of llama.cpp's samplers, under its own names. It takes their defaults from

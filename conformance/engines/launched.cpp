@@ -16,7 +16,7 @@ std::vector<std::string_view> last_lines(std::string_view log, size_t most) {
   return lines;
 }
 
-// A log of progress that just stops gives no reason.
+// A line near the log's end that reads like an error. A progress log that just stops has none.
 std::optional<std::string_view> reason_in(std::string_view log) {
   constexpr std::string_view signs[] = {
       "error",    "fail",        "invalid",   "missing",   "cannot",     "can't",   "could not",

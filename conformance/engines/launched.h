@@ -8,7 +8,7 @@ namespace plumb {
 Result<std::unique_ptr<Service>> launch_engine(const std::vector<std::string>& words,
                                                bool dialogue = false);
 
-// `ending` is as Service gives it. An engine that leaves with a failure and a reason has refused.
+// `ending` is as Service gives it. A failing exit status with an error message counts as a refusal.
 Finding engine_ended(const std::string& ending, std::string_view log, bool while_loading);
 
 Finding engine_hung(double seconds, std::string_view log);

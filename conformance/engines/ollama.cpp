@@ -22,7 +22,7 @@ class Ollama final : public Adapter {
   Status connect() {
     version = TRY(server_->get("/api/version"))["version"].text().value_or("");
     abilities = {.generates = true, .counts_prompt = true, .concurrent = true};
-    // Older versions give no numbers, and none does with a stop token or a part of a character.
+    // Old versions give no log-probabilities, and none does for a stop token or partial character.
     for (const char* text : {"One two three", "The", "a b c", "Once upon a"}) {
       abilities.gives_best = !TRY(complete({{.text = text}, 1, true})).best.empty();
       if (abilities.gives_best) break;

@@ -6,7 +6,7 @@
 namespace plumb {
 namespace {
 
-// Servers refuse or silently drop what they do not know, so each way is tried once.
+// A form of request. Servers refuse or ignore what they do not know, so each form is tried once.
 struct Manner {
   enum class Input : uint8_t { ids, text, chat } input;
   int best_tokens;
@@ -31,7 +31,7 @@ Json::Object neutral_sampling() {
   return fields;
 }
 
-// A server that is only busy must not cost us a field.
+// A server that is only busy must not make us drop a field.
 bool refuses_request(const Status& status) {
   const uint64_t code =
       status.ok() ? 0 : status.finding().evidence["http_status"].count().value_or(0);
@@ -148,7 +148,7 @@ class OpenAi final : public Adapter {
                  .only_chats = manner_.input == Manner::Input::chat,
                  .generates = true,
                  .concurrent = true};
-    // Some give no numbers with a token that is part of a character.
+    // Some give no log-probabilities with a token that is a partial character.
     for (TokenId letter = 'a'; letter <= 'd'; ++letter) {
       const Reply reply = TRY(complete(probe_with(letter)));
       // Far more tokens than were sent: it has applied a template, or read the ids as text.

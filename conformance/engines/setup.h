@@ -44,7 +44,7 @@ struct Setup {
   std::vector<std::string> words_for(const Served& served, uint16_t port = 0) const;
   bool mentions(std::string_view placeholder) const;
 
-  // An engine's words, made fit to be shown. The second masks only an echoed Authorization header,
+  // Mask the API key in an engine's output. The second masks only an echoed Authorization header,
   // so it is safe on replies that are compared, where a key such as "none" may be the model's word.
   std::string without_key(std::string text) const;
   std::string without_credentials(std::string text) const;

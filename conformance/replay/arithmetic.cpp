@@ -9,10 +9,9 @@
 namespace plumb {
 namespace {
 
-// Flash attention may keep its sum of values in f16, and so round once for each position: by up to
-// 2^-11 of a sum that grows from nothing. That is 1.5e-4 of the result, times the root of their
-// number.
-// Towards 2^11 positions it grows faster, since small terms are lost whole.
+// Flash attention may accumulate V in f16, and so round once per position, by up to 2^-11 of the
+// running sum. The error is 1.5e-4 of the result times the square root of the number of positions.
+// Near 2^11 positions it grows faster, since small terms are lost whole.
 void add_noise_of_sums(const Tapped& attention) {
   for (size_t token = 0; token < attention.positions.size(); ++token) {
     const uint64_t position = attention.positions[token];

@@ -7,14 +7,14 @@
 
 namespace plumb {
 
-// Something that engines often get wrong, and how to do the same.
+// Something that engines often get wrong, and how to reproduce it on the reference.
 struct Mistake {
   std::string name;
   std::string fix;
   std::function<std::string(double value)> describe;
   std::function<Variation(double value)> variation;
   std::vector<double> guesses = {0};  // Of its value.
-  std::optional<double> right = {};   // Only if it may have any positive value.
+  std::optional<double> right = {};   // The model's own value, if any positive value is possible.
 };
 
 struct Circumstances {
@@ -26,11 +26,11 @@ struct Circumstances {
 // Those that can happen with this model, the likeliest first.
 std::vector<Mistake> usual_mistakes(const ModelConfig& config, const Circumstances& circumstances);
 
-// Activations beyond 65504 become infinite, or stay there.
+// Activations beyond 65504 become infinite, or with `saturates` are clamped.
 Variation overflowing_f16(bool saturates);
 
-// Rope that turns the elements `place(i)` of each head in place of i, by the angle of
-// `seen(position)`.
+// A rope that rotates element `place(i)` of each head instead of element i, by the angle of
+// position `seen(position)`.
 Variation rotating(const ModelConfig& config, std::function<uint64_t(uint64_t)> place,
                    std::function<uint64_t(uint64_t)> seen);
 

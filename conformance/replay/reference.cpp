@@ -14,7 +14,7 @@
 namespace plumb {
 namespace {
 
-// Smaller models are computed sooner than their results are read.
+// For smaller models, computing is faster than reading cached results.
 constexpr uint64_t parameters_worth_caching = 20'000'000;
 
 template <class T>
@@ -22,7 +22,7 @@ uint64_t hash_items(std::span<const T> items, uint64_t seed) {
   return hash_bytes(std::as_bytes(items), seed);
 }
 
-// Every setting shows in the angles or in this text.
+// Every setting affects either the rope angles or the text that is hashed here.
 uint64_t hash_settings(const Model& model) {
   const ModelConfig& s = model.config;
   uint64_t hash = hash_bytes(bytes_of(fmt::format(

@@ -5,7 +5,7 @@
 
 namespace plumb {
 
-// Our answers for one model. It is loaded only if they are not cached.
+// The reference log-probabilities for one model. It is loaded only if they are not cached.
 class Reference {
  public:
   // Of `placement`, the cache type is the engine's, and the precision is ignored.
@@ -13,7 +13,7 @@ class Reference {
 
   const Model& model() const { return model_; }
 
-  // In f32 throughout; as a sound engine of this arithmetic might give them; and under a mistake.
+  // In order: in f32 throughout; rounded as by a correct engine; and with a mistake applied.
   Result<LogProbabilities> exact(std::span<const TokenId> ids, std::span<const uint64_t> positions);
   Result<LogProbabilities> rounded(std::span<const TokenId> ids,
                                    std::span<const uint64_t> positions);

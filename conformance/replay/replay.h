@@ -15,7 +15,7 @@ struct TokenEdit {
   bool drops_last = false;
 
   std::vector<TokenId> applied_to(std::span<const TokenId> ids) const;
-  uint64_t moved(uint64_t position) const;  // Where a prompt that ended there ends now.
+  uint64_t moved(uint64_t position) const;  // Maps a position in the prompt to the edited prompt.
 };
 
 // A way to run a model other than as its file says.
@@ -32,8 +32,7 @@ class Replay {
   static Result<std::unique_ptr<Replay>> load(const Model& model, PlacementRequest request,
                                               uint64_t context, const Progress& progress);
 
-  // `wanted` ascends. With no variation, the start that `ids` shares with the last such run is
-  // kept.
+  // `wanted` ascends. With no variation, the prefix shared with the last such run is reused.
   Status run(std::span<const TokenId> ids, std::span<const uint64_t> wanted, const LogitsSink& sink,
              const Variation* variation = nullptr);
 

@@ -12,13 +12,13 @@
 namespace plumb {
 namespace {
 
-// Rounding adds up from op to op, so an error may pass the tolerance by degrees, up to this many
-// times; but not in a leap of more than this many times what came before.
+// Rounding adds up from op to op, so an error may creep up to `drift_allowed` times the tolerance.
+// But it may not pass the tolerance in a leap of over `leap_allowed` times the earlier error.
 constexpr double drift_allowed = 5;
 constexpr double leap_allowed = 4;
 
-// In multiples of the weights' own rounding error. Sound conversions of SmolLM2 and the embedded
-// models leap to 13 at one position, and to 4 in the median, but for attention.
+// In multiples of the weights' own rounding error. Correct conversions of SmolLM2 and the embedded
+// models reach 13 at a single position, and 4 in the median outside attention.
 constexpr double weight_errors_at_a_position = 20;
 constexpr double weight_errors_in_the_median = 6;
 
@@ -116,7 +116,7 @@ struct Allowance {
   }
 };
 
-// Takes activations in the order of a pass, and holds each against the errors that it can inherit.
+// Takes activations in the order of a pass, and compares each error with those that it can inherit.
 class ErrorHistory {
  public:
   explicit ErrorHistory(size_t positions) : inherited_(positions) {}
@@ -146,8 +146,8 @@ class ErrorHistory {
   std::optional<Divergence> first_flip;
 
  private:
-  // A row may be the small rest of large terms, as V is at an attention sink. It then keeps the
-  // whole rounding error of those terms.
+  // A row may be what is left when large terms cancel, as V is at an attention sink. It then keeps
+  // the whole rounding error of those terms.
   static void relate_to_usual_norm(std::span<RowDifference> rows) {
     const double usual = lower_median(rows, &RowDifference::norm);
     for (RowDifference& row : rows) {
@@ -197,7 +197,7 @@ std::optional<Divergence> first_beyond(std::span<const RowDifference> rows, doub
   return std::nullopt;
 }
 
-// Our own traces hold every activation, so they tell what the pass is made of.
+// Our own traces hold every activation, so they show which ops the forward pass has.
 void describe_step(const Trace& trace, const TracePoint& point, const TraceDifference& so_far,
                    Allowance& allowance) {
   if (trace.maker.name != own_maker_name) return;

@@ -4,7 +4,7 @@
 
 namespace plumb {
 
-// Errors are relative RMS, over the row of one position.
+// Where two traces first diverge. Errors are relative RMS, over the row of one position.
 struct Divergence {
   std::optional<TracePoint> point;  // Nothing if the tokens differ.
   uint64_t position = 0;

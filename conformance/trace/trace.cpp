@@ -39,7 +39,7 @@ constexpr std::string_view op_names[] = {"embedding",
                                          "logits"};
 static_assert(std::size(op_names) == static_cast<size_t>(TapPoint::logits) + 1);
 
-// A token shows which activations there are, and how wide.
+// Runs one token to find out which activations there are, and how wide.
 Result<std::vector<ListedTensor>> list_activations(Replay& replay, std::span<const TokenId> ids) {
   std::vector<ListedTensor> listed = {{"tokens", {ids.size()}, "I32"}};
   const Variation listing{.tap = [&](const Tapped& at) -> Status {

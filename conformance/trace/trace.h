@@ -31,7 +31,7 @@ struct TraceMaker {
 
 constexpr std::string_view own_maker_name = "plumbline";
 
-// What Plumbline is, in this placement.
+// Describes Plumbline, with this placement, as the maker of a trace.
 Result<TraceMaker> own_maker(const Model& model, const Placement& placement);
 
 // `replay` takes all of `ids` in one batch. Returns the number of activations.

@@ -45,7 +45,7 @@ Result<size_t> narrowest_float_type(const Tensor& tensor) {
   return size_t{(used & 0x1FFF) == 0 ? 1U : 2U};
 }
 
-// Norms and biases are often kept wider than matrices, so they are told apart.
+// Norms and biases are often stored in a wider type than matrices, so they are grouped apart.
 std::pair<uint32_t, bool> float_group_of(const Tensor& tensor) {
   return {tensor.type->id, tensor.rows == 1 || tensor.columns == 1};
 }
@@ -78,7 +78,8 @@ Result<double> rounding_in_embeddings(const Trace& first, const Trace& second) {
   return is_rounding ? std::sqrt(differences / squares) : 0;
 }
 
-// For a trace that does not state its types. An embedding is rows of weights, and so shows them.
+// For a trace that does not state its types. Its embedding activations are rows of weights, and so
+// show how those were rounded.
 Result<WeightTypes> types_shown_by_embeddings(const Trace& first, const Trace& second) {
   const double error = TRY(rounding_in_embeddings(first, second));
   if (error < rounding_error_of(tensor_type(TypeId::f16)) / 4) return WeightTypes();

@@ -30,7 +30,8 @@ Json chat_message(std::string_view role, std::string_view content);
 
 struct RenderedChat {
   std::string text;
-  std::vector<TextRange> input_ranges;  // What the conversation wrote, not the template. In order.
+  // The bytes from the messages rather than the template, in order.
+  std::vector<TextRange> input_ranges;
 };
 
 // A Jinja chat template, run as transformers runs it. Cheap to copy, and safe to use from several
@@ -43,7 +44,7 @@ class ChatTemplate {
   Result<RenderedChat> render(const Conversation& conversation) const;
 
   bool mentions(std::string_view word) const;
-  bool names_role(std::string_view role) const;  // In quotes, as one that it compares with.
+  bool names_role(std::string_view role) const;  // Whether the source has it as a quoted string.
 
  private:
   struct Parsed;
@@ -58,8 +59,8 @@ class ChatTemplate {
 Result<ChatTemplate> resolve_chat_template(std::string_view value,
                                            std::optional<std::string_view> file_text);
 
-// The vocabulary fills in an absent bos_token or eos_token. A template that shows only lists of
-// parts, as those of vision models do, gets each text as such a list.
+// The vocabulary fills in an absent bos_token or eos_token. If the template renders content only as
+// a list of parts, as those of vision models do, each text is wrapped in such a list.
 Result<RenderedChat> render_conversation(const ChatTemplate& chat_template,
                                          Conversation conversation, const Vocabulary& vocabulary);
 

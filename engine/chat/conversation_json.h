@@ -2,7 +2,7 @@
 
 #include "chat/chat_template.h"
 
-// Conversations in JSON, as OpenAI's clients write them. The server and --messages both read here.
+// Conversations in OpenAI's JSON format. The server and --messages share this parser.
 namespace plumb {
 
 // The members that read_conversation() reads.

@@ -4,7 +4,7 @@
 
 namespace plumb {
 
-// A place in a prompt for something that is not text.
+// The place in a prompt where embeddings of other media, such as audio, are inserted.
 struct MediaPlaceholder {
   std::string_view marker;
   uint64_t place = 0;  // The number of tokens before it.

@@ -4,9 +4,9 @@
 
 namespace plumb {
 
-// The counts of `ids` after which a message is complete, with the token that closes it; ascending.
-// `ids` are those of `chat`. A message that the template does not show whole is left out, as are
-// those from the first text that the tokenizer changes.
+// For each message, the number of `ids` up to and including its closing token; ascending. `ids` are
+// those of `chat`. Messages that the template does not render whole are left out, as are all from
+// the first text that the tokenizer alters.
 std::vector<uint64_t> message_ends(const Json::Array& messages, const RenderedChat& chat,
                                    std::span<const TokenId> ids, const Tokenizer& tokenizer);
 

@@ -144,7 +144,7 @@ std::string common_tensor_name(std::string_view name) {
 }
 
 // Whether a base model that lacks this tensor is the wrong one. Between formats a matrix may be
-// renamed, joined with others or tied, so there only the count of layers is sure.
+// renamed, fused or tied, so there only the layer count can be relied on.
 bool base_must_have(const InspectedModel& base, const InspectedModel& adapter,
                     std::string_view name, uint64_t base_layers) {
   if (!base.complete) return false;
@@ -254,7 +254,7 @@ Findings check_adapter_pair(const InspectedModel& base, const InspectedModel& ad
                                  {"model_shape", Json::list(matrix->second->sizes)}}));
     }
   }
-  // Both have the one cause.
+  // Wrong shapes and absent tensors both mean a wrong base model, so only one is reported.
   Findings found;
   report_first_case(shapes.empty() ? std::move(absent) : std::move(shapes), found);
   return found;

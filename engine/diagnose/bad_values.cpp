@@ -34,7 +34,7 @@ struct DamagedStretch {
   uint64_t tensor_count = 0;
   Json::Array names;
 
-  // One stray value is no stretch.
+  // Whether `offset` is close enough to join it. A single bad value is not extended.
   bool reaches(uint64_t offset) const {
     return count > 1 && offset + same_stretch_bytes >= bytes.begin &&
            offset <= bytes.end + same_stretch_bytes;

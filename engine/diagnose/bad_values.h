@@ -5,7 +5,7 @@
 // Values and scales that are not finite, or far too large.
 namespace plumb {
 
-// What the floats of part of a tensor are like. Offsets are in the file.
+// Statistics of the floats in part of a tensor. Offsets are in the file.
 struct ValueTally {
   uint64_t non_finite = 0;
   Range non_finite_bytes;  // From the first such unit to the end of the last.

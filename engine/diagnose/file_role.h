@@ -23,10 +23,10 @@ FileRole role_of(const InspectedModel& inspected);
 // Fails with `wrong-file-role`. `model` stands for the model in the command that the fix gives.
 Status check_role(const InspectedModel& inspected, GivenAs place, std::string_view model = "MODEL");
 
-// For a file that is no model, in place of the checks of a model's keys and tensors.
+// The checks for a companion file, such as a projector, in place of those for a model.
 Findings check_in_own_role(const InspectedModel& inspected);
 
-// Says what a file that is no model is instead.
+// A note that says what kind of companion file this is.
 Finding role_note(const InspectedModel& inspected);
 
 // Whether a companion that check_role() accepts belongs to `model`.

@@ -14,7 +14,7 @@ namespace plumb {
 // pointers last as long as the files that it was made from.
 struct InspectedModel {
   std::string name;
-  const GgufFile* gguf = nullptr;  // For a split model, the first part with the tensors of all.
+  const GgufFile* gguf = nullptr;  // For a split model: the first shard, with the tensors of all.
   const dllama::ModelFile* dllama_file = nullptr;
   Json config;           // Of a Hugging Face folder: config.json, or else adapter_config.json.
   bool complete = true;  // False if a shard could not be read, so that tensors may be lacking.

@@ -10,7 +10,7 @@ const Value* gguf_value(const InspectedModel& inspected, std::string_view key) {
 }
 
 const StoredTensor* token_embedding_of(const InspectedModel& inspected) {
-  // In this order, since a model that sees or hears may have several.
+  // In this order, since a multimodal model may have several.
   for (const char* name : {"token_embd.weight", "model.embed_tokens.weight",
                            "language_model.model.embed_tokens.weight",
                            "model.language_model.embed_tokens.weight", "embed_tokens.weight",
@@ -120,7 +120,7 @@ uint64_t axis_size(const StoredTensor& tensor, size_t axis) {
 ModelTraits traits_of(const InspectedModel& inspected) {
   ModelTraits traits = stated_traits(inspected);
   if (const StoredTensor* embedding = token_embedding_of(inspected)) {
-    // Where a key disagrees with it, the model is at fault and not its companion.
+    // The tensor wins over a key that disagrees, so that a companion is not blamed for a bad key.
     if (traits.width == 0 || embedding->name == "token_embd.weight")
       traits.width = embedding->sizes[0];
     traits.embedding_rows = embedding->sizes[1];

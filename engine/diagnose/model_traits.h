@@ -27,7 +27,7 @@ struct ModelTraits {
 };
 ModelTraits traits_of(const InspectedModel& inspected);
 
-// A vocabulary as the files state it. It points into the specimen.
+// A vocabulary as the files state it. It points into the InspectedModel.
 struct TokenList {
   std::string_view kind;  // As in tokenizer.ggml.model.
   std::span<const std::string> texts;

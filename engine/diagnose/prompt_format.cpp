@@ -39,13 +39,13 @@ std::string_view marker_at(std::string_view text) {
   return text.substr(0, end + 1);
 }
 
-// As against <think> or [1], which a system prompt may well mention.
+// Whether it delimits chat turns, unlike <think> or [1], which a system prompt may well mention.
 bool marks_turns(std::string_view marker) {
   return is_always_a_token(marker) || marker.starts_with("<|") || marker.starts_with("[|") ||
          is_among(marker, {"[INST]", "[/INST]"});
 }
 
-// As against a separator such as <sep>, at which a model may not be meant to stop.
+// Whether it is named like a stop token. A model need not stop at a separator such as <sep>.
 bool is_named_as_an_end(std::string_view token) {
   const std::string name = lower_case(token);
   const TokenNames parts = {"eos", "eot", "end_of_turn", "endofturn", "<turn|>", "<|return|>"};
@@ -54,7 +54,7 @@ bool is_named_as_an_end(std::string_view token) {
          });
 }
 
-// Jinja itself would accept the template, as far as our parser's complaint tells.
+// Whether the error is about a feature that our parser lacks, and Jinja itself would accept.
 bool is_our_limit(const Finding& problem) {
   const std::string_view message = problem.message;
   if (message.find("the tag '") != std::string_view::npos) {

@@ -23,7 +23,7 @@ struct MappedTensor {
   uint64_t row_bytes = 0;  // The whole tensor's, if its rows are not whole bytes.
   std::optional<FloatFields> floats;
   bool is_norm = false;
-  bool is_essential = false;  // If it is all zeros, the logits say nothing of the input.
+  bool is_essential = false;  // If it is all zeros, the logits do not depend on the input.
 };
 
 // The tensors that lie within one file, in order of place and without overlaps.

@@ -20,8 +20,9 @@ class WeightScan {
   // The same bytes as `source`, which is that of one of the tensors, scanned as they are read.
   SourcePtr scanning(const SourcePtr& source) const;
 
-  // Reads what nobody has read yet, and fails if the weights are damaged. Doubts and further errors
-  // go to `findings`. Later calls give the same verdict at once, and later reads are not scanned.
+  // Reads the bytes not yet scanned, and fails if the weights are damaged. Warnings and further
+  // errors go to `findings`. Later calls give the same verdict at once; later reads are not
+  // scanned.
   Status finish(Findings& findings);
 
   class File;

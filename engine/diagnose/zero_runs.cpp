@@ -83,7 +83,7 @@ bool cuts_a_row(const ByteSource& file, const MappedTensor& tensor, Range inside
   });
 }
 
-// Whole rows may be pruned, padding or untrained. These are the ones that are worth a doubt.
+// Whole rows of zeros may be pruned, padding or untrained. This picks those that merit a warning.
 bool odd_rows(const MappedTensor& tensor, Range inside, Range run) {
   if (inside.size() > tensor.bytes.size() / 2) return true;
   if (inside.end == tensor.bytes.end)
@@ -97,7 +97,7 @@ bool is_more_than_padding(const MappedTensor& tensor, Range inside) {
   return inside.size() >= transfer_bytes && inside.size() > tensor.bytes.size() / 8;
 }
 
-// Zeros that leave no model, though they may follow its rows. A file often ends in its last norm.
+// Zeros that ruin the model, even if they align with rows. A file often ends in its last norm.
 bool ruins_the_model(const WeightMap& map, Range run, bool is_tail) {
   const std::span<const MappedTensor> tensors = map.touching(run);
   const auto is_lost = [&](const MappedTensor& tensor) {

@@ -2,7 +2,7 @@
 
 #include "diagnose/weight_map.h"
 
-// Runs of zero bytes. A model's own zeros follow its rows and columns; those that a disk or a
+// Runs of zero bytes. A model's own zeros align with its rows and columns; those that a disk or a
 // download leaves behind do not.
 namespace plumb {
 

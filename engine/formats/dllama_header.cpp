@@ -74,7 +74,7 @@ Status read_pairs(Reader& in, Header& header, std::string_view file) {
   return {};
 }
 
-// Two ids changed hands in 2025. Their new owners always come with one of the three newest keys.
+// Two ids were reassigned in 2025. Files with the new meaning have one of the three newest keys.
 Status check_architecture(const Header& header, std::string_view file) {
   if (!header[Key::architecture]) return bad_key(header, Key::architecture, "is missing", file);
   const auto id = static_cast<int32_t>(header.count(Key::architecture));

@@ -126,7 +126,6 @@ const TensorType& likeliest_type(const Header& header, uint64_t file_bytes) {
   return tensor_type(TypeId::f32);
 }
 
-// With no offsets to go by, a size that is off at all means that tensors may be misplaced.
 Finding wrong_size(const ByteSource& source, const Layout& layout) {
   if (source.size() > layout.file_bytes) {
     // With no offsets to go by, a size that does not fit leaves every tensor in doubt.
@@ -165,7 +164,7 @@ std::optional<Finding> contradicted_type(const ByteSource& source, const Header&
   return std::nullopt;
 }
 
-// For a file that does not say its type, the type may be what is wrong.
+// If the file does not state its weight type, adds that the type may be what is wrong.
 Finding with_doubt_of_type(Finding finding, const Header& header, const TensorType& type,
                            uint64_t file_bytes) {
   Evidence evidence = finding.evidence.members();

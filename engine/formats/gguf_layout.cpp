@@ -13,7 +13,7 @@
 namespace plumb {
 namespace {
 
-// A fork that gives an id of upstream's to another geometry.
+// A fork that uses one of upstream's type ids for another block layout.
 struct ForkLayout {
   uint32_t id;
   std::string_view fork;
@@ -281,9 +281,9 @@ class LayoutExaminer {
     for (const Placed& placed : odd) set_aside(placed, placed.room);
   }
 
-  // Too little room is a matter of layout if some geometry explains it, and else an overlap. The
-  // format allows gaps, so too much room counts only where the file is otherwise packed, and the
-  // room is just that of another type or of a geometry common to all.
+  // "Room" is the bytes up to the next tensor. Too little is a layout mismatch if some block size
+  // explains it, and else an overlap. GGUF allows gaps, so too much counts only if the file is
+  // otherwise packed, and the room exactly fits another type, or one block size for all of them.
   void infer_geometry(const PlacedList& of_type) {
     PlacedList inner = of_type;
     std::erase_if(inner, [](const Placed& p) {
@@ -309,9 +309,9 @@ class LayoutExaminer {
     if (last.next == nullptr) set_aside(last, bytes_as(last, *common).value_or(last.room));
   }
 
-  // No offset follows the last tensor, so there a wrong type looks like a cut or a surplus. It is
-  // told by a size that is, to the byte, that of another type which the file uses. A cut at a round
-  // fraction of the tensor could be that too, so a short file remains a cut one.
+  // No offset follows the last tensor, so there a wrong type looks like truncation or extra bytes.
+  // We spot it by a size that exactly fits another type in the file. Truncation at a round fraction
+  // of the tensor could fit too, so a short file is still reported as truncated.
   void report_mislabelled_last() {
     constexpr uint64_t fewest_telling_weights = 1 << 16;
     if (!file_.back_to_back || file_.tensors.empty() || !file_.faults.empty()) return;

@@ -12,7 +12,7 @@ namespace plumb {
 // where no sound header has a run of zeros.
 Finding real_cause(const ByteSource& source, Finding symptom, std::optional<uint64_t> suspect = {});
 
-// Text mode may spare a header, and then shows only as a file of the wrong length.
+// A text-mode transfer may leave the header intact, and then shows only in the file's length.
 void blame_text_mode(const ByteSource& source, Findings& faults);
 
 // Signs, in a file known to be damaged, that a program took it for text and changed its bytes.

@@ -6,7 +6,7 @@
 
 #include "base/result.h"
 
-// For the readers that account for all the keys of a file.
+// For readers that report every key that they do not know.
 namespace plumb {
 
 // `patterns` are names with spaces between them. In a name, * stands for any text.

@@ -37,7 +37,7 @@ MaybeLookalike displaced_header(const ByteSource& source);
 
 bool is_plain_text(std::string_view bytes);
 
-// Up to `most` bytes from `offset` on. None if the read fails: the fault at hand is then reported.
+// Up to `most` bytes from `offset` on. Empty if the read fails, so the original fault is reported.
 std::string sample_of(const ByteSource& source, uint64_t offset, uint64_t most);
 
 }  // namespace plumb

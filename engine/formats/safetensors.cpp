@@ -77,7 +77,7 @@ bool stays_in_folder(std::string_view name) {
          framed.find('\0') == std::string::npos;
 }
 
-// Or one file could be named in endless ways, and read for each.
+// Drops "./", or one file could be listed under endless names, and read once for each.
 std::string without_dots(std::string_view name) {
   std::string plain;
   for (const char each : name) {

@@ -36,7 +36,7 @@ Status check_layout(std::span<const StoredTensor> tensors);
 
 Status check_unique_names(std::span<const StoredTensor> tensors);
 
-// Holds the tensors of a model to the limits, however many files they come from.
+// Enforces the limits on a model's tensors, however many files they come from.
 class TensorTally {
  public:
   Status add(std::span<const StoredTensor> tensors);

@@ -4,9 +4,8 @@
 
 namespace plumb {
 
-// Says what lies after the `needed_bytes` of a model that is longer. The last tensor may be
-// followed by `padding` bytes, which are no surplus. It is an error only if the weights must be out
-// of place.
+// Describes the extra bytes of a file that is longer than `needed_bytes`. Up to `padding` bytes may
+// follow the last tensor. It is an error only if the extra bytes mean that weights are misplaced.
 std::optional<Finding> surplus_finding(const ByteSource& source, uint64_t needed_bytes,
                                        uint64_t padding);
 

@@ -110,7 +110,7 @@ Finding cached_copy_used(const std::string& path, const Finding& reason) {
   Evidence evidence = reason.evidence.members();
   evidence.emplace_back("cause", code_name(reason.code));
   evidence.emplace_back("cached_copy", path);
-  // Being offline is ordinary. Being turned away is something to see to.
+  // Being offline is ordinary, but a refusal needs the user's attention.
   const bool offline = reason.code == Code::download_failed;
   return (offline ? note : warning)(
       Code::cached_copy_used,

@@ -21,7 +21,7 @@ bool is_contained_path(std::string_view path);
 Result<std::string> temporary_cache(std::string_view name);
 Finding temporary_cache_note(const std::string& usual, const std::string& temporary);
 
-// Waits for as long as the holder's download, in files that start with `growing`, moves on.
+// Waits as long as the lock holder's download makes progress, in files that start with `growing`.
 Result<std::unique_ptr<FileLock>> wait_for_lock(const Pull& pull, const std::string& path,
                                                 const std::string& growing, std::string_view what,
                                                 uint64_t total);

@@ -24,7 +24,7 @@ class Downloader {
       : client_(client), job_(job), progress_(progress), file_(file), version_(job.version) {}
 
   Result<FileVersion> run() {
-    // A bad checksum earns one more try from the start: old bytes, or the line, may be to blame.
+    // After a bad checksum, retry once from the start: old bytes or the network may be at fault.
     std::string actual;
     for (int round = 0; round < 2; ++round) {
       TRY(fetch());
@@ -169,7 +169,7 @@ class Downloader {
     return strong ? version_.etag : version_.last_modified;
   }
 
-  // Bytes from two replies are joined only if something would show that they do not belong.
+  // Resuming requires a validator or checksum that would reveal a changed file.
   bool can_resume() const {
     if (file_.size() > version_.size.value_or(file_limit)) return false;
     return !version_.checksum.empty() || !validator().empty();

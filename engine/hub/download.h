@@ -28,7 +28,7 @@ struct Download {
   bool refuse_web_page = false;
 
   // Set if the file at `url` may change. Whenever a reply starts from the first byte, the partial
-  // file is emptied, and this says which version the new bytes are held to.
+  // file is emptied, and this returns the version that the new bytes must match.
   std::function<Result<FileVersion>(const HttpReply&)> on_restart;
 
   // Called once the bytes are known to be good, before they replace what is at `path`.

@@ -28,8 +28,9 @@ struct FileChoice {
   std::vector<std::string> files;  // Small ones first.
   std::string result;              // The file or folder to load; empty for the top folder.
   bool lacks_tokenizer = false;
-  bool searched = false;        // The choice rests on known_paths().
-  bool by_elimination = false;  // A file that is not among them could have been a better choice.
+  bool searched = false;  // The choice rests on known_paths().
+  // A file missing from known_paths() might have been a better choice.
+  bool by_elimination = false;
 };
 
 // The files that a run needs, and no others.

@@ -17,10 +17,11 @@ namespace {
 
 constexpr int redirect_limit = 10;
 constexpr uint64_t header_limit = 256 << 10;
-constexpr uint64_t body_limit = 16 << 20;    // Of a reply that is kept in memory.
-constexpr uint64_t drain_limit = 64 << 10;   // An unwanted body is read, to keep the connection.
-constexpr uint64_t sign_of_life = 1 << 10;   // Fewer bytes than this do not end a stall.
-constexpr double stalls_per_kept_reply = 4;  // Its deadline, however the bytes trickle.
+constexpr uint64_t body_limit = 16 << 20;   // Of a reply that is kept in memory.
+constexpr uint64_t drain_limit = 64 << 10;  // An unwanted body is read, to keep the connection.
+constexpr uint64_t sign_of_life = 1 << 10;  // Fewer bytes than this do not end a stall.
+// The deadline of an in-memory reply, in stall timeouts.
+constexpr double stalls_per_kept_reply = 4;
 
 bool is_redirect(int code) {
   return code == 301 || code == 302 || code == 303 || code == 307 || code == 308;

@@ -23,8 +23,8 @@ struct HttpSettings {
   std::string token_origin;
   ByteCounter traffic;  // May be null.
   bool ignores_proxy = false;
-  // If this is not null, a request whose token gets 401 is sent again without. Once that has
-  // helped, this is set, and no client that shares it sends the token again.
+  // If not null, a request that gets 401 with the token is retried without it. If that works, the
+  // flag is set, and no client that shares it sends the token again.
   std::shared_ptr<std::atomic<bool>> token_refused;
 };
 
@@ -32,7 +32,7 @@ struct HttpReply {
   using Headers = std::map<std::string, std::string, std::less<>>;  // By lower-case name.
 
   Status transfer;         // Whether the exchange ran to its end, whatever its status code.
-  bool transient = false;  // The transfer failed in a way that may pass.
+  bool transient = false;  // The transfer failed in a way that is worth retrying.
   int code = 0;            // 0 if no reply came.
   std::string url;         // As asked for, and fit for a finding.
   bool elsewhere = false;  // A redirect led to another origin.

@@ -64,7 +64,7 @@ Result<std::string> cached_copy(HubSettings settings, const Address& address, Wa
   return pull_address({settings, unused, false, silent, warnings}, address, wanted);
 }
 
-// Without the bytes, a pin can only be held against the server's word.
+// Without downloading, a pinned SHA-256 can only be compared with the one that the server claims.
 Status check_pin(const Address& address, const std::string& claimed, Findings& warnings) {
   if (address.sha256.empty()) return {};
   if (claimed.size() == sha256_digits && claimed != address.sha256) {

@@ -18,7 +18,7 @@ class HubApi {
   // The commit that the name's revision stands for now. Usually one request.
   Result<std::string> current_commit(bool hurried) const;
 
-  // A hub that is failing is a failure. One that has no listing to give leaves a `gap`.
+  // Fails if the hub is down. If it merely has no listing to give, Listing::gap says why.
   Result<Listing> list(const std::string& commit) const;
 
   // Nothing if there is no such file.

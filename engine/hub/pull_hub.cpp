@@ -65,7 +65,7 @@ class HubPull {
     for (const RepoCache& cache : caches_) {
       const Result<CachedCopy> copy = copy_in(pull_, cache, commit);
       if (!copy.ok() || !copy->doubts.empty()) continue;
-      // Another tool's files are held to the listing once, if there is a place to keep it.
+      // Files that another tool cached are checked against the listing once, if we can store it.
       if (copy->on_trust && (cache.writable() || pull_.recheck)) continue;
       if (cache.writable()) TRY(cache.set_commit(name_.revision, commit));
       return copy->path;

@@ -11,7 +11,7 @@ using ByteCounter = std::shared_ptr<std::atomic<uint64_t>>;
 
 // How long the network is waited for. Times are in seconds.
 struct Timeouts {
-  int attempts = 5;           // In a row that bring nothing new.
+  int attempts = 5;           // Consecutive ones without progress.
   double first_retry = 0.5;   // Doubles with each attempt.
   double longest_retry = 60;  // A server that asks for a longer wait is given up on.
   double stall = 30;          // HF_HUB_DOWNLOAD_TIMEOUT overrides it.

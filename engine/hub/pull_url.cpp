@@ -51,7 +51,7 @@ Result<FileVersion> read_version(const std::string& path) {
   return FileVersion{record["size"].count(), text("sha256"), text("etag"), text("last_modified")};
 }
 
-// It lacks only its name, which commit() gives.
+// Writes and syncs the record under a temporary name; commit() renames it.
 Result<std::unique_ptr<OutputFile>> ready_record(const std::string& path,
                                                  const FileVersion& version) {
   auto file = TRY(create_output(path));
@@ -60,7 +60,7 @@ Result<std::unique_ptr<OutputFile>> ready_record(const std::string& path,
   return file;
 }
 
-// The strongest sign that both sides have decides. With none, the file is fetched again.
+// Compares by the strongest validator that both sides have. With none, the file is fetched again.
 bool is_same_version(const FileVersion& cached, const FileVersion& remote) {
   if (!remote.checksum.empty()) return remote.checksum == cached.checksum;
   if (remote.size && remote.size != cached.size) return false;

@@ -119,7 +119,7 @@ class RangeFetch {
     }
     if (!known.size) known.size = seen.size;
     if (file_.immutable) return {};
-    // The strongest sign that both replies have decides.
+    // Compare by the strongest validator that both replies have.
     for (const auto sign :
          {&FileVersion::checksum, &FileVersion::etag, &FileVersion::last_modified}) {
       if ((seen.*sign).empty()) continue;

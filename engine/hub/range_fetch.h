@@ -11,12 +11,12 @@ namespace plumb {
 struct RemoteFile {
   Url url;
   std::string name;        // For findings.
-  FileVersion version;     // Every reply is held to what is known here.
+  FileVersion version;     // Every reply must match what is known here.
   bool immutable = false;  // The address names one version, whatever ETag each host makes up.
   bool ignores_ranges = false;
 };
 
-// The bytes from `first` to `needed_end` must come, and those up to `wanted_end` are welcome.
+// The bytes from `first` to `needed_end` are required; those up to `wanted_end` are read-ahead.
 struct RangeOrder {
   uint64_t first = 0;
   uint64_t needed_end = 0;

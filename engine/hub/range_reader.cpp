@@ -14,7 +14,7 @@ constexpr uint64_t least_ahead = 64 << 10;
 constexpr uint64_t most_ahead = 2 << 20;
 constexpr uint64_t largest_piece = 16 << 20;
 constexpr uint64_t kept_limit = 32 << 20;
-constexpr uint64_t longest_detour = 16 << 20;  // Past unwanted bytes, where ranges are ignored.
+constexpr uint64_t longest_detour = 16 << 20;  // The most bytes to skip if a server ignores ranges.
 
 // A chat template may well start with a tag.
 bool is_page(std::string_view name, std::string_view start) {
@@ -83,7 +83,7 @@ Status RangeReader::read(const std::shared_ptr<Stream>& stream, uint64_t offset,
   return {};
 }
 
-// A header's length is known only at its end, so the longer a run gets, the more is asked for.
+// A header's length is known only at its end, so read-ahead grows as a sequential read goes on.
 Result<RangeOrder> RangeReader::plan(const Stream& stream, uint64_t offset, uint64_t count) {
   const bool from_start = stream.file.ignores_ranges;
   if (from_start && offset > stream.run_end + longest_detour) {

@@ -10,8 +10,8 @@
 
 namespace plumb {
 
-// Reads the files of one model where they lie, over one connection and with one bounded store of
-// what has come. Several threads may use it; they take turns.
+// Reads a remote model's files by range requests, over one connection and with one bounded cache.
+// Several threads may use it; they take turns.
 class RangeReader : public std::enable_shared_from_this<RangeReader> {
  public:
   explicit RangeReader(HttpSettings settings) : client_(std::move(settings)) {}

@@ -20,7 +20,7 @@ Result<bool> Backoff::wait(uint64_t retry_after) {
 }
 
 void Backoff::note_progress() {
-  constexpr int fresh_start_limit = 1000;  // So that a byte per connection ends too.
+  constexpr int fresh_start_limit = 1000;  // Bounds a server that gives one byte per connection.
   if (++fresh_starts_ <= fresh_start_limit) failures_ = 0;
 }
 

@@ -15,7 +15,7 @@ class Backoff {
   // After a failure: waits and returns true, or returns false if it is time to give up.
   Result<bool> wait(uint64_t retry_after);
 
-  // The attempt that failed still got somewhere, so the count starts again.
+  // The failed attempt made progress, so the count of failures is reset.
   void note_progress();
 
  private:

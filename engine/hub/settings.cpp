@@ -13,7 +13,7 @@
 namespace plumb {
 namespace {
 
-// Nothing under nothing: without a home folder there is no default.
+// Empty if `folder` is empty: without a home folder there is no default.
 std::string under(const std::string& folder, std::string_view name) {
   return folder.empty() ? "" : join_path(folder, name);
 }

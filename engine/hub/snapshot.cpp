@@ -52,7 +52,7 @@ Result<std::string> Snapshot::complete(const HubName& name, Wanted wanted) {
     TRY(weigh_unlisted(choice, listed_in_part));
   }
   for (const std::string& path : choice.files) TRY(bring(path));
-  // That the name is no file is in no doubt once it has turned out to be a folder.
+  // The path turned out to be a folder, so it is not a missing file.
   doubts_.erase(name.path);
   return cache_.snapshot(commit_, choice.result);
 }
@@ -66,8 +66,8 @@ Status Snapshot::weigh_unlisted(const FileChoice& choice, bool listed_in_part) {
   }
   took_on_trust_ |= choice.searched;
   if (!choice.by_elimination) return {};
-  // Another tool's only file is one that the user asked for. The only one on the first page of a
-  // listing is not.
+  // If another tool cached just one file, the user asked for that one. That does not hold for the
+  // only candidate in a partial listing.
   if (listed_in_part) {
     return failure(Code::file_not_found,
                    fmt::format("the cache knows only some of the repository's files, so {} may "
@@ -179,7 +179,7 @@ Status Snapshot::download_blob(const std::string& path, const std::string& id) {
   return done.status();
 }
 
-// Never the server's own words: an ETag that is no checksum may be neither safe nor unique.
+// Never the raw ETag: one that is no checksum may be neither safe as a file name nor unique.
 std::string Snapshot::blob_id(const std::string& path) const {
   const std::string& checksum = listing_.files.at(path).checksum;
   return checksum.empty() ? "unchecked-" + sha256_of(commit_ + path) : checksum;

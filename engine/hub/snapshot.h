@@ -24,7 +24,7 @@ class Snapshot final : public RepoFiles {
   // Files that were looked for without a hub, and that the cache knows nothing about.
   const std::set<std::string>& doubts() const { return doubts_; }
 
-  // Whether a file was chosen or accepted with no whole listing to hold it to.
+  // Whether a file was chosen or accepted without a complete listing to check it against.
   bool took_on_trust() const { return took_on_trust_; }
 
   Result<bool> has(const std::string& path) override;

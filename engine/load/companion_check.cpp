@@ -37,7 +37,7 @@ Status check_companion(const InspectedModel& model, const Companion& companion,
   std::ranges::move(result.findings, std::back_inserter(findings));
   TRY(check.further(*files));
   if (role_of(model) != FileRole::model) {
-    if (check.to_run) return {};  // That has been said.
+    if (check.to_run) return {};  // Already reported.
     const bool swapped = role_of(result.inspected) == FileRole::model;
     return check_role(model, GivenAs::model, swapped ? companion.name : "MODEL");
   }

@@ -11,7 +11,7 @@
 namespace plumb {
 namespace {
 
-// Values and the down matrix, in the first and last eighth of the layers and every third between.
+// The V and down projections, in the first and last eighth of the layers and every third between.
 bool matters_most(const TensorKey& key, uint64_t layers) {
   const bool kind =
       key.role == Role::value || key.role == Role::down || key.role == Role::expert_down;
@@ -56,7 +56,7 @@ std::vector<OutgoingTensor> outgoing_rope_tensors(const Rope& rope) {
   return tensors;
 }
 
-// Slots are joined as other readers expect, unless the model lacks a part, such as one bias.
+// Tensors are fused as other engines expect, unless the model lacks a part, such as one bias.
 std::vector<Bundle> gguf_bundles(const Model& model) {
   const std::vector<TensorSlot> slots = tensor_slots(*model.architecture, model.config);
   const auto is_absent = [&](const TensorSlot& slot) { return model.find(slot.key) == nullptr; };
@@ -119,7 +119,7 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
                 {{"tensor", changed[0]}, {"count", changed.size()}}));
   }
 
-  // A mix has the number after its plain type's.
+  // A mixed type such as Q4_K_M is numbered one after its plain type.
   metadata.set("general.file_type",
                Value::of(conversion.type->coding->file_type + uint32_t{conversion.mixed}));
   metadata.set("general.quantization_version", Value::of(uint32_t{2}));

@@ -11,7 +11,7 @@ namespace plumb {
 
 struct Conversion {
   const TensorType* type = nullptr;  // Of the matrices. Norms, biases and routers stay in F32.
-  const TensorType* output_type = nullptr;  // Of the matrix that makes the logits, if another.
+  const TensorType* output_type = nullptr;  // Of the LM head, if it differs.
   std::string path;
   size_t threads = 1;
   bool mixed = false;   // The matrices that matter most get Q6_K, as in Q4_K_M.

@@ -63,8 +63,8 @@ Result<std::unique_ptr<OutputFile>> spare_copy(const std::string& path) {
   return copy;
 }
 
-// A model beside another's tokenizer would run, and write nonsense. Two files cannot be renamed at
-// once, so the small one goes first, and is taken back if the large one fails.
+// A model beside another's tokenizer would run, and write nonsense. Two files cannot be renamed
+// atomically, so the tokenizer goes first, and is rolled back if the weights fail.
 Status commit_pair(OutputFile& weights, OutputFile& tokenizer, const std::string& tokenizer_path) {
   TRY(weights.sync());
   const bool is_new = !path_exists(tokenizer_path);

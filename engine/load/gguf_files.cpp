@@ -88,8 +88,8 @@ class GgufFiles final : public ModelFiles {
   std::vector<std::string> parts_;
 };
 
-// The Hugging Face cache names the links and not their targets; a user's own link does the reverse.
-// So the first name along the links that has the other parts beside it wins.
+// In the Hugging Face cache the symlinks have the shards' names; with a user's own symlink it is
+// the target. So follow the links, and take the first name that has the other shards beside it.
 Result<JoinedGguf> join_parts_along_links(const GgufFile& part,
                                           const std::shared_ptr<const FileTree>& tree) {
   std::optional<JoinedGguf> best;

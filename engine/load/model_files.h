@@ -24,7 +24,7 @@ class ModelFiles {
   virtual std::string name() const = 0;
   virtual std::string format() const = 0;
 
-  // The files that were named or found, as far as the tensors do not tell.
+  // The model's files, beyond those that the tensors name as their sources.
   virtual std::vector<std::string> paths() const { return {name()}; }
 
   // What is wrong with the files as containers. model() fails with it too.

@@ -30,7 +30,7 @@ void complete_settings(Metadata& metadata) {
   fill("gemma3.rope.freq_base", stated_or(global_base_key, 1e6F));
   fill("gemma3.rope.freq_base_swa", stated_or(local_base_key, 1e4F));
 
-  // The 4B, 12B and 27B models stretch their rope, and only their depth tells them apart.
+  // The 4B, 12B and 27B models use rope scaling, and only their layer count identifies them.
   const auto layers = stated_or("gemma3.block_count", 0).integer();
   if ((layers == 34 || layers == 48 || layers == 62) &&
       metadata.find("gemma3.rope.scaling.type") == nullptr) {
@@ -38,7 +38,7 @@ void complete_settings(Metadata& metadata) {
     fill("gemma3.rope.scaling.factor", Value::of(8.F));
   }
 
-  // The converter that wrote this spelling of the base put Gemma 2's cap where a model had none.
+  // The converter that used this rope base key also wrongly added Gemma 2's logit softcap.
   const bool has_false_cap = metadata.find(global_base_key) != nullptr;
   metadata.erase_if([&](const Metadata::Entry& entry) {
     if (entry.key == global_base_key || entry.key == local_base_key) return true;

@@ -12,7 +12,7 @@ namespace {
 
 using BlobsByPartPath = std::map<std::string, std::string>;
 
-// Each blob seems to be a link to its name as a part.
+// Presents each blob as a symlink to its shard name, such as X-00001-of-00003.gguf.
 class PartsTree final : public FileTree {
  public:
   PartsTree(std::shared_ptr<const FileTree> store, BlobsByPartPath blobs)

@@ -32,7 +32,7 @@ Status recode(const Tensor& tensor, Range rows, const TensorType& type, uint64_t
     std::byte* to = out + place * type.bytes_for(tensor.columns);
     decode(*tensor.type, from, values);
     if (!type.coding->encode(values, to)) return unstorable(tensor, type, rows);
-    // Encoding was only the check then: quantizing twice could lose more.
+    // For the same type, encoding was only a check. Copy, since requantizing could lose more.
     if (&type == tensor.type) std::copy_n(from, tensor.row_bytes(), to);
   }
   return {};

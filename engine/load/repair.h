@@ -10,9 +10,8 @@ struct Repair {
   std::vector<std::string> changes;  // Empty if the file was standard already.
 };
 
-// Writes one standard GGUF file with the very same weights. A fault that this cannot mend refuses
-// it, and goes to `findings`; but an unknown architecture is only a warning, since a fork may run
-// it.
+// Writes one standard GGUF file with exactly the same weights. Fails on a fault that it cannot fix,
+// which goes to `findings`. An unknown architecture is only a warning, since a fork may run it.
 Result<Repair> repair_gguf(const ModelFiles& files, const std::string& path,
                            const Progress& progress, Findings& findings);
 

@@ -8,8 +8,8 @@ namespace plumb {
 // check_weights gives the verdict.
 Model scanned_model(InspectedModel inspected);
 
-// Once `model` will not be loaded again. That frees the room of files that were deleted meanwhile,
-// and spares the process a wait at its end, while Linux takes its watches off them.
+// Call it once `model` will not be loaded again. It frees the disk space of files deleted
+// meanwhile, and spares the process a wait at exit while Linux removes its file watches.
 void close_files(Model& model);
 
 }  // namespace plumb

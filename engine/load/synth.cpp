@@ -114,7 +114,7 @@ Model synthetic_model(const NamedShape& named, uint64_t seed) {
   Model model{find_architecture(named.architecture, Dialect::gguf), named.config};
   for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
     if (!slot.required && (slot.key.role != Role::output || named.tied)) continue;
-    // Matrices keep the size of their input, and norm weights lie near 1.
+    // Matrices preserve the variance of their input, and norm weights lie near 1.
     const float deviation = slot.is_matrix ? 1 / std::sqrt(static_cast<float>(slot.columns)) : 0.1F;
     auto source = seeded_weights(slot.columns * slot.rows, random_bits(seed, model.tensors.size()),
                                  slot.is_norm() ? 1.F : 0.F, deviation);

@@ -7,7 +7,7 @@
 #include "model/model.h"
 #include "tokenizer/vocabulary.h"
 
-// Models with the shape of a real one and seeded weights: as fast to run, and no download.
+// Models with the config of a real one and seeded weights: as fast to run, and no download.
 namespace plumb {
 
 struct NamedShape {

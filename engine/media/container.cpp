@@ -89,7 +89,7 @@ Result<bool> length_is_unknown(const ByteSource& source, const RiffChunk& data) 
          (data.length == 0xFFFFFFFF || (data.length >= 0x7FFF0000 && data.length <= 0x80000000));
 }
 
-// A recorder that was killed leaves a length that is too small, and the rest would go unheard.
+// A recorder that was killed leaves a length that is too small, and the rest would be dropped.
 Status check_stated_length(const ByteSource& source, const RiffChunk& data) {
   constexpr uint64_t most_padding = 4096;
   const uint64_t end = data.start + data.length;

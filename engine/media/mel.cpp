@@ -41,8 +41,8 @@ std::vector<Spectrum> mel_filters(size_t bins) {
   return filters;
 }
 
-// What the sample at some distance from a frame's centre adds to each frequency, under a Hann
-// window. The plain sum takes a hundredth of the encoder's time, so there is no FFT.
+// The Hann-windowed DFT coefficients for one distance from a frame's centre. The direct DFT takes a
+// hundredth of the encoder's time, so there is no FFT.
 struct Wave {
   Spectrum cos;
   Spectrum sin;

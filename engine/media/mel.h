@@ -7,7 +7,7 @@
 
 namespace plumb::audio {
 
-// Whisper hears 30 s at a time, as a frame for every 10 ms.
+// Whisper encodes 30 s at a time, as a frame for every 10 ms.
 constexpr size_t piece_samples = 30 * sample_rate;
 constexpr size_t piece_frames = 3000;
 

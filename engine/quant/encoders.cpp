@@ -167,8 +167,8 @@ bool encode_blocks(Values values, std::byte* out) {
   for (size_t at = 0; at < values.size(); at += Elements, out += Bytes) {
     const Values x = values.subspan(at, Elements);
     std::fill_n(out, Bytes, std::byte{});
-    // No scale reaches this far, and below it no sum overflows. Q8_0's own check leaves a scale
-    // that is not finite, which the KV cache relies on.
+    // No scale can represent 1e12, and below that no sum overflows. Q8_0 does its own check, which
+    // leaves a non-finite scale in the block; the KV cache relies on that.
     if (EncodeBlock != q8_0_block && !(std::abs(extreme(x)) < 1e12F)) return false;
     if (!EncodeBlock(x, out)) return false;
   }

@@ -1,4 +1,4 @@
-// The types with 256 weights to a block, in groups that each have a small integer step.
+// The types with super-blocks of 256 weights, whose groups each have a small integer scale (step).
 #include "quant/code_tables.h"
 #include "quant/codings.h"
 #include "quant/encoders.h"

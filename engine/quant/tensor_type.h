@@ -33,12 +33,12 @@ struct IntegerBlock {
   int8_t codes[capacity];
 };
 
-// What a type's bytes mean. A float type has `widen`, a quantized type `unpack`.
+// How a type is decoded and encoded. A float type has `widen`, a quantized type `unpack`.
 struct Coding {
   void (*widen)(const std::byte* items, std::span<float> out) = nullptr;
   void (*unpack)(const std::byte* block, IntegerBlock& out) = nullptr;
   bool has_mins = false;
-  // The fields of a quantized block that have a byte order.
+  // The multi-byte fields of a quantized block, which swap_byte_order() reverses.
   struct Number {
     uint8_t offset;
     uint8_t bytes;

@@ -60,8 +60,8 @@ Result<AddedTokens> AddedTokens::create(std::vector<Token> tokens) {
   return added;
 }
 
-// The last token that does not sort after `text` either starts it, or shares with it a prefix that
-// any token which does start it must lie within.
+// Binary search: the last token that sorts at or before `text` is either a prefix of it, or shares
+// with it a prefix that contains every token that is.
 const AddedTokens::Token* AddedTokens::longest_prefix(std::string_view text) const {
   if (!first_bytes_[static_cast<uint8_t>(text[0])]) return nullptr;
   for (auto end = tokens_.end(); !text.empty();) {
@@ -96,7 +96,7 @@ Status AddedTokens::split(std::string_view text, bool parse_special, std::vector
     if (token->rules.strip_right) {
       end = whitespace_end = after_whitespace(text, std::max(at, whitespace_end));
     }
-    if (token->rules.strip_left && end <= done) continue;  // The token before it swallowed it.
+    if (token->rules.strip_left && end <= done) continue;  // The previous token's rstrip took it.
     std::string_view before = text.substr(done, std::max(begin, done) - done);
     if (token->rules.strip_left) before = without_trailing_whitespace(before);
     if (!before.empty()) TRY(between(before));

@@ -7,11 +7,11 @@
 
 namespace plumb {
 
-// The merges that a piece is waiting for: lowest rank first, then leftmost.
+// The pending BPE merges of a piece: lowest rank first, then leftmost.
 //
-// One heap over millions of entries misses the cache at every step. But a merge mostly gives rise
-// to later ones, so in a long piece entries wait in buckets by rank, each sorted when its turn
-// comes. The heap takes only those whose bucket has had its turn.
+// One heap over millions of entries misses the cache at every step. But a merge mostly creates
+// merges of higher rank, so in a long piece entries wait in buckets by rank, each sorted when it is
+// reached. The heap takes only entries whose bucket has been reached already.
 class MergeQueue {
  public:
   struct Entry {

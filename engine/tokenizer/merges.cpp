@@ -18,7 +18,7 @@ Finding bad_merge(std::string message, size_t rank, std::string_view merge) {
 
 constexpr size_t merges_at_once = TokenIndex::most_at_once / 3;
 
-// `joined` is room for the texts that the merges make.
+// `joined` is scratch space for the merged texts.
 Status resolve(std::span<const std::string> merges, size_t first_rank, const TokenIndex& index,
                std::string& joined, std::span<MergeTable::Merge> out) {
   size_t bytes = 0;

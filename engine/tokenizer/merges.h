@@ -17,7 +17,7 @@ namespace plumb {
 constexpr size_t piece_bytes_limit = 32 << 20;
 Finding unbroken_text(size_t piece_bytes);
 
-// The tokens that merges may name. Added tokens are there too, but yield to a normal token.
+// The tokens that merges may name. An added token yields to a normal one with the same text.
 TokenIndex index_tokens(const Vocabulary& vocabulary);
 
 // The merges of a vocabulary, by the pair of ids that each joins.

@@ -12,8 +12,8 @@ class PlainRanges {
  public:
   explicit PlainRanges(std::span<const TextRange> ranges) : ranges_(ranges) {}
 
-  // For `form`, the normalized form of a `part` of `text`. If normalizing did more than add a
-  // prefix, the offsets are lost, and to be safe a plain byte anywhere makes all of it plain.
+  // Maps the ranges to `form`, the normalized form of a `part` of `text`. If normalizing did more
+  // than add a prefix, the offsets are lost, so one plain byte makes all of it plain, to be safe.
   PlainRanges within(std::string_view text, std::string_view part, std::string_view form) const {
     PlainRanges inner(ranges_);
     const size_t begin = part.data() - text.data();

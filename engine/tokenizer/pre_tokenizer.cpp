@@ -14,7 +14,7 @@ constexpr size_t step_limit = 32;
 
 struct Piece {
   std::string_view bytes;
-  std::string_view seen;  // What patterns run on: the same, but with stand-ins.
+  std::string_view seen;  // What patterns run on; see with_stand_ins().
 
   Piece part(Range range) const {
     return {bytes.substr(range.begin, range.size()), seen.substr(range.begin, range.size())};

@@ -85,7 +85,7 @@ class SentencePieceModel final : public TextModel {
       }
     }
     for (const std::string& spelling : spellings) index_inner_characters(spelling);
-    // The model never tells a space from the mark. Spelling the mark in bytes keeps it through
+    // SentencePiece cannot tell a space from a literal "▁". Byte tokens for "▁" let it survive
     // decoding.
     const Character space = find(space_mark_character);
     characters_[U' '] = space;

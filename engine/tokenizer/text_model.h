@@ -10,8 +10,8 @@
 
 namespace plumb {
 
-// The part of a tokenizer that spells ordinary text. Added tokens, normalization, BOS and EOS are
-// the same for every model, and are seen to before it.
+// The `model` stage of a tokenizer, which turns ordinary text into ids. Added tokens,
+// normalization, BOS and EOS are the same for every model, and are handled before it.
 class TextModel {
  public:
   // The state of one call to Tokenizer::encode.

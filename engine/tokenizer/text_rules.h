@@ -37,7 +37,7 @@ enum class SpacePrefix : uint8_t { never, first_part, every_part };
 // What happens to text before it is merged.
 struct TextRules {
   std::vector<SplitStep> steps;
-  bool whole_pieces = false;  // A piece that is itself a token skips merging.
+  bool whole_pieces = false;  // `ignore_merges`: a piece that is itself a token skips merging.
   bool nfc = false;
   SpacePrefix prefix = SpacePrefix::never;             // A step of normalization.
   SpacePrefix prefix_if_missing = SpacePrefix::never;  // After it, where no space is there yet.
@@ -55,7 +55,8 @@ constexpr std::string_view default_rules_name = "default";
 std::span<const NamedRules> named_rules();
 Result<const NamedRules*> find_rules(std::string_view name);
 
-// Of the rows that cut text as `rules` does, a prefix space aside, the most alike. Else null.
+// The entry of named_rules() most like `rules`, among those that split text the same way, apart
+// from a prefix space. Null if there is none.
 const NamedRules* nearest_rules(const TextRules& rules);
 
 // For a pattern of the table, one that finds the same matches in linear time. Else nothing.

@@ -13,7 +13,7 @@ namespace plumb {
 
 constexpr TokenId no_token = UINT32_MAX;
 
-// Differs from run to run, so that no file can be made to collide in a table. No id depends on it.
+// Random for each run, so that no crafted file can cause hash collisions. No id depends on it.
 uint64_t table_seed();
 
 // Where probing starts in a table of fewer than 2^32 slots.

@@ -100,7 +100,7 @@ class Pipeline final : public Tokenizer {
     return result;
   }
 
-  // Whether encode sees to it that a part starts with a space.
+  // Whether encode makes sure that a part starts with a space.
   bool has_prefix(bool first_part, bool starts_normalization) const {
     return (starts_normalization && applies(rules_.prefix, first_part)) ||
            applies(rules_.prefix_if_missing, first_part) ||
@@ -115,7 +115,8 @@ class Pipeline final : public Tokenizer {
     return ids;
   }
 
-  // In raw text "▁▁" could only match the marks themselves, so it is left for merges to make.
+  // Whether it is matched as an added token. One such as "▁▁" would match only literal "▁" in raw
+  // text, and never spaces, so it is left to the merges.
   bool is_cut_out(TokenId id) const {
     return is_added(vocabulary_.kinds[id]) &&
            (!stands_for_spaces(vocabulary_, id) || added_rules_of(vocabulary_, id).normalized);

@@ -16,7 +16,8 @@ namespace plumb {
 struct EncodeOptions {
   bool add_bos = true;        // Add the BOS and EOS tokens that the vocabulary asks for.
   bool parse_special = true;  // The text of a control token becomes that token.
-  std::span<const TextRange> plain_ranges;  // Unless it touches one of these, given in order.
+  // Sorted ranges in which `parse_special` does not apply.
+  std::span<const TextRange> plain_ranges;
 };
 
 struct DecodeOptions {
@@ -32,7 +33,7 @@ class Tokenizer {
 
   virtual const Vocabulary& vocabulary() const = 0;
 
-  // Bytes that the vocabulary cannot spell are reported in `warnings`.
+  // Bytes that have no token are reported in `warnings`.
   virtual Result<std::vector<TokenId>> encode(std::string_view text, EncodeOptions options,
                                               Findings& warnings) const = 0;
 

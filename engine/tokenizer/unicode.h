@@ -13,8 +13,9 @@ bool is_word_character(char32_t character);
 bool is_numeric(char32_t character);
 bool is_punctuation(char32_t character);
 
-// Valid UTF-8 with the same offsets as `text`, in which PCRE2 finds the classes that Oniguruma
-// finds in `text`. An invalid byte becomes a control character. Nothing if `text` will do as it is.
+// A copy of `text` with the same offsets, where characters that PCRE2 and Oniguruma classify
+// differently are replaced by ones of Oniguruma's class. An invalid byte becomes a control
+// character. Nothing if `text` needs no change.
 std::optional<std::string> with_stand_ins(std::string_view text);
 
 // Invalid bytes stay as they are.

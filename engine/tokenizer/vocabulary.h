@@ -23,12 +23,12 @@ constexpr bool is_added(TokenKind kind) {
          kind == TokenKind::user_defined;
 }
 
-// Whether it is found only on request, and hidden from output.
+// Whether it is matched only with `parse_special`, and hidden from output.
 constexpr bool is_special(TokenKind kind) {
   return kind == TokenKind::control || kind == TokenKind::unknown;
 }
 
-// What merging starts from, and so how tokens are spelled.
+// Whether merging starts from bytes or from characters, and so how tokens are written.
 enum class TokenModel : uint8_t { byte_level, sentence_piece };
 
 // How an added token is found. GGUF has no standard keys for this.
@@ -67,8 +67,9 @@ struct Vocabulary {
   // What GGUF's standard keys cannot say of a byte-level tokenizer.
   std::optional<TextRules> rules;  // Overrides `pre_tokenizer`, which is then the nearest or empty.
   std::map<TokenId, AddedTokenRules> added_rules;
-  std::optional<TokenId> missing_byte_token;  // For a byte with no token, which is else dropped.
-  bool fuse_missing_bytes = false;            // One such token for a whole run.
+  // `unk_token`. Without it, a byte with no token is dropped.
+  std::optional<TokenId> missing_byte_token;
+  bool fuse_missing_bytes = false;  // One such token for a whole run.
 };
 
 // Fails unless the lists agree in length and every id that the vocabulary names is in them.

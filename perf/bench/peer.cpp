@@ -167,7 +167,7 @@ Result<PeerTurn> Peer::time_llama_bench(const Configuration& config) const {
   return peer_failure(words, "it printed no speeds", end);
 }
 
-// Apart, so that its generation starts at the same depth as ours.
+// Prompt and generation are separate runs, so that generation starts at the same depth as ours.
 Result<PeerTurn> Peer::time_dllama(const Configuration& config) const {
   PeerTurn turn{.name = "distributed-llama"};
   if (config.prompt_tokens != 0 && config.depth == 0) {
@@ -183,7 +183,8 @@ Result<PeerTurn> Peer::time_dllama(const Configuration& config) const {
 
 Result<BenchRun> Peer::run_dllama(const Configuration& config, uint64_t prompt,
                                   uint64_t steps) const {
-  constexpr double listening_seconds = 0.5;  // A trial connection would be taken for its root.
+  // No polling: a worker would take a test connection for its root.
+  constexpr double listening_seconds = 0.5;
   const std::string threads = std::to_string(config.threads);
   const uint64_t positions = prompt + steps + 2;
   Words words = joined({program(), "inference"}, Words(words_.begin() + 1, words_.end()));

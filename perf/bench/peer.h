@@ -22,7 +22,7 @@ class Peer {
 
   const std::string& program() const { return words_.front(); }
 
-  // Whether it has a like configuration.
+  // Whether it can run an equivalent configuration.
   bool can_match(const BenchRun& run) const;
 
   Result<PeerTurn> take_turn(const Configuration& config) const;

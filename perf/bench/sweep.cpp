@@ -137,7 +137,7 @@ class SweepRunner {
     return {};
   }
 
-  // With the model's own working set, so that a model that fits a cache meets that cache's roof.
+  // Uses the model's own working set, so a model that fits a CPU cache gets that cache's bandwidth.
   Result<MachineLimits> limits_for(const Placement& placement) const {
     constexpr uint64_t beyond_caches = 512 << 20;
     const uint64_t bytes = std::min(sweep_.facts.weight_bytes, beyond_caches);
@@ -149,7 +149,7 @@ class SweepRunner {
     restart_memory_count();
     PlacementRequest request = request_for(point);
     request.resident_bytes = resident_memory();
-    // The verdict says what the planner's remarks would, and from measurements.
+    // The planner's remarks are dropped: the verdict says the same, from measurements.
     const Notify notify = [&](Finding finding) {
       const bool is_remark = !finding.evidence["predicted_ms_per_token"].is_null();
       if (first_round && !is_remark) sweep_.notify(std::move(finding));
@@ -176,7 +176,7 @@ class SweepRunner {
     return {};
   }
 
-  // One that fails sits out the rest of that configuration.
+  // A peer that fails is skipped for the rest of that configuration.
   Status let_peers_run(Samples& samples) const {
     for (size_t i = 0; i < sweep_.peers.size(); ++i) {
       const Peer& peer = sweep_.peers[i];

@@ -18,10 +18,11 @@ namespace {
 // Does some work `repeats` times, and returns the bytes or products of all of it.
 using Trial = std::function<double(uint64_t repeats)>;
 
-// The best rate of any look at any trial. They take turns, so that a busy spell spoils none alone.
+// The best rate in any short sample of any trial. They alternate, so that background load does not
+// hit just one.
 Result<double> best_rate(const std::vector<Trial>& trials, double seconds) {
   constexpr double looks_each = 8;
-  constexpr double longest_look = 0.01;  // Short ones can fall between two disturbances.
+  constexpr double longest_look = 0.01;  // Short samples can fall between two disturbances.
   const double look =
       std::min(longest_look, seconds / looks_each / static_cast<double>(trials.size()));
   const double deadline = monotonic_seconds() + seconds;

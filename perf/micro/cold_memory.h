@@ -28,7 +28,7 @@ class ColdMemory {
 // Seeded, and between -1 and 1.
 std::vector<float> activations(size_t count);
 
-// Zeros show that nothing was computed, and other odd numbers take other times than a model's.
+// Zeros show that nothing was computed, and subnormal or non-finite values would skew the timing.
 Status check_ordinary(std::span<const float> results);
 
 }  // namespace plumb::micro

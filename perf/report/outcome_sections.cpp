@@ -241,7 +241,7 @@ void add_outcome_section(const ResultFile& file, std::vector<Section>& sections)
   if (file.kind == ResultKind::fuzzing) section = fuzzing_section(file);
   if (file.kind == ResultKind::kernels) section = kernels_section(file);
   Table findings = findings_table(file.document["findings"]);
-  // Those runs are marked where they stand.
+  // Oversubscribed runs are already marked in their own rows.
   std::erase_if(findings.rows, [](const std::vector<Cell>& row) {
     return row[1].text == code_name(Code::too_many_threads);
   });

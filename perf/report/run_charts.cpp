@@ -26,8 +26,8 @@ std::vector<double> parts_of(const Timing& token, bool knows_waiting, double cou
   return parts;
 }
 
-// Runs that differ in nothing but their number of nodes. Threads that are left to Plumbline fall
-// as nodes of one machine rise, so they part lines only where a count occurs twice.
+// Runs that differ only in their number of nodes. The default thread count falls as nodes share a
+// machine, so series are split by threads only if a node count occurs twice.
 std::map<std::string, std::vector<const BenchRun*>> series_of(const RunGroup& group) {
   std::map<std::string, std::vector<const BenchRun*>> series;
   for (const bool by_threads : {false, true}) {

@@ -7,7 +7,7 @@
 
 namespace plumb {
 
-// Of all files together, so that runs from different ones are held against each other.
+// Of all files together, so that runs from different files are compared.
 std::vector<BenchRun> all_runs(std::span<const ResultFile> files);
 
 Table speed_table(const std::vector<const BenchRun*>& shown, const std::vector<BenchRun>& all);

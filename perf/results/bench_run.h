@@ -71,7 +71,7 @@ struct PeerRun {
   std::string name;
   Spread prompt;
   Spread generation;
-  Spread prompt_ratio;  // Ours to theirs, turn by turn.
+  Spread prompt_ratio;  // Ours over theirs, for each pair of repeats.
   Spread generation_ratio;
   uint64_t peak_memory_bytes = 0;
 };
@@ -91,7 +91,7 @@ struct BenchRun {
   Spread prompt;  // Tokens per second.
   Spread generation;
   std::vector<TimedToken> tokens;  // Of the median repeat.
-  bool knows_waiting = true;       // Otherwise all sync is entered as wire.
+  bool knows_waiting = true;       // If false, all sync time is counted as wire time.
   uint64_t exchanges = 0;          // For one token.
   std::string logits_hash;
   uint64_t peak_memory_bytes = 0;
@@ -112,7 +112,7 @@ struct BenchRun {
   double token_ms() const { return generation.median > 0 ? 1000 / generation.median : 0; }
   Timing mean_token() const;
 
-  // Parts of the machine's limits; 0 if they are unknown.
+  // Fractions of the machine's limits; 0 if they are unknown.
   double part_of_bandwidth() const;
   double part_of_peak() const;
   double peak_products_per_second() const;
@@ -124,7 +124,7 @@ struct BenchRun {
   std::string kilobytes(uint64_t bytes) const;  // In the unit that its engine prints.
 };
 
-// The value that this part of them does not exceed. `values` ascend, and there is one at least.
+// The quantile at `part`, from 0 to 1. `values` are sorted, and not empty.
 double percentile(const std::vector<double>& values, double part);
 
 }  // namespace plumb

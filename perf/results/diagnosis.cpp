@@ -30,7 +30,7 @@ class Losses {
     const auto nodes = static_cast<double>(run.config.nodes);
     if (token_.nodes.size() == 1) all_eval_ms_ *= nodes;
     one_node_ms_ = alone != nullptr ? alone->token_ms() : all_eval_ms_;
-    // Without the other stages' times, theirs is what one node would need beyond the root's.
+    // Without the other stages' times, estimate them as one node's time minus the root's.
     const double turns_in_wire = by_layers() && !run.knows_waiting
                                      ? std::clamp(one_node_ms_ - root_.eval_ms, 0.0, root_.wire_ms)
                                      : 0;
@@ -79,8 +79,8 @@ class Losses {
   }
   std::string name_of(const NodeTiming& node) const { return name_of(&node - token_.nodes.data()); }
 
-  // While a node has no core, its messages wait as if they were on the wire. What all nodes lack
-  // alike goes to their own network threads.
+  // While a node waits for a CPU core, the delay looks like wire time. Only the difference between
+  // nodes counts, since what all lose alike goes to their own network threads.
   bool is_starved() const {
     return node_by(&NodeTiming::starved_ms, true).starved_ms -
                node_by(&NodeTiming::starved_ms, false).starved_ms >
@@ -94,8 +94,8 @@ class Losses {
     if (run_.tokens.size() > 2 && root_.sync_ms() - 2 * sync_ms_.median > token_.total_ms / 5) {
       return Cause::stalls;
     }
-    // On a pipeline, taking turns is no loss against one node, but time on the links is. Without
-    // the stages' own times, a slow one looks like that too.
+    // Pipeline stages that run in turn lose nothing against one node, but time on the links is
+    // lost. Without the stages' own times, a slow stage looks like link time too.
     if (by_layers() && wire_ms_ <= token_.total_ms * (run_.knows_waiting ? 0.2 : 0.75)) {
       return Cause::taking_turns;
     }
@@ -256,7 +256,7 @@ class Losses {
   double scaling_ms_ = 0;
 };
 
-// Its bits may depend on the shares, and those on measurements.
+// With mixed devices the bits may depend on the shares, which depend on measured speeds.
 bool is_mixed(const BenchRun& run) {
   const std::string& devices = run.config.devices;
   return devices.find("cpu") != std::string::npos || (!devices.empty() && run.is_split());

@@ -29,10 +29,10 @@ struct Diagnosis {
   std::string remedy;       // For the cause itself, as a clause.
 };
 
-// `alone` is the run on one node to hold it against, or null.
+// `alone` is the one-node run to compare it with, or null.
 Diagnosis diagnose(const BenchRun& run, const BenchRun* alone);
 
-// Runs that may be held against each other: one engine doing one job on one model.
+// Whether two runs are comparable: one engine doing one job on one model.
 bool same_job(const BenchRun& a, const BenchRun& b);
 
 // One build gives the same logits for the same work on every placement.

@@ -29,7 +29,7 @@ std::string subject_of(const BenchRun& run) {
   return run.is_split() ? "several nodes" : "one node";
 }
 
-// A log's prompt is whatever its user typed.
+// Prompt lengths count only for our own runs, since a log's prompt is whatever its user typed.
 void join_a_group(const BenchRun& run, std::vector<RunGroup>& groups) {
   const auto group = std::ranges::find_if(groups, [&](const RunGroup& each) {
     const BenchRun& first = *each.runs[0];
@@ -40,7 +40,7 @@ void join_a_group(const BenchRun& run, std::vector<RunGroup>& groups) {
       .runs.push_back(&run);
 }
 
-// Those that its runs are held against, and the others of their files.
+// The one-node baselines of the group's runs, and the other one-node runs of the same files.
 std::set<const BenchRun*> one_node_runs_for(const RunGroup& group,
                                             const std::vector<BenchRun>& all) {
   std::set<const BenchRun*> found;
@@ -57,10 +57,10 @@ std::set<const BenchRun*> one_node_runs_for(const RunGroup& group,
   return found;
 }
 
-// Runs with a core for each thread count first, since only they tell of real clusters.
+// Prefers runs that are not oversubscribed, since only they resemble real clusters.
 const BenchRun& fastest_of(const RunGroup& group) {
   return *std::ranges::max(group.runs, {}, [](const BenchRun* run) {
-    // Like nodes that take turns can seem to generate faster than one only by drift.
+    // On one machine, the layers split can generate faster than one node only by noise.
     const bool by_luck =
         run->loopback && run->config.split == "layers" && run->generation.median != 0;
     return std::tuple(!run->oversubscribed(), !by_luck, speed_of(*run));

@@ -24,7 +24,8 @@ struct RunGroup {
 
 std::vector<RunGroup> group_runs(const std::vector<BenchRun>& runs);
 
-// The most nodes, which is what the user hoped to use, and by rows, which alone can gain from them.
+// The run with the most nodes, which the user hoped to use; preferably by rows, the only split that
+// can generate faster with more nodes.
 const BenchRun& most_telling(const RunGroup& group);
 
 // One for each group, one for each run with peers, and one for a baseline.

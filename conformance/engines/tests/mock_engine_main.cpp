@@ -1,9 +1,9 @@
-// The poses as a program, for `plumb conform` to start:
+// The mock engines as a program, for `plumb conform` to start:
 //
-//   posed_engine command MODEL
-//   posed_engine serve MODEL PORT    as llama-server; `serve-and-die` is killed by a completion
-//   posed_engine ollama MODEL PORT
-//   posed_engine perplexity FLAGS    as dllama
+//   mock_engine command MODEL
+//   mock_engine serve MODEL PORT    as llama-server; `serve-and-die` is killed by a completion
+//   mock_engine ollama MODEL PORT
+//   mock_engine perplexity FLAGS    as dllama
 #include <fmt/core.h>
 #include <unistd.h>
 

@@ -26,7 +26,7 @@ struct Quirks {
   float logit_scale = 1;
 };
 
-// Our own engine, answering as another would. It throws if the model does not load.
+// Our own engine behind another engine's API. It throws if the model does not load.
 class MockEngine {
  public:
   static constexpr uint64_t context = 128;

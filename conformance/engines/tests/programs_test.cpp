@@ -11,7 +11,7 @@ class Programs : public ConformTest {
             {"--engine", "command=" + script(text)}};
   }
 
-  // It greets, hears one request, and then does `rest`.
+  // A script that prints the greeting, reads one request, and then runs `rest`.
   Words greeting_then(const std::string& rest) const {
     return {
         "--engine",

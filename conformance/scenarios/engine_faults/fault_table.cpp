@@ -23,7 +23,7 @@ constexpr std::string_view mixture = R"({"architecture": "qwen3moe", "experts": 
 constexpr std::string_view gemma = R"({"architecture": "gemma3", "window": 8})";
 constexpr std::string_view capped_gemma =
     R"({"architecture": "gemma3", "window": 8, "logit_cap": 5})";
-constexpr std::string_view deep_gemma =  // Only its last layer sees everything.
+constexpr std::string_view deep_gemma =  // Only its last layer has full attention.
     R"({"architecture": "gemma3", "window": 8, "layers": 6, "rope_base": 1000000})";
 
 Inject in_shape(void (*change)(ModelConfig&)) {
@@ -159,7 +159,7 @@ void skip_second_layer(Injection& into) {
 std::span<const NumericalFault> numerical_faults() {
   using enum TapPoint;
   constexpr TokenId bos = 1022;
-  constexpr NumericalFault::Place first_turn{"q_rope", 0, 1};  // Position 0 is not turned.
+  constexpr NumericalFault::Place first_turn{"q_rope", 0, 1};  // Rope leaves position 0 unchanged.
   constexpr std::nullopt_t none = std::nullopt;
   // clang-format off
   static const NumericalFault table[] = {

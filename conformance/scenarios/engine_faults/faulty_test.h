@@ -9,7 +9,7 @@ namespace plumb {
 // It may also have "logit_cap", "down_deviation" for the first layer, and "always_writes", an id.
 Model small_model(std::string_view entry);
 
-// A test that holds plumb_faulty_engine against `plumb`, on model.gguf.
+// A test that runs `plumb` against plumb_faulty_engine, on model.gguf.
 class FaultyTest : public ProgramTest {
  protected:
   void write_model(std::string_view entry = "{}") const;

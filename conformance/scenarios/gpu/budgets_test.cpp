@@ -13,7 +13,7 @@ namespace {
 
 constexpr uint64_t gibibyte = 1 << 30;
 
-// Two like cards in one machine.
+// Two identical cards in one machine.
 Problem two_cards(const Model& model, uint64_t bytes_of_each) {
   Problem problem = problem_for(model, 2, {200e-6, 10e9});
   problem.settings.any_gpu = problem.cluster_profile.of_devices = true;

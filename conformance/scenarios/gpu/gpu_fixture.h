@@ -23,7 +23,7 @@ class WithGpu : public Base {
 
 class GpuTest : public WithGpu<ProgramTest> {
  protected:
-  // For runs in this process, which then proves its devices and loads its shaders only once.
+  // For runs in this process, which then self-tests its devices and loads its shaders only once.
   // vulkan:0 is opened for each share; with the shares given, nothing is measured.
   PlacementRequest on_gpus(const std::vector<double>& shares, Split split = Split::rows) const;
 

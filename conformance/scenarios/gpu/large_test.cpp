@@ -74,7 +74,7 @@ TEST_P(Large, AMatrixOfMoreRowsThanOneDispatchStarts) {
                                 GetParam() == vulkan::CopyPath::staged ? batch : 1);
 }
 
-// Wider than the box, more rows than it holds, and more rows than one dispatch starts.
+// Wider than the staging buffer, more rows than it holds, and more rows than one dispatch starts.
 TEST_P(Large, TransfersOfMoreThanOneBox) {
   const auto device = open();
   const std::pair<uint64_t, uint64_t> sizes[] = {{2, (1 << 20) + 77}, {700, 1601}, {66'000, 1}};

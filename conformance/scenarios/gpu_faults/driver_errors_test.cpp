@@ -30,7 +30,7 @@ class GpuDriverErrors : public FaultyGpu {
     expect_names_the_gpu(logits(fault, flags).failure(error.code), device);
   }
 
-  // In the proof, while the model is loaded, and as late as can be.
+  // In the self-test, while the model is loaded, and as late as can be.
   void fail_early_and_late(const DriverError& error, const char* flags, int device) {
     logits("", flags).success();
     const CallCounts counts = count(error.call, device);

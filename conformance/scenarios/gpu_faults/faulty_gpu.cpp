@@ -68,7 +68,7 @@ std::vector<VulkanCall> FaultyGpu::calls() const {
   return all;
 }
 
-// Each trial opens a command pool of its own, and the model opens the last.
+// Each self-test opens a command pool of its own, and the model opens the last.
 CallCounts FaultyGpu::count(std::string_view call, int device) const {
   CallCounts counts;
   for (const VulkanCall& each : calls()) {

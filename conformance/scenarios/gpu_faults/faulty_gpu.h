@@ -10,7 +10,7 @@ struct VulkanCall {
   std::string detail;
 };
 
-// Of one call on one device, counted from 1. The model's own come after those of the proof.
+// Of one call on one device, counted from 1. The model's calls come after those of the self-test.
 struct CallCounts {
   size_t in_proof = 0;
   size_t all = 0;
@@ -19,7 +19,7 @@ struct CallCounts {
 // Runs `plumb` over the layer of this folder, whose settings are in faulty_device.h.
 class FaultyGpu : public ProgramTest {
  protected:
-  // The prompt goes token by token unless a test needs batches, which makes the proof short.
+  // The prompt goes token by token unless a test needs batches, which keeps the self-test short.
   static constexpr const char* one_gpu = " --devices vulkan:0 --batch 1";
   static constexpr const char* by_rows = " --devices vulkan:0,vulkan:0 --split rows --batch 1";
   static constexpr const char* by_layers = " --devices vulkan:0,vulkan:0 --split layers --batch 1";

@@ -9,8 +9,8 @@
 namespace plumb {
 namespace {
 
-// The lengths of all but the last depend on measurements, so each is counted from its own start.
-// The reply to the assignment begins the last.
+// The phases of a run. The number of frames in all but the last depends on measurements, so each is
+// counted from its own start. The reply to the assignment begins the last.
 enum class Span : uint8_t { greeting, probing_links, loading, running };
 
 struct Sweep {
@@ -21,7 +21,7 @@ struct Sweep {
   Words codes = {"worker-lost"};
 };
 
-// Harms the `nth` frame that goes one way. Each way has a fixed order; the two together have not.
+// Harms the `nth` frame in one direction. Frames have a fixed order only within a direction.
 struct Strike {
   Fate see(RelayedFrame& frame) {
     if (frame.kind == Kind::measure_links) now = Span::probing_links;
@@ -155,7 +155,7 @@ TEST_F(BrokenLink, AFlippedBitIsAFinding) {
   EXPECT_EQ(run_sweep({.split = "rows", .harm = flip, .codes = {"bad-message"}}), kinds_of_work);
 }
 
-// A frame that is flagged as a command is dropped without a word, while signs of life go on.
+// A frame that is flagged as a command is dropped silently, while heartbeats go on.
 TEST_F(BrokenLink, AFrameThatVanishesIsAFinding) {
   const RelayRule flag_as_command = [](RelayedFrame& frame) {
     frame.flags ^= 4;

@@ -4,7 +4,7 @@
 #include "load/model_files.h"
 #include "runtime/placement.h"
 
-// Small models of any architecture and shape, in any format.
+// Small models of any architecture and config, in any format.
 namespace plumb {
 
 enum class Format : uint8_t { gguf, dllama, safetensors };

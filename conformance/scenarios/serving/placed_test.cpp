@@ -25,7 +25,7 @@ class Placed : public ServingTest {
     return all;
   }
 
-  // Beside a reply that outlasts them, so that they have company however fast they are.
+  // Sent during a longer reply, so that they share a batch with it however fast they are.
   static Words answers_in_company(const ApiClient& server) {
     RawClient company(server.port, endless_post(true));
     company.read_until("data: ");

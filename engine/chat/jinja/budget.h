@@ -26,8 +26,8 @@ constexpr uint64_t allowance_per_input_byte = 256;
 
 }  // namespace limits
 
-// The account of one rendering. While it lives, all work on its thread is charged to it, so that
-// no operation can be written that forgets to pass it on. It must outlive the values made under it.
+// The step and memory limits of one rendering. It is thread-local while it lives, so no operation
+// can forget to charge it. It must outlive the values made under it.
 class Budget {
  public:
   // Work fails as at a limit soon after `is_cancelled`, which may be empty, says so.
@@ -36,7 +36,7 @@ class Budget {
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;
 
-  // Lowers the limits from their ceilings, taking all that is held now to be the input.
+  // Lowers the limits from their ceilings to suit the input: all the memory charged so far.
   void fit_to_input();
 
  private:
@@ -76,7 +76,7 @@ class Charge {
   uint64_t bytes_ = 0;
 };
 
-// One step, and one level of any recursion that a template can drive.
+// Charges one step, and one level of recursion depth for as long as it lives.
 class Descent {
  public:
   Descent();

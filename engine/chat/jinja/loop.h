@@ -4,8 +4,8 @@
 
 namespace plumb::jinja {
 
-// The state of a `for`. As in Jinja, an item is put to the loop's condition only when it is needed,
-// so the condition sees what the body has changed.
+// The state of a `for`. As in Jinja, the loop's condition is evaluated lazily for each item, so it
+// sees what the body has changed.
 class Loop {
  public:
   using Condition = std::function<bool(const Value& item)>;

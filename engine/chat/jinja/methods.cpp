@@ -196,7 +196,7 @@ Value dict_values(const Call& call) {
   return {std::move(values), Kind::dict_values};
 }
 
-// Those without a function would change their value. The sandbox makes them undefined.
+// Those without a function would mutate their value. Jinja's sandbox makes them undefined.
 constexpr Builtin list_methods[] = {
     {"index", "value", list_index},
     {"count", "value", list_count},

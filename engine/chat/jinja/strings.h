@@ -2,7 +2,7 @@
 
 #include "chat/jinja/value.h"
 
-// Python's operations on strings. Each keeps the marks of the input.
+// Python's operations on strings. Each keeps track of which bytes came from the input.
 namespace plumb::jinja {
 
 enum class Side : uint8_t { left, right, both };

@@ -56,8 +56,7 @@ enum class Syntax : uint8_t {
   call_block,    // macro, call
 };
 
-// A node of the syntax tree, which points into the source and is never higher than
-// limits::syntax_height.
+// A node of the tree, which points into the source and is at most limits::syntax_height deep.
 struct Node {
   Syntax syntax = Syntax::absent;
   bool recursive = false;      // Of a loop.

@@ -96,8 +96,8 @@ Result<SpacePrefix> read_prepend_scheme(const JsonField& stage) {
   return field.expected("always, first or never");
 }
 
-// A file is SentencePiece if some stage turns spaces into marks. Here they stay spaces until the
-// model spells them, so such a stage leaves no step behind.
+// A file is SentencePiece if some stage turns spaces into "▁". Our model does that itself, so such
+// a stage adds no step.
 class PipelineReader {
  public:
   Result<JsonPipeline> read(const JsonField& root) {

@@ -42,7 +42,7 @@ GuessedRules guess_rules(const Vocabulary& vocabulary) {
     }
   }
   if (marker != std::end(family_of_marker)) return {marker->second, true};
-  // No token spans a cut, so the tokens that exist show which cuts were never made.
+  // No token spans a pre-tokenizer boundary, so the existing tokens show where it does not split.
   if (signs_lead_words) return {groups_digits ? "llama-bpe" : "qwen2"};
   return {groups_digits ? "gpt-2" : "smollm"};
 }

@@ -52,7 +52,7 @@ Result<TextRules> text_rules_in(const JsonField& root) {
   return rules;
 }
 
-// What no tokenizer.json gives, and so no tokenizer expects.
+// False for combinations that no tokenizer.json produces, and that the models do not handle.
 bool suits_model(const TextRules& rules, TokenModel model) {
   using enum SplitStep::Kind;
   const auto count = [&](auto kind) {

@@ -53,7 +53,7 @@ std::vector<float> dllama_scores(const Vocabulary& vocabulary, size_t rows) {
   return scores;
 }
 
-// A BOS that is never added is free to stand after the ordinary tokens, so that they all merge.
+// A BOS that is never added can be moved after the ordinary tokens, so that they all merge.
 TokenId dllama_bos(const Vocabulary& vocabulary, TokenId ordinary_end, size_t rows) {
   if (vocabulary.add_bos || vocabulary.bos >= ordinary_end) return *vocabulary.bos;
   return std::min(ordinary_end, static_cast<TokenId>(rows - 1));
@@ -88,7 +88,7 @@ Result<std::vector<TokenId>> ids_of_ordinary_text(const Vocabulary& vocabulary) 
   return TRY(Tokenizer::create(vocabulary))->encode(text, {.add_bos = false}, ignored);
 }
 
-// Whatever reading the file does not bring back is a warning, and fails if ordinary text shows it.
+// Reads the file back, and warns of each lost feature. Fails if ordinary text gets other ids.
 Status check_dllama_losses(const Vocabulary& vocabulary, const std::string& bytes,
                            Findings& warnings) {
   Findings ignored;

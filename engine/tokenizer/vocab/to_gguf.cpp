@@ -86,7 +86,7 @@ void warn_of_added_rules(const Vocabulary& vocabulary, Findings& warnings) {
        }));
 }
 
-// llama.cpp takes the text of a user-defined token literally, so its marks have to go, or its type.
+// llama.cpp matches a user-defined token literally, so either its "▁" or its type has to change.
 TokenKind respell_for_gguf(const Vocabulary& vocabulary, TokenId id, std::string& token) {
   if (!stands_for_spaces(vocabulary, id)) return vocabulary.kinds[id];
   if (!added_rules_of(vocabulary, id).normalized) return TokenKind::normal;
@@ -157,7 +157,7 @@ Status write_byte_level(const Vocabulary& vocabulary, Metadata& metadata, Findin
   return {};
 }
 
-// Scores let any two tokens join that make a third, which a list of merges need not.
+// With scores, any two tokens merge if they make a third; a list of merges may allow fewer.
 Status write_merges_if_needed(const Vocabulary& vocabulary, std::span<const float> scores,
                               Metadata& metadata, Findings& warnings) {
   std::vector<std::string> normal(vocabulary.tokens.size());

@@ -22,8 +22,7 @@ Result<const Architecture*> architecture_of(const GgufFile& file) {
   return architecture;
 }
 
-// If value_length differs from the head size, the tensors show whether V heads really have another
-// size, or the metadata is wrong.
+// The tensors tell values of another size than the keys from a key that is simply wrong.
 Status check_value_size(const Settings& settings, const ModelConfig& config,
                         const TensorBinder& binder) {
   constexpr std::string_view key = "attention.value_length";
@@ -44,7 +43,7 @@ Status check_value_size(const Settings& settings, const ModelConfig& config,
   return {};
 }
 
-// Running a model without something that it asks for would give garbage silently.
+// Running a model without something that it asks for would give garbage without a word.
 Status refuse_unsupported(const Settings& settings, const Model& model,
                           const TensorBinder& binder) {
   TRY(check_value_size(settings, model.config, binder));
@@ -140,7 +139,7 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   binder.bind(model, Dialect::gguf, found,
               {.has_token_list = file.metadata.find("tokenizer.ggml.tokens") != nullptr,
                .rotated_size = settings.get("rope.dimension_count").count().value_or(0)});
-  // If binding corrected the head size, the rope error came from the wrong one, so drop it.
+  // With another head size, the ropes were read for a wrong one.
   if (!ropes.ok() && config.head_size == head_size)
     found.insert(found.begin() + after_keys, ropes.finding());
   return model;
@@ -149,7 +148,7 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
 }  // namespace
 
 Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings) {
-  // In a split GGUF, only the first file has the metadata.
+  // Only the first part has the keys.
   if (!file.complete && file.metadata.find(gguf_architecture_key) == nullptr)
     TRY(first_error(file.faults, warnings));
   return sound_model(file.faults, file.complete, warnings,

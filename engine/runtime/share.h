@@ -8,7 +8,6 @@
 
 namespace plumb {
 
-// `rows` is tensor parallelism, and `layers` is pipeline parallelism.
 enum class Split : uint8_t { rows, layers };
 std::string_view split_name(Split split);
 
@@ -19,12 +18,12 @@ struct Share {
   Range residual;
   Range heads;
   Range queries;   // The rows of those heads.
-  Range kv_heads;  // Those that its query heads read; two shards may both hold one.
-  Range hidden;    // Its part of d_ffn.
+  Range kv_heads;  // Those that its query heads read; neighbours may both hold one.
+  Range hidden;
   Range vocabulary;
-  bool embeds = true;  // It holds some of the embedding and the output matrix.
+  bool embeds = true;  // It has a part in the embedding and the logits.
 
-  // The rows that it holds of a tensor with this role.
+  // Of a tensor that it holds.
   Range rows_of(Role role, const ModelConfig& config) const;
 };
 

@@ -9,7 +9,7 @@ namespace plumb::server {
 
 struct Sender {
   std::string identity;  // Senders that differ in it share no cache.
-  // Polled to abort templating and tokenizing when the client disconnects.
+  // Once it says so, work on a prompt soon fails.
   std::function<bool()> has_left = [] { return false; };
 };
 
@@ -22,7 +22,7 @@ Result<std::vector<TokenId>> text_prompt(std::string_view text, const ServedMode
                                          const Sender& sender);
 Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, const Sender& sender);
 
-// Unless `is_exact`, `tokens` is only a lower bound.
+// `tokens` may be only those of the prompt's beginning, unless `is_exact`.
 Finding prompt_too_long(std::string_view param, uint64_t tokens, bool is_exact, uint64_t context);
 
 }  // namespace plumb::server

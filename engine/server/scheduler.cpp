@@ -10,7 +10,7 @@
 namespace plumb::server {
 namespace {
 
-constexpr double idle_seconds = 0.1;  // How often to poll signals and workers.
+constexpr double idle_seconds = 0.1;  // Between looks at signals and workers.
 constexpr double longest_retry_seconds = 2;
 
 Finding unavailable_for(const Finding& cause) {
@@ -21,7 +21,7 @@ Finding unavailable_for(const Finding& cause) {
                  {{"cause", to_json(cause)}});
 }
 
-// Retrying the load cannot fix these: the model's file changed or is unreadable.
+// The weights that were served cannot be read again, however long we wait.
 bool is_of_model_file(const Finding& fault) {
   return fault.code == Code::file_changed || fault.code == Code::truncated_file ||
          fault.code == Code::read_failed;
@@ -95,7 +95,7 @@ void Scheduler::admit_waiting(Batcher& batcher) {
                       [&] { return !waiting_.empty(); });
   }
   std::erase_if(waiting_, [](const Waiting& each) { return each.ticket->is_cancelled(); });
-  // For fairness, the request that holds the fewest slots goes first.
+  // A request with many choices takes turns with those that came after it.
   const auto slots_of = [&](const Waiting& each) {
     return std::ranges::count(active_, each.ticket.get(),
                               [](const Active& admitted) { return admitted.of.ticket.get(); });
@@ -113,7 +113,7 @@ void Scheduler::admit_waiting(Batcher& batcher) {
   running_ = active_.size();
 }
 
-// Passes new tokens to the client. Returns whether the choice has ended.
+// Gives the client what is new. Returns whether the choice has ended.
 bool Scheduler::hand_over(Active& active) {
   Sequence& seq = active.seq;
   Ticket& ticket = *active.of.ticket;
@@ -144,7 +144,7 @@ bool Scheduler::hand_over(Active& active) {
 
 // Until the engines fail, or a signal comes.
 Status Scheduler::work(Engines& engines) try {
-  // Limit the prompt tokens of a step, since new requests and cancellations wait for its end.
+  // A step is also how long a newcomer, or the end of an abandoned prompt, has to wait.
   const Placement& placement = engines.target->placement();
   const uint64_t stages = placement.split == Split::layers ? placement.shares.size() : 1;
   Batcher batcher(*engines.target, engines.draft_model(), placement.batch * stages);

@@ -18,7 +18,7 @@ class Ticket {
  public:
   explicit Ticket(ApiRequest asked);
 
-  // Waits up to `seconds` for pieces. A failure is returned only after all pieces were taken.
+  // Those that are ready, after at most `seconds`; or, once there are none, why no more will come.
   Result<std::vector<Piece>> take(double seconds);
   void cancel() { cancelled_ = true; }
 
@@ -44,13 +44,13 @@ class Scheduler {
 
   explicit Scheduler(const Tokenizer& tokenizer);
 
-  // These three are thread-safe.
+  // These three are for any thread.
   Status availability() const;
   Result<std::shared_ptr<Ticket>> submit(ApiRequest request);
   Json::Object load_figures() const;
 
-  // Serves until a signal arrives, and returns that as the error. Calls `ready` once requests are
-  // accepted. If the engines fail, it tells `notify`, and retries `reload` until that works.
+  // Until a signal comes, which is the result. `ready` is called when requests are first taken.
+  // After a fault of the engines it tells `notify`, and calls `reload` until that works.
   Status run(Engines engines, const Load& reload, const Notify& notify,
              const std::function<Status()>& ready);
 

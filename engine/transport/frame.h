@@ -14,12 +14,12 @@ namespace plumb {
 enum class Kind : uint8_t {
   hello,
   failed,
-  // Handled by the Mesh itself; `beat` is the heartbeat.
+  // Between meshes.
   beat,
   bye,
   join,
   busy,
-  // The root's commands, each answered by a reply.
+  // The root's orders, each answered by a reply.
   link,
   prepare_probe,
   measure_speed,
@@ -28,14 +28,13 @@ enum class Kind : uint8_t {
   run,
   measure_memory,
   reply,
-  // While a command runs.
+  // Within an order.
   ask,
   chunk,
   data,
 };
 
-// A piece of a message. Pieces are small, so that even on a slow link one arrives within the
-// timeout.
+// A piece of a message. Pieces are small, so that even a slow link shows signs of life.
 struct Frame {
   static constexpr size_t header_bytes = 12;
   static constexpr size_t most_payload = 64 << 10;

@@ -64,6 +64,7 @@ Json HttpAnswer::error(int expected_status, std::string_view finding_code) const
   insist(error["message"].text() && error["type"].text() && error["code"].text() &&
              contains(body, R"("param":)") && error["finding"]["code"].text() == finding_code,
          "not the error expected", body);
+  record_raised(std::string(finding_code));
   return error;
 }
 

@@ -55,7 +55,7 @@ const TensorType* smaller_type(Problem problem) {
   return nullptr;
 }
 
-// How many nodes would fit the job, if the added ones are like the last.
+// Further machines like the last one.
 std::optional<size_t> more_nodes(Problem problem) {
   ClusterProfile& cluster_profile = problem.cluster_profile;
   problem.proportions.clear();

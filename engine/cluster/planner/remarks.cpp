@@ -8,10 +8,10 @@
 namespace plumb {
 namespace {
 
-// Slower than any healthy wired link.
+// Slower than any sound cable.
 constexpr double slow_exchange_seconds = 1e-3;
 
-// Gives the time for a token, or for the whole job if the prompt reverses the two plans' order.
+// By the token, unless it is the prompt that decides between the two.
 std::string described(const Plan& plan, const Plan& other) {
   const bool by_token =
       (plan.token_seconds() > other.token_seconds()) == (plan.job_seconds > other.job_seconds);

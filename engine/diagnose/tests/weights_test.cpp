@@ -44,6 +44,7 @@ struct Weights {
     const Findings found = check();
     if (found.size() != 1) throw std::runtime_error(std::to_string(found.size()) + " findings");
     EXPECT_EQ(code_name(found[0].code), code_name(code));
+    record_raised(code_name(code));
     EXPECT_EQ(to_text(check(3).at(0)), to_text(found[0]));
     return found[0];
   }

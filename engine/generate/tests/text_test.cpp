@@ -1,4 +1,4 @@
-// The text of a reply as it comes, and prompts with a media placeholder.
+// The text of a reply as it comes, and prompts with a gap.
 #include "chat/media_placeholder.h"
 #include "generate/reply_text.h"
 #include "load/synth.h"

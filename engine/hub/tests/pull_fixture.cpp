@@ -69,6 +69,7 @@ Finding PullTest::only_warning(Code code, Severity severity) const {
   EXPECT_EQ(warnings.size(), 1U);
   EXPECT_EQ(code_name(warnings.at(0).code), code_name(code));
   EXPECT_EQ(warnings.at(0).severity, severity);
+  record_raised(code_name(code));
   return warnings.at(0);
 }
 

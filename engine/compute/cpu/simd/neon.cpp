@@ -3,7 +3,7 @@
 #define SIMD_NAMESPACE neon
 
 #include "compute/cpu/simd/neon_vectors.h"
-// Included last: the kernels need the vector types.
+// The kernels need the vectors.
 #include "compute/cpu/simd/kernel_set.h"
 
 const plumb::cpu::KernelSet plumb::cpu::neon_kernels = neon::kernel_set;

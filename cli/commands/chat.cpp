@@ -17,10 +17,11 @@ namespace {
 
 constexpr std::string_view chat_help =
     "Ctrl-C stops a reply, and Ctrl-D leaves. A \\ at the end of a line continues the message.\n"
+    "Up and Down recall earlier messages.\n"
     "/undo takes back the last exchange, /clear starts anew, /exit leaves, /help shows this.\n";
 
-// Ctrl-C is noticed between pieces of a prompt.
-constexpr uint64_t chat_prompt_piece = 128;
+// Ctrl-C is noticed between chunks of the prefill.
+constexpr uint64_t chat_prefill_chunk = 128;
 
 class Chat {
  public:
@@ -29,25 +30,25 @@ class Chat {
       : tokenizer_(*bundle.tokenizer),
         template_(std::move(chat_template)),
         engines_(std::move(engines)),
-        batcher_(*engines_.target, engines_.draft_model(), chat_prompt_piece),
+        batcher_(*engines_.target, engines_.draft_model(), chat_prefill_chunk),
         options_(options),
         console_(console),
         input_(input) {
     if (options.system) messages_.push_back(chat_message("system", *options.system));
-    opening_ = messages_.size();
+    system_messages_ = messages_.size();
   }
 
   Status converse() {
-    if (with_a_person_) console_.log(chat_help);
+    if (interactive_) console_.log(chat_help);
     while (true) {
       const std::optional<std::string> message = TRY(read_message());
       if (!message) return {};
       std::string_view rest = *message;
-      // Commands that were typed during a reply come in one piece with what follows them.
+      // Lines typed during a reply arrive together, like a paste, and may start with commands.
       while (true) {
         const std::string_view line = rest.substr(0, rest.find('\n'));
         if (trimmed(line) == "/exit" || trimmed(line) == "/quit") return {};
-        if (!obey(trimmed(line))) break;
+        if (!run_chat_command(trimmed(line))) break;
         rest.remove_prefix(std::min(rest.size(), line.size() + 1));
       }
       if (!trimmed(rest).empty()) TRY(take_turn(std::string(rest)));
@@ -60,28 +61,28 @@ class Chat {
   }
 
  private:
-  // False if `word` is no command.
-  bool obey(std::string_view word) {
+  // Returns false if `word` is not a command.
+  bool run_chat_command(std::string_view word) {
     if (word == "/help") {
       console_.log(chat_help);
       return true;
     }
     if (word != "/clear" && word != "/undo") return false;
-    const size_t exchanges = (messages_.size() - opening_) / 2;
+    const size_t exchanges = (messages_.size() - system_messages_) / 2;
     const size_t kept = word == "/undo" && exchanges > 0 ? exchanges - 1 : 0;
-    messages_.resize(opening_ + 2 * kept);
-    if (with_a_person_) console_.log(fmt::format("(exchanges left: {})\n", kept));
+    messages_.resize(system_messages_ + 2 * kept);
+    if (interactive_) console_.log(fmt::format("(exchanges left: {})\n", kept));
     return true;
   }
 
   // What is pasted into a terminal is one message, however many lines it has.
   Result<std::optional<std::string>> read_message() {
-    if (with_a_person_) console_.log("\n> ");
-    std::optional<std::string> message = TRY(input_.next(2));
-    if (with_a_person_ && !message) console_.log("\n");
+    if (interactive_) console_.log("\n");
+    std::optional<std::string> message = TRY(input_.next("> "));
+    if (interactive_ && !message) console_.log("\n");
     if (message && message->starts_with("\xEF\xBB\xBF")) message->erase(0, 3);
-    while (message && (message->ends_with('\\') || (with_a_person_ && input_.has_more_at_once()))) {
-      if (message->ends_with('\\')) message->pop_back();
+    while (message && message->ends_with('\\')) {
+      message->pop_back();
       const std::optional<std::string> more = TRY(input_.next());
       if (!more) break;
       message->append("\n").append(*more);
@@ -89,21 +90,22 @@ class Chat {
     return message;
   }
 
-  // A person can try something else; a script has to know.
+  // At a terminal this is a warning, since the user can try again. From a pipe it ends the chat.
   Status refuse_message(Finding finding) {
     messages_.pop_back();
-    if (!with_a_person_) return finding;
+    if (!interactive_) return finding;
     finding.severity = Severity::warning;
     console_.notifier()(std::move(finding));
     return {};
   }
 
   Finding context_full(std::string message, uint64_t tokens) const {
-    return failure(
-        Code::context_overflow, std::move(message), {{"tokens", tokens}, {"context", context()}},
-        messages_.size() == opening_ + 1 ? "write less, or run with a larger --ctx"
-                                         : "type /undo to take back an exchange or /clear to start "
-                                           "anew, or run with a larger --ctx");
+    return failure(Code::context_overflow, std::move(message),
+                   {{"tokens", tokens}, {"context", context()}},
+                   messages_.size() == system_messages_ + 1
+                       ? "write less, or run with a larger --ctx"
+                       : "type /undo to take back an exchange or /clear to start "
+                         "anew, or run with a larger --ctx");
   }
 
   uint64_t context() const { return engines_.target->placement().context; }
@@ -124,12 +126,12 @@ class Chat {
                     .stop_tokens = tokenizer_.vocabulary().stop_tokens,
                     .reuses_cache = true});
     std::string text;
-    const Status spoken = generate_reply(reply, text);
+    const Status generated = generate_reply(reply, text);
     batcher_.remove(reply);
     messages_.push_back(chat_message("assistant", text));
     TRY(console_.print("\n"));
-    TRY(spoken);
-    account_for_turn(reply, text);
+    TRY(generated);
+    record_turn(reply, text);
     if (reply.generated() == 0) messages_.resize(messages_.size() - 2);
     if (reply.stop == StopReason::context_full) {
       Finding full =
@@ -159,7 +161,7 @@ class Chat {
     return reply.fault;
   }
 
-  void account_for_turn(const Sequence& reply, const std::string& text) {
+  void record_turn(const Sequence& reply, const std::string& text) {
     Json::Object turn = {{"text", text},
                          {"stop", reply.stop ? stop_name(*reply.stop) : "interrupted"},
                          {"prompt_tokens", reply.job.prompt.size()},
@@ -187,17 +189,17 @@ class Chat {
   const Options& options_;
   Console& console_;
   LineInput& input_;
-  bool with_a_person_ = LineInput::is_terminal();
+  bool interactive_ = LineInput::is_terminal();
   bool to_terminal_ = is_terminal(Stream::out);
   Json::Array messages_;
-  size_t opening_ = 0;  // Messages that /clear keeps.
+  size_t system_messages_ = 0;  // Messages that /clear keeps.
   Json::Array turns_;
 };
 
 }  // namespace
 
 Status chat_command(const Options& options, Console& console) {
-  LineInput input(limits::text_bytes);  // From now on, since people type while the model loads.
+  LineInput input(limits::text_bytes);  // First, since users type while the model loads.
   const ModelBundle bundle = TRY(open_bundle(options, InputKind::text, console));
   ChatTemplate chat_template =
       TRY(template_for(options, bundle.tokenizer->vocabulary(), console.findings()));

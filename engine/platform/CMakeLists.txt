@@ -1,6 +1,6 @@
 plumb_library(platform
-  SOURCES cpu_features.cpp file_findings.cpp file_guard.cpp file_tree.cpp line_input.cpp pages.cpp
-          partial_names.cpp paths.cpp pause.cpp thread_pool.cpp typed_line.cpp write_file.cpp
+  SOURCES cpu_features.cpp file_findings.cpp file_guard.cpp file_tree.cpp pages.cpp
+          partial_names.cpp paths.cpp pause.cpp thread_pool.cpp write_file.cpp
   USES base
   PRIVATE Threads::Threads)
 
@@ -20,3 +20,12 @@ else()
   target_link_libraries(plumb_platform PRIVATE OpenSSL::Crypto ${CMAKE_DL_LIBS})
 endif()
 target_sources(plumb_platform PRIVATE ${system_sources})
+
+# A library of its own, so that only the program links libedit.
+if(PLUMB_RUNTIME AND WIN32)
+  plumb_library(line_input SOURCES line_input.cpp windows/line_editor.cpp USES platform)
+elseif(PLUMB_RUNTIME)
+  plumb_library(line_input SOURCES line_input.cpp linux/line_editor.cpp linux/terminal_guard.cpp
+    USES platform
+    PRIVATE PkgConfig::libedit)
+endif()

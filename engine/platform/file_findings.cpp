@@ -46,4 +46,9 @@ Status check_room(const std::string& folder, uint64_t needed_bytes, uint64_t fre
                  {{"folder", folder}, {"needed_bytes", needed_bytes}, {"free_bytes", free_bytes}});
 }
 
+Finding unreadable_input(std::string reason) {
+  return failure(Code::read_failed, "standard input cannot be read",
+                 {{"reason", std::move(reason)}}, "give a terminal, a pipe or a file");
+}
+
 }  // namespace plumb

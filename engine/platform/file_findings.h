@@ -20,4 +20,6 @@ Finding stream_too_long(const std::string& path, uint64_t limit);
 
 Status check_room(const std::string& folder, uint64_t needed_bytes, uint64_t free_bytes);
 
+Finding unreadable_input(std::string reason);
+
 }  // namespace plumb

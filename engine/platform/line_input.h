@@ -4,32 +4,34 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/result.h"
 
 namespace plumb {
 
-// Standard input, line by line. While it lives, a terminal keeps what is typed ahead, unshown.
+class LineEditor;
+
+// Standard input, line by line. A terminal gets line editing and a history, and what is typed
+// ahead is not echoed until next() reads it.
 class LineInput {
  public:
   explicit LineInput(uint64_t longest_line);
+  ~LineInput();
 
   static bool is_terminal();
 
-  // Without its line end; nothing after the last. Fails as soon as check_interrupt() does. What
-  // is pasted into a terminal may come as one, with its line ends. A prompt has taken the
-  // cursor to `column`.
-  Result<std::optional<std::string>> next(size_t column = 0);
-
-  bool has_more_at_once() const;  // As in the middle of a paste.
+  // The next line without its line end, or nothing at the end of the input. On a terminal, shows
+  // `prompt` first, and returns all lines of a paste together. Fails once check_interrupt() does.
+  Result<std::optional<std::string>> next(std::string_view prompt = "");
 
  private:
-  Result<std::optional<std::string>> edit(size_t column);
+  Result<std::optional<std::string>> read_line(std::string_view prompt);
+  bool paste_continues() const;
 
   uint64_t longest_line_;
-  std::shared_ptr<void> keys_;
-  bool typed_before_;  // By the usual rules, under which Ctrl-D arrives as a zero.
-  std::string read_;
+  std::unique_ptr<LineEditor> editor_;
+  std::string buffer_;  // Unused with an editor.
   bool ended_ = false;
 };
 

@@ -2,7 +2,6 @@
 #include "chat/media_placeholder.h"
 #include "generate/reply_text.h"
 #include "load/synth.h"
-#include "platform/typed_line.h"
 #include "tokenizer/tests/tokenizer_support.h"
 
 namespace plumb {
@@ -108,29 +107,6 @@ TEST(MediaPlaceholder, TheMarkerComesExactlyOnce) {
   }
   EXPECT_EQ(placeholder.marked("a"), "<@>a");
   EXPECT_EQ(placeholder.marked("a<@>"), "a<@>");
-}
-
-TEST(TypedLine, ErasesWholeCharactersAndDropsArrows) {
-  const auto typed = [](const std::string& keys) {
-    TypedLine line(2, 80);
-    for (const char key : keys) line.press(key);
-    return line.text();
-  };
-  EXPECT_EQ(typed("ab\x1b[D\x1bOAc é\x7fx"), "abc x");
-  EXPECT_EQ(typed("one two  \x17three\x01"), "one three");
-  EXPECT_EQ(typed("kept\nlost\x15\x7f!"), "kept\n!");
-  EXPECT_EQ(typed(std::string(9000, 'a')).size(), 9000);
-  EXPECT_EQ(typed("a\r\nb\rce\u0301\x7f"), "a\nb\nc");
-}
-
-TEST(TypedLine, ErasesAcrossTheEndOfARow) {
-  TypedLine line(2, 4);
-  EXPECT_EQ(line.press('a'), "a");
-  EXPECT_EQ(line.press('b'), "b \r");
-  EXPECT_EQ(line.press('c'), "c");
-  EXPECT_EQ(line.press('\x7f'), "\x1b[1G\x1b[J");
-  EXPECT_EQ(line.press('\x7f'), "\x1b[A\x1b[4G\x1b[J");
-  EXPECT_EQ(line.text(), "a");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "platform/file_findings.h"
 #include "platform/process.h"
 #include "platform/windows/win32.h"
 
@@ -56,10 +57,6 @@ bool input_is_terminal() {
   DWORD mode = 0;
   return ::GetConsoleMode(input_handle(), &mode) != 0;
 }
-
-std::shared_ptr<void> take_keys_as_typed() { return nullptr; }
-
-size_t terminal_width() { return SIZE_MAX; }
 
 bool input_arrives_within(int milliseconds) {
   const double deadline = monotonic_seconds() + milliseconds / 1000.0;

@@ -24,15 +24,10 @@ Result<std::string> flag_or_file(const std::optional<std::string>& text,
 
 // What an editor may have done to a prompt, and changes its tokens.
 void remark_on_prompt_file(const std::string& file, std::string_view text, Findings& findings) {
-  const size_t earlier = findings.size();
-  warn_of_encoding(Code::bad_usage, file, text, findings);
-  if (const size_t at = text.find('\0');
-      at != std::string_view::npos && findings.size() == earlier) {
-    findings.push_back(warning(Code::bad_usage,
-                               "the prompt has zero bytes: probably some or all of it is UTF-16 "
-                               "with no byte-order mark, as PowerShell's >> appends",
-                               {{"file", file}, {"zero_offset", at}, {"likely_encoding", "utf-16"}},
-                               "save the file as UTF-8, or add --raw if they are meant"));
+  if (Finding encoding = warning(Code::bad_usage, "", {{"file", file}});
+      blame_encoding(encoding, text)) {
+    encoding.fix += ", or add --raw if these bytes are meant";
+    findings.push_back(std::move(encoding));
   }
   if (const size_t at = text.find("\r\n"); at != std::string_view::npos) {
     findings.push_back(note(Code::bad_usage,

@@ -164,7 +164,9 @@ Result<Json> parse_json(std::string_view text, std::string_view origin, JsonKind
                              {"line", std::count(before.begin(), before.end(), '\n') + 1},
                              {"offset", before.size()},
                              {"found", text.substr(before.size(), 24)}});
-  blame_encoding(invalid, text, before.size() + 1);
+  // Zeros that follow valid JSON are damage to the file, which saving it again would not mend.
+  const bool zeroed = before.size() > 1 && text.substr(before.size()).starts_with('\0');
+  if (!zeroed) blame_encoding(invalid, text, before.size() + 1);
   return invalid;
 }
 

@@ -1,5 +1,7 @@
 // Text files as Windows editors save them give the clean file's result, or a finding on the cause.
 
+#include <algorithm>
+
 #include "base/json_text.h"
 #include "base/utf8.h"
 #include "conformance/scenarios/files/spelling.h"
@@ -14,7 +16,7 @@ struct Saving {
   Encoding encoding;
   bool mark;
   bool crlf;
-  const char* blamed = nullptr;  // The `likely_encoding` of a form that is not converted.
+  bool converted = true;
 };
 
 constexpr Saving savings[] = {
@@ -24,9 +26,9 @@ constexpr Saving savings[] = {
     {"utf16", Encoding::utf16, true, false},
     {"utf16_crlf", Encoding::utf16, true, true},
     {"utf16_big_endian", Encoding::utf16_big_endian, true, false},
-    {"utf16_unmarked", Encoding::utf16, false, false, "utf-16"},
-    {"utf16_big_endian_unmarked", Encoding::utf16_big_endian, false, false, "utf-16"},
-    {"ansi", Encoding::ansi, false, false, "ansi"},
+    {"utf16_unmarked", Encoding::utf16, false, false, false},
+    {"utf16_big_endian_unmarked", Encoding::utf16_big_endian, false, false, false},
+    {"ansi", Encoding::ansi, false, false, false},
 };
 
 void append_encoded(std::string& bytes, char32_t character, Encoding encoding) {
@@ -79,14 +81,16 @@ class WindowsText : public ProgramTest, public testing::WithParamInterface<Savin
   void compare(const std::string& file, const char* line, const char* field = "ids") const {
     const Json clean = plumb_json(line).success();
     ASSERT_FALSE(clean[field].is_null()) << text_of(clean);
-    ASSERT_EQ(evidence_in(clean, "likely_encoding"), "none");
+    ASSERT_EQ(evidence_in(clean, "bad_byte_offset"), "none");
     const std::string original = file_bytes(folder.path(file));
     const std::string saved = saved_as(GetParam(), original);
     folder.write(file, saved);
     const Json result = plumb_json(line).json();
     folder.write(file, original);
-    if (GetParam().blamed != nullptr && saved != original) {
-      EXPECT_EQ(evidence_in(result, "likely_encoding"), GetParam().blamed)
+    if (!GetParam().converted && saved != original) {
+      const auto bad =
+          std::ranges::find_if(saved, [](uint8_t byte) { return byte == 0 || byte > 0x7F; });
+      EXPECT_EQ(evidence_in(result, "bad_byte_offset"), std::to_string(bad - saved.begin()))
           << file << text_of(result);
     } else if (file == "prompt" && GetParam().crlf) {
       EXPECT_EQ(evidence_in(result, "crlf_offset"), "3");
@@ -133,10 +137,10 @@ TEST_P(WindowsText, FilesOfTheUser) {
 
 using AppendedText = FilesTest;
 
-TEST_F(AppendedText, InUtf16IsNamed) {
+TEST_F(AppendedText, InUtf16GetsAWarning) {
   folder.write("prompt", std::string("hello\nh\0i\0", 10));
   const Json findings = succeed("tokenize tiny.gguf --prompt-file prompt")["findings"];
-  EXPECT_EQ(findings.items().at(0)["evidence"]["likely_encoding"].text(), "utf-16");
+  EXPECT_EQ(findings.items().at(0)["evidence"]["bad_byte_offset"].count(), 7U);
 }
 
 INSTANTIATE_TEST_SUITE_P(Saved, WindowsText, testing::ValuesIn(savings),

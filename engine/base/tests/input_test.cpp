@@ -82,11 +82,11 @@ TEST(Json, OutputIsAlwaysValid) {
 }
 
 TEST(Utf8, EveryCharacterSurvivesAndNoSurrogateDoes) {
-  for (char32_t value = 0; value <= 0x110000; ++value) {
+  for (char32_t value = 0; value <= 0x10FFFF; ++value) {
     std::string text;
     append_utf8(text, value);
     const Utf8Character read = first_character(text);
-    const bool exists = value < 0xD800 || (value > 0xDFFF && value <= 0x10FFFF);
+    const bool exists = value < 0xD800 || value > 0xDFFF;
     ASSERT_TRUE(exists ? read.valid() && read.value == value && read.bytes == text.size()
                        : !read.valid())
         << uint32_t{value};
@@ -100,9 +100,23 @@ TEST(Utf8, TextFilesAreDecodedByTheirMark) {
       {"\xFF\xFE\0\0\0\xF6\x01\0"s, "\U0001F600"},
       {"\0\0\xFE\xFF\0\x01\xF6\0"s, "\U0001F600"},
       {"\xFF\xFE\x3D\xD8x\0y"s, "\uFFFDx\uFFFD"},
+      {"\xFF\xFE\0\xDEx\0\x3D\xD8"s, "\uFFFDx\uFFFD"},
+      {"\xFF\xFE\0\0\0\xD8\0\0\0\0\x11\0\xFF\xFF\xFF\xFF"s, "\uFFFD\uFFFD\uFFFD"},
+      {"\xFE\xFF\xFE\xFF\x65\xE5"s, "\uFEFF日"},
+      {"\xFF\xFE"s, ""},
       {"no mark \xFF\0"s, "no mark \xFF\0"s},
   };
   for (const auto& [bytes, text] : cases) EXPECT_EQ(decode_text_file(bytes), text);
+}
+
+TEST(Utf8, AFindingSaysWhereTheFirstBadByteIs) {
+  Finding finding = failure(Code::bad_usage, "");
+  EXPECT_FALSE(blame_encoding(finding, "é\n日本"));
+  ASSERT_TRUE(blame_encoding(finding, "é\nZo\xEB \xFF"));
+  EXPECT_EQ(finding.message, "the file is not UTF-8 text: its first bad byte is 0xeb, on line 2");
+  EXPECT_EQ(Json(finding.evidence)["bad_byte_offset"].count(), 5U);
+  EXPECT_EQ(finding.fix, "save the file as UTF-8");
+  EXPECT_EQ(json_file("[1, 2\0\0\0"s).finding().message, "the text is not valid JSON");
 }
 
 TEST(Utf8Stream, NeverSplitsACharacter) {

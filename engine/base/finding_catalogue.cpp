@@ -36,7 +36,7 @@ struct ErrorFit {
   }
 };
 
-// People paste a whole log, one line of it, or only its telling words.
+// People paste a whole log, one line of it, or only its key words.
 ErrorFit fit_of(std::string_view error, std::string_view query) {
   constexpr std::string_view gap = "...";
   constexpr size_t telling = 10;
@@ -56,7 +56,7 @@ ErrorFit fit_of(std::string_view error, std::string_view query) {
   }
   if (found == fixed) return {true, found};
   if (query.size() >= telling && pattern.find(query) != pattern.npos) return {false, query.size()};
-  // A line that was cut short, after words of its own.
+  // A truncated line, which may start with other text.
   constexpr size_t opening = 32;
   if (pattern.size() > opening && query.find(pattern.substr(0, opening)) != query.npos) {
     return {false, opening};

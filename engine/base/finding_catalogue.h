@@ -29,7 +29,7 @@ std::span<const Explanation> explanations();  // One for each code, in their ord
 // another engine, best first.
 std::vector<const Explanation*> find_explanations(std::string_view query);
 
-// The codes that `query` may be a slip for.
+// The codes that `query` may be a misspelling of.
 std::vector<std::string> similar_codes(std::string_view query);
 
 Json to_json(const Explanation& entry);

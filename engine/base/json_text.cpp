@@ -71,7 +71,8 @@ class TreeBuilder final : public nlohmann::json_sax<nlohmann::json> {
   std::vector<Level> open_;
 };
 
-// Every key and value but the first follows one of these marks, so an empty list counts as two.
+// Every key and value but the first follows one of these characters, so an empty list counts as
+// two.
 uint64_t count_json_values(std::string_view text) {
   uint64_t count = 1;
   bool in_string = false;
@@ -121,7 +122,7 @@ nlohmann::json library_scalar(const Json& value) {
   return nullptr;
 }
 
-// The library spells only scalars. Its arrays and objects allocate as they are destroyed, which
+// The library serializes only scalars. Its arrays and objects allocate as they are destroyed, which
 // ends the process if memory has run out.
 void append_json(const Json& value, std::string& out) {
   if (!value.is_array() && !value.is_object()) {

@@ -31,7 +31,7 @@ class Reader {
   Result<std::string> bytes(uint64_t count, uint64_t count_limit, std::string_view what);
 
   // Appends as many as `count` strings that each follow a 64-bit length, for as long as they are
-  // valid and at hand. It is a short cut: the caller reads the next one in the usual way.
+  // valid and buffered. This is a fast path: the caller reads the next one in the usual way.
   void take_buffered_strings(uint64_t count, uint64_t length_limit, std::vector<std::string>& out);
 
   template <class T>

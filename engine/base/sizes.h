@@ -5,7 +5,7 @@
 
 namespace plumb {
 
-// Sizes that come from a file are uint64_t and go through these; nothing means overflow.
+// Sizes that come from a file are uint64_t and go through these; nullopt means overflow.
 constexpr std::optional<uint64_t> checked_add(uint64_t a, uint64_t b) {
   uint64_t sum = 0;
   if (__builtin_add_overflow(a, b, &sum)) return std::nullopt;

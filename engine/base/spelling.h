@@ -5,7 +5,7 @@
 
 namespace plumb {
 
-// The fewest letters to add, drop, change or swap with a neighbour.
+// Edit distance: the fewest insertions, deletions, substitutions and swaps of neighbours.
 size_t edit_distance(std::string_view a, std::string_view b);
 
 }  // namespace plumb

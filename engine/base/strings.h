@@ -8,7 +8,7 @@
 
 namespace plumb {
 
-// Outside text as one line that cannot steer a terminal: controls, direction overrides and invalid
+// Untrusted text as one line that is safe on a terminal: controls, direction overrides and invalid
 // bytes are written as escapes.
 std::string printable(std::string_view text);
 
@@ -18,7 +18,7 @@ std::string printable_lines(std::string_view text);
 // Quoted, if need be, so that a POSIX shell takes it as one plain argument.
 std::string shell_word(std::string_view text);
 
-// A command's words, which quotes hold together. Nothing if there is none, or a quote stays open.
+// Splits a command line at unquoted blanks. Nothing if it is empty, or a quote is not closed.
 std::optional<std::vector<std::string>> split_words(std::string_view text);
 
 // At most about `limit` bytes, cut between characters, with "..." if anything was left out.

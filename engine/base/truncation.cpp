@@ -1,4 +1,4 @@
-// What a cut file's size and name say of how it was cut.
+// Infers why a file was truncated from its size and name.
 #include <fmt/core.h>
 
 #include "base/byte_source.h"

@@ -15,7 +15,7 @@ struct ProcessEnd {
   uint64_t peak_memory_bytes = 0;  // As last seen while it ran.
 };
 
-// It ends with this object, or with the thread that started it.
+// The child is killed when this object is destroyed, or the thread that started it ends.
 class ChildProcess {
  public:
   virtual ~ChildProcess() = default;

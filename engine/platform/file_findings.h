@@ -6,7 +6,7 @@
 
 #include "base/result.h"
 
-// The findings about files that every system gives alike. For use inside platform/ only.
+// The findings about files that Linux and Windows share. For use inside platform/ only.
 namespace plumb {
 
 // `reason` is in the system's own words.

@@ -6,7 +6,7 @@
 
 namespace plumb {
 
-// Has a say on every file that the process reads by name, and on every OutputFile. The newest one
+// Can veto any file that the process reads by name, and any OutputFile. The newest one
 // alive is asked, from any thread.
 class FileGuard {
  public:

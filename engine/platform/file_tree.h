@@ -14,7 +14,7 @@ class FileTree {
  public:
   virtual ~FileTree() = default;
 
-  // Also true if there is no telling, so that `open` says why and no file is called missing.
+  // Also true if the lookup fails, so that `open` reports that error and not a missing file.
   virtual bool has(const std::string& path) const = 0;
   virtual Result<SourcePtr> open(const std::string& path) const = 0;
 
@@ -25,7 +25,7 @@ class FileTree {
 
 std::shared_ptr<const FileTree> disk_tree();
 
-// A file or a folder, and the way to its neighbours. A bare path is one on disk.
+// A path and the tree that it is in. A bare path is one on disk.
 struct Location {
   Location(std::string where, std::shared_ptr<const FileTree> within = disk_tree())
       : path(std::move(where)), tree(std::move(within)) {}

@@ -25,7 +25,7 @@ double seconds_without_a_core();
 
 void release_freed_memory();
 
-// Does that, and makes peak_memory() start again from here.
+// The same, and also resets peak_memory().
 void restart_memory_count();
 
 }  // namespace plumb

@@ -13,11 +13,11 @@ namespace plumb {
 // removed, and an older file of that name stays as it was. Pipes and devices are written directly.
 class OutputFile : public ByteSink {
  public:
-  // Puts the bytes on the disk, after which little is left of commit() that could fail.
+  // Syncs the bytes to disk, after which commit() is unlikely to fail.
   virtual Status sync() = 0;
   virtual Status commit() = 0;
 
-  // From now on long runs of zeros take no room, where the system allows.
+  // From now on long runs of zeros become holes, if the file system has sparse files.
   virtual void leave_holes() {}
 
   // From now on an interrupt stops no write, so that a last report can be saved after one.

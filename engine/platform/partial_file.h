@@ -19,7 +19,7 @@ class PartialFile : public ByteSink {
   virtual Status commit(const std::string& path) = 0;
 };
 
-// Writing goes on after what is there already. A file that is left empty is removed.
+// Appends to an existing file. A file that is left empty is removed.
 Result<std::unique_ptr<PartialFile>> open_partial(const std::string& path);
 
 }  // namespace plumb

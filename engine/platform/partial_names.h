@@ -12,7 +12,7 @@ std::string partial_path(const std::string& folder, uint64_t process);  // Anoth
 
 void clear_abandoned_partials(const std::string& folder);
 
-// Each system's own. It leaves alone what a run is still writing.
+// Implemented per system. Skips what a running process is still writing.
 void remove_if_abandoned(const std::string& path, uint32_t process);
 
 }  // namespace plumb

@@ -23,7 +23,7 @@ double monotonic_seconds();
 // cleans up; after five seconds the process ends regardless. Failed writes raise no signal.
 void catch_interrupts();
 
-// While one lives, Ctrl-C only makes pressed() true, and check_interrupt() knows nothing of it.
+// While one lives, Ctrl-C only makes pressed() true, and does not make check_interrupt() fail.
 class GentleCtrlC {
  public:
   GentleCtrlC();

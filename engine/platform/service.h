@@ -10,14 +10,14 @@
 namespace plumb {
 
 // Another program that runs beside this one. What it prints is collected all the time, so that it
-// never waits for us. With this object it gets SIGTERM, and a little later SIGKILL.
+// never waits for us. The destructor sends SIGTERM, and a little later SIGKILL.
 class Service {
  public:
   virtual ~Service() = default;
 
   // How it has ended, within `seconds`: "exit status 0", or "signal 11 (Segmentation fault)".
   virtual std::optional<std::string> ending(double seconds) = 0;
-  virtual std::string log() const = 0;  // The last of both streams.
+  virtual std::string log() const = 0;  // The tail of standard output and error.
 
   // For a dialogue, in which the lines of standard output that start with '{' stay out of the log.
   // These give false, or nothing, after `seconds`, an interrupt or the program's end.
@@ -29,7 +29,7 @@ class Service {
 Result<std::unique_ptr<Service>> start_service(const std::vector<std::string>& words,
                                                bool dialogue = false);
 
-// One that nothing listens on at this moment.
+// A port that nothing listens on at this moment.
 Result<uint16_t> free_loopback_port();
 
 }  // namespace plumb

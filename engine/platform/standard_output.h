@@ -2,7 +2,7 @@
 
 namespace plumb {
 
-// The path by which create_output() knows it, on every system.
+// The path that means standard output to create_output(), on every system.
 constexpr const char* standard_output = "/dev/fd/1";
 
 }  // namespace plumb

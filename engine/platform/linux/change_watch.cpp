@@ -14,7 +14,7 @@ namespace {
 // A write through a mapping raises no IN_MODIFY.
 constexpr uint32_t write_events = IN_MODIFY | IN_CLOSE_WRITE;
 
-// One for the process, since a user may have only 128.
+// One inotify instance for the process, since a user may have only 128.
 struct Inotify {
   struct Watch {
     uint64_t users = 0;  // A file that is opened twice has one watch.

@@ -15,7 +15,7 @@
 namespace plumb {
 namespace {
 
-// Whether there was anything. A pipe that has ended is watched no more.
+// Returns whether anything was read. A pipe at its end is no longer polled.
 bool collect(pollfd& pipe, std::string& text) {
   constexpr size_t kept_bytes = 4 << 20;
   if (pipe.revents == 0) return false;

@@ -47,7 +47,7 @@ class FileSource final : public ByteSource {
       offset += got;
       out = out.subspan(got);
     }
-    // A write sets the file's times before its bytes, so this sees any that the read has met.
+    // A write sets the file's times before its bytes, so this detects any write that the read saw.
     struct stat now{};
     if (::fstat(file_.get(), &now) != 0) return read_failure(path_, errno);
     const auto size_now = static_cast<uint64_t>(now.st_size);

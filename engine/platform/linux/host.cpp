@@ -15,7 +15,7 @@
 
 namespace plumb {
 
-// Boards fresh from one image share a name, and containers with limits of their own share a boot.
+// Boards flashed from one image share a host name, and separate containers share a boot id.
 std::string host_identity() {
   return host_name() + " " + read_system_file("/proc/sys/kernel/random/boot_id");
 }
@@ -30,7 +30,7 @@ std::string affinity_list() {
 }
 
 void log_if_possible(std::string_view line) {
-  constexpr size_t atomic_bytes = 512;  // A pipe that has room takes so many at once.
+  constexpr size_t atomic_bytes = 512;  // A writable pipe takes this many without blocking.
   pollfd error{.fd = STDERR_FILENO, .events = POLLOUT};
   if (::poll(&error, 1, 0) != 1 || error.revents != POLLOUT) return;
   const std::string text = shortened(line, atomic_bytes - 8) + "\n";

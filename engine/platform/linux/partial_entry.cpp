@@ -59,8 +59,8 @@ Result<PartialEntry> create_partial_folder(const std::string& parent) {
   });
 }
 
-// The lock speaks for runs in other containers and on other machines, and /proc where there are no
-// locks. A process id alone may be another program's by now.
+// The lock detects runs in other containers and on other machines, and /proc does without
+// locks. A process id alone may have been reused.
 void remove_if_abandoned(const std::string& path, uint32_t process) {
   const Descriptor entry(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   struct stat facts{};

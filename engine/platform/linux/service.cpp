@@ -39,7 +39,7 @@ class LinuxService final : public Service {
     std::optional<std::string> how;
     while (!(how = child_->ending()) && monotonic_seconds() < deadline) ::poll(nullptr, 0, 5);
     if (!how) return how;
-    // Its last words may still be in the pipes.
+    // Its last output may still be in the pipes.
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, std::chrono::milliseconds(500), [this] { return streams_ended_; });
     return how->empty() ? "exit status 0" : how;
@@ -65,7 +65,7 @@ class LinuxService final : public Service {
   std::optional<std::string> hear(double seconds) override {
     const double deadline = monotonic_seconds() + seconds;
     std::unique_lock lock(mutex_);
-    bool has_ended = false;  // Seen a round earlier, so that the reader has had its turn.
+    bool has_ended = false;  // Lags by one iteration, so that the last output is read first.
     while (lines_.empty()) {
       if (has_ended || streams_ended_ || monotonic_seconds() > deadline || !check_interrupt().ok())
         return std::nullopt;
@@ -126,7 +126,7 @@ class LinuxService final : public Service {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::string log_;
-  std::string line_;  // Not yet whole.
+  std::string line_;  // An incomplete line.
   std::deque<std::string> lines_;
   bool streams_ended_ = false;
   std::atomic<bool> leaving_ = false;

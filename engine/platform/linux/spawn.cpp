@@ -31,7 +31,7 @@ struct Pipe {
   Descriptor writing;
 };
 
-// Our own variables for keys are meant for no other program.
+// Other programs must not inherit the variables that hold our API keys.
 std::vector<char*> environment_for(Spawned::Kind kind) {
   std::vector<char*> kept;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -78,10 +78,10 @@ Spawned::~Spawned() {
   }
 }
 
-// To its group, since another program may be a script that has children of its own.
+// Signals its process group, since another program may be a script that has children of its own.
 void Spawned::send(int signal) const { ::kill(has_group_ ? -pid : pid, signal); }
 
-// It is left to be reaped, so that its number cannot go to another process before it is killed.
+// Does not reap the child, so that its process id cannot be reused before it is killed.
 std::optional<std::string> Spawned::ending() const {
   siginfo_t how{};
   if (::waitid(P_PID, pid, &how, WEXITED | WNOHANG | WNOWAIT) != 0) return "it vanished";

@@ -10,7 +10,7 @@
 
 namespace plumb {
 
-// Those that main() gets are in the user's code page, which lacks most characters.
+// The arguments of main() are in the user's code page, which lacks most characters.
 std::span<const char* const> utf8_arguments(int /*argc*/, char** /*argv*/) {
   static const std::vector<std::string> words = [] {
     int count = 0;

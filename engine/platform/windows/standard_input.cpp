@@ -30,7 +30,7 @@ bool input_has_arrived() {
   return !::PeekNamedPipe(input_handle(), nullptr, 0, nullptr, &bytes, nullptr) || bytes != 0;
 }
 
-// A whole line, which the console lets the user edit. Its bytes would be in a code page.
+// Reads a line that the console lets the user edit. As UTF-16, since bytes would be in a code page.
 Result<bool> read_console_line(std::string& text) {
   constexpr wchar_t ctrl_d = 4;
   constexpr wchar_t ctrl_z = 26;

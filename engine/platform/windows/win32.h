@@ -24,7 +24,7 @@ class Handle {
   Handle& operator=(Handle&&) = delete;
   ~Handle() { close(); }
 
-  // Some calls fail with the one, and some with the other.
+  // Some calls fail with null, and some with INVALID_HANDLE_VALUE.
   bool valid() const { return handle_ != nullptr && handle_ != INVALID_HANDLE_VALUE; }
   HANDLE get() const { return handle_; }
 

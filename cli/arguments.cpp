@@ -170,7 +170,7 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
       .recording("Safetensors file to write");
 
   Flags diff =
-      add("diff", diff_command, "Name the first layer, op and position at which two traces part",
+      add("diff", diff_command, "Name the first layer, op and position at which two traces diverge",
           "ours.trace theirs.trace");
   diff.words("FILE", options.result_files, "Two traces")
       ->required()

@@ -11,7 +11,7 @@ struct AudioPrompt {
   std::vector<float> audio;
 
   void give_audio_to(Engine& engine, uint64_t width) const {
-    if (!audio.empty()) engine.give_embeddings(audio_start, audio, width);
+    if (!audio.empty()) engine.set_input_embeddings(audio_start, audio, width);
   }
 };
 

@@ -20,7 +20,7 @@ constexpr std::string_view format_version = "1";
 constexpr std::string_view probe_prefix = "probe.";
 
 Finding malformed(const ByteSource& source, std::string_view part) {
-  return failure(Code::bad_metadata, "the golden lacks a part, or its parts do not fit together",
+  return failure(Code::bad_metadata, "the golden lacks a tensor or key, or their sizes disagree",
                  {{"file", source.name()}, {"part", part}}, "make the golden again");
 }
 
@@ -143,7 +143,7 @@ std::string golden_bytes(const Golden& golden) {
 Result<bool> is_golden_of(const Golden& golden, const Model& model) {
   if (golden.vocabulary != model.config.vocabulary || golden.probes.empty()) return false;
   size_t matched = 0;
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
+  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
     const auto probe = golden.probes.find(slot.name(Dialect::gguf));
     const Tensor* tensor = model.find(slot.key);
     if (probe == golden.probes.end() || tensor == nullptr) continue;

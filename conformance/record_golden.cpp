@@ -50,7 +50,7 @@ Result<Golden> record_golden(const Model& model, std::string_view name, Engine& 
   }));
   constexpr Role probed[] = {Role::embedding, Role::query, Role::value, Role::attention_output,
                              Role::down};
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
+  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
     const Tensor* tensor = model.find(slot.key);
     if (tensor == nullptr || slot.key.layer != 0 || !slot.is_matrix ||
         std::ranges::count(probed, slot.key.role) == 0) {

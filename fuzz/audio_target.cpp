@@ -40,7 +40,7 @@ bool try_projector(const SourcePtr& source, bool run) {
 
 }  // namespace
 
-bool hear_audio(const Files& files) {
+bool fuzz_audio(const Files& files) {
   const SourcePtr source = source_of(files[0]);
   if (files[0].bytes.starts_with("GGUF")) return try_projector(source, files[0].thorough);
   return try_recording(source);

@@ -5,7 +5,7 @@
 namespace plumb::fuzz {
 
 // The first file is what --audio or --mmproj is given. A projector is run only if it is thorough.
-bool hear_audio(const Files& files);
+bool fuzz_audio(const Files& files);
 
 void add_audio_seeds(Seeds& seeds, const std::string& folder);
 

@@ -70,7 +70,7 @@ class MemoryTransport final : public Transport {
   }
 
   std::string_view name() const override { return "memory"; }
-  double longest_neglect() const override { return 0.01; }
+  double max_poll_interval() const override { return 0.01; }
 
   Result<Connection> dial(const std::string& address) override {
     const std::lock_guard lock(wires_->mutex);

@@ -190,7 +190,7 @@ Files over_an_emulated_link(Files script) {
 
 }  // namespace
 
-bool hear_messages(const Files& files) {
+bool fuzz_messages(const Files& files) {
   if (files[0].name == "worker") return hear_as_worker(files);
   if (files[0].name == "root") return hear_as_root(files);
 #if PLUMB_HAS_ZEROMQ

@@ -91,7 +91,7 @@ bool hear_dllama(const std::string& text, Answers answers) {
 
 }  // namespace
 
-bool hear_replies(const Files& files) {
+bool fuzz_replies(const Files& files) {
   const Answers answers = std::span(files).subspan(1);
   const std::string text = files[0].bytes.substr(0, 256);
   if (answers.empty()) return false;
@@ -100,14 +100,14 @@ bool hear_replies(const Files& files) {
   if (!accepted(opened)) return false;
   Adapter& adapter = **opened;
   check_findings(adapter.doubts);
-  if (adapter.abilities.tokenizes) {
+  if (adapter.capabilities.tokenizes) {
     const auto ids = adapter.tokenize(text);
     if (!accepted(ids)) return false;
     check_replied_ids(*ids);
   }
-  if (!adapter.abilities.generates) return true;
-  for (const bool wants_best : {true, false}) {
-    const Result<Reply> reply = adapter.complete({{{1, 2}, text}, 1, wants_best});
+  if (!adapter.capabilities.generates) return true;
+  for (const bool wants_top_logprobs : {true, false}) {
+    const Result<Reply> reply = adapter.complete({{{1, 2}, text}, 1, wants_top_logprobs});
     if (!accepted(reply)) return false;
     judge_reply(*reply);
   }

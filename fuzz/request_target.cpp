@@ -49,11 +49,11 @@ void check_prompts(const server::ApiRequest& request, const Json& body,
 }
 
 // The model's part is played by the prompt.
-server::Piece parroted(const server::ApiRequest& request, size_t choice,
-                       const Tokenizer& tokenizer) {
+server::ReplyChunk parroted(const server::ApiRequest& request, size_t choice,
+                            const Tokenizer& tokenizer) {
   const Generation job = request.job_of(choice);
   ReplyText text(tokenizer, true, request.stops);
-  server::Piece piece{.choice = choice, .finish_reason = "length"};
+  server::ReplyChunk piece{.choice = choice, .finish_reason = "length"};
   for (const TokenId id : job.prompt.first(std::min<size_t>(job.prompt.size(), 24))) {
     piece.tokens.push_back({id, text.bytes_of(id), {-1, {{id, -1}, {200, -2}}}});
     piece.text += text.add(id);

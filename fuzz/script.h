@@ -32,7 +32,7 @@ class ScriptedTransport final : public Transport {
   void send(const Connection& to, std::string bytes) override;
   void close(const Connection& connection, bool /*lost*/) override { open_.erase(connection); }
   std::optional<Arrival> receive(double seconds) override;
-  double longest_neglect() const override { return 3600; }  // Keeps it all on one thread.
+  double max_poll_interval() const override { return 3600; }  // Keeps it all on one thread.
   bool finished() const override { return script_.empty() && open_.empty() && !sound_root_due_; }
 
   // Checks the invariants of a finding, unless its text may have come from the script.

@@ -134,12 +134,12 @@ constexpr Target table[] = {
     {"blocks", decode_blocks, 5},
     {"golden", parse_golden},
     {"run", run_tokens},
-    {"messages", hear_messages, 50},
+    {"messages", fuzz_messages, 50},
     {"results", report_results, 50},
-    {"replies", hear_replies, 50},
+    {"replies", fuzz_replies, 50},
     {"requests", answer_request},
     {"trace", compare_traces},
-    {"audio", hear_audio, 50},
+    {"audio", fuzz_audio, 50},
 };
 
 }  // namespace

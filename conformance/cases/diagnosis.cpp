@@ -169,7 +169,7 @@ Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& sym
                  found.best.error > 0.1 * symptom.plain.error};
 }
 
-Result<double> lean_to_mistakes(Reference& reference, const Symptom& symptom) {
+Result<double> correlation_with_mistakes(Reference& reference, const Symptom& symptom) {
   double lean = 0;
   for (const Mistake& mistake :
        usual_mistakes(reference.model().config, {symptom.bos, symptom.ids})) {

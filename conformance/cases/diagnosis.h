@@ -31,9 +31,9 @@ Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& sym
 
 // A quick test for a wrong setting whose effect is no larger than the noise. Returns the largest
 // cosine similarity between the engine's error and the effect of such a setting. Noise alone
-// sometimes exceeds `clear_lean`, so that is only a reason to call diagnose().
-Result<double> lean_to_mistakes(Reference& reference, const Symptom& symptom);
-constexpr double clear_lean = 0.35;
+// sometimes exceeds `correlation_threshold`, so that is only a reason to call diagnose().
+Result<double> correlation_with_mistakes(Reference& reference, const Symptom& symptom);
+constexpr double correlation_threshold = 0.35;
 
 // Whether a cause from another case explains this one too.
 Result<bool> explains(Reference& reference, const Symptom& symptom, const Culprit& cause);

@@ -79,7 +79,7 @@ void add_loader_cases(const HarnessOptions& options, const std::shared_ptr<Stage
   }
 }
 
-Result<Served> served_as(const ModelFiles& files, const OurSide& ours) {
+Result<Served> served_as(const ModelFiles& files, const ReferenceSide& ours) {
   const std::vector<std::string> paths = files.paths();
   Served served{files.gguf() != nullptr ? paths.front() : files.name()};
   if (files.dllama_file() != nullptr)
@@ -96,7 +96,8 @@ Status open_seeded(const Json& entry, const HarnessOptions& options, Stage& stag
       write_seeded(seeded_model(entry, options.seed), stem, options.setup.kind->loads_gguf, type));
   const auto files = TRY(open_model(served.path));
   Findings ignored;
-  stage.harness = std::make_unique<Harness>(TRY(OurSide::of(*files, ignored)), served, options);
+  stage.harness =
+      std::make_unique<Harness>(TRY(ReferenceSide::of(*files, ignored)), served, options);
   return {};
 }
 
@@ -104,7 +105,7 @@ Status open_seeded(const Json& entry, const HarnessOptions& options, Stage& stag
 
 Result<std::vector<Case>> engine_suite(const ModelFiles& files, const HarnessOptions& options,
                                        Findings& warnings) {
-  const OurSide ours = TRY(OurSide::of(files, warnings));
+  const ReferenceSide ours = TRY(ReferenceSide::of(files, warnings));
   const Served served = TRY(served_as(files, ours));
   const Opener open = [=](Stage& stage) -> Status {
     stage.harness = std::make_unique<Harness>(ours, served, options);

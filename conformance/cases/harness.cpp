@@ -28,7 +28,7 @@ Result<Observation> observe_scores(Adapter& adapter, const Probe& probe) {
                            {{probe.ids[position + 1], std::log(std::max(score, 1e-30))}},
                            std::nullopt,
                            std::isfinite(score),
-                           adapter.abilities.probability_step});
+                           adapter.capabilities.probability_step});
   }
   return observation;
 }
@@ -39,9 +39,9 @@ Finding cannot_judge(std::string reason) {
   return note(Code::unsupported_feature, std::move(reason));
 }
 
-Result<OurSide> OurSide::of(const ModelFiles& files, Findings& warnings) {
+Result<ReferenceSide> ReferenceSide::of(const ModelFiles& files, Findings& warnings) {
   Findings found;
-  OurSide side{checked_model(files, found)};
+  ReferenceSide side{checked_model(files, found)};
   constexpr Code beyond_us[] = {Code::unknown_architecture, Code::unsupported_tensor_type,
                                 Code::unsupported_feature, Code::unknown_setting};
   if (side.model.ok()) {
@@ -55,8 +55,10 @@ Result<OurSide> OurSide::of(const ModelFiles& files, Findings& warnings) {
   return side;
 }
 
-Harness::Harness(OurSide our_side, Served its_served, HarnessOptions its_options)
-    : ours(std::move(our_side)), served(std::move(its_served)), options(std::move(its_options)) {}
+Harness::Harness(ReferenceSide reference_side, Served its_served, HarnessOptions its_options)
+    : ours(std::move(reference_side)),
+      served(std::move(its_served)),
+      options(std::move(its_options)) {}
 
 Result<Adapter*> Harness::engine(Side side) {
   last_used_ = side;
@@ -76,7 +78,7 @@ Result<Adapter*> Harness::engine(Side side) {
   session.adapter = TRY(std::move(opened));
   session.failure.reset();
   if (is_first) {
-    first_abilities_ = session.adapter->abilities;
+    first_abilities_ = session.adapter->capabilities;
     options.met(*session.adapter);
   }
   return session.adapter.get();
@@ -98,8 +100,8 @@ bool Harness::is_quick() const {
   return !options.full && served.facts.parameters > parameters_of_a_big_model;
 }
 
-std::optional<uint64_t> Harness::context(const Abilities& abilities) const {
-  if (abilities.context > 0) return abilities.context;
+std::optional<uint64_t> Harness::context(const Capabilities& capabilities) const {
+  if (capabilities.context > 0) return capabilities.context;
   return served.facts.context != 0 ? std::optional(served.facts.context) : std::nullopt;
 }
 
@@ -135,8 +137,8 @@ Result<Reference*> Harness::reference() {
 }
 
 Result<Reply> Harness::ask(Adapter& adapter, const Request& request) const {
-  if (request.fresh && !adapter.abilities.controls_cache) {
-    TRY(adapter.complete({prompt_of("0", adapter.abilities), 1, request.wants_best}));
+  if (request.fresh && !adapter.capabilities.controls_cache) {
+    TRY(adapter.complete({prompt_of("0", adapter.capabilities), 1, request.wants_top_logprobs}));
   }
   return adapter.complete(request);
 }
@@ -185,8 +187,9 @@ std::optional<Seen> Harness::seen_in(const Reply& reply, uint64_t position) {
 }
 
 Result<Observation> Harness::observe(Adapter& adapter, const Probe& probe, bool fresh) {
-  if (adapter.abilities.scored_ids) return observe_scores(adapter, probe);
-  if (!adapter.abilities.gives_best) return cannot_judge("the engine gives no log-probabilities");
+  if (adapter.capabilities.scored_ids) return observe_scores(adapter, probe);
+  if (!adapter.capabilities.has_top_logprobs)
+    return cannot_judge("the engine gives no log-probabilities");
   Observation observation;
   size_t unexplained = 0;
   for (size_t i = 0; i < probe.prompts.size(); ++i) {

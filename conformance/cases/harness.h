@@ -27,8 +27,8 @@ struct HarnessOptions {
 };
 
 // The model and tokenizer as Plumbline loads them. Either may be unsupported.
-struct OurSide {
-  static Result<OurSide> of(const ModelFiles& files, Findings& warnings);
+struct ReferenceSide {
+  static Result<ReferenceSide> of(const ModelFiles& files, Findings& warnings);
 
   Result<Model> model;
   std::shared_ptr<const Tokenizer> tokenizer;
@@ -50,27 +50,29 @@ class Harness {
  public:
   enum class Side : uint8_t { first, second };
 
-  Harness(OurSide our_side, Served its_served, HarnessOptions its_options);
+  Harness(ReferenceSide reference_side, Served its_served, HarnessOptions its_options);
 
   // Starts the engine on first use. Stops the other side if we launched it, as both may not fit.
   Result<Adapter*> engine(Side side = Side::first);
   void after(const Finding& failure);  // An engine that has died or hung is not asked again.
 
-  const Abilities& first_abilities() const { return first_abilities_; }
+  const Capabilities& first_abilities() const { return first_abilities_; }
   bool has_met_second() const { return sessions_[1].adapter || sessions_[1].failure; }
 
   Result<Reference*> reference();
   Result<const Tokenizer*> tokenizer() const;
   Arithmetic arithmetic() const;
   bool is_quick() const;
-  std::optional<uint64_t> context(const Abilities& abilities) const;
+  std::optional<uint64_t> context(const Capabilities& capabilities) const;
 
   // Includes the ids that the engine should tokenize it to, if we know them.
-  Prompt prompt_of(const std::string& text, const Abilities& abilities) const;
-  std::optional<Prompt> prompt_of(std::span<const TokenId> ids, const Abilities& abilities) const;
+  Prompt prompt_of(const std::string& text, const Capabilities& capabilities) const;
+  std::optional<Prompt> prompt_of(std::span<const TokenId> ids,
+                                  const Capabilities& capabilities) const;
   Result<std::vector<TokenId>> chat_ids(const std::string& message) const;
   // Each `variant` is another text.
-  Result<Probe> probe(const CaseSpec& spec, const Abilities& abilities, uint64_t variant = 0) const;
+  Result<Probe> probe(const CaseSpec& spec, const Capabilities& capabilities,
+                      uint64_t variant = 0) const;
 
   // If the engine cannot honour `fresh`, an unrelated prompt is sent first to displace its cache.
   Result<Reply> ask(Adapter& adapter, const Request& request) const;
@@ -84,7 +86,7 @@ class Harness {
 
   std::string text_in(const Reply& reply) const;
 
-  const OurSide ours;
+  const ReferenceSide ours;
   const Served served;
   const HarnessOptions options;
 
@@ -105,7 +107,7 @@ class Harness {
 
   Session sessions_[2];
   Side last_used_ = Side::first;
-  Abilities first_abilities_;
+  Capabilities first_abilities_;
   std::unique_ptr<Reference> reference_;
   std::unordered_map<std::string, std::optional<TokenId>> ids_by_bytes_;
 };

@@ -43,7 +43,7 @@ Result<Replies> all_at_once(Adapter& engine, std::span<const Request> requests,
 Result<Replies> replies_in_manner(Harness& harness, Adapter& engine, const CaseSpec& spec,
                                   std::span<const Request> requests) {
   if (spec.kind == "concurrency") {
-    const std::vector<Prompt> others = TRY(text_prompts(harness, spec, engine.abilities));
+    const std::vector<Prompt> others = TRY(text_prompts(harness, spec, engine.capabilities));
     return all_at_once(engine, requests, others);
   }
   Replies replies;
@@ -57,7 +57,7 @@ Result<Replies> replies_in_manner(Harness& harness, Adapter& engine, const CaseS
 
 Result<Judgement> judge_text_invariance(Harness& harness, Adapter& engine, const CaseSpec& spec) {
   if (spec.kind == "batch") return cannot_judge("the engine gives no log-probabilities");
-  const std::vector<Prompt> prompts = TRY(text_prompts(harness, spec, engine.abilities));
+  const std::vector<Prompt> prompts = TRY(text_prompts(harness, spec, engine.capabilities));
   std::vector<Request> requests;
   requests.reserve(prompts.size());
   for (const Prompt& prompt : prompts) requests.push_back({prompt, spec.steps});
@@ -65,7 +65,7 @@ Result<Judgement> judge_text_invariance(Harness& harness, Adapter& engine, const
   alone.kind = "repeat";
   const Replies first = TRY(replies_in_manner(harness, engine, alone, requests));
   const Replies second = TRY(replies_in_manner(harness, engine, spec, requests));
-  return judge_texts_alike(harness, prompts, first, second, engine.abilities.same_bits);
+  return judge_texts_alike(harness, prompts, first, second, engine.capabilities.same_bits);
 }
 
 Result<Observation> remembered_observation(Harness& harness, const std::string& key,
@@ -86,7 +86,7 @@ Status finish_first_side(Harness& harness) {
     if (spec.kind == "against-logits") {
       const Result<Probe> probe = harness.probe(spec, harness.first_abilities());
       const bool has_numbers =
-          harness.first_abilities().gives_best || harness.first_abilities().scored_ids;
+          harness.first_abilities().has_top_logprobs || harness.first_abilities().scored_ids;
       if (probe.ok() && has_numbers)
         status =
             remembered_observation(harness, fmt::format("first {}", spec.tokens), *probe, false)
@@ -103,10 +103,10 @@ Result<Adapter*> second_engine(Harness& harness) {
     TRY(finish_first_side(harness));
   }
   Adapter* second = TRY(harness.engine(Harness::Side::second));
-  const Abilities& first = harness.first_abilities();
-  if (first.takes_ids != second->abilities.takes_ids ||
-      first.only_chats != second->abilities.only_chats ||
-      !first.scored_ids != !second->abilities.scored_ids) {
+  const Capabilities& first = harness.first_abilities();
+  if (first.takes_ids != second->capabilities.takes_ids ||
+      first.only_chats != second->capabilities.only_chats ||
+      !first.scored_ids != !second->capabilities.scored_ids) {
     return cannot_judge("the two set-ups take different kinds of input");
   }
   return second;
@@ -150,19 +150,19 @@ Result<Judgement> judge_alike(Harness& harness, const Probe& probe, Observation 
 
 Result<Judgement> judge_invariance(Harness& harness, const CaseSpec& spec) {
   Adapter& engine = *TRY(harness.engine());
-  const Abilities& abilities = engine.abilities;
-  if (abilities.scored_ids && spec.kind != "repeat")
+  const Capabilities& capabilities = engine.capabilities;
+  if (capabilities.scored_ids && spec.kind != "repeat")
     return cannot_judge("the engine scores each text in a run of its own");
-  if (spec.kind == "concurrency" && !abilities.concurrent)
+  if (spec.kind == "concurrency" && !capabilities.concurrent)
     return cannot_judge("the engine takes one request at a time");
-  if (!abilities.gives_best && !abilities.scored_ids)
+  if (!capabilities.has_top_logprobs && !capabilities.scored_ids)
     return judge_text_invariance(harness, engine, spec);
 
-  const Probe probe = TRY(harness.probe(spec, abilities));
+  const Probe probe = TRY(harness.probe(spec, capabilities));
   Observation first =
       TRY(remembered_observation(harness, fmt::format("fresh {}", spec.tokens), probe, true));
   Observation second;
-  if (abilities.scored_ids) {
+  if (capabilities.scored_ids) {
     second = TRY(harness.observe(engine, probe, true));
   } else {
     std::vector<Request> requests;
@@ -174,7 +174,7 @@ Result<Judgement> judge_invariance(Harness& harness, const CaseSpec& spec) {
         second.push_back(std::move(*seen));
     }
   }
-  return judge_alike(harness, probe, std::move(first), std::move(second), abilities.same_bits);
+  return judge_alike(harness, probe, std::move(first), std::move(second), capabilities.same_bits);
 }
 
 Result<Judgement> judge_against_logits(Harness& harness, const CaseSpec& spec) {
@@ -183,25 +183,25 @@ Result<Judgement> judge_against_logits(Harness& harness, const CaseSpec& spec) {
   const auto first = harness.observations.find(fmt::format("first {}", spec.tokens));
   if (first == harness.observations.end())
     return cannot_judge("the engine gives no log-probabilities");
-  if (harness.context(second.abilities) <= probe.positions.back() + 2 &&
-      harness.context(second.abilities)) {
+  if (harness.context(second.capabilities) <= probe.positions.back() + 2 &&
+      harness.context(second.capabilities)) {
     return cannot_judge("the second set-up's context is too short");
   }
   Observation seen = TRY(harness.observe(second, probe, false));
   Judgement judgement =
       TRY(judge_alike(harness, probe, first->second, std::move(seen),
-                      harness.first_abilities().same_bits && second.abilities.same_bits));
+                      harness.first_abilities().same_bits && second.capabilities.same_bits));
   judgement.compared_logits = true;
   return judgement;
 }
 
 Result<Judgement> judge_against_text(Harness& harness, const CaseSpec& spec) {
-  const Abilities abilities = TRY(second_engine(harness))->abilities;
+  const Capabilities capabilities = TRY(second_engine(harness))->capabilities;
   const std::vector<Prompt> prompts = TRY(text_prompts(harness, spec, harness.first_abilities()));
   const Replies first = TRY(texts_of(harness, spec, Harness::Side::first));
   const Replies second = TRY(texts_of(harness, spec, Harness::Side::second));
   return judge_texts_alike(harness, prompts, first, second,
-                           harness.first_abilities().same_bits && abilities.same_bits);
+                           harness.first_abilities().same_bits && capabilities.same_bits);
 }
 
 }  // namespace plumb

@@ -32,7 +32,7 @@ Result<Judgement> judge_alike(Harness& harness, const Probe& probe, Observation 
 
 // The prompts of the text cases, and what an engine makes of them.
 Result<std::vector<Prompt>> text_prompts(const Harness& harness, const CaseSpec& spec,
-                                         const Abilities& abilities);
+                                         const Capabilities& capabilities);
 Result<std::vector<Reply>> texts_of(Harness& harness, const CaseSpec& spec, Harness::Side side);
 
 // The same for text.

@@ -15,8 +15,8 @@ namespace plumb {
 namespace {
 
 // Whatever its size, the file computes what the small model does.
-Result<OurSide> loader_side() {
-  OurSide side{loader_model()};
+Result<ReferenceSide> loader_side() {
+  ReferenceSide side{loader_model()};
   side.tokenizer = TRY(Tokenizer::create(synthetic_vocabulary(side.model->config.vocabulary)));
   return side;
 }
@@ -111,7 +111,7 @@ Result<Judgement> LoaderCases::judge_sound(const Served& served) const {
                                                : "it loads, but " + numbers->summary());
   }
   if (numbers.finding().severity == Severity::error) return numbers.status();
-  if (engine.abilities.generates) TRY(texts_of(harness, few, Harness::Side::first));
+  if (engine.capabilities.generates) TRY(texts_of(harness, few, Harness::Side::first));
   return pass_if(true, "it loads, and answers");
 }
 
@@ -119,9 +119,9 @@ Result<Judgement> LoaderCases::judge_damaged(const Served& served) const {
   Harness harness(TRY(loader_side()), served, options_);
   const Result<Adapter*> engine = harness.engine();
   Status outcome = engine.status();
-  if (engine.ok() && (*engine)->abilities.generates) {
+  if (engine.ok() && (*engine)->capabilities.generates) {
     outcome =
-        (*engine)->complete({harness.prompt_of("a b", (*engine)->abilities), 1, true}).status();
+        (*engine)->complete({harness.prompt_of("a b", (*engine)->capabilities), 1, true}).status();
   }
   if (outcome.ok()) return pass_if(false, "it runs the damaged model without a word");
   if (outcome.finding().code != Code::engine_refused) return outcome;

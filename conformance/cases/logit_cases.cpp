@@ -38,10 +38,10 @@ Status drop_unreadable(Reference& reference, const Probe& probe, Observation& se
 
 Result<Held> hold_against_reference(Harness& harness, const CaseSpec& spec) {
   Adapter& engine = *TRY(harness.engine());
-  if (engine.abilities.only_chats)
+  if (engine.capabilities.only_chats)
     return cannot_judge("the engine takes only chats, so its tokens cannot be chosen");
   Reference& reference = *TRY(harness.reference());
-  Probe probe = TRY(harness.probe(spec, engine.abilities));
+  Probe probe = TRY(harness.probe(spec, engine.capabilities));
   if (probe.ids.empty() || probe.positions.empty())
     return cannot_judge("the engine takes only text, and we cannot tokenize it");
   Observation seen = TRY(harness.observe_by_id(engine, probe));
@@ -76,9 +76,9 @@ Result<std::optional<Culprit>> cause_of(Harness& harness, const Held& held, cons
     if (harness.is_quick() || !spec.from_start || held.comparison.error == 0 ||
         held.seen[0].probability_step != 0)
       return std::nullopt;
-    const double lean = TRY(lean_to_mistakes(reference, symptom));
+    const double lean = TRY(correlation_with_mistakes(reference, symptom));
     facts.emplace_back("lean", lean);
-    if (held.comparison.error <= 2 * held.comparison.noise && lean <= clear_lean)
+    if (held.comparison.error <= 2 * held.comparison.noise && lean <= correlation_threshold)
       return std::nullopt;
   }
   if (harness.is_quick())
@@ -128,12 +128,12 @@ Status add_noise_of_golden(Harness& harness, const Probe& probe, const Observati
 
 // An engine's context size selects the LongRoPE factors, and they change every position.
 bool has_other_rope_factors(const Harness& harness, const Golden& golden,
-                            const Abilities& abilities) {
+                            const Capabilities& capabilities) {
   if (!harness.ours.model.ok()) return false;
   const ModelConfig& config = harness.ours.model->config;
   const std::optional<uint64_t> recorded = with_factors_of(golden, config, {}).context;
   return recorded && config.rope.is_long_in(*recorded) !=
-                         config.rope.is_long_in(harness.context(abilities).value_or(0));
+                         config.rope.is_long_in(harness.context(capabilities).value_or(0));
 }
 
 }  // namespace
@@ -172,11 +172,12 @@ Result<Judgement> judge_golden(Harness& harness, const CaseSpec& spec) {
   }
   Adapter& engine = *TRY(harness.engine());
   const uint64_t count = std::min<uint64_t>(
-      golden.tokens.size(), harness.context(engine.abilities).value_or(UINT64_MAX) - 1);
+      golden.tokens.size(), harness.context(engine.capabilities).value_or(UINT64_MAX) - 1);
   Probe probe{golden.tokens};
   for (uint64_t position = 0; position < count; position += divide_up(count, spec.positions)) {
-    auto prompt = harness.prompt_of(std::span(golden.tokens).first(position + 1), engine.abilities);
-    if (!prompt || engine.abilities.scored_ids) continue;
+    auto prompt =
+        harness.prompt_of(std::span(golden.tokens).first(position + 1), engine.capabilities);
+    if (!prompt || engine.capabilities.scored_ids) continue;
     probe.positions.push_back(position);
     probe.prompts.push_back(std::move(*prompt));
   }
@@ -185,7 +186,7 @@ Result<Judgement> judge_golden(Harness& harness, const CaseSpec& spec) {
   Noise noise = TRY(harness.noise(probe, seen));
   TRY(add_noise_of_golden(harness, probe, seen, noise));
   const Comparison comparison(seen, as_in_golden(golden, seen), noise);
-  if (!comparison.within_limits && has_other_rope_factors(harness, golden, engine.abilities)) {
+  if (!comparison.within_limits && has_other_rope_factors(harness, golden, engine.capabilities)) {
     return cannot_judge(
         "the engine's context selects other rope factors than the golden's; record it with the "
         "engine's --ctx");

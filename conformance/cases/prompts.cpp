@@ -39,12 +39,12 @@ Probe probe_of_words(const CaseSpec& spec, const std::string& text, uint64_t cou
 
 // Such an engine gives just one score per position, and more positions cost nothing, so use more.
 Probe probe_for_scoring(CaseSpec spec, std::string text, uint64_t count,
-                        const Abilities& abilities) {
+                        const Capabilities& capabilities) {
   text.resize(std::min<size_t>(text.size(), 5 * count));
-  Probe probe{abilities.scored_ids(text)};
+  Probe probe{capabilities.scored_ids(text)};
   while (probe.ids.size() > count && text.size() > 2) {
     text.resize(std::max<size_t>(2, text.size() * count / probe.ids.size() - 1));
-    probe.ids = abilities.scored_ids(text);
+    probe.ids = capabilities.scored_ids(text);
   }
   spec.positions = 48;
   if (probe.ids.size() > 1) probe.positions = wanted_positions(spec, probe.ids.size() - 1);
@@ -65,27 +65,27 @@ Result<std::vector<TokenId>> Harness::chat_ids(const std::string& message) const
       coder, ignored);
 }
 
-Prompt Harness::prompt_of(const std::string& text, const Abilities& abilities) const {
+Prompt Harness::prompt_of(const std::string& text, const Capabilities& capabilities) const {
   Prompt prompt{.text = text};
   if (!ours.tokenizer) {
-    if (abilities.takes_ids && ours.model.ok())
+    if (capabilities.takes_ids && ours.model.ok())
       prompt.ids = sequence(text.size(), 1 + text.size() / 4);
     return prompt;
   }
   Findings lost;
-  auto ids = abilities.only_chats ? chat_ids(text) : ours.tokenizer->encode(text, {}, lost);
+  auto ids = capabilities.only_chats ? chat_ids(text) : ours.tokenizer->encode(text, {}, lost);
   if (ids.ok() && lost.empty()) prompt.ids = ids.take();
   return prompt;
 }
 
 std::optional<Prompt> Harness::prompt_of(std::span<const TokenId> ids,
-                                         const Abilities& abilities) const {
+                                         const Capabilities& capabilities) const {
   Prompt prompt{{ids.begin(), ids.end()}};
-  if (abilities.takes_ids) return prompt;
-  if (!ours.tokenizer || abilities.only_chats) return std::nullopt;
+  if (capabilities.takes_ids) return prompt;
+  if (!ours.tokenizer || capabilities.only_chats) return std::nullopt;
   prompt.text = ours.tokenizer->decode(ids);
   const bool is_whole = Utf8Stream().push(prompt.text) == prompt.text;
-  if (prompt.text.empty() || !is_whole || prompt_of(prompt.text, abilities).ids != prompt.ids)
+  if (prompt.text.empty() || !is_whole || prompt_of(prompt.text, capabilities).ids != prompt.ids)
     return std::nullopt;
   return prompt;
 }
@@ -96,11 +96,11 @@ std::vector<TokenId> Harness::sequence(uint64_t seed, uint64_t count) const {
   return passage_tokens(ours.tokenizer.get(), vocabulary, seed, count);
 }
 
-Result<Probe> Harness::probe(const CaseSpec& spec, const Abilities& abilities,
+Result<Probe> Harness::probe(const CaseSpec& spec, const Capabilities& capabilities,
                              uint64_t variant) const {
   if (spec.tokens == 0) return cannot_judge("left out of the quick run; --full has it");
   const uint64_t room = std::min(
-      context(abilities).value_or(UINT64_MAX),
+      context(capabilities).value_or(UINT64_MAX),
       spec.kind == "truncation" || served.facts.context == 0 ? UINT64_MAX : served.facts.context);
   const uint64_t spare = spec.steps + 4;
   const uint64_t count =
@@ -110,13 +110,14 @@ Result<Probe> Harness::probe(const CaseSpec& spec, const Abilities& abilities,
 
   const uint64_t seed = random_bits(options.seed, spec.tokens + (variant << 32));
   const std::string text = Catalogue::embedded().passage(seed, 8 * count + 64);
-  if (abilities.scored_ids) return probe_for_scoring(spec, text, count, abilities);
-  if (abilities.only_chats || (!ours.tokenizer && !(abilities.takes_ids && ours.model.ok()))) {
+  if (capabilities.scored_ids) return probe_for_scoring(spec, text, count, capabilities);
+  if (capabilities.only_chats ||
+      (!ours.tokenizer && !(capabilities.takes_ids && ours.model.ok()))) {
     return probe_of_words(spec, text, count);
   }
   Probe found{sequence(seed, count)};
   for (const uint64_t position : wanted_positions(spec, count)) {
-    auto prompt = prompt_of(std::span(found.ids).first(position + 1), abilities);
+    auto prompt = prompt_of(std::span(found.ids).first(position + 1), capabilities);
     if (!prompt) continue;
     found.positions.push_back(position);
     found.prompts.push_back(std::move(*prompt));

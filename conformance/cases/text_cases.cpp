@@ -65,8 +65,9 @@ Result<Answer> answer_to(Harness& harness, std::vector<TokenId> ids, uint64_t st
 // at a time, show whether that was the reason.
 Result<Reply> generated(const Harness& harness, Adapter& engine, const Request& request) {
   Result<Reply> reply = engine.complete(request);
-  if (reply.ok() || reply.finding().code != Code::engine_refused || !engine.abilities.takes_ids ||
-      !engine.abilities.gives_best || request.prompt.ids.empty()) {
+  if (reply.ok() || reply.finding().code != Code::engine_refused ||
+      !engine.capabilities.takes_ids || !engine.capabilities.has_top_logprobs ||
+      request.prompt.ids.empty()) {
     return reply;
   }
   Request step{request.prompt, 1, true};
@@ -92,14 +93,15 @@ Finding variation_warning() {
 }  // namespace
 
 Result<std::vector<Prompt>> text_prompts(const Harness& harness, const CaseSpec& spec,
-                                         const Abilities& abilities) {
-  if (!abilities.generates) return cannot_judge("the engine only scores texts");
+                                         const Capabilities& capabilities) {
+  if (!capabilities.generates) return cannot_judge("the engine only scores texts");
   CaseSpec last_few = spec;
   last_few.positions = 4;
   std::vector<Prompt> prompts;
   for (uint64_t variant = 0; variant < text_variants; ++variant) {
-    const Prompt prompt = TRY(harness.probe(last_few, abilities, variant)).prompts.back();
-    prompts.push_back(abilities.only_chats ? harness.prompt_of(prompt.text, abilities) : prompt);
+    const Prompt prompt = TRY(harness.probe(last_few, capabilities, variant)).prompts.back();
+    prompts.push_back(capabilities.only_chats ? harness.prompt_of(prompt.text, capabilities)
+                                              : prompt);
   }
   return prompts;
 }
@@ -108,7 +110,7 @@ Result<std::vector<Reply>> texts_of(Harness& harness, const CaseSpec& spec, Harn
   if (const auto known = harness.texts.find(side); known != harness.texts.end())
     return known->second;
   Adapter& engine = *TRY(harness.engine(side));
-  const std::vector<Prompt> prompts = TRY(text_prompts(harness, spec, engine.abilities));
+  const std::vector<Prompt> prompts = TRY(text_prompts(harness, spec, engine.capabilities));
   std::vector<Reply> replies;
   replies.reserve(prompts.size());
   for (const Prompt& prompt : prompts)
@@ -120,7 +122,7 @@ Result<std::vector<Reply>> texts_of(Harness& harness, const CaseSpec& spec, Harn
 Result<Judgement> judge_degenerate(Harness& harness, const CaseSpec& spec) {
   const std::vector<Reply> replies = TRY(texts_of(harness, spec, Harness::Side::first));
   const std::vector<Prompt> prompts =
-      TRY(text_prompts(harness, spec, TRY(harness.engine())->abilities));
+      TRY(text_prompts(harness, spec, TRY(harness.engine())->capabilities));
   for (size_t i = 0; i < replies.size(); ++i) {
     const std::string text = harness.text_in(replies[i]);
     if (!repeated_unit(text) && (!text.empty() || replies[i].stopped)) continue;
@@ -138,10 +140,10 @@ Result<Judgement> judge_degenerate(Harness& harness, const CaseSpec& spec) {
 }
 
 Result<Judgement> judge_greedy(Harness& harness, const CaseSpec& spec) {
-  const Abilities abilities = TRY(harness.engine())->abilities;
+  const Capabilities capabilities = TRY(harness.engine())->capabilities;
   TRY(harness.reference());
   const std::vector<Reply> replies = TRY(texts_of(harness, spec, Harness::Side::first));
-  const std::vector<Prompt> prompts = TRY(text_prompts(harness, spec, abilities));
+  const std::vector<Prompt> prompts = TRY(text_prompts(harness, spec, capabilities));
   size_t tokens = 0;
   for (size_t i = 0; i < (harness.is_quick() ? 1 : replies.size()); ++i) {
     const Followed followed = TRY(follow_greedy(harness, prompts[i], replies[i]));
@@ -155,7 +157,7 @@ Result<Judgement> judge_greedy(Harness& harness, const CaseSpec& spec) {
 
 Result<Judgement> judge_stop(Harness& harness, const CaseSpec& spec) {
   Adapter& engine = *TRY(harness.engine());
-  if (!engine.abilities.generates || !engine.knows_stop_tokens())
+  if (!engine.capabilities.generates || !engine.knows_stop_tokens())
     return cannot_judge("the engine does not generate by itself");
   const Tokenizer& tokenizer = *TRY(harness.tokenizer());
   const std::string question(Catalogue::embedded().data["question"].text().value_or(""));
@@ -163,14 +165,14 @@ Result<Judgement> judge_stop(Harness& harness, const CaseSpec& spec) {
                                  ? harness.prompt_of(question, {}).ids
                                  : TRY(harness.chat_ids(question));
   if (ids.empty() ||
-      ids.size() + 2 * spec.steps > harness.context(engine.abilities).value_or(UINT64_MAX))
+      ids.size() + 2 * spec.steps > harness.context(engine.capabilities).value_or(UINT64_MAX))
     return cannot_judge("the question does not fit the model");
   const Answer answer = TRY(answer_to(harness, std::move(ids), spec.steps));
 
   // A chat has to write the answer itself; other engines are handed it.
-  const bool chats = engine.abilities.only_chats;
+  const bool chats = engine.capabilities.only_chats;
   const auto prompt =
-      chats ? Prompt{.text = question} : harness.prompt_of(answer.ids, engine.abilities);
+      chats ? Prompt{.text = question} : harness.prompt_of(answer.ids, engine.capabilities);
   if (!prompt) return cannot_judge("the engine takes only text, and no text gives these tokens");
   const Reply reply = TRY(engine.complete({*prompt, chats ? 2 * spec.steps : 4}));
   std::string text = harness.text_in(reply);

@@ -22,9 +22,9 @@ Result<uint64_t> counted_tokens(Adapter& engine, const std::string& text) {
   return *reply.prompt_tokens;
 }
 
-Status check_tokens_show(const Harness& harness, const Abilities& abilities) {
+Status check_tokens_show(const Harness& harness, const Capabilities& capabilities) {
   TRY(harness.tokenizer());
-  if (abilities.tokenizes || abilities.counts_prompt) return {};
+  if (capabilities.tokenizes || capabilities.counts_prompt) return {};
   return cannot_judge("the engine shows neither the ids of a text nor their number");
 }
 
@@ -41,7 +41,7 @@ bool refuses_for_length(const Finding& finding) {
 // How the engine's tokens differ from the model's, or nothing.
 Result<std::string> token_difference(Adapter& engine, const Prompt& prompt) {
   const std::string shown = shortened(prompt.text, 40);
-  if (!engine.abilities.tokenizes) {
+  if (!engine.capabilities.tokenizes) {
     const uint64_t count = TRY(counted_tokens(engine, prompt.text));
     return count == prompt.ids.size() ? ""
                                       : fmt::format("\"{}\" becomes {} tokens, and should be {}",
@@ -69,12 +69,12 @@ Result<Judgement> judge_load(Harness& harness, const CaseSpec& /*spec*/) {
 
 Result<Judgement> judge_token_ids(Harness& harness, const CaseSpec& /*spec*/) {
   Adapter& engine = *TRY(harness.engine());
-  TRY(check_tokens_show(harness, engine.abilities));
+  TRY(check_tokens_show(harness, engine.capabilities));
   size_t judged = 0;
   for (const std::string& text : Catalogue::embedded().texts("token_texts")) {
-    const Prompt prompt = harness.prompt_of(text, engine.abilities);
+    const Prompt prompt = harness.prompt_of(text, engine.capabilities);
     if (prompt.ids.empty() ||
-        prompt.ids.size() >= harness.context(engine.abilities).value_or(UINT64_MAX))
+        prompt.ids.size() >= harness.context(engine.capabilities).value_or(UINT64_MAX))
       continue;
     const std::string difference = TRY(token_difference(engine, prompt));
     if (!difference.empty()) return pass_if(false, difference);
@@ -82,18 +82,19 @@ Result<Judgement> judge_token_ids(Harness& harness, const CaseSpec& /*spec*/) {
   }
   if (judged == 0) return cannot_judge("we cannot tell which tokens the texts should become");
   return pass_if(true, fmt::format("{} texts have the right {}", judged,
-                                   engine.abilities.tokenizes ? "ids" : "number of tokens"));
+                                   engine.capabilities.tokenizes ? "ids" : "number of tokens"));
 }
 
 // Through generation too, where engines add a BOS of their own.
 Result<Judgement> judge_bos(Harness& harness, const CaseSpec& /*spec*/) {
   Adapter& engine = *TRY(harness.engine());
-  TRY(check_tokens_show(harness, engine.abilities));
-  const Prompt prompt = harness.prompt_of("a", engine.abilities);
+  TRY(check_tokens_show(harness, engine.capabilities));
+  const Prompt prompt = harness.prompt_of("a", engine.capabilities);
   if (prompt.ids.empty()) return cannot_judge("we cannot tell which tokens a prompt should become");
   const bool has_bos = harness.ours.tokenizer->vocabulary().bos == prompt.ids.front();
-  const uint64_t count = engine.abilities.counts_prompt ? TRY(counted_tokens(engine, prompt.text))
-                                                        : TRY(engine.tokenize(prompt.text)).size();
+  const uint64_t count = engine.capabilities.counts_prompt
+                             ? TRY(counted_tokens(engine, prompt.text))
+                             : TRY(engine.tokenize(prompt.text)).size();
   if (count == prompt.ids.size())
     return pass_if(true, has_bos ? "one BOS, as the model asks" : "no BOS, as the model asks");
   const char* guess = "";
@@ -110,16 +111,16 @@ Result<Judgement> judge_truncation(Harness& harness, const CaseSpec& spec) {
   constexpr uint64_t longest_unstated = 4096;
   constexpr uint64_t longest = 1 << 20;
   Adapter& engine = *TRY(harness.engine());
-  if (!engine.abilities.generates) return cannot_judge("the engine only scores texts");
-  const uint64_t context = harness.context(engine.abilities).value_or(UINT64_MAX);
-  if (context > (engine.abilities.context > 0 ? longest : longest_unstated))
+  if (!engine.capabilities.generates) return cannot_judge("the engine only scores texts");
+  const uint64_t context = harness.context(engine.capabilities).value_or(UINT64_MAX);
+  if (context > (engine.capabilities.context > 0 ? longest : longest_unstated))
     return cannot_judge("the engine does not say how long its context is");
 
   CaseSpec too_long = spec;
-  const bool by_words = engine.abilities.only_chats || !harness.ours.tokenizer;
+  const bool by_words = engine.capabilities.only_chats || !harness.ours.tokenizer;
   too_long.tokens = (context + 32) * (by_words ? 2 : 1);
-  too_long.positions = engine.abilities.takes_ids ? 1 : 4;
-  const Probe probe = TRY(harness.probe(too_long, engine.abilities));
+  too_long.positions = engine.capabilities.takes_ids ? 1 : 4;
+  const Probe probe = TRY(harness.probe(too_long, engine.capabilities));
   const uint64_t sent = probe.positions.back() + 1;
   const Result<Reply> reply = engine.complete({probe.prompts.back(), 1, true});
   if (!reply.ok() && refuses_for_length(reply.finding())) {

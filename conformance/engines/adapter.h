@@ -13,10 +13,10 @@
 namespace plumb {
 
 // What an engine's interface offers. A case that needs more is a skip.
-struct Abilities {
+struct Capabilities {
   bool takes_ids = false;
-  bool only_chats = false;  // A prompt's text becomes a user's message.
-  bool gives_best = false;  // Top log-probabilities of the next token.
+  bool only_chats = false;        // A prompt's text becomes a user's message.
+  bool has_top_logprobs = false;  // Top log-probabilities of the next token.
   bool generates = false;
   bool tokenizes = false;
   bool counts_prompt = false;
@@ -41,8 +41,8 @@ struct Prompt {
 struct Request {
   Prompt prompt;
   uint64_t steps = 1;
-  bool wants_best = false;  // Top log-probabilities of the first step; the rest is ignored.
-  bool fresh = false;       // The engine must not reuse its prompt cache.
+  bool wants_top_logprobs = false;  // Top log-probabilities of the first step; the rest is ignored.
+  bool fresh = false;               // The engine must not reuse its prompt cache.
 };
 
 struct NamedToken {
@@ -73,7 +73,7 @@ class Adapter {
 
   virtual bool knows_stop_tokens() const { return true; }
 
-  Abilities abilities;
+  Capabilities capabilities;
   std::string version;
   bool has_projector = false;
   Findings doubts;  // Warnings that it may hold another model.

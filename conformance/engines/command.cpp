@@ -27,16 +27,16 @@ class CommandEngine final : public Adapter {
                                  [&](const Json& each) { return each.text() == op; });
     };
     own_generation_ = offers("generate");
-    abilities = {.takes_ids = true,
-                 .gives_best = offers("logits"),
-                 .generates = own_generation_ || offers("logits"),
-                 .tokenizes = offers("tokenize"),
-                 .controls_cache = true,
-                 .same_bits = hello["same_bits"].boolean() == true,
-                 .context = hello["context"].count()};
+    capabilities = {.takes_ids = true,
+                    .has_top_logprobs = offers("logits"),
+                    .generates = own_generation_ || offers("logits"),
+                    .tokenizes = offers("tokenize"),
+                    .controls_cache = true,
+                    .same_bits = hello["same_bits"].boolean() == true,
+                    .context = hello["context"].count()};
     if (const auto stated = Arithmetic::named(hello["arithmetic"].text().value_or("")))
-      abilities.floats = stated->floats;
-    if (!abilities.generates && !abilities.tokenizes)
+      capabilities.floats = stated->floats;
+    if (!capabilities.generates && !capabilities.tokenizes)
       return bad_reply("offers no operation", hello);
     version = hello["name"].text().value_or("");
     return {};
@@ -45,7 +45,7 @@ class CommandEngine final : public Adapter {
   Result<Reply> complete(const Request& request) override {
     if (request.prompt.ids.empty())
       return note(Code::unsupported_feature, "this engine takes only ids, and there are none");
-    if (abilities.gives_best && request.wants_best)
+    if (capabilities.has_top_logprobs && request.wants_top_logprobs)
       return best_after(request.prompt.ids, request.fresh);
     if (!own_generation_) return generate_from_logits(request);
     const Json answer = TRY(ask({{"op", "generate"},

@@ -23,10 +23,10 @@ class Dllama final : public Adapter {
  public:
   Dllama(Setup setup, Served served, DllamaTokenizerFile tokenizer)
       : setup_(std::move(setup)), served_(std::move(served)) {
-    abilities.scored_ids = [file = std::move(tokenizer)](std::string_view text) {
+    capabilities.scored_ids = [file = std::move(tokenizer)](std::string_view text) {
       return dllama_ids(file, text);
     };
-    abilities.probability_step = 1e-6;
+    capabilities.probability_step = 1e-6;
   }
 
   Result<std::vector<double>> score(const std::string& text) override {

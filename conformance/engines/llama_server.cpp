@@ -17,14 +17,14 @@ class LlamaServer final : public Adapter {
       : server_(std::move(server)), model_(std::move(model)) {}
 
   Status connect(const Json& properties) {
-    abilities = {.takes_ids = true,
-                 .gives_best = true,
-                 .generates = true,
-                 .tokenizes = true,
-                 .counts_prompt = true,
-                 .controls_cache = true,
-                 .concurrent = true,
-                 .context = properties["default_generation_settings"]["n_ctx"].count()};
+    capabilities = {.takes_ids = true,
+                    .has_top_logprobs = true,
+                    .generates = true,
+                    .tokenizes = true,
+                    .counts_prompt = true,
+                    .controls_cache = true,
+                    .concurrent = true,
+                    .context = properties["default_generation_settings"]["n_ctx"].count()};
     version = properties["build_info"].text().value_or("");
     has_projector = properties["modalities"]["audio"].boolean() == true;
     plain_token_ = TRY(plain_token_of(*server_, model_));
@@ -47,8 +47,8 @@ class LlamaServer final : public Adapter {
         {"cache_prompt", !request.fresh},
         {"return_tokens", true}};
     for (auto& field : neutral_llama_sampling()) body.push_back(std::move(field));
-    if (request.wants_best) body.emplace_back("n_probs", best_tokens);
-    if (request.wants_best && plain_token_) {
+    if (request.wants_top_logprobs) body.emplace_back("n_probs", best_tokens);
+    if (request.wants_top_logprobs && plain_token_) {
       body.emplace_back("logit_bias", Json::Array{Json(Json::Array{*plain_token_, 1000})});
     }
     const Json answer = TRY(server_->post("/completion", body));

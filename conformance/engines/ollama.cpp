@@ -21,15 +21,15 @@ class Ollama final : public Adapter {
   // The first request loads the model.
   Status connect() {
     version = TRY(server_->get("/api/version"))["version"].text().value_or("");
-    abilities = {.generates = true, .counts_prompt = true, .concurrent = true};
+    capabilities = {.generates = true, .counts_prompt = true, .concurrent = true};
     // Old versions give no log-probabilities, and none does for a stop token or partial character.
     for (const char* text : {"One two three", "The", "a b c", "Once upon a"}) {
-      abilities.gives_best = !TRY(complete({{.text = text}, 1, true})).best.empty();
-      if (abilities.gives_best) break;
+      capabilities.has_top_logprobs = !TRY(complete({{.text = text}, 1, true})).best.empty();
+      if (capabilities.has_top_logprobs) break;
     }
     const Json running = TRY(server_->get("/api/ps"));
     for (const Json& each : running["models"].items()) {
-      if (each["name"].text() == model_) abilities.context = each["context_length"].count();
+      if (each["name"].text() == model_) capabilities.context = each["context_length"].count();
     }
     return {};
   }
@@ -42,7 +42,8 @@ class Ollama final : public Adapter {
                          {"raw", true},       {"stream", false},
                          {"truncate", false}, {"shift", false},
                          {"options", options}};
-    if (request.wants_best) body.insert(body.end(), {{"logprobs", true}, {"top_logprobs", 20}});
+    if (request.wants_top_logprobs)
+      body.insert(body.end(), {{"logprobs", true}, {"top_logprobs", 20}});
     const Json answer = TRY(server_->post("/api/generate", body));
     if (!answer["response"].text()) return bad_reply("lacks its response", answer);
     Reply reply{.text = std::string(*answer["response"].text()),

@@ -106,8 +106,8 @@ class OpenAi final : public Adapter {
     const Prompt& prompt = request.prompt;
     Json::Object body = {{"model", model_}, {"max_tokens", request.steps}, {"temperature", 0}};
     body.insert(body.end(), sampling_.begin(), sampling_.end());
-    const bool numbers = request.wants_best && manner_.best_tokens != 0;
-    if (request.wants_best && plain_token_) {
+    const bool numbers = request.wants_top_logprobs && manner_.best_tokens != 0;
+    if (request.wants_top_logprobs && plain_token_) {
       body.emplace_back("logit_bias", Json::Object{{std::to_string(*plain_token_), 100}});
     }
     if (manner_.input == Manner::Input::chat) {
@@ -144,18 +144,18 @@ class OpenAi final : public Adapter {
   }
 
   Result<bool> try_manner() {
-    abilities = {.takes_ids = manner_.input == Manner::Input::ids,
-                 .only_chats = manner_.input == Manner::Input::chat,
-                 .generates = true,
-                 .concurrent = true};
+    capabilities = {.takes_ids = manner_.input == Manner::Input::ids,
+                    .only_chats = manner_.input == Manner::Input::chat,
+                    .generates = true,
+                    .concurrent = true};
     // Some give no log-probabilities with a token that is a partial character.
     for (TokenId letter = 'a'; letter <= 'd'; ++letter) {
       const Reply reply = TRY(complete(probe_with(letter)));
       // Far more tokens than were sent: it has applied a template, or read the ids as text.
-      if (!abilities.only_chats && reply.prompt_tokens > 3) return false;
-      abilities.counts_prompt = reply.prompt_tokens > 0;
-      abilities.gives_best = !reply.best.empty();
-      if (abilities.gives_best) break;
+      if (!capabilities.only_chats && reply.prompt_tokens > 3) return false;
+      capabilities.counts_prompt = reply.prompt_tokens > 0;
+      capabilities.has_top_logprobs = !reply.best.empty();
+      if (capabilities.has_top_logprobs) break;
     }
     return true;
   }
@@ -180,10 +180,10 @@ Result<std::unique_ptr<Adapter>> openai_at(std::unique_ptr<Endpoint> server, con
   auto adapter = std::make_unique<OpenAi>(std::move(server), model["id"]);
   if (!facts.says_anything() && !setup.is_launched()) adapter->doubts.push_back(identity_unknown());
   TRY(adapter->connect(is_llama_server));
-  Abilities& abilities = adapter->abilities;
+  Capabilities& capabilities = adapter->capabilities;
   adapter->version = model["owned_by"].text().value_or("");
-  abilities.same_bits = adapter->version == "plumbline";
-  abilities.context =
+  capabilities.same_bits = adapter->version == "plumbline";
+  capabilities.context =
       (model["max_model_len"].count() ? model["max_model_len"] : model["meta"]["n_ctx"]).count();
   return adapter;
 }

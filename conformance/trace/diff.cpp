@@ -249,7 +249,7 @@ Finding traces_differ(const Divergence& divergence) {
   if (!divergence.point) {
     return failure(
         Code::traces_differ,
-        fmt::format("the traces part in their tokens, at position {}", divergence.position),
+        fmt::format("the traces have different tokens at position {}", divergence.position),
         {{"op", "tokens"},
          {"position", divergence.position},
          {"first", static_cast<uint64_t>(divergence.first)},
@@ -262,7 +262,7 @@ Finding traces_differ(const Divergence& divergence) {
   };
   Finding finding =
       failure(Code::traces_differ,
-              fmt::format("the traces part {}at {}, position {}",
+              fmt::format("the traces diverge {}at {}, position {}",
                           is_in_layer(point.point) ? fmt::format("in layer {}, ", point.layer) : "",
                           point.op(), divergence.position),
               {{"tensor", point.name()},

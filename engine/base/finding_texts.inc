@@ -643,7 +643,7 @@
  "passes; but where two tokens are nearly tied, the text will differ from run to run."},
 
 {Code::traces_differ,
- "two traces part",
+ "two traces diverge",
  "This is the first activation, in the order of a pass, that differs by more than rounding "
  "explains, and the first position at which it does. All before it agree, so the fault lies in "
  "the operation that makes it, in its weights, or in one since the last activation that both "

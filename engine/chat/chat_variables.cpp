@@ -7,7 +7,7 @@ namespace {
 
 jinja::Value template_value(const Json& json, bool from_input) {
   using jinja::Value;
-  const jinja::Descent descent;
+  const jinja::RecursionGuard descent;
   if (const auto boolean = json.boolean()) return Value::boolean(*boolean);
   if (const auto count = json.count()) return Value::count(*count);
   if (const auto integer = json.integer()) return Value::integer(*integer);

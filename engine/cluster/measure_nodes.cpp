@@ -17,7 +17,7 @@ Result<std::vector<NodeSpeed>> speeds_of(Mesh& mesh, SpeedProbe& own,
   for (const size_t rank : ranks) {
     speeds.push_back(rank == 0 ? own.measure()
                                : TRY(mesh.receive_as<NodeSpeed>(rank, Kind::reply)));
-    if (!is_sound(speeds.back())) return mesh.bad_message(rank, "its speed cannot be");
+    if (!is_sound(speeds.back())) return mesh.bad_message(rank, "it reported an invalid speed");
   }
   return speeds;
 }
@@ -79,12 +79,12 @@ Status measure_links(Mesh& mesh, SpeedProbe& own, Problem& problem) {
     TRY(mesh.send(rank, Kind::measure_links, to_wire(largest)));
   }
   std::vector<LinkReport> reports;
-  reports.push_back(
-      TRY(probe_links(*mesh_group(mesh, all_ranks(count)), largest, [&] { own.work_a_moment(); })));
+  reports.push_back(TRY(
+      probe_links(*mesh_group(mesh, all_ranks(count)), largest, [&] { own.simulate_compute(); })));
   for (size_t rank = 1; rank < count; ++rank) {
     reports.push_back(TRY(mesh.receive_as<LinkReport>(rank, Kind::reply)));
     if (!is_sound(reports.back(), rank, count))
-      return mesh.bad_message(rank, "its links cannot be");
+      return mesh.bad_message(rank, "it reported an invalid link measurement");
   }
   ClusterProfile& cluster_profile = problem.cluster_profile;
   cluster_profile.links.assign(count, std::vector<Link>(count));

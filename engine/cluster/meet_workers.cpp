@@ -25,7 +25,8 @@ Status await_welcomes(Mesh& mesh, Hello hello, std::vector<NodeFacts>& nodes) {
     if (answer.kind != Kind::busy) {
       const bool again = !nodes[rank].name.empty();
       nodes[rank] = TRY(mesh.decode<NodeFacts>(rank, answer, Kind::reply));
-      if (again || !is_sound(nodes[rank])) return mesh.bad_message(rank, "its welcome cannot be");
+      if (again || !is_sound(nodes[rank]))
+        return mesh.bad_message(rank, "it sent an invalid description of itself");
       nodes[rank].name = mesh.name(rank);
       --missing;
       continue;

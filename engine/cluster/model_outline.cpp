@@ -48,7 +48,7 @@ bool is_sound_config(const ModelConfig& config, const Architecture& architecture
 
 ModelOutline outline_of(const Model& model) {
   ModelOutline outline{std::string(model.architecture->name), model.config};
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
+  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
     const Tensor* tensor = model.find(slot.key);
     outline.types.push_back(tensor != nullptr ? std::optional(tensor->type->id) : std::nullopt);
   }
@@ -60,10 +60,10 @@ std::optional<Model> model_from_outline(const ModelOutline& outline) {
   if (model.architecture == nullptr || !is_sound_config(model.config, *model.architecture)) {
     return std::nullopt;
   }
-  const std::vector<TensorSlot> slots = tensor_slots(*model.architecture, model.config);
+  const std::vector<TensorSpec> slots = tensor_slots(*model.architecture, model.config);
   if (slots.size() != outline.types.size()) return std::nullopt;
   for (size_t i = 0; i < slots.size(); ++i) {
-    const TensorSlot& slot = slots[i];
+    const TensorSpec& slot = slots[i];
     const std::optional<uint32_t>& id = outline.types[i];
     if (!id && !slot.required) continue;
     const TensorType* type = id ? find_tensor_type(*id) : nullptr;

@@ -68,7 +68,7 @@ class NodeRunner final : public Runner {
     for (const size_t worker : workers_) {
       const uint64_t before = mesh_->traffic().received_bytes;
       PassRecord record = TRY(mesh_->receive_as<PassRecord>(worker, Kind::reply));
-      if (!is_sound(record)) return mesh_->bad_message(worker, "its times cannot be");
+      if (!is_sound(record)) return mesh_->bad_message(worker, "it reported invalid timings");
       // A record cannot count its order, nor itself.
       const uint64_t replied = mesh_->traffic().received_bytes - before;
       record.traffic.received_bytes += ordered / workers_.size();

@@ -74,7 +74,7 @@ Status take_proportions(const std::vector<double>& given, Problem& problem) {
 }
 
 // Every shard of the rows split picks the experts itself, and all have to pick the same.
-Status mind_unlike_devices(Problem& problem) {
+Status check_mixed_devices(Problem& problem) {
   const std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
   const auto has_gpu = [](const NodeFacts& node) { return !node.gpu.empty(); };
   problem.settings.any_gpu = std::ranges::any_of(nodes, has_gpu);
@@ -172,11 +172,11 @@ Result<Planning> plan_job(const Model& model, const PlacementRequest& request, J
   }
   TRY(measure_root_alone(request, placement.threads, backends[0], problem));
   TRY(take_proportions(request.tensor_split, problem));
-  TRY(mind_unlike_devices(problem));
+  TRY(check_mixed_devices(problem));
 
   Decision decision = decide_with_any_first(backends, problem);
   if (decision.chosen.fits()) {
-    std::ranges::move(remarks_on(problem, decision), std::back_inserter(warnings));
+    std::ranges::move(plan_warnings(problem, decision), std::back_inserter(warnings));
   }
   place(decision.chosen, problem.cluster_profile, placement);
   if (problem.cluster_profile.of_devices) {

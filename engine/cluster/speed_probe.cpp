@@ -86,7 +86,7 @@ NodeSpeed SpeedProbe::measure() {
 }
 
 // As long as in a real pass, since a link that has rested for longer takes longer to wake.
-void SpeedProbe::work_a_moment() {
+void SpeedProbe::simulate_compute() {
   constexpr double usual_bytes_per_second = 2e10;
   matrices_per_second(1,
                       std::min(3e-4, static_cast<double>(stretch_bytes_) / usual_bytes_per_second));

@@ -16,7 +16,7 @@ class SpeedProbe {
   // The mean over a fixed time, so that a node that is throttled or shares its cores shows it.
   NodeSpeed measure();
 
-  void work_a_moment();
+  void simulate_compute();
 
  private:
   double matrices_per_second(uint64_t tokens, double seconds);

@@ -44,7 +44,7 @@ struct Job {
   }
 
   // Whether the job goes on, usually without the worker that is to blame.
-  bool get_over(const Finding& fault) {
+  bool try_recover(const Finding& fault) {
     constexpr Code of_one_worker[] = {Code::worker_lost, Code::worker_unreachable,
                                       Code::worker_busy, Code::version_mismatch, Code::bad_message};
     if (!has_workers(request) || !request.cluster->recover ||
@@ -72,7 +72,7 @@ struct Job {
   Result<LoadedModel> load() {
     while (true) {
       Result<LoadedModel> loaded = load_once();
-      if (loaded.ok() || !get_over(loaded.finding())) return loaded;
+      if (loaded.ok() || !try_recover(loaded.finding())) return loaded;
     }
   }
 
@@ -105,7 +105,7 @@ Result<std::unique_ptr<Engine>> start_engine(const Model& model, const Placement
     const auto kept = std::make_shared<const Model>(model);
     recovery = [kept, again = Job{*kept, first.request, job, notify, progress}](
                    const Finding& fault) mutable -> Result<LoadedModel> {
-      if (!again.get_over(fault)) return fault;
+      if (!again.try_recover(fault)) return fault;
       return again.load();
     };
   }

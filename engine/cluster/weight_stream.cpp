@@ -66,7 +66,7 @@ Result<uint64_t> serve_weights(Mesh& mesh, const Model& model, std::span<const s
     const Ask ask = TRY(mesh.decode<Ask>(worker, message, Kind::ask));
     Supply& supply = loading[worker];
     if (ask.chunk >= supply.chunks.size() || ++supply.answers[ask.chunk] > 2) {
-      return mesh.bad_message(worker, "it asks for weights that are not due to it");
+      return mesh.bad_message(worker, "it asked for weights outside its share, or too often");
     }
     const HeldRows& chunk = supply.chunks[ask.chunk];
     bytes.resize(chunk.bytes());

@@ -43,16 +43,16 @@ class WorkerJob {
   Result<std::string> obey(const Message& order) {
     if (order.kind == Kind::run && shard_) return run(TRY(decoded<std::vector<Batch>>(order)));
     if (order.kind == Kind::measure_memory) return to_wire(peak_memory());
-    if (shard_) return senseless();
+    if (shard_) return invalid_command();
     if (order.kind == Kind::link) return link(TRY(decoded<std::vector<Dial>>(order)));
     if (order.kind == Kind::prepare_probe) return prepare_probe(TRY(decoded<ProbeOrder>(order)));
     if (order.kind == Kind::assign) return load(TRY(decoded<Assignment>(order)));
-    if (!probe_) return senseless();
+    if (!probe_) return invalid_command();
     if (order.kind == Kind::measure_speed) return to_wire(probe_->measure());
-    if (order.kind != Kind::measure_links) return senseless();
+    if (order.kind != Kind::measure_links) return invalid_command();
     const auto largest = TRY(decoded<uint64_t>(order));
     const auto everyone = mesh_group(mesh_, all_ranks(mesh_.size()));
-    return to_wire(TRY(probe_links(*everyone, largest, [&] { probe_->work_a_moment(); })));
+    return to_wire(TRY(probe_links(*everyone, largest, [&] { probe_->simulate_compute(); })));
   }
 
   template <class T>
@@ -60,13 +60,13 @@ class WorkerJob {
     return mesh_.decode<T>(0, order, order.kind);
   }
 
-  Finding senseless() const {
-    return mesh_.bad_message(0, "an order is out of turn, or has values that cannot be");
+  Finding invalid_command() const {
+    return mesh_.bad_message(0, "a command is out of sequence or has invalid values");
   }
 
   Result<std::string> link(const std::vector<Dial>& dials) {
     for (const Dial& dial : dials) {
-      if (dial.rank >= mesh_.size() || dial.rank == mesh_.rank()) return senseless();
+      if (dial.rank >= mesh_.size() || dial.rank == mesh_.rank()) return invalid_command();
       TRY(mesh_.dial(dial.rank, dial.address));
     }
     for (const Dial& dial : dials) TRY(mesh_.await_answer(dial.rank));
@@ -74,7 +74,7 @@ class WorkerJob {
   }
 
   Result<std::string> prepare_probe(const ProbeOrder& order) {
-    if (!is_sound(order)) return senseless();
+    if (!is_sound(order)) return invalid_command();
     probe_.reset();
     probe_ = std::make_unique<SpeedProbe>(TRY(SpeedProbe::create(order, facts_, backend_)));
     return "";
@@ -93,7 +93,7 @@ class WorkerJob {
 
   // The root has planned for this very device, so no other can stand in.
   Status test_device(const Model& model) {
-    if (backend_.gpu && !pass_.any_gpu) return senseless();
+    if (backend_.gpu && !pass_.any_gpu) return invalid_command();
     DeviceRequest request = settings_.devices;
     request.names = {backend_.id()};
     std::vector<Backend> backends = {backend_};
@@ -106,7 +106,7 @@ class WorkerJob {
 
   Result<std::string> load(const Assignment& order) {
     std::optional<Model> model = model_from_outline(order.model);
-    if (!model || !is_sound(order, mesh_.rank(), mesh_.size())) return senseless();
+    if (!model || !is_sound(order, mesh_.rank(), mesh_.size())) return invalid_command();
     probe_.reset();
     restart_memory_count();
     const std::vector<size_t> members(order.plan.members.begin(), order.plan.members.end());
@@ -135,7 +135,7 @@ class WorkerJob {
   }
 
   Result<std::string> run(const std::vector<Batch>& batches) {
-    if (!is_sound(batches, pass_, config_)) return senseless();
+    if (!is_sound(batches, pass_, config_)) return invalid_command();
     return to_wire(TRY(shard_->run(batches, nullptr)));
   }
 

@@ -132,7 +132,7 @@ void check_last_layer(const GgufFile& file, std::string_view architecture, const
 
 }  // namespace
 
-void weigh_against_upstream(Findings& findings, bool to_run) {
+void downgrade_unsupported(Findings& findings, bool to_run) {
   for (Finding& finding : findings) {
     if (finding.severity == Severity::error && only_we_lack(finding) && !to_run)
       finding.severity = Severity::note;

@@ -7,7 +7,7 @@ namespace plumb {
 
 // A feature that only Plumbline lacks is no fault of the file, so its error becomes a note, unless
 // `to_run`. A name that llama.cpp does not know either stays an error, which says so.
-void weigh_against_upstream(Findings& findings, bool to_run);
+void downgrade_unsupported(Findings& findings, bool to_run);
 
 // What can be checked of a GGUF model whose architecture we do not run.
 Findings check_any_architecture(const GgufFile& file);

@@ -98,7 +98,7 @@ bool found_in(const Findings& earlier, std::string_view file, std::initializer_l
 }
 
 // Skips the value check where offsets or types are known to be wrong, as it finds NaN all over.
-void spare_misread_tensors(WeightMap& map, const Findings& earlier) {
+void skip_misread_tensors(WeightMap& map, const Findings& earlier) {
   const bool misplaced = found_in(earlier, map.file->name(), {Code::bad_offset});
   for (const Finding& finding : earlier) {
     if (!misplaced && finding.code != Code::block_layout_mismatch) continue;
@@ -132,7 +132,7 @@ Result<std::vector<ScannedFile>> files_to_scan(const InspectedModel& inspected,
     // The sources of a big-endian file's tensors swap bytes, so the file is opened again raw.
     SourcePtr source = tensors.empty() || big_endian ? TRY(open_file(path)) : tensors[0]->source;
     file.map = map_weights(std::move(source), std::move(tensors), big_endian);
-    spare_misread_tensors(file.map, earlier);
+    skip_misread_tensors(file.map, earlier);
     files.push_back(std::move(file));
   }
   return files;

@@ -10,7 +10,7 @@ namespace plumb {
 namespace {
 
 // Enough for the kernels to run at speed, and a short pause for those who are being answered.
-constexpr uint64_t prompt_piece_in_company = 96;
+constexpr uint64_t prefill_chunk_while_decoding = 96;
 constexpr uint64_t first_guesses = 4;
 
 uint64_t common_prefix(std::span<const TokenId> a, std::span<const TokenId> b) {
@@ -110,7 +110,7 @@ std::vector<uint32_t> Batcher::busy_slots() const {
 // Each runs its last token, and the draft's guesses at those that follow.
 Status Batcher::plan_tokens(std::span<const uint32_t> generating) {
   const double began = monotonic_seconds();
-  std::vector<DraftOrder> orders;
+  std::vector<DraftRequest> orders;
   orders.reserve(generating.size());
   for (const uint32_t i : generating) {
     Sequence& each = *slots_[i].taken_by;
@@ -119,7 +119,8 @@ Status Batcher::plan_tokens(std::span<const uint32_t> generating) {
     orders.push_back({&each, i, count, slots_[i].draft_reusable});
     if (count != 0) slots_[i].draft_reusable = UINT64_MAX;
   }
-  if (draft_.engine != nullptr) TRY(append_guesses(*draft_.engine, engine_.vocabulary(), orders));
+  if (draft_.engine != nullptr)
+    TRY(append_draft_tokens(*draft_.engine, engine_.vocabulary(), orders));
   for (const uint32_t i : generating) {
     Slot& slot = slots_[i];
     Sequence& each = *slot.taken_by;
@@ -178,10 +179,10 @@ Status Batcher::run_step() {
   TRY(plan_tokens(generating));
   std::vector<uint32_t> running = generating;
   uint64_t room =
-      generating.empty() ? prompt_piece_ : std::min(prompt_piece_, prompt_piece_in_company);
+      generating.empty() ? prompt_piece_ : std::min(prompt_piece_, prefill_chunk_while_decoding);
   // The shortest first, or a long prompt would keep a word from being answered.
   std::ranges::sort(prompting, {}, [&](uint32_t i) {
-    const uint64_t waited = (turns_ - slots_[i].turn) * prompt_piece_in_company;
+    const uint64_t waited = (turns_ - slots_[i].turn) * prefill_chunk_while_decoding;
     const uint64_t left = slots_[i].taken_by->job.prompt.size() - slots_[i].done;
     return std::pair(left - std::min(left, waited), slots_[i].turn);
   });

@@ -7,7 +7,7 @@ namespace {
 
 // What the draft's cache lacks, and at least the last token. Vocabularies may differ in their
 // padding, so a token that the draft does not have goes in as its first.
-std::vector<TokenId> lacking_tokens(const Engine& draft, const DraftOrder& order) {
+std::vector<TokenId> lacking_tokens(const Engine& draft, const DraftRequest& order) {
   const std::vector<TokenId>& all = order.seq->tokens;
   std::span<const TokenId> held = draft.tokens_of(order.sequence);
   held = held.first(std::min<uint64_t>(held.size(), order.reusable_tokens));
@@ -20,10 +20,11 @@ std::vector<TokenId> lacking_tokens(const Engine& draft, const DraftOrder& order
 
 }  // namespace
 
-Status append_guesses(Engine& draft, uint64_t target_vocabulary, std::vector<DraftOrder> orders) {
+Status append_draft_tokens(Engine& draft, uint64_t target_vocabulary,
+                           std::vector<DraftRequest> orders) {
   std::vector<float> fitted;
   const FeedSink guess = [&](size_t index, uint64_t position, std::span<const float> logits) {
-    DraftOrder& order = orders[index];
+    DraftRequest& order = orders[index];
     Sequence& seq = *order.seq;
     if (const Status finite = check_finite(position, logits); !finite.ok()) {
       Finding fault = finite.finding();
@@ -40,7 +41,7 @@ Status append_guesses(Engine& draft, uint64_t target_vocabulary, std::vector<Dra
     return Status();
   };
   while (true) {
-    std::erase_if(orders, [](const DraftOrder& order) { return order.count == 0; });
+    std::erase_if(orders, [](const DraftRequest& order) { return order.count == 0; });
     if (orders.empty()) return {};
     std::vector<std::vector<TokenId>> ids(orders.size());
     std::vector<uint64_t> last(orders.size());

@@ -19,7 +19,7 @@ struct Engines {
   DraftModel draft_model() const { return {draft.get(), draft_tokens}; }
 };
 
-struct DraftOrder {
+struct DraftRequest {
   Sequence* seq;
   uint32_t sequence;
   uint64_t count;
@@ -28,6 +28,7 @@ struct DraftOrder {
 
 // Appends up to `count` guesses to the tokens of each continuation. A guess is drawn with the
 // random number that the real token will be drawn with, so the two agree as far as the models do.
-Status append_guesses(Engine& draft, uint64_t target_vocabulary, std::vector<DraftOrder> orders);
+Status append_draft_tokens(Engine& draft, uint64_t target_vocabulary,
+                           std::vector<DraftRequest> orders);
 
 }  // namespace plumb

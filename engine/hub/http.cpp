@@ -19,7 +19,7 @@ constexpr int redirect_limit = 10;
 constexpr uint64_t header_limit = 256 << 10;
 constexpr uint64_t body_limit = 16 << 20;   // Of a reply that is kept in memory.
 constexpr uint64_t drain_limit = 64 << 10;  // An unwanted body is read, to keep the connection.
-constexpr uint64_t sign_of_life = 1 << 10;  // Fewer bytes than this do not end a stall.
+constexpr uint64_t min_progress_bytes = 1 << 10;  // Fewer bytes than this do not end a stall.
 // The deadline of an in-memory reply, in stall timeouts.
 constexpr double stalls_per_kept_reply = 4;
 
@@ -215,7 +215,8 @@ class HttpClient::Exchange {
       if (body_bytes_ > body_limit) return too_long(body_limit);
       reply_.body += bytes;
     }
-    if (before / sign_of_life != body_bytes_ / sign_of_life) alive_at_ = monotonic_seconds();
+    if (before / min_progress_bytes != body_bytes_ / min_progress_bytes)
+      alive_at_ = monotonic_seconds();
     return check_interrupt();
   }
 

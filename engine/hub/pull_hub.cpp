@@ -101,7 +101,7 @@ class HubPull {
                              const std::string& commit) const {
     Snapshot snapshot(pull, cache, commit);
     std::string path = TRY(snapshot.complete(name_, wanted_));
-    return CachedCopy{std::move(path), snapshot.doubts(), snapshot.took_on_trust()};
+    return CachedCopy{std::move(path), snapshot.doubts(), snapshot.unverified()};
   }
 
   std::string use(const CachedCopy& copy) const {

@@ -21,7 +21,7 @@ bool is_text_file(std::string_view name) {
 
 class RangeFetch {
  public:
-  RangeFetch(HttpClient& client, RemoteFile& file, const RangeOrder& order)
+  RangeFetch(HttpClient& client, RemoteFile& file, const RangeRequest& order)
       : client_(client), file_(file), order_(order) {}
 
   Result<std::string> run() {
@@ -158,7 +158,7 @@ class RangeFetch {
 
   HttpClient& client_;
   RemoteFile& file_;
-  const RangeOrder& order_;
+  const RangeRequest& order_;
   std::string bytes_;
   uint64_t position_ = 0;  // In the file, of the reply's next byte. Never past next().
   uint64_t end_ = 0;       // Of what is kept of this reply.
@@ -168,7 +168,7 @@ class RangeFetch {
 
 }  // namespace
 
-Result<std::string> fetch_range(HttpClient& client, RemoteFile& file, const RangeOrder& order) {
+Result<std::string> fetch_range(HttpClient& client, RemoteFile& file, const RangeRequest& order) {
   return RangeFetch(client, file, order).run();
 }
 

@@ -17,7 +17,7 @@ struct RemoteFile {
 };
 
 // The bytes from `first` to `needed_end` are required; those up to `wanted_end` are read-ahead.
-struct RangeOrder {
+struct RangeRequest {
   uint64_t first = 0;
   uint64_t needed_end = 0;
   uint64_t wanted_end = 0;
@@ -26,6 +26,6 @@ struct RangeOrder {
 
 // Retries and resumes. Afterwards the file's size is known, and only its end makes the result
 // shorter than needed. The exception is a web page, whose start is returned with or without a size.
-Result<std::string> fetch_range(HttpClient& client, RemoteFile& file, const RangeOrder& order);
+Result<std::string> fetch_range(HttpClient& client, RemoteFile& file, const RangeRequest& order);
 
 }  // namespace plumb

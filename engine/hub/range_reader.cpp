@@ -84,7 +84,7 @@ Status RangeReader::read(const std::shared_ptr<Stream>& stream, uint64_t offset,
 }
 
 // A header's length is known only at its end, so read-ahead grows as a sequential read goes on.
-Result<RangeOrder> RangeReader::plan(const Stream& stream, uint64_t offset, uint64_t count) {
+Result<RangeRequest> RangeReader::plan(const Stream& stream, uint64_t offset, uint64_t count) {
   const bool from_start = stream.file.ignores_ranges;
   if (from_start && offset > stream.run_end + longest_detour) {
     return failure(Code::download_failed,
@@ -96,10 +96,10 @@ Result<RangeOrder> RangeReader::plan(const Stream& stream, uint64_t offset, uint
   const uint64_t ahead = std::clamp(2 * run, least_ahead, from_start ? largest_piece : most_ahead);
   const uint64_t left = stream.file.version.size.value_or(0) - offset;
   const uint64_t needed = std::min(count, largest_piece);
-  return RangeOrder{offset, offset + needed, offset + std::min(left, std::max(needed, ahead))};
+  return RangeRequest{offset, offset + needed, offset + std::min(left, std::max(needed, ahead))};
 }
 
-Status RangeReader::fetch(const std::shared_ptr<Stream>& stream, const RangeOrder& order) {
+Status RangeReader::fetch(const std::shared_ptr<Stream>& stream, const RangeRequest& order) {
   TRY(given_up_);
   Result<std::string> bytes = fetch_range(client_, stream->file, order);
   if (!bytes.ok()) {

@@ -40,8 +40,8 @@ class RangeReader : public std::enable_shared_from_this<RangeReader> {
   };
 
   Status read(const std::shared_ptr<Stream>& stream, uint64_t offset, std::span<std::byte> out);
-  Status fetch(const std::shared_ptr<Stream>& stream, const RangeOrder& order);
-  static Result<RangeOrder> plan(const Stream& stream, uint64_t offset, uint64_t count);
+  Status fetch(const std::shared_ptr<Stream>& stream, const RangeRequest& order);
+  static Result<RangeRequest> plan(const Stream& stream, uint64_t offset, uint64_t count);
 
   std::mutex mutex_;
   HttpClient client_;

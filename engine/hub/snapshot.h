@@ -25,7 +25,7 @@ class Snapshot final : public RepoFiles {
   const std::set<std::string>& doubts() const { return doubts_; }
 
   // Whether a file was chosen or accepted without a complete listing to check it against.
-  bool took_on_trust() const { return took_on_trust_; }
+  bool unverified() const { return took_on_trust_; }
 
   Result<bool> has(const std::string& path) override;
   std::vector<std::string> known_paths() const override;

@@ -31,7 +31,7 @@ Findings examine_companion(const ModelFiles& files, const InspectedModel& inspec
     return findings;
   }
   std::ranges::move(check_in_own_role(inspected), std::back_inserter(findings));
-  weigh_against_upstream(findings, false);
+  downgrade_unsupported(findings, false);
   return findings;
 }
 
@@ -74,7 +74,7 @@ Examination examine_weights(const ModelFiles& files, bool to_run) {
              std::ranges::count(findings, Code::unknown_architecture, &Finding::code) != 0) {
     std::ranges::move(check_any_architecture(*result.inspected.gguf), std::back_inserter(findings));
   }
-  weigh_against_upstream(findings, to_run);
+  downgrade_unsupported(findings, to_run);
   return result;
 }
 
@@ -95,7 +95,7 @@ Result<std::unique_ptr<Tokenizer>> open_tokenizer(const ModelFiles& files, Findi
   auto tokenizer = tokenizer_of(files, warnings);
   if (!tokenizer.ok()) {
     Findings refusal = {tokenizer.finding()};
-    weigh_against_upstream(refusal, true);
+    downgrade_unsupported(refusal, true);
     return std::move(refusal.front());
   }
   Findings found = examine_prompts(files, tokenizer->get());
@@ -115,7 +115,7 @@ Examination examine(const ModelFiles& files, bool to_run) {
       std::ranges::move(examine_prompts(files, result.inspected.tokenizer.get()),
                         std::back_inserter(of_tokenizer));
     }
-    weigh_against_upstream(of_tokenizer, to_run);
+    downgrade_unsupported(of_tokenizer, to_run);
     std::ranges::move(of_tokenizer, std::back_inserter(findings));
   }
   std::ranges::move(notes_on_other_engines(result.inspected), std::back_inserter(findings));

@@ -28,7 +28,7 @@ TypeId fitting_type(const TensorType& wanted, uint64_t columns) {
   return id == TypeId::q5_k ? TypeId::q5_1 : TypeId::q8_0;
 }
 
-const TensorType& wanted_type(const Model& model, const TensorSlot& slot,
+const TensorType& wanted_type(const Model& model, const TensorSpec& slot,
                               const Conversion& conversion) {
   if (!slot.is_matrix || slot.key.role == Role::router) return tensor_type(TypeId::f32);
   const Tensor* output = model.find({.role = Role::output});
@@ -57,17 +57,17 @@ std::vector<OutgoingTensor> outgoing_rope_tensors(const Rope& rope) {
 }
 
 // Tensors are fused as other engines expect, unless the model lacks a part, such as one bias.
-std::vector<Bundle> gguf_bundles(const Model& model) {
-  const std::vector<TensorSlot> slots = tensor_slots(*model.architecture, model.config);
-  const auto is_absent = [&](const TensorSlot& slot) { return model.find(slot.key) == nullptr; };
-  std::vector<Bundle> all =
+std::vector<FusedTensor> gguf_bundles(const Model& model) {
+  const std::vector<TensorSpec> slots = tensor_slots(*model.architecture, model.config);
+  const auto is_absent = [&](const TensorSpec& slot) { return model.find(slot.key) == nullptr; };
+  std::vector<FusedTensor> all =
       bundles(slots, Dialect::gguf, usual_packing(*model.architecture, Dialect::gguf));
-  const auto is_partial = [&](const Bundle& bundle) {
+  const auto is_partial = [&](const FusedTensor& bundle) {
     return std::ranges::any_of(bundle.slots, is_absent) &&
            !std::ranges::all_of(bundle.slots, is_absent);
   };
   if (std::ranges::any_of(all, is_partial)) all = bundles(slots, Dialect::gguf, {.experts = true});
-  std::erase_if(all, [&](const Bundle& bundle) { return is_absent(bundle.slots.front()); });
+  std::erase_if(all, [&](const FusedTensor& bundle) { return is_absent(bundle.slots.front()); });
   return all;
 }
 
@@ -100,12 +100,12 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
 
   std::vector<OutgoingTensor> tensors = outgoing_rope_tensors(model.config.rope);
   Json::Array changed;
-  for (const Bundle& bundle : gguf_bundles(model)) {
+  for (const FusedTensor& bundle : gguf_bundles(model)) {
     const TensorType& wanted = wanted_type(model, bundle.slots.front(), conversion);
     const TensorType* type = &tensor_type(fitting_type(wanted, bundle.slots.front().columns));
     if (type != &wanted) changed.emplace_back(bundle.name);
     const auto write = [&recoder, &model, type, slots = bundle.slots](ByteSink& out) -> Status {
-      for (const TensorSlot& slot : slots) {
+      for (const TensorSpec& slot : slots) {
         TRY(recoder.write(*model.find(slot.key), *type, slot.gguf_interleaved_rows, out));
       }
       return {};

@@ -17,7 +17,7 @@ Status write_dllama_tensors(const Model& model, const dllama::Layout& layout, si
                             const Progress& progress, ByteSink& out) {
   std::map<std::string, std::pair<const Tensor*, uint64_t>> by_name;
   uint64_t total_bytes = 0;
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
+  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
     const Tensor* tensor = model.find(slot.key);
     // The format cannot tie the output to the embedding, so it gets a copy.
     if (tensor == nullptr && slot.key.role == Role::output) {

@@ -49,7 +49,7 @@ void complete_settings(Metadata& metadata) {
 
 // The token that stands for an image is listed, though the embedding has no row for it.
 void drop_image_token(GgufFile& file) {
-  const std::string name = TensorSlot{{.role = Role::embedding}}.name(Dialect::gguf);
+  const std::string name = TensorSpec{{.role = Role::embedding}}.name(Dialect::gguf);
   const auto embedding = std::ranges::find(file.tensors, name, &StoredTensor::name);
   const Value* tokens = file.metadata.find("tokenizer.ggml.tokens");
   if (embedding == file.tensors.end() || embedding->sizes.size() != 2 || tokens == nullptr) return;

@@ -112,7 +112,7 @@ SourcePtr seeded_weights(uint64_t count, uint64_t seed, float mean, float deviat
 
 Model synthetic_model(const NamedShape& named, uint64_t seed) {
   Model model{find_architecture(named.architecture, Dialect::gguf), named.config};
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
+  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
     if (!slot.required && (slot.key.role != Role::output || named.tied)) continue;
     // Matrices preserve the variance of their input, and norm weights lie near 1.
     const float deviation = slot.is_matrix ? 1 / std::sqrt(static_cast<float>(slot.columns)) : 0.1F;

@@ -67,7 +67,7 @@ std::span<const Architecture> architectures() {
      .renamed = {{ffn_norm, "pre_feedforward_layernorm"}},
      .activation = Activation::gelu,
      .scales_embedding = true,
-     .hugging_face_norms_lack_one = true,
+     .hf_norm_adds_one = true,
      .global_layer_period = 6,
      // Only the 27B model differs, and GGUF files let its depth say so.
      .gguf_score_width = [](const ModelConfig& s) { return s.layers == 62 ? s.d_model / s.heads : s.head_size; }},

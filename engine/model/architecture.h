@@ -60,7 +60,7 @@ struct Architecture {
   bool scales_embedding = false;  // By the root of the width.
   bool may_rotate_in_part = false;
   bool fuses_matrices = false;  // Files join query, key and value, and gate and up.
-  bool hugging_face_norms_lack_one = false;
+  bool hf_norm_adds_one = false;
   bool gguf_interleaves_rope = false;  // GGUF reorders the rows of each query and key head.
   // If not 0, every layer of this period sees everything, and the others have a rope of their own.
   uint64_t global_layer_period = 0;

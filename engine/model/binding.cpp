@@ -7,20 +7,21 @@
 namespace plumb {
 namespace {
 
-bool is_runnable(const StoredTensor& stored, const TensorSlot& slot) {
+bool is_runnable(const StoredTensor& stored, const TensorSpec& slot) {
   const TensorType* type = stored.type;
   return type != nullptr && type->runnable() && slot.columns % type->block_elements == 0;
 }
 
-Tensor tensor_for(const StoredTensor& stored, const TensorSlot& slot) {
+Tensor tensor_for(const StoredTensor& stored, const TensorSpec& slot) {
   return {stored.name, stored.type, slot.columns, slot.rows, stored.source, stored.bytes.begin};
 }
 
-void add_tensors(Model& model, const Bundle& bundle, const StoredTensor& stored, Dialect dialect) {
+void add_tensors(Model& model, const FusedTensor& bundle, const StoredTensor& stored,
+                 Dialect dialect) {
   const bool gguf = dialect == Dialect::gguf;
-  const bool add_one = !gguf && model.architecture->hugging_face_norms_lack_one;
+  const bool add_one = !gguf && model.architecture->hf_norm_adds_one;
   Tensor tensor = tensor_for(stored, bundle.slots.front());
-  for (const TensorSlot& slot : bundle.slots) {
+  for (const TensorSpec& slot : bundle.slots) {
     tensor.rows = slot.rows;
     tensor.interleaved_rows = gguf ? slot.gguf_interleaved_rows : 0;
     model.tensors.emplace(slot.key, add_one && slot.is_norm() ? plus_one(tensor) : tensor);
@@ -104,7 +105,7 @@ Finding TensorBinder::missing(std::string_view name) const {
                  {{"file", file_}, {"tensor", name}});
 }
 
-Result<Tensor> TensorBinder::take(const std::string& name, const TensorSlot& slot) {
+Result<Tensor> TensorBinder::take(const std::string& name, const TensorSpec& slot) {
   const StoredTensor* stored = find(name);
   if (stored == nullptr) return missing(name);
   discard(name);
@@ -118,7 +119,7 @@ Packing TensorBinder::packing_of(const Model& model, Dialect dialect) const {
   ModelConfig first_layer = model.config;
   first_layer.layers = 1;
   Packing packing = usual_packing(*model.architecture, dialect);
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, first_layer)) {
+  for (const TensorSpec& slot : tensor_slots(*model.architecture, first_layer)) {
     if (!slot.is_matrix || slot.key.expert != 0) continue;
     const auto has = [&](Packing tried) {
       return find(stored_name(slot, dialect, tried)) != nullptr;
@@ -148,7 +149,7 @@ void TensorBinder::bind(Model& model, Dialect dialect, Findings& found, Clues cl
 
   Json::Array absent;
   std::map<std::string_view, std::vector<const StoredTensor*>> by_unrunnable_type;
-  for (const Bundle& bundle :
+  for (const FusedTensor& bundle :
        bundles(tensor_slots(*model.architecture, model.config), dialect, packing)) {
     const StoredTensor* stored = find(bundle.name);
     discard(bundle.name);
@@ -176,7 +177,7 @@ void TensorBinder::bind(Model& model, Dialect dialect, Findings& found, Clues cl
 
 void TensorBinder::report_unclaimed(const Model& model, Dialect dialect, Findings& found) const {
   // Whole further layers have been reported with the key that leaves them out.
-  const TensorSlot next_layer{{model.config.layers, Role::attention_norm}};
+  const TensorSpec next_layer{{model.config.layers, Role::attention_norm}};
   if (unclaimed_.empty() || find(next_layer.name(dialect)) != nullptr) return;
   // After an error, the leftovers may merely follow from it.
   const bool is_sound = first_error(found).ok();

@@ -27,7 +27,7 @@ class TensorBinder {
   void discard(std::string_view name);
 
   // The tensor `name`, if it fits `slot`.
-  Result<Tensor> take(const std::string& name, const TensorSlot& slot);
+  Result<Tensor> take(const std::string& name, const TensorSpec& slot);
 
   // Fills model.tensors, and adds all that is wrong to `found`; after an error the model is not
   // whole.

@@ -39,7 +39,7 @@ Status check_config(const ModelConfig& config, std::string_view file) {
                                {"used_experts", experts.used},
                                {"layers", config.layers}};
   if (experts.count != 0 && (experts.used == 0 || experts.used > experts.count)) {
-    return failure(Code::bad_metadata, "the experts in use are not between one and all",
+    return failure(Code::bad_metadata, "the experts per token are not from 1 to the expert count",
                    of_experts);
   }
   if (experts.count * config.layers > limits::experts ||

@@ -70,7 +70,7 @@ class Contradictions {
   }
 
   std::string first_tensor_of(uint64_t layer) const {
-    return TensorSlot{{layer, Role::attention_norm}}.name(stored_.dialect);
+    return TensorSpec{{layer, Role::attention_norm}}.name(stored_.dialect);
   }
 
   void settle_layers() {
@@ -93,7 +93,7 @@ class Contradictions {
 
   std::vector<Misfit> misfits(const ModelConfig& config) const {
     std::vector<Misfit> all;
-    for (const Bundle& bundle :
+    for (const FusedTensor& bundle :
          bundles(tensor_slots(*model_.architecture, config), stored_.dialect, stored_.packing)) {
       const StoredTensor* tensor = stored_.find(bundle.name);
       std::vector<uint64_t> expected = bundle.sizes(config);

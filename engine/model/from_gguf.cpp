@@ -106,7 +106,7 @@ Result<uint64_t> vocabulary_size(const GgufFile& file, const Settings& settings,
   const Value* tokens = file.metadata.find("tokenizer.ggml.tokens");
   settings.skip({"vocab_size"});
   if (tokens != nullptr && tokens->is_array && tokens->size() != 0) return tokens->size();
-  const std::string name = TensorSlot{{.role = Role::embedding}}.name(Dialect::gguf);
+  const std::string name = TensorSpec{{.role = Role::embedding}}.name(Dialect::gguf);
   const StoredTensor* embedding = binder.find(name);
   if (embedding == nullptr) return binder.missing(name);
   const uint64_t rows = embedding->sizes.size() > 1 ? embedding->sizes[1] : 1;

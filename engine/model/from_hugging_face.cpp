@@ -168,9 +168,9 @@ void adopt_plain_names(const Model& model, std::span<const StoredTensor> tensors
   }
   if (model.config.experts.count == 0) return;
   // When transformers 5 stacks Mixtral's experts, it gives the router the usual name too.
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
+  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
     if (slot.key.role != Role::router) continue;
-    binder.alias(TensorSlot{slot.key}.name(Dialect::hugging_face),
+    binder.alias(TensorSpec{slot.key}.name(Dialect::hugging_face),
                  slot.name(Dialect::hugging_face));
   }
 }
@@ -190,8 +190,8 @@ Result<bool> same_content(const StoredTensor& a, const StoredTensor& b) {
 
 // A tied checkpoint may keep the shared matrix under either name, or under both.
 Status resolve_tying(const Settings& settings, TensorBinder& binder) {
-  const std::string embedding = TensorSlot{{.role = Role::embedding}}.name(Dialect::hugging_face);
-  const std::string output = TensorSlot{{.role = Role::output}}.name(Dialect::hugging_face);
+  const std::string embedding = TensorSpec{{.role = Role::embedding}}.name(Dialect::hugging_face);
+  const std::string output = TensorSpec{{.role = Role::output}}.name(Dialect::hugging_face);
   if (!TRY(settings.flag("tie_word_embeddings", false))) {
     if (binder.find(output) == nullptr) return binder.missing(output);
     return {};

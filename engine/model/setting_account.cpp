@@ -21,7 +21,7 @@ struct Unsupported {
 
 // llama.cpp takes 0 for "not set".
 constexpr Unsupported unsupported_in_gguf[] = {
-    {"attention.causal", Neutral::one, "attention to later tokens"},
+    {"attention.causal", Neutral::one, "non-causal attention"},
     {"attention.max_alibi_bias", Neutral::zero, "ALiBi"},
     {"attention.clamp_kqv attention.qk_clip swiglu_clamp*", Neutral::zero, "clamped activations"},
     {"attn_logit_softcapping router_logit_softcapping final_logit_sigmoid_capping", Neutral::zero,
@@ -55,9 +55,9 @@ constexpr Unsupported unsupported_in_gguf[] = {
 constexpr Unsupported unsupported_in_config[] = {
     {"quantization_config quantization compression_config", Neutral::never,
      "weights quantized for another library"},
-    {"is_causal", Neutral::one, "attention to later tokens"},
+    {"is_causal", Neutral::one, "non-causal attention"},
     {"use_bidirectional_attention bidirectional is_bidirectional", Neutral::zero,
-     "attention to later tokens"},
+     "non-causal attention"},
     {"is_encoder_decoder add_cross_attention", Neutral::zero, "attention to an encoder"},
     {"per_layer_config pruned_heads", Neutral::never, "settings that differ from layer to layer"},
     {"decoder_sparse_step", Neutral::one, "dense layers among those with experts"},

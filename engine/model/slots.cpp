@@ -78,12 +78,12 @@ std::string full_name(const TensorKey& key, Dialect dialect, std::string_view st
          (key.part == Part::weight ? ".weight" : ".bias");
 }
 
-void add_slots(std::vector<TensorSlot>& slots, const Architecture& architecture,
+void add_slots(std::vector<TensorSpec>& slots, const Architecture& architecture,
                const ModelConfig& config, TensorKey key) {
   const RoleFacts& facts = facts_of(key.role);
   if (!has_role(architecture, config, facts)) return;
   const bool rotated = key.role == Role::query || key.role == Role::key;
-  TensorSlot slot{.key = key,
+  TensorSpec slot{.key = key,
                   .columns = measure(facts.columns, config),
                   .rows = measure(facts.rows, config),
                   .required = key.role != Role::output,
@@ -108,20 +108,20 @@ std::string layer_prefix(uint64_t layer, Dialect dialect) {
   return fmt::format("{}.{}.", dialect == Dialect::gguf ? "blk" : "model.layers", layer);
 }
 
-std::string TensorSlot::name(Dialect dialect) const {
+std::string TensorSpec::name(Dialect dialect) const {
   const RoleFacts& facts = facts_of(key.role);
   if (dialect == Dialect::gguf) return full_name(key, dialect, facts.gguf);
   return full_name(key, dialect,
                    hugging_face_stem.empty() ? facts.hugging_face : hugging_face_stem);
 }
 
-std::vector<uint64_t> TensorSlot::sizes() const {
+std::vector<uint64_t> TensorSpec::sizes() const {
   if (is_matrix) return {columns, rows};
   return {columns * rows};
 }
 
-std::vector<TensorSlot> tensor_slots(const Architecture& architecture, const ModelConfig& config) {
-  std::vector<TensorSlot> slots;
+std::vector<TensorSpec> tensor_slots(const Architecture& architecture, const ModelConfig& config) {
+  std::vector<TensorSpec> slots;
   const auto add = [&](TensorKey key) { add_slots(slots, architecture, config, key); };
   add({0, Role::embedding});
   for (uint64_t layer = 0; layer < config.layers; ++layer) {
@@ -143,7 +143,7 @@ Packing usual_packing(const Architecture& architecture, Dialect dialect) {
   return {architecture.fuses_matrices, architecture.fuses_matrices, dialect == Dialect::gguf};
 }
 
-std::string stored_name(const TensorSlot& slot, Dialect dialect, Packing packing) {
+std::string stored_name(const TensorSpec& slot, Dialect dialect, Packing packing) {
   const bool gguf = dialect == Dialect::gguf;
   const Role role = slot.key.role;
   if (packing.query_key_value && is_query_key_value(role)) {
@@ -160,9 +160,9 @@ std::string stored_name(const TensorSlot& slot, Dialect dialect, Packing packing
                                                        : fmt::format("mlp.experts.{}_proj", stem));
 }
 
-std::vector<uint64_t> Bundle::sizes(const ModelConfig& config) const {
-  TensorSlot whole = slots.front();
-  for (const TensorSlot& slot : std::span(slots).subspan(1)) whole.rows += slot.rows;
+std::vector<uint64_t> FusedTensor::sizes(const ModelConfig& config) const {
+  TensorSpec whole = slots.front();
+  for (const TensorSpec& slot : std::span(slots).subspan(1)) whole.rows += slot.rows;
   if (!of_expert(whole.key.role) || name == whole.name(Dialect::gguf) ||
       name == whole.name(Dialect::hugging_face)) {
     return whole.sizes();
@@ -170,10 +170,11 @@ std::vector<uint64_t> Bundle::sizes(const ModelConfig& config) const {
   return {whole.columns, whole.rows / config.experts.count, config.experts.count};
 }
 
-std::vector<Bundle> bundles(std::span<const TensorSlot> slots, Dialect dialect, Packing packing) {
-  std::vector<Bundle> all;
+std::vector<FusedTensor> bundles(std::span<const TensorSpec> slots, Dialect dialect,
+                                 Packing packing) {
+  std::vector<FusedTensor> all;
   std::unordered_map<std::string, size_t> places;
-  for (const TensorSlot& slot : slots) {
+  for (const TensorSpec& slot : slots) {
     const auto [place, is_new] = places.emplace(stored_name(slot, dialect, packing), all.size());
     if (is_new) all.push_back({place->first});
     all[place->second].slots.push_back(slot);

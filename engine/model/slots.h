@@ -21,7 +21,7 @@ struct TensorKey {
 };
 
 // A tensor that a model of some shape has or may have.
-struct TensorSlot {
+struct TensorSpec {
   TensorKey key;
   uint64_t columns = 0;
   uint64_t rows = 0;
@@ -38,7 +38,7 @@ struct TensorSlot {
 std::string layer_prefix(uint64_t layer, Dialect dialect);
 
 // In the order in which they are written.
-std::vector<TensorSlot> tensor_slots(const Architecture& architecture, const ModelConfig& config);
+std::vector<TensorSpec> tensor_slots(const Architecture& architecture, const ModelConfig& config);
 
 // Which slots a file joins into one tensor.
 struct Packing {
@@ -47,15 +47,16 @@ struct Packing {
   bool experts = false;
 };
 Packing usual_packing(const Architecture& architecture, Dialect dialect);
-std::string stored_name(const TensorSlot& slot, Dialect dialect, Packing packing);
+std::string stored_name(const TensorSpec& slot, Dialect dialect, Packing packing);
 
 // A tensor as a file has it: the rows of one or more slots, one after another.
-struct Bundle {
+struct FusedTensor {
   std::string name;
-  std::vector<TensorSlot> slots;
+  std::vector<TensorSpec> slots;
 
   std::vector<uint64_t> sizes(const ModelConfig& config) const;
 };
-std::vector<Bundle> bundles(std::span<const TensorSlot> slots, Dialect dialect, Packing packing);
+std::vector<FusedTensor> bundles(std::span<const TensorSpec> slots, Dialect dialect,
+                                 Packing packing);
 
 }  // namespace plumb

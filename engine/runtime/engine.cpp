@@ -94,7 +94,7 @@ Status Engine::evaluate_together(std::span<const Feed> feeds, const FeedSink& si
   return {};
 }
 
-void Engine::give_embeddings(uint64_t start, std::vector<float> vectors, uint64_t width) {
+void Engine::set_input_embeddings(uint64_t start, std::vector<float> vectors, uint64_t width) {
   given_.positions = {start, start + vectors.size() / width};
   given_.width = width;
   given_.vectors = std::move(vectors);

@@ -55,7 +55,7 @@ class Engine {
 
   // In the first sequence, the positions from `start` on take these vectors of the model's `width`
   // in place of their tokens' embeddings. Call it before they are run.
-  void give_embeddings(uint64_t start, std::vector<float> vectors, uint64_t width);
+  void set_input_embeddings(uint64_t start, std::vector<float> vectors, uint64_t width);
 
   Status health();  // Between passes: fails if a node is lost, unless that can be got over.
 
@@ -89,7 +89,7 @@ class Engine {
   std::vector<Held> sequences_;
   Given given_;
   Timing timing_;
-  SlowdownWatch slowdown_;
+  StragglerDetector slowdown_;
 };
 
 Status check_finite(uint64_t position, std::span<const float> logits);

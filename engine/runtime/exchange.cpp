@@ -103,7 +103,7 @@ Status Exchange::ask_for_more() {
   return {};
 }
 
-Status Exchange::take_over(Buffer& x, uint64_t tokens) {
+Status Exchange::receive_residual(Buffer& x, uint64_t tokens) {
   if (stages_.size() == 1) return {};
   const std::span<float> values = floats(tokens * width_);
   end_stretch();
@@ -112,7 +112,7 @@ Status Exchange::take_over(Buffer& x, uint64_t tokens) {
   return begin_stretch({});
 }
 
-Status Exchange::hand_on(const Buffer& x, uint64_t tokens) {
+Status Exchange::send_residual(const Buffer& x, uint64_t tokens) {
   if (stages_.size() == 1) return {};
   const std::span<float> values = floats(tokens * width_);
   TRY(device_.read(x, {0, tokens}, {0, width_}, values));

@@ -29,8 +29,8 @@ class Exchange {
   // For the layers split. The residual goes round the shards that have layers, back to the first.
   bool takes_part() const { return group_.rank() == 0 || !own().layers.empty(); }
   size_t batches_ahead() const { return group_.rank() == 0 ? stages_.size() - 1 : 0; }
-  Status take_over(Buffer& x, uint64_t tokens);
-  Status hand_on(const Buffer& x, uint64_t tokens);
+  Status receive_residual(Buffer& x, uint64_t tokens);
+  Status send_residual(const Buffer& x, uint64_t tokens);
 
   Status health() { return group_.health(); }
 

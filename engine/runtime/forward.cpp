@@ -60,7 +60,7 @@ Status ForwardPass::run_layers(const Batch& batch) {
   sequences_.resize(positions.size());
   TRY(device_.enter(std::nullopt, 0));
   set_angles(positions);
-  TRY(share_.embeds ? embed(batch) : exchange_.take_over(*x_, positions.size()));
+  TRY(share_.embeds ? embed(batch) : exchange_.receive_residual(*x_, positions.size()));
   for (size_t layer = share_.layers.begin; layer < share_.layers.end; ++layer) {
     TRY(check_interrupt());
     TRY(exchange_.health());
@@ -84,7 +84,7 @@ Status ForwardPass::run_layers(const Batch& batch) {
     TRY(tap(TapPoint::ffn_residual, layer, *x_, config_.d_model, positions));
   }
   if (tap_) TRY(tap_norm(TapPoint::output_norm, 0, *weights_.output_norm, positions));
-  return exchange_.hand_on(*x_, positions.size());
+  return exchange_.send_residual(*x_, positions.size());
 }
 
 void ForwardPass::set_angles(std::span<const uint32_t> positions) {
@@ -198,7 +198,7 @@ Status ForwardPass::add_projection(const Matrix& matrix, const Input& input,
 // logits = output norm(x)
 Status ForwardPass::emit_logits(const Batch& batch, const LogitsSink& sink) {
   if (!share_.embeds) return {};
-  TRY(exchange_.take_over(*x_, batch.wanted.size()));
+  TRY(exchange_.receive_residual(*x_, batch.wanted.size()));
   TRY(device_.enter(std::nullopt, batch.wanted.size()));
   const Projection output[] = {{*logits_, weights_.output()}};
   for (uint64_t first = 0; first < batch.wanted.size(); first += logits_batch) {

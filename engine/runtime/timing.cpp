@@ -89,7 +89,7 @@ Json::Object to_json(const Timing& timing) {
 
 // A longer context slows only the nodes that attend. No model's attention costs as much as its
 // weights before this many positions, which bounds how fast the usual times may grow.
-void SlowdownWatch::move_to(uint64_t position) {
+void StragglerDetector::move_to(uint64_t position) {
   constexpr double doubling_positions = 512;
   const double growth = (doubling_positions + static_cast<double>(position)) /
                         (doubling_positions + static_cast<double>(position_));
@@ -99,8 +99,8 @@ void SlowdownWatch::move_to(uint64_t position) {
 }
 
 // What slows all nodes alike is no node's fault, so each is measured against the least slowed.
-std::optional<Finding> SlowdownWatch::add(const Timing& token, uint64_t position,
-                                          std::span<const std::string> names) {
+std::optional<Finding> StragglerDetector::add(const Timing& token, uint64_t position,
+                                              std::span<const std::string> names) {
   constexpr size_t window = 9;
   constexpr double telling_factor = 2;
   constexpr double telling_ms = 3;

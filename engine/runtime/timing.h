@@ -45,7 +45,7 @@ Timing account_for(std::span<const PassRecord> records, Split split, double seco
 Json::Object to_json(const Timing& timing);
 
 // Notices a node whose part of the work, token after token, grows far beyond what it was.
-class SlowdownWatch {
+class StragglerDetector {
  public:
   // Of single tokens. Each node is named once.
   std::optional<Finding> add(const Timing& token, uint64_t position,

@@ -19,8 +19,10 @@ bool is_same_secret(std::string_view given, std::string_view secret) {
 bool is_remote_page(std::string_view origin_header) {
   const std::string origin = lower_case(origin_header);
   if (!origin.starts_with("http://") && !origin.starts_with("https://")) return origin == "null";
-  const std::optional<Address> backend = Address::parse(origin.substr(origin.find("//") + 2));
-  return !backend || !(backend->is_loopback() || backend->host.ends_with(".localhost"));
+  const std::optional<Address> origin_address =
+      Address::parse(origin.substr(origin.find("//") + 2));
+  return !origin_address ||
+         !(origin_address->is_loopback() || origin_address->host.ends_with(".localhost"));
 }
 
 // A page needs no consent to send a request, so listening on loopback does not keep it out.

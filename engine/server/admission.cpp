@@ -29,7 +29,7 @@ Status Admission::check_room() {
 
 Result<Admission::Place> Admission::enter(const HttpExchange& exchange) {
   const std::lock_guard lock(mutex_);
-  if (exchange.client_has_left()) return client_left();
+  if (exchange.client_has_left()) return client_disconnected();
   TRY(room_status());
   return place_for(exchange);
 }
@@ -40,7 +40,7 @@ Result<Admission::Place> Admission::wait_to_enter(const HttpExchange& exchange) 
     if (inside_.size() < most_) return place_for(exchange);
     freed_.wait_for(lock, std::chrono::milliseconds(50));
   }
-  return client_left();
+  return client_disconnected();
 }
 
 }  // namespace plumb::server

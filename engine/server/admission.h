@@ -8,7 +8,7 @@
 
 namespace plumb::server {
 
-inline Finding client_left() { return http_refusal(499, "the client left"); }
+inline Finding client_disconnected() { return http_refusal(499, "the client disconnected"); }
 
 // Room for so many requests at once.
 class Admission {

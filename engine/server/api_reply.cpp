@@ -64,13 +64,13 @@ std::string ApiReply::name_of(TokenId id, std::string_view bytes) const {
   return name;
 }
 
-Json ApiReply::chat_logprobs(const Piece& piece) const {
+Json ApiReply::chat_logprobs(const ReplyChunk& piece) const {
   const auto entry = [&](TokenId id, std::string_view bytes, double logprob) {
     return Json::Object{
         {"token", name_of(id, bytes)}, {"logprob", logprob}, {"bytes", bytes_as_numbers(bytes)}};
   };
   Json::Array content;
-  for (const SpokenToken& token : piece.tokens) {
+  for (const OutputToken& token : piece.tokens) {
     if (token.ends_reply) continue;
     Json::Array best;
     best.reserve(token.logprobs.best.size());
@@ -85,12 +85,12 @@ Json ApiReply::chat_logprobs(const Piece& piece) const {
   return Json::Object{{"content", std::move(content)}, {"refusal", Json()}};
 }
 
-Json ApiReply::completion_logprobs(const Piece& piece, uint64_t characters) const {
+Json ApiReply::completion_logprobs(const ReplyChunk& piece, uint64_t characters) const {
   Json::Array names;
   Json::Array logprobs;
   Json::Array best;
   Json::Array offsets;
-  for (const SpokenToken& token : piece.tokens) {
+  for (const OutputToken& token : piece.tokens) {
     Json::Object others;
     std::vector<RankedToken> listed = token.logprobs.best;
     listed.push_back(
@@ -116,7 +116,7 @@ Json ApiReply::completion_logprobs(const Piece& piece, uint64_t characters) cons
                       {"text_offset", std::move(offsets)}};
 }
 
-Json ApiReply::choice_in(const Piece& piece, uint64_t characters) const {
+Json ApiReply::choice_in(const ReplyChunk& piece, uint64_t characters) const {
   const bool chats = request_.route == Route::chat;
   Json::Object choice = {{"index", piece.choice}};
   if (!chats) {
@@ -136,18 +136,18 @@ Json ApiReply::choice_in(const Piece& piece, uint64_t characters) const {
   if (request_.lists_ids) {
     Json::Array ids;
     ids.reserve(piece.tokens.size());
-    for (const SpokenToken& token : piece.tokens) ids.emplace_back(token.id);
+    for (const OutputToken& token : piece.tokens) ids.emplace_back(token.id);
     choice.emplace_back("token_ids", std::move(ids));
   }
   return choice;
 }
 
-void ApiReply::put_prompt_before(Piece& piece) const {
+void ApiReply::put_prompt_before(ReplyChunk& piece) const {
   const std::vector<TokenId>& prompt = request_.prompts[piece.choice / request_.choices_each];
   const Tokenizer& tokenizer = *served_.tokenizer;
   const Vocabulary& vocabulary = tokenizer.vocabulary();
   const size_t first_shown = vocabulary.add_bos && prompt.front() == vocabulary.bos ? 1 : 0;
-  std::vector<SpokenToken> tokens(prompt.size());
+  std::vector<OutputToken> tokens(prompt.size());
   Utf8Stream characters;
   std::string text;
   for (size_t i = 0; i < prompt.size(); ++i) {
@@ -163,7 +163,7 @@ void ApiReply::put_prompt_before(Piece& piece) const {
   piece.text.insert(0, text + characters.finish());
 }
 
-std::string ApiReply::add(Piece piece) {
+std::string ApiReply::add(ReplyChunk piece) {
   Choice& choice = choices_[piece.choice];
   if (request_.echoes && !choice.begun) put_prompt_before(piece);
   if (!piece.finish_reason.empty()) {
@@ -176,7 +176,7 @@ std::string ApiReply::add(Piece piece) {
     Json shown = choice_in(piece, choice.characters);
     events = is_complete() ? closing_events(std::move(shown))
                            : event_of(envelope(Json::Array{std::move(shown)}));
-    for (const SpokenToken& token : piece.tokens) choice.characters += characters_in(token.bytes);
+    for (const OutputToken& token : piece.tokens) choice.characters += characters_in(token.bytes);
   } else {
     choice.whole.choice = piece.choice;
     choice.whole.text += piece.text;

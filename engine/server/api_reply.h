@@ -12,7 +12,7 @@ class ApiReply {
   ApiReply(const ApiRequest& request, const ServedModel& served, uint64_t id, int64_t created);
 
   // The events that `piece` gives; none unless the request streams.
-  std::string add(Piece piece);
+  std::string add(ReplyChunk piece);
   bool is_complete() const { return unfinished_ == 0; }
 
   std::string document() const;  // Once it is complete, and unless it streams.
@@ -22,14 +22,14 @@ class ApiReply {
   struct Choice {
     bool begun = false;
     uint64_t characters = 0;  // Before the next token.
-    Piece whole;
+    ReplyChunk whole;
   };
 
   std::string name_of(TokenId id, std::string_view bytes) const;
-  Json chat_logprobs(const Piece& piece) const;
-  Json completion_logprobs(const Piece& piece, uint64_t characters) const;
-  Json choice_in(const Piece& piece, uint64_t characters) const;
-  void put_prompt_before(Piece& piece) const;
+  Json chat_logprobs(const ReplyChunk& piece) const;
+  Json completion_logprobs(const ReplyChunk& piece, uint64_t characters) const;
+  Json choice_in(const ReplyChunk& piece, uint64_t characters) const;
+  void put_prompt_before(ReplyChunk& piece) const;
   std::string envelope(Json::Array choices, Json::Object more = {}) const;
   std::string closing_events(Json last_choice) const;
   Json usage() const;

@@ -16,7 +16,7 @@ namespace {
 using Ids = std::vector<TokenId>;
 
 // Clients send these as a matter of course. None bears on the reply.
-Status pass_over_labels(RequestFields& fields) {
+Status skip_ignored_fields(RequestFields& fields) {
   for (const char* name : {"model", "service_tier"}) {
     const Json& value = fields.take(name);
     if (!value.is_null() && !value.text()) return bad_field(name, "must be a string");
@@ -179,7 +179,7 @@ Status read_chat(RequestFields& fields, const ServedModel& served, const Sender&
   return {};
 }
 
-Status read_manner(RequestFields& fields, ApiRequest& request) {
+Status read_output_options(RequestFields& fields, ApiRequest& request) {
   request.choices_each = TRY(fields.count("n", 1, most_choices)).value_or(1);
   request.stops = TRY(stops_in(fields.take("stop")));
   request.streams = TRY(fields.flag("stream"));
@@ -231,13 +231,13 @@ Result<ApiRequest> parse_request(Route route, std::string_view body, const Serve
     return failure(Code::bad_request, std::move(message), evidence.members());
   }
   if (!json->is_object()) return failure(Code::bad_request, "the body is not a JSON object");
-  if (sender.has_left()) return client_left();
+  if (sender.is_disconnected()) return client_disconnected();
   RequestFields fields(*json);
   ApiRequest request{route};
-  TRY(pass_over_labels(fields));
+  TRY(skip_ignored_fields(fields));
   request.client = TRY(cache_client_of(route, fields, sender));
   TRY(refuse_what_we_lack(route, fields));
-  TRY(read_manner(fields, request));
+  TRY(read_output_options(fields, request));
   request.job.sampling = TRY(sampling_in(fields, served.defaults, fresh_seed));
   request.job.penalties = TRY(penalties_in(fields, served.vocabulary));
   if (!TRY(fields.flag("ignore_eos"))) {

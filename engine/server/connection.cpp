@@ -127,7 +127,7 @@ asio::awaitable<Status> Connection::read_head(Parser& parser) {
   is_reading_ = false;
   if (error == http::error::end_of_stream || error == asio::error::connection_reset) close();
   if (!read_fault_.ok()) co_return read_fault_;
-  if (error) co_return http_refusal(400, "the request is not sound HTTP: " + error.message());
+  if (error) co_return http_refusal(400, "the request is not valid HTTP: " + error.message());
 
   const auto& head = parser.get();
   request_.method = std::string(head.method_string());

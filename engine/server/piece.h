@@ -4,7 +4,7 @@
 
 namespace plumb::server {
 
-struct SpokenToken {
+struct OutputToken {
   TokenId id = 0;
   std::string bytes;  // That it adds to the text.
   Logprobs logprobs;
@@ -22,10 +22,10 @@ struct Costs {
 };
 
 // The next part of one choice of a reply.
-struct Piece {
+struct ReplyChunk {
   size_t choice = 0;
   std::string text;
-  std::vector<SpokenToken> tokens;
+  std::vector<OutputToken> tokens;
   std::vector<Logprobs> prompt_logprobs;  // In a choice's first piece, if they were asked for.
   std::string_view finish_reason;         // In its last, as are the costs.
   Costs costs;

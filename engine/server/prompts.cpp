@@ -17,7 +17,7 @@ Status check_in_pieces(std::string_view text, std::string_view param, const Serv
   constexpr size_t piece_bytes = 32 << 10;
   constexpr uint64_t tokens_per_cut = 64;
   uint64_t tokens = 0;
-  for (; !sender.has_left(); text.remove_prefix(piece_bytes)) {
+  for (; !sender.is_disconnected(); text.remove_prefix(piece_bytes)) {
     if (tokens > 2 * served.context) return prompt_too_long(param, tokens, false, served.context);
     if (text.size() <= piece_bytes) return {};
     Findings unspellable;
@@ -25,7 +25,7 @@ Status check_in_pieces(std::string_view text, std::string_view param, const Serv
         TRY(served.tokenizer->encode(text.substr(0, piece_bytes), {}, unspellable)).size();
     tokens += count - std::min(count, tokens_per_cut);
   }
-  return client_left();
+  return client_disconnected();
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, cons
     conversation.messages.insert(conversation.messages.begin(),
                                  chat_message("system", *served.system));
   }
-  conversation.is_cancelled = sender.has_left;
+  conversation.is_cancelled = sender.is_disconnected;
   const Tokenizer& tokenizer = *served.tokenizer;
   const RenderedChat chat =
       TRY(render_conversation(*served.chat_template, conversation, tokenizer.vocabulary()));

@@ -10,7 +10,7 @@ namespace plumb::server {
 struct Sender {
   std::string identity;  // Senders that differ in it share no cache.
   // Once it says so, work on a prompt soon fails.
-  std::function<bool()> has_left = [] { return false; };
+  std::function<bool()> is_disconnected = [] { return false; };
 };
 
 struct ChatPrompt {

@@ -27,7 +27,7 @@ Result<std::optional<std::string>> decompressed_body(std::string_view body, std:
   plain.resize(stream.total_out);
   inflateEnd(&stream);
   if (plain.size() > most_bytes) return std::nullopt;
-  if (!is_whole) return http_refusal(400, "the body is not sound " + name);
+  if (!is_whole) return http_refusal(400, "the body is not valid " + name);
   return plain;
 }
 

@@ -32,12 +32,12 @@ uint64_t fresh_bits() {
 }
 
 // Passes on the events of a stream as they come, until the reply is complete.
-Status follow_ticket(Ticket& ticket, ApiReply& reply, Admission::Place place,
+Status follow_ticket(RequestHandle& ticket, ApiReply& reply, Admission::Place place,
                      HttpExchange& exchange) {
   while (!reply.is_complete()) {
-    if (exchange.client_has_left()) return client_left();
+    if (exchange.client_has_left()) return client_disconnected();
     std::string events;
-    for (Piece& piece : TRY(ticket.take(0.1))) events += reply.add(std::move(piece));
+    for (ReplyChunk& piece : TRY(ticket.take(0.1))) events += reply.add(std::move(piece));
     if (reply.is_complete()) place.reset();  // Before the client can ask again.
     exchange.stream(std::move(events));
   }
@@ -86,7 +86,7 @@ Result<std::optional<Json>> Routes::document_for(const HttpRequest& request) con
   TRY(scheduler_.availability());
   if (posts) return std::nullopt;
   if (is_health) {
-    Json::Object health = scheduler_.load_figures();
+    Json::Object health = scheduler_.queue_stats();
     health.emplace(health.begin(), "status", "ok");
     return Json(std::move(health));
   }
@@ -103,7 +103,7 @@ std::optional<HttpResponse> Routes::answer_head(const HttpRequest& request) {
 
 Result<ApiRequest> Routes::read_request(const HttpRequest& request, HttpExchange& exchange) {
   if (exchange.body().empty()) return http_refusal(400, "the request has no body");
-  Sender sender{.has_left = [&] { return exchange.client_has_left(); }};
+  Sender sender{.is_disconnected = [&] { return exchange.client_has_left(); }};
   sender.identity = TRY(identify_client(request, settings_.api_keys));
   const uint64_t seed = fresh_bits() >> 11;  // JavaScript has 53 bits.
   const std::pair<Admission*, uint64_t> sizes[] = {{&small_requests_, small_body_bytes},
@@ -120,7 +120,7 @@ Result<ApiRequest> Routes::read_request(const HttpRequest& request, HttpExchange
     exchange.drop_body();
     Result<ApiRequest> parsed =
         parse_request(post_route(request.path).value(), *body, served_, seed, sender);
-    if (exchange.client_has_left()) return client_left();
+    if (exchange.client_has_left()) return client_disconnected();
     return parsed;
   }
   return body_too_large();
@@ -132,9 +132,9 @@ Status Routes::complete(const HttpRequest& request, HttpExchange& exchange) {
   TRY(queue_.check_room());
   ApiRequest parsed = TRY(read_request(request, exchange));
   Admission::Place place = TRY(queue_.enter(exchange));
-  const std::shared_ptr<Ticket> ticket = TRY(scheduler_.submit(std::move(parsed)));
-  const auto cancel = [](Ticket* ended) { ended->cancel(); };
-  const std::unique_ptr<Ticket, decltype(cancel)> cancels_at_the_end(ticket.get(), cancel);
+  const std::shared_ptr<RequestHandle> ticket = TRY(scheduler_.submit(std::move(parsed)));
+  const auto cancel = [](RequestHandle* ended) { ended->cancel(); };
+  const std::unique_ptr<RequestHandle, decltype(cancel)> cancels_at_the_end(ticket.get(), cancel);
   ApiReply reply(ticket->request, served_, fresh_bits(), std::time(nullptr));
   if (ticket->request.streams) {
     exchange.begin_stream({{"Content-Type", "text/event-stream"},

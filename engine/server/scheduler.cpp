@@ -29,9 +29,10 @@ bool is_of_model_file(const Finding& fault) {
 
 }  // namespace
 
-Ticket::Ticket(ApiRequest asked) : request(std::move(asked)), issued(monotonic_seconds()) {}
+RequestHandle::RequestHandle(ApiRequest asked)
+    : request(std::move(asked)), issued(monotonic_seconds()) {}
 
-Result<std::vector<Piece>> Ticket::take(double seconds) {
+Result<std::vector<ReplyChunk>> RequestHandle::take(double seconds) {
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, std::chrono::duration<double>(seconds),
                     [&] { return !pieces_.empty() || !fault_.ok(); });
@@ -39,14 +40,14 @@ Result<std::vector<Piece>> Ticket::take(double seconds) {
   return std::exchange(pieces_, {});
 }
 
-void Ticket::put(Piece piece) {
+void RequestHandle::put(ReplyChunk piece) {
   const std::lock_guard lock(mutex_);
   pieces_.push_back(std::move(piece));
   // Waking a client that does not stream would only take a core from the model.
   if (request.streams || !pieces_.back().finish_reason.empty()) changed_.notify_one();
 }
 
-void Ticket::fail(const Status& fault) {
+void RequestHandle::fail(const Status& fault) {
   const std::lock_guard lock(mutex_);
   if (fault_.ok()) fault_ = fault;
   cancelled_ = true;
@@ -62,13 +63,13 @@ Status Scheduler::availability() const {
   return availability_;
 }
 
-Json::Object Scheduler::load_figures() const {
+Json::Object Scheduler::queue_stats() const {
   const std::lock_guard lock(mutex_);
   return {{"running", running_}, {"waiting", waiting_.size()}};
 }
 
-Result<std::shared_ptr<Ticket>> Scheduler::submit(ApiRequest request) {
-  auto ticket = std::make_shared<Ticket>(std::move(request));
+Result<std::shared_ptr<RequestHandle>> Scheduler::submit(ApiRequest request) {
+  auto ticket = std::make_shared<RequestHandle>(std::move(request));
   const std::lock_guard lock(mutex_);
   TRY(availability_);
   for (size_t i = 0; i < ticket->request.choices(); ++i) waiting_.push_back({ticket, i});
@@ -116,9 +117,9 @@ void Scheduler::admit_waiting(Batcher& batcher) {
 // Gives the client what is new. Returns whether the choice has ended.
 bool Scheduler::hand_over(Active& active) {
   Sequence& seq = active.seq;
-  Ticket& ticket = *active.of.ticket;
+  RequestHandle& ticket = *active.of.ticket;
   if (seq.fresh.empty() && !seq.is_over()) return ticket.is_cancelled();
-  Piece piece{active.of.choice};
+  ReplyChunk piece{active.of.choice};
   piece.prompt_logprobs = std::exchange(seq.prompt_logprobs, {});
   bool stopped = false;
   for (NewToken& token : std::exchange(seq.fresh, {})) {
@@ -129,11 +130,11 @@ bool Scheduler::hand_over(Active& active) {
     stopped = ends || active.text.has_stopped();
     if (stopped) break;
   }
-  active.spoken += piece.tokens.size();
+  active.emitted += piece.tokens.size();
   if (stopped || seq.stop) {
     piece.text += active.text.finish();
     piece.finish_reason = stopped || active.text.has_stopped() ? "stop" : "length";
-    piece.costs = {seq.reused_tokens, active.spoken,         active.queue_ms,
+    piece.costs = {seq.reused_tokens, active.emitted,        active.queue_ms,
                    seq.prompt_timing, seq.generation_timing, seq.draft};
   }
   const bool finished = !piece.finish_reason.empty();
@@ -174,7 +175,7 @@ Status Scheduler::run(Engines engines, const Load& reload, const Notify& notify,
     set_availability(unavailable_for(cause));
     engines = {};
     cause.severity = Severity::warning;
-    cause.fix = "requests get 503 until the model can be loaded again, which is tried all the time";
+    cause.fix = "requests get 503 while the server retries loading the model";
     notify(cause);
     for (double seconds = 0.25; !engines.target && fault.ok();
          seconds = std::min(2 * seconds, longest_retry_seconds)) {

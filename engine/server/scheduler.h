@@ -14,15 +14,15 @@
 namespace plumb::server {
 
 // Carries the pieces of one reply from the scheduler's thread to that of its client.
-class Ticket {
+class RequestHandle {
  public:
-  explicit Ticket(ApiRequest asked);
+  explicit RequestHandle(ApiRequest asked);
 
   // Those that are ready, after at most `seconds`; or, once there are none, why no more will come.
-  Result<std::vector<Piece>> take(double seconds);
+  Result<std::vector<ReplyChunk>> take(double seconds);
   void cancel() { cancelled_ = true; }
 
-  void put(Piece piece);
+  void put(ReplyChunk piece);
   void fail(const Status& fault);
   bool is_cancelled() const { return cancelled_; }
 
@@ -32,7 +32,7 @@ class Ticket {
  private:
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Piece> pieces_;
+  std::vector<ReplyChunk> pieces_;
   Status fault_;
   std::atomic<bool> cancelled_ = false;
 };
@@ -46,8 +46,8 @@ class Scheduler {
 
   // These three are for any thread.
   Status availability() const;
-  Result<std::shared_ptr<Ticket>> submit(ApiRequest request);
-  Json::Object load_figures() const;
+  Result<std::shared_ptr<RequestHandle>> submit(ApiRequest request);
+  Json::Object queue_stats() const;
 
   // Until a signal comes, which is the result. `ready` is called when requests are first taken.
   // After a fault of the engines it tells `notify`, and calls `reload` until that works.
@@ -56,7 +56,7 @@ class Scheduler {
 
  private:
   struct Waiting {
-    std::shared_ptr<Ticket> ticket;
+    std::shared_ptr<RequestHandle> ticket;
     size_t choice = 0;
   };
   struct Active {
@@ -64,7 +64,7 @@ class Scheduler {
     Sequence seq;
     ReplyText text;
     double queue_ms = 0;
-    uint64_t spoken = 0;
+    uint64_t emitted = 0;
   };
 
   Status work(Engines& engines);

@@ -13,10 +13,10 @@ namespace {
 
 class BpeModel final : public TextModel {
  public:
-  BpeModel(const Vocabulary& vocabulary, bool whole_pieces, PreTokenizer pre_tokenizer,
+  BpeModel(const Vocabulary& vocabulary, bool ignore_merges, PreTokenizer pre_tokenizer,
            TokenIndex index, MergeTable merges)
       : vocabulary_(vocabulary),
-        whole_pieces_(whole_pieces),
+        whole_pieces_(ignore_merges),
         pre_tokenizer_(std::move(pre_tokenizer)),
         index_(std::move(index)),
         merges_(std::move(merges)) {
@@ -114,7 +114,7 @@ Result<std::unique_ptr<TextModel>> make_bpe_model(const Vocabulary& vocabulary,
   PreTokenizer pre_tokenizer = TRY(PreTokenizer::create(rules.steps));
   TokenIndex index = index_tokens(vocabulary);
   MergeTable merges = TRY(MergeTable::create(vocabulary.merges, index));
-  return std::make_unique<BpeModel>(vocabulary, rules.whole_pieces, std::move(pre_tokenizer),
+  return std::make_unique<BpeModel>(vocabulary, rules.ignore_merges, std::move(pre_tokenizer),
                                     std::move(index), std::move(merges));
 }
 

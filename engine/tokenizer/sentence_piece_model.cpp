@@ -23,8 +23,8 @@ class SentencePieceModel final : public TextModel {
   SentencePieceModel(const Vocabulary& vocabulary, PreTokenizer pre_tokenizer)
       : vocabulary_(vocabulary), pre_tokenizer_(std::move(pre_tokenizer)) {}
 
-  Status build(bool whole_pieces) {
-    if (whole_pieces) whole_pieces_.emplace(index_tokens(vocabulary_));
+  Status build(bool ignore_merges) {
+    if (ignore_merges) whole_pieces_.emplace(index_tokens(vocabulary_));
     byte_tokens_.fill(no_token);
     std::vector<std::string> spellings(vocabulary_.tokens.size());
     for (TokenId id = 0; id < spellings.size(); ++id) {
@@ -211,7 +211,7 @@ Result<std::unique_ptr<TextModel>> make_sentence_piece_model(const Vocabulary& v
                                                              const TextRules& rules) {
   auto model =
       std::make_unique<SentencePieceModel>(vocabulary, TRY(PreTokenizer::create(rules.steps)));
-  TRY(model->build(rules.whole_pieces));
+  TRY(model->build(rules.ignore_merges));
   return model;
 }
 

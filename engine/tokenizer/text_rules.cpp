@@ -95,7 +95,7 @@ std::span<const NamedRules> named_rules() {
   static const std::vector<NamedRules> table = {
       {.names = {"llama-bpe", "llama3", "llama-v3", "falcon3", "falcon-h1", "pixtral", "midm-2.0",
                  "lfm2", "jina-v5-nano"},
-       .rules = {.steps = {cut(llama3_pattern(up_to_three_digits))}, .whole_pieces = true},
+       .rules = {.steps = {cut(llama3_pattern(up_to_three_digits))}, .ignore_merges = true},
        .add_bos = true},
       {.names = {"dbrx", "smaug-bpe", "glm4", "chatglm-bpe"},
        .rules = {.steps = {cut(llama3_pattern(up_to_three_digits))}}},
@@ -114,7 +114,7 @@ std::span<const NamedRules> named_rules() {
       {.names = {"command-r"},
        .rules = {.steps = {each_digit(), cut(gpt2_pattern())}, .nfc = true}},
       {.names = {"tekken"},
-       .rules = {.steps = {cut(cased_pattern("", R"(\p{N})"))}, .whole_pieces = true},
+       .rules = {.steps = {cut(cased_pattern("", R"(\p{N})"))}, .ignore_merges = true},
        .add_bos = true},
       {.names = {"gpt-4o", "llama4", "kanana2", "minimax-m2"},
        .rules = {.steps = {cut(
@@ -147,7 +147,7 @@ const NamedRules* nearest_rules(const TextRules& rules) {
   std::erase(cuts, SplitStep{.kind = SplitStep::Kind::prefix_space});
   const auto likeness = [&](const NamedRules& row) {
     if (row.rules.steps != cuts) return 0;
-    return 1 + (row.rules.whole_pieces == rules.whole_pieces ? 2 : 0) +
+    return 1 + (row.rules.ignore_merges == rules.ignore_merges ? 2 : 0) +
            (row.rules.nfc == rules.nfc ? 1 : 0);
   };
   const NamedRules& best = *std::ranges::max_element(named_rules(), {}, likeness);

@@ -37,7 +37,7 @@ enum class SpacePrefix : uint8_t { never, first_part, every_part };
 // What happens to text before it is merged.
 struct TextRules {
   std::vector<SplitStep> steps;
-  bool whole_pieces = false;  // `ignore_merges`: a piece that is itself a token skips merging.
+  bool ignore_merges = false;  // `ignore_merges`: a piece that is itself a token skips merging.
   bool nfc = false;
   SpacePrefix prefix = SpacePrefix::never;             // A step of normalization.
   SpacePrefix prefix_if_missing = SpacePrefix::never;  // After it, where no space is there yet.

@@ -30,7 +30,7 @@ class EmulatedLink final : public Transport {
   void keep(const Connection& connection, uint64_t most_unsent) override {
     real_.keep(connection, most_unsent);
   }
-  double longest_neglect() const override { return real_.longest_neglect(); }
+  double max_poll_interval() const override { return real_.max_poll_interval(); }
   bool finished() const override { return real_.finished(); }
 
   void send(const Connection& to, std::string frame) override {

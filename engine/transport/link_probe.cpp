@@ -17,14 +17,14 @@ Result<double> time_exchanges(const ProbeStep& exchange, uint64_t largest_bytes,
                               const std::function<void()>& work) {
   constexpr size_t fewest = 5;
   const size_t most = largest_bytes < (256 << 10) ? 16 : 256;
-  constexpr double timeout = 0.1;
+  constexpr double measure_seconds = 0.1;
   TRY(exchange(false));  // The shards start together.
   const double begin = monotonic_seconds();
   std::vector<double> waits;
   for (bool over = false; !over && waits.size() < most;) {
     work();
     const double start = monotonic_seconds();
-    over = TRY(exchange(waits.size() + 1 >= fewest && start - begin > timeout));
+    over = TRY(exchange(waits.size() + 1 >= fewest && start - begin > measure_seconds));
     waits.push_back(monotonic_seconds() - start);
   }
   // Shards that are out of step wait twice as long every second time.

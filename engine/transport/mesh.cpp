@@ -30,7 +30,7 @@ Mesh::Mesh(Transport& transport, MeshSetup setup)
 Result<std::unique_ptr<Mesh>> Mesh::open(Transport& transport, MeshSetup setup) {
   std::unique_ptr<Mesh> mesh(new Mesh(transport, std::move(setup)));
   try {
-    mesh->keeper_ = std::thread([&mesh = *mesh] { mesh.keep_alive(); });
+    mesh->heartbeat_thread_ = std::thread([&mesh = *mesh] { mesh.keep_alive(); });
   } catch (const std::system_error& error) {
     return failure(Code::insufficient_memory, "the system refused to start a thread",
                    {{"reason", error.what()}}, "lower --threads");
@@ -44,7 +44,7 @@ Mesh::~Mesh() {
     stopping_ = true;
   }
   stop_.notify_one();
-  if (keeper_.joinable()) keeper_.join();
+  if (heartbeat_thread_.joinable()) heartbeat_thread_.join();
   try {
     for (size_t peer = 0; peer < size(); ++peer) release(peer);
   } catch (const std::bad_alloc&) {
@@ -53,14 +53,14 @@ Mesh::~Mesh() {
 }
 
 void Mesh::keep_alive() {
-  const std::chrono::duration<double> nap(transport_.longest_neglect());
+  const std::chrono::duration<double> nap(transport_.max_poll_interval());
   std::unique_lock napping(keeper_mutex_);
   while (!stop_.wait_for(napping, nap, [this] { return stopping_; })) {
     // An owner that holds the lock is sending or waiting, and sees to all this itself.
     const std::unique_lock lock(mutex_, std::try_to_lock);
     try {
       for (int frames = 0; lock && frames < 1000 && pump(0);) ++frames;
-      if (lock) watch_owner(nap.count());
+      if (lock) watchdog(nap.count());
     } catch (const std::bad_alloc&) {
       failure_ = out_of_memory_;
       failed_ = true;
@@ -160,7 +160,7 @@ Status Mesh::receive_data(size_t from, std::span<std::byte> out) {
     if (Frame::kind_of(frame) != Kind::data ||
         piece.size() != std::min(out.size(), Frame::most_payload) ||
         has_more(frame) != (piece.size() < out.size())) {
-      return bad_message(from, "a message is not the data that was due");
+      return bad_message(from, "a message has an unexpected kind or size");
     }
     std::ranges::copy(piece, out.begin());
     out = out.subspan(piece.size());
@@ -198,7 +198,8 @@ Status Mesh::drive(const std::function<bool()>& step) {
 // Answers usually come within microseconds, so poll first, and yield. But where something else
 // wants the core, a yield gives away a whole turn, and it is quicker to sleep and be woken. One
 // lost turn proves nothing, and a virtual machine can take a millisecond to wake an idle core.
-Status Mesh::wait(const std::function<bool()>& ready, std::optional<size_t> from, bool restless) {
+Status Mesh::wait(const std::function<bool()>& ready, std::optional<size_t> from,
+                  bool needs_polling) {
   constexpr double polling_seconds = 2e-3;
   constexpr double lost_turn_seconds = 5e-4;
   constexpr double crowded_seconds = 0.1;
@@ -213,7 +214,7 @@ Status Mesh::wait(const std::function<bool()>& ready, std::optional<size_t> from
     TRY(check_interrupt());
     const double now = monotonic_seconds();
     if (now - start >= polling_seconds || now < crowded_until_) {
-      pump(restless ? std::min((now - start) / 16 + 1e-5, nap_seconds) : nap_seconds);
+      pump(needs_polling ? std::min((now - start) / 16 + 1e-5, nap_seconds) : nap_seconds);
     } else if (!pump(0)) {
       std::this_thread::yield();
       if (monotonic_seconds() - now > lost_turn_seconds && ++lost_turns_ >= lost_turns_of_a_crowd) {

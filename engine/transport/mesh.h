@@ -105,13 +105,13 @@ class Mesh {
   void post(size_t to, Kind kind, std::string_view payload, bool more = false);
   void bind(size_t peer, const Connection& connection);
   void release(size_t peer);
-  void distrust(size_t peer, std::string_view problem);
+  void drop_for_bad_message(size_t peer, std::string_view problem);
   void lose(size_t peer, Finding why);
   void lose(size_t peer, std::string_view reason, std::string advice = {});
   void notice_pause();
-  void watch_owner(double seconds);
+  void watchdog(double seconds);
   Status wait(const std::function<bool()>& ready, std::optional<size_t> from,
-              bool restless = false);
+              bool needs_polling = false);
   Result<std::string> next_frame(size_t from);
 
   std::unique_ptr<Transport> emulation_;
@@ -138,7 +138,7 @@ class Mesh {
   std::mutex keeper_mutex_;
   std::condition_variable stop_;
   bool stopping_ = false;
-  std::thread keeper_;
+  std::thread heartbeat_thread_;
 };
 
 }  // namespace plumb

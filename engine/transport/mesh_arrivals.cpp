@@ -31,7 +31,7 @@ void Mesh::accept(Arrival arrival) {
   } else if (frame) {
     accept_from(from, *frame, arrival.frame);
   } else if (peers_[from].heard) {
-    distrust(from, "a frame is damaged");
+    drop_for_bad_message(from, "a frame is damaged");
   } else {
     lose(from, "what answers there is no Plumbline worker");
   }
@@ -45,7 +45,8 @@ void Mesh::accept_from(size_t from, const Frame& frame, std::string& bytes) {
   if (frame.kind == Kind::beat) {
     // Without this count, two live nodes would wait for ever for a frame that went missing.
     const uint64_t sent = from_wire<uint64_t>(frame.payload).value_or(peer.frames_heard);
-    if (sent != peer.frames_heard) distrust(from, "a frame went missing, or came twice");
+    if (sent != peer.frames_heard)
+      drop_for_bad_message(from, "a frame went missing, or came twice");
   } else if (frame.kind == Kind::bye) {
     peer.said_bye = true;
     lose(from, "it was stopped, or gave up on this node");
@@ -57,7 +58,7 @@ void Mesh::accept_from(size_t from, const Frame& frame, std::string& bytes) {
     }
     lose(from, theirs.value_or(bad_message(from, "a finding is malformed")));
   } else if (peer.backlog + bytes.size() > most_backlog_) {
-    distrust(from, "it sends more than it was asked for");
+    drop_for_bad_message(from, "it sends more than it was asked for");
   } else {
     peer.backlog += bytes.size();
     peer.frames.push_back(std::move(bytes));
@@ -103,14 +104,14 @@ void Mesh::tick() {
 void Mesh::notice_pause() {
   const auto now = std::chrono::system_clock::now();
   const double gap = std::chrono::duration<double>(now - std::exchange(last_awake_, now)).count();
-  if (gap < std::max(0.8 * setup_.timeout, 3 * transport_.longest_neglect())) return;
+  if (gap < std::max(0.8 * setup_.timeout, 3 * transport_.max_poll_interval())) return;
   pause_ = gap;
   pause_ended_ = monotonic_seconds();
 }
 
 // Signs of life would hide a worker that is stuck, as on a dead disk, so its patience with itself
 // is the deadline of every wait for it. It is far longer than any layer.
-void Mesh::watch_owner(double seconds) {
+void Mesh::watchdog(double seconds) {
   const double stall_limit = std::max(60.0, 75 * setup_.timeout);
   owner_idle_ = owner_seen_.exchange(false) ? 0 : owner_idle_ + seconds;
   if (rank() == 0 || owner_idle_ < stall_limit || !failure_.ok()) return;
@@ -139,7 +140,7 @@ void Mesh::lose(size_t peer, Finding why) {
         Code::worker_lost,
         fmt::format("the root was paused for {:.1f} s, and its workers gave up on it", pause_),
         {{"worker", name(peer)}, {"seen_by", name(0)}, {"root_paused_seconds", pause_}},
-        "run it again; --recover or a longer --timeout gets over a pause");
+        "run it again; --recover or a longer --timeout survives a pause");
   }
   peers_[peer].loss = std::move(why);
   if ((rank() != 0 && peer != 0) || !failure_.ok()) return;
@@ -155,7 +156,7 @@ Finding Mesh::bad_message(size_t from, std::string_view problem) const {
 }
 
 // The root is told, or it would learn only that this worker has left.
-void Mesh::distrust(size_t peer, std::string_view problem) {
+void Mesh::drop_for_bad_message(size_t peer, std::string_view problem) {
   Finding why = bad_message(peer, problem);
   if (peer == 0) post(0, Kind::failed, finding_to_wire(why));
   lose(peer, std::move(why));

@@ -48,7 +48,7 @@ class Transport {
   virtual std::optional<Arrival> receive(double seconds) = 0;
 
   // The longest that it should go without a receive(), in seconds.
-  virtual double longest_neglect() const { return 0.1; }
+  virtual double max_poll_interval() const { return 0.1; }
 
   // True once no root can come any more.
   virtual bool finished() const { return false; }

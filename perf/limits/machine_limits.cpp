@@ -16,23 +16,23 @@ namespace plumb {
 namespace {
 
 // Does some work `repeats` times, and returns the bytes or products of all of it.
-using Trial = std::function<double(uint64_t repeats)>;
+using Workload = std::function<double(uint64_t repeats)>;
 
 // The best rate in any short sample of any trial. They alternate, so that background load does not
 // hit just one.
-Result<double> best_rate(const std::vector<Trial>& trials, double seconds) {
+Result<double> best_rate(const std::vector<Workload>& workloads, double seconds) {
   constexpr double looks_each = 8;
   constexpr double longest_look = 0.01;  // Short samples can fall between two disturbances.
   const double look =
-      std::min(longest_look, seconds / looks_each / static_cast<double>(trials.size()));
+      std::min(longest_look, seconds / looks_each / static_cast<double>(workloads.size()));
   const double deadline = monotonic_seconds() + seconds;
   uint64_t repeats = 1;
   double best = 0;
   do {
-    for (const Trial& trial : trials) {
+    for (const Workload& workload : workloads) {
       TRY(check_interrupt());
       const double start = monotonic_seconds();
-      const double amount = trial(repeats);
+      const double amount = workload(repeats);
       const double took = monotonic_seconds() - start;
       if (took > 0) best = std::max(best, amount / took);
       if (took <= look / 2) repeats *= 2;
@@ -43,12 +43,12 @@ Result<double> best_rate(const std::vector<Trial>& trials, double seconds) {
 
 Result<double> product_rate(uint64_t (*loop)(), ThreadPool& pool, double seconds) {
   const auto products = static_cast<double>(loop());
-  const Trial trial = [&](uint64_t repeats) {
+  const Workload workload = [&](uint64_t repeats) {
     const uint64_t tasks = repeats * pool.threads();
     pool.run(tasks, [&](size_t, size_t) { loop(); });
     return products * static_cast<double>(tasks);
   };
-  return best_rate({trial}, seconds);
+  return best_rate({workload}, seconds);
 }
 
 // Memory is read in pieces, so that a fast thread can help a slow one, as it does in the engine.
@@ -88,12 +88,12 @@ Result<double> read_rate(const peak::Loops& loops, ThreadPool& pool, const Limit
     });
     return static_cast<double>(tasks_each * probe.threads * pieces.bytes);
   };
-  std::vector<Trial> trials;
+  std::vector<Workload> workloads;
   for (size_t streams = 1; streams <= peak::most_streams; streams *= 2) {
-    trials.emplace_back(std::bind_front(read_all, peak::Reading{streams, true}));
-    trials.emplace_back(std::bind_front(read_all, peak::Reading{streams, false}));
+    workloads.emplace_back(std::bind_front(read_all, peak::Reading{streams, true}));
+    workloads.emplace_back(std::bind_front(read_all, peak::Reading{streams, false}));
   }
-  return best_rate(trials, probe.seconds);
+  return best_rate(workloads, probe.seconds);
 }
 
 }  // namespace

@@ -105,7 +105,7 @@ Section group_section(const RunGroup& group, const std::vector<BenchRun>& all) {
   const bool timed = std::ranges::any_of(group.runs, has_tokens);
   if (timed) section.blocks.emplace_back(mean_token_figure(group));
   if (auto figure = speed_up_figure(group, all)) section.blocks.emplace_back(std::move(*figure));
-  const BenchRun* telling = &most_telling(group);
+  const BenchRun* telling = &representative_run(group);
   if (has_tokens(telling)) section.blocks.emplace_back(every_token_figure(*telling));
   section.blocks.emplace_back(speed_table(group.runs, all));
   if (!timed) return section;

@@ -94,7 +94,7 @@ class ClusterJudge {
  public:
   ClusterJudge(const RunGroup& group, const std::vector<BenchRun>& all)
       : group_(group),
-        run_(most_telling(group)),
+        run_(representative_run(group)),
         alone_(one_node_run(run_, all)),
         diagnosis_(diagnose(run_, alone_)) {
     if (alone_ != nullptr) {
@@ -278,7 +278,7 @@ std::optional<Conclusion> judge_baseline(const std::vector<BenchRun>& runs) {
 
 }  // namespace
 
-const BenchRun& most_telling(const RunGroup& group) {
+const BenchRun& representative_run(const RunGroup& group) {
   return *std::ranges::max(group.runs, {}, [](const BenchRun* run) {
     return std::tuple(run->is_split(), !run->oversubscribed(), run->config.nodes,
                       run->config.nodes == 0 ? run->mean_token().nodes[0].sent_bytes : 0,

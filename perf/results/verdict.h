@@ -26,7 +26,7 @@ std::vector<RunGroup> group_runs(const std::vector<BenchRun>& runs);
 
 // The run with the most nodes, which the user hoped to use; preferably by rows, the only split that
 // can generate faster with more nodes.
-const BenchRun& most_telling(const RunGroup& group);
+const BenchRun& representative_run(const RunGroup& group);
 
 // One for each group, one for each run with peers, and one for a baseline.
 std::vector<Conclusion> judge_runs(const std::vector<BenchRun>& runs);

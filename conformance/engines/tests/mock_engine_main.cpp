@@ -24,7 +24,7 @@ namespace {
 void obey_commands(const std::string& model) {
   MockEngine engine(model, MockKind::llama_server);
   const Json hello = Json::Object{{"protocol", 1},
-                                  {"name", "posed"},
+                                  {"name", "mock"},
                                   {"same_bits", true},
                                   {"context", MockEngine::context},
                                   {"ops", Json::Array{"logits", "tokenize"}}};

@@ -119,8 +119,8 @@ Json MockEngine::best_map(const Completion& done, uint64_t count, bool by_id) co
 
 Json MockEngine::listing() const {
   if (mock_kind_ != MockKind::llama_server)
-    return list_of_one({{"id", "posed"}, {"max_model_len", context}});
-  return list_of_one({{"id", "posed"},
+    return list_of_one({{"id", "mock"}, {"max_model_len", context}});
+  return list_of_one({{"id", "mock"},
                       {"meta", Object{{"n_vocab", facts_.vocabulary},
                                       {"n_embd", facts_.width},
                                       {"n_params", facts_.parameters},
@@ -130,7 +130,7 @@ Json MockEngine::listing() const {
 MockReply MockEngine::as_llama_server(const std::string& path, const Json& body) {
   if (path == "/health") return replying({{"status", "ok"}});
   if (path == "/props") {
-    return replying({{"build_info", "b1-posed"},
+    return replying({{"build_info", "b1-mock"},
                      {"model_path", path_},
                      {"default_generation_settings", Object{{"n_ctx", context}}}});
   }
@@ -150,9 +150,9 @@ MockReply MockEngine::as_llama_server(const std::string& path, const Json& body)
 }
 
 MockReply MockEngine::as_ollama(const std::string& path, const Json& body) {
-  if (path == "/api/version") return replying({{"version", "0.1-posed"}});
+  if (path == "/api/version") return replying({{"version", "0.1-mock"}});
   if (path == "/api/tags" || path == "/api/ps") {
-    return replying({{"models", list_of_one({{"name", "posed:latest"},
+    return replying({{"models", list_of_one({{"name", "mock:latest"},
                                              {"size", regular_file_size(path_).value()},
                                              {"context_length", context}})}});
   }

@@ -30,7 +30,7 @@ TEST_F(Programs, ASoundCommandPasses) {
                             .success();
   EXPECT_EQ(cases_that("skip", document), "tokens/stop invariance/concurrency");
   EXPECT_EQ(document["cases"].items().size(), 9U);
-  EXPECT_EQ(text_of(document["engine"]["version"]), "posed");
+  EXPECT_EQ(text_of(document["engine"]["version"]), "mock");
 }
 
 TEST_F(Programs, ALaunchedServerLoadsSoundFilesAndRefusesDamagedOnes) {

@@ -39,7 +39,7 @@ class Servers : public ConformTest {
 
 TEST_F(Servers, ASoundLlamaServerPasses) {
   const Json document = expect_sound(MockKind::llama_server, "logits/long-context tokens/stop");
-  EXPECT_EQ(text_of(document["engine"]["version"]), "b1-posed");
+  EXPECT_EQ(text_of(document["engine"]["version"]), "b1-mock");
   EXPECT_EQ(to_json_text(document["findings"]), "[]");
   EXPECT_TRUE(holds(detail_of("tokens/ids", document), "right ids"));
   EXPECT_TRUE(holds(detail_of("logits/early", document), "top-1 32/32"));

@@ -26,7 +26,7 @@ constexpr std::string_view capped_gemma =
 constexpr std::string_view deep_gemma =  // Only its last layer has full attention.
     R"({"architecture": "gemma3", "window": 8, "layers": 6, "rope_base": 1000000})";
 
-Inject in_shape(void (*change)(ModelConfig&)) {
+Inject in_config(void (*change)(ModelConfig&)) {
   return [=](Injection& into) { change(into.model.config); };
 }
 
@@ -163,24 +163,24 @@ std::span<const NumericalFault> numerical_faults() {
   constexpr std::nullopt_t none = std::nullopt;
   // clang-format off
   static const NumericalFault table[] = {
-    {"rope-base", llama, in_shape([](ModelConfig& s) { s.rope.base = 5e5; }), first_turn, "rope-base", 5e5},
-    {"rope-base-between-guesses", llama, in_shape([](ModelConfig& s) { s.rope.base = 23000; }), first_turn, "rope-base", 23000},
-    {"rope-base-of-global-layers", deep_gemma, in_shape([](ModelConfig& s) { s.rope.base = 1e4; }), {"q_rope", 5, 1}, "rope-base", 1e4},
-    {"rope-base-of-sliding-layers", deep_gemma, in_shape([](ModelConfig& s) { s.window.rope = s.rope; }), first_turn},
-    {"rope-scale", llama, in_shape([](ModelConfig& s) { s.rope.factor = 4; }), first_turn, "rope-scale", 4},
-    {"rope-scale-between-guesses", llama, in_shape([](ModelConfig& s) { s.rope.factor = 3; }), first_turn, "rope-scale", 3},
-    {"rope-yarn", llama, in_shape(stretch_by_yarn), {"q_rope", 0, 0}, "rope-scale"},
+    {"rope-base", llama, in_config([](ModelConfig& s) { s.rope.base = 5e5; }), first_turn, "rope-base", 5e5},
+    {"rope-base-between-guesses", llama, in_config([](ModelConfig& s) { s.rope.base = 23000; }), first_turn, "rope-base", 23000},
+    {"rope-base-of-global-layers", deep_gemma, in_config([](ModelConfig& s) { s.rope.base = 1e4; }), {"q_rope", 5, 1}, "rope-base", 1e4},
+    {"rope-base-of-sliding-layers", deep_gemma, in_config([](ModelConfig& s) { s.window.rope = s.rope; }), first_turn},
+    {"rope-scale", llama, in_config([](ModelConfig& s) { s.rope.factor = 4; }), first_turn, "rope-scale", 4},
+    {"rope-scale-between-guesses", llama, in_config([](ModelConfig& s) { s.rope.factor = 3; }), first_turn, "rope-scale", 3},
+    {"rope-yarn", llama, in_config(stretch_by_yarn), {"q_rope", 0, 0}, "rope-scale"},
     {"rope-pairing", qwen2, in_pairs(interleaved_place), first_turn, "rope-pairing"},
     {"rope-sign", llama, in_pairs([](uint64_t i, uint64_t run) { return (i + run / 2) % run; }), first_turn},
-    {"rope-on-half-a-head", llama, in_shape([](ModelConfig& s) { s.unrotated = s.head_size / 2; }), first_turn},
-    {"rope-llama3-scaling-ignored", llama3, in_shape([](ModelConfig& s) { s.rope = {s.rope.base}; }), first_turn, "rope-scaling-ignored"},
+    {"rope-on-half-a-head", llama, in_config([](ModelConfig& s) { s.unrotated = s.head_size / 2; }), first_turn},
+    {"rope-llama3-scaling-ignored", llama3, in_config([](ModelConfig& s) { s.rope = {s.rope.base}; }), first_turn, "rope-scaling-ignored"},
     {"positions-in-a-byte", llama, in_positions([](uint64_t p) { return p % 256; }), {"q_rope", 0, 256}, "", 0, "logits/late"},
     {"positions-in-bf16", llama, in_positions(as_bf16), {"q_rope", 0, 257}, "", 0, "logits/late"},
 
-    {"epsilon", llama, in_shape([](ModelConfig& s) { s.norm_epsilon = 1e-3F; }), {"attention_norm", 0, 0}, "norm-epsilon", 1e-3},
-    {"epsilon-between-guesses", llama, in_shape([](ModelConfig& s) { s.norm_epsilon = 4e-3F; }), {"attention_norm", 0, 0}, "norm-epsilon", 4e-3},
+    {"epsilon", llama, in_config([](ModelConfig& s) { s.norm_epsilon = 1e-3F; }), {"attention_norm", 0, 0}, "norm-epsilon", 1e-3},
+    {"epsilon-between-guesses", llama, in_config([](ModelConfig& s) { s.norm_epsilon = 4e-3F; }), {"attention_norm", 0, 0}, "norm-epsilon", 4e-3},
     // Smaller than the rounding of f16.
-    {"epsilon-of-another-model", llama, in_shape([](ModelConfig& s) { s.norm_epsilon = 1e-6F; }), {"attention_norm", 0, 0}, "norm-epsilon", 1e-6, "logits/early", "f32"},
+    {"epsilon-of-another-model", llama, in_config([](ModelConfig& s) { s.norm_epsilon = 1e-6F; }), {"attention_norm", 0, 0}, "norm-epsilon", 1e-6, "logits/early", "f32"},
     {"norm-weight-plus-one", llama, add_one_to_norms, {"attention_norm", 0, 0}},
     {"output-norm-without-weight", llama, [](Injection& i) { fill(i.model.tensors.at({0, Role::output_norm}), 1); }, {"output_norm", none, 0}},
     {"query-norm-skipped", qwen3, skip_query_norm, {"q_norm", 0, 0}},
@@ -194,11 +194,11 @@ std::span<const NumericalFault> numerical_faults() {
     {"four-bit-cache", llama, in_cache(to_four_bits), {"v", 0, 0}},
     {"nan-in-attention", llama, in_rows(attention, 1, late_nan), {"attention", 1, 20}},
 
-    {"scores-unscaled", llama, in_shape([](ModelConfig& s) { s.own_score_scale = 1; }), {"attention", 0, 1}},
-    {"scores-scaled-by-width", llama, in_shape([](ModelConfig& s) { s.own_score_scale = inverse_root(static_cast<double>(s.d_model)); }), {"attention", 0, 1}},
-    {"window-ignored", gemma, in_shape([](ModelConfig& s) { s.window.size = s.context; }), {"attention", 0, 8}, "window-ignored"},
-    {"window-one-too-wide", gemma, in_shape([](ModelConfig& s) { ++s.window.size; }), {"attention", 0, 8}, "window-size"},
-    {"window-one-too-narrow", gemma, in_shape([](ModelConfig& s) { --s.window.size; }), {"attention", 0, 7}, "window-size"},
+    {"scores-unscaled", llama, in_config([](ModelConfig& s) { s.own_score_scale = 1; }), {"attention", 0, 1}},
+    {"scores-scaled-by-width", llama, in_config([](ModelConfig& s) { s.own_score_scale = inverse_root(static_cast<double>(s.d_model)); }), {"attention", 0, 1}},
+    {"window-ignored", gemma, in_config([](ModelConfig& s) { s.window.size = s.context; }), {"attention", 0, 8}, "window-ignored"},
+    {"window-one-too-wide", gemma, in_config([](ModelConfig& s) { ++s.window.size; }), {"attention", 0, 8}, "window-size"},
+    {"window-one-too-narrow", gemma, in_config([](ModelConfig& s) { --s.window.size; }), {"attention", 0, 7}, "window-size"},
     {"wrong-kv-head", llama, in_cache(read_first_head), {"v", 0, 0}},
     {"query-bias-dropped", qwen2, drop_query_bias, {"q", 0, 0}},
 
@@ -207,9 +207,9 @@ std::span<const NumericalFault> numerical_faults() {
     {"gate-and-up-swapped", llama, swap_gate_and_up, {"ffn_hidden", 0, 0}},
     {"layer-skipped", llama, skip_second_layer, {"attention_residual", 1, 0}},
     {"output-tied", llama, [](Injection& i) { i.model.tensors.erase({0, Role::output}); }, {"logits", none, 0}},
-    {"logit-cap-ignored", capped_gemma, in_shape([](ModelConfig& s) { s.logit_cap = 0; }), {"logits", none, 0}, "logit-cap-ignored"},
-    {"experts-not-renormalized", mixture, in_shape([](ModelConfig& s) { s.experts.renormalize = false; }), {"ffn_residual", 0, 0}},
-    {"too-few-experts", mixture, in_shape([](ModelConfig& s) { s.experts.used = 1; }), {"ffn_residual", 0, 0}},
+    {"logit-cap-ignored", capped_gemma, in_config([](ModelConfig& s) { s.logit_cap = 0; }), {"logits", none, 0}, "logit-cap-ignored"},
+    {"experts-not-renormalized", mixture, in_config([](ModelConfig& s) { s.experts.renormalize = false; }), {"ffn_residual", 0, 0}},
+    {"too-few-experts", mixture, in_config([](ModelConfig& s) { s.experts.used = 1; }), {"ffn_residual", 0, 0}},
 
     {"copy-zeroed", llama, in_rows(ffn_residual, 0, zero_row), {"ffn_residual", 0, 0}},
     {"copy-stale", llama, deliver_stale_rows, {"ffn_residual", 0, 1}},

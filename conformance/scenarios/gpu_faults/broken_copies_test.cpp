@@ -34,11 +34,11 @@ class BrokenGpuCopies : public FaultyGpu {
   }
 
   // The damages take turns. Only a flipped bit is sure to change what arrives.
-  void break_each_copy_after_the_proof(const char* flags, int device, int tokens) {
+  void break_each_copy_after_the_self_test(const char* flags, int device, int tokens) {
     const std::string sound_hash = hash_of(logits("", flags, tokens));
     const CallCounts copies = count("vkCmdCopyBuffer", device);
-    ASSERT_GT(copies.all, copies.in_proof + 10);
-    for (size_t n = copies.in_proof + 1; n <= copies.all; ++n) {
+    ASSERT_GT(copies.all, copies.in_self_test + 10);
+    for (size_t n = copies.in_self_test + 1; n <= copies.all; ++n) {
       const std::string_view damage = damages[n % std::size(damages)];
       const std::string fault =
           damaged(damage, fmt::format("device={0} first={1} last={1}", device, n));
@@ -138,7 +138,7 @@ TEST_F(BrokenGpuCopies, StopARunOnTheMappedPathToo) {
   const std::string copying_shader = "device=2 kernel=1, constants=1";
   logits(copying_shader, flags).success();
   const CallCounts copies = count("dispatch", 2);
-  for (const size_t n : {copies.in_proof + 1, copies.all - 1, copies.all}) {
+  for (const size_t n : {copies.in_self_test + 1, copies.all - 1, copies.all}) {
     const Json finding =
         logits(fmt::format("{} skip={}", copying_shader, n), flags).failure(corrupt);
     expect_names_the_gpu(finding, 2);
@@ -147,15 +147,15 @@ TEST_F(BrokenGpuCopies, StopARunOnTheMappedPathToo) {
 }
 
 TEST_F(BrokenGpuCopies, AreCaughtOneByOneOnOneGpu) {
-  break_each_copy_after_the_proof(one_gpu, 1, 2);
+  break_each_copy_after_the_self_test(one_gpu, 1, 2);
 }
 
 TEST_F(BrokenGpuCopies, AreCaughtOneByOneInASplitByRows) {
-  break_each_copy_after_the_proof(by_rows, 2, 1);
+  break_each_copy_after_the_self_test(by_rows, 2, 1);
 }
 
 TEST_F(BrokenGpuCopies, AreCaughtOneByOneInASplitByLayers) {
-  break_each_copy_after_the_proof(by_layers, 2, 2);
+  break_each_copy_after_the_self_test(by_layers, 2, 2);
 }
 
 }  // namespace

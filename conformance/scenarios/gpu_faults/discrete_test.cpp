@@ -7,7 +7,7 @@
 namespace plumb {
 namespace {
 
-class PosingAsDiscrete : public FaultyGpu {
+class MockDiscreteGpu : public FaultyGpu {
  protected:
   void SetUp() override {
     FaultyGpu::SetUp();
@@ -30,7 +30,7 @@ class PosingAsDiscrete : public FaultyGpu {
   }
 };
 
-TEST_F(PosingAsDiscrete, PassesTheDeviceTestOfSeveralTypes) {
+TEST_F(MockDiscreteGpu, PassesTheDeviceTestOfSeveralTypes) {
   for (const char* filter : {"product/q4_0", "product/q6_k", "product/f16", "experts/2-of-4"}) {
     SCOPED_TRACE(filter);
     const auto verdicts = verdicts_by_name(test_devices("discrete=1", filter).success());
@@ -39,7 +39,7 @@ TEST_F(PosingAsDiscrete, PassesTheDeviceTestOfSeveralTypes) {
   }
 }
 
-TEST_F(PosingAsDiscrete, GivesTheValidationLayerNothingToSay) {
+TEST_F(MockDiscreteGpu, GivesTheValidationLayerNothingToSay) {
   launch.variables["VK_INSTANCE_LAYERS"] = "VK_LAYER_PLUMB_faults:VK_LAYER_KHRONOS_validation";
   launch.variables["VK_LOADER_DEBUG"] = "layer";
   if (!contains(with_fault("", "devices").err, "libVkLayer_khronos_validation")) {
@@ -53,7 +53,7 @@ TEST_F(PosingAsDiscrete, GivesTheValidationLayerNothingToSay) {
   }
 }
 
-TEST_F(PosingAsDiscrete, GivesTheBitsOfTheSoftwareTilings) {
+TEST_F(MockDiscreteGpu, GivesTheBitsOfTheSoftwareTilings) {
   const std::string software_hash = hash_of(logits("", " --devices vulkan:0", 40));
   const std::set<std::string> for_software = tilings();
   EXPECT_EQ(hash_of(logits("discrete=1", " --devices vulkan:0", 40)), software_hash);
@@ -63,7 +63,7 @@ TEST_F(PosingAsDiscrete, GivesTheBitsOfTheSoftwareTilings) {
 }
 
 // Where the model then goes depends on measurements, so that is left open.
-TEST_F(PosingAsDiscrete, IsOfferedToThePlannerByAuto) {
+TEST_F(MockDiscreteGpu, IsOfferedToThePlannerByAuto) {
   const Json document = generate("discrete=1", " --devices auto --batch 1 --json").success();
   EXPECT_EQ(document["ids"].items().size(), 4U);
   EXPECT_GT(count("vkQueueSubmit").all, 0U);
@@ -74,7 +74,7 @@ TEST_F(PosingAsDiscrete, IsOfferedToThePlannerByAuto) {
   EXPECT_EQ(count("vkCreateDevice").all, 0U);
 }
 
-TEST_F(PosingAsDiscrete, IsLeftOutByAutoWhenItIsFaulty) {
+TEST_F(MockDiscreteGpu, IsLeftOutByAutoWhenItIsFaulty) {
   const std::string cpu_hash = hash_of(logits("", " --batch 1"));
   const std::map<std::string, std::string> codes = {
       {"constants=9 miscompile=2", "device-wrong-result"},

@@ -34,7 +34,7 @@ class GpuDriverErrors : public FaultyGpu {
   void fail_early_and_late(const DriverError& error, const char* flags, int device) {
     logits("", flags).success();
     const CallCounts counts = count(error.call, device);
-    for (const size_t n : {size_t{1}, counts.in_proof + 1, counts.all}) {
+    for (const size_t n : {size_t{1}, counts.in_self_test + 1, counts.all}) {
       expect_finding(error, n, flags, device);
     }
   }
@@ -54,8 +54,8 @@ TEST_F(GpuDriverErrors, EachAllocationOfAModelMayFail) {
   for (const auto& [flags, device] : {std::pair{one_gpu, 1}, {by_rows, 2}}) {
     logits("", flags).success();
     const CallCounts counts = count("vkAllocateMemory", device);
-    ASSERT_GT(counts.all, counts.in_proof);
-    for (size_t n = counts.in_proof + 1; n <= counts.all; ++n) {
+    ASSERT_GT(counts.all, counts.in_self_test);
+    for (size_t n = counts.in_self_test + 1; n <= counts.all; ++n) {
       expect_finding(shortage_in("vkAllocateMemory"), n, flags, device);
     }
   }

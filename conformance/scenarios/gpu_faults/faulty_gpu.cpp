@@ -73,7 +73,7 @@ CallCounts FaultyGpu::count(std::string_view call, int device) const {
   CallCounts counts;
   for (const VulkanCall& each : calls()) {
     if (each.device != device) continue;
-    if (each.name == "vkCreateCommandPool") counts.in_proof = counts.all;
+    if (each.name == "vkCreateCommandPool") counts.in_self_test = counts.all;
     if (each.name == call) ++counts.all;
   }
   return counts;

@@ -12,7 +12,7 @@ struct VulkanCall {
 
 // Of one call on one device, counted from 1. The model's calls come after those of the self-test.
 struct CallCounts {
-  size_t in_proof = 0;
+  size_t in_self_test = 0;
   size_t all = 0;
 };
 

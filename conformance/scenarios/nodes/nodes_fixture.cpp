@@ -56,7 +56,7 @@ void NodesTest::make_hollow_model(const std::string& name, const NamedShape& nam
   Findings warnings;
   GgufFile file;
   file.metadata = must(describe_for_gguf(model, nullptr, warnings));
-  for (const TensorSlot& slot : tensor_slots(*model.architecture, model.config)) {
+  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
     if (model.find(slot.key) == nullptr) continue;
     const TensorType& stored = tensor_type(slot.is_matrix ? type : TypeId::f32);
     file.tensors.push_back(

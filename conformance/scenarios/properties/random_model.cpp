@@ -67,15 +67,15 @@ Json config_of(const Model& model) {
 
 std::vector<StoredTensor> hugging_face_tensors(const Model& model, const TensorType& type) {
   const Architecture& architecture = *model.architecture;
-  std::vector<TensorSlot> slots = tensor_slots(architecture, model.config);
-  std::erase_if(slots, [&](const TensorSlot& slot) { return model.find(slot.key) == nullptr; });
+  std::vector<TensorSpec> slots = tensor_slots(architecture, model.config);
+  std::erase_if(slots, [&](const TensorSpec& slot) { return model.find(slot.key) == nullptr; });
   std::vector<StoredTensor> tensors;
   const Dialect dialect = Dialect::hugging_face;
   for (const Bundle& bundle : bundles(slots, dialect, usual_packing(architecture, dialect))) {
     std::vector<float> values;
-    for (const TensorSlot& slot : bundle.slots) {
+    for (const TensorSpec& slot : bundle.slots) {
       // Norm weights lie between 0.5 and 2, where subtracting 1 is exact.
-      const float lack = slot.is_norm() && architecture.hugging_face_norms_lack_one ? 1 : 0;
+      const float lack = slot.is_norm() && architecture.hf_norm_adds_one ? 1 : 0;
       for (const float value : must(model.find(slot.key)->read_floats()))
         values.push_back(value - lack);
     }

@@ -26,7 +26,7 @@ class Placed : public ServingTest {
   }
 
   // Sent during a longer reply, so that they share a batch with it however fast they are.
-  static Words answers_in_company(const ApiClient& server) {
+  static Words answers_in_a_batch(const ApiClient& server) {
     RawClient company(server.port, endless_post(true));
     company.read_until("data: ");
     return answers(server, std::launch::async);
@@ -45,7 +45,7 @@ TEST_F(Placed, ThreeNodesAnswerAsOne) {
   for (const char* split : {"rows", "layers"}) {
     const ServerProcess server(launch, roomy + "--nodes 3 --split " + split);
     EXPECT_EQ(nodes_of(server), 3U);
-    EXPECT_EQ(answers_in_company(server), alone) << split;
+    EXPECT_EQ(answers_in_a_batch(server), alone) << split;
   }
 }
 
@@ -53,7 +53,7 @@ TEST_F(Placed, ADraftChangesNoAnswer) {
   make_model("draft.gguf", 1);
   const Words alone = answers(ServerProcess(launch), std::launch::deferred);
   const ServerProcess server(launch, roomy + "--draft draft.gguf --nodes 2 --split rows");
-  EXPECT_EQ(answers_in_company(server), alone);
+  EXPECT_EQ(answers_in_a_batch(server), alone);
   EXPECT_GT(server.post(text_route, text_body()).json()["timings"]["draft"]["drafted"].count(), 0U);
 }
 
@@ -61,7 +61,7 @@ using PlacedOnGpu = WithGpu<Placed>;
 
 TEST_F(PlacedOnGpu, CompanyChangesNoAnswer) {
   const ServerProcess server(launch, "--ctx 20000 --parallel 4 --batch 16 --devices vulkan:0");
-  const Words together = answers_in_company(server);
+  const Words together = answers_in_a_batch(server);
   server.await_load(0);
   EXPECT_EQ(together, answers(ServerProcess(launch, "--parallel 1 --devices vulkan:0"),
                               std::launch::deferred));

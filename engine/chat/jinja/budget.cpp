@@ -56,7 +56,7 @@ void Charge::add(uint64_t bytes) {
   bytes_ += bytes;
 }
 
-Descent::Descent() {
+RecursionGuard::RecursionGuard() {
   spend(1);
   if (current_budget->depth_ == limits::evaluation_depth) {
     fail_limit("levels of recursion", limits::evaluation_depth);
@@ -64,6 +64,6 @@ Descent::Descent() {
   ++current_budget->depth_;
 }
 
-Descent::~Descent() { --current_budget->depth_; }
+RecursionGuard::~RecursionGuard() { --current_budget->depth_; }
 
 }  // namespace plumb::jinja

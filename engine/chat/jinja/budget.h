@@ -41,7 +41,7 @@ class Budget {
 
  private:
   friend class Charge;
-  friend class Descent;
+  friend class RecursionGuard;
   friend void spend(uint64_t steps);
 
   Budget* outer_;
@@ -77,12 +77,12 @@ class Charge {
 };
 
 // Charges one step, and one level of recursion depth for as long as it lives.
-class Descent {
+class RecursionGuard {
  public:
-  Descent();
-  ~Descent();
-  Descent(const Descent&) = delete;
-  Descent& operator=(const Descent&) = delete;
+  RecursionGuard();
+  ~RecursionGuard();
+  RecursionGuard(const RecursionGuard&) = delete;
+  RecursionGuard& operator=(const RecursionGuard&) = delete;
 };
 
 }  // namespace plumb::jinja

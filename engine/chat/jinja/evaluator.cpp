@@ -64,7 +64,7 @@ class Evaluator {
 
   Value evaluate(const Node& node, const Scope& scope) {
     const Node* outer = std::exchange(current_, &node);
-    const Descent descent;
+    const RecursionGuard descent;
     Value value = value_of(node, scope);
     current_ = outer;
     return value;
@@ -165,7 +165,7 @@ class Evaluator {
 
   Flow execute(const Node& node, Scope& scope, Text& out) {
     const Node* outer = std::exchange(current_, &node);
-    const Descent descent;
+    const RecursionGuard descent;
     const Flow flow = perform(node, scope, out);
     current_ = outer;
     return flow;
@@ -227,7 +227,7 @@ class Evaluator {
       return evaluate(node[2], inner).truthy();
     };
     const auto recursion = [&](const Value& children) {
-      const Descent descent;
+      const RecursionGuard descent;
       Text text;
       run_loop(node, children, depth + 1, scope, text);
       return Value(std::move(text));
@@ -258,7 +258,7 @@ class Evaluator {
 
   Value apply_filters(const Node& filters, const Value& text, const Scope& scope) {
     if (filters.is(Syntax::absent)) return text;
-    const Descent descent;
+    const RecursionGuard descent;
     return apply_builtin(filters, apply_filters(filters[0], text, scope), scope);
   }
 
@@ -280,7 +280,7 @@ class Evaluator {
   Value make_macro(const Node& macro, Scope& scope) {
     const auto call = [this, &macro, home = scope.handle()](const Arguments& given) {
       if (home.expired()) fail({"calling a macro after the end of its block is not supported"});
-      const Descent descent;
+      const RecursionGuard descent;
       Scope inner(*home.lock());
       bind_parameters(macro, given, inner);
       Text out;

@@ -90,7 +90,7 @@ void write_dict_repr(Text& out, const Dict& dict) {
 }
 
 void write_repr(Text& out, const Value& value) {
-  const Descent descent;  // A namespace may hold itself.
+  const RecursionGuard descent;  // A namespace may hold itself.
   if (const Text* digits = value.exact_digits()) return out.append(*digits);
   switch (value.kind()) {
     case Kind::undefined: return out.append("Undefined");

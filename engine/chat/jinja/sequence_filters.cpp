@@ -54,7 +54,7 @@ Arguments arguments_after(const Call& call, size_t skipped) {
 }
 
 Value filter_map(const Call& call) {
-  const Descent descent;  // It can be told to apply itself.
+  const RecursionGuard descent;  // It can be told to apply itself.
   const Items items = items_if_any(call.self);
   if (call.arguments.positional.empty()) {
     const Call named(call.self, call.arguments, "attribute default");

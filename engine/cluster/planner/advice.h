@@ -9,6 +9,6 @@ namespace plumb {
 Finding refusal_for(const Problem& problem, const Plan& nearest);
 
 // Why nodes stay idle or the rows split was passed over, or that one node would be faster.
-Findings remarks_on(const Problem& problem, const Decision& decision);
+Findings plan_warnings(const Problem& problem, const Decision& decision);
 
 }  // namespace plumb

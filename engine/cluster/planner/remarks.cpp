@@ -100,7 +100,7 @@ Findings remarks_on_devices(const Problem& problem, const Decision& decision) {
 
 }  // namespace
 
-Findings remarks_on(const Problem& problem, const Decision& decision) {
+Findings plan_warnings(const Problem& problem, const Decision& decision) {
   const size_t all = problem.cluster_profile.nodes.size();
   const Plan& chosen = decision.chosen;
   if (all == 1) return {};

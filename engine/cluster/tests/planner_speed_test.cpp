@@ -12,7 +12,7 @@ namespace {
 using Ranks = std::vector<size_t>;
 
 Finding only_remark(const Problem& problem, const Decision& decision, Code code) {
-  const Findings remarks = remarks_on(problem, decision);
+  const Findings remarks = plan_warnings(problem, decision);
   EXPECT_EQ(remarks.size(), 1U);
   EXPECT_EQ(code_name(remarks.at(0).code), code_name(code)) << to_text(remarks[0]);
   return remarks[0];
@@ -117,7 +117,7 @@ TEST(Planner, AFastLinkMakesTheRowsSplitWin) {
   EXPECT_EQ(decision.chosen.split, Split::rows);
   EXPECT_EQ(decision.chosen.nodes.size(), 4U);
   EXPECT_LT(decision.chosen.token_seconds(), decision.considered[0].token_seconds() / 2);
-  EXPECT_TRUE(remarks_on(problem, decision).empty());
+  EXPECT_TRUE(plan_warnings(problem, decision).empty());
 }
 
 TEST(Planner, OneBadLinkIsLeftOutAndBlamed) {
@@ -258,7 +258,7 @@ TEST(Planner, AKeptPlanDoesNotGetTheFasterOneCalledSlow) {
   const Decision decision = decide(problem, last);
   ASSERT_TRUE(decision.kept);
   ASSERT_LT(decide(problem).chosen.token_seconds(), decision.chosen.token_seconds());
-  for (const Finding& remark : remarks_on(problem, decision)) ADD_FAILURE() << to_text(remark);
+  for (const Finding& remark : plan_warnings(problem, decision)) ADD_FAILURE() << to_text(remark);
 }
 
 TEST(Planner, NodesOfOneHostGainOnlyWhatWasMeasured) {

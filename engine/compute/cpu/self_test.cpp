@@ -104,11 +104,11 @@ Status hold_against_definitions(const Isa& isa, const std::string& part, const R
     passed.emplace(isa.kernels, part);
     return {};
   }
-  return failure(Code::device_wrong_result,
-                 fmt::format("the {} kernels for {} do not give the bits of their definitions",
-                             isa.name, part),
-                 {{"isa", isa.name}, {"operation", part}, {"cpu", cpu_name()}},
-                 "choose another set with --isa, as plumb devices lists them, and report this");
+  return failure(
+      Code::device_wrong_result,
+      fmt::format("the {} kernels for {} differ from the scalar reference", isa.name, part),
+      {{"isa", isa.name}, {"operation", part}, {"cpu", cpu_name()}},
+      "choose another set with --isa, as plumb devices lists them, and report this");
 }
 
 }  // namespace

@@ -71,7 +71,7 @@ Status Commands::dispatch(const Kernel& kernel, const Bindings& bindings,
   for (size_t i = 0; i < groups.size(); ++i) {
     const uint32_t limit = context_.gpu.properties.limits.maxComputeWorkGroupCount[i];
     if (groups[i] <= limit) continue;
-    return context_.fault(Code::limit_exceeded, "an operation has more parts than it can start",
+    return context_.fault(Code::limit_exceeded, "a dispatch exceeds its limit on workgroups",
                           {{"groups", groups[i]}, {"limit", limit}}, "lower --batch");
   }
   VkPipeline pipeline = TRY(context_.pipeline(kernel));

@@ -11,16 +11,16 @@ namespace {
 
 constexpr uint64_t largest_cache_bytes = 256 << 20;
 
-std::string seal_of(std::string_view data) { return format_hash(hash_bytes(bytes_of(data))); }
+std::string checksum_of(std::string_view data) { return format_hash(hash_bytes(bytes_of(data))); }
 
 // Drivers trust their caches, and crash on damaged ones.
 std::string sealed_content(const std::string& path) {
   if (!regular_file_size(path)) return "";
   const Result<std::string> file = read_stream(path, largest_cache_bytes);
-  const size_t seal_bytes = seal_of("").size();
+  const size_t seal_bytes = checksum_of("").size();
   if (!file.ok() || file->size() < seal_bytes) return "";
   std::string data = file->substr(seal_bytes);
-  return file->starts_with(seal_of(data)) ? data : "";
+  return file->starts_with(checksum_of(data)) ? data : "";
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ void Context::save_pipelines() {
   data.resize(size);
   if (sealed_content(*path).size() == size) return;
   if (make_folders(parent_path(*path)).ok()) {
-    static_cast<void>(write_cache_file(*path, seal_of(data) + data));
+    static_cast<void>(write_cache_file(*path, checksum_of(data) + data));
   }
 }
 

@@ -172,7 +172,7 @@ Status Stream::verify(std::span<const uint32_t> status) const {
   }
   if (status[0] == 0) return {};
   if (~status[0] < steps_.size()) return non_finite(steps_[~status[0]]);
-  return context_.fault(Code::device_wrong_result, "it reports a fault in no operation of ours");
+  return context_.fault(Code::device_wrong_result, "it returned an invalid status word");
 }
 
 Finding Stream::non_finite(const Step& step) const {

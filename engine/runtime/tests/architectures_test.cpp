@@ -46,7 +46,7 @@ std::vector<StoredTensor> repacked(const Model& model, Dialect dialect, Packing 
        bundles(tensor_slots(*model.architecture, model.config), dialect, packing)) {
     if (model.find(bundle.slots[0].key) == nullptr) continue;
     std::string bytes;
-    for (const TensorSlot& slot : bundle.slots) {
+    for (const TensorSpec& slot : bundle.slots) {
       const Tensor& tensor = *model.find(slot.key);
       bytes += must(read_all(*tensor.source, 1 << 24)).substr(tensor.offset, tensor.bytes());
     }

@@ -64,7 +64,7 @@ TEST(Timing, SamplingIsNeitherEvalNorSync) {
 using EvalMs = std::function<double(size_t node, double position)>;
 using Names = std::vector<std::string>;
 
-Names named_in(SlowdownWatch& watch, Range positions, size_t nodes, const EvalMs& eval_ms) {
+Names named_in(StragglerDetector& watch, Range positions, size_t nodes, const EvalMs& eval_ms) {
   const Names names = {"root", "a", "b"};
   Names named;
   for (uint64_t position = positions.begin; position < positions.end; ++position) {
@@ -82,7 +82,7 @@ Names named_in(SlowdownWatch& watch, Range positions, size_t nodes, const EvalMs
 }
 
 Names named_of(size_t nodes, const EvalMs& eval_ms) {
-  SlowdownWatch watch;
+  StragglerDetector watch;
   return named_in(watch, {0, 8000}, nodes, eval_ms);
 }
 
@@ -124,7 +124,7 @@ TEST(Slowdown, AGrowingContextNamesNobodyThoughItSlowsOnlySome) {
   const EvalMs attending = [](size_t node, double at) { return node == 0 ? 8 : 20 + at / 100; };
   EXPECT_EQ(named_of(2, attending), Names{});
 
-  SlowdownWatch watch;
+  StragglerDetector watch;
   EXPECT_EQ(named_in(watch, {10, 50}, 2, attending), Names{});
   EXPECT_EQ(named_in(watch, {8000, 8050}, 2, attending), Names{}) << "after a long prompt";
 }

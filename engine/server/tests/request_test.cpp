@@ -167,7 +167,7 @@ TEST_F(Requests, AHopelessPromptIsNotTokenizedToItsEnd) {
 
 TEST_F(Requests, WorkOnAPromptEndsWhenItsSenderHasLeft) {
   int asked = 0;
-  const Sender leaver{.has_left = [&] { return ++asked > 2; }};
+  const Sender leaver{.is_disconnected = [&] { return ++asked > 2; }};
   served.context = 1 << 20;
   const std::string text = fmt::format(R"({{"prompt":"{}"}})", std::string(1 << 19, '7'));
   EXPECT_FALSE(parse_request(Route::completions, text, served, 0, leaver).ok());

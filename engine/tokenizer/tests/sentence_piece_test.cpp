@@ -148,7 +148,7 @@ TEST(SentencePiece, TakesWholePiecesWhereAsked) {
   vocabulary.tokens.emplace_back("▁plumbing");
   vocabulary.kinds.push_back(TokenKind::normal);
   EXPECT_NE(spellings(vocabulary, "a plumbing").back(), "▁plumbing");
-  vocabulary.rules->whole_pieces = true;
+  vocabulary.rules->ignore_merges = true;
   EXPECT_EQ(spellings(vocabulary, "a plumbing").back(), "▁plumbing");
 }
 

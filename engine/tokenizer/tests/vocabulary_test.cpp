@@ -212,7 +212,7 @@ TEST(GgufVocabulary, WarnsOfWhatItCannotWrite) {
             R"(["pre_tokenizer","lstrip","rstrip","single_word","normalized",)"
             R"("unk_token"])");
   Vocabulary vocabulary = fixture_vocabulary("tekken");
-  vocabulary.rules->whole_pieces = false;
+  vocabulary.rules->ignore_merges = false;
   vocabulary.rules->nfc = true;
   vocabulary.stop_tokens = {1, 2, 3};
   EXPECT_EQ(lost(vocabulary), R"(["normalizer","ignore_merges","stop_tokens"])");

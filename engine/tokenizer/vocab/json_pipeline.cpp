@@ -107,7 +107,7 @@ class PipelineReader {
     TRY(each_stage(root["pre_tokenizer"], "pretokenizers", [&](const JsonField& stage, auto type) {
       return read_pre_tokenizer(stage, type);
     }));
-    rules_.whole_pieces = TRY(root["model"]["ignore_merges"].flag(false));
+    rules_.ignore_merges = TRY(root["model"]["ignore_merges"].flag(false));
     if (!marks_spaces_) TRY(finish_byte_level(root));
     return JsonPipeline{marks_spaces_ ? TokenModel::sentence_piece : TokenModel::byte_level,
                         std::move(rules_)};

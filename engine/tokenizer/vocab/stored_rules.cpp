@@ -44,7 +44,7 @@ Result<TextRules> text_rules_in(const JsonField& root) {
     step.keep = TRY(enum_named<SplitStep::Keep>(field["keep"], step_keep_names));
     step.invert = TRY(field["invert"].flag(false));
   }
-  rules.whole_pieces = TRY(root["ignore_merges"].flag(false));
+  rules.ignore_merges = TRY(root["ignore_merges"].flag(false));
   rules.nfc = TRY(root["nfc"].flag(false));
   rules.prefix = TRY(enum_named<SpacePrefix>(root["prefix"], space_prefix_names));
   rules.prefix_if_missing =
@@ -86,7 +86,7 @@ Result<std::string> rules_to_json(const Vocabulary& vocabulary) {
   return to_json_text(Json::Object{
       {"version", 1},
       {"steps", std::move(steps)},
-      {"ignore_merges", rules.whole_pieces},
+      {"ignore_merges", rules.ignore_merges},
       {"nfc", rules.nfc},
       {"prefix", space_prefix_names[static_cast<size_t>(rules.prefix)]},
       {"prefix_if_missing", space_prefix_names[static_cast<size_t>(rules.prefix_if_missing)]},

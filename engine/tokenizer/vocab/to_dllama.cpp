@@ -111,7 +111,7 @@ Status check_dllama_losses(const Vocabulary& vocabulary, const std::string& byte
   const std::pair<std::string_view, bool> kept[] = {
       {"pre_tokenizer", splits_alike},
       {"normalizer", before.nfc == after.nfc},
-      {"ignore_merges", before.whole_pieces == after.whole_pieces},
+      {"ignore_merges", before.ignore_merges == after.ignore_merges},
       {"space_prefix",
        before.prefix == after.prefix && before.prefix_if_missing == after.prefix_if_missing},
       {"added_tokens",

@@ -27,7 +27,7 @@ Result<std::string> pre_tokenizer_name(const Vocabulary& vocabulary, Findings& w
   const Evidence written = {{"written_as", row->names.front()}};
   if (row->rules.steps != rules.steps) warnings.push_back(lost("pre_tokenizer", written));
   if (row->rules.nfc != rules.nfc) warnings.push_back(lost("normalizer", written));
-  if (row->rules.whole_pieces != rules.whole_pieces) {
+  if (row->rules.ignore_merges != rules.ignore_merges) {
     warnings.push_back(lost("ignore_merges", written));
   }
   return std::string(row->names.front());
@@ -182,7 +182,7 @@ Status write_sentence_piece(const Vocabulary& vocabulary, size_t rows, Metadata&
       rules.prefix != SpacePrefix::never || rules.prefix_if_missing != SpacePrefix::never;
   if (prefixed && rules.prefix != SpacePrefix::every_part) warnings.push_back(lost("space_prefix"));
   if (!rules.steps.empty()) warnings.push_back(lost("pre_tokenizer"));
-  if (rules.whole_pieces) warnings.push_back(lost("ignore_merges"));
+  if (rules.ignore_merges) warnings.push_back(lost("ignore_merges"));
   if (rules.nfc) warnings.push_back(lost("normalizer"));
   std::vector<float> scores = scores_of(vocabulary);
   if (vocabulary.scores.empty())

@@ -129,7 +129,7 @@ class MpiTransport final : public Transport {
   }
 
   // Long messages move only while both sides are inside MPI.
-  double longest_neglect() const override { return 4e-3; }
+  double max_poll_interval() const override { return 4e-3; }
 
   bool finished() const override { return finished_; }
 

@@ -152,7 +152,7 @@ class ZmqTransport final : public Transport {
   // up between its calls.
   std::optional<Arrival> receive(double seconds) override {
     if (arrivals_.empty() && poll(seconds) && arrivals_.empty()) {
-      const double deadline = monotonic_seconds() + longest_neglect();
+      const double deadline = monotonic_seconds() + max_poll_interval();
       while (poll(0) && arrivals_.empty() && monotonic_seconds() < deadline) {
       }
     }

@@ -17,9 +17,9 @@ constexpr uint64_t most_mel_bins = 1024;
 
 // Hands out the audio tensors of a file, each once. After a fault they are empty, and status() has
 // the first fault.
-class TensorShelf {
+class ProjectorTensors {
  public:
-  explicit TensorShelf(const GgufFile& file) : file_(file.name) {
+  explicit ProjectorTensors(const GgufFile& file) : file_(file.name) {
     for (const StoredTensor& tensor : file.tensors) {
       if (tensor.name.starts_with("a.") || tensor.name.starts_with("mm.a."))
         left_.emplace(tensor.name, &tensor);
@@ -109,7 +109,7 @@ Status check_is_ultravox(const GgufFile& file) {
                  "give the mmproj file of an ultravox model");
 }
 
-Result<Encoder> describe_encoder(const Settings& settings, TensorShelf& shelf) {
+Result<Encoder> describe_encoder(const Settings& settings, ProjectorTensors& shelf) {
   Encoder encoder;
   const uint64_t width = encoder.width = TRY(settings.count("embedding_length", limits::width));
   encoder.mel_bins = TRY(settings.count("num_mel_bins", most_mel_bins));
@@ -154,7 +154,7 @@ Result<Projector> describe_projector(const GgufFile& file) {
   TRY(check_is_ultravox(file));
   Findings unused;
   const Settings settings(file.metadata, "clip.audio", file.name, unused);
-  TensorShelf shelf(file);
+  ProjectorTensors shelf(file);
   Projector projector;
   projector.encoder = TRY(describe_encoder(settings, shelf));
   projector.stack = TRY(settings.count("projector.stack_factor", piece_positions));

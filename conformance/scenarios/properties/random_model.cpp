@@ -71,7 +71,7 @@ std::vector<StoredTensor> hugging_face_tensors(const Model& model, const TensorT
   std::erase_if(slots, [&](const TensorSpec& slot) { return model.find(slot.key) == nullptr; });
   std::vector<StoredTensor> tensors;
   const Dialect dialect = Dialect::hugging_face;
-  for (const Bundle& bundle : bundles(slots, dialect, usual_packing(architecture, dialect))) {
+  for (const FusedTensor& bundle : bundles(slots, dialect, usual_packing(architecture, dialect))) {
     std::vector<float> values;
     for (const TensorSpec& slot : bundle.slots) {
       // Norm weights lie between 0.5 and 2, where subtracting 1 is exact.

@@ -42,7 +42,7 @@ uint64_t exact_hash(const Model& model, uint64_t context = 60) {
 std::vector<StoredTensor> repacked(const Model& model, Dialect dialect, Packing packing,
                                    const std::string& prefix = "") {
   std::vector<StoredTensor> stored;
-  for (const Bundle& bundle :
+  for (const FusedTensor& bundle :
        bundles(tensor_slots(*model.architecture, model.config), dialect, packing)) {
     if (model.find(bundle.slots[0].key) == nullptr) continue;
     std::string bytes;

@@ -26,7 +26,10 @@ const EngineKind* kind_of(std::string_view engine) {
 }
 
 Result<std::vector<std::string>> command_words(const std::string& command) {
-  if (path_exists(command)) return std::vector{command};
+  if (path_exists(command)) {
+    TRY(guard_reading(command));
+    return std::vector{command};
+  }
   auto words = split_words(command);
   if (!words)
     return failure(Code::bad_usage, "the engine's command is empty, or has an open quote");

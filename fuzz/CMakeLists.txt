@@ -23,13 +23,13 @@ endfunction()
 plumb_fuzz_program(plumb_fuzzer)
 
 # Coverage is of the code that reads files and messages. In kernels it would only slow the tests down.
-foreach(layer base quant formats text jinja model hub diagnose load cluster runtime conformance
-              results report replay engines trial audio hearing server)
+foreach(layer base quant formats tokenizer chat jinja media model hub diagnose load transport runtime
+              audio_encoder cluster generate server conformance replay engines cases results report)
   target_compile_options(plumb_${layer} PRIVATE
     -fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/not_ours.txt)
 endforeach()
 # Sizes from files must neither wrap nor lose bits. The standard library does both on purpose.
-foreach(layer base formats text model diagnose load conformance)
+foreach(layer base formats tokenizer chat model diagnose load conformance)
   target_compile_options(plumb_${layer} PRIVATE
     -fsanitize=unsigned-integer-overflow,implicit-integer-truncation
     -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/unchecked.txt)

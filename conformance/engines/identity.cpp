@@ -50,7 +50,7 @@ Status check_same_weights(const std::string& our_path, const std::string& their_
 }
 
 // The language model's own part of a config, which in a multimodal one is nested.
-const Json& language_config(const Json& config) {
+Json language_config(const Json& config) {
   for (const char* key : {"thinker_config", "text_config", "llm_config", "language_config"}) {
     if (config[key].is_object()) return language_config(config[key]);
   }
@@ -60,7 +60,7 @@ const Json& language_config(const Json& config) {
 // Every size that the files give for the vocabulary.
 std::vector<uint64_t> vocabulary_sizes(const ModelFiles& files) {
   const InspectedModel inspected = inspect_model(files);
-  const Json& config = language_config(inspected.config);
+  const Json config = language_config(inspected.config);
   std::vector<uint64_t> sizes = {traits_of(inspected).embedding_rows,
                                  token_list_of(inspected).texts.size()};
   for (const char* key : {"vocab_size", "padded_vocab_size", "unpadded_vocab_size"})

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <locale>
 #include <span>
 
@@ -68,7 +67,7 @@ template <class Unit>
 std::string from_code_units(std::string_view bytes) {
   std::basic_string<Unit> units(bytes.size() / sizeof(Unit), 0);
   const size_t whole_bytes = units.size() * sizeof(Unit);
-  std::memcpy(units.data(), bytes.data(), whole_bytes);
+  bytes.copy(reinterpret_cast<char*>(units.data()), whole_bytes);
   if (units[0] != 0xFEFF) {
     for (Unit& unit : units) std::ranges::reverse(std::as_writable_bytes(std::span(&unit, 1)));
   }

@@ -190,6 +190,7 @@ TEST_F(Requests, MessagesEndAfterWhatClosesThem) {
         chat_with(R"("messages":[{"role":"system","content":" a<|end_of_text|>b ","name":"n"},)"
                   R"({"role":"user","content":"c|d"}])"));
     std::vector<std::string> texts;
+    texts.reserve(request.message_ends.size());
     for (const uint64_t end : request.message_ends)
       texts.push_back(served.tokenizer->decode(std::span(request.prompts[0]).first(end)));
     return texts;

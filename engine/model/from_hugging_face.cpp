@@ -72,7 +72,8 @@ void warn_of_own_code(const Settings& settings, const Architecture& architecture
   const Json classes = settings.get("auto_map");
   for (const char* use : {"AutoModelForCausalLM", "AutoModel"}) {
     const std::string_view path = classes[use].text().value_or("");
-    const std::string name = lower_case(path.substr(path.rfind('.') + 1));
+    const size_t dot = path.rfind('.');
+    const std::string name = lower_case(dot == path.npos ? path : path.substr(dot + 1));
     const auto is_usual = [&](const ModelType& type) {
       std::string stem(type.name);
       std::erase(stem, '_');

@@ -30,9 +30,12 @@ class Flood : public NodesTest {
     return false;
   }
 
-  Launch with_descriptors(const std::string& limit) const {
+  Launch with_descriptors([[maybe_unused]] const std::string& limit) const {
     Launch limited = launch;
+    // UBSan opens a pipe to check a vtable, and reports a bad one if no descriptor is left.
+#ifndef PLUMB_SANITIZED
     limited.launcher = {"/bin/sh", "-c", "ulimit -n " + limit + R"( && exec "$0" "$@")"};
+#endif
     return limited;
   }
 

@@ -11,6 +11,7 @@
 #include "hub/file_reply.h"
 #include "hub/listing.h"
 #include "hub/ollama.h"
+#include "hub/percent_encoding.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"
 

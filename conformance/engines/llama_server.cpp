@@ -1,5 +1,5 @@
 #include "conformance/engines/endpoint.h"
-#include "hub/url.h"
+#include "hub/percent_encoding.h"
 
 namespace plumb {
 namespace {

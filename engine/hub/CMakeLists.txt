@@ -1,4 +1,4 @@
-plumb_library(hub SOURCES checksum.cpp ollama.cpp scheme.cpp USES platform)
+plumb_library(hub SOURCES checksum.cpp ollama.cpp percent_encoding.cpp scheme.cpp USES platform)
 
 if(PLUMB_NETWORK)
   target_sources(plumb_hub PRIVATE

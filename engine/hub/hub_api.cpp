@@ -7,6 +7,7 @@
 #include "base/json_text.h"
 #include "base/strings.h"
 #include "hub/checksum.h"
+#include "hub/percent_encoding.h"
 #include "hub/retry.h"
 #include "platform/file.h"
 

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "hub/cache_folder.h"
+#include "hub/percent_encoding.h"
 #include "platform/file.h"
 
 namespace plumb {

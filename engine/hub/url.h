@@ -28,9 +28,6 @@ std::optional<Url> resolve_url(const Url& base, const std::string& reference);
 // `base` with an encoded path, and perhaps a query, added to its own path.
 Url url_under(const Url& base, std::string_view path, std::string_view query = {});
 
-std::string percent_encoded(std::string_view text, std::string_view also_plain = {});
-std::string percent_decoded(std::string_view text);
-
 // Empty parts are kept.
 std::vector<std::string_view> path_parts(std::string_view path);
 

@@ -6,6 +6,7 @@
 #include "conformance/test_support/expect.h"
 #include "conformance/test_support/scratch.h"
 #include "hub/checksum.h"
+#include "hub/percent_encoding.h"
 #include "hub/url.h"
 
 namespace plumb {

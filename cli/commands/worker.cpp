@@ -73,6 +73,7 @@ Result<std::string> place_for_default_key() {
 }  // namespace
 
 Status worker_command(const Options& options, Console& console) {
+  TRY(zeromq_dialer(std::nullopt));  // A build without ZeroMQ says so before anything else.
   std::optional<ClusterKey> key;
   if (options.cluster_key || !options.insecure) key = TRY(find_cluster_key(options.cluster_key));
   Address address = TRY(address_to_listen_on(options, key.has_value()));

@@ -5,8 +5,8 @@
 
 namespace plumb {
 
-// For this process alone. Also refuses, before anything is allocated, a job that does not fit the
-// memory.
+// Places a model in this process alone. Also refuses, before anything is allocated, a job that does
+// not fit the memory.
 Result<Placement> choose_placement(const Model& model, const PlacementRequest& request, JobSize job,
                                    Findings& warnings);
 

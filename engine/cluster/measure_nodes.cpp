@@ -7,7 +7,7 @@
 namespace plumb {
 namespace {
 
-// All of `ranks` at the same time.
+// Measures all of `ranks` at the same time.
 Result<std::vector<NodeSpeed>> speeds_of(Mesh& mesh, SpeedProbe& own,
                                          std::span<const size_t> ranks) {
   for (const size_t rank : ranks) {
@@ -22,8 +22,8 @@ Result<std::vector<NodeSpeed>> speeds_of(Mesh& mesh, SpeedProbe& own,
   return speeds;
 }
 
-// A passing disturbance makes a node look slow for one look, and a real handicap for all. So the
-// best look counts, and there are more while they disagree, or the nodes do.
+// Noise slows one measurement, and a real handicap slows all. So keep the best, and repeat while
+// the measurements or the nodes differ.
 Result<std::vector<NodeSpeed>> settled_speeds(
     const std::function<Result<std::vector<NodeSpeed>>()>& look) {
   constexpr int most_looks = 4;

@@ -14,8 +14,8 @@
 namespace plumb {
 namespace {
 
-// A worker takes a moment to notice that its last root has gone, and may then have a layer to
-// finish, or memory to give back.
+// Retries busy workers: one takes a moment to notice that its last root has gone, and may then have
+// a layer to finish, or memory to give back.
 Status await_welcomes(Mesh& mesh, Hello hello, std::vector<NodeFacts>& nodes) {
   constexpr double noticing_seconds = 1.5;
   const double start = monotonic_seconds();
@@ -43,7 +43,8 @@ Status await_welcomes(Mesh& mesh, Hello hello, std::vector<NodeFacts>& nodes) {
   return {};
 }
 
-// A worker that the root reaches on loopback cannot be reached so from other machines.
+// Connects the workers pairwise. One with a loopback address dials out, since other machines cannot
+// reach it there.
 Status link_workers(Mesh& mesh, const std::vector<WorkerAddress>& workers) {
   const auto is_local = [&](size_t i) {
     const std::optional<Address> address = Address::parse(workers[i].address);

@@ -6,7 +6,7 @@
 #include "transport/link_model.h"
 #include "transport/wire.h"
 
-// What a root and its workers say. The root sends the orders in this order, and each gets a reply:
+// The protocol. The root sends these commands in this order; the columns are kind, payload, reply:
 //
 //   hello           Hello              NodeFacts (or `busy`)
 //   link            vector<Dial>       nothing
@@ -41,9 +41,9 @@ struct ProbeOrder {
   Precision precision = Precision::fast;
   uint32_t type = 0;
   uint64_t columns = 0;
-  uint64_t rows = 0;           // Of one matrix, at most.
-  uint64_t bytes = 0;          // Of all.
-  uint64_t stretch_bytes = 0;  // That a node reads from one exchange to the next.
+  uint64_t rows = 0;           // The most in one matrix.
+  uint64_t bytes = 0;          // Of all matrices together.
+  uint64_t stretch_bytes = 0;  // Weights that a node reads between two exchanges.
 };
 
 struct Assignment {
@@ -86,13 +86,13 @@ void fields(auto& io, PassRecord& m) {
   io(m.stretches, m.traffic.sent_bytes, m.traffic.received_bytes, m.starved);
 }
 
-// Whether the values of a decoded message can be acted on.
+// Range checks on decoded messages, which are untrusted.
 bool is_sound(const Hello& hello);
 bool is_sound(const NodeFacts& facts);
 bool is_sound(const ProbeOrder& order);
 bool is_sound(const NodeSpeed& speed);
 bool is_sound(const LinkReport& report, size_t rank, size_t nodes);
-bool is_sound(const Assignment& assignment, size_t rank, size_t nodes);  // But for its model.
+bool is_sound(const Assignment& assignment, size_t rank, size_t nodes);  // Except its model.
 bool is_sound(std::span<const Batch> batches, const PassSettings& settings,
               const ModelConfig& config);
 bool is_sound(const PassRecord& record);

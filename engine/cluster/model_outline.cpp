@@ -10,7 +10,7 @@ namespace {
 
 bool is_positive(float value) { return std::isfinite(value) && value > 0; }
 
-// As in a model file. Beyond these bounds the angles outgrow what can be reduced to one turn.
+// The same bounds as for a model file. Beyond them, angles are too large to reduce modulo 2 pi.
 bool is_sound_divisor(float value) { return std::isfinite(value) && value >= 1e-3F; }
 bool is_sound_base(float value) { return std::isfinite(value) && value >= 1; }
 

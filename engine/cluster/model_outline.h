@@ -5,7 +5,7 @@
 namespace plumb {
 
 // All that a worker has to know of a model but its weights. The sizes of the tensors follow from
-// the shape, so they cannot contradict it.
+// the config, so they cannot contradict it.
 struct ModelOutline {
   std::string architecture;
   ModelConfig config;

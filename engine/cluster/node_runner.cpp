@@ -11,7 +11,7 @@
 namespace plumb {
 namespace {
 
-// So that a worker that is lost while the root reads from a slow disk is named at once.
+// Checks the workers before each read, so that a slow disk does not delay the report of a lost one.
 class WatchedSource final : public ByteSource {
  public:
   WatchedSource(SourcePtr source, Mesh& mesh) : source_(std::move(source)), mesh_(mesh) {}
@@ -36,7 +36,7 @@ class NodeRunner final : public Runner {
   Result<std::vector<PassRecord>> run(std::span<const Batch> batches,
                                       const LogitsSink& sink) override {
     TRY(broken_);
-    // Unless this ends well, the workers are left in the middle of a pass.
+    // If this throws, the workers are left in the middle of a pass.
     broken_ = unfinished_;
     Result<std::vector<PassRecord>> records = run_everywhere(batches, sink);
     broken_ = records.status();
@@ -69,7 +69,7 @@ class NodeRunner final : public Runner {
       const uint64_t before = mesh_->traffic().received_bytes;
       PassRecord record = TRY(mesh_->receive_as<PassRecord>(worker, Kind::reply));
       if (!is_sound(record)) return mesh_->bad_message(worker, "it reported invalid timings");
-      // A record cannot count its order, nor itself.
+      // A worker's record omits the bytes of the `run` command and of the record itself.
       const uint64_t replied = mesh_->traffic().received_bytes - before;
       record.traffic.received_bytes += ordered / workers_.size();
       record.traffic.sent_bytes += replied;

@@ -8,7 +8,7 @@ namespace plumb {
 
 PlanOutline outline_of(const Plan& plan);
 
-// Sends the workers of `plan` their shares, lets the others go, and loads the root's own.
+// Sends the workers of `plan` their shares, dismisses the other workers, and loads the root's own.
 Result<LoadedModel> load_on_nodes(std::unique_ptr<Mesh> mesh, const Model& model, const Plan& plan,
                                   Placement placement, const std::string& isa,
                                   const Progress& progress);

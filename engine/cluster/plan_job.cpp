@@ -46,7 +46,7 @@ void place(const Plan& plan, const ClusterProfile& cluster_profile, Placement& p
   placement.shares = plan.proportions;
 }
 
-// The planner's nodes were the devices of this one.
+// The planner treated this process's devices as nodes; merge them back into one.
 void fold_into_one_node(const Plan& plan, const std::vector<Backend>& backends,
                         Placement& placement) {
   PlacedNode root = placement.nodes.front();
@@ -97,7 +97,7 @@ Status measure_root_alone(const PlacementRequest& request, uint64_t threads, con
   return {};
 }
 
-// A given split uses every site, and `auto` should not force the slow kinds on it.
+// An explicit --split uses every backend, so with --devices auto keep only the best kind.
 void keep_best_kind(std::vector<Backend>& backends) {
   const auto kind_of = [](const Backend& backend) {
     return backend.gpu ? std::optional(backend.gpu->info().kind) : std::nullopt;

@@ -35,7 +35,7 @@ Result<Link> link_to_host(Backend backend) {
 
 std::vector<NodeFacts> facts_of(const std::vector<Backend>& backends,
                                 const PlacementRequest& request) {
-  // The node's limit is for all that live in its memory together.
+  // --memory-limit covers all devices that use host memory, together.
   NodeFacts host = this_node({}, request.resident_bytes);
   if (request.memory_limit) {
     host.available_bytes =

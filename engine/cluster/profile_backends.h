@@ -8,11 +8,11 @@ namespace plumb {
 // `node` as it is when it computes on `backend`.
 NodeFacts on_backend(NodeFacts node, const Backend& backend);
 
-// The first site has a part in every plan.
+// Swaps `backend` to the front. The first backend is the root, which is in every plan.
 void put_first(size_t backend, std::vector<Backend>& backends, ClusterProfile& cluster_profile);
 
-// Fills in the problem's survey; it measures only if the planner has something to choose. Where
-// it may leave sites idle, the fastest becomes the first.
+// Fills in problem.cluster_profile, and measures only if the planner has a choice to make. If
+// backends may be left idle, the fastest is moved to the front.
 Status profile_backends(std::vector<Backend>& backends, const PlacementRequest& request,
                         Problem& problem);
 

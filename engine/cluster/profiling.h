@@ -10,7 +10,7 @@ namespace plumb {
 Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const PlacementRequest& request,
                                            const Backend& backend, ClusterProfile& cluster_profile);
 
-// Fills in the speeds and links of the problem's survey.
+// Fills in the speeds and links of problem.cluster_profile.
 Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa, const Backend& backend);
 
 Result<NodeSpeed> measure_alone(const Problem& problem, const NodeFacts& root,

@@ -13,7 +13,7 @@
 namespace plumb {
 namespace {
 
-// Once, and here: ZeroMQ would look names up on the thread that keeps every link alive.
+// Resolve names up front: ZeroMQ would block its I/O thread on DNS, and so stall the heartbeats.
 Result<std::string> resolved(const Address& address, double timeout) {
   const std::optional<std::string> host = resolve_host(address.host, timeout);
   if (host) return Address{*host, address.port}.text();

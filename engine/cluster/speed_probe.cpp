@@ -74,18 +74,18 @@ Result<SpeedProbe> SpeedProbe::create(const ProbeOrder& order, const NodeFacts& 
 }
 
 NodeSpeed SpeedProbe::measure() {
-  // A small model is not worth a long look.
+  // A small model gets a shorter measurement.
   const auto bytes = static_cast<double>(each_.bytes());
   const double seconds = std::clamp(bytes * static_cast<double>(matrices_.size()) / 5e8, 1e-3, 0.1);
   matrices_per_second(prompt_tokens_, 0);  // Wakes the threads.
   const auto products = static_cast<double>(prompt_tokens_ * each_.rows * each_.columns);
-  // The best look is kept, and it times nothing but matrices; real tokens take a tenth longer.
+  // The best measurement is kept, and it times only matrices; real tokens take a tenth longer.
   constexpr double in_practice = 1.1;
   return {bytes * matrices_per_second(1, seconds) / in_practice,
           products * matrices_per_second(prompt_tokens_, seconds)};
 }
 
-// As long as in a real pass, since a link that has rested for longer takes longer to wake.
+// Computes for as long as a real pass does between exchanges, since idle links are slower to wake.
 void SpeedProbe::simulate_compute() {
   constexpr double usual_bytes_per_second = 2e10;
   matrices_per_second(1,

@@ -28,7 +28,7 @@ class SpeedProbe {
   Tensor each_;
   uint64_t prompt_tokens_ = 0;
   uint64_t stretch_bytes_ = 0;
-  size_t at_once_ = 1;  // A GPU is given a token's worth of work before it is waited for.
+  size_t at_once_ = 1;  // Products between waits: a GPU gets about a token's worth.
   size_t next_ = 0;
 };
 

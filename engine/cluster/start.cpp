@@ -36,7 +36,8 @@ struct Job {
                          progress);
   }
 
-  // When a link between workers fails, either end may be at fault. One that accuses twice is.
+  // When a link between workers fails, either end may be at fault. A worker that reports a second
+  // peer as lost is blamed itself.
   std::string culprit_of(const Finding& fault) {
     std::string accuser(fault.evidence["seen_by"].text().value_or("root"));
     if (accuser != "root" && !accusers.insert(accuser).second) return accuser;

@@ -11,7 +11,7 @@ inline bool has_workers(const PlacementRequest& request) {
   return request.cluster && !request.cluster->workers.empty();
 }
 
-// Whether there is more to it than this process's CPU.
+// Whether the request involves more than this process's CPU.
 inline bool needs_planning(const PlacementRequest& request) {
   return has_workers(request) || !request.devices.is_plain_cpu() || !request.tensor_split.empty();
 }

@@ -27,7 +27,7 @@ class StreamedTensor final : public ByteSource {
 
 struct Supply {
   std::vector<HeldRows> chunks;
-  std::vector<uint8_t> answers;  // For each chunk; its key and its bytes make two.
+  std::vector<uint8_t> answers;  // Requests for each chunk: at most two, for key and bytes.
 };
 
 }  // namespace

@@ -36,7 +36,7 @@ Status serve_root(Transport& transport, const Connection& root, uint32_t session
   return end;
 }
 
-// Of a hello from another build, only the start is known.
+// In a hello from another build, only the leading build name can be parsed.
 Result<Hello> read_hello(const Frame& frame) {
   std::string theirs;
   Decoder start(frame.payload);

@@ -17,7 +17,7 @@ struct WorkerSettings {
 };
 
 // Serves one root after another, until a signal comes or the transport is finished. Nothing that a
-// root or a stranger does ends it.
+// root or an unknown peer does ends it.
 Status serve_roots(Transport& transport, const WorkerSettings& settings);
 
 }  // namespace plumb

@@ -23,7 +23,7 @@ std::string_view precision_name(Precision precision);
 std::string_view cache_type_name(CacheType type);
 const TensorType& stored_as(CacheType type);
 
-// The blocks in which a CPU rounds the input of a matrix of `type`; 0 if it stays in f32.
+// The block size in which a CPU quantizes the input of a matrix of `type`; 0 if it stays in f32.
 uint64_t input_block_of(const TensorType& type, Precision precision);
 
 // Memory on a device. Each may be given only to the device that made it, which must outlive it.
@@ -60,7 +60,7 @@ struct CacheShape {
   uint64_t bytes() const;
 };
 
-// Neighbouring tokens of a batch that belong to one sequence, and that sequence's cache.
+// Consecutive tokens of a batch that belong to one sequence, and that sequence's cache.
 struct CachedRun {
   KvCache* cache;
   Range tokens;
@@ -88,9 +88,9 @@ struct QueryHeads {
   uint64_t window = 0;  // The most positions that a token sees; 0 is all.
 };
 
-// The operations of a forward pass. Buffers are as wide as the whole model's; an operation writes
-// only the columns that belong to the rows or heads it is given. Every output depends on its own
-// token and row alone, so neither batches nor shares can change a bit.
+// The operations of a forward pass. Buffers have all columns, even on one shard of many; an
+// operation writes only the columns that belong to the rows or heads it is given. Every output
+// depends on its own token and row alone, so neither batches nor shares can change a bit.
 class Device {
  public:
   virtual ~Device() = default;
@@ -100,15 +100,15 @@ class Device {
   virtual Result<std::unique_ptr<Buffer>> make_buffer(uint64_t tokens, uint64_t columns) = 0;
   virtual Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) = 0;
   virtual Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) = 0;
-  // Reads the bias first; and if the weights are remote, then each of their rows once, in order.
+  // Reads the bias first. Remote weights are streamed, so it reads their rows once, in order.
   virtual Result<std::unique_ptr<Matrix>> load_matrix(const Tensor& weights, const Tensor* bias,
                                                       Range rows) = 0;
 
-  // If `matrix` takes its input rounded as in rounded_blocks.h, the size of those blocks; else 0.
+  // If `matrix` quantizes its input as in rounded_blocks.h, the size of those blocks; else 0.
   virtual uint64_t input_block(const Matrix& matrix) const = 0;
 
-  // What follows belongs to this layer, or to none. A device that works ahead of the host names it
-  // in findings, and reports them from these two and from read().
+  // enter() says which layer the next operations belong to, for findings; finish() waits for all of
+  // them. An asynchronous device reports its errors from these two and from read().
   virtual Status enter(std::optional<uint64_t> /*layer*/, uint64_t /*tokens*/) { return {}; }
   virtual Status finish() { return {}; }
 
@@ -148,15 +148,16 @@ class Device {
   virtual void norm_heads(Buffer& x, Range heads, const Buffer& weight, float epsilon,
                           uint64_t tokens) = 0;
 
-  // Turns the first `tokens` rows of `x` by those of `angles`, which come from RopeAngles.
+  // Rope: rotates the first `tokens` rows of `x` by those of `angles`, which come from RopeAngles.
   virtual void rotate(Buffer& x, Range heads, uint64_t head_size, const Buffer& angles,
                       uint64_t tokens) = 0;
 
-  // Row i of the buffers belongs to positions[i]. The runs' caches have one shape.
+  // Stores keys and values in the KV caches. Row i of the buffers belongs to positions[i]. The
+  // runs' caches have one shape.
   virtual void store_runs(std::span<const CachedRun> runs, const Buffer& keys, const Buffer& values,
                           std::span<const uint32_t> positions) = 0;
 
-  // out = softmax(scale q K^T) V, over its cache up to and with each token's position.
+  // out = softmax(scale q K^T) V, over its cache up to and including each token's position.
   virtual void attend_runs(Buffer& out, const Buffer& queries, QueryHeads heads,
                            std::span<const CachedRun> runs,
                            std::span<const uint32_t> positions) = 0;

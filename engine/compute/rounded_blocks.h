@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <span>
 
-// Activations on their way to a matrix that will round them to 8 bits. A block travels as its
-// largest magnitude and its codes, in little more than a quarter of the bytes, and comes back as
-// floats that round to the very same block.
+// The wire format for activations that the next matrix will quantize to 8 bits anyway. A block is
+// its largest magnitude and its codes, little more than a quarter of the bytes. It dequantizes to
+// floats that quantize to the very same block.
 namespace plumb {
 
 constexpr uint64_t rounded_bytes(uint64_t values, uint64_t block) {

@@ -9,7 +9,8 @@
 namespace plumb {
 namespace {
 
-// Enough for the kernels to run at speed, and a short pause for those who are being answered.
+// The prefill chunk while other sequences generate: large enough for fast kernels, and small enough
+// not to stall them.
 constexpr uint64_t prefill_chunk_while_decoding = 96;
 constexpr uint64_t first_guesses = 4;
 
@@ -47,9 +48,9 @@ uint64_t Batcher::matching_tokens(const Generation& job, uint32_t slot) const {
                    : common_prefix(job.prompt, engine_.tokens_of(slot));
 }
 
-// A cache goes to a prompt that continues it. Others take an empty one, or else the one that has
-// rested longest, so that a few shared words do not cost someone a whole conversation. Clients can
-// see which cache was taken, so the choice may depend on tokens only through matching_tokens().
+// Prefers a slot whose cached tokens the prompt continues, then an empty one, then the least
+// recently used, so that a short common prefix does not evict a whole conversation. Clients can
+// observe which slot was taken, so the choice may depend on tokens only through matching_tokens().
 uint32_t Batcher::slot_for(const Generation& job) const {
   uint32_t best = 0;
   std::optional<std::tuple<uint64_t, bool, uint64_t>> best_merit;
@@ -97,7 +98,7 @@ void Batcher::remove(const Sequence& seq) {
   }
 }
 
-// In the order of their coming.
+// In order of arrival.
 std::vector<uint32_t> Batcher::busy_slots() const {
   std::vector<uint32_t> taken;
   for (uint32_t i = 0; i < slots_.size(); ++i) {
@@ -107,7 +108,7 @@ std::vector<uint32_t> Batcher::busy_slots() const {
   return taken;
 }
 
-// Each runs its last token, and the draft's guesses at those that follow.
+// Each generating slot runs its last token, followed by any draft tokens.
 Status Batcher::plan_tokens(std::span<const uint32_t> generating) {
   const double began = monotonic_seconds();
   std::vector<DraftRequest> orders;
@@ -146,7 +147,7 @@ void Batcher::take_logits(Slot& slot, uint64_t position, std::span<const float> 
   Sequence& each = *slot.taken_by;
   const Generation& job = each.job;
   const bool in_prompt = position + 1 < job.prompt.size();
-  // What follows a wrong guess is of no use.
+  // Logits after a rejected draft token are discarded.
   const bool is_next =
       position + 1 == each.tokens.size() && slot.ids[position - slot.done] == each.tokens.back();
   if (each.is_over() || !(in_prompt || is_next)) return;
@@ -180,7 +181,7 @@ Status Batcher::run_step() {
   std::vector<uint32_t> running = generating;
   uint64_t room =
       generating.empty() ? prompt_piece_ : std::min(prompt_piece_, prefill_chunk_while_decoding);
-  // The shortest first, or a long prompt would keep a word from being answered.
+  // Shortest prompt first, so that a long one cannot block short ones. Waiting raises priority.
   std::ranges::sort(prompting, {}, [&](uint32_t i) {
     const uint64_t waited = (turns_ - slots_[i].turn) * prefill_chunk_while_decoding;
     const uint64_t left = slots_[i].taken_by->job.prompt.size() - slots_[i].done;
@@ -211,7 +212,7 @@ Status Batcher::run_step() {
     each.draft.accepted += right;
     each.generation_timing.add(engine_.last_timing());
     slot.done = each.tokens.size() - 1;
-    // Guess further while all goes well, and less far when it does not.
+    // Draft more tokens if all were accepted, and fewer after a rejection.
     const uint64_t next = right + 1 == slot.ids.size() ? slot.guesses + 2 : slot.guesses - 1;
     slot.guesses = std::min(draft_.most_tokens, std::max<uint64_t>(1, next));
   }

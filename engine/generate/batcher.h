@@ -5,33 +5,36 @@
 
 namespace plumb {
 
-// Continuous batching: every step moves all its continuations on in the same passes, and between
-// steps they may come and go. Neither company, nor a reused cache, nor a draft changes a token.
+// Continuous batching: each step advances all sequences in the same forward passes, and between
+// steps they may join and leave. No token depends on the other sequences in the batch, on prefix
+// reuse, or on a draft model.
 class Batcher {
  public:
-  // A step runs at most `prompt_piece` tokens of prompts, and fewer while others wait for a token.
+  // Chunked prefill: a step runs at most `prompt_piece` prompt tokens, and fewer while other
+  // sequences are generating.
   explicit Batcher(Engine& engine, DraftModel draft = {}, uint64_t prompt_piece = UINT64_MAX);
 
   bool has_room() const;
 
-  // There is room. `seq` stays where it is until it is over or removed. A prompt that the
-  // engine cannot take is its fault, and it is over at once.
+  // Requires a free slot. `seq` must not move until it is over or removed. An invalid prompt sets
+  // `seq.fault`, which ends it at once.
   void add(Sequence& seq);
   void remove(const Sequence& seq);
 
-  // A failure is the engine's, and ends every continuation.
+  // Fails only if the engine does, which ends every sequence.
   Status step();
 
  private:
   struct Slot {
     Sequence* taken_by = nullptr;
-    uint64_t turn = 0;  // When it was last taken.
-    uint64_t done = 0;  // Tokens in the cache.
-    uint64_t guesses = 0;
+    uint64_t turn = 0;     // When it was last taken.
+    uint64_t done = 0;     // Tokens in the cache.
+    uint64_t guesses = 0;  // How many tokens to draft next.
     CachedPrompt cached;
-    uint64_t draft_reusable = UINT64_MAX;  // The draft's cache may be another client's beyond it.
-    std::vector<TokenId> ids;              // These two are of the step under way.
-    std::vector<uint64_t> wanted;
+    // Beyond this, the draft model's cache may hold another client's tokens.
+    uint64_t draft_reusable = UINT64_MAX;
+    std::vector<TokenId> ids;      // The tokens to run in this step.
+    std::vector<uint64_t> wanted;  // The positions whose logits it needs.
   };
 
   uint64_t matching_tokens(const Generation& job, uint32_t slot) const;

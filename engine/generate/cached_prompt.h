@@ -7,10 +7,10 @@
 
 namespace plumb {
 
-// What a request with a CacheScope left in a sequence's cache, and how much of it another may
-// reuse. A match counts only up to a checkpoint: the end of a whole message, prompt or reply, or of
-// a block of tokens. Checkpoints come from the earlier requests, never from the one that is
-// compared, so nothing that follows from a match can tell a partly right guess from a wrong one.
+// Prefix caching for a shared server: what a request left in a slot's KV cache, and how much of it
+// the same client may reuse. A match is rounded down to a checkpoint: the end of a message, prompt,
+// reply or block of tokens. Only earlier requests set checkpoints, so cache hits cannot be used to
+// guess a cached prompt token by token.
 class CachedPrompt {
  public:
   static constexpr uint64_t block_tokens = 256;
@@ -22,7 +22,7 @@ class CachedPrompt {
   // The last checkpoint up to which the prompt agrees; 0 for another client.
   uint64_t match(const Generation& job) const;
 
-  // `job` takes the sequence over, and keeps its first `kept` tokens.
+  // `job` takes the slot over, and keeps its first `kept` tokens.
   void replace(const Generation& job, uint64_t kept);
   void add_reply(const Sequence& ended);
 

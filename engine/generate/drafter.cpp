@@ -6,7 +6,7 @@ namespace plumb {
 namespace {
 
 // What the draft's cache lacks, and at least the last token. Vocabularies may differ in their
-// padding, so a token that the draft does not have goes in as its first.
+// padding, so a token that the draft does not have is replaced by id 0.
 std::vector<TokenId> lacking_tokens(const Engine& draft, const DraftRequest& order) {
   const std::vector<TokenId>& all = order.seq->tokens;
   std::span<const TokenId> held = draft.tokens_of(order.sequence);

@@ -5,10 +5,11 @@
 
 namespace plumb {
 
-// A smaller model with the same tokenizer, context and number of sequences.
+// For speculative decoding: a smaller model with the same tokenizer, context and number of
+// sequences.
 struct DraftModel {
   Engine* engine = nullptr;
-  uint64_t most_tokens = 0;  // To guess at once.
+  uint64_t most_tokens = 0;  // The most draft tokens in a step.
 };
 
 struct Engines {
@@ -23,11 +24,11 @@ struct DraftRequest {
   Sequence* seq;
   uint32_t sequence;
   uint64_t count;
-  uint64_t reusable_tokens;  // At most so much of the draft's cache is kept.
+  uint64_t reusable_tokens;  // At most this many tokens of the draft's cache are reused.
 };
 
-// Appends up to `count` guesses to the tokens of each continuation. A guess is drawn with the
-// random number that the real token will be drawn with, so the two agree as far as the models do.
+// Appends up to `count` draft tokens to each sequence. Each is sampled with the random number that
+// the target model will use at that position, so the two agree as far as the models do.
 Status append_draft_tokens(Engine& draft, uint64_t target_vocabulary,
                            std::vector<DraftRequest> orders);
 

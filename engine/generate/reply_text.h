@@ -8,17 +8,16 @@
 
 namespace plumb {
 
-// Turns the tokens of a reply into text as they come: in whole characters, and with nothing of a
-// stop string or of what follows it.
+// Incremental detokenizer. It emits only whole UTF-8 characters, and ends before a stop string.
 class ReplyText {
  public:
-  // A reply that `starts_text` does not show the space that its tokenizer puts before a text. No
-  // stop string is empty.
+  // With `starts_text`, the leading space that the tokenizer adds to a text is dropped. Stop
+  // strings must not be empty.
   ReplyText(const Tokenizer& tokenizer, bool starts_text, std::vector<std::string> stops = {})
       : tokenizer_(tokenizer), starts_text_(starts_text), stops_(std::move(stops)) {}
 
-  std::string bytes_of(TokenId id) const;  // If it came next.
-  std::string add(TokenId id);             // The text that is certain now.
+  std::string bytes_of(TokenId id) const;  // What `id` would add as the next token.
+  std::string add(TokenId id);             // Returns the text that can be emitted now.
   std::string finish();                    // The rest.
   bool has_stopped() const { return stopped_; }
 

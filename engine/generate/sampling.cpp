@@ -13,8 +13,8 @@
 namespace plumb {
 namespace {
 
-// Weights are summed within fixed blocks of ids, then block by block, so that whoever holds whole
-// blocks of the vocabulary can do its part alone.
+// Weights are summed within fixed blocks of ids, then block by block, so that a shard that holds
+// whole blocks of the vocabulary can do its part alone.
 constexpr size_t block_size = 32;
 
 // In separate lanes, so that the comparisons need not wait for each other.
@@ -39,8 +39,8 @@ double total_of(std::span<const double> sums) {
   return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
-// The item in which `target` falls when the weights are laid end to end; `target` becomes the place
-// within it. Rounding cannot carry the choice past the last item that has any weight.
+// Inverse CDF: returns the item in which `target` falls, and leaves the offset within it in
+// `target`. Rounding cannot carry the choice past the last item with a nonzero weight.
 size_t locate(std::span<const double> weights, double& target) {
   size_t last = weights.size() - 1;
   while (last > 0 && weights[last] == 0) --last;

@@ -10,13 +10,13 @@
 namespace plumb {
 
 struct Sampling {
-  double temperature = 0;  // 0 takes the best token.
+  double temperature = 0;  // 0 is greedy.
   uint64_t top_k = 0;      // 0 keeps all.
-  double top_p = 1;        // Of what top_k keeps.
+  double top_p = 1;        // Applied after top_k.
   uint64_t seed = 0;
 };
 
-// Changes to the logits before a draw, as OpenAI's API defines them.
+// Changes to the logits before sampling, as OpenAI's API defines them.
 struct LogitPenalties {
   double presence_penalty = 0;
   double frequency_penalty = 0;
@@ -34,7 +34,7 @@ struct RankedToken {
   double logprob = 0;
 };
 
-// How likely `token` was, and which the `alternatives` best tokens were, the best first.
+// The logprob of one token, and the top alternatives in descending order.
 struct Logprobs {
   double logprob = 0;
   std::vector<RankedToken> best;

@@ -14,7 +14,7 @@ std::string_view stop_name(StopReason reason);
 // For an engine that several clients share: see CachedPrompt.
 struct CacheScope {
   std::string_view client;
-  std::span<const uint64_t> message_ends;  // Counts of the prompt's tokens, ascending.
+  std::span<const uint64_t> message_ends;  // Token offsets in the prompt, ascending.
 };
 
 struct Generation {
@@ -23,15 +23,16 @@ struct Generation {
   Sampling sampling;
   std::span<const TokenId> stop_tokens;
   LogitPenalties penalties = {};
-  std::optional<uint64_t> alternatives = {};  // If given, each token comes with its odds.
-  bool scores_prompt = false;                 // So do the prompt's, but for the first.
-  bool reuses_cache = false;                  // Runs only what the cache lacks of the prompt.
-  std::optional<CacheScope> scope = {};       // Without one, any common prefix is reused.
+  // If set, report logprobs, with this many top alternatives.
+  std::optional<uint64_t> alternatives = {};
+  bool scores_prompt = false;            // Also for the prompt's tokens, except the first.
+  bool reuses_cache = false;             // Skips the prompt's cached prefix.
+  std::optional<CacheScope> scope = {};  // Without one, any common prefix is reused.
 };
 
 struct NewToken {
   TokenId id = 0;
-  Logprobs logprobs;  // Of the model's own logits, before temperature and steering.
+  Logprobs logprobs;  // From the raw logits, before temperature and penalties.
 };
 
 struct DraftCounts {
@@ -44,7 +45,7 @@ struct DraftCounts {
 
 Json::Object to_json(const DraftCounts& counts);
 
-// A generation under way. A Batcher moves it on, and its owner takes the results between steps.
+// A generation in progress. A Batcher advances it, and its owner takes the results between steps.
 struct Sequence {
   explicit Sequence(Generation generation)
       : job(std::move(generation)), tokens(job.prompt.begin(), job.prompt.end()) {}
@@ -52,18 +53,18 @@ struct Sequence {
   bool is_over() const { return stop || !fault.ok(); }
   uint64_t generated() const { return tokens.size() - job.prompt.size(); }
 
-  // The token that follows `tokens`, given the logits of the last.
+  // Samples the token that follows `tokens`, given the logits of the last.
   TokenId draw(std::span<const float> logits) const;
 
   Generation job;
-  std::vector<TokenId> tokens;  // The prompt's, and all since.
-  std::vector<NewToken> fresh;  // For the owner to take; a stop token too.
+  std::vector<TokenId> tokens;  // The prompt, then the generated tokens.
+  std::vector<NewToken> fresh;  // Tokens that the owner has yet to take, including a stop token.
   std::vector<Logprobs> prompt_logprobs;
   std::optional<StopReason> stop;
   Status fault;
 
   uint64_t reused_tokens = 0;
-  // Of the passes that it took part in, with whatever others shared them.
+  // The whole time of each pass that it was in, even if other sequences shared the batch.
   Timing prompt_timing;
   Timing generation_timing;
   DraftCounts draft;

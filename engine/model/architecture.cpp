@@ -69,7 +69,7 @@ std::span<const Architecture> architectures() {
      .scales_embedding = true,
      .hf_norm_adds_one = true,
      .global_layer_period = 6,
-     // Only the 27B model differs, and GGUF files let its depth say so.
+     // Only the 27B model differs, and in GGUF only its layer count identifies it.
      .gguf_score_width = [](const ModelConfig& s) { return s.layers == 62 ? s.d_model / s.heads : s.head_size; }},
 
     {.name = "phi3",

@@ -57,14 +57,14 @@ struct Architecture {
   enum class Mixture : uint8_t { never, may, always } experts = Mixture::never;
   Activation activation = Activation::silu;
   bool requires_qkv_biases = false;
-  bool scales_embedding = false;  // By the root of the width.
+  bool scales_embedding = false;  // By sqrt(d_model).
   bool may_rotate_in_part = false;
   bool fuses_matrices = false;  // Files join query, key and value, and gate and up.
   bool hf_norm_adds_one = false;
   bool gguf_interleaves_rope = false;  // GGUF reorders the rows of each query and key head.
-  // If not 0, every layer of this period sees everything, and the others have a rope of their own.
+  // If not 0, every nth layer has full attention, and the others slide, with their own rope.
   uint64_t global_layer_period = 0;
-  // GGUF readers divide the scores by the root of this. Null means the head size.
+  // GGUF readers divide attention scores by the square root of this. Null means the head size.
   uint64_t (*gguf_score_width)(const ModelConfig& config) = nullptr;
 };
 

@@ -14,7 +14,7 @@ struct Experts {
   bool renormalize = true;  // The weights of the used ones are divided by their sum.
 };
 
-// In a sliding layer a token sees `size` positions, its own among them.
+// Sliding-window attention: a token attends to `size` positions, including its own.
 struct Window {
   uint64_t size = 0;
   std::vector<bool> sliding;  // By layer; empty if the size is 0.
@@ -23,7 +23,7 @@ struct Window {
   bool slides(uint64_t layer) const { return size != 0 && sliding[layer]; }
 };
 
-// Every `period`th layer sees everything, and the others slide. With 0 they all slide.
+// Every `period`th layer has full attention, and the others slide. With 0 they all slide.
 std::vector<bool> sliding_pattern(uint64_t layers, uint64_t period);
 
 // The numbers that define a model, whatever format it came in.

@@ -14,7 +14,7 @@ struct SizeKey {
   std::string_view gguf;
   std::string_view hugging_face;
 };
-// Of two that explain as much, the earlier is the likelier.
+// Likeliest culprit first, which breaks ties between keys.
 constexpr SizeKey size_keys[] = {
     {[](ModelConfig& s) -> uint64_t& { return s.d_model; }, "embedding_length", "hidden_size"},
     {[](ModelConfig& s) -> uint64_t& { return s.d_ffn; }, "feed_forward_length",
@@ -110,7 +110,7 @@ class Contradictions {
     return config;
   }
 
-  // The shapes in which `key` differs by the factor by which an axis of `misfit` does.
+  // Configs with `key` scaled by the ratio between an actual and an expected axis of `misfit`.
   std::vector<ModelConfig> candidates(const SizeKey& key, const Misfit& misfit) const {
     std::vector<ModelConfig> shapes;
     const auto add = [&](uint64_t times, uint64_t over) {

@@ -30,8 +30,8 @@ Finding wrong_shape(const StoredTensor& tensor, std::span<const uint64_t> expect
 // Editing the architecture's name alone leaves every key under the old one.
 Status check_keys_are_under(const GgufFile& file, std::string_view name);
 
-// Reports the shapes that disagree with the settings. One wrong key makes many tensors misfit, so
-// where another value for a key explains them, the key is blamed, once, and gets that value.
+// Reports tensor shapes that disagree with the config. One wrong key makes many tensors mismatch,
+// so if another value of a key explains them, that key is reported once and corrected in `model`.
 void settle_contradictions(Model& model, const StoredView& stored, Findings& found);
 
 }  // namespace plumb

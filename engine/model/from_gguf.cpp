@@ -22,7 +22,8 @@ Result<const Architecture*> architecture_of(const GgufFile& file) {
   return architecture;
 }
 
-// The tensors tell values of another size than the keys from a key that is simply wrong.
+// If value_length differs from the head size, the tensors show whether V heads really have another
+// size, or the metadata is wrong.
 Status check_value_size(const Settings& settings, const ModelConfig& config,
                         const TensorBinder& binder) {
   constexpr std::string_view key = "attention.value_length";
@@ -43,7 +44,7 @@ Status check_value_size(const Settings& settings, const ModelConfig& config,
   return {};
 }
 
-// Running a model without something that it asks for would give garbage without a word.
+// Running a model without something that it asks for would give garbage silently.
 Status refuse_unsupported(const Settings& settings, const Model& model,
                           const TensorBinder& binder) {
   TRY(check_value_size(settings, model.config, binder));
@@ -139,7 +140,7 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   binder.bind(model, Dialect::gguf, found,
               {.has_token_list = file.metadata.find("tokenizer.ggml.tokens") != nullptr,
                .rotated_size = settings.get("rope.dimension_count").count().value_or(0)});
-  // With another head size, the ropes were read for a wrong one.
+  // If binding corrected the head size, the rope error came from the wrong one, so drop it.
   if (!ropes.ok() && config.head_size == head_size)
     found.insert(found.begin() + after_keys, ropes.finding());
   return model;
@@ -148,7 +149,7 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
 }  // namespace
 
 Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings) {
-  // Only the first part has the keys.
+  // In a split GGUF, only the first file has the metadata.
   if (!file.complete && file.metadata.find(gguf_architecture_key) == nullptr)
     TRY(first_error(file.faults, warnings));
   return sound_model(file.faults, file.complete, warnings,

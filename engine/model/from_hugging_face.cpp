@@ -225,7 +225,8 @@ Status resolve_tying(const Settings& settings, TensorBinder& binder) {
   return {};
 }
 
-// transformers goes by these keys: it drops biases that they deny, and makes up those that lack.
+// transformers goes by these keys: it drops biases that they deny, and initializes those that are
+// missing.
 Status check_biases(const Settings& settings, const Json& defaults, const Model& model) {
   const std::tuple<std::string_view, Role, Role> kinds[] = {
       {"attention_bias", Role::query, Role::attention_output},

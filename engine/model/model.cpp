@@ -21,7 +21,7 @@ Result<Model> sound_model(Findings faults, bool complete, Findings& warnings,
     if (finding.code == Code::shape_mismatch) return has(faults, Code::shape_mismatch, finding);
     return finding.code == Code::truncated_file && is_cut;
   });
-  // A wrong shape is why a tensor's size does not fit its room.
+  // A wrong shape already explains why a tensor's bytes do not fit its offsets.
   std::erase_if(faults, [&](const Finding& fault) {
     const bool of_room =
         fault.code == Code::block_layout_mismatch || fault.code == Code::bad_offset;

@@ -30,8 +30,8 @@ struct Model {
   uint64_t parameters() const;
 };
 
-// Runs `describe`, which adds what it finds to the `faults` of the files, and drops what merely
-// follows from those. Unless the files are `complete`, that is any missing tensor.
+// Runs `describe`, and merges its findings with the files' own `faults`, dropping those that are
+// mere consequences. If the files are not `complete`, missing tensors count as such.
 Result<Model> sound_model(Findings faults, bool complete, Findings& warnings,
                           const std::function<Result<Model>(Findings& found)>& describe);
 

@@ -24,12 +24,12 @@ struct Rope {
   uint64_t original_context = 0;
   float factor = 1;
   float gain = 1;  // Of cosine and sine.
-  // YaRN spares the pairs that make `beta_fast` in the original context from the factor, phases
-  // it in until `beta_slow`, and adds a gain of its own.
+  // YaRN: pairs that turn more than `beta_fast` times in the original context are not scaled, those
+  // under `beta_slow` are scaled fully, and a ramp lies between. It adds a gain (mscale).
   bool yarn = false;
   float beta_fast = 32;
   float beta_slow = 1;
-  bool truncate = true;  // The phasing-in starts and ends at whole pairs.
+  bool truncate = true;  // The ramp starts and ends at whole pairs.
 
   bool is_long_in(uint64_t context) const {
     return !long_divisors.empty() && context > original_context;

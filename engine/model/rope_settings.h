@@ -3,8 +3,8 @@
 #include "model/binding.h"
 #include "model/model.h"
 
-// How each dialect spells a model's ropes. The readers fill shape.rope, shape.unrotated and, where
-// the architecture has one, shape.window.rope.
+// How each dialect spells a model's ropes. The readers fill config.rope, config.unrotated and,
+// where the architecture has one, config.window.rope.
 namespace plumb {
 
 Status read_gguf_ropes(const Settings& settings, TensorBinder& binder, Model& model);

@@ -9,7 +9,8 @@
 namespace plumb {
 namespace {
 
-// Besides null, and an empty list or object. A boolean counts as 0 or 1.
+// The value at which a setting has no effect, besides null and an empty list or object. A boolean
+// counts as 0 or 1.
 enum class Neutral : uint8_t { zero, one, zero_or_one, never };
 
 struct Unsupported {
@@ -90,7 +91,7 @@ constexpr std::string_view harmless_in_gguf =
     "time_*_extra_dim token_shift_count "
     // ollama's second name for the head size, which the tensors have to fit.
     "attention.head_dim "
-    // Remarks.
+    // Informational.
     "rope.scaling.finetuned tensor_data_layout";
 
 constexpr std::string_view harmless_in_config =
@@ -118,7 +119,8 @@ constexpr std::string_view harmless_in_config =
     // Only some kinds of rope scaling have a use for these.
     "*original_max_position_embeddings rope_*.finetuned";
 
-// Published configs have these at the value that changes nothing. No reference obeys another.
+// Published configs have these at the value that changes nothing. No reference implementation obeys
+// another value.
 constexpr std::string_view idle_at_zero = "rope_interleaved rope_*.interleaved";
 constexpr std::string_view idle_at_one =
     "full_attn_mod interpolate_factor rope_*.factor rope_*.attn_factor rope_*.attention_factor "
@@ -127,7 +129,8 @@ constexpr std::string_view idle_at_one =
 constexpr std::string_view harmless_namespaces =
     "general.* tokenizer.* split.* quantize.* imatrix.* training.* clip.*";
 
-// Publishers label files under names of their own, and forks keep their settings under theirs.
+// Unknown namespaces may hold a publisher's labels or a fork's settings. A key with one of these
+// words may affect the arithmetic, so it gets a warning rather than a note.
 constexpr std::string_view words_of_arithmetic =
     "*scal* *rope* *rotat* *transform* *hadamard* *norm* *atten* *attn* *expert* *layer* *block* "
     "*weight* *tensor* *activation* *logit* *embed* *bias* *permut* *window*";

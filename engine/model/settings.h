@@ -47,7 +47,7 @@ class Settings {
   Result<double> real(std::string_view key, double least,
                       std::optional<double> fallback = {}) const;
 
-  // For a key that other checks can do without: its fault is noted, and `stand_in` serves.
+  // For a key that later checks can do without: records any fault, and returns `stand_in` instead.
   template <class T>
   T noting(const Result<T>& value, std::type_identity_t<T> stand_in) const {
     if (value.ok()) return *value;

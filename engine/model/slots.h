@@ -20,7 +20,7 @@ struct TensorKey {
   auto operator<=>(const TensorKey& other) const = default;
 };
 
-// A tensor that a model of some shape has or may have.
+// A tensor that a model with a given config has or may have.
 struct TensorSpec {
   TensorKey key;
   uint64_t columns = 0;

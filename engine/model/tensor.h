@@ -32,7 +32,7 @@ struct Tensor {
   Result<std::vector<float>> read_floats() const { return read_floats({0, rows}); }
 };
 
-// An F32 tensor whose values are one more, computed when they are read. For small tensors.
+// An F32 view of `tensor` + 1, as for Gemma's norms, computed on reading. For small tensors.
 Tensor plus_one(const Tensor& tensor);
 
 // Where a file that interleaves runs of `run` rows keeps `row`.

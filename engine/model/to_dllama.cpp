@@ -89,7 +89,7 @@ Status refuse_what_dllama_lacks(const Model& model) {
   return {};
 }
 
-// Within its window a model needs none, so a shorter context keeps it exact.
+// A sliding window has no effect on a context that fits it, so shortening the context is exact.
 uint64_t dllama_context(const ModelConfig& config, Findings& warnings) {
   const bool slides = std::ranges::count(config.window.sliding, true) != 0;
   if (!slides || config.window.size >= config.context) return config.context;

@@ -73,7 +73,7 @@ Status Engine::evaluate_together(std::span<const Feed> feeds, const FeedSink& si
     held.tokens.resize(feed.start);
     held.tokens.insert(held.tokens.end(), feed.ids.begin(), feed.ids.end());
   }
-  std::vector<Feed> owed(feeds.begin(), feeds.end());  // So that a second try repeats no logits.
+  std::vector<Feed> owed(feeds.begin(), feeds.end());  // So that a retry repeats no logits.
   size_t next = 0;
   const LogitsSink route = [&](uint64_t position, std::span<const float> logits) {
     while (owed[next].wanted.empty()) ++next;
@@ -106,7 +106,7 @@ Status Engine::health() {
   return status.ok() ? status : recover_from(status);
 }
 
-// The stages of the layers split all work at once only if a prompt is cut into several batches.
+// Pipeline parallelism keeps all stages busy only if a prompt is cut into several batches.
 uint64_t Engine::tokens_per_batch(uint64_t tokens) const {
   constexpr uint64_t fewest = 48;  // Smaller batches would slow the kernels down.
   const uint64_t stages = placement().split == Split::layers ? placement().shares.size() : 1;
@@ -129,7 +129,7 @@ void Engine::add_to(Batch& batch, Feed& feed, uint64_t count) const {
   feed.ids = feed.ids.subspan(count);
 }
 
-// Runs all that the feeds' sequences hold and their caches lack.
+// Runs every token of the feeds' sequences that is not yet in the KV cache.
 Status Engine::catch_up(std::vector<Feed> feeds, const LogitsSink& sink) {
   uint64_t left = 0;
   for (Feed& feed : feeds) {
@@ -151,7 +151,7 @@ Status Engine::catch_up(std::vector<Feed> feeds, const LogitsSink& sink) {
         add_to(batch, *feed, count);
         left -= count;
       }
-      if (!batch.given.empty()) break;  // So that no order to a worker grows beyond one batch's.
+      if (!batch.given.empty()) break;  // Embeddings are large: send one batch of them at a time.
     }
     const std::vector<PassRecord> records = TRY(loaded_.runner->run(batches, sink));
     for (const Feed& each : feeds) sequences_[each.sequence].cached = each.start;

@@ -8,10 +8,10 @@
 
 namespace plumb {
 
-// Given warnings and notes as they arise.
+// Receives warnings and notes as they arise.
 using Notify = std::function<void(Finding)>;
 
-// Given what stopped a pass, loads the model anew, or fails if that cannot help.
+// Reloads the model after `failure` stopped a pass, or fails if that cannot help.
 using Recovery = std::function<Result<LoadedModel>(const Finding& failure)>;
 
 // Tokens for one of an engine's sequences, as in Engine::evaluate().
@@ -28,15 +28,15 @@ using FeedSink =
 // A loaded model with a KV cache for each sequence. It checks what goes in and what comes out.
 class Engine {
  public:
-  // In this process; nodes/start.h has the general case.
+  // Runs in this process only; cluster/start.h has the general case.
   static Result<std::unique_ptr<Engine>> create(const Model& model, const Placement& placement,
                                                 const Progress& progress = ignore_progress);
 
   Engine(LoadedModel loaded, uint64_t vocabulary, Notify notify = {}, Recovery recovery = {});
 
-  // Runs `ids` from position `start` on, which may be anywhere up to the end of what was run
-  // before; the cache keeps what precedes it. `sink` gets the logits of the positions in `wanted`,
-  // which ascend. Logits that are not finite are a finding, and never reach it.
+  // Runs `ids` from position `start`, which may be anywhere up to the end of the cached tokens; the
+  // KV cache is truncated there. `sink` gets the logits of the ascending positions in `wanted`. NaN
+  // or infinite logits are a finding, and never reach it.
   Status evaluate(std::span<const TokenId> ids, uint64_t start, std::span<const uint64_t> wanted,
                   const LogitsSink& sink);
 
@@ -44,20 +44,20 @@ class Engine {
   Status evaluate_all(std::span<const TokenId> ids, uint64_t start, const LogitsSink& sink);
   Status evaluate_last(std::span<const TokenId> ids, uint64_t start, const LogitsSink& sink);
 
-  // Several sequences, each at most once, in the same passes; none can change another's bits. It is
-  // for `sink` to call check_finite(), so that one sequence's fault need not stop the others.
+  // Batches several sequences, each at most once; none can change another's bits. `sink` must call
+  // check_finite() itself, so that one sequence's fault need not stop the others.
   Status evaluate_together(std::span<const Feed> feeds, const FeedSink& sink);
 
-  // What a sequence holds, so that a caller need not run it again.
+  // The tokens in a sequence's KV cache, for prefix reuse.
   std::span<const TokenId> tokens_of(uint32_t sequence) const {
     return sequences_[sequence].tokens;
   }
 
-  // In the first sequence, the positions from `start` on take these vectors of the model's `width`
-  // in place of their tokens' embeddings. Call it before they are run.
+  // Input embeddings, as for audio: in sequence 0, the positions from `start` on take these vectors
+  // instead of their tokens' embeddings. `width` is d_model. Call it before they are run.
   void set_input_embeddings(uint64_t start, std::vector<float> vectors, uint64_t width);
 
-  Status health();  // Between passes: fails if a node is lost, unless that can be got over.
+  Status health();  // Between passes: fails if a node is lost and recovery cannot help.
 
   uint64_t vocabulary() const { return vocabulary_; }
   const Placement& placement() const { return loaded_.placement; }
@@ -67,7 +67,7 @@ class Engine {
  private:
   struct Held {
     std::vector<TokenId> tokens;  // By position, to fill a new cache from.
-    uint64_t cached = 0;          // Of those.
+    uint64_t cached = 0;          // How many of them are in the KV cache.
   };
   struct Given {
     Range positions;

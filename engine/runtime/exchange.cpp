@@ -52,7 +52,7 @@ Status Exchange::gather_blocks(Buffer& x, std::span<const Block> blocks, uint64_
     starts.push_back(starts.back() + block.values());
     part.end = bytes_for(starts.back());
   }
-  // Rounded blocks pass through the start of the floats one by one.
+  // When quantizing, the float buffer holds only one shard's part at a time.
   const uint64_t largest = std::ranges::max(blocks, {}, &Block::values).values();
   const std::span<float> all = floats(rounding != 0 ? largest : starts.back());
   const auto values = [&](size_t i) {

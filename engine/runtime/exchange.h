@@ -9,24 +9,26 @@
 
 namespace plumb {
 
-// All that the shards of a forward pass send each other, and the record of the time between. A call
-// that the layout has no use for does nothing, so with one shard none does anything.
+// All communication between the shards of a forward pass, and the timing of the compute in between.
+// A call that the split does not need is a no-op, so with one shard they all are.
 class Exchange {
  public:
   Exchange(Device& device, Group& group, Layout layout, uint64_t width);
 
-  // For the rows split. Each shard has the columns `share.*owned` of the first `tokens` rows, and
-  // gets the others. If all that reads them rounds them in blocks, `block` is the size of those.
+  // All-gather, for the rows split. Each shard has the columns `share.*owned` of the first `tokens`
+  // rows, and receives the others. If the next matrix quantizes its input, `block` is the block
+  // size, and the values may be sent quantized.
   Status gather(Buffer& x, uint64_t tokens, Range Share::* owned, uint64_t block = 0);
   void send_only_floats() { rounds_ = false; }
-  // Each shard has the whole rows of the tokens in its part of the vocabulary.
+  // Each shard contributes the embeddings of the tokens in its part of the vocabulary.
   Status gather_embeddings(Buffer& x, std::span<const TokenId> ids);
-  // Only the first shard gets them. If `when_asked`, the others hold theirs back until it has
-  // called ask_for_more(), so that they cannot pile up.
+  // Gathers the logits on the first shard. If `when_asked`, the others hold theirs back until it
+  // has called ask_for_more(), so that they cannot pile up.
   Status collect_logits(Buffer& logits, uint64_t tokens, bool when_asked);
   Status ask_for_more();
 
-  // For the layers split. The residual goes round the shards that have layers, back to the first.
+  // For the layers split. The residual passes through the shards that have layers, and back to the
+  // first.
   bool takes_part() const { return group_.rank() == 0 || !own().layers.empty(); }
   size_t batches_ahead() const { return group_.rank() == 0 ? stages_.size() - 1 : 0; }
   Status receive_residual(Buffer& x, uint64_t tokens);

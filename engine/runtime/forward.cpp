@@ -10,7 +10,7 @@
 namespace plumb {
 namespace {
 
-// cap * tanh(logit / cap). What is not finite stays so, to be found.
+// cap * tanh(logit / cap). NaN and infinity pass through, so that they are detected.
 float capped(float logit, double cap) {
   if (!std::isfinite(logit)) return logit;
   return static_cast<float>(cap - 2 * cap / (portable::exp(2 * logit / cap) + 1));
@@ -41,7 +41,7 @@ void Batch::add(uint32_t sequence, uint64_t start, std::span<const TokenId> toke
   }
 }
 
-// With layers on several shards, the first starts on later batches before it finishes this one.
+// Pipelined in the layers split: the first shard starts later batches before this one returns.
 Result<PassRecord> ForwardPass::run(std::span<const Batch> batches, const LogitsSink& sink) {
   exchange_.start_record();
   const size_t ahead = exchange_.batches_ahead();
@@ -66,7 +66,8 @@ Status ForwardPass::run_layers(const Batch& batch) {
     TRY(exchange_.health());
     TRY(device_.enter(layer, positions.size()));
     TRY(project_qkv(layer, positions));
-    if (layer + 1 == config_.layers) {  // From here on a token matters only to its own logits.
+    // In the last layer, once K and V are cached, keep only the tokens whose logits are wanted.
+    if (layer + 1 == config_.layers) {
       positions.clear();
       if (batch.wanted.empty()) break;
       device_.keep_tokens(*x_, batch.wanted);
@@ -233,7 +234,7 @@ Status ForwardPass::tap(TapPoint point, size_t layer, Buffer& buffer, uint64_t w
   return {};
 }
 
-// Matrices apply their norm themselves, so it is worked out once more for the tap.
+// The norm is fused into the matrix products, so it is computed again for the tap.
 Status ForwardPass::tap_norm(TapPoint point, size_t layer, const Buffer& weight,
                              std::span<const uint32_t> positions) {
   if (!tap_ || positions.empty()) return {};

@@ -22,13 +22,13 @@ struct Batch {
   uint32_t first_given = 0;
   std::vector<float> given;
 
-  // Appends `tokens` from position `start` on. It takes those of the positions `asked` that fall
-  // within them.
+  // Appends `tokens` from position `start` on. Positions in `asked` that fall within them move to
+  // `wanted`.
   void add(uint32_t sequence, uint64_t start, std::span<const TokenId> tokens,
            std::span<const uint64_t>& asked);
 };
 
-// Given the logits of each wanted token, in order. They last only for the call.
+// Receives the logits of each wanted token, in order. They are valid only during the call.
 using LogitsSink = std::function<Status(uint64_t position, std::span<const float> logits)>;
 
 // The forward pass: the only one, for any device and any number of shards. This is one shard of it.
@@ -43,8 +43,8 @@ class ForwardPass {
   // Every shard runs the same batches. Only the first shard gets logits, and needs a sink.
   Result<PassRecord> run(std::span<const Batch> batches, const LogitsSink& sink);
 
-  // Later passes use the settings of `config`, which has the model's sizes. `tap` may be empty, and
-  // needs a pass of one shard.
+  // For traces and replays: later passes use `config`, whose sizes must equal the model's. `tap`
+  // may be empty, and needs a pass of one shard.
   void vary(const ModelConfig& config, Tap tap);
 
  private:
@@ -78,11 +78,11 @@ class ForwardPass {
   Tap tap_;
   Device& device_;
   Exchange exchange_;
-  std::vector<Rotation> rotations_;  // The last is that of the sliding layers.
+  std::vector<Rotation> rotations_;  // Sliding-window layers use the last.
   Weights weights_;
   // By layer, then by sequence; none outside the share.
   std::vector<std::vector<std::unique_ptr<KvCache>>> caches_;
-  std::vector<uint32_t> sequences_;  // Of each row of the buffers.
+  std::vector<uint32_t> sequences_;  // The sequence of each row of the buffers.
   std::vector<CachedRun> runs_;
 
   std::unique_ptr<Buffer> x_;  // The residual stream.

@@ -4,7 +4,7 @@
 
 namespace plumb {
 
-// Logits are wide, so they are made this many tokens at a time.
+// Logits are large, so they are computed for this many tokens at a time.
 constexpr uint64_t logits_batch = 24;
 
 constexpr uint64_t most_sequences = 256;
@@ -15,7 +15,7 @@ struct PassSettings {
   uint64_t context = 0;
   CacheType cache_type = CacheType::f16;
   Precision precision = Precision::fast;
-  bool any_gpu = false;    // A GPU does not round its inputs, so no shard may send them rounded.
+  bool any_gpu = false;    // GPUs take f32 inputs, so no shard may send quantized activations.
   uint64_t sequences = 1;  // Each has a cache of its own, of `context` positions.
 };
 

@@ -27,7 +27,7 @@ struct PlacementRequest {
   std::optional<CacheType> cache_type;
   std::string isa = "auto";
   std::optional<uint64_t> memory_limit;
-  uint64_t resident_bytes = 0;       // What this process holds already, and the limit includes.
+  uint64_t resident_bytes = 0;       // Memory already in use, which counts against the limit.
   std::vector<double> shares = {1};  // Proportions, for CPU shards in this process.
   std::optional<Split> split;
   std::shared_ptr<const Cluster> cluster;  // The other nodes, if there are any.
@@ -41,14 +41,15 @@ struct PlacementRequest {
 struct Workload {
   uint64_t prompt_tokens = 0;
   uint64_t generated_tokens = 0;
-  std::optional<uint64_t> depth = {};  // Where both start, unless generation follows the prompt.
+  std::optional<uint64_t> depth = {};  // If set, prompt and generation each start at this position.
 };
 
-// The positions that a job needs, and the more that it could use.
+// The context positions that a job requires, and how many more it could use.
 struct JobSize {
   uint64_t required = 0;
   uint64_t optional = 0;
-  std::optional<Workload> own_work;  // If those are not its prompt and its generated tokens.
+  // Unless it is `required` prompt and `optional` generated tokens.
+  std::optional<Workload> own_work;
 
   Workload work() const { return own_work.value_or(Workload{required, optional}); }
 };
@@ -59,12 +60,12 @@ struct PlacedNode {
   uint64_t memory_bytes = 0;  // As planned.
   std::string cpu = {};
   uint64_t cores = 0;
-  uint64_t threads_on_cores = 0;  // Its neighbours' too.
+  uint64_t threads_on_cores = 0;  // Including those of other nodes on the same cores.
   double probed_bytes_per_second = 0;
   std::string device = "cpu";
 };
 
-// What the planner expected of a generated token, and the links that it went by.
+// The planner's predicted time for a generated token, and the links that it assumed.
 struct Prediction {
   double eval_seconds = 0;
   double sync_seconds = 0;
@@ -72,7 +73,7 @@ struct Prediction {
   uint64_t exchanges = 0;
   std::vector<std::string> slowest_link;  // The names of its ends.
   double exchange_seconds = 0;            // On that link.
-  double link_bytes_per_second = 0;       // On the narrowest.
+  double link_bytes_per_second = 0;       // On the link with the least bandwidth.
 };
 
 struct Placement {
@@ -104,15 +105,15 @@ struct Placement {
 
 uint64_t usual_context(const ModelConfig& config);  // The default, for a job that fits it.
 
-// The context nearest to `positions` in which a long rope has its long factors, or its short ones.
+// The context size nearest to `positions` that selects LongRoPE's long factors, or its short ones.
 uint64_t context_with_factors(const Rope& rope, uint64_t positions, bool is_long);
 
-// The context for a job of `positions`, where the user gave none. The context chooses between a
-// long rope's factors and a job's size must not, so this keeps those of the default context. It may
-// then be too short for the job.
+// The context size for a job of `positions`, without --ctx. The context selects LongRoPE's factors,
+// and a job's size must not, so this keeps the default context's factors even if it is then too
+// short for the job.
 uint64_t fitted_context(const ModelConfig& config, uint64_t positions);
 
-// All that does not depend on the nodes. Refuses a job that does not fit the context.
+// Decides all that does not depend on the nodes. Refuses a job that does not fit the context.
 Result<Placement> settle_placement(const ModelConfig& config, const PlacementRequest& request,
                                    JobSize job, Findings& warnings);
 

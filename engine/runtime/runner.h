@@ -19,7 +19,7 @@ class Runner {
   // Between passes: fails once a node is lost.
   virtual Status health() { return {}; }
 
-  // The most that each node's process has had resident.
+  // The peak resident memory of each node's process.
   virtual Result<std::vector<uint64_t>> peak_memory_by_node() = 0;
 };
 

@@ -11,7 +11,7 @@ struct Shard {
                             const PassSettings& settings, cpu::Isa isa, uint64_t threads,
                             const Progress& progress, const Backend& backend);
 
-  // However it leaves a pass, short of finishing it, the others do not wait for it.
+  // On a failure or an exception it abandons the group, so that other shards stop waiting.
   Result<PassRecord> run(std::span<const Batch> batches, const LogitsSink& sink) const;
 
   std::unique_ptr<Group> group;

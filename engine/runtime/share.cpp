@@ -7,7 +7,7 @@
 namespace plumb {
 namespace {
 
-// Cuts `count` items between whole units.
+// Divides `count` items by `proportions`, cutting only at multiples of `unit`.
 std::vector<Range> slices(uint64_t count, uint64_t unit, std::span<const double> proportions) {
   const double total = std::accumulate(proportions.begin(), proportions.end(), 0.0);
   const auto units = static_cast<double>(divide_up(count, unit));

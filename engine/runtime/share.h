@@ -8,6 +8,7 @@
 
 namespace plumb {
 
+// `rows` is tensor parallelism, and `layers` is pipeline parallelism.
 enum class Split : uint8_t { rows, layers };
 std::string_view split_name(Split split);
 
@@ -18,12 +19,12 @@ struct Share {
   Range residual;
   Range heads;
   Range queries;   // The rows of those heads.
-  Range kv_heads;  // Those that its query heads read; neighbours may both hold one.
-  Range hidden;
+  Range kv_heads;  // Those that its query heads read; two shards may both hold one.
+  Range hidden;    // Its part of d_ffn.
   Range vocabulary;
-  bool embeds = true;  // It has a part in the embedding and the logits.
+  bool embeds = true;  // It holds some of the embedding and the output matrix.
 
-  // Of a tensor that it holds.
+  // The rows that it holds of a tensor with this role.
   Range rows_of(Role role, const ModelConfig& config) const;
 };
 

@@ -42,8 +42,8 @@ struct Tapped {
   std::span<float> row(size_t token) const { return values.subspan(token * width, width); }
 };
 
-// Sees activations as they are made. The pass goes on from what it leaves in them, but for the
-// norms of the residual, which the matrices apply themselves.
+// A forward hook, which may read and change activations. Changes to the norms of the residual have
+// no effect, since those are fused into the matrix products.
 using Tap = std::function<Status(const Tapped&)>;
 
 }  // namespace plumb

@@ -87,8 +87,8 @@ Json::Object to_json(const Timing& timing) {
   return fields;
 }
 
-// A longer context slows only the nodes that attend. No model's attention costs as much as its
-// weights before this many positions, which bounds how fast the usual times may grow.
+// Scales the baseline with the position, since attention slows as the context grows. In no model
+// does it cost as much as the weights before `doubling_positions`, which bounds that growth.
 void StragglerDetector::move_to(uint64_t position) {
   constexpr double doubling_positions = 512;
   const double growth = (doubling_positions + static_cast<double>(position)) /

@@ -9,18 +9,18 @@
 
 namespace plumb {
 
-// What one shard noted while it ran some batches.
+// What one shard measured while it ran some batches.
 struct PassRecord {
   std::vector<float> stretches;  // Seconds of computing, from each exchange to the next.
   double left_out = 0;           // Seconds in the sink.
   Traffic traffic;
-  double starved = 0;  // Seconds without a core, whatever it was doing.
+  double starved = 0;  // Seconds that it was runnable, but had no core.
 };
 
 struct NodeTiming {
   double eval_ms = 0;
   double wait_ms = 0;  // For other nodes to finish computing.
-  double wire_ms = 0;  // When no node that matters computes: packing, sending and latency.
+  double wire_ms = 0;  // Communication: packing, sending and latency.
   uint64_t sent_bytes = 0;
   uint64_t received_bytes = 0;
   double starved_ms = 0;  // Within those times: ready to run, but without a core.
@@ -37,17 +37,17 @@ struct Timing {
   void add(const Timing& more);
 };
 
-// Needs no common clock. The work alone would take, with the rows split, the longest stretch
-// between each pair of exchanges, and with the layers split all stretches in turn. The rest is the
-// wire.
+// Splits a pass's wall time into compute, waiting and wire, without a common clock. The critical
+// path is, in the rows split, the slowest shard's compute between each two exchanges, and in the
+// layers split the sum over all shards. The rest counts as wire time.
 Timing account_for(std::span<const PassRecord> records, Split split, double seconds);
 
 Json::Object to_json(const Timing& timing);
 
-// Notices a node whose part of the work, token after token, grows far beyond what it was.
+// Detects a straggler: a node whose compute time for a token stays far above what it was.
 class StragglerDetector {
  public:
-  // Of single tokens. Each node is named once.
+  // Takes the timing of a one-token pass. Each node is reported at most once.
   std::optional<Finding> add(const Timing& token, uint64_t position,
                              std::span<const std::string> names);
 

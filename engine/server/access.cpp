@@ -7,15 +7,15 @@
 namespace plumb::server {
 namespace {
 
-// In a time that does not tell where they differ.
+// Constant-time comparison, against timing attacks.
 bool is_same_secret(std::string_view given, std::string_view secret) {
   size_t difference = given.size() ^ secret.size();
   for (size_t i = 0; i < given.size(); ++i) difference |= given[i] ^ secret[i % secret.size()];
   return difference == 0;
 }
 
-// Browsers name the page behind every POST, or say "null". Other schemes are those of extensions
-// and desktop programs, which the user installed.
+// Browsers send an Origin with every POST: the page's, or "null". Other schemes are those of
+// extensions and desktop programs, which the user installed.
 bool is_remote_page(std::string_view origin_header) {
   const std::string origin = lower_case(origin_header);
   if (!origin.starts_with("http://") && !origin.starts_with("https://")) return origin == "null";
@@ -25,7 +25,7 @@ bool is_remote_page(std::string_view origin_header) {
          !(origin_address->is_loopback() || origin_address->host.ends_with(".localhost"));
 }
 
-// A page needs no consent to send a request, so listening on loopback does not keep it out.
+// Against CSRF: any web page can send a request, even to a server that listens on loopback.
 Status check_origin(const HttpRequest& request) {
   const std::string_view origin = request.header("origin");
   if (!is_remote_page(origin)) return {};

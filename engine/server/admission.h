@@ -10,7 +10,7 @@ namespace plumb::server {
 
 inline Finding client_disconnected() { return http_refusal(499, "the client disconnected"); }
 
-// Room for so many requests at once.
+// Limits how many requests are admitted at once. Each counts for as long as its Place lives.
 class Admission {
  public:
   struct Leave {
@@ -25,7 +25,7 @@ class Admission {
   Status check_room();
   Result<Place> enter(const HttpExchange& exchange);
 
-  // Waits for room, unless the client leaves. Every request that has a place counts.
+  // Blocks until admitted, or until the client disconnects. Here disconnected requests count too.
   Result<Place> wait_to_enter(const HttpExchange& exchange);
 
  private:

@@ -11,7 +11,7 @@
 namespace plumb::server {
 namespace {
 
-constexpr double no_logprob = 1;  // Of a prompt's first token.
+constexpr double no_logprob = 1;  // Sentinel: a prompt's first token has no logprob.
 
 bool is_whole_text(std::string_view bytes) {
   Utf8Stream characters;
@@ -30,7 +30,7 @@ void add_costs(const Costs& more, Costs& sum) {
   sum.generated_tokens += more.generated_tokens;
   sum.reused_tokens += more.reused_tokens;
   sum.queue_ms = std::max(sum.queue_ms, more.queue_ms);
-  // Choices share their passes, so the times are those of the longest.
+  // Choices run in the same batches, so report the times of the slowest.
   const auto ms_of = [](const Costs& costs) {
     return costs.prompt.total_ms + costs.generation.total_ms;
   };
@@ -54,7 +54,7 @@ ApiReply::ApiReply(const ApiRequest& request, const ServedModel& served, uint64_
       choices_(request.choices()),
       unfinished_(request.choices()) {}
 
-// Part of a character cannot stand in JSON, and is spelled as OpenAI does.
+// JSON cannot hold a partial UTF-8 character, so such a token is escaped as OpenAI does.
 std::string ApiReply::name_of(TokenId id, std::string_view bytes) const {
   if (request_.names_by_ids) return fmt::format("token_id:{}", id);
   if (bytes.empty()) return served_.tokenizer->piece(id, true);
@@ -93,8 +93,7 @@ Json ApiReply::completion_logprobs(const ReplyChunk& piece, uint64_t characters)
   for (const OutputToken& token : piece.tokens) {
     Json::Object others;
     std::vector<RankedToken> listed = token.logprobs.best;
-    listed.push_back(
-        {token.id, token.logprobs.logprob});  // OpenAI lists it, among the best or not.
+    listed.push_back({token.id, token.logprobs.logprob});  // OpenAI always lists the sampled token.
     for (const auto& [id, logprob] : listed) {
       std::string name =
           name_of(id, id == token.id ? token.bytes : served_.tokenizer->piece(id, false));

@@ -5,7 +5,7 @@
 
 namespace plumb::server {
 
-// Puts the pieces of a reply into OpenAI's shapes: as the events of a stream, or as one document.
+// Formats the pieces of a reply for OpenAI's API: as server-sent events, or as one JSON document.
 class ApiReply {
  public:
   // Both must outlive it. `created` is in Unix time.
@@ -15,13 +15,13 @@ class ApiReply {
   std::string add(ReplyChunk piece);
   bool is_complete() const { return unfinished_ == 0; }
 
-  std::string document() const;  // Once it is complete, and unless it streams.
+  std::string document() const;  // Requires a complete reply that does not stream.
   std::string summary() const;   // For a log.
 
  private:
   struct Choice {
     bool begun = false;
-    uint64_t characters = 0;  // Before the next token.
+    uint64_t characters = 0;  // The text offset of the next token.
     ReplyChunk whole;
   };
 

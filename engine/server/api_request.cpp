@@ -15,7 +15,7 @@ namespace {
 
 using Ids = std::vector<TokenId>;
 
-// Clients send these as a matter of course. None bears on the reply.
+// Clients routinely send these fields, and none affects the reply.
 Status skip_ignored_fields(RequestFields& fields) {
   for (const char* name : {"model", "service_tier"}) {
     const Json& value = fields.take(name);
@@ -25,8 +25,8 @@ Status skip_ignored_fields(RequestFields& fields) {
   return {};
 }
 
-// The route counts too. Otherwise a completion could end in the middle of what a chat's message
-// might say, and its client see whether that chat takes its cache.
+// The key that isolates prompt caches. It includes the route: otherwise a client could end a
+// completion midway through a guess at a chat message, and see whether that chat reuses its cache.
 Result<std::string> cache_client_of(Route route, RequestFields& fields, const Sender& sender) {
   Json::Array parts = {route == Route::chat, sender.identity};
   for (const char* name : {"user", "safety_identifier", "prompt_cache_key", "cache_salt"}) {

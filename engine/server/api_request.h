@@ -7,14 +7,14 @@ namespace plumb::server {
 
 enum class Route : uint8_t { completions, chat };
 
-// A request to one of OpenAI's two routes, checked and in tokens.
+// A request to one of OpenAI's two routes, validated and tokenized.
 struct ApiRequest {
   Route route = Route::completions;
   std::vector<std::vector<TokenId>> prompts;
-  std::vector<uint64_t> message_ends;  // In the one prompt of a chat.
+  std::vector<uint64_t> message_ends;  // Token offsets in a chat's prompt.
   std::string client;                  // See CacheScope.
   uint64_t choices_each = 1;
-  Generation job;  // But for its prompt and scope.
+  Generation job;  // job_of() fills in the prompt and scope.
   std::vector<std::string> stops;
   bool echoes = false;
   bool streams = false;

@@ -26,12 +26,12 @@ using Socket = asio::ip::tcp::socket;
 constexpr double keep_alive_seconds = 10;
 constexpr double head_seconds = 10;
 constexpr double body_seconds = 60;
-constexpr double stall_seconds = 30;  // For a client that takes nothing of its reply.
+constexpr double stall_seconds = 30;  // For a client that stops reading its reply.
 constexpr uint32_t most_head_bytes = 64 << 10;
 constexpr size_t most_target_bytes = 8 << 10;
 constexpr uint64_t most_buffered_bytes[] = {256 << 20, 1 << 30};  // By Connections::Buffer.
 constexpr size_t uncounted_body_bytes = 64 << 10;   // So that a usual request always has room.
-constexpr uint64_t reserved_body_bytes = 32 << 20;  // Of the buffer; large bodies may not use them.
+constexpr uint64_t reserved_body_bytes = 32 << 20;  // Buffer space that large bodies may not use.
 
 constexpr double linger_seconds = 2;
 constexpr size_t read_bytes = 32 << 10;
@@ -51,7 +51,7 @@ std::string decoded_path(std::string_view target) {
   return path;
 }
 
-// A proxy could take such a body to end elsewhere than we do, and so hide a request in it.
+// Against request smuggling: a proxy could disagree with us on where an ambiguous body ends.
 Status check_framing(const HttpRequest& request, bool takes_chunks) {
   const bool has_length = request.headers.contains("content-length");
   if (has_length && !parse_count(request.header("content-length")))
@@ -119,7 +119,7 @@ asio::awaitable<void> Connection::take_request() {
 
 asio::awaitable<Status> Connection::read_head(Parser& parser) {
   parser.header_limit(most_head_bytes);
-  parser.body_limit(UINT64_MAX);  // Ours applies once the client has shown its key.
+  parser.body_limit(UINT64_MAX);  // read_body() applies our limit, after authentication.
   error_code error;
   allow(head_seconds);
   is_reading_ = true;
@@ -237,7 +237,7 @@ void Connection::end_answer() {
   wake_writer_.cancel();
 }
 
-// The end of a connection comes behind what was sent on it, so that has to be read.
+// A disconnect shows only after all earlier bytes, so keep reading while the handler runs.
 void Connection::watch_for_leaving() {
   if (!has_handler_ || is_watching_) return;
   if (input_.size() + read_bytes > input_.max_size()) {
@@ -285,12 +285,13 @@ void Connection::close() {
   client_has_left_ = true;
   std::string().swap(output_);
   error_code ignored;
-  // A worker that was started just after accept() has a copy, which would keep the client waiting.
+  // A worker process spawned just after accept() inherits the socket, so close() alone would keep
+  // the client waiting.
   socket_.shutdown(Socket::shutdown_send, ignored);
   socket_.close(ignored);
 }
 
-// Past the limit, the client that has held the most for the longest makes room.
+// Accounts for buffered bytes. Over the limit, evicts the client with the largest bytes * age.
 void Connection::hold(Connections::Buffer buffer, uint64_t bytes) {
   const double now = monotonic_seconds();
   uint64_t& total = all_.buffered_bytes[buffer];

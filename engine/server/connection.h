@@ -26,8 +26,8 @@ struct Connections {
   std::array<uint64_t, 2> buffered_bytes = {};  // By Buffer.
 };
 
-// One client's connection. Waiting for the client takes no thread. All but the methods of
-// HttpExchange are for the transport's one thread.
+// One client's connection. Waiting for the client takes no thread. Only the methods of HttpExchange
+// may be called from outside the transport's thread.
 class Connection final : public HttpExchange, public std::enable_shared_from_this<Connection> {
  public:
   Connection(asio::ip::tcp::socket socket, Connections& all);
@@ -82,7 +82,7 @@ class Connection final : public HttpExchange, public std::enable_shared_from_thi
   Connections& all_;
   const asio::any_io_executor executor_;
   asio::ip::tcp::socket socket_;
-  asio::steady_timer wake_writer_;  // It never expires, and is cancelled.
+  asio::steady_timer wake_writer_;  // Never expires: cancelling it wakes the writer.
   boost::beast::flat_buffer input_;
   std::string peer_;
 

@@ -8,7 +8,7 @@
 #include "base/result.h"
 #include "transport/address.h"
 
-// What the routes and the transport know of each other.
+// The interface between the routes and the HTTP transport.
 namespace plumb::server {
 
 using HttpHeaders = std::map<std::string, std::string, std::less<>>;
@@ -42,9 +42,9 @@ class HttpExchange {
 
   virtual std::string_view body() const = 0;
   virtual void drop_body() = 0;              // To make room for other bodies.
-  virtual bool client_has_left() const = 0;  // For any thread.
+  virtual bool client_has_left() const = 0;  // Thread-safe.
 
-  // One of these is called, once. A stream ends when HttpHandler::answer() returns.
+  // Call respond() or begin_stream(), once. A stream ends when HttpHandler::answer() returns.
   virtual void respond(HttpResponse response) = 0;
   virtual void begin_stream(HttpHeaders headers) = 0;
 
@@ -64,7 +64,8 @@ class HttpHandler {
   virtual void answer(const HttpRequest& request, HttpExchange& exchange) = 0;
 };
 
-// Speaks HTTP/1.1 for as long as it lives. At its end, answers under way get a second to finish.
+// Speaks HTTP/1.1 for as long as it lives. On destruction, responses in flight get a second to
+// finish.
 class HttpTransport {
  public:
   // `handler` must outlive it.
@@ -72,7 +73,7 @@ class HttpTransport {
                                                      size_t most_connections, HttpHandler& handler);
   virtual ~HttpTransport() = default;
 
-  virtual const Address& address() const = 0;  // With the port that it really has.
+  virtual const Address& address() const = 0;  // With the port that was bound.
 };
 
 }  // namespace plumb::server

@@ -39,8 +39,8 @@ class Listener final : public HttpTransport {
     for (const auto& each : resolver.resolve(address_.host, std::to_string(address_.port),
                                              tcp::resolver::numeric_service, error)) {
       error = listen_on(each.endpoint());
-      // Another server may have the port, and must not share it under another of the host's
-      // addresses.
+      // If the port is in use, fail rather than share it with another server on a different
+      // address.
       if (!error || error == asio::error::address_in_use) break;
     }
     if (error) {
@@ -76,7 +76,7 @@ class Listener final : public HttpTransport {
     co_await timer.async_wait(asio::use_awaitable);
   }
 
-  // Of the connections that wait for their clients, the one that has waited longest.
+  // Closes the connection that has been idle longest, among those without a running handler.
   bool close_idlest() {
     Connection* idlest = nullptr;
     for (Connection* each : all_.open) {

@@ -6,7 +6,7 @@ namespace plumb::server {
 
 struct OutputToken {
   TokenId id = 0;
-  std::string bytes;  // That it adds to the text.
+  std::string bytes;  // What it adds to the text.
   Logprobs logprobs;
   bool ends_reply = false;  // A stop token.
 };
@@ -27,7 +27,7 @@ struct ReplyChunk {
   std::string text;
   std::vector<OutputToken> tokens;
   std::vector<Logprobs> prompt_logprobs;  // In a choice's first piece, if they were asked for.
-  std::string_view finish_reason;         // In its last, as are the costs.
+  std::string_view finish_reason;         // In a choice's last piece, as are the costs.
   Costs costs;
 };
 

@@ -9,7 +9,7 @@ namespace plumb::server {
 
 struct Sender {
   std::string identity;  // Senders that differ in it share no cache.
-  // Once it says so, work on a prompt soon fails.
+  // Polled to abort templating and tokenizing when the client disconnects.
   std::function<bool()> is_disconnected = [] { return false; };
 };
 
@@ -22,7 +22,7 @@ Result<std::vector<TokenId>> text_prompt(std::string_view text, const ServedMode
                                          const Sender& sender);
 Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, const Sender& sender);
 
-// `tokens` may be only those of the prompt's beginning, unless `is_exact`.
+// Unless `is_exact`, `tokens` is only a lower bound.
 Finding prompt_too_long(std::string_view param, uint64_t tokens, bool is_exact, uint64_t context);
 
 }  // namespace plumb::server

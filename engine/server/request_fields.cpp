@@ -39,7 +39,7 @@ Result<std::optional<uint64_t>> RequestFields::count(std::string_view name, uint
                                                      uint64_t most) {
   const Json& value = take(name);
   std::optional<uint64_t> number = value.count();
-  // Some languages write every number with a point.
+  // Some languages write 16 as 16.0.
   if (const double real = value.number().value_or(-1);
       real >= 0 && real < 0x1p53 && real == std::floor(real)) {
     number = static_cast<uint64_t>(real);

@@ -22,7 +22,7 @@ class RequestFields {
   Result<double> real(std::string_view name, double least, double most, double otherwise);
   Result<std::optional<uint64_t>> count(std::string_view name, uint64_t least, uint64_t most);
 
-  // For what we cannot do: the field may only have the value that asks for nothing.
+  // For unsupported features: the field must be absent, or have its no-op value.
   Status expect_neutral(std::string_view name, const Json& neutral);
 
   Status expect_no_others() const;

@@ -69,7 +69,7 @@ HttpResponse Routes::refuse(const HttpRequest& request, const Finding& finding) 
   return response;
 }
 
-// Nothing for a sound request that needs its body.
+// The answer to a GET, or nullopt for a valid POST, whose body is still to be read.
 Result<std::optional<Json>> Routes::document_for(const HttpRequest& request) const {
   const std::string& path = request.path;
   const bool is_health = is_health_route(path);
@@ -109,7 +109,7 @@ Result<ApiRequest> Routes::read_request(const HttpRequest& request, HttpExchange
   const std::pair<Admission*, uint64_t> sizes[] = {{&small_requests_, small_body_bytes},
                                                    {&medium_requests_, large_body_bytes},
                                                    {&large_requests_, most_body_bytes}};
-  // The size of a compressed body shows only on trying.
+  // A body's decompressed size is unknown, so try the size classes from the smallest up.
   for (const auto& [admission, most_bytes] : sizes) {
     if (exchange.body().size() > most_bytes) continue;
     const auto turn = TRY(admission->wait_to_enter(exchange));

@@ -34,7 +34,7 @@ class Routes final : public HttpHandler {
   Scheduler& scheduler_;
   const int64_t started_;
   Admission queue_;
-  // As values, documents take many times their size, so they take turns with those of like size.
+  // Parsed JSON takes many times the size of its text, so concurrency is limited by size class.
   Admission small_requests_{4};
   Admission medium_requests_{2};
   Admission large_requests_{1};

@@ -10,7 +10,7 @@
 namespace plumb::server {
 namespace {
 
-constexpr double idle_seconds = 0.1;  // Between looks at signals and workers.
+constexpr double idle_seconds = 0.1;  // How often to poll signals and workers.
 constexpr double longest_retry_seconds = 2;
 
 Finding unavailable_for(const Finding& cause) {
@@ -21,7 +21,7 @@ Finding unavailable_for(const Finding& cause) {
                  {{"cause", to_json(cause)}});
 }
 
-// The weights that were served cannot be read again, however long we wait.
+// Retrying the load cannot fix these: the model's file changed or is unreadable.
 bool is_of_model_file(const Finding& fault) {
   return fault.code == Code::file_changed || fault.code == Code::truncated_file ||
          fault.code == Code::read_failed;
@@ -96,7 +96,7 @@ void Scheduler::admit_waiting(Batcher& batcher) {
                       [&] { return !waiting_.empty(); });
   }
   std::erase_if(waiting_, [](const Waiting& each) { return each.ticket->is_cancelled(); });
-  // A request with many choices takes turns with those that came after it.
+  // For fairness, the request that holds the fewest slots goes first.
   const auto slots_of = [&](const Waiting& each) {
     return std::ranges::count(active_, each.ticket.get(),
                               [](const Active& admitted) { return admitted.of.ticket.get(); });
@@ -114,7 +114,7 @@ void Scheduler::admit_waiting(Batcher& batcher) {
   running_ = active_.size();
 }
 
-// Gives the client what is new. Returns whether the choice has ended.
+// Passes new tokens to the client. Returns whether the choice has ended.
 bool Scheduler::hand_over(Active& active) {
   Sequence& seq = active.seq;
   RequestHandle& ticket = *active.of.ticket;
@@ -145,7 +145,7 @@ bool Scheduler::hand_over(Active& active) {
 
 // Until the engines fail, or a signal comes.
 Status Scheduler::work(Engines& engines) try {
-  // A step is also how long a newcomer, or the end of an abandoned prompt, has to wait.
+  // Limit the prompt tokens of a step, since new requests and cancellations wait for its end.
   const Placement& placement = engines.target->placement();
   const uint64_t stages = placement.split == Split::layers ? placement.shares.size() : 1;
   Batcher batcher(*engines.target, engines.draft_model(), placement.batch * stages);

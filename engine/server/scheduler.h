@@ -18,7 +18,7 @@ class RequestHandle {
  public:
   explicit RequestHandle(ApiRequest asked);
 
-  // Those that are ready, after at most `seconds`; or, once there are none, why no more will come.
+  // Waits up to `seconds` for pieces. A failure is returned only after all pieces were taken.
   Result<std::vector<ReplyChunk>> take(double seconds);
   void cancel() { cancelled_ = true; }
 
@@ -44,13 +44,13 @@ class Scheduler {
 
   explicit Scheduler(const Tokenizer& tokenizer);
 
-  // These three are for any thread.
+  // These three are thread-safe.
   Status availability() const;
   Result<std::shared_ptr<RequestHandle>> submit(ApiRequest request);
   Json::Object queue_stats() const;
 
-  // Until a signal comes, which is the result. `ready` is called when requests are first taken.
-  // After a fault of the engines it tells `notify`, and calls `reload` until that works.
+  // Serves until a signal arrives, and returns that as the error. Calls `ready` once requests are
+  // accepted. If the engines fail, it tells `notify`, and retries `reload` until that works.
   Status run(Engines engines, const Load& reload, const Notify& notify,
              const std::function<Status()>& ready);
 

@@ -27,11 +27,11 @@ struct ServedModel {
   std::string name;
   std::shared_ptr<const Tokenizer> tokenizer;
   Result<ChatTemplate> chat_template;  // A model without one still completes text.
-  std::optional<std::string> system;   // For conversations that bring none.
+  std::optional<std::string> system;   // The default system prompt.
   uint64_t vocabulary = 0;
   uint64_t context = 0;
   SamplingDefaults defaults = {};
-  Json::Object facts = {};  // For /v1/models, in llama.cpp's words.
+  Json::Object facts = {};  // For /v1/models, under llama.cpp's field names.
 };
 
 }  // namespace plumb::server

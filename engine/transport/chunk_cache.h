@@ -15,15 +15,15 @@ using ChunkKey = std::array<uint64_t, 2>;
 
 ChunkKey key_of(std::string_view bytes);
 
-// Pieces of weights on a worker's disk, by their content. Each is verified when it is read, and a
-// disk that fails only makes the cache miss.
+// A content-addressed LRU cache of weight chunks on a worker's disk. Each is verified when it is
+// read, and a disk that fails only makes the cache miss.
 class ChunkCache {
  public:
   // Fails if the folder cannot be written, or another process has it.
   static Result<std::unique_ptr<ChunkCache>> open(const std::string& folder, uint64_t most_bytes);
 
-  // What a job uses is never evicted for that same job, so a share that is larger than the cache
-  // keeps its start there, rather than nothing of use.
+  // A job never evicts its own chunks, so a share larger than the cache keeps its first chunks
+  // there instead of thrashing.
   void start_job() { in_use_.clear(); }
 
   std::optional<std::string> find(const ChunkKey& key);

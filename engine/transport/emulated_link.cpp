@@ -65,7 +65,7 @@ class EmulatedLink final : public Transport {
  private:
   struct Held {
     Arrival arrival;
-    double due = 0;  // 0 for what only waits its turn.
+    double due = 0;  // 0 if it is not delayed, only kept in order.
   };
   using Queues = std::map<Connection, std::deque<Held>>;
 
@@ -73,8 +73,8 @@ class EmulatedLink final : public Transport {
     return link_.seconds_on_wire(static_cast<double>(frame.size()));
   }
 
-  // What is held ends with the session, so nothing is taken in after what may be its last arrival:
-  // the next root's hello would be lost.
+  // Held frames are dropped when the session ends, so stop reading after what may be its last
+  // frame, or the next root's hello would be lost.
   bool may_take_in() const {
     constexpr size_t most_held_bytes = 64 << 20;
     return held_bytes_ <= most_held_bytes && std::ranges::none_of(held_, [](const auto& queue) {

@@ -7,9 +7,9 @@
 
 namespace plumb {
 
-// Makes the frames of passes and link probes arrive as late as `link` would bring them; weights
-// load at full speed. The sender notes on each frame when it is due and the receiver holds it until
-// then, so no thread competes for a core, but both ends need this, and the same clock.
+// Delays the frames of passes and link probes as `link` would; weights load at full speed. The
+// sender stamps each frame with its due time, and the receiver holds it until then. That needs no
+// extra thread, but both ends must use this wrapper and share a clock.
 std::unique_ptr<Transport> emulate_link(Transport& real, LinkModel link, uint64_t seed,
                                         std::function<double()> clock);
 

@@ -14,12 +14,12 @@ namespace plumb {
 enum class Kind : uint8_t {
   hello,
   failed,
-  // Between meshes.
+  // Handled by the Mesh itself; `beat` is the heartbeat.
   beat,
   bye,
   join,
   busy,
-  // The root's orders, each answered by a reply.
+  // The root's commands, each answered by a reply.
   link,
   prepare_probe,
   measure_speed,
@@ -28,13 +28,14 @@ enum class Kind : uint8_t {
   run,
   measure_memory,
   reply,
-  // Within an order.
+  // While a command runs.
   ask,
   chunk,
   data,
 };
 
-// A piece of a message. Pieces are small, so that even a slow link shows signs of life.
+// A piece of a message. Pieces are small, so that even on a slow link one arrives within the
+// timeout.
 struct Frame {
   static constexpr size_t header_bytes = 12;
   static constexpr size_t most_payload = 64 << 10;

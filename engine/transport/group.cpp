@@ -2,7 +2,7 @@
 
 namespace plumb {
 
-// Straight to every other shard: one hop, since latency is what home networks lack. Empty parts are
+// Straight to every other shard: one hop, since home networks have high latency. Empty parts are
 // sent too, so that no shard can fall behind while its messages pile up.
 Status Group::all_gather(std::span<std::byte> bytes, std::span<const Range> parts) {
   for (size_t step = 1; step < size(); ++step) {

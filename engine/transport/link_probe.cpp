@@ -12,7 +12,7 @@ constexpr size_t small_message = 1024;
 // Tells the others whether this shard has had enough, and returns whether any has.
 using ProbeStep = std::function<Result<bool>(bool enough)>;
 
-// A quick link takes dozens of exchanges to reach its pace; only a tiny model is not worth them.
+// A fast link takes dozens of exchanges to warm up; only for a tiny model are fewer used.
 Result<double> time_exchanges(const ProbeStep& exchange, uint64_t largest_bytes,
                               const std::function<void()>& work) {
   constexpr size_t fewest = 5;
@@ -27,7 +27,7 @@ Result<double> time_exchanges(const ProbeStep& exchange, uint64_t largest_bytes,
     over = TRY(exchange(waits.size() + 1 >= fewest && start - begin > measure_seconds));
     waits.push_back(monotonic_seconds() - start);
   }
-  // Shards that are out of step wait twice as long every second time.
+  // Average adjacent waits: shards that are out of step alternate between long and short ones.
   for (size_t i = 0; i + 1 < waits.size(); ++i) waits[i] = (waits[i] + waits[i + 1]) / 2;
   if (waits.size() > 1) waits.pop_back();
   std::ranges::sort(waits);

@@ -168,7 +168,7 @@ Status Mesh::receive_data(size_t from, std::span<std::byte> out) {
   return {};
 }
 
-// In turns, so that an eager peer cannot starve the others.
+// Round-robin, so that an eager peer cannot starve the others.
 Result<size_t> Mesh::await_any() {
   const std::lock_guard lock(mutex_);
   const auto found_one = [&] {
@@ -195,9 +195,9 @@ Status Mesh::drive(const std::function<bool()>& step) {
   return wait(step, std::nullopt, true);
 }
 
-// Answers usually come within microseconds, so poll first, and yield. But where something else
-// wants the core, a yield gives away a whole turn, and it is quicker to sleep and be woken. One
-// lost turn proves nothing, and a virtual machine can take a millisecond to wake an idle core.
+// Answers usually come within microseconds, so spin and yield first. But on a contended core a
+// yield loses a whole time slice, and blocking is quicker. Switch only after several lost slices,
+// since a virtual machine can take a millisecond to wake an idle core.
 Status Mesh::wait(const std::function<bool()>& ready, std::optional<size_t> from,
                   bool needs_polling) {
   constexpr double polling_seconds = 2e-3;

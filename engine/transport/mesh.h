@@ -30,8 +30,8 @@ struct Message {
 };
 
 // One node's connections to the others for one job: whole messages, in order, and who is alive.
-// While its owner computes, a thread of its own sends signs of life and takes in what arrives, so
-// slow work is never taken for death. Every wait ends when the node that it waits for is lost, or
+// While its owner computes, a background thread sends heartbeats and receives frames, so a slow
+// node is never taken for a dead one. Every wait ends when the node that it waits for is lost, or
 // one that the job cannot do without: for the root any worker, and for a worker the root.
 class Mesh {
  public:
@@ -47,7 +47,7 @@ class Mesh {
 
   Status dial(size_t peer, const std::string& address);
   void attach(size_t peer, const Connection& connection);
-  Status await_answer(size_t peer);  // Any sign of life.
+  Status await_answer(size_t peer);  // Waits for any frame from it.
   void dismiss(size_t peer);
 
   Status send(size_t to, Kind kind, std::string_view payload);
@@ -71,7 +71,7 @@ class Mesh {
   // Calls `step`, which may use a collective, until it returns true.
   Status drive(const std::function<bool()>& step);
 
-  // A peer that is further ahead or behind than this, beyond one longest message, is lost.
+  // A peer is lost if its unread or unsent bytes exceed this, plus twice longest_message.
   void allow_backlog(uint64_t bytes);
 
   Status health();
@@ -84,7 +84,7 @@ class Mesh {
     Connection connection;
     bool heard = false;
     bool said_bye = false;
-    uint64_t frames_sent = 0;  // These two count orders, replies and what lies between.
+    uint64_t frames_sent = 0;  // These two omit the Mesh's own frames, such as heartbeats.
     uint64_t frames_heard = 0;
     double silence = 0;
     double last_sent = 0;
@@ -124,10 +124,10 @@ class Mesh {
   Status failure_;
   Status out_of_memory_ = failure(Code::insufficient_memory, "the system ran out of memory");
   double last_tick_;
-  double lost_turns_ = 0;  // Recent ones count most.
+  double lost_turns_ = 0;  // A decaying count of yields that lost the core; see wait().
   double crowded_until_ = 0;
   std::chrono::system_clock::time_point last_awake_ = std::chrono::system_clock::now();
-  double pause_ = 0;  // The length and the end of the last one that others may have given up in.
+  double pause_ = 0;  // This process's last suspension that peers may have timed out on.
   double pause_ended_ = 0;
   double owner_idle_ = 0;
   size_t next_served_ = 0;

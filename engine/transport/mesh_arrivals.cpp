@@ -85,7 +85,7 @@ void Mesh::tick() {
   constexpr double shortest_tick = 0.02;
   const double now = monotonic_seconds();
   if (now - last_tick_ < shortest_tick) return;
-  // While this process was itself stopped, it could hear nobody.
+  // Time that this process spent suspended must not count as its peers' silence.
   const double listened = std::min(now - last_tick_, std::min(1.0, setup_.timeout / 2));
   last_tick_ = now;
   for (size_t i = 0; i < size(); ++i) {
@@ -100,7 +100,8 @@ void Mesh::tick() {
   }
 }
 
-// By the wall clock, which also runs while a laptop sleeps.
+// Detects that this process was suspended. It uses the wall clock, which also runs while a laptop
+// sleeps.
 void Mesh::notice_pause() {
   const auto now = std::chrono::system_clock::now();
   const double gap = std::chrono::duration<double>(now - std::exchange(last_awake_, now)).count();
@@ -109,8 +110,8 @@ void Mesh::notice_pause() {
   pause_ended_ = monotonic_seconds();
 }
 
-// Signs of life would hide a worker that is stuck, as on a dead disk, so its patience with itself
-// is the deadline of every wait for it. It is far longer than any layer.
+// A watchdog. Heartbeats go on even if a worker's main thread hangs, as on a dead disk, so the
+// worker reports itself after a limit far longer than any layer takes.
 void Mesh::watchdog(double seconds) {
   const double stall_limit = std::max(60.0, 75 * setup_.timeout);
   owner_idle_ = owner_seen_.exchange(false) ? 0 : owner_idle_ + seconds;
@@ -148,7 +149,7 @@ void Mesh::lose(size_t peer, Finding why) {
   failed_ = true;
 }
 
-// Between the root and a worker, it is the worker that can be tested or left out.
+// Blames the worker on a link to the root, since only a worker can be tested or left out.
 Finding Mesh::bad_message(size_t from, std::string_view problem) const {
   return failure(Code::bad_message,
                  fmt::format("from {} to {}: {}", name(from), name(rank()), problem),

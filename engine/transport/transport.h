@@ -40,8 +40,8 @@ class Transport {
   virtual void send(const Connection& to, std::string frame) = 0;
   virtual void close(const Connection& connection, bool lost) = 0;
 
-  // Makes a connection part of the job until it is closed. A stranger's may be dropped at any
-  // time; this one only when more than `most_unsent` bytes wait for its peer to read them.
+  // Makes a connection part of the job until it is closed. Any other connection may be dropped at
+  // any time; this one only when more than `most_unsent` bytes wait for its peer to read them.
   virtual void keep(const Connection& /*connection*/, uint64_t /*most_unsent*/) {}
 
   // Waits at most `seconds`, and may return sooner with nothing.

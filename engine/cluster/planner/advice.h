@@ -5,7 +5,7 @@
 // What the planner has to say to the user.
 namespace plumb {
 
-// For the nearest miss: need and budget of each node, and the changes that would make it fit.
+// For the plan that comes closest to fitting: each node's need and budget, and what would fit.
 Finding refusal_for(const Problem& problem, const Plan& nearest);
 
 // Why nodes stay idle or the rows split was passed over, or that one node would be faster.

@@ -9,8 +9,8 @@
 namespace plumb {
 
 struct NodeSpeed {
-  double bytes_per_second = 1;     // Of weights, for one token.
-  double products_per_second = 1;  // In a prompt.
+  double bytes_per_second = 1;     // Weights read, in generation.
+  double products_per_second = 1;  // Multiply-adds, in prompt processing.
 };
 
 struct NodeFacts {
@@ -30,7 +30,7 @@ struct NodeFacts {
   bool owns_gpu_bytes = false;  // Otherwise all that opened this GPU share them.
   bool has_own_memory = false;  // Otherwise the host's budget holds as well.
   NodeSpeed speed;              // While all nodes work.
-  NodeSpeed speed_alone;        // While the others of its host rest.
+  NodeSpeed speed_alone;        // While the other nodes on its host are idle.
 
   bool shares_cores_with(const NodeFacts& other) const {
     return host == other.host && affinity == other.affinity;
@@ -43,7 +43,8 @@ struct NodeFacts {
     return has_own_memory || other.has_own_memory ? shares_gpu_with(other) : host == other.host;
   }
 
-  // When so many nodes work in its memory, and on its GPU. Nothing if there is no telling.
+  // Its memory budget when `sharing` nodes share its memory, and `sharing_gpu` its GPU. Nothing if
+  // that is unknown.
   std::optional<uint64_t> budget(size_t sharing = 1, size_t sharing_gpu = 1) const;
 };
 
@@ -53,7 +54,7 @@ struct ClusterProfile {
   std::vector<std::vector<Link>> links;  // Symmetric.
   double all_at_once_seconds = 0;
   bool of_devices = false;              // The nodes are devices of one process.
-  std::optional<NodeFacts> root_alone;  // If it would then have more threads.
+  std::optional<NodeFacts> root_alone;  // The root as the only node, if it then has more threads.
 
   const NodeFacts& node(size_t rank, size_t working_nodes) const {
     return working_nodes == 1 && root_alone ? *root_alone : nodes[rank];

@@ -11,10 +11,10 @@ constexpr double float_bytes = sizeof(float);
 
 double real(uint64_t count) { return static_cast<double>(count); }
 
-// Leaves room to add a few of these.
+// Clamped, so that a sum of a few cannot overflow.
 uint64_t whole_bytes(double bytes) { return static_cast<uint64_t>(std::min(bytes, 0x1p60)); }
 
-// For each value of a matrix's input.
+// Bytes for each value of a matrix's input.
 double operand_bytes(const Problem& problem) {
   if (problem.settings.any_gpu) return float_bytes;
   const uint64_t block = input_block_of(problem.profile.usual_type(), problem.settings.precision);
@@ -48,7 +48,7 @@ double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads
 
 // As in ForwardPass::create(), with the device's copies of a normed input and of what experts give.
 MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
-  constexpr double waste = 1.04;  // In allocations that several things share.
+  constexpr double waste = 1.04;  // Fragmentation of shared allocations.
   constexpr double fixed_bytes = 2 << 20;
   const ModelConfig& config = problem.config();
   const double batch = real(problem.settings.batch);

@@ -13,17 +13,17 @@ struct MemoryNeed {
   uint64_t total() const { return weight_bytes + cache_bytes + working_bytes + resident_bytes; }
 };
 
-// The peak of the node that runs `shard`, once batch and context are full.
+// The peak memory of the node that runs `shard`, once batch and context are full.
 MemoryNeed memory_need(const Problem& problem, const Layout& layout, size_t shard,
                        const NodeFacts& node);
 
-// The most that one peer may have sent ahead to a node.
+// The most unread bytes that a node may have queued from one peer.
 uint64_t backlog_for(const MemoryNeed& need, const Layout& layout);
 
-// The weights that may be on their way to one worker.
+// The most bytes of weights in flight to one worker.
 uint64_t stream_window_bytes(size_t nodes);
 
-// What a token takes in the exchanges of one layer of the rows split, from all shards together.
+// Bytes exchanged for one token in one layer of the rows split, by all shards together.
 double exchanged_bytes(const Problem& problem);
 
 }  // namespace plumb

@@ -8,8 +8,8 @@
 
 namespace plumb {
 
-// The sizes of a model, summed so that those of any share take no walk through its tensors. They
-// are doubles, which hold real sizes exactly and cannot overflow on absurd ones.
+// A model's sizes as prefix sums over layers, so that sizing a share needs no loop over tensors.
+// They are doubles, which hold real sizes exactly and cannot overflow on absurd ones.
 class ModelProfile {
  public:
   // With `retyped`, as if the matrices had been converted to that type.
@@ -18,13 +18,13 @@ class ModelProfile {
   const Model& model() const { return *model_; }
   const ModelConfig& config() const { return model_->config; }
 
-  // That of most of the feed-forward weights.
+  // The type of most of the feed-forward weights.
   const TensorType& usual_type() const { return *usual_type_; }
 
   double weight_bytes(const Share& share) const;
   double weight_bytes_on_gpu(const Share& share) const;
-  double bytes_read(const Share& share) const;  // By one token, with its logits.
-  double products(const Share& share) const;    // For one token of a prompt, without.
+  double bytes_read(const Share& share) const;  // For one generated token, with its logits.
+  double products(const Share& share) const;    // Multiply-adds for a prompt token, no logits.
 
  private:
   static constexpr size_t role_count = static_cast<size_t>(Role::expert_down) + 1;
@@ -39,7 +39,7 @@ class ModelProfile {
   const Model* model_;  // Must outlive this.
   const TensorType* usual_type_ = nullptr;
   ByRole outer_row_bytes_{};
-  std::vector<ByRole> row_bytes_;  // Of all layers before each.
+  std::vector<ByRole> row_bytes_;  // Prefix sums over the layers.
   std::vector<ByRole> columns_;
   ByRole outer_gpu_row_bytes_{};
   std::vector<ByRole> gpu_row_bytes_;

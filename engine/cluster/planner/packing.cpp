@@ -43,8 +43,8 @@ std::vector<size_t> nodes_with_room(const Problem& problem, Split split) {
 
 }  // namespace
 
-// A share is a stretch of the whole, in order of rank, and needs no less for being longer. So if
-// any division fits, so does the one where each node in turn takes all that it can.
+// Shares are contiguous ranges in rank order, and a longer one never needs less memory. So if any
+// division fits, the greedy one does, where each node in turn takes all that it can.
 std::optional<std::vector<double>> pack(const Problem& problem, const std::vector<size_t>& members,
                                         Split split) {
   const std::vector<uint64_t> budgets = budgets_of(problem.cluster_profile, members);

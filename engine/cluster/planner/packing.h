@@ -2,7 +2,8 @@
 
 #include "cluster/planner/problem.h"
 
-// Whether a job fits at all, however slowly. These miss no division of the nodes that they try.
+// Whether a job fits at all, however slowly. For the nodes that they try, these find a fit if there
+// is one.
 namespace plumb {
 
 // Proportions with which all `members` stay within their budgets.

@@ -50,7 +50,7 @@ void note_use_of_link(const ClusterProfile& cluster_profile, size_t a, size_t b,
   }
 }
 
-// More peers cost more than the slowest pair alone, as the probe of all at once has shown.
+// An all-gather's latency: the slowest pair's, plus a part of the overhead measured with all nodes.
 double gather_seconds(const ClusterProfile& cluster_profile, const Plan& plan) {
   const double of_a_pair = cluster_profile.link(plan.slowest_link).seconds;
   const size_t all = cluster_profile.nodes.size();
@@ -64,7 +64,7 @@ double gather_seconds(const ClusterProfile& cluster_profile, const Plan& plan) {
          crowding * static_cast<double>(plan.nodes.size() - 2) / static_cast<double>(all - 2);
 }
 
-// All work at once, and the slowest node and link set the pace.
+// All nodes work at once, and the slowest node and link set the pace.
 void predict_rows(const Problem& problem, Plan& plan) {
   const std::vector<size_t> members = plan.members();
   const ClusterProfile& cluster_profile = problem.cluster_profile;
@@ -84,7 +84,7 @@ void predict_rows(const Problem& problem, Plan& plan) {
     }
   }
   if (members.size() == 1) return;
-  plan.exchanges = 4 * config.layers + 3;  // With the order, the embedding and the logits.
+  plan.exchanges = 4 * config.layers + 3;  // Plus the command, the embedding and the logits.
   plan.latency_seconds =
       static_cast<double>(plan.exchanges) * gather_seconds(cluster_profile, plan);
   const double bandwidth = cluster_profile.link(plan.narrowest_link).bytes_per_second;
@@ -96,7 +96,7 @@ void predict_rows(const Problem& problem, Plan& plan) {
       in_layers / bandwidth + plan.latency_seconds / static_cast<double>(problem.settings.batch);
 }
 
-// Or a stage that was lucky in its probe would seem worth a hop.
+// Ignores a lead over the root that is within noise, which would make a hop seem worthwhile.
 NodeSpeed speed_of_stage(const ClusterProfile& cluster_profile, size_t rank) {
   const NodeFacts& root = cluster_profile.nodes[0];
   const NodeFacts& node = cluster_profile.nodes[rank];
@@ -104,7 +104,8 @@ NodeSpeed speed_of_stage(const ClusterProfile& cluster_profile, size_t rank) {
   return ratio > 1 && ratio <= noise_ratio(root, node) ? root.speed_alone : node.speed_alone;
 }
 
-// A token visits the stages in turn. A prompt keeps them all busy, but for its start and its end.
+// A token visits the stages in turn. A prompt keeps them all busy, except while the pipeline fills
+// and drains.
 void predict_layers(const Problem& problem, Plan& plan) {
   const ClusterProfile& cluster_profile = problem.cluster_profile;
   std::vector<const PlannedNode*> stages;

@@ -5,7 +5,7 @@
 namespace plumb {
 
 struct PlannedNode {
-  size_t rank = 0;  // In the survey.
+  size_t rank = 0;  // In the ClusterProfile.
   Share share;
   MemoryNeed need;
   std::optional<uint64_t> budget;
@@ -43,7 +43,7 @@ Plan assess(const Problem& problem, const std::vector<size_t>& members, Split sp
 std::optional<uint64_t> budget_among(const ClusterProfile& cluster_profile,
                                      const std::vector<size_t>& members, size_t rank);
 
-// What a member can do beside the others of its host.
+// A member's speed while the other members on its host work too.
 NodeSpeed speed_among(const ClusterProfile& cluster_profile, const std::vector<size_t>& members,
                       size_t rank);
 

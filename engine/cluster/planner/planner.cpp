@@ -11,7 +11,7 @@
 namespace plumb {
 namespace {
 
-// Shares that differ for no reason are slower than equal ones.
+// Speeds within noise of each other are made equal, since needlessly unequal shares are slower.
 std::vector<double> relative_speeds(const Problem& problem, const std::vector<size_t>& members,
                                     Split split) {
   const std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
@@ -35,8 +35,8 @@ std::vector<double> relative_speeds(const Problem& problem, const std::vector<si
   return speeds;
 }
 
-// Parts of 1 in proportion to `speeds`, but none above its cap. If the caps are too low for that,
-// in proportion to them.
+// Fractions that sum to 1, in proportion to `speeds`, with none above its cap. If the caps sum to
+// less than 1, in proportion to the caps.
 std::vector<double> fill_up_to(const std::vector<double>& caps, const std::vector<double>& speeds) {
   std::vector<size_t> order = all_ranks(speeds.size());
   std::ranges::sort(order, {}, [&](size_t i) { return caps[i] / speeds[i]; });
@@ -57,8 +57,8 @@ std::vector<double> fill_up_to(const std::vector<double>& caps, const std::vecto
 // A prompt keeps all stages busy at once, but they take turns on a generated token.
 enum class Favour : uint8_t { prompt, tokens };
 
-// Each layer goes, among the nodes with room for it, to the fastest, or for a prompt's sake to the
-// one that would then be done soonest. In that case every node gets one while there are enough.
+// Deals layers one by one among the nodes with room. Favour::tokens picks the fastest node.
+// Favour::prompt gives each node one first, and then picks the one that would finish soonest.
 std::vector<double> deal_layers(const std::vector<double>& caps, const std::vector<double>& speeds,
                                 uint64_t layers, Favour favour) {
   const auto all = static_cast<double>(layers);
@@ -120,7 +120,7 @@ void grow(const Problem& problem, Split split, std::vector<Plan>& plans) {
     return std::pair(problem.cluster_profile.links[0][rank].seconds, rank);
   });
   while (!waiting.empty()) {
-    // Large plans are dear to assess, and one node more or less changes little in them.
+    // Large plans are costly to assess, and one node more or less changes little in them.
     const size_t most_tried = std::clamp<size_t>(64 / members.size(), 1, 8);
     std::optional<Plan> best;
     for (const size_t rank : std::span(waiting).first(std::min(waiting.size(), most_tried))) {

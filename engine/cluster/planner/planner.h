@@ -14,7 +14,7 @@ struct PlanOutline {
 };
 
 struct Decision {
-  Plan chosen;  // The nearest miss, if none fits.
+  Plan chosen;  // If none fits, the one that comes closest.
   bool kept = false;
   std::vector<Plan> considered;  // The best for each split and number of nodes; one node first.
 };

@@ -8,7 +8,7 @@
 
 namespace plumb {
 
-// All that the planner goes by.
+// The planner's whole input.
 struct Problem {
   ModelProfile profile;
   PassSettings settings;
@@ -17,7 +17,7 @@ struct Problem {
   std::optional<Split> split;  // If the user chose.
   bool use_every_node = false;
   std::vector<double> proportions = {};  // If the user chose; they add up to 1.
-  bool rows_are_unsafe = false;          // On several nodes.
+  bool rows_are_unsafe = false;          // Unlike devices could pick different experts.
 
   const ModelConfig& config() const { return profile.config(); }
 
@@ -26,8 +26,8 @@ struct Problem {
     return std::ranges::adjacent_find(nodes, std::not_equal_to(), &NodeFacts::gpu) != nodes.end();
   }
 
-  // What the plans are timed on. Unlike devices give other bits, so that the job's size must not
-  // choose between them.
+  // The workload that plans are compared on. It is fixed for unlike devices: they give different
+  // bits, so the job's size must not choose between them.
   Workload work() const {
     constexpr Workload usual{256, 256, 0};
     return has_unlike_devices() ? job.own_work.value_or(usual) : job.work();

@@ -55,7 +55,7 @@ const TensorType* smaller_type(Problem problem) {
   return nullptr;
 }
 
-// Further machines like the last one.
+// How many nodes would fit the job, if the added ones are like the last.
 std::optional<size_t> more_nodes(Problem problem) {
   ClusterProfile& cluster_profile = problem.cluster_profile;
   problem.proportions.clear();

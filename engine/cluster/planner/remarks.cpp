@@ -8,10 +8,10 @@
 namespace plumb {
 namespace {
 
-// Slower than any sound cable.
+// Slower than any healthy wired link.
 constexpr double slow_exchange_seconds = 1e-3;
 
-// By the token, unless it is the prompt that decides between the two.
+// Gives the time for a token, or for the whole job if the prompt reverses the two plans' order.
 std::string described(const Plan& plan, const Plan& other) {
   const bool by_token =
       (plan.token_seconds() > other.token_seconds()) == (plan.job_seconds > other.job_seconds);

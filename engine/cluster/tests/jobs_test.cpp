@@ -55,7 +55,7 @@ struct Jobs : testing::TestWithParam<Split> {
   Findings told;
 };
 
-// A hook for all frames but signs of life.
+// A hook for all frames but heartbeats.
 fuzz::MemoryNetwork::Hook on_frames(const std::function<void(const Frame&, Passage&)>& see) {
   return [see](Passage& passage) {
     const std::string bytes = passage.frame;

@@ -5,7 +5,7 @@
 #include "cluster/planner/advice.h"
 #include "load/synth.h"
 
-// Made-up machines for the planner, and real shapes whose weights are never read.
+// Made-up machines for the planner, and real model configs whose weights are never read.
 namespace plumb {
 
 constexpr uint64_t mebibyte = 1 << 20;
@@ -35,7 +35,7 @@ inline void set_link(ClusterProfile& cluster_profile, size_t a, size_t b, Link l
   cluster_profile.all_at_once_seconds = std::max(cluster_profile.all_at_once_seconds, link.seconds);
 }
 
-// Like machines named n0, n1 and so on, with all the memory that they could want.
+// Identical machines named n0, n1 and so on, with all the memory that they could want.
 inline Problem problem_for(const Model& model, size_t nodes, Link link) {
   Problem problem{ModelProfile(model), {64, 1024}, {16, 128}};
   ClusterProfile& cluster_profile = problem.cluster_profile;

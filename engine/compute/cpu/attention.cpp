@@ -33,7 +33,7 @@ struct HostCache final : KvCache {
 
 const HostCache& cache_of(const CachedRun& run) { return static_cast<HostCache&>(*run.cache); }
 
-// An odd number of cache lines, so that the score rows of a task fall into different sets.
+// An odd number of cache lines, so that the score rows of a task fall into different cache sets.
 size_t score_stride(size_t positions) { return round_up(positions, 2 * key_tile) + key_tile; }
 
 // Puts `count` fields of a key into the lane of its position.
@@ -62,7 +62,7 @@ void encode_head(const HostCache& cache, const KernelSet& kernels, const float* 
   if (cache.shape.type == CacheType::f16) {
     kernels.narrow(padded, size, reinterpret_cast<uint16_t*>(out));
   } else {
-    // What is not finite is stored so too, and shows in the logits.
+    // NaN and infinity survive encoding, and show in the logits.
     cache.type.coding->encode({padded, size}, out);
   }
 }

@@ -37,7 +37,8 @@ void accumulate(std::span<float, 16> sums, const float* matrix, std::span<const 
 // `x` has as many blocks as it takes to cover the weights.
 float accumulate(float sum, const TensorType& type, const IntegerBlock& weights,
                  const ActivationBlock* x);
-// Exact integer products with the steps and with the mins; then their scales; then one fma.
+// For K-quants: exact integer products with the sub-block scales (`steps`) and the mins; then their
+// scales; then one fma.
 float accumulate(float sum, const TensorType& type, const IntegerBlock& weights,
                  const WideActivationBlock* x);
 

@@ -52,14 +52,15 @@ struct MatmulTask {
 
 constexpr size_t matmul_scratch_bytes = 256 << 10;
 
-// A panel holds a block of all 16 rows, then the next block. Within a block it holds a field of
-// all 16 rows, then the next field. The fields are the file's own, so a panel is no larger.
+// A panel interleaves its 16 rows: it holds one quantization block of each, then the next block.
+// Within a block it holds one field of each row, then the next field. The fields are the file's
+// own, so a panel is no larger.
 struct FieldRun {
   uint8_t bytes;
   uint8_t count;
 };
 struct PanelLayout {
-  FieldRun runs[4];  // None at all: the rows stay whole, one after another.
+  FieldRun runs[4];  // If empty, the rows are not interleaved.
 };
 
 struct MatrixKernels {
@@ -74,7 +75,7 @@ struct MatrixKernels {
 // and a block of a value is as in a file.
 constexpr size_t key_tile = 16;
 constexpr size_t cache_block_bytes = 34;
-constexpr size_t attention_stretch = 128;  // Positions that stay in cache while all queries pass.
+constexpr size_t attention_stretch = 128;  // Positions in a cache-blocking tile.
 constexpr size_t attention_queries = 12;
 
 // Up to attention_queries queries that share a KV head.
@@ -95,7 +96,7 @@ struct AttentionTask {
   float score_scale;
   float* scratch;  // For each query, two padded heads and `score_stride` scores.
   size_t score_stride;
-  float* widened;  // attention_stretch padded heads.
+  float* widened;  // Dequantized keys or values: attention_stretch padded heads.
 };
 
 struct KernelSet {

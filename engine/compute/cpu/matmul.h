@@ -9,7 +9,7 @@
 
 namespace plumb::cpu {
 
-// Puts activations into the forms that matrices want, and spreads the products over the threads.
+// Norms and quantizes activations as each matrix needs, and spreads the products over the threads.
 class Matmul {
  public:
   Matmul(const KernelSet& kernels, ThreadPool& pool, Precision precision, size_t most_tokens)
@@ -50,8 +50,8 @@ class Matmul {
   // Row i of each operand is the input's token i, or that of choices[i] if there are any.
   void prepare(const Input& input, Forms forms, std::span<const HostRoutes::Choice> choices = {});
   void prepare_row(const Input& input, Forms forms, size_t token, size_t row);
-  // The rows of `task` for the operand's rows `inputs`, task_rows floats apart, in the thread's
-  // tile `slot`.
+  // Multiplies the matrix rows of `task` by the operand's rows `inputs`. Returns the thread's tile
+  // `slot`, which has task_rows floats for each input.
   float* multiply(const PackedMatrix& matrix, Form form, Range inputs, size_t task, size_t thread,
                   size_t slot = 0);
   void glu_task(HostBuffer& out, const PackedMatrix& gate, const PackedMatrix& up, Range inputs,

@@ -67,7 +67,7 @@ void PackedMatrix::decode_row(size_t row, std::span<float> out) const {
 Result<std::byte*> WeightArena::take(uint64_t bytes) {
   bytes = round_up(bytes, 64);
   if (chunks_.empty() || chunks_.back().size() - used_ < bytes) {
-    // What is left of a chunk is never touched, so it costs only addresses.
+    // What is left of a chunk is never touched, so it costs only address space.
     const uint64_t usual = std::clamp<uint64_t>(total_, 1 << 20, 256 << 20);
     chunks_.push_back(TRY(Pages::allocate(std::max(bytes, usual))));
     used_ = 0;

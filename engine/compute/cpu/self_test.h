@@ -3,7 +3,7 @@
 #include "compute/cpu/kernel_sets.h"
 #include "compute/device.h"
 
-// A kernel set is held against the definitions, bit for bit, before it is used: a compiler, an
+// A kernel set is compared with definitions.h, bit for bit, before it is used: a compiler, an
 // emulator or a processor may be at fault. Each part takes under a millisecond, once in a process.
 namespace plumb::cpu {
 

@@ -22,10 +22,10 @@ constexpr double float_tolerance = 1e-4;
 constexpr double eight_bit_tolerance = 2e-2;
 
 constexpr float test_epsilon = 1e-5F;
-constexpr Range some_rows = {3, 150};  // Within a tile at both ends.
+constexpr Range some_rows = {3, 150};  // Starts and ends in the middle of a tile.
 constexpr uint64_t tall_rows = 8200;   // As for logits.
 
-// More runs of 32 than there are partial sums; for floats, with a part of one.
+// More runs of 32 than the shaders have partial sums; for float types, the last run is partial.
 uint64_t columns_for(const TensorType& type) { return round_up(555, type.block_elements); }
 
 Floats read_out(Device& device, const Buffer& buffer, uint64_t tokens, uint64_t columns) {

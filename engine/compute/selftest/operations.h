@@ -5,10 +5,10 @@
 
 #include "compute/device.h"
 
-// Every operation of a Device on seeded inputs, to be held against the CPU's definitions.
+// Every operation of a Device on seeded inputs, to be compared with the CPU's definitions.
 namespace plumb {
 
-// The batch that a device on trial has to take.
+// The largest batch that a device under test must accept.
 constexpr uint64_t most_test_tokens = 520;
 
 struct SelfTestScope {
@@ -27,7 +27,7 @@ struct OperationTest {
   std::string variant;  // Such as a tensor type.
   double tolerance = 0;
 
-  // The results of each token, one after another. A token's do not depend on how many there are.
+  // The results of each token, one after another. They must not depend on the batch size.
   std::function<Result<std::vector<float>>(Device& device, uint64_t tokens)> run;
   std::vector<uint64_t> own_batches = {};  // In place of the scope's.
 

@@ -8,7 +8,7 @@
 namespace plumb {
 namespace {
 
-// Of a block whose scales are 1.
+// The RMS of a block's weights with its scales set to 1, and at least 1.
 double size_of_codes(const TensorType& type, std::vector<std::byte> block) {
   for (const Coding::Number& number : type.coding->numbers) {
     if (number.bytes == 2) store_u16(&block[number.offset], to_f16(1));

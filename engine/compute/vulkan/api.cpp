@@ -58,7 +58,7 @@ std::string version_text(uint32_t version) {
                      VK_API_VERSION_PATCH(version));
 }
 
-// A family without graphics does not share its turns with the desktop.
+// Prefers a compute-only queue family, which does not compete with the desktop.
 std::optional<uint32_t> compute_family(const Api& vk, VkPhysicalDevice device) {
   const auto families = listed<VkQueueFamilyProperties>([&](uint32_t* count, auto items) {
     vk.GetPhysicalDeviceQueueFamilyProperties(device, count, items);
@@ -86,7 +86,7 @@ void read_memory(const Api& vk, bool has_budget, PhysicalGpu& gpu) {
     const uint64_t free =
         has_budget ? budget.heapBudget[i] - std::min(budget.heapBudget[i], budget.heapUsage[i])
                    : heap.size;
-    // What an integrated GPU calls its own is often a small part of what it can use as well.
+    // An integrated GPU's device-local heap is often a small part of the memory that it can use.
     if (gpu.info.kind != GpuKind::discrete) {
       gpu.info.memory_bytes += heap.size;
       gpu.info.free_bytes += free;

@@ -22,7 +22,7 @@ Result<Span> Arena::take(uint64_t bytes) {
   bytes = round_up(std::max<uint64_t>(bytes, 1), alignment);
   auto room = std::ranges::find_if(unused_, [&](const Span& rest) { return rest.bytes >= bytes; });
   if (room == unused_.end()) {
-    // A small part of what is used so far, and whole things of this size, which come in runs.
+    // Grow by a fraction of the usage so far, in multiples of this size, since equal sizes recur.
     const uint64_t wanted = std::clamp<uint64_t>(used_bytes_ / 64, 1 << 20, 64 << 20);
     const uint64_t shared = wanted / bytes * bytes;
     if (shared < 4 * bytes || shared > budget_bytes_ - used_bytes_)

@@ -20,8 +20,9 @@ struct HostSpan {
   uint32_t* words = nullptr;
 };
 
-// All the memory of one Device. Drivers allow few allocations, so small things share them; nothing
-// is given back before the end. It keeps its own account, since not every driver has one.
+// All the memory of one Device. Drivers allow few allocations, so small buffers are suballocated;
+// nothing is freed before the destructor. It tracks its own usage, since not every driver reports
+// it.
 class Arena {
  public:
   Arena(Context& context, uint64_t budget_bytes) : context_(context), budget_bytes_(budget_bytes) {}
@@ -32,7 +33,7 @@ class Arena {
   // In the device's own memory, and aligned so that it can be bound.
   Result<Span> take(uint64_t bytes);
 
-  // Memory that both sides can reach. What the host will read should be cached by it.
+  // Host-visible memory, preferably host-cached if `host_reads`.
   Result<HostSpan> take_from_host(uint64_t bytes, bool host_reads);
 
  private:
@@ -53,7 +54,7 @@ class Arena {
   uint64_t budget_bytes_;
   uint64_t used_bytes_ = 0;
   std::vector<Allocation> allocations_;
-  std::vector<Span> unused_;  // The rests of shared allocations, the latest first.
+  std::vector<Span> unused_;  // The free tails of shared allocations, the latest first.
 };
 
 }  // namespace plumb::vulkan

@@ -26,12 +26,12 @@ uint64_t bytes_of_keys(const CacheShape& shape) {
 }  // namespace
 
 Status Context::check_cache(const CacheShape& shape) const {
-  constexpr uint64_t largest_head = 1024;  // That fits the least shared memory.
+  constexpr uint64_t largest_head = 1024;  // Fits Vulkan's minimum shared memory.
   if (shape.head_size > largest_head) {
     return fault(Code::limit_exceeded, "the model's heads are too large for a GPU",
                  {{"head_size", shape.head_size}, {"limit", largest_head}}, "use --devices cpu");
   }
-  // lavapipe ends a shader's loops without a word once they have turned 65,535 times in all.
+  // lavapipe silently ends a shader's loops after 65,535 iterations in all.
   const uint64_t turns_for_a_tile = divide_up(shape.head_size, 32) + 2 * tile_positions + 24;
   const uint64_t most_positions = 64'000 / turns_for_a_tile * tile_positions;
   if (info().kind == GpuKind::software && shape.positions > most_positions) {
@@ -64,7 +64,7 @@ void Attention::store(const GpuCache& cache, const GpuBuffer& keys, const GpuBuf
 void Attention::attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHeads heads,
                        const GpuCache& cache, Span list, Range run,
                        std::span<const uint32_t> positions) {
-  constexpr uint64_t products_at_once = uint64_t{1} << 33;  // Well within a driver's patience.
+  constexpr uint64_t products_at_once = uint64_t{1} << 33;  // Well within a driver's timeout.
   if (positions.empty() || heads.heads.empty()) return;
   const uint64_t room = divide_up(cache.capacity, span_positions);
   const auto dispatch = [&](AttendPart part, Span from, Span to, Range tokens, uint64_t spans) {

@@ -22,7 +22,7 @@ class Attention {
   Context& context_;
   Arena& arena_;
   Stream& stream_;
-  Span summaries_;  // Of each span of each head, for one token.
+  Span summaries_;  // Partial softmax results by span and head, for one token.
 };
 
 }  // namespace plumb::vulkan

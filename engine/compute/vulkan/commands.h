@@ -9,8 +9,8 @@ namespace plumb::vulkan {
 using Bindings = std::array<Span, binding_count>;  // The empty ones are not used.
 using Groups = std::array<uint64_t, 3>;
 
-// Records commands for one submission after another. Each waits for all before it, unless it is
-// said to be independent of them.
+// Records commands for one submission after another. Each command waits for all before it, except
+// within a group.
 class Commands {
  public:
   explicit Commands(Context& context) : context_(context), vk_(context.vk) {}

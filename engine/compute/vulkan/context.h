@@ -49,7 +49,7 @@ class Context final : public Gpu, public std::enable_shared_from_this<Context> {
 
   Status submit_and_wait(VkCommandBuffer commands, VkFence fence);
 
-  // Its objects may still be in use, so they are left as they are.
+  // A wait for a submission failed. The GPU may still use its objects, so they are never destroyed.
   bool is_stuck() const { return stuck_; }
 
   uint64_t largest_binding() const;

@@ -53,7 +53,7 @@ class Gpu {
   virtual Status check_cache(const CacheShape& shape) const = 0;
   virtual Status check_buffer(uint64_t bytes) const = 0;
 
-  // It keeps this alive, and gives all its memory back when it ends.
+  // The Device keeps this Gpu alive, and frees all its own memory when it is destroyed.
   virtual Result<std::unique_ptr<Device>> open_device(const GpuOptions& options) = 0;
 };
 

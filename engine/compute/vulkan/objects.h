@@ -8,7 +8,7 @@ namespace plumb::vulkan {
 
 constexpr uint64_t group_threads = 64;  // Of the shaders that have a thread for each result.
 
-// Rows are padded with zeros to whole runs.
+// Rows are padded with zeros to whole runs of 32 columns.
 struct GpuBuffer final : Buffer {
   GpuBuffer() = default;
   GpuBuffer(Span memory, uint64_t its_rows, uint64_t its_columns)

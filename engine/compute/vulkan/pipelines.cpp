@@ -13,7 +13,7 @@ constexpr uint64_t largest_cache_bytes = 256 << 20;
 
 std::string checksum_of(std::string_view data) { return format_hash(hash_bytes(bytes_of(data))); }
 
-// Drivers trust their caches, and crash on damaged ones.
+// Returns the cache only if its checksum matches, since drivers crash on damaged ones.
 std::string sealed_content(const std::string& path) {
   if (!regular_file_size(path)) return "";
   const Result<std::string> file = read_stream(path, largest_cache_bytes);

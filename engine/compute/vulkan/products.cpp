@@ -15,7 +15,7 @@ struct Tiling {
   uint32_t own_rows;
   uint32_t own_tokens;
   uint32_t fewest_tokens;  // For which it beats the one-token shader.
-  uint32_t panels;         // For a workgroup of that one.
+  uint32_t panels;         // For each workgroup of the one-token shader.
 };
 constexpr Tiling gpu_tiling = {64, 64, 8, 4, 8, 1};
 constexpr Tiling software_tiling = {128, 64, 16, 8, 6, 4};

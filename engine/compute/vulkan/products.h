@@ -7,7 +7,7 @@
 
 namespace plumb::vulkan {
 
-// What is done with a product; the numbers are those of product.glsl.
+// A product's epilogue; the numbers are those of product.glsl.
 enum class Ending : uint8_t { store, add, times_silu, times_gelu };
 
 struct Product {
@@ -18,7 +18,7 @@ struct Product {
   Ending ending = Ending::store;
   bool from_column_zero = false;  // Rather than in the columns of the matrix's rows.
 
-  const GpuRoutes* routes = nullptr;  // For experts, whose output has a row for each slot.
+  const GpuRoutes* routes = nullptr;  // For experts: an output row for each token and expert.
   bool in_by_slots = false;
 };
 

@@ -16,7 +16,8 @@ constexpr uint64_t box_words = 1 << 20;
 constexpr uint64_t words_in_a_group = 2048;  // Of transfer.comp.
 constexpr uint64_t most_rows = 65535;
 
-// Calls `take(piece, first_word)` for pieces that each fit a box, in the order of their words.
+// Calls `take(piece, first_word)` for pieces that each fit a staging buffer, in the order of their
+// words.
 template <class Take>
 void cut_to_fit(const Words& whole, const Take& take) {
   if (whole.columns == 0) return;
@@ -137,7 +138,7 @@ Status Stream::finish() {
 
 void Stream::submit(std::span<uint32_t> downloaded) {
   if (!failure_.ok() || !commands_.recording()) return;
-  // The word that reports faults crosses like any other, so it has a sum too.
+  // The status word is copied to the host too, so checksum it.
   add_sum({status_, 0, 1}, std::nullopt, next_salt(), false);
   const Words all_status{status_, 0, sums_.size() + 1};
   copy(all_status, packed_like(all_status, inbox_.span, 0));
@@ -156,7 +157,8 @@ void Stream::submit(std::span<uint32_t> downloaded) {
   outbox_used_ = 0;
 }
 
-// The last sum first: if the status itself has not arrived whole, the others say nothing.
+// Check the status word's checksum, the last, first: if that copy is corrupt, the others mean
+// nothing.
 Status Stream::verify(std::span<const uint32_t> status) const {
   for (size_t turn = 0; turn < sums_.size(); ++turn) {
     const size_t i = (turn + sums_.size() - 1) % sums_.size();

@@ -29,9 +29,9 @@ struct Operation {
   std::string_view tensor = {};
 };
 
-// The work of one Device, and all that crosses to it or from it. The host runs ahead, so failures
-// wait for the next download() or finish(). Every transfer is summed on both sides, in the memory
-// that it is used from, and every shader reports values that are not finite.
+// The command stream of one Device, with its uploads and downloads. It is asynchronous, so failures
+// show at the next download() or finish(). Host and device both checksum every transfer, in the
+// memory that it is used from, and every shader reports NaN and infinity.
 class Stream {
  public:
   Stream(Context& context, Arena& arena, CopyPath path)
@@ -87,9 +87,9 @@ class Stream {
   CopyPath path_;
   Commands commands_;
 
-  Span status_;      // The first fault, and then the sums.
-  HostSpan outbox_;  // To the device.
-  HostSpan inbox_;   // From it: the status, and then one download.
+  Span status_;      // The first fault, and then the checksums.
+  HostSpan outbox_;  // Staging for uploads.
+  HostSpan inbox_;   // Staging for downloads: the status, and then one download.
   uint64_t outbox_used_ = 0;
   uint32_t transfers_ = 0;
   std::vector<Sum> sums_;

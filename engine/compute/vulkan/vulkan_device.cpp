@@ -206,7 +206,8 @@ class VulkanDevice final : public Device {
     return GpuBuffer(span, rows, columns);
   }
 
-  // Of just this size, so that its padding stays zeros. After a failure nothing more is recorded.
+  // A buffer of exactly this size, so that its padding stays zeros. After a failure nothing more is
+  // recorded.
   const GpuBuffer& scratch(uint64_t rows, uint64_t columns) {
     for (const GpuBuffer& buffer : scratch_) {
       if (buffer.rows == rows && buffer.columns == columns) return buffer;
@@ -216,7 +217,7 @@ class VulkanDevice final : public Device {
     return scratch_.emplace_back(made.ok() ? made.take() : GpuBuffer({}, rows, columns));
   }
 
-  // Every layer has the same positions, so they cross once.
+  // Every layer has the same positions, so they are uploaded once.
   Span listed(std::span<const uint32_t> values) {
     if (!std::ranges::equal(values, on_device_)) {
       on_device_.assign(values.begin(), values.end());

@@ -1,4 +1,4 @@
-// Neither company, nor a reused cache, nor a draft changes a token or its odds.
+// No token or logprob depends on other sequences in the batch, prefix reuse, or a draft model.
 #include "generate/batcher.h"
 
 #include <algorithm>

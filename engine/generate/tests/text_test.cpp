@@ -1,4 +1,4 @@
-// The text of a reply as it comes, and prompts with a gap.
+// The text of a reply as it comes, and prompts with a media placeholder.
 #include "chat/media_placeholder.h"
 #include "generate/reply_text.h"
 #include "load/synth.h"

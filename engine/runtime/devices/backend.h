@@ -11,7 +11,7 @@ namespace plumb {
 // Where a shard runs: on the CPU, or on one logical GPU.
 struct Backend {
   std::shared_ptr<vulkan::Gpu> gpu;
-  std::string label = "cpu";  // Its id, and which one it is if that was named several times.
+  std::string label = "cpu";  // Its id, plus " #2" and so on if it was named several times.
   vulkan::CopyPath path = vulkan::CopyPath::staged;
   std::optional<uint64_t> budget_bytes = {};  // If the user gave one.
 
@@ -19,7 +19,7 @@ struct Backend {
   Result<std::unique_ptr<Device>> open(const cpu::DeviceOptions& options) const;
 };
 
-// Outlasts single jobs, so that shaders are compiled and devices proved once in a process.
+// Shared between jobs, so that shaders are compiled and self-tests run once in a process.
 struct OpenGpus {
   std::map<std::string, std::shared_ptr<vulkan::Gpu>> by_label;
   std::map<std::string, vulkan::CopyPath> sound_paths;  // By label and sizes.
@@ -42,7 +42,7 @@ Result<std::vector<std::string>> parse_devices(std::string_view list);
 // For `auto`, every GPU that is not software, discrete ones first, and then the CPU.
 Result<std::vector<Backend>> open_backends(const DeviceRequest& request, Findings& warnings);
 
-// As a warning, for a device that was only a candidate.
+// Turns the fault of a device that `auto` then skips into a warning.
 Finding left_out(Finding fault, std::string_view label);
 
 }  // namespace plumb

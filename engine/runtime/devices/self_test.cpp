@@ -48,7 +48,7 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
   return scope;
 }
 
-// What the exchanges send for one token and for a batch. More than this crosses in pieces anyway.
+// The sizes that shards exchange for one token and for a batch. Larger copies are split anyway.
 std::vector<CopySize> transfer_sizes(const ModelConfig& config, const PassSettings& settings) {
   constexpr uint64_t most_values = 5 << 18;
   std::vector<CopySize> sizes = {{1, config.d_model}, {1, config.d_ffn}, {1, config.vocabulary}};

@@ -10,12 +10,12 @@
 // the device or the pair, and the driver.
 namespace plumb {
 
-// Holds one site against the CPU's definitions.
+// Compares one backend's results with the CPU reference.
 class SelfTestRunner {
  public:
   SelfTestRunner(Backend backend, cpu::Isa isa) : backend_(std::move(backend)), isa_(isa) {}
 
-  // Its largest error. Bits that depend on the batch are a warning.
+  // Returns the largest error. Results that depend on the batch size give a warning.
   Result<double> judge(const OperationTest& test, std::span<const uint64_t> batches,
                        Findings& warnings) const;
 
@@ -27,14 +27,14 @@ class SelfTestRunner {
 // `from` and `to` may be the same.
 Status check_copies(const Backend& from, const Backend& to, std::span<const CopySize> sizes);
 
-// Tries each path, unless the user chose one, and gives the site the first that is sound.
+// Tries each path, unless the user chose one, and gives the backend the first that works.
 Status choose_copy_path(Backend& backend, const DeviceRequest& request,
                         std::span<const CopySize> sizes, Findings& warnings);
 
-// The one device of a node of a cluster, on a sound path.
+// Opens a cluster node's single device, with a copy path that passed the test.
 Result<Backend> open_node_backend(const DeviceRequest& request, Findings& warnings);
 
-// The quick form, for what this model needs. With `auto`, a site that fails is left out.
+// The quick self-test, of only what this model uses. With `auto`, a backend that fails is dropped.
 Status test_backends(std::vector<Backend>& backends, const DeviceRequest& request,
                      const Model& model, const PassSettings& settings, Findings& warnings);
 

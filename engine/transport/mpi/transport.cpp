@@ -117,7 +117,7 @@ class MpiTransport final : public Transport {
     int done = 0;
     if (receiving_) MPI_Test(&receiving_->request, &done, MPI_STATUS_IGNORE);
     if (done == 0) {
-      // MPI can only be polled. The longer it has been quiet, the less a nap costs.
+      // MPI can only be polled. The longer it has been quiet, the less a sleep costs.
       const double nap = std::min({seconds, (monotonic_seconds() - last_arrival_) / 64, 5e-3});
       if (nap > 0) std::this_thread::sleep_for(std::chrono::duration<double>(nap));
       return std::nullopt;

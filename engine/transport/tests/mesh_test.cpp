@@ -42,7 +42,7 @@ struct Meshes : testing::Test {
     }
   }
 
-  // Changes what a sends, but for its signs of life.
+  // Changes what a sends, except its heartbeats.
   void alter(const std::function<void(Frame&, Passage&)>& change) {
     network.set_hook([change](Passage& passage) {
       const std::string bytes = passage.frame;

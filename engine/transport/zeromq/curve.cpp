@@ -54,7 +54,7 @@ CurveKeyPair new_key_pair() {
   return pair;
 }
 
-// Nothing for a public key that would give a known result.
+// Nothing for a weak public key, which would give a predictable shared key.
 std::optional<CurveKey> shared_key(const CurveKey& theirs, const CurveKeyPair& ours) {
   CurveKey key{};
   if (crypto_box_beforenm(key.data(), theirs.data(), ours.secret_key.data()) != 0)
@@ -162,7 +162,8 @@ std::optional<std::string> Curve::answer_welcome(std::string_view command) {
          boxed(identity + vouch + metadata_, "CurveZMQINITIATE", next_nonce(), session_key_);
 }
 
-// The vouch is opened with the cluster's public key, so only who has its secret can have made it.
+// The vouch is opened with the cluster's public key, so only a holder of its secret key can have
+// made it.
 std::optional<std::string> Curve::answer_initiate(std::string_view command) {
   if (take_front(command, cookie_bytes) != cookie_) return std::nullopt;
   const std::optional<CurveKey> session = shared_key(peer_transient_, transient_);

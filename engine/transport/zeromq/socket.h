@@ -45,8 +45,8 @@ class ZmqSocket {
     return zmq_setsockopt(get(), option, &value, sizeof(value)) == 0;
   }
 
-  // A STREAM socket's messages have two parts: the connection's id, and bytes. To send none ends
-  // the connection. To receive none means that it has begun, or ended.
+  // A STREAM socket's messages have two parts: the connection's id, and bytes. Sending zero bytes
+  // closes the connection, and receiving zero bytes means that it opened or closed.
   bool send(std::string_view route, ZmqMessage& bytes);
   bool receive(ZmqMessage& route, ZmqMessage& bytes);
 

@@ -105,8 +105,7 @@ class ZmqTransport final : public Transport {
     return connection;
   }
 
-  // What is stuck on the way to peers of earlier jobs cannot be taken back, so the sum has a limit
-  // too.
+  // Bytes queued for the peers of earlier jobs cannot be reclaimed, so the total has a limit too.
   void keep(const Connection& connection, uint64_t most_unsent) override {
     if (const auto dialed = dialed_.find(connection); dialed != dialed_.end()) {
       dialed->second.channel.most_unsent = most_unsent;
@@ -136,7 +135,7 @@ class ZmqTransport final : public Transport {
     if (closure) end(to, std::move(*closure));
   }
 
-  // Whoever dialed hangs up. If this end did, a reset could overtake its last words.
+  // Only the dialing end closes. If the listener did, a TCP reset could discard its last frames.
   void close(const Connection& connection, bool lost) override {
     if (const auto dialed = dialed_.find(connection); dialed != dialed_.end()) {
       dialed->second.socket.set(ZMQ_LINGER, lost ? 0 : farewell_ms);
@@ -148,8 +147,8 @@ class ZmqTransport final : public Transport {
     }
   }
 
-  // Strangers' bytes are read even when the caller will not wait, or their connections would pile
-  // up between its calls.
+  // Connections outside the job are read even when the caller will not wait, or their connections
+  // would pile up between its calls.
   std::optional<Arrival> receive(double seconds) override {
     if (arrivals_.empty() && poll(seconds) && arrivals_.empty()) {
       const double deadline = monotonic_seconds() + max_poll_interval();
@@ -170,7 +169,7 @@ class ZmqTransport final : public Transport {
  private:
   static constexpr uint64_t spare_shares = 4;
   static constexpr int reads_in_a_turn = 64;
-  static constexpr int monitor_events = 1000;  // That ZeroMQ queues.
+  static constexpr int monitor_events = 1000;  // The most that ZeroMQ queues.
   static constexpr uint64_t most_reads_before_room = 8 * uint64_t{monitor_events};
 
   static Finding no_sockets() {
@@ -310,7 +309,7 @@ class ZmqTransport final : public Transport {
       write(dialed.socket, channel, channel.session.greeting());
       return true;
     }
-    // A worker among many strangers may drop a connection before it has read from it.
+    // A worker that is flooded with connections may drop a connection before it has read from it.
     const bool ended = message.bytes().empty();
     if (ended && !channel.session.has_heard() && ++dialed.attempts < most_attempts &&
         open_socket(dialed)) {
@@ -351,9 +350,9 @@ class ZmqTransport final : public Transport {
     return true;
   }
 
-  // ZeroMQ accepts connections unasked, and each holds memory until it is read, even one that has
-  // ended. It stops only while its monitor's queue is full, so that is emptied only here, once what
-  // came before has been read.
+  // Backpressure on accept. ZeroMQ accepts connections by itself, and each holds memory until it is
+  // read, even after it has closed. It pauses only while its monitor's queue is full, so that queue
+  // is drained only here, once the earlier connections have been read.
   void make_room() {
     reads_since_room_ = 0;
     if (accepted_.size() > most_strangers_) drop_strangers();
@@ -364,8 +363,8 @@ class ZmqTransport final : public Transport {
     }
   }
 
-  // The oldest go of those at the most crowded stage. Wherever strangers stall, a root passes that
-  // stage as the newest.
+  // Drops connections outside the job, oldest first, from the handshake stage that has the most.
+  // Wherever a flood stalls, a real root is the newest at that stage, and so gets through.
   void drop_strangers() {
     std::map<ZmtpStage, std::map<uint64_t, Connection>> crowds;
     uint64_t strangers = 0;

@@ -24,11 +24,11 @@ SIMD_INLINE void settle(Ints& x) { asm("" : "+x"(x.low), "+x"(x.high)); }
 // lane. Products are added in 16 bits for as long as they fit, and widened as they meet their step.
 template <int LargestCode, size_t Quads>
 struct GroupDot {
-  // Codes of one class cost the same.
+  // LargestCode rounded up to 2^n - 1, so that like types share a kernel.
   static constexpr int cost_class =
       LargestCode < 16 ? 15 : (2 << (31 - __builtin_clz(LargestCode))) - 1;
-  // Two products of unsigned 8-bit codes could overflow, so those give up their zero of 128, and
-  // their signs go to the activations.
+  // Two products of unsigned 8-bit codes could overflow, so their zero point of 128 is subtracted
+  // first, and their signs move to the activations.
   static constexpr bool keeps_zero = cost_class < 255;
   static constexpr size_t run = !keeps_zero                      ? 1
                                 : 128 / (cost_class + 1) < Quads ? 128 / (cost_class + 1)

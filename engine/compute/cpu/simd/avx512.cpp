@@ -113,7 +113,7 @@ SIMD_INLINE void add_byte_products(Ints& sum, Ints unsigned_bytes, Ints signed_b
 }  // namespace plumb::cpu::avx512
 
 #include "compute/cpu/simd/byte_dots.h"
-// The kernels need the dots.
+// Included last: the kernels need BlockDot and GroupDot.
 #include "compute/cpu/simd/kernel_set.h"
 
 const plumb::cpu::KernelSet plumb::cpu::avx512_kernels = avx512::kernel_set;

@@ -31,7 +31,7 @@ SIMD_INLINE void add_byte_products(Ints& sum, Ints codes, Ints activations) {
 }  // namespace plumb::cpu::SIMD_NAMESPACE
 
 #include "compute/cpu/simd/byte_dots.h"
-// The kernels need the dots.
+// Included last: the kernels need BlockDot and GroupDot.
 #include "compute/cpu/simd/kernel_set.h"
 
 namespace plumb::cpu {

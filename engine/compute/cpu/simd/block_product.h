@@ -31,7 +31,7 @@ struct TilePlace {
   }
 };
 
-// Asks for one of `parts` slices of the weights that lie ahead of `block`; the hardware alone
+// Prefetches one of `parts` slices of the weights that lie ahead of `block`; the hardware alone
 // fetches too late. The barrier keeps the requests spread over the work: in a burst, most are lost,
 // and generation runs at half the speed.
 template <class C>

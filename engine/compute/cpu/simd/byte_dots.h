@@ -10,7 +10,7 @@ namespace plumb::cpu::SIMD_NAMESPACE {
 // lane.
 template <int LargestCode, size_t Quads>
 struct GroupDot {
-  // Where codes are taken as signed, those of 8 bits give up their zero of 128.
+  // Where codes are taken as signed, 8-bit ones have their zero point of 128 subtracted first.
   static constexpr int cost_class = codes_are_signed && LargestCode < 128 ? 127 : 255;
   static constexpr bool keeps_zero = !codes_are_signed || LargestCode < 128;
 

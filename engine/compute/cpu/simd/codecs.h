@@ -3,7 +3,7 @@
 #include "compute/cpu/simd/fields.h"
 #include "quant/code_tables.h"
 
-// How each tensor type is read from a panel: the twins of the definitions in quant/.
+// How each tensor type is read from a panel: the SIMD versions of the definitions in quant/.
 namespace plumb::cpu::SIMD_NAMESPACE {
 
 struct F32 {
@@ -21,9 +21,10 @@ struct Bf16 {
 
 using Block = const std::byte*;
 
-// A quantized codec gives the fields of an IntegerBlock, but with unsigned codes that are `zero`
-// too large; `zero` is 0 or a power of two. quad(block, k) has the codes of elements 4k to 4k + 3
-// in the bytes of each lane. A codec of 256 elements also has a step for each `group` of them.
+// A quantized codec gives the fields of an IntegerBlock, but with unsigned codes whose zero point
+// is `zero`, which is 0 or a power of two. quad(block, k) has the codes of elements 4k to 4k + 3 in
+// the bytes of each lane. A codec of 256 elements also has an integer scale, step(), for each
+// `group` of them.
 template <size_t Elements, size_t Bytes, int Zero, int LargestCode, size_t ScaleAt = 0>
 struct Codec {
   static constexpr size_t elements = Elements;

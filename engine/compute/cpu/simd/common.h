@@ -11,7 +11,7 @@
 // SIMD_NAMESPACE, and then includes kernel_set.h. The namespace keeps the linker from mixing up
 // their inline functions.
 
-// Loops over registers have to vanish, or their arrays end up in memory. Sanitizer builds do
+// Loops over registers must be unrolled, or their arrays end up in memory. Sanitizer builds do
 // without, since instrumenting the unrolled code takes minutes.
 #if defined(PLUMB_SANITIZED)
 #define UNROLLED

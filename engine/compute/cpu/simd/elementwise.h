@@ -2,7 +2,7 @@
 
 #include "compute/cpu/simd/common.h"
 
-// The twins of the functions of the same names in definitions.cpp.
+// The SIMD versions of the functions of the same names in definitions.cpp.
 namespace plumb::cpu::SIMD_NAMESPACE {
 
 SIMD_INLINE Floats exp(Floats x) {

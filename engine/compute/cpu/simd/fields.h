@@ -2,9 +2,9 @@
 
 #include "compute/cpu/simd/common.h"
 
-// The twins of quant/fields.h. A field at byte `at` of a block lies at byte 16 * at of the panel's
-// block, with a row in each lane. Those that take `k` give elements 4k to 4k + 3, one to a byte,
-// shifted left by `to`.
+// The SIMD versions of quant/fields.h. A field at byte `at` of a block lies at byte 16 * at of the
+// panel's block, with a row in each lane. Those that take `k` give elements 4k to 4k + 3, one to a
+// byte, shifted left by `to`.
 namespace plumb::cpu::SIMD_NAMESPACE {
 
 SIMD_INLINE Ints each_byte(uint32_t value) {

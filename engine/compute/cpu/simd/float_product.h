@@ -19,11 +19,11 @@ struct FloatProduct {
   float* out;
   size_t out_stride;
   bool resume;   // Go on from the sums in `out`.
-  size_t ahead;  // How many bytes after an item lies one that will soon be needed.
+  size_t ahead;  // The prefetch distance, in bytes.
 };
 
 constexpr size_t float_tile_rows = 6;
-// With so few rows the items come from memory faster than the hardware fetches ahead.
+// With so few rows the product is memory-bound, and hardware prefetch alone is too slow.
 constexpr size_t streaming_rows = 5;
 
 template <class Item, size_t Rows, size_t Vectors>

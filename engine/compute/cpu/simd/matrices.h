@@ -99,8 +99,8 @@ void blocks_times_blocks(const MatmulTask& task) {
                        .tokens = task.tokens,
                        .blocks = task.columns / C::elements,
                        .out = task.out};
-  // A few tokens, as of several clients or a draft, wait for memory as one does; unpacking first
-  // would leave it idle.
+  // A small batch, as from several clients or a draft, is memory-bound like one token; unpacking
+  // first would leave the memory bus idle.
   if (task.tokens <= (Streamed == 1 ? 1 : 2 * Streamed)) {
     multiply_blocks<C, BlocksOf<C>, 1, Streamed, true>(product);
     return;

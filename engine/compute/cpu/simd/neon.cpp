@@ -3,7 +3,7 @@
 #define SIMD_NAMESPACE neon
 
 #include "compute/cpu/simd/neon_vectors.h"
-// The kernels need the vectors.
+// Included last: the kernels need the vector types.
 #include "compute/cpu/simd/kernel_set.h"
 
 const plumb::cpu::KernelSet plumb::cpu::neon_kernels = neon::kernel_set;

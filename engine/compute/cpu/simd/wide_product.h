@@ -22,7 +22,7 @@ struct GroupFactors {
       return Dot::factor_for(C::step(b, g));
     }
   }
-  // The steps times the zero, which is to be taken off again.
+  // The group scales times the zero point, to be subtracted from the dot product.
   static SIMD_INLINE Ints offset_pair(Block b, size_t p) {
     if constexpr (requires { C::stored_offsets(b, p); }) {
       return C::stored_offsets(b, p);
@@ -40,7 +40,7 @@ struct GroupFactors {
   }
 };
 
-// A byte for each code, and all else ready for use. `Zero` only says whether there is one.
+// A byte for each code, and all else ready for use. `Zero` only says whether there is a zero point.
 template <size_t Group, int Zero, int LargestCode, bool HasMins>
 struct UnpackedWide : Codec<256, 256 + 256 / Group * 6 + 8, Zero, LargestCode> {
   static_assert(Zero == 0 || !HasMins, "offsets and mins share their place");

@@ -1,8 +1,8 @@
 #version 450
 // Attention for one head of one token. Positions are cut into spans of 256, and those into tiles
-// with a running maximum; the spans' results are merged in order. All cuts are at absolute
-// positions, so it makes no difference whether one workgroup does all spans, as in a prompt, or each
-// has its own and another merges them, which is what fills a GPU for one token.
+// with an online softmax; the spans' results are merged in order. All cuts are at absolute
+// positions, so the bits are the same whether one workgroup does all spans, as in a prompt, or each
+// span has its own, as in flash decoding, which fills a GPU for one token.
 #include "common.glsl"
 #include "cache.glsl"
 
@@ -41,7 +41,8 @@ shared float weights[TILE];
 shared vec4 team_sums[TEAMS * QUADS];
 shared float team_totals[TEAMS];
 
-// Of some positions: the largest score, and the weights and weighted values relative to it.
+// The online softmax's state: the largest score, and the weights and weighted values relative to
+// it.
 struct Summary {
   float largest;
   float total;

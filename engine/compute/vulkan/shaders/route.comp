@@ -3,7 +3,10 @@
 //
 //   by expert   its first slot, and the end of its slots        (from sort_by_expert.comp)
 //   by slot     the token and the expert                        (from sort_by_expert.comp)
-//   by choice   the expert, its weight, and from sort_by_expert.comp the slot; a token's ascend by expert
+//   by choice   the expert, its weight, and its slot            (the slot from sort_by_expert.comp)
+//
+// A choice is a token's pick of one expert; a token's choices ascend by expert. A slot is a
+// choice's index once all choices are sorted by expert.
 #include "common.glsl"
 
 layout(constant_id = 0) const uint USED = 2;

@@ -1,6 +1,6 @@
 #version 450
-// Gives every choice a slot, by expert and then by token; see route.comp. Thread i sees to choice i
-// and to expert i.
+// Gives every choice a slot, by expert and then by token; see route.comp. Thread i handles choice i
+// and expert i.
 #include "common.glsl"
 
 layout(local_size_x = 64) in;

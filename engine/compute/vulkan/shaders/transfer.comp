@@ -1,5 +1,6 @@
 #version 450
-// Copies a block of words, or adds its checksum to a slot of the status. checksum.h is the twin.
+// Copies a block of words, or adds its checksum to a slot of the status. checksum.h is the host's
+// version.
 #include "common.glsl"
 
 layout(constant_id = 0) const uint COPIES = 0;

@@ -15,7 +15,7 @@ Result<const Buffer*> load_rms_weight(Stage& stage, const Tensor& weight) {
   return buffer;
 }
 
-// out = down Norm(SwiGLU(Norm(x))), where neighbouring rows of `x` are taken as one.
+// out = down Norm(SwiGLU(Norm(x))), where consecutive rows of `x` are stacked into one.
 Status project_stacks(const Projector& projector, std::vector<float> x, const Processor& processor,
                       std::span<float> out) {
   constexpr float epsilon = 1e-6F;
@@ -95,7 +95,7 @@ uint64_t encoding_memory(const Projector& projector, uint64_t samples, uint64_t 
   const uint64_t vectors = divide_up(samples, audio::piece_samples) * projector.piece_vectors();
   const uint64_t floats = samples + vectors * projector.output_width() +
                           audio::piece_frames * (encoder.mel_bins + 2 * encoder.width);
-  // Each block of a stage may end in a huge page of its own, and each thread has scratch and
+  // Each allocation of a stage may be rounded up to a huge page, and each thread has scratch and
   // stacks.
   constexpr uint64_t huge_pages = 24 << 20;
   const uint64_t per_thread =

@@ -5,11 +5,11 @@
 
 namespace plumb::audio_encoder {
 
-// Rows of the projector's output width: piece_vectors() for every 30 s of `samples` that are begun.
+// Returns the audio embeddings, row by row: piece_vectors() for each 30 s of `samples`, rounded up.
 Result<std::vector<float>> encode_audio(const Projector& projector, std::span<const float> samples,
                                         const Processor& processor, const Progress& progress);
 
-// No less than hear() holds at once, with its samples and its result.
+// An upper bound on the peak memory of encode_audio(), including its samples and its result.
 uint64_t encoding_memory(const Projector& projector, uint64_t samples, uint64_t threads);
 
 }  // namespace plumb::audio_encoder

@@ -30,7 +30,7 @@ struct LoadedNorm {
   }
 };
 
-// The way of one piece through the encoder. Every row is worked out by one thread, in one order.
+// The encoder's forward pass on 30 s of audio. One thread computes each row, in a fixed order.
 class EncoderPass {
  public:
   EncoderPass(const Encoder& encoder, const Processor& processor, ThreadPool& pool)
@@ -78,7 +78,7 @@ class EncoderPass {
     return for_each_batch(piece_positions, [&](Range batch) -> Status {
       normalize(normed, norm, batch);
       stage.project(first, query, normed, batch.size());
-      // The kernels are causal, and hide nothing from the last position.
+      // The kernels are causal, so give every query the last position, which masks nothing.
       const std::vector<uint32_t> last(batch.size(), piece_positions - 1);
       stage.device().attend(second, first, {heads, 1, scale}, *cache, last);
       stage.project(first, out, second, batch.size());
@@ -140,7 +140,7 @@ class EncoderPass {
     }
   }
 
-  // GELU(Conv(in)), as a matrix times the frames around each place. Beyond the ends are zeros.
+  // GELU(Conv(in)) by im2col and a matrix product, with zero padding.
   Result<std::vector<float>> convolve(const Linear& kernel, std::span<const float> in,
                                       uint64_t stride) {
     Stage stage = TRY(Stage::open(processor_));

@@ -4,7 +4,7 @@
 
 namespace plumb::audio_encoder {
 
-// piece_positions rows of the encoder's width, from the rows of audio::log_mel().
+// Encodes the output of audio::log_mel() for 30 s into piece_positions rows of `encoder.width`.
 Result<std::vector<float>> encode_piece(const Encoder& encoder, std::span<const float> mel,
                                         const Processor& processor,
                                         const std::function<void(const EncoderLayer&)>& layer_done);

@@ -28,7 +28,7 @@ class ProjectorTensors {
 
   const Status& status() const { return status_; }
 
-  // For the matrices whose height no key gives.
+  // For matrices whose row count is not in the metadata.
   uint64_t rows_of(const std::string& stem) {
     const StoredTensor* stored = find(stem + ".weight");
     const uint64_t rows = stored != nullptr && stored->sizes.size() > 1 ? stored->sizes[1] : 1;

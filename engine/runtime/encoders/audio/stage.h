@@ -41,7 +41,7 @@ class Stage {
   std::vector<std::unique_ptr<Buffer>> buffers_;
 };
 
-// `values` came of `weights` and of those beside it, which `step` names.
+// Fails on NaN or infinity. The finding names `step`, and the file that `weights` is in.
 Status check_finite(std::span<const float> values, const Tensor& weights, std::string_view step);
 
 }  // namespace plumb::audio_encoder

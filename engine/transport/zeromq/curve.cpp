@@ -65,8 +65,7 @@ std::optional<CurveKey> shared_key(const CurveKey& theirs, const CurveKeyPair& o
 std::array<uint8_t, crypto_box_NONCEBYTES> whole_nonce(std::string_view prefix,
                                                        std::string_view rest) {
   std::array<uint8_t, crypto_box_NONCEBYTES> nonce{};
-  std::ranges::copy(rest.substr(0, nonce.size() - prefix.size()),
-                    std::ranges::copy(prefix, nonce.begin()).out);
+  std::string(prefix).append(rest).copy(reinterpret_cast<char*>(nonce.data()), nonce.size());
   return nonce;
 }
 

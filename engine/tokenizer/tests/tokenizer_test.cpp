@@ -37,8 +37,8 @@ Result<std::unique_ptr<Tokenizer>> cutting_by(const std::string& pattern) {
 
 class Family : public testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Tokenizer, Family,
-                         testing::Values("gpt2", "smollm", "llama3", "qwen2", "tekken", "falcon",
-                                         "deepseek_v3"),
+                         testing::Values("gpt2", "smollm", "llama3", "qwen2", "qwen35", "tekken",
+                                         "falcon", "deepseek_v3"),
                          [](const auto& family) { return family.param; });
 
 TEST_P(Family, GivesTheLibrarysIds) {

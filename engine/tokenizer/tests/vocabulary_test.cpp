@@ -157,6 +157,31 @@ TEST(HuggingFaceVocabulary, ReadsVocabAndMergesWithoutTokenizerJson) {
   must_fail(read(), Code::unsupported_feature);
 }
 
+TEST(HuggingFaceVocabulary, KnowsQwen35ByItsClassOrItsModelType) {
+  const ScratchFolder folder;
+  folder.write("vocab.json", R"({"a":0,"b":1,"<|endoftext|>":2})");
+  folder.write("merges.txt", "");
+  const auto read = [&](const std::string& tokenizer_class, const std::string& model_type) {
+    folder.write("tokenizer_config.json",
+                 R"({"added_tokens_decoder":{"3":{"content":"<|im_end|>","special":true}},)"
+                 R"("tokenizer_class":")" +
+                     tokenizer_class + R"("})");
+    folder.write("config.json",
+                 R"({"text_config":{"eos_token_id":1},"model_type":")" + model_type + R"("})");
+    Findings warnings;
+    return must(vocabulary_from_hugging_face(*disk_folder(folder.path()), warnings));
+  };
+  EXPECT_EQ(read("Qwen3_5Tokenizer", "other").pre_tokenizer, "qwen35");
+  EXPECT_EQ(read("Qwen2Tokenizer", "qwen3_next").pre_tokenizer, "qwen2");
+  for (const char* type : {"qwen3_5", "qwen3_5_text", "qwen3_5_moe", "qwen3_5_moe_text"}) {
+    const Vocabulary vocabulary = read("Qwen2Tokenizer", type);
+    EXPECT_EQ(vocabulary.stop_tokens, (Ids{1, 2, 3})) << type;
+    Findings warnings;
+    EXPECT_EQ(through_gguf(vocabulary, warnings).pre_tokenizer, "qwen35") << type;
+    EXPECT_EQ(evidence_of(warnings, "feature"), "[]") << type;
+  }
+}
+
 TEST(GgufVocabulary, TakesDefaultsFromThePreTokenizer) {
   Metadata metadata = small_gguf();
   Findings warnings;

@@ -16,7 +16,10 @@ namespace {
 
 // Without a tokenizer.json, the class in transformers is all that tells how text is cut.
 constexpr std::pair<std::string_view, std::string_view> rules_of_class[] = {
-    {"GPT2Tokenizer", "gpt-2"}, {"Qwen2Tokenizer", "qwen2"}, {"GPTNeoXTokenizer", "mpt"}};
+    {"GPT2Tokenizer", "gpt-2"},
+    {"Qwen2Tokenizer", "qwen2"},
+    {"Qwen3_5Tokenizer", "qwen35"},
+    {"GPTNeoXTokenizer", "mpt"}};
 
 // The texts of "bos_token", "additional_special_tokens" and their like.
 void gather_special_texts(const Json& settings, std::set<std::string_view>& texts) {
@@ -103,9 +106,11 @@ Result<std::vector<std::string>> read_merges_text(const Folder& folder) {
 
 Result<std::string_view> rules_name_of_class(const Folder& folder, const JsonField& config) {
   const JsonField name = config["tokenizer_class"];
+  const JsonFile model = TRY(read_if_present(folder, "config.json"));
+  const std::string_view type = model.value["model_type"].text().value_or("gpt2");
+  // These are published with the class Qwen2Tokenizer, which transformers overrides too.
+  if (type.starts_with("qwen3_5") || type.starts_with("qwen4")) return std::string_view("qwen35");
   if (name->is_null()) {
-    const JsonFile model = TRY(read_if_present(folder, "config.json"));
-    const std::string_view type = model.value["model_type"].text().value_or("gpt2");
     if (type == "gpt2") return std::string_view("gpt-2");
     if (type.starts_with("qwen")) return std::string_view("qwen2");
   }

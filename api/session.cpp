@@ -94,12 +94,12 @@ Status Session::chat(std::span<const plumbline::Message> messages,
   TRY(tokenizer_status_);
   if (messages.empty())
     return failure(Code::bad_usage, "there are no messages", {}, "give at least one");
-  const std::string& source = tokenizer_->vocabulary().chat_template;
-  if (source.empty()) {
+  const Vocabulary& vocabulary = tokenizer_->vocabulary();
+  if (vocabulary.chat_template.empty() && !fallback_chat_template(vocabulary)) {
     return failure(Code::bad_chat_template, "the model has no chat template", {{"file", name_}},
                    "give generate() a plain prompt");
   }
-  const ChatTemplate chat_template = TRY(ChatTemplate::parse(source, name_));
+  const ChatTemplate chat_template = TRY(chat_template_of(vocabulary, name_, call.findings));
   Conversation conversation;
   for (const auto& each : messages)
     conversation.messages.push_back(chat_message(each.role, each.content));

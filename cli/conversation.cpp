@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "base/strings.h"
 #include "base/utf8.h"
 #include "chat/conversation_json.h"
 #include "platform/file.h"
@@ -34,11 +35,23 @@ Result<ChatTemplate> template_for(const Options& options, const Vocabulary& voca
     warn_of_encoding(Code::bad_chat_template, value, text, warnings);
     return resolve_chat_template(value, text);
   }
-  if (!vocabulary.chat_template.empty())
-    return ChatTemplate::parse(vocabulary.chat_template, options.model);
-  return failure(Code::bad_chat_template, "the model has no chat template",
-                 {{"file", options.model}},
-                 "name one with --chat-template, or give a plain prompt");
+  return chat_template_of(vocabulary, options.model, warnings);
+}
+
+Json::Object template_variables(const Options& options, const ChatTemplate& chat_template,
+                                Findings& warnings) {
+  Json::Object variables = options.template_kwargs;
+  if (options.reasoning) variables.emplace_back("enable_thinking", *options.reasoning);
+  for (const auto& [name, value] : variables) {
+    if (chat_template.mentions(name)) continue;
+    warnings.push_back(warning(Code::unknown_setting,
+                               name == "enable_thinking"
+                                   ? "the chat template has no switch for reasoning"
+                                   : "the chat template does not read this variable",
+                               {{"variable", shortened(name, 80)}},
+                               "leave it out, or choose another template with --chat-template"));
+  }
+  return variables;
 }
 
 Result<std::vector<TokenId>> conversation_tokens(const std::string& text, const Options& options,
@@ -55,6 +68,8 @@ Result<std::vector<TokenId>> conversation_tokens(const std::string& text, const 
     conversation.messages.insert(conversation.messages.begin(),
                                  chat_message("system", *options.system));
   }
+  for (auto& variable : template_variables(options, chat_template, console.findings()))
+    conversation.variables.push_back(std::move(variable));
   if (options.no_bos) conversation.bos_token = "";
   if (placeholder != nullptr) mark_placeholder(*placeholder, conversation.messages);
   return encode_conversation(chat_template, std::move(conversation), tokenizer, console.findings(),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/json_text.h"
 #include "base/limits.h"
 #include "cli/placement_flags.h"
 #include "formats/dllama_header.h"
@@ -106,6 +107,9 @@ class Flags : public PlacementFlags {
     real("--top-p,--topp", defaults.top_p, 0, 1, "Likewise (default: 1)");
     count("--seed", defaults.seed, 0, UINT64_MAX, "Likewise (default: a random one for each)");
     conversation("System message for conversations that have none");
+    choice<bool, bool>("--reasoning-format", options_.splits_reasoning,
+                       {{"auto", true}, {"deepseek", true}, {"none", false}},
+                       "none leaves reasoning in content, and not in reasoning_content");
     flag("--quiet", options_.quiet, "Print only the address and findings");
     drafted_placement();
   }
@@ -241,6 +245,21 @@ class Flags : public PlacementFlags {
     text("--system", "TEXT", options_.system, system_help);
     text("--chat-template", "NAME|FILE", options_.chat_template,
          "A built-in template, such as chatml, or a Jinja file");
+    choice<std::optional<bool>, std::optional<bool>>(
+        "--reasoning", options_.reasoning, {{"on", true}, {"off", false}, {"auto", std::nullopt}},
+        "Whether the model thinks before it answers");
+    value("--chat-template-kwargs", "JSON", "Variables for the template",
+          R"(a JSON object of variables, such as {"enable_thinking": false})",
+          [&variables = options_.template_kwargs](const std::string& given) {
+            const Result<Json> json = parse_json(given, "--chat-template-kwargs");
+            if (!json.ok() || !json->is_object()) return false;
+            variables = json->members();
+            // These would be overridden by the conversation.
+            return std::ranges::none_of(variables, [](const auto& variable) {
+              const std::string& name = variable.first;
+              return name == "messages" || name == "tools" || name == "add_generation_prompt";
+            });
+          });
   }
 
   void sampling() {

@@ -82,6 +82,9 @@ struct Options {
   std::optional<std::string> messages;
   std::optional<std::string> system;
   std::optional<std::string> chat_template;
+  Json::Object template_kwargs;
+  std::optional<bool> reasoning;  // Without it, the template decides.
+  bool splits_reasoning = true;
   bool chat = false;
   bool raw_file = false;
   bool no_bos = false;

@@ -5,6 +5,8 @@
 
 #include "base/limits.h"
 #include "base/strings.h"
+#include "chat/message_ends.h"
+#include "chat/reasoning.h"
 #include "cli/commands/commands.h"
 #include "cli/conversation.h"
 #include "cli/model_bundle.h"
@@ -23,12 +25,19 @@ constexpr std::string_view chat_help =
 // Ctrl-C is noticed between chunks of the prefill.
 constexpr uint64_t chat_prefill_chunk = 128;
 
+struct TurnPrompt {
+  std::vector<TokenId> ids;
+  std::vector<uint64_t> message_ends;
+  ReplyStart reply_start = ReplyStart::answer;
+};
+
 class Chat {
  public:
   Chat(const ModelBundle& bundle, ChatTemplate chat_template, Engines engines, LineInput& input,
        const Options& options, Console& console)
       : tokenizer_(*bundle.tokenizer),
         template_(std::move(chat_template)),
+        variables_(template_variables(options, template_, console.findings())),
         engines_(std::move(engines)),
         batcher_(*engines_.target, engines_.draft_model(), chat_prefill_chunk),
         options_(options),
@@ -39,6 +48,7 @@ class Chat {
   }
 
   Status converse() {
+    console_.show_findings();
     if (interactive_) console_.log(chat_help);
     while (true) {
       const std::optional<std::string> message = TRY(read_message());
@@ -110,25 +120,38 @@ class Chat {
 
   uint64_t context() const { return engines_.target->placement().context; }
 
+  Result<TurnPrompt> next_prompt() {
+    const Conversation conversation{.messages = messages_, .variables = variables_};
+    const RenderedChat chat =
+        TRY(render_conversation(template_, conversation, tokenizer_.vocabulary()));
+    TurnPrompt prompt{TRY(encode_rendered(chat, tokenizer_, console_.findings()))};
+    prompt.message_ends = message_ends(template_, conversation, chat, prompt.ids, tokenizer_);
+    prompt.reply_start = reply_start(template_, chat, tokenizer_);
+    return prompt;
+  }
+
   Status take_turn(const std::string& message) {
     messages_.push_back(chat_message("user", message));
-    const Result<std::vector<TokenId>> prompt =
-        encode_conversation(template_, {messages_}, tokenizer_, console_.findings());
+    const Result<TurnPrompt> prompt = next_prompt();
     console_.show_findings();
     if (!prompt.ok()) return refuse_message(prompt.finding());
-    if (prompt->size() > context()) {
+    if (prompt->ids.size() > context()) {
       return refuse_message(
-          context_full("the context is full: this message does not fit", prompt->size()));
+          context_full("the context is full: this message does not fit", prompt->ids.size()));
     }
-    Sequence reply({.prompt = *prompt,
+    Sequence reply({.prompt = prompt->ids,
                     .steps = options_.chat_steps,
                     .sampling = options_.sampling,
                     .stop_tokens = tokenizer_.vocabulary().stop_tokens,
-                    .reuses_cache = true});
+                    .reuses_cache = true,
+                    .scope = CacheScope{.message_ends = prompt->message_ends}});
+    // Show the tag that the prompt opened, so that the reasoning is not taken for the answer.
+    if (to_terminal_ && prompt->reply_start == ReplyStart::reasoning)
+      TRY(console_.print(fmt::format("{}\n", think_open)));
     std::string text;
     const Status generated = generate_reply(reply, text);
     batcher_.remove(reply);
-    messages_.push_back(chat_message("assistant", text));
+    messages_.push_back(reply_message(text, prompt->reply_start));
     TRY(console_.print("\n"));
     TRY(generated);
     record_turn(reply, text);
@@ -184,6 +207,7 @@ class Chat {
 
   const Tokenizer& tokenizer_;
   ChatTemplate template_;
+  Json::Object variables_;
   Engines engines_;
   Batcher batcher_;
   const Options& options_;

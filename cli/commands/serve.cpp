@@ -40,6 +40,9 @@ Result<server::ServedModel> served_model(const ModelBundle& bundle, const Option
     chat_template = failure(Code::bad_chat_template, "the model has no chat template that works",
                             {}, "use /v1/completions, or start the server with --chat-template");
   }
+  Json::Object variables;
+  if (chat_template.ok())
+    variables = template_variables(options, *chat_template, console.findings());
   Findings told_at_the_load;
   const ModelConfig& config = bundle.model.config;
   const Placement settled = TRY(settle_placement(config, options.placement, {1}, told_at_the_load));
@@ -52,7 +55,9 @@ Result<server::ServedModel> served_model(const ModelBundle& bundle, const Option
                              options.served_sampling,
                              {{"n_embd", config.d_model},
                               {"n_ctx_train", config.context},
-                              {"n_params", bundle.model.parameters()}}};
+                              {"n_params", bundle.model.parameters()}},
+                             std::move(variables),
+                             options.splits_reasoning};
 }
 
 // Starts as many slots as fit in memory, unless the user gave a number.

@@ -9,6 +9,7 @@
 #include "chat/jinja/evaluator.h"
 #include "chat/jinja/lexer.h"
 #include "chat/jinja/parser.h"
+#include "chat/reasoning.h"
 #include "chat/templates/built_in.h"
 
 namespace plumb {
@@ -158,6 +159,32 @@ Result<ChatTemplate> resolve_chat_template(std::string_view value,
       comma_list(built_in_chat_templates(), [](const auto& built_in) { return built_in.name; });
   return failure(Code::bad_usage, "there is no built-in chat template or file of this name",
                  {{"template", value}}, "give --chat-template a file, or one of " + names);
+}
+
+std::optional<std::string_view> fallback_chat_template(const Vocabulary& vocabulary) {
+  // Qwen3 brought the token <think>, and Qwen3.5 a pre-tokenizer of its own.
+  const auto has = [&](std::string_view token) {
+    return std::ranges::find(vocabulary.tokens, token) != vocabulary.tokens.end();
+  };
+  if (!has("<|im_start|>") || !has(think_open)) return std::nullopt;
+  if (vocabulary.pre_tokenizer == "qwen35") return "qwen3.5";
+  if (vocabulary.pre_tokenizer == "qwen2") return "qwen3";
+  return std::nullopt;
+}
+
+Result<ChatTemplate> chat_template_of(const Vocabulary& vocabulary, std::string_view file,
+                                      Findings& warnings) {
+  if (!vocabulary.chat_template.empty()) return ChatTemplate::parse(vocabulary.chat_template, file);
+  const std::optional<std::string_view> name = fallback_chat_template(vocabulary);
+  if (!name) {
+    return failure(Code::bad_chat_template, "the model has no chat template", {{"file", file}},
+                   "name one with --chat-template, or give a plain prompt");
+  }
+  warnings.push_back(
+      note(Code::no_chat_template,
+           fmt::format("the model has no chat template, so the built-in {} is used", *name),
+           {{"file", file}, {"template", *name}}, "to use another, give --chat-template"));
+  return resolve_chat_template(*name, std::nullopt);
 }
 
 Result<RenderedChat> render_conversation(const ChatTemplate& chat_template,

@@ -19,7 +19,8 @@ struct Conversation {
   Json::Array messages;  // Objects with a role, and whatever else the template reads.
   Json tools;            // A list, or null.
   bool add_generation_prompt = true;
-  Json::Object variables;  // Such as enable_thinking. They override the two tokens below.
+  // Such as enable_thinking. Of two with one name the later counts, and they override the tokens.
+  Json::Object variables;
   std::optional<std::string> bos_token;
   std::optional<std::string> eos_token;
   std::optional<std::time_t> fixed_time;  // Read as UTC. Without it, the local time now.
@@ -58,6 +59,13 @@ class ChatTemplate {
 // `file_text`, which the caller gives if VALUE is the path of a file.
 Result<ChatTemplate> resolve_chat_template(std::string_view value,
                                            std::optional<std::string_view> file_text);
+
+// The name of the built-in template for a model that has none, if the vocabulary tells its family.
+std::optional<std::string_view> fallback_chat_template(const Vocabulary& vocabulary);
+
+// The model's own template, or else that fallback, with a note. `file` names the model in findings.
+Result<ChatTemplate> chat_template_of(const Vocabulary& vocabulary, std::string_view file,
+                                      Findings& warnings);
 
 // The vocabulary fills in an absent bos_token or eos_token. If the template renders content only as
 // a list of parts, as those of vision models do, each text is wrapped in such a list.

@@ -78,6 +78,16 @@ Status set_template_variable(const std::string& name, const Json& value,
   return {};
 }
 
+// Some templates read OpenAI's levels, and others have only a switch.
+Status set_reasoning_effort(const Json& effort, Conversation& conversation) {
+  if (effort.is_null()) return {};
+  if (effort.text().value_or("").empty())
+    return bad_member("reasoning_effort", "must be a level, such as none, low, medium or high");
+  conversation.variables.emplace_back("reasoning_effort", effort);
+  conversation.variables.emplace_back("enable_thinking", effort.text() != "none");
+  return {};
+}
+
 Result<Conversation> conversation_of_file(const Json& json, std::string_view file,
                                           const ChatTemplate& chat_template, Findings& warnings) {
   if (!json.is_object()) return read_conversation(Json::Object{{"messages", json}}, chat_template);
@@ -117,6 +127,7 @@ Result<Conversation> read_conversation(const Json& object, const ChatTemplate& c
     return bad_member("chat_template_kwargs", "must be an object");
   TRY(set_template_variable("add_generation_prompt", object["add_generation_prompt"],
                             conversation));
+  TRY(set_reasoning_effort(object["reasoning_effort"], conversation));
   for (const auto& [name, value] : variables.members())
     TRY(set_template_variable(name, value, conversation));
   return conversation;

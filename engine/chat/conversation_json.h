@@ -7,7 +7,7 @@ namespace plumb {
 
 // The members that read_conversation() reads.
 constexpr std::string_view conversation_fields[] = {"messages", "system", "chat_template_kwargs",
-                                                    "add_generation_prompt"};
+                                                    "add_generation_prompt", "reasoning_effort"};
 
 // Every message of the result has a role that `chat_template` can take, and a string as content.
 // A fault is a `bad-request` that names the field in `param`.

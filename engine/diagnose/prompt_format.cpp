@@ -71,10 +71,7 @@ class PromptFormat {
 
   Findings check() {
     if (tokens_.texts.empty()) return {};
-    if (trimmed(tokens_.chat_template).empty()) {
-      return {note(Code::no_chat_template, "the model has no chat template",
-                   {{"file", inspected_.name}})};
-    }
+    if (trimmed(tokens_.chat_template).empty()) return {note_missing_template()};
     const auto parsed = ChatTemplate::parse(tokens_.chat_template, inspected_.name);
     if (!parsed.ok()) {
       Finding problem = parsed.finding();
@@ -98,6 +95,15 @@ class PromptFormat {
 
  private:
   static constexpr std::string_view reply = "Forty-two, I believe";
+
+  Finding note_missing_template() const {
+    Findings fallback;
+    if (inspected_.tokenizer)
+      (void)chat_template_of(inspected_.tokenizer->vocabulary(), inspected_.name, fallback);
+    if (!fallback.empty()) return fallback.front();
+    return note(Code::no_chat_template, "the model has no chat template",
+                {{"file", inspected_.name}});
+  }
 
   std::string text_of(std::optional<TokenId> id) const { return id ? tokens_.texts[*id] : ""; }
 

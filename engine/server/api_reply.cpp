@@ -51,7 +51,7 @@ ApiReply::ApiReply(const ApiRequest& request, const ServedModel& served, uint64_
       served_(served),
       id_(id),
       created_(created),
-      choices_(request.choices()),
+      choices_(request.choices(), Choice{ReasoningParser(request.reply_start)}),
       unfinished_(request.choices()) {}
 
 // JSON cannot hold a partial UTF-8 character, so such a token is escaped as OpenAI does.
@@ -115,16 +115,21 @@ Json ApiReply::completion_logprobs(const ReplyChunk& piece, uint64_t characters)
                       {"text_offset", std::move(offsets)}};
 }
 
+Json ApiReply::message_in(const ReplyChunk& piece) const {
+  Json::Object message;
+  if (!request_.streams || !choices_[piece.choice].begun) message.emplace_back("role", "assistant");
+  message.emplace_back("content", piece.text);
+  if (!piece.reasoning.empty()) message.emplace_back("reasoning_content", piece.reasoning);
+  return message;
+}
+
 Json ApiReply::choice_in(const ReplyChunk& piece, uint64_t characters) const {
   const bool chats = request_.route == Route::chat;
   Json::Object choice = {{"index", piece.choice}};
   if (!chats) {
     choice.emplace_back("text", piece.text);
-  } else if (request_.streams && choices_[piece.choice].begun) {
-    choice.emplace_back("delta", Json::Object{{"content", piece.text}});
   } else {
-    choice.emplace_back(request_.streams ? "delta" : "message",
-                        chat_message("assistant", piece.text));
+    choice.emplace_back(request_.streams ? "delta" : "message", message_in(piece));
   }
   Json logprobs;
   if (request_.job.alternatives) {
@@ -165,6 +170,9 @@ void ApiReply::put_prompt_before(ReplyChunk& piece) const {
 std::string ApiReply::add(ReplyChunk piece) {
   Choice& choice = choices_[piece.choice];
   if (request_.echoes && !choice.begun) put_prompt_before(piece);
+  ReplyParts parts = choice.reasoning.add(piece.text, !piece.finish_reason.empty());
+  piece.text = std::move(parts.content);
+  piece.reasoning = std::move(parts.reasoning);
   if (!piece.finish_reason.empty()) {
     --unfinished_;
     if (piece.choice % request_.choices_each != 0) piece.costs.reused_tokens = 0;  // Counted once.
@@ -179,6 +187,7 @@ std::string ApiReply::add(ReplyChunk piece) {
   } else {
     choice.whole.choice = piece.choice;
     choice.whole.text += piece.text;
+    choice.whole.reasoning += piece.reasoning;
     std::ranges::move(piece.tokens, std::back_inserter(choice.whole.tokens));
     choice.whole.finish_reason = piece.finish_reason;
   }

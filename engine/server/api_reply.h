@@ -20,6 +20,7 @@ class ApiReply {
 
  private:
   struct Choice {
+    ReasoningParser reasoning;
     bool begun = false;
     uint64_t characters = 0;  // The text offset of the next token.
     ReplyChunk whole;
@@ -28,6 +29,7 @@ class ApiReply {
   std::string name_of(TokenId id, std::string_view bytes) const;
   Json chat_logprobs(const ReplyChunk& piece) const;
   Json completion_logprobs(const ReplyChunk& piece, uint64_t characters) const;
+  Json message_in(const ReplyChunk& piece) const;
   Json choice_in(const ReplyChunk& piece, uint64_t characters) const;
   void put_prompt_before(ReplyChunk& piece) const;
   std::string envelope(Json::Array choices, Json::Object more = {}) const;

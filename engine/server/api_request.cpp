@@ -176,6 +176,7 @@ Status read_chat(RequestFields& fields, const ServedModel& served, const Sender&
   ChatPrompt prompt = TRY(chat_prompt(fields.body(), served, sender));
   request.prompts.push_back(std::move(prompt.ids));
   request.message_ends = std::move(prompt.message_ends);
+  request.reply_start = prompt.reply_start;
   return {};
 }
 

@@ -13,6 +13,7 @@ struct ApiRequest {
   std::vector<std::vector<TokenId>> prompts;
   std::vector<uint64_t> message_ends;  // Token offsets in a chat's prompt.
   std::string client;                  // See CacheScope.
+  ReplyStart reply_start = ReplyStart::answer;
   uint64_t choices_each = 1;
   Generation job;  // job_of() fills in the prompt and scope.
   std::vector<std::string> stops;

@@ -25,6 +25,7 @@ struct Costs {
 struct ReplyChunk {
   size_t choice = 0;
   std::string text;
+  std::string reasoning;  // ApiReply moves it here from `text`.
   std::vector<OutputToken> tokens;
   std::vector<Logprobs> prompt_logprobs;  // In a choice's first piece, if they were asked for.
   std::string_view finish_reason;         // In a choice's last piece, as are the costs.

@@ -51,6 +51,8 @@ Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, cons
     conversation.messages.insert(conversation.messages.begin(),
                                  chat_message("system", *served.system));
   }
+  conversation.variables.insert(conversation.variables.begin(), served.template_variables.begin(),
+                                served.template_variables.end());
   conversation.is_cancelled = sender.is_disconnected;
   const Tokenizer& tokenizer = *served.tokenizer;
   const RenderedChat chat =
@@ -60,7 +62,10 @@ Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, cons
   ChatPrompt prompt;
   prompt.ids = TRY(encode_rendered(chat, tokenizer, unspellable));
   if (prompt.ids.empty()) return bad_field("messages", "give no tokens in the model's template");
-  prompt.message_ends = message_ends(conversation.messages, chat, prompt.ids, tokenizer);
+  prompt.message_ends =
+      message_ends(*served.chat_template, conversation, chat, prompt.ids, tokenizer);
+  if (served.splits_reasoning)
+    prompt.reply_start = reply_start(*served.chat_template, chat, tokenizer);
   return prompt;
 }
 

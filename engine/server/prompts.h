@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "chat/reasoning.h"
 #include "server/served_model.h"
 
 // From a request's text or conversation to tokens.
@@ -16,6 +17,7 @@ struct Sender {
 struct ChatPrompt {
   std::vector<TokenId> ids;
   std::vector<uint64_t> message_ends;
+  ReplyStart reply_start = ReplyStart::answer;
 };
 
 Result<std::vector<TokenId>> text_prompt(std::string_view text, const ServedModel& served,

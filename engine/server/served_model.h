@@ -31,7 +31,9 @@ struct ServedModel {
   uint64_t vocabulary = 0;
   uint64_t context = 0;
   SamplingDefaults defaults = {};
-  Json::Object facts = {};  // For /v1/models, under llama.cpp's field names.
+  Json::Object facts = {};               // For /v1/models, under llama.cpp's field names.
+  Json::Object template_variables = {};  // Defaults for a request's chat_template_kwargs.
+  bool splits_reasoning = true;          // Into `reasoning_content`.
 };
 
 }  // namespace plumb::server

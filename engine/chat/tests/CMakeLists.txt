@@ -1,1 +1,3 @@
-plumb_tests(chat SOURCES chat_template_test.cpp USES plumb_chat)
+plumb_tests(chat
+  SOURCES chat_template_test.cpp message_ends_test.cpp reasoning_test.cpp
+  USES plumb_chat)

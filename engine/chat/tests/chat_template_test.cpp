@@ -106,6 +106,20 @@ TEST(ChatTemplates, AreFoundByNameBeforeAnyFile) {
   EXPECT_NE(unknown.fix.find("llama3"), std::string::npos);
 }
 
+TEST(ChatTemplates, StandInForAMissingOneIfTheVocabularyTellsTheFamily) {
+  Findings notes;
+  const auto text = [&](const Vocabulary& vocabulary) {
+    return must(must(chat_template_of(vocabulary, "a", notes)).render(asking("hi"))).text;
+  };
+  Vocabulary vocabulary = fixture_vocabulary("qwen35");
+  EXPECT_TRUE(text(vocabulary).ends_with("assistant\n<think>\n"));
+  EXPECT_TRUE(text(fixture_vocabulary("qwen2")).ends_with("assistant\n"));
+  vocabulary.chat_template = "own";
+  EXPECT_EQ(text(vocabulary), "own");
+  must_fail(chat_template_of(fixture_vocabulary("smollm"), "a", notes), Code::bad_chat_template);
+  EXPECT_EQ(evidence_of(notes, "template"), R"(["qwen3.5","qwen3"])");
+}
+
 TEST(ChatFindings, NameTheLineAndTheConstruct) {
   const struct {
     const char* source;

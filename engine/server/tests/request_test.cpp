@@ -1,9 +1,10 @@
 // What a request's body may say, and how the rest is refused.
 #include <fmt/core.h>
 
+#include "base/json_text.h"
 #include "chat/templates/built_in.h"
 #include "load/synth.h"
-#include "server/api_request.h"
+#include "server/api_reply.h"
 #include "tokenizer/tests/tokenizer_support.h"
 
 namespace plumb::server {
@@ -219,7 +220,8 @@ TEST_F(Requests, MessagesEndWithEveryKindOfTokenizer) {
       SCOPED_TRACE(fmt::format("{} in {}", name, built_in.name));
       served.chat_template = ChatTemplate::parse(built_in.source, built_in.name);
       const ApiRequest request = must(chat_with(messages));
-      ASSERT_EQ(request.message_ends.size(), 3U);
+      ASSERT_GE(request.message_ends.size(), 3U);  // One may follow in the generation prompt.
+      ASSERT_LE(request.message_ends.size(), 4U);
       for (size_t i = 0; i < 3; ++i) {
         const std::string text =
             served.tokenizer->decode(std::span(request.prompts[0]).first(request.message_ends[i]));
@@ -228,6 +230,19 @@ TEST_F(Requests, MessagesEndWithEveryKindOfTokenizer) {
       }
     }
   }
+}
+
+TEST_F(Requests, ReasoningIsStreamedApartFromTheAnswer) {
+  served.chat_template = resolve_chat_template("qwen3.5", {});
+  const ApiRequest request = must(chat_with(R"("stream":true)"));
+  ApiReply reply(request, served, 1, 0);
+  const auto delta = [&](const char* text) {
+    const Json event = must(parse_json(reply.add({.text = text}).substr(6), "event"));
+    return to_json_text(event["choices"].items().at(0)["delta"]);
+  };
+  EXPECT_EQ(delta("Hm"), R"({"role":"assistant","content":"","reasoning_content":"Hm"})");
+  EXPECT_EQ(delta(".\n</th"), R"({"content":"","reasoning_content":"."})");
+  EXPECT_EQ(delta("ink>\n\nYes"), R"({"content":"Yes"})");
 }
 
 TEST_F(Requests, ThereIsOneBosUnlessIdsAreGiven) {

@@ -35,6 +35,7 @@ Status Session::load(const std::string& name, const plumbline::LoadOptions& opti
   TRY(check_range("context", static_cast<double>(options.context), limits::context));
   if (options.context != 0) request.context = options.context;
   if (options.precision == plumbline::Precision::exact) request.precision = Precision::exact;
+  request.reuses_prompts = true;
 
   name_ = name;
   cluster_ = request.cluster;

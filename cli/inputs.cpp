@@ -89,7 +89,8 @@ Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenize
 }
 
 Status check_stated_weight_type(const Model& model, const TensorType* stated) {
-  const Tensor& matrix = *model.find({.role = Role::query});
+  const Tensor* query = model.find({.role = Role::query});
+  const Tensor& matrix = query != nullptr ? *query : *model.find({.role = Role::delta_query});
   if (stated == nullptr || stated == matrix.type) return {};
   return failure(
       Code::bad_usage, "--weights-float-type is not the type that the file gives",

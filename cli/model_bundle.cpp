@@ -45,7 +45,9 @@ Result<std::unique_ptr<Engine>> start_draft(const ModelBundle& bundle, JobSize j
                                  .cache_type = given.cache_type,
                                  .isa = given.isa,
                                  .memory_limit = given.memory_limit,
-                                 .sequences = given.sequences};
+                                 .sequences = given.sequences,
+                                 .reuses_prompts = given.reuses_prompts,
+                                 .snapshots = given.snapshots};
   // A draft that runs past its trained context only guesses worse, so there is no warning.
   return start_engine(
       bundle.draft.value(), as_of_now(request), job, [](const Finding&) {}, console.progress());

@@ -47,7 +47,7 @@ struct PositionError {
 // far off as a bug would; so there the worst tenth of the positions is ignored.
 Judgement judge_errors(std::vector<PositionError> errors, const Model& model, double tolerance) {
   const bool at_each = tolerance == exact_tolerance;
-  const bool trimmed = !at_each && model.config.experts.count != 0;
+  const bool trimmed = !at_each && model.config.has_experts();
   std::ranges::sort(errors, {}, [](const auto& e) { return std::pair(e.relative(), e.position); });
   const PositionError worst = errors.back();
   if (trimmed) errors.resize(errors.size() - errors.size() / 10);

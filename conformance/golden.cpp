@@ -143,9 +143,9 @@ std::string golden_bytes(const Golden& golden) {
 Result<bool> is_golden_of(const Golden& golden, const Model& model) {
   if (golden.vocabulary != model.config.vocabulary || golden.probes.empty()) return false;
   size_t matched = 0;
-  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
-    const auto probe = golden.probes.find(slot.name(Dialect::gguf));
-    const Tensor* tensor = model.find(slot.key);
+  for (const TensorSpec& spec : model.stored_specs()) {
+    const auto probe = golden.probes.find(spec.name(Dialect::gguf));
+    const Tensor* tensor = model.find(spec.key);
     if (probe == golden.probes.end() || tensor == nullptr) continue;
     if (TRY(tensor->read_floats({0, 1})) == probe->second) ++matched;
   }

@@ -48,15 +48,15 @@ Result<Golden> record_golden(const Model& model, std::string_view name, Engine& 
     keep_position(logits, position, golden);
     return {};
   }));
-  constexpr Role probed[] = {Role::embedding, Role::query, Role::value, Role::attention_output,
-                             Role::down};
-  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
-    const Tensor* tensor = model.find(slot.key);
-    if (tensor == nullptr || slot.key.layer != 0 || !slot.is_matrix ||
-        std::ranges::count(probed, slot.key.role) == 0) {
+  constexpr Role probed[] = {Role::embedding,        Role::query,       Role::value,
+                             Role::attention_output, Role::delta_query, Role::down};
+  for (const TensorSpec& spec : model.stored_specs()) {
+    const Tensor* tensor = model.find(spec.key);
+    if (tensor == nullptr || spec.key.layer != 0 || !spec.is_matrix() ||
+        std::ranges::count(probed, spec.key.role) == 0) {
       continue;
     }
-    golden.probes[slot.name(Dialect::gguf)] = TRY(tensor->read_floats({0, 1}));
+    golden.probes[spec.name(Dialect::gguf)] = TRY(tensor->read_floats({0, 1}));
   }
   return golden;
 }

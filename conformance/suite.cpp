@@ -82,8 +82,7 @@ Result<Suite> embedded_suite(const PlacementRequest& asked) {
     Golden golden = TRY(embedded_golden(entry["golden"].text().value_or("")));
     PlacementRequest own = with_factors_of(golden, model.config, placement);
     // The split was planned for the first model, and unlike devices cannot share experts by rows.
-    if (chosen->any_gpu && !asked.split && model.config.experts.count != 0)
-      own.split = Split::layers;
+    if (chosen->any_gpu && !asked.split && model.config.has_experts()) own.split = Split::layers;
     const auto subject = std::make_shared<const Subject>(
         Subject{std::move(model), golden.tokens, own, chosen->any_gpu});
     add_golden_cases(cases, name + "/", subject, std::move(golden));

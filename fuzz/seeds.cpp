@@ -98,7 +98,7 @@ void add_synthetic(Seeds& seeds, const std::string& scratch, const VirtualFile& 
   const Vocabulary vocabulary = synthetic_vocabulary(288);
   for (const char* architecture : {"llama", "qwen3", "qwen3moe"}) {
     NamedShape named{"", architecture, {32, 32, 1, 2, 1, 16, 288, 64, 1e-5F}};
-    if (named.architecture == "qwen3moe") named.config.experts = {3, 2};
+    if (named.architecture == "qwen3moe") named.keys.experts = {3, 2};
     const Model model = synthetic_model(named, 1);
     Findings ignored;
     Conversion conversion{.type = &tensor_type(TypeId::q4_0), .path = join_path(scratch, "m.gguf")};

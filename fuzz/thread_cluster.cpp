@@ -29,14 +29,16 @@ std::vector<WorkerAddress> ThreadCluster::addresses(size_t workers) {
 
 Model tiny_model(std::string_view architecture, TypeId type, uint64_t width) {
   NamedShape named{"", architecture, {width, 2 * width, 2, 4, 2, width / 4, 96, 256, 1e-5F}};
-  if (architecture == "qwen3moe") named.config.experts = {3, 2};
+  if (architecture == "qwen3moe") named.keys.experts = {3, 2};
   if (architecture == "gemma3") {
-    named.config.window = {4, sliding_pattern(named.config.layers, 2), Rope()};
+    named.keys.window = {4, layer_pattern(named.keys.layers, 2), Rope()};
     named.tied = true;
   }
+  if (architecture == "qwen35") named.keys.delta = {2, 4, 8, 4, width / 4, 0, true, {true, false}};
   Model model = synthetic_model(named, 1);
-  for (auto& [key, tensor] : model.tensors) {
-    if (tensor.rows == 1 || key.part == Part::bias || key.role == Role::router) continue;
+  for (const TensorSpec& spec : tensor_specs(model.config)) {
+    if (spec.kind != TensorKind::matrix || model.find(spec.key) == nullptr) continue;
+    Tensor& tensor = model.tensors.at(spec.key);
     const std::vector<float> values = tensor.read_floats().take();
     tensor.type = &tensor_type(type);
     std::string bytes(tensor.bytes(), '\0');

@@ -144,7 +144,7 @@ class Chat {
                     .sampling = options_.sampling,
                     .stop_tokens = tokenizer_.vocabulary().stop_tokens,
                     .reuses_cache = true,
-                    .scope = CacheScope{.message_ends = prompt->message_ends}});
+                    .message_ends = prompt->message_ends});
     // Show the tag that the prompt opened, so that the reasoning is not taken for the answer.
     if (to_terminal_ && prompt->reply_start == ReplyStart::reasoning)
       TRY(console_.print(fmt::format("{}\n", think_open)));
@@ -227,7 +227,9 @@ Status chat_command(const Options& options, Console& console) {
   const ModelBundle bundle = TRY(open_bundle(options, InputKind::text, console));
   ChatTemplate chat_template =
       TRY(template_for(options, bundle.tokenizer->vocabulary(), console.findings()));
-  Engines engines = TRY(start_engines(bundle, {1}, options, console));
+  Options for_turns = options;
+  for_turns.placement.reuses_prompts = true;
+  Engines engines = TRY(start_engines(bundle, {1}, for_turns, console));
   Chat chat(bundle, std::move(chat_template), std::move(engines), input, options, console);
   Status ending = chat.converse();
   chat.report();

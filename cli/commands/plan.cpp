@@ -13,7 +13,11 @@ namespace {
 
 Json range_json(Range range) { return Json::Array{range.begin, range.end}; }
 
-Json node_json(const PlannedNode& node, double share, const NodeFacts& facts) {
+Json node_json(const PlannedNode& node, double share, const NodeFacts& facts,
+               const ModelConfig& config) {
+  const auto* attention = config.first<AttentionConfig>();
+  const Range heads =
+      attention != nullptr ? node.share.heads_of(attention->query_split()) : Range();
   return Json::Object{{"name", facts.name},
                       {"memory_bytes", node.need.total()},
                       {"budget_bytes", node.budget ? Json(*node.budget) : Json()},
@@ -24,7 +28,7 @@ Json node_json(const PlannedNode& node, double share, const NodeFacts& facts) {
                       {"threads", facts.threads},
                       {"share", share},
                       {"layers", range_json(node.share.layers)},
-                      {"heads", range_json(node.share.heads)},
+                      {"heads", range_json(heads)},
                       {"weight_bytes_per_s", facts.speed.bytes_per_second}};
 }
 
@@ -37,14 +41,14 @@ Json::Object prediction_json(const Plan& plan) {
           {"exchanges_per_token", plan.exchanges}};
 }
 
-Status show_nodes(const Plan& plan, const ClusterProfile& cluster_profile, Console& console) {
+Status show_nodes(const Plan& plan, const Problem& problem, Console& console) {
   Json::Array nodes;
   std::string text = fmt::format("{:24} {:>7} {:>6} {:>11} {:>11} {:>12}\n", "node", "threads",
                                  "share", "memory", "budget", "speed");
   for (size_t i = 0; i < plan.nodes.size(); ++i) {
     const PlannedNode& node = plan.nodes[i];
-    const NodeFacts& facts = cluster_profile.node(node.rank, plan.nodes.size());
-    nodes.push_back(node_json(node, plan.proportions[i], facts));
+    const NodeFacts& facts = problem.cluster_profile.node(node.rank, plan.nodes.size());
+    nodes.push_back(node_json(node, plan.proportions[i], facts, problem.config()));
     text +=
         fmt::format("{:24} {:7} {:5.0f}% {:>11} {:>11} {:7.1f} GB/s\n", printable(facts.name),
                     facts.threads, 100 * plan.proportions[i], format_byte_size(node.need.total()),
@@ -145,7 +149,7 @@ Status plan_command(const Options& options, Console& console) {
   for (auto& [name, value] : prediction_json(plan)) {
     console.set(name, name == "split" ? split_name(planning.placement.split) : std::move(value));
   }
-  TRY(show_nodes(plan, cluster_profile, console));
+  TRY(show_nodes(plan, planning.problem, console));
   TRY(show_links(cluster_profile, console));
   TRY(show_choices(planning.decision, cluster_profile, console));
   std::ranges::move(remarks, std::back_inserter(console.findings()));

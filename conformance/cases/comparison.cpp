@@ -119,7 +119,7 @@ Noise Noise::measured(std::vector<Distance> by_position, const Arithmetic& arith
   // The error of a sum grows with the square root of the number of roundings.
   const bool adds_in_f16 = arithmetic.floats == FloatFormat::f16 && !arithmetic.eight_bits;
   const double of_sums = adds_in_f16 ? std::sqrt(static_cast<double>(config.d_model) / 32) : 0;
-  return {std::move(by_position), std::hypot(usual_allowance, of_sums), config.experts.count != 0};
+  return {std::move(by_position), std::hypot(usual_allowance, of_sums), config.has_experts()};
 }
 
 Noise Noise::nominal(const Arithmetic& arithmetic, size_t positions) {

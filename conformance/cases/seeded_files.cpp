@@ -62,37 +62,36 @@ Value small_number(ValueType type, uint64_t number) {
 Model seeded_model(const Json& entry, uint64_t seed) {
   NamedShape named = *find_named_shape("tiny");
   named.architecture = entry["architecture"].text().value_or("llama");
-  ModelConfig& config = named.config;
-  for (const auto& [key, field] : {std::pair("width", &config.d_model),
-                                   {"heads", &config.heads},
-                                   {"kv_heads", &config.kv_heads},
-                                   {"layers", &config.layers}}) {
+  Hyperparameters& keys = named.keys;
+  for (const auto& [key, field] : {std::pair("width", &keys.d_model),
+                                   {"heads", &keys.heads},
+                                   {"kv_heads", &keys.kv_heads},
+                                   {"layers", &keys.layers}}) {
     *field = entry[key].count().value_or(*field);
   }
-  config.rope.base = static_cast<float>(entry["rope_base"].number().value_or(config.rope.base));
+  keys.rope.base = static_cast<float>(entry["rope_base"].number().value_or(keys.rope.base));
   if (const auto original = entry["llama3_context"].number()) {
-    config.rope.llama3 = {8, 1, 4, *original};
-    config.rope.divisors =
-        llama3_divisors(config.rope.base, config.rope_pairs(), *config.rope.llama3);
+    keys.rope.llama3 = {8, 1, 4, *original};
+    keys.rope.divisors = llama3_divisors(keys.rope.base, keys.rope_pairs(), *keys.rope.llama3);
   }
-  if (const auto experts = entry["experts"].count()) config.experts = {*experts, 2};
+  if (const auto experts = entry["experts"].count()) keys.experts = {*experts, 2};
   if (const auto window = entry["window"].count())
-    config.window = {*window, sliding_pattern(config.layers, 6), Rope()};
+    keys.window = {*window, layer_pattern(keys.layers, 6), Rope()};
   return synthetic_model(named, seed);
 }
 
 Model loader_model(uint64_t bytes) {
   NamedShape named = *find_named_shape("tiny");
-  ModelConfig& config = named.config;
-  config.layers = 2;
+  Hyperparameters& keys = named.keys;
+  keys.layers = 2;
   const Model small = synthetic_model(named, 0);
   if (bytes != 0) {
-    config.d_ffn = 32768;
-    config.layers = 1 + divide_up(bytes, 3 * config.d_model * config.d_ffn * sizeof(float));
+    keys.d_ffn = 32768;
+    keys.layers = 1 + divide_up(bytes, 3 * keys.d_model * keys.d_ffn * sizeof(float));
   }
   Model model = synthetic_model(named, 0);
   for (auto& [key, tensor] : model.tensors) {
-    const bool is_last = key.layer + 1 == config.layers;
+    const bool is_last = key.layer + 1 == keys.layers;
     const uint64_t count = tensor.rows * tensor.columns;
     const bool is_zero = key.role == Role::query || key.role == Role::gate ||
                          key.role == Role::up || key.role == Role::down ||

@@ -23,19 +23,23 @@ OUTPUTS = {
     "self_attn.q_norm": "q_norm",
     "self_attn.k_norm": "k_norm",
 }
-INPUTS = {"self_attn.o_proj": "attention", "mlp.down_proj": "ffn_hidden"}
+INPUTS = {
+    "self_attn.o_proj": "attention",
+    "linear_attn.out_proj": "attention",
+    "mlp.down_proj": "ffn_hidden",
+}
 
 
 class Recorder:
     def __init__(self, tokens: list[int]) -> None:
         self.count = len(tokens)
         self.tensors = {"tokens": torch.tensor(tokens, dtype=torch.int32)}
-        self.turned_layers = 0
+        self.layer = ""  # The name of the one that is running.
 
     def keep(self, name: str, value: Any, heads_first: bool = False) -> None:
         value = value[0] if isinstance(value, tuple) else value
         rows = value[0].transpose(0, 1) if heads_first else value[0]
-        self.tensors[name] = rows.reshape(self.count, -1).float().cpu().clone()
+        self.tensors[name] = rows.reshape(self.count, -1).float().cpu().contiguous().clone()
 
     def watch(self, module: Any, name: str, inputs: bool, heads_first: bool = False) -> None:
         module.register_forward_hook(
@@ -43,6 +47,8 @@ class Recorder:
         )
 
     def watch_layer(self, index: int, layer: Any) -> None:
+        prefix = f"layers.{index}"
+        layer.register_forward_pre_hook(lambda *_: setattr(self, "layer", prefix))
         parts = dict(layer.named_modules())
         # Gemma has two more norms, and norms its heads after it has moved them to the front.
         is_gemma = "pre_feedforward_layernorm" in parts
@@ -54,9 +60,20 @@ class Recorder:
             for path, op in ops.items():
                 if path in parts:
                     heads_first = is_gemma and op in ("q_norm", "k_norm")
-                    self.watch(parts[path], f"layers.{index}.{op}", inputs, heads_first)
+                    self.watch(parts[path], f"{prefix}.{op}", inputs, heads_first)
         if "self_attn.qkv_proj" in parts:
-            self.watch_fused(f"layers.{index}", layer.self_attn)
+            self.watch_fused(prefix, layer.self_attn)
+        elif "self_attn.q_proj" in parts:
+            self.drop_gate(prefix, layer.self_attn)
+
+    def drop_gate(self, prefix: str, attention: Any) -> None:
+        """In gated attention, `q_proj` makes a query and then a gate for each head."""
+
+        def keep_queries(_module: Any, _given: Any, made: Any) -> None:
+            self.keep(f"{prefix}.q", made.unflatten(-1, (-1, 2, attention.head_dim))[..., 0, :])
+
+        if attention.q_proj.out_features == 2 * attention.o_proj.in_features:
+            attention.q_proj.register_forward_hook(keep_queries)
 
     def watch_fused(self, prefix: str, attention: Any) -> None:
         def keep_parts(_module: Any, _given: Any, made: Any) -> None:
@@ -70,10 +87,17 @@ class Recorder:
     def watching_rope(self, turn: Callable[..., Any]) -> Callable[..., Any]:
         def watched(*arguments: Any, **named: Any) -> Any:
             queries, keys = turn(*arguments, **named)
-            self.keep(f"layers.{self.turned_layers}.q_rope", queries, heads_first=True)
-            self.keep(f"layers.{self.turned_layers}.k_rope", keys, heads_first=True)
-            self.turned_layers += 1
+            self.keep(f"{self.layer}.q_rope", queries, heads_first=True)
+            self.keep(f"{self.layer}.k_rope", keys, heads_first=True)
             return queries, keys
+
+        return watched
+
+    def watching_conv(self, convolve: Callable[..., Any]) -> Callable[..., Any]:
+        def watched(*arguments: Any, **named: Any) -> Any:
+            channels = convolve(*arguments, **named)
+            self.keep(f"{self.layer}.delta_conv", channels.transpose(1, 2))
+            return channels
 
         return watched
 
@@ -85,10 +109,12 @@ def trace(model: Any, tokens: list[int]) -> dict[str, Any]:
     recorder.watch(decoder.norm, "output_norm", inputs=False)
     for index, layer in enumerate(decoder.layers):
         recorder.watch_layer(index, layer)
-    # Rope is a function of the architecture's module, and has no hook.
+    # Rope and DeltaNet's convolution are functions of the architecture's module, and have no hook.
     names = vars(sys.modules[type(decoder).__module__])
     if "apply_rotary_pos_emb" in names:
         names["apply_rotary_pos_emb"] = recorder.watching_rope(names["apply_rotary_pos_emb"])
+    if any(hasattr(layer, "linear_attn") for layer in decoder.layers):
+        names["causal_conv1d_forward"] = recorder.watching_conv(names["causal_conv1d_forward"])
     with torch.no_grad():
         recorder.keep("logits", model(torch.tensor([tokens], device=model.device)).logits)
     return recorder.tensors

@@ -63,14 +63,15 @@ void add_rope_mistakes(const ModelConfig& config, std::vector<Mistake>& mistakes
                    }),
          {2, 4}});
   }
-  const uint64_t run = 2 * config.rope_pairs();
+  const uint64_t run = 2 * config.rope_pairs;
   mistakes.push_back(
       {"rope-pairing",
        "convert the model with the engine's own converter, which orders the rows of q and k for it",
        always("rope that pairs the wrong elements of a head: neighbours against halves"),
        [=](double backwards) {
          const auto place = [=](uint64_t i) {
-           return backwards != 0 ? i / 2 + i % 2 * (run / 2) : interleaved_place(i, run);
+           return backwards != 0 ? i / 2 + i % 2 * (run / 2)
+                                 : Transposition::of_halves(run).place(i);
          };
          return rotating(config, place, std::identity());
        },
@@ -112,6 +113,13 @@ void add_token_mistakes(const Circumstances& around, std::vector<Mistake>& mista
 
 }  // namespace
 
+void set_window(ModelConfig& config, uint64_t size) {
+  for (LayerConfig& layer : config.layers) {
+    auto* attention = layer.block<AttentionConfig>();
+    if (attention != nullptr && attention->window != 0) attention->window = size;
+  }
+}
+
 Variation overflowing_f16(bool saturates) {
   return {.tap = [saturates](const Tapped& tapped) -> Status {
     constexpr float largest = 65504;
@@ -124,9 +132,9 @@ Variation overflowing_f16(bool saturates) {
 
 Variation rotating(const ModelConfig& config, std::function<uint64_t(uint64_t)> place,
                    std::function<uint64_t(uint64_t)> seen) {
-  const uint64_t pairs = config.rope_pairs();
+  const uint64_t pairs = config.rope_pairs;
   const RopeAngles full(config.rope, pairs, 0);
-  const RopeAngles sliding(config.window.rope.value_or(config.rope), pairs, 0);
+  const RopeAngles sliding(config.sliding_rope.value_or(config.rope), pairs, 0);
   const auto unturned = std::make_shared<std::array<std::vector<float>, 2>>();  // q, and k.
   return {.tap = [=, place = std::move(place), seen = std::move(seen)](const Tapped& at) -> Status {
     using enum TapPoint;
@@ -137,11 +145,11 @@ Variation rotating(const ModelConfig& config, std::function<uint64_t(uint64_t)> 
       from.assign(at.values.begin(), at.values.end());
       return {};
     }
+    const AttentionConfig& own = *config.layers[at.layer].block<AttentionConfig>();
     std::vector<float> angles(2 * pairs);
-    for (size_t head = 0; head < from.size(); head += config.head_size) {
+    for (size_t head = 0; head < from.size(); head += own.head_size) {
       if (head % at.width == 0) {
-        (config.window.slides(at.layer) ? sliding : full)
-            .at(seen(at.positions[head / at.width]), angles);
+        (own.window != 0 ? sliding : full).at(seen(at.positions[head / at.width]), angles);
       }
       for (uint64_t j = 0; j < pairs; ++j) {
         const size_t a = head + place(j);
@@ -170,18 +178,19 @@ std::vector<Mistake> usual_mistakes(const ModelConfig& config, const Circumstanc
                       always("f16 overflow: this model's activations pass 65504"),
                       [](double saturates) { return overflowing_f16(saturates != 0); },
                       {0, 1}});
-  if (config.window.size != 0 && config.window.size < circumstances.ids.size()) {
+  if (const uint64_t window = config.widest_window();
+      window != 0 && window < circumstances.ids.size()) {
     mistakes.push_back(
         {"window-ignored", "update the engine, or stay within the window",
          always("attention over all positions, where the model has a sliding window"),
-         reshaping(config, [](ModelConfig& s, float) { s.window.size = limits::context; })});
-    const auto size = static_cast<double>(config.window.size);
+         reshaping(config, [](ModelConfig& s, float) { set_window(s, limits::context); })});
+    const auto size = static_cast<double>(window);
     mistakes.push_back(
         {"window-size",
          "report it to the engine's authors, with this command",
          instead_of("a sliding window", size),
          reshaping(config, [](ModelConfig& s,
-                              float other) { s.window.size = static_cast<uint64_t>(other); }),
+                              float other) { set_window(s, static_cast<uint64_t>(other)); }),
          {size + 1, std::max(size - 1, 1.0)}});
   }
   if (config.logit_cap != 0) {

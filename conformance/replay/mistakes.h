@@ -26,6 +26,9 @@ struct Circumstances {
 // Those that can happen with this model, the likeliest first.
 std::vector<Mistake> usual_mistakes(const ModelConfig& config, const Circumstances& circumstances);
 
+// In the layers that slide.
+void set_window(ModelConfig& config, uint64_t size);
+
 // Activations beyond 65504 become infinite, or with `saturates` are clamped.
 Variation overflowing_f16(bool saturates);
 

@@ -10,6 +10,7 @@
 #include "generate/sampling.h"
 #include "platform/process.h"
 #include "transport/frame.h"
+#include "transport/wire.h"
 
 namespace plumb {
 namespace {
@@ -20,21 +21,6 @@ constexpr uint64_t parameters_worth_caching = 20'000'000;
 template <class T>
 uint64_t hash_items(std::span<const T> items, uint64_t seed) {
   return hash_bytes(std::as_bytes(items), seed);
-}
-
-// Every setting affects either the rope angles or the text that is hashed here.
-uint64_t hash_settings(const Model& model) {
-  const ModelConfig& s = model.config;
-  uint64_t hash = hash_bytes(bytes_of(fmt::format(
-      "{} {} {} {} {} {} {} {} {} {} {}", build_name(), model.architecture->name, s.heads,
-      s.kv_heads, s.norm_epsilon, s.score_scale(), s.logit_cap, s.experts.used,
-      s.experts.renormalize, s.window.size, std::hash<std::vector<bool>>()(s.window.sliding))));
-  std::vector<float> angles(2 * s.rope_pairs());
-  for (const Rope& rope : {s.rope, s.window.rope.value_or(s.rope)}) {
-    RopeAngles(rope, s.rope_pairs(), 0).at(1000, angles);
-    hash = hash_items<float>(angles, hash);
-  }
-  return hash;
 }
 
 }  // namespace
@@ -94,17 +80,19 @@ Result<double> Reference::seconds_per_token() const {
 
 Result<uint64_t> Reference::fingerprint() {
   if (fingerprint_) return *fingerprint_;
-  uint64_t hash = hash_settings(model_);
+  uint64_t hash = hash_bytes(bytes_of(std::string(build_name()) + to_wire(model_.config)));
   uint64_t done = 0;
   const uint64_t total = model_.weight_bytes();
   std::vector<std::byte> bytes;
   for (const auto& [key, tensor] : model_.tensors) {
     hash = hash_bytes(
         bytes_of(fmt::format("{} {} {}", tensor.name, tensor.type->name, tensor.rows)), hash);
-    for (uint64_t at = 0; at < tensor.bytes(); at += bytes.size()) {
+    const uint64_t step = divide_up(1 << 20, tensor.row_bytes());
+    for (uint64_t row = 0; row < tensor.rows; row += step) {
       TRY(check_interrupt());
-      bytes.resize(std::min<uint64_t>(1 << 20, tensor.bytes() - at));
-      TRY(tensor.source->read_at(tensor.offset + at, bytes));
+      const Range rows{row, std::min(row + step, tensor.rows)};
+      bytes.resize(rows.size() * tensor.row_bytes());
+      TRY(tensor.read_rows(rows, bytes));
       hash = hash_bytes(bytes, hash);
     }
     progress_("hashing", done += tensor.bytes(), total);

@@ -1,12 +1,29 @@
 #include "conformance/replay/replay.h"
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "cluster/start.h"
+#include "platform/memory.h"
+#include "runtime/shard.h"
 #include "transport/in_process.h"
 
 namespace plumb {
+namespace {
+
+struct OneShard final : Runner {
+  Result<std::vector<PassRecord>> run(std::span<const Batch> batches,
+                                      const LogitsSink& sink) override {
+    return std::vector{TRY(shard.run(batches, sink))};
+  }
+  Result<std::vector<uint64_t>> peak_memory_by_node() override {
+    return std::vector{peak_memory()};
+  }
+
+  Shard shard;
+};
+
+}  // namespace
 
 std::vector<TokenId> TokenEdit::applied_to(std::span<const TokenId> ids) const {
   std::vector<TokenId> edited(ids.begin(), ids.end());
@@ -33,14 +50,18 @@ Result<std::unique_ptr<Replay>> Replay::load(const Model& model, PlacementReques
   TRY(check_one_device(request));
   if (!request.context) request.context = fitted_context(model.config, context);
   Findings ignored;
+  request.keeps_all_positions = true;
+  LoadedModel loaded{TRY(plan_placement(model, request, {context}, ignored))};
+  const Placement& placement = loaded.placement;
+  auto runner = std::make_unique<OneShard>();
+  runner->shard = TRY(Shard::load(
+      model, std::move(in_process_group(1).front()), {Split::rows, {Share::whole(model.config)}},
+      placement.settings(), placement.isa, placement.threads, progress, placement.backend(0)));
   auto replay = std::make_unique<Replay>();
   replay->config_ = model.config;
-  replay->placement_ = TRY(plan_placement(model, request, {context}, ignored));
-  const Placement& placement = replay->placement_;
-  replay->shard_ =
-      TRY(Shard::load(model, std::move(in_process_group(1).front()),
-                      lay_out(model.config, Split::rows, std::vector{1.0}), placement.settings(),
-                      placement.isa, placement.threads, progress, placement.backend(0)));
+  replay->pass_ = runner->shard.pass.get();
+  loaded.runner = std::move(runner);
+  replay->engine_ = std::make_unique<Engine>(std::move(loaded), model.config);
   TRY(model.check_weights(ignored));
   return replay;
 }
@@ -49,15 +70,12 @@ Status Replay::run(std::span<const TokenId> ids, std::span<const uint64_t> wante
                    const LogitsSink& sink, const Variation* variation) {
   TRY(check_token_ids(ids, config_.vocabulary));
   if (wanted.empty()) return {};
-  const std::vector<TokenId> before = std::exchange(cached_, {});
-  shard_.pass->vary(variation != nullptr && variation->config ? *variation->config : config_,
-                    variation != nullptr ? variation->tap : Tap());
+  const bool reuses = std::exchange(holds_plain_run_, variation == nullptr);
+  pass_->vary(variation != nullptr && variation->config ? *variation->config : config_,
+              variation != nullptr ? variation->tap : Tap());
   if (variation == nullptr) {
-    ids = ids.first(wanted.back() + 1);
-    const uint64_t shared = std::ranges::mismatch(ids, before).in1 - ids.begin();
-    TRY(run_from(std::min(shared, wanted.front()), ids, wanted, sink));
-    cached_.assign(ids.begin(), ids.end());
-    return {};
+    const uint64_t shared = std::ranges::mismatch(ids, engine_->tokens_of(0)).in1 - ids.begin();
+    return run_from(reuses ? std::min(shared, wanted.front()) : 0, ids, wanted, sink);
   }
   const TokenEdit& edit = variation->edit;
   std::vector<uint64_t> moved;
@@ -75,19 +93,10 @@ Status Replay::run(std::span<const TokenId> ids, std::span<const uint64_t> wante
 
 Status Replay::run_from(uint64_t start, std::span<const TokenId> ids,
                         std::span<const uint64_t> wanted, const LogitsSink& sink) const {
-  ids = ids.first(wanted.back() + 1);
-  if (ids.size() > placement_.context) {
-    return failure(Code::context_overflow, "the input is longer than the context",
-                   {{"tokens", ids.size()}, {"context", placement_.context}});
-  }
-  while (start < ids.size()) {
-    const uint64_t count = std::min(placement_.batch, ids.size() - start);
-    Batch batch[1];
-    batch[0].add(0, start, ids.subspan(start, count), wanted);
-    TRY(shard_.run(batch, sink));
-    start += count;
-  }
-  return {};
+  const Feed feed[] = {
+      {0, start, ids.first(wanted.back() + 1).subspan(start), wanted, wanted.first(1)}};
+  return engine_->evaluate_together(
+      feed, [&](size_t, uint64_t position, auto logits) { return sink(position, logits); });
 }
 
 }  // namespace plumb

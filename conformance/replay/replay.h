@@ -3,8 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "runtime/placement.h"
-#include "runtime/shard.h"
+#include "runtime/engine.h"
 
 namespace plumb {
 
@@ -25,8 +24,8 @@ struct Variation {
   TokenEdit edit;
 };
 
-// A model on one device of this process, to be run again and again under variations. Unlike an
-// Engine, it hands on logits that are not finite.
+// A model on one device of this process, to be run again and again under variations. It hands on
+// logits that are not finite.
 class Replay {
  public:
   static Result<std::unique_ptr<Replay>> load(const Model& model, PlacementRequest request,
@@ -36,16 +35,16 @@ class Replay {
   Status run(std::span<const TokenId> ids, std::span<const uint64_t> wanted, const LogitsSink& sink,
              const Variation* variation = nullptr);
 
-  const Placement& placement() const { return placement_; }
+  const Placement& placement() const { return engine_->placement(); }
 
  private:
   Status run_from(uint64_t start, std::span<const TokenId> ids, std::span<const uint64_t> wanted,
                   const LogitsSink& sink) const;
 
   ModelConfig config_;
-  Placement placement_;
-  Shard shard_;
-  std::vector<TokenId> cached_;
+  std::unique_ptr<Engine> engine_;
+  ForwardPass* pass_ = nullptr;  // The engine's.
+  bool holds_plain_run_ = false;
 };
 
 // Fails for several nodes or devices.

@@ -22,7 +22,21 @@ TapPoint point_made_by(Role role) {
     case Role::value: return TapPoint::v;
     case Role::query_norm: return TapPoint::q_norm;
     case Role::key_norm: return TapPoint::k_norm;
+    case Role::delta_query:
+    case Role::delta_key:
+    case Role::delta_value:
+    case Role::query_filter:
+    case Role::key_filter:
+    case Role::value_filter: return TapPoint::delta_conv;
+    case Role::attention_gate:
+    case Role::delta_gate:
+    case Role::delta_beta:
+    case Role::delta_alpha:
+    case Role::decay_rate:
+    case Role::decay_bias:
+    case Role::delta_norm: return TapPoint::attention;
     case Role::attention_output:
+    case Role::delta_output:
     case Role::post_attention_norm: return TapPoint::attention_residual;
     case Role::ffn_norm: return TapPoint::ffn_norm;
     case Role::gate:

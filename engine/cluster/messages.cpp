@@ -22,8 +22,6 @@ bool is_sound_batch(const Batch& batch, const PassSettings& settings, const Mode
   };
   return within<uint64_t>(batch.ids.size(), 1, settings.batch) &&
          batch.positions.size() == batch.ids.size() && all_below(batch.ids, config.vocabulary) &&
-         (batch.sequences.empty() || batch.sequences.size() == batch.ids.size()) &&
-         all_below(batch.sequences, settings.sequences) &&
          batch.given.size() % config.d_model == 0 &&
          batch.first_given + uint64_t{batch.given.size()} / config.d_model <= batch.ids.size() &&
          all_below(batch.positions, settings.context) &&
@@ -75,15 +73,16 @@ bool is_sound(const Assignment& assignment, size_t rank, size_t nodes) {
          within(assignment.threads, 1, limits::threads) &&
          within(settings.context, 1, limits::context) &&
          within(settings.batch, 1, settings.context) &&
-         within(settings.sequences, 1, most_sequences) && settings.cache_type <= CacheType::q8_0 &&
-         settings.precision <= Precision::exact;
+         within(settings.sequences, 1, most_sequences) && settings.snapshots <= most_snapshots &&
+         settings.cache_type <= CacheType::q8_0 && settings.precision <= Precision::exact;
 }
 
 bool is_sound(std::span<const Batch> batches, const PassSettings& settings,
-              const ModelConfig& config) {
+              const ModelConfig& config, const StateCapacity& capacity) {
   return batches.size() <= Runner::most_batches &&
-         std::ranges::all_of(
-             batches, [&](const Batch& batch) { return is_sound_batch(batch, settings, config); });
+         std::ranges::all_of(batches, [&](const Batch& batch) {
+           return is_sound_batch(batch, settings, config) && capacity.holds(batch);
+         });
 }
 
 bool is_sound(const PassRecord& record) {

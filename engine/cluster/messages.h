@@ -75,12 +75,17 @@ void fields(auto& io, Link& m) { io(m.seconds, m.bytes_per_second); }
 void fields(auto& io, LinkReport& m) { io(m.links, m.all_at_once_seconds); }
 void fields(auto& io, PlanOutline& m) { io(m.split, m.members, m.proportions); }
 void fields(auto& io, PassSettings& m) {
-  io(m.batch, m.context, m.cache_type, m.precision, m.any_gpu, m.sequences);
+  io(m.batch, m.context, m.cache_type, m.precision, m.any_gpu, m.sequences, m.snapshots,
+     m.keeps_all_positions);
 }
 void fields(auto& io, Assignment& m) { io(m.model, m.plan, m.settings, m.threads, m.isa); }
 void fields(auto& io, Ask& m) { io(m.chunk, m.only_key); }
+void fields(auto& io, CachedRun& m) { io(m.tokens.begin, m.tokens.end, m.table); }
+void fields(auto& io, PageCopy& m) { io(m.from, m.to); }
+void fields(auto& io, PagedAccess& m) { io(m.copies, m.tables.pages, m.tables.runs); }
+void fields(auto& io, StateRun& m) { io(m.tokens.begin, m.tokens.end, m.from, m.to); }
 void fields(auto& io, Batch& m) {
-  io(m.ids, m.positions, m.wanted, m.sequences, m.first_given, m.given);
+  io(m.ids, m.positions, m.wanted, m.first_given, m.given, m.full, m.sliding, m.recurrent);
 }
 void fields(auto& io, PassRecord& m) {
   io(m.stretches, m.traffic.sent_bytes, m.traffic.received_bytes, m.starved);
@@ -94,7 +99,7 @@ bool is_sound(const NodeSpeed& speed);
 bool is_sound(const LinkReport& report, size_t rank, size_t nodes);
 bool is_sound(const Assignment& assignment, size_t rank, size_t nodes);  // Except its model.
 bool is_sound(std::span<const Batch> batches, const PassSettings& settings,
-              const ModelConfig& config);
+              const ModelConfig& config, const StateCapacity& capacity);
 bool is_sound(const PassRecord& record);
 
 }  // namespace plumb

@@ -78,7 +78,9 @@ Status check_mixed_devices(Problem& problem) {
   const std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
   const auto has_gpu = [](const NodeFacts& node) { return !node.gpu.empty(); };
   problem.settings.any_gpu = std::ranges::any_of(nodes, has_gpu);
-  problem.rows_are_unsafe = problem.config().experts.count != 0 && problem.has_unlike_devices();
+  if (problem.settings.any_gpu && problem.profile.needs().needs_cpu)
+    return lacks_operations(std::ranges::find_if(nodes, has_gpu)->name);
+  problem.rows_are_unsafe = problem.config().has_experts() && problem.has_unlike_devices();
   if (!problem.rows_are_unsafe || problem.split != Split::rows) return {};
   return failure(
       Code::unsupported_feature,
@@ -125,15 +127,14 @@ Decision decide_with_any_first(std::vector<Backend>& backends, Problem& problem)
   return decision;
 }
 
-Status check_gpu_limits(const Plan& plan, const ModelConfig& config, const Placement& placement) {
-  const PassSettings settings = placement.settings();
-  const uint64_t widest =
-      std::max({config.ffn_rows(config.d_ffn), config.d_model, config.query_width()});
+Status check_gpu_limits(const Plan& plan, const Problem& problem, const Placement& placement) {
+  const PassSettings& settings = problem.settings;
+  const uint64_t widest = problem.profile.needs().widest_input.values();
   for (size_t i = 0; i < placement.backends.size(); ++i) {
     const std::shared_ptr<vulkan::Gpu>& gpu = placement.backends[i].gpu;
     if (!gpu) continue;
-    TRY(gpu->check_cache(
-        {plan.nodes[i].share.kv_heads, config.head_size, settings.context, settings.cache_type}));
+    for (const ModelProfile::Caches& caches : problem.profile.caches(plan.nodes[i].share, settings))
+      TRY(gpu->check_cache(caches.shape));
     TRY(gpu->check_buffer(settings.batch * widest * sizeof(float)));
   }
   return {};
@@ -184,7 +185,7 @@ Result<Planning> plan_job(const Model& model, const PlacementRequest& request, J
   } else if (backends[0].gpu) {
     placement.backends = {backends[0]};
   }
-  if (decision.chosen.fits()) TRY(check_gpu_limits(decision.chosen, model.config, placement));
+  if (decision.chosen.fits()) TRY(check_gpu_limits(decision.chosen, problem, placement));
   return Planning{std::move(problem), std::move(decision), std::move(placement), std::move(mesh)};
 }
 

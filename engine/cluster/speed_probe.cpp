@@ -21,16 +21,15 @@ class ZeroWeights final : public ByteSource {
 }  // namespace
 
 ProbeOrder SpeedProbe::order_for(const Problem& problem, uint64_t threads, std::string isa) {
-  const double whole[] = {1};
-  const double bytes = problem.profile.bytes_read(divide_rows(problem.config(), whole).front());
+  const double bytes = problem.profile.bytes_read(Share::whole(problem.config()));
   const auto stretches = static_cast<double>(
-      4 * problem.config().layers * std::max<size_t>(1, problem.cluster_profile.nodes.size()));
+      problem.profile.gathers() * std::max<size_t>(1, problem.cluster_profile.nodes.size()));
   return {threads,
           std::move(isa),
           problem.settings.precision,
           problem.profile.usual_type().id,
           problem.config().d_model,
-          problem.config().d_ffn,
+          problem.profile.needs().widest_input.columns,
           static_cast<uint64_t>(std::min(bytes, 0x1p60)),
           static_cast<uint64_t>(std::min(bytes / stretches, 0x1p60))};
 }

@@ -110,8 +110,7 @@ Result<std::unique_ptr<Engine>> start_engine(const Model& model, const Placement
       return again.load();
     };
   }
-  return std::make_unique<Engine>(std::move(loaded), model.config.vocabulary, notify,
-                                  std::move(recovery));
+  return std::make_unique<Engine>(std::move(loaded), model.config, notify, std::move(recovery));
 }
 
 }  // namespace plumb

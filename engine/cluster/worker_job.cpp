@@ -118,6 +118,7 @@ class WorkerJob {
     const Share& share = layout.shares[group->rank()];
     pass_ = order.settings;
     config_ = model->config;
+    capacity_ = StateCapacity(ModelNeeds(config_), pass_);
     facts_.threads = order.threads;
     TRY(check_room(*model, layout, group->rank()));
 
@@ -135,7 +136,7 @@ class WorkerJob {
   }
 
   Result<std::string> run(const std::vector<Batch>& batches) {
-    if (!is_sound(batches, pass_, config_)) return invalid_command();
+    if (!is_sound(batches, pass_, config_, capacity_)) return invalid_command();
     return to_wire(TRY(shard_->run(batches, nullptr)));
   }
 
@@ -147,6 +148,7 @@ class WorkerJob {
   std::unique_ptr<Shard> shard_;
   PassSettings pass_;
   ModelConfig config_;
+  StateCapacity capacity_;
 };
 
 }  // namespace

@@ -10,7 +10,8 @@
 #include "base/result.h"
 #include "base/sizes.h"
 #include "base/token_id.h"
-#include "model/architecture.h"
+#include "compute/page_tables.h"
+#include "model/blocks/layer.h"
 #include "model/tensor.h"
 
 namespace plumb {
@@ -22,6 +23,9 @@ enum class CacheType : uint8_t { f32, f16, q8_0 };
 std::string_view precision_name(Precision precision);
 std::string_view cache_type_name(CacheType type);
 const TensorType& stored_as(CacheType type);
+
+// For a GPU that is given a block which only the CPU can run.
+Finding lacks_operations(std::string_view device);
 
 // The block size in which a CPU quantizes the input of a matrix of `type`; 0 if it stays in f32.
 uint64_t input_block_of(const TensorType& type, Precision precision);
@@ -35,7 +39,7 @@ class Matrix {  // Some of the rows of a weight matrix, with their biases.
  public:
   virtual ~Matrix() = default;
 };
-class KvCache {  // Keys and values of some of the KV heads of one layer.
+class KvCache {  // Pages of keys and values, for some of the KV heads of one layer.
  public:
   virtual ~KvCache() = default;
 };
@@ -54,16 +58,43 @@ struct Expert {
 struct CacheShape {
   Range kv_heads;
   uint64_t head_size = 0;
-  uint64_t positions = 0;
+  uint64_t positions = 0;  // The most in one sequence.
   CacheType type = CacheType::f16;
+  uint64_t pages = pages_for(positions);  // For all sequences together.
 
-  uint64_t bytes() const;
+  uint64_t capacity() const { return pages * page_positions; }
+  uint64_t bytes_per_position() const;
 };
 
-// Consecutive tokens of a batch that belong to one sequence, and that sequence's cache.
-struct CachedRun {
-  KvCache* cache;
+// Consecutive tokens of a batch that belong to one sequence. They take its recurrent state from one
+// row of a buffer to another, or to the same, so that keeping a snapshot costs no copy.
+struct StateRun {
   Range tokens;
+  std::optional<uint32_t> from;  // None at the start of a sequence, where the state is zeros.
+  uint32_t to = 0;
+};
+
+struct Convolution {
+  Buffer& x;
+  Range channels;
+  const Buffer& filter;  // A row for each tap, the oldest input's first.
+  Buffer& history;       // Each row is a state: the last inputs of every channel, oldest first.
+};
+
+struct DeltaRule {
+  const DeltaNetConfig& config;
+  Range key_heads;
+  const Buffer& queries;
+  const Buffer& keys;
+  const Buffer& values;
+  const Buffer& gates;
+  const Buffer& beta;
+  const Buffer& alpha;
+  const Buffer& decay_rate;
+  const Buffer& decay_bias;
+  const Buffer& norm_weight;
+  float norm_epsilon;
+  Buffer& states;  // Each row has those of the value heads of `key_heads`.
 };
 
 // What a matrix is applied to: the rows `tokens` of `x`, RMS-normed if there is a weight. Results
@@ -100,6 +131,8 @@ class Device {
   virtual Result<std::unique_ptr<Buffer>> make_buffer(uint64_t tokens, uint64_t columns) = 0;
   virtual Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) = 0;
   virtual Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) = 0;
+  // Call it once before delta_rule() gets that config.
+  virtual Status prepare(const DeltaNetConfig& config) = 0;
   // Reads the bias first. Remote weights are streamed, so it reads their rows once, in order.
   virtual Result<std::unique_ptr<Matrix>> load_matrix(const Tensor& weights, const Tensor* bias,
                                                       Range rows) = 0;
@@ -152,27 +185,25 @@ class Device {
   virtual void rotate(Buffer& x, Range heads, uint64_t head_size, const Buffer& angles,
                       uint64_t tokens) = 0;
 
-  // Stores keys and values in the KV caches. Row i of the buffers belongs to positions[i]. The
-  // runs' caches have one shape.
-  virtual void store_runs(std::span<const CachedRun> runs, const Buffer& keys, const Buffer& values,
-                          std::span<const uint32_t> positions) = 0;
+  // Stores keys and values in the KV cache. Row i of the buffers belongs to positions[i].
+  virtual void store(KvCache& cache, const PageTables& tables, const Buffer& keys,
+                     const Buffer& values, std::span<const uint32_t> positions) = 0;
+  virtual void copy_page(KvCache& cache, PageCopy copy) = 0;
 
-  // out = softmax(scale q K^T) V, over its cache up to and including each token's position.
-  virtual void attend_runs(Buffer& out, const Buffer& queries, QueryHeads heads,
-                           std::span<const CachedRun> runs,
-                           std::span<const uint32_t> positions) = 0;
+  // out = softmax(scale q K^T) V, over its sequence up to and including each token's position.
+  virtual void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
+                      const PageTables& tables, std::span<const uint32_t> positions) = 0;
 
-  // The same two for one sequence.
-  void store(KvCache& cache, const Buffer& keys, const Buffer& values,
-             std::span<const uint32_t> positions) {
-    const CachedRun all[] = {{&cache, {0, positions.size()}}};
-    store_runs(all, keys, values, positions);
-  }
-  void attend(Buffer& out, const Buffer& queries, QueryHeads heads, KvCache& cache,
-              std::span<const uint32_t> positions) {
-    const CachedRun all[] = {{&cache, {0, positions.size()}}};
-    attend_runs(out, queries, heads, all, positions);
-  }
+  // x *= sigmoid(gates), in `columns` of the first `tokens` rows. One column of gates serves all.
+  virtual void sigmoid_gate(Buffer& x, Range columns, const Buffer& gates, uint64_t tokens) = 0;
+
+  // x = silu(filter * x), causally and channel by channel. Runs are taken in order.
+  virtual void convolve(std::span<const Convolution> convolutions,
+                        std::span<const StateRun> runs) = 0;
+
+  // The gated delta rule, token by token: out = norm(S q) * silu(gates), with the heads in the
+  // config's output order. Runs are taken in order.
+  virtual void delta_rule(Buffer& out, const DeltaRule& rule, std::span<const StateRun> runs) = 0;
 };
 
 }  // namespace plumb

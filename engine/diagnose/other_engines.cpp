@@ -138,13 +138,13 @@ class Notes {
   }
 
   void on_settings(const Model& model) {
-    const ModelConfig& config = model.config;
-    if (config.window.size != 0 && config.window.size < config.context &&
+    const uint64_t window = model.config.widest_window();
+    if (window != 0 && window < model.config.context &&
         model.architecture->global_layer_period == 0) {
       add("llama.cpp", "ignored-window",
           "loads the model but ignores its sliding window, so it computes something else past that "
           "length",
-          {{"window", config.window.size}}, "keep its context within the window");
+          {{"window", window}}, "keep its context within the window");
     }
   }
 

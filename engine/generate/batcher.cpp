@@ -32,6 +32,19 @@ void want(std::vector<uint64_t>& wanted, uint64_t first, uint64_t end) {
   std::iota(wanted.begin(), wanted.end(), first);
 }
 
+// The ends of pages and messages; the end of the prompt, and before its last token, which has to
+// run if the same prompt comes again; and where it left the cached one.
+std::vector<uint64_t> likely_branches(const Generation& job, uint64_t matching) {
+  if (!job.reuses_cache) return {};
+  std::vector<uint64_t> positions(job.message_ends.begin(), job.message_ends.end());
+  // Not after the last message, so that its snapshot stays among the newest.
+  const uint64_t paged = positions.empty() ? job.prompt.size() : positions.back();
+  for (uint64_t end = page_positions; end < paged; end += page_positions) positions.push_back(end);
+  positions.insert(positions.end(),
+                   {std::min(matching, paged), job.prompt.size() - 1, job.prompt.size()});
+  return positions;
+}
+
 }  // namespace
 
 Batcher::Batcher(Engine& engine, DraftModel draft, uint64_t prompt_piece)
@@ -44,8 +57,27 @@ bool Batcher::has_room() const { return std::ranges::count(slots_, nullptr, &Slo
 
 uint64_t Batcher::matching_tokens(const Generation& job, uint32_t slot) const {
   if (!job.reuses_cache || job.scores_prompt) return 0;
-  return job.scope ? slots_[slot].cached.match(job)
-                   : common_prefix(job.prompt, engine_.tokens_of(slot));
+  return job.client ? slots_[slot].cached.match(job)
+                    : common_prefix(job.prompt, engine_.tokens_of(slot));
+}
+
+uint64_t Batcher::reusable_tokens(const Generation& job, uint32_t slot) const {
+  // The last token has to run in any case, for its logits.
+  const uint64_t most = std::min<uint64_t>(matching_tokens(job, slot), job.prompt.size() - 1);
+  return engine_.resumable(slot, job.client ? std::min(most, slots_[slot].done) : most);
+}
+
+// The slot with the most to reuse, even if it is busy, since pages and snapshots can be shared.
+uint32_t Batcher::source_for(const Generation& job, uint32_t own) const {
+  uint32_t best = own;
+  uint64_t most = reusable_tokens(job, own);
+  for (uint32_t i = 0; i < slots_.size(); ++i) {
+    const uint64_t reusable = reusable_tokens(job, i);
+    if (reusable <= most) continue;
+    best = i;
+    most = reusable;
+  }
+  return best;
 }
 
 // Prefers a slot whose cached tokens the prompt continues, then an empty one, then the least
@@ -57,10 +89,10 @@ uint32_t Batcher::slot_for(const Generation& job) const {
   for (uint32_t i = 0; i < slots_.size(); ++i) {
     if (slots_[i].taken_by != nullptr) continue;
     const CachedPrompt& cached = slots_[i].cached;
-    const uint64_t held = job.scope ? cached.size() : engine_.tokens_of(i).size();
+    const uint64_t held = job.client ? cached.size() : engine_.tokens_of(i).size();
     const uint64_t shared = matching_tokens(job, i);
     const bool continues = 2 * shared >= std::min<uint64_t>(job.prompt.size(), held) ||
-                           (job.scope && shared >= cached.end_of_last_message());
+                           (job.client && shared >= cached.end_of_last_message());
     const std::tuple merit(continues ? shared : 0, cached.is_empty(), turns_ - slots_[i].turn);
     if (best_merit && merit <= *best_merit) continue;
     best = i;
@@ -76,12 +108,18 @@ void Batcher::add(Sequence& seq) {
   if (seq.is_over()) return;
   const uint32_t index = slot_for(job);
   Slot& slot = slots_[index];
-  const uint64_t matching = matching_tokens(job, index);
-  // The last token has to run in any case, for its logits.
-  const uint64_t reused = std::min<uint64_t>(matching, job.prompt.size() - 1);
-  slot.done = seq.reused_tokens = job.scope ? std::min(reused, slot.done) : reused;
-  if (job.scope) slot.draft_reusable = std::min(slot.draft_reusable, slot.done);
+  const uint32_t source = source_for(job, index);
+  const uint64_t matching = matching_tokens(job, source);
+  slot.done = seq.reused_tokens = engine_.resume(index, source, reusable_tokens(job, source));
+  slot.draft_reusable =
+      std::min(slots_[source].draft_reusable, job.client ? slot.done : UINT64_MAX);
+  if (source != index) {
+    slot.cached = slots_[source].cached;
+    if (draft_.engine != nullptr)
+      draft_.engine->resume(index, source, std::min(slot.draft_reusable, slot.done));
+  }
   slot.cached.replace(job, matching);
+  slot.snapshots = likely_branches(job, matching);
   slot.taken_by = &seq;
   slot.turn = ++turns_;
   slot.guesses = std::min(first_guesses, draft_.most_tokens);
@@ -117,7 +155,7 @@ Status Batcher::plan_tokens(std::span<const uint32_t> generating) {
     Sequence& each = *slots_[i].taken_by;
     const auto count = std::min<uint64_t>({slots_[i].guesses, each.job.steps - each.generated() - 1,
                                            engine_.placement().context - each.tokens.size()});
-    orders.push_back({&each, i, count, slots_[i].draft_reusable});
+    orders.push_back({&each, i, count, slots_[i].draft_reusable, slots_[i].snapshots});
     if (count != 0) slots_[i].draft_reusable = UINT64_MAX;
   }
   if (draft_.engine != nullptr)
@@ -194,8 +232,15 @@ Status Batcher::run_step() {
 
   std::vector<Feed> feeds;
   feeds.reserve(running.size());
-  for (const uint32_t i : running)
-    feeds.push_back({i, slots_[i].done, slots_[i].ids, slots_[i].wanted});
+  for (const uint32_t i : running) {
+    const Slot& slot = slots_[i];
+    Feed& feed = feeds.emplace_back(Feed{i, slot.done, slot.ids, slot.wanted});
+    if (slot.taken_by->generated() == 0) {
+      feed.snapshots = slot.snapshots;
+    } else if (slot.ids.size() > 1) {
+      feed.guesses_from = slot.done + 1;
+    }
+  }
   TRY(engine_.evaluate_together(feeds, [&](size_t feed, uint64_t position, auto logits) {
     take_logits(slots_[running[feed]], position, logits);
     return Status();

@@ -33,12 +33,15 @@ class Batcher {
     CachedPrompt cached;
     // Beyond this, the draft model's cache may hold another client's tokens.
     uint64_t draft_reusable = UINT64_MAX;
-    std::vector<TokenId> ids;      // The tokens to run in this step.
-    std::vector<uint64_t> wanted;  // The positions whose logits it needs.
+    std::vector<TokenId> ids;         // The tokens to run in this step.
+    std::vector<uint64_t> wanted;     // The positions whose logits it needs.
+    std::vector<uint64_t> snapshots;  // Where a later prompt may branch off this one.
   };
 
   uint64_t matching_tokens(const Generation& job, uint32_t slot) const;
+  uint64_t reusable_tokens(const Generation& job, uint32_t slot) const;
   uint32_t slot_for(const Generation& job) const;
+  uint32_t source_for(const Generation& job, uint32_t own) const;
   static void release(Slot& slot);
   std::vector<uint32_t> busy_slots() const;
   Status plan_tokens(std::span<const uint32_t> generating);

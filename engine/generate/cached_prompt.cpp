@@ -5,7 +5,7 @@
 namespace plumb {
 
 uint64_t CachedPrompt::match(const Generation& job) const {
-  if (!job.scope || job.scope->client != client_) return 0;
+  if (job.client != client_) return 0;
   const uint64_t common = std::ranges::mismatch(job.prompt, tokens_).in1 - job.prompt.begin();
   const auto beyond = checkpoints_.upper_bound(common);
   return std::max(common - common % block_tokens,
@@ -13,12 +13,12 @@ uint64_t CachedPrompt::match(const Generation& job) const {
 }
 
 void CachedPrompt::replace(const Generation& job, uint64_t kept) {
-  if (!job.scope || !job.reuses_cache) {
+  if (!job.client || !job.reuses_cache) {
     *this = {};
     return;
   }
-  const std::span<const uint64_t> ends = job.scope->message_ends;
-  client_ = job.scope->client;
+  const std::span<const uint64_t> ends = job.message_ends;
+  client_ = *job.client;
   tokens_.assign(job.prompt.begin(), job.prompt.end());
   checkpoints_.erase(checkpoints_.upper_bound(kept), checkpoints_.end());
   checkpoints_.insert(ends.begin(), ends.end());

@@ -40,7 +40,7 @@ Status append_draft_tokens(Engine& draft, uint64_t target_vocabulary,
     order.count = ends ? 0 : order.count - 1;
     return Status();
   };
-  while (true) {
+  for (bool is_first = true;; is_first = false) {
     std::erase_if(orders, [](const DraftRequest& order) { return order.count == 0; });
     if (orders.empty()) return {};
     std::vector<std::vector<TokenId>> ids(orders.size());
@@ -51,6 +51,9 @@ Status append_draft_tokens(Engine& draft, uint64_t target_vocabulary,
       orders[i].reusable_tokens = UINT64_MAX;
       last[i] = orders[i].seq->tokens.size() - 1;
       feeds[i] = {orders[i].sequence, last[i] + 1 - ids[i].size(), ids[i], {&last[i], 1}};
+      if (!is_first) continue;
+      feeds[i].snapshots = orders[i].snapshots;
+      feeds[i].guesses_from = last[i] + 1;
     }
     TRY(draft.evaluate_together(feeds, guess));
   }

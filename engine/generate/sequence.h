@@ -11,12 +11,6 @@ namespace plumb {
 enum class StopReason : uint8_t { steps, stop_token, context_full };
 std::string_view stop_name(StopReason reason);
 
-// For an engine that several clients share: see CachedPrompt.
-struct CacheScope {
-  std::string_view client;
-  std::span<const uint64_t> message_ends;  // Token offsets in the prompt, ascending.
-};
-
 struct Generation {
   std::span<const TokenId> prompt;  // Not empty.
   uint64_t steps = 0;
@@ -25,9 +19,13 @@ struct Generation {
   LogitPenalties penalties = {};
   // If set, report logprobs, with this many top alternatives.
   std::optional<uint64_t> alternatives = {};
-  bool scores_prompt = false;            // Also for the prompt's tokens, except the first.
-  bool reuses_cache = false;             // Skips the prompt's cached prefix.
-  std::optional<CacheScope> scope = {};  // Without one, any common prefix is reused.
+  bool scores_prompt = false;  // Also for the prompt's tokens, except the first.
+  bool reuses_cache = false;   // Skips the prompt's cached prefix.
+  // Where the prompt's messages end, in tokens and ascending. Later prompts branch off there.
+  std::span<const uint64_t> message_ends = {};
+  // For an engine that several clients share: see CachedPrompt. Without one, any common prefix is
+  // reused.
+  std::optional<std::string_view> client = {};
 };
 
 struct NewToken {

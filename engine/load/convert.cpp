@@ -1,20 +1,24 @@
 #include "load/convert.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "formats/gguf_writer.h"
+#include "formats/key_patterns.h"
 #include "load/recoder.h"
-#include "model/rope_settings.h"
+#include "model/formats/rope_settings.h"
 #include "platform/output_file.h"
 #include "platform/thread_pool.h"
 
 namespace plumb {
 namespace {
 
-// The V and down projections, in the first and last eighth of the layers and every third between.
+// The V and down projections, with a recurrent layer's joined Q, K and V for its V, in the first
+// and last eighth of the layers and every third between.
 bool matters_most(const TensorKey& key, uint64_t layers) {
-  const bool kind =
-      key.role == Role::value || key.role == Role::down || key.role == Role::expert_down;
+  constexpr Role roles[] = {Role::value, Role::delta_query, Role::down, Role::expert_down};
+  const bool kind = std::ranges::count(roles, key.role) != 0;
   return kind && (key.layer < layers / 8 || key.layer >= 7 * layers / 8 ||
                   (key.layer - layers / 8) % 3 == 2);
 }
@@ -28,22 +32,22 @@ TypeId fitting_type(const TensorType& wanted, uint64_t columns) {
   return id == TypeId::q5_k ? TypeId::q5_1 : TypeId::q8_0;
 }
 
-const TensorType& wanted_type(const Model& model, const TensorSpec& slot,
+const TensorType& wanted_type(const Model& model, const TensorSpec& spec,
                               const Conversion& conversion) {
-  if (!slot.is_matrix || slot.key.role == Role::router) return tensor_type(TypeId::f32);
+  if (spec.kind != TensorKind::matrix) return tensor_type(TypeId::f32);
   const Tensor* output = model.find({.role = Role::output});
   const bool tied = output == nullptr;
   // A .m file has its embedding in F32 beside matrices of any type. A copy in that type is
   // lossless.
-  const TensorType& own = *model.find(slot.key)->type;
-  if (slot.key.role == Role::embedding && !tied && output->type == conversion.type &&
+  const TensorType& own = *model.find(spec.key)->type;
+  if (spec.key.role == Role::embedding && !tied && output->type == conversion.type &&
       &own == &tensor_type(TypeId::f32)) {
     return own;
   }
-  const bool makes_logits = slot.key.role == (tied ? Role::embedding : Role::output);
+  const bool makes_logits = spec.key.role == (tied ? Role::embedding : Role::output);
   if (makes_logits && conversion.output_type != nullptr) return *conversion.output_type;
   const bool finer =
-      conversion.mixed && (makes_logits || matters_most(slot.key, model.config.layers));
+      conversion.mixed && (makes_logits || matters_most(spec.key, model.config.layers.size()));
   return finer ? tensor_type(TypeId::q6_k) : *conversion.type;
 }
 
@@ -57,17 +61,20 @@ std::vector<OutgoingTensor> outgoing_rope_tensors(const Rope& rope) {
 }
 
 // Tensors are fused as other engines expect, unless the model lacks a part, such as one bias.
-std::vector<FusedTensor> gguf_bundles(const Model& model) {
-  const std::vector<TensorSpec> slots = tensor_slots(*model.architecture, model.config);
-  const auto is_absent = [&](const TensorSpec& slot) { return model.find(slot.key) == nullptr; };
-  std::vector<FusedTensor> all =
-      bundles(slots, Dialect::gguf, usual_packing(*model.architecture, Dialect::gguf));
-  const auto is_partial = [&](const FusedTensor& bundle) {
-    return std::ranges::any_of(bundle.slots, is_absent) &&
-           !std::ranges::all_of(bundle.slots, is_absent);
-  };
-  if (std::ranges::any_of(all, is_partial)) all = bundles(slots, Dialect::gguf, {.experts = true});
-  std::erase_if(all, [&](const FusedTensor& bundle) { return is_absent(bundle.slots.front()); });
+std::vector<FusedTensor> gguf_tensors(const Model& model) {
+  const std::vector<TensorSpec> specs = model.stored_specs();
+  const auto is_absent = [&](const TensorSpec& spec) { return model.find(spec.key) == nullptr; };
+  Fusions fusions = fusions_in_use(model.architecture->fusions, specs, Dialect::gguf,
+                                   [](auto /*name*/) { return false; });
+  for (const FusedTensor& fused : fused_tensors(specs, Dialect::gguf, fusions)) {
+    const size_t absent = std::ranges::count_if(fused.specs, is_absent);
+    if (absent == 0 || absent == fused.specs.size()) continue;
+    std::erase_if(fusions, [&](const Fusion* fusion) {
+      return fusion->roles.front() == fused.specs.front().key.role;
+    });
+  }
+  std::vector<FusedTensor> all = fused_tensors(specs, Dialect::gguf, fusions);
+  std::erase_if(all, [&](const FusedTensor& fused) { return is_absent(fused.specs.front()); });
   return all;
 }
 
@@ -92,6 +99,22 @@ Result<Metadata> describe_for_gguf(const Model& model, const Vocabulary* vocabul
   return metadata;
 }
 
+void warn_of_parts_left_out(std::span<const StoredTensor> tensors, std::string_view file,
+                            Findings& warnings) {
+  constexpr std::array<std::string_view, 3> parts[] = {
+      {"v.* mm.* *vision_tower.* *visual.*", "the vision tower", "give the model images"},
+      {"mtp.* *.mtp.* *.nextn.*", "the prediction layers", "draft with them"}};
+  for (const auto& [patterns, part, use] : parts) {
+    const auto is_of_it = [&](const StoredTensor& tensor) {
+      return matches_any(patterns, tensor.name);
+    };
+    if (std::ranges::none_of(tensors, is_of_it)) continue;
+    warnings.push_back(warning(Code::unused_tensor,
+                               fmt::format("the copy holds the text model, without {}", part),
+                               {{"file", file}}, fmt::format("keep the original to {}", use)));
+  }
+}
+
 Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
                                  const Conversion& conversion, const Progress& progress,
                                  Findings& warnings) {
@@ -100,17 +123,17 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
 
   std::vector<OutgoingTensor> tensors = outgoing_rope_tensors(model.config.rope);
   Json::Array changed;
-  for (const FusedTensor& bundle : gguf_bundles(model)) {
-    const TensorType& wanted = wanted_type(model, bundle.slots.front(), conversion);
-    const TensorType* type = &tensor_type(fitting_type(wanted, bundle.slots.front().columns));
-    if (type != &wanted) changed.emplace_back(bundle.name);
-    const auto write = [&recoder, &model, type, slots = bundle.slots](ByteSink& out) -> Status {
-      for (const TensorSpec& slot : slots) {
-        TRY(recoder.write(*model.find(slot.key), *type, slot.gguf_interleaved_rows, out));
-      }
-      return {};
+  for (const FusedTensor& fused : gguf_tensors(model)) {
+    const TensorType& wanted = wanted_type(model, fused.specs.front(), conversion);
+    const TensorType* type = &tensor_type(fitting_type(wanted, fused.specs.front().columns));
+    if (type != &wanted) changed.emplace_back(fused.name);
+    const auto write = [&recoder, &model, type, fused](ByteSink& out) {
+      std::vector<const Tensor*> parts;
+      parts.reserve(fused.specs.size());
+      for (const TensorSpec& spec : fused.specs) parts.push_back(model.find(spec.key));
+      return recoder.write(parts, fused.places(Dialect::gguf), *type, out);
     };
-    tensors.push_back({bundle.name, type, bundle.sizes(model.config), write});
+    tensors.push_back({fused.name, type, fused.sizes(Dialect::gguf), write});
   }
   if (!changed.empty()) {
     warnings.push_back(

@@ -24,6 +24,10 @@ struct Conversion {
 Result<Metadata> describe_for_gguf(const Model& model, const Vocabulary* vocabulary,
                                    Findings& warnings);
 
+// A copy has the text model alone. This says what else is among the original's `tensors`.
+void warn_of_parts_left_out(std::span<const StoredTensor> tensors, std::string_view file,
+                            Findings& warnings);
+
 // Streams `model` into a GGUF file, a few rows at a time, and returns the file's size.
 Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
                                  const Conversion& conversion, const Progress& progress,

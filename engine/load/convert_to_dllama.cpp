@@ -4,7 +4,7 @@
 #include "load/convert.h"
 #include "load/open_model.h"
 #include "load/recoder.h"
-#include "model/dllama_settings.h"
+#include "model/formats/dllama_settings.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"
 #include "platform/output_file.h"
@@ -15,29 +15,29 @@ namespace {
 
 Status write_dllama_tensors(const Model& model, const dllama::Layout& layout, size_t threads,
                             const Progress& progress, ByteSink& out) {
-  std::map<std::string, std::pair<const Tensor*, uint64_t>> by_name;
+  std::map<std::string, std::pair<const Tensor*, FusedTensor::Place>> by_name;
   uint64_t total_bytes = 0;
-  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
-    const Tensor* tensor = model.find(slot.key);
+  for (const TensorSpec& spec : model.stored_specs()) {
+    const Tensor* tensor = model.find(spec.key);
     // The format cannot tie the output to the embedding, so it gets a copy.
-    if (tensor == nullptr && slot.key.role == Role::output) {
+    if (tensor == nullptr && spec.key.role == Role::output) {
       tensor = model.find({.role = Role::embedding});
     }
     if (tensor == nullptr) continue;
-    by_name[slot.name(Dialect::gguf)] = {tensor, slot.gguf_interleaved_rows};
+    by_name[spec.name(Dialect::gguf)] = {tensor, {0, {spec.gguf.rows}}};
     total_bytes += tensor->bytes();
   }
   const auto pool = TRY(ThreadPool::create(threads));
   Recoder recoder(*pool, total_bytes, progress);
   for (const StoredTensor& place : layout.tensors) {
-    const auto& [tensor, interleave] = by_name.at(place.name);
-    TRY(recoder.write(*tensor, *place.type, interleave, out));
+    const auto& [tensor, rows] = by_name.at(place.name);
+    TRY(recoder.write({&tensor, 1}, {&rows, 1}, *place.type, out));
   }
   return {};
 }
 
 void note_if_dllama_cannot_run(const Model& model, const TensorType& type, Findings& warnings) {
-  const bool dense_f32 = &type == &tensor_type(TypeId::f32) && model.config.experts.count == 0;
+  const bool dense_f32 = &type == &tensor_type(TypeId::f32) && !model.config.has_experts();
   if (dense_f32 || &type == &tensor_type(TypeId::q4_0)) return;
   warnings.push_back(note(Code::unsupported_tensor_type,
                           "distributed-llama runs only q40 weights, and f32 without experts",

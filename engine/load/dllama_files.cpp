@@ -2,7 +2,7 @@
 
 #include "load/convert.h"
 #include "load/model_files.h"
-#include "model/dllama_settings.h"
+#include "model/formats/dllama_settings.h"
 #include "tokenizer/vocab/dllama.h"
 
 namespace plumb {

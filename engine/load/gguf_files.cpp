@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/gguf_parts.h"
+#include "load/convert.h"
 #include "load/model_files.h"
 #include "load/ollama_gemma.h"
 #include "platform/file.h"
@@ -62,10 +63,10 @@ class GgufFiles final : public ModelFiles {
     return vocabulary_from_gguf(meant().metadata, file_.name, warnings);
   }
 
-  Result<Metadata> gguf_metadata(const Model& /*model*/, Findings& warnings) const override {
+  Result<Metadata> gguf_metadata(const Model& model, Findings& warnings) const override {
     Metadata kept = meant().metadata;
-    if (meant().tensors.size() != file_.tensors.size())
-      warnings.push_back(vision_left_out(file_.name));
+    restate_gguf_settings(model, kept);
+    warn_of_parts_left_out(file_.tensors, file_.name, warnings);
     Json::Array nested;
     kept.erase_if([&](const Metadata::Entry& entry) {
       if (entry.value.type == ValueType::array) nested.emplace_back(entry.key);

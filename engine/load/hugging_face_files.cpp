@@ -6,8 +6,7 @@
 #include "formats/sniff.h"
 #include "load/convert.h"
 #include "load/model_files.h"
-#include "load/ollama_gemma.h"
-#include "model/setting_account.h"
+#include "model/formats/setting_account.h"
 #include "platform/file.h"
 #include "tokenizer/tokenizer.h"
 
@@ -76,11 +75,7 @@ class HuggingFaceFiles final : public ModelFiles {
   }
 
   Result<Metadata> gguf_metadata(const Model& model, Findings& warnings) const override {
-    const auto of_vision = [](const StoredTensor& tensor) {
-      return tensor.name.find("vision_tower.") != std::string::npos;
-    };
-    if (weights().ok() && std::ranges::any_of(weights()->tensors, of_vision))
-      warnings.push_back(vision_left_out(name()));
+    if (weights().ok()) warn_of_parts_left_out(weights()->tensors, name(), warnings);
     if (!has_vocabulary()) return describe_for_gguf(model, nullptr, warnings);
     const Vocabulary words = TRY(vocabulary(warnings));
     TRY(Tokenizer::create(words));  // Only this finds bad merges and patterns.

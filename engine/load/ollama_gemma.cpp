@@ -49,7 +49,7 @@ void complete_settings(Metadata& metadata) {
 
 // The token that stands for an image is listed, though the embedding has no row for it.
 void drop_image_token(GgufFile& file) {
-  const std::string name = TensorSpec{{.role = Role::embedding}}.name(Dialect::gguf);
+  const std::string name = outer_spec(Role::embedding).name(Dialect::gguf);
   const auto embedding = std::ranges::find(file.tensors, name, &StoredTensor::name);
   const Value* tokens = file.metadata.find("tokenizer.ggml.tokens");
   if (embedding == file.tensors.end() || embedding->sizes.size() != 2 || tokens == nullptr) return;
@@ -77,11 +77,6 @@ std::optional<GgufFile> standardized_ollama_gemma(const GgufFile& file) {
     return tensor.name.starts_with("v.") || tensor.name.starts_with("mm.");
   });
   return standard;
-}
-
-Finding vision_left_out(std::string_view file) {
-  return warning(Code::unused_tensor, "the copy holds the text model, without the vision tower",
-                 {{"file", file}}, "keep the original to give the model images");
 }
 
 }  // namespace plumb

@@ -10,7 +10,4 @@ namespace plumb {
 // Gives the file as llama.cpp's converter would have written it; nothing for any other file.
 std::optional<GgufFile> standardized_ollama_gemma(const GgufFile& file);
 
-// For a copy of a Gemma 3 that has its vision tower inside, from ollama or not.
-Finding vision_left_out(std::string_view file);
-
 }  // namespace plumb

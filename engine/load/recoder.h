@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/progress.h"
+#include "model/fusion.h"
 #include "model/tensor.h"
 #include "platform/thread_pool.h"
 
@@ -14,8 +15,9 @@ class Recoder {
   Recoder(ThreadPool& pool, uint64_t total_bytes, const Progress& progress)
       : pool_(pool), total_bytes_(total_bytes), progress_(progress) {}
 
-  // If `interleave` is not 0, each run of that many rows is written with its halves interleaved.
-  Status write(const Tensor& tensor, const TensorType& type, uint64_t interleave, ByteSink& out);
+  // Writes the rows of `tensors`, which have equal columns, in the places that a file has for them.
+  Status write(std::span<const Tensor* const> tensors, std::span<const FusedTensor::Place> places,
+               const TensorType& type, ByteSink& out);
 
  private:
   ThreadPool& pool_;

@@ -59,15 +59,37 @@ Rope llama3_rope(uint64_t head_size, double factor) {
   return {base, llama3_divisors(base, head_size / 2, scaling), scaling};
 }
 
-ModelConfig with_experts(ModelConfig config, uint64_t count, uint64_t used) {
-  config.experts = {count, used};
-  return config;
+Hyperparameters with_experts(Hyperparameters keys, uint64_t count, uint64_t used) {
+  keys.experts = {count, used};
+  return keys;
 }
 
-ModelConfig with_window(ModelConfig config, uint64_t size, uint64_t period) {
-  config.window = {size, sliding_pattern(config.layers, period)};
-  if (period != 0) config.window.rope = Rope();
-  return config;
+Hyperparameters with_window(Hyperparameters keys, uint64_t size, uint64_t period) {
+  keys.window = {size, layer_pattern(keys.layers, period)};
+  if (period != 0) keys.window.rope = Rope();
+  return keys;
+}
+
+Hyperparameters like_qwen35(Hyperparameters keys, uint64_t value_heads) {
+  keys.unrotated = keys.head_size * 3 / 4;
+  keys.delta = {.key_heads = 16,
+                .value_heads = value_heads,
+                .key_size = 128,
+                .conv_kernel = 4,
+                .value_size = 128,
+                .tiled = true,
+                .layers = layer_pattern(keys.layers, 4)};
+  return keys;
+}
+
+// Matrices and filters preserve the variance of their input, and norm weights lie near 1. A
+// recurrent state fades over some tens of tokens.
+SourcePtr seeded_weights_for(const TensorSpec& spec, uint64_t seed) {
+  const uint64_t count = spec.columns * spec.rows;
+  if (spec.key.role == Role::decay_rate) return seeded_weights(count, seed, -0.05F, 0.01F);
+  if (spec.is_matrix() || spec.kind == TensorKind::filter)
+    return seeded_weights(count, seed, 0, 1 / std::sqrt(static_cast<float>(spec.columns)));
+  return seeded_weights(count, seed, spec.kind == TensorKind::norm ? 1 : 0, 0.1F);
 }
 
 }  // namespace
@@ -75,7 +97,7 @@ ModelConfig with_window(ModelConfig config, uint64_t size, uint64_t period) {
 std::span<const NamedShape> named_shapes() {
   // clang-format off
   static const NamedShape table[] = {
-    //                           width hidden layers heads kv head  vocabulary context epsilon
+    //                         d_model d_ffn layers heads kv head  vocabulary context epsilon
     {"llama-3.2-1b",   "llama", {2048,  8192,  16,   32,  8,  64,  128256, 131072, 1e-5F, llama3_rope(64, 32)}, true},
     {"llama-3.2-3b",   "llama", {3072,  8192,  28,   24,  8, 128,  128256, 131072, 1e-5F, llama3_rope(128, 32)}, true},
     {"llama-3.1-8b",   "llama", {4096, 14336,  32,   32,  8, 128,  128256, 131072, 1e-5F, llama3_rope(128, 8)}},
@@ -87,6 +109,8 @@ std::span<const NamedShape> named_shapes() {
     {"qwen3-0.6b",     "qwen3", {1024,  3072,  28,   16,  8, 128,  151936,  40960, 1e-6F, {1e6}}, true},
     {"qwen3-1.7b",     "qwen3", {2048,  6144,  28,   16,  8, 128,  151936,  40960, 1e-6F, {1e6}}, true},
     {"qwen3-30b-a3b",  "qwen3moe", with_experts({2048, 768, 48, 32, 4, 128, 151936, 40960, 1e-6F, {1e6}}, 128, 8)},
+    {"qwen3.5-2b",     "qwen35", like_qwen35({2048, 6144, 24, 8, 2, 256, 248320, 262144, 1e-6F, {1e7}}, 16), true},
+    {"bonsai-27b",     "qwen35", like_qwen35({5120, 17408, 64, 24, 4, 256, 248320, 262144, 1e-6F, {1e7}}, 48)},
     {"gemma-3-1b",     "gemma3", with_window({1152, 6912, 26, 4, 1, 256, 262144, 32768, 1e-6F, {1e6}}, 512, 6), true},
     {"phi-3-mini",     "phi3",  with_window({3072, 8192, 32, 32, 32, 96, 32064, 4096, 1e-5F}, 2047, 0)},
     {"tiny",           "llama", { 256,   768,   4,    8,  2,  32,    1024,   2048, 1e-5F}},
@@ -111,15 +135,14 @@ SourcePtr seeded_weights(uint64_t count, uint64_t seed, float mean, float deviat
 }
 
 Model synthetic_model(const NamedShape& named, uint64_t seed) {
-  Model model{find_architecture(named.architecture, Dialect::gguf), named.config};
-  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
-    if (!slot.required && (slot.key.role != Role::output || named.tied)) continue;
-    // Matrices preserve the variance of their input, and norm weights lie near 1.
-    const float deviation = slot.is_matrix ? 1 / std::sqrt(static_cast<float>(slot.columns)) : 0.1F;
-    auto source = seeded_weights(slot.columns * slot.rows, random_bits(seed, model.tensors.size()),
-                                 slot.is_norm() ? 1.F : 0.F, deviation);
-    model.tensors.emplace(slot.key, Tensor{slot.name(Dialect::gguf), &tensor_type(TypeId::f32),
-                                           slot.columns, slot.rows, std::move(source)});
+  const Architecture* architecture = find_architecture(named.architecture, Dialect::gguf);
+  Model model{architecture, architecture->configure(named.keys)};
+  for (const TensorSpec& spec : model.stored_specs()) {
+    if (!spec.required && (spec.key.role != Role::output || named.tied)) continue;
+    model.tensors.emplace(
+        spec.key,
+        Tensor{spec.name(Dialect::gguf), &tensor_type(TypeId::f32), spec.columns, spec.rows,
+               seeded_weights_for(spec, random_bits(seed, model.tensors.size()))});
   }
   return model;
 }

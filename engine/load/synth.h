@@ -13,7 +13,7 @@ namespace plumb {
 struct NamedShape {
   std::string_view name;
   std::string_view architecture;
-  ModelConfig config;
+  Hyperparameters keys;
   bool tied = false;
 };
 

@@ -1,5 +1,17 @@
+# Each file in families/ defines NAME_family(), and needs no other mention.
+file(GLOB families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} families/*.cpp)
+list(TRANSFORM families REPLACE "families/(.*)\\.cpp" "FAMILY(\\1_family)" OUTPUT_VARIABLE listed)
+list(JOIN listed "\n" listed)
+file(CONFIGURE OUTPUT families.inc CONTENT "${listed}\n")
+
 plumb_library(model
-  SOURCES architecture.cpp binding.cpp contradictions.cpp from_gguf.cpp from_hugging_face.cpp model.cpp rope.cpp
-          rope_settings.cpp setting_account.cpp settings.cpp config.cpp slots.cpp tensor.cpp
-          from_dllama.cpp to_dllama.cpp
+  SOURCES architecture.cpp binding.cpp config.cpp contradictions.cpp fusion.cpp hyperparameters.cpp
+          model.cpp rope.cpp settings.cpp tensor.cpp tensor_spec.cpp tensor_views.cpp
+          blocks/attention.cpp blocks/block_spec.cpp blocks/delta_net.cpp blocks/feed_forward.cpp
+          blocks/layer.cpp
+          formats/from_dllama.cpp formats/from_gguf.cpp formats/from_hugging_face.cpp
+          formats/rope_settings.cpp formats/setting_account.cpp formats/size_settings.cpp
+          formats/to_dllama.cpp
+          ${families}
   USES formats)
+target_include_directories(plumb_model PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

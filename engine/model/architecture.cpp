@@ -1,86 +1,79 @@
 #include "model/architecture.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/strings.h"
 #include "formats/key_patterns.h"
 
 namespace plumb {
+
+#define FAMILY(name) Family name();
+#include "families.inc"
+#undef FAMILY
+
 namespace {
 
-// Gemma 3 checkpoints with a vision tower leave out whatever has its default.
-constexpr std::string_view gemma3_defaults = R"({
-  "vocab_size": 262208, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26,
-  "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
-  "max_position_embeddings": 131072, "tie_word_embeddings": true, "rope_theta": 1e6,
-  "hidden_activation": "gelu_pytorch_tanh", "query_pre_attn_scalar": 256, "sliding_window": 4096,
-  "layer_types": null, "final_logit_softcapping": null, "attention_bias": false})";
-
-// transformers loads a Mistral that has `layer_types` as a Ministral.
-constexpr std::string_view mistral_defaults = R"({
-  "num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096,
-  "layer_types": null})";
+LayerConfig configure_layer(const Architecture& architecture, const Hyperparameters& keys,
+                            uint64_t index) {
+  const auto is_set = [&](const std::vector<bool>& by_layer) {
+    return index < by_layer.size() && by_layer[index];
+  };
+  AttentionConfig attention = architecture.attention;
+  attention.heads = keys.heads;
+  attention.kv_heads = keys.kv_heads;
+  attention.head_size = keys.head_size;
+  attention.window = is_set(keys.window.sliding) ? keys.window.size : 0;
+  attention.score_scale = keys.score_scale();
+  LayerConfig layer{attention, DenseConfig{keys.d_ffn, architecture.activation},
+                    architecture.post_norms};
+  if (const DeltaNetSizes& delta = keys.delta; is_set(delta.layers)) {
+    const uint64_t value_width = delta.value_width + delta.value_heads * delta.value_size;
+    layer.mixer = DeltaNetConfig{delta.key_heads, delta.value_heads, delta.key_size,
+                                 value_width,     delta.conv_kernel, delta.tiled};
+  }
+  if (keys.experts.count != 0) {
+    layer.ffn = MoeConfig{keys.experts, keys.d_expert != 0 ? keys.d_expert : keys.d_ffn,
+                          architecture.activation};
+  }
+  return layer;
+}
 
 }  // namespace
 
+ModelConfig Architecture::configure(const Hyperparameters& keys) const {
+  ModelConfig config{
+      .d_model = keys.d_model,
+      .vocabulary = keys.vocabulary,
+      .context = keys.context,
+      .norm_epsilon = keys.norm_epsilon,
+      .embedding_scale = scales_embedding ? std::sqrt(static_cast<float>(keys.d_model)) : 1,
+      .logit_cap = keys.logit_cap,
+      .rope = keys.rope,
+      .sliding_rope = keys.window.rope,
+      .rope_pairs = keys.rope_pairs()};
+  for (uint64_t index = 0; index < keys.layers; ++index)
+    config.layers.push_back(configure_layer(*this, keys, index));
+  return config;
+}
+
+std::vector<TensorSpec> Architecture::stored(std::vector<TensorSpec> specs,
+                                             const ModelConfig& config) const {
+  for (TensorSpec& spec : specs) {
+    if (store != nullptr) store(spec, config);
+  }
+  return specs;
+}
+
 std::span<const Architecture> architectures() {
-  using enum Role;
-  using enum Architecture::Mixture;
-  // clang-format off
-  static const Architecture table[] = {
-    {.name = "llama",
-     .model_types = {
-       {"llama", R"({"max_position_embeddings": 2048, "attention_bias": false, "mlp_bias": false})"},
-       {"mistral", mistral_defaults}, {"ministral", mistral_defaults},
-       {"mixtral", R"({"num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": null,
-                       "rms_norm_eps": 1e-5, "rope_theta": 1e6, "num_experts": 8, "num_experts_per_tok": 2})"}},
-     .renamed = {{router, "block_sparse_moe.gate"},
-                 {expert_gate, "block_sparse_moe.experts.{}.w1"},
-                 {expert_up, "block_sparse_moe.experts.{}.w3"},
-                 {expert_down, "block_sparse_moe.experts.{}.w2"}},
-     .experts = may,
-     .gguf_interleaves_rope = true},
-
-    {.name = "qwen2",
-     .model_types = {
-       {"qwen2", R"({"max_position_embeddings": 32768, "use_sliding_window": false, "sliding_window": 4096,
-                     "max_window_layers": 28, "layer_types": null})"}},
-     .requires_qkv_biases = true},
-
-    {.name = "qwen3",
-     .model_types = {
-       {"qwen3", R"({"max_position_embeddings": 32768, "use_sliding_window": false, "sliding_window": 4096,
-                     "max_window_layers": 28, "layer_types": null, "head_dim": 128, "attention_bias": false})"}},
-     .extra_roles = {query_norm, key_norm}},
-
-    {.name = "qwen3moe",
-     .model_types = {
-       {"qwen3_moe", R"({"max_position_embeddings": 32768, "use_sliding_window": false, "sliding_window": 4096,
-                         "num_key_value_heads": 4, "num_experts": 128, "num_experts_per_tok": 8,
-                         "moe_intermediate_size": 768, "norm_topk_prob": false, "attention_bias": false})"}},
-     .extra_roles = {query_norm, key_norm},
-     .experts = always},
-
-    {.name = "gemma3",
-     .model_types = {{"gemma3_text", gemma3_defaults}, {"gemma3", gemma3_defaults}},
-     .extra_roles = {query_norm, key_norm, post_attention_norm, post_ffn_norm},
-     .renamed = {{ffn_norm, "pre_feedforward_layernorm"}},
-     .activation = Activation::gelu,
-     .scales_embedding = true,
-     .hf_norm_adds_one = true,
-     .global_layer_period = 6,
-     // Only the 27B model differs, and in GGUF only its layer count identifies it.
-     .gguf_score_width = [](const ModelConfig& s) { return s.layers == 62 ? s.d_model / s.heads : s.head_size; }},
-
-    {.name = "phi3",
-     .model_types = {
-       {"phi3", R"({"max_position_embeddings": 4096, "original_max_position_embeddings": 4096,
-                    "rms_norm_eps": 1e-5, "sliding_window": null})"}},
-     .may_rotate_in_part = true,
-     .fuses_matrices = true},
-  };
-  // clang-format on
-  return table;
+  static const Family all = [] {
+    Family joined;
+#define FAMILY(name) std::ranges::move(name(), std::back_inserter(joined));
+#include "families.inc"
+#undef FAMILY
+    return joined;
+  }();
+  return all;
 }
 
 const Architecture* find_architecture(std::string_view name, Dialect dialect) {

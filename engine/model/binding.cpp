@@ -2,34 +2,45 @@
 
 #include <fmt/core.h>
 
+#include "base/portable_math.h"
 #include "formats/key_patterns.h"
+#include "model/tensor_views.h"
 
 namespace plumb {
 namespace {
 
-bool is_runnable(const StoredTensor& stored, const TensorSpec& slot) {
+bool is_runnable(const StoredTensor& stored, const TensorSpec& spec) {
   const TensorType* type = stored.type;
-  return type != nullptr && type->runnable() && slot.columns % type->block_elements == 0;
+  return type != nullptr && type->runnable() && spec.columns % type->block_elements == 0;
 }
 
-Tensor tensor_for(const StoredTensor& stored, const TensorSpec& slot) {
-  return {stored.name, stored.type, slot.columns, slot.rows, stored.source, stored.bytes.begin};
+Tensor tensor_for(const StoredTensor& stored, const TensorSpec& spec) {
+  return {stored.name, stored.type, spec.columns, spec.rows, stored.source, stored.bytes.begin};
 }
 
-void add_tensors(Model& model, const FusedTensor& bundle, const StoredTensor& stored,
+Tensor with_conversion_undone(const Tensor& stored, const Storage& storage) {
+  switch (storage.values) {
+    case Storage::Values::minus_one: return mapped(stored, [](float value) { return value + 1; });
+    case Storage::Values::log_of_negated:
+      return mapped(stored, [](float value) { return -static_cast<float>(portable::exp(value)); });
+    case Storage::Values::plain: break;
+  }
+  return with_columns_from(stored, storage.columns);
+}
+
+void add_tensors(Model& model, const FusedTensor& fused, const StoredTensor& stored,
                  Dialect dialect) {
-  const bool gguf = dialect == Dialect::gguf;
-  const bool add_one = !gguf && model.architecture->hf_norm_adds_one;
-  Tensor tensor = tensor_for(stored, bundle.slots.front());
-  for (const TensorSpec& slot : bundle.slots) {
-    tensor.rows = slot.rows;
-    tensor.interleaved_rows = gguf ? slot.gguf_interleaved_rows : 0;
-    model.tensors.emplace(slot.key, add_one && slot.is_norm() ? plus_one(tensor) : tensor);
-    tensor.offset += tensor.bytes();
+  const std::vector<FusedTensor::Place> places = fused.places(dialect);
+  for (size_t i = 0; i < places.size(); ++i) {
+    const TensorSpec& spec = fused.specs[i];
+    Tensor tensor = tensor_for(stored, spec);
+    tensor.offset += places[i].first_row * tensor.row_bytes();
+    tensor.order = places[i].order;
+    model.tensors.emplace(spec.key, with_conversion_undone(tensor, spec.in(dialect)));
   }
 }
 
-// What a tensor without a slot says about the model.
+// What a tensor that no block declares says about the model.
 enum class Leftover : uint8_t { scale, part_of_the_pass, other };
 
 Leftover kind_of_leftover(std::string_view name) {
@@ -100,64 +111,46 @@ void TensorBinder::alias(std::string_view stored_name, std::string name) {
 
 void TensorBinder::discard(std::string_view name) { unclaimed_.erase(std::string(name)); }
 
+bool TensorBinder::has_prefix(std::string_view prefix) const {
+  const auto next = unclaimed_.lower_bound(prefix);
+  return next != unclaimed_.end() && next->first.starts_with(prefix);
+}
+
+void TensorBinder::discard_all(std::string_view prefix) {
+  while (has_prefix(prefix)) unclaimed_.erase(unclaimed_.lower_bound(prefix));
+}
+
 Finding TensorBinder::missing(std::string_view name) const {
   return failure(Code::missing_tensor, fmt::format("the model lacks the tensor {}", name),
                  {{"file", file_}, {"tensor", name}});
 }
 
-Result<Tensor> TensorBinder::take(const std::string& name, const TensorSpec& slot) {
+Result<Tensor> TensorBinder::take(const std::string& name, const TensorSpec& spec) {
   const StoredTensor* stored = find(name);
   if (stored == nullptr) return missing(name);
   discard(name);
-  if (!same_shape(stored->sizes, slot.sizes())) return wrong_shape(*stored, slot.sizes());
-  if (!is_runnable(*stored, slot)) return unrunnable_type(*stored);
-  return tensor_for(*stored, slot);
+  const std::vector<uint64_t> sizes = spec.sizes(Dialect::gguf);
+  if (!same_shape(stored->sizes, sizes)) return wrong_shape(*stored, sizes);
+  if (!is_runnable(*stored, spec)) return unrunnable_type(*stored);
+  return tensor_for(*stored, spec);
 }
 
-// Writers differ in what they join, so the first layer decides.
-Packing TensorBinder::packing_of(const Model& model, Dialect dialect) const {
-  ModelConfig first_layer = model.config;
-  first_layer.layers = 1;
-  Packing packing = usual_packing(*model.architecture, dialect);
-  for (const TensorSpec& slot : tensor_slots(*model.architecture, first_layer)) {
-    if (!slot.is_matrix || slot.key.expert != 0) continue;
-    const auto has = [&](Packing tried) {
-      return find(stored_name(slot, dialect, tried)) != nullptr;
-    };
-    if (slot.key.role == Role::query) {
-      packing.query_key_value =
-          !has({}) && (packing.query_key_value || has({.query_key_value = true}));
-    } else if (slot.key.role == Role::gate) {
-      packing.gate_and_up &= !has({});
-    } else if (slot.key.role == Role::expert_gate) {
-      packing.gate_and_up = has({.gate_and_up = true, .experts = true});
-      packing.experts = packing.gate_and_up || (packing.experts && !has({}));
-    }
-  }
-  return packing;
-}
-
-void TensorBinder::bind(Model& model, Dialect dialect, Findings& found, Clues clues) {
-  const Packing packing = packing_of(model, dialect);
-  const auto has_prefix = [this](std::string_view prefix) {
-    const auto next = unclaimed_.lower_bound(prefix);
-    return next != unclaimed_.end() && next->first.starts_with(prefix);
-  };
-  settle_contradictions(
-      model, {[this](auto name) { return find(name); }, has_prefix, dialect, packing, file_, clues},
-      found);
+Result<Model> TensorBinder::bind(const Architecture& architecture, Hyperparameters& keys,
+                                 Dialect dialect, Findings& found, Clues clues) {
+  const Fusions fusions =
+      TRY(settle_contradictions(architecture, keys, {*this, dialect, file_, clues}, found));
+  Model model{&architecture, architecture.configure(keys)};
 
   Json::Array absent;
   std::map<std::string_view, std::vector<const StoredTensor*>> by_unrunnable_type;
-  for (const FusedTensor& bundle :
-       bundles(tensor_slots(*model.architecture, model.config), dialect, packing)) {
-    const StoredTensor* stored = find(bundle.name);
-    discard(bundle.name);
+  for (const FusedTensor& fused : fused_tensors(model.stored_specs(), dialect, fusions)) {
+    const StoredTensor* stored = find(fused.name);
+    discard(fused.name);
     if (stored == nullptr) {
-      if (bundle.slots.front().required) absent.emplace_back(bundle.name);
-    } else if (is_runnable(*stored, bundle.slots.front())) {
-      add_tensors(model, bundle, *stored, dialect);
-    } else if (!stored->faulty && same_shape(stored->sizes, bundle.sizes(model.config))) {
+      if (fused.specs.front().required) absent.emplace_back(fused.name);
+    } else if (is_runnable(*stored, fused.specs.front())) {
+      add_tensors(model, fused, *stored, dialect);
+    } else if (!stored->faulty && same_shape(stored->sizes, fused.sizes(dialect))) {
       by_unrunnable_type[stored->type_name].push_back(stored);
     }
   }
@@ -173,12 +166,12 @@ void TensorBinder::bind(Model& model, Dialect dialect, Findings& found, Clues cl
     if (absent.size() > 1) found.back().add_evidence("tensors", std::move(absent));
   }
   report_unclaimed(model, dialect, found);
+  return model;
 }
 
 void TensorBinder::report_unclaimed(const Model& model, Dialect dialect, Findings& found) const {
   // Whole further layers have been reported with the key that leaves them out.
-  const TensorSpec next_layer{{model.config.layers, Role::attention_norm}};
-  if (unclaimed_.empty() || find(next_layer.name(dialect)) != nullptr) return;
+  if (find(first_tensor_of(model.config.layers.size(), dialect)) != nullptr) return;
   // After an error, the leftovers may merely follow from it.
   const bool is_sound = first_error(found).ok();
   std::map<Leftover, std::vector<const StoredTensor*>> by_kind;

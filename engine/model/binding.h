@@ -14,29 +14,31 @@ namespace plumb {
 
 Finding unrunnable_type(const StoredTensor& stored);
 
-// Matches the tensors of a file with the slots of an architecture, and notices what is left over.
+// Matches the tensors of a file with those that a model declares, and notices what is left over.
 class TensorBinder {
  public:
   // `tensors` must outlive the binder.
   TensorBinder(std::span<const StoredTensor> tensors, std::string file);
 
   const StoredTensor* find(std::string_view name) const;
+  bool has_prefix(std::string_view prefix) const;
 
   // Lets a stored tensor stand for `name`, unless there is one of that name.
   void alias(std::string_view stored_name, std::string name);
   void discard(std::string_view name);
+  void discard_all(std::string_view prefix);
 
-  // The tensor `name`, if it fits `slot`.
-  Result<Tensor> take(const std::string& name, const TensorSpec& slot);
+  // The tensor `name`, if it fits `spec`.
+  Result<Tensor> take(const std::string& name, const TensorSpec& spec);
 
-  // Fills model.tensors, and adds all that is wrong to `found`; after an error the model is not
-  // whole.
-  void bind(Model& model, Dialect dialect, Findings& found, Clues clues = {});
+  // Makes the model that `keys` describe, and adds all that is wrong to `found`; after an error the
+  // model is not whole. A key that contradicts the tensors is corrected.
+  Result<Model> bind(const Architecture& architecture, Hyperparameters& keys, Dialect dialect,
+                     Findings& found, Clues clues = {});
 
   Finding missing(std::string_view name) const;
 
  private:
-  Packing packing_of(const Model& model, Dialect dialect) const;
   void report_unclaimed(const Model& model, Dialect dialect, Findings& found) const;
 
   std::map<std::string, const StoredTensor*, std::less<>> unclaimed_;

@@ -1,52 +1,147 @@
 #include "model/config.h"
 
-#include <cmath>
-
-#include "base/limits.h"
+#include <algorithm>
+#include <numeric>
 
 namespace plumb {
+namespace {
 
-std::vector<bool> sliding_pattern(uint64_t layers, uint64_t period) {
-  std::vector<bool> sliding(layers);
-  for (uint64_t i = 0; i < layers; ++i) sliding[i] = period == 0 || (i + 1) % period != 0;
-  return sliding;
+// A visitor of fields().
+class RangeCheck {
+ public:
+  template <class... Fields>
+  void operator()(Fields&&... values) {
+    (visit(values), ...);
+  }
+
+  bool passed = true;
+
+ private:
+  template <class T>
+  void visit(Bounded<T>& field) {
+    passed &= field.value >= field.least && field.value <= field.most;  // Never a NaN.
+  }
+  template <class T>
+  void visit(std::vector<T>& items) {
+    for (T& item : items) visit(item);
+  }
+  template <class T>
+  void visit(std::optional<T>& value) {
+    if (value) visit(*value);
+  }
+  template <class... Kinds>
+  void visit(std::variant<Kinds...>& value) {
+    std::visit([this](auto& kind) { this->visit(kind); }, value);
+  }
+  template <class T>
+  void visit(T& value) {
+    if constexpr (std::is_class_v<T>) fields(*this, value);
+  }
+};
+
+void add_tensors_of(const BlockSpec& block, std::vector<TensorSpec>& specs) {
+  specs.insert(specs.end(), block.tensors.begin(), block.tensors.end());
+  for (uint64_t expert = 0; expert < block.experts.count; ++expert) {
+    for (const TensorSpec& spec : block.expert_tensors)
+      specs.emplace_back(spec).key.expert = expert;
+  }
 }
 
-float inverse_root(double value) { return 1 / std::sqrt(static_cast<float>(value)); }
+void add_needs_of(const BlockSpec& block, ModelNeeds& needs) {
+  for (const ScratchSpec& shape : block.scratch) {
+    size_t& count = needs.scratch[shape];
+    count = std::max<size_t>(count, std::ranges::count(block.scratch, shape));
+  }
+  for (const ScratchSpec& input : block.gathered) {
+    needs.widest_input.columns = std::max(needs.widest_input.columns, input.columns);
+    needs.widest_input.rows_per_token =
+        std::max(needs.widest_input.rows_per_token, input.rows_per_token);
+  }
+  needs.experts.count = std::max(needs.experts.count, block.experts.count);
+  needs.experts.used = std::max(needs.experts.used, block.experts.used);
+  needs.has_full_attention |= block.kv_cache && block.kv_cache->window == 0;
+  for (const RowSplit& state : block.states) needs.state_floats += state.count * state.head_rows;
+  needs.needs_cpu |= block.needs_cpu;
+}
 
-float ModelConfig::score_scale() const {
-  return own_score_scale.value_or(inverse_root(static_cast<double>(head_size)));
+}  // namespace
+
+uint64_t ModelConfig::widest_window() const {
+  uint64_t widest = 0;
+  for (const LayerConfig& layer : layers) {
+    if (const auto* attention = layer.block<AttentionConfig>())
+      widest = std::max(widest, attention->window);
+  }
+  return widest;
 }
 
 Status check_config(const ModelConfig& config, std::string_view file) {
-  const Evidence evidence = {{"file", file},
-                             {"heads", config.heads},
-                             {"kv_heads", config.kv_heads},
-                             {"head_size", config.head_size}};
-  if (config.heads % config.kv_heads != 0) {
-    return failure(Code::bad_metadata, "the head count is not a multiple of the KV head count",
-                   evidence);
+  uint64_t experts = 0;
+  for (const LayerConfig& layer : config.layers) {
+    const auto* mixture = layer.block<MoeConfig>();
+    experts += mixture != nullptr ? mixture->experts.count : 0;
+    if (experts <= limits::experts) continue;
+    return failure(Code::limit_exceeded, "the model has more experts than the limit",
+                   {{"file", file},
+                    {"experts", config.first<MoeConfig>()->experts.count},
+                    {"layers", config.layers.size()}});
   }
-  if (config.head_size == 0 || config.head_size % 2 != 0) {
-    return failure(Code::bad_metadata, "the head size is not a positive even number", evidence);
-  }
-  if (config.query_width() > limits::width) {
-    return failure(Code::limit_exceeded, "the heads together are wider than the limit", evidence);
-  }
-  const Experts& experts = config.experts;
-  const Evidence of_experts = {{"file", file},
-                               {"experts", experts.count},
-                               {"used_experts", experts.used},
-                               {"layers", config.layers}};
-  if (experts.count != 0 && (experts.used == 0 || experts.used > experts.count)) {
-    return failure(Code::bad_metadata, "the experts per token are not from 1 to the expert count",
-                   of_experts);
-  }
-  if (experts.count * config.layers > limits::experts ||
-      experts.used * config.d_ffn > limits::width) {
-    return failure(Code::limit_exceeded, "the model has more experts than the limit", of_experts);
-  }
+  for (const LayerConfig& layer : config.layers) TRY(layer.check(file));
   return {};
+}
+
+bool is_sound(const ModelConfig& config) {
+  if (config.layers.empty() || config.layers.size() > limits::layers) return false;
+  ModelConfig visited = config;
+  RangeCheck ranges;
+  ranges(visited);
+  const auto has_room_for_rope = [&](const LayerConfig& layer) {
+    const auto* attention = layer.block<AttentionConfig>();
+    return attention == nullptr || 2 * config.rope_pairs <= attention->head_size;
+  };
+  return ranges.passed && check_config(config, "").ok() && config.rope_pairs != 0 &&
+         std::ranges::all_of(config.layers, has_room_for_rope) &&
+         config.rope.is_sound(config.rope_pairs) &&
+         (!config.sliding_rope || config.sliding_rope->is_sound(config.rope_pairs));
+}
+
+TensorSpec outer_spec(Role role, const ModelConfig& config) {
+  BlockSpec outer;
+  const auto table = [&](BlockSpec::Names names) {
+    return outer.matrix(role, names, config.d_model, config.vocabulary, config.vocabulary_split());
+  };
+  TensorSpec spec =
+      role == Role::embedding ? table({"token_embd.weight", "model.embed_tokens.weight"})
+      : role == Role::output
+          ? table({"output.weight", "lm_head.weight"})
+          : outer.norm(role, {"output_norm.weight", "model.norm.weight"}, config.d_model);
+  spec.required = role != Role::output;
+  spec.in_layer = false;
+  return spec;
+}
+
+std::vector<TensorSpec> tensor_specs(const ModelConfig& config, std::span<const uint64_t> layers) {
+  std::vector<TensorSpec> specs = {outer_spec(Role::embedding, config)};
+  for (const uint64_t layer : layers) {
+    for (const BlockSpec& block : config.layers[layer].declare(layer, config.d_model))
+      add_tensors_of(block, specs);
+  }
+  specs.push_back(outer_spec(Role::output_norm, config));
+  specs.push_back(outer_spec(Role::output, config));
+  return specs;
+}
+
+std::vector<TensorSpec> tensor_specs(const ModelConfig& config) {
+  std::vector<uint64_t> all(config.layers.size());
+  std::iota(all.begin(), all.end(), 0);
+  return tensor_specs(config, all);
+}
+
+ModelNeeds::ModelNeeds(const ModelConfig& config)
+    : widest_input{config.d_model}, window(config.widest_window()) {
+  for (const LayerConfig& layer : config.layers) {
+    for (const BlockSpec& block : layer.declare(0, config.d_model)) add_needs_of(block, *this);
+  }
 }
 
 }  // namespace plumb

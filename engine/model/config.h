@@ -1,63 +1,73 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string_view>
 
 #include "base/result.h"
+#include "model/blocks/layer.h"
 #include "model/rope.h"
 
 namespace plumb {
 
-struct Experts {
-  uint64_t count = 0;  // 0 for a dense model.
-  uint64_t used = 0;
-  bool renormalize = true;  // The weights of the used ones are divided by their sum.
-};
-
-// Sliding-window attention: a token attends to `size` positions, including its own.
-struct Window {
-  uint64_t size = 0;
-  std::vector<bool> sliding;  // By layer; empty if the size is 0.
-  std::optional<Rope> rope;   // Of the sliding layers, if they have their own.
-
-  bool slides(uint64_t layer) const { return size != 0 && sliding[layer]; }
-};
-
-// Every `period`th layer has full attention, and the others slide. With 0 they all slide.
-std::vector<bool> sliding_pattern(uint64_t layers, uint64_t period);
-
-// The numbers that define a model, whatever format it came in.
+// The numbers that define a model, whatever its family and format. The forward pass needs no more.
 struct ModelConfig {
   uint64_t d_model = 0;  // Of the residual stream.
-  uint64_t d_ffn = 0;    // Of the feed-forward block, or of each expert.
-  uint64_t layers = 0;
-  uint64_t heads = 0;
-  uint64_t kv_heads = 0;
-  uint64_t head_size = 0;
   uint64_t vocabulary = 0;
   uint64_t context = 0;  // That it was trained for.
   float norm_epsilon = 0;
-  Rope rope;
-  uint64_t unrotated = 0;  // Elements at the end of each head that rope leaves alone.
-  Experts experts;
-  Window window;
-  std::optional<float> own_score_scale;
+  float embedding_scale = 1;
   float logit_cap = 0;  // If not 0, logits become cap * tanh(logit / cap).
+  Rope rope;
+  std::optional<Rope> sliding_rope;  // For layers with a window, if they have their own.
+  uint64_t rope_pairs = 0;           // The rest of a head is not rotated.
+  std::vector<LayerConfig> layers;
 
-  uint64_t query_width() const { return heads * head_size; }
-  uint64_t kv_width() const { return kv_heads * head_size; }
-  uint64_t heads_per_kv_head() const { return heads / kv_heads; }
-  // A token has a row of the feed-forward block for each expert that it uses.
-  uint64_t ffn_rows(uint64_t tokens) const {
-    return tokens * (experts.used != 0 ? experts.used : 1);
+  // The first block of a kind, or null.
+  template <class Block>
+  const Block* first() const {
+    for (const LayerConfig& layer : layers) {
+      if (const auto* block = layer.block<Block>()) return block;
+    }
+    return nullptr;
   }
-  uint64_t rope_pairs() const { return (head_size - unrotated) / 2; }
-  float score_scale() const;
+  bool has_experts() const { return first<MoeConfig>() != nullptr; }
+  uint64_t widest_window() const;  // 0 if no layer slides.
+  RowSplit residual_split() const { return RowSplit::blocks(d_model); }
+  RowSplit vocabulary_split() const { return RowSplit::blocks(vocabulary); }
 };
 
-float inverse_root(double value);
+void fields(auto& io, ModelConfig& c) {
+  io(count_up_to(limits::width, c.d_model), count_up_to(limits::vocabulary, c.vocabulary),
+     c.context, c.norm_epsilon, c.embedding_scale, c.logit_cap, c.rope, c.sliding_rope,
+     zero_up_to(limits::width, c.rope_pairs), c.layers);
+}
 
-// The counts fit together. After this no product of two of them overflows.
+// The counts, each within its own limit, fit together. After this no product of two overflows.
 Status check_config(const ModelConfig& config, std::string_view file);
+
+// All that the readers of a file check, for a config that came from another node.
+bool is_sound(const ModelConfig& config);
+
+// The embedding, the final norm and the output matrix.
+TensorSpec outer_spec(Role role, const ModelConfig& config = {});
+
+// In the order in which files have them. The second gives those of the named layers alone.
+std::vector<TensorSpec> tensor_specs(const ModelConfig& config);
+std::vector<TensorSpec> tensor_specs(const ModelConfig& config, std::span<const uint64_t> layers);
+
+// What the blocks of a model need together.
+struct ModelNeeds {
+  explicit ModelNeeds(const ModelConfig& config);
+
+  // Blocks share buffers of equal shape, so this is the most of each that one block has.
+  std::map<ScratchSpec, size_t> scratch;
+  ScratchSpec widest_input;  // Of any matrix.
+  Experts experts;           // The most of each count.
+  bool has_full_attention = false;
+  uint64_t window = 0;        // The widest.
+  uint64_t state_floats = 0;  // Recurrent, for one sequence in all layers.
+  bool needs_cpu = false;
+};
 
 }  // namespace plumb

@@ -3,29 +3,47 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
 
 #include "base/limits.h"
+#include "model/binding.h"
 
 namespace plumb {
 namespace {
 
+using Keys = Hyperparameters;
+
 struct SizeKey {
-  uint64_t& (*field)(ModelConfig&);
+  uint64_t& (*field)(Keys&);
   std::string_view gguf;
   std::string_view hugging_face;
 };
-// Likeliest culprit first, which breaks ties between keys.
+
+template <auto... Path>
+uint64_t& field_at(Keys& keys) {
+  return (keys.*....*Path);
+}
+
+// Likeliest culprit first, which breaks ties between keys. A field that is 0 came from no key.
 constexpr SizeKey size_keys[] = {
-    {[](ModelConfig& s) -> uint64_t& { return s.d_model; }, "embedding_length", "hidden_size"},
-    {[](ModelConfig& s) -> uint64_t& { return s.d_ffn; }, "feed_forward_length",
-     "intermediate_size"},
-    {[](ModelConfig& s) -> uint64_t& { return s.vocabulary; }, "vocab_size", "vocab_size"},
-    {[](ModelConfig& s) -> uint64_t& { return s.kv_heads; }, "attention.head_count_kv",
-     "num_key_value_heads"},
-    {[](ModelConfig& s) -> uint64_t& { return s.heads; }, "attention.head_count",
-     "num_attention_heads"},
-    {[](ModelConfig& s) -> uint64_t& { return s.head_size; }, "attention.key_length", "head_dim"},
-    {[](ModelConfig& s) -> uint64_t& { return s.experts.count; }, "expert_count", "num_experts"},
+    {field_at<&Keys::d_model>, "embedding_length", "hidden_size"},
+    {field_at<&Keys::d_ffn>, "feed_forward_length", "intermediate_size"},
+    {field_at<&Keys::d_expert>, "expert_feed_forward_length", "moe_intermediate_size"},
+    {field_at<&Keys::vocabulary>, "vocab_size", "vocab_size"},
+    {field_at<&Keys::kv_heads>, "attention.head_count_kv", "num_key_value_heads"},
+    {field_at<&Keys::heads>, "attention.head_count", "num_attention_heads"},
+    {field_at<&Keys::head_size>, "attention.key_length", "head_dim"},
+    {field_at<&Keys::experts, &Experts::count>, "expert_count", "num_experts"},
+    {field_at<&Keys::delta, &DeltaNetSizes::key_heads>, "ssm.group_count", "linear_num_key_heads"},
+    {field_at<&Keys::delta, &DeltaNetSizes::key_size>, "ssm.state_size", "linear_key_head_dim"},
+    {field_at<&Keys::delta, &DeltaNetSizes::value_heads>, "ssm.time_step_rank",
+     "linear_num_value_heads"},
+    {field_at<&Keys::delta, &DeltaNetSizes::value_size>, "", "linear_value_head_dim"},
+    {field_at<&Keys::delta, &DeltaNetSizes::value_width>, "ssm.inner_size", ""},
+    {field_at<&Keys::delta, &DeltaNetSizes::conv_kernel>, "ssm.conv_kernel",
+     "linear_conv_kernel_dim"},
 };
 
 struct Misfit {
@@ -35,118 +53,159 @@ struct Misfit {
 
 struct Hypothesis {
   const SizeKey* key;
-  ModelConfig config;
+  Keys keys;
   size_t misfits;
 };
 
 class Contradictions {
  public:
-  Contradictions(Model& model, const StoredView& stored, Findings& found)
-      : model_(model), stored_(stored), found_(found) {}
+  Contradictions(const Architecture& architecture, Keys& keys, const StoredView& stored,
+                 Findings& found)
+      : architecture_(architecture), keys_(keys), stored_(stored), found_(found) {}
 
-  void settle() {
+  Result<Fusions> settle() {
+    // Beyond the limits, the tensors may be too many to list.
+    if (const Status fit = check(keys_); !fit.ok() && fit.finding().code == Code::limit_exceeded)
+      return fit;
     settle_layers();
+    const ModelConfig config = architecture_.configure(keys_);
+    choose_sample(config);
+    fusions_ = fusions_in_use(architecture_.fusions, specs_of(keys_, sample_), stored_.dialect,
+                              [&](auto name) { return stored_.tensors.find(name) != nullptr; });
     constexpr int most_keys = 3;
     for (int round = 0; round < most_keys && blame_a_key(); ++round) {
     }
-    constexpr size_t most_reported = 8;
-    const std::vector<Misfit> rest = misfits(model_.config);
-    if (rest.empty()) return;
-    const std::vector<Misfit> sample = misfits(sampled(model_.config));
-    for (const Misfit& misfit : std::span(rest).first(std::min(most_reported, rest.size()))) {
-      found_.push_back(wrong_shape(*misfit.tensor, misfit.expected));
-      // Beyond the sample, nothing shows whether a hypothesis makes it fit.
-      const bool is_sampled = std::ranges::count(sample, misfit.tensor, &Misfit::tensor) != 0;
-      if (const auto best = is_sampled ? best_hypothesis(misfit) : std::nullopt)
-        add_key(found_.back(), *best);
-      if (rest.size() > most_reported) found_.back().add_evidence("count", rest.size());
-    }
+    TRY(check(keys_));
+    report_the_rest();
+    return fusions_;
   }
 
  private:
-  std::string key_name(std::string_view gguf, std::string_view hugging_face) const {
-    if (stored_.dialect == Dialect::hugging_face) return std::string(hugging_face);
-    return fmt::format("{}.{}", model_.architecture->name, gguf);
+  Status check(const Keys& keys) const {
+    return check_config(architecture_.configure(keys), stored_.file);
   }
 
-  std::string first_tensor_of(uint64_t layer) const {
-    return TensorSpec{{layer, Role::attention_norm}}.name(stored_.dialect);
+  std::string key_name(std::string_view gguf, std::string_view hugging_face) const {
+    if (stored_.dialect == Dialect::hugging_face) return std::string(hugging_face);
+    return fmt::format("{}.{}", architecture_.name, gguf);
   }
 
   void settle_layers() {
-    const uint64_t given = model_.config.layers;
+    const TensorBinder& tensors = stored_.tensors;
+    const Dialect dialect = stored_.dialect;
+    const uint64_t given = keys_.layers;
     uint64_t layers = given;
-    while (layers < limits::layers && stored_.find(first_tensor_of(layers)) != nullptr) ++layers;
-    while (layers > 0 && !stored_.has_prefix(layer_prefix(layers - 1, stored_.dialect))) --layers;
-    if (layers == given || layers == 0) return;
-    const std::string key = key_name("block_count", "num_hidden_layers");
-    found_.push_back(
-        failure(layers < given ? Code::missing_tensor : Code::bad_metadata,
-                fmt::format("{} says {} layers, but there are tensors for {}", key, given, layers),
-                {{"file", stored_.file},
-                 {"key", key},
-                 {"value", given},
-                 {"implied_value", layers},
-                 {"tensor", first_tensor_of(std::min(given, layers))}}));
-    model_.config.layers = std::min(given, layers);
+    while (layers < limits::layers && tensors.find(first_tensor_of(layers, dialect)) != nullptr)
+      ++layers;
+    while (layers > 0 && !tensors.has_prefix(layer_prefix(layers - 1, dialect))) --layers;
+    if (layers != given && layers != 0) {
+      const std::string key = key_name("block_count", "num_hidden_layers");
+      const uint64_t skipped = keys_.prediction_layers;
+      found_.push_back(failure(layers < given ? Code::missing_tensor : Code::bad_metadata,
+                               fmt::format("{} says {} layers, but there are tensors for {}", key,
+                                           given + skipped, layers + skipped),
+                               {{"file", stored_.file},
+                                {"key", key},
+                                {"value", given + skipped},
+                                {"implied_value", layers + skipped},
+                                {"tensor", first_tensor_of(std::min(given, layers), dialect)}}));
+      keys_.layers = std::min(given, layers);
+    }
+    all_layers_.resize(keys_.layers);
+    std::iota(all_layers_.begin(), all_layers_.end(), 0);
   }
 
-  std::vector<Misfit> misfits(const ModelConfig& config) const {
+  // Enough layers to tell, with one of each kind, and few enough to try many hypotheses on.
+  void choose_sample(const ModelConfig& config) {
+    std::set<std::pair<size_t, size_t>> kinds;
+    for (const uint64_t index : all_layers_) {
+      const LayerConfig& layer = config.layers[index];
+      const bool is_new = kinds.emplace(layer.mixer.index(), layer.ffn.index()).second;
+      if (is_new || index < 256 / (keys_.experts.count + 1)) sample_.push_back(index);
+    }
+  }
+
+  std::vector<TensorSpec> specs_of(const Keys& keys, std::span<const uint64_t> layers) const {
+    const ModelConfig config = architecture_.configure(keys);
+    return architecture_.stored(tensor_specs(config, layers), config);
+  }
+
+  std::vector<Misfit> misfits(const Keys& keys, std::span<const uint64_t> layers) const {
     std::vector<Misfit> all;
-    for (const FusedTensor& bundle :
-         bundles(tensor_slots(*model_.architecture, config), stored_.dialect, stored_.packing)) {
-      const StoredTensor* tensor = stored_.find(bundle.name);
-      std::vector<uint64_t> expected = bundle.sizes(config);
+    for (const FusedTensor& fused :
+         fused_tensors(specs_of(keys, layers), stored_.dialect, fusions_)) {
+      const StoredTensor* tensor = stored_.tensors.find(fused.name);
+      std::vector<uint64_t> expected = fused.sizes(stored_.dialect);
       if (tensor != nullptr && !same_shape(tensor->sizes, expected))
         all.push_back({tensor, std::move(expected)});
     }
     return all;
   }
 
-  // Enough layers to tell, and few enough to try many hypotheses on.
-  static ModelConfig sampled(ModelConfig config) {
-    config.layers =
-        std::min(config.layers, std::max<uint64_t>(1, 256 / (config.experts.count + 1)));
-    return config;
+  // Values of `key` that may give an axis of `misfit` its actual size.
+  std::set<uint64_t> candidate_values(const SizeKey& key, const Misfit& misfit) const {
+    Keys doubled = keys_;
+    const uint64_t value = key.field(doubled);
+    if (value == 0) return {};
+    key.field(doubled) *= 2;
+    const std::vector<Misfit> others = misfits(doubled, sample_);
+    const auto other = std::ranges::find(others, misfit.tensor, &Misfit::tensor);
+    if (other == others.end()) return {2 * value};
+    std::set<uint64_t> values;
+    const auto add = [&](double candidate) {
+      if (candidate >= 1 && candidate <= limits::vocabulary && candidate == std::floor(candidate))
+        values.insert(static_cast<uint64_t>(candidate));
+    };
+    const std::vector<uint64_t>& sizes = misfit.tensor->sizes;
+    for (size_t axis = 0; axis < misfit.expected.size(); ++axis) {
+      const auto actual = static_cast<double>(axis < sizes.size() ? sizes[axis] : 1);
+      const auto expected = static_cast<double>(misfit.expected[axis]);
+      const auto now = static_cast<double>(value);
+      // An axis is a sum of products of keys, so it is linear in each.
+      const double growth = static_cast<double>(other->expected[axis]) - expected;
+      if (actual == expected || actual == 0) continue;
+      if (growth > 0) add(now + now * (actual - expected) / growth);
+      // Through a size that follows from the key, it may go with its ratio or its inverse.
+      add(now * actual / std::max(expected, 1.0));
+      add(now * expected / actual);
+    }
+    return values;
   }
 
-  // Configs with `key` scaled by the ratio between an actual and an expected axis of `misfit`.
-  std::vector<ModelConfig> candidates(const SizeKey& key, const Misfit& misfit) const {
-    std::vector<ModelConfig> shapes;
-    const auto add = [&](uint64_t times, uint64_t over) {
-      ModelConfig config = model_.config;
-      uint64_t& field = key.field(config);
-      const uint64_t product = checked_multiply(field, times).value_or(0);
-      if (product == 0 || over == 0 || product % over != 0 || product / over > limits::vocabulary)
-        return;
+  std::vector<Keys> candidates(const SizeKey& key, const Misfit& misfit) const {
+    std::vector<Keys> all;
+    for (const uint64_t value : candidate_values(key, misfit)) {
+      Keys keys = keys_;
+      uint64_t& field = key.field(keys);
       const bool head_size_follows =
-          config.head_size == config.d_model / config.heads && &field != &config.head_size;
-      field = product / over;
-      if (check_config(config, "").ok()) shapes.push_back(config);
-      config.head_size = config.d_model / config.heads;
-      if (head_size_follows && check_config(config, "").ok()) shapes.push_back(config);
-    };
-    for (size_t axis = 0; axis < std::min(misfit.expected.size(), misfit.tensor->sizes.size());
-         ++axis) {
-      if (misfit.tensor->sizes[axis] == misfit.expected[axis]) continue;
-      add(misfit.tensor->sizes[axis], misfit.expected[axis]);
-      add(misfit.expected[axis], misfit.tensor->sizes[axis]);
+          keys.head_size == keys.d_model / keys.heads && &field != &keys.head_size;
+      field = value;
+      if (check(keys).ok()) all.push_back(keys);
+      keys.head_size = keys.d_model / keys.heads;
+      if (head_size_follows && check(keys).ok()) all.push_back(keys);
     }
-    return shapes;
+    return all;
+  }
+
+  // Tensors show only the product of a head count and a head size. Most models rotate the whole
+  // head, and have recurrent keys and values of one size.
+  int oddities(const Keys& keys) const {
+    const DeltaNetSizes& delta = keys.delta;
+    return int{keys.head_size != stored_.clues.rotated_size} +
+           int{delta.key_size != delta.value_size &&
+               delta.key_size * delta.value_heads != delta.value_width};
   }
 
   // Of the changes to one key that make `misfit` fit, the one that leaves the fewest others.
   std::optional<Hypothesis> best_hypothesis(const Misfit& misfit) const {
     std::optional<Hypothesis> best;
     for (const SizeKey& key : size_keys) {
-      for (ModelConfig& config : candidates(key, misfit)) {
-        const std::vector<Misfit> left = misfits(sampled(config));
+      for (Keys& keys : candidates(key, misfit)) {
+        const std::vector<Misfit> left = misfits(keys, sample_);
         if (std::ranges::count(left, misfit.tensor, &Misfit::tensor) != 0) continue;
-        const auto rank = [&](size_t misfits, const ModelConfig& tried) {
-          return std::pair(misfits, tried.head_size != stored_.clues.rotated_size);
-        };
-        if (!best || rank(left.size(), config) < rank(best->misfits, best->config))
-          best = Hypothesis{&key, std::move(config), left.size()};
+        if (!best ||
+            std::pair(left.size(), oddities(keys)) < std::pair(best->misfits, oddities(best->keys)))
+          best = Hypothesis{&key, std::move(keys), left.size()};
       }
     }
     return best;
@@ -158,30 +217,52 @@ class Contradictions {
                            stored_.clues.has_token_list;
     const std::string name =
         by_tokens ? "tokenizer.ggml.tokens" : key_name(key.gguf, key.hugging_face);
-    finding.message += fmt::format(": {} gives {}, and the tensor {}", name,
-                                   key.field(model_.config), key.field(hypothesis.config));
+    finding.message += fmt::format(": {} gives {}, and the tensor {}", name, key.field(keys_),
+                                   key.field(hypothesis.keys));
     finding.add_evidence("key", name);
-    finding.add_evidence("value", key.field(model_.config));
-    finding.add_evidence("implied_value", key.field(hypothesis.config));
+    finding.add_evidence("value", key.field(keys_));
+    finding.add_evidence("implied_value", key.field(hypothesis.keys));
   }
 
   bool blame_a_key() {
-    const std::vector<Misfit> before = misfits(sampled(model_.config));
+    const std::vector<Misfit> before = misfits(keys_, sample_);
     if (before.empty()) return false;
     const std::optional<Hypothesis> best = best_hypothesis(before.front());
     if (!best || best->misfits >= before.size()) return false;
-    Finding finding = wrong_shape(*before.front().tensor, before.front().expected);
+    // Keys that do not even fit each other are reported as that.
+    const Status fit = check(keys_);
+    Finding finding =
+        fit.ok() ? wrong_shape(*before.front().tensor, before.front().expected) : fit.finding();
     add_key(finding, *best);
-    const size_t all = misfits(model_.config).size();
-    finding.add_evidence("count", all - std::min(all, misfits(best->config).size()));
+    const size_t all = misfits(keys_, all_layers_).size();
+    finding.add_evidence("count", all - std::min(all, misfits(best->keys, all_layers_).size()));
     found_.push_back(std::move(finding));
-    model_.config = best->config;
+    keys_ = best->keys;
     return true;
   }
 
-  Model& model_;
+  void report_the_rest() {
+    constexpr size_t most_reported = 8;
+    const std::vector<Misfit> rest = misfits(keys_, all_layers_);
+    if (rest.empty()) return;
+    const std::vector<Misfit> sample = misfits(keys_, sample_);
+    for (const Misfit& misfit : std::span(rest).first(std::min(most_reported, rest.size()))) {
+      found_.push_back(wrong_shape(*misfit.tensor, misfit.expected));
+      // Beyond the sample, nothing shows whether a hypothesis makes it fit.
+      const bool is_sampled = std::ranges::count(sample, misfit.tensor, &Misfit::tensor) != 0;
+      if (const auto best = is_sampled ? best_hypothesis(misfit) : std::nullopt)
+        add_key(found_.back(), *best);
+      if (rest.size() > most_reported) found_.back().add_evidence("count", rest.size());
+    }
+  }
+
+  const Architecture& architecture_;
+  Keys& keys_;
   const StoredView& stored_;
   Findings& found_;
+  std::vector<uint64_t> all_layers_;
+  std::vector<uint64_t> sample_;
+  Fusions fusions_;
 };
 
 }  // namespace
@@ -221,8 +302,9 @@ Status check_keys_are_under(const GgufFile& file, std::string_view name) {
       "get the file as it was converted; another name does not make an engine run it");
 }
 
-void settle_contradictions(Model& model, const StoredView& stored, Findings& found) {
-  Contradictions(model, stored, found).settle();
+Result<Fusions> settle_contradictions(const Architecture& architecture, Hyperparameters& keys,
+                                      const StoredView& stored, Findings& found) {
+  return Contradictions(architecture, keys, stored, found).settle();
 }
 
 }  // namespace plumb

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "formats/stored_tensor.h"
 #include "model/model.h"
 
@@ -13,12 +11,9 @@ struct Clues {
   uint64_t rotated_size = 0;    // Most models rotate the whole head.
 };
 
-// The stored tensors, as a model's slots see them.
 struct StoredView {
-  std::function<const StoredTensor*(std::string_view name)> find;
-  std::function<bool(std::string_view prefix)> has_prefix;
+  const TensorBinder& tensors;
   Dialect dialect;
-  Packing packing;
   std::string file;
   Clues clues;
 };
@@ -30,8 +25,10 @@ Finding wrong_shape(const StoredTensor& tensor, std::span<const uint64_t> expect
 // Editing the architecture's name alone leaves every key under the old one.
 Status check_keys_are_under(const GgufFile& file, std::string_view name);
 
-// Reports tensor shapes that disagree with the config. One wrong key makes many tensors mismatch,
-// so if another value of a key explains them, that key is reported once and corrected in `model`.
-void settle_contradictions(Model& model, const StoredView& stored, Findings& found);
+// Reports tensor shapes that disagree with `keys`. One wrong key makes many tensors mismatch, so if
+// another value of a key explains them, that key is reported once and corrected. Returns how the
+// file joins its tensors, or fails if the keys still do not fit together.
+Result<Fusions> settle_contradictions(const Architecture& architecture, Hyperparameters& keys,
+                                      const StoredView& stored, Findings& found);
 
 }  // namespace plumb

@@ -37,6 +37,10 @@ const Tensor* Model::find(const TensorKey& key) const {
   return found == tensors.end() ? nullptr : &found->second;
 }
 
+std::vector<TensorSpec> Model::stored_specs() const {
+  return architecture->stored(tensor_specs(config), config);
+}
+
 uint64_t Model::weight_bytes() const {
   uint64_t total = 0;
   for (const auto& [key, tensor] : tensors) total += tensor.bytes();

@@ -8,8 +8,7 @@
 #include "base/json.h"
 #include "base/result.h"
 #include "formats/gguf_reader.h"
-#include "model/config.h"
-#include "model/slots.h"
+#include "model/architecture.h"
 #include "model/tensor.h"
 
 namespace plumb {
@@ -17,7 +16,7 @@ namespace plumb {
 // A checked description of a model: every tensor that its architecture needs is here, with the
 // shape that its settings call for. No output matrix means that the embedding serves as one.
 struct Model {
-  const Architecture* architecture = nullptr;
+  const Architecture* architecture = nullptr;  // Null on a worker, which has no files.
   ModelConfig config;
   std::map<TensorKey, Tensor> tensors;
 
@@ -26,6 +25,7 @@ struct Model {
   std::function<Status(Findings& warnings)> check_weights = [](Findings&) { return Status(); };
 
   const Tensor* find(const TensorKey& key) const;
+  std::vector<TensorSpec> stored_specs() const;  // As its architecture's files have them.
   uint64_t weight_bytes() const;
   uint64_t parameters() const;
 };
@@ -43,6 +43,10 @@ Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings);
 
 // The keys that model_from_gguf() reads.
 void write_gguf_settings(const Model& model, Metadata& metadata);
+// Updates the keys that a copy of a GGUF file takes over, where its family has several spellings
+// or the copy leaves layers out.
+void restate_gguf_settings(const Model& model, Metadata& metadata);
+
 // `json` is the content of the file `config_name`.
 Result<Model> model_from_hugging_face(const Json& json, const std::string& config_name,
                                       const std::vector<StoredTensor>& tensors, Findings& warnings);

@@ -40,6 +40,18 @@ float yarn_frequency(const Rope& rope, uint64_t pair, uint64_t pairs) {
 
 }  // namespace
 
+bool Rope::is_sound(uint64_t pairs) const {
+  const auto at_least = [](float least) {
+    return [=](float value) { return std::isfinite(value) && value >= least; };
+  };
+  const auto is_divisor = at_least(1e-3F);
+  const auto fits = [&](const std::vector<float>& list) {
+    return (list.empty() || list.size() == pairs) && std::ranges::all_of(list, is_divisor);
+  };
+  return fits(divisors) && fits(long_divisors) && at_least(1)(base) && is_divisor(factor) &&
+         (!yarn || (original_context != 0 && is_divisor(beta_fast) && is_divisor(beta_slow)));
+}
+
 std::vector<float> llama3_divisors(float base, uint64_t pairs, const Llama3Scaling& scaling) {
   std::vector<float> divisors(pairs);
   for (uint64_t j = 0; j < pairs; ++j) {

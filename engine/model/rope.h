@@ -34,7 +34,14 @@ struct Rope {
   bool is_long_in(uint64_t context) const {
     return !long_divisors.empty() && context > original_context;
   }
+  // Within the bounds of a model file. Beyond them, angles are too large to reduce modulo 2 pi.
+  bool is_sound(uint64_t pairs) const;
 };
+
+void fields(auto& io, Rope& c) {
+  io(c.base, c.divisors, c.long_divisors, c.original_context, c.factor, c.gain, c.yarn, c.beta_fast,
+     c.beta_slow, c.truncate);
+}
 
 double yarn_gain(double factor, double strength = 1);
 

@@ -11,26 +11,6 @@
 namespace plumb {
 namespace {
 
-struct CountKey {
-  uint64_t ModelConfig::* field;
-  std::string_view gguf;
-  std::string_view hugging_face;
-  uint64_t limit;
-  uint64_t (*fallback)(const ModelConfig& so_far) = nullptr;
-};
-
-constexpr CountKey count_keys[] = {
-    {&ModelConfig::d_model, "embedding_length", "hidden_size", limits::width},
-    {&ModelConfig::layers, "block_count", "num_hidden_layers", limits::layers},
-    {&ModelConfig::heads, "attention.head_count", "num_attention_heads", limits::width},
-    {&ModelConfig::kv_heads, "attention.head_count_kv", "num_key_value_heads", limits::width,
-     [](const ModelConfig& config) { return config.heads; }},
-    {&ModelConfig::head_size, "attention.key_length", "head_dim", limits::width,
-     [](const ModelConfig& config) { return config.d_model / config.heads; }},
-};
-
-constexpr std::string_view gguf_epsilon = "attention.layer_norm_rms_epsilon";
-
 // Some writers give one value for each layer. If they are all alike, that is the value.
 Json collapse(const Value& value) {
   if (value.size() == 0) return Json::Array{};
@@ -43,32 +23,6 @@ Json collapse(const Value& value) {
     items.push_back(item_to_json(value, i));
   }
   return items;
-}
-
-Result<Experts> read_experts(const Settings& settings) {
-  const bool gguf = settings.dialect() == Dialect::gguf;
-  std::string_view key = gguf ? "expert_count" : "num_local_experts";
-  if (!gguf && settings.get(key).is_null()) key = "num_experts";
-  const std::string_view used_key = gguf ? "expert_used_count" : "num_experts_per_tok";
-  std::string_view norm_key = gguf ? "expert_weights_norm" : "norm_topk_prob";
-  if (gguf && settings.get(norm_key).is_null()) norm_key = "norm_top_k_prob";  // As ollama has it.
-  settings.skip({used_key, norm_key});
-  if (!gguf) settings.skip({"num_experts"});  // Of two counts, the tensors have to fit the first.
-  Experts experts;
-  experts.count = TRY(settings.count_or_zero(key, limits::experts));
-  if (experts.count == 0) return experts;
-  experts.used = TRY(settings.count(used_key, limits::experts));
-  experts.renormalize = TRY(settings.flag(norm_key, true));
-  return experts;
-}
-
-Result<uint64_t> read_hidden(const Settings& settings, const Experts& experts) {
-  const bool gguf = settings.dialect() == Dialect::gguf;
-  const std::string_view own = gguf ? "expert_feed_forward_length" : "moe_intermediate_size";
-  const std::string_view dense = gguf ? "feed_forward_length" : "intermediate_size";
-  settings.skip({own, dense});  // Only one of the two applies.
-  return settings.count(experts.count != 0 && !settings.get(own).is_null() ? own : dense,
-                        limits::width);
 }
 
 }  // namespace
@@ -114,6 +68,10 @@ void Settings::add_members(const std::string& group) {
 
 void Settings::assume(const Json& defaults) {
   for (const auto& [key, value] : defaults.members()) entries_.emplace(key, Entry{value, true});
+}
+
+void Settings::restate(std::string_view key, Json value) {
+  entries_[std::string(key)] = {std::move(value), true};
 }
 
 Json Settings::get(std::string_view key) const {
@@ -194,45 +152,14 @@ void SettingsWriter::operator()(std::string_view key, Value value) const {
   metadata_.set(fmt::format("{}.{}", architecture_, key), std::move(value));
 }
 
-Result<ModelConfig> read_model_config(const Settings& settings, bool may_have_experts) {
-  const bool gguf = settings.dialect() == Dialect::gguf;
-  ModelConfig config;
-  config.context = settings.noting(
-      settings.count(gguf ? "context_length" : "max_position_embeddings", limits::context),
-      limits::context);
-  config.norm_epsilon = static_cast<float>(settings.noting(
-      gguf ? settings.real(gguf_epsilon, 0) : settings.real("rms_norm_eps", 0, 1e-6), 0));
-  Status last_fault;
-  const auto read = [&](const Result<uint64_t>& count) -> uint64_t {
-    if (count.ok()) return *count;
-    settings.note(std::exchange(last_fault, count.status()));
-    return 1;
-  };
-  for (const CountKey& key : count_keys) {
-    std::optional<uint64_t> fallback;
-    if (key.fallback != nullptr) fallback = key.fallback(config);
-    config.*key.field =
-        read(settings.count(gguf ? key.gguf : key.hugging_face, key.limit, fallback));
-  }
-  if (may_have_experts) config.experts = TRY(read_experts(settings));
-  config.d_ffn = read(read_hidden(settings, config.experts));
-  TRY(last_fault);
-  TRY(check_config(config, settings.file()));
-  return config;
+void SettingsWriter::erase(std::string_view key) const {
+  const std::string name = fmt::format("{}.{}", architecture_, key);
+  metadata_.erase_if([&](const Metadata::Entry& entry) { return entry.key == name; });
 }
 
-void write_model_config(const ModelConfig& config, const SettingsWriter& set) {
-  for (const CountKey& key : count_keys) set(key.gguf, config.*key.field);
-  set("context_length", config.context);
-  set("feed_forward_length", config.d_ffn);
-  set("attention.value_length", config.head_size);
-  set("vocab_size", config.vocabulary);
-  set(gguf_epsilon, config.norm_epsilon);
-  if (config.experts.count == 0) return;
-  set("expert_count", config.experts.count);
-  set("expert_used_count", config.experts.used);
-  set("expert_feed_forward_length", config.d_ffn);
-  if (!config.experts.renormalize) set("expert_weights_norm", false);
+size_t SettingsWriter::items_of(std::string_view key) const {
+  const Value* value = metadata_.find(fmt::format("{}.{}", architecture_, key));
+  return value != nullptr ? value->size() : 0;
 }
 
 }  // namespace plumb

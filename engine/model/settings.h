@@ -10,11 +10,9 @@
 #include "base/json.h"
 #include "base/result.h"
 #include "formats/metadata.h"
-#include "model/config.h"
+#include "model/tensor_spec.h"
 
 namespace plumb {
-
-enum class Dialect : uint8_t { gguf, hugging_face };
 
 // Checked access to a model's keys: a GGUF file's under its architecture, or config.json's. Asking
 // for a key marks it as read, so that the rest can be reported.
@@ -32,6 +30,7 @@ class Settings {
   // Gives the members of `defaults` to the keys that the file lacks.
   void assume(const Json& defaults);
   void erase(std::string_view key) { entries_.erase(std::string(key)); }
+  void restate(std::string_view key, Json value);  // For the readers that come later.
 
   Json get(std::string_view key) const;  // Null if absent.
   // Marks keys that have no effect, given those that were read.
@@ -90,16 +89,13 @@ class SettingsWriter {
     using Stored = std::conditional_t<std::is_same_v<T, uint64_t>, uint32_t, T>;
     (*this)(key, Value::of(static_cast<Stored>(value)));
   }
+  void erase(std::string_view key) const;
+  size_t items_of(std::string_view key) const;  // 0 if it is not set.
 
  private:
   Metadata& metadata_;
   std::string_view architecture_;
 };
-
-// The counts and the norm's epsilon, which both dialects give alike. Not the vocabulary, the rope
-// or the window.
-Result<ModelConfig> read_model_config(const Settings& settings, bool may_have_experts);
-void write_model_config(const ModelConfig& config, const SettingsWriter& set);
 
 // Item `index` of a value, for JSON output and findings.
 Json item_to_json(const Value& value, size_t index);

@@ -5,45 +5,38 @@
 #include "base/buffer.h"
 
 namespace plumb {
-namespace {
 
-class PlusOne final : public ByteSource {
- public:
-  explicit PlusOne(Tensor tensor) : tensor_(std::move(tensor)) {}
-
-  std::string name() const override { return tensor_.source->name(); }
-  uint64_t size() const override { return tensor_.rows * tensor_.columns * sizeof(float); }
-
-  Status read_at(uint64_t offset, std::span<std::byte> out) const override {
-    std::vector<float> values = TRY(tensor_.read_floats());
-    for (float& value : values) value += 1;
-    std::ranges::copy(std::as_bytes(std::span(values)).subspan(offset, out.size()), out.begin());
-    return {};
+std::vector<StoredRun> stored_runs(const RowOrder& order, Range rows) {
+  if (order.is_plain()) return {{rows, rows.begin}};
+  std::vector<StoredRun> runs;
+  for (uint64_t row = rows.begin; row < rows.end; ++row) {
+    const uint64_t place = order.place(row);
+    if (runs.empty() || runs.back().place + runs.back().rows.size() != place)
+      runs.push_back({{row, row}, place});
+    ++runs.back().rows.end;
   }
-
- private:
-  Tensor tensor_;
-};
-
-}  // namespace
-
-Tensor plus_one(const Tensor& tensor) {
-  return {tensor.name, &tensor_type(TypeId::f32), tensor.columns, tensor.rows,
-          std::make_shared<PlusOne>(tensor)};
+  return runs;
 }
 
 Status Tensor::read_rows(Range wanted, std::span<std::byte> out) const {
   const uint64_t width = row_bytes();
-  if (interleaved_rows == 0) {
-    return source->read_at(offset + wanted.begin * width, out.first(wanted.size() * width));
+  const std::vector<StoredRun> runs = stored_runs(order, wanted);
+  const auto part_for = [&](const StoredRun& run) {
+    return out.subspan((run.rows.begin - wanted.begin) * width, run.rows.size() * width);
+  };
+  if (runs.size() <= 1 || 2 * runs.size() <= wanted.size()) {
+    for (const StoredRun& run : runs)
+      TRY(source->read_at(offset + run.place * width, part_for(run)));
+    return {};
   }
-  const uint64_t first = wanted.begin - wanted.begin % interleaved_rows;
-  std::vector<std::byte> runs;
-  TRY(resize_buffer(runs, (round_up(wanted.end, interleaved_rows) - first) * width));
-  TRY(source->read_at(offset + first * width, runs));
-  for (uint64_t row = wanted.begin; row < wanted.end; ++row) {
-    std::copy_n(&runs[(interleaved_place(row, interleaved_rows) - first) * width], width,
-                &out[(row - wanted.begin) * width]);
+  // Scattered single rows are cheaper to pick from one read.
+  const auto [first, last] = std::ranges::minmax(runs, {}, &StoredRun::place);
+  std::vector<std::byte> stored;
+  TRY(resize_buffer(stored, (last.place + last.rows.size() - first.place) * width));
+  TRY(source->read_at(offset + first.place * width, stored));
+  for (const StoredRun& run : runs) {
+    const std::span<std::byte> part = part_for(run);
+    std::copy_n(&stored[(run.place - first.place) * width], part.size(), part.begin());
   }
   return {};
 }

@@ -35,15 +35,30 @@ Result<std::unique_ptr<Engine>> Engine::create(const Model& model, const Placeme
   LoadedModel loaded = TRY(load_here(model, placement, progress));
   Findings doubts;
   TRY(model.check_weights(doubts));
-  return std::make_unique<Engine>(std::move(loaded), model.config.vocabulary);
+  return std::make_unique<Engine>(std::move(loaded), model.config);
 }
 
-Engine::Engine(LoadedModel loaded, uint64_t vocabulary, Notify notify, Recovery recovery)
+Engine::Engine(LoadedModel loaded, const ModelConfig& config, Notify notify, Recovery recovery)
     : loaded_(std::move(loaded)),
-      vocabulary_(vocabulary),
+      vocabulary_(config.vocabulary),
       notify_(std::move(notify)),
       recovery_(std::move(recovery)),
-      sequences_(placement().sequences) {}
+      needs_(config),
+      states_({needs_, placement().settings()}),
+      tokens_(placement().sequences) {}
+
+uint64_t Engine::resumable(uint32_t sequence, uint64_t position) const {
+  // Equal ids do not mean equal inputs where embeddings were given.
+  if (!given_.positions.empty()) position = std::min(position, given_.positions.begin);
+  return states_.resumable(sequence, position);
+}
+
+uint64_t Engine::resume(uint32_t to, uint32_t from, uint64_t position) {
+  const uint64_t reached = states_.resume(to, from, resumable(from, position));
+  if (to != from) tokens_[to] = tokens_[from];
+  tokens_[to].resize(reached);
+  return reached;
+}
 
 Status Engine::evaluate(std::span<const TokenId> ids, uint64_t start,
                         std::span<const uint64_t> wanted, const LogitsSink& sink) {
@@ -56,7 +71,7 @@ Status Engine::evaluate(std::span<const TokenId> ids, uint64_t start,
 
 Status Engine::check(const Feed& feed) const {
   TRY(check_token_ids(feed.ids, vocabulary_));
-  const uint64_t held = sequences_.at(feed.sequence).tokens.size();
+  const uint64_t held = tokens_.at(feed.sequence).size();
   if (feed.start > held) {
     return failure(Code::internal_error, "a pass would leave a gap in the cache",
                    {{"start", feed.start}, {"cached", held}});
@@ -68,10 +83,12 @@ Status Engine::evaluate_together(std::span<const Feed> feeds, const FeedSink& si
   TRY(unrecovered_);
   for (const Feed& feed : feeds) TRY(check(feed));
   for (const Feed& feed : feeds) {
-    Held& held = sequences_[feed.sequence];
-    held.cached = std::min(held.cached, feed.start);
-    held.tokens.resize(feed.start);
-    held.tokens.insert(held.tokens.end(), feed.ids.begin(), feed.ids.end());
+    const uint32_t sequence = feed.sequence;
+    states_.resume(sequence, sequence, feed.start);
+    for (const uint64_t position : feed.snapshots) states_.want_snapshot(sequence, position);
+    if (feed.guesses_from) states_.want_snapshot(sequence, *feed.guesses_from, true);
+    tokens_[sequence].resize(feed.start);
+    tokens_[sequence].insert(tokens_[sequence].end(), feed.ids.begin(), feed.ids.end());
   }
   std::vector<Feed> owed(feeds.begin(), feeds.end());  // So that a retry repeats no logits.
   size_t next = 0;
@@ -80,10 +97,10 @@ Status Engine::evaluate_together(std::span<const Feed> feeds, const FeedSink& si
     owed[next].wanted = owed[next].wanted.subspan(1);
     return sink(next, position, logits);
   };
-  for (Status status = catch_up(owed, route); !status.ok(); status = catch_up(owed, route)) {
+  for (Status status = try_pass(owed, route); !status.ok(); status = try_pass(owed, route)) {
     const Status recovered = recover_from(status);
     if (recovered.ok()) continue;
-    for (Held& held : sequences_) held.tokens.resize(held.cached);
+    for (const Feed& feed : feeds) tokens_[feed.sequence].resize(feed.start);
     return recovered;
   }
   const bool is_one_token = feeds.size() == 1 && feeds[0].ids.size() == 1;
@@ -116,7 +133,7 @@ uint64_t Engine::tokens_per_batch(uint64_t tokens) const {
 }
 
 // Moves the first `count` tokens of `feed` into `batch`.
-void Engine::add_to(Batch& batch, Feed& feed, uint64_t count) const {
+void Engine::add_to(Batch& batch, Feed& feed, uint64_t count) {
   const uint64_t first = std::max(feed.start, given_.positions.begin);
   const uint64_t end = std::min(feed.start + count, given_.positions.end);
   if (feed.sequence == 0 && first < end) {
@@ -124,18 +141,18 @@ void Engine::add_to(Batch& batch, Feed& feed, uint64_t count) const {
     batch.first_given = static_cast<uint32_t>(batch.ids.size() + first - feed.start);
     batch.given.assign(from, from + (end - first) * given_.width);
   }
-  batch.add(feed.sequence, feed.start, feed.ids.first(count), feed.wanted);
+  batch.add(feed.start, feed.ids.first(count), feed.wanted);
+  states_.extend(feed.sequence, count, batch);
   feed.start += count;
   feed.ids = feed.ids.subspan(count);
 }
 
-// Runs every token of the feeds' sequences that is not yet in the KV cache.
+// Runs every token of the feeds' sequences that is not yet in their state.
 Status Engine::catch_up(std::vector<Feed> feeds, const LogitsSink& sink) {
   uint64_t left = 0;
   for (Feed& feed : feeds) {
-    const Held& held = sequences_[feed.sequence];
-    feed.start = held.cached;
-    feed.ids = std::span(held.tokens).subspan(held.cached);
+    feed.start = states_.length(feed.sequence);
+    feed.ids = std::span(tokens_[feed.sequence]).subspan(feed.start);
     left += feed.ids.size();
   }
   const uint64_t per_batch = tokens_per_batch(left);
@@ -154,10 +171,24 @@ Status Engine::catch_up(std::vector<Feed> feeds, const LogitsSink& sink) {
       if (!batch.given.empty()) break;  // Embeddings are large: send one batch of them at a time.
     }
     const std::vector<PassRecord> records = TRY(loaded_.runner->run(batches, sink));
-    for (const Feed& each : feeds) sequences_[each.sequence].cached = each.start;
     timing_.add(account_for(records, placement().split, monotonic_seconds() - began));
   }
   return {};
+}
+
+// A pass that fails or throws leaves some layers ahead of others, so its sequences start afresh.
+Status Engine::try_pass(const std::vector<Feed>& feeds, const LogitsSink& sink) {
+  const auto clear_states = [&] {
+    for (const Feed& feed : feeds) states_.clear(feed.sequence);
+  };
+  try {
+    Status status = catch_up(feeds, sink);
+    if (!status.ok()) clear_states();
+    return status;
+  } catch (...) {
+    clear_states();
+    throw;
+  }
 }
 
 // The bits do not depend on the placement, so a cache that is filled again holds what the lost one
@@ -166,11 +197,11 @@ Status Engine::recover_from(const Status& failure) {
   const Code code = failure.finding().code;
   if (!recovery_ || (code != Code::worker_lost && code != Code::bad_message)) return failure;
   loaded_.runner.reset();
-  for (Held& held : sequences_) held.cached = 0;
   slowdown_ = {};
   Result<LoadedModel> loaded = recovery_(failure.finding());
   unrecovered_ = loaded.status();
   if (loaded.ok()) loaded_ = loaded.take();
+  states_.clear_all({needs_, placement().settings()});
   return unrecovered_;
 }
 

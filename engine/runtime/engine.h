@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/runner.h"
+#include "runtime/state/sequence_states.h"
 
 namespace plumb {
 
@@ -20,23 +21,26 @@ struct Feed {
   uint64_t start = 0;
   std::span<const TokenId> ids;
   std::span<const uint64_t> wanted;
+  // Lengths that the sequence may go back to later, for layers that cannot go back just anywhere.
+  std::span<const uint64_t> snapshots = {};
+  std::optional<uint64_t> guesses_from = {};  // The same, for draft tokens that may be rejected.
 };
 
 using FeedSink =
     std::function<Status(size_t feed, uint64_t position, std::span<const float> logits)>;
 
-// A loaded model with a KV cache for each sequence. It checks what goes in and what comes out.
+// A loaded model with the state of its sequences. It checks what goes in and what comes out.
 class Engine {
  public:
   // Runs in this process only; cluster/start.h has the general case.
   static Result<std::unique_ptr<Engine>> create(const Model& model, const Placement& placement,
                                                 const Progress& progress = ignore_progress);
 
-  Engine(LoadedModel loaded, uint64_t vocabulary, Notify notify = {}, Recovery recovery = {});
+  Engine(LoadedModel loaded, const ModelConfig& config, Notify notify = {}, Recovery recovery = {});
 
-  // Runs `ids` from position `start`, which may be anywhere up to the end of the cached tokens; the
-  // KV cache is truncated there. `sink` gets the logits of the ascending positions in `wanted`. NaN
-  // or infinite logits are a finding, and never reach it.
+  // Runs `ids` from position `start`, which may be anywhere up to the end of the sequence; that is
+  // cut there. What lies between resumable() and `start` is run again. `sink` gets the logits of
+  // the ascending positions in `wanted`. NaN or infinite logits are a finding, and never reach it.
   Status evaluate(std::span<const TokenId> ids, uint64_t start, std::span<const uint64_t> wanted,
                   const LogitsSink& sink);
 
@@ -48,10 +52,13 @@ class Engine {
   // check_finite() itself, so that one sequence's fault need not stop the others.
   Status evaluate_together(std::span<const Feed> feeds, const FeedSink& sink);
 
-  // The tokens in a sequence's KV cache, for prefix reuse.
-  std::span<const TokenId> tokens_of(uint32_t sequence) const {
-    return sequences_[sequence].tokens;
-  }
+  // For prefix reuse: a sequence's tokens, and the last position up to `position` from which it
+  // can go on without running any of them again.
+  std::span<const TokenId> tokens_of(uint32_t sequence) const { return tokens_[sequence]; }
+  uint64_t resumable(uint32_t sequence, uint64_t position) const;
+
+  // Makes `to` the first resumable() tokens of `from`, which may be the same, and returns how many.
+  uint64_t resume(uint32_t to, uint32_t from, uint64_t position);
 
   // Input embeddings, as for audio: in sequence 0, the positions from `start` on take these vectors
   // instead of their tokens' embeddings. `width` is d_model. Call it before they are run.
@@ -65,10 +72,6 @@ class Engine {
   Result<std::vector<uint64_t>> peak_memory_by_node();
 
  private:
-  struct Held {
-    std::vector<TokenId> tokens;  // By position, to fill a new cache from.
-    uint64_t cached = 0;          // How many of them are in the KV cache.
-  };
   struct Given {
     Range positions;
     uint64_t width = 0;
@@ -77,8 +80,9 @@ class Engine {
 
   Status check(const Feed& feed) const;
   uint64_t tokens_per_batch(uint64_t tokens) const;
-  void add_to(Batch& batch, Feed& feed, uint64_t count) const;
+  void add_to(Batch& batch, Feed& feed, uint64_t count);
   Status catch_up(std::vector<Feed> feeds, const LogitsSink& sink);
+  Status try_pass(const std::vector<Feed>& feeds, const LogitsSink& sink);
   Status recover_from(const Status& failure);
 
   LoadedModel loaded_;
@@ -86,7 +90,9 @@ class Engine {
   Notify notify_;
   Recovery recovery_;
   Status unrecovered_;
-  std::vector<Held> sequences_;
+  ModelNeeds needs_;
+  SequenceStates states_;
+  std::vector<std::vector<TokenId>> tokens_;  // By sequence, to fill its state from.
   Given given_;
   Timing timing_;
   StragglerDetector slowdown_;

@@ -9,19 +9,29 @@
 
 namespace plumb {
 
-Exchange::Exchange(Device& device, Group& group, Layout layout, uint64_t width)
-    : device_(device), group_(group), layout_(std::move(layout)), width_(width) {
+Exchange::Exchange(Device& device, Group& group, Layout layout, const ModelConfig& config)
+    : device_(device),
+      group_(group),
+      layout_(std::move(layout)),
+      width_(config.d_model),
+      vocabulary_(config.vocabulary_split()) {
   for (size_t rank = 1; layout_.split == Split::layers && rank < group.size(); ++rank) {
     if (!layout_.shares[rank].layers.empty()) stages_.push_back(rank);
   }
 }
 
-Status Exchange::gather(Buffer& x, uint64_t tokens, Range Share::* owned, uint64_t block) {
+Status Exchange::gather(Buffer& x, uint64_t tokens, const RowSplit& split, uint64_t block,
+                        uint64_t tiles) {
   if (!splits_rows()) return {};
-  std::vector<Block> blocks(group_.size());
+  std::vector<Block> blocks;
+  blocks.reserve(group_.size() * tiles);
   for (size_t rank = 0; rank < group_.size(); ++rank) {
-    blocks[rank] = {rank, {0, tokens}, layout_.shares[rank].*owned};
-    if (block != 0 && blocks[rank].columns.end % block != 0) block = 0;
+    const Range owned = layout_.shares[rank].rows_of(split);
+    if (block != 0 && owned.end % block != 0) block = 0;
+    for (uint64_t tile = 0; tile < tiles; ++tile) {
+      const uint64_t first = tile * split.count * split.head_rows;
+      blocks.push_back({rank, {0, tokens}, {first + owned.begin, first + owned.end}});
+    }
   }
   return gather_blocks(x, blocks, rounds_ ? block : 0);
 }
@@ -30,10 +40,9 @@ Status Exchange::gather_embeddings(Buffer& x, std::span<const TokenId> ids) {
   if (!splits_rows()) return {};
   std::vector<Block> blocks;
   for (size_t rank = 0; rank < group_.size(); ++rank) {
+    const Range owned = layout_.shares[rank].rows_of(vocabulary_);
     for (size_t token = 0; token < ids.size(); ++token) {
-      if (layout_.shares[rank].vocabulary.contains(ids[token])) {
-        blocks.push_back({rank, {token, token + 1}, {0, width_}});
-      }
+      if (owned.contains(ids[token])) blocks.push_back({rank, {token, token + 1}, {0, width_}});
     }
   }
   return gather_blocks(x, blocks, 0);
@@ -53,10 +62,13 @@ Status Exchange::gather_blocks(Buffer& x, std::span<const Block> blocks, uint64_
     part.end = bytes_for(starts.back());
   }
   // When quantizing, the float buffer holds only one shard's part at a time.
-  const uint64_t largest = std::ranges::max(blocks, {}, &Block::values).values();
-  const std::span<float> all = floats(rounding != 0 ? largest : starts.back());
+  const auto values_before = [&](uint64_t bytes) { return bytes / bytes_for(rounding) * rounding; };
+  const std::span<float> all =
+      floats(rounding != 0 ? values_before(std::ranges::max(parts, {}, &Range::size).size())
+                           : starts.back());
   const auto values = [&](size_t i) {
-    return all.subspan(rounding != 0 ? 0 : starts[i], blocks[i].values());
+    const uint64_t skipped = rounding != 0 ? values_before(parts[blocks[i].owner].begin) : 0;
+    return all.subspan(starts[i] - skipped, blocks[i].values());
   };
   if (rounding != 0) rounded_.resize(std::max<size_t>(rounded_.size(), bytes_for(starts.back())));
   const std::span<std::byte> bytes = rounding != 0
@@ -68,11 +80,13 @@ Status Exchange::gather_blocks(Buffer& x, std::span<const Block> blocks, uint64_
     if (blocks[i].owner == me) TRY(device_.read(x, blocks[i].tokens, blocks[i].columns, values(i)));
   }
   end_stretch();
-  if (rounding != 0) round_blocks(values(me), rounding, bytes.data() + parts[me].begin);
+  if (rounding != 0)
+    round_blocks(all.first(values_before(parts[me].size())), rounding,
+                 bytes.data() + parts[me].begin);
   TRY(group_.all_gather(bytes, parts));
   for (size_t i = 0; i < blocks.size(); ++i) {
     if (blocks[i].owner == me) continue;
-    if (rounding != 0) widen_blocks(bytes.data() + parts[i].begin, rounding, values(i));
+    if (rounding != 0) widen_blocks(bytes.data() + bytes_for(starts[i]), rounding, values(i));
     device_.write(x, blocks[i].tokens, blocks[i].columns, values(i));
   }
   return begin_stretch({});
@@ -81,15 +95,16 @@ Status Exchange::gather_blocks(Buffer& x, std::span<const Block> blocks, uint64_
 Status Exchange::collect_logits(Buffer& logits, uint64_t tokens, bool when_asked) {
   if (!splits_rows()) return {};
   if (group_.rank() != 0) {
-    const std::span<float> values = floats(tokens * own().vocabulary.size());
-    TRY(device_.read(logits, {0, tokens}, own().vocabulary, values));
+    const Range columns = own().rows_of(vocabulary_);
+    const std::span<float> values = floats(tokens * columns.size());
+    TRY(device_.read(logits, {0, tokens}, columns, values));
     end_stretch();
     if (when_asked) TRY(group_.receive(0, {}));
     return begin_stretch(group_.send(0, std::as_bytes(values)));
   }
   end_stretch();
   for (size_t rank = 1; rank < group_.size(); ++rank) {
-    const Range columns = layout_.shares[rank].vocabulary;
+    const Range columns = layout_.shares[rank].rows_of(vocabulary_);
     const std::span<float> values = floats(tokens * columns.size());
     TRY(group_.receive(rank, std::as_writable_bytes(values)));
     device_.write(logits, {0, tokens}, columns, values);

@@ -13,12 +13,13 @@ namespace plumb {
 // A call that the split does not need is a no-op, so with one shard they all are.
 class Exchange {
  public:
-  Exchange(Device& device, Group& group, Layout layout, uint64_t width);
+  Exchange(Device& device, Group& group, Layout layout, const ModelConfig& config);
 
-  // All-gather, for the rows split. Each shard has the columns `share.*owned` of the first `tokens`
-  // rows, and receives the others. If the next matrix quantizes its input, `block` is the block
-  // size, and the values may be sent quantized.
-  Status gather(Buffer& x, uint64_t tokens, Range Share::* owned, uint64_t block = 0);
+  // All-gather, for the rows split. Each shard has its columns of `split` in the first `tokens`
+  // rows, and receives the others; `x` holds `tiles` such splits side by side. If the next matrix
+  // quantizes its input, `block` is the block size, and the values may be sent quantized.
+  Status gather(Buffer& x, uint64_t tokens, const RowSplit& split, uint64_t block = 0,
+                uint64_t tiles = 1);
   void send_only_floats() { rounds_ = false; }
   // Each shard contributes the embeddings of the tokens in its part of the vocabulary.
   Status gather_embeddings(Buffer& x, std::span<const TokenId> ids);
@@ -61,6 +62,7 @@ class Exchange {
   Group& group_;
   Layout layout_;
   uint64_t width_;
+  RowSplit vocabulary_;
   bool rounds_ = true;
   std::vector<size_t> stages_ = {0};
   std::vector<float> floats_;

@@ -8,6 +8,7 @@ namespace plumb {
 constexpr uint64_t logits_batch = 24;
 
 constexpr uint64_t most_sequences = 256;
+constexpr uint64_t most_snapshots = 1024;
 
 // What all shards of a forward pass have to agree on.
 struct PassSettings {
@@ -16,7 +17,10 @@ struct PassSettings {
   CacheType cache_type = CacheType::f16;
   Precision precision = Precision::fast;
   bool any_gpu = false;    // GPUs take f32 inputs, so no shard may send quantized activations.
-  uint64_t sequences = 1;  // Each has a cache of its own, of `context` positions.
+  uint64_t sequences = 1;  // Each may have `context` positions.
+  uint64_t snapshots = 1;  // For each sequence: see SequenceStates.
+  bool keeps_all_positions =
+      false;  // In sliding layers too, so that a replay can widen the window.
 };
 
 }  // namespace plumb

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "platform/cpu.h"
+#include "runtime/state/capacity.h"
 
 namespace plumb {
 namespace {
@@ -82,6 +83,9 @@ Result<Placement> settle_placement(const ModelConfig& config, const PlacementReq
       request.precision == Precision::exact ? CacheType::f32 : CacheType::f16);
   placement.shares = request.shares;
   placement.sequences = request.sequences;
+  placement.snapshots = request.snapshots.value_or(
+      request.reuses_prompts ? snapshots_for_reuse(ModelNeeds(config)) : 1);
+  placement.keeps_all_positions = request.keeps_all_positions;
   placement.split = request.split.value_or(Split::rows);
   return placement;
 }

@@ -36,6 +36,9 @@ struct PlacementRequest {
   DeviceRequest devices = {};
   std::vector<double> tensor_split = {};  // Proportions, for the devices or the nodes.
   uint64_t sequences = 1;
+  bool reuses_prompts = false;  // As in a conversation, which is worth more snapshots.
+  std::optional<uint64_t> snapshots = {};
+  bool keeps_all_positions = false;
 };
 
 struct Workload {
@@ -94,11 +97,14 @@ struct Placement {
   std::vector<Backend> backends;  // Of the shards in this process; none if all are on the CPU.
   bool any_gpu = false;           // On any node.
   uint64_t sequences = 1;
+  uint64_t snapshots = 1;
+  bool keeps_all_positions = false;
 
   Backend backend(size_t shard) const { return backends.empty() ? Backend() : backends[shard]; }
 
   PassSettings settings() const {
-    return {std::min(batch, context), context, cache_type, precision, any_gpu, sequences};
+    return {std::min(batch, context), context, cache_type, precision, any_gpu, sequences, snapshots,
+            keeps_all_positions};
   }
   std::vector<std::string> node_names() const;
 };

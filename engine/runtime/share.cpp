@@ -7,82 +7,48 @@
 namespace plumb {
 namespace {
 
-// Divides `count` items by `proportions`, cutting only at multiples of `unit`.
-std::vector<Range> slices(uint64_t count, uint64_t unit, std::span<const double> proportions) {
-  const double total = std::accumulate(proportions.begin(), proportions.end(), 0.0);
+// The part of `count` items between two fractions, cut only at multiples of `unit`.
+Range slice(uint64_t count, uint64_t unit, double begin, double end) {
   const auto units = static_cast<double>(divide_up(count, unit));
-  std::vector<Range> ranges;
-  ranges.reserve(proportions.size());
-  double sum = 0;
-  for (const double proportion : proportions) {
-    sum += proportion;
-    const auto end = static_cast<uint64_t>(std::llround(sum / total * units)) * unit;
-    ranges.push_back({ranges.empty() ? 0 : ranges.back().end, std::min(count, end)});
-  }
-  return ranges;
+  const auto cut = [&](double fraction) {
+    return std::min(count, static_cast<uint64_t>(std::llround(fraction * units)) * unit);
+  };
+  return {cut(begin), cut(end)};
 }
 
 }  // namespace
 
 std::string_view split_name(Split split) { return split == Split::rows ? "rows" : "layers"; }
 
-Range Share::rows_of(Role role, const ModelConfig& config) const {
-  switch (role) {
-    case Role::embedding:
-    case Role::output: return vocabulary;
-    case Role::query: return queries;
-    case Role::key:
-    case Role::value: return kv_heads.scaled(config.head_size);
-    case Role::attention_output:
-    case Role::down:
-    case Role::expert_down: return residual;
-    case Role::gate:
-    case Role::up:
-    case Role::expert_gate:
-    case Role::expert_up: return hidden;
-    case Role::router: return {0, config.experts.count};
-    default: return {0, 1};  // A norm.
-  }
+Range Share::heads_of(const RowSplit& split) const {
+  const Range heads = slice(split.count, 1, begin, end);
+  if (heads.empty() && split.sharing != 1) return {};
+  return {heads.begin / split.sharing, divide_up(heads.end, split.sharing)};
 }
 
-std::vector<Share> divide_rows(const ModelConfig& config, std::span<const double> proportions) {
+Range Share::rows_of(const RowSplit& split) const {
+  if (split.by == RowSplit::By::none) return {0, split.count};
+  if (split.by == RowSplit::By::heads) return heads_of(split).scaled(split.head_rows);
   // No share cuts a block of 8-bit activations, nor one of 256 if that leaves shares even enough.
   constexpr uint64_t block = 32;
   constexpr uint64_t wide_block = 256;
-  const bool roomy = config.d_ffn >= 8 * wide_block * proportions.size();
-  const std::vector<Range> residual = slices(config.d_model, block, proportions);
-  const std::vector<Range> heads = slices(config.heads, 1, proportions);
-  const std::vector<Range> hidden = slices(config.d_ffn, roomy ? wide_block : block, proportions);
-  const std::vector<Range> vocabulary = slices(config.vocabulary, block, proportions);
-  const uint64_t group = config.heads_per_kv_head();
-  std::vector<Share> shares(proportions.size());
-  for (size_t i = 0; i < shares.size(); ++i) {
-    shares[i] = {.layers = {0, config.layers},
-                 .residual = residual[i],
-                 .heads = heads[i],
-                 .queries = heads[i].scaled(config.head_size),
-                 .hidden = hidden[i],
-                 .vocabulary = vocabulary[i]};
-    if (heads[i].empty()) continue;
-    shares[i].kv_heads = {heads[i].begin / group, divide_up(heads[i].end, group)};
-  }
-  return shares;
-}
-
-std::vector<Share> divide_layers(const ModelConfig& config, std::span<const double> proportions) {
-  const double whole[] = {1};
-  std::vector<Share> shares(proportions.size(), divide_rows(config, whole).front());
-  const std::vector<Range> layers = slices(config.layers, 1, proportions);
-  for (size_t i = 0; i < shares.size(); ++i) {
-    shares[i].layers = layers[i];
-    shares[i].embeds = i == 0;
-    if (i != 0) shares[i].vocabulary = {};
-  }
-  return shares;
+  const bool wide = split.by == RowSplit::By::wide_blocks && split.count >= 8 * wide_block * shards;
+  return slice(split.count, wide ? wide_block : block, begin, end);
 }
 
 Layout lay_out(const ModelConfig& config, Split split, std::span<const double> proportions) {
-  return {split, (split == Split::rows ? divide_rows : divide_layers)(config, proportions)};
+  const double total = std::accumulate(proportions.begin(), proportions.end(), 0.0);
+  const uint64_t layers = config.layers.size();
+  Layout layout{split};
+  double sum = 0;
+  for (const double proportion : proportions) {
+    const double begin = sum / total;
+    sum += proportion;
+    layout.shares.push_back(
+        split == Split::rows ? Share{{0, layers}, true, begin, sum / total, proportions.size()}
+                             : Share{slice(layers, 1, begin, sum / total), layout.shares.empty()});
+  }
+  return layout;
 }
 
 }  // namespace plumb

@@ -8,7 +8,7 @@
 
 namespace plumb {
 
-// In the order of a pass. Those between the first and the last two come in every layer.
+// In the order of a pass. Those between the first and the last two are in the layers.
 enum class TapPoint : uint8_t {
   embedding,
   attention_norm,
@@ -19,6 +19,7 @@ enum class TapPoint : uint8_t {
   k_norm,
   q_rope,
   k_rope,
+  delta_conv,  // A DeltaNet layer has this in place of those from `q` on.
   attention,
   attention_residual,
   ffn_norm,

@@ -3,84 +3,76 @@
 namespace plumb {
 namespace {
 
-std::unique_ptr<Buffer>* place_of_norm(Weights& weights, const TensorKey& key) {
-  LayerWeights& layer = weights.layers[key.layer];
+TensorKey bias_of(const TensorKey& key) { return {key.layer, key.role, Part::bias, key.expert}; }
+
+// Without the biases, which go with their matrices.
+std::vector<TensorSpec> held_specs(const Model& model, const Share& share) {
+  std::vector<TensorSpec> specs = tensor_specs(model.config);
+  std::erase_if(specs, [&](const TensorSpec& spec) {
+    return !share.holds(spec) || spec.kind == TensorKind::bias || model.find(spec.key) == nullptr;
+  });
+  return specs;
+}
+
+std::unique_ptr<Matrix>& place_of_matrix(LayerWeights& weights, const TensorKey& key) {
+  const auto expert = [&]() -> Expert& {
+    if (weights.experts.size() <= key.expert) weights.experts.resize(key.expert + 1);
+    return weights.experts[key.expert];
+  };
   switch (key.role) {
-    case Role::output_norm: return &weights.output_norm;
-    case Role::attention_norm: return &layer.attention_norm;
-    case Role::query_norm: return &layer.query_norm;
-    case Role::key_norm: return &layer.key_norm;
-    case Role::post_attention_norm: return &layer.post_attention_norm;
-    case Role::ffn_norm: return &layer.ffn_norm;
-    case Role::post_ffn_norm: return &layer.post_ffn_norm;
-    default: return nullptr;
+    case Role::expert_gate: return expert().gate;
+    case Role::expert_up: return expert().up;
+    case Role::expert_down: return expert().down;
+    default: return weights.matrices[key.role];
   }
 }
 
-std::unique_ptr<Matrix>& place_of_matrix(Weights& weights, const TensorKey& key) {
-  LayerWeights& layer = weights.layers[key.layer];
-  switch (key.role) {
-    case Role::embedding: return weights.embedding;
-    case Role::output: return weights.untied_output;
-    case Role::query: return layer.query;
-    case Role::key: return layer.key;
-    case Role::value: return layer.value;
-    case Role::attention_output: return layer.attention_output;
-    case Role::gate: return layer.gate;
-    case Role::up: return layer.up;
-    case Role::down: return layer.down;
-    case Role::router: return layer.router;
-    case Role::expert_gate: return layer.experts[key.expert].gate;
-    case Role::expert_up: return layer.experts[key.expert].up;
-    default: return layer.experts[key.expert].down;
-  }
-}
-
-Result<std::unique_ptr<Buffer>> load_norm(const Tensor& tensor, Device& device) {
-  const std::vector<float> values = TRY(tensor.read_floats());
-  auto buffer = TRY(device.make_buffer(1, values.size()));
-  device.write(*buffer, {0, 1}, {0, values.size()}, values);
+// Heads and channels become columns, as they are in the activations.
+Result<std::unique_ptr<Buffer>> load_table(const Tensor& tensor, TensorKind kind, Device& device) {
+  const std::vector<float> stored = TRY(tensor.read_floats());
+  const uint64_t rows = kind == TensorKind::filter ? tensor.columns : 1;
+  const uint64_t columns = stored.size() / rows;
+  std::vector<float> values(stored.size());
+  for (size_t i = 0; i < stored.size(); ++i) values[i % rows * columns + i / rows] = stored[i];
+  auto buffer = TRY(device.make_buffer(rows, columns));
+  device.write(*buffer, {0, rows}, {0, columns}, values);
   return buffer;
 }
-
-TensorKey bias_of(const TensorKey& key) { return {key.layer, key.role, Part::bias, key.expert}; }
 
 }  // namespace
 
 std::vector<HeldRows> held_rows(const Model& model, const Share& share) {
   std::vector<HeldRows> held;
-  for (const auto& [key, tensor] : model.tensors) {
-    const bool is_held =
-        key.role >= Role::attention_norm ? share.layers.contains(key.layer) : share.embeds;
-    if (!is_held || key.part == Part::bias) continue;
-    const Range rows = share.rows_of(key.role, model.config);
-    if (const Tensor* bias = model.find(bias_of(key))) held.push_back({bias_of(key), bias, rows});
-    held.push_back({key, &tensor, rows});
+  for (const TensorSpec& spec : held_specs(model, share)) {
+    for (const TensorKey& key : {bias_of(spec.key), spec.key}) {
+      if (const Tensor* tensor = model.find(key))
+        held.push_back({key, tensor, share.rows_of(spec.split)});
+    }
   }
   return held;
 }
 
 Result<Weights> load_weights(const Model& model, const Share& share, Device& device,
                              const Progress& progress) {
-  const std::vector<HeldRows> held = held_rows(model, share);
+  const std::vector<TensorSpec> specs = held_specs(model, share);
   uint64_t total = 0;
-  for (const HeldRows& each : held) total += each.bytes();
+  for (const HeldRows& each : held_rows(model, share)) total += each.bytes();
 
   Weights weights;
-  weights.layers.resize(model.config.layers);
-  for (uint64_t layer = share.layers.begin; layer < share.layers.end; ++layer) {
-    weights.layers[layer].experts.resize(model.config.experts.count);
-  }
+  weights.layers.resize(model.config.layers.size());
   uint64_t done = 0;
-  for (const HeldRows& each : held) {
+  for (const TensorSpec& spec : specs) {
     progress("loading", done, total);
-    done += each.bytes();
-    if (std::unique_ptr<Buffer>* norm = place_of_norm(weights, each.key)) {
-      *norm = TRY(load_norm(*each.tensor, device));
-    } else if (each.key.part == Part::weight) {
-      place_of_matrix(weights, each.key) =
-          TRY(device.load_matrix(*each.tensor, model.find(bias_of(each.key)), each.rows));
+    LayerWeights& owner = spec.in_layer ? weights.layers[spec.key.layer] : weights.outer;
+    const Tensor& tensor = *model.find(spec.key);
+    const Range rows = share.rows_of(spec.split);
+    if (spec.is_matrix()) {
+      place_of_matrix(owner, spec.key) =
+          TRY(device.load_matrix(tensor, model.find(bias_of(spec.key)), rows));
+    } else {
+      owner.tables[spec.key.role] = TRY(load_table(tensor, spec.kind, device));
     }
+    done += rows.size() * tensor.row_bytes();
   }
   progress("loading", total, total);
   return weights;

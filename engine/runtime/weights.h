@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -10,33 +11,24 @@
 
 namespace plumb {
 
-// What the model does not have is null or empty.
+// Those of one layer, or those outside the layers.
 struct LayerWeights {
-  std::unique_ptr<Buffer> attention_norm;
-  std::unique_ptr<Matrix> query;
-  std::unique_ptr<Matrix> key;
-  std::unique_ptr<Matrix> value;
-  std::unique_ptr<Buffer> query_norm;
-  std::unique_ptr<Buffer> key_norm;
-  std::unique_ptr<Matrix> attention_output;
-  std::unique_ptr<Buffer> post_attention_norm;
-  std::unique_ptr<Buffer> ffn_norm;
-  std::unique_ptr<Matrix> gate;
-  std::unique_ptr<Matrix> up;
-  std::unique_ptr<Matrix> down;
-  std::unique_ptr<Matrix> router;
+  std::map<Role, std::unique_ptr<Matrix>> matrices;
+  std::map<Role, std::unique_ptr<Buffer>> tables;  // Norms and the like, whole and in f32.
   std::vector<Expert> experts;
-  std::unique_ptr<Buffer> post_ffn_norm;
+
+  const Matrix& matrix(Role role) const { return *matrices.at(role); }
+  const Buffer& table(Role role) const { return *tables.at(role); }
 };
 
 // One shard's rows of a model, on its device.
 struct Weights {
-  std::unique_ptr<Matrix> embedding;
+  LayerWeights outer;
   std::vector<LayerWeights> layers;  // Those outside the share are empty.
-  std::unique_ptr<Buffer> output_norm;
-  std::unique_ptr<Matrix> untied_output;
 
-  const Matrix& output() const { return untied_output ? *untied_output : *embedding; }
+  const Matrix& output() const {
+    return outer.matrix(outer.matrices.contains(Role::output) ? Role::output : Role::embedding);
+  }
 };
 
 struct HeldRows {

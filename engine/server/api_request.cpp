@@ -217,7 +217,8 @@ Status check_size(const ApiRequest& request, uint64_t context) {
 Generation ApiRequest::job_of(size_t choice) const {
   Generation own = job;
   own.prompt = prompts[choice / choices_each];
-  own.scope = CacheScope{client, message_ends};
+  own.message_ends = message_ends;
+  own.client = client;
   own.sampling.seed += choice % choices_each;
   return own;
 }

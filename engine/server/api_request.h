@@ -12,7 +12,7 @@ struct ApiRequest {
   Route route = Route::completions;
   std::vector<std::vector<TokenId>> prompts;
   std::vector<uint64_t> message_ends;  // Token offsets in a chat's prompt.
-  std::string client;                  // See CacheScope.
+  std::string client;                  // See CachedPrompt.
   ReplyStart reply_start = ReplyStart::answer;
   uint64_t choices_each = 1;
   Generation job;  // job_of() fills in the prompt and scope.

@@ -1,8 +1,8 @@
 # Nodes must agree on all that decides bits and messages, so they compare a hash of that source.
 file(GLOB_RECURSE deciding CONFIGURE_DEPENDS
   ../quant/* ../compute/* ../transport/* ../runtime/* ../cluster/*
-  ../base/portable_math.* ../model/architecture.*
-  ../model/rope.* ../model/config.* ../model/slots.*)
+  ../base/portable_math.* ../model/blocks/*
+  ../model/rope.* ../model/config.* ../model/tensor_spec.* ../model/row_order.h)
 list(FILTER deciding INCLUDE REGEX "\\.(h|cpp|comp|glsl)$")
 list(FILTER deciding EXCLUDE REGEX "/tests/[^/]*$")
 set(name_source ${CMAKE_CURRENT_BINARY_DIR}/build_name.cpp)

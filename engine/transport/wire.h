@@ -5,11 +5,14 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
+#include <variant>
 #include <vector>
 
 // Messages as bytes. A struct takes part through `void fields(auto& io, Struct& s)`, which calls
 // `io(s.a, s.b, ...)` and so serves both directions. Numbers are little-endian, and strings and
-// vectors follow a 32-bit count. What is decoded is well-formed, but its values are unchecked.
+// vectors follow a 32-bit count, and a variant its index. What is decoded is well-formed, but its
+// values are unchecked.
 namespace plumb {
 
 template <class T>
@@ -18,7 +21,7 @@ concept WireNumber = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 class Encoder {
  public:
   template <class... Fields>
-  void operator()(Fields&... values) {
+  void operator()(Fields&&... values) {
     (put(values), ...);
   }
 
@@ -51,6 +54,11 @@ class Encoder {
     bytes += value ? '\1' : '\0';
     if (value) put(*value);
   }
+  template <class... Kinds>
+  void put(std::variant<Kinds...>& value) {
+    put_count(value.index());
+    std::visit([this](auto& kind) { this->put(kind); }, value);
+  }
 };
 
 class Decoder {
@@ -58,7 +66,7 @@ class Decoder {
   explicit Decoder(std::string_view bytes) : rest_(bytes) {}
 
   template <class... Fields>
-  void operator()(Fields&... values) {
+  void operator()(Fields&&... values) {
     (take(values), ...);
   }
 
@@ -100,6 +108,13 @@ class Decoder {
   void take(std::optional<T>& value) {
     value.reset();
     if (take_bytes(1) == "\1") take(value.emplace());
+  }
+  template <class... Kinds>
+  void take(std::variant<Kinds...>& value) {
+    const uint32_t index = take_count();
+    sound_ &= index < sizeof...(Kinds);
+    uint32_t next = 0;
+    ((next++ == index ? take(value.template emplace<Kinds>()) : void()), ...);
   }
 
   std::string_view rest_;

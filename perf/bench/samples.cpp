@@ -47,18 +47,14 @@ void Samples::begin_round(const Model& model, const BenchedModel& facts, const P
   job.precision = precision_name(placement.precision);
   job.cache_type = cache_type_name(placement.cache_type);
 
-  const ModelConfig& config = model.config;
-  const auto cache_bytes = [&](uint64_t positions) {
-    return config.layers *
-           CacheShape{{0, config.kv_heads}, config.head_size, positions, placement.cache_type}
-               .bytes();
-  };
-  cache_bytes_ = cache_bytes(job.depth + std::max(job.prompt_tokens, job.steps));
   const ModelProfile profile(model);
-  const double all[] = {1};
-  const Share whole = divide_rows(config, all).front();
-  run_.bytes_per_token =
-      profile.bytes_read(whole) + static_cast<double>(cache_bytes(job.depth + job.steps / 2));
+  const Share whole = Share::whole(model.config);
+  const auto state_bytes = [&](uint64_t positions) {
+    return profile.state_bytes_read(whole, placement.settings(), static_cast<double>(positions));
+  };
+  cache_bytes_ =
+      static_cast<uint64_t>(state_bytes(job.depth + std::max(job.prompt_tokens, job.steps)));
+  run_.bytes_per_token = profile.bytes_read(whole) + state_bytes(job.depth + job.steps / 2);
   run_.products_per_token = profile.products(whole);
   run_.integer_products = input_block_of(profile.usual_type(), placement.precision) != 0;
 

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <numeric>
+
 #include <memory>
 
 #include "compute/cpu/kernel_sets.h"
@@ -26,6 +28,7 @@ struct AttentionWork {
   std::vector<float> out;
   Pages scratch;
   Pages widened;
+  std::vector<uint32_t> pages;
   std::vector<cpu::AttentionTask> tasks;
 };
 
@@ -40,8 +43,11 @@ Result<Step> attention_step(const cpu::KernelSet& kernels, CacheType type, Atten
   work->scratch =
       TRY(Pages::allocate(cpu::attention_queries * (2 * head_size + score_stride) * sizeof(float)));
   work->widened = TRY(Pages::allocate(cpu::attention_stretch * head_size * sizeof(float)));
+  work->pages.resize(pages_for(load.depth));
+  std::iota(work->pages.begin(), work->pages.end(), 0);
   work->tasks.assign(divide_up(queries, cpu::attention_queries),
-                     {.cache_type = static_cast<TypeId>(stored_as(type).id),
+                     {.pages = work->pages.data(),
+                      .cache_type = static_cast<TypeId>(stored_as(type).id),
                       .head_size = head_size,
                       .padded_head_size = head_size,
                       .score_scale = 1.F / 1024,  // Small, since Q8_0 keys here come near 100.
@@ -49,7 +55,9 @@ Result<Step> attention_step(const cpu::KernelSet& kernels, CacheType type, Atten
                       .score_stride = score_stride,
                       .widened = work->widened.as<float>()});
 
-  Step step{.bytes = CacheShape{{0, 1}, head_size, load.depth, type}.bytes(), .from_memory = true};
+  Step step{
+      .bytes = CacheShape{{0, 1}, head_size, load.depth, type}.bytes_per_position() * load.depth,
+      .from_memory = true};
   for (size_t i = 0; i < queries; ++i) {
     const size_t end = load.depth - load.tokens + i / queries_per_kv_head + 1;
     cpu::AttentionTask& task = work->tasks[i / cpu::attention_queries];

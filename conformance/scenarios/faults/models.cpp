@@ -10,7 +10,7 @@ namespace plumb {
 
 Model smallest_model(uint64_t width, uint64_t experts) {
   NamedShape named{"smallest", "llama", {width, 32, 1, 2, 1, 16, 260, 64, 1e-5F}, true};
-  if (experts != 0) named.config.experts = {experts, 2};
+  if (experts != 0) named.keys.experts = {experts, 2};
   return synthetic_model(named, 1);
 }
 

@@ -118,7 +118,7 @@ TEST_F(Dllama, WhatTheFormatCannotHoldIsRefused) {
   };
   for (const auto& [architecture, change] : cases) {
     NamedShape named = small(architecture);
-    change(named.config);
+    change(named.keys);
     must_fail(write_model(synthetic_model(named, 1), TypeId::f32, "x.m"),
               Code::unsupported_feature);
   }

@@ -135,15 +135,15 @@ TEST_F(GpuBudgets, ThePlanIsEnoughForEveryFixture) {
 
 // In the rest, one part of the need is far above the planner's fixed allowance.
 TEST_F(GpuBudgets, ThePlanIsEnoughForWeights) {
-  named.config.vocabulary = 1 << 17;
-  named.config.layers = 12;
+  named.keys.vocabulary = 1 << 17;
+  named.keys.layers = 12;
   named.tied = true;
   expect_enough_on_one_and_two(seeded_model(named, TypeId::q4_0), 1);
 }
 
 TEST_F(GpuBudgets, ThePlanIsEnoughForLayersOfUnlikeTypes) {
-  named.config.layers = 2;
-  named.config.d_ffn = 1 << 16;
+  named.keys.layers = 2;
+  named.keys.d_ffn = 1 << 16;
   Model model = seeded_model(named, TypeId::tq1_0);
   for (const auto& [key, tensor] : seeded_model(named, TypeId::q8_0).tensors) {
     if (key.layer == 0) model.tensors.at(key) = tensor;
@@ -154,17 +154,17 @@ TEST_F(GpuBudgets, ThePlanIsEnoughForLayersOfUnlikeTypes) {
 // Eight of these matrices leave a tenth of a shared allocation unused.
 TEST_F(GpuBudgets, ThePlanIsEnoughForManySmallExperts) {
   named.architecture = "qwen3moe";
-  named.config.d_model = 928;
-  named.config.d_ffn = 32;
-  named.config.heads = 2;
-  named.config.vocabulary = 64;
-  named.config.layers = 2;
-  named.config.experts = {124, 2};
+  named.keys.d_model = 928;
+  named.keys.d_ffn = 32;
+  named.keys.heads = 2;
+  named.keys.vocabulary = 64;
+  named.keys.layers = 2;
+  named.keys.experts = {124, 2};
   expect_the_plan_is_enough(seeded_model(named, TypeId::f32), on_gpus({1}), 1);
 }
 
 TEST_F(GpuBudgets, ThePlanIsEnoughForCaches) {
-  named.config.layers = 24;
+  named.keys.layers = 24;
   const Model model = seeded_model(named, TypeId::q4_0);
   for (const CacheType type : {CacheType::f32, CacheType::f16, CacheType::q8_0}) {
     SCOPED_TRACE(cache_type_name(type));
@@ -177,12 +177,12 @@ TEST_F(GpuBudgets, ThePlanIsEnoughForCaches) {
 
 TEST_F(GpuBudgets, ThePlanIsEnoughForALargeBatch) {
   named.architecture = "qwen3moe";
-  named.config.layers = 1;
-  named.config.d_model = 1024;
-  named.config.d_ffn = 32;
-  named.config.heads = 2;
-  named.config.vocabulary = 64;
-  named.config.experts = {4, 4};
+  named.keys.layers = 1;
+  named.keys.d_model = 1024;
+  named.keys.d_ffn = 32;
+  named.keys.heads = 2;
+  named.keys.vocabulary = 64;
+  named.keys.experts = {4, 4};
   expect_the_plan_is_enough(seeded_model(named, TypeId::q4_0), on_gpus({1, 3}), 256);
 }
 

@@ -41,7 +41,7 @@ WorkerProcess::WorkerProcess(const Launch& launch, const std::string& flags)
 
 void NodesTest::make_model(const std::string& name, uint64_t layers, uint64_t seed) const {
   NamedShape named = *find_named_shape("tiny");
-  named.config.layers = layers;
+  named.keys.layers = layers;
   const Model model = synthetic_model(named, seed);
   const Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
   Findings warnings;
@@ -56,11 +56,11 @@ void NodesTest::make_hollow_model(const std::string& name, const NamedShape& nam
   Findings warnings;
   GgufFile file;
   file.metadata = must(describe_for_gguf(model, nullptr, warnings));
-  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
-    if (model.find(slot.key) == nullptr) continue;
-    const TensorType& stored = tensor_type(slot.is_matrix ? type : TypeId::f32);
+  for (const TensorSpec& spec : model.stored_specs()) {
+    if (model.find(spec.key) == nullptr) continue;
+    const TensorType& stored = tensor_type(spec.is_matrix() ? type : TypeId::f32);
     file.tensors.push_back(
-        {slot.name(Dialect::gguf), std::string(stored.name), &stored, slot.sizes()});
+        {spec.name(Dialect::gguf), std::string(stored.name), &stored, spec.sizes()});
     file.tensors.back().source = memory_source("hole", "");
   }
   Pieces pieces = spell_gguf(file);

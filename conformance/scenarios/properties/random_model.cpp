@@ -36,7 +36,7 @@ ModelConfig any_shape(const Architecture& architecture, Format format) {
     config.experts.used = any_in(1, config.experts.count);
   }
   if (const uint64_t period = architecture.global_layer_period; period != 0) {
-    config.window = {any_in(1, 12), sliding_pattern(config.layers, period), Rope()};
+    config.window = {any_in(1, 12), layer_pattern(config.layers, period), Rope()};
   }
   return config;
 }

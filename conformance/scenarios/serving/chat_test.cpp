@@ -214,7 +214,7 @@ TEST_F(Drafting, ChatSaysTheSame) {
 
 TEST_F(Drafting, ADraftWithAnotherTokenizerIsRefused) {
   NamedShape named = *find_named_shape("tiny");
-  named.config.vocabulary = 512;
+  named.keys.vocabulary = 512;
   make_hollow_model("alien.gguf", named, TypeId::q4_0);
   for (const char* command : {"run --prompt a", "chat", "serve --port 0"}) {
     plumb_json(words(command) + words("small.gguf --chat-template chatml --draft alien.gguf"))

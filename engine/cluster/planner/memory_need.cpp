@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compute/cpu/kernels.h"
+#include "runtime/state/capacity.h"
 
 namespace plumb {
 namespace {
@@ -21,51 +22,65 @@ double operand_bytes(const Problem& problem) {
   return block == 0 ? float_bytes : 1 + float_bytes / real(block);
 }
 
-double caches(const Problem& problem, const Share& share) {
-  return real(share.layers.size() * problem.settings.sequences);
+double widest_input(const Problem& problem) {
+  return real(problem.profile.needs().widest_input.values());
 }
 
-double widest_input(const ModelConfig& config) {
-  return real(config.ffn_rows(std::max({config.d_ffn, config.d_model, config.query_width()})));
+// KV pages, and recurrent states with their snapshots.
+double state_bytes(const Problem& problem, const Share& share) {
+  const StateCapacity capacity(problem.profile.needs(), problem.settings);
+  double bytes =
+      float_bytes * problem.profile.recurrent_floats(share) * real(capacity.all_states());
+  for (const ModelProfile::Caches& alike : problem.profile.caches(share, problem.settings))
+    bytes += alike.layers * real(alike.shape.bytes_per_position()) * real(alike.shape.capacity());
+  return bytes;
 }
 
-// As in ForwardPass::create(), with the device's copy of an input and its threads' scratch.
+// What PassMemory has for each token of a batch: the blocks' scratch, the residual and its twin,
+// the angles of two ropes, and the router's scores.
+double activations(const Problem& problem) {
+  const ModelNeeds& needs = problem.profile.needs();
+  double values =
+      real(2 * problem.config().d_model + 4 * problem.config().rope_pairs + needs.experts.count);
+  for (const auto& [shape, count] : needs.scratch) values += real(shape.values()) * real(count);
+  return values;
+}
+
+// With the device's copy of an input, and its threads' scratch.
 double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads) {
-  const ModelConfig& config = problem.config();
   const double batch = real(problem.settings.batch);
-  const double columns =
-      2 * real(config.d_model + config.head_size + config.query_width() + config.kv_width()) +
-      real(config.ffn_rows(config.d_ffn) + config.experts.count);
   const double logits = share.embeds ? std::min(batch, real(logits_batch)) + 1 : 0;
+  uint64_t head_size = 0;
+  for (const ModelProfile::Caches& alike : problem.profile.caches(share, problem.settings))
+    head_size = std::max(head_size, alike.shape.head_size);
   const double of_a_thread =
       real(cpu::matmul_scratch_bytes) +
-      float_bytes *
-          (2 * batch * real(cpu::task_rows) +
-           real(cpu::attention_queries * (problem.settings.context + 2 * config.head_size)));
-  return float_bytes * (batch * columns + logits * real(config.vocabulary)) +
-         batch * widest_input(config) * operand_bytes(problem) + real(threads) * of_a_thread;
+      float_bytes * (2 * batch * real(cpu::task_rows) +
+                     real(cpu::attention_queries * (problem.settings.context + 2 * head_size)));
+  return float_bytes * (batch * activations(problem) + logits * real(problem.config().vocabulary)) +
+         batch * widest_input(problem) * operand_bytes(problem) + real(threads) * of_a_thread;
 }
 
-// As in ForwardPass::create(), with the device's copies of a normed input and of what experts give.
+// With the device's copies of a normed input, of what experts give, and of attention's spans.
 MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
   constexpr double waste = 1.04;  // Fragmentation of shared allocations.
   constexpr double fixed_bytes = 2 << 20;
   const ModelConfig& config = problem.config();
   const double batch = real(problem.settings.batch);
-  const double columns = 3 * real(config.d_model) +
-                         2 * real(config.head_size + config.query_width() + config.kv_width()) +
-                         real(config.ffn_rows(config.d_ffn) + config.experts.count +
-                              config.experts.used * share.residual.size());
+  const double columns =
+      activations(problem) + real(config.d_model) +
+      real(problem.profile.needs().experts.used * share.rows_of(config.residual_split()).size());
   const double logits = std::min(batch, real(logits_batch)) * real(config.vocabulary);
-  const double attention = real(share.heads.size() * (config.head_size + 5)) *
-                           real(divide_up(problem.settings.context, 256));
-  const CacheShape one_position{share.kv_heads, config.head_size, 1, problem.settings.cache_type};
-  const double cache = real(one_position.bytes()) * real(round_up(problem.settings.context, 64)) *
-                       caches(problem, share);
-  return {
-      whole_bytes(waste * problem.profile.weight_bytes_on_gpu(share)),
-      whole_bytes(waste * cache * (problem.settings.cache_type == CacheType::q8_0 ? 36.0 / 34 : 1)),
-      whole_bytes(float_bytes * (batch * columns + logits + attention) + fixed_bytes)};
+  double spans = 0;
+  for (const ModelProfile::Caches& alike : problem.profile.caches(share, problem.settings)) {
+    const uint64_t heads = alike.shape.kv_heads.size() * alike.spec.kv_heads.sharing;
+    spans = std::max(spans, real(heads * (alike.shape.head_size + 5)) *
+                                real(pages_for(problem.settings.context)));
+  }
+  const double growth = problem.settings.cache_type == CacheType::q8_0 ? 36.0 / 34 : 1;
+  return {whole_bytes(waste * problem.profile.weight_bytes_on_gpu(share)),
+          whole_bytes(waste * growth * state_bytes(problem, share)),
+          whole_bytes(float_bytes * (batch * columns + logits + spans) + fixed_bytes)};
 }
 
 // A message is held while it is packed, sent and received.
@@ -74,7 +89,7 @@ double message_bytes(const Problem& problem, const Layout& layout) {
   const double batch = real(problem.settings.batch);
   const double shards = real(layout.shares.size());
   if (layout.split == Split::layers) return 3 * batch * real(config.d_model) * float_bytes;
-  const double largest = batch * widest_input(config);
+  const double largest = batch * widest_input(problem);
   return largest * (float_bytes / shards + 3 * operand_bytes(problem));
 }
 
@@ -85,8 +100,6 @@ MemoryNeed memory_need(const Problem& problem, const Layout& layout, size_t shar
   const Share& share = layout.shares[shard];
   if (!node.gpu.empty()) return need_on_gpu(problem, share);
   const size_t shards = layout.shares.size();
-  const CacheShape one_position{share.kv_heads, problem.config().head_size, 1,
-                                problem.settings.cache_type};
   const double weights = problem.profile.weight_bytes(share);
   double working = buffer_bytes(problem, share, node.threads);
   if (shards > 1) {
@@ -94,10 +107,8 @@ MemoryNeed memory_need(const Problem& problem, const Layout& layout, size_t shar
     const double streamed = shard == 0 ? 0 : std::min(weights, real(stream_window_bytes(shards)));
     working = std::max(working + message_bytes(problem, layout), 2 * streamed);
   }
-  return {whole_bytes(weights),
-          whole_bytes(real(one_position.bytes()) * real(problem.settings.context) *
-                      caches(problem, share)),
-          whole_bytes(working), node.resident_bytes};
+  return {whole_bytes(weights), whole_bytes(state_bytes(problem, share)), whole_bytes(working),
+          node.resident_bytes};
 }
 
 uint64_t backlog_for(const MemoryNeed& need, const Layout& layout) {
@@ -110,8 +121,8 @@ uint64_t stream_window_bytes(size_t nodes) {
 
 double exchanged_bytes(const Problem& problem) {
   const ModelConfig& config = problem.config();
-  return 2 * real(config.d_model) * float_bytes +
-         real(config.query_width() + config.ffn_rows(config.d_ffn)) * operand_bytes(problem);
+  return 2 * real(config.layers.size() * config.d_model) * float_bytes +
+         problem.profile.gathered_inputs() * operand_bytes(problem);
 }
 
 }  // namespace plumb

@@ -1,91 +1,129 @@
 #include "cluster/planner/model_profile.h"
 
 #include <algorithm>
-#include <map>
+#include <numeric>
 
 #include "compute/vulkan/gpu.h"
+#include "runtime/pass_memory.h"
 
 namespace plumb {
+namespace {
+
+double seen_positions(const KvCacheSpec& cache, double depth) {
+  return cache.window == 0 ? depth : std::min(depth, static_cast<double>(cache.window));
+}
+
+}  // namespace
 
 ModelProfile::ModelProfile(const Model& model, const TensorType* retyped)
-    : model_(&model),
-      row_bytes_(model.config.layers + 1),
-      columns_(model.config.layers + 1),
-      gpu_row_bytes_(model.config.layers + 1) {
-  std::map<const TensorType*, uint64_t> gates;
-  for (const auto& [key, tensor] : model.tensors) {
-    const bool converts = retyped != nullptr && tensor.rows > 1 && key.role != Role::router &&
-                          tensor.columns % retyped->block_elements == 0;
-    const TensorType& type = converts ? *retyped : *tensor.type;
-    const auto role = static_cast<size_t>(key.role);
-    const auto bytes = static_cast<double>(type.bytes_for(tensor.columns));
-    const double on_gpu = bytes * vulkan::growth_on_gpu(type, tensor.columns);
-    if (key.role < Role::attention_norm) {
-      outer_row_bytes_[role] += bytes;
-      outer_gpu_row_bytes_[role] += on_gpu;
-      continue;
-    }
-    row_bytes_[key.layer + 1][role] += bytes;
-    gpu_row_bytes_[key.layer + 1][role] += on_gpu;
-    columns_[key.layer + 1][role] += static_cast<double>(tensor.columns);
-    const bool is_gate = key.role == Role::gate || key.role == Role::expert_gate;
-    if (is_gate && key.part == Part::weight) ++gates[&type];
+    : model_(&model), needs_(model.config) {
+  const ModelConfig& config = model.config;
+  for (uint64_t layer = 0; layer < config.layers.size(); ++layer) {
+    for (const BlockSpec& block : config.layers[layer].declare(layer, config.d_model))
+      add_block(block);
+  }
+  std::map<uint32_t, double> weights_by_type;
+  for (const TensorSpec& spec : tensor_specs(config)) {
+    const Tensor* tensor = model.find(spec.key);
+    if (tensor == nullptr) continue;
+    const bool converts = retyped != nullptr && spec.kind == TensorKind::matrix &&
+                          spec.columns % retyped->block_elements == 0;
+    const TensorType& type = converts ? *retyped : *tensor->type;
+    add_tensor(spec, type);
+    if (spec.in_layer && spec.kind == TensorKind::matrix)
+      weights_by_type[type.id] += static_cast<double>(spec.rows * spec.columns);
   }
   usual_type_ =
-      std::ranges::max_element(gates, {}, [](const auto& each) { return each.second; })->first;
-  for (size_t layer = 1; layer < row_bytes_.size(); ++layer) {
-    for (size_t role = 0; role < role_count; ++role) {
-      row_bytes_[layer][role] += row_bytes_[layer - 1][role];
-      gpu_row_bytes_[layer][role] += gpu_row_bytes_[layer - 1][role];
-      columns_[layer][role] += columns_[layer - 1][role];
-    }
+      find_tensor_type(std::ranges::max_element(weights_by_type, {}, [](const auto& each) {
+                         return each.second;
+                       })->first);
+  for (Sums* sums : {&bytes_, &gpu_bytes_, &bytes_read_, &products_, &recurrent_floats_}) {
+    for (auto& [split, amounts] : *sums)
+      std::partial_sum(amounts.begin(), amounts.end() - 1, amounts.begin());
   }
 }
 
-double ModelProfile::in_layers(const std::vector<ByRole>& per_row, const Share& share,
-                               double of_experts) const {
+void ModelProfile::add(Sums& sums, const RowSplit& split, std::optional<uint64_t> layer,
+                       double amount) const {
+  const uint64_t layers = config().layers.size();
+  sums.try_emplace(split, layers + 2).first->second[layer.value_or(layers) + 1] += amount;
+}
+
+void ModelProfile::add_block(const BlockSpec& block) {
+  if (block.kv_cache) cached_layers_[*block.kv_cache].push_back(block.layer);
+  for (const RowSplit& state : block.states) add(recurrent_floats_, state, block.layer, 1);
+  gathers_ += block.gathered.size() + 1;
+  for (const ScratchSpec& input : block.gathered)
+    gathered_inputs_ += static_cast<double>(input.values());
+}
+
+void ModelProfile::add_tensor(const TensorSpec& spec, const TensorType& type) {
+  const auto layer = spec.in_layer ? std::optional(spec.key.layer) : std::nullopt;
+  const auto bytes = static_cast<double>(type.bytes_for(spec.columns));
+  add(bytes_, spec.split, layer, bytes);
+  add(gpu_bytes_, spec.split, layer, bytes * vulkan::growth_on_gpu(type, spec.columns));
+  const bool only_looked_up =
+      spec.key.role == Role::embedding && model_->find({.role = Role::output}) != nullptr;
+  if (!only_looked_up) add(bytes_read_, spec.split, layer, bytes * spec.use);
+  if (layer) add(products_, spec.split, layer, static_cast<double>(spec.columns) * spec.use);
+}
+
+double ModelProfile::total(const Sums& sums, const Share& share) {
   double sum = 0;
-  for (auto role = static_cast<size_t>(Role::attention_norm); role < role_count; ++role) {
-    const auto rows = static_cast<double>(share.rows_of(static_cast<Role>(role), config()).size());
-    const double each_row = per_row[share.layers.end][role] - per_row[share.layers.begin][role];
-    sum += rows * each_row * (static_cast<Role>(role) >= Role::expert_gate ? of_experts : 1);
+  for (const auto& [split, amounts] : sums) {
+    const double in_layers = amounts[share.layers.end] - amounts[share.layers.begin];
+    sum += static_cast<double>(share.rows_of(split).size()) *
+           (in_layers + (share.embeds ? amounts.back() : 0));
   }
   return sum;
 }
 
-double ModelProfile::outside_layers(const ByRole& per_row, Role role, const Share& share) const {
-  const auto rows = static_cast<double>(share.embeds ? share.rows_of(role, config()).size() : 0);
-  return rows * per_row[static_cast<size_t>(role)];
-}
-
-double ModelProfile::experts_in_use() const {
-  const Experts& experts = config().experts;
-  return static_cast<double>(experts.used) / std::max(1.0, static_cast<double>(experts.count));
-}
-
-double ModelProfile::all_weights(const std::vector<ByRole>& inner, const ByRole& outer,
-                                 const Share& share) const {
-  return in_layers(inner, share, 1) + outside_layers(outer, Role::embedding, share) +
-         outside_layers(outer, Role::output_norm, share) +
-         outside_layers(outer, Role::output, share);
-}
-
-double ModelProfile::weight_bytes(const Share& share) const {
-  return all_weights(row_bytes_, outer_row_bytes_, share);
-}
-
+double ModelProfile::weight_bytes(const Share& share) const { return total(bytes_, share); }
 double ModelProfile::weight_bytes_on_gpu(const Share& share) const {
-  return all_weights(gpu_row_bytes_, outer_gpu_row_bytes_, share);
+  return total(gpu_bytes_, share);
+}
+double ModelProfile::bytes_read(const Share& share) const { return total(bytes_read_, share); }
+double ModelProfile::products(const Share& share) const { return total(products_, share); }
+double ModelProfile::recurrent_floats(const Share& share) const {
+  return total(recurrent_floats_, share);
 }
 
-double ModelProfile::bytes_read(const Share& share) const {
-  const bool tied = outer_row_bytes_[static_cast<size_t>(Role::output)] == 0;
-  return in_layers(row_bytes_, share, experts_in_use()) +
-         outside_layers(outer_row_bytes_, tied ? Role::embedding : Role::output, share);
+std::vector<ModelProfile::Caches> ModelProfile::caches(const Share& share,
+                                                       const PassSettings& settings) const {
+  const StateCapacity capacity(needs_, settings);
+  std::vector<Caches> all;
+  for (const auto& [spec, layers] : cached_layers_) {
+    const auto count = std::ranges::lower_bound(layers, share.layers.end) -
+                       std::ranges::lower_bound(layers, share.layers.begin);
+    if (count != 0)
+      all.push_back(
+          {cache_shape(spec, share, settings, capacity), spec, static_cast<double>(count)});
+  }
+  return all;
 }
 
-double ModelProfile::products(const Share& share) const {
-  return in_layers(columns_, share, experts_in_use());
+// A recurrent state is read and written.
+double ModelProfile::state_bytes_read(const Share& share, const PassSettings& settings,
+                                      double depth) const {
+  double bytes = 2 * sizeof(float) * recurrent_floats(share);
+  for (const Caches& alike : caches(share, settings)) {
+    bytes += alike.layers * static_cast<double>(alike.shape.bytes_per_position()) *
+             seen_positions(alike.spec, depth);
+  }
+  return bytes;
+}
+
+// Queries meet keys and values; a recurrent state is decayed, asked twice, and updated.
+double ModelProfile::state_products(const Share& share, const PassSettings& settings,
+                                    double depth) const {
+  double sum = 4 * recurrent_floats(share);
+  for (const Caches& alike : caches(share, settings)) {
+    RowSplit queries = alike.spec.kv_heads;
+    queries.sharing = 1;
+    sum += 2 * alike.layers * static_cast<double>(share.rows_of(queries).size()) *
+           seen_positions(alike.spec, depth);
+  }
+  return sum;
 }
 
 }  // namespace plumb

@@ -1,48 +1,71 @@
 #pragma once
 
-#include <array>
+#include <map>
 #include <vector>
 
 #include "model/model.h"
+#include "runtime/pass_settings.h"
 #include "runtime/share.h"
 
 namespace plumb {
 
-// A model's sizes as prefix sums over layers, so that sizing a share needs no loop over tensors.
-// They are doubles, which hold real sizes exactly and cannot overflow on absurd ones.
+// What a model's blocks declare, as prefix sums over layers, so that sizing a share needs no loop
+// over tensors. They are doubles, which hold real sizes exactly and cannot overflow on absurd ones.
 class ModelProfile {
  public:
+  // The layers of a share whose KV caches are alike.
+  struct Caches {
+    CacheShape shape;  // Of one layer, for all sequences.
+    KvCacheSpec spec;
+    double layers = 0;
+  };
+
   // With `retyped`, as if the matrices had been converted to that type.
   explicit ModelProfile(const Model& model, const TensorType* retyped = nullptr);
 
   const Model& model() const { return *model_; }
   const ModelConfig& config() const { return model_->config; }
+  const ModelNeeds& needs() const { return needs_; }
 
-  // The type of most of the feed-forward weights.
+  // The type of most of the weights in the layers.
   const TensorType& usual_type() const { return *usual_type_; }
 
   double weight_bytes(const Share& share) const;
   double weight_bytes_on_gpu(const Share& share) const;
-  double bytes_read(const Share& share) const;  // For one generated token, with its logits.
+  double bytes_read(const Share& share) const;  // Weights, for a generated token and its logits.
   double products(const Share& share) const;    // Multiply-adds for a prompt token, no logits.
 
- private:
-  static constexpr size_t role_count = static_cast<size_t>(Role::expert_down) + 1;
-  using ByRole = std::array<double, role_count>;
+  std::vector<Caches> caches(const Share& share, const PassSettings& settings) const;
+  double recurrent_floats(const Share& share) const;  // Of one state.
+  // Sequence state that one token reads, and the multiply-adds that it does on that.
+  double state_bytes_read(const Share& share, const PassSettings& settings, double depth) const;
+  double state_products(const Share& share, const PassSettings& settings, double depth) const;
 
-  double in_layers(const std::vector<ByRole>& per_row, const Share& share, double of_experts) const;
-  double outside_layers(const ByRole& per_row, Role role, const Share& share) const;
-  double all_weights(const std::vector<ByRole>& inner, const ByRole& outer,
-                     const Share& share) const;
-  double experts_in_use() const;
+  // For one token in the rows split, in all layers.
+  uint64_t gathers() const { return gathers_; }
+  double gathered_inputs() const { return gathered_inputs_; }  // Values, besides the residual's.
+
+ private:
+  // For each way of splitting, an amount for one row in the layers before each. The last entry is
+  // the amount outside the layers.
+  using Sums = std::map<RowSplit, std::vector<double>>;
+
+  void add(Sums& sums, const RowSplit& split, std::optional<uint64_t> layer, double amount) const;
+  void add_block(const BlockSpec& block);
+  void add_tensor(const TensorSpec& spec, const TensorType& type);
+  static double total(const Sums& sums, const Share& share);
 
   const Model* model_;  // Must outlive this.
+  ModelNeeds needs_;
   const TensorType* usual_type_ = nullptr;
-  ByRole outer_row_bytes_{};
-  std::vector<ByRole> row_bytes_;  // Prefix sums over the layers.
-  std::vector<ByRole> columns_;
-  ByRole outer_gpu_row_bytes_{};
-  std::vector<ByRole> gpu_row_bytes_;
+  Sums bytes_;
+  Sums gpu_bytes_;
+  Sums bytes_read_;
+  Sums products_;
+  Sums recurrent_floats_;
+  std::map<KvCacheSpec, std::vector<uint64_t>> cached_layers_;  // Ascending.
+  uint64_t gathers_ = 0;
+  double gathered_inputs_ = 0;
 };
 
 }  // namespace plumb

@@ -49,7 +49,7 @@ std::optional<std::vector<double>> pack(const Problem& problem, const std::vecto
                                         Split split) {
   const std::vector<uint64_t> budgets = budgets_of(problem.cluster_profile, members);
   if (!has_room_for_weights_and_cache(problem, budgets)) return std::nullopt;
-  const uint64_t steps = split == Split::rows ? 1 << 16 : problem.config().layers;
+  const uint64_t steps = split == Split::rows ? 1 << 16 : problem.config().layers.size();
   std::vector<double> parts(members.size());
   uint64_t left = steps;
   for (size_t i = 0; i < members.size(); ++i) {

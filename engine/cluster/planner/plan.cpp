@@ -23,20 +23,20 @@ struct Work {
 
 Work work_of(const Problem& problem, const Share& share, NodeSpeed for_token,
              NodeSpeed for_prompt) {
-  const ModelConfig& config = problem.config();
+  const ModelProfile& profile = problem.profile;
   const Workload job = problem.work();
   const uint64_t context = problem.settings.context;
-  const auto layers = static_cast<double>(share.layers.size());
   const auto depth =
       static_cast<double>(std::min(context, job.depth.value_or(problem.job.required) +
                                                 std::min(job.generated_tokens, context) / 2));
-  // A token of the prompt sees half of it on average, and multiplies by keys and by values.
-  const auto prompt = static_cast<double>(job.prompt_tokens + 2 * job.depth.value_or(0));
-  const CacheShape position{share.kv_heads, config.head_size, 1, problem.settings.cache_type};
-  const double cache_read = static_cast<double>(position.bytes()) * layers * depth;
-  const double attention = static_cast<double>(share.queries.size()) * layers * prompt;
-  return {(problem.profile.bytes_read(share) + cache_read) / for_token.bytes_per_second,
-          (problem.profile.products(share) + attention) / for_prompt.products_per_second};
+  // A token of the prompt sees half of it on average.
+  const double prompt_depth =
+      static_cast<double>(job.prompt_tokens + 2 * job.depth.value_or(0)) / 2;
+  const double bytes =
+      profile.bytes_read(share) + profile.state_bytes_read(share, problem.settings, depth);
+  const double products =
+      profile.products(share) + profile.state_products(share, problem.settings, prompt_depth);
+  return {bytes / for_token.bytes_per_second, products / for_prompt.products_per_second};
 }
 
 void note_use_of_link(const ClusterProfile& cluster_profile, size_t a, size_t b, Plan& plan) {
@@ -76,21 +76,22 @@ void predict_rows(const Problem& problem, Plan& plan) {
     const Work work = work_of(problem, node.share, speed, speed);
     plan.eval_seconds = std::max(plan.eval_seconds, work.token_seconds);
     plan.prompt_token_seconds = std::max(plan.prompt_token_seconds, work.prompt_token_seconds);
-    const double part =
-        static_cast<double>(node.share.hidden.size()) / static_cast<double>(config.d_ffn);
+    const double part = node.share.end - node.share.begin;
     busiest = std::max({busiest, 1 - part, part * static_cast<double>(members.size() - 1)});
     for (const size_t other : members) {
       if (other < node.rank) note_use_of_link(cluster_profile, other, node.rank, plan);
     }
   }
   if (members.size() == 1) return;
-  plan.exchanges = 4 * config.layers + 3;  // Plus the command, the embedding and the logits.
+  plan.exchanges =
+      problem.profile.gathers() + 3;  // Plus the command, the embedding and the logits.
   plan.latency_seconds =
       static_cast<double>(plan.exchanges) * gather_seconds(cluster_profile, plan);
   const double bandwidth = cluster_profile.link(plan.narrowest_link).bytes_per_second;
-  const double in_layers = busiest * exchanged_bytes(problem) * static_cast<double>(config.layers);
+  const double in_layers = busiest * exchanged_bytes(problem);
   const uint64_t logits =
-      (config.vocabulary - plan.nodes[0].share.vocabulary.size()) * sizeof(float);
+      (config.vocabulary - plan.nodes[0].share.rows_of(config.vocabulary_split()).size()) *
+      sizeof(float);
   plan.transfer_seconds = (in_layers + static_cast<double>(logits)) / bandwidth;
   plan.prompt_token_seconds +=
       in_layers / bandwidth + plan.latency_seconds / static_cast<double>(problem.settings.batch);

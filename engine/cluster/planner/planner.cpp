@@ -85,7 +85,7 @@ Plan share_by(const Problem& problem, const std::vector<size_t>& members, Split 
               const std::vector<double>& speeds, Favour favour) {
   constexpr int most_attempts = 12;
   const Plan whole = assess(problem, {0}, Split::rows, {1});
-  const double one_layer = 1 / static_cast<double>(problem.config().layers);
+  const double one_layer = 1 / static_cast<double>(problem.config().layers.size());
   Share all_layers = whole.nodes[0].share;
   all_layers.embeds = split == Split::rows;
   const double divisible = problem.profile.weight_bytes(all_layers) +
@@ -94,10 +94,10 @@ Plan share_by(const Problem& problem, const std::vector<size_t>& members, Split 
   std::vector<double> caps(members.size(), 1);
   std::optional<Plan> best;
   for (int attempt = 0; attempt < most_attempts && !(best && best->fits()); ++attempt) {
-    Plan plan =
-        assess(problem, members, split,
-               split == Split::rows ? fill_up_to(caps, speeds)
-                                    : deal_layers(caps, speeds, problem.config().layers, favour));
+    Plan plan = assess(problem, members, split,
+                       split == Split::rows
+                           ? fill_up_to(caps, speeds)
+                           : deal_layers(caps, speeds, problem.config().layers.size(), favour));
     for (size_t i = 0; i < members.size(); ++i) {
       const double excess = static_cast<double>(plan.nodes[i].shortfall()) / divisible;
       if (excess == 0) continue;

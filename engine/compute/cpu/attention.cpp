@@ -6,6 +6,9 @@
 namespace plumb::cpu {
 namespace {
 
+static_assert(kernel_page_positions == page_positions);
+
+// A head's pages lie one after another, so a sequence that has consecutive ones streams.
 struct HostCache final : KvCache {
   explicit HostCache(const CacheShape& cache_shape)
       : shape(cache_shape),
@@ -13,8 +16,8 @@ struct HostCache final : KvCache {
         padded_head_size(round_up(shape.head_size, type.quantized() ? 32 : 16)),
         key_size(type.bytes_for(type.quantized() ? padded_head_size : shape.head_size)),
         value_size(type.bytes_for(padded_head_size)),
-        key_bytes(round_up(shape.positions, key_tile) * key_size),
-        head_bytes(round_up(key_bytes + shape.positions * value_size, 64)) {}
+        key_bytes(shape.capacity() * key_size),
+        head_bytes(key_bytes + shape.capacity() * value_size) {}
 
   std::byte* keys(size_t head) const {
     return memory.data() + (head - shape.kv_heads.begin) * head_bytes;
@@ -31,7 +34,7 @@ struct HostCache final : KvCache {
   Pages memory;
 };
 
-const HostCache& cache_of(const CachedRun& run) { return static_cast<HostCache&>(*run.cache); }
+const HostCache& on_host(const KvCache& cache) { return static_cast<const HostCache&>(cache); }
 
 // An odd number of cache lines, so that the score rows of a task fall into different cache sets.
 size_t score_stride(size_t positions) { return round_up(positions, 2 * key_tile) + key_tile; }
@@ -43,9 +46,9 @@ void scatter(const std::byte* key, size_t count, std::byte* tile, size_t lane) {
     std::memcpy(tile + (i * key_tile + lane) * Bytes, key + i * Bytes, Bytes);
 }
 
-void store_key(const HostCache& cache, size_t head, size_t position, const std::byte* key) {
-  const size_t lane = position % key_tile;
-  std::byte* tile = cache.keys(head) + (position - lane) * cache.key_size;
+void store_key(const HostCache& cache, size_t head, size_t place, const std::byte* key) {
+  const size_t lane = place % key_tile;
+  std::byte* tile = cache.keys(head) + (place - lane) * cache.key_size;
   if (cache.shape.type == CacheType::f32) scatter<4>(key, cache.shape.head_size, tile, lane);
   if (cache.shape.type == CacheType::f16) scatter<2>(key, cache.shape.head_size, tile, lane);
   for (size_t at = 0; cache.type.quantized() && at < cache.key_size; at += cache_block_bytes) {
@@ -82,31 +85,47 @@ Result<std::unique_ptr<KvCache>> Attention::make_cache(const CacheShape& shape) 
   return cache;
 }
 
-void Attention::store(std::span<const CachedRun> runs, const HostBuffer& keys,
+void Attention::store(KvCache& cache, const PageTables& tables, const HostBuffer& keys,
                       const HostBuffer& values, std::span<const uint32_t> positions) {
-  const Range heads = cache_of(runs.front()).shape.kv_heads;
+  const HostCache& to = on_host(cache);
+  const Range heads = to.shape.kv_heads;
   const auto store_all = [&](size_t task, size_t thread) {
-    const CachedRun& run = runs[task / heads.size()];
-    const HostCache& to = cache_of(run);
+    const CachedRun& run = tables.runs[task / heads.size()];
     const size_t head = heads.begin + task % heads.size();
     auto* padded = scratch_.part<float>(thread);
     auto* key = reinterpret_cast<std::byte*>(padded + to.padded_head_size);
     const size_t column = head * to.shape.head_size;
     for (size_t token = run.tokens.begin; token < run.tokens.end; ++token) {
+      const size_t page = tables.pages[run.table + positions[token] / page_positions];
+      const size_t place = page * page_positions + positions[token] % page_positions;
       encode_head(to, kernels_, keys.row(token) + column, padded, key);
-      store_key(to, head, positions[token], key);
+      store_key(to, head, place, key);
       encode_head(to, kernels_, values.row(token) + column, padded,
-                  to.values(head) + positions[token] * to.value_size);
+                  to.values(head) + place * to.value_size);
     }
   };
-  pool_.run(runs.size() * heads.size(), store_all);
+  pool_.run(tables.runs.size() * heads.size(), store_all);
+}
+
+void Attention::copy_page(KvCache& cache, PageCopy copy) {
+  const HostCache& own = on_host(cache);
+  const auto copy_in = [&](std::byte* pages, size_t page_bytes) {
+    std::memmove(pages + copy.to * page_bytes, pages + copy.from * page_bytes, page_bytes);
+  };
+  for (size_t head = own.shape.kv_heads.begin; head < own.shape.kv_heads.end; ++head) {
+    copy_in(own.keys(head), page_positions * own.key_size);
+    copy_in(own.values(head), page_positions * own.value_size);
+  }
 }
 
 // The queries of a KV head, token by token, are cut into tasks; each task reads that head once.
 void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads heads,
-                       std::span<const CachedRun> runs, std::span<const uint32_t> positions) {
-  const Range kv_heads = cache_of(runs.front()).shape.kv_heads;
-  const size_t head_size = cache_of(runs.front()).shape.head_size;
+                       const KvCache& cache, const PageTables& tables,
+                       std::span<const uint32_t> positions) {
+  const HostCache& from = on_host(cache);
+  const std::vector<CachedRun>& runs = tables.runs;
+  const Range kv_heads = from.shape.kv_heads;
+  const size_t head_size = from.shape.head_size;
   const size_t per_task = std::clamp<size_t>(
       positions.size() * heads.heads.size() / pool_.threads(), 1, attention_queries);
   size_t tasks_per_head = 0;
@@ -121,11 +140,11 @@ void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads he
     const size_t of_head = index % tasks_per_head;
     const size_t run = std::ranges::upper_bound(task_ends_, of_head) - task_ends_.begin();
     const Range tokens = runs[run].tokens;
-    const HostCache& from = cache_of(runs[run]);
     const Range group{std::max(heads.heads.begin, kv_head * heads.per_kv_head),
                       std::min(heads.heads.end, (kv_head + 1) * heads.per_kv_head)};
     AttentionTask task{.keys = from.keys(kv_head),
                        .values = from.values(kv_head),
+                       .pages = &tables.pages[runs[run].table],
                        .cache_type = static_cast<TypeId>(from.type.id),
                        .head_size = head_size,
                        .padded_head_size = from.padded_head_size,

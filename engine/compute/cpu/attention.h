@@ -17,10 +17,11 @@ class Attention {
 
   Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape);
 
-  void store(std::span<const CachedRun> runs, const HostBuffer& keys, const HostBuffer& values,
-             std::span<const uint32_t> positions);
-  void attend(HostBuffer& out, const HostBuffer& queries, QueryHeads heads,
-              std::span<const CachedRun> runs, std::span<const uint32_t> positions);
+  void store(KvCache& cache, const PageTables& tables, const HostBuffer& keys,
+             const HostBuffer& values, std::span<const uint32_t> positions);
+  static void copy_page(KvCache& cache, PageCopy copy);
+  void attend(HostBuffer& out, const HostBuffer& queries, QueryHeads heads, const KvCache& cache,
+              const PageTables& tables, std::span<const uint32_t> positions);
 
  private:
   const KernelSet& kernels_;

@@ -21,6 +21,13 @@ constexpr float exp_series[] = {1.F / 5040, 1.F / 720, 1.F / 120, 1.F / 24, 1.F 
 constexpr float gelu_linear = -1.5957691F;  // -2 sqrt(2 / pi)
 constexpr float gelu_cubic = gelu_linear * 0.044715F;
 
+// log(1 + e) is 2 atanh(e / (2 + e)), and this is atanh(z) / z in powers of z^2.
+constexpr float atanh_series[] = {1.F / 15, 1.F / 13, 1.F / 11, 1.F / 9,
+                                  1.F / 7,  1.F / 5,  1.F / 3,  1};
+// A decay below exp of this is 0, which keeps slow subnormals out of a recurrent state.
+constexpr float lowest_log_decay = -40;
+constexpr float l2_norm_epsilon = 1e-6F;
+
 // A block whose largest magnitude is below this is quantized as zeros: 127 over it would overflow.
 constexpr float smallest_quantized = 0x1p-100F;
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "compute/cpu/attention.h"
+#include "compute/cpu/definitions.h"
 #include "compute/cpu/matmul.h"
 #include "compute/cpu/norms.h"
+#include "compute/cpu/recurrence.h"
 #include "compute/cpu/self_test.h"
 
 namespace plumb::cpu {
@@ -27,7 +29,8 @@ class CpuDevice final : public Device {
         precision_(options.precision),
         pool_(std::move(pool)),
         matmul_(kernels_, *pool_, options.precision, options.batch),
-        attention_(kernels_, *pool_) {}
+        attention_(kernels_, *pool_),
+        recurrence_(kernels_, *pool_) {}
 
   std::string name() const override { return "cpu"; }
 
@@ -45,6 +48,11 @@ class CpuDevice final : public Device {
   Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) override {
     TRY(test_attention_kernel(isa_, shape.type));
     return attention_.make_cache(shape);
+  }
+
+  Status prepare(const DeltaNetConfig& config) override {
+    TRY(test_recurrent_kernels(isa_));
+    return recurrence_.reserve_for(config);
   }
 
   Result<std::unique_ptr<Matrix>> load_matrix(const Tensor& weights, const Tensor* bias,
@@ -154,14 +162,42 @@ class CpuDevice final : public Device {
     });
   }
 
-  void store_runs(std::span<const CachedRun> runs, const Buffer& keys, const Buffer& values,
-                  std::span<const uint32_t> positions) override {
-    attention_.store(runs, host(keys), host(values), positions);
+  void store(KvCache& cache, const PageTables& tables, const Buffer& keys, const Buffer& values,
+             std::span<const uint32_t> positions) override {
+    attention_.store(cache, tables, host(keys), host(values), positions);
   }
 
-  void attend_runs(Buffer& out, const Buffer& queries, QueryHeads heads,
-                   std::span<const CachedRun> runs, std::span<const uint32_t> positions) override {
-    attention_.attend(host(out), host(queries), heads, runs, positions);
+  void copy_page(KvCache& cache, PageCopy copy) override { Attention::copy_page(cache, copy); }
+
+  void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
+              const PageTables& tables, std::span<const uint32_t> positions) override {
+    attention_.attend(host(out), host(queries), heads, cache, tables, positions);
+  }
+
+  void sigmoid_gate(Buffer& x, Range columns, const Buffer& gates, uint64_t tokens) override {
+    pool_->run(tokens, [&](size_t token, size_t) {
+      float* row = host(x).row(token);
+      const float* gate = host(gates).row(token);
+      if (host(gates).columns() == 1) {
+        const float factor = definition::sigmoid_gate(*gate, 1);
+        for (size_t i = columns.begin; i < columns.end; ++i) row[i] *= factor;
+        return;
+      }
+      const size_t rest = columns.end - columns.size() % 16;
+      kernels_.sigmoid_gate(gate + columns.begin, row + columns.begin, rest - columns.begin,
+                            row + columns.begin);
+      for (size_t i = rest; i < columns.end; ++i)
+        row[i] = definition::sigmoid_gate(gate[i], row[i]);
+    });
+  }
+
+  void convolve(std::span<const Convolution> convolutions,
+                std::span<const StateRun> runs) override {
+    recurrence_.convolve(convolutions, runs);
+  }
+
+  void delta_rule(Buffer& out, const DeltaRule& rule, std::span<const StateRun> runs) override {
+    recurrence_.delta_rule(host(out), rule, runs);
   }
 
  private:
@@ -172,6 +208,7 @@ class CpuDevice final : public Device {
   WeightArena arena_;
   Matmul matmul_;
   Attention attention_;
+  Recurrence recurrence_;
 };
 
 }  // namespace

@@ -31,6 +31,25 @@ WITH_HARDWARE_FMA void fused_sums(float* sums, const float* matrix, const float*
   std::copy_n(held, 16, sums);
 }
 
+// Returns the output.
+WITH_HARDWARE_FMA float delta_rule_in_column(const DeltaTask& task, size_t token, float* column,
+                                             float value) {
+  const float* query = task.queries + token * task.key_size;
+  const float* key = task.keys + token * task.key_size;
+  const float decay = task.decays[token];
+  float recalled = 0;
+  for (size_t i = 0; i < task.key_size; ++i)
+    recalled = __builtin_fmaf(column[i * delta_tile], key[i], recalled);
+  const float delta = task.betas[token] * (value - decay * recalled);
+  float output = 0;
+  for (size_t i = 0; i < task.key_size; ++i) {
+    float& state = column[i * delta_tile];
+    state = __builtin_fmaf(key[i], delta, decay * state);
+    output = __builtin_fmaf(state, query[i], output);
+  }
+  return output;
+}
+
 // Returns the scale.
 float round_to_codes(std::span<const float> x, float factor, int8_t* codes) {
   int32_t largest_bits = 0;  // As integers, NaN ranks above every number.
@@ -73,6 +92,42 @@ float swiglu(float gate, float up) { return gate / (1 + exp(0 - gate)) * up; }
 
 float geglu(float gate, float up) {
   return gate / (1 + exp(gate * std::fma(gate * gate, gelu_cubic, gelu_linear))) * up;
+}
+
+float sigmoid_gate(float gate, float x) { return x / (1 + exp(0 - gate)); }
+
+float decay(float rate, float x) {
+  const float e = exp(0 - std::abs(x));
+  const float z = e / (2 + e);
+  float series = 0;
+  for (const float term : atanh_series) series = std::fma(series, z * z, term);
+  const float exponent = rate * std::fma(2 * z, series, std::max(x, 0.F));
+  return exponent < lowest_log_decay ? 0 : exp(exponent);
+}
+
+void convolve(const ConvolutionTask& task) {
+  for (size_t channel = 0; channel < task.channels; ++channel) {
+    float sum = 0;
+    for (size_t tap = 0; tap < task.taps; ++tap) {
+      const bool is_newest = tap + 1 == task.taps;
+      const float input =
+          is_newest ? task.x[channel] : task.history[tap * task.history_stride + channel];
+      sum = std::fma(task.filter[tap * task.filter_stride + channel], input, sum);
+      if (tap != 0) task.history[(tap - 1) * task.history_stride + channel] = input;
+    }
+    task.x[channel] = sigmoid_gate(sum, sum);
+  }
+}
+
+void delta_rule(const DeltaTask& task) {
+  if (task.from != task.to) std::copy_n(task.from, task.key_size * task.value_size, task.to);
+  for (size_t token = 0; token < task.tokens; ++token) {
+    for (size_t j = 0; j < task.value_size; ++j) {
+      float* column = task.to + (j - j % delta_tile) * task.key_size + j % delta_tile;
+      float& value = task.values[token * task.value_size + j];
+      value = delta_rule_in_column(task, token, column, value);
+    }
+  }
 }
 
 float tree_sum(std::span<const float, 16> lanes) {

@@ -17,6 +17,17 @@ float exp(float x);
 float swiglu(float gate, float up);
 // gelu(gate) * up
 float geglu(float gate, float up);
+// sigmoid(gate) * x
+float sigmoid_gate(float gate, float x);
+// exp(rate * softplus(x)): what is left of a recurrent state after a token.
+float decay(float rate, float x);
+
+// One fma for each tap, the oldest input first, and then SiLU. It takes any number of channels.
+void convolve(const ConvolutionTask& task);
+
+// For each token and value element: delta = beta (v - decay * S k); S = fma(k, delta, decay * S);
+// the output is S q. Both products take one fma for each key element, in order.
+void delta_rule(const DeltaTask& task);
 
 // Adds lanes 8 apart, then 4, 2 and 1.
 float tree_sum(std::span<const float, 16> lanes);

@@ -75,7 +75,8 @@ struct MatrixKernels {
 // and a block of a value is as in a file.
 constexpr size_t key_tile = 16;
 constexpr size_t cache_block_bytes = 34;
-constexpr size_t attention_stretch = 128;  // Positions in a cache-blocking tile.
+constexpr size_t kernel_page_positions = 256;
+constexpr size_t attention_stretch = 128;  // Positions in a cache-blocking tile; it divides a page.
 constexpr size_t attention_queries = 12;
 
 // Up to attention_queries queries that share a KV head.
@@ -90,6 +91,7 @@ struct AttentionTask {
   size_t query_count;
   const std::byte* keys;
   const std::byte* values;
+  const uint32_t* pages;  // The sequence's page table.
   TypeId cache_type;
   size_t head_size;
   size_t padded_head_size;
@@ -97,6 +99,35 @@ struct AttentionTask {
   float* scratch;  // For each query, two padded heads and `score_stride` scores.
   size_t score_stride;
   float* widened;  // Dequantized keys or values: attention_stretch padded heads.
+};
+
+// One token of a causal convolution, for whole groups of 16 channels.
+struct ConvolutionTask {
+  float* x;
+  size_t channels;
+  size_t taps;
+  const float* filter;
+  size_t filter_stride;  // From tap to tap.
+  float* history;        // The last taps - 1 inputs, oldest first. It moves on by a token.
+  size_t history_stride;
+};
+
+// A state is kept as [tile][key element][value element in the tile], so that each value element has
+// a lane, and a tile stays in the first-level cache while tokens pass over it.
+constexpr size_t delta_tile = 32;
+
+// Some tokens of the delta rule, for one value head.
+struct DeltaTask {
+  const float* from;  // The state before; it may be `to`.
+  float* to;
+  size_t key_size;
+  size_t value_size;  // Whole tiles.
+  size_t tokens;
+  const float* queries;  // These two have key_size for each token, normed.
+  const float* keys;
+  const float* decays;  // These two have one for each token.
+  const float* betas;
+  float* values;  // value_size for each token; the outputs replace them.
 };
 
 struct KernelSet {
@@ -114,6 +145,10 @@ struct KernelSet {
   void (*swiglu)(const float* gate, const float* up, size_t count, float* out);
   void (*geglu)(const float* gate, const float* up, size_t count, float* out);
   void (*narrow)(const float* x, size_t count, uint16_t* out);
+  void (*sigmoid_gate)(const float* gate, const float* x, size_t count, float* out);
+
+  void (*convolve)(const ConvolutionTask& task);
+  void (*delta_rule)(const DeltaTask& task);
 };
 
 extern const KernelSet scalar_kernels;

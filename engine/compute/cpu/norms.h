@@ -9,17 +9,22 @@
 
 namespace plumb::cpu {
 
-// What the RMS norm multiplies `x` by. A last, partial block is filled with zeros.
-inline float inverse_rms(const KernelSet& kernels, std::span<const float> x, float epsilon) {
-  std::array<float, ActivationBlock::size> rest{};
-  const size_t whole = x.size() - x.size() % rest.size();
+// A last, partial block is filled with zeros. An overflow is NaN, so that it cannot pass for a
+// norm of zero.
+inline float sum_of_squares(const KernelSet& kernels, std::span<const float> x) {
+  const size_t whole = x.size() - x.size() % ActivationBlock::size;
   float squares = kernels.sum_of_squares(x.data(), whole);
   if (whole != x.size()) {
+    std::array<float, ActivationBlock::size> rest{};
     std::ranges::copy(x.subspan(whole), rest.begin());
     squares += kernels.sum_of_squares(rest.data(), rest.size());
   }
-  if (std::isinf(squares)) return NAN;  // An overflow must not pass for a norm of zero.
-  return 1 / std::sqrt(squares / static_cast<float>(x.size()) + epsilon);
+  return std::isinf(squares) ? NAN : squares;
+}
+
+// What the RMS norm multiplies `x` by.
+inline float inverse_rms(const KernelSet& kernels, std::span<const float> x, float epsilon) {
+  return 1 / std::sqrt(sum_of_squares(kernels, x) / static_cast<float>(x.size()) + epsilon);
 }
 
 }  // namespace plumb::cpu

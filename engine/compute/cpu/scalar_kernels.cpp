@@ -73,7 +73,14 @@ float decoded(const std::byte* scale, std::byte code) {
   return from_f16(load_u16(scale)) * static_cast<float>(static_cast<int8_t>(code));
 }
 
-float cached_key(const AttentionTask& task, size_t tile, size_t element, size_t lane) {
+// Where the cache keeps a position.
+size_t place_of(const AttentionTask& task, size_t position) {
+  return task.pages[position / kernel_page_positions] * kernel_page_positions +
+         position % kernel_page_positions;
+}
+
+float cached_key(const AttentionTask& task, size_t first_position, size_t element, size_t lane) {
+  const size_t tile = place_of(task, first_position);
   if (task.cache_type != TypeId::q8_0) {
     return cached_float(task, task.keys, tile * task.head_size + element * key_tile + lane);
   }
@@ -83,7 +90,7 @@ float cached_key(const AttentionTask& task, size_t tile, size_t element, size_t 
 }
 
 float cached_value(const AttentionTask& task, size_t position, size_t element) {
-  const size_t index = position * task.padded_head_size + element;
+  const size_t index = place_of(task, position) * task.padded_head_size + element;
   if (task.cache_type != TypeId::q8_0) return cached_float(task, task.values, index);
   const std::byte* block = task.values + index / 32 * cache_block_bytes;
   return decoded(block, block[2 + index % 32]);
@@ -158,6 +165,9 @@ const KernelSet scalar_kernels{matrix,
                                quantize,
                                gated<definition::swiglu>,
                                gated<definition::geglu>,
-                               narrow};
+                               narrow,
+                               gated<definition::sigmoid_gate>,
+                               definition::convolve,
+                               definition::delta_rule};
 
 }  // namespace plumb::cpu

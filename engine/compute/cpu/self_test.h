@@ -7,9 +7,10 @@
 // emulator or a processor may be at fault. Each part takes under a millisecond, once in a process.
 namespace plumb::cpu {
 
-// All but the matrices and attention.
+// All that the others leave.
 Status test_vector_kernels(const Isa& isa);
 Status test_matrix_kernels(const Isa& isa, const TensorType& type);
+Status test_recurrent_kernels(const Isa& isa);
 Status test_attention_kernel(const Isa& isa, CacheType type);
 
 }  // namespace plumb::cpu

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "base/strings.h"
 #include "compute/selftest/seeded.h"
@@ -117,23 +118,29 @@ struct AttentionTest {
   float steepness = 6;  // Three times the spread of the scores.
 };
 
-// On a shard that has some of the heads.
+// On a shard that has some of the heads, with its pages out of order.
 Floats try_attention(Device& device, uint64_t tokens, uint64_t size, CacheType type,
                      AttentionTest how) {
   const auto [earlier, window, steepness] = how;
-  const auto cache = TRY(device.make_cache({{1, 3}, size, earlier + tokens, type}));
+  const uint64_t pages = pages_for(earlier + tokens);
+  const auto cache = TRY(device.make_cache({{1, 3}, size, earlier + tokens, type, pages + 1}));
+  PageTables tables{std::vector<uint32_t>(pages)};
+  std::iota(tables.pages.rbegin(), tables.pages.rend(), 1);
   std::vector<uint32_t> positions;
   for (const Range stretch : {Range{0, earlier}, Range{earlier, earlier + tokens}}) {
     positions.resize(stretch.size());
     std::iota(positions.begin(), positions.end(), stretch.begin);
+    tables.runs = {{{0, stretch.size()}}};
     const auto keys = TRY(seeded_buffer(device, stretch.size(), 3 * size, 19 + stretch.begin));
     const auto values = TRY(seeded_buffer(device, stretch.size(), 3 * size, 20 + stretch.begin));
-    device.store(*cache, *keys, *values, positions);
+    device.store(*cache, tables, *keys, *values, positions);
   }
+  // As when a sequence branches off another.
+  device.copy_page(*cache, {std::exchange(tables.pages[earlier / page_positions], 0), 0});
   const auto queries = TRY(seeded_buffer(device, tokens, 6 * size, 21));
   const auto out = TRY(device.make_buffer(tokens, 6 * size));
   const float scale = steepness / std::sqrt(static_cast<float>(size));
-  device.attend(*out, *queries, {{3, 6}, 2, scale, window}, *cache, positions);
+  device.attend(*out, *queries, {{3, 6}, 2, scale, window}, *cache, tables, positions);
   return read_out(device, *out, tokens, 6 * size);
 }
 

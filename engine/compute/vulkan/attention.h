@@ -5,7 +5,8 @@
 namespace plumb::vulkan {
 
 // Keeps keys and values, and attends to them. `list` holds the positions of the whole batch on the
-// device, and `positions` those of its rows `run`.
+// device, and then the page tables, of which the one for `run` starts at `run.table`. `positions`
+// are those of `run`.
 class Attention {
  public:
   Attention(Context& context, Arena& arena, Stream& stream)
@@ -14,9 +15,10 @@ class Attention {
   Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape);
 
   void store(const GpuCache& cache, const GpuBuffer& keys, const GpuBuffer& values, Span list,
-             Range tokens);
+             CachedRun run, std::span<const uint32_t> positions);
+  void copy_page(const GpuCache& cache, PageCopy copy);
   void attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHeads heads,
-              const GpuCache& cache, Span list, Range run, std::span<const uint32_t> positions);
+              const GpuCache& cache, Span list, CachedRun run, std::span<const uint32_t> positions);
 
  private:
   Context& context_;

@@ -43,7 +43,6 @@ struct GpuMatrix final : Matrix {
 
 struct GpuCache final : KvCache {
   CacheShape shape;
-  uint64_t capacity = 0;  // Whole tiles.
   Span keys;
   Span values;
 };

@@ -81,10 +81,14 @@ Result<Span> Stream::take_zeros(uint64_t bytes) {
   return span;
 }
 
+void Stream::copy_by_shader(const Words& from, const Words& to) {
+  dispatch({"copy"}, {Shader::transfer, {1}}, {from.span, to.span},
+           {from.columns, from.first, from.stride, to.first, to.stride}, groups_for(from));
+}
+
 void Stream::copy(const Words& from, const Words& to) {
   if (path_ == CopyPath::mapped) {
-    dispatch({"copy"}, {Shader::transfer, {1}}, {from.span, to.span},
-             {from.columns, from.first, from.stride, to.first, to.stride}, groups_for(from));
+    copy_by_shader(from, to);
     return;
   }
   if (!ready()) return;

@@ -57,6 +57,7 @@ class Stream {
   Result<Span> take_zeros(uint64_t bytes);
   void upload(const Words& to, std::span<const uint32_t> words);
   Status download(const Words& from, std::span<uint32_t> words);
+  void copy_by_shader(const Words& from, const Words& to);
   Status finish();
 
   const Status& health() const { return failure_; }  // As far as it is known.

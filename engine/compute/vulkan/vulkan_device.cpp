@@ -183,24 +183,52 @@ class VulkanDevice final : public Device {
         {divide_up(heads.size() * pairs, group_threads), tokens, 1});
   }
 
-  void store_runs(std::span<const CachedRun> runs, const Buffer& keys, const Buffer& values,
-                  std::span<const uint32_t> positions) override {
-    const Span list = listed(positions);
-    for (const CachedRun& run : runs) {
-      attention_.store(on_gpu(*run.cache), on_gpu(keys), on_gpu(values), list, run.tokens);
-    }
+  void store(KvCache& cache, const PageTables& tables, const Buffer& keys, const Buffer& values,
+             std::span<const uint32_t> positions) override {
+    for_each_run(tables, positions, [&](Span list, CachedRun run, auto of_run) {
+      attention_.store(on_gpu(cache), on_gpu(keys), on_gpu(values), list, run, of_run);
+    });
   }
 
-  void attend_runs(Buffer& out, const Buffer& queries, QueryHeads heads,
-                   std::span<const CachedRun> runs, std::span<const uint32_t> positions) override {
-    const Span list = listed(positions);
-    for (const CachedRun& run : runs) {
-      attention_.attend(on_gpu(out), on_gpu(queries), heads, on_gpu(*run.cache), list, run.tokens,
-                        positions.subspan(run.tokens.begin, run.tokens.size()));
-    }
+  void copy_page(KvCache& cache, PageCopy copy) override {
+    attention_.copy_page(on_gpu(cache), copy);
+  }
+
+  void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
+              const PageTables& tables, std::span<const uint32_t> positions) override {
+    for_each_run(tables, positions, [&](Span list, CachedRun run, auto of_run) {
+      attention_.attend(on_gpu(out), on_gpu(queries), heads, on_gpu(cache), list, run, of_run);
+    });
+  }
+
+  // There are no shaders for these. Blocks that use them say so, and are refused before they load.
+  Status prepare(const DeltaNetConfig& /*config*/) override { return lacks_operations(name()); }
+  void sigmoid_gate(Buffer& /*x*/, Range /*columns*/, const Buffer& /*gates*/,
+                    uint64_t /*tokens*/) override {
+    stream_.fail(lacks_operations(name()));
+  }
+  void convolve(std::span<const Convolution> /*convolutions*/,
+                std::span<const StateRun> /*runs*/) override {
+    stream_.fail(lacks_operations(name()));
+  }
+  void delta_rule(Buffer& /*out*/, const DeltaRule& /*rule*/,
+                  std::span<const StateRun> /*runs*/) override {
+    stream_.fail(lacks_operations(name()));
   }
 
  private:
+  template <class Work>
+  void for_each_run(const PageTables& tables, std::span<const uint32_t> positions,
+                    const Work& work) {
+    std::vector<uint32_t> both(positions.begin(), positions.end());
+    both.insert(both.end(), tables.pages.begin(), tables.pages.end());
+    const Span list = listed(both);
+    for (CachedRun run : tables.runs) {
+      run.table += static_cast<uint32_t>(positions.size());
+      work(list, run, positions.subspan(run.tokens.begin, run.tokens.size()));
+    }
+  }
+
   Result<GpuBuffer> new_buffer(uint64_t rows, uint64_t columns) {
     const Span span = TRY(stream_.take_zeros(4 * rows * GpuBuffer::stride_for(columns)));
     return GpuBuffer(span, rows, columns);
@@ -217,8 +245,14 @@ class VulkanDevice final : public Device {
     return scratch_.emplace_back(made.ok() ? made.take() : GpuBuffer({}, rows, columns));
   }
 
-  // Every layer has the same positions, so they are uploaded once.
+  // Layer after layer has the same positions and pages, so they are uploaded once.
   Span listed(std::span<const uint32_t> values) {
+    if (4 * values.size() > indices_.bytes) {
+      const Result<Span> larger = arena_.take(8 * values.size());
+      stream_.fail(larger.status());
+      if (!larger.ok()) return indices_;
+      indices_ = *larger;
+    }
     if (!std::ranges::equal(values, on_device_)) {
       on_device_.assign(values.begin(), values.end());
       stream_.upload({indices_, 0, values.size()}, values);
@@ -249,7 +283,7 @@ class VulkanDevice final : public Device {
   Products products_;
   Attention attention_;
   std::deque<GpuBuffer> scratch_;
-  Span indices_;  // Token ids or positions.
+  Span indices_;  // Token ids, or positions and page tables.
   std::vector<uint32_t> on_device_;
 };
 

@@ -18,8 +18,8 @@ constexpr uint64_t batcher_vocabulary = 256;
 // With one seed, models of different vocabularies agree in the tokens that they share.
 Model slight_model(uint64_t seed = 1, uint64_t vocabulary = batcher_vocabulary) {
   NamedShape named = *find_named_shape("tiny");
-  named.config.layers = 1;
-  named.config.vocabulary = vocabulary;
+  named.keys.layers = 1;
+  named.keys.vocabulary = vocabulary;
   return synthetic_model(named, seed);
 }
 
@@ -217,7 +217,10 @@ TEST_F(Batching, ClientsAndScopesChangeNoToken) {
   Batcher batcher(*target, {draft.get(), 4}, 7);
   const uint64_t ends[] = {1};
   std::vector<Generation> jobs = varied_jobs();
-  for (size_t i = 0; i < jobs.size(); ++i) jobs[i].scope = CacheScope{i % 3 == 0 ? "a" : "b", ends};
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    jobs[i].client = i % 3 == 0 ? "a" : "b";
+    jobs[i].message_ends = ends;
+  }
   uint64_t reused = 0;
   for (const Sequence& each : run_all(batcher, jobs)) {
     expect_as_alone(each);
@@ -229,10 +232,9 @@ TEST_F(Batching, ClientsAndScopesChangeNoToken) {
 TEST_F(Batching, APromptThatNeverRanLeavesNothingToReuse) {
   const auto engine = slots_for(model);
   Batcher batcher(*engine);
-  const Generation job{
-      .prompt = opening(40), .steps = 3, .reuses_cache = true, .scope = CacheScope{"a"}};
+  const Generation job{.prompt = opening(40), .steps = 3, .reuses_cache = true, .client = "a"};
   Sequence other(job);
-  other.job.scope->client = "b";
+  other.job.client = "b";
   run_out(batcher, other);
   Sequence leaver(job);
   batcher.add(leaver);
@@ -247,14 +249,12 @@ TEST_F(Batching, ADraftReusesNoMoreThanItsModel) {
   uint64_t tokens = 0;
   LoadedModel loaded = must(load_here(model, target->placement(), ignore_progress));
   loaded.runner = std::make_unique<CountingRunner>(std::move(loaded.runner), tokens);
-  Engine draft(std::move(loaded), batcher_vocabulary);
+  Engine draft(std::move(loaded), model.config);
   Batcher batcher(*target, {&draft, 1});
   // With three steps, the draft runs once; with one, not at all.
   const auto run_by_draft = [&](std::string_view client, size_t length, uint64_t steps = 3) {
-    Sequence each({.prompt = opening(length),
-                   .steps = steps,
-                   .reuses_cache = true,
-                   .scope = CacheScope{client}});
+    Sequence each(
+        {.prompt = opening(length), .steps = steps, .reuses_cache = true, .client = client});
     run_out(batcher, each);
     return std::exchange(tokens, 0);
   };

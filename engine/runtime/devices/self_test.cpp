@@ -33,7 +33,12 @@ Finding wrong_result(const Backend& backend, const OperationTest& test, std::str
 }
 
 SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
-  SelfTestScope scope{{}, {settings.cache_type}, {model.config.head_size}, {1}};
+  SelfTestScope scope{{}, {settings.cache_type}, {}, {1}};
+  for (const LayerConfig& layer : model.config.layers) {
+    const auto* attention = layer.block<AttentionConfig>();
+    if (attention != nullptr && std::ranges::count(scope.head_sizes, attention->head_size) == 0)
+      scope.head_sizes.push_back(attention->head_size);
+  }
   if (settings.batch > 1) scope.batches = {1, 3, 70};
   for (const auto& [key, tensor] : model.tensors) {
     const bool is_matrix = key.part == Part::weight && tensor.rows > 1;
@@ -41,7 +46,8 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
       scope.types.push_back(tensor.type);
     }
   }
-  if (Experts experts = model.config.experts; experts.count != 0) {
+  if (const auto* mixture = model.config.first<MoeConfig>()) {
+    Experts experts = mixture->experts;
     experts.count = std::min(experts.count, experts.used + 2);
     scope.mixtures = {experts};
   }
@@ -51,8 +57,9 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
 // The sizes that shards exchange for one token and for a batch. Larger copies are split anyway.
 std::vector<CopySize> transfer_sizes(const ModelConfig& config, const PassSettings& settings) {
   constexpr uint64_t most_values = 5 << 18;
-  std::vector<CopySize> sizes = {{1, config.d_model}, {1, config.d_ffn}, {1, config.vocabulary}};
-  for (const uint64_t columns : {config.d_model, config.d_ffn}) {
+  const uint64_t widest = ModelNeeds(config).widest_input.columns;
+  std::vector<CopySize> sizes = {{1, config.d_model}, {1, widest}, {1, config.vocabulary}};
+  for (const uint64_t columns : {config.d_model, widest}) {
     sizes.push_back({std::clamp<uint64_t>(most_values / columns, 1, settings.batch), columns});
   }
   return sizes;
@@ -71,6 +78,7 @@ Status check_pairs(std::span<const Backend> others, const Backend& backend,
 Status test_backend(Backend& backend, const DeviceRequest& request, const Model& model,
                     const PassSettings& settings, Findings& warnings) {
   if (!backend.gpu) return {};
+  if (ModelNeeds(model.config).needs_cpu) return lacks_operations(backend.label);
   TRY(choose_copy_path(backend, request, transfer_sizes(model.config, settings), warnings));
   const SelfTestScope scope = scope_for(model, settings);
   const SelfTestRunner bench(backend, cpu::usable_isas().front());
@@ -193,8 +201,9 @@ Status test_backends(std::vector<Backend>& backends, const DeviceRequest& reques
     }
   }
   backends = std::move(sound);
-  const CopySize usual[] = {{1, model.config.d_model},
-                            {std::min<uint64_t>(settings.batch, 16), model.config.d_ffn}};
+  const CopySize usual[] = {
+      {1, model.config.d_model},
+      {std::min<uint64_t>(settings.batch, 16), ModelNeeds(model.config).widest_input.columns}};
   for (size_t later = 1; later < backends.size();) {
     const Status status = check_pairs(std::span(backends).first(later), backends[later], usual);
     if (status.ok()) {

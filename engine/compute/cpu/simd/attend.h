@@ -5,15 +5,25 @@
 
 namespace plumb::cpu::SIMD_NAMESPACE {
 
-// Each kind of cache gives the keys or values of up to attention_stretch positions as Items.
+// Where the cache keeps a position.
+SIMD_INLINE size_t place_of(const AttentionTask& task, size_t position) {
+  return task.pages[position / kernel_page_positions] * kernel_page_positions +
+         position % kernel_page_positions;
+}
+
+SIMD_INLINE size_t end_of_stretch(size_t position) {
+  return (position / attention_stretch + 1) * attention_stretch;
+}
+
+// Each kind of cache gives the keys or values of the positions within one stretch as Items.
 template <class Stored>
 struct FloatCache {
   using Item = Stored;
   static const std::byte* keys(const AttentionTask& task, size_t begin, size_t /*end*/) {
-    return task.keys + begin * task.head_size * Item::bytes;
+    return task.keys + place_of(task, begin) * task.head_size * Item::bytes;
   }
   static const std::byte* values(const AttentionTask& task, size_t begin, size_t /*end*/) {
-    return task.values + begin * task.padded_head_size * Item::bytes;
+    return task.values + place_of(task, begin) * task.padded_head_size * Item::bytes;
   }
 };
 
@@ -22,7 +32,8 @@ struct BlockCache {
 
   static const std::byte* keys(const AttentionTask& task, size_t begin, size_t end) {
     float* to = task.widened;
-    const std::byte* from = task.keys + begin * task.padded_head_size / 32 * cache_block_bytes;
+    const std::byte* from =
+        task.keys + place_of(task, begin) * task.padded_head_size / 32 * cache_block_bytes;
     for (size_t tile = begin; tile < end; tile += key_tile) {
       for (size_t first = 0; first < task.head_size;
            first += 32, from += cache_block_bytes * lanes) {
@@ -37,7 +48,7 @@ struct BlockCache {
 
   static const std::byte* values(const AttentionTask& task, size_t begin, size_t end) {
     const size_t blocks = task.padded_head_size / 32;
-    const std::byte* from = task.values + begin * blocks * cache_block_bytes;
+    const std::byte* from = task.values + place_of(task, begin) * blocks * cache_block_bytes;
     for (size_t block = 0; block < (end - begin) * blocks; ++block, from += cache_block_bytes) {
       const Floats scale = splat_f16(read<uint16_t>(from));
       store(task.widened + 32 * block, scale * to_floats(load_i8(from + 2)));
@@ -99,8 +110,8 @@ class Attending {
   }
 
   void score(size_t end) const {
-    for (size_t at = origin_; at < end; at += attention_stretch) {
-      const size_t stop = smaller(at + attention_stretch, end);
+    for (size_t at = origin_; at < end; at = end_of_stretch(at)) {
+      const size_t stop = smaller(end_of_stretch(at), end);
       multiply_floats<Item>({.x = queries_,
                              .x_stride = head_,
                              .rows = task_.query_count,
@@ -116,8 +127,8 @@ class Attending {
   }
 
   void add_values(size_t first_query, size_t queries, size_t begin, size_t end) const {
-    for (size_t at = begin; at < end; at += attention_stretch) {
-      const size_t stop = smaller(at + attention_stretch, end);
+    for (size_t at = begin; at < end; at = end_of_stretch(at)) {
+      const size_t stop = smaller(end_of_stretch(at), end);
       multiply_floats<Item>({.x = scores(first_query, at),
                              .x_stride = task_.score_stride,
                              .rows = queries,

@@ -33,6 +33,12 @@ inline void geglu(const float* gate, const float* up, size_t count, float* out) 
   }
 }
 
+inline void sigmoid_gate(const float* gate, const float* x, size_t count, float* out) {
+  for (size_t i = 0; i < count; i += lanes) {
+    store(out + i, load_floats(x + i) / (splat(1.F) + exp(splat(0.F) - load_floats(gate + i))));
+  }
+}
+
 inline void narrow(const float* x, size_t count, uint16_t* out) {
   for (size_t i = 0; i < count; i += lanes) store_f16(out + i, load_floats(x + i));
 }

@@ -21,6 +21,8 @@ layout(push_constant) uniform Parameters {
   float score_scale;
   uint first_token;
   uint spans;  // That each head has room for, between ONE_SPAN and MERGE.
+  uint table;  // Where the page table starts, after the positions.
+  uint last_position;
 } p;
 
 layout(std430, binding = 1) readonly buffer Positions { uint positions[]; };
@@ -29,7 +31,7 @@ layout(std430, binding = 3) writeonly buffer Out { float outputs[]; };
 layout(std430, binding = 4) readonly buffer Keys { uint keys[]; };
 layout(std430, binding = 5) readonly buffer Values { uint values[]; };
 
-const uint SPAN = 4 * TILE;
+const uint SPAN = PAGE;
 // For the values, the threads are TEAMS of QUADS; position i belongs to team i mod TEAMS.
 const uint TEAMS = QUADS < TILE ? TILE / QUADS : 1;
 const uint OWN_QUADS = (QUADS + TILE - 1) / TILE;
@@ -84,7 +86,7 @@ void merge(inout Summary whole, Summary span) {
   [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) whole.sums[k] += span.sums[k];
 }
 
-// The positions from `first` to `last` of the tile at `tile`.
+// The positions from `first` to `last` of the tile that the cache keeps at `tile`.
 void add_tile(inout Summary own, uint kv_head, uint tile, uint first, uint last) {
   const uint thread = gl_LocalInvocationID.x;
   const uint key = key_at(kv_head, tile + clamp(thread, first, last - 1), p.capacity);
@@ -117,11 +119,13 @@ void add_tile(inout Summary own, uint kv_head, uint tile, uint first, uint last)
   }
 }
 
+// Within one span.
 Summary attend_to(uint kv_head, uint begin, uint end) {
   const uint thread = gl_LocalInvocationID.x;
+  const uint page = positions[p.table + begin / PAGE];
   Summary own = nothing();
   [[dont_unroll]] for (uint tile = begin / TILE * TILE; tile < end; tile += TILE) {
-    add_tile(own, kv_head, tile, max(begin, tile) - tile, min(end - tile, TILE));
+    add_tile(own, kv_head, place_of(tile, page, p.capacity), max(begin, tile) - tile, min(end - tile, TILE));
   }
   [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) {
     if (thread + k * TILE < TEAMS * QUADS) team_sums[thread + k * TILE] = own.sums[k];
@@ -165,7 +169,7 @@ void main() {
   const uint kv_head = head / p.per_kv_head - p.first_kv_head;
   const uint token = p.first_token + gl_WorkGroupID.y;
   const uint row = token * p.stride + head * HEAD_SIZE;
-  const uint end = min(positions[token], p.capacity - 1) + 1;
+  const uint end = min(positions[token], p.last_position) + 1;
   const uint begin = p.window != 0 && end > p.window ? end - p.window : 0;
   if (PART != MERGE) {
     for (uint quad = gl_LocalInvocationID.x; quad < QUADS; quad += TILE) {

@@ -11,6 +11,8 @@ layout(push_constant) uniform Parameters {
   uint capacity;
   uint stride;
   uint first_token;
+  uint table;  // Where the page table starts, after the positions.
+  uint last_position;
 } p;
 
 layout(std430, binding = 1) readonly buffer Positions { uint positions[]; };
@@ -21,7 +23,7 @@ layout(std430, binding = 5) writeonly buffer Values { uint values[]; };
 
 uint token;
 uint head;
-uint position;
+uint place;
 
 float element(uint i) {
   if (i >= HEAD_SIZE) return 0;
@@ -31,9 +33,9 @@ float element(uint i) {
 
 void put(uint word, uint bits) {
   if (gl_WorkGroupID.z == 0) {
-    keys[key_at(head, position, p.capacity) + word * TILE] = bits;
+    keys[key_at(head, place, p.capacity) + word * TILE] = bits;
   } else {
-    values[value_at(head, position, p.capacity) + word] = bits;
+    values[value_at(head, place, p.capacity) + word] = bits;
   }
 }
 
@@ -48,8 +50,9 @@ void main() {
   const uint quad = gl_GlobalInvocationID.x % QUADS;
   head = gl_GlobalInvocationID.x / QUADS;
   token = p.first_token + gl_WorkGroupID.y;
-  position = positions[token];
-  if (head >= p.heads || position >= p.capacity) return;
+  const uint position = positions[token];
+  if (head >= p.heads || position > p.last_position) return;
+  place = place_of(position, positions[p.table + position / PAGE], p.capacity);
   vec4 x;
   [[unroll]] for (uint i = 0; i < 4; ++i) x[i] = element(4 * quad + i);
   if (PER_WORD == 1) {

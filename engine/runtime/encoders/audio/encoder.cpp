@@ -68,7 +68,8 @@ class EncoderPass {
       stage.project(second, value, normed, batch.size());
       std::vector<uint32_t> positions(batch.size());
       std::iota(positions.begin(), positions.end(), static_cast<uint32_t>(batch.begin));
-      stage.device().store(*cache, first, second, positions);
+      stage.device().store(*cache, PageTables::of_one_sequence(positions), first, second,
+                           positions);
       return {};
     }));
 
@@ -80,7 +81,8 @@ class EncoderPass {
       stage.project(first, query, normed, batch.size());
       // The kernels are causal, so give every query the last position, which masks nothing.
       const std::vector<uint32_t> last(batch.size(), piece_positions - 1);
-      stage.device().attend(second, first, {heads, 1, scale}, *cache, last);
+      stage.device().attend(second, first, {heads, 1, scale}, *cache,
+                            PageTables::of_one_sequence(last), last);
       stage.project(first, out, second, batch.size());
       add(first, batch);
       return {};

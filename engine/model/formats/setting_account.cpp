@@ -1,4 +1,4 @@
-#include "model/setting_account.h"
+#include "model/formats/setting_account.h"
 
 #include <fmt/core.h>
 

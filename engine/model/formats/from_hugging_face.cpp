@@ -7,9 +7,10 @@
 #include "base/strings.h"
 #include "formats/key_patterns.h"
 #include "model/binding.h"
+#include "model/formats/rope_settings.h"
+#include "model/formats/setting_account.h"
+#include "model/formats/size_settings.h"
 #include "model/model.h"
-#include "model/rope_settings.h"
-#include "model/setting_account.h"
 
 namespace plumb {
 namespace {
@@ -105,10 +106,9 @@ Result<std::vector<bool>> listed_sliding_layers(const Settings& settings, uint64
   return settings.bad("layer_types", "does not list every layer");
 }
 
-Result<Window> hugging_face_window(const Settings& settings, const Model& model,
-                                   const Json& defaults) {
-  const uint64_t layers = model.config.layers;
-  uint64_t period = model.architecture->global_layer_period;
+Result<Window> hugging_face_window(const Settings& settings, const Architecture& architecture,
+                                   uint64_t layers, const Json& defaults) {
+  uint64_t period = architecture.global_layer_period;
   if (period != 0) period = TRY(settings.count("sliding_window_pattern", UINT32_MAX, period));
   const uint64_t full = TRY(settings.count_or_zero("max_window_layers", UINT32_MAX));
   const uint64_t size = TRY(settings.count_or_zero("sliding_window", UINT32_MAX));
@@ -117,7 +117,7 @@ Result<Window> hugging_face_window(const Settings& settings, const Model& model,
 
   Window window;
   if (has_window) {
-    window = {size, sliding_pattern(layers, period)};
+    window = {size, layer_pattern(layers, period)};
     std::fill_n(window.sliding.begin(), std::min(full, layers), false);
   }
   if (listed.empty()) return window;
@@ -130,19 +130,17 @@ Result<Window> hugging_face_window(const Settings& settings, const Model& model,
   return settings.unsupported("layer_types", "layers of different kinds in this model type");
 }
 
-Status read_hugging_face_config(const Settings& settings, const Json& defaults, Model& model) {
-  ModelConfig& config = model.config;
+Status read_hugging_face_config(const Settings& settings, const Json& defaults,
+                                const Architecture& architecture, Hyperparameters& keys) {
   const bool has_experts = has_member(defaults, "num_experts");
-  config = TRY(read_model_config(settings, has_experts));
-  if (has_experts && config.experts.count == 0)
-    return settings.bad("num_experts", "is not positive");
-  config.vocabulary = TRY(settings.count("vocab_size", limits::vocabulary));
-  config.window = settings.noting(hugging_face_window(settings, model, defaults), {});
-  const auto head_size = static_cast<double>(config.head_size);
-  config.own_score_scale =
-      inverse_root(TRY(settings.real("query_pre_attn_scalar", 1e-3, head_size)));
-  config.logit_cap = static_cast<float>(TRY(settings.real("final_logit_softcapping", 0, 0)));
-  settings.note(read_hugging_face_ropes(settings, model));
+  TRY(read_sizes(settings, has_experts, keys));
+  if (has_experts && keys.experts.count == 0) return settings.bad("num_experts", "is not positive");
+  keys.vocabulary = TRY(settings.count("vocab_size", limits::vocabulary));
+  keys.window =
+      settings.noting(hugging_face_window(settings, architecture, keys.layers, defaults), {});
+  const auto head_size = static_cast<double>(keys.head_size);
+  keys.own_score_scale = inverse_root(TRY(settings.real("query_pre_attn_scalar", 1e-3, head_size)));
+  keys.logit_cap = static_cast<float>(TRY(settings.real("final_logit_softcapping", 0, 0)));
   return {};
 }
 
@@ -157,8 +155,7 @@ std::string plain_name(std::string_view name) {
   return (name.starts_with("lm_head.") ? "" : "model.") + std::string(name);
 }
 
-void adopt_plain_names(const Model& model, std::span<const StoredTensor> tensors,
-                       TensorBinder& binder) {
+void adopt_plain_names(std::span<const StoredTensor> tensors, TensorBinder& binder) {
   for (const StoredTensor& tensor : tensors) {
     std::string plain = plain_name(tensor.name);
     if (plain.empty()) {
@@ -166,13 +163,6 @@ void adopt_plain_names(const Model& model, std::span<const StoredTensor> tensors
     } else {
       binder.alias(tensor.name, std::move(plain));
     }
-  }
-  if (model.config.experts.count == 0) return;
-  // When transformers 5 stacks Mixtral's experts, it gives the router the usual name too.
-  for (const TensorSpec& slot : tensor_slots(*model.architecture, model.config)) {
-    if (slot.key.role != Role::router) continue;
-    binder.alias(TensorSpec{slot.key}.name(Dialect::hugging_face),
-                 slot.name(Dialect::hugging_face));
   }
 }
 
@@ -189,13 +179,15 @@ Result<bool> same_content(const StoredTensor& a, const StoredTensor& b) {
   return from_a == from_b;
 }
 
-// A tied checkpoint may keep the shared matrix under either name, or under both.
-Status resolve_tying(const Settings& settings, TensorBinder& binder) {
-  const std::string embedding = TensorSpec{{.role = Role::embedding}}.name(Dialect::hugging_face);
-  const std::string output = TensorSpec{{.role = Role::output}}.name(Dialect::hugging_face);
+// A tied checkpoint may keep the shared matrix under either name, or under both. A multimodal
+// config may say so at either level.
+Status resolve_tying(const Settings& settings, const Json& json, TensorBinder& binder) {
+  const std::string embedding = outer_spec(Role::embedding).name(Dialect::hugging_face);
+  const std::string output = outer_spec(Role::output).name(Dialect::hugging_face);
   if (!TRY(settings.flag("tie_word_embeddings", false))) {
-    if (binder.find(output) == nullptr) return binder.missing(output);
-    return {};
+    const bool has_matrix =
+        binder.find(output) != nullptr || json["tie_word_embeddings"].boolean() == true;
+    return has_matrix ? Status() : binder.missing(output);
   }
   binder.alias(output, embedding);
   const StoredTensor* second = binder.find(output);
@@ -228,15 +220,15 @@ Status resolve_tying(const Settings& settings, TensorBinder& binder) {
 // transformers goes by these keys: it drops biases that they deny, and initializes those that are
 // missing.
 Status check_biases(const Settings& settings, const Json& defaults, const Model& model) {
-  const std::tuple<std::string_view, Role, Role> kinds[] = {
-      {"attention_bias", Role::query, Role::attention_output},
-      {"mlp_bias", Role::gate, Role::down}};
-  for (const auto& [key, first, last] : kinds) {
+  const std::pair<std::string_view, std::vector<Role>> kinds[] = {
+      {"attention_bias", {Role::query, Role::key, Role::value, Role::attention_output}},
+      {"mlp_bias", {Role::gate, Role::up, Role::down}}};
+  for (const auto& [key, roles] : kinds) {
     const bool said = TRY(settings.flag(key, false));
-    if (model.architecture->requires_qkv_biases && first == Role::query) continue;
+    if (model.architecture->attention.requires_biases && roles.front() == Role::query) continue;
     const Tensor* bias = nullptr;
     for (const auto& [place, tensor] : model.tensors) {
-      if (bias == nullptr && place.part == Part::bias && place.role >= first && place.role <= last)
+      if (bias == nullptr && place.part == Part::bias && std::ranges::count(roles, place.role) != 0)
         bias = &tensor;
     }
     if (said == (bias != nullptr) || (said && !has_member(defaults, key))) continue;
@@ -253,20 +245,26 @@ Status check_biases(const Settings& settings, const Json& defaults, const Model&
 Result<Model> describe_hugging_face(const Json& json, const std::string& config_name,
                                     const std::vector<StoredTensor>& tensors, Findings& found) {
   Settings settings(json, config_name, found);
-  Model model;
-  model.architecture = TRY(architecture_of_config(settings));
-  const Architecture& architecture = *model.architecture;
+  const Architecture& architecture = *TRY(architecture_of_config(settings));
   const Json defaults = TRY(adopt_model_type(architecture, settings));
+  TensorBinder binder(tensors, config_name);
+  adopt_plain_names(tensors, binder);
+  Hyperparameters keys;
+  if (architecture.read_keys != nullptr) TRY(architecture.read_keys(settings, binder, keys));
   TRY(refuse_unsupported_settings(settings));
   const bool gelu = architecture.activation == Activation::gelu;
   if (gelu) settings.skip({"hidden_act"});  // Gemma's older name, which transformers ignores.
   TRY(check_activation(settings, gelu ? "hidden_activation" : "hidden_act", architecture));
-  TRY(read_hugging_face_config(settings, defaults, model));
+  TRY(read_hugging_face_config(settings, defaults, architecture, keys));
+  const Status ropes = read_hugging_face_ropes(settings, architecture, keys);
 
-  TensorBinder binder(tensors, config_name);
-  adopt_plain_names(model, tensors, binder);
-  settings.note(resolve_tying(settings, binder));
-  binder.bind(model, Dialect::hugging_face, found);
+  const uint64_t head_size = keys.head_size;
+  const size_t after_keys = found.size();
+  settings.note(resolve_tying(settings, json, binder));
+  Model model = TRY(binder.bind(architecture, keys, Dialect::hugging_face, found));
+  // If binding corrected the head size, the rope error came from the wrong one, so drop it.
+  if (!ropes.ok() && keys.head_size == head_size)
+    found.insert(found.begin() + after_keys, ropes.finding());
   // After an error, some keys have not been read and some tensors not bound.
   if (!first_error(found).ok()) return model;
   settings.note(check_biases(settings, defaults, model));

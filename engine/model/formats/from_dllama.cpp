@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "model/binding.h"
-#include "model/dllama_settings.h"
+#include "model/formats/dllama_settings.h"
 
 namespace plumb {
 namespace {
@@ -71,27 +71,26 @@ Status check_dllama_activation(const dllama::ModelFile& file) {
 
 Result<Model> describe_dllama(const dllama::ModelFile& file, Findings& warnings) {
   const dllama::Header& header = file.header;
-  Model model;
+  const Architecture* architecture = nullptr;
   for (const auto& [id, name] : dllama_architectures) {
-    if (header[Key::architecture] == id)
-      model.architecture = find_architecture(name, Dialect::gguf);
+    if (header[Key::architecture] == id) architecture = find_architecture(name, Dialect::gguf);
   }
-  ModelConfig& config = model.config;
+  Hyperparameters keys;
   if (header.count(Key::experts) != 0) {
-    config.experts = {header.count(Key::experts), header.count(Key::used_experts)};
+    keys.experts = {header.count(Key::experts), header.count(Key::used_experts)};
   }
-  config.d_model = header.count(Key::width);
-  config.d_ffn = header.count(config.experts.count != 0 ? Key::expert_hidden : Key::hidden);
-  config.layers = header.count(Key::layers);
-  config.heads = header.count(Key::heads);
-  config.kv_heads = header.count(Key::kv_heads);
-  config.head_size = header.head_size();
-  config.vocabulary = header.count(Key::vocabulary);
-  config.context = header.count(Key::context);
-  config.norm_epsilon = TRY(dllama_epsilon(file));
-  TRY(check_config(config, file.name));
+  keys.d_model = header.count(Key::width);
+  keys.d_ffn = header.count(keys.experts.count != 0 ? Key::expert_hidden : Key::hidden);
+  keys.layers = header.count(Key::layers);
+  keys.heads = header.count(Key::heads);
+  keys.kv_heads = header.count(Key::kv_heads);
+  keys.head_size = header.head_size();
+  keys.vocabulary = header.count(Key::vocabulary);
+  keys.context = header.count(Key::context);
+  keys.norm_epsilon = TRY(dllama_epsilon(file));
+  TRY(check_config(architecture->configure(keys), file.name));
   const int32_t rope_type = TRY(dllama_rope_type(file));
-  config.rope = TRY(dllama_rope(file, rope_type, config.rope_pairs()));
+  keys.rope = TRY(dllama_rope(file, rope_type, keys.rope_pairs()));
   TRY(check_dllama_activation(file));
   if (const int32_t version = header[Key::version].value_or(0); version != 0) {
     warnings.push_back(warning(
@@ -99,9 +98,10 @@ Result<Model> describe_dllama(const dllama::ModelFile& file, Findings& warnings)
         {{"file", file.name}, {"key", dllama::key_name(Key::version)}, {"value", version}}));
   }
 
-  TensorBinder(file.tensors, file.name).bind(model, Dialect::gguf, warnings);
+  Model model =
+      TRY(TensorBinder(file.tensors, file.name).bind(*architecture, keys, Dialect::gguf, warnings));
   if (rope_type == dllama::rope_of_halves) {
-    for (auto& [key, tensor] : model.tensors) tensor.interleaved_rows = 0;
+    for (auto& [key, tensor] : model.tensors) tensor.order = {};
   }
   return model;
 }

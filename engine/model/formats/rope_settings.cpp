@@ -1,4 +1,4 @@
-#include "model/rope_settings.h"
+#include "model/formats/rope_settings.h"
 
 #include <fmt/core.h>
 
@@ -32,7 +32,8 @@ Result<float> positive_or(const Settings& settings, std::string_view key, double
 
 Result<std::vector<float>> take_divisors(const Settings& settings, TensorBinder& binder,
                                          const char* name, uint64_t pairs) {
-  const Tensor tensor = TRY(binder.take(name, {.columns = pairs, .rows = 1}));
+  const Tensor tensor =
+      TRY(binder.take(name, {.kind = TensorKind::norm, .columns = pairs, .rows = 1}));
   std::vector<float> divisors = TRY(tensor.read_floats());
   if (std::ranges::all_of(divisors, sound_divisor)) return divisors;
   return failure(Code::bad_metadata, "the rope factors are not all positive, finite numbers",
@@ -87,8 +88,8 @@ Status read_gguf_scaling(const Settings& settings, Rope& rope) {
 // The keys of one rope in config.json, which lie in the object `group`.
 class RopeGroup {
  public:
-  RopeGroup(const Settings& settings, std::string group, const ModelConfig& config)
-      : settings_(settings), group_(std::move(group)), config_(config) {}
+  RopeGroup(const Settings& settings, std::string group, const Hyperparameters& keys)
+      : settings_(settings), group_(std::move(group)), keys_(keys) {}
 
   std::string key(std::string_view name) const { return fmt::format("{}.{}", group_, name); }
 
@@ -101,7 +102,7 @@ class RopeGroup {
     if (type.is_null() || type.text() == "default") return rope;
 
     constexpr std::string_view original = "original_max_position_embeddings";
-    const uint64_t inner = TRY(settings_.count(key(original), limits::context, config_.context));
+    const uint64_t inner = TRY(settings_.count(key(original), limits::context, keys_.context));
     rope.original_context = TRY(settings_.count(original, limits::context, inner));
     // Early Phi-3 checkpoints call their long rope "su" or "yarn".
     if (type.text() == "longrope" || has("long_factor")) {
@@ -137,7 +138,7 @@ class RopeGroup {
   Result<double> stretch(const Rope& rope) const {
     return settings_.real(
         key("factor"), least_factor,
-        static_cast<double>(config_.context) / static_cast<double>(rope.original_context));
+        static_cast<double>(keys_.context) / static_cast<double>(rope.original_context));
   }
 
   Status read_llama3(Rope& rope) const {
@@ -146,7 +147,7 @@ class RopeGroup {
     scaling.low_frequency_factor = TRY(settings_.real(key("low_freq_factor"), 0));
     scaling.high_frequency_factor =
         TRY(settings_.real(key("high_freq_factor"), scaling.low_frequency_factor));
-    rope.divisors = llama3_divisors(rope.base, config_.rope_pairs(), scaling);
+    rope.divisors = llama3_divisors(rope.base, keys_.rope_pairs(), scaling);
     rope.llama3 = scaling;
     return {};
   }
@@ -185,55 +186,53 @@ class RopeGroup {
       const double value = item.number().value_or(0);
       values.push_back(sound_divisor(value) ? static_cast<float>(value) : 0);
     }
-    if (values.size() == config_.rope_pairs() && std::ranges::count(values, 0.F) == 0)
-      return values;
-    return settings_.bad(key(name),
-                         fmt::format("is not {} positive numbers", config_.rope_pairs()));
+    if (values.size() == keys_.rope_pairs() && std::ranges::count(values, 0.F) == 0) return values;
+    return settings_.bad(key(name), fmt::format("is not {} positive numbers", keys_.rope_pairs()));
   }
 
   const Settings& settings_;
   std::string group_;
-  const ModelConfig& config_;
+  const Hyperparameters& keys_;
 };
 
-Status set_rotated(const Settings& settings, std::string_view key, uint64_t rotated, Model& model) {
-  ModelConfig& config = model.config;
-  if (rotated == 0 || rotated > config.head_size || rotated % 2 != 0) {
+Status set_rotated(const Settings& settings, std::string_view key, uint64_t rotated,
+                   const Architecture& architecture, Hyperparameters& keys) {
+  if (rotated == 0 || rotated > keys.head_size || rotated % 2 != 0) {
     return settings.bad(key, "does not rotate an even part of the head");
   }
-  config.unrotated = config.head_size - rotated;
-  if (config.unrotated == 0 || model.architecture->may_rotate_in_part) return {};
+  keys.unrotated = keys.head_size - rotated;
+  if (keys.unrotated == 0 || architecture.may_rotate_in_part) return {};
   return settings.unsupported(key, "partial rotation in this architecture");
 }
 
 }  // namespace
 
-Status read_gguf_ropes(const Settings& settings, TensorBinder& binder, Model& model) {
-  ModelConfig& config = model.config;
+Status read_gguf_ropes(const Settings& settings, TensorBinder& binder,
+                       const Architecture& architecture, Hyperparameters& keys) {
   constexpr std::string_view rotated_key = "rope.dimension_count";
-  const uint64_t rotated = TRY(settings.count(rotated_key, limits::width, config.head_size));
-  TRY(set_rotated(settings, rotated_key, rotated, model));
+  const uint64_t rotated = TRY(settings.count(rotated_key, limits::width, keys.head_size));
+  TRY(set_rotated(settings, rotated_key, rotated, architecture, keys));
 
-  Rope& rope = config.rope;
+  Rope& rope = keys.rope;
   rope.base = TRY(real_or(settings, "rope.freq_base", 1, rope.base));
   rope.gain = TRY(positive_or(settings, "rope.scaling.attn_factor", 1));
   constexpr std::string_view original_key = "rope.scaling.original_context_length";
   rope.original_context = TRY(settings.count_or_zero(original_key, limits::context));
-  if (rope.original_context == 0) rope.original_context = config.context;
+  if (rope.original_context == 0) rope.original_context = keys.context;
   TRY(read_gguf_scaling(settings, rope));
   const bool says_long = settings.get("rope.scaling.type").text() == "longrope";
   if (binder.find(plain_divisors) != nullptr) {
-    rope.divisors = TRY(take_divisors(settings, binder, plain_divisors, config.rope_pairs()));
+    rope.divisors = TRY(take_divisors(settings, binder, plain_divisors, keys.rope_pairs()));
   } else if (says_long || binder.find(short_divisors) != nullptr ||
              binder.find(long_divisors) != nullptr) {
-    rope.divisors = TRY(take_divisors(settings, binder, short_divisors, config.rope_pairs()));
-    rope.long_divisors = TRY(take_divisors(settings, binder, long_divisors, config.rope_pairs()));
+    rope.divisors = TRY(take_divisors(settings, binder, short_divisors, keys.rope_pairs()));
+    rope.long_divisors = TRY(take_divisors(settings, binder, long_divisors, keys.rope_pairs()));
   }
   constexpr std::string_view sliding_base_key = "rope.freq_base_swa";
-  if (model.architecture->global_layer_period != 0) {
-    config.window.rope = Rope{TRY(real_or(settings, sliding_base_key, 1, Rope().base))};
+  if (architecture.global_layer_period != 0) {
+    keys.window.rope = Rope{TRY(real_or(settings, sliding_base_key, 1, Rope().base))};
   } else if (TRY(positive_or(settings, sliding_base_key, rope.base)) != rope.base &&
-             config.window.size != 0) {
+             keys.window.size != 0) {
     return settings.unsupported(sliding_base_key, "a second rope in this architecture");
   }
   constexpr std::string_view sliding_rotated_key = "rope.dimension_count_swa";
@@ -249,42 +248,41 @@ void discard_gguf_rope_tensors(TensorBinder& binder) {
 
 // transformers 5 writes `rope_parameters`, perhaps by kind of layer; before that it wrote
 // `rope_theta` and `rope_scaling`.
-Status read_hugging_face_ropes(const Settings& settings, Model& model) {
-  ModelConfig& config = model.config;
+Status read_hugging_face_ropes(const Settings& settings, const Architecture& architecture,
+                               Hyperparameters& keys) {
   for (const char* group : {"rope_scaling", "rope_parameters"}) {
     const Json value = settings.get(group);
     if (!value.is_null() && !value.is_object()) return settings.bad(group, "is not an object");
   }
-  const bool two_ropes = model.architecture->global_layer_period != 0;
+  const bool two_ropes = architecture.global_layer_period != 0;
   const char* newer = two_ropes ? "rope_parameters.full_attention" : "rope_parameters";
   const bool has_older = !settings.get("rope_scaling").members().empty();
-  const RopeGroup main(settings, has_older ? "rope_scaling" : newer, config);
+  const RopeGroup main(settings, has_older ? "rope_scaling" : newer, keys);
 
   std::string part_key = main.key("partial_rotary_factor");
   settings.skip({"partial_rotary_factor"});
   if (settings.get(part_key).is_null()) part_key = "partial_rotary_factor";
   const double part = std::min(2.0, TRY(settings.real(part_key, 0, 1)));
-  const auto rotated = static_cast<uint64_t>(static_cast<double>(config.head_size) * part);
-  TRY(set_rotated(settings, part_key, rotated, model));
+  const auto rotated = static_cast<uint64_t>(static_cast<double>(keys.head_size) * part);
+  TRY(set_rotated(settings, part_key, rotated, architecture, keys));
 
   double base = TRY(settings.real("rope_theta", 1, Rope().base));
   // For Gemma, transformers lays `rope_scaling` over the newer object; elsewhere it replaces that.
   if (two_ropes) base = TRY(settings.real(fmt::format("{}.rope_theta", newer), 1, base));
-  config.rope = TRY(main.read(base));
-  if (has_older) main.skip_repeats_in(newer, config.rope);
+  keys.rope = TRY(main.read(base));
+  if (has_older) main.skip_repeats_in(newer, keys.rope);
   if (!two_ropes) return {};
-  const RopeGroup local(settings, "rope_parameters.sliding_attention", config);
-  config.window.rope = TRY(local.read(TRY(settings.real("rope_local_base_freq", 1, Rope().base))));
-  if (config.window.rope->original_context == 0) return {};
+  const RopeGroup local(settings, "rope_parameters.sliding_attention", keys);
+  keys.window.rope = TRY(local.read(TRY(settings.real("rope_local_base_freq", 1, Rope().base))));
+  if (keys.window.rope->original_context == 0) return {};
   return settings.unsupported(local.key("rope_type"), "rope scaling within a sliding window");
 }
 
-void write_gguf_ropes(const Model& model, Metadata& metadata) {
-  const SettingsWriter set(metadata, model.architecture->name);
-  const Rope& rope = model.config.rope;
-  set("rope.dimension_count", 2 * model.config.rope_pairs());
+void write_gguf_ropes(const Hyperparameters& keys, const SettingsWriter& set) {
+  const Rope& rope = keys.rope;
+  set("rope.dimension_count", 2 * keys.rope_pairs());
   set("rope.freq_base", rope.base);
-  if (model.config.window.rope) set("rope.freq_base_swa", model.config.window.rope->base);
+  if (keys.window.rope) set("rope.freq_base_swa", keys.window.rope->base);
   if (rope.factor != 1) {
     set("rope.scaling.type", rope.yarn ? "yarn" : "linear");
     set("rope.scaling.factor", rope.factor);

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/strings.h"
-#include "model/dllama_settings.h"
+#include "model/formats/dllama_settings.h"
 
 namespace plumb {
 namespace {
@@ -44,10 +44,10 @@ std::optional<Llama3Scaling> llama3_scaling_of(const Rope& rope) {
   return std::nullopt;
 }
 
-Status put_dllama_rope(const ModelConfig& config, dllama::Header& header) {
+Status put_dllama_rope(const Hyperparameters& keys, dllama::Header& header) {
   using dllama::Key;
-  const Rope& rope = config.rope;
-  if (rope.factor != 1 || rope.gain != 1 || !rope.long_divisors.empty() || config.unrotated != 0) {
+  const Rope& rope = keys.rope;
+  if (rope.factor != 1 || rope.gain != 1 || !rope.long_divisors.empty() || keys.unrotated != 0) {
     return beyond_dllama("linear, YaRN, long or partial rope", {{"factor", rope.factor}});
   }
   if (!fits_dllama_key(rope.base)) {
@@ -74,30 +74,30 @@ Status put_dllama_rope(const ModelConfig& config, dllama::Header& header) {
 }
 
 Status refuse_what_dllama_lacks(const Model& model) {
-  const ModelConfig& config = model.config;
+  const Hyperparameters keys = hyperparameters_of(model.config);
   for (const auto& [key, tensor] : model.tensors) {
     if (key.part == Part::bias) return beyond_dllama("biases", {{"tensor", tensor.name}});
   }
-  if (config.experts.count != 0 && model.architecture->experts != Architecture::Mixture::always) {
-    return beyond_dllama("a Llama with experts", {{"experts", config.experts.count}});
+  if (keys.experts.count != 0 && model.architecture->experts != Architecture::Mixture::always) {
+    return beyond_dllama("a Llama with experts", {{"experts", keys.experts.count}});
   }
-  if (!config.experts.renormalize) return beyond_dllama("experts whose weights do not sum to 1");
-  if (config.logit_cap != 0) return beyond_dllama("a cap on the logits");
-  if (config.score_scale() != inverse_root(static_cast<double>(config.head_size))) {
-    return beyond_dllama("a scale of the attention scores", {{"scale", config.score_scale()}});
+  if (!keys.experts.renormalize) return beyond_dllama("experts whose weights do not sum to 1");
+  if (keys.logit_cap != 0) return beyond_dllama("a cap on the logits");
+  if (keys.score_scale() != inverse_root(static_cast<double>(keys.head_size))) {
+    return beyond_dllama("a scale of the attention scores", {{"scale", keys.score_scale()}});
   }
   return {};
 }
 
 // A sliding window has no effect on a context that fits it, so shortening the context is exact.
-uint64_t dllama_context(const ModelConfig& config, Findings& warnings) {
-  const bool slides = std::ranges::count(config.window.sliding, true) != 0;
-  if (!slides || config.window.size >= config.context) return config.context;
+uint64_t dllama_context(const Hyperparameters& keys, Findings& warnings) {
+  const bool slides = std::ranges::count(keys.window.sliding, true) != 0;
+  if (!slides || keys.window.size >= keys.context) return keys.context;
   warnings.push_back(warning(Code::context_overflow,
                              "a .m file has no sliding window, so its context ends with the window",
-                             {{"context", config.window.size}, {"model_context", config.context}},
+                             {{"context", keys.window.size}, {"model_context", keys.context}},
                              "write a GGUF file to keep the whole context"));
-  return config.window.size;
+  return keys.window.size;
 }
 
 // Sets `key` to the number that `table` has for `wanted`, if it has one.
@@ -114,7 +114,7 @@ bool put_listed(const Table& table, Item wanted, std::optional<int32_t>& key) {
 Result<dllama::Header> dllama_header_for(const Model& model, const TensorType& type,
                                          Findings& warnings) {
   using dllama::Key;
-  const ModelConfig& config = model.config;
+  const Hyperparameters keys = hyperparameters_of(model.config);
   dllama::Header header;
   if (!put_listed(dllama_architectures, model.architecture->name, header[Key::architecture])) {
     return beyond_dllama("this architecture",
@@ -128,27 +128,27 @@ Result<dllama::Header> dllama_header_for(const Model& model, const TensorType& t
                    {{"type", type.name}}, "use --type q40, q80, f16 or f32");
   }
   header[Key::weight_type] = static_cast<int32_t>(listed - dllama::weight_types);
-  if (!put_listed(dllama_epsilons, config.norm_epsilon, header[Key::norm_epsilon])) {
+  if (!put_listed(dllama_epsilons, keys.norm_epsilon, header[Key::norm_epsilon])) {
     return beyond_dllama("a norm epsilon other than 1e-5 or 1e-6",
-                         {{"epsilon", config.norm_epsilon}});
+                         {{"epsilon", keys.norm_epsilon}});
   }
   TRY(refuse_what_dllama_lacks(model));
-  TRY(put_dllama_rope(config, header));
+  TRY(put_dllama_rope(keys, header));
 
   const auto put = [&](Key key, uint64_t count) { header[key] = static_cast<int32_t>(count); };
   put(Key::version, 0);
-  put(Key::width, config.d_model);
-  put(Key::hidden, config.d_ffn);
-  put(Key::layers, config.layers);
-  put(Key::heads, config.heads);
-  put(Key::kv_heads, config.kv_heads);
-  put(Key::head_size, config.head_size);
-  put(Key::experts, config.experts.count);
-  put(Key::used_experts, config.experts.used);
-  put(Key::vocabulary, config.vocabulary);
-  put(Key::context, dllama_context(config, warnings));
+  put(Key::width, keys.d_model);
+  put(Key::hidden, keys.d_ffn);
+  put(Key::layers, keys.layers);
+  put(Key::heads, keys.heads);
+  put(Key::kv_heads, keys.kv_heads);
+  put(Key::head_size, keys.head_size);
+  put(Key::experts, keys.experts.count);
+  put(Key::used_experts, keys.experts.used);
+  put(Key::vocabulary, keys.vocabulary);
+  put(Key::context, dllama_context(keys, warnings));
   put(Key::activation, dllama::silu);
-  if (config.experts.count != 0) put(Key::expert_hidden, config.d_ffn);
+  if (keys.experts.count != 0) put(Key::expert_hidden, keys.d_ffn);
   header.bytes = dllama::header_bytes(header).size();
   return header;
 }

@@ -1,0 +1,139 @@
+#include "compute/cpu/recurrence.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compute/cpu/constants.h"
+#include "compute/cpu/definitions.h"
+#include "compute/cpu/norms.h"
+
+namespace plumb::cpu {
+namespace {
+
+static_assert(delta_tile == DeltaNetConfig::state_tile);
+
+constexpr size_t task_channels = 512;
+// Their queries and keys share the first-level cache with a tile of the state.
+constexpr size_t delta_task_tokens = 12;
+
+// x / |x| * scale
+void l2_norm(const KernelSet& kernels, std::span<const float> x, float scale, float* out) {
+  const float factor = scale / std::sqrt(sum_of_squares(kernels, x) + l2_norm_epsilon);
+  for (size_t i = 0; i < x.size(); ++i) out[i] = x[i] * factor;
+}
+
+}  // namespace
+
+uint64_t Recurrence::scratch_bytes(const DeltaNetConfig& config) {
+  const uint64_t padded = round_up(config.value_size(), delta_tile);
+  return sizeof(float) * (padded + delta_task_tokens * (padded + 2 * config.key_size));
+}
+
+Status Recurrence::reserve_for(const DeltaNetConfig& config) {
+  return scratch_.reserve(pool_.threads(), scratch_bytes(config));
+}
+
+void Recurrence::convolve(std::span<const Convolution> convolutions,
+                          std::span<const StateRun> runs) {
+  const auto tasks_of = [](const Convolution& each) {
+    return divide_up(each.channels.size(), task_channels);
+  };
+  size_t tasks = 0;
+  for (const Convolution& each : convolutions) tasks += tasks_of(each);
+  pool_.run(tasks, [&](size_t task, size_t) {
+    const Convolution* own = convolutions.data();
+    for (; task >= tasks_of(*own); ++own) task -= tasks_of(*own);
+    const uint64_t first = own->channels.begin + task * task_channels;
+    const Range channels{first, std::min<uint64_t>(first + task_channels, own->channels.end)};
+    for (const StateRun& run : runs) convolve_channels(*own, channels, run);
+  });
+}
+
+void Recurrence::convolve_channels(const Convolution& convolution, Range channels,
+                                   const StateRun& run) const {
+  HostBuffer& x = host(convolution.x);
+  HostBuffer& history = host(convolution.history);
+  const HostBuffer& filter = host(convolution.filter);
+  const size_t kept_inputs = history.columns() / x.columns();
+  for (size_t input = 0; input < kept_inputs && run.from != run.to; ++input) {
+    const size_t first = input * x.columns() + channels.begin;
+    if (run.from) {
+      std::copy_n(history.row(*run.from) + first, channels.size(), history.row(run.to) + first);
+    } else {
+      std::fill_n(history.row(run.to) + first, channels.size(), 0.F);
+    }
+  }
+  const size_t in_vectors = channels.size() - channels.size() % 16;
+  for (size_t token = run.tokens.begin; token < run.tokens.end; ++token) {
+    const auto task_for = [&](size_t first, size_t count) {
+      return ConvolutionTask{x.row(token) + first, count,
+                             kept_inputs + 1,      filter.row(0) + first,
+                             filter.stride(),      history.row(run.to) + first,
+                             x.columns()};
+    };
+    kernels_.convolve(task_for(channels.begin, in_vectors));
+    definition::convolve(task_for(channels.begin + in_vectors, channels.size() - in_vectors));
+  }
+}
+
+void Recurrence::delta_rule(HostBuffer& out, const DeltaRule& rule,
+                            std::span<const StateRun> runs) {
+  const Range heads = rule.key_heads.scaled(rule.config.values_per_key());
+  const size_t floats = rule.config.floats_per_state();
+  pool_.run(heads.size(), [&](size_t task, size_t thread) {
+    for (const StateRun& run : runs) {
+      float* to = host(rule.states).row(run.to) + task * floats;
+      const float* from = run.from ? host(rule.states).row(*run.from) + task * floats : to;
+      if (!run.from) std::fill_n(to, floats, 0.F);
+      for (uint64_t first = run.tokens.begin; first < run.tokens.end; first += delta_task_tokens) {
+        const Range tokens{first, std::min<uint64_t>(first + delta_task_tokens, run.tokens.end)};
+        advance_head(out, rule, heads.begin + task, tokens, std::exchange(from, to), to,
+                     scratch_.part<float>(thread));
+      }
+    }
+  });
+}
+
+void Recurrence::advance_head(HostBuffer& out, const DeltaRule& rule, size_t head, Range tokens,
+                              const float* from, float* to, float* scratch) const {
+  const size_t key_size = rule.config.key_size;
+  const size_t size = rule.config.value_size();
+  const size_t padded = round_up(size, delta_tile);
+  float* gates = scratch;
+  float* values = gates + padded;
+  float* queries = values + delta_task_tokens * padded;
+  float* keys = queries + delta_task_tokens * key_size;
+  std::array<float, delta_task_tokens> decays{};
+  std::array<float, delta_task_tokens> betas{};
+  const auto copy_padded = [&](const Buffer& buffer, size_t token, float* into) {
+    std::fill(std::copy_n(host(buffer).row(token) + head * size, size, into), into + padded, 0.F);
+  };
+
+  const size_t key_column = head / rule.config.values_per_key() * key_size;
+  const float query_scale = 1 / std::sqrt(static_cast<float>(key_size));
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    const size_t token = tokens.begin + i;
+    l2_norm(kernels_, {host(rule.queries).row(token) + key_column, key_size}, query_scale,
+            queries + i * key_size);
+    l2_norm(kernels_, {host(rule.keys).row(token) + key_column, key_size}, 1, keys + i * key_size);
+    copy_padded(rule.values, token, values + i * padded);
+    betas[i] = definition::sigmoid_gate(host(rule.beta).row(token)[head], 1);
+    decays[i] =
+        definition::decay(host(rule.decay_rate).row(0)[head],
+                          host(rule.alpha).row(token)[head] + host(rule.decay_bias).row(0)[head]);
+  }
+  kernels_.delta_rule({from, to, key_size, padded, tokens.size(), queries, keys, decays.data(),
+                       betas.data(), values});
+
+  const float* weights = host(rule.norm_weight).row(0);
+  const size_t column = rule.config.output_order().place(head * size);
+  for (size_t token = tokens.begin; token < tokens.end; ++token, values += padded) {
+    const float factor = inverse_rms(kernels_, {values, size}, rule.norm_epsilon);
+    for (size_t i = 0; i < size; ++i) values[i] = values[i] * weights[i] * factor;
+    copy_padded(rule.gates, token, gates);
+    kernels_.swiglu(gates, values, padded, values);
+    std::copy_n(values, size, host(out).row(token) + column);
+  }
+}
+
+}  // namespace plumb::cpu

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+
+#include "model/blocks/block_spec.h"
+
+namespace plumb {
+
+// Grouped-query attention with rope.
+struct AttentionConfig {
+  uint64_t heads = 0;
+  uint64_t kv_heads = 0;
+  uint64_t head_size = 0;
+  uint64_t window = 0;  // A token attends to this many positions, including its own; 0 is all.
+  float score_scale = 0;
+  bool head_norms = false;   // On q and k, before rope.
+  bool output_gate = false;  // The heads are multiplied by a sigmoid of a further projection.
+  bool requires_biases = false;
+
+  uint64_t query_width() const { return heads * head_size; }
+  uint64_t kv_width() const { return kv_heads * head_size; }
+  uint64_t heads_per_kv_head() const { return std::max<uint64_t>(1, heads / kv_heads); }
+  RowSplit query_split() const { return RowSplit::heads(heads, head_size); }
+  // A shard has the KV heads that its query heads read, so two shards may both hold one.
+  RowSplit kv_split() const { return RowSplit::heads(heads, head_size, heads_per_kv_head()); }
+
+  Status check(std::string_view file) const;
+  void declare(BlockSpec& block) const;
+};
+
+void fields(auto& io, AttentionConfig& c) {
+  io(count_up_to(limits::width, c.heads), count_up_to(limits::width, c.kv_heads),
+     count_up_to(limits::width, c.head_size), zero_up_to(UINT32_MAX, c.window), c.score_scale,
+     c.head_norms, c.output_gate, c.requires_biases);
+}
+
+}  // namespace plumb

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/limits.h"
+#include "base/result.h"
+#include "model/fields.h"
+#include "model/tensor_spec.h"
+
+namespace plumb {
+
+struct Experts {
+  uint64_t count = 0;
+  uint64_t used = 0;
+  bool renormalize = true;  // The weights of the used ones are divided by their sum.
+};
+
+// A buffer of activations.
+struct ScratchSpec {
+  uint64_t columns = 0;
+  uint64_t rows_per_token = 1;
+
+  uint64_t values() const { return columns * rows_per_token; }  // For a token.
+  auto operator<=>(const ScratchSpec& other) const = default;
+};
+
+struct KvCacheSpec {
+  RowSplit kv_heads;    // Its rows are the elements of a position's keys.
+  uint64_t window = 0;  // The most positions that a token sees; 0 is all.
+
+  auto operator<=>(const KvCacheSpec& other) const = default;
+};
+
+// All that a block needs and costs. The loaders, `check`, `synth`, `convert`, the planner and the
+// forward pass know a block by this alone.
+struct BlockSpec {
+  struct Names {
+    std::string_view gguf;
+    std::string_view hugging_face;
+  };
+
+  // Each of these adds to `tensors`, and returns what it added.
+  TensorSpec& matrix(Role role, Names names, uint64_t columns, uint64_t rows, RowSplit split);
+  TensorSpec& to_residual(Role role, Names names, uint64_t columns);
+  TensorSpec& bias(bool required = false);  // Of the last matrix.
+  TensorSpec& norm(Role role, Names names, uint64_t size);
+  TensorSpec& whole(TensorKind kind, Role role, Names names, uint64_t columns, uint64_t rows);
+
+  uint64_t layer = 0;
+  uint64_t d_model = 0;
+
+  std::vector<TensorSpec> tensors = {};
+  Experts experts = {};
+  std::vector<TensorSpec> expert_tensors = {};  // Of the first expert; the others' are alike.
+
+  std::optional<KvCacheSpec> kv_cache = {};
+  std::vector<RowSplit> states = {};  // Recurrent ones, whose rows are a sequence's floats.
+
+  std::vector<ScratchSpec> scratch = {};  // In the order in which its forward pass takes them.
+  // The inputs of its output projections, which shards all-gather before they do so with the
+  // result.
+  std::vector<ScratchSpec> gathered = {};
+  bool needs_cpu = false;  // The GPU back end lacks one of its operations.
+};
+
+}  // namespace plumb

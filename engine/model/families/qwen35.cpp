@@ -1,0 +1,254 @@
+// Qwen3.5 and its kin: three gated DeltaNet layers to one of gated attention.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "model/binding.h"
+
+namespace plumb {
+namespace {
+
+constexpr std::string_view interval_key = "full_attention_interval";
+constexpr std::string_view recurrent_key = "attention.recurrent_layers";
+constexpr std::string_view tiled_key = "ssm.v_head_reordered";  // ollama's.
+constexpr uint64_t usual_interval = 4;
+
+std::string with_qwen35_defaults(std::string_view own) {
+  return fmt::format(R"({{{}, "num_attention_heads": 16, "head_dim": 256,
+    "max_position_embeddings": 32768, "attention_bias": false, "partial_rotary_factor": 0.25,
+    "linear_conv_kernel_dim": 4, "linear_key_head_dim": 128, "linear_value_head_dim": 128,
+    "linear_num_key_heads": 16, "linear_num_value_heads": 32}})",
+                     own);
+}
+
+void store_as_qwen35(TensorSpec& spec, const ModelConfig& config) {
+  using enum Role;
+  const Role role = spec.key.role;
+  if (spec.kind == TensorKind::norm && role != delta_norm)
+    spec.hugging_face.values = Storage::Values::minus_one;
+  if (role == ffn_norm) spec.gguf.name = "post_attention_norm.weight";
+  constexpr Role of_value_heads[] = {delta_value,  delta_gate, delta_beta, delta_alpha,
+                                     value_filter, decay_rate, decay_bias};
+  const auto* delta = config.layers[spec.key.layer].block<DeltaNetConfig>();
+  if (delta != nullptr && delta->tiled_output && std::ranges::count(of_value_heads, role) != 0)
+    spec.gguf.rows = delta->tiling(spec.rows / delta->value_heads);
+}
+
+// Which layers are recurrent, and the key that says so.
+struct LayerKinds {
+  std::vector<bool> recurrent;
+  std::string_view key;
+};
+
+Result<LayerKinds> kinds_by_interval(const Settings& settings, uint64_t layers) {
+  const uint64_t interval = TRY(settings.count(interval_key, UINT32_MAX, usual_interval));
+  return LayerKinds{layer_pattern(layers, interval), interval_key};
+}
+
+Result<LayerKinds> kinds_in_config(Settings& settings, uint64_t layers) {
+  const Json listed = settings.get("layer_types");
+  if (listed.is_null()) return kinds_by_interval(settings, layers);
+  LayerKinds kinds{{}, "layer_types"};
+  for (const Json& kind : listed.items()) {
+    kinds.recurrent.push_back(kind.text() == "linear_attention");
+    if (!kinds.recurrent.back() && kind.text() != "full_attention")
+      return settings.unsupported(kinds.key, "a kind of layer other than full or linear attention");
+  }
+  return kinds;
+}
+
+// ollama lists the KV heads of each layer, with 0 for a recurrent one.
+Result<LayerKinds> kinds_in_gguf(Settings& settings, uint64_t layers) {
+  constexpr std::string_view kv_key = "attention.head_count_kv";
+  LayerKinds by_heads{{}, kv_key};
+  std::vector<Json> counts;
+  const Json kv_heads = settings.get(kv_key);
+  for (const Json& count : kv_heads.items()) {
+    by_heads.recurrent.push_back(count.number() == 0);
+    if (count.number() != 0 && (counts.empty() || counts.back().number() != count.number()))
+      counts.push_back(count);
+  }
+  if (counts.size() == 1) settings.restate(kv_key, counts.front());
+  const Json listed = settings.get(recurrent_key);
+  if (listed.is_null()) return counts.size() == 1 ? by_heads : kinds_by_interval(settings, layers);
+  const auto is_set = [](const Json& flag) { return flag.boolean().value_or(flag.number() != 0); };
+  if (!listed.is_array()) return LayerKinds{std::vector(layers, is_set(listed)), recurrent_key};
+  LayerKinds kinds{{}, recurrent_key};
+  for (const Json& flag : listed.items()) kinds.recurrent.push_back(is_set(flag));
+  return kinds;
+}
+
+Json as_value_of(std::string_view key, const std::vector<bool>& recurrent) {
+  if (const auto period = period_of(recurrent); period && key == interval_key) return *period;
+  Json::Array items;
+  for (const bool is_recurrent : recurrent) {
+    const char* kind = is_recurrent ? "linear_attention" : "full_attention";
+    items.push_back(key == recurrent_key ? Json(is_recurrent) : Json(kind));
+  }
+  return items;
+}
+
+// The tensors show each layer's kind. If the key says otherwise, that is one finding.
+Result<std::vector<bool>> read_layer_kinds(Settings& settings, const TensorBinder& binder,
+                                           uint64_t layers) {
+  const bool gguf = settings.dialect() == Dialect::gguf;
+  settings.skip({interval_key});
+  const LayerKinds said = TRY((gguf ? kinds_in_gguf : kinds_in_config)(settings, layers));
+  std::vector<bool> shown = said.recurrent;
+  shown.resize(layers);
+  std::optional<uint64_t> first_wrong;
+  uint64_t present = 0;
+  for (uint64_t layer = 0; layer < layers; ++layer) {
+    const std::string prefix = layer_prefix(layer, settings.dialect());
+    const bool recurs = binder.has_prefix(prefix + (gguf ? "ssm_" : "linear_attn."));
+    if (recurs == binder.has_prefix(prefix + (gguf ? "attn_output." : "self_attn."))) continue;
+    if (layer >= said.recurrent.size() || shown[layer] != recurs)
+      first_wrong = first_wrong.value_or(layer);
+    shown[layer] = recurs;
+    present = layer + 1;
+  }
+  if (first_wrong) {
+    Finding finding = settings.bad(
+        said.key, fmt::format("does not fit layer {}, whose tensors are those of {}", *first_wrong,
+                              shown[*first_wrong] ? "a recurrent layer" : "attention"));
+    finding.add_evidence("layer", *first_wrong);
+    finding.add_evidence("implied_value",
+                         as_value_of(said.key, {shown.begin(), shown.begin() + present}));
+    settings.note(finding);
+  }
+  settings.erase("layer_types");
+  return shown;
+}
+
+// `block_count` includes the layers that predict further tokens, which a plain pass skips. A copy
+// may have been stripped of them.
+Result<uint64_t> skip_prediction_layers(Settings& settings, TensorBinder& binder,
+                                        Hyperparameters& keys) {
+  constexpr std::string_view key = "nextn_predict_layers";
+  const uint64_t all = TRY(settings.count("block_count", limits::layers));
+  const uint64_t said = TRY(settings.count_or_zero(key, limits::layers));
+  const auto prefix = [](uint64_t layer) { return layer_prefix(layer, Dialect::gguf); };
+  uint64_t layers = all;
+  while (layers > 0 && binder.has_prefix(prefix(layers - 1) + "nextn.")) --layers;
+  if (layers == all && !binder.has_prefix(prefix(all - 1))) layers -= std::min(said, all);
+  if (layers == 0) return settings.bad(key, "leaves no layer for the model itself");
+  if (layers != all && !binder.has_prefix(prefix(0)) && binder.has_prefix(prefix(layers))) {
+    return failure(Code::missing_tensor, "the file has only a model's prediction layers",
+                   settings.evidence(key), "give the model's main file");
+  }
+  if (all - layers != said) {
+    Finding finding = settings.bad(key, "is not the number of prediction layers that there are");
+    finding.add_evidence("implied_value", all - layers);
+    settings.note(finding);
+  }
+  for (uint64_t layer = layers; layer < limits::layers; ++layer) {
+    if (!binder.has_prefix(prefix(layer) + "nextn.")) break;
+    binder.discard_all(prefix(layer));
+  }
+  keys.prediction_layers = all - layers;
+  settings.restate("block_count", layers);
+  return layers;
+}
+
+Status read_qwen35_gguf(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
+  const uint64_t layers = TRY(skip_prediction_layers(settings, binder, keys));
+  // ollama keeps the vision tower and the prediction layer in the file, and has keys for them.
+  for (const char* prefix : {"v.", "mm.", "mtp.", "output_extra."}) binder.discard_all(prefix);
+  settings.skip({"image_token_id", "vision_start_token_id", "vision_end_token_id", "mrope_sections",
+                 "rope.mrope_interleaved"});
+  for (uint64_t layer = 0; layer < layers; ++layer) {
+    const std::string bare = layer_prefix(layer, Dialect::gguf) + "ssm_dt";
+    binder.alias(bare, bare + ".bias");
+  }
+  DeltaNetSizes& delta = keys.delta;
+  delta.layers = TRY(read_layer_kinds(settings, binder, layers));
+  delta.key_heads = TRY(settings.count("ssm.group_count", limits::width));
+  delta.value_heads = TRY(settings.count("ssm.time_step_rank", limits::width));
+  delta.key_size = TRY(settings.count("ssm.state_size", limits::width));
+  delta.value_width = TRY(settings.count("ssm.inner_size", limits::width));
+  delta.conv_kernel = TRY(settings.count("ssm.conv_kernel", limits::width));
+  delta.tiled = TRY(settings.flag(tiled_key, true));
+  return {};
+}
+
+Status read_qwen35_config(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
+  for (const char* prefix : {"model.visual.", "model.mtp."}) binder.discard_all(prefix);
+  settings.skip({"mtp_num_hidden_layers", "mtp_use_dedicated_embeddings"});
+  if (settings.get("mlp_only_layers").items().empty()) settings.erase("mlp_only_layers");
+  settings.skip({"attn_output_gate"});  // The query matrix has to have the gate's rows.
+  if (const Json gate = settings.get("output_gate_type");
+      !gate.is_null() && gate.text() != "swish" && gate.text() != "silu") {
+    return settings.unsupported("output_gate_type",
+                                "another gate than SiLU in its recurrent layers");
+  }
+  DeltaNetSizes& delta = keys.delta;
+  const uint64_t layers = TRY(settings.count("num_hidden_layers", limits::layers));
+  delta.layers = TRY(read_layer_kinds(settings, binder, layers));
+  delta.key_heads = TRY(settings.count("linear_num_key_heads", limits::width));
+  delta.value_heads = TRY(settings.count("linear_num_value_heads", limits::width));
+  delta.key_size = TRY(settings.count("linear_key_head_dim", limits::width));
+  delta.value_size = TRY(settings.count("linear_value_head_dim", limits::state_size));
+  delta.conv_kernel = TRY(settings.count("linear_conv_kernel_dim", limits::width));
+  delta.tiled = true;  // As in GGUF, so that both formats give the same bits.
+  return {};
+}
+
+Status read_qwen35_keys(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
+  const bool gguf = settings.dialect() == Dialect::gguf;
+  return (gguf ? read_qwen35_gguf : read_qwen35_config)(settings, binder, keys);
+}
+
+// llama.cpp requires the sections of M-RoPE, which change nothing for text.
+Value mrope_sections(uint64_t pairs) {
+  const auto third = static_cast<int32_t>(pairs / 3);
+  const int32_t sections[] = {third + int32_t{pairs % 3 > 0}, third + int32_t{pairs % 3 > 1}, third,
+                              0};
+  return {ValueType::i32, true,
+          std::string(reinterpret_cast<const char*>(sections), sizeof(sections))};
+}
+
+void write_qwen35_keys(const Hyperparameters& keys, const SettingsWriter& set) {
+  // The keys are required even if no layer is recurrent.
+  const DeltaNetSizes unused{1, 1, 1, 1, 0, 1, true, std::vector(keys.layers, false)};
+  const DeltaNetSizes& delta = keys.delta.layers.empty() ? unused : keys.delta;
+  set("ssm.group_count", delta.key_heads);
+  set("ssm.time_step_rank", delta.value_heads);
+  set("ssm.state_size", delta.key_size);
+  set("ssm.inner_size", delta.value_width);
+  set("ssm.conv_kernel", delta.conv_kernel);
+  if (!delta.tiled) set(tiled_key, false);
+  const std::optional<uint64_t> interval = period_of(delta.layers);
+  set(interval_key, interval.value_or(usual_interval));
+  if (interval) {
+    set.erase(recurrent_key);
+  } else {
+    set(recurrent_key,
+        Value{ValueType::boolean, true, std::string(delta.layers.begin(), delta.layers.end())});
+  }
+  set.erase("nextn_predict_layers");
+  constexpr std::string_view sections_key = "rope.dimension_sections";
+  if (set.items_of(sections_key) != 4) set(sections_key, mrope_sections(keys.rope_pairs()));
+}
+
+}  // namespace
+
+Family qwen35_family() {
+  using enum Role;
+  using enum Dialect;
+  static const std::string dense_defaults = with_qwen35_defaults(R"(
+    "vocab_size": 248320, "hidden_size": 4096, "intermediate_size": 12288,
+    "num_hidden_layers": 32, "num_key_value_heads": 4)");
+  const Architecture dense{
+      .name = "qwen35",
+      .model_types = {{"qwen3_5_text", dense_defaults}, {"qwen3_5", dense_defaults}},
+      .attention = {.head_norms = true, .output_gate = true},
+      .may_rotate_in_part = true,
+      .store = store_as_qwen35,
+      .fusions = {{gguf, "attn_qkv_gate.weight", {delta_query, delta_key, delta_value, delta_gate}},
+                  {gguf, "ssm_beta_alpha.weight", {delta_beta, delta_alpha}}},
+      .read_keys = read_qwen35_keys,
+      .write_keys = write_qwen35_keys};
+  return {dense};
+}
+
+}  // namespace plumb

@@ -1,0 +1,46 @@
+#include "runtime/blocks/step.h"
+
+namespace plumb {
+
+// q, k, v = silu(conv(W norm(x))); S = a S + beta (v - a S k) k^T; x += W (norm(S q) * silu(z))
+Status forward(const DeltaNetConfig& delta, Step& s) {
+  Buffer& q = s.scratch(0);
+  Buffer& k = s.scratch(1);
+  Buffer& v = s.scratch(2);
+  Buffer& z = s.scratch(3);
+  Buffer& beta = s.scratch(4);
+  Buffer& alpha = s.scratch(5);
+  Buffer& out = s.scratch(6);
+  const auto& states = s.memory->states;
+  const Range key_heads = s.share.heads_of(delta.by_key_heads(delta.key_width()));
+  const Range key_columns = key_heads.scaled(delta.key_size);
+  const Range value_columns = s.share.rows_of(delta.by_key_heads(delta.value_width));
+
+  const Projection projections[] = {
+      {q, s.matrix(Role::delta_query)},   {k, s.matrix(Role::delta_key)},
+      {v, s.matrix(Role::delta_value)},   {z, s.matrix(Role::delta_gate)},
+      {beta, s.matrix(Role::delta_beta)}, {alpha, s.matrix(Role::delta_alpha)}};
+  s.device.project(projections, s.normed());
+  const Convolution convolutions[] = {{q, key_columns, s.table(Role::query_filter), *states[0]},
+                                      {k, key_columns, s.table(Role::key_filter), *states[1]},
+                                      {v, value_columns, s.table(Role::value_filter), *states[2]}};
+  s.device.convolve(convolutions, s.batch.recurrent);
+  TRY(s.tap(TapPoint::delta_conv,
+            {{q, delta.key_width()}, {k, delta.key_width()}, {v, delta.value_width}}));
+  s.device.delta_rule(
+      out,
+      {delta, key_heads, q, k, v, z, beta, alpha, s.table(Role::decay_rate),
+       s.table(Role::decay_bias), s.table(Role::delta_norm), s.config.norm_epsilon, *states[3]},
+      s.batch.recurrent);
+  s.drop_unwanted({&out});
+  if (s.tokens() == 0) return {};
+
+  // In tiled order, a shard's heads lie in one range of each tile.
+  const uint64_t tiles = delta.tiled_output ? delta.values_per_key() : 1;
+  TRY(s.exchange.gather(out, s.tokens(), delta.by_key_heads(delta.value_width / tiles),
+                        s.device.input_block(s.matrix(Role::delta_output)), tiles));
+  TRY(s.tap(TapPoint::attention, {{out, delta.value_width, delta.output_order()}}));
+  return s.add_projection(Role::delta_output, out);
+}
+
+}  // namespace plumb

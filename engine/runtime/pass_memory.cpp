@@ -1,0 +1,72 @@
+#include "runtime/pass_memory.h"
+
+#include <algorithm>
+
+namespace plumb {
+namespace {
+
+Status allocate_state(const BlockSpec& block, const Share& share, const PassSettings& settings,
+                      const StateCapacity& capacity, Device& device, BlockMemory& into) {
+  if (block.kv_cache) {
+    into.cache = TRY(device.make_cache(cache_shape(*block.kv_cache, share, settings, capacity)));
+    into.slides = block.kv_cache->window != 0;
+  }
+  for (const RowSplit& floats : block.states) {
+    into.states.push_back(
+        TRY(device.make_buffer(capacity.all_states(), share.rows_of(floats).size())));
+  }
+  return {};
+}
+
+}  // namespace
+
+CacheShape cache_shape(const KvCacheSpec& cache, const Share& share, const PassSettings& settings,
+                       const StateCapacity& capacity) {
+  return {share.heads_of(cache.kv_heads), cache.kv_heads.head_rows, settings.context,
+          settings.cache_type, capacity.pages_of(cache)};
+}
+
+Status PassMemory::allocate_scratch(const BlockSpec& block, uint64_t batch, Device& device,
+                                    BlockMemory& into) {
+  std::map<ScratchSpec, size_t> taken;
+  for (const ScratchSpec& shape : block.scratch) {
+    std::vector<std::unique_ptr<Buffer>>& alike = scratch_[shape];
+    const size_t index = taken[shape]++;
+    if (index == alike.size())
+      alike.push_back(TRY(device.make_buffer(batch * shape.rows_per_token, shape.columns)));
+    into.scratch.push_back(alike[index].get());
+  }
+  if (const Experts& experts = block.experts; experts.count != 0) {
+    std::unique_ptr<Routes>& routes = routes_[{experts.count, experts.used, experts.renormalize}];
+    if (!routes) routes = TRY(device.make_routes(batch, experts));
+    into.routes = routes.get();
+  }
+  return {};
+}
+
+Result<PassMemory> PassMemory::allocate(const ModelConfig& config, const Share& share,
+                                        const PassSettings& settings, Device& device) {
+  const uint64_t batch = settings.batch;
+  const StateCapacity capacity(ModelNeeds(config), settings);
+  PassMemory memory;
+  memory.x = TRY(device.make_buffer(batch, config.d_model));
+  memory.projected = TRY(device.make_buffer(batch, config.d_model));
+  memory.angles = TRY(device.make_buffer(batch, 2 * config.rope_pairs));
+  if (config.sliding_rope)
+    memory.sliding_angles = TRY(device.make_buffer(batch, 2 * config.rope_pairs));
+  memory.logits = TRY(device.make_buffer(std::min(batch, logits_batch), config.vocabulary));
+  memory.layers.resize(config.layers.size());
+  for (uint64_t layer = share.layers.begin; layer < share.layers.end; ++layer) {
+    const LayerConfig& own = config.layers[layer];
+    if (const auto* delta = own.block<DeltaNetConfig>()) TRY(device.prepare(*delta));
+    const std::array<BlockSpec, 2> blocks = own.declare(layer, config.d_model);
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      BlockMemory& into = memory.layers[layer][i];
+      TRY(memory.allocate_scratch(blocks[i], batch, device, into));
+      TRY(allocate_state(blocks[i], share, settings, capacity, device, into));
+    }
+  }
+  return memory;
+}
+
+}  // namespace plumb

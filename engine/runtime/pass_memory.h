@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "runtime/share.h"
+#include "runtime/state/capacity.h"
+
+namespace plumb {
+
+// What a block declared, on the device.
+struct BlockMemory {
+  std::vector<Buffer*> scratch;
+  Routes* routes = nullptr;
+  std::unique_ptr<KvCache> cache;
+  bool slides = false;  // Which of a batch's page tables is the cache's.
+  std::vector<std::unique_ptr<Buffer>> states;
+};
+
+// One shard's activations and sequence state: all its memory but the weights.
+class PassMemory {
+ public:
+  static Result<PassMemory> allocate(const ModelConfig& config, const Share& share,
+                                     const PassSettings& settings, Device& device);
+
+  std::unique_ptr<Buffer> x;          // The residual stream.
+  std::unique_ptr<Buffer> projected;  // As wide as that.
+  std::unique_ptr<Buffer> angles;
+  std::unique_ptr<Buffer> sliding_angles;  // If sliding layers have their own rope.
+  std::unique_ptr<Buffer> logits;
+  std::vector<std::array<BlockMemory, 2>> layers;  // Empty outside the share.
+
+ private:
+  Status allocate_scratch(const BlockSpec& block, uint64_t batch, Device& device,
+                          BlockMemory& into);
+
+  // Nothing in these outlives a block, so all blocks share them.
+  std::map<ScratchSpec, std::vector<std::unique_ptr<Buffer>>> scratch_;
+  std::map<std::tuple<uint64_t, uint64_t, bool>, std::unique_ptr<Routes>> routes_;
+};
+
+// Of a layer's KV cache on one shard, for all sequences.
+CacheShape cache_shape(const KvCacheSpec& cache, const Share& share, const PassSettings& settings,
+                       const StateCapacity& capacity);
+
+}  // namespace plumb

@@ -17,7 +17,8 @@ namespace {
 // The V and down projections, with a recurrent layer's joined Q, K and V for its V, in the first
 // and last eighth of the layers and every third between.
 bool matters_most(const TensorKey& key, uint64_t layers) {
-  constexpr Role roles[] = {Role::value, Role::delta_query, Role::down, Role::expert_down};
+  constexpr Role roles[] = {Role::value, Role::delta_query, Role::down, Role::expert_down,
+                            Role::shared_down};
   const bool kind = std::ranges::count(roles, key.role) != 0;
   return kind && (key.layer < layers / 8 || key.layer >= 7 * layers / 8 ||
                   (key.layer - layers / 8) % 3 == 2);

@@ -59,7 +59,9 @@ Rope llama3_rope(uint64_t head_size, double factor) {
   return {base, llama3_divisors(base, head_size / 2, scaling), scaling};
 }
 
-Hyperparameters with_experts(Hyperparameters keys, uint64_t count, uint64_t used) {
+Hyperparameters with_experts(Hyperparameters keys, uint64_t count, uint64_t used,
+                             uint64_t d_shared = 0) {
+  keys.d_shared = d_shared;
   keys.experts = {count, used};
   return keys;
 }
@@ -110,6 +112,7 @@ std::span<const NamedShape> named_shapes() {
     {"qwen3-1.7b",     "qwen3", {2048,  6144,  28,   16,  8, 128,  151936,  40960, 1e-6F, {1e6}}, true},
     {"qwen3-30b-a3b",  "qwen3moe", with_experts({2048, 768, 48, 32, 4, 128, 151936, 40960, 1e-6F, {1e6}}, 128, 8)},
     {"qwen3.5-2b",     "qwen35", like_qwen35({2048, 6144, 24, 8, 2, 256, 248320, 262144, 1e-6F, {1e7}}, 16), true},
+    {"qwen3.5-35b-a3b", "qwen35moe", with_experts(like_qwen35({2048, 512, 40, 16, 2, 256, 248320, 262144, 1e-6F, {1e7}}, 32), 256, 8, 512)},
     {"bonsai-27b",     "qwen35", like_qwen35({5120, 17408, 64, 24, 4, 256, 248320, 262144, 1e-6F, {1e7}}, 48)},
     {"gemma-3-1b",     "gemma3", with_window({1152, 6912, 26, 4, 1, 256, 262144, 32768, 1e-6F, {1e6}}, 512, 6), true},
     {"phi-3-mini",     "phi3",  with_window({3072, 8192, 32, 32, 32, 96, 32064, 4096, 1e-5F}, 2047, 0)},

@@ -34,7 +34,7 @@ LayerConfig configure_layer(const Architecture& architecture, const Hyperparamet
   }
   if (keys.experts.count != 0) {
     layer.ffn = MoeConfig{keys.experts, keys.d_expert != 0 ? keys.d_expert : keys.d_ffn,
-                          architecture.activation};
+                          architecture.activation, keys.d_shared};
   }
   return layer;
 }

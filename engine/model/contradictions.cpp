@@ -31,6 +31,8 @@ constexpr SizeKey size_keys[] = {
     {field_at<&Keys::d_model>, "embedding_length", "hidden_size"},
     {field_at<&Keys::d_ffn>, "feed_forward_length", "intermediate_size"},
     {field_at<&Keys::d_expert>, "expert_feed_forward_length", "moe_intermediate_size"},
+    {field_at<&Keys::d_shared>, "expert_shared_feed_forward_length",
+     "shared_expert_intermediate_size"},
     {field_at<&Keys::vocabulary>, "vocab_size", "vocab_size"},
     {field_at<&Keys::kv_heads>, "attention.head_count_kv", "num_key_value_heads"},
     {field_at<&Keys::heads>, "attention.head_count", "num_attention_heads"},

@@ -42,6 +42,7 @@ Hyperparameters hyperparameters_of(const ModelConfig& config) {
   if (attention != nullptr) keys.own_score_scale = attention->score_scale;
   if (const auto* mixture = config.first<MoeConfig>()) {
     keys.experts = mixture->experts;
+    keys.d_shared = mixture->d_shared;
     keys.d_ffn = keys.d_expert = mixture->d_ffn;
   }
   if (const auto* dense = config.first<DenseConfig>()) keys.d_ffn = dense->d_ffn;

@@ -38,6 +38,7 @@ struct Hyperparameters {
   uint64_t unrotated = 0;  // Elements at the end of each head that rope leaves alone.
   Experts experts;
   uint64_t d_expert = 0;  // If 0, experts have d_ffn.
+  uint64_t d_shared = 0;
   Window window;
   std::optional<float> own_score_scale;
   float logit_cap = 0;

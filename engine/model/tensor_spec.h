@@ -53,6 +53,10 @@ enum class Role : uint8_t {
   expert_gate,
   expert_up,
   expert_down,
+  shared_gate,
+  shared_up,
+  shared_down,
+  shared_router,  // One row, whose sigmoid weighs the shared expert.
 };
 
 enum class Part : uint8_t { weight, bias };

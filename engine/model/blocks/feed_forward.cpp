@@ -1,6 +1,25 @@
 #include "model/blocks/feed_forward.h"
 
 namespace plumb {
+namespace {
+
+void declare_shared_expert(uint64_t d_ffn, BlockSpec& block) {
+  const uint64_t d_model = block.d_model;
+  const RowSplit split = RowSplit::wide_blocks(d_ffn);
+  block.matrix(Role::shared_gate, {"ffn_gate_shexp.weight", "mlp.shared_expert.gate_proj.weight"},
+               d_model, d_ffn, split);
+  block.matrix(Role::shared_up, {"ffn_up_shexp.weight", "mlp.shared_expert.up_proj.weight"},
+               d_model, d_ffn, split);
+  block.to_residual(Role::shared_down,
+                    {"ffn_down_shexp.weight", "mlp.shared_expert.down_proj.weight"}, d_ffn);
+  block.whole(TensorKind::router, Role::shared_router,
+              {"ffn_gate_inp_shexp.weight", "mlp.shared_expert_gate.weight"}, d_model, 1);
+  block.scratch.insert(block.scratch.end(), {{d_ffn}, {1}});
+  block.gathered.push_back({d_ffn});
+  block.needs_cpu = true;
+}
+
+}  // namespace
 
 void DenseConfig::declare(BlockSpec& block) const {
   const RowSplit split = RowSplit::wide_blocks(d_ffn);
@@ -45,6 +64,7 @@ void MoeConfig::declare(BlockSpec& block) const {
   block.whole(TensorKind::router, Role::router, {"ffn_gate_inp.weight", "mlp.gate.weight"}, d_model,
               experts.count);
   block.scratch = block.gathered = {{d_ffn, experts.used}};
+  if (d_shared != 0) declare_shared_expert(d_shared, block);
 }
 
 }  // namespace plumb

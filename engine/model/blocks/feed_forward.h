@@ -20,6 +20,7 @@ struct MoeConfig {
   Experts experts;
   uint64_t d_ffn = 0;  // Of each expert.
   Activation activation = Activation::silu;
+  uint64_t d_shared = 0;  // If not 0, every token also goes through a shared expert of this size.
 
   Status check(std::string_view file) const;
   void declare(BlockSpec& block) const;
@@ -32,7 +33,7 @@ void fields(auto& io, DenseConfig& c) {
 void fields(auto& io, MoeConfig& c) {
   io(count_up_to(limits::experts, c.experts.count), count_up_to(limits::experts, c.experts.used),
      c.experts.renormalize, count_up_to(limits::width, c.d_ffn),
-     Bounded{c.activation, {}, Activation::gelu});
+     Bounded{c.activation, {}, Activation::gelu}, zero_up_to(limits::width, c.d_shared));
 }
 
 }  // namespace plumb

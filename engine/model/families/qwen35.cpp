@@ -11,6 +11,7 @@ namespace {
 constexpr std::string_view interval_key = "full_attention_interval";
 constexpr std::string_view recurrent_key = "attention.recurrent_layers";
 constexpr std::string_view tiled_key = "ssm.v_head_reordered";  // ollama's.
+constexpr std::string_view shared_size_key = "expert_shared_feed_forward_length";
 constexpr uint64_t usual_interval = 4;
 
 std::string with_qwen35_defaults(std::string_view own) {
@@ -198,6 +199,13 @@ Status read_qwen35_keys(Settings& settings, TensorBinder& binder, Hyperparameter
   return (gguf ? read_qwen35_gguf : read_qwen35_config)(settings, binder, keys);
 }
 
+Status read_qwen35moe_keys(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
+  const bool gguf = settings.dialect() == Dialect::gguf;
+  keys.d_shared = TRY(
+      settings.count(gguf ? shared_size_key : "shared_expert_intermediate_size", limits::width));
+  return read_qwen35_keys(settings, binder, keys);
+}
+
 // llama.cpp requires the sections of M-RoPE, which change nothing for text.
 Value mrope_sections(uint64_t pairs) {
   const auto third = static_cast<int32_t>(pairs / 3);
@@ -226,6 +234,7 @@ void write_qwen35_keys(const Hyperparameters& keys, const SettingsWriter& set) {
         Value{ValueType::boolean, true, std::string(delta.layers.begin(), delta.layers.end())});
   }
   set.erase("nextn_predict_layers");
+  if (keys.d_shared != 0) set(shared_size_key, keys.d_shared);
   constexpr std::string_view sections_key = "rope.dimension_sections";
   if (set.items_of(sections_key) != 4) set(sections_key, mrope_sections(keys.rope_pairs()));
 }
@@ -248,7 +257,17 @@ Family qwen35_family() {
                   {gguf, "ssm_beta_alpha.weight", {delta_beta, delta_alpha}}},
       .read_keys = read_qwen35_keys,
       .write_keys = write_qwen35_keys};
-  return {dense};
+
+  static const std::string moe_defaults = with_qwen35_defaults(R"(
+    "vocab_size": 248320, "hidden_size": 2048, "num_hidden_layers": 40, "num_key_value_heads": 2,
+    "num_experts": 256, "num_experts_per_tok": 8, "moe_intermediate_size": 512,
+    "shared_expert_intermediate_size": 512)");
+  Architecture moe = dense;
+  moe.name = "qwen35moe";
+  moe.model_types = {{"qwen3_5_moe_text", moe_defaults}, {"qwen3_5_moe", moe_defaults}};
+  moe.experts = Architecture::Mixture::always;
+  moe.read_keys = read_qwen35moe_keys;
+  return {dense, moe};
 }
 
 }  // namespace plumb

@@ -13,6 +13,18 @@ uint64_t common_input_block(const Device& device, std::span<const Expert> expert
   return std::ranges::all_of(experts, agrees) ? block : 0;
 }
 
+// hidden = activation(gate norm(x)) * up norm(x) * sigmoid(router norm(x))
+Status run_shared_glu(const MoeConfig& mixture, Buffer& hidden, Buffer& weight, const Step& s) {
+  const RowSplit split = RowSplit::wide_blocks(mixture.d_shared);
+  const Projection router[] = {{weight, s.matrix(Role::shared_router)}};
+  s.device.project(router, s.normed());
+  s.device.glu(hidden, s.matrix(Role::shared_gate), s.matrix(Role::shared_up), s.normed(),
+               mixture.activation);
+  s.device.sigmoid_gate(hidden, s.share.rows_of(split), weight, s.tokens());
+  return s.exchange.gather(hidden, s.tokens(), split,
+                           s.device.input_block(s.matrix(Role::shared_down)));
+}
+
 }  // namespace
 
 // x += down (activation(gate norm(x)) * up norm(x))
@@ -35,7 +47,9 @@ Status forward(const MoeConfig& mixture, Step& s) {
   TRY(s.exchange.gather(hidden, s.tokens() * mixture.experts.used,
                         RowSplit::wide_blocks(mixture.d_ffn),
                         common_input_block(s.device, experts)));
+  if (mixture.d_shared != 0) TRY(run_shared_glu(mixture, s.scratch(1), s.scratch(2), s));
   s.device.expert_project_add(s.x(), experts, routes, hidden);
+  if (mixture.d_shared != 0) return s.add_projection(Role::shared_down, s.scratch(1));
   return s.exchange.gather(s.x(), s.tokens(), s.config.residual_split());
 }
 

@@ -32,7 +32,7 @@ LayerConfig configure_layer(const Architecture& architecture, const Hyperparamet
     layer.mixer = DeltaNetConfig{delta.key_heads, delta.value_heads, delta.key_size,
                                  value_width,     delta.conv_kernel, delta.tiled};
   }
-  if (keys.experts.count != 0) {
+  if (keys.experts.count != 0 && !is_set(keys.dense_layers)) {
     layer.ffn = MoeConfig{keys.experts, keys.d_expert != 0 ? keys.d_expert : keys.d_ffn,
                           architecture.activation, keys.d_shared};
   }

@@ -51,9 +51,11 @@ Hyperparameters hyperparameters_of(const ModelConfig& config) {
     keys.delta = {delta->key_heads,   delta->value_heads, delta->key_size, delta->conv_kernel, 0,
                   delta->value_width, delta->tiled_output};
   }
+  const bool is_mixed = config.has_experts() && config.first<DenseConfig>() != nullptr;
   for (const LayerConfig& layer : config.layers) {
     const auto* own = layer.block<AttentionConfig>();
     if (keys.window.size != 0) keys.window.sliding.push_back(own != nullptr && own->window != 0);
+    if (is_mixed) keys.dense_layers.push_back(layer.block<DenseConfig>() != nullptr);
     if (delta != nullptr) keys.delta.layers.push_back(own == nullptr);
   }
   return keys;

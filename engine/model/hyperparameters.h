@@ -39,6 +39,7 @@ struct Hyperparameters {
   Experts experts;
   uint64_t d_expert = 0;  // If 0, experts have d_ffn.
   uint64_t d_shared = 0;
+  std::vector<bool> dense_layers;  // Among those with experts; empty if there are none.
   Window window;
   std::optional<float> own_score_scale;
   float logit_cap = 0;

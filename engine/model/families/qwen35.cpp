@@ -1,4 +1,4 @@
-// Qwen3.5 and its kin: three gated DeltaNet layers to one of gated attention.
+// Qwen3.5, Qwen3.6 and Qwen3-Next: three gated DeltaNet layers to one of gated attention.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -168,7 +168,11 @@ Status read_qwen35_gguf(Settings& settings, TensorBinder& binder, Hyperparameter
   delta.key_size = TRY(settings.count("ssm.state_size", limits::width));
   delta.value_width = TRY(settings.count("ssm.inner_size", limits::width));
   delta.conv_kernel = TRY(settings.count("ssm.conv_kernel", limits::width));
-  delta.tiled = TRY(settings.flag(tiled_key, true));
+  // Qwen3-Next's heads are never tiled. ollama files it under qwen35moe, and only `ssm_ba` tells.
+  const auto first =
+      std::find(delta.layers.begin(), delta.layers.end(), true) - delta.layers.begin();
+  const bool is_next = binder.find(layer_prefix(first, Dialect::gguf) + "ssm_ba.weight") != nullptr;
+  delta.tiled = TRY(settings.flag(tiled_key, !is_next));
   return {};
 }
 
@@ -199,11 +203,47 @@ Status read_qwen35_keys(Settings& settings, TensorBinder& binder, Hyperparameter
   return (gguf ? read_qwen35_gguf : read_qwen35_config)(settings, binder, keys);
 }
 
-Status read_qwen35moe_keys(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
+Status read_shared_expert(const Settings& settings, Hyperparameters& keys) {
   const bool gguf = settings.dialect() == Dialect::gguf;
-  keys.d_shared = TRY(
-      settings.count(gguf ? shared_size_key : "shared_expert_intermediate_size", limits::width));
-  return read_qwen35_keys(settings, binder, keys);
+  const std::string_view key = gguf ? shared_size_key : "shared_expert_intermediate_size";
+  keys.d_shared = TRY(settings.count(key, limits::width));
+  return {};
+}
+
+// GGUF has no key for this, so there the tensors say.
+Result<std::vector<bool>> read_dense_layers(const Settings& settings, const TensorBinder& binder,
+                                            uint64_t layers) {
+  std::vector<bool> dense(layers);
+  if (settings.dialect() == Dialect::gguf) {
+    for (uint64_t layer = 0; layer < layers; ++layer)
+      dense[layer] = binder.find(layer_prefix(layer, Dialect::gguf) + "ffn_gate.weight") != nullptr;
+  } else {
+    const uint64_t step = TRY(settings.count("decoder_sparse_step", UINT32_MAX, 1));
+    dense = layer_pattern(layers, settings.get("num_experts").number() == 0 ? 0 : step);
+    const Json listed = settings.get("mlp_only_layers");
+    for (const Json& layer : listed.items()) {
+      if (const uint64_t index = layer.count().value_or(layers); index < layers)
+        dense[index] = true;
+    }
+  }
+  if (std::ranges::count(dense, true) == 0) dense.clear();
+  return dense;
+}
+
+Status read_qwen35moe_keys(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
+  TRY(read_qwen35_keys(settings, binder, keys));
+  // transformers ignores these for this type.
+  settings.skip({"decoder_sparse_step", "mlp_only_layers"});
+  return read_shared_expert(settings, keys);
+}
+
+Status read_qwen3next_keys(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
+  TRY(read_qwen35_keys(settings, binder, keys));
+  keys.delta.tiled = false;
+  const uint64_t layers = keys.delta.layers.size();
+  keys.dense_layers = TRY(read_dense_layers(settings, binder, layers));
+  return keys.dense_layers == std::vector(layers, true) ? Status()
+                                                        : read_shared_expert(settings, keys);
 }
 
 // llama.cpp requires the sections of M-RoPE, which change nothing for text.
@@ -215,7 +255,7 @@ Value mrope_sections(uint64_t pairs) {
           std::string(reinterpret_cast<const char*>(sections), sizeof(sections))};
 }
 
-void write_qwen35_keys(const Hyperparameters& keys, const SettingsWriter& set) {
+void write_qwen3next_keys(const Hyperparameters& keys, const SettingsWriter& set) {
   // The keys are required even if no layer is recurrent.
   const DeltaNetSizes unused{1, 1, 1, 1, 0, 1, true, std::vector(keys.layers, false)};
   const DeltaNetSizes& delta = keys.delta.layers.empty() ? unused : keys.delta;
@@ -224,7 +264,6 @@ void write_qwen35_keys(const Hyperparameters& keys, const SettingsWriter& set) {
   set("ssm.state_size", delta.key_size);
   set("ssm.inner_size", delta.value_width);
   set("ssm.conv_kernel", delta.conv_kernel);
-  if (!delta.tiled) set(tiled_key, false);
   const std::optional<uint64_t> interval = period_of(delta.layers);
   set(interval_key, interval.value_or(usual_interval));
   if (interval) {
@@ -235,6 +274,11 @@ void write_qwen35_keys(const Hyperparameters& keys, const SettingsWriter& set) {
   }
   set.erase("nextn_predict_layers");
   if (keys.d_shared != 0) set(shared_size_key, keys.d_shared);
+}
+
+void write_qwen35_keys(const Hyperparameters& keys, const SettingsWriter& set) {
+  write_qwen3next_keys(keys, set);
+  if (!keys.delta.layers.empty() && !keys.delta.tiled) set(tiled_key, false);
   constexpr std::string_view sections_key = "rope.dimension_sections";
   if (set.items_of(sections_key) != 4) set(sections_key, mrope_sections(keys.rope_pairs()));
 }
@@ -244,6 +288,7 @@ void write_qwen35_keys(const Hyperparameters& keys, const SettingsWriter& set) {
 Family qwen35_family() {
   using enum Role;
   using enum Dialect;
+  const std::vector<Role> projections = {delta_query, delta_key, delta_value, delta_gate};
   static const std::string dense_defaults = with_qwen35_defaults(R"(
     "vocab_size": 248320, "hidden_size": 4096, "intermediate_size": 12288,
     "num_hidden_layers": 32, "num_key_value_heads": 4)");
@@ -253,7 +298,7 @@ Family qwen35_family() {
       .attention = {.head_norms = true, .output_gate = true},
       .may_rotate_in_part = true,
       .store = store_as_qwen35,
-      .fusions = {{gguf, "attn_qkv_gate.weight", {delta_query, delta_key, delta_value, delta_gate}},
+      .fusions = {{gguf, "attn_qkv_gate.weight", projections},
                   {gguf, "ssm_beta_alpha.weight", {delta_beta, delta_alpha}}},
       .read_keys = read_qwen35_keys,
       .write_keys = write_qwen35_keys};
@@ -267,7 +312,24 @@ Family qwen35_family() {
   moe.model_types = {{"qwen3_5_moe_text", moe_defaults}, {"qwen3_5_moe", moe_defaults}};
   moe.experts = Architecture::Mixture::always;
   moe.read_keys = read_qwen35moe_keys;
-  return {dense, moe};
+  moe.fusions.push_back({gguf, "ssm_ba.weight", {delta_beta, delta_alpha}, false, true});
+
+  static const std::string next_defaults = with_qwen35_defaults(R"(
+    "vocab_size": 151936, "hidden_size": 2048, "intermediate_size": 5632, "num_hidden_layers": 48,
+    "num_key_value_heads": 2, "num_experts": 512, "num_experts_per_tok": 10,
+    "moe_intermediate_size": 512, "shared_expert_intermediate_size": 512, "norm_topk_prob": true)");
+  Architecture next = dense;
+  next.name = "qwen3next";
+  next.model_types = {{"qwen3_next", next_defaults}};
+  next.experts = Architecture::Mixture::may;
+  next.fusions = {
+      {gguf, "ssm_in.weight", projections, false, true},
+      {gguf, "ssm_ba.weight", {delta_beta, delta_alpha}, true, true},
+      {hugging_face, "linear_attn.in_proj_qkvz.weight", projections, true, true},
+      {hugging_face, "linear_attn.in_proj_ba.weight", {delta_beta, delta_alpha}, true, true}};
+  next.read_keys = read_qwen3next_keys;
+  next.write_keys = write_qwen3next_keys;
+  return {dense, moe, next};
 }
 
 }  // namespace plumb

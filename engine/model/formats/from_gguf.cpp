@@ -64,7 +64,7 @@ Status refuse_unsupported(const Settings& settings, const Architecture& architec
   }
   const bool routed = binder.find("blk.0.ffn_gate_inp.weight") != nullptr;
   const bool dense = binder.find("blk.0.ffn_gate.weight") != nullptr;
-  if (routed != dense && routed != mixture) {
+  if (routed != dense && routed != mixture && keys.dense_layers.empty()) {
     return settings.bad("expert_count", routed ? "gives no experts, but the tensors have some"
                                                : "gives experts, but the tensors have none");
   }

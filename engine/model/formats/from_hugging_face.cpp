@@ -134,7 +134,8 @@ Status read_hugging_face_config(const Settings& settings, const Json& defaults,
                                 const Architecture& architecture, Hyperparameters& keys) {
   const bool has_experts = has_member(defaults, "num_experts");
   TRY(read_sizes(settings, has_experts, keys));
-  if (has_experts && keys.experts.count == 0) return settings.bad("num_experts", "is not positive");
+  if (has_experts && keys.experts.count == 0 && keys.dense_layers.empty())
+    return settings.bad("num_experts", "is not positive");
   keys.vocabulary = TRY(settings.count("vocab_size", limits::vocabulary));
   keys.window =
       settings.noting(hugging_face_window(settings, architecture, keys.layers, defaults), {});

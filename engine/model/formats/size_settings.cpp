@@ -70,7 +70,8 @@ Status read_sizes(const Settings& settings, bool may_have_experts, Hyperparamete
   settings.skip({of_experts, dense});  // Only one of the two may apply.
   if (keys.experts.count != 0 && !settings.get(of_experts).is_null())
     keys.d_expert = read(settings.count(of_experts, limits::width));
-  if (keys.d_expert == 0) keys.d_ffn = read(settings.count(dense, limits::width));
+  if (keys.d_expert == 0 || !keys.dense_layers.empty())
+    keys.d_ffn = read(settings.count(dense, limits::width));
   return last_fault;
 }
 

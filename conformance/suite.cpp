@@ -79,6 +79,11 @@ Result<Suite> embedded_suite(const PlacementRequest& asked) {
     Model model = TRY(files->model(warnings));
     if (!warnings.empty()) return failure(Code::internal_error, warnings[0].message);
     if (!chosen) chosen = TRY(placement_of_cases(model, placement, {}, warnings));
+    if (chosen->any_gpu && ModelNeeds(model.config).needs_cpu) {
+      cases.push_back({name + "/gpu",
+                       [] { return Judgement{Verdict::skip, "its layers run on the CPU only"}; }});
+      continue;
+    }
     Golden golden = TRY(embedded_golden(entry["golden"].text().value_or("")));
     PlacementRequest own = with_factors_of(golden, model.config, placement);
     // The split was planned for the first model, and unlike devices cannot share experts by rows.

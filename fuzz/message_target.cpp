@@ -30,7 +30,8 @@ void fields(auto& io, RootJob& m) { io(m.model, m.split, m.further_workers, m.re
 const std::vector<Model>& tiny_models() {
   static const std::vector<Model> models = {
       tiny_model("llama", TypeId::q4_0, 32), tiny_model("qwen2", TypeId::f16, 32),
-      tiny_model("qwen3moe", TypeId::q8_0, 32), tiny_model("gemma3", TypeId::q4_0, 32)};
+      tiny_model("qwen3moe", TypeId::q8_0, 32), tiny_model("gemma3", TypeId::q4_0, 32),
+      tiny_model("qwen35", TypeId::q8_0, 32)};
   return models;
 }
 
@@ -200,8 +201,8 @@ bool fuzz_messages(const Files& files) {
 }
 
 void add_message_seeds(Seeds& seeds) {
-  constexpr RootJob jobs[] = {{0, 0}, {0, 1}, {1, 0}, {1, 1, 0, 1}, {2, 0, 0, 1},
-                              {2, 1}, {3, 0}, {3, 1}, {0, 0, 1},    {1, 1, 1}};
+  constexpr RootJob jobs[] = {{0, 0}, {0, 1}, {1, 0}, {1, 1, 0, 1}, {2, 0, 0, 1}, {2, 1},
+                              {3, 0}, {3, 1}, {4, 0}, {4, 1},       {0, 0, 1},    {1, 1, 1}};
   for (const RootJob& job : jobs) {
     for (const auto& [node, script] : record(job)) {
       if (node == "root" || job.model == 0) seeds.insert({"messages", script});

@@ -75,6 +75,15 @@ Model seeded_model(const Json& entry, uint64_t seed) {
     keys.rope.divisors = llama3_divisors(keys.rope.base, keys.rope_pairs(), *keys.rope.llama3);
   }
   if (const auto experts = entry["experts"].count()) keys.experts = {*experts, 2};
+  if (const auto interval = entry["attention_interval"].count()) {
+    keys.delta = {.key_heads = 2,
+                  .value_heads = 6,
+                  .key_size = 32,
+                  .conv_kernel = 4,
+                  .value_size = 32,
+                  .tiled = true,
+                  .layers = layer_pattern(keys.layers, *interval)};
+  }
   if (const auto window = entry["window"].count())
     keys.window = {*window, layer_pattern(keys.layers, 6), Rope()};
   return synthetic_model(named, seed);

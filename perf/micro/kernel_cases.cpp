@@ -14,7 +14,7 @@ using cpu::ActivationBlock;
 using cpu::KernelSet;
 using cpu::WideActivationBlock;
 
-static_assert(sizeof(KernelSet) == 8 * sizeof(void (*)()), "give the new kernel a case");
+static_assert(sizeof(KernelSet) == 11 * sizeof(void (*)()), "give the new kernel a case");
 
 struct MatmulRow {
   const KernelSet* kernels;
@@ -118,6 +118,10 @@ constexpr RowKernel row_kernels[] = {
      [](const KernelSet& k, const float* x, const float* y, void* out) {
        k.geglu(x, y, model_width, static_cast<float*>(out));
      }},
+    {"sigmoid_gate", 2,
+     [](const KernelSet& k, const float* x, const float* y, void* out) {
+       k.sigmoid_gate(x, y, model_width, static_cast<float*>(out));
+     }},
     {"narrow", 1,
      [](const KernelSet& k, const float* x, const float*, void* out) {
        k.narrow(x, model_width, static_cast<uint16_t*>(out));
@@ -136,6 +140,43 @@ Result<Step> row_step(const RowKernel& kernel, const KernelSet& kernels) {
   return Step{.run = run, .bytes = kernel.inputs * model_width * sizeof(float)};
 }
 
+// The sizes of these two are Qwen3.5's.
+Result<Step> convolution_step(const KernelSet& kernels) {
+  constexpr size_t taps = 4;
+  constexpr size_t stride = cpu::padded_stride(model_width);
+  // The filter, the history, the row that is convolved, and its input.
+  const auto rows = std::make_shared<std::vector<float>>(activations((2 * taps + 1) * stride));
+  const auto run = [rows, &kernels] {
+    float* x = &(*rows)[(2 * taps - 1) * stride];
+    std::copy_n(x + stride, model_width, x);
+    kernels.convolve({x, model_width, taps, rows->data(), stride, &(*rows)[taps * stride], stride});
+    return Status();
+  };
+  return Step{.run = run, .bytes = 2 * taps * model_width * sizeof(float)};
+}
+
+Result<Step> delta_rule_step(const KernelSet& kernels, size_t tokens) {
+  constexpr size_t size = 128;
+  struct Work {
+    std::vector<float> state, keys, gates, inputs, values;
+  };
+  const auto work =
+      std::make_shared<Work>(Work{std::vector<float>(size * size), activations(tokens * size),
+                                  std::vector(tokens, 0.9F), activations(tokens * size)});
+  for (float& key : work->keys) key /= size;  // A key longer than 1 makes the state grow.
+  Step step{.bytes = size * size * sizeof(float)};
+  step.float_products = 4 * tokens * size * size;
+  step.run = [work, &kernels, tokens] {
+    work->values = work->inputs;
+    kernels.delta_rule({work->state.data(), work->state.data(), size, size, tokens,
+                        work->keys.data(), work->keys.data(), work->gates.data(),
+                        work->gates.data(), work->values.data()});
+    return Status();
+  };
+  step.check = [work] { return check_ordinary(work->values); };
+  return step;
+}
+
 }  // namespace
 
 void add_kernel_cases(Cases& cases, ColdMemory& memory) {
@@ -146,6 +187,12 @@ void add_kernel_cases(Cases& cases, ColdMemory& memory) {
     for (const RowKernel& kernel : row_kernels) {
       cases.push_back({fmt::format("elementwise/{}/{}", isa.name, kernel.name),
                        [&kernel, isa] { return row_step(kernel, *isa.kernels); }, isa.name});
+    }
+    cases.push_back({fmt::format("recurrent/{}/convolve", isa.name),
+                     [isa] { return convolution_step(*isa.kernels); }, isa.name});
+    for (const size_t tokens : {1, 12}) {
+      cases.push_back({fmt::format("recurrent/{}/delta_rule/tokens:{}", isa.name, tokens),
+                       [isa, tokens] { return delta_rule_step(*isa.kernels, tokens); }, isa.name});
     }
   }
 }

@@ -218,8 +218,7 @@ TEST(Baseline, SaysWhatItCouldNotCompareAndWhenTheLogitsDiffer) {
 
 TEST(Projection, NoClusterBeatsItsPartsAndAFasterLinkAlwaysHelps) {
   const Model model = synthetic_model(*find_named_shape("llama-3.1-8b"), 0);
-  const double all[] = {1};
-  const Share whole = divide_rows(model.config, all).front();
+  const Share whole = Share::whole(model.config);
   BenchRun alone = one_node();
   alone.prompt = Spread::of({100});
   alone.bytes_per_token = ModelProfile(model).bytes_read(whole);

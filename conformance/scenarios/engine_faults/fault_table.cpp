@@ -7,6 +7,7 @@
 #include "conformance/replay/arithmetic.h"
 #include "conformance/replay/mistakes.h"
 #include "load/synth.h"
+#include "model/tensor_views.h"
 
 namespace plumb {
 namespace {
@@ -20,14 +21,19 @@ constexpr std::string_view loud = R"({"down_deviation": 10000})";
 constexpr std::string_view qwen2 = R"({"architecture": "qwen2"})";
 constexpr std::string_view qwen3 = R"({"architecture": "qwen3"})";
 constexpr std::string_view mixture = R"({"architecture": "qwen3moe", "experts": 4})";
+constexpr std::string_view hybrid = R"({"architecture": "qwen35", "attention_interval": 2})";
 constexpr std::string_view gemma = R"({"architecture": "gemma3", "window": 8})";
 constexpr std::string_view capped_gemma =
     R"({"architecture": "gemma3", "window": 8, "logit_cap": 5})";
 constexpr std::string_view deep_gemma =  // Only its last layer has full attention.
     R"({"architecture": "gemma3", "window": 8, "layers": 6, "rope_base": 1000000})";
 
-Inject in_config(void (*change)(ModelConfig&)) {
-  return [=](Injection& into) { change(into.model.config); };
+Inject in_config(void (*change)(Hyperparameters&)) {
+  return [=](Injection& into) {
+    Hyperparameters keys = hyperparameters_of(into.model.config);
+    change(keys);
+    into.model.config = into.model.architecture->configure(keys);
+  };
 }
 
 Inject in_tokens(TokenEdit edit) {
@@ -46,7 +52,8 @@ Inject in_rows(TapPoint point, uint64_t layer, const RowEdit& edit) {
 
 Inject in_cache(void (*edit)(std::span<float> row, uint64_t head_size)) {
   return [=](Injection& into) {
-    into.variation.tap = [=, head_size = into.model.config.head_size](const Tapped& at) -> Status {
+    into.variation.tap = [=, head_size = hyperparameters_of(into.model.config).head_size](
+                             const Tapped& at) -> Status {
       if (at.point != TapPoint::k_rope && at.point != TapPoint::v) return {};
       for (size_t i = 0; i < at.positions.size(); ++i) edit(at.row(i), head_size);
       return {};
@@ -61,7 +68,7 @@ Inject in_positions(uint64_t (*seen)(uint64_t)) {
 
 Inject in_pairs(uint64_t (*place)(uint64_t i, uint64_t run)) {
   return [=](Injection& into) {
-    const uint64_t run = 2 * into.model.config.rope_pairs();
+    const uint64_t run = 2 * into.model.config.rope_pairs;
     into.variation =
         rotating(into.model.config, [=](uint64_t i) { return place(i, run); }, std::identity());
   };
@@ -69,6 +76,19 @@ Inject in_pairs(uint64_t (*place)(uint64_t i, uint64_t run)) {
 
 Inject overflowing(bool saturates) {
   return [=](Injection& into) { into.variation = overflowing_f16(saturates); };
+}
+
+void use_gelu(Injection& into) {
+  for (LayerConfig& layer : into.model.config.layers)
+    layer.block<DenseConfig>()->activation = Activation::gelu;
+}
+
+uint64_t interleaved_place(uint64_t i, uint64_t run) {
+  return Transposition::of_halves(run).place(i);
+}
+
+void untile_heads(Injection& into) {
+  into.model.config.layers[0].block<DeltaNetConfig>()->tiled_output = false;
 }
 
 void fill(Tensor& tensor, float value) {
@@ -82,7 +102,7 @@ uint64_t as_bf16(uint64_t position) {
   return static_cast<uint64_t>(value[0]);
 }
 
-void stretch_by_yarn(ModelConfig& config) {
+void stretch_by_yarn(Hyperparameters& config) {
   config.rope.yarn = true;
   config.rope.factor = 4;
   config.rope.original_context = config.context;
@@ -134,18 +154,18 @@ void skip_query_norm(Injection& into) {
 }
 
 void drop_query_bias(Injection& into) {
-  for (uint64_t layer = 0; layer < into.model.config.layers; ++layer)
+  for (uint64_t layer = 0; layer < into.model.config.layers.size(); ++layer)
     fill(into.model.tensors.at({layer, Role::query, Part::bias}), 0);
 }
 
 void swap_gate_and_up(Injection& into) {
-  for (uint64_t layer = 0; layer < into.model.config.layers; ++layer)
+  for (uint64_t layer = 0; layer < into.model.config.layers.size(); ++layer)
     std::swap(into.model.tensors.at({layer, Role::gate}), into.model.tensors.at({layer, Role::up}));
 }
 
 void add_one_to_norms(Injection& into) {
   for (auto& [key, tensor] : into.model.tensors) {
-    if (tensor.rows == 1) tensor = plus_one(tensor);
+    if (tensor.rows == 1) tensor = mapped(tensor, [](float weight) { return weight + 1; });
   }
 }
 
@@ -163,24 +183,26 @@ std::span<const NumericalFault> numerical_faults() {
   constexpr std::nullopt_t none = std::nullopt;
   // clang-format off
   static const NumericalFault table[] = {
-    {"rope-base", llama, in_config([](ModelConfig& s) { s.rope.base = 5e5; }), first_turn, "rope-base", 5e5},
-    {"rope-base-between-guesses", llama, in_config([](ModelConfig& s) { s.rope.base = 23000; }), first_turn, "rope-base", 23000},
-    {"rope-base-of-global-layers", deep_gemma, in_config([](ModelConfig& s) { s.rope.base = 1e4; }), {"q_rope", 5, 1}, "rope-base", 1e4},
-    {"rope-base-of-sliding-layers", deep_gemma, in_config([](ModelConfig& s) { s.window.rope = s.rope; }), first_turn},
-    {"rope-scale", llama, in_config([](ModelConfig& s) { s.rope.factor = 4; }), first_turn, "rope-scale", 4},
-    {"rope-scale-between-guesses", llama, in_config([](ModelConfig& s) { s.rope.factor = 3; }), first_turn, "rope-scale", 3},
+    {"rope-base", llama, in_config([](Hyperparameters& s) { s.rope.base = 5e5; }), first_turn, "rope-base", 5e5},
+    {"rope-base-between-guesses", llama, in_config([](Hyperparameters& s) { s.rope.base = 23000; }), first_turn, "rope-base", 23000},
+    {"rope-base-of-global-layers", deep_gemma, in_config([](Hyperparameters& s) { s.rope.base = 1e4; }), {"q_rope", 5, 1}, "rope-base", 1e4},
+    {"rope-base-of-sliding-layers", deep_gemma, in_config([](Hyperparameters& s) { s.window.rope = s.rope; }), first_turn},
+    {"rope-base-after-recurrence", hybrid, in_config([](Hyperparameters& s) { s.rope.base = 1e3; }), {"q_rope", 1, 1}, "rope-base", 1e3},
+    {"recurrent-head-order", hybrid, untile_heads, {"attention_residual", 0, 0}},
+    {"rope-scale", llama, in_config([](Hyperparameters& s) { s.rope.factor = 4; }), first_turn, "rope-scale", 4},
+    {"rope-scale-between-guesses", llama, in_config([](Hyperparameters& s) { s.rope.factor = 3; }), first_turn, "rope-scale", 3},
     {"rope-yarn", llama, in_config(stretch_by_yarn), {"q_rope", 0, 0}, "rope-scale"},
     {"rope-pairing", qwen2, in_pairs(interleaved_place), first_turn, "rope-pairing"},
     {"rope-sign", llama, in_pairs([](uint64_t i, uint64_t run) { return (i + run / 2) % run; }), first_turn},
-    {"rope-on-half-a-head", llama, in_config([](ModelConfig& s) { s.unrotated = s.head_size / 2; }), first_turn},
-    {"rope-llama3-scaling-ignored", llama3, in_config([](ModelConfig& s) { s.rope = {s.rope.base}; }), first_turn, "rope-scaling-ignored"},
+    {"rope-on-half-a-head", llama, in_config([](Hyperparameters& s) { s.unrotated = s.head_size / 2; }), first_turn},
+    {"rope-llama3-scaling-ignored", llama3, in_config([](Hyperparameters& s) { s.rope = {s.rope.base}; }), first_turn, "rope-scaling-ignored"},
     {"positions-in-a-byte", llama, in_positions([](uint64_t p) { return p % 256; }), {"q_rope", 0, 256}, "", 0, "logits/late"},
     {"positions-in-bf16", llama, in_positions(as_bf16), {"q_rope", 0, 257}, "", 0, "logits/late"},
 
-    {"epsilon", llama, in_config([](ModelConfig& s) { s.norm_epsilon = 1e-3F; }), {"attention_norm", 0, 0}, "norm-epsilon", 1e-3},
-    {"epsilon-between-guesses", llama, in_config([](ModelConfig& s) { s.norm_epsilon = 4e-3F; }), {"attention_norm", 0, 0}, "norm-epsilon", 4e-3},
+    {"epsilon", llama, in_config([](Hyperparameters& s) { s.norm_epsilon = 1e-3F; }), {"attention_norm", 0, 0}, "norm-epsilon", 1e-3},
+    {"epsilon-between-guesses", llama, in_config([](Hyperparameters& s) { s.norm_epsilon = 4e-3F; }), {"attention_norm", 0, 0}, "norm-epsilon", 4e-3},
     // Smaller than the rounding of f16.
-    {"epsilon-of-another-model", llama, in_config([](ModelConfig& s) { s.norm_epsilon = 1e-6F; }), {"attention_norm", 0, 0}, "norm-epsilon", 1e-6, "logits/early", "f32"},
+    {"epsilon-of-another-model", llama, in_config([](Hyperparameters& s) { s.norm_epsilon = 1e-6F; }), {"attention_norm", 0, 0}, "norm-epsilon", 1e-6, "logits/early", "f32"},
     {"norm-weight-plus-one", llama, add_one_to_norms, {"attention_norm", 0, 0}},
     {"output-norm-without-weight", llama, [](Injection& i) { fill(i.model.tensors.at({0, Role::output_norm}), 1); }, {"output_norm", none, 0}},
     {"query-norm-skipped", qwen3, skip_query_norm, {"q_norm", 0, 0}},
@@ -194,22 +216,22 @@ std::span<const NumericalFault> numerical_faults() {
     {"four-bit-cache", llama, in_cache(to_four_bits), {"v", 0, 0}},
     {"nan-in-attention", llama, in_rows(attention, 1, late_nan), {"attention", 1, 20}},
 
-    {"scores-unscaled", llama, in_config([](ModelConfig& s) { s.own_score_scale = 1; }), {"attention", 0, 1}},
-    {"scores-scaled-by-width", llama, in_config([](ModelConfig& s) { s.own_score_scale = inverse_root(static_cast<double>(s.d_model)); }), {"attention", 0, 1}},
-    {"window-ignored", gemma, in_config([](ModelConfig& s) { s.window.size = s.context; }), {"attention", 0, 8}, "window-ignored"},
-    {"window-one-too-wide", gemma, in_config([](ModelConfig& s) { ++s.window.size; }), {"attention", 0, 8}, "window-size"},
-    {"window-one-too-narrow", gemma, in_config([](ModelConfig& s) { --s.window.size; }), {"attention", 0, 7}, "window-size"},
+    {"scores-unscaled", llama, in_config([](Hyperparameters& s) { s.own_score_scale = 1; }), {"attention", 0, 1}},
+    {"scores-scaled-by-width", llama, in_config([](Hyperparameters& s) { s.own_score_scale = inverse_root(static_cast<double>(s.d_model)); }), {"attention", 0, 1}},
+    {"window-ignored", gemma, in_config([](Hyperparameters& s) { s.window.size = s.context; }), {"attention", 0, 8}, "window-ignored"},
+    {"window-one-too-wide", gemma, in_config([](Hyperparameters& s) { ++s.window.size; }), {"attention", 0, 8}, "window-size"},
+    {"window-one-too-narrow", gemma, in_config([](Hyperparameters& s) { --s.window.size; }), {"attention", 0, 7}, "window-size"},
     {"wrong-kv-head", llama, in_cache(read_first_head), {"v", 0, 0}},
     {"query-bias-dropped", qwen2, drop_query_bias, {"q", 0, 0}},
 
-    {"embedding-unscaled", gemma, [](Injection& i) { i.architecture.scales_embedding = false; }, {"embedding", none, 0}},
-    {"gelu-for-silu", llama, [](Injection& i) { i.architecture.activation = Activation::gelu; }, {"ffn_hidden", 0, 0}},
+    {"embedding-unscaled", gemma, [](Injection& i) { i.model.config.embedding_scale = 1; }, {"embedding", none, 0}},
+    {"gelu-for-silu", llama, use_gelu, {"ffn_hidden", 0, 0}},
     {"gate-and-up-swapped", llama, swap_gate_and_up, {"ffn_hidden", 0, 0}},
     {"layer-skipped", llama, skip_second_layer, {"attention_residual", 1, 0}},
     {"output-tied", llama, [](Injection& i) { i.model.tensors.erase({0, Role::output}); }, {"logits", none, 0}},
-    {"logit-cap-ignored", capped_gemma, in_config([](ModelConfig& s) { s.logit_cap = 0; }), {"logits", none, 0}, "logit-cap-ignored"},
-    {"experts-not-renormalized", mixture, in_config([](ModelConfig& s) { s.experts.renormalize = false; }), {"ffn_residual", 0, 0}},
-    {"too-few-experts", mixture, in_config([](ModelConfig& s) { s.experts.used = 1; }), {"ffn_residual", 0, 0}},
+    {"logit-cap-ignored", capped_gemma, in_config([](Hyperparameters& s) { s.logit_cap = 0; }), {"logits", none, 0}, "logit-cap-ignored"},
+    {"experts-not-renormalized", mixture, in_config([](Hyperparameters& s) { s.experts.renormalize = false; }), {"ffn_residual", 0, 0}},
+    {"too-few-experts", mixture, in_config([](Hyperparameters& s) { s.experts.used = 1; }), {"ffn_residual", 0, 0}},
 
     {"copy-zeroed", llama, in_rows(ffn_residual, 0, zero_row), {"ffn_residual", 0, 0}},
     {"copy-stale", llama, deliver_stale_rows, {"ffn_residual", 0, 1}},

@@ -8,10 +8,9 @@
 // Faults in an engine's numbers, and what `plumb conform` and `plumb diff` have to say of each.
 namespace plumb {
 
-// All that a fault may change. `architecture` is a copy, to which `model` points.
+// All that a fault may change.
 struct Injection {
   Model model;
-  Architecture architecture;
   Variation variation;
 };
 

@@ -73,8 +73,6 @@ class FaultyEngine {
     const auto files = TRY(open(path));
     Findings ignored;
     injection_.model = TRY(checked_model(*files, ignored));
-    injection_.architecture = *injection_.model.architecture;
-    injection_.model.architecture = &injection_.architecture;
     if (fault != faults.end()) fault->inject(injection_);
     injection_.variation.edit.drops_last = behaviour_ == Behaviour::drops_last_token;
     tokenizer_ = TRY(open_tokenizer(*files, ignored));

@@ -78,9 +78,9 @@ TEST_F(Dllama, EveryFormGivesTheBitsOfGguf) {
 TEST_F(Dllama, ArchitecturesAndRopeSurviveTheWayThereAndBack) {
   NamedShape llama3 = small("llama");
   llama3.tied = true;
-  llama3.config.rope.divisors = llama3_divisors(500000, 16, {8, 1, 4, 64});
+  llama3.keys.rope.divisors = llama3_divisors(500000, 16, {8, 1, 4, 64});
   NamedShape mixture = small("qwen3moe");
-  mixture.config.experts = {4, 2};
+  mixture.keys.experts = {4, 2};
   for (const NamedShape& named : {llama3, small("qwen3"), mixture}) {
     SCOPED_TRACE(named.architecture);
     must(write_model(synthetic_model(named, 1), TypeId::q4_0, "first.gguf"));
@@ -98,23 +98,23 @@ TEST_F(Dllama, RopeOfHalvesTakesRowsAsStored) {
   make_tiny_dllama();
   write("halves", keyed_header({{18, 1}, {14, 1}}));
   const Model model = must(must(open_model(folder.path("halves")))->model(warnings));
-  EXPECT_EQ(model.tensors.at({.role = Role::query}).interleaved_rows, 0U);
+  EXPECT_TRUE(model.tensors.at({.role = Role::query}).order.is_plain());
   EXPECT_TRUE(model.config.rope.divisors.empty());
   write("scaled", keyed_header({{18, 1}, {14, 8}}));
   must_fail(must(open_model(folder.path("scaled")))->model(warnings), Code::unsupported_feature);
 }
 
 TEST_F(Dllama, WhatTheFormatCannotHoldIsRefused) {
-  const std::pair<const char*, void (*)(ModelConfig&)> cases[] = {
-      {"qwen2", [](ModelConfig&) {}},
-      {"llama", [](ModelConfig& s) { s.experts = {4, 2}; }},
-      {"qwen3moe", [](ModelConfig& s) { s.experts = {4, 2, false}; }},
-      {"llama", [](ModelConfig& s) { s.norm_epsilon = 1e-4F; }},
-      {"llama", [](ModelConfig& s) { s.rope.base = 10000.5; }},
-      {"llama", [](ModelConfig& s) { s.rope.factor = 2; }},
-      {"llama", [](ModelConfig& s) { s.rope.divisors.assign(16, 1.5F); }},
-      {"llama", [](ModelConfig& s) { s.logit_cap = 30; }},
-      {"llama", [](ModelConfig& s) { s.own_score_scale = 1; }},
+  const std::pair<const char*, void (*)(Hyperparameters&)> cases[] = {
+      {"qwen2", [](Hyperparameters&) {}},
+      {"llama", [](Hyperparameters& s) { s.experts = {4, 2}; }},
+      {"qwen3moe", [](Hyperparameters& s) { s.experts = {4, 2, false}; }},
+      {"llama", [](Hyperparameters& s) { s.norm_epsilon = 1e-4F; }},
+      {"llama", [](Hyperparameters& s) { s.rope.base = 10000.5; }},
+      {"llama", [](Hyperparameters& s) { s.rope.factor = 2; }},
+      {"llama", [](Hyperparameters& s) { s.rope.divisors.assign(16, 1.5F); }},
+      {"llama", [](Hyperparameters& s) { s.logit_cap = 30; }},
+      {"llama", [](Hyperparameters& s) { s.own_score_scale = 1; }},
   };
   for (const auto& [architecture, change] : cases) {
     NamedShape named = small(architecture);
@@ -131,7 +131,7 @@ TEST_F(Dllama, WhatTheFormatCannotHoldIsRefused) {
   EXPECT_EQ(files(), Words{"tiny.gguf"});
 
   NamedShape sliding = small("llama");
-  sliding.config.window = {16, {true, true}};
+  sliding.keys.window = {16, {true, true}};
   must(write_model(synthetic_model(sliding, 1), TypeId::f32, "x.m"));
   EXPECT_EQ(succeed("inspect x.m")["metadata"]["max_seq_len"].count(), 16U);
 }
@@ -213,7 +213,7 @@ TEST_F(Dllama, TokenizersAreFoundGivenOrRefused) {
 
   for (const uint64_t rows : {512, 2048}) {
     NamedShape other = small("llama");
-    other.config.vocabulary = rows;
+    other.keys.vocabulary = rows;
     must(write_model(synthetic_model(other, 1), TypeId::f32, "other.m"));
     refusal("run other.m --tokenizer tiny.t --prompt a", "tokenizer-mismatch");
   }

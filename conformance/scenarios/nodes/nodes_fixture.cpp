@@ -60,7 +60,7 @@ void NodesTest::make_hollow_model(const std::string& name, const NamedShape& nam
     if (model.find(spec.key) == nullptr) continue;
     const TensorType& stored = tensor_type(spec.is_matrix() ? type : TypeId::f32);
     file.tensors.push_back(
-        {spec.name(Dialect::gguf), std::string(stored.name), &stored, spec.sizes()});
+        {spec.name(Dialect::gguf), std::string(stored.name), &stored, spec.sizes(Dialect::gguf)});
     file.tensors.back().source = memory_source("hole", "");
   }
   Pieces pieces = spell_gguf(file);

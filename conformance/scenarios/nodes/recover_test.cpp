@@ -48,6 +48,19 @@ TEST_F(Recover, WhileGeneratingByRows) { expect_text_despite_death("rows", 5, Ki
 TEST_F(Recover, WhileGeneratingByLayers) { expect_text_despite_death("layers", 5, Kind::run); }
 TEST_F(Recover, WhileLoading) { expect_text_despite_death("rows", 3, Kind::chunk); }
 
+TEST_F(Recover, ARecurrentModelsStateIsFilledAgain) {
+  const std::string run = "run " PLUMB_FIXTURES
+                          "/models/qwen35moe-q8_0.gguf --tokens 5,9,33,7 --steps 12 --temperature "
+                          "0.9 --seed 7 --ignore-eos";
+  for (const char* split : {"rows", "layers"}) {
+    const WorkerProcess survivor(launch);
+    const WorkerProcess victim(launch);
+    const Relay relay(victim.address, at_nth(5, Kind::run, killing(victim)));
+    const std::string flags = split_over(split, {survivor.address, relay.address()});
+    EXPECT_EQ(expect_undisturbed(run, "tokens", flags, 2), Words{relay.address()}) << split;
+  }
+}
+
 TEST_F(Recover, OnlyWithTheSameWeights) {
   const Json expected = on_nodes(sampled_run, "").success()["text"];
   make_model("other.gguf", 2, 2);

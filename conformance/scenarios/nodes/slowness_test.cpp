@@ -30,15 +30,15 @@ TEST_F(Slowness, OfAPassMuchLongerThanTheTimeout) {
   std::string run = "run wide.gguf --isa scalar --steps 1 --timeout 1 --tokens 1";
   for (int i = 1; i < 48; ++i) run += ",1";
   NamedShape wide = *find_named_shape("tiny");
-  wide.config.layers = 3;
-  wide.config.d_ffn = 8192;
+  wide.keys.layers = 3;
+  wide.keys.d_ffn = 8192;
   for (double longest_ms = 0; longest_ms < long_enough_ms;) {
     make_hollow_model("wide.gguf", wide, TypeId::q4_0);
     const Json result = on_nodes(run, flags).success();
     longest_ms = result["tokens"].items().at(0)["nodes"].items().at(1)["eval_ms"].number().value();
     const double growth = std::min(1.25 * long_enough_ms / longest_ms, 8.0);
-    wide.config.d_ffn =
-        round_up(static_cast<uint64_t>(growth * static_cast<double>(wide.config.d_ffn)), 32);
+    wide.keys.d_ffn =
+        round_up(static_cast<uint64_t>(growth * static_cast<double>(wide.keys.d_ffn)), 32);
   }
 }
 

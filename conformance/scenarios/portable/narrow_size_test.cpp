@@ -2,8 +2,7 @@
 
 #include "base/buffer.h"
 #include "conformance/test_support/expect.h"
-#include "conformance/test_support/scratch.h"
-#include "load/recoder.h"
+#include "model/tensor.h"
 #include "platform/memory.h"
 
 namespace plumb {
@@ -37,20 +36,9 @@ TEST_F(NarrowSize, AWholeTensorIsRefused) {
   must_fail(tensor.read_floats(), Code::insufficient_memory);
 }
 
-TEST_F(NarrowSize, ARowOfAnInterleavedHeadIsRefused) {
-  tensor.interleaved_rows = rows;
-  must_fail(tensor.read_floats({0, 1}), Code::insufficient_memory);
-}
-
-TEST_F(NarrowSize, ConvertingAHeadIsRefused) {
-  const auto pool = must(ThreadPool::create(1));
-  const Progress progress = ignore_progress;
-  // As Q1_0 the head fits in memory, and only what is read does not.
-  for (const TypeId type : {TypeId::f32, TypeId::q1_0}) {
-    StringSink sink;
-    must_fail(Recoder(*pool, tensor.bytes(), progress).write(tensor, tensor_type(type), rows, sink),
-              Code::insufficient_memory);
-  }
+TEST_F(NarrowSize, RowsFromBothEndsOfAnInterleavedHeadAreRefused) {
+  tensor.order = {Transposition::of_halves(rows)};
+  must_fail(tensor.read_floats({rows / 2 - 1, rows / 2 + 1}), Code::insufficient_memory);
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include <cmath>
+
 #include "base/json_text.h"
 #include "cluster/local_placement.h"
 #include "conformance/scenarios/properties/generators.h"
@@ -19,8 +21,8 @@ uint64_t any_row_length(Format format) {
   return format == Format::dllama || any_in(0, 3) != 3 ? any_of({32, 64, 96, 256}) : any_in(1, 70);
 }
 
-ModelConfig any_shape(const Architecture& architecture, Format format) {
-  ModelConfig config{.context = 64, .norm_epsilon = any_of({1e-5F, 1e-6F})};
+Hyperparameters any_shape(const Architecture& architecture, Format format) {
+  Hyperparameters config{.context = 64, .norm_epsilon = any_of({1e-5F, 1e-6F})};
   config.d_model = any_row_length(format);
   config.d_ffn = any_row_length(format);
   config.layers = any_in(1, 2);
@@ -29,6 +31,18 @@ ModelConfig any_shape(const Architecture& architecture, Format format) {
   config.head_size = format == Format::dllama ? 32 : 2 * any_in(1, 20);
   config.vocabulary = any_in(2, 70);
   config.rope.base = any_of({1e4F, 5e5F});
+  if (architecture.attention.output_gate) {
+    const uint64_t key_heads = any_in(1, 3);
+    config.delta = {.key_heads = key_heads,
+                    .value_heads = key_heads * any_in(1, 3),
+                    .key_size = any_in(1, 40),
+                    .conv_kernel = any_in(1, 5),
+                    .value_size = any_flag() ? 32 : any_in(1, 40),
+                    .tiled = architecture.name != "qwen3next",
+                    .layers = {any_flag(), any_flag()}};
+    config.delta.layers.resize(config.layers);
+    config.d_shared = any_row_length(format);
+  }
   using enum Architecture::Mixture;
   if (architecture.experts == always ||
       (architecture.experts == may && format != Format::dllama && any_flag())) {
@@ -42,9 +56,9 @@ ModelConfig any_shape(const Architecture& architecture, Format format) {
 }
 
 Json config_of(const Model& model) {
-  const ModelConfig& config = model.config;
+  const Hyperparameters config = hyperparameters_of(model.config);
   const bool is_mixtral = model.architecture->name == "llama" && config.experts.count != 0;
-  return Json::Object{
+  Json::Object keys{
       {"model_type", is_mixtral ? "mixtral" : model.architecture->model_types.front().name},
       {"hidden_size", config.d_model},
       {"intermediate_size", config.d_ffn},
@@ -63,25 +77,53 @@ Json config_of(const Model& model) {
       {"norm_topk_prob", true},
       {"sliding_window", config.window.size != 0 ? config.window.size : Json()},
       {"tie_word_embeddings", model.find({.role = Role::output}) == nullptr}};
+  if (!model.architecture->attention.output_gate) return keys;
+  Json::Array kinds;
+  for (const LayerConfig& layer : model.config.layers)
+    kinds.emplace_back(layer.block<DeltaNetConfig>() != nullptr ? "linear_attention"
+                                                                : "full_attention");
+  keys.insert(keys.end(), {{"layer_types", kinds}, {"partial_rotary_factor", 1}});
+  if (config.d_shared != 0) keys.emplace_back("shared_expert_intermediate_size", config.d_shared);
+  if (const auto* delta = model.config.first<DeltaNetConfig>()) {
+    keys.insert(keys.end(), {{"linear_num_key_heads", delta->key_heads},
+                             {"linear_num_value_heads", delta->value_heads},
+                             {"linear_key_head_dim", delta->key_size},
+                             {"linear_value_head_dim", delta->value_size()},
+                             {"linear_conv_kernel_dim", delta->conv_kernel}});
+  }
+  return keys;
+}
+
+// Norm weights lie between 0.5 and 2, where subtracting 1 is exact, and decay rates are -1.
+float as_stored(float value, Storage::Values values) {
+  if (values == Storage::Values::log_of_negated) return std::log(-value);
+  return values == Storage::Values::minus_one ? value - 1 : value;
 }
 
 std::vector<StoredTensor> hugging_face_tensors(const Model& model, const TensorType& type) {
-  const Architecture& architecture = *model.architecture;
-  std::vector<TensorSpec> slots = tensor_slots(architecture, model.config);
-  std::erase_if(slots, [&](const TensorSpec& slot) { return model.find(slot.key) == nullptr; });
-  std::vector<StoredTensor> tensors;
   const Dialect dialect = Dialect::hugging_face;
-  for (const FusedTensor& bundle : bundles(slots, dialect, usual_packing(architecture, dialect))) {
+  std::vector<TensorSpec> specs = model.stored_specs();
+  std::erase_if(specs, [&](const TensorSpec& spec) { return model.find(spec.key) == nullptr; });
+  const Fusions usual =
+      fusions_in_use(model.architecture->fusions, specs, dialect, [](auto) { return false; });
+  std::vector<StoredTensor> tensors;
+  for (const FusedTensor& fused : fused_tensors(specs, dialect, usual)) {
     std::vector<float> values;
-    for (const TensorSpec& slot : bundle.slots) {
-      // Norm weights lie between 0.5 and 2, where subtracting 1 is exact.
-      const float lack = slot.is_norm() && architecture.hf_norm_adds_one ? 1 : 0;
-      for (const float value : must(model.find(slot.key)->read_floats()))
-        values.push_back(value - lack);
+    for (const TensorSpec& spec : fused.specs)
+      values.resize(values.size() + spec.rows * spec.columns);
+    const std::vector<FusedTensor::Place> places = fused.places(dialect);
+    for (size_t i = 0; i < places.size(); ++i) {
+      const TensorSpec& spec = fused.specs[i];
+      const std::vector<float> own = must(model.find(spec.key)->read_floats());
+      for (size_t at = 0; at < own.size(); ++at) {
+        const uint64_t row = places[i].first_row + places[i].order.place(at / spec.columns);
+        values[row * spec.columns + spec.hugging_face.columns.place(at % spec.columns)] =
+            as_stored(own[at], spec.hugging_face.values);
+      }
     }
     std::string bytes(type.bytes_for(values.size()), '\0');
     type.coding->encode(values, reinterpret_cast<std::byte*>(bytes.data()));
-    tensors.push_back(tensor_of(bundle.name, type, bundle.sizes(model.config), std::move(bytes)));
+    tensors.push_back(tensor_of(fused.name, type, fused.sizes(dialect), std::move(bytes)));
   }
   return tensors;
 }
@@ -97,6 +139,9 @@ Model any_model(Format format) {
   const NamedShape named{"", name, any_shape(*find_architecture(name, Dialect::gguf), format),
                          any_flag()};
   Model model = synthetic_model(named, any_seed());
+  for (auto& [key, tensor] : model.tensors) {
+    if (key.role == Role::decay_rate) tensor.source = seeded_weights(tensor.rows, 0, -1, 0);
+  }
   RC_LOG() << to_json_text(config_of(model)) << "\n";
   return model;
 }

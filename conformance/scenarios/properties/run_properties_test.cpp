@@ -112,9 +112,11 @@ TEST_F(EveryKernel, OfAttentionEqualsItsDefinition) {
     assert_all_kernel_sets_agree(config.positions, [&](Device& device) {
       const auto cache = must(device.make_cache(config));
       const auto out = must(device.make_buffer(tokens, width));
-      device.store(*cache, *filled_buffer(device, keys, kv_width),
-                   *filled_buffer(device, values, kv_width), positions);
+      device.store(*cache, PageTables::of_one_sequence(positions),
+                   *filled_buffer(device, keys, kv_width), *filled_buffer(device, values, kv_width),
+                   positions);
       device.attend(*out, *filled_buffer(device, queries, width), heads, *cache,
+                    PageTables::of_one_sequence(std::span(positions).last(tokens)),
                     std::span(positions).last(tokens));
       return contents(device, *out, tokens, width);
     });

@@ -8,6 +8,7 @@
 #include "cluster/tests/profiles.h"
 #include "conformance/test_support/scratch.h"
 #include "platform/memory.h"
+#include "runtime/state/capacity.h"
 #include "transport/mesh_group.h"
 
 namespace plumb {
@@ -26,7 +27,7 @@ void for_each_division(std::vector<double>& parts, size_t node, uint64_t left,
 bool brute_force_fits(const Problem& problem, Split split) {
   std::vector<double> parts(problem.cluster_profile.nodes.size());
   bool fits = false;
-  for_each_division(parts, 0, split == Split::rows ? 32 : problem.config().layers, [&] {
+  for_each_division(parts, 0, split == Split::rows ? 32 : problem.config().layers.size(), [&] {
     fits = fits || assess(problem, all_ranks(parts.size()), split, parts).fits();
   });
   return fits;
@@ -248,6 +249,35 @@ TEST(AvailableMemory, StaysBelowMemoryHighAtEveryLevel) {
   with("a/memory.current", "3000");
   EXPECT_EQ(with("a/memory.high", "7000"), 4000U);
   EXPECT_EQ(with("memory.high", "2000"), 2000U);
+}
+
+MemoryNeed need_at_32k(const Model& model, CacheType cache) {
+  Problem problem = problem_for(model, 1, cable);
+  problem.settings = {.batch = 512,
+                      .context = 32768,
+                      .cache_type = cache,
+                      .snapshots = snapshots_for_reuse(problem.profile.needs())};
+  return assess(problem, {0}, Split::rows, {1}).nodes[0].need;
+}
+
+TEST(Planner, SlidingLayersKeepLittleMoreThanTheirWindow) {
+  NamedShape gemma = *find_named_shape("gemma-3-1b");
+  for (const auto& [layers, window] : {std::pair(26U, 512U), {34, 1024}, {48, 1024}, {62, 1024}}) {
+    gemma.keys.layers = layers;
+    gemma.keys.window = {window, layer_pattern(layers, 6), Rope()};
+    const uint64_t all_positions = uint64_t{layers} * 32768 * 2 * 256 * 2;
+    EXPECT_LE(need_at_32k(synthetic_model(gemma, 1), CacheType::f16).cache_bytes,
+              all_positions * 3 / 10)
+        << layers;
+  }
+}
+
+TEST(Planner, RecurrentLayersHaveStatesInPlaceOfACache) {
+  const MemoryNeed need = need_at_32k(shaped("bonsai-27b", TypeId::q2_0), CacheType::q8_0);
+  const uint64_t pages = uint64_t{16} * 32768 * 2 * 4 * 256 / 32 * 34;
+  const uint64_t state = uint64_t{48} * (48 * 128 * 128 + 3 * 80 * 128) * sizeof(float);
+  EXPECT_EQ(need.cache_bytes, pages + (1 + 6) * state);
+  EXPECT_LT(need.total(), uint64_t{16} << 30);
 }
 
 }  // namespace

@@ -50,8 +50,9 @@ TEST(Planner, SharesFollowSpeed) {
   const Plan layers = share_out(problem, {0, 1, 2}, Split::layers);
   const uint64_t of_32[] = {4, 8, 20};
   for (size_t i = 0; i < 3; ++i) {
-    EXPECT_EQ(rows.nodes[i].share.heads.size(), of_32[i]);
-    EXPECT_EQ(rows.nodes[i].share.hidden.size(), 14336 / 32 * of_32[i]);
+    EXPECT_EQ(rows.nodes[i].share.heads_of(RowSplit::heads(32, 128)).size(), of_32[i]);
+    EXPECT_EQ(rows.nodes[i].share.rows_of(RowSplit::wide_blocks(14336)).size(),
+              14336 / 32 * of_32[i]);
     EXPECT_EQ(layers.nodes[i].share.layers.size(), of_32[i]);
   }
 }
@@ -80,11 +81,12 @@ TEST(Planner, NoiseInTheSpeedsLeavesSharesEqual) {
   EXPECT_EQ(share_out(problem, {0, 1}, Split::rows).proportions, (std::vector{0.5, 0.5}));
 }
 
-void expect_no_gap_or_overlap(const Plan& plan, Range Share::* part, uint64_t all) {
+void expect_no_gap_or_overlap(const Plan& plan, const std::function<Range(const Share&)>& part,
+                              uint64_t all) {
   uint64_t end = 0;
   for (const PlannedNode& node : plan.nodes) {
-    EXPECT_EQ((node.share.*part).begin, end);
-    end = (node.share.*part).end;
+    EXPECT_EQ(part(node.share).begin, end);
+    end = part(node.share).end;
   }
   EXPECT_EQ(end, all);
 }
@@ -97,15 +99,18 @@ TEST(Planner, NodesMayOutnumberKvHeadsAndLayers) {
       SCOPED_TRACE(name + (" on " + std::to_string(nodes)));
       const Problem problem = problem_for(model, nodes, cable);
       const Plan rows = share_out(problem, all_ranks(nodes), Split::rows);
-      expect_no_gap_or_overlap(rows, &Share::heads, config.heads);
-      expect_no_gap_or_overlap(rows, &Share::residual, config.d_model);
-      expect_no_gap_or_overlap(rows, &Share::hidden, config.d_ffn);
-      expect_no_gap_or_overlap(rows, &Share::vocabulary, config.vocabulary);
+      for (const RowSplit& split :
+           {config.first<AttentionConfig>()->query_split(), config.residual_split(),
+            RowSplit::wide_blocks(config.first<DenseConfig>()->d_ffn), config.vocabulary_split()}) {
+        expect_no_gap_or_overlap(
+            rows, [&](const Share& share) { return share.rows_of(split); },
+            split.count * split.head_rows);
+      }
       const Plan layers = share_out(problem, all_ranks(nodes), Split::layers);
-      expect_no_gap_or_overlap(layers, &Share::layers, config.layers);
+      expect_no_gap_or_overlap(layers, &Share::layers, config.layers.size());
       const auto works = [](const PlannedNode& node) { return !node.share.layers.empty(); };
       EXPECT_EQ(std::ranges::count_if(layers.nodes, works),
-                std::min<int64_t>(nodes, config.layers));
+                std::min<int64_t>(nodes, config.layers.size()));
     }
   }
 }

@@ -13,11 +13,10 @@ constexpr Link cable{100e-6, 110e6};
 constexpr Link fabric{5e-6, 10e9};
 
 inline Model retyped(Model model, const TensorType& type) {
-  for (auto& [key, tensor] : model.tensors) {
-    if (tensor.rows > 1 && key.part == Part::weight && key.role != Role::router &&
-        tensor.columns % type.block_elements == 0) {
-      tensor.type = &type;
-    }
+  for (const TensorSpec& spec : tensor_specs(model.config)) {
+    const bool converts =
+        spec.kind == TensorKind::matrix && spec.columns % type.block_elements == 0;
+    if (converts && model.find(spec.key) != nullptr) model.tensors.at(spec.key).type = &type;
   }
   return model;
 }

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "compute/tests/device_support.h"
+#include "model/hyperparameters.h"
 
 namespace plumb {
 namespace {
@@ -43,13 +44,14 @@ std::vector<float> attended(const Heads& shape, const cpu::DeviceOptions& option
       return filled_buffer(*device, input.subspan(first * width, positions.size() * width), width);
     };
     const auto out = must(device->make_buffer(positions.size(), shape.query_width()));
-    device->store(*cache, *batch_of(inputs[1]), *batch_of(inputs[2]), positions);
+    const PageTables tables = PageTables::of_one_sequence(positions);
+    device->store(*cache, tables, *batch_of(inputs[1]), *batch_of(inputs[2]), positions);
     device->attend(*out, *batch_of(inputs[0]),
                    {{0, shape.heads},
                     shape.heads / shape.kv_heads,
                     inverse_root(shape.head_size),
                     shape.window},
-                   *cache, positions);
+                   *cache, tables, positions);
     const auto part = contents(*device, *out, positions.size(), shape.query_width());
     all.insert(all.end(), part.begin(), part.end());
   }

@@ -25,6 +25,19 @@ std::vector<float> awkward_floats() {
   return values;
 }
 
+// The exponent has a few roundings of 6e-8 each, and exp multiplies those by its size.
+TEST(Definitions, DecayIsExpOfRateTimesSoftplus) {
+  for (const float rate : {-1e-3F, -1.F, -70.F}) {
+    for (int step = -3000; step <= 3000; ++step) {
+      const float x = static_cast<float>(step) / 100;
+      const double exponent = rate * std::log1p(std::exp(double{x}));
+      const double truth = std::exp(exponent);
+      EXPECT_NEAR(definition::decay(rate, x), truth, 4e-7 * (1 - exponent) * truth + 5e-18) << x;
+    }
+  }
+  EXPECT_TRUE(std::isnan(definition::decay(-1, NAN)));
+}
+
 TEST(Definitions, ExpIsWithinAnUlpOfTheTruth) {
   for (int step = -80000; step <= 88000; step += 7) {
     const float x = static_cast<float>(step) / 1000;

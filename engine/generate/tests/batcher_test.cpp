@@ -27,27 +27,6 @@ std::unique_ptr<Engine> slots_for(const Model& model, uint64_t sequences = 1) {
   return engine_of(model, {.context = batcher_context, .sequences = sequences});
 }
 
-struct CountingRunner final : Runner {
-  CountingRunner(std::unique_ptr<Runner> runner, uint64_t& count)
-      : inner(std::move(runner)), tokens(count) {}
-
-  Result<std::vector<PassRecord>> run(std::span<const Batch> batches,
-                                      const LogitsSink& sink) override {
-    for (const Batch& batch : batches) tokens += batch.ids.size();
-    return inner->run(batches, sink);
-  }
-  Result<std::vector<uint64_t>> peak_memory_by_node() override {
-    return inner->peak_memory_by_node();
-  }
-
-  std::unique_ptr<Runner> inner;
-  uint64_t& tokens;
-};
-
-void run_out(Batcher& batcher, Sequence& seq) {
-  for (batcher.add(seq); !seq.is_over();) must(batcher.step());
-}
-
 // Each joins as soon as there is room, one in a step.
 std::deque<Sequence> run_all(Batcher& batcher, const std::vector<Generation>& jobs) {
   std::deque<Sequence> all;
@@ -58,17 +37,6 @@ std::deque<Sequence> run_all(Batcher& batcher, const std::vector<Generation>& jo
     must(batcher.step());
   }
   return all;
-}
-
-std::vector<double> all_logprobs(const Sequence& seq) {
-  std::vector<Logprobs> logprobs = seq.prompt_logprobs;
-  for (const NewToken& token : seq.fresh) logprobs.push_back(token.logprobs);
-  std::vector<double> numbers;
-  for (const Logprobs& each : logprobs) {
-    numbers.push_back(each.logprob);
-    for (const auto& [id, logprob] : each.best) numbers.insert(numbers.end(), {1.0 * id, logprob});
-  }
-  return numbers;
 }
 
 class Batching : public ::testing::Test {
@@ -188,7 +156,7 @@ TEST_F(Batching, ACacheGoesToThePromptThatContinuesIt) {
   Tokens stranger = seeded_tokens(30, batcher_vocabulary, 6);
   stranger[0] = text[0];
   EXPECT_EQ(reused(opening(40)), 0U);
-  EXPECT_EQ(reused(stranger), 0U);
+  EXPECT_EQ(reused(stranger), 1U);  // It takes the other slot, and shares a token.
   EXPECT_EQ(reused(opening(60)), 40U);
   EXPECT_EQ(reused(opening(60)), 59U);
   EXPECT_EQ(reused(stranger), 29U);
@@ -247,9 +215,7 @@ TEST_F(Batching, APromptThatNeverRanLeavesNothingToReuse) {
 TEST_F(Batching, ADraftReusesNoMoreThanItsModel) {
   const auto target = slots_for(model);
   uint64_t tokens = 0;
-  LoadedModel loaded = must(load_here(model, target->placement(), ignore_progress));
-  loaded.runner = std::make_unique<CountingRunner>(std::move(loaded.runner), tokens);
-  Engine draft(std::move(loaded), model.config);
+  Engine draft(counting(model, target->placement(), tokens), model.config);
   Batcher batcher(*target, {&draft, 1});
   // With three steps, the draft runs once; with one, not at all.
   const auto run_by_draft = [&](std::string_view client, size_t length, uint64_t steps = 3) {

@@ -82,10 +82,12 @@ TEST_P(Together, EachSequenceGetsItsOwnBits) {
   }
 }
 
-// Gemma 3 and Mistral have sliding windows; Mixtral and Qwen3-MoE have experts.
+// Gemma 3 and Mistral have sliding windows; Mixtral and Qwen3-MoE have experts; the last two
+// have recurrent layers.
 INSTANTIATE_TEST_SUITE_P(, Together,
                          ::testing::Values("llama3-q4_0.gguf", "gemma3-bf16", "mistral-bf16",
-                                           "mixtral-q8_0.gguf", "qwen3moe-q4_0.gguf"));
+                                           "mixtral-q8_0.gguf", "qwen3moe-q4_0.gguf",
+                                           "qwen35moe-q8_0.gguf", "qwen3next-bf16"));
 
 TEST(TogetherRefusal, OfOneFeedLeavesAllSequencesAsTheyWere) {
   const auto engine = engine_of(embedded_model("llama-f32.gguf"), {.context = 8, .sequences = 2});

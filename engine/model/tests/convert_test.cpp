@@ -33,9 +33,10 @@ class Convert : public testing::Test {
   }
 
   static void expect_same_model(const Model& copy, const Model& model) {
-    const auto numbers = [](const ModelConfig& s) {
-      return std::tie(s.d_model, s.d_ffn, s.layers, s.heads, s.kv_heads, s.head_size, s.vocabulary,
-                      s.context, s.norm_epsilon, s.rope.base, s.rope.divisors);
+    const auto numbers = [](const ModelConfig& config) {
+      const Hyperparameters s = hyperparameters_of(config);
+      return std::tuple(s.d_model, s.d_ffn, s.layers, s.heads, s.kv_heads, s.head_size,
+                        s.vocabulary, s.context, s.norm_epsilon, s.rope.base, s.rope.divisors);
     };
     EXPECT_TRUE(numbers(copy.config) == numbers(model.config));
     ASSERT_EQ(copy.tensors.size(), model.tensors.size());
@@ -78,7 +79,7 @@ TEST_F(Convert, InterleavesTheHalvesOfEachQueryHead) {
     const Tensor& original = model.tensors.at({1, Role::query, part});
     const Tensor& reordered = copy.tensors.at({1, Role::query, part});
     Tensor as_stored = reordered;
-    as_stored.interleaved_rows = 0;
+    as_stored.order = {};
     // Heads have 24 rows, so the second one's halves start at 24 and 36.
     EXPECT_EQ(must(as_stored.read_floats({25, 26})), must(original.read_floats({36, 37})));
     EXPECT_EQ(must(as_stored.read_floats({26, 27})), must(original.read_floats({25, 26})));
@@ -144,7 +145,8 @@ TEST_F(Synth, MatricesDifferAndKeepTheSizeOfTheirInput) {
   double squares = 0;
   for (const float weight : gate) squares += weight * weight;
   // A mean of n squared normals has the relative deviation sqrt(2 / n).
-  EXPECT_NEAR(squares / model.config.d_ffn, 1, 4 * std::sqrt(2.0 / gate.size()));
+  EXPECT_NEAR(squares / hyperparameters_of(model.config).d_ffn, 1,
+              4 * std::sqrt(2.0 / gate.size()));
 }
 
 TEST_F(Synth, ShapesHaveThePublishedParameterCounts) {

@@ -54,7 +54,7 @@ TEST_F(OllamaGemma, ATextModelOpensWithItsBasesAndWithoutCapOrImageToken) {
   const ModelConfig config = must(files->model(warnings)).config;
   EXPECT_EQ(config.rope.base, 5e5F);
   EXPECT_EQ(config.rope.factor, 1);
-  EXPECT_EQ(config.window.rope.value().base, 2e4F);
+  EXPECT_EQ(config.sliding_rope.value().base, 2e4F);
   EXPECT_EQ(config.logit_cap, 0);
   EXPECT_EQ(must(files->vocabulary(warnings)).tokens.size(), model.config.vocabulary);
   EXPECT_TRUE(warnings.empty());

@@ -39,22 +39,29 @@ uint64_t exact_hash(const Model& model, uint64_t context = 60) {
 }
 
 // The model's own tensors, under the names and in the groups of another writer.
-std::vector<StoredTensor> repacked(const Model& model, Dialect dialect, Packing packing,
+std::vector<StoredTensor> repacked(const Model& model, Dialect dialect,
+                                   const std::vector<Fusion>& fusions,
                                    const std::string& prefix = "") {
+  Fusions used;
+  for (const Fusion& fusion : fusions) used.push_back(&fusion);
   std::vector<StoredTensor> stored;
-  for (const FusedTensor& bundle :
-       bundles(tensor_slots(*model.architecture, model.config), dialect, packing)) {
-    if (model.find(bundle.slots[0].key) == nullptr) continue;
+  for (const FusedTensor& fused : fused_tensors(model.stored_specs(), dialect, used)) {
+    const Tensor* first = model.find(fused.specs[0].key);
+    if (first == nullptr) continue;
     std::string bytes;
-    for (const TensorSpec& slot : bundle.slots) {
-      const Tensor& tensor = *model.find(slot.key);
-      bytes += must(read_all(*tensor.source, 1 << 24)).substr(tensor.offset, tensor.bytes());
+    for (const TensorSpec& spec : fused.specs) bytes.append(model.find(spec.key)->bytes(), '\0');
+    const std::vector<FusedTensor::Place> places = fused.places(dialect);
+    for (size_t i = 0; i < places.size(); ++i) {
+      const Tensor& tensor = *model.find(fused.specs[i].key);
+      for (const auto& [rows, place] : stored_runs(places[i].order, {0, tensor.rows})) {
+        const uint64_t at = (places[i].first_row + place) * tensor.row_bytes();
+        must(tensor.read_rows(rows, std::as_writable_bytes(std::span(bytes).subspan(at))));
+      }
     }
-    const TensorType* type = model.find(bundle.slots[0].key)->type;
-    stored.push_back({prefix + bundle.name,
-                      std::string(type->name),
-                      type,
-                      bundle.sizes(model.config),
+    stored.push_back({prefix + fused.name,
+                      std::string(first->type->name),
+                      first->type,
+                      fused.sizes(dialect),
                       memory_source("repacked", bytes),
                       {0, bytes.size()}});
   }
@@ -107,17 +114,28 @@ TEST(Architectures, TheSameBitsHoldWithAQuantizedCache) {
 }
 
 TEST(Architectures, GgufMatricesMayBeJoinedOrApart) {
-  const std::pair<const char*, Packing> variants[] = {
+  using enum Role;
+  const Dialect gguf = Dialect::gguf;
+  const Fusion qkv{gguf, "attn_qkv.weight", {query, attention_gate, key, value}};
+  const std::vector<Role> projections = {delta_query, delta_key, delta_value, delta_gate};
+  const std::pair<const char*, std::vector<Fusion>> variants[] = {
       {"mixtral-q8_0.gguf", {}},  // As in the first Mixtral files.
-      {"qwen3moe-q4_0.gguf", {.gate_and_up = true, .experts = true}},
-      {"qwen2-f16.gguf", {.query_key_value = true}},
-      {"llama3-f16.gguf", {.query_key_value = true}},
-      {"phi3-q8_0.gguf", {}}};
-  for (const auto& [name, packing] : variants) {
+      {"qwen3moe-q4_0.gguf",
+       {{gguf, "ffn_gate_up_exps.weight", {expert_gate, expert_up}},
+        {gguf, "ffn_down_exps.weight", {expert_down}}}},
+      {"qwen2-f16.gguf", {qkv}},
+      {"llama3-f16.gguf", {qkv}},
+      {"phi3-q8_0.gguf", {}},
+      {"qwen35-f16.gguf", {}},
+      {"qwen35-q8_0.gguf", {qkv, {gguf, "attn_qkv_gate.weight", projections}}},
+      {"qwen3next-f16.gguf",
+       {{gguf, "ssm_in.weight", projections, false, true},
+        {gguf, "ssm_ba.weight", {delta_beta, delta_alpha}, false, true}}}};
+  for (const auto& [name, fusions] : variants) {
     const Model usual = embedded_model(name);
     GgufFile file = must(read_gguf(must(open_embedded(std::string("models/") + name))));
     std::erase_if(file.tensors, [](const StoredTensor& t) { return !t.name.starts_with("rope_"); });
-    std::ranges::move(repacked(usual, Dialect::gguf, packing), std::back_inserter(file.tensors));
+    std::ranges::move(repacked(usual, gguf, fusions), std::back_inserter(file.tensors));
     Findings warnings;
     EXPECT_EQ(exact_hash(must(model_from_gguf(file, warnings))), exact_hash(usual)) << name;
     EXPECT_TRUE(warnings.empty()) << name;
@@ -127,8 +145,10 @@ TEST(Architectures, GgufMatricesMayBeJoinedOrApart) {
 TEST(Architectures, HuggingFaceExpertsMayBeStacked) {
   for (const char* name : {"mixtral-bf16", "qwen3moe-bf16"}) {
     const Model usual = embedded_model(name);
-    const auto stacked =
-        repacked(usual, Dialect::hugging_face, {.gate_and_up = true, .experts = true});
+    const auto stacked = repacked(
+        usual, Dialect::hugging_face,
+        {{Dialect::hugging_face, "mlp.experts.gate_up_proj", {Role::expert_gate, Role::expert_up}},
+         {Dialect::hugging_face, "mlp.experts.down_proj", {Role::expert_down}}});
     ASSERT_EQ(
         std::ranges::count(stacked, "model.layers.1.mlp.experts.gate_up_proj", &StoredTensor::name),
         1);

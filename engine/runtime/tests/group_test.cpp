@@ -44,26 +44,27 @@ TEST(Group, AShardThatGivesUpOrStaysSilentIsNamed) {
 }
 
 TEST(Shares, CoverEveryRowOnceAndHoldTheKvHeadsThatTheyRead) {
-  const ModelConfig config{
-      .d_model = 200, .d_ffn = 1000, .heads = 12, .kv_heads = 4, .vocabulary = 77};
+  const AttentionConfig attention{.heads = 12, .kv_heads = 4, .head_size = 8};
+  const RowSplit divided[] = {RowSplit::blocks(200), RowSplit::blocks(77),
+                              RowSplit::wide_blocks(1000), RowSplit::wide_blocks(9000),
+                              attention.query_split()};
   const std::vector<double> splits[] = {
       {1}, {1, 1}, {0, 3, 0, 1}, {0.1, 0.2, 0.7}, std::vector<double>(17, 1)};
   for (const auto& proportions : splits) {
-    Share before;
-    for (const Share& share : divide_rows(config, proportions)) {
-      for (const auto rows :
-           {&Share::residual, &Share::heads, &Share::hidden, &Share::vocabulary}) {
-        EXPECT_EQ((share.*rows).begin, (before.*rows).end);
+    const std::vector<Share> shares = lay_out({}, Split::rows, proportions).shares;
+    for (const RowSplit& split : divided) {
+      uint64_t end = 0;
+      for (const Share& share : shares) {
+        EXPECT_EQ(share.rows_of(split).begin, end);
+        end = share.rows_of(split).end;
       }
-      for (uint64_t head = share.heads.begin; head < share.heads.end; ++head) {
-        EXPECT_TRUE(share.kv_heads.contains(head / 3));
-      }
-      before = share;
+      EXPECT_EQ(end, split.count * split.head_rows);
     }
-    EXPECT_EQ(before.residual.end, config.d_model);
-    EXPECT_EQ(before.heads.end, config.heads);
-    EXPECT_EQ(before.hidden.end, config.d_ffn);
-    EXPECT_EQ(before.vocabulary.end, config.vocabulary);
+    for (const Share& share : shares) {
+      const Range heads = share.heads_of(attention.query_split());
+      for (uint64_t head = heads.begin; head < heads.end; ++head)
+        EXPECT_TRUE(share.heads_of(attention.kv_split()).contains(head / 3));
+    }
   }
 }
 

@@ -24,7 +24,7 @@ TEST(Verdicts, TheUsualMistakesOfEnginesFailInBothPrecisions) {
       {"default rope base", [](Model& m) { m.config.rope.base = 10000; }},
       {"other rope pairing",
        [](Model& m) {
-         for (auto& [key, tensor] : m.tensors) tensor.interleaved_rows = 0;
+         for (auto& [key, tensor] : m.tensors) tensor.order = {};
        }},
       {"gate for up",
        [](Model& m) { std::swap(m.tensors[{1, Role::gate}], m.tensors[{1, Role::up}]); }},

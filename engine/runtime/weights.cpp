@@ -1,16 +1,20 @@
 #include "runtime/weights.h"
 
+#include <algorithm>
+
 namespace plumb {
 namespace {
 
 TensorKey bias_of(const TensorKey& key) { return {key.layer, key.role, Part::bias, key.expert}; }
 
-// Without the biases, which go with their matrices.
+// Without the biases, which go with their matrices. A layer's experts follow each other role by
+// role, as in a file, and as a GPU needs them to multiply them together.
 std::vector<TensorSpec> held_specs(const Model& model, const Share& share) {
   std::vector<TensorSpec> specs = tensor_specs(model.config);
   std::erase_if(specs, [&](const TensorSpec& spec) {
     return !share.holds(spec) || spec.kind == TensorKind::bias || model.find(spec.key) == nullptr;
   });
+  std::ranges::sort(specs, {}, &TensorSpec::key);
   return specs;
 }
 

@@ -127,7 +127,7 @@ TEST_F(GpuBudgets, TheDeviceHoldsToItsBudget) {
 }
 
 TEST_F(GpuBudgets, ThePlanIsEnoughForEveryFixture) {
-  for (const std::string& name : list_directory(PLUMB_FIXTURES "/models")) {
+  for (const std::string& name : gpu_fixtures()) {
     SCOPED_TRACE(name);
     expect_the_plan_is_enough(embedded_model(name), on_gpus({1}), 20);
   }

@@ -1,6 +1,8 @@
 #include "conformance/scenarios/gpu/gpu_fixture.h"
 
 #include "base/random.h"
+#include "platform/file.h"
+#include "runtime/tests/embedded_models.h"
 
 namespace plumb {
 
@@ -21,6 +23,14 @@ PlacementRequest GpuTest::on_gpus(const std::vector<double>& shares, Split split
                            .tensor_split = shares};
   request.devices.names.assign(shares.size(), "vulkan:0");
   return request;
+}
+
+std::vector<std::string> gpu_fixtures() {
+  std::vector<std::string> names = list_directory(PLUMB_FIXTURES "/models");
+  std::erase_if(names, [](const std::string& name) {
+    return ModelNeeds(embedded_model(name).config).needs_cpu;
+  });
+  return names;
 }
 
 std::vector<TokenId> some_tokens(const Model& model, size_t count) {

@@ -32,6 +32,9 @@ class GpuTest : public WithGpu<ProgramTest> {
   DeviceRequest devices_;
 };
 
+// The names of the small models that a GPU can run.
+std::vector<std::string> gpu_fixtures();
+
 std::vector<TokenId> some_tokens(const Model& model, size_t count);
 
 // Of every position. The context is just long enough, unless the request has one.

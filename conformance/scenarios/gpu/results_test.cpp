@@ -46,20 +46,23 @@ class GpuResults : public GpuTest {
 
 TEST_F(GpuResults, EveryFixtureMeetsItsGolden) {
   launch.deadline_seconds = 800;
-  EXPECT_EQ(expect_conformance("--devices vulkan:0 --filter /exact/golden"),
-            list_directory(PLUMB_FIXTURES "/models").size());
+  EXPECT_EQ(expect_conformance("--devices vulkan:0 --filter /exact/golden"), gpu_fixtures().size());
+  const auto others =
+      verdicts_by_name(plumb_json("conform --devices vulkan:0 --filter /gpu").json());
+  EXPECT_EQ(others.size() + gpu_fixtures().size(), list_directory(PLUMB_FIXTURES "/models").size());
+  for (const auto& [name, verdict] : others) EXPECT_EQ(verdict, "skip") << name;
 }
 
 TEST_F(GpuResults, EveryArchitectureGivesOneDevicesBitsOnUpToFour) {
   std::set<const Architecture*> tried;
-  for (const std::string& name : list_directory(PLUMB_FIXTURES "/models")) {
+  for (const std::string& name : gpu_fixtures()) {
     if (name.ends_with(".gguf")) continue;
     const Model model = embedded_model(name);
     if (!tried.insert(model.architecture).second) continue;
     SCOPED_TRACE(name);
     expect_one_devices_bits(model, Precision::exact);
   }
-  EXPECT_EQ(tried.size(), architectures().size());
+  EXPECT_EQ(tried.size(), architectures().size() - 3);  // The Qwen3.5 family runs on the CPU.
   expect_one_devices_bits(embedded_model("qwen3moe-q4_0.gguf"), Precision::fast);
 }
 

@@ -6,6 +6,11 @@ namespace {
 
 class Qwen35Files : public ChangedModels {
  protected:
+  Qwen35Files() {
+    for (const std::string name : {"qwen35-f16.gguf", "qwen35moe-q8_0.gguf", "qwen3next-f16.gguf"})
+      copy_fixture(PLUMB_FIXTURES "/models/" + name, name);
+  }
+
   std::string hash_of(const std::string& model) const {
     const Json result = succeed("logits --tokens 5,9,33,7,1,60 --out out.npy " + model);
     EXPECT_EQ(text_of(result["findings"]), "[]");

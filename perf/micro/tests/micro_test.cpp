@@ -59,6 +59,8 @@ void add_kernel_names(Names& names, std::string_view isa) {
        words("sum_of_squares quantize quantize_wide swiglu geglu sigmoid_gate narrow")) {
     names.insert(fmt::format("elementwise/{}/{}", isa, kernel));
   }
+  for (const std::string& kernel : words("convolve delta_rule/tokens:1 delta_rule/tokens:12"))
+    names.insert(fmt::format("recurrent/{}/{}", isa, kernel));
   for (const std::string& cache : words("f32 f16 q8_0")) {
     names.insert(fmt::format("attention/{}/{}/tokens:1/depth:2048", isa, cache));
     names.insert(fmt::format("attention/{}/{}/tokens:64/depth:512", isa, cache));

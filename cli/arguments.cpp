@@ -107,7 +107,7 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   const std::string shapes = comma_list(named_shapes(), [](const auto& s) { return s.name; });
   synth.text("--shape", "NAME", options.shape, fmt::format("Shape [{}]", shapes))->required();
   synth.count("--seed", options.weights_seed, 0, UINT64_MAX, "Seed of the weights (default: 0)");
-  synth.written_model();
+  synth.written_model(true);
 
   Flags bench = add("bench", bench_command, "Time prompt and generation, and say what limits them",
                     "1b.gguf --nodes 1,2,4 --split rows,layers --link 1ms,1gbit --out bench.html");

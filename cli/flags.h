@@ -133,22 +133,26 @@ class Flags : public PlacementFlags {
     flag("--raw", options_.raw_file, "Keep a byte-order mark, and do not convert UTF-16");
   }
 
-  void written_model() {
-    const std::string list = lower_case(writable_type_names());
+  // Seeded weights need no encoder, so they can have any type that runs.
+  void written_model(bool is_seeded = false) {
+    const std::string list = lower_case(is_seeded ? runnable_type_names() : writable_type_names());
+    const auto suits = [is_seeded](const TensorType* type) {
+      return type != nullptr && (is_seeded ? type->runnable() : type->writable());
+    };
     value("--type", "TYPE",
           fmt::format("Type of the matrices, or a mix of types [{}, q4_k_m, q5_k_m]", list),
           "one of " + list + ", q4_k_m, q5_k_m",
-          [&options = options_](const std::string& given) {
+          [&options = options_, suits](const std::string& given) {
             const std::string name = lower_case(given);
             options.mixed = name == "q4_k_m" || name == "q5_k_m";
             options.type = type_named(options.mixed ? name.substr(0, 4) : name);
-            return options.type != nullptr && options.type->writable();
+            return suits(options.type);
           })
         ->required();
     value("--output-type", "TYPE", "Another type for the matrix that makes the logits",
-          "one of " + list, [&type = options_.output_type](const std::string& given) {
+          "one of " + list, [&type = options_.output_type, suits](const std::string& given) {
             type = type_named(given);
-            return type != nullptr && type->writable();
+            return suits(type);
           });
     out("GGUF file to write; X.m writes distributed-llama's X.m and X.t");
     threads();

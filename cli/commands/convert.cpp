@@ -80,7 +80,8 @@ Status synth_command(const Options& options, Console& console) {
     return failure(Code::bad_usage, "--shape names no known shape", {{"shape", options.shape}},
                    "use one of " + comma_list(named_shapes(), [](auto& s) { return s.name; }));
   }
-  const Model model = synthetic_model(*named, options.weights_seed);
+  Model model = synthetic_model(*named, options.weights_seed);
+  seed_unencodable(model, TRY(conversion_for(options)), options.weights_seed);
   const Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
   if (writes_dllama(options)) return write_dllama_model(model, &vocabulary, options, console);
   Metadata metadata = TRY(describe_for_gguf(model, &vocabulary, console.findings()));

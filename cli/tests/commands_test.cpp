@@ -294,6 +294,20 @@ TEST_F(Commands, SynthFollowsItsSeed) {
   EXPECT_TRUE(synth("--seed 2") != first);
 }
 
+TEST_F(Commands, SynthWritesEveryTypeThatRuns) {
+  for (const TensorType& type : tensor_types()) {
+    if (!type.runnable() || type.writable()) continue;
+    const std::string name(type.name);
+    SCOPED_TRACE(name);
+    plumb_json(words("synth --shape tiny --out tiny.gguf --type " + name)).success();
+    const Json tensors = plumb_json("inspect tiny.gguf").success()["tensors"];
+    EXPECT_EQ(text_of(tensors.items().at(0)["type"]), name);
+    const Json run = plumb_json("logits tiny.gguf --tokens 1,2 --out out.npy").success();
+    EXPECT_EQ(text_of(run["findings"]), "[]");
+  }
+  plumb_json("convert tiny.gguf --type q2_0 --out copy.gguf").failure("bad-usage");
+}
+
 TEST_F(Commands, ConvertWritesEveryType) {
   for (const std::string type : {"F32", "F16", "BF16", "Q8_0", "Q4_0"}) {
     const Json document =

@@ -87,6 +87,11 @@ Result<std::unique_ptr<OutputFile>> Conversion::create_file(uint64_t bytes) cons
   return file;
 }
 
+const TensorType& stored_type(const Model& model, const TensorSpec& spec,
+                              const Conversion& conversion) {
+  return tensor_type(fitting_type(wanted_type(model, spec, conversion), spec.columns));
+}
+
 Result<Metadata> describe_for_gguf(const Model& model, const Vocabulary* vocabulary,
                                    Findings& warnings) {
   Metadata metadata;
@@ -125,9 +130,9 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
   std::vector<OutgoingTensor> tensors = outgoing_rope_tensors(model.config.rope);
   Json::Array changed;
   for (const FusedTensor& fused : gguf_tensors(model)) {
-    const TensorType& wanted = wanted_type(model, fused.specs.front(), conversion);
-    const TensorType* type = &tensor_type(fitting_type(wanted, fused.specs.front().columns));
-    if (type != &wanted) changed.emplace_back(fused.name);
+    const TensorType* type = &stored_type(model, fused.specs.front(), conversion);
+    if (type != &wanted_type(model, fused.specs.front(), conversion))
+      changed.emplace_back(fused.name);
     const auto write = [&recoder, &model, type, fused](ByteSink& out) {
       std::vector<const Tensor*> parts;
       parts.reserve(fused.specs.size());

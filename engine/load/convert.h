@@ -20,6 +20,10 @@ struct Conversion {
   Result<std::unique_ptr<OutputFile>> create_file(uint64_t bytes) const;
 };
 
+// The type in which a GGUF file gets one of the model's tensors.
+const TensorType& stored_type(const Model& model, const TensorSpec& spec,
+                              const Conversion& conversion);
+
 // The keys of a model that did not come from GGUF. `vocabulary` may be null.
 Result<Metadata> describe_for_gguf(const Model& model, const Vocabulary* vocabulary,
                                    Findings& warnings);

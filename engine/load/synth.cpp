@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "base/strings.h"
+#include "quant/seeded_blocks.h"
 #include "tokenizer/byte_alphabet.h"
 
 namespace plumb {
@@ -45,6 +46,28 @@ class SeededWeights final : public ByteSource {
   uint64_t seed_;
   float mean_;
   float step_;
+};
+
+class SeededCodes final : public ByteSource {
+ public:
+  SeededCodes(const Tensor& tensor, uint64_t seed)
+      : blocks_(*tensor.type, seed, 1 / std::sqrt(static_cast<double>(tensor.columns))),
+        block_bytes_(tensor.type->block_bytes),
+        size_(tensor.bytes()) {}
+
+  std::string name() const override { return "synthetic weights"; }
+  uint64_t size() const override { return size_; }
+
+  // Tensors read whole blocks only.
+  Status read_at(uint64_t offset, std::span<std::byte> out) const override {
+    blocks_.fill(offset / block_bytes_, out);
+    return {};
+  }
+
+ private:
+  SeededBlocks blocks_;
+  uint64_t block_bytes_;
+  uint64_t size_;
 };
 
 std::string letters_and_digits(std::string_view name) {
@@ -148,6 +171,18 @@ Model synthetic_model(const NamedShape& named, uint64_t seed) {
                seeded_weights_for(spec, random_bits(seed, model.tensors.size()))});
   }
   return model;
+}
+
+void seed_unencodable(Model& model, const Conversion& conversion, uint64_t seed) {
+  uint64_t index = 0;
+  for (const TensorSpec& spec : model.stored_specs()) {
+    if (model.find(spec.key) == nullptr) continue;
+    const TensorType& type = stored_type(model, spec, conversion);
+    if (type.writable()) continue;
+    Tensor& tensor = model.tensors.at(spec.key);
+    tensor.type = &type;
+    tensor.source = std::make_shared<SeededCodes>(tensor, random_bits(seed, index++));
+  }
 }
 
 Vocabulary synthetic_vocabulary(uint64_t size) {

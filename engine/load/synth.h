@@ -4,8 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "model/model.h"
-#include "tokenizer/vocabulary.h"
+#include "load/convert.h"
 
 // Models with the config of a real one and seeded weights: as fast to run, and no download.
 namespace plumb {
@@ -27,6 +26,9 @@ SourcePtr seeded_weights(uint64_t count, uint64_t seed, float mean, float deviat
 
 // Its F32 weights are computed when they are read, from the seed and their place alone.
 Model synthetic_model(const NamedShape& named, uint64_t seed);
+
+// Gives seeded codes to the matrices that `conversion` stores in a type without an encoder.
+void seed_unencodable(Model& model, const Conversion& conversion, uint64_t seed);
 
 // Byte-level BPE: every byte, runs of letters, and BOS and EOS as the last two.
 Vocabulary synthetic_vocabulary(uint64_t size);

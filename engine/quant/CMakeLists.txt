@@ -1,3 +1,3 @@
 plumb_library(quant
-  SOURCES blocks.cpp encoders.cpp floats.cpp grouped_blocks.cpp tensor_type.cpp
+  SOURCES blocks.cpp encoders.cpp floats.cpp grouped_blocks.cpp seeded_blocks.cpp tensor_type.cpp
   USES base)

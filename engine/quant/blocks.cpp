@@ -82,12 +82,12 @@ const Coding q4_1{.unpack = unpack_q4_1, .has_mins = true, .numbers = {{0, 2}, {
 const Coding q5_0{.unpack = unpack_q5_0, .numbers = {{0, 2}, {2, 4}}, .encode = encode_q5_0, .file_type = 8};
 const Coding q5_1{.unpack = unpack_q5_1, .has_mins = true, .numbers = {{0, 2}, {2, 2}, {4, 4}}, .encode = encode_q5_1, .file_type = 9};
 const Coding q8_0{.unpack = unpack_q8_0, .numbers = {{0, 2}}, .encode = encode_q8_0, .file_type = 7};
-const Coding iq4_nl{.unpack = unpack_iq4_nl, .numbers = {{0, 2}}};
-const Coding mxfp4{.unpack = unpack_mxfp4};
-const Coding q1_0{.unpack = unpack_q1_0, .numbers = {{0, 2}}};
-const Coding q2_0{.unpack = unpack_q2_0, .numbers = {{0, 2}}};
-const Coding tq1_0{.unpack = unpack_tq1_0, .numbers = {{52, 2}}};
-const Coding tq2_0{.unpack = unpack_tq2_0, .numbers = {{64, 2}}};
+const Coding iq4_nl{.unpack = unpack_iq4_nl, .numbers = {{0, 2}}, .file_type = 25};
+const Coding mxfp4{.unpack = unpack_mxfp4, .file_type = 38};
+const Coding q1_0{.unpack = unpack_q1_0, .numbers = {{0, 2}}, .file_type = 40};
+const Coding q2_0{.unpack = unpack_q2_0, .numbers = {{0, 2}}, .file_type = 41};
+const Coding tq1_0{.unpack = unpack_tq1_0, .numbers = {{52, 2}}, .file_type = 36};
+const Coding tq2_0{.unpack = unpack_tq2_0, .numbers = {{64, 2}}, .file_type = 37};
 // clang-format on
 
 }  // namespace plumb::codings

@@ -62,12 +62,12 @@ void unpack_iq4_xs(const std::byte* b, IntegerBlock& out) {
 }  // namespace
 
 // clang-format off
-const Coding q2_k{.unpack = unpack_q2_k, .has_mins = true, .numbers = {{80, 2}, {82, 2}}};
-const Coding q3_k{.unpack = unpack_q3_k, .numbers = {{108, 2}}};
+const Coding q2_k{.unpack = unpack_q2_k, .has_mins = true, .numbers = {{80, 2}, {82, 2}}, .file_type = 10};
+const Coding q3_k{.unpack = unpack_q3_k, .numbers = {{108, 2}}, .file_type = 11};
 const Coding q4_k{.unpack = unpack_q4_k, .has_mins = true, .numbers = {{0, 2}, {2, 2}}, .encode = encode_q4_k, .file_type = 14};
 const Coding q5_k{.unpack = unpack_q5_k, .has_mins = true, .numbers = {{0, 2}, {2, 2}}, .encode = encode_q5_k, .file_type = 16};
 const Coding q6_k{.unpack = unpack_q6_k, .numbers = {{208, 2}}, .encode = encode_q6_k, .file_type = 18};
-const Coding iq4_xs{.unpack = unpack_iq4_xs, .numbers = {{0, 2}, {2, 2}}};
+const Coding iq4_xs{.unpack = unpack_iq4_xs, .numbers = {{0, 2}, {2, 2}}, .file_type = 30};
 // clang-format on
 
 }  // namespace plumb::codings

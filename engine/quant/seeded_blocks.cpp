@@ -1,0 +1,52 @@
+#include "quant/seeded_blocks.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "base/random.h"
+#include "quant/half.h"
+
+namespace plumb {
+
+SeededBlocks::SeededBlocks(const TensorType& type, uint64_t seed, double size)
+    : type_(type), seed_(seed), scale_(size / (scales_by_powers() ? 6 : size_of_codes())) {}
+
+void SeededBlocks::fill_codes(uint64_t index, std::span<std::byte> block) const {
+  for (size_t at = 0; at < block.size(); at += sizeof(uint64_t)) {
+    const uint64_t bits = random_bits(seed_, index * block.size() + at);
+    std::memcpy(&block[at], &bits, std::min(sizeof(bits), block.size() - at));
+  }
+}
+
+// The RMS of a block's weights with its scales set to 1, and at least 1.
+double SeededBlocks::size_of_codes() const {
+  std::vector<std::byte> block(type_.block_bytes);
+  fill_codes(0, block);
+  for (const Coding::Number& number : type_.coding->numbers) {
+    if (number.bytes == 2) store_u16(&block[number.offset], to_f16(1));
+  }
+  std::vector<float> values(type_.block_elements);
+  decode(type_, block.data(), values);
+  double squares = 0;
+  for (const double value : values) squares += value * value;
+  return std::max(1.0, std::sqrt(squares / type_.block_elements));
+}
+
+void SeededBlocks::fill(uint64_t first_block, std::span<std::byte> blocks) const {
+  for (size_t at = 0; at < blocks.size(); at += type_.block_bytes) {
+    const uint64_t index = first_block + at / type_.block_bytes;
+    fill_codes(index, blocks.subspan(at, type_.block_bytes));
+    if (scales_by_powers())
+      blocks[at] = static_cast<std::byte>(127 + std::ilogb(scale_) + index % 3);
+    for (const Coding::Number& number : type_.coding->numbers) {
+      if (number.bytes != 2) continue;
+      const double fraction = random_fraction(~seed_, index * type_.block_bytes + number.offset);
+      store_u16(&blocks[at + number.offset],
+                to_f16(static_cast<float>(scale_ * (4 * fraction - 2))));
+    }
+  }
+}
+
+}  // namespace plumb

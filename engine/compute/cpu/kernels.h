@@ -61,6 +61,9 @@ struct FieldRun {
 };
 struct PanelLayout {
   FieldRun runs[4];  // If empty, the rows are not interleaved.
+  // The 4-byte fields hold 2-bit codes, and are transposed as 4 by 4 of them, so that one shift
+  // brings four consecutive codes to the four bytes.
+  bool transposes_pairs = false;
 };
 
 struct MatrixKernels {

@@ -27,6 +27,19 @@ void gather_field(const std::byte* from, size_t row_bytes, std::byte* to) {
   }
 }
 
+// See PanelLayout::transposes_pairs. Done twice, it changes nothing.
+void transpose_pairs(std::byte* words, size_t count) {
+  for (size_t i = 0; i < count; ++i, words += sizeof(uint32_t)) {
+    uint32_t word = 0;
+    std::memcpy(&word, words, sizeof(word));
+    for (const auto& [mask, distance] : {std::pair(0x00CC00CCU, 6), std::pair(0x0000F0F0U, 12)}) {
+      const uint32_t differing = (word ^ word >> distance) & mask;
+      word ^= differing | differing << distance;
+    }
+    std::memcpy(words, &word, sizeof(word));
+  }
+}
+
 void pack_panel(const PanelLayout& layout, const std::byte* rows, size_t row_bytes,
                 std::byte* panel) {
   if (keeps_rows_whole(layout)) {
@@ -40,6 +53,7 @@ void pack_panel(const PanelLayout& layout, const std::byte* rows, size_t row_byt
       case 2: gather_field<2>(rows + offset, row_bytes, to); break;
       default: gather_field<1>(rows + offset, row_bytes, to); break;
     }
+    if (layout.transposes_pairs && bytes == 4) transpose_pairs(to, panel_rows);
   });
 }
 
@@ -59,6 +73,7 @@ void PackedMatrix::decode_row(size_t row, std::span<float> out) const {
     const std::byte* start = panel + type->bytes_for(column) * panel_rows;
     for_each_field(kernels.layout, type->bytes_for(count), [&](size_t offset, size_t bytes) {
       std::copy_n(start + offset * panel_rows + lane * bytes, bytes, &stored[offset]);
+      if (kernels.layout.transposes_pairs && bytes == 4) transpose_pairs(&stored[offset], 1);
     });
     decode(*type, stored.data(), out.subspan(column, count));
   }

@@ -97,10 +97,9 @@ struct Q1_0 : Codec<128, 18, 1, 2> {
 };
 
 struct Q2_0 : Codec<64, 18, 1, 3> {
-  static constexpr PanelLayout layout{{{2, 1}, {1, 16}}};
+  static constexpr PanelLayout layout{{{2, 1}, {4, 4}}, true};
   static SIMD_INLINE Ints quad(Block b, size_t k) {
-    const Ints twice = byte_at(b, 2 + k) | byte_at(b, 2 + k) << 12;
-    return (twice | twice << 6) & each_byte(3);
+    return moved(word_at(b, 2 + k / 4 * 4), k % 4 * 2, 0) & each_byte(3);
   }
 };
 

@@ -5,7 +5,7 @@
 
 #include "api/hardware.h"
 #include "base/limits.h"
-#include "chat/chat_template.h"
+#include "chat/message_ends.h"
 #include "cluster/request.h"
 #include "cluster/start.h"
 #include "generate/generate.h"
@@ -104,19 +104,22 @@ Status Session::chat(std::span<const plumbline::Message> messages,
   Conversation conversation;
   for (const auto& each : messages)
     conversation.messages.push_back(chat_message(each.role, each.content));
-  const std::vector<TokenId> ids =
-      TRY(encode_conversation(chat_template, std::move(conversation), *tokenizer_, call.findings));
-  return answer(ids, true, options, reply);
+  const RenderedChat chat = TRY(render_conversation(chat_template, conversation, vocabulary));
+  const std::vector<TokenId> ids = TRY(encode_rendered(chat, *tokenizer_, call.findings));
+  return answer(ids, true, options, reply,
+                message_ends(chat_template, conversation, chat, ids, *tokenizer_));
 }
 
 Status Session::answer(std::span<const TokenId> prompt, bool starts_text,
-                       const plumbline::GenerateOptions& options, plumbline::Reply& reply) {
+                       const plumbline::GenerateOptions& options, plumbline::Reply& reply,
+                       std::span<const uint64_t> message_ends) {
   TRY(check_range("temperature", options.temperature, 1e6));
   TRY(check_range("top_p", options.top_p, 1));
   Generation job{.prompt = prompt,
                  .steps = options.max_tokens,
                  .sampling = {options.temperature, options.top_k, options.top_p, options.seed},
-                 .reuses_cache = true};
+                 .reuses_cache = true,
+                 .message_ends = message_ends};
   std::vector<std::string> stops;
   if (!options.ignore_eos) {
     job.stop_tokens = tokenizer_->vocabulary().stop_tokens;

@@ -26,7 +26,8 @@ class Session {
 
  private:
   Status answer(std::span<const TokenId> prompt, bool starts_text,
-                const plumbline::GenerateOptions& options, plumbline::Reply& reply);
+                const plumbline::GenerateOptions& options, plumbline::Reply& reply,
+                std::span<const uint64_t> message_ends = {});
 
   std::string name_;
   std::unique_ptr<Tokenizer> tokenizer_;

@@ -42,7 +42,7 @@ class PlacementFlags : public FlagKinds {
         "--cache-type", request.cache_type,
         {{"f32", CacheType::f32}, {"f16", CacheType::f16}, {"q8_0", CacheType::q8_0}},
         "Type of the KV cache");
-    count("--snapshots", request.snapshots, 0, most_snapshots,
+    count("--snapshots", request.snapshots, 1, most_snapshots,
           "Points that a recurrent or sliding model can go back to, in each sequence (default: 6 "
           "to 16 in chat and serve, else 1)");
     std::vector<std::pair<std::string, std::string>> isas;

@@ -66,9 +66,10 @@ Result<Engines> start_for_many(const ModelBundle& bundle, Options options, Conso
   uint64_t& sequences = options.placement.sequences;
   for (sequences = options.parallel.value_or(default_parallel);; sequences /= 2) {
     Result<Engines> engines = start_engines(bundle, {1}, options, console);
-    if (engines.ok() || engines.finding().code != Code::insufficient_memory || sequences == 1) {
-      return engines;
-    }
+    if (engines.ok() || sequences == 1) return engines;
+    // A GPU also limits the size of one buffer, and a layer's slots share theirs.
+    const Code code = engines.finding().code;
+    if (code != Code::insufficient_memory && code != Code::limit_exceeded) return engines;
     if (!options.parallel) continue;
     Finding refusal = engines.finding();
     refusal.add_evidence("parallel", sequences);

@@ -93,8 +93,9 @@ Status Replay::run(std::span<const TokenId> ids, std::span<const uint64_t> wante
 
 Status Replay::run_from(uint64_t start, std::span<const TokenId> ids,
                         std::span<const uint64_t> wanted, const LogitsSink& sink) const {
+  const WantedSnapshot before_wanted[] = {{wanted.front()}};
   const Feed feed[] = {
-      {0, start, ids.first(wanted.back() + 1).subspan(start), wanted, wanted.first(1)}};
+      {0, start, ids.first(wanted.back() + 1).subspan(start), wanted, before_wanted}};
   return engine_->evaluate_together(
       feed, [&](size_t, uint64_t position, auto logits) { return sink(position, logits); });
 }

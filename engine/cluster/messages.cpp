@@ -74,7 +74,8 @@ bool is_sound(const Assignment& assignment, size_t rank, size_t nodes) {
          within(settings.context, 1, limits::context) &&
          within(settings.batch, 1, settings.context) &&
          within(settings.sequences, 1, most_sequences) && settings.snapshots <= most_snapshots &&
-         settings.cache_type <= CacheType::q8_0 && settings.precision <= Precision::exact;
+         settings.kept_windows <= all_windows && settings.cache_type <= CacheType::q8_0 &&
+         settings.precision <= Precision::exact;
 }
 
 bool is_sound(std::span<const Batch> batches, const PassSettings& settings,

@@ -70,10 +70,22 @@ struct Job {
     return true;
   }
 
+  // Snapshots only save time, so the default number gives way. A server first gives up slots.
+  bool try_fewer_snapshots(const Finding& refusal) {
+    const std::optional<uint64_t> fitting = refusal.evidence["would_fit"]["snapshots"].count();
+    if (!fitting || request.snapshots || request.sequences != 1) return false;
+    request.snapshots = fitting;
+    notify(note(Code::insufficient_memory,
+                "there is room for fewer snapshots than usual, so prompts may reuse less",
+                {{"snapshots", *fitting}}, "lower --ctx to make room for more"));
+    return true;
+  }
+
   Result<LoadedModel> load() {
     while (true) {
       Result<LoadedModel> loaded = load_once();
-      if (loaded.ok() || !try_recover(loaded.finding())) return loaded;
+      if (loaded.ok() || !(try_fewer_snapshots(loaded.finding()) || try_recover(loaded.finding())))
+        return loaded;
     }
   }
 

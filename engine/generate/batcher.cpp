@@ -32,17 +32,20 @@ void want(std::vector<uint64_t>& wanted, uint64_t first, uint64_t end) {
   std::iota(wanted.begin(), wanted.end(), first);
 }
 
-// The ends of pages and messages; the end of the prompt, and before its last token, which has to
-// run if the same prompt comes again; and where it left the cached one.
-std::vector<uint64_t> likely_branches(const Generation& job, uint64_t matching) {
+// Where later prompts may branch off this one. `matching` is where it leaves the cached ones.
+std::vector<WantedSnapshot> likely_branches(const Generation& job, uint64_t matching) {
+  using enum SnapshotKind;
   if (!job.reuses_cache) return {};
-  std::vector<uint64_t> positions(job.message_ends.begin(), job.message_ends.end());
-  // Not after the last message, so that its snapshot stays among the newest.
-  const uint64_t paged = positions.empty() ? job.prompt.size() : positions.back();
-  for (uint64_t end = page_positions; end < paged; end += page_positions) positions.push_back(end);
-  positions.insert(positions.end(),
-                   {std::min(matching, paged), job.prompt.size() - 1, job.prompt.size()});
-  return positions;
+  const uint64_t size = job.prompt.size();
+  // If the same prompt comes again, its last token has to run.
+  std::vector<WantedSnapshot> all = {
+      {matching, branch}, {size - 1, prompt_end}, {size, prompt_end}};
+  for (uint64_t end = page_positions; end < size; end += page_positions) all.push_back({end, page});
+  for (const uint64_t end : job.message_ends) all.push_back({end, message});
+  if (!job.message_ends.empty())
+    all.insert(all.end(),
+               {{job.message_ends.front(), branch}, {job.message_ends.back(), next_turn}});
+  return all;
 }
 
 }  // namespace
@@ -81,18 +84,18 @@ uint32_t Batcher::source_for(const Generation& job, uint32_t own) const {
 }
 
 // Prefers a slot whose cached tokens the prompt continues, then an empty one, then the least
-// recently used, so that a short common prefix does not evict a whole conversation. Clients can
-// observe which slot was taken, so the choice may depend on tokens only through matching_tokens().
+// recently used, so that a common prefix, which can be shared, does not evict a conversation.
+// Clients can observe which slot was taken, so the choice may depend on tokens only through
+// matching_tokens().
 uint32_t Batcher::slot_for(const Generation& job) const {
   uint32_t best = 0;
   std::optional<std::tuple<uint64_t, bool, uint64_t>> best_merit;
   for (uint32_t i = 0; i < slots_.size(); ++i) {
     if (slots_[i].taken_by != nullptr) continue;
     const CachedPrompt& cached = slots_[i].cached;
-    const uint64_t held = job.client ? cached.size() : engine_.tokens_of(i).size();
+    const uint64_t held = job.client ? cached.end_of_last_message() : engine_.tokens_of(i).size();
     const uint64_t shared = matching_tokens(job, i);
-    const bool continues = 2 * shared >= std::min<uint64_t>(job.prompt.size(), held) ||
-                           (job.client && shared >= cached.end_of_last_message());
+    const bool continues = shared >= std::min<uint64_t>(job.prompt.size(), held);
     const std::tuple merit(continues ? shared : 0, cached.is_empty(), turns_ - slots_[i].turn);
     if (best_merit && merit <= *best_merit) continue;
     best = i;
@@ -110,6 +113,10 @@ void Batcher::add(Sequence& seq) {
   Slot& slot = slots_[index];
   const uint32_t source = source_for(job, index);
   const uint64_t matching = matching_tokens(job, source);
+  uint64_t longest_match = 0;
+  for (uint32_t i = 0; i < slots_.size(); ++i)
+    longest_match = std::max(longest_match, matching_tokens(job, i));
+  slot.snapshots = likely_branches(job, longest_match);
   slot.done = seq.reused_tokens = engine_.resume(index, source, reusable_tokens(job, source));
   slot.draft_reusable =
       std::min(slots_[source].draft_reusable, job.client ? slot.done : UINT64_MAX);
@@ -119,7 +126,6 @@ void Batcher::add(Sequence& seq) {
       draft_.engine->resume(index, source, std::min(slot.draft_reusable, slot.done));
   }
   slot.cached.replace(job, matching);
-  slot.snapshots = likely_branches(job, matching);
   slot.taken_by = &seq;
   slot.turn = ++turns_;
   slot.guesses = std::min(first_guesses, draft_.most_tokens);

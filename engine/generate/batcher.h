@@ -33,9 +33,9 @@ class Batcher {
     CachedPrompt cached;
     // Beyond this, the draft model's cache may hold another client's tokens.
     uint64_t draft_reusable = UINT64_MAX;
-    std::vector<TokenId> ids;         // The tokens to run in this step.
-    std::vector<uint64_t> wanted;     // The positions whose logits it needs.
-    std::vector<uint64_t> snapshots;  // Where a later prompt may branch off this one.
+    std::vector<TokenId> ids;               // The tokens to run in this step.
+    std::vector<uint64_t> wanted;           // The positions whose logits it needs.
+    std::vector<WantedSnapshot> snapshots;  // Where a later prompt may branch off this one.
   };
 
   uint64_t matching_tokens(const Generation& job, uint32_t slot) const;

@@ -16,7 +16,6 @@ class CachedPrompt {
   static constexpr uint64_t block_tokens = 256;
 
   bool is_empty() const { return tokens_.empty(); }
-  uint64_t size() const { return tokens_.size(); }
   uint64_t end_of_last_message() const { return end_of_last_message_; }
 
   // The last checkpoint up to which the prompt agrees; 0 for another client.

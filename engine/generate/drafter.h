@@ -24,8 +24,8 @@ struct DraftRequest {
   Sequence* seq;
   uint32_t sequence;
   uint64_t count;
-  uint64_t reusable_tokens;             // At most this many tokens of the draft's cache are reused.
-  std::span<const uint64_t> snapshots;  // As the target model takes them in the prompt.
+  uint64_t reusable_tokens;  // At most this many tokens of the draft's cache are reused.
+  std::span<const WantedSnapshot> snapshots;  // As the target model takes them in the prompt.
 };
 
 // Appends up to `count` draft tokens to each sequence. Each is sampled with the random number that

@@ -85,8 +85,9 @@ Status Engine::evaluate_together(std::span<const Feed> feeds, const FeedSink& si
   for (const Feed& feed : feeds) {
     const uint32_t sequence = feed.sequence;
     states_.resume(sequence, sequence, feed.start);
-    for (const uint64_t position : feed.snapshots) states_.want_snapshot(sequence, position);
-    if (feed.guesses_from) states_.want_snapshot(sequence, *feed.guesses_from, true);
+    for (const WantedSnapshot& wanted : feed.snapshots) states_.want_snapshot(sequence, wanted);
+    if (feed.guesses_from)
+      states_.want_snapshot(sequence, {*feed.guesses_from, SnapshotKind::guesses});
     tokens_[sequence].resize(feed.start);
     tokens_[sequence].insert(tokens_[sequence].end(), feed.ids.begin(), feed.ids.end());
   }

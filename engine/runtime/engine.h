@@ -22,7 +22,7 @@ struct Feed {
   std::span<const TokenId> ids;
   std::span<const uint64_t> wanted;
   // Lengths that the sequence may go back to later, for layers that cannot go back just anywhere.
-  std::span<const uint64_t> snapshots = {};
+  std::span<const WantedSnapshot> snapshots = {};
   std::optional<uint64_t> guesses_from = {};  // The same, for draft tokens that may be rejected.
 };
 

@@ -9,6 +9,7 @@ constexpr uint64_t logits_batch = 24;
 
 constexpr uint64_t most_sequences = 256;
 constexpr uint64_t most_snapshots = 1024;
+constexpr uint64_t all_windows = limits::context;
 
 // What all shards of a forward pass have to agree on.
 struct PassSettings {
@@ -19,8 +20,9 @@ struct PassSettings {
   bool any_gpu = false;    // GPUs take f32 inputs, so no shard may send quantized activations.
   uint64_t sequences = 1;  // Each may have `context` positions.
   uint64_t snapshots = 1;  // For each sequence: see SequenceStates.
-  bool keeps_all_positions =
-      false;  // In sliding layers too, so that a replay can widen the window.
+  // What sliding layers keep for snapshots, beyond the live window. Snapshots that lie close
+  // together share one. A replay asks for all, so that it can widen the window.
+  uint64_t kept_windows = 1;
 };
 
 }  // namespace plumb

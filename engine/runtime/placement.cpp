@@ -85,7 +85,9 @@ Result<Placement> settle_placement(const ModelConfig& config, const PlacementReq
   placement.sequences = request.sequences;
   placement.snapshots = request.snapshots.value_or(
       request.reuses_prompts ? snapshots_for_reuse(ModelNeeds(config)) : 1);
-  placement.keeps_all_positions = request.keeps_all_positions;
+  placement.kept_windows = request.keeps_all_positions
+                               ? all_windows
+                               : request.snapshots.value_or(request.reuses_prompts ? 2 : 1);
   placement.split = request.split.value_or(Split::rows);
   return placement;
 }

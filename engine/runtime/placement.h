@@ -98,13 +98,19 @@ struct Placement {
   bool any_gpu = false;           // On any node.
   uint64_t sequences = 1;
   uint64_t snapshots = 1;
-  bool keeps_all_positions = false;
+  uint64_t kept_windows = 1;
 
   Backend backend(size_t shard) const { return backends.empty() ? Backend() : backends[shard]; }
 
   PassSettings settings() const {
-    return {std::min(batch, context), context, cache_type, precision, any_gpu, sequences, snapshots,
-            keeps_all_positions};
+    return {std::min(batch, context),
+            context,
+            cache_type,
+            precision,
+            any_gpu,
+            sequences,
+            snapshots,
+            kept_windows};
   }
   std::vector<std::string> node_names() const;
 };

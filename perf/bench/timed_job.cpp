@@ -23,7 +23,8 @@ TimedJob::TimedJob(Engine& engine, uint64_t vocabulary, const Configuration& con
 
 Status TimedJob::warm_up(uint64_t passes) {
   // Every repeat goes back to the depth, which must not cost a rerun.
-  const Feed feed[] = {{0, 0, std::span(ids_).first(config_.depth), {}, {&config_.depth, 1}}};
+  const WantedSnapshot at_depth[] = {{config_.depth}};
+  const Feed feed[] = {{0, 0, std::span(ids_).first(config_.depth), {}, at_depth}};
   TRY(engine_.evaluate_together(feed, nullptr));
   for (uint64_t i = 0; i < passes; ++i) {
     TRY(time_passes(config_.prompt_tokens, config_.prompt_tokens));

@@ -68,6 +68,22 @@ TEST_P(Large, AMatrixOfMoreThanOneBinding) {
   expect_every_row_in_its_place(8300, 4096, GetParam() == vulkan::CopyPath::staged ? 1 : batch);
 }
 
+// Each head's keys take 48 MiB. With one position to attend to, the result is its value.
+TEST_P(Large, ACacheOfMoreThanOneBinding) {
+  constexpr uint64_t head_size = 64;
+  const auto device = open();
+  const auto cache = must(device->make_cache({{0, 3}, head_size, 256, CacheType::f32, 768}));
+  const std::vector<float> values = seeded_floats(3 * head_size, 1);
+  const auto heads = filled_buffer(*device, values, values.size());
+  const auto out = must(device->make_buffer(1, values.size()));
+  const uint32_t first[] = {0};
+  device->store(*cache, {{767}, {{{0, 1}}}}, *heads, *heads, first);
+  device->copy_page(*cache, {767, 5});
+  device->attend(*out, *heads, {{0, 3}}, *cache, {{5}, {{{0, 1}}}}, first);
+  const std::vector<float> found = contents(*device, *out, 1, values.size());
+  for (size_t i = 0; i < values.size(); ++i) EXPECT_FLOAT_EQ(found[i], values[i]) << i;
+}
+
 // These are cut into pieces on every device.
 TEST_P(Large, AMatrixOfMoreRowsThanOneDispatchStarts) {
   expect_every_row_in_its_place((1 << 18) + 100, 32,

@@ -25,6 +25,7 @@ std::optional<uint64_t> largest_fitting(Problem problem, uint64_t PassSettings::
     problem.settings.batch = batch;
     problem.settings.*setting = value;
     problem.settings.batch = std::min(problem.settings.batch, problem.settings.context);
+    if (setting == &PassSettings::snapshots) problem.settings.kept_windows = value;
     return would_fit(problem);
   };
   uint64_t too_large = problem.settings.*setting;
@@ -102,6 +103,9 @@ Remedies remedies_for(const Problem& problem) {
   }
   if (const auto batch = largest_fitting(problem, &PassSettings::batch, 1)) {
     remedies.add("batch", *batch, fmt::format("--batch {}", *batch));
+  }
+  if (const auto snapshots = largest_fitting(problem, &PassSettings::snapshots, 1)) {
+    remedies.add("snapshots", *snapshots, fmt::format("--snapshots {}", *snapshots));
   }
   if (const auto cache = smaller_cache(problem)) {
     const std::string_view name = cache_type_name(*cache);

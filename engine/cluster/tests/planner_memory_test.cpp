@@ -256,7 +256,8 @@ MemoryNeed need_at_32k(const Model& model, CacheType cache) {
   problem.settings = {.batch = 512,
                       .context = 32768,
                       .cache_type = cache,
-                      .snapshots = snapshots_for_reuse(problem.profile.needs())};
+                      .snapshots = snapshots_for_reuse(problem.profile.needs()),
+                      .kept_windows = 2};
   return assess(problem, {0}, Split::rows, {1}).nodes[0].need;
 }
 

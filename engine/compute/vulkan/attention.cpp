@@ -23,8 +23,8 @@ uint64_t words_of_a_head(const CacheShape& shape) {  // At one position.
          (shape.type == CacheType::q8_0 ? divide_up(quads, 8) : 0);
 }
 
-uint64_t bytes_of_keys(const CacheShape& shape) {
-  return 4 * words_of_a_head(shape) * shape.kv_heads.size() * shape.capacity();
+uint64_t key_bytes_of_a_head(const CacheShape& shape) {
+  return 4 * words_of_a_head(shape) * shape.capacity();
 }
 
 }  // namespace
@@ -42,19 +42,24 @@ Status Context::check_cache(const CacheShape& shape) const {
     return fault(Code::limit_exceeded, "the context is too long for a software device",
                  {{"context", shape.positions}, {"limit", most_positions}}, "lower --ctx");
   }
-  return check_buffer(bytes_of_keys(shape));
+  return check_buffer(shape.kv_heads.empty() ? 0 : key_bytes_of_a_head(shape));
 }
 
 Result<std::unique_ptr<KvCache>> Attention::make_cache(const CacheShape& shape) {
   TRY(context_.check_cache(shape));
   auto cache = std::make_unique<GpuCache>();
-  cache->shape = shape;
-  cache->keys = TRY(arena_.take(bytes_of_keys(shape)));
-  cache->values = TRY(arena_.take(bytes_of_keys(shape)));
+  const uint64_t step = context_.largest_binding() / key_bytes_of_a_head(shape);
+  for (uint64_t head = shape.kv_heads.begin; head < shape.kv_heads.end; head += step) {
+    CacheShape own = shape;
+    own.kv_heads = {head, std::min(head + step, shape.kv_heads.end)};
+    const uint64_t bytes = own.kv_heads.size() * key_bytes_of_a_head(shape);
+    const Span keys = TRY(arena_.take(bytes));
+    cache->pieces.push_back({own, keys, TRY(arena_.take(bytes))});
+  }
   return cache;
 }
 
-void Attention::store(const GpuCache& cache, const GpuBuffer& keys, const GpuBuffer& values,
+void Attention::store(const GpuCache::Piece& cache, const GpuBuffer& keys, const GpuBuffer& values,
                       Span list, CachedRun run, std::span<const uint32_t> positions) {
   const Range heads = cache.shape.kv_heads;
   const uint64_t quads = heads.size() * divide_up(cache.shape.head_size, 4);
@@ -65,7 +70,7 @@ void Attention::store(const GpuCache& cache, const GpuBuffer& keys, const GpuBuf
                    {divide_up(quads, group_threads), run.tokens.size(), 2});
 }
 
-void Attention::copy_page(const GpuCache& cache, PageCopy copy) {
+void Attention::copy_page(const GpuCache::Piece& cache, PageCopy copy) {
   const uint64_t words = words_of_a_head(cache.shape) * page_positions;
   for (const Span& span : {cache.keys, cache.values}) {
     const auto page = [&](uint32_t index) {
@@ -77,10 +82,12 @@ void Attention::copy_page(const GpuCache& cache, PageCopy copy) {
 }
 
 void Attention::attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHeads heads,
-                       const GpuCache& cache, Span list, CachedRun run,
+                       const GpuCache::Piece& cache, Span list, CachedRun run,
                        std::span<const uint32_t> positions) {
   constexpr uint64_t products_at_once = uint64_t{1} << 33;  // Well within a driver's timeout.
-  if (positions.empty() || heads.heads.empty()) return;
+  const Range readers = cache.shape.kv_heads.scaled(heads.per_kv_head);
+  heads.heads = {std::max(heads.heads.begin, readers.begin),
+                 std::min(heads.heads.end, readers.end)};
   const uint64_t room = pages_for(cache.shape.positions);
   const uint64_t end = uint64_t{std::ranges::max(positions)} + 1;
   const auto dispatch = [&](AttendPart part, Span from, Span to, Range tokens, uint64_t spans) {

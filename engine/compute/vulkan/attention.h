@@ -14,11 +14,12 @@ class Attention {
 
   Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape);
 
-  void store(const GpuCache& cache, const GpuBuffer& keys, const GpuBuffer& values, Span list,
-             CachedRun run, std::span<const uint32_t> positions);
-  void copy_page(const GpuCache& cache, PageCopy copy);
+  void store(const GpuCache::Piece& cache, const GpuBuffer& keys, const GpuBuffer& values,
+             Span list, CachedRun run, std::span<const uint32_t> positions);
+  void copy_page(const GpuCache::Piece& cache, PageCopy copy);
   void attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHeads heads,
-              const GpuCache& cache, Span list, CachedRun run, std::span<const uint32_t> positions);
+              const GpuCache::Piece& cache, Span list, CachedRun run,
+              std::span<const uint32_t> positions);
 
  private:
   Context& context_;

@@ -42,9 +42,13 @@ struct GpuMatrix final : Matrix {
 };
 
 struct GpuCache final : KvCache {
-  CacheShape shape;
-  Span keys;
-  Span values;
+  struct Piece {  // As many heads as can be bound at once.
+    CacheShape shape;
+    Span keys;
+    Span values;
+  };
+
+  std::vector<Piece> pieces;
 };
 
 struct GpuRoutes final : Routes {

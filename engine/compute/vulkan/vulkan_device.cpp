@@ -186,18 +186,20 @@ class VulkanDevice final : public Device {
   void store(KvCache& cache, const PageTables& tables, const Buffer& keys, const Buffer& values,
              std::span<const uint32_t> positions) override {
     for_each_run(tables, positions, [&](Span list, CachedRun run, auto of_run) {
-      attention_.store(on_gpu(cache), on_gpu(keys), on_gpu(values), list, run, of_run);
+      for (const GpuCache::Piece& piece : on_gpu(cache).pieces)
+        attention_.store(piece, on_gpu(keys), on_gpu(values), list, run, of_run);
     });
   }
 
   void copy_page(KvCache& cache, PageCopy copy) override {
-    attention_.copy_page(on_gpu(cache), copy);
+    for (const GpuCache::Piece& piece : on_gpu(cache).pieces) attention_.copy_page(piece, copy);
   }
 
   void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
               const PageTables& tables, std::span<const uint32_t> positions) override {
     for_each_run(tables, positions, [&](Span list, CachedRun run, auto of_run) {
-      attention_.attend(on_gpu(out), on_gpu(queries), heads, on_gpu(cache), list, run, of_run);
+      for (const GpuCache::Piece& piece : on_gpu(cache).pieces)
+        attention_.attend(on_gpu(out), on_gpu(queries), heads, piece, list, run, of_run);
     });
   }
 

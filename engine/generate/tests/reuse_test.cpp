@@ -97,6 +97,38 @@ TEST_P(Reuse, TheNextTurnAndUndoRunOnlyWhatIsNew) {
   EXPECT_EQ(answer(batcher, job_for(instead, 5, ends)), instead.size() - history.size());
 }
 
+TEST_P(Reuse, ASystemPromptOutlastsLongMessages) {
+  Placement placement = placed(1);
+  placement.snapshots = 6;
+  Engine engine(counting(model, placement, tokens_run), model.config);
+  Batcher batcher(engine);
+  const uint64_t ends[] = {700, 3697, 3698};
+  for (const uint64_t seed : {2, 3})
+    EXPECT_EQ(answer(batcher, job_for(words(700, 1) + words(3000, seed), 1, ends)),
+              seed == 2 ? 3700U : 3000U);
+}
+
+TEST_P(Reuse, ASingleSnapshotServesTheNextTurn) {
+  Placement placement = placed(1);
+  placement.snapshots = placement.kept_windows = 1;
+  Engine engine(counting(model, placement, tokens_run), model.config);
+  Batcher batcher(engine);
+  const Tokens question = words(300, 1);
+  const uint64_t ends[] = {100, 298, 300};
+  answer(batcher, job_for(question + Tokens{3, 4}, 5, ends));
+  EXPECT_EQ(answer(batcher, job_for(question + Tokens(9, 5), 5)), 9U);
+}
+
+TEST_P(Reuse, ConversationsWithOneSystemPromptKeepTheirOwnSlots) {
+  Engine engine(counting(model, placed(2), tokens_run), model.config);
+  Batcher batcher(engine);
+  const Tokens system = words(300, 1);
+  const uint64_t ends[] = {300, 320};
+  for (const uint64_t seed : {2, 3}) answer(batcher, job_for(system + words(20, seed), 2, ends));
+  for (const uint64_t seed : {2, 3})
+    EXPECT_EQ(answer(batcher, job_for(system + words(20, seed) + Tokens(9, 5), 2, ends)), 9U);
+}
+
 TEST_P(Reuse, APromptBranchesOffASequenceThatIsStillRunning) {
   for (const Split split : {Split::rows, Split::layers}) {
     Engine engine(counting(model, placed(3, split), tokens_run), model.config);

@@ -44,7 +44,6 @@ void AttentionConfig::declare(BlockSpec& block) const {
   block.bias();
 
   block.kv_cache = {kv_split(), window};
-  // Queries, keys, values, the heads' outputs, and their gates.
   block.scratch = {{query_width()}, {kv_width()}, {kv_width()}, {query_width()}};
   if (output_gate) block.scratch.push_back({query_width()});
   block.gathered = {{query_width()}};

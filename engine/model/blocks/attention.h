@@ -8,6 +8,9 @@ namespace plumb {
 
 // Grouped-query attention with rope.
 struct AttentionConfig {
+  // Its scratch buffers, in the order in which it declares them.
+  enum Scratch : uint8_t { queries, keys, values, outputs, gates };
+
   uint64_t heads = 0;
   uint64_t kv_heads = 0;
   uint64_t head_size = 0;

@@ -10,6 +10,10 @@ namespace plumb {
 struct DeltaNetConfig {
   static constexpr uint64_t state_tile = 32;  // A state's value axis is padded to whole tiles.
 
+  // Its scratch buffers and states, in the order in which it declares them.
+  enum Scratch : uint8_t { queries, keys, values, gates, betas, alphas, outputs };
+  enum State : uint8_t { query_history, key_history, value_history, matrices };
+
   uint64_t key_heads = 0;
   uint64_t value_heads = 0;
   uint64_t key_size = 0;

@@ -17,6 +17,9 @@ struct DenseConfig {
 
 // A mixture of such blocks, of which a softmax router picks a few for each token.
 struct MoeConfig {
+  // Its scratch buffers, in the order in which it declares them.
+  enum Scratch : uint8_t { hidden, shared_hidden, shared_weight };
+
   Experts experts;
   uint64_t d_ffn = 0;  // Of each expert.
   Activation activation = Activation::silu;

@@ -3,13 +3,11 @@
 namespace plumb {
 namespace {
 
-enum AttentionScratch : uint8_t { query_rows, key_rows, value_rows, head_rows, gate_rows };
-
 // q, k, v = W norm(x), with q and k rotated.
 Status project_qkv(const AttentionConfig& attention, const Step& s) {
-  Buffer& q = s.scratch(query_rows);
-  Buffer& k = s.scratch(key_rows);
-  Buffer& v = s.scratch(value_rows);
+  Buffer& q = s.scratch(AttentionConfig::queries);
+  Buffer& k = s.scratch(AttentionConfig::keys);
+  Buffer& v = s.scratch(AttentionConfig::values);
   const Range heads = s.share.heads_of(attention.query_split());
   const Range kv_heads = s.share.heads_of(attention.kv_split());
   const auto tap_both = [&](TapPoint of_queries, TapPoint of_keys) -> Status {
@@ -19,7 +17,8 @@ Status project_qkv(const AttentionConfig& attention, const Step& s) {
 
   std::vector<Projection> all = {
       {q, s.matrix(Role::query)}, {k, s.matrix(Role::key)}, {v, s.matrix(Role::value)}};
-  if (attention.output_gate) all.push_back({s.scratch(gate_rows), s.matrix(Role::attention_gate)});
+  if (attention.output_gate)
+    all.push_back({s.scratch(AttentionConfig::gates), s.matrix(Role::attention_gate)});
   s.device.project(all, s.normed());
   TRY(tap_both(TapPoint::q, TapPoint::k));
   TRY(s.tap(TapPoint::v, v, attention.kv_width()));
@@ -39,16 +38,17 @@ Status project_qkv(const AttentionConfig& attention, const Step& s) {
 
 // x += W (softmax(q K^T / sqrt(d)) V * sigmoid(gate))
 Status forward(const AttentionConfig& attention, Step& s) {
-  Buffer& q = s.scratch(query_rows);
-  Buffer& out = s.scratch(head_rows);
-  Buffer* gates = attention.output_gate ? &s.scratch(gate_rows) : nullptr;
+  Buffer& q = s.scratch(AttentionConfig::queries);
+  Buffer& out = s.scratch(AttentionConfig::outputs);
+  Buffer* gates = attention.output_gate ? &s.scratch(AttentionConfig::gates) : nullptr;
   KvCache& cache = *s.memory->cache;
   const PagedAccess& paged = s.memory->slides ? s.batch.sliding : s.batch.full;
   const RowSplit split = attention.query_split();
 
   TRY(project_qkv(attention, s));
   for (const PageCopy copy : paged.copies) s.device.copy_page(cache, copy);
-  s.device.store(cache, paged.tables, s.scratch(key_rows), s.scratch(value_rows), s.positions);
+  s.device.store(cache, paged.tables, s.scratch(AttentionConfig::keys),
+                 s.scratch(AttentionConfig::values), s.positions);
   std::optional<PageTables> of_wanted;
   if (s.drop_unwanted({&q, gates})) of_wanted = paged.tables.keeping(s.batch.wanted);
   if (s.tokens() == 0) return {};

@@ -4,13 +4,13 @@ namespace plumb {
 
 // q, k, v = silu(conv(W norm(x))); S = a S + beta (v - a S k) k^T; x += W (norm(S q) * silu(z))
 Status forward(const DeltaNetConfig& delta, Step& s) {
-  Buffer& q = s.scratch(0);
-  Buffer& k = s.scratch(1);
-  Buffer& v = s.scratch(2);
-  Buffer& z = s.scratch(3);
-  Buffer& beta = s.scratch(4);
-  Buffer& alpha = s.scratch(5);
-  Buffer& out = s.scratch(6);
+  Buffer& q = s.scratch(DeltaNetConfig::queries);
+  Buffer& k = s.scratch(DeltaNetConfig::keys);
+  Buffer& v = s.scratch(DeltaNetConfig::values);
+  Buffer& z = s.scratch(DeltaNetConfig::gates);
+  Buffer& beta = s.scratch(DeltaNetConfig::betas);
+  Buffer& alpha = s.scratch(DeltaNetConfig::alphas);
+  Buffer& out = s.scratch(DeltaNetConfig::outputs);
   const auto& states = s.memory->states;
   const Range key_heads = s.share.heads_of(delta.by_key_heads(delta.key_width()));
   const Range key_columns = key_heads.scaled(delta.key_size);
@@ -21,17 +21,18 @@ Status forward(const DeltaNetConfig& delta, Step& s) {
       {v, s.matrix(Role::delta_value)},   {z, s.matrix(Role::delta_gate)},
       {beta, s.matrix(Role::delta_beta)}, {alpha, s.matrix(Role::delta_alpha)}};
   s.device.project(projections, s.normed());
-  const Convolution convolutions[] = {{q, key_columns, s.table(Role::query_filter), *states[0]},
-                                      {k, key_columns, s.table(Role::key_filter), *states[1]},
-                                      {v, value_columns, s.table(Role::value_filter), *states[2]}};
+  const Convolution convolutions[] = {
+      {q, key_columns, s.table(Role::query_filter), *states[DeltaNetConfig::query_history]},
+      {k, key_columns, s.table(Role::key_filter), *states[DeltaNetConfig::key_history]},
+      {v, value_columns, s.table(Role::value_filter), *states[DeltaNetConfig::value_history]}};
   s.device.convolve(convolutions, s.batch.recurrent);
   TRY(s.tap(TapPoint::delta_conv,
             {{q, delta.key_width()}, {k, delta.key_width()}, {v, delta.value_width}}));
-  s.device.delta_rule(
-      out,
-      {delta, key_heads, q, k, v, z, beta, alpha, s.table(Role::decay_rate),
-       s.table(Role::decay_bias), s.table(Role::delta_norm), s.config.norm_epsilon, *states[3]},
-      s.batch.recurrent);
+  s.device.delta_rule(out,
+                      {delta, key_heads, q, k, v, z, beta, alpha, s.table(Role::decay_rate),
+                       s.table(Role::decay_bias), s.table(Role::delta_norm), s.config.norm_epsilon,
+                       *states[DeltaNetConfig::matrices]},
+                      s.batch.recurrent);
   s.drop_unwanted({&out});
   if (s.tokens() == 0) return {};
 

@@ -14,7 +14,9 @@ uint64_t common_input_block(const Device& device, std::span<const Expert> expert
 }
 
 // hidden = activation(gate norm(x)) * up norm(x) * sigmoid(router norm(x))
-Status run_shared_glu(const MoeConfig& mixture, Buffer& hidden, Buffer& weight, const Step& s) {
+Status run_shared_glu(const MoeConfig& mixture, const Step& s) {
+  Buffer& hidden = s.scratch(MoeConfig::shared_hidden);
+  Buffer& weight = s.scratch(MoeConfig::shared_weight);
   const RowSplit split = RowSplit::wide_blocks(mixture.d_shared);
   const Projection router[] = {{weight, s.matrix(Role::shared_router)}};
   s.device.project(router, s.normed());
@@ -39,7 +41,7 @@ Status forward(const DenseConfig& dense, Step& s) {
 
 // The same for each expert that the router picks, times its weight. Every shard runs the router.
 Status forward(const MoeConfig& mixture, Step& s) {
-  Buffer& hidden = s.scratch(0);
+  Buffer& hidden = s.scratch(MoeConfig::hidden);
   Routes& routes = *s.memory->routes;
   const std::span<const Expert> experts = s.weights->experts;
   s.device.route(routes, s.matrix(Role::router), s.normed());
@@ -47,9 +49,10 @@ Status forward(const MoeConfig& mixture, Step& s) {
   TRY(s.exchange.gather(hidden, s.tokens() * mixture.experts.used,
                         RowSplit::wide_blocks(mixture.d_ffn),
                         common_input_block(s.device, experts)));
-  if (mixture.d_shared != 0) TRY(run_shared_glu(mixture, s.scratch(1), s.scratch(2), s));
+  if (mixture.d_shared != 0) TRY(run_shared_glu(mixture, s));
   s.device.expert_project_add(s.x(), experts, routes, hidden);
-  if (mixture.d_shared != 0) return s.add_projection(Role::shared_down, s.scratch(1));
+  if (mixture.d_shared != 0)
+    return s.add_projection(Role::shared_down, s.scratch(MoeConfig::shared_hidden));
   return s.exchange.gather(s.x(), s.tokens(), s.config.residual_split());
 }
 

@@ -38,12 +38,9 @@ StateCapacity::StateCapacity(const ModelNeeds& needs, const PassSettings& settin
       window(needs.window),
       snapshots(settings.snapshots) {
   if (window == 0) return;
-  // Snapshots that lie close together share their pages, so two windows serve several.
-  constexpr uint64_t most_kept_windows = 2;
   const uint64_t live = pages_for(window + settings.batch) + 1;
-  const uint64_t kept = std::min(snapshots, most_kept_windows) * (pages_for(window) + 1);
-  sliding_pages = pages_for(settings.context);
-  if (!settings.keeps_all_positions) sliding_pages = std::min(sliding_pages, live + kept);
+  const uint64_t kept = settings.kept_windows * (pages_for(window) + 1);
+  sliding_pages = std::min(pages_for(settings.context), live + kept);
 }
 
 bool StateCapacity::holds(const Batch& batch) const {
@@ -59,7 +56,7 @@ bool StateCapacity::holds(const Batch& batch) const {
 
 uint64_t snapshots_for_reuse(const ModelNeeds& needs) {
   constexpr uint64_t budget_bytes = 512 << 20;
-  // Three at the end of a prompt, one before guesses, and two further back.
+  // Three for the latest prompt, one before guesses, and two further back.
   constexpr uint64_t fewest = 6;
   constexpr uint64_t most = 16;
   const uint64_t bytes = std::max<uint64_t>(1, needs.state_floats) * sizeof(float);

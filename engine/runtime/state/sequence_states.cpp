@@ -1,7 +1,6 @@
 #include "runtime/state/sequence_states.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace plumb {
 namespace {
@@ -20,6 +19,11 @@ void copy_on_write(std::vector<PoolRef>& table, uint64_t length, SharedPool& poo
 void add_table(const std::vector<PoolRef>& table, Range tokens, PageTables& tables) {
   tables.runs.push_back({tokens, static_cast<uint32_t>(tables.pages.size())});
   for (const PoolRef& page : table) tables.pages.push_back(page.index());
+}
+
+// For a position that is wanted for two reasons. Guesses are soon over, so the other one stays.
+SnapshotKind joined(SnapshotKind a, SnapshotKind b) {
+  return std::max(a, b) == SnapshotKind::guesses ? std::min(a, b) : std::max(a, b);
 }
 
 }  // namespace
@@ -49,7 +53,6 @@ uint64_t SequenceStates::resume(uint32_t to, uint32_t from, uint64_t position) {
   State& state = sequences_[to];
   if (to != from) state = sequences_[from];
   state.wanted.erase(state.wanted.upper_bound(position), state.wanted.end());
-  state.guesses_from.reset();
   if (reached == state.length) return reached;
   std::erase_if(state.snapshots, [&](const Snapshot& kept) { return kept.position > reached; });
   state.recurrent = state.snapshots.empty() ? PoolRef() : state.snapshots.back().state;
@@ -59,56 +62,67 @@ uint64_t SequenceStates::resume(uint32_t to, uint32_t from, uint64_t position) {
   return state.length = reached;
 }
 
-void SequenceStates::want_snapshot(uint32_t sequence, uint64_t position, bool before_guesses) {
+void SequenceStates::want_snapshot(uint32_t sequence, WantedSnapshot wanted) {
   State& state = sequences_[sequence];
   const bool resumes_anywhere = capacity_.states == 0 && capacity_.window == 0;
-  if (resumes_anywhere || position == 0 || position < state.length) return;
-  if (position == state.length) {
-    take_snapshot(state, before_guesses);
-  } else if (state.wanted.insert(position).second && before_guesses) {
-    state.guesses_from = position;
-  }
-}
-
-void SequenceStates::take_snapshot(State& state, bool before_guesses) const {
-  std::vector<Snapshot>& all = state.snapshots;
-  if (!all.empty() && all.back().position == state.length) {
-    all.back().before_guesses &= before_guesses;
+  if (resumes_anywhere || wanted.position == 0 || wanted.position < state.length) return;
+  if (wanted.position == state.length) {
+    take_snapshot(state, wanted.kind);
     return;
   }
-  if (before_guesses) std::erase_if(all, [](const Snapshot& kept) { return kept.before_guesses; });
-  all.push_back({state.length, state.recurrent, before_guesses});
-  if (all.size() > capacity_.snapshots) drop_a_snapshot(state);
+  SnapshotKind& kind = state.wanted.try_emplace(wanted.position, wanted.kind).first->second;
+  kind = joined(kind, wanted.kind);
 }
 
-// Without a snapshot, a prompt that branches off before the next one reruns the tokens since the
-// one before. Branches are likelier near the end, so snapshots thin out with age. The newest, where
-// the next turn of a conversation starts, go last.
-void SequenceStates::drop_a_snapshot(State& state) {
-  constexpr size_t newest = 3;
-  constexpr double least_span = page_positions;
+void SequenceStates::take_snapshot(State& state, SnapshotKind kind) const {
   std::vector<Snapshot>& all = state.snapshots;
-  const auto position = [&](size_t i) { return static_cast<double>(all[i].position); };
-  size_t dropped = 0;
-  double least_worth = INFINITY;
-  size_t later = 0;
-  for (size_t i = all.size(); i-- > 0;) {
-    if (all[i].before_guesses || ++later <= newest) continue;
-    const double saved = position(i) - (i == 0 ? 0 : position(i - 1));
-    const double chance = (position(i + 1) - position(i) + least_span) /
-                          (static_cast<double>(state.length) - position(i) + least_span);
-    if (saved * chance >= least_worth) continue;
-    least_worth = saved * chance;
-    dropped = i;
+  if (!all.empty() && all.back().position == state.length) {
+    all.back().kind = joined(all.back().kind, kind);
+    return;
   }
-  all.erase(all.begin() + static_cast<ptrdiff_t>(dropped));
+  // It takes the place of those for earlier guesses and prompts.
+  if (kind == SnapshotKind::guesses)
+    std::erase_if(all, [&](const Snapshot& kept) { return kept.kind == kind; });
+  for (Snapshot& kept : all) {
+    if (kind >= SnapshotKind::prompt_end && kept.kind == kind && kept.position + 1 < state.length)
+      kept.kind = SnapshotKind::message;
+  }
+  all.push_back({state.length, kind, state.recurrent});
+  if (all.size() > capacity_.snapshots) drop_a_snapshot(state, all.size());
+}
+
+// The tokens that a snapshot saves over the one before it, times the odds that a prompt branches
+// off between it and the next. Branches are likelier near the end, so snapshots thin out with age.
+double SequenceStates::worth_of(const State& state, size_t snapshot) {
+  const std::vector<Snapshot>& all = state.snapshots;
+  const uint64_t position = all[snapshot].position;
+  const uint64_t before = snapshot == 0 ? 0 : all[snapshot - 1].position;
+  const uint64_t next = snapshot + 1 == all.size() ? state.length : all[snapshot + 1].position;
+  const SnapshotKind kind = all[snapshot].kind;
+  const double weight = kind == SnapshotKind::page ? 1 : kind == SnapshotKind::message ? 16 : 256;
+  const double odds = weight * static_cast<double>(next - position + page_positions) /
+                      static_cast<double>(state.length - position + page_positions);
+  return static_cast<double>(position - before) * odds;
+}
+
+// Those for the latest prompt and guesses go only when no other is left.
+void SequenceStates::drop_a_snapshot(State& state, size_t among_first) {
+  const auto rank = [&](size_t i) {
+    return std::pair(std::max(state.snapshots[i].kind, SnapshotKind::branch), worth_of(state, i));
+  };
+  size_t least = 0;
+  for (size_t i = 1; i < among_first; ++i) {
+    if (rank(i) < rank(least)) least = i;
+  }
+  state.snapshots.erase(state.snapshots.begin() + static_cast<ptrdiff_t>(least));
 }
 
 // The oldest that neither the window nor a snapshot needs. The capacity leaves one, at the latest
-// when no snapshot is left.
+// when no snapshot is left behind the window.
 void SequenceStates::free_a_sliding_page(State& state) const {
-  for (;; drop_a_snapshot(state)) {
-    for (uint64_t page = 0; page < window_pages(state.length).begin; ++page) {
+  const uint64_t first_live = window_pages(state.length).begin;
+  while (true) {
+    for (uint64_t page = 0; page < first_live; ++page) {
       const auto needs_it = [&](const Snapshot& kept) {
         return window_pages(kept.position).contains(page);
       };
@@ -116,6 +130,9 @@ void SequenceStates::free_a_sliding_page(State& state) const {
       state.sliding[page] = {};
       return;
     }
+    drop_a_snapshot(state, std::ranges::count_if(state.snapshots, [&](const Snapshot& kept) {
+                      return window_pages(kept.position).begin < first_live;
+                    }));
   }
 }
 
@@ -146,20 +163,18 @@ void SequenceStates::extend(uint32_t sequence, uint64_t tokens, Batch& batch) {
     add_table(state.sliding, rows, batch.sliding.tables);
   }
   while (state.length < end) {
-    const uint64_t stop = state.wanted.empty() ? end : std::min(end, *state.wanted.begin());
+    const uint64_t stop = state.wanted.empty() ? end : std::min(end, state.wanted.begin()->first);
     if (capacity_.states != 0)
       extend_recurrent(state, {rows.end - (end - state.length), rows.end - (end - stop)}, batch);
     state.length = stop;
-    if (state.wanted.erase(stop) != 0) take_snapshot(state, state.guesses_from == stop);
+    if (const auto wanted = state.wanted.extract(stop)) take_snapshot(state, wanted.mapped());
   }
 }
 
 void SequenceStates::clear(uint32_t sequence) {
   State& state = sequences_[sequence];
-  State empty{.wanted = std::move(state.wanted), .guesses_from = state.guesses_from};
-  for (const Snapshot& kept : state.snapshots) {
-    if (!kept.before_guesses) empty.wanted.insert(kept.position);
-  }
+  State empty{.wanted = std::move(state.wanted)};
+  for (const Snapshot& kept : state.snapshots) empty.wanted.emplace(kept.position, kept.kind);
   state = std::move(empty);
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "runtime/state/capacity.h"
 #include "runtime/state/shared_pool.h"
+#include "runtime/state/snapshot.h"
 
 namespace plumb {
 
@@ -29,9 +30,9 @@ class SequenceStates {
   // Makes `to` a prefix of `from`, which may be the same. Returns its length: resumable().
   uint64_t resume(uint32_t to, uint32_t from, uint64_t position);
 
-  // Asks for a snapshot once the sequence has this length. When there is no room, the one that is
-  // least likely to save work goes. One `before_guesses` replaces the last of that kind.
-  void want_snapshot(uint32_t sequence, uint64_t position, bool before_guesses = false);
+  // Asks for a snapshot once the sequence has that length. When there is no room, the one that is
+  // least likely to save work goes.
+  void want_snapshot(uint32_t sequence, WantedSnapshot wanted);
 
   // Appends the last `tokens` of `batch` to the sequence, and writes their places into the batch.
   void extend(uint32_t sequence, uint64_t tokens, Batch& batch);
@@ -43,23 +44,23 @@ class SequenceStates {
  private:
   struct Snapshot {
     uint64_t position = 0;
+    SnapshotKind kind = SnapshotKind::page;
     PoolRef state;
-    bool before_guesses = false;
   };
   struct State {
     uint64_t length = 0;
     std::vector<PoolRef> full;
     std::vector<PoolRef> sliding;  // With gaps behind the window.
     PoolRef recurrent;
-    std::vector<Snapshot> snapshots;  // Ascending.
-    std::set<uint64_t> wanted;        // Beyond `length`.
-    std::optional<uint64_t> guesses_from;
+    std::vector<Snapshot> snapshots;          // Ascending.
+    std::map<uint64_t, SnapshotKind> wanted;  // Beyond `length`.
   };
 
   Range window_pages(uint64_t position) const;
   bool has_window(const State& state, uint64_t position) const;
-  void take_snapshot(State& state, bool before_guesses) const;
-  static void drop_a_snapshot(State& state);
+  void take_snapshot(State& state, SnapshotKind kind) const;
+  static double worth_of(const State& state, size_t snapshot);
+  static void drop_a_snapshot(State& state, size_t among_first);
   void free_a_sliding_page(State& state) const;
   void extend_recurrent(State& state, Range tokens, Batch& batch);
 

@@ -91,8 +91,11 @@ void grow_to(SequenceStates& states, uint64_t length) {
 }
 
 void play_at_random(bool recurrent, uint64_t window, uint64_t snapshots) {
-  const PassSettings settings{
-      .batch = 400, .context = 3500, .sequences = 3, .snapshots = snapshots};
+  const PassSettings settings{.batch = 400,
+                              .context = 3500,
+                              .sequences = 3,
+                              .snapshots = snapshots,
+                              .kept_windows = snapshots / 3};
   SequenceStates states(capacity_for(recurrent, window, settings));
   MockShard shard(window);
   std::vector<Prefixes> texts(settings.sequences);
@@ -115,7 +118,8 @@ void play_at_random(bool recurrent, uint64_t window, uint64_t snapshots) {
       const uint64_t count = std::min(below(130), settings.context - text.size());
       if (count == 0) continue;
       if (below(2) == 0)
-        states.want_snapshot(sequence, text.size() + below(count + 1), below(3) == 0);
+        states.want_snapshot(sequence,
+                             {text.size() + below(count + 1), static_cast<SnapshotKind>(below(6))});
       for (uint64_t i = 0; i < count; ++i) text.push_back(1 + draws++);
       append(states, sequence, count, batch);
       running.push_back(&text);
@@ -139,7 +143,7 @@ TEST(SequenceStates, EveryTokenReadsItsOwnPrefixWithinTheReservedMemory) {
 TEST(SequenceStates, ASlidingLayerGoesBackAsFarAsItHasTheWindowOrToASnapshot) {
   SequenceStates states(capacity_for(false, 64, {.batch = 100, .context = 9000}));
   EXPECT_EQ(states.capacity().sliding_pages, 4U);
-  states.want_snapshot(0, 1000);
+  states.want_snapshot(0, {1000});
   grow_to(states, 8000);
   EXPECT_EQ(states.resumable(0, 7900), 7900U);
   EXPECT_EQ(states.resumable(0, 4000), 1000U);
@@ -148,11 +152,14 @@ TEST(SequenceStates, ASlidingLayerGoesBackAsFarAsItHasTheWindowOrToASnapshot) {
 
 TEST(SequenceStates, SnapshotsThinOutWithAgeAndTheNewestStay) {
   SequenceStates states(capacity_for(true, 0, {.batch = 100, .context = 9000, .snapshots = 8}));
-  for (uint64_t position = 256; position < 8000; position += 256) states.want_snapshot(0, position);
-  for (const uint64_t position : {7996, 7999, 8000}) states.want_snapshot(0, position);
+  for (uint64_t position = 256; position < 8000; position += 256)
+    states.want_snapshot(0, {position, SnapshotKind::page});
+  states.want_snapshot(0, {7996, SnapshotKind::next_turn});
+  for (const uint64_t position : {7999, 8000})
+    states.want_snapshot(0, {position, SnapshotKind::prompt_end});
   grow_to(states, 8000);
   for (uint64_t guess = 8001; guess < 8100; guess += 5) {
-    states.want_snapshot(0, guess, true);
+    states.want_snapshot(0, {guess, SnapshotKind::guesses});
     grow_to(states, guess + 4);
     ASSERT_EQ(states.resumable(0, guess + 2), guess);
   }

@@ -3,6 +3,7 @@
 #include <ggml-backend.h>
 #include <llama.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -18,6 +19,14 @@ constexpr const char* usage =
     "usage: plumb-trace-llama MODEL --tokens 1,2,3 --out FILE [--gpu-layers N] [--threads N]\n"
     "       [--flash-attention on|off] [--cache-type f16|f32] [--rope-base X]\n";
 
+// The recurrent layers of qwen35, qwen35moe and qwen3next.
+struct DeltaNet {
+  size_t key_heads = 0;  // 0 in other architectures.
+  size_t value_heads = 0;
+  size_t value_width = 0;
+  bool tiled = false;  // Then the value heads are put back into the order of transformers.
+};
+
 struct Recorder {
   std::map<std::string, std::vector<float>> activations;
   size_t tokens = 0;
@@ -25,36 +34,81 @@ struct Recorder {
   size_t head_size = 0;
   bool quantized = false;
   bool in_bf16 = false;
+  std::map<std::string, std::string> ops = {{"attn_norm", "attention_norm"},
+                                            {"Qcur", "q"},
+                                            {"Kcur", "k"},
+                                            {"Vcur", "v"},
+                                            {"Qcur_normed", "q_norm"},
+                                            {"Kcur_normed", "k_norm"},
+                                            {"kqv_out", "attention"},
+                                            {"ffn_inp", "attention_residual"},
+                                            {"sa_out", "attention_residual"},
+                                            {"ffn_norm", "ffn_norm"},
+                                            {"ffn_swiglu", "ffn_hidden"},
+                                            {"ffn_geglu", "ffn_hidden"},
+                                            {"l_out", "ffn_residual"}};
+  DeltaNet delta = {};
 };
 
+std::string key_of(const llama_model* model, const std::string& key) {
+  char text[64] = "";
+  llama_model_meta_val_str(model, key.c_str(), text, sizeof(text));
+  return text;
+}
+
+// Their graphs have names of their own, some of which mean something else in other graphs.
+void adapt_to_qwen35(const llama_model* model, Recorder& recorder) {
+  const std::string name = key_of(model, "general.architecture");
+  if (name != "qwen35" && name != "qwen35moe" && name != "qwen3next") return;
+  const auto count = [&](const char* key) -> size_t {
+    return std::strtoul(key_of(model, name + key).c_str(), nullptr, 10);
+  };
+  recorder.delta = {count(".ssm.group_count"), count(".ssm.time_step_rank"),
+                    count(".ssm.inner_size"), name != "qwen3next"};
+  recorder.ops.erase("kqv_out");                           // Before the gate.
+  if (name != "qwen35") recorder.ops.erase("ffn_swiglu");  // Of the shared expert.
+  recorder.ops.insert({{"Qcur_reshaped", "q"},
+                       {"Qcur_view", "q"},
+                       {"conv_output_silu", "delta_conv"},
+                       {"attn_gated", "attention"},
+                       {"final_output", "attention"},
+                       {"attn_residual", "attention_residual"},
+                       {"attn_post_norm", "ffn_norm"},
+                       {"post_ffn", "ffn_residual"},
+                       {"post_moe", "ffn_residual"}});
+}
+
 // A name stands for several nodes in turn, and the last of a kind wins.
-std::string trace_name(const ggml_tensor* node) {
+std::string trace_name(const ggml_tensor* node, const Recorder& recorder) {
   const std::string name = node->name;
   if (name == "result_norm") return "output_norm";
   if (name == "result_output") return "logits";
-  if (name == "embd" || name == "inp_embd" || name == "inp_scaled") return "embedding";
+  for (const char* embedding :
+       {"embd", "inp_embd", "inp_scaled", "model.input_embed", "model.embed_tokens"}) {
+    if (name == embedding) return "embedding";
+  }
   const size_t dash = name.rfind('-');
   if (dash == std::string::npos ||
       name.find_first_not_of("0123456789", dash + 1) != std::string::npos)
     return "";
-  const std::string stem = name.substr(0, dash);
-  static const std::map<std::string, std::string> ops = {{"attn_norm", "attention_norm"},
-                                                         {"Qcur", "q"},
-                                                         {"Kcur", "k"},
-                                                         {"Vcur", "v"},
-                                                         {"Qcur_normed", "q_norm"},
-                                                         {"Kcur_normed", "k_norm"},
-                                                         {"kqv_out", "attention"},
-                                                         {"ffn_inp", "attention_residual"},
-                                                         {"sa_out", "attention_residual"},
-                                                         {"ffn_norm", "ffn_norm"},
-                                                         {"ffn_swiglu", "ffn_hidden"},
-                                                         {"ffn_geglu", "ffn_hidden"},
-                                                         {"l_out", "ffn_residual"}};
-  const auto op = ops.find(stem);
-  if (op == ops.end() || node->op == GGML_OP_SCALE) return "";
+  const auto op = recorder.ops.find(name.substr(0, dash));
+  if (op == recorder.ops.end() || node->op == GGML_OP_SCALE) return "";
   return "layers." + name.substr(dash + 1) + "." + op->second +
          (node->op == GGML_OP_ROPE ? "_rope" : "");
+}
+
+// The value heads end each row. They are stored as the first of each key head, then the second.
+void undo_tiling(std::vector<float>& values, size_t tokens, const DeltaNet& delta) {
+  const std::vector<float> stored = values;
+  const size_t width = values.size() / tokens;
+  const size_t size = delta.value_width / delta.value_heads;
+  const size_t per_key = delta.value_heads / delta.key_heads;
+  for (size_t first = width - delta.value_width; first < values.size(); first += width) {
+    for (size_t head = 0; head < delta.value_heads; ++head) {
+      const size_t place = head % per_key * delta.key_heads + head / per_key;
+      std::copy_n(&stored[first + place * size], size, &values[first + head * size]);
+    }
+  }
 }
 
 std::vector<float> values_of(const ggml_tensor* node) {
@@ -76,11 +130,15 @@ bool record(ggml_tensor* node, bool asking, void* erased) {
     recorder.quantized |= ggml_is_quantized(node->src[0]->type);
     recorder.in_bf16 |= node->src[0]->type == GGML_TYPE_BF16;
   }
-  const std::string name = trace_name(node);
+  const std::string name = trace_name(node, recorder);
   const bool wanted = !name.empty() && node->type == GGML_TYPE_F32 &&
                       node->nb[0] == sizeof(float) && node->ne[3] == 1;
   if (asking) return wanted;
   if (wanted) recorder.activations[name] = values_of(node);
+  const std::string own_name = node->name;
+  if (wanted && recorder.delta.tiled &&
+      (name.ends_with("delta_conv") || own_name.starts_with("final_output")))
+    undo_tiling(recorder.activations[name], recorder.tokens, recorder.delta);
   if (node->op == GGML_OP_ROPE) recorder.head_size = node->ne[0];
   return true;
 }
@@ -161,6 +219,7 @@ int main(int count, char** words) {
 
   Recorder recorder{.tokens = tokens.size(),
                     .interleaves = llama_model_rope_type(model) == LLAMA_ROPE_TYPE_NORM};
+  adapt_to_qwen35(model, recorder);
   llama_context_params settings = llama_context_default_params();
   settings.n_ctx = settings.n_batch = settings.n_ubatch = static_cast<uint32_t>(tokens.size());
   settings.n_threads = settings.n_threads_batch = static_cast<int>(number("--threads"));

@@ -5,5 +5,5 @@ plumb_library(diagnose
 target_sources(plumb_diagnose PRIVATE
   adapter.cpp draft.cpp file_role.cpp model_traits.cpp projector.cpp prompt_format.cpp)
 target_sources(plumb_diagnose PRIVATE
-  bad_values.cpp float_fields.cpp known_checksum.cpp weight_map.cpp weight_scan.cpp weights.cpp
-  zero_runs.cpp)
+  bad_values.cpp decay_rates.cpp float_fields.cpp known_checksum.cpp weight_map.cpp weight_scan.cpp
+  weights.cpp zero_runs.cpp)

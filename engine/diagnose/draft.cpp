@@ -36,6 +36,7 @@ class DraftPair {
     const Value* layers = target_layers();
     compare_projection(layers == nullptr ? 0 : layers->size());
     if (layers != nullptr) compare_layers(*layers);
+    if (const StoredTensor* input = lone_prediction_input(draft_)) compare_prediction(*input);
     const size_t before = found_.size();
     compare_sizes();
     if (found_.size() == before) compare_texts();
@@ -126,6 +127,21 @@ class DraftPair {
              std::move(evidence));
   }
 
+  // A prediction layer is one more layer of its model.
+  void compare_prediction(const StoredTensor& input) {
+    const std::string architecture = traits_of(draft_).architecture;
+    if (!traits_.architecture.empty() && architecture != traits_.architecture) {
+      mismatch("the prediction layer is of another architecture than the model",
+               {{"draft_architecture", shortened(architecture, 80)},
+                {"model_architecture", shortened(traits_.architecture, 80)}});
+    } else if (traits_.width != 0 && axis_size(input, 1) != traits_.width) {
+      mismatch("the prediction layer has another width than the model",
+               {{"tensor", input.name},
+                {"draft_width", axis_size(input, 1)},
+                {"model_width", traits_.width}});
+    }
+  }
+
   void compare_layers(const Value& layers) {
     if (traits_.layers == 0) return;
     for (size_t i = 0; i < layers.size(); ++i) {
@@ -154,6 +170,12 @@ Findings check_draft_pair(const InspectedModel& target, const InspectedModel& dr
 
 Findings check_draft_head(const InspectedModel& head) {
   if (head.gguf == nullptr) return {};
+  if (lone_prediction_input(head) != nullptr) {
+    return {failure(Code::unsupported_feature,
+                    "the file has only a model's prediction layers, which Plumbline does not run",
+                    {{"file", head.name}},
+                    "llama.cpp drafts with it, beside the model's main file")};
+  }
   const std::string_view architecture = gguf_text(head, gguf_architecture_key);
   Findings found = {unknown_architecture(architecture, head.name)};
   if (architecture != "dflash" && architecture != "dspark") return found;

@@ -60,6 +60,7 @@ FileRole role_of_gguf(const InspectedModel& inspected) {
   for (const char* head : {"dspark", "dflash", "eagle3", "gemma4-assistant"}) {
     if (architecture == head) return FileRole::draft_head;
   }
+  if (lone_prediction_input(inspected) != nullptr) return FileRole::draft_head;
   const bool has_tokens = inspected.gguf->metadata.find("tokenizer.ggml.tokens") != nullptr;
   const bool no_weights = inspected.complete && inspected.tensors.empty();
   return has_tokens && no_weights ? FileRole::vocabulary : FileRole::model;

@@ -27,9 +27,10 @@ ModelTraits stated_traits(const InspectedModel& inspected) {
     const auto count = [&](const char* key) {
       return gguf_count(inspected, name + key).value_or(0);
     };
+    const uint64_t blocks = count(".block_count");
     return {.architecture = name,
             .width = count(".embedding_length"),
-            .layers = count(".block_count"),
+            .layers = blocks - std::min(blocks, count(".nextn_predict_layers")),
             .deepstack_layers = count(".n_deepstack_layers")};
   }
   if (inspected.dllama_file != nullptr) {
@@ -115,6 +116,16 @@ const StoredTensor* tensor_named(const InspectedModel& inspected, std::string_vi
 
 uint64_t axis_size(const StoredTensor& tensor, size_t axis) {
   return axis < tensor.sizes.size() ? tensor.sizes[axis] : 1;
+}
+
+const StoredTensor* lone_prediction_input(const InspectedModel& inspected) {
+  const StoredTensor* input = nullptr;
+  if (inspected.gguf == nullptr || !inspected.complete) return nullptr;
+  for (const StoredTensor& tensor : inspected.tensors) {
+    if (tensor.name.starts_with("blk.0.")) return nullptr;
+    if (input == nullptr && tensor.name.ends_with(".nextn.eh_proj.weight")) input = &tensor;
+  }
+  return input;
 }
 
 ModelTraits traits_of(const InspectedModel& inspected) {

@@ -17,6 +17,10 @@ std::optional<uint64_t> gguf_count(const InspectedModel& inspected, std::string_
 const StoredTensor* tensor_named(const InspectedModel& inspected, std::string_view name);
 uint64_t axis_size(const StoredTensor& tensor, size_t axis);  // 1 beyond its last axis.
 
+// Of a GGUF file that has only the layers that predict further tokens, the matrix that joins a
+// token's embedding with the model's hidden state. Null for any other file.
+const StoredTensor* lone_prediction_input(const InspectedModel& inspected);
+
 // Whatever is not known is empty or 0.
 struct ModelTraits {
   std::string architecture;  // GGUF's name for it.

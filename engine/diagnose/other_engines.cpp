@@ -8,6 +8,7 @@
 #include "diagnose/key_types.h"
 #include "diagnose/model_traits.h"
 #include "formats/gguf_parts.h"
+#include "formats/key_patterns.h"
 #include "platform/file.h"
 
 namespace plumb {
@@ -16,6 +17,7 @@ namespace {
 constexpr uint64_t two_gib = uint64_t{1} << 31;
 constexpr uint64_t four_gib = uint64_t{1} << 32;
 constexpr const char* rewrite_fix = "for that engine, write a standard copy with plumb convert";
+constexpr const char* no_remedy = "run this model with plumb, or with transformers";
 
 struct YoungType {
   uint32_t id;
@@ -32,8 +34,10 @@ class Notes {
     if (inspected_.gguf != nullptr) {
       on_container(*inspected_.gguf);
       on_keys(*inspected_.gguf);
+      on_ollama_dialect(*inspected_.gguf);
       on_tensors(*inspected_.gguf);
       if (inspected_.model) on_settings(*inspected_.model);
+      if (inspected_.model) on_recurrent(*inspected_.gguf, *inspected_.model);
     }
     if (inspected_.dllama_file != nullptr) on_dllama(*inspected_.dllama_file);
     return std::move(notes_);
@@ -99,17 +103,32 @@ class Notes {
       add("llama.cpp", "nested-array", "refuses arrays of arrays", {{"key", nested->key}},
           rewrite_fix);
     }
+  }
+
+  const StoredTensor* tensor_matching(std::string_view patterns) const {
+    const auto found = std::ranges::find_if(
+        inspected_.tensors, [&](const StoredTensor& t) { return matches_any(patterns, t.name); });
+    return found == inspected_.tensors.end() ? nullptr : &*found;
+  }
+
+  void on_ollama_dialect(const GgufFile& file) {
+    const auto refuses = [&](std::string_view sign, Evidence evidence) {
+      add("llama.cpp", "ollama-dialect", fmt::format("refuses ollama's own dialect, with {}", sign),
+          std::move(evidence),
+          "run it with ollama, or get a GGUF file that llama.cpp's converter made");
+    };
+    const std::string_view architecture = architecture_name(file);
     const std::string sections_key = fmt::format("{}.rope.dimension_sections", architecture);
     const Value* sections = file.metadata.find(sections_key);
-    const bool has_vision = architecture != "clip" && find_tensor([](const StoredTensor& t) {
-                                                        return t.name.starts_with("v.blk.");
-                                                      }) != nullptr;
-    if (has_vision || (sections != nullptr && sections->size() == 3)) {
-      add("llama.cpp", "ollama-dialect",
-          "refuses ollama's own dialect, with bundled vision tensors or three rope sections",
-          has_vision ? Evidence{{"bundled_vision", true}}
-                     : Evidence{{"key", sections_key}, {"items", 3}, {"expected_items", 4}},
-          "run it with ollama, or get a GGUF file that llama.cpp's converter made");
+    const StoredTensor* own_name = tensor_matching(
+        architecture == "qwen35moe" ? "*.ssm_dt mtp.* *.ssm_ba.weight" : "*.ssm_dt mtp.*");
+    if (architecture != "clip" && tensor_matching("v.blk.*") != nullptr) {
+      refuses("bundled vision tensors", {{"bundled_vision", true}});
+    } else if (sections != nullptr && sections->size() == 3) {
+      refuses("three rope sections", {{"key", sections_key}, {"items", 3}, {"expected_items", 4}});
+    } else if (own_name != nullptr && inspected_.model &&
+               inspected_.model->config.first<DeltaNetConfig>()) {
+      refuses("its own names for tensors", {{"tensor", own_name->name}});
     }
   }
 
@@ -145,6 +164,64 @@ class Notes {
           "loads the model but ignores its sliding window, so it computes something else past that "
           "length",
           {{"window", window}}, "keep its context within the window");
+    }
+    const auto* mixture = model.config.first<MoeConfig>();
+    if (mixture != nullptr && !mixture->experts.renormalize) {
+      add("llama.cpp", "ignored-expert-weights",
+          "loads the model but divides its experts' weights by their sum, so it computes something "
+          "else",
+          {{"norm_topk_prob", false}}, no_remedy);
+    }
+  }
+
+  // The Qwen3.5 family.
+  void on_recurrent(const GgufFile& file, const Model& model) {
+    const Hyperparameters keys = hyperparameters_of(model.config);
+    const DeltaNetSizes& delta = keys.delta;
+    if (delta.layers.empty()) return;
+    const std::string_view name = model.architecture->name;
+    const bool is_next = name == "qwen3next";
+    if (const auto* t = tensor_matching("*.attn_qkv_gate.weight *.ssm_beta_alpha.weight")) {
+      add("ik_llama.cpp", "joined-projections",
+          "refuses a recurrent layer's joined projections, as do older builds of llama.cpp",
+          {{"tensor", t->name}}, "for those, write a copy that has them apart with plumb convert");
+    }
+    const std::optional<uint64_t> interval = period_of(delta.layers);
+    if (!interval || (is_next && delta.layers != layer_pattern(keys.layers, 4))) {
+      add("ik_llama.cpp", "layer-kinds",
+          "refuses this order of recurrent and attention layers, as do older builds of llama.cpp",
+          {{"key",
+            fmt::format("{}.{}", name,
+                        interval ? "full_attention_interval" : "attention.recurrent_layers")}},
+          "use a recent llama.cpp");
+    }
+    const std::string sections_key = fmt::format("{}.rope.dimension_sections", name);
+    if (!is_next && file.metadata.find(sections_key) == nullptr) {
+      add("llama.cpp", "missing-key", "requires the sections of M-RoPE", {{"key", sections_key}},
+          rewrite_fix);
+    }
+    if (is_next && model.config.first<DenseConfig>() != nullptr) {
+      add("llama.cpp", "dense-layers", "refuses layers without experts in this architecture",
+          {{"architecture", name}}, no_remedy);
+    }
+    if (delta.key_size * delta.value_heads != delta.value_width) {
+      add("llama.cpp", "recurrent-head-size", "wants recurrent keys and values of one size",
+          {{"key_size", delta.key_size}, {"value_size", delta.value_width / delta.value_heads}},
+          no_remedy);
+    }
+    if (const auto* t = tensor_matching("*.attn_output.bias")) {
+      add("llama.cpp", "output-bias",
+          "has no place for a bias after attention in this architecture", {{"tensor", t->name}},
+          no_remedy);
+    }
+    const bool order_matters = delta.key_heads != 1 && delta.key_heads != delta.value_heads;
+    if (!is_next && !delta.tiled && order_matters &&
+        tensor_matching("*.ssm_ba.weight") == nullptr) {
+      add("llama.cpp", "ignored-head-order",
+          "loads the model but takes its value heads in another order, so it computes something "
+          "else",
+          {{"key", fmt::format("{}.ssm.v_head_reordered", name)}},
+          "for that engine, convert the model from its Hugging Face folder");
     }
   }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "diagnose/bad_values.h"
+#include "diagnose/decay_rates.h"
 #include "diagnose/known_checksum.h"
 #include "diagnose/zero_runs.h"
 #include "hub/checksum.h"
@@ -243,6 +244,11 @@ Result<WeightsReport> check_weights(const InspectedModel& inspected,
         first, stripes.end(), [&](const Stripe& stripe) { return stripe.file != first->file; });
     std::ranges::move(findings_of_file({first, last}, report.checksums), std::back_inserter(all));
     first = last;
+  }
+  // Damaged or misplaced bytes have any sign.
+  if (first_error(all).ok() && first_error(earlier).ok()) {
+    const Status rates = check_decay_rates(decay_rates_of(inspected));
+    if (!rates.ok()) all.push_back(rates.finding());
   }
   report.findings = bounded_findings(all);
   return report;

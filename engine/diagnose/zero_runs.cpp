@@ -89,6 +89,9 @@ bool odd_rows(const MappedTensor& tensor, Range inside, Range run) {
   if (inside.end == tensor.bytes.end)
     return run.size() >= transfer_bytes && starts_on(run, transfer_bytes);
   if (tensor.role == WeightRole::token_table) return lies_on(run, transfer_bytes);
+  // A convolution has so few taps that every gap is whole rows.
+  constexpr uint64_t tiny_row_bytes = 32;
+  if (tensor.row_bytes <= tiny_row_bytes && lies_on(run, sector_bytes)) return true;
   return lies_on(run, disk_page_bytes) || inside.size() >= transfer_bytes;
 }
 

@@ -67,6 +67,15 @@ class GgufFiles final : public ModelFiles {
     Metadata kept = meant().metadata;
     restate_gguf_settings(model, kept);
     warn_of_parts_left_out(file_.tensors, file_.name, warnings);
+    const auto* delta = model.config.first<DeltaNetConfig>();
+    if (delta != nullptr && !delta->tiled_output && model.architecture->name != "qwen3next") {
+      warnings.push_back(
+          warning(Code::refused_elsewhere,
+                  "the copy keeps the value heads in the order of transformers, which llama.cpp "
+                  "would misread",
+                  {{"file", file_.name}, {"engine", "llama.cpp"}, {"reason", "ignored-head-order"}},
+                  "for that engine, convert the model from its Hugging Face folder"));
+    }
     Json::Array nested;
     kept.erase_if([&](const Metadata::Entry& entry) {
       if (entry.value.type == ValueType::array) nested.emplace_back(entry.key);

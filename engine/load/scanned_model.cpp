@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "diagnose/decay_rates.h"
 #include "diagnose/weight_scan.h"
 #include "load/read_watch.h"
 
@@ -41,11 +42,12 @@ Model scanned_model(InspectedModel inspected) {
 
   // After the first load the settings are no longer needed, and their files may change.
   const auto was_loaded = std::make_shared<std::atomic<bool>>(false);
-  model.check_weights = [scan, was_loaded,
+  model.check_weights = [scan, was_loaded, rates = decay_rates_of(inspected),
                          any_file = inspected.tensors.at(0).source](Findings& warnings) -> Status {
     if (!*was_loaded) TRY(check_watched_files(*any_file));
     *was_loaded = true;
-    return scan->finish(warnings);
+    TRY(scan->finish(warnings));
+    return check_decay_rates(rates);
   };
   return model;
 }

@@ -48,6 +48,8 @@ constexpr SizeKey size_keys[] = {
      "linear_conv_kernel_dim"},
 };
 
+constexpr uint64_t most_heads_tried = 128;
+
 struct Misfit {
   const StoredTensor* tensor;
   std::vector<uint64_t> expected;
@@ -154,6 +156,12 @@ class Contradictions {
     const auto other = std::ranges::find(others, misfit.tensor, &Misfit::tensor);
     if (other == others.end()) return {2 * value};
     std::set<uint64_t> values;
+    // Joined rows of q, k and v are not linear in the head count if the head size follows from it.
+    for (uint64_t heads = 1; key.field == field_at<&Keys::heads> && heads <= most_heads_tried;
+         ++heads) {
+      if (keys_.d_model % heads == 0 && keys_.head_size == keys_.d_model / keys_.heads)
+        values.insert(heads);
+    }
     const auto add = [&](double candidate) {
       if (candidate >= 1 && candidate <= limits::vocabulary && candidate == std::floor(candidate))
         values.insert(static_cast<uint64_t>(candidate));
@@ -190,10 +198,11 @@ class Contradictions {
   }
 
   // Tensors show only the product of a head count and a head size. Most models rotate the whole
-  // head, and have recurrent keys and values of one size.
+  // head, none more than that, and most have recurrent keys and values of one size.
   int oddities(const Keys& keys) const {
     const DeltaNetSizes& delta = keys.delta;
     return int{keys.head_size != stored_.clues.rotated_size} +
+           int{keys.head_size < stored_.clues.rotated_size} +
            int{delta.key_size != delta.value_size &&
                delta.key_size * delta.value_heads != delta.value_width};
   }

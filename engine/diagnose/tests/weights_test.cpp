@@ -120,6 +120,16 @@ TEST(Deep, OnlyAnExtremeValueIsAnOutlier) {
   EXPECT_EQ(finding.evidence["magnitude"].number(), 60000);
 }
 
+TEST(Deep, ALostSectorOfAConvolutionIsNoPrunedHead) {
+  Weights pruned;
+  const uint64_t begin = pruned.add("blk.0.ssm_conv1d.weight", "F32", {4, 2048});
+  Weights damaged = pruned;
+  pruned.zero({begin + 2048, begin + 4096});
+  EXPECT_TRUE(pruned.check().empty());
+  damaged.zero({2048, 2560});
+  EXPECT_EQ(damaged.only_finding(Code::zeroed_region).severity, Severity::warning);
+}
+
 TEST(Deep, TellsDamageFromAModelsOwnZeros) {
   constexpr uint64_t row = 2560;
   Weights sound;

@@ -10,8 +10,11 @@ namespace {
 
 constexpr std::string_view interval_key = "full_attention_interval";
 constexpr std::string_view recurrent_key = "attention.recurrent_layers";
+constexpr std::string_view kv_key = "attention.head_count_kv";
 constexpr std::string_view tiled_key = "ssm.v_head_reordered";  // ollama's.
 constexpr std::string_view shared_size_key = "expert_shared_feed_forward_length";
+constexpr std::string_view step_key = "decoder_sparse_step";
+constexpr std::string_view dense_list_key = "mlp_only_layers";
 constexpr uint64_t usual_interval = 4;
 
 std::string with_qwen35_defaults(std::string_view own) {
@@ -60,7 +63,6 @@ Result<LayerKinds> kinds_in_config(Settings& settings, uint64_t layers) {
 
 // ollama lists the KV heads of each layer, with 0 for a recurrent one.
 Result<LayerKinds> kinds_in_gguf(Settings& settings, uint64_t layers) {
-  constexpr std::string_view kv_key = "attention.head_count_kv";
   LayerKinds by_heads{{}, kv_key};
   std::vector<Json> counts;
   const Json kv_heads = settings.get(kv_key);
@@ -79,14 +81,34 @@ Result<LayerKinds> kinds_in_gguf(Settings& settings, uint64_t layers) {
   return kinds;
 }
 
-Json as_value_of(std::string_view key, const std::vector<bool>& recurrent) {
-  if (const auto period = period_of(recurrent); period && key == interval_key) return *period;
+Json as_value_of(std::string_view key, const std::vector<bool>& recurrent, const Json& kv_heads) {
+  if (key == interval_key) return period_of(recurrent).value();
   Json::Array items;
   for (const bool is_recurrent : recurrent) {
-    const char* kind = is_recurrent ? "linear_attention" : "full_attention";
-    items.push_back(key == recurrent_key ? Json(is_recurrent) : Json(kind));
+    if (key == kv_key) {
+      items.push_back(is_recurrent ? Json(0) : kv_heads);
+    } else if (key == recurrent_key) {
+      items.emplace_back(is_recurrent);
+    } else {
+      items.emplace_back(is_recurrent ? "linear_attention" : "full_attention");
+    }
   }
   return items;
+}
+
+Finding wrong_layer_kinds(const Settings& settings, std::string_view key,
+                          const std::vector<bool>& shown, uint64_t layer) {
+  // If no interval fits, it is the list that is missing.
+  if (key == interval_key && !period_of(shown))
+    key = settings.dialect() == Dialect::gguf ? recurrent_key : "layer_types";
+  Finding finding = settings.bad(
+      key,
+      fmt::format("{} layer {}, whose tensors are those of {}",
+                  settings.get(key).is_null() ? "is missing, and is needed for" : "does not fit",
+                  layer, shown[layer] ? "a recurrent layer" : "attention"));
+  finding.add_evidence("layer", layer);
+  finding.add_evidence("implied_value", as_value_of(key, shown, settings.get(kv_key)));
+  return finding;
 }
 
 // The tensors show each layer's kind. If the key says otherwise, that is one finding.
@@ -109,13 +131,8 @@ Result<std::vector<bool>> read_layer_kinds(Settings& settings, const TensorBinde
     present = layer + 1;
   }
   if (first_wrong) {
-    Finding finding = settings.bad(
-        said.key, fmt::format("does not fit layer {}, whose tensors are those of {}", *first_wrong,
-                              shown[*first_wrong] ? "a recurrent layer" : "attention"));
-    finding.add_evidence("layer", *first_wrong);
-    finding.add_evidence("implied_value",
-                         as_value_of(said.key, {shown.begin(), shown.begin() + present}));
-    settings.note(finding);
+    settings.note(wrong_layer_kinds(settings, said.key, {shown.begin(), shown.begin() + present},
+                                    *first_wrong));
   }
   settings.erase("layer_types");
   return shown;
@@ -154,6 +171,71 @@ Result<uint64_t> skip_prediction_layers(Settings& settings, TensorBinder& binder
   return all - skipped;
 }
 
+// An axis of the first tensor that has this name in its layer; 0 if there is none.
+uint64_t axis_in_gguf(const TensorBinder& binder, uint64_t layers, std::string_view name,
+                      size_t axis) {
+  for (uint64_t layer = 0; layer < layers; ++layer) {
+    const StoredTensor* tensor =
+        binder.find(layer_prefix(layer, Dialect::gguf) + std::string(name));
+    if (tensor != nullptr) return axis < tensor->sizes.size() ? tensor->sizes[axis] : 0;
+  }
+  return 0;
+}
+
+// A key that is missing or no count is reported with the value that the tensors show, if they do.
+Result<uint64_t> count_or_shown(const Settings& settings, std::string_view key, uint64_t shown) {
+  Result<uint64_t> count = settings.count(key, limits::width);
+  if (count.ok() || shown == 0 || shown > limits::width) return count;
+  Finding finding = count.finding();
+  finding.message += fmt::format("; the tensors call for {}", shown);
+  finding.add_evidence("implied_value", shown);
+  settings.note(finding);
+  return shown;
+}
+
+Status read_ssm_sizes(const Settings& settings, const TensorBinder& binder, DeltaNetSizes& delta) {
+  const auto axis = [&](std::string_view name, size_t index) {
+    return axis_in_gguf(binder, delta.layers.size(), name, index);
+  };
+  delta.value_heads = TRY(count_or_shown(settings, "ssm.time_step_rank", axis("ssm_a", 0)));
+  const uint64_t value_width = axis("ssm_out.weight", 0);
+  delta.value_width = TRY(count_or_shown(settings, "ssm.inner_size", value_width));
+  delta.conv_kernel =
+      TRY(count_or_shown(settings, "ssm.conv_kernel", axis("ssm_conv1d.weight", 0)));
+  // The convolution's other channels are the queries and the keys.
+  const uint64_t channels = axis("ssm_conv1d.weight", 1);
+  const uint64_t key_width = (channels - std::min(channels, value_width)) / 2;
+  const uint64_t key_heads = settings.get("ssm.group_count").count().value_or(0);
+  delta.key_size =
+      TRY(count_or_shown(settings, "ssm.state_size",
+                         key_heads != 0 ? key_width / key_heads : axis("ssm_norm.weight", 0)));
+  delta.key_heads = TRY(count_or_shown(settings, "ssm.group_count", key_width / delta.key_size));
+  return {};
+}
+
+// Mends the common keys that are missing or no count, for the readers that come later.
+void restate_sizes_shown(Settings& settings, const TensorBinder& binder, uint64_t layers) {
+  const auto axis = [&](std::string_view name, size_t index) {
+    return axis_in_gguf(binder, layers, name, index);
+  };
+  const uint64_t head_size = axis("attn_q_norm.weight", 0);
+  const std::pair<std::string_view, uint64_t> sizes[] = {
+      {"embedding_length", axis("attn_norm.weight", 0)},
+      {"attention.head_count", head_size != 0 ? axis("attn_output.weight", 0) / head_size : 0},
+      {"feed_forward_length", axis("ffn_down.weight", 0)},
+      {"expert_count", axis("ffn_gate_inp.weight", 1)},
+      {"expert_feed_forward_length", axis("ffn_down_exps.weight", 0)},
+      {shared_size_key, axis("ffn_down_shexp.weight", 0)}};
+  for (const auto& [key, shown] : sizes) {
+    if (shown == 0) continue;
+    // Without a key of their own, experts have the size of a dense layer.
+    const bool is_as_dense = key.ends_with("_feed_forward_length") && settings.get(key).is_null() &&
+                             settings.get("feed_forward_length").count() == shown;
+    const Result<uint64_t> count = is_as_dense ? shown : count_or_shown(settings, key, shown);
+    if (count.ok()) settings.restate(key, *count);
+  }
+}
+
 Status read_qwen35_gguf(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
   const uint64_t layers = TRY(skip_prediction_layers(settings, binder, keys));
   // ollama keeps the vision tower and the prediction layer in the file, and has keys for them.
@@ -166,11 +248,8 @@ Status read_qwen35_gguf(Settings& settings, TensorBinder& binder, Hyperparameter
   }
   DeltaNetSizes& delta = keys.delta;
   delta.layers = TRY(read_layer_kinds(settings, binder, layers));
-  delta.key_heads = TRY(settings.count("ssm.group_count", limits::width));
-  delta.value_heads = TRY(settings.count("ssm.time_step_rank", limits::width));
-  delta.key_size = TRY(settings.count("ssm.state_size", limits::width));
-  delta.value_width = TRY(settings.count("ssm.inner_size", limits::width));
-  delta.conv_kernel = TRY(settings.count("ssm.conv_kernel", limits::width));
+  TRY(read_ssm_sizes(settings, binder, delta));
+  restate_sizes_shown(settings, binder, layers);
   // Qwen3-Next's heads are never tiled. ollama files it under qwen35moe, and only `ssm_ba` tells.
   const auto first =
       std::find(delta.layers.begin(), delta.layers.end(), true) - delta.layers.begin();
@@ -182,7 +261,7 @@ Status read_qwen35_gguf(Settings& settings, TensorBinder& binder, Hyperparameter
 Status read_qwen35_config(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
   for (const char* prefix : {"model.visual.", "model.mtp."}) binder.discard_all(prefix);
   settings.skip({"mtp_num_hidden_layers", "mtp_use_dedicated_embeddings"});
-  if (settings.get("mlp_only_layers").items().empty()) settings.erase("mlp_only_layers");
+  if (settings.get(dense_list_key).items().empty()) settings.erase(dense_list_key);
   settings.skip({"attn_output_gate"});  // The query matrix has to have the gate's rows.
   if (const Json gate = settings.get("output_gate_type");
       !gate.is_null() && gate.text() != "swish" && gate.text() != "silu") {
@@ -213,30 +292,63 @@ Status read_shared_expert(const Settings& settings, Hyperparameters& keys) {
   return {};
 }
 
-// GGUF has no key for this, so there the tensors say.
-Result<std::vector<bool>> read_dense_layers(const Settings& settings, const TensorBinder& binder,
+// Which layers of a Qwen3-Next folder are dense, if every `step`th one has experts.
+std::vector<bool> dense_in_config(const Settings& settings, uint64_t layers, uint64_t step) {
+  std::vector<bool> dense = layer_pattern(layers, step);
+  const Json listed = settings.get(dense_list_key);
+  for (const Json& layer : listed.items()) {
+    if (const uint64_t index = layer.count().value_or(layers); index < layers) dense[index] = true;
+  }
+  return dense;
+}
+
+// The key to change for these layers to be dense, and its value. `experts` is the routers' count.
+std::pair<std::string_view, Json> key_for_dense(const Settings& settings,
+                                                const std::vector<bool>& dense, uint64_t experts) {
+  if (settings.get("num_experts").number() == 0) return {"num_experts", experts};
+  for (uint64_t step = 1; step <= dense.size(); ++step) {
+    if (dense_in_config(settings, dense.size(), step) == dense) return {step_key, step};
+  }
+  Json::Array listed;
+  for (uint64_t layer = 0; layer < dense.size(); ++layer) {
+    if (dense[layer]) listed.emplace_back(layer);
+  }
+  return {dense_list_key, listed};
+}
+
+// GGUF has no key for this, so there the tensors alone say.
+Result<std::vector<bool>> read_dense_layers(Settings& settings, const TensorBinder& binder,
                                             uint64_t layers) {
   std::vector<bool> dense(layers);
   if (settings.dialect() == Dialect::gguf) {
     for (uint64_t layer = 0; layer < layers; ++layer)
       dense[layer] = binder.find(layer_prefix(layer, Dialect::gguf) + "ffn_gate.weight") != nullptr;
-  } else {
-    const uint64_t step = TRY(settings.count("decoder_sparse_step", UINT32_MAX, 1));
-    dense = layer_pattern(layers, settings.get("num_experts").number() == 0 ? 0 : step);
-    const Json listed = settings.get("mlp_only_layers");
-    for (const Json& layer : listed.items()) {
-      if (const uint64_t index = layer.count().value_or(layers); index < layers)
-        dense[index] = true;
-    }
+    return dense;
   }
-  if (std::ranges::count(dense, true) == 0) dense.clear();
+  const uint64_t step = TRY(settings.count(step_key, UINT32_MAX, 1));
+  const std::vector<bool> said =
+      dense_in_config(settings, layers, settings.get("num_experts").number() == 0 ? 0 : step);
+  uint64_t experts = 0;
+  for (uint64_t layer = 0; layer < layers; ++layer) {
+    const std::string prefix = layer_prefix(layer, Dialect::hugging_face);
+    const StoredTensor* router = binder.find(prefix + "mlp.gate.weight");
+    const bool is_dense = binder.has_prefix(prefix + "mlp.gate_proj.");
+    dense[layer] = is_dense == (router == nullptr) ? is_dense : said[layer];
+    if (router != nullptr && !router->sizes.empty()) experts = router->sizes.back();
+  }
+  if (dense == said) return dense;
+  const auto [key, implied] = key_for_dense(settings, dense, experts);
+  Finding finding = settings.bad(key, "does not fit the layers that have experts");
+  finding.add_evidence("implied_value", implied);
+  settings.note(finding);
+  settings.restate(key, implied);
   return dense;
 }
 
 Status read_qwen35moe_keys(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
   TRY(read_qwen35_keys(settings, binder, keys));
   // transformers ignores these for this type.
-  settings.skip({"decoder_sparse_step", "mlp_only_layers"});
+  settings.skip({step_key, dense_list_key});
   return read_shared_expert(settings, keys);
 }
 
@@ -245,6 +357,7 @@ Status read_qwen3next_keys(Settings& settings, TensorBinder& binder, Hyperparame
   keys.delta.tiled = false;
   const uint64_t layers = keys.delta.layers.size();
   keys.dense_layers = TRY(read_dense_layers(settings, binder, layers));
+  if (std::ranges::count(keys.dense_layers, true) == 0) keys.dense_layers.clear();
   return keys.dense_layers == std::vector(layers, true) ? Status()
                                                         : read_shared_expert(settings, keys);
 }

@@ -246,5 +246,14 @@ TEST_F(Accounting, DllamaSettingsThatWeDoNotApplyAreRefused) {
   EXPECT_EQ(expect_warning("changed.m")["key"].text(), "version");
 }
 
+TEST_F(Accounting, AWrongHeadCountIsNamedThoughQKAndVAreJoined) {
+  copy_fixture(PLUMB_FIXTURES "/models/phi3-q8_0.gguf", "phi3.gguf");
+  for (const uint32_t wrong : {8, 12}) {
+    change_keys("phi3.gguf", {{"phi3.attention.head_count", Value::of(wrong)}});
+    const Json errors = check("changed.gguf")["findings"];
+    expect_evidence(errors.items().at(0), "key=phi3.attention.head_count implied_value=4");
+  }
+}
+
 }  // namespace
 }  // namespace plumb

@@ -66,7 +66,9 @@ Model seeded_model(const Json& entry, uint64_t seed) {
   for (const auto& [key, field] : {std::pair("width", &keys.d_model),
                                    {"heads", &keys.heads},
                                    {"kv_heads", &keys.kv_heads},
-                                   {"layers", &keys.layers}}) {
+                                   {"layers", &keys.layers},
+                                   {"shared_expert", &keys.d_shared},
+                                   {"unrotated", &keys.unrotated}}) {
     *field = entry[key].count().value_or(*field);
   }
   keys.rope.base = static_cast<float>(entry["rope_base"].number().value_or(keys.rope.base));
@@ -81,7 +83,7 @@ Model seeded_model(const Json& entry, uint64_t seed) {
                   .key_size = 32,
                   .conv_kernel = 4,
                   .value_size = 32,
-                  .tiled = true,
+                  .tiled = named.architecture != "qwen3next",
                   .layers = layer_pattern(keys.layers, *interval)};
   }
   if (const auto window = entry["window"].count())

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "conformance/test_support/program.h"
+#include "quant/tensor_type.h"
 
 namespace plumb {
 namespace {

@@ -1,7 +1,8 @@
 add_library(plumb_test_gpu STATIC gpu_fixture.cpp)
 target_link_libraries(plumb_test_gpu PUBLIC plumb_test_program plumb_conformance)
 target_compile_definitions(plumb_test_gpu
-  PRIVATE PLUMB_SHADER_CACHE="${PROJECT_BINARY_DIR}/mesa_shader_cache")
+  PRIVATE PLUMB_SHADER_CACHE="${PROJECT_BINARY_DIR}/mesa_shader_cache"
+          PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
 target_compile_options(plumb_test_gpu PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
 
 plumb_tests(gpu

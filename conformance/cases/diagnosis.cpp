@@ -165,6 +165,13 @@ Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& sym
   }
   const Search& found = *std::ranges::min_element(searches, {}, score);
   if (!found.best.explains) return std::nullopt;
+  // Any slight change may tip a nearly tied router as the engine's rounding did. Then twice that
+  // change fits too, where twice a real mistake is as far off as none.
+  if (symptom.noise.may_flip && symptom.plain.within_limits && found.mistake.right) {
+    const Variation twice =
+        found.mistake.variation(found.value * found.value / *found.mistake.right);
+    if (TRY(fit_of(reference, symptom, twice)).explains) return std::nullopt;
+  }
   return Culprit{found.mistake, found.value, found.best.error,
                  found.best.error > 0.1 * symptom.plain.error};
 }

@@ -29,6 +29,14 @@ std::string shown_token(const Harness& harness, TokenId id) {
                                 : std::to_string(id);
 }
 
+// Keeps the indices of the tokens that fall short of the best by more than `margin`.
+void keep_far_off(std::vector<size_t>& suspects, const LogProbabilities& rows,
+                  std::span<const TokenId> written, double margin) {
+  std::erase_if(suspects, [&](size_t i) {
+    return std::ranges::max(rows[i]) - rows[i][written[i]] <= margin;
+  });
+}
+
 Result<Followed> follow_ids(Harness& harness, const Prompt& prompt,
                             std::span<const TokenId> written, double margin) {
   Reference& reference = *TRY(harness.reference());
@@ -39,17 +47,25 @@ Result<Followed> follow_ids(Harness& harness, const Prompt& prompt,
   std::vector<uint64_t> positions(written.size());
   std::iota(positions.begin(), positions.end(), prompt.ids.size() - 1);
   const LogProbabilities rows = TRY(reference.exact(ids, positions));
-  for (size_t i = 0; i < written.size(); ++i) {
-    const auto best = std::ranges::max_element(rows[i]);
-    const double gap = *best - rows[i][written[i]];
-    if (gap <= margin) continue;
-    return Followed{
-        i, fmt::format("token {} is {}, where {} is likelier by {:.2g} (limit {:.2g})", i,
-                       shown_token(harness, written[i]),
-                       shown_token(harness, static_cast<TokenId>(best - rows[i].begin())), gap,
-                       margin)};
+  std::vector<size_t> suspects(written.size());
+  std::iota(suspects.begin(), suspects.end(), 0);
+  keep_far_off(suspects, rows, written, margin);
+  // Another expert may change the best token outright. A few such tokens are sound if the reference
+  // chooses them too once its nearly tied routers are tipped.
+  constexpr uint64_t most_replays = 16;
+  const bool may_be_flips =
+      reference.model().config.has_experts() && suspects.size() <= written.size() / 4;
+  for (uint64_t seed = 0; may_be_flips && !suspects.empty() && seed < most_replays; ++seed) {
+    const Variation shaken = shaking_routers(harness.arithmetic(), seed);
+    keep_far_off(suspects, TRY(reference.varied(ids, positions, shaken)), written, margin);
   }
-  return Followed{written.size()};
+  if (suspects.empty()) return Followed{written.size()};
+  const size_t i = suspects.front();
+  const auto best = std::ranges::max_element(rows[i]);
+  return Followed{i, fmt::format("token {} is {}, where {} is likelier by {:.2g} (limit {:.2g})", i,
+                                 shown_token(harness, written[i]),
+                                 shown_token(harness, static_cast<TokenId>(best - rows[i].begin())),
+                                 double{*best} - rows[i][written[i]], margin)};
 }
 
 // Several tokens may spell the start of a text, so the search has to backtrack.

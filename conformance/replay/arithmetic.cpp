@@ -75,4 +75,20 @@ Variation rounding_to(FloatFormat format) {
   }};
 }
 
+Variation shaking_routers(const Arithmetic& arithmetic, uint64_t seed) {
+  constexpr double by_format[] = {1e-6, 1e-3, 8e-3};  // Relative RMS, after a few layers.
+  const double error =
+      arithmetic.eight_bits ? 1e-2 : by_format[static_cast<size_t>(arithmetic.floats)];
+  return {.tap = [seed, spread = error * std::sqrt(12.0)](const Tapped& tapped) -> Status {
+    if (tapped.point != TapPoint::attention_residual) return {};
+    const uint64_t stream = random_bits(seed, tapped.layer);
+    for (size_t token = 0; token < tapped.positions.size(); ++token) {
+      uint64_t index = tapped.positions[token] * tapped.width;
+      for (float& value : tapped.row(token))
+        value *= static_cast<float>(1 + spread * (random_fraction(stream, index++) - 0.5));
+    }
+    return {};
+  }};
+}
+
 }  // namespace plumb

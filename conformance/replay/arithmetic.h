@@ -29,4 +29,7 @@ void round_to(FloatFormat format, std::span<float> values);
 // Rounds every activation.
 Variation rounding_to(FloatFormat format);
 
+// Moves what each router reads by about as much as that arithmetic does, another way for each seed.
+Variation shaking_routers(const Arithmetic& arithmetic, uint64_t seed);
+
 }  // namespace plumb

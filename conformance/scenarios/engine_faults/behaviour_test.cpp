@@ -59,6 +59,20 @@ TEST_F(Behaviour, SoundEngineLoadsSoundFilesAndRefusesOthers) {
   expect_verdict(document, {"load/past-2GiB"}, "pass");
 }
 
+TEST_F(Behaviour, SoundEngineMayTipANearlyTiedRouter) {
+  for (const char* experts : {"16", "20"}) {  // With these, a tipped one changes a token.
+    SCOPED_TRACE(experts);
+    write_model(
+        std::string(
+            R"({"architecture": "qwen35moe", "attention_interval": 2, "shared_expert": 32, "experts": )") +
+        experts + "}");
+    const Words cases = words("text/greedy logits/early");
+    const Json document = conform("tips-routers", cases, {"--arithmetic", "bf16"});
+    expect_verdict(document, cases, "pass");
+    EXPECT_EQ(text_of(document["findings"]), "[]");
+  }
+}
+
 TEST_F(Behaviour, SoundEngineStops) {
   write_model(stopping_model);
   const Words cases = words("tokens/stop text/degenerate");

@@ -21,6 +21,7 @@ constexpr uint64_t engine_context = 768;
 
 enum class Behaviour : uint8_t {
   sound,
+  tips_routers,  // Sound too: its noise is that of bf16.
   truncates,
   ignores_stop,
   tokenizes_bytes,
@@ -37,6 +38,7 @@ enum class Behaviour : uint8_t {
 
 constexpr std::pair<std::string_view, Behaviour> behaviours[] = {
     {"", Behaviour::sound},
+    {"tips-routers", Behaviour::tips_routers},
     {"truncates", Behaviour::truncates},
     {"ignores-stop", Behaviour::ignores_stop},
     {"tokenizes-bytes", Behaviour::tokenizes_bytes},
@@ -74,6 +76,8 @@ class FaultyEngine {
     Findings ignored;
     injection_.model = TRY(checked_model(*files, ignored));
     if (fault != faults.end()) fault->inject(injection_);
+    if (behaviour_ == Behaviour::tips_routers)
+      injection_.variation = shaking_routers({FloatFormat::bf16}, 1000);
     injection_.variation.edit.drops_last = behaviour_ == Behaviour::drops_last_token;
     tokenizer_ = TRY(open_tokenizer(*files, ignored));
     const PlacementRequest request{

@@ -10,6 +10,7 @@ plumb_library(model
           blocks/attention.cpp blocks/block_spec.cpp blocks/delta_net.cpp blocks/feed_forward.cpp
           blocks/layer.cpp
           formats/from_dllama.cpp formats/from_gguf.cpp formats/from_hugging_face.cpp
+          formats/implied_sizes.cpp formats/layer_kinds.cpp formats/prediction_layers.cpp
           formats/rope_settings.cpp formats/setting_account.cpp formats/size_settings.cpp
           formats/to_dllama.cpp
           ${families}

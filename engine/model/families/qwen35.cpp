@@ -3,19 +3,17 @@
 
 #include <algorithm>
 
-#include "model/binding.h"
+#include "model/formats/implied_sizes.h"
+#include "model/formats/layer_kinds.h"
+#include "model/formats/prediction_layers.h"
 
 namespace plumb {
 namespace {
 
-constexpr std::string_view interval_key = "full_attention_interval";
-constexpr std::string_view recurrent_key = "attention.recurrent_layers";
-constexpr std::string_view kv_key = "attention.head_count_kv";
 constexpr std::string_view tiled_key = "ssm.v_head_reordered";  // ollama's.
 constexpr std::string_view shared_size_key = "expert_shared_feed_forward_length";
 constexpr std::string_view step_key = "decoder_sparse_step";
 constexpr std::string_view dense_list_key = "mlp_only_layers";
-constexpr uint64_t usual_interval = 4;
 
 std::string with_qwen35_defaults(std::string_view own) {
   return fmt::format(R"({{{}, "num_attention_heads": 16, "head_dim": 256,
@@ -36,204 +34,6 @@ void store_as_qwen35(TensorSpec& spec, const ModelConfig& config) {
   const auto* delta = config.layers[spec.key.layer].block<DeltaNetConfig>();
   if (delta != nullptr && delta->tiled_output && std::ranges::count(of_value_heads, role) != 0)
     spec.gguf.rows = delta->tiling(spec.rows / delta->value_heads);
-}
-
-// Which layers are recurrent, and the key that says so.
-struct LayerKinds {
-  std::vector<bool> recurrent;
-  std::string_view key;
-};
-
-Result<LayerKinds> kinds_by_interval(const Settings& settings, uint64_t layers) {
-  const uint64_t interval = TRY(settings.count(interval_key, UINT32_MAX, usual_interval));
-  return LayerKinds{layer_pattern(layers, interval), interval_key};
-}
-
-Result<LayerKinds> kinds_in_config(Settings& settings, uint64_t layers) {
-  const Json listed = settings.get("layer_types");
-  if (listed.is_null()) return kinds_by_interval(settings, layers);
-  LayerKinds kinds{{}, "layer_types"};
-  for (const Json& kind : listed.items()) {
-    kinds.recurrent.push_back(kind.text() == "linear_attention");
-    if (!kinds.recurrent.back() && kind.text() != "full_attention")
-      return settings.unsupported(kinds.key, "a kind of layer other than full or linear attention");
-  }
-  return kinds;
-}
-
-// ollama lists the KV heads of each layer, with 0 for a recurrent one.
-Result<LayerKinds> kinds_in_gguf(Settings& settings, uint64_t layers) {
-  LayerKinds by_heads{{}, kv_key};
-  std::vector<Json> counts;
-  const Json kv_heads = settings.get(kv_key);
-  for (const Json& count : kv_heads.items()) {
-    by_heads.recurrent.push_back(count.number() == 0);
-    if (count.number() != 0 && (counts.empty() || counts.back().number() != count.number()))
-      counts.push_back(count);
-  }
-  if (counts.size() == 1) settings.restate(kv_key, counts.front());
-  const Json listed = settings.get(recurrent_key);
-  if (listed.is_null()) return counts.size() == 1 ? by_heads : kinds_by_interval(settings, layers);
-  const auto is_set = [](const Json& flag) { return flag.boolean().value_or(flag.number() != 0); };
-  if (!listed.is_array()) return LayerKinds{std::vector(layers, is_set(listed)), recurrent_key};
-  LayerKinds kinds{{}, recurrent_key};
-  for (const Json& flag : listed.items()) kinds.recurrent.push_back(is_set(flag));
-  return kinds;
-}
-
-Json as_value_of(std::string_view key, const std::vector<bool>& recurrent, const Json& kv_heads) {
-  if (key == interval_key) return period_of(recurrent).value();
-  Json::Array items;
-  for (const bool is_recurrent : recurrent) {
-    if (key == kv_key) {
-      items.push_back(is_recurrent ? Json(0) : kv_heads);
-    } else if (key == recurrent_key) {
-      items.emplace_back(is_recurrent);
-    } else {
-      items.emplace_back(is_recurrent ? "linear_attention" : "full_attention");
-    }
-  }
-  return items;
-}
-
-Finding wrong_layer_kinds(const Settings& settings, std::string_view key,
-                          const std::vector<bool>& shown, uint64_t layer) {
-  // If no interval fits, it is the list that is missing.
-  if (key == interval_key && !period_of(shown))
-    key = settings.dialect() == Dialect::gguf ? recurrent_key : "layer_types";
-  Finding finding = settings.bad(
-      key,
-      fmt::format("{} layer {}, whose tensors are those of {}",
-                  settings.get(key).is_null() ? "is missing, and is needed for" : "does not fit",
-                  layer, shown[layer] ? "a recurrent layer" : "attention"));
-  finding.add_evidence("layer", layer);
-  finding.add_evidence("implied_value", as_value_of(key, shown, settings.get(kv_key)));
-  return finding;
-}
-
-// The tensors show each layer's kind. If the key says otherwise, that is one finding.
-Result<std::vector<bool>> read_layer_kinds(Settings& settings, const TensorBinder& binder,
-                                           uint64_t layers) {
-  const bool gguf = settings.dialect() == Dialect::gguf;
-  settings.skip({interval_key});
-  const LayerKinds said = TRY((gguf ? kinds_in_gguf : kinds_in_config)(settings, layers));
-  std::vector<bool> shown = said.recurrent;
-  shown.resize(layers);
-  std::optional<uint64_t> first_wrong;
-  uint64_t present = 0;
-  for (uint64_t layer = 0; layer < layers; ++layer) {
-    const std::string prefix = layer_prefix(layer, settings.dialect());
-    const bool recurs = binder.has_prefix(prefix + (gguf ? "ssm_" : "linear_attn."));
-    if (recurs == binder.has_prefix(prefix + (gguf ? "attn_output." : "self_attn."))) continue;
-    if (layer >= said.recurrent.size() || shown[layer] != recurs)
-      first_wrong = first_wrong.value_or(layer);
-    shown[layer] = recurs;
-    present = layer + 1;
-  }
-  if (first_wrong) {
-    settings.note(wrong_layer_kinds(settings, said.key, {shown.begin(), shown.begin() + present},
-                                    *first_wrong));
-  }
-  settings.erase("layer_types");
-  return shown;
-}
-
-// `block_count` includes the layers that predict further tokens, which a plain pass skips. A copy
-// may have been stripped of them. Returns the number of the others.
-Result<uint64_t> skip_prediction_layers(Settings& settings, TensorBinder& binder,
-                                        Hyperparameters& keys) {
-  constexpr std::string_view key = "nextn_predict_layers";
-  const uint64_t all = TRY(settings.count("block_count", limits::layers));
-  uint64_t skipped = TRY(settings.count_or_zero(key, limits::layers));
-  if (skipped >= all) return settings.bad(key, "leaves no layer for the model itself");
-  const auto prefix = [](uint64_t layer) { return layer_prefix(layer, Dialect::gguf); };
-  const bool has_last_layer = binder.has_prefix(prefix(all - 1));
-  const bool has_more = binder.has_prefix(prefix(all));
-  uint64_t found = 0;
-  for (uint64_t layer = 0; layer < limits::layers; ++layer) {
-    if (!binder.has_prefix(prefix(layer) + "nextn.")) continue;
-    binder.discard_all(prefix(layer));
-    ++found;
-  }
-  if (found != 0 && !binder.has_prefix("blk.")) {
-    return failure(Code::missing_tensor, "the file has only a model's prediction layers",
-                   settings.evidence(key), "give the model's main file");
-  }
-  // Otherwise it is `block_count` that is wrong, which binding shows.
-  if (has_last_layer && !has_more && found != skipped && found < all) {
-    Finding finding = settings.bad(key, "is not the number of prediction layers that there are");
-    finding.add_evidence("implied_value", found);
-    settings.note(finding);
-    skipped = found;
-  }
-  keys.prediction_layers = skipped;
-  settings.restate("block_count", all - skipped);
-  return all - skipped;
-}
-
-// An axis of the first tensor that has this name in its layer; 0 if there is none.
-uint64_t axis_in_gguf(const TensorBinder& binder, uint64_t layers, std::string_view name,
-                      size_t axis) {
-  for (uint64_t layer = 0; layer < layers; ++layer) {
-    const StoredTensor* tensor =
-        binder.find(layer_prefix(layer, Dialect::gguf) + std::string(name));
-    if (tensor != nullptr) return axis < tensor->sizes.size() ? tensor->sizes[axis] : 0;
-  }
-  return 0;
-}
-
-// A key that is missing or no count is reported with the value that the tensors show, if they do.
-Result<uint64_t> count_or_shown(const Settings& settings, std::string_view key, uint64_t shown) {
-  Result<uint64_t> count = settings.count(key, limits::width);
-  if (count.ok() || shown == 0 || shown > limits::width) return count;
-  Finding finding = count.finding();
-  finding.message += fmt::format("; the tensors call for {}", shown);
-  finding.add_evidence("implied_value", shown);
-  settings.note(finding);
-  return shown;
-}
-
-Status read_ssm_sizes(const Settings& settings, const TensorBinder& binder, DeltaNetSizes& delta) {
-  const auto axis = [&](std::string_view name, size_t index) {
-    return axis_in_gguf(binder, delta.layers.size(), name, index);
-  };
-  delta.value_heads = TRY(count_or_shown(settings, "ssm.time_step_rank", axis("ssm_a", 0)));
-  const uint64_t value_width = axis("ssm_out.weight", 0);
-  delta.value_width = TRY(count_or_shown(settings, "ssm.inner_size", value_width));
-  delta.conv_kernel =
-      TRY(count_or_shown(settings, "ssm.conv_kernel", axis("ssm_conv1d.weight", 0)));
-  // The convolution's other channels are the queries and the keys.
-  const uint64_t channels = axis("ssm_conv1d.weight", 1);
-  const uint64_t key_width = (channels - std::min(channels, value_width)) / 2;
-  const uint64_t key_heads = settings.get("ssm.group_count").count().value_or(0);
-  delta.key_size =
-      TRY(count_or_shown(settings, "ssm.state_size",
-                         key_heads != 0 ? key_width / key_heads : axis("ssm_norm.weight", 0)));
-  delta.key_heads = TRY(count_or_shown(settings, "ssm.group_count", key_width / delta.key_size));
-  return {};
-}
-
-// Mends the common keys that are missing or no count, for the readers that come later.
-void restate_sizes_shown(Settings& settings, const TensorBinder& binder, uint64_t layers) {
-  const auto axis = [&](std::string_view name, size_t index) {
-    return axis_in_gguf(binder, layers, name, index);
-  };
-  const uint64_t head_size = axis("attn_q_norm.weight", 0);
-  const std::pair<std::string_view, uint64_t> sizes[] = {
-      {"embedding_length", axis("attn_norm.weight", 0)},
-      {"attention.head_count", head_size != 0 ? axis("attn_output.weight", 0) / head_size : 0},
-      {"feed_forward_length", axis("ffn_down.weight", 0)},
-      {"expert_count", axis("ffn_gate_inp.weight", 1)},
-      {"expert_feed_forward_length", axis("ffn_down_exps.weight", 0)},
-      {shared_size_key, axis("ffn_down_shexp.weight", 0)}};
-  for (const auto& [key, shown] : sizes) {
-    if (shown == 0) continue;
-    // Without a key of their own, experts have the size of a dense layer.
-    const bool is_as_dense = key.ends_with("_feed_forward_length") && settings.get(key).is_null() &&
-                             settings.get("feed_forward_length").count() == shown;
-    const Result<uint64_t> count = is_as_dense ? shown : count_or_shown(settings, key, shown);
-    if (count.ok()) settings.restate(key, *count);
-  }
 }
 
 Status read_qwen35_gguf(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
@@ -380,14 +180,7 @@ void write_qwen3next_keys(const Hyperparameters& keys, const SettingsWriter& set
   set("ssm.state_size", delta.key_size);
   set("ssm.inner_size", delta.value_width);
   set("ssm.conv_kernel", delta.conv_kernel);
-  const std::optional<uint64_t> interval = period_of(delta.layers);
-  set(interval_key, interval.value_or(usual_interval));
-  if (interval) {
-    set.erase(recurrent_key);
-  } else {
-    set(recurrent_key,
-        Value{ValueType::boolean, true, std::string(delta.layers.begin(), delta.layers.end())});
-  }
+  write_layer_kinds(delta.layers, set);
   set.erase("nextn_predict_layers");
   if (keys.d_shared != 0) set(shared_size_key, keys.d_shared);
 }

@@ -131,7 +131,7 @@ TEST_F(Qwen35Files, OllamasSpellingGivesTheSameBitsAndIsCopiedInTheUsualOne) {
     if (tensor.name.ends_with("ssm_dt.bias")) tensor.name.resize(tensor.name.size() - 5);
   }
   for (const char* name : {"v.post_ln.weight", "mtp.norm.weight"})
-    file.tensors.emplace_back(StoredTensor(tensor_in(file, "output_norm.weight"))).name = name;
+    file.tensors.emplace_back(tensor_in(file, "output_norm.weight")).name = name;
   folder.write("ollama.gguf", joined(spell_gguf(file)));
   EXPECT_EQ(hash_of("ollama.gguf"), hash_of("usual.gguf"));
 

@@ -26,7 +26,7 @@ inline void delta_rule_in_tile(const DeltaTask& task, const float* from, float* 
   constexpr size_t vectors = delta_tile / lanes;
   const size_t size = task.key_size;
   Floats recalled[vectors];
-  UNROLLED for (size_t v = 0; v < vectors; ++v) recalled[v] = splat(0.F);
+  UNROLLED for (Floats& sum : recalled) sum = splat(0.F);
   for (size_t i = 0; i < size; ++i) {
     UNROLLED for (size_t v = 0; v < vectors; ++v) {
       const float* at = from + i * delta_tile + v * lanes;

@@ -22,8 +22,7 @@ double tolerance_for(const Placement& placement, const Model& model) {
 // The tolerance of the less precise side, unless both round in exactly the same places.
 double tolerance_against(const GoldenArithmetic& golden, const Placement& placement,
                          const Model& model) {
-  const bool rounds_alike = golden.by_this_build_on_cpu && !placement.any_gpu &&
-                            golden.precision == placement.precision &&
+  const bool rounds_alike = golden.by_this_build && golden.precision == placement.precision &&
                             golden.cache_type == placement.cache_type &&
                             golden.quantized == has_quantized_weights(model);
   return rounds_alike ? exact_tolerance

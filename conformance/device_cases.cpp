@@ -37,14 +37,16 @@ void add_operation_cases(const std::string& prefix, const SelfTestRunner& bench,
                          const Notify& notify, std::vector<Case>& cases) {
   const SelfTestScope scope = full_scope();
   for (const OperationTest& test : operation_tests(scope)) {
-    cases.push_back(
-        {prefix + test.name(), [=]() -> Result<Judgement> {
-           Findings unsteady;
-           const Result<double> error = bench.judge(test, scope.batches, unsteady);
-           if (!error.ok()) return failed_with(error.finding(), notify);
-           if (!unsteady.empty()) return failed_with(unsteady.front(), notify);
-           return pass_if(true, fmt::format("error {:.1e} (limit {:.0e})", *error, test.tolerance));
-         }});
+    cases.push_back({prefix + test.name(), [=]() -> Result<Judgement> {
+                       for (const Precision precision : {Precision::exact, Precision::fast}) {
+                         if (precision == Precision::fast && !test.has_quantized_matrix) continue;
+                         const Status status = bench.judge(test, scope.batches, precision);
+                         if (!status.ok()) return failed_with(status.finding(), notify);
+                       }
+                       return pass_if(true, test.has_quantized_matrix
+                                                ? "the same bits, in both precisions"
+                                                : "the same bits");
+                     }});
   }
 }
 

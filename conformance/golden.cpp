@@ -46,13 +46,12 @@ Result<GoldenArithmetic> arithmetic_in(const std::string& provenance, const Byte
       if ((*facts)["precision"].text() != precision_name(precision) ||
           (*facts)["cache_type"].text() != cache_type_name(cache_type))
         continue;
-      return GoldenArithmetic{
-          precision,
-          cache_type,
-          (*facts)["quantized"].boolean(),
-          (*facts)["build"].text() == build_name() && (*facts)["gpu"].boolean() == false,
-          true,
-          (*facts)["context"].count()};
+      return GoldenArithmetic{precision,
+                              cache_type,
+                              (*facts)["quantized"].boolean(),
+                              (*facts)["build"].text() == build_name(),
+                              true,
+                              (*facts)["context"].count()};
     }
   }
   return failure(

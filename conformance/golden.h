@@ -28,7 +28,7 @@ struct GoldenArithmetic {
   Precision precision = Precision::exact;
   CacheType cache_type = CacheType::f32;
   std::optional<bool> quantized;  // Whether the weights were, if it says.
-  bool by_this_build_on_cpu = false;
+  bool by_this_build = false;
   bool by_plumbline = false;
   std::optional<uint64_t> context;  // If it says.
 

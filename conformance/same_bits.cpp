@@ -91,44 +91,47 @@ class SameBitsTest {
   Hashes reference_;
 };
 
-bool gpus_are_alike(const DeviceRequest& devices) {
-  std::set<std::string> kinds;
-  for (const std::string& name : devices.names) {
-    const vulkan::GpuInfo& gpu = devices.open->by_label.at(name)->info();
-    kinds.insert(gpu.name + gpu.driver);
-  }
-  return kinds.size() == 1;
+// In this process, so with a cluster it is also compared with one machine.
+PlacementRequest on_this_cpu(PlacementRequest request) {
+  request.cluster = nullptr;
+  request.devices.names = {};
+  request.devices.memory = {};
+  request.tensor_split = {};
+  request.split.reset();
+  return request;
 }
 
-// A GPU's bits differ from the CPU's, so it is compared with other counts of the same device.
+Case against_the_cpu(const std::string& prefix, const std::shared_ptr<SameBitsTest>& test) {
+  return {prefix + "cpu", [=] { return test->judge(on_this_cpu(test->placement()), SIZE_MAX); }};
+}
+
+// Other counts of this node's devices.
 void add_device_count_cases(const std::string& prefix, const std::shared_ptr<SameBitsTest>& test,
                             std::vector<Case>& cases) {
   const PlacementRequest& own = test->placement();
-  const std::vector<std::string>& names = own.devices.names;
-  const bool alike =
-      !own.cluster && std::ranges::count(names, "cpu") == 0 && gpus_are_alike(own.devices);
+  const std::vector<std::string> names =
+      own.devices.names.empty() ? std::vector<std::string>{"cpu"} : own.devices.names;
   const std::tuple<const char*, Split, std::vector<double>> ways[] = {
       {"one-device", Split::rows, {1}},
       {"shards-3", Split::rows, {3, 1, 2}},
       {"stages-3", Split::layers, {3, 1, 2}}};
   for (const auto& [name, split, shares] : ways) {
-    if (alike && shares.size() == 1 && names.size() == 1) continue;
-    PlacementRequest request = own;
-    request.devices.names.clear();
-    for (size_t i = 0; alike && i < shares.size(); ++i)
+    if (!own.cluster && shares.size() == 1 && names.size() == 1) continue;
+    PlacementRequest request = on_this_cpu(own);
+    for (size_t i = 0; i < shares.size(); ++i)
       request.devices.names.push_back(names[i % names.size()]);
-    request.devices.memory = {};
     request.split = split;
-    request.tensor_split = shares;
-    cases.push_back({prefix + name, [=]() -> Result<Judgement> {
-                       if (alike) return test->judge(request, SIZE_MAX);
-                       return Judgement{Verdict::skip,
-                                        "only like GPUs of one node give the same bits"};
-                     }});
+    if (shares.size() > 1) request.tensor_split = shares;
+    cases.push_back({prefix + name, [=] { return test->judge(request, SIZE_MAX); }});
   }
 }
 
 }  // namespace
+
+Case cpu_bits_case(const std::string& prefix, std::shared_ptr<const Subject> subject,
+                   Precision precision) {
+  return against_the_cpu(prefix, std::make_shared<SameBitsTest>(std::move(subject), precision));
+}
 
 std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<const Subject> subject,
                                   const SameBitsOptions& options) {
@@ -145,7 +148,12 @@ std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<con
     vary(fmt::format("batch-{}", batch), &PlacementRequest::batch, batch);
   }
   cases.push_back({prefix + "cache-reuse", [=] { return test->judge_cache_reuse(); }});
+  if (options.known_hash) {
+    cases.push_back({prefix + "other-machines",
+                     [=, known = *options.known_hash] { return test->judge_known(known); }});
+  }
   if (any_gpu) {
+    cases.push_back(against_the_cpu(prefix, test));
     add_device_count_cases(prefix, test, cases);
     return cases;
   }
@@ -164,20 +172,12 @@ std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<con
            isa.name == "scalar" ? options.scalar_tokens : SIZE_MAX);
     }
   }
-  // These run in this process, so with a cluster they also compare it with one machine.
   for (const auto& [name, split] :
        {std::pair("shards-3", Split::rows), {"stages-3", Split::layers}}) {
-    PlacementRequest request = test->placement();
-    request.cluster = nullptr;
-    request.devices.names = {};
-    request.tensor_split = {};
+    PlacementRequest request = on_this_cpu(test->placement());
     request.shares = {3, 1, 2};
     request.split = split;
     cases.push_back({prefix + name, [=] { return test->judge(request, SIZE_MAX); }});
-  }
-  if (options.known_hash) {
-    cases.push_back({prefix + "other-machines",
-                     [=, known = *options.known_hash] { return test->judge_known(known); }});
   }
   return cases;
 }

@@ -21,4 +21,8 @@ struct SameBitsOptions {
 std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<const Subject> subject,
                                   const SameBitsOptions& options);
 
+// Only the case `cpu` of those: one CPU of this machine gives the hashes of the subject's devices.
+Case cpu_bits_case(const std::string& prefix, std::shared_ptr<const Subject> subject,
+                   Precision precision);
+
 }  // namespace plumb

@@ -29,11 +29,14 @@ void add_golden_cases(std::vector<Case>& cases, const std::string& prefix,
   }
 }
 
+std::string same_bits_prefix(const std::string& prefix, Precision precision) {
+  return fmt::format("{}{}/same-bits/", prefix, precision_name(precision));
+}
+
 void add_same_bits_cases(std::vector<Case>& cases, const std::string& prefix,
                          const std::shared_ptr<const Subject>& subject,
                          const SameBitsOptions& options) {
-  const std::string name =
-      fmt::format("{}{}/same-bits/", prefix, precision_name(options.precision));
+  const std::string name = same_bits_prefix(prefix, options.precision);
   std::ranges::move(same_bits_cases(name, subject, options), std::back_inserter(cases));
 }
 
@@ -46,8 +49,7 @@ Result<std::optional<Golden>> find_embedded_golden(const Model& model) {
   return std::nullopt;
 }
 
-// With GPUs, bits may depend on which device has which share, so `request` is pinned to the shares
-// of the first plan.
+// With GPUs, `request` is pinned to the first plan, so that no case measures the devices again.
 Result<Placement> placement_of_cases(const Model& model, PlacementRequest& request, JobSize job,
                                      Findings& warnings) {
   request.use_every_node = true;
@@ -79,15 +81,8 @@ Result<Suite> embedded_suite(const PlacementRequest& asked) {
     Model model = TRY(files->model(warnings));
     if (!warnings.empty()) return failure(Code::internal_error, warnings[0].message);
     if (!chosen) chosen = TRY(placement_of_cases(model, placement, {}, warnings));
-    if (chosen->any_gpu && ModelNeeds(model.config).needs_cpu) {
-      cases.push_back({name + "/gpu",
-                       [] { return Judgement{Verdict::skip, "its layers run on the CPU only"}; }});
-      continue;
-    }
     Golden golden = TRY(embedded_golden(entry["golden"].text().value_or("")));
-    PlacementRequest own = with_factors_of(golden, model.config, placement);
-    // The split was planned for the first model, and unlike devices cannot share experts by rows.
-    if (chosen->any_gpu && !asked.split && model.config.has_experts()) own.split = Split::layers;
+    const PlacementRequest own = with_factors_of(golden, model.config, placement);
     const auto subject = std::make_shared<const Subject>(
         Subject{std::move(model), golden.tokens, own, chosen->any_gpu});
     add_golden_cases(cases, name + "/", subject, std::move(golden));
@@ -128,6 +123,11 @@ Result<Suite> model_suite(const ModelFiles& files, std::optional<Golden> golden,
   }
   cases.push_back({"fast/against-exact", [=] { return judge_fast_against_exact(*subject); }});
   add_same_bits_cases(cases, "", subject, {placement.precision, std::nullopt, fewest_tokens});
+  if (chosen.any_gpu) {
+    const Precision other =
+        placement.precision == Precision::fast ? Precision::exact : Precision::fast;
+    cases.push_back(cpu_bits_case(same_bits_prefix("", other), subject, other));
+  }
   return Suite{std::move(cases), chosen};
 }
 

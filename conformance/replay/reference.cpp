@@ -102,9 +102,7 @@ Result<uint64_t> Reference::fingerprint() {
 }
 
 Result<LogProbabilities> Reference::remembered(const Question& question) {
-  if (model_.parameters() < parameters_worth_caching || !placement_.devices.is_plain_cpu()) {
-    return computed(question);
-  }
+  if (model_.parameters() < parameters_worth_caching) return computed(question);
   const std::string way =
       question.rounds
           ? arithmetic_.name() +

@@ -130,18 +130,15 @@ bool TracePoint::operator<(const TracePoint& other) const {
 }
 
 Result<TraceMaker> own_maker(const Model& model, const Placement& placement) {
-  const bool is_fast = placement.precision == Precision::fast && !placement.any_gpu;
+  const bool is_fast = placement.precision == Precision::fast;
   const Arithmetic arithmetic{
       placement.cache_type == CacheType::f32 ? FloatFormat::f32 : FloatFormat::f16,
       placement.cache_type == CacheType::q8_0 ||
           (is_fast && arithmetic_for(model, std::nullopt).eight_bits)};
-  const Backend backend = placement.backend(0);
   return TraceMaker{
       std::string(own_maker_name), arithmetic,
-      fmt::format("{} {} {} {} {}", build_name(), precision_name(placement.precision),
-                  cache_type_name(placement.cache_type),
-                  backend.gpu ? backend.gpu->info().name + " " + backend.gpu->info().driver : "cpu",
-                  format_hash(hash_storage(model))),
+      fmt::format("{} {} {} {}", build_name(), precision_name(placement.precision),
+                  cache_type_name(placement.cache_type), format_hash(hash_storage(model))),
       TRY(weight_types_of(model))};
 }
 

@@ -562,9 +562,10 @@
 
 {Code::device_wrong_result,
  "a device computes something else than the CPU",
- "An operation on seeded inputs is further from its definition than rounding explains. The "
- "evidence names the operation, the tensor type, the batch and the driver. `plumb devices --test` "
- "tries them all. As a warning: the result is right, but its last bits depend on the batch."},
+ "An operation on seeded inputs does not give exactly the bits of its definition. The evidence "
+ "names the operation, the tensor type, the precision, the batch and the driver. `plumb devices "
+ "--test` tries them all. A small error points to the driver's arithmetic, and a large one to a "
+ "wrong kernel or bad hardware."},
 
 {Code::device_lost,
  "a GPU stopped working",

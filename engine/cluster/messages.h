@@ -75,8 +75,7 @@ void fields(auto& io, Link& m) { io(m.seconds, m.bytes_per_second); }
 void fields(auto& io, LinkReport& m) { io(m.links, m.all_at_once_seconds); }
 void fields(auto& io, PlanOutline& m) { io(m.split, m.members, m.proportions); }
 void fields(auto& io, PassSettings& m) {
-  io(m.batch, m.context, m.cache_type, m.precision, m.any_gpu, m.sequences, m.snapshots,
-     m.kept_windows);
+  io(m.batch, m.context, m.cache_type, m.precision, m.sequences, m.snapshots, m.kept_windows);
 }
 void fields(auto& io, Assignment& m) { io(m.model, m.plan, m.settings, m.threads, m.isa); }
 void fields(auto& io, Ask& m) { io(m.chunk, m.only_key); }

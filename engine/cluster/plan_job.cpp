@@ -73,21 +73,6 @@ Status take_proportions(const std::vector<double>& given, Problem& problem) {
   return {};
 }
 
-// Every shard of the rows split picks the experts itself, and all have to pick the same.
-Status check_mixed_devices(Problem& problem) {
-  const std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
-  const auto has_gpu = [](const NodeFacts& node) { return !node.gpu.empty(); };
-  problem.settings.any_gpu = std::ranges::any_of(nodes, has_gpu);
-  if (problem.settings.any_gpu && problem.profile.needs().needs_cpu)
-    return lacks_operations(std::ranges::find_if(nodes, has_gpu)->name);
-  problem.rows_are_unsafe = problem.config().has_experts() && problem.has_unlike_devices();
-  if (!problem.rows_are_unsafe || problem.split != Split::rows) return {};
-  return failure(
-      Code::unsupported_feature,
-      "unlike devices cannot share experts by rows: on a near tie they could pick others", {},
-      "use --split layers");
-}
-
 // With threads to spare once the other nodes of its host are idle, the root is measured again.
 Status measure_root_alone(const PlacementRequest& request, uint64_t threads, const Backend& backend,
                           Problem& problem) {
@@ -173,7 +158,6 @@ Result<Planning> plan_job(const Model& model, const PlacementRequest& request, J
   }
   TRY(measure_root_alone(request, placement.threads, backends[0], problem));
   TRY(take_proportions(request.tensor_split, problem));
-  TRY(check_mixed_devices(problem));
 
   Decision decision = decide_with_any_first(backends, problem);
   if (decision.chosen.fits()) {

@@ -93,7 +93,6 @@ class WorkerJob {
 
   // The root has planned for this very device, so no other can stand in.
   Status test_device(const Model& model) {
-    if (backend_.gpu && !pass_.any_gpu) return invalid_command();
     DeviceRequest request = settings_.devices;
     request.names = {backend_.id()};
     std::vector<Backend> backends = {backend_};

@@ -61,7 +61,6 @@ void add_needs_of(const BlockSpec& block, ModelNeeds& needs) {
   needs.experts.used = std::max(needs.experts.used, block.experts.used);
   needs.has_full_attention |= block.kv_cache && block.kv_cache->window == 0;
   for (const RowSplit& state : block.states) needs.state_floats += state.count * state.head_rows;
-  needs.needs_cpu |= block.needs_cpu;
 }
 
 }  // namespace

@@ -67,7 +67,6 @@ struct ModelNeeds {
   bool has_full_attention = false;
   uint64_t window = 0;        // The widest.
   uint64_t state_floats = 0;  // Recurrent, for one sequence in all layers.
-  bool needs_cpu = false;
 };
 
 }  // namespace plumb

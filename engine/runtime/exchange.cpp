@@ -33,7 +33,7 @@ Status Exchange::gather(Buffer& x, uint64_t tokens, const RowSplit& split, uint6
       blocks.push_back({rank, {0, tokens}, {first + owned.begin, first + owned.end}});
     }
   }
-  return gather_blocks(x, blocks, rounds_ ? block : 0);
+  return gather_blocks(x, blocks, block);
 }
 
 Status Exchange::gather_embeddings(Buffer& x, std::span<const TokenId> ids) {

@@ -20,7 +20,6 @@ class Exchange {
   // quantizes its input, `block` is the block size, and the values may be sent quantized.
   Status gather(Buffer& x, uint64_t tokens, const RowSplit& split, uint64_t block = 0,
                 uint64_t tiles = 1);
-  void send_only_floats() { rounds_ = false; }
   // Each shard contributes the embeddings of the tokens in its part of the vocabulary.
   Status gather_embeddings(Buffer& x, std::span<const TokenId> ids);
   // Gathers the logits on the first shard. If `when_asked`, the others hold theirs back until it
@@ -63,7 +62,6 @@ class Exchange {
   Layout layout_;
   uint64_t width_;
   RowSplit vocabulary_;
-  bool rounds_ = true;
   std::vector<size_t> stages_ = {0};
   std::vector<float> floats_;
   std::vector<std::byte> rounded_;

@@ -150,7 +150,6 @@ Result<std::unique_ptr<ForwardPass>> ForwardPass::create(const Model& model, Dev
       new ForwardPass(model, device, group, layout, settings.context));
   pass->memory_ = TRY(PassMemory::allocate(model.config, pass->share_, settings, device));
   pass->weights_ = TRY(load_weights(model, pass->share_, device, progress));
-  if (settings.any_gpu) pass->exchange_.send_only_floats();
   TRY(device.finish());
   return pass;
 }

@@ -17,7 +17,6 @@ struct PassSettings {
   uint64_t context = 0;
   CacheType cache_type = CacheType::f16;
   Precision precision = Precision::fast;
-  bool any_gpu = false;    // GPUs take f32 inputs, so no shard may send quantized activations.
   uint64_t sequences = 1;  // Each may have `context` positions.
   uint64_t snapshots = 1;  // For each sequence: see SequenceStates.
   // What sliding layers keep for snapshots, beyond the live window. Snapshots that lie close

@@ -103,6 +103,7 @@ Json to_json(const Placement& placement) {
     gpus.emplace_back(Json::Object{{"device", backend.label},
                                    {"name", backend.gpu->info().name},
                                    {"driver", backend.gpu->info().driver},
+                                   {"arithmetic", backend.gpu->arithmetic()},
                                    {"copy_path", path_name(backend.path)}});
   }
   Json::Object fields{{"nodes", nodes},

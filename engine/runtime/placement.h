@@ -107,7 +107,6 @@ struct Placement {
             context,
             cache_type,
             precision,
-            any_gpu,
             sequences,
             snapshots,
             kept_windows};

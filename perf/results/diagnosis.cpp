@@ -256,12 +256,6 @@ class Losses {
   double scaling_ms_ = 0;
 };
 
-// With mixed devices the bits may depend on the shares, which depend on measured speeds.
-bool is_mixed(const BenchRun& run) {
-  const std::string& devices = run.config.devices;
-  return devices.find("cpu") != std::string::npos || (!devices.empty() && run.is_split());
-}
-
 }  // namespace
 
 std::string_view cause_name(Cause cause) {
@@ -288,7 +282,6 @@ Status check_same_logits(const std::vector<BenchRun>& runs) {
   for (const BenchRun& run : runs) {
     const auto first = std::ranges::find_if(runs, [&](const BenchRun& other) {
       return !other.logits_hash.empty() && same_job(run, other) && run.build == other.build &&
-             run.config.devices == other.config.devices && (!is_mixed(run) || &run == &other) &&
              run.model.name == other.model.name && run.config.steps == other.config.steps &&
              run.config.prompt_tokens == other.config.prompt_tokens;
     });

@@ -212,6 +212,10 @@ BenchRun run_from_json(const Json& json, const Json& document) {
       .exchanges = whole_amount(json["exchanges_per_token"]),
       .logits_hash = name_in(json["logits_hash"]),
       .peak_memory_bytes = whole_amount(json["peak_memory_bytes"])};
+  // In release 0.1.0 GPUs had bits of their own, and did not state their arithmetic.
+  const Json::Array& gpus = json["placement"]["gpus"].items();
+  if (!run.config.devices.empty() && (gpus.empty() || gpus[0]["arithmetic"].is_null()))
+    run.logits_hash.clear();
   read_expectations(json, run);
   for (const Json& node : json["hardware"].items()) {
     run.node_speeds.push_back(amount_of(node["weight_bytes_per_s"]));

@@ -16,7 +16,7 @@ constexpr uint64_t gibibyte = 1 << 30;
 // Two identical cards in one machine.
 Problem two_cards(const Model& model, uint64_t bytes_of_each) {
   Problem problem = problem_for(model, 2, {200e-6, 10e9});
-  problem.settings.any_gpu = problem.cluster_profile.of_devices = true;
+  problem.cluster_profile.of_devices = true;
   for (NodeFacts& node : problem.cluster_profile.nodes) {
     node.device = node.name;
     node.host = "host";

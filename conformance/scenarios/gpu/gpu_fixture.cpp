@@ -2,7 +2,6 @@
 
 #include "base/random.h"
 #include "platform/file.h"
-#include "runtime/tests/embedded_models.h"
 
 namespace plumb {
 
@@ -25,13 +24,7 @@ PlacementRequest GpuTest::on_gpus(const std::vector<double>& shares, Split split
   return request;
 }
 
-std::vector<std::string> gpu_fixtures() {
-  std::vector<std::string> names = list_directory(PLUMB_FIXTURES "/models");
-  std::erase_if(names, [](const std::string& name) {
-    return ModelNeeds(embedded_model(name).config).needs_cpu;
-  });
-  return names;
-}
+std::vector<std::string> gpu_fixtures() { return list_directory(PLUMB_FIXTURES "/models"); }
 
 std::vector<TokenId> some_tokens(const Model& model, size_t count) {
   std::vector<TokenId> ids(count);

@@ -32,7 +32,7 @@ class GpuTest : public WithGpu<ProgramTest> {
   DeviceRequest devices_;
 };
 
-// The names of the small models that a GPU can run.
+// The names of all the small models.
 std::vector<std::string> gpu_fixtures();
 
 std::vector<TokenId> some_tokens(const Model& model, size_t count);

@@ -15,8 +15,8 @@ void expect_bits_on(const Words& devices, const Json& result, const std::string&
 
 using GpuNodes = WithGpu<NodesTest>;
 
-TEST_F(GpuNodes, StartedByTheRootGiveOneDevicesBits) {
-  const std::string hash = hash_of(gpu_logits, "--devices vulkan:0");
+TEST_F(GpuNodes, StartedByTheRootGiveTheCpusBits) {
+  const std::string hash = hash_of(gpu_logits);
   for (const std::string split : {"rows", "layers"}) {
     const Ending ending =
         on_nodes(gpu_logits,
@@ -30,29 +30,25 @@ TEST_F(GpuNodes, AWorkerServesRootsOfEitherKind) {
   const std::string shared = "--tensor-split 1,1 --timeout 120 --workers " + worker.address;
   expect_bits_on({"vulkan:0", "vulkan:0"},
                  on_nodes(gpu_logits, "--devices vulkan:0 --split rows " + shared).success(),
-                 hash_of(gpu_logits, "--devices vulkan:0"));
+                 hash_of(gpu_logits));
 
-  copy_fixture(PLUMB_FIXTURES "/models/llama3-q4_0.gguf", "known.gguf");
+  copy_fixture(PLUMB_FIXTURES "/models/qwen3moe-q4_0.gguf", "experts.gguf");
   for (const char* split : {"rows", "layers"}) {
-    const Json report =
-        on_nodes("conform known.gguf --filter golden --threads 1", shared + " --split " + split)
-            .success();
+    const Json report = on_nodes("conform experts.gguf --filter same-bits/cpu --threads 1",
+                                 shared + " --split " + split)
+                            .success();
     EXPECT_EQ(text_of(report["placement"]["node_devices"]),
               text_of(Json::Array{"cpu", "vulkan:0"}));
     auto verdicts = verdicts_by_name(report);
-    for (const char* name : {"exact/golden", "fast/golden"})
+    for (const char* name : {"exact/same-bits/cpu", "fast/same-bits/cpu"})
       EXPECT_EQ(verdicts[name], "pass") << split;
   }
-
-  copy_fixture(PLUMB_FIXTURES "/models/qwen3moe-q4_0.gguf", "experts.gguf");
-  on_nodes("logits experts.gguf --tokens 1 --out out.npy --split rows", shared)
-      .failure("unsupported-feature");
 }
 
 using GpuRanks = WithGpu<MpiTest>;
 
-TEST_F(GpuRanks, GiveOneDevicesBits) {
-  const std::string hash = hash_of(gpu_logits, "--devices vulkan:0");
+TEST_F(GpuRanks, GiveTheCpusBits) {
+  const std::string hash = hash_of(gpu_logits);
   launch.launcher = mpirun(2);
   const Json result =
       on_nodes(gpu_logits, "--devices vulkan:0 --tensor-split 1,1 --timeout 120 --split rows")

@@ -1,69 +1,133 @@
-// What GPUs compute: the goldens' logits, and the same bits however the work is divided.
+// What GPUs compute: the CPU's bits, however the work is divided.
 #include <fmt/core.h>
 
 #include "compute/tests/device_support.h"
 #include "conformance/scenarios/gpu/gpu_fixture.h"
-#include "platform/file.h"
+#include "runtime/devices/self_test.h"
 #include "runtime/tests/embedded_models.h"
 
 namespace plumb {
 namespace {
 
+// Enough for the tiled shaders, with experts too, and then one token alone.
+constexpr uint64_t tiled_batch = 20;
+
 class GpuResults : public GpuTest {
  protected:
-  // Returns how many cases there were.
-  size_t expect_conformance(const std::string& flags) const {
+  // Returns the verdicts, which all have to be passes.
+  std::map<std::string, std::string> expect_conformance(const std::string& flags) const {
     const Json report = plumb_json(words("conform " + flags)).success();
     EXPECT_FALSE(report["placement"]["gpus"].items().empty());
-    const auto verdicts = verdicts_by_name(report);
+    auto verdicts = verdicts_by_name(report);
     for (const auto& [name, verdict] : verdicts) EXPECT_EQ(verdict, "pass") << name;
-    return verdicts.size();
+    return verdicts;
   }
 
-  void expect_one_devices_bits(const Model& model, Precision precision) const {
-    constexpr size_t tokens = 20;  // Enough for the tiled shader, with experts too.
-    const auto bits = [&](const std::vector<double>& shares, Split split, uint64_t batch) {
-      PlacementRequest request = on_gpus(shares, split);
-      request.precision = precision;
-      request.batch = batch;
-      return float_bits(must(all_logits(model, request, tokens)));
-    };
-    const std::vector<uint32_t> expected = bits({1}, Split::rows, tokens);
-    EXPECT_TRUE(bits({1}, Split::rows, 1) == expected) << "one device, at batch 1";
-    const std::pair<std::vector<double>, uint64_t> ways[] = {{{1, 1}, 1},
-                                                             {{0, 1}, tokens},
-                                                             {{3, 1, 2}, tokens},
-                                                             {{1, 1, 1, 1}, tokens},
-                                                             {{1, 0, 5, 2}, 7}};
-    for (const Split split : {Split::rows, Split::layers}) {
-      for (const auto& [shares, batch] : ways) {
-        EXPECT_TRUE(bits(shares, split, batch) == expected)
-            << split_name(split) << " " << text_of(Json::list(shares)) << " at batch " << batch;
+  static void expect_the_cpus_bits(const Model& model, const PlacementRequest& request) {
+    const PlacementRequest cpu{
+        .threads = 1, .precision = request.precision, .cache_type = request.cache_type};
+    EXPECT_TRUE(float_bits(must(all_logits(model, request, tiled_batch + 1))) ==
+                float_bits(must(all_logits(model, cpu, tiled_batch + 1))))
+        << text_of(Json::list(request.devices.names)) << " by " << split_name(request.split.value())
+        << " " << text_of(Json::list(request.tensor_split)) << " at batch "
+        << request.batch.value();
+  }
+
+  // Each model meets every cache type. The placements take turns, since software is slow, and the
+  // two precisions together take each model through all of them.
+  void expect_the_cpus_bits_of_every_fixture(Precision precision) const {
+    const std::pair<Words, Split> placements[] = {{Words{"vulkan:0"}, Split::rows},
+                                                  {Words{"vulkan:0", "vulkan:0"}, Split::rows},
+                                                  {Words{"cpu", "vulkan:0"}, Split::layers},
+                                                  {Words{"vulkan:0", "vulkan:0"}, Split::layers},
+                                                  {Words{"vulkan:0", "cpu"}, Split::rows}};
+    size_t turn = precision == Precision::fast ? 3 : 0;
+    for (const std::string& name : gpu_fixtures()) {
+      const Model model = embedded_model(name);
+      for (const CacheType cache : {CacheType::f32, CacheType::f16, CacheType::q8_0}) {
+        SCOPED_TRACE(fmt::format("{} with a cache of {}", name, cache_type_name(cache)));
+        const auto& [devices, split] = placements[turn++ % std::size(placements)];
+        PlacementRequest request = on_gpus(std::vector<double>(devices.size(), 1), split);
+        request.devices.names = devices;
+        request.precision = precision;
+        request.cache_type = cache;
+        request.batch = tiled_batch;
+        expect_the_cpus_bits(model, request);
       }
     }
   }
 };
 
-TEST_F(GpuResults, EveryFixtureMeetsItsGolden) {
-  launch.deadline_seconds = 800;
-  EXPECT_EQ(expect_conformance("--devices vulkan:0 --filter /exact/golden"), gpu_fixtures().size());
-  const auto others =
-      verdicts_by_name(plumb_json("conform --devices vulkan:0 --filter /gpu").json());
-  EXPECT_EQ(others.size() + gpu_fixtures().size(), list_directory(PLUMB_FIXTURES "/models").size());
-  for (const auto& [name, verdict] : others) EXPECT_EQ(verdict, "skip") << name;
+TEST_F(GpuResults, EveryFixtureGivesTheCpusBitsWhenExact) {
+  expect_the_cpus_bits_of_every_fixture(Precision::exact);
 }
 
-TEST_F(GpuResults, EveryArchitectureGivesOneDevicesBitsOnUpToFour) {
-  std::set<const Architecture*> tried;
-  for (const std::string& name : gpu_fixtures()) {
-    if (name.ends_with(".gguf")) continue;
-    const Model model = embedded_model(name);
-    if (!tried.insert(model.architecture).second) continue;
+TEST_F(GpuResults, EveryFixtureGivesTheCpusBitsWhenFast) {
+  expect_the_cpus_bits_of_every_fixture(Precision::fast);
+}
+
+TEST_F(GpuResults, UnequalAndEmptySharesGiveTheCpusBits) {
+  const std::pair<std::vector<double>, uint64_t> ways[] = {
+      {{1, 1}, 1}, {{0, 1}, tiled_batch}, {{1, 0, 5, 2}, 7}};
+  for (const char* name : {"gemma3-bf16", "qwen35moe-q8_0.gguf"}) {
     SCOPED_TRACE(name);
-    expect_one_devices_bits(model, Precision::exact);
+    const Model model = embedded_model(name);
+    for (const Split split : {Split::rows, Split::layers}) {
+      for (const auto& [shares, batch] : ways) {
+        PlacementRequest request = on_gpus(shares, split);
+        request.precision = Precision::fast;
+        request.batch = batch;
+        expect_the_cpus_bits(model, request);
+      }
+    }
   }
-  EXPECT_EQ(tried.size(), architectures().size() - 3);  // The Qwen3.5 family runs on the CPU.
-  expect_one_devices_bits(embedded_model("qwen3moe-q4_0.gguf"), Precision::fast);
+}
+
+TEST_F(GpuResults, ConformAsksForTheHashesOfCpus) {
+  launch.deadline_seconds = 800;
+  const auto verdicts = expect_conformance("--devices vulkan:0 --filter llama3-q4_0/");
+  for (const char* precision : {"exact", "fast"}) {
+    for (const char* name : {"cpu", "other-machines"})
+      EXPECT_TRUE(verdicts.contains(fmt::format("llama3-q4_0/{}/same-bits/{}", precision, name)));
+  }
+}
+
+TEST_F(GpuResults, PlainVulkanGivesTheCpusBits) {
+  copy_fixture(PLUMB_FIXTURES "/models/llama3-q4_0.gguf", "model.gguf");
+  const std::string command =
+      "logits model.gguf --out out.npy --tokens 1,2,3,4,5,6,7,8,9,10 --batch 9";
+  const std::string expected = text_of(plumb_json(words(command)).success()["logits_hash"]);
+  launch.deadline_seconds = 800;
+  launch.variables["PLUMB_VULKAN_FORMS"] = "plain";
+  const Json result = plumb_json(words(command + " --devices vulkan:0")).success();
+  EXPECT_EQ(text_of(result["logits_hash"]), expected);
+  EXPECT_FALSE(contains(text_of(result["placement"]["gpus"].items().at(0)["arithmetic"]), "f64"));
+}
+
+TEST_F(GpuResults, OneWrongLastBitOfAnyOperationIsNamed) {
+  Findings warnings;
+  const Backend gpu = must(open_backends(on_gpus({1}).devices, warnings)).at(0);
+  const SelfTestRunner runner(gpu, cpu::usable_isas().front());
+  const std::string gpu_name = must(gpu.open({}))->name();
+  const uint64_t batches[] = {1};
+  std::set<std::string> tried;
+  for (const OperationTest& sound : operation_tests(full_scope())) {
+    if (!tried.insert(sound.operation).second) continue;
+    SCOPED_TRACE(sound.name());
+    OperationTest test = sound;
+    test.own_batches.clear();
+    test.run = [&](Device& device, uint64_t tokens) -> Result<std::vector<float>> {
+      std::vector<float> values = TRY(sound.run(device, tokens));
+      if (device.name() == gpu_name) values.back() = std::nextafter(values.back(), INFINITY);
+      return values;
+    };
+    const Finding fault =
+        must_fail(runner.judge(test, batches, Precision::fast), Code::device_wrong_result);
+    EXPECT_EQ(text_of(fault.evidence["op"]), sound.operation);
+    EXPECT_EQ(fault.evidence["wrong_values"].count(), 1U);
+  }
+  for (const char* name : {"product", "attention", "sigmoid-gate", "convolve", "delta-rule"})
+    EXPECT_TRUE(tried.contains(name)) << name;
 }
 
 TEST_F(GpuResults, BitsDoNotDependOnTheSubgroupSize) {
@@ -80,9 +144,10 @@ TEST_F(GpuResults, BitsDoNotDependOnTheSubgroupSize) {
   if (subgroup_size("128") == subgroup_size("256")) {
     SKIP_EVEN_IN_CI() << "the subgroup size of vulkan:0 cannot be chosen";
   }
-  std::string command = "logits model.gguf --out out.npy --devices vulkan:0 --batch 69 --tokens 1";
+  std::string command = "logits model.gguf --out out.npy --batch 69 --tokens 1";
   for (int id = 2; id <= 70; ++id) command += fmt::format(",{}", id % 60);  // Then one alone.
-  std::set<std::string> hashes;
+  std::set<std::string> hashes = {text_of(plumb_json(words(command)).success()["logits_hash"])};
+  command += " --devices vulkan:0";
   for (const char* width : {"128", "256"}) {
     launch.variables["LP_NATIVE_VECTOR_WIDTH"] = width;
     hashes.emplace(plumb_json(words(command)).success()["logits_hash"].text().value());
@@ -90,25 +155,16 @@ TEST_F(GpuResults, BitsDoNotDependOnTheSubgroupSize) {
   EXPECT_EQ(hashes.size(), 1U);
 }
 
-// With the root on either, at both precisions.
-TEST_F(GpuResults, AMixWithTheCpuMeetsTheGoldens) {
-  for (const std::string devices : {"vulkan:0,cpu", "cpu,vulkan:0"}) {
-    for (const char* split : {"rows", "layers"}) {
-      copy_fixture(PLUMB_FIXTURES "/models/llama3-q4_0.gguf", "model.gguf");
-      const std::string flags = "model.gguf --filter golden --tensor-split 1,1 --devices " +
-                                devices + " --split " + split;
-      SCOPED_TRACE(flags);
-      EXPECT_EQ(expect_conformance(flags), 2U);
-    }
-  }
-}
-
-TEST_F(GpuResults, UnlikeDevicesShareExpertsOnlyByLayers) {
+// With the root on either, at both precisions. Every shard of the rows split picks the experts.
+TEST_F(GpuResults, AMixWithTheCpuConforms) {
   copy_fixture(PLUMB_FIXTURES "/models/qwen3moe-q4_0.gguf", "model.gguf");
-  const std::string mix = " --devices vulkan:0,cpu --tensor-split 1,1 --split ";
-  plumb_json(words("logits model.gguf --tokens 1,2 --out out.npy" + mix + "rows"))
-      .failure("unsupported-feature");
-  EXPECT_EQ(expect_conformance("model.gguf --filter golden" + mix + "layers"), 2U);
+  for (const std::string mix : {"cpu,vulkan:0 --split rows", "vulkan:0,cpu --split layers"}) {
+    SCOPED_TRACE(mix);
+    EXPECT_EQ(
+        expect_conformance("model.gguf --filter same-bits/cpu --tensor-split 1,1 --devices " + mix)
+            .size(),
+        2U);
+  }
 }
 
 void expect_origin(const Finding& fault, uint64_t layer, const char* op, const char* device) {

@@ -101,14 +101,5 @@ TEST_F(GpuSetup, ThePipelineCacheMayBeDamagedOrUnwritable) {
   EXPECT_EQ(hash_on_gpu(), expected);
 }
 
-TEST_F(GpuSetup, ARecurrentModelIsRefused) {
-  const Words command = Words{"logits", PLUMB_FIXTURES "/models/qwen35-q8_0.gguf"} +
-                        words("--tokens 1,2,3 --out out.npy --devices");
-  for (const char* devices : {"vulkan:0", "cpu,vulkan:0"})
-    plumb_json(command + Words{devices}).failure("unsupported-feature");
-  const Json placement = plumb_json(command + Words{"auto"}).success()["placement"];
-  EXPECT_EQ(text_of(placement["devices"]), R"(["cpu"])");
-}
-
 }  // namespace
 }  // namespace plumb

@@ -22,6 +22,7 @@
 //   constants=N        only kernels that have so many
 //   skip=N             in addition, the dispatches of those kernels do nothing, from the Nth on
 //   miscompile=N       in addition, their constant with this id is one too large
+//   nudge=WORD         push constants with these 32 bits are one larger: a float's last bit
 //   discrete=1         every device calls itself a discrete GPU
 //
 // Each call is added to the file PLUMB_GPU_LOG, as a line "DEVICE CALL DETAIL".

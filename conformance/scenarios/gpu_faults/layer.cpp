@@ -129,6 +129,17 @@ void bind_pipeline(VkCommandBuffer commands, VkPipelineBindPoint point, VkPipeli
   NEXT(vkCmdBindPipeline, commands)(commands, point, pipeline);
 }
 
+void push_constants(VkCommandBuffer commands, VkPipelineLayout layout, VkShaderStageFlags stages,
+                    uint32_t offset, uint32_t bytes, const void* values) {
+  std::vector<uint32_t> words(bytes / sizeof(uint32_t));
+  std::memcpy(words.data(), values, bytes);
+  const int64_t nudged = number("nudge", -1);
+  for (uint32_t& word : words) {
+    if (int64_t{word} == nudged) ++word;
+  }
+  NEXT(vkCmdPushConstants, commands)(commands, layout, stages, offset, bytes, words.data());
+}
+
 void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
   if (const Locked link(commands);
       link->is_picked[link->bound_pipeline[commands]] && link->faults.skips_dispatch()) {
@@ -211,6 +222,7 @@ const Hook device_hooks[] = {
     HOOK(vkCmdBindPipeline, bind_pipeline),
     HOOK(vkCmdCopyBuffer, copy_buffer),
     HOOK(vkCmdDispatch, dispatch),
+    HOOK(vkCmdPushConstants, push_constants),
     HOOK(vkCreateComputePipelines, create_pipeline),
     HOOK(vkMapMemory, map_memory),
     HOOK(vkWaitForFences, wait_for_fences),

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "conformance/scenarios/gpu_faults/faulty_gpu.h"
 
@@ -48,6 +49,18 @@ TEST_F(WrongGpuKernel, ForOneTypeFailsOnlyThatType) {
   EXPECT_EQ(verdicts_by_name(ending.json()).at("vulkan:0/product/q8_0"), "fail");
   expect_wrong_product(finding_with(ending.json(), "device-wrong-result"), "q8_0", 1);
   logits(wrong_for_q8_0, one_gpu).success();
+}
+
+// The self-test scales embeddings by 1.5.
+TEST_F(WrongGpuKernel, InOneLastBitIsFoundAndNamed) {
+  const std::string fault = "nudge=" + std::to_string(std::bit_cast<uint32_t>(1.5F));
+  const Json finding = logits(fault, one_gpu).failure("device-wrong-result");
+  expect_names_the_gpu(finding);
+  EXPECT_EQ(text_of(finding["evidence"]["op"]), "look-up");
+  EXPECT_LT(finding["evidence"]["error"].number().value(), 1e-6);
+  EXPECT_EQ(
+      verdicts_by_name(test_devices(fault, "/look-up/q4_0").json()).at("vulkan:0/look-up/q4_0"),
+      "fail");
 }
 
 TEST_F(WrongGpuKernel, ThatDoesNothingIsFoundWhicheverItIs) {

@@ -63,8 +63,7 @@ TEST_F(PlacedOnGpu, CompanyChangesNoAnswer) {
   const ServerProcess server(launch, "--ctx 20000 --parallel 4 --batch 16 --devices vulkan:0");
   const Words together = answers_in_a_batch(server);
   server.await_load(0);
-  EXPECT_EQ(together, answers(ServerProcess(launch, "--parallel 1 --devices vulkan:0"),
-                              std::launch::deferred));
+  EXPECT_EQ(together, answers(ServerProcess(launch, "--parallel 1"), std::launch::deferred));
 }
 
 TEST_F(Placed, AWorkerThatComesBackIsTakenOnAgain) {

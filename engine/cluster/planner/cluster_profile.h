@@ -25,7 +25,7 @@ struct NodeFacts {
   uint64_t resident_bytes = 0;
   bool caches = false;
   std::string device = "cpu";
-  std::string gpu;  // Its name and driver: equal for those that give the same bits.
+  std::string gpu;  // Its name and driver.
   uint64_t gpu_bytes = 0;
   bool owns_gpu_bytes = false;  // Otherwise all that opened this GPU share them.
   bool has_own_memory = false;  // Otherwise the host's budget holds as well.

@@ -17,7 +17,6 @@ uint64_t whole_bytes(double bytes) { return static_cast<uint64_t>(std::min(bytes
 
 // Bytes for each value of a matrix's input.
 double operand_bytes(const Problem& problem) {
-  if (problem.settings.any_gpu) return float_bytes;
   const uint64_t block = input_block_of(problem.profile.usual_type(), problem.settings.precision);
   return block == 0 ? float_bytes : 1 + float_bytes / real(block);
 }

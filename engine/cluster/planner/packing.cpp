@@ -76,7 +76,6 @@ std::optional<FittingSplit> any_packing(const Problem& problem) {
   const bool on_all = problem.split || problem.use_every_node;
   for (const Split split : {Split::rows, Split::layers}) {
     if (split != problem.split.value_or(split)) continue;
-    if (split == Split::rows && problem.rows_are_unsafe) continue;
     const std::vector<size_t> members =
         on_all ? all_ranks(problem.cluster_profile.nodes.size()) : nodes_with_room(problem, split);
     if (pack(problem, members, split)) return FittingSplit{split, members};

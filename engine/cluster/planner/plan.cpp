@@ -24,7 +24,7 @@ struct Work {
 Work work_of(const Problem& problem, const Share& share, NodeSpeed for_token,
              NodeSpeed for_prompt) {
   const ModelProfile& profile = problem.profile;
-  const Workload job = problem.work();
+  const Workload job = problem.job.work();
   const uint64_t context = problem.settings.context;
   const auto depth =
       static_cast<double>(std::min(context, job.depth.value_or(problem.job.required) +
@@ -135,7 +135,7 @@ void predict_layers(const Problem& problem, Plan& plan) {
     in_turn += work.prompt_token_seconds + hop;
     slowest = std::max({slowest, work.prompt_token_seconds, hop});
   }
-  const double batches = std::clamp(static_cast<double>(problem.work().prompt_tokens) / 48, 1.0,
+  const double batches = std::clamp(static_cast<double>(problem.job.work().prompt_tokens) / 48, 1.0,
                                     4 * static_cast<double>(stages.size()));
   plan.prompt_token_seconds = slowest + (in_turn - slowest) / batches;
 }
@@ -165,7 +165,7 @@ Plan assess(const Problem& problem, const std::vector<size_t>& members, Split sp
                           budget_among(problem.cluster_profile, members, members[i])});
   }
   (split == Split::rows ? predict_rows : predict_layers)(problem, plan);
-  const Workload job = problem.work();
+  const Workload job = problem.job.work();
   const uint64_t passes = std::clamp<uint64_t>(job.generated_tokens, 1, problem.settings.context);
   plan.job_seconds = static_cast<double>(job.prompt_tokens) * plan.prompt_token_seconds +
                      static_cast<double>(passes) * plan.token_seconds();

@@ -17,7 +17,7 @@ std::vector<double> relative_speeds(const Problem& problem, const std::vector<si
   const std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
   double alike = noise_ratio(nodes[0], nodes[0]);
   for (const size_t rank : members) alike = std::min(alike, noise_ratio(nodes[0], nodes[rank]));
-  const bool mostly_prompt = split == Split::layers || problem.work().generated_tokens == 0;
+  const bool mostly_prompt = split == Split::layers || problem.job.work().generated_tokens == 0;
   std::vector<double> speeds;
   speeds.reserve(members.size());
   for (const size_t rank : members) {
@@ -160,7 +160,6 @@ void prune(const Problem& problem, std::span<Plan> by_size) {
 bool is_allowed(const Problem& problem, const Plan& plan) {
   const size_t all = problem.cluster_profile.nodes.size();
   if ((problem.split || problem.use_every_node) && plan.nodes.size() != all) return false;
-  if (problem.rows_are_unsafe && plan.split == Split::rows && plan.nodes.size() > 1) return false;
   const auto is_idle = [](const PlannedNode& node) { return node.share.layers.empty(); };
   if (problem.use_every_node && !problem.split && std::ranges::any_of(plan.nodes, is_idle))
     return false;
@@ -171,7 +170,7 @@ Plan with_given_shares(const Problem& problem) {
   const std::vector<size_t> all = all_ranks(problem.cluster_profile.nodes.size());
   Plan by_rows = assess(problem, all, Split::rows, problem.proportions);
   Plan by_layers = assess(problem, all, Split::layers, problem.proportions);
-  const bool rows_win = !problem.rows_are_unsafe && !is_better(by_layers, by_rows);
+  const bool rows_win = !is_better(by_layers, by_rows);
   return (problem.split ? problem.split == Split::rows : rows_win) ? by_rows : by_layers;
 }
 

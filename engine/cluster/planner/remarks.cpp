@@ -111,8 +111,7 @@ Findings plan_warnings(const Problem& problem, const Decision& decision) {
   }
   const Plan& all_by_rows = decision.considered[all - 1];
   const bool passed_over = chosen.split != Split::rows || chosen.nodes.size() < all;
-  if (problem.split || problem.rows_are_unsafe || !problem.proportions.empty() || !passed_over ||
-      !all_by_rows.fits())
+  if (problem.split || !problem.proportions.empty() || !passed_over || !all_by_rows.fits())
     return {};
   const bool idles_nodes = chosen.nodes.size() < all && !decision.kept;
   if (all_by_rows.job_seconds <= chosen.job_seconds && !idles_nodes) return {};

@@ -58,7 +58,7 @@ TEST(Planner, SharesFollowSpeed) {
 }
 
 // As with an integrated GPU, which is the faster for prompts and the slower for generating.
-TEST(Planner, TheSizeOfAJobDoesNotChooseBetweenUnlikeDevices) {
+TEST(Planner, TheSizeOfAJobChoosesBetweenUnlikeDevices) {
   const Model model = shaped("llama-3.2-1b");
   Problem problem = problem_for(model, 2, fabric);
   NodeFacts& second = problem.cluster_profile.nodes[1];
@@ -71,7 +71,7 @@ TEST(Planner, TheSizeOfAJobDoesNotChooseBetweenUnlikeDevices) {
   EXPECT_NE(choice_for({500, 1}), choice_for({500, 500}));
   second.gpu = "integrated";
   second.gpu_bytes = 8192 * mebibyte;
-  EXPECT_EQ(choice_for({500, 1}), choice_for({500, 500}));
+  EXPECT_NE(choice_for({500, 1}), choice_for({500, 500}));
 }
 
 TEST(Planner, NoiseInTheSpeedsLeavesSharesEqual) {

@@ -3,9 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
-#include <cstring>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "base/strings.h"
@@ -16,17 +17,11 @@ namespace {
 
 using Floats = Result<std::vector<float>>;
 
-// Another order of summation, and Vulkan's exp, root and division, are each off by a few 1e-7 of
-// the result; the worst of thousands of outputs by ten times that. One wrong weight is off by 1e-2.
-constexpr double float_tolerance = 1e-4;
-// A cached value on the edge between two codes may go either way, by 1/127 of its block's largest.
-constexpr double eight_bit_tolerance = 2e-2;
-
 constexpr float test_epsilon = 1e-5F;
 constexpr Range some_rows = {3, 150};  // Starts and ends in the middle of a tile.
 constexpr uint64_t tall_rows = 8200;   // As for logits.
 
-// More runs of 32 than the shaders have partial sums; for float types, the last run is partial.
+// Several blocks of any type; for float types, the last run of 32 is partial.
 uint64_t columns_for(const TensorType& type) { return round_up(555, type.block_elements); }
 
 Floats read_out(Device& device, const Buffer& buffer, uint64_t tokens, uint64_t columns) {
@@ -167,6 +162,67 @@ Floats try_experts(Device& device, uint64_t tokens, const TensorType& type,
   return read_out(device, *x, tokens, width);
 }
 
+Floats try_sigmoid_gate(Device& device, uint64_t tokens, bool one_gate) {
+  constexpr uint64_t columns = 155;
+  const uint64_t gate_columns = one_gate ? 1 : columns;
+  const auto x = TRY(seeded_buffer(device, tokens, columns, 26));
+  const auto gates = TRY(device.make_buffer(tokens, gate_columns));
+  std::vector<float> values = seeded_floats(tokens * gate_columns, 27);
+  for (float& value : values) value *= 12;
+  device.write(*gates, {0, tokens}, {0, gate_columns}, values);
+  device.sigmoid_gate(*x, some_rows, *gates, tokens);
+  return read_out(device, *x, tokens, columns);
+}
+
+// A sequence starts in a row that is not clean and leaves a snapshot. The tested tokens then go on
+// in place, so their results also show whether the state was right.
+constexpr uint64_t earlier_tokens = 5;
+constexpr StateRun earlier_runs[] = {{{0, 2}, std::nullopt, 0}, {{2, earlier_tokens}, 0, 1}};
+
+Floats try_convolve(Device& device, uint64_t tokens, uint64_t taps) {
+  constexpr uint64_t columns = 155;
+  const auto filter = TRY(seeded_buffer(device, taps, columns, 28));
+  const auto history = TRY(seeded_buffer(device, 2, (taps - 1) * columns, 29));
+  const auto earlier = TRY(seeded_buffer(device, earlier_tokens, columns, 30));
+  const auto x = TRY(seeded_buffer(device, tokens, columns, 31));
+  const Convolution first[] = {{*earlier, some_rows, *filter, *history}};
+  device.convolve(first, earlier_runs);
+  const Convolution second[] = {{*x, some_rows, *filter, *history}};
+  const StateRun runs[] = {{{0, tokens}, 1, 1}};
+  device.convolve(second, runs);
+  return read_out(device, *x, tokens, columns);
+}
+
+// On a shard that has all key heads but the first.
+Floats try_delta_rule(Device& device, uint64_t tokens, const DeltaNetConfig& config) {
+  TRY(device.prepare(config));
+  const Range key_heads{1, config.key_heads};
+  const uint64_t rows = std::max(tokens, earlier_tokens);
+  const auto queries = TRY(seeded_buffer(device, rows, config.key_width(), 32));
+  const auto keys = TRY(seeded_buffer(device, rows, config.key_width(), 33));
+  const auto values = TRY(seeded_buffer(device, rows, config.value_width, 34));
+  const auto gates = TRY(seeded_buffer(device, rows, config.value_width, 35));
+  const auto beta = TRY(seeded_buffer(device, rows, config.value_heads, 36));
+  const auto alpha = TRY(seeded_buffer(device, rows, config.value_heads, 37));
+  const auto bias = TRY(seeded_buffer(device, 1, config.value_heads, 38));
+  const auto weight = TRY(seeded_buffer(device, 1, config.value_size(), 39));
+  const auto states = TRY(seeded_buffer(
+      device, 2, key_heads.size() * config.values_per_key() * config.floats_per_state(), 40));
+  const auto rates = TRY(device.make_buffer(1, config.value_heads));
+  std::vector<float> negative = seeded_floats(config.value_heads, 41);
+  for (float& rate : negative) rate = (rate - 1.25F) / 4;
+  // The last of several heads forgets at once on some tokens: its decay is then below the least.
+  if (key_heads.size() * config.values_per_key() > 1) negative.back() = -60;
+  device.write(*rates, {0, 1}, {0, config.value_heads}, negative);
+  const auto out = TRY(device.make_buffer(rows, config.value_width));
+  const DeltaRule rule{config, key_heads, *queries, *keys,   *values,      *gates, *beta,
+                       *alpha, *rates,    *bias,    *weight, test_epsilon, *states};
+  device.delta_rule(*out, rule, earlier_runs);
+  const StateRun runs[] = {{{0, tokens}, 1, 1}};
+  device.delta_rule(*out, rule, runs);
+  return read_out(device, *out, tokens, config.value_width);
+}
+
 class OperationTests {
  public:
   // `attempt` takes a device, a number of tokens, and then the `arguments`.
@@ -174,7 +230,7 @@ class OperationTests {
   OperationTest& add(std::string operation, const std::string& variant, Attempt attempt,
                      Arguments... arguments) {
     return tests.emplace_back(OperationTest{
-        std::move(operation), lower_case(variant), float_tolerance,
+        std::move(operation), lower_case(variant),
         [=](Device& device, uint64_t tokens) { return attempt(device, tokens, arguments...); }});
   }
 
@@ -186,18 +242,64 @@ void add_attention_tests(const SelfTestScope& scope, uint64_t size, OperationTes
   if (size >= 8) list.add("rope", std::to_string(size), try_heads, size, true);
   for (const CacheType cache : scope.caches) {
     const std::string variant = fmt::format("{}/{}", cache_type_name(cache), size);
-    const double tolerance = cache == CacheType::q8_0 ? eight_bit_tolerance : float_tolerance;
     const auto add = [&](const char* name, AttentionTest how) -> OperationTest& {
-      OperationTest& test = list.add(name, variant, try_attention, size, cache, how);
-      test.tolerance = tolerance;
-      return test;
+      return list.add(name, variant, try_attention, size, cache, how);
     };
     add("attention", {});
     add("sliding-attention", {.window = 20});
     add("deep-attention", {.earlier = 515, .window = 250}).own_batches = {1, 3};
-    if (cache == CacheType::q8_0) continue;
-    // Scores 200 apart overflow a careless exp. They are 20 times larger, and so is their rounding.
-    add("steep-attention", {.steepness = 120}).tolerance *= 20;
+    // With three spans, the order in which they are added shows.
+    add("long-attention", {.earlier = 515}).own_batches = {
+        1, std::min<uint64_t>(scope.batches.back() + 1, 9)};
+    add("steep-attention", {.steepness = 120});  // Scores 200 apart overflow a careless exp.
+  }
+}
+
+void add_product_tests(const SelfTestScope& scope, const TensorType& type, OperationTests& list) {
+  const auto add = [&](const char* name, Range rows, uint64_t columns) -> OperationTest& {
+    OperationTest& test =
+        list.add(name, std::string(type.name), try_product, std::cref(type), rows, columns);
+    test.has_quantized_matrix = type.quantized();
+    return test;
+  };
+  add("product", some_rows, columns_for(type));
+  add("tall-product", {0, tall_rows}, round_up(32, type.block_elements)).own_batches = {1, 3};
+  if (scope.batches.back() > 1) {
+    add("long-product", {0, 40}, round_up(64, type.block_elements)).own_batches = {
+        130, most_test_tokens};
+  }
+  list.add("look-up", std::string(type.name), try_look_up, std::cref(type));
+}
+
+// The operations around a product. Those of the scope's first type do not have it in their names.
+void add_fused_tests(const SelfTestScope& scope, const TensorType& type, OperationTests& list) {
+  const auto add = [&](const char* name, std::string variant, auto attempt, auto argument) {
+    if (&type != scope.types.front())
+      variant += fmt::format("{}{}", variant.empty() ? "" : "/", type.name);
+    list.add(name, variant, attempt, std::cref(type), argument).has_quantized_matrix =
+        type.quantized();
+  };
+  add("projections", "", try_normed_pair, std::nullopt);
+  add("glu", "silu", try_normed_pair, Activation::silu);
+  add("glu", "gelu", try_normed_pair, Activation::gelu);
+  for (const Experts& mixture : scope.mixtures) {
+    add("experts", fmt::format("{}-of-{}", mixture.used, mixture.count), try_experts, mixture);
+    if (&type != scope.types.front()) break;
+  }
+}
+
+void add_recurrent_tests(const SelfTestScope& scope, OperationTests& list) {
+  if (scope.has_gates) {
+    list.add("sigmoid-gate", "each", try_sigmoid_gate, false);
+    list.add("sigmoid-gate", "one", try_sigmoid_gate, true);
+  }
+  for (const DeltaNetConfig& config : scope.recurrences) {
+    const uint64_t taps = std::max<uint64_t>(config.conv_kernel, 2);  // So that there is a history.
+    list.add("convolve", std::to_string(taps), try_convolve, taps);
+    list.add("delta-rule",
+             fmt::format("{}x{}{}", config.key_size, config.value_size(),
+                         config.tiled_output ? "/tiled" : ""),
+             try_delta_rule, config);
   }
 }
 
@@ -215,11 +317,20 @@ double relative_error(std::span<const float> found, std::span<const float> expec
 }  // namespace
 
 SelfTestScope full_scope() {
-  SelfTestScope scope{{},
-                      {CacheType::f32, CacheType::f16, CacheType::q8_0},
-                      {18, 64, 288},
-                      {1, 3, 9, 64, 70},
-                      {{4, 2, true}, {70, 5, false}}};
+  SelfTestScope scope{
+      {},
+      {CacheType::f32, CacheType::f16, CacheType::q8_0},
+      {18, 64, 288},
+      {1, 3, 9, 64, 70},
+      {{4, 2, true}, {70, 5, false}},
+      {{.key_heads = 3,
+        .value_heads = 6,
+        .key_size = 20,
+        .value_width = 108,
+        .conv_kernel = 3,
+        .tiled_output = true},
+       {.key_heads = 2, .value_heads = 4, .key_size = 128, .value_width = 512, .conv_kernel = 4}},
+      true};
   for (const TensorType& type : tensor_types()) {
     if (type.runnable()) scope.types.push_back(&type);
   }
@@ -228,53 +339,37 @@ SelfTestScope full_scope() {
 
 std::vector<OperationTest> operation_tests(const SelfTestScope& scope) {
   OperationTests list;
+  for (const TensorType* type : scope.types) add_product_tests(scope, *type, list);
+  std::set<uint64_t> input_blocks;  // One type serves for all whose inputs are rounded alike.
   for (const TensorType* type : scope.types) {
-    const std::string name(type->name);
-    list.add("product", name, try_product, std::cref(*type), some_rows, columns_for(*type));
-    list.add("tall-product", name, try_product, std::cref(*type), Range{0, tall_rows},
-             round_up(32, type->block_elements))
-        .own_batches = {1, 3};
-    if (scope.batches.back() > 1) {
-      list.add("long-product", name, try_product, std::cref(*type), Range{0, 40},
-               round_up(64, type->block_elements))
-          .own_batches = {130, most_test_tokens};
-    }
-    list.add("look-up", name, try_look_up, std::cref(*type));
+    if (input_blocks.insert(input_block_of(*type, Precision::fast)).second)
+      add_fused_tests(scope, *type, list);
   }
-  const auto usual = std::cref(*scope.types.front());
-  list.add("projections", "", try_normed_pair, usual, std::nullopt);
-  list.add("glu", "silu", try_normed_pair, usual, Activation::silu);
-  list.add("glu", "gelu", try_normed_pair, usual, Activation::gelu);
   list.add("add-normed", "", try_add_normed);
   list.add("keep-tokens", "", try_keep_tokens);
   for (const uint64_t size : scope.head_sizes) add_attention_tests(scope, size, list);
-  for (const Experts& mixture : scope.mixtures) {
-    list.add("experts", fmt::format("{}-of-{}", mixture.used, mixture.count), try_experts, usual,
-             mixture);
-  }
+  add_recurrent_tests(scope, list);
   return std::move(list.tests);
 }
 
-Result<SelfTestOutcome> run_operation_test(const OperationTest& test,
-                                           std::span<const uint64_t> batches, Device& tested,
-                                           Device& reference) {
+Result<std::optional<WrongBits>> run_operation_test(const OperationTest& test,
+                                                    std::span<const uint64_t> batches,
+                                                    Device& tested, Device& reference) {
   if (!test.own_batches.empty()) batches = test.own_batches;
   const std::vector<float> expected = TRY(test.run(reference, batches.back()));
-  SelfTestOutcome outcome;
-  std::vector<float> before;
   for (const uint64_t batch : batches) {
-    std::vector<float> found = TRY(test.run(tested, batch));
-    const double error = relative_error(found, std::span(expected).first(found.size()));
-    if (outcome.error <= test.tolerance && error >= outcome.error) {
-      outcome.error = error;
-      outcome.batch = batch;
+    const std::vector<float> found = TRY(test.run(tested, batch));
+    uint64_t wrong = 0;
+    for (size_t i = 0; i < found.size(); ++i) {
+      const bool is_same =
+          std::bit_cast<uint32_t>(found[i]) == std::bit_cast<uint32_t>(expected[i]);
+      if (!is_same || !std::isfinite(found[i])) ++wrong;
     }
-    if (!before.empty() && std::memcmp(before.data(), found.data(), 4 * before.size()) != 0) {
-      outcome.batch_with_other_bits = outcome.batch_with_other_bits.value_or(batch);
-    }
-    before = std::move(found);
+    if (wrong == 0) continue;
+    return std::optional(WrongBits{batch, wrong, found.size(),
+                                   relative_error(found, std::span(expected).first(found.size()))});
   }
-  return outcome;
+  return std::optional<WrongBits>();
 }
 
 }  // namespace plumb

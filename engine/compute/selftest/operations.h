@@ -5,7 +5,7 @@
 
 #include "compute/device.h"
 
-// Every operation of a Device on seeded inputs, to be compared with the CPU's definitions.
+// Every operation of a Device on seeded inputs, to be compared with the CPU, bit for bit.
 namespace plumb {
 
 // The largest batch that a device under test must accept.
@@ -17,6 +17,8 @@ struct SelfTestScope {
   std::vector<uint64_t> head_sizes;
   std::vector<uint64_t> batches;  // Ascending.
   std::vector<Experts> mixtures;
+  std::vector<DeltaNetConfig> recurrences;  // Each with two key heads or more.
+  bool has_gates = false;
 };
 
 // Batches below, at and above the tiles of every kernel.
@@ -25,26 +27,27 @@ SelfTestScope full_scope();
 struct OperationTest {
   std::string operation;
   std::string variant;  // Such as a tensor type.
-  double tolerance = 0;
 
   // The results of each token, one after another. They must not depend on the batch size.
   std::function<Result<std::vector<float>>(Device& device, uint64_t tokens)> run;
   std::vector<uint64_t> own_batches = {};  // In place of the scope's.
+  bool has_quantized_matrix = false;       // Otherwise the precisions are the same.
 
   std::string name() const { return variant.empty() ? operation : operation + "/" + variant; }
 };
 
 std::vector<OperationTest> operation_tests(const SelfTestScope& scope);
 
-struct SelfTestOutcome {
-  double error = 0;  // The largest difference, over the RMS of what was expected.
+struct WrongBits {
   uint64_t batch = 0;
-  std::optional<uint64_t> batch_with_other_bits;
+  uint64_t wrong_values = 0;
+  uint64_t values = 0;
+  double error = 0;  // The largest difference, over the RMS of what was expected.
 };
 
-// `reference` has to be exact. The first batch that is wrong is reported, or else the worst.
-Result<SelfTestOutcome> run_operation_test(const OperationTest& test,
-                                           std::span<const uint64_t> batches, Device& tested,
-                                           Device& reference);
+// The first batch at which `tested` does not give the bits of `reference`, if there is one.
+Result<std::optional<WrongBits>> run_operation_test(const OperationTest& test,
+                                                    std::span<const uint64_t> batches,
+                                                    Device& tested, Device& reference);
 
 }  // namespace plumb

@@ -47,7 +47,6 @@ void AttentionConfig::declare(BlockSpec& block) const {
   block.scratch = {{query_width()}, {kv_width()}, {kv_width()}, {query_width()}};
   if (output_gate) block.scratch.push_back({query_width()});
   block.gathered = {{query_width()}};
-  block.needs_cpu = output_gate;
 }
 
 }  // namespace plumb

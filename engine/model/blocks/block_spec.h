@@ -61,7 +61,6 @@ struct BlockSpec {
   // The inputs of its output projections, which shards all-gather before they do so with the
   // result.
   std::vector<ScratchSpec> gathered = {};
-  bool needs_cpu = false;  // The GPU back end lacks one of its operations.
 };
 
 }  // namespace plumb

@@ -59,7 +59,6 @@ void DeltaNetConfig::declare(BlockSpec& block) const {
   block.states.push_back(RowSplit::heads(key_heads, values_per_key() * floats_per_state()));
   block.scratch.push_back({value_width});  // The heads' outputs.
   block.gathered = {{value_width}};
-  block.needs_cpu = true;
 }
 
 }  // namespace plumb

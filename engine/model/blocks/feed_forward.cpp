@@ -16,7 +16,6 @@ void declare_shared_expert(uint64_t d_ffn, BlockSpec& block) {
               {"ffn_gate_inp_shexp.weight", "mlp.shared_expert_gate.weight"}, d_model, 1);
   block.scratch.insert(block.scratch.end(), {{d_ffn}, {1}});
   block.gathered.push_back({d_ffn});
-  block.needs_cpu = true;
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ Result<Backend> open_backend(const DeviceRequest& request, std::span<const std::
 Result<std::unique_ptr<Device>> Backend::open(const cpu::DeviceOptions& options) const {
   if (!gpu) return cpu::open_device(options);
   return gpu->open_device(
-      {options.threads, options.batch, budget_bytes.value_or(UINT64_MAX), path});
+      {options.threads, options.batch, budget_bytes.value_or(UINT64_MAX), path, options.precision});
 }
 
 Result<std::vector<std::string>> parse_devices(std::string_view list) {

@@ -10,9 +10,10 @@ namespace plumb {
 namespace {
 
 // Without the user's budget, which is for the model.
-Result<std::unique_ptr<Device>> open_for_self_test(Backend backend, cpu::Isa isa) {
+Result<std::unique_ptr<Device>> open_for_self_test(Backend backend, cpu::Isa isa,
+                                                   Precision precision = Precision::exact) {
   backend.budget_bytes.reset();
-  return backend.open({isa, 1, Precision::exact, most_test_tokens});
+  return backend.open({isa, 1, precision, most_test_tokens});
 }
 
 std::string driver_of(const Backend& backend) {
@@ -20,7 +21,7 @@ std::string driver_of(const Backend& backend) {
 }
 
 Finding wrong_result(const Backend& backend, const OperationTest& test, std::string_view what,
-                     uint64_t batch) {
+                     uint64_t batch, Precision precision) {
   const std::string name = backend.gpu ? backend.gpu->info().name : "its kernels";
   return failure(Code::device_wrong_result,
                  fmt::format("{} ({}): {} {}", backend.label, name, test.name(), what),
@@ -29,7 +30,8 @@ Finding wrong_result(const Backend& backend, const OperationTest& test, std::str
                   {"driver", driver_of(backend)},
                   {"op", test.operation},
                   {"variant", test.variant},
-                  {"batch", batch}});
+                  {"batch", batch},
+                  {"precision", precision_name(precision)}});
 }
 
 SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
@@ -38,6 +40,9 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
     const auto* attention = layer.block<AttentionConfig>();
     if (attention != nullptr && std::ranges::count(scope.head_sizes, attention->head_size) == 0)
       scope.head_sizes.push_back(attention->head_size);
+    const auto* mixture = layer.block<MoeConfig>();
+    scope.has_gates |= (attention != nullptr && attention->output_gate) ||
+                       (mixture != nullptr && mixture->d_shared != 0);
   }
   if (settings.batch > 1) scope.batches = {1, 3, 70};
   for (const auto& [key, tensor] : model.tensors) {
@@ -50,6 +55,13 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
     Experts experts = mixture->experts;
     experts.count = std::min(experts.count, experts.used + 2);
     scope.mixtures = {experts};
+  }
+  if (const auto* delta = model.config.first<DeltaNetConfig>()) {
+    DeltaNetConfig few = *delta;
+    few.key_heads = 2;
+    few.value_heads = few.key_heads * std::min<uint64_t>(delta->values_per_key(), 4);
+    few.value_width = few.value_heads * delta->value_size();
+    scope.recurrences = {few};
   }
   return scope;
 }
@@ -78,16 +90,16 @@ Status check_pairs(std::span<const Backend> others, const Backend& backend,
 Status test_backend(Backend& backend, const DeviceRequest& request, const Model& model,
                     const PassSettings& settings, Findings& warnings) {
   if (!backend.gpu) return {};
-  if (ModelNeeds(model.config).needs_cpu) return lacks_operations(backend.label);
   TRY(choose_copy_path(backend, request, transfer_sizes(model.config, settings), warnings));
   const SelfTestScope scope = scope_for(model, settings);
   const SelfTestRunner bench(backend, cpu::usable_isas().front());
   for (const OperationTest& test : operation_tests(scope)) {
     // A second logical device of one GPU runs the same code on the same hardware.
     const std::string key =
-        fmt::format("{} {} {}", backend.id(), test.name(), scope.batches.back());
+        fmt::format("{} {} {} {}", backend.id(), test.name(), scope.batches.back(),
+                    test.has_quantized_matrix ? precision_name(settings.precision) : "");
     if (request.open->passed_self_test.contains(key)) continue;
-    TRY(bench.judge(test, scope.batches, warnings));
+    TRY(bench.judge(test, scope.batches, settings.precision));
     request.open->passed_self_test.insert(key);
   }
   return {};
@@ -95,32 +107,30 @@ Status test_backend(Backend& backend, const DeviceRequest& request, const Model&
 
 }  // namespace
 
-Result<double> SelfTestRunner::judge(const OperationTest& test, std::span<const uint64_t> batches,
-                                     Findings& warnings) const {
+Status SelfTestRunner::judge(const OperationTest& test, std::span<const uint64_t> batches,
+                             Precision precision) const {
   TRY(check_interrupt());
-  const auto tested = TRY(open_for_self_test(backend_, isa_));
+  const auto tested = TRY(open_for_self_test(backend_, isa_, precision));
   const std::vector<cpu::Isa> isas = cpu::usable_isas();
-  const auto reference = TRY(open_for_self_test({}, backend_.gpu ? isas.front() : isas.back()));
-  const Result<SelfTestOutcome> outcome = run_operation_test(test, batches, *tested, *reference);
+  const auto reference =
+      TRY(open_for_self_test({}, backend_.gpu ? isas.front() : isas.back(), precision));
+  Result<std::optional<WrongBits>> outcome = run_operation_test(test, batches, *tested, *reference);
   if (!outcome.ok() && outcome.finding().code == Code::non_finite_activation) {
-    return wrong_result(backend_, test, "gives NaN or infinity for sound inputs", 0);
+    return wrong_result(backend_, test, "gives NaN or infinity for sound inputs", 0, precision);
   }
   TRY(outcome.status());
-  if (!(outcome->error <= test.tolerance)) {
-    Finding wrong = wrong_result(
-        backend_, test, fmt::format("is off by {:.2g} at batch {}", outcome->error, outcome->batch),
-        outcome->batch);
-    wrong.add_evidence("error", outcome->error);
-    wrong.add_evidence("tolerance", test.tolerance);
-    return wrong;
-  }
-  if (const std::optional<uint64_t> batch = outcome->batch_with_other_bits) {
-    Finding& unsteady = warnings.emplace_back(
-        wrong_result(backend_, test, "is right, but its last bits depend on the batch", *batch));
-    unsteady.severity = Severity::warning;
-    unsteady.fix = "its results can be used, but not compared by their hashes; please report this";
-  }
-  return outcome->error;
+  const std::optional<WrongBits> bits = outcome.take();
+  if (!bits) return {};
+  Finding wrong = wrong_result(
+      backend_, test,
+      fmt::format(
+          "gives other bits in {} of {} values, off by up to {:.2g}, at batch {} and precision {}",
+          bits->wrong_values, bits->values, bits->error, bits->batch, precision_name(precision)),
+      bits->batch, precision);
+  wrong.add_evidence("error", bits->error);
+  wrong.add_evidence("wrong_values", bits->wrong_values);
+  if (backend_.gpu) wrong.add_evidence("arithmetic", backend_.gpu->arithmetic());
+  return wrong;
 }
 
 Status check_copies(const Backend& from, const Backend& to, std::span<const CopySize> sizes) {

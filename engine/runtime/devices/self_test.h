@@ -10,14 +10,13 @@
 // the device or the pair, and the driver.
 namespace plumb {
 
-// Compares one backend's results with the CPU reference.
+// Compares one backend's results with the CPU's, bit for bit.
 class SelfTestRunner {
  public:
   SelfTestRunner(Backend backend, cpu::Isa isa) : backend_(std::move(backend)), isa_(isa) {}
 
-  // Returns the largest error. Results that depend on the batch size give a warning.
-  Result<double> judge(const OperationTest& test, std::span<const uint64_t> batches,
-                       Findings& warnings) const;
+  Status judge(const OperationTest& test, std::span<const uint64_t> batches,
+               Precision precision) const;
 
  private:
   Backend backend_;

@@ -13,12 +13,6 @@ std::string_view cache_type_name(CacheType type) {
 
 const TensorType& stored_as(CacheType type) { return *find_tensor_type(cache_type_name(type)); }
 
-Finding lacks_operations(std::string_view device) {
-  return failure(Code::unsupported_feature,
-                 "Plumbline runs this model's recurrent and gated layers on the CPU only",
-                 {{"device", device}}, "use --devices cpu, on every node");
-}
-
 uint64_t input_block_of(const TensorType& type, Precision precision) {
   if (precision == Precision::exact || !type.quantized()) return 0;
   return type.block_elements == 256 ? 256 : 32;

@@ -24,10 +24,7 @@ std::string_view precision_name(Precision precision);
 std::string_view cache_type_name(CacheType type);
 const TensorType& stored_as(CacheType type);
 
-// For a GPU that is given a block which only the CPU can run.
-Finding lacks_operations(std::string_view device);
-
-// The block size in which a CPU quantizes the input of a matrix of `type`; 0 if it stays in f32.
+// The block size in which a device quantizes the input of a matrix of `type`; 0 if it stays in f32.
 uint64_t input_block_of(const TensorType& type, Precision precision);
 
 // Memory on a device. Each may be given only to the device that made it, which must outlive it.

@@ -36,12 +36,11 @@ struct AttentionWork {
 Result<Step> attention_step(const cpu::KernelSet& kernels, CacheType type, AttentionLoad load,
                             ColdMemory& memory) {
   const size_t queries = load.tokens * queries_per_kv_head;
-  const size_t score_stride = load.depth + cpu::key_tile;
   const auto work = std::make_shared<AttentionWork>();
   work->queries = activations(queries * head_size);
   work->out.resize(queries * head_size);
-  work->scratch =
-      TRY(Pages::allocate(cpu::attention_queries * (2 * head_size + score_stride) * sizeof(float)));
+  work->scratch = TRY(Pages::allocate(cpu::attention_queries * (3 * head_size + cpu::score_stride) *
+                                      sizeof(float)));
   work->widened = TRY(Pages::allocate(cpu::attention_stretch * head_size * sizeof(float)));
   work->pages.resize(pages_for(load.depth));
   std::iota(work->pages.begin(), work->pages.end(), 0);
@@ -52,7 +51,6 @@ Result<Step> attention_step(const cpu::KernelSet& kernels, CacheType type, Atten
                       .padded_head_size = head_size,
                       .score_scale = 1.F / 1024,  // Small, since Q8_0 keys here come near 100.
                       .scratch = work->scratch.as<float>(),
-                      .score_stride = score_stride,
                       .widened = work->widened.as<float>()});
 
   Step step{

@@ -55,7 +55,7 @@ double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads
   const double of_a_thread =
       real(cpu::matmul_scratch_bytes) +
       float_bytes * (2 * batch * real(cpu::task_rows) +
-                     real(cpu::attention_queries * (problem.settings.context + 2 * head_size)));
+                     real(cpu::attention_queries * (cpu::score_stride + 3 * head_size)));
   return float_bytes * (batch * activations(problem) + logits * real(problem.config().vocabulary)) +
          batch * widest_input(problem) * operand_bytes(problem) + real(threads) * of_a_thread;
 }

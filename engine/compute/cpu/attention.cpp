@@ -36,9 +36,6 @@ struct HostCache final : KvCache {
 
 const HostCache& on_host(const KvCache& cache) { return static_cast<const HostCache&>(cache); }
 
-// An odd number of cache lines, so that the score rows of a task fall into different cache sets.
-size_t score_stride(size_t positions) { return round_up(positions, 2 * key_tile) + key_tile; }
-
 // Puts `count` fields of a key into the lane of its position.
 template <size_t Bytes>
 void scatter(const std::byte* key, size_t count, std::byte* tile, size_t lane) {
@@ -65,6 +62,7 @@ void encode_head(const HostCache& cache, const KernelSet& kernels, const float* 
   if (cache.shape.type == CacheType::f16) {
     kernels.narrow(padded, size, reinterpret_cast<uint16_t*>(out));
   } else {
+    if (cache.shape.type == CacheType::f32) kernels.floor(padded, size, padded);
     // NaN and infinity survive encoding, and show in the logits.
     cache.type.coding->encode({padded, size}, out);
   }
@@ -76,7 +74,7 @@ Result<std::unique_ptr<KvCache>> Attention::make_cache(const CacheShape& shape) 
   auto cache = std::make_unique<HostCache>(shape);
   cache->memory =
       TRY(Pages::allocate(shape.kv_heads.size() * cache->head_bytes, Pages::Use::sparse));
-  const size_t floats_per_query = 2 * cache->padded_head_size + score_stride(shape.positions);
+  const size_t floats_per_query = 3 * cache->padded_head_size + score_stride;
   TRY(scratch_.reserve(pool_.threads(), attention_queries * floats_per_query * sizeof(float)));
   if (cache->type.quantized()) {
     TRY(widened_.reserve(pool_.threads(),
@@ -160,7 +158,6 @@ void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads he
       const size_t begin = heads.window != 0 && end > heads.window ? end - heads.window : 0;
       task.queries[task.query_count++] = {queries.row(token) + column, out.row(token) + column,
                                           begin, end};
-      task.score_stride = std::max(task.score_stride, score_stride(end));
     }
     if (task.query_count != 0) kernels_.attend(task);
   });

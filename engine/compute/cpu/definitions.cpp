@@ -20,6 +20,14 @@
 namespace plumb::cpu::definition {
 namespace {
 
+// What elementwise.inc needs.
+using std::abs;
+using std::max;
+constexpr auto floatBitsToUint = std::bit_cast<uint32_t, float>;  // NOLINT(*-identifier-naming)
+constexpr auto uintBitsToFloat = std::bit_cast<float, uint32_t>;  // NOLINT(*-identifier-naming)
+float fused(float a, float b, float c) { return std::fma(a, b, c); }
+float divided(float a, float b) { return a / b; }
+
 WITH_HARDWARE_FMA void fused_sums(float* sums, const float* matrix, const float* x, size_t count) {
   float held[16];
   std::copy_n(sums, 16, held);
@@ -40,11 +48,11 @@ WITH_HARDWARE_FMA float delta_rule_in_column(const DeltaTask& task, size_t token
   float recalled = 0;
   for (size_t i = 0; i < task.key_size; ++i)
     recalled = __builtin_fmaf(column[i * delta_tile], key[i], recalled);
-  const float delta = task.betas[token] * (value - decay * recalled);
+  const float delta = floored(task.betas[token] * (value - decay * recalled));
   float output = 0;
   for (size_t i = 0; i < task.key_size; ++i) {
     float& state = column[i * delta_tile];
-    state = __builtin_fmaf(key[i], delta, decay * state);
+    state = floored(__builtin_fmaf(key[i], delta, decay * state));
     output = __builtin_fmaf(state, query[i], output);
   }
   return output;
@@ -63,7 +71,7 @@ float round_to_codes(std::span<const float> x, float factor, int8_t* codes) {
   for (size_t i = 0; i < x.size(); ++i) {
     codes[i] = static_cast<int8_t>(x[i] * inverse + rounding_shift - rounding_shift);
   }
-  return largest / 127 * factor;
+  return floored(largest / 127 * factor);
 }
 
 int32_t code_sum(const int8_t* codes, size_t count) {
@@ -76,34 +84,7 @@ int32_t code_product(const int8_t* a, const int8_t* b, size_t count) {
 
 }  // namespace
 
-float exp(float x) {
-  if (x < exp_lowest) return 0;
-  if (x > exp_highest) x = exp_highest;
-  // x = n ln 2 + r, so exp(x) = 2^n exp(r).
-  const float shifted = std::fma(x, log2_e, rounding_shift);
-  const float n = shifted - rounding_shift;
-  const float r = std::fma(n, -ln2_low, std::fma(n, -ln2_high, x));
-  float series = exp_series[0];
-  for (size_t i = 1; i < std::size(exp_series); ++i) series = std::fma(series, r, exp_series[i]);
-  return series * std::bit_cast<float>((std::bit_cast<uint32_t>(shifted) + 127) << 23);
-}
-
-float swiglu(float gate, float up) { return gate / (1 + exp(0 - gate)) * up; }
-
-float geglu(float gate, float up) {
-  return gate / (1 + exp(gate * std::fma(gate * gate, gelu_cubic, gelu_linear))) * up;
-}
-
-float sigmoid_gate(float gate, float x) { return x / (1 + exp(0 - gate)); }
-
-float decay(float rate, float x) {
-  const float e = exp(0 - std::abs(x));
-  const float z = e / (2 + e);
-  float series = 0;
-  for (const float term : atanh_series) series = std::fma(series, z * z, term);
-  const float exponent = rate * std::fma(2 * z, series, std::max(x, 0.F));
-  return exponent < lowest_log_decay ? 0 : exp(exponent);
-}
+#include "compute/elementwise.inc"
 
 void convolve(const ConvolutionTask& task) {
   for (size_t channel = 0; channel < task.channels; ++channel) {
@@ -111,8 +92,8 @@ void convolve(const ConvolutionTask& task) {
     for (size_t tap = 0; tap < task.taps; ++tap) {
       const bool is_newest = tap + 1 == task.taps;
       const float input =
-          is_newest ? task.x[channel] : task.history[tap * task.history_stride + channel];
-      sum = std::fma(task.filter[tap * task.filter_stride + channel], input, sum);
+          is_newest ? floored(task.x[channel]) : task.history[tap * task.history_stride + channel];
+      sum = std::fma(floored(task.filter[tap * task.filter_stride + channel]), input, sum);
       if (tap != 0) task.history[(tap - 1) * task.history_stride + channel] = input;
     }
     task.x[channel] = sigmoid_gate(sum, sum);
@@ -144,8 +125,8 @@ float sum_of_squares(std::span<const float> x) {
   for (size_t block = 0; block < x.size(); block += 32) {
     std::array<float, 16> lanes{};
     for (size_t i = 0; i < 16; ++i) {
-      const float low = x[block + i];
-      const float high = x[block + 16 + i];
+      const float low = floored(x[block + i]);
+      const float high = floored(x[block + 16 + i]);
       lanes[i] = std::fma(high, high, low * low);
     }
     total += tree_sum(lanes);
@@ -200,14 +181,25 @@ float accumulate(float sum, const TensorType& type, const IntegerBlock& weights,
   return std::fma(x->scale, scaled, sum);
 }
 
-float softmax_numerators(std::span<float> scores, float scale) {
+Softmax softmax_numerators(std::span<float> scores, float scale) {
   const float largest = *std::max_element(scores.begin(), scores.end());
   std::array<float, 16> lanes{};
   for (size_t i = 0; i < scores.size(); ++i) {
-    scores[i] = exp((scores[i] - largest) * scale);
+    scores[i] = softmax_weight(scores[i], largest, scale);
     lanes[i % 16] += scores[i];
   }
-  return tree_sum(lanes);
+  return {largest, tree_sum(lanes)};
+}
+
+void merge_span(Softmax& whole, std::span<float> sums, Softmax span, const float* span_sums,
+                float scale) {
+  const float largest = std::max(whole.largest, span.largest);
+  const float whole_weight = softmax_weight(whole.largest, largest, scale);
+  const float span_weight = softmax_weight(span.largest, largest, scale);
+  whole = {largest, merged(whole.total, whole_weight, span.total, span_weight)};
+  for (size_t i = 0; i < sums.size(); ++i) {
+    sums[i] = merged(sums[i], whole_weight, span_sums[i], span_weight);
+  }
 }
 
 }  // namespace plumb::cpu::definition

@@ -6,9 +6,12 @@
 #include "compute/cpu/kernels.h"
 #include "quant/tensor_type.h"
 
-// The arithmetic of the CPU device, with the order of every float operation fixed. Each kernel set
-// reproduces these bits.
+// The arithmetic of every device, with the order of every float operation fixed. Each kernel set
+// and each shader reproduces these bits.
 namespace plumb::cpu::definition {
+
+// 0 if the magnitude is below `smallest_operand`.
+float floored(float x);
 
 // Within 1 ulp for -80 <= x <= 88; 0 below, and exp(88) above.
 float exp(float x);
@@ -21,6 +24,10 @@ float geglu(float gate, float up);
 float sigmoid_gate(float gate, float x);
 // exp(rate * softplus(x)): what is left of a recurrent state after a token.
 float decay(float rate, float x);
+// exp((score - largest) * scale), floored.
+float softmax_weight(float score, float largest, float scale);
+// whole * whole_weight + span * span_weight
+float merged(float whole, float whole_weight, float span, float span_weight);
 
 // One fma for each tap, the oldest input first, and then SiLU. It takes any number of channels.
 void convolve(const ConvolutionTask& task);
@@ -53,8 +60,12 @@ float accumulate(float sum, const TensorType& type, const IntegerBlock& weights,
 float accumulate(float sum, const TensorType& type, const IntegerBlock& weights,
                  const WideActivationBlock* x);
 
-// Replaces scores by exp((score - largest) * scale). Returns their total: 16 sums by position
-// modulo 16, then tree_sum.
-float softmax_numerators(std::span<float> scores, float scale);
+// Replaces scores by their weights. The total is 16 sums by position modulo 16, then tree_sum.
+Softmax softmax_numerators(std::span<float> scores, float scale);
+
+// Adds a span of attention to the spans before it, as in an online softmax. `whole` starts as
+// {-infinity, 0}, and the weighted values in `sums` as zeros.
+void merge_span(Softmax& whole, std::span<float> sums, Softmax span, const float* span_sums,
+                float scale);
 
 }  // namespace plumb::cpu::definition

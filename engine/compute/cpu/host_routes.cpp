@@ -31,7 +31,7 @@ void HostRoutes::choose(size_t tokens, ThreadPool& pool) {
 void HostRoutes::choose_for(uint32_t token) {
   const std::span<float> scores(scores_.row(token), experts_.count);
   const std::span chosen = std::span(choices_).subspan(token * experts_.used, experts_.used);
-  const float total = definition::softmax_numerators(scores, 1);
+  const float total = definition::softmax_numerators(scores, 1).total;
   // The scores of a damaged router must still name different experts, and the weights stay NaN.
   if (std::isnan(total)) std::ranges::fill(scores, 1.F);
   float kept = 0;

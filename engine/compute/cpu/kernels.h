@@ -81,6 +81,15 @@ constexpr size_t cache_block_bytes = 34;
 constexpr size_t kernel_page_positions = 256;
 constexpr size_t attention_stretch = 128;  // Positions in a cache-blocking tile; it divides a page.
 constexpr size_t attention_queries = 12;
+// Each page is a span: it gets a softmax of its own, and the spans are merged in order.
+constexpr size_t attention_span = kernel_page_positions;
+// An odd number of cache lines, so that the score rows of a task fall into different cache sets.
+constexpr size_t score_stride = attention_span + key_tile;
+
+struct Softmax {
+  float largest;  // Of the scores.
+  float total;    // Of the weights, which are relative to that.
+};
 
 // Up to attention_queries queries that share a KV head.
 struct AttentionTask {
@@ -99,8 +108,7 @@ struct AttentionTask {
   size_t head_size;
   size_t padded_head_size;
   float score_scale;
-  float* scratch;  // For each query, two padded heads and `score_stride` scores.
-  size_t score_stride;
+  float* scratch;  // For each query, three padded heads and `score_stride` scores.
   float* widened;  // Dequantized keys or values: attention_stretch padded heads.
 };
 
@@ -145,6 +153,7 @@ struct KernelSet {
   void (*quantize_wide)(const float* x, const float* weight, float factor, size_t count,
                         WideActivationBlock* out);  // Whole blocks of 256.
   // These take whole groups of 16 elements.
+  void (*floor)(const float* x, size_t count, float* out);
   void (*swiglu)(const float* gate, const float* up, size_t count, float* out);
   void (*geglu)(const float* gate, const float* up, size_t count, float* out);
   void (*narrow)(const float* x, size_t count, uint16_t* out);

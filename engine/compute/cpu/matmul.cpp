@@ -64,14 +64,8 @@ Status Matmul::reserve() {
 }
 
 void Matmul::prepare(const Input& input, Forms forms, std::span<const HostRoutes::Choice> choices) {
-  const HostBuffer& x = host(input.x);
   for (size_t form = 0; form < form_count; ++form) {
-    operands_[form].data = operands_[form].memory.part<std::byte>();
-    operands_[form].stride = row_bytes(form, x.columns());
-  }
-  if (input.norm_weight == nullptr && choices.empty()) {
-    operands_[floats].data = reinterpret_cast<const std::byte*>(x.row(input.tokens.begin));
-    if (forms.reset(floats).none()) return;
+    operands_[form].stride = row_bytes(form, host(input.x).columns());
   }
   pool_.run(choices.empty() ? input.tokens.size() : choices.size(), [&](size_t row, size_t) {
     prepare_row(input, forms, choices.empty() ? row : choices[row].token, row);
@@ -99,6 +93,7 @@ void Matmul::prepare_row(const Input& input, Forms forms, size_t token, size_t r
   auto* out = static_cast<float*>(place(floats));
   for (size_t i = 0; i < columns; ++i)
     out[i] = weight != nullptr ? x[i] * weight[i] * factor : x[i];
+  floor_all(kernels_, {out, columns});
 }
 
 float* Matmul::multiply(const PackedMatrix& matrix, Form form, Range inputs, size_t task,
@@ -110,7 +105,7 @@ float* Matmul::multiply(const PackedMatrix& matrix, Form form, Range inputs, siz
                         .panel_count = std::min(task_panels, matrix.panel_count() - first_panel),
                         .panel_bytes = matrix.panel_bytes(),
                         .columns = matrix.columns,
-                        .input = operand.data + inputs.begin * operand.stride,
+                        .input = operand.memory.part<std::byte>() + inputs.begin * operand.stride,
                         .input_stride = operand.stride,
                         .tokens = inputs.size(),
                         .out = tiles_.part<float>(thread * tile_slots + slot),

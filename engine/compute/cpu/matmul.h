@@ -40,7 +40,6 @@ class Matmul {
   struct Operand {
     Scratch memory;
     size_t widest = 0;  // In columns.
-    const std::byte* data = nullptr;
     size_t stride = 0;
   };
 

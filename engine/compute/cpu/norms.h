@@ -5,9 +5,15 @@
 #include <cmath>
 #include <span>
 
-#include "compute/cpu/kernels.h"
+#include "compute/cpu/definitions.h"
 
 namespace plumb::cpu {
+
+inline void floor_all(const KernelSet& kernels, std::span<float> x) {
+  const size_t whole = x.size() - x.size() % 16;
+  kernels.floor(x.data(), whole, x.data());
+  for (float& value : x.subspan(whole)) value = definition::floored(value);
+}
 
 // A last, partial block is filled with zeros. An overflow is NaN, so that it cannot pass for a
 // norm of zero.

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "compute/weight_floor.h"
+
 namespace plumb::cpu {
 namespace {
 
@@ -101,6 +103,7 @@ Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const T
   matrix->columns = weights.columns;
   matrix->rows = rows;
   if (bias != nullptr) matrix->bias = TRY(bias->read_floats(rows));
+  floor_weights(tensor_type(TypeId::f32), std::as_writable_bytes(std::span(matrix->bias)));
   const size_t panel_bytes = matrix->panel_bytes();
   std::byte* panels = TRY(arena.take(matrix->panel_count() * panel_bytes));
   matrix->panels = panels;
@@ -115,6 +118,7 @@ Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const T
     stored.resize(divide_up(part.size(), panel_rows) * panel_bytes);
     std::fill(stored.begin() + part.size() * weights.row_bytes(), stored.end(), std::byte{});
     TRY(weights.read_rows(part, stored));
+    floor_weights(*weights.type, stored);
     std::byte* to = panels + task * step * weights.row_bytes();
     for (size_t at = 0; at < stored.size(); at += panel_bytes) {
       pack_panel(matrix->kernels.layout, &stored[at], weights.row_bytes(), to + at);

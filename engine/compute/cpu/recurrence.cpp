@@ -20,6 +20,7 @@ constexpr size_t delta_task_tokens = 12;
 void l2_norm(const KernelSet& kernels, std::span<const float> x, float scale, float* out) {
   const float factor = scale / std::sqrt(sum_of_squares(kernels, x) + l2_norm_epsilon);
   for (size_t i = 0; i < x.size(); ++i) out[i] = x[i] * factor;
+  floor_all(kernels, {out, x.size()});
 }
 
 }  // namespace

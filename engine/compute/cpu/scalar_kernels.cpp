@@ -110,26 +110,45 @@ std::array<float, 16> times_cache(std::span<const float> x, const Item& item) {
   return sums;
 }
 
-void attend(const AttentionTask& task) {
-  for (const AttentionTask::Query& query : std::span(task.queries, task.query_count)) {
-    const size_t origin = query.begin / key_tile * key_tile;
-    for (size_t tile = origin; tile < query.end; tile += key_tile) {
-      const auto key = [&](size_t i, size_t lane) { return cached_key(task, tile, i, lane); };
-      std::ranges::copy(times_cache({query.in, task.head_size}, key),
-                        task.scratch + (tile - origin));
-    }
-    const std::span scores(task.scratch, query.end - origin);
-    std::fill_n(scores.begin(), query.begin - origin, -INFINITY);
-    const float total = definition::softmax_numerators(scores, task.score_scale);
-    for (size_t first = 0; first < task.head_size; first += 16) {
-      const auto sums = times_cache(
-          scores.subspan(query.begin - origin),
-          [&](size_t i, size_t lane) { return cached_value(task, query.begin + i, first + lane); });
-      for (size_t i = first; i < std::min(first + 16, task.head_size); ++i) {
-        query.out[i] = sums[i - first] / total;
-      }
-    }
+// Positions within one span. `scores` has room for a span, and `sums` for a padded head.
+Softmax attend_to_span(const AttentionTask& task, std::span<const float> query, size_t begin,
+                       size_t end, float* scores, float* sums) {
+  const size_t origin = begin / key_tile * key_tile;
+  for (size_t tile = origin; tile < end; tile += key_tile) {
+    const auto key = [&](size_t i, size_t lane) { return cached_key(task, tile, i, lane); };
+    std::ranges::copy(times_cache(query, key), scores + (tile - origin));
   }
+  std::fill_n(scores, begin - origin, -INFINITY);
+  const Softmax softmax = definition::softmax_numerators({scores, end - origin}, task.score_scale);
+  for (size_t first = 0; first < task.head_size; first += 16) {
+    const auto value = [&](size_t i, size_t lane) {
+      return cached_value(task, begin + i, first + lane);
+    };
+    std::ranges::copy(times_cache({scores + (begin - origin), end - begin}, value), sums + first);
+  }
+  return softmax;
+}
+
+void attend(const AttentionTask& task) {
+  const std::span floored_query(task.scratch, task.head_size);
+  const std::span sums(task.scratch + task.padded_head_size, task.head_size);
+  float* span_sums = task.scratch + 2 * task.padded_head_size;
+  float* scores = task.scratch + 3 * task.padded_head_size;
+  for (const AttentionTask::Query& query : std::span(task.queries, task.query_count)) {
+    std::transform(query.in, query.in + task.head_size, floored_query.begin(), definition::floored);
+    std::ranges::fill(sums, 0.F);
+    Softmax whole{-INFINITY, 0};
+    for (size_t begin = query.begin, end = 0; begin < query.end; begin = end) {
+      end = std::min(query.end, (begin / attention_span + 1) * attention_span);
+      const Softmax span = attend_to_span(task, floored_query, begin, end, scores, span_sums);
+      definition::merge_span(whole, sums, span, span_sums, task.score_scale);
+    }
+    for (size_t i = 0; i < task.head_size; ++i) query.out[i] = sums[i] / whole.total;
+  }
+}
+
+void floor(const float* x, size_t count, float* out) {
+  std::transform(x, x + count, out, definition::floored);
 }
 
 float sum_of_squares(const float* x, size_t count) {
@@ -163,6 +182,7 @@ const KernelSet scalar_kernels{matrix,
                                sum_of_squares,
                                quantize,
                                quantize,
+                               floor,
                                gated<definition::swiglu>,
                                gated<definition::geglu>,
                                narrow,

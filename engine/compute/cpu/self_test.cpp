@@ -39,13 +39,14 @@ Result<uint64_t> vector_results(const KernelSet& kernels) {
   std::vector<float> x = seeded_floats(count, 1);
   for (size_t i = 0; i < count; i += 8) x[i] *= static_cast<float>(i);  // Past both ends of exp.
   const std::vector<float> y = seeded_floats(count, 2);
-  std::vector<float> floats(3 * count + 1);
+  std::vector<float> floats(4 * count + 1);
   std::vector<uint16_t> halves(count);
   std::vector<ActivationBlock> blocks(count / ActivationBlock::size);
   std::vector<WideActivationBlock> wide(1);
   kernels.swiglu(x.data(), y.data(), count, floats.data());
   kernels.geglu(x.data(), y.data(), count, &floats[count]);
   kernels.sigmoid_gate(x.data(), y.data(), count, &floats[2 * count]);
+  kernels.floor(floats.data(), count, &floats[3 * count]);
   floats.back() = kernels.sum_of_squares(x.data(), count);
   kernels.narrow(x.data(), count, halves.data());
   kernels.quantize(x.data(), y.data(), 0.5F, count, blocks.data());

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "platform/process.h"
 #include "platform/shared_library.h"
 
 namespace plumb::vulkan {
@@ -98,6 +99,16 @@ void read_memory(const Api& vk, bool has_budget, PhysicalGpu& gpu) {
   }
 }
 
+void read_features(const Api& vk, bool knows_dot_products, PhysicalGpu& gpu) {
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dots{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES};
+  VkPhysicalDeviceFeatures2 features{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                     .pNext = knows_dot_products ? &dots : nullptr};
+  vk.GetPhysicalDeviceFeatures2(gpu.handle, &features);
+  gpu.has_f64 = features.features.shaderFloat64 == VK_TRUE;
+  gpu.has_packed_dots = dots.shaderIntegerDotProduct == VK_TRUE;
+}
+
 PhysicalGpu describe(const Api& vk, VkPhysicalDevice handle, uint32_t index) {
   PhysicalGpu gpu{.handle = handle};
   vk.GetPhysicalDeviceProperties(handle, &gpu.properties);
@@ -133,6 +144,7 @@ PhysicalGpu describe(const Api& vk, VkPhysicalDevice handle, uint32_t index) {
   info.subgroup_size = subgroup.subgroupSize;
   gpu.is_portability_subset = has("VK_KHR_portability_subset");
   read_memory(vk, has("VK_EXT_memory_budget"), gpu);
+  if (!plain_forms_asked()) read_features(vk, has("VK_KHR_shader_integer_dot_product"), gpu);
 
   const std::optional<uint32_t> family = compute_family(vk, handle);
   gpu.queue_family = family.value_or(0);
@@ -144,6 +156,8 @@ PhysicalGpu describe(const Api& vk, VkPhysicalDevice handle, uint32_t index) {
 }
 
 }  // namespace
+
+bool plain_forms_asked() { return environment_variable("PLUMB_VULKAN_FORMS") == "plain"; }
 
 Result<const Api*> vulkan_api() {
   static const Result<Api> api = load_api();

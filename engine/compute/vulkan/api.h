@@ -19,7 +19,8 @@ namespace plumb::vulkan {
   F(DestroyDevice) F(DestroyFence) F(DestroyPipeline) F(DestroyPipelineCache) \
   F(DestroyPipelineLayout) F(DestroyShaderModule) F(EndCommandBuffer) \
   F(EnumerateDeviceExtensionProperties) F(EnumeratePhysicalDevices) F(FreeMemory) \
-  F(GetBufferMemoryRequirements) F(GetDeviceQueue) F(GetPhysicalDeviceMemoryProperties2) \
+  F(GetBufferMemoryRequirements) F(GetDeviceQueue) F(GetPhysicalDeviceFeatures2) \
+  F(GetPhysicalDeviceMemoryProperties2) \
   F(GetPhysicalDeviceProperties) F(GetPhysicalDeviceProperties2) \
   F(GetPhysicalDeviceQueueFamilyProperties) F(GetPipelineCacheData) F(MapMemory) F(QueueSubmit) \
   F(ResetCommandPool) F(ResetFences) F(UpdateDescriptorSets) F(WaitForFences)
@@ -39,7 +40,12 @@ struct PhysicalGpu {
   VkPhysicalDeviceMemoryProperties memory{};
   uint32_t queue_family = 0;
   bool is_portability_subset = false;
+  bool has_f64 = false;
+  bool has_packed_dots = false;
 };
+
+// Whether PLUMB_VULKAN_FORMS=plain asks for the forms that need nothing of a driver.
+bool plain_forms_asked();
 
 // Both last as long as the process.
 Result<const Api*> vulkan_api();

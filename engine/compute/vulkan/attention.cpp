@@ -36,7 +36,7 @@ Status Context::check_cache(const CacheShape& shape) const {
                  {{"head_size", shape.head_size}, {"limit", largest_head}}, "use --devices cpu");
   }
   // lavapipe silently ends a shader's loops after 65,535 iterations in all.
-  const uint64_t turns_for_a_tile = divide_up(shape.head_size, 32) + 2 * tile_positions + 24;
+  const uint64_t turns_for_a_tile = divide_up(shape.head_size, 4) + 2 * tile_positions;
   const uint64_t most_positions = 64'000 / turns_for_a_tile * tile_positions;
   if (info().kind == GpuKind::software && shape.positions > most_positions) {
     return fault(Code::limit_exceeded, "the context is too long for a software device",
@@ -102,7 +102,7 @@ void Attention::attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHead
   const uint64_t begin = heads.window != 0 && end > heads.window ? end - heads.window : 0;
   const uint64_t spans = divide_up(end, span_positions) - begin / span_positions;
   if (positions.size() == 1 && spans > 1) {
-    const uint64_t bytes = 4 * heads.heads.size() * room * (round_up(cache.shape.head_size, 4) + 2);
+    const uint64_t bytes = 4 * heads.heads.size() * room * (cache.shape.head_size + 2);
     if (bytes > summaries_.bytes) {
       const Result<Span> taken = arena_.take(bytes);
       stream_.fail(taken.status());

@@ -47,12 +47,20 @@ Status Context::create_device() {
                                       .queueFamilyIndex = gpu.queue_family,
                                       .queueCount = 1,
                                       .pQueuePriorities = &priority};
-  const char* subset = "VK_KHR_portability_subset";
+  std::vector<const char*> extensions;
+  if (gpu.is_portability_subset) extensions.push_back("VK_KHR_portability_subset");
+  if (gpu.has_packed_dots) extensions.push_back("VK_KHR_shader_integer_dot_product");
+  const VkPhysicalDeviceFeatures features{.shaderFloat64 = gpu.has_f64 ? VK_TRUE : VK_FALSE};
+  const VkPhysicalDeviceShaderIntegerDotProductFeatures dots{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES,
+      .shaderIntegerDotProduct = VK_TRUE};
   const VkDeviceCreateInfo wanted{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                  .pNext = gpu.has_packed_dots ? &dots : nullptr,
                                   .queueCreateInfoCount = 1,
                                   .pQueueCreateInfos = &queue,
-                                  .enabledExtensionCount = gpu.is_portability_subset ? 1U : 0U,
-                                  .ppEnabledExtensionNames = &subset};
+                                  .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
+                                  .ppEnabledExtensionNames = extensions.data(),
+                                  .pEnabledFeatures = &features};
   VkDevice created = VK_NULL_HANDLE;
   TRY(check(vk.CreateDevice(gpu.handle, &wanted, nullptr, &created), "vkCreateDevice"));
   device = created;

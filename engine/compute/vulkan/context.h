@@ -5,11 +5,12 @@
 #include <mutex>
 
 #include "compute/vulkan/api.h"
+#include "compute/vulkan/forms.h"
 
 namespace plumb::vulkan {
 
 enum class Shader : uint8_t {
-#define SHADER(name) name,
+#define SHADER(name, variants) name,
 #include "compute/vulkan/shaders/list.inc"
 #undef SHADER
 };
@@ -18,9 +19,11 @@ enum class Shader : uint8_t {
 struct Kernel {
   Shader shader;
   std::vector<uint32_t> constants = {};
+  std::optional<uint32_t> variant = {};  // If it is not the device's own.
 
   bool operator<(const Kernel& other) const {
-    return std::tie(shader, constants) < std::tie(other.shader, other.constants);
+    return std::tie(shader, constants, variant) <
+           std::tie(other.shader, other.constants, other.variant);
   }
 };
 
@@ -39,11 +42,13 @@ class Context final : public Gpu, public std::enable_shared_from_this<Context> {
   Status start();
 
   const GpuInfo& info() const override { return gpu.info; }
+  std::string arithmetic() const override { return forms_ ? forms_->text() : ""; }
   Result<std::unique_ptr<Device>> open_device(const GpuOptions& options) override;
 
   Status check_cache(const CacheShape& shape) const override;
   Status check_buffer(uint64_t bytes) const override;
 
+  const Forms& forms() const { return *forms_; }  // Once a Device has been opened.
   Result<VkPipeline> pipeline(const Kernel& kernel);
   void save_pipelines();
 
@@ -82,6 +87,8 @@ class Context final : public Gpu, public std::enable_shared_from_this<Context> {
   Status open_pipeline_cache();
   std::optional<std::string> cache_path() const;
 
+  std::mutex probe_mutex_;
+  std::optional<Forms> forms_;
   std::mutex mutex_;
   VkQueue queue_ = VK_NULL_HANDLE;
   VkPipelineCache cache_ = VK_NULL_HANDLE;

@@ -41,6 +41,7 @@ struct GpuOptions {
   size_t batch = 1;    // The most tokens that an operation will be given.
   uint64_t budget_bytes = UINT64_MAX;
   CopyPath path = CopyPath::staged;
+  Precision precision = Precision::fast;
 };
 
 // A logical device, with the shaders that it has compiled. One GPU may be opened several times.
@@ -48,6 +49,9 @@ class Gpu {
  public:
   virtual ~Gpu() = default;
   virtual const GpuInfo& info() const = 0;
+  // The forms of fma and of integer products that its shaders use, in words. They are probed when
+  // the first Device is opened.
+  virtual std::string arithmetic() const = 0;
 
   // Whether it could hold these, however much memory it has.
   virtual Status check_cache(const CacheShape& shape) const = 0;

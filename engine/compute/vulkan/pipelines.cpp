@@ -11,6 +11,12 @@ namespace {
 
 constexpr uint64_t largest_cache_bytes = 256 << 20;
 
+constexpr uint32_t variants_by_shader[] = {
+#define SHADER(name, variants) variants,
+#include "compute/vulkan/shaders/list.inc"
+#undef SHADER
+};
+
 std::string checksum_of(std::string_view data) { return format_hash(hash_bytes(bytes_of(data))); }
 
 // Returns the cache only if its checksum matches, since drivers crash on damaged ones.
@@ -68,8 +74,10 @@ Result<VkPipeline> Context::pipeline(const Kernel& kernel) {
   for (uint32_t i = 0; i < entries.size(); ++i) entries[i] = {i, 4 * i, 4};
   const VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(),
                                        4 * entries.size(), kernel.constants.data()};
+  const auto index = static_cast<size_t>(kernel.shader);
+  const uint32_t variant = kernel.variant.value_or(forms_.value_or(Forms()).variant());
   const std::vector<uint32_t> code =
-      with_strict_arithmetic(spirv_by_shader[static_cast<size_t>(kernel.shader)]);
+      with_strict_arithmetic(spirv_by_shader[index][variant % variants_by_shader[index]]);
   const VkShaderModuleCreateInfo source{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                         .codeSize = 4 * code.size(),
                                         .pCode = code.data()};

@@ -2,23 +2,26 @@
 
 #include <algorithm>
 
+#include "compute/weight_floor.h"
 #include "platform/process.h"
 
 namespace plumb::vulkan {
 namespace {
 
-// These change the speed alone. A GPU needs many threads with few registers each. In software a
-// load costs far more than a multiplication, so a thread does as much as it can with each.
+// These change the speed alone.
 struct Tiling {
   uint32_t rows;
   uint32_t tokens;
-  uint32_t own_rows;
+  uint32_t own_rows;  // Of a thread.
   uint32_t own_tokens;
-  uint32_t fewest_tokens;  // For which it beats the one-token shader.
-  uint32_t panels;         // For each workgroup of the one-token shader.
+
+  uint32_t threads() const { return rows / own_rows * tokens / own_tokens; }
 };
-constexpr Tiling gpu_tiling = {64, 64, 8, 4, 8, 1};
-constexpr Tiling software_tiling = {128, 64, 16, 8, 6, 4};
+// Integer products take three registers for each sum, and an emulated fma much code.
+constexpr Tiling small_tiling = {64, 32, 4, 4};
+constexpr Tiling large_tiling = {64, 64, 8, 4};
+constexpr uint64_t fewest_tiled_tokens = 8;
+constexpr uint32_t float_rows_in_a_group = 32;  // Of float_product_one.comp.
 
 }  // namespace
 
@@ -32,6 +35,7 @@ Result<std::unique_ptr<GpuMatrix>> Products::load(const Tensor& weights, const T
   matrix->rows = rows;
   std::vector<float> biases(rows.size());
   if (bias != nullptr) biases = TRY(bias->read_floats(rows));
+  floor_weights(tensor_type(TypeId::f32), std::as_writable_bytes(std::span(biases)));
   const uint64_t panel_bytes = 4 * matrix->format.panel_words(weights.columns);
   const uint64_t most_rows =
       panel_rows * std::clamp<uint64_t>(context_.largest_binding() / panel_bytes, 1, most_panels);
@@ -57,6 +61,7 @@ Status Products::fill(const GpuMatrix::Piece& piece, const GpuMatrix& matrix, co
     const uint64_t panels = divide_up(rows.size(), panel_rows);
     stored.resize(rows.size() * weights.row_bytes());
     TRY(weights.read_rows(rows, stored));
+    floor_weights(*weights.type, stored);
     packed.assign(panels * panel_words, 0);
     pool_.run(panels, [&](size_t panel, size_t) {
       const uint64_t row = panel * panel_rows;
@@ -117,32 +122,35 @@ bool Products::extend(Bound& bound, const GpuMatrix& next) const {
 
 void Products::dispatch(const Bound& bound, const Product& product) {
   const GpuMatrix& matrix = bound.matrix;
-  const GpuKind kind = context_.info().kind;
-  const Tiling& tiling = kind == GpuKind::software ? software_tiling : gpu_tiling;
+  const Operands::Operand& in = product.in.of(matrix);
   const Experts experts = product.routes != nullptr ? product.routes->experts : Experts{1, 1};
-  const uint64_t tokens = product.tokens.size();
+  const uint64_t tokens = product.tokens;
   const uint64_t slots = tokens * experts.used;
-  Kernel kernel{Shader::product_one, matrix.format.shader_constants()};
-  Groups groups;
-  if (tokens > 1 && slots >= tiling.fewest_tokens * experts.count) {
-    kernel.shader = Shader::product_tiled;
-    const uint32_t threads = tiling.rows / tiling.own_rows * tiling.tokens / tiling.own_tokens;
+  Kernel kernel{Shader::float_product_one, matrix.format.shader_constants()};
+  Groups groups = {divide_up(bound.rows.size(), float_rows_in_a_group), slots, 1};
+  if (slots >= fewest_tiled_tokens * experts.count) {
+    const bool is_large = !in.is_quantized && context_.forms().fma == Fma::native;
+    const Tiling& tiling = is_large ? large_tiling : small_tiling;
+    kernel.shader = in.is_quantized ? Shader::block_product_tiled : Shader::float_product_tiled;
     kernel.constants.insert(kernel.constants.end(), {tiling.rows, tiling.tokens, tiling.own_rows,
-                                                     tiling.own_tokens, threads});
+                                                     tiling.own_tokens, tiling.threads()});
     groups = {divide_up(tokens, tiling.tokens), divide_up(bound.rows.size(), tiling.rows),
               bound.experts};
-  } else {
-    kernel.constants.push_back(tiling.panels);
-    groups = {divide_up(bound.rows.size(), kernel.constants.back() * panel_rows), slots, 1};
+  } else if (in.is_quantized) {
+    // A GPU needs many workgroups, and software few barriers.
+    const uint32_t rows = context_.info().kind == GpuKind::software ? 32 : panel_rows;
+    kernel.shader = Shader::block_product_one;
+    kernel.constants.push_back(rows);
+    groups[0] = divide_up(bound.rows.size(), rows);
   }
   uint64_t routing = 0;
   if (product.routes != nullptr) routing = product.in_by_slots ? 2 : 1;
   stream_.dispatch(
       {product.name, matrix.name}, kernel,
-      {bound.span, product.in.span, product.out.span,
+      {bound.span, in.buffer->span, product.out.span,
        product.routes != nullptr ? product.routes->lists : Span()},
       {bound.rows.size(), matrix.runs(), matrix.format.panel_words(matrix.columns), tokens,
-       product.tokens.begin, product.in.stride,
+       in.first_token, in.buffer->stride,
        bound.rows.begin - (product.from_column_zero ? matrix.rows.begin : 0), product.out.stride,
        static_cast<uint64_t>(product.ending), routing, experts.count, bound.first_expert,
        bound.experts, bound.span.bytes / bound.experts / 4},

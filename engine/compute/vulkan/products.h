@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "compute/vulkan/objects.h"
+#include "compute/vulkan/operands.h"
 #include "platform/thread_pool.h"
 
 namespace plumb::vulkan {
@@ -12,8 +12,8 @@ enum class Ending : uint8_t { store, add, times_silu, times_gelu };
 
 struct Product {
   std::string_view name;
-  const GpuBuffer& in;
-  Range tokens;
+  const Operands& in;
+  uint64_t tokens;
   const GpuBuffer& out;
   Ending ending = Ending::store;
   bool from_column_zero = false;  // Rather than in the columns of the matrix's rows.

@@ -1,8 +1,10 @@
 #include <algorithm>
-#include <deque>
 
 #include "compute/vulkan/attention.h"
+#include "compute/vulkan/norms.h"
+#include "compute/vulkan/probe.h"
 #include "compute/vulkan/products.h"
+#include "compute/vulkan/recurrence.h"
 
 namespace plumb::vulkan {
 namespace {
@@ -22,11 +24,13 @@ class VulkanDevice final : public Device {
                std::unique_ptr<ThreadPool> pool)
       : context_(std::move(context)),
         batch_(options.batch),
+        precision_(options.precision),
         pool_(std::move(pool)),
         arena_(*context_, options.budget_bytes),
         stream_(*context_, arena_, options.path),
         products_(*context_, arena_, stream_, *pool_),
-        attention_(*context_, arena_, stream_) {}
+        attention_(*context_, arena_, stream_),
+        scratch_(stream_) {}
 
   Status start() {
     TRY(stream_.start());
@@ -34,10 +38,13 @@ class VulkanDevice final : public Device {
     return {};
   }
 
+  Result<Forms> probe() { return probe_forms(context_->gpu, arena_, stream_); }
+
   std::string name() const override { return context_->label; }
 
   Result<std::unique_ptr<Buffer>> make_buffer(uint64_t tokens, uint64_t columns) override {
-    return std::make_unique<GpuBuffer>(TRY(new_buffer(tokens, columns)));
+    TRY(context_->check_buffer(4 * tokens * GpuBuffer::stride_for(columns)));
+    return std::make_unique<GpuBuffer>(TRY(new_buffer(stream_, tokens, columns)));
   }
 
   Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) override {
@@ -47,7 +54,7 @@ class VulkanDevice final : public Device {
   Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) override {
     auto routes = std::make_unique<GpuRoutes>();
     routes->experts = experts;
-    routes->scores = TRY(new_buffer(tokens, experts.count));
+    routes->scores = TRY(new_buffer(stream_, tokens, experts.count));
     routes->first_choice = experts.count + tokens * experts.used;
     routes->lists = TRY(arena_.take(16 * (routes->first_choice + tokens * experts.used)));
     return routes;
@@ -58,7 +65,9 @@ class VulkanDevice final : public Device {
     return TRY(products_.load(weights, bias, rows));
   }
 
-  uint64_t input_block(const Matrix& /*matrix*/) const override { return 0; }
+  uint64_t input_block(const Matrix& matrix) const override {
+    return input_block_of(*on_gpu(matrix).format.type, precision_);
+  }
 
   // A driver resets a GPU that stays busy for a few seconds, so a prompt goes layer by layer.
   Status enter(std::optional<uint64_t> layer, uint64_t tokens) override {
@@ -100,36 +109,38 @@ class VulkanDevice final : public Device {
   }
 
   void project(std::span<const Projection> projections, const Input& input) override {
-    const auto [in, tokens] = prepared(input);
+    Operands in = operands(input);
+    for (const Projection& each : projections) in.prepare_for(on_gpu(each.matrix));
     stream_.side_by_side([&] {
       for (const Projection& each : projections) {
-        products_.multiply(on_gpu(each.matrix), {"projection", in, tokens, on_gpu(each.out)});
+        products_.multiply(on_gpu(each.matrix), {"projection", in, in.tokens(), on_gpu(each.out)});
       }
     });
   }
 
   void project_add(Buffer& out, const Matrix& matrix, const Input& input) override {
-    const auto [in, tokens] = prepared(input);
-    products_.multiply(on_gpu(matrix), {"projection", in, tokens, on_gpu(out), Ending::add});
+    const Operands in = operands(input).prepare_for(on_gpu(matrix));
+    products_.multiply(on_gpu(matrix), {"projection", in, in.tokens(), on_gpu(out), Ending::add});
   }
 
   void glu(Buffer& out, const Matrix& gate, const Matrix& up, const Input& input,
            Activation activation) override {
-    const auto [in, tokens] = prepared(input);
-    products_.multiply(on_gpu(gate), {"glu", in, tokens, on_gpu(out)});
-    products_.multiply(on_gpu(up), {"glu", in, tokens, on_gpu(out), ending_for(activation)});
+    const Operands in = operands(input).prepare_for(on_gpu(gate)).prepare_for(on_gpu(up));
+    products_.multiply(on_gpu(gate), {"glu", in, in.tokens(), on_gpu(out)});
+    products_.multiply(on_gpu(up), {"glu", in, in.tokens(), on_gpu(out), ending_for(activation)});
   }
 
   void add_normed(Buffer& out, const Input& input) override {
-    norm(on_gpu(out), input, {0, 1}, true);
+    rms_norm(stream_, on_gpu(out), input, {0, 1}, NormKind::added_rms);
   }
 
   void route(Routes& routes, const Matrix& router, const Input& input) override {
     auto& own = static_cast<GpuRoutes&>(routes);
     const Experts& experts = own.experts;
-    const auto [in, tokens] = prepared(input);
-    own.tokens = tokens.size();
-    products_.multiply(on_gpu(router), {"router", in, tokens, own.scores});
+    const Operands in =
+        Operands(stream_, scratch_, input, Precision::exact).prepare_for(on_gpu(router));
+    own.tokens = in.tokens();
+    products_.multiply(on_gpu(router), {"router", in, own.tokens, own.scores});
     stream_.dispatch(
         {"router"}, {Shader::route, {static_cast<uint32_t>(experts.used)}},
         {own.scores.span, own.lists},
@@ -143,10 +154,12 @@ class VulkanDevice final : public Device {
 
   void expert_glu(Buffer& out, std::span<const Expert> experts, const Routes& routes,
                   const Input& input, Activation activation) override {
-    const auto [in, tokens] = prepared(input);
+    Operands in = operands(input);
+    for (const Expert& expert : experts)
+      in.prepare_for(on_gpu(*expert.gate)).prepare_for(on_gpu(*expert.up));
     Product product{.name = "experts",
                     .in = in,
-                    .tokens = tokens,
+                    .tokens = in.tokens(),
                     .out = on_gpu(out),
                     .routes = &on_gpu(routes)};
     products_.multiply(experts, &Expert::gate, product);
@@ -158,10 +171,12 @@ class VulkanDevice final : public Device {
                           const Buffer& hidden) override {
     const GpuRoutes& own = on_gpu(routes);
     const Range columns = on_gpu(*experts.front().down).rows;
-    const GpuBuffer& by_slot = scratch(batch_ * own.experts.used, columns.size());
-    products_.multiply(
-        experts, &Expert::down,
-        {"experts", on_gpu(hidden), {0, own.tokens}, by_slot, Ending::store, true, &own, true});
+    const GpuBuffer& by_slot =
+        scratch_.get(Scratch::Use::by_slot, batch_ * own.experts.used, columns.size());
+    Operands in = operands({hidden, {0, own.tokens * own.experts.used}});
+    for (const Expert& expert : experts) in.prepare_for(on_gpu(*expert.down));
+    products_.multiply(experts, &Expert::down,
+                       {"experts", in, own.tokens, by_slot, Ending::store, true, &own, true});
     stream_.dispatch({"experts"}, {Shader::mix_experts},
                      {own.lists, by_slot.span, on_gpu(out).span},
                      {own.first_choice, own.experts.used, columns.begin, columns.size(),
@@ -171,7 +186,7 @@ class VulkanDevice final : public Device {
 
   void norm_heads(Buffer& x, Range heads, const Buffer& weight, float epsilon,
                   uint64_t tokens) override {
-    norm(on_gpu(x), {x, {0, tokens}, &weight, epsilon}, heads, false);
+    rms_norm(stream_, on_gpu(x), {x, {0, tokens}, &weight, epsilon}, heads);
   }
 
   void rotate(Buffer& x, Range heads, uint64_t head_size, const Buffer& angles,
@@ -203,19 +218,19 @@ class VulkanDevice final : public Device {
     });
   }
 
-  // There are no shaders for these. Blocks that use them say so, and are refused before they load.
-  Status prepare(const DeltaNetConfig& /*config*/) override { return lacks_operations(name()); }
-  void sigmoid_gate(Buffer& /*x*/, Range /*columns*/, const Buffer& /*gates*/,
-                    uint64_t /*tokens*/) override {
-    stream_.fail(lacks_operations(name()));
+  Status prepare(const DeltaNetConfig& /*config*/) override { return {}; }
+
+  void sigmoid_gate(Buffer& x, Range columns, const Buffer& gates, uint64_t tokens) override {
+    vulkan::sigmoid_gate(stream_, on_gpu(x), columns, on_gpu(gates), tokens);
   }
-  void convolve(std::span<const Convolution> /*convolutions*/,
-                std::span<const StateRun> /*runs*/) override {
-    stream_.fail(lacks_operations(name()));
+
+  void convolve(std::span<const Convolution> convolutions,
+                std::span<const StateRun> runs) override {
+    vulkan::convolve(stream_, convolutions, runs);
   }
-  void delta_rule(Buffer& /*out*/, const DeltaRule& /*rule*/,
-                  std::span<const StateRun> /*runs*/) override {
-    stream_.fail(lacks_operations(name()));
+
+  void delta_rule(Buffer& out, const DeltaRule& rule, std::span<const StateRun> runs) override {
+    vulkan::delta_rule(stream_, scratch_, on_gpu(out), rule, runs);
   }
 
  private:
@@ -229,22 +244,6 @@ class VulkanDevice final : public Device {
       run.table += static_cast<uint32_t>(positions.size());
       work(list, run, positions.subspan(run.tokens.begin, run.tokens.size()));
     }
-  }
-
-  Result<GpuBuffer> new_buffer(uint64_t rows, uint64_t columns) {
-    const Span span = TRY(stream_.take_zeros(4 * rows * GpuBuffer::stride_for(columns)));
-    return GpuBuffer(span, rows, columns);
-  }
-
-  // A buffer of exactly this size, so that its padding stays zeros. After a failure nothing more is
-  // recorded.
-  const GpuBuffer& scratch(uint64_t rows, uint64_t columns) {
-    for (const GpuBuffer& buffer : scratch_) {
-      if (buffer.rows == rows && buffer.columns == columns) return buffer;
-    }
-    Result<GpuBuffer> made = new_buffer(rows, columns);
-    stream_.fail(made.status());
-    return scratch_.emplace_back(made.ok() ? made.take() : GpuBuffer({}, rows, columns));
   }
 
   // Layer after layer has the same positions and pages, so they are uploaded once.
@@ -262,29 +261,17 @@ class VulkanDevice final : public Device {
     return indices_;
   }
 
-  void norm(const GpuBuffer& out, const Input& input, Range heads, bool adds) {
-    const GpuBuffer& weight = on_gpu(*input.norm_weight);
-    stream_.dispatch({"norm"}, {Shader::norm}, {weight.span, on_gpu(input.x).span, out.span},
-                     {weight.columns, heads.begin, input.tokens.begin, on_gpu(input.x).stride,
-                      out.stride, adds ? 1U : 0U, input.norm_epsilon},
-                     {heads.size(), input.tokens.size(), 1});
-  }
-
-  std::pair<const GpuBuffer&, Range> prepared(const Input& input) {
-    if (input.norm_weight == nullptr) return {on_gpu(input.x), input.tokens};
-    const GpuBuffer& normed = scratch(batch_, on_gpu(input.x).columns);
-    norm(normed, input, {0, 1}, false);
-    return {normed, {0, input.tokens.size()}};
-  }
+  Operands operands(const Input& input) { return {stream_, scratch_, input, precision_}; }
 
   std::shared_ptr<Context> context_;
   uint64_t batch_;
+  Precision precision_;
   std::unique_ptr<ThreadPool> pool_;
   Arena arena_;
   Stream stream_;
   Products products_;
   Attention attention_;
-  std::deque<GpuBuffer> scratch_;
+  Scratch scratch_;
   Span indices_;  // Token ids, or positions and page tables.
   std::vector<uint32_t> on_device_;
 };
@@ -295,6 +282,8 @@ Result<std::unique_ptr<Device>> Context::open_device(const GpuOptions& options) 
   auto pool = TRY(ThreadPool::create(options.threads));
   auto opened = std::make_unique<VulkanDevice>(shared_from_this(), options, std::move(pool));
   TRY(opened->start());
+  const std::lock_guard lock(probe_mutex_);
+  if (!forms_) forms_ = TRY(opened->probe());
   return opened;
 }
 

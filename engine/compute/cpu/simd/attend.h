@@ -66,39 +66,29 @@ class Attending {
         head_(task.padded_head_size),
         queries_(task.scratch),
         sums_(queries_ + task.query_count * head_),
-        scores_(sums_ + task.query_count * head_) {}
+        span_sums_(sums_ + task.query_count * head_),
+        scores_(span_sums_ + task.query_count * head_) {}
 
   void run() {
     const size_t count = task_.query_count;
-    size_t shared_begin = 0;  // The positions that every query sees.
-    size_t shared_end = ~size_t{0};
+    size_t begin = ~size_t{0};
     size_t end = 0;
+    __builtin_memset(queries_, 0, 2 * count * head_ * sizeof(float));  // And the sums.
     for (size_t i = 0; i < count; ++i) {
       const AttentionTask::Query& query = task_.queries[i];
       __builtin_memcpy(queries_ + i * head_, query.in, task_.head_size * sizeof(float));
-      origin_ = smaller(origin_, query.begin / key_tile * key_tile);
+      wholes_[i] = {-__builtin_inff(), 0};
+      begin = smaller(begin, query.begin);
       end = larger(end, query.end);
-      shared_begin = larger(shared_begin, query.begin);
-      shared_end = smaller(shared_end, query.end);
     }
-    shared_end = larger(shared_begin, shared_end);
-    score(end);
-
-    float totals[attention_queries];
-    __builtin_memset(sums_, 0, count * head_ * sizeof(float));
-    for (size_t i = 0; i < count; ++i) {
-      const AttentionTask::Query& query = task_.queries[i];
-      const size_t tile = query.begin / key_tile * key_tile;
-      for (size_t hidden = tile; hidden < query.begin; ++hidden)
-        *scores(i, hidden) = -__builtin_inff();
-      totals[i] = softmax_numerators(scores(i, tile), query.end - tile, task_.score_scale);
-      add_values(i, 1, query.begin, smaller(shared_begin, query.end));
+    floor(queries_, count * head_, queries_);
+    for (size_t at = begin / key_tile * key_tile, stop = 0; at < end; at = stop) {
+      stop = smaller(end, (at / attention_span + 1) * attention_span);
+      add_span(at, stop);
     }
-    add_values(0, count, shared_begin, shared_end);
     for (size_t i = 0; i < count; ++i) {
-      const AttentionTask::Query& query = task_.queries[i];
-      add_values(i, 1, shared_end, query.end);
-      for (size_t j = 0; j < task_.head_size; ++j) query.out[j] = sums_[i * head_ + j] / totals[i];
+      float* out = task_.queries[i].out;
+      for (size_t j = 0; j < task_.head_size; ++j) out[j] = sums_[i * head_ + j] / wholes_[i].total;
     }
   }
 
@@ -106,11 +96,44 @@ class Attending {
   using Item = typename Cache::Item;
 
   float* scores(size_t query, size_t position) const {
-    return scores_ + query * task_.score_stride + (position - origin_);
+    return scores_ + query * score_stride + position % attention_span;
   }
 
-  void score(size_t end) const {
-    for (size_t at = origin_; at < end; at = end_of_stretch(at)) {
+  // Positions within one span, from the start of a key tile.
+  void add_span(size_t begin, size_t end) {
+    const size_t count = task_.query_count;
+    size_t shared_begin = begin;  // The positions that every query sees.
+    size_t shared_end = end;
+    for (size_t i = 0; i < count; ++i) {
+      shared_begin = larger(shared_begin, task_.queries[i].begin);
+      shared_end = smaller(shared_end, task_.queries[i].end);
+    }
+    shared_end = larger(shared_begin, shared_end);
+    score(begin, end);
+
+    Softmax spans[attention_queries];
+    __builtin_memset(span_sums_, 0, count * head_ * sizeof(float));
+    for (size_t i = 0; i < count; ++i) {
+      const size_t first = larger(begin, task_.queries[i].begin);
+      const size_t stop = smaller(end, task_.queries[i].end);
+      if (first >= stop) continue;
+      const size_t tile = first / key_tile * key_tile;
+      for (size_t hidden = tile; hidden < first; ++hidden) *scores(i, hidden) = -__builtin_inff();
+      spans[i] = softmax_numerators(scores(i, tile), stop - tile, task_.score_scale);
+      add_values(i, 1, first, smaller(shared_begin, stop));
+    }
+    add_values(0, count, shared_begin, shared_end);
+    for (size_t i = 0; i < count; ++i) {
+      const size_t stop = smaller(end, task_.queries[i].end);
+      if (larger(begin, task_.queries[i].begin) >= stop) continue;
+      add_values(i, 1, shared_end, stop);
+      merge_span(wholes_[i], sums_ + i * head_, head_, spans[i], span_sums_ + i * head_,
+                 task_.score_scale);
+    }
+  }
+
+  void score(size_t begin, size_t end) const {
+    for (size_t at = begin; at < end; at = end_of_stretch(at)) {
       const size_t stop = smaller(end_of_stretch(at), end);
       multiply_floats<Item>({.x = queries_,
                              .x_stride = head_,
@@ -121,7 +144,7 @@ class Attending {
                              .vectors = (stop - at + key_tile - 1) / key_tile,
                              .steps = task_.head_size,
                              .out = scores(0, at),
-                             .out_stride = task_.score_stride,
+                             .out_stride = score_stride,
                              .ahead = 4 * task_.head_size * key_tile * Item::bytes});
     }
   }
@@ -130,14 +153,14 @@ class Attending {
     for (size_t at = begin; at < end; at = end_of_stretch(at)) {
       const size_t stop = smaller(end_of_stretch(at), end);
       multiply_floats<Item>({.x = scores(first_query, at),
-                             .x_stride = task_.score_stride,
+                             .x_stride = score_stride,
                              .rows = queries,
                              .items = Cache::values(task_, at, stop),
                              .vector_stride = lanes * Item::bytes,
                              .step_stride = head_ * Item::bytes,
                              .vectors = head_ / lanes,
                              .steps = stop - at,
-                             .out = sums_ + first_query * head_,
+                             .out = span_sums_ + first_query * head_,
                              .out_stride = head_,
                              .resume = true,
                              .ahead = attention_stretch / 2 * head_ * Item::bytes});
@@ -148,8 +171,9 @@ class Attending {
   size_t head_;
   float* queries_;
   float* sums_;
+  float* span_sums_;
   float* scores_;
-  size_t origin_ = ~size_t{0};  // The position of the first score.
+  Softmax wholes_[attention_queries] = {};
 };
 
 inline void attend(const AttentionTask& task) {

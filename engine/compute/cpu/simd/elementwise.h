@@ -2,8 +2,17 @@
 
 #include "compute/cpu/simd/common.h"
 
-// The SIMD versions of the functions of the same names in definitions.cpp.
+// The SIMD versions of the functions of the same names in definitions.h.
 namespace plumb::cpu::SIMD_NAMESPACE {
+
+SIMD_INLINE Floats floored(Floats x) {
+  const Floats magnitude = from_bits(bits_of(x) & splat(magnitude_bits));
+  return zero_where_less(magnitude, splat(smallest_operand), x);
+}
+
+inline void floor(const float* x, size_t count, float* out) {
+  for (size_t i = 0; i < count; i += lanes) store(out + i, floored(load_floats(x + i)));
+}
 
 SIMD_INLINE Floats exp(Floats x) {
   const Floats bounded = max(splat(exp_lowest), min(splat(exp_highest), x));
@@ -11,9 +20,7 @@ SIMD_INLINE Floats exp(Floats x) {
   const Floats n = shifted - splat(rounding_shift);
   const Floats r = fma(n, splat(-ln2_low), fma(n, splat(-ln2_high), bounded));
   Floats series = splat(exp_series[0]);
-  UNROLLED for (size_t i = 1; i < sizeof(exp_series) / sizeof(float); ++i) {
-    series = fma(series, r, splat(exp_series[i]));
-  }
+  UNROLLED for (int i = 1; i < series_terms; ++i) { series = fma(series, r, splat(exp_series[i])); }
   const Floats power = from_bits((bits_of(shifted) + splat(127)) << 23);
   return zero_where_less(x, splat(exp_lowest), series * power);
 }
@@ -46,8 +53,8 @@ inline void narrow(const float* x, size_t count, uint16_t* out) {
 inline float sum_of_squares(const float* x, size_t count) {
   float total = 0;
   for (size_t i = 0; i < count; i += 2 * lanes) {
-    const Floats low = load_floats(x + i);
-    const Floats high = load_floats(x + i + lanes);
+    const Floats low = floored(load_floats(x + i));
+    const Floats high = floored(load_floats(x + i + lanes));
     total += tree_sum(fma(high, high, low * low));
   }
   return total;
@@ -72,7 +79,8 @@ SIMD_INLINE float round_to_codes(const float* x, const float* weight, float fact
   }
   const Floats inverse = splat(127 / peak);
   UNROLLED for (size_t v = 0; v < Vectors; ++v) codes[v] = round_to_ints(values[v] * inverse);
-  return peak / 127 * factor;
+  const float scale = peak / 127 * factor;
+  return __builtin_fabsf(scale) < smallest_operand ? 0 : scale;
 }
 
 inline void quantize(const float* x, const float* weight, float factor, size_t count,
@@ -106,19 +114,40 @@ inline void quantize_wide(const float* x, const float* weight, float factor, siz
   }
 }
 
+SIMD_INLINE Floats softmax_weight(Floats score, float peak, float scale) {
+  return floored(exp((score - splat(peak)) * splat(scale)));
+}
+
 // `scores` has room for whole vectors.
-inline float softmax_numerators(float* scores, size_t count, float scale) {
+inline Softmax softmax_numerators(float* scores, size_t count, float scale) {
   for (; count % lanes != 0; ++count) scores[count] = -__builtin_inff();
   Floats peaks = load_floats(scores);
   for (size_t i = lanes; i < count; i += lanes) peaks = max(peaks, load_floats(scores + i));
-  const Floats peak = splat(largest(peaks));
+  const float peak = largest(peaks);
   Floats sums = splat(0.F);
   for (size_t i = 0; i < count; i += lanes) {
-    const Floats weights = exp((load_floats(scores + i) - peak) * splat(scale));
+    const Floats weights = softmax_weight(load_floats(scores + i), peak, scale);
     store(scores + i, weights);
     sums = sums + weights;
   }
-  return tree_sum(sums);
+  return {peak, tree_sum(sums)};
+}
+
+// `count` is whole vectors.
+inline void merge_span(Softmax& whole, float* sums, size_t count, Softmax span,
+                       const float* span_sums, float scale) {
+  const float peak = whole.largest < span.largest ? span.largest : whole.largest;
+  const Floats whole_weight = softmax_weight(splat(whole.largest), peak, scale);
+  const Floats span_weight = softmax_weight(splat(span.largest), peak, scale);
+  const auto merged = [&](Floats before, Floats added) {
+    return floored(fma(floored(added), span_weight, before * whole_weight));
+  };
+  float totals[lanes];
+  store(totals, merged(splat(whole.total), splat(span.total)));
+  whole = {peak, totals[0]};
+  for (size_t i = 0; i < count; i += lanes) {
+    store(sums + i, merged(load_floats(sums + i), load_floats(span_sums + i)));
+  }
 }
 
 }  // namespace plumb::cpu::SIMD_NAMESPACE

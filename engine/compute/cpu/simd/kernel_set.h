@@ -7,7 +7,8 @@
 
 namespace plumb::cpu::SIMD_NAMESPACE {
 
-constexpr KernelSet kernel_set{matrix, attend, sum_of_squares, quantize, quantize_wide, swiglu,
-                               geglu,  narrow, sigmoid_gate,   convolve, delta_rule};
+constexpr KernelSet kernel_set{matrix,        attend,       sum_of_squares, quantize,
+                               quantize_wide, floor,        swiglu,         geglu,
+                               narrow,        sigmoid_gate, convolve,       delta_rule};
 
 }  // namespace plumb::cpu::SIMD_NAMESPACE

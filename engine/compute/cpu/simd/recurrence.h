@@ -9,14 +9,14 @@ inline void convolve(const ConvolutionTask& task) {
   for (size_t channel = 0; channel < task.channels; channel += lanes) {
     const float* filter = task.filter + channel;
     float* history = task.history + channel;
-    const Floats newest = load_floats(task.x + channel);
+    const Floats newest = floored(load_floats(task.x + channel));
     Floats sum = splat(0.F);
     for (size_t tap = 0; tap + 1 < task.taps; ++tap, filter += task.filter_stride) {
       float* input = history + tap * task.history_stride;
-      sum = fma(load_floats(filter), load_floats(input), sum);
+      sum = fma(floored(load_floats(filter)), load_floats(input), sum);
       store(input, tap + 2 < task.taps ? load_floats(input + task.history_stride) : newest);
     }
-    sum = fma(load_floats(filter), newest, sum);
+    sum = fma(floored(load_floats(filter)), newest, sum);
     store(task.x + channel, sum / (splat(1.F) + exp(splat(0.F) - sum)));
   }
 }
@@ -43,8 +43,8 @@ inline void delta_rule_in_tile(const DeltaTask& task, const float* from, float* 
     alignas(64) float deltas[delta_tile];
     Floats outputs[vectors];
     UNROLLED for (size_t v = 0; v < vectors; ++v) {
-      store(deltas + v * lanes,
-            splat(task.betas[token]) * (load_floats(values + v * lanes) - decay * recalled[v]));
+      store(deltas + v * lanes, floored(splat(task.betas[token]) *
+                                        (load_floats(values + v * lanes) - decay * recalled[v])));
       outputs[v] = recalled[v] = splat(0.F);
     }
     for (size_t i = 0; i < size; ++i) {
@@ -54,7 +54,7 @@ inline void delta_rule_in_tile(const DeltaTask& task, const float* from, float* 
       UNROLLED for (size_t v = 0; v < vectors; ++v) {
         const size_t at = i * delta_tile + v * lanes;
         const Floats state =
-            fma(own, load_floats(deltas + v * lanes), decay * load_floats(from + at));
+            floored(fma(own, load_floats(deltas + v * lanes), decay * load_floats(from + at)));
         store(to + at, state);
         outputs[v] = fma(state, asked, outputs[v]);
         recalled[v] = fma(state, next, recalled[v]);

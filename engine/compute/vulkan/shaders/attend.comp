@@ -1,9 +1,9 @@
 #version 450
-// Attention for one head of one token. Positions are cut into spans of 256, and those into tiles
-// with an online softmax; the spans' results are merged in order. All cuts are at absolute
-// positions, so the bits are the same whether one workgroup does all spans, as in a prompt, or each
-// span has its own, as in flash decoding, which fills a GPU for one token.
+// Attention for one head of one token. Each span of 256 absolute positions has a softmax of its own,
+// and the spans are merged in order. So the bits are the same whether one workgroup does all spans,
+// as in a prompt, or each span has its own, as in flash decoding, which fills a GPU for one token.
 #include "common.glsl"
+#include "arithmetic.glsl"
 #include "cache.glsl"
 
 const uint WHOLE = 0, ONE_SPAN = 1, MERGE = 2;
@@ -32,135 +32,116 @@ layout(std430, binding = 4) readonly buffer Keys { uint keys[]; };
 layout(std430, binding = 5) readonly buffer Values { uint values[]; };
 
 const uint SPAN = PAGE;
-// For the values, the threads are TEAMS of QUADS; position i belongs to team i mod TEAMS.
-const uint TEAMS = QUADS < TILE ? TILE / QUADS : 1;
-const uint OWN_QUADS = (QUADS + TILE - 1) / TILE;
+const uint OWN = (HEAD_SIZE + TILE - 1) / TILE;  // A thread has every 64th element of the values.
 const float LOWEST = -3e38;
 
 shared vec4 query[QUADS];
-shared float scores[TILE];
-shared float weights[TILE];
-shared vec4 team_sums[TEAMS * QUADS];
-shared float team_totals[TEAMS];
+shared float weights[SPAN];
+shared float peaks[TILE];
+shared float totals[16];
 
-// The online softmax's state: the largest score, and the weights and weighted values relative to
-// it.
+// A softmax's largest score, and its weights and weighted values relative to that.
 struct Summary {
   float largest;
   float total;
-  vec4 sums[4];  // The first OWN_QUADS.
+  float sums[16];  // The first OWN.
 };
 
-#define READ_QUAD(cache, at, step, quad)                                                         \
-  (PER_WORD == 1 ? uintBitsToFloat(uvec4(cache[at + 4 * quad * step],                            \
-                                         cache[at + (4 * quad + 1) * step],                      \
-                                         cache[at + (4 * quad + 2) * step],                      \
-                                         cache[at + (4 * quad + 3) * step]))                     \
-   : PER_WORD == 2 ? vec4(unpackHalf2x16(cache[at + 2 * quad * step]),                           \
-                          unpackHalf2x16(cache[at + (2 * quad + 1) * step]))                     \
-                   : (bytes_of(cache[at + quad * step]) - 128) *                                 \
-                         uintBitsToFloat(cache[at + (CODE_WORDS + quad / 8) * step]))
+vec4 key_quad(uint at, uint quad) {
+  if (PER_WORD == 4) {
+    return vec4(signed_bytes(keys[at + quad * TILE])) * uintBitsToFloat(keys[at + (CODE_WORDS + quad / 8) * TILE]);
+  }
+  at += 4 / PER_WORD * quad * TILE;
+  if (PER_WORD == 2) return vec4(unpackHalf2x16(keys[at]), unpackHalf2x16(keys[at + TILE]));
+  return uintBitsToFloat(uvec4(keys[at], keys[at + TILE], keys[at + 2 * TILE], keys[at + 3 * TILE]));
+}
 
-uint own_quad(uint k) { return min(gl_LocalInvocationID.x % QUADS + k * TILE, QUADS - 1); }
+float value_element(uint at, uint i) {
+  const uint word = values[at + i / PER_WORD];
+  if (PER_WORD == 1) return uintBitsToFloat(word);
+  if (PER_WORD == 2) return unpackHalf2x16(word >> 16 * (i % 2)).x;
+  return float(int(word << 24 - 8 * (i % 4)) >> 24) * uintBitsToFloat(values[at + CODE_WORDS + i / 32]);
+}
+
+uint own_element(uint k) { return min(gl_LocalInvocationID.x + k * TILE, HEAD_SIZE - 1); }
 
 Summary nothing() {
-  return Summary(LOWEST, 0, vec4[4](vec4(0), vec4(0), vec4(0), vec4(0)));
-}
-
-float weight_of(float score, float largest) {
-  const float exponent = (max(score, -1e38) - largest) * p.score_scale;
-  return exponent > -80 ? exp(exponent) : 0;
-}
-
-void raise(inout Summary own, float largest) {
-  const float fading = own.largest == LOWEST ? 0 : weight_of(own.largest, largest);
-  own.largest = largest;
-  own.total *= fading;
-  [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) own.sums[k] *= fading;
+  Summary none;
+  none.largest = LOWEST;
+  none.total = 0;
+  [[unroll]] for (uint k = 0; k < OWN; ++k) none.sums[k] = 0;
+  return none;
 }
 
 void merge(inout Summary whole, Summary span) {
-  raise(whole, max(whole.largest, span.largest));
-  raise(span, whole.largest);
-  whole.total += span.total;
-  [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) whole.sums[k] += span.sums[k];
-}
-
-// The positions from `first` to `last` of the tile that the cache keeps at `tile`.
-void add_tile(inout Summary own, uint kv_head, uint tile, uint first, uint last) {
-  const uint thread = gl_LocalInvocationID.x;
-  const uint key = key_at(kv_head, tile + clamp(thread, first, last - 1), p.capacity);
-  float score = 0;
-  [[dont_unroll]] for (uint eight = 0; eight < QUADS; eight += 8) {
-    [[unroll]] for (uint i = 0; i < 8; ++i) {
-      const uint quad = eight + i;
-      if (QUADS % 8 == 0 || quad < QUADS) score = fold(query[quad], READ_QUAD(keys, key, TILE, quad), score);
-    }
-  }
-  scores[thread] = checked(score, p.operation);
-  barrier();
-
-  float largest = own.largest;
-  for (uint i = first; i < last; ++i) largest = max(largest, scores[i]);
-  weights[thread] = weight_of(score, largest);
-  raise(own, largest);
-  barrier();
-
-  const uint team = thread / QUADS;
-  const uint start = first + (team + TEAMS - first % TEAMS) % TEAMS;
-  for (uint i = team < TEAMS ? start : TILE; i < last; i += TEAMS) {
-    const float weight = weights[i];
-    const uint value = value_at(kv_head, tile + i, p.capacity);
-    own.total += weight;
-    [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) {
-      const uint quad = own_quad(k);
-      own.sums[k] = fma(vec4(weight), READ_QUAD(values, value, 1, quad), own.sums[k]);
-    }
+  const float largest = max(whole.largest, span.largest);
+  const float whole_weight = whole.total == 0 ? 0 : softmax_weight(whole.largest, largest, p.score_scale);
+  const float span_weight = softmax_weight(span.largest, largest, p.score_scale);
+  whole.largest = largest;
+  whole.total = merged(whole.total, whole_weight, span.total, span_weight);
+  [[unroll]] for (uint k = 0; k < OWN; ++k) {
+    whole.sums[k] = merged(whole.sums[k], whole_weight, span.sums[k], span_weight);
   }
 }
 
-// Within one span.
-Summary attend_to(uint kv_head, uint begin, uint end) {
+// Leaves the scores of the positions `first` to `last` of a page in `weights`. Returns the largest.
+float score_span(uint kv_head, uint page, uint first, uint last) {
+  float largest = LOWEST;
+  [[dont_unroll]] for (uint i = first + gl_LocalInvocationID.x; i < last; i += TILE) {
+    const uint key = key_at(kv_head, page + i, p.capacity);
+    float score = 0;
+    [[dont_unroll]] for (uint quad = 0; quad < QUADS; ++quad) score = fold(query[quad], key_quad(key, quad), score);
+    weights[i] = checked(score, p.operation);
+    largest = max(largest, score);
+  }
+  peaks[gl_LocalInvocationID.x] = largest;
+  barrier();
+  [[dont_unroll]] for (uint i = 0; i < min(TILE, last - first); ++i) largest = max(largest, peaks[i]);
+  return largest;
+}
+
+Summary attend_to(uint kv_head, uint span, uint begin, uint end) {
   const uint thread = gl_LocalInvocationID.x;
-  const uint page = positions[p.table + begin / PAGE];
+  const uint page = place_of(0, positions[p.table + span], p.capacity);
+  const uint first = max(begin, span * SPAN) - span * SPAN;
+  const uint last = min(end - span * SPAN, SPAN);
   Summary own = nothing();
-  [[dont_unroll]] for (uint tile = begin / TILE * TILE; tile < end; tile += TILE) {
-    add_tile(own, kv_head, place_of(tile, page, p.capacity), max(begin, tile) - tile, min(end - tile, TILE));
+  own.largest = score_span(kv_head, page, first, last);
+  [[dont_unroll]] for (uint i = first + thread; i < last; i += TILE) {
+    weights[i] = softmax_weight(weights[i], own.largest, p.score_scale);
   }
-  [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) {
-    if (thread + k * TILE < TEAMS * QUADS) team_sums[thread + k * TILE] = own.sums[k];
-  }
-  if (thread / QUADS < TEAMS && thread % QUADS == 0) team_totals[thread / QUADS] = own.total;
   barrier();
-  Summary all = nothing();
-  all.largest = own.largest;
-  for (uint team = 0; team < TEAMS; ++team) {
-    all.total += team_totals[team];
-    [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) all.sums[k] += team_sums[team * QUADS + own_quad(k)];
+
+  float total = 0;
+  [[dont_unroll]] for (uint i = thread < 16 ? first + (thread - first) % 16 : last; i < last; i += 16) total += weights[i];
+  if (thread < 16) totals[thread] = total;
+  [[dont_unroll]] for (uint i = thread < HEAD_SIZE ? first : last; i < last; ++i) {
+    const uint value = value_at(kv_head, page + i, p.capacity);
+    [[unroll]] for (uint k = 0; k < OWN; ++k) {
+      own.sums[k] = fused(weights[i], value_element(value, own_element(k)), own.sums[k]);
+    }
   }
-  return all;
+  barrier();
+  own.total = tree_sum(totals);
+  return own;
 }
 
-uint summary_at(uint span) { return (gl_WorkGroupID.x * p.spans + span) * (4 * QUADS + 2); }
+uint summary_at(uint span) { return (gl_WorkGroupID.x * p.spans + span) * (HEAD_SIZE + 2); }
 
 Summary read_summary(uint span) {
   const uint at = summary_at(span);
-  Summary found = nothing();
-  found.largest = inputs[at + 4 * QUADS];
-  found.total = inputs[at + 4 * QUADS + 1];
-  [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) {
-    [[unroll]] for (uint i = 0; i < 4; ++i) found.sums[k][i] = inputs[at + 4 * own_quad(k) + i];
-  }
+  Summary found;
+  found.largest = inputs[at + HEAD_SIZE];
+  found.total = inputs[at + HEAD_SIZE + 1];
+  [[unroll]] for (uint k = 0; k < OWN; ++k) found.sums[k] = inputs[at + own_element(k)];
   return found;
 }
 
-void write_sums(Summary own, uint at, uint count, bool divides) {
-  [[unroll]] for (uint k = 0; k < OWN_QUADS; ++k) {
-    const uint first = 4 * (gl_LocalInvocationID.x + k * TILE);
-    const vec4 sum = divides ? own.sums[k] / own.total : own.sums[k];
-    [[unroll]] for (uint i = 0; i < 4; ++i) {
-      if (first + i < count) outputs[at + first + i] = checked(sum[i], p.operation);
-    }
+void write_sums(Summary own, uint at) {
+  [[unroll]] for (uint k = 0; k < OWN; ++k) {
+    const uint i = gl_LocalInvocationID.x + k * TILE;
+    const float sum = PART == ONE_SPAN ? own.sums[k] : divided(own.sums[k], own.total);
+    if (i < HEAD_SIZE) outputs[at + i] = checked(sum, p.operation);
   }
 }
 
@@ -175,28 +156,24 @@ void main() {
     for (uint quad = gl_LocalInvocationID.x; quad < QUADS; quad += TILE) {
       vec4 q;
       [[unroll]] for (uint i = 0; i < 4; ++i) q[i] = 4 * quad + i < HEAD_SIZE ? inputs[row + 4 * quad + i] : 0;
-      query[quad] = q;
+      query[quad] = floored(q);
     }
     barrier();
   }
 
   if (PART == ONE_SPAN) {
     const uint span = min(begin / SPAN + gl_WorkGroupID.z, (end - 1) / SPAN);
-    const Summary own = attend_to(kv_head, max(begin, span * SPAN), min(end, (span + 1) * SPAN));
-    write_sums(own, summary_at(span), 4 * QUADS, false);
+    const Summary own = attend_to(kv_head, span, begin, end);
+    write_sums(own, summary_at(span));
     if (gl_LocalInvocationID.x == 0) {
-      outputs[summary_at(span) + 4 * QUADS] = own.largest;
-      outputs[summary_at(span) + 4 * QUADS + 1] = own.total;
+      outputs[summary_at(span) + HEAD_SIZE] = own.largest;
+      outputs[summary_at(span) + HEAD_SIZE + 1] = own.total;
     }
     return;
   }
   Summary whole = nothing();
   [[dont_unroll]] for (uint span = begin / SPAN; span * SPAN < end; ++span) {
-    if (PART == MERGE) {
-      merge(whole, read_summary(span));
-    } else {
-      merge(whole, attend_to(kv_head, max(begin, span * SPAN), min(end, (span + 1) * SPAN)));
-    }
+    merge(whole, PART == MERGE ? read_summary(span) : attend_to(kv_head, span, begin, end));
   }
-  write_sums(whole, row, HEAD_SIZE, true);
+  write_sums(whole, row);
 }

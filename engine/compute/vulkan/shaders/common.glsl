@@ -1,5 +1,5 @@
-// What every shader has. None uses a subgroup operation or an optional feature. Results are
-// `precise` for glslc's sake, and strict_spirv.h keeps drivers from regrouping any float operation.
+// What every shader has. None uses a subgroup operation. strict_spirv.h keeps drivers from fusing or
+// regrouping any float operation.
 #extension GL_EXT_control_flow_attributes : require
 
 layout(std430, binding = 0) buffer Status { uint status[]; };
@@ -13,9 +13,4 @@ float checked(float value, uint operation) {
   return value;
 }
 
-float fold(vec4 a, vec4 b, float sum) {
-  precise float result = fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
-  return result;
-}
-
-vec4 bytes_of(uint word) { return vec4(uvec4(word, word >> 8, word >> 16, word >> 24) & 255u); }
+ivec4 signed_bytes(uint word) { return ivec4(word << 24, word << 16, word << 8, word) >> 24; }

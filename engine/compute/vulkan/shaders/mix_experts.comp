@@ -24,7 +24,7 @@ void main() {
   precise float sum = outputs[at];
   for (uint i = 0; i < p.used; ++i) {
     const uvec4 choice = routes[p.first_choice + gl_WorkGroupID.y * p.used + i];
-    sum = fma(uintBitsToFloat(choice.y), inputs[choice.z * p.in_stride + column], sum);
+    sum += uintBitsToFloat(choice.y) * inputs[choice.z * p.in_stride + column];
   }
   outputs[at] = checked(sum, p.operation);
 }

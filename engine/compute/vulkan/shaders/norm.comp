@@ -1,41 +1,40 @@
 #version 450
-// The RMS norm of one row, or of one head of it. Squares go to 128 sums by column, added in order.
+// The RMS norm of one row or of one head of it, or a DeltaNet's L2 norm of a query or key.
 #include "common.glsl"
+#include "arithmetic.glsl"
+
+const uint RMS = 0, ADDED_RMS = 1, L2 = 2;
 
 layout(local_size_x = 128) in;
 layout(push_constant) uniform Parameters {
   uint operation;
+  uint kind;
   uint size;
   uint first_head;
   uint first_token;
   uint in_stride;
   uint out_stride;
-  uint adds;
-  float epsilon;
+  float number;  // RMS's epsilon, or L2's scale.
+  uint first_column;  // Of the output.
 } p;
 
 layout(std430, binding = 1) readonly buffer Weight { float weight[]; };
 layout(std430, binding = 2) readonly buffer In { float inputs[]; };
 layout(std430, binding = 3) buffer Out { float outputs[]; };
 
-shared float squares[128];
+#include "squares.glsl"
 
 void main() {
-  const uint thread = gl_LocalInvocationID.x;
   const uint column = (p.first_head + gl_WorkGroupID.x) * p.size;
   const uint from = (p.first_token + gl_WorkGroupID.y) * p.in_stride + column;
-  const uint to = gl_WorkGroupID.y * p.out_stride + column;
-  precise float own = 0;
-  for (uint i = thread; i < p.size; i += 128) own = fma(inputs[from + i], inputs[from + i], own);
-  squares[thread] = own;
-  barrier();
-
-  precise float total = 0;
-  [[unroll]] for (uint i = 0; i < 128; ++i) total += squares[i];
-  precise float factor = 1 / sqrt(checked(total, p.operation) / float(p.size) + p.epsilon);
-  for (uint i = thread; i < p.size; i += 128) {
-    precise float value = inputs[from + i] * weight[i] * factor;
-    if (p.adds != 0) value += outputs[to + i];
+  const uint to = gl_WorkGroupID.y * p.out_stride + p.first_column + column;
+  const float squares = sum_of_squares(from, p.size);
+  const float factor =
+      p.kind == L2 ? divided(p.number, root(squares + l2_norm_epsilon)) : inverse_rms(squares, p.size, p.number);
+  for (uint i = gl_LocalInvocationID.x; i < p.size; i += 128) {
+    const float x = inputs[from + i];
+    precise float value = p.kind == L2 ? floored(x * factor) : x * weight[i] * factor;
+    if (p.kind == ADDED_RMS) value += outputs[to + i];
     outputs[to + i] = checked(value, p.operation);
   }
 }

@@ -1,10 +1,8 @@
-// The definition of a matrix product, which both of its shaders follow. A row is cut into runs of
-// 32 columns. Run r goes to partial sum r mod 16, by one fma for each column in order. The partial
-// sums are added in order, and then the bias.
+// What the shaders for matrix products share: where their operands are, and the epilogue.
 #include "common.glsl"
+#include "arithmetic.glsl"
 #include "weights.glsl"
 
-const uint PARTIALS = 16;
 const uint STORE = 0, ADD = 1, TIMES_SILU = 2, TIMES_GELU = 3;
 const uint UNROUTED = 0, FROM_TOKENS = 1, FROM_SLOTS = 2;
 
@@ -26,14 +24,26 @@ layout(push_constant) uniform Parameters {
   uint expert_words;
 } p;
 
-layout(std430, binding = 2) readonly buffer In { vec4 inputs[]; };
+layout(std430, binding = 2) readonly buffer In { uvec4 inputs[]; };
 layout(std430, binding = 3) buffer Out { float outputs[]; };
 layout(std430, binding = 4) readonly buffer Routes { uvec4 routes[]; };  // See route.comp.
 
-// In vec4s.
+// In units of four words.
 uint input_for(uint slot) {
   const uint row = p.routing == FROM_TOKENS ? routes[p.experts + slot].x : slot;
   return (p.first_token + row) * (p.in_stride / 4);
+}
+
+// For one slot: where its matrix starts, or ~0 if its expert is not bound.
+uint matrix_for(uint slot) {
+  const uint expert = p.routing == UNROUTED ? 0 : routes[p.experts + slot].y - p.first_expert;
+  return expert < p.bound_experts ? expert * p.expert_words : ~0u;
+}
+
+// Past the last row it repeats that.
+Run run_of(uint matrix, uint row, uint index) {
+  row = min(row, p.rows - 1);
+  return load_run(matrix + row / PANEL_ROWS * p.panel_words, row % PANEL_ROWS, index, p.runs);
 }
 
 void finish(uint matrix, uint row, uint slot, float sum) {
@@ -43,10 +53,7 @@ void finish(uint matrix, uint row, uint slot, float sum) {
   if (p.ending == ADD) {
     value += outputs[at];
   } else if (p.ending != STORE) {
-    const float gate = outputs[at];
-    precise float exponent =
-        p.ending == TIMES_SILU ? -gate : gate * fma(gate * gate, -0.071354816, -1.5957691);
-    value *= gate / (1 + exp(clamp(exponent, -80, 80)));
+    value = p.ending == TIMES_SILU ? swiglu(outputs[at], value) : geglu(outputs[at], value);
   }
   outputs[at] = checked(value, p.operation);
 }

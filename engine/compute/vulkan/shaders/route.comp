@@ -8,6 +8,7 @@
 // A choice is a token's pick of one expert; a token's choices ascend by expert. A slot is a
 // choice's index once all choices are sorted by expert.
 #include "common.glsl"
+#include "arithmetic.glsl"
 
 layout(constant_id = 0) const uint USED = 2;
 layout(local_size_x = 64) in;
@@ -19,21 +20,23 @@ layout(push_constant) uniform Parameters {
   uint renormalizes;
 } p;
 
-layout(std430, binding = 1) readonly buffer Scores { float scores[]; };
+layout(std430, binding = 1) coherent buffer Scores { float scores[]; };  // Then their weights.
 layout(std430, binding = 2) writeonly buffer Routes { uvec4 routes[]; };
 
 shared uint best[USED];
 
-float share_of(uint row, uint expert) {
-  precise float exponent = scores[row + expert] - scores[row + best[0]];
-  return exponent > -80 ? exp(exponent) : 0;
-}
-
 void main() {
   const uint thread = gl_LocalInvocationID.x;
   const uint row = gl_WorkGroupID.x * p.stride;
+  float largest = scores[row];
+  for (uint expert = 1; expert < p.experts; ++expert) largest = max(largest, scores[row + expert]);
   // Scores that are not numbers have no ranks, and must still name experts that exist.
   for (uint rank = thread; rank < USED; rank += 64) best[rank] = rank;
+  barrier();
+  for (uint expert = thread; expert < p.experts; expert += 64) {
+    scores[row + expert] = softmax_weight(scores[row + expert], largest, 1);
+  }
+  memoryBarrierBuffer();
   barrier();
   for (uint expert = thread; expert < p.experts; expert += 64) {
     const float own = scores[row + expert];
@@ -47,15 +50,19 @@ void main() {
   barrier();
 
   for (uint rank = thread; rank < USED; rank += 64) {
-    precise float total = 0;
-    for (uint i = 0; i < (p.renormalizes != 0 ? USED : p.experts); ++i) {
-      total += share_of(row, p.renormalizes != 0 ? best[i] : i);
+    float lanes[16];
+    [[unroll]] for (uint i = 0; i < 16; ++i) lanes[i] = 0;
+    for (uint first = 0; first < p.experts; first += 16) {
+      [[unroll]] for (uint i = 0; i < 16; ++i) lanes[i] += first + i < p.experts ? scores[row + first + i] : 0;
     }
+    const float total = tree_sum(lanes);
+    float kept = 0;
     uint place = 0;
-    for (uint i = 0; i < USED; ++i) {
+    [[dont_unroll]] for (uint i = 0; i < USED; ++i) {
+      kept += divided(scores[row + best[i]], total);
       if (best[i] < best[rank] || (best[i] == best[rank] && i < rank)) ++place;
     }
-    precise float weight = share_of(row, best[rank]) / total;
+    const float weight = divided(divided(scores[row + best[rank]], total), p.renormalizes != 0 ? kept : 1);
     routes[p.first_choice + gl_WorkGroupID.x * USED + place] =
         uvec4(best[rank], floatBitsToUint(checked(weight, p.operation)), 0, 0);
   }

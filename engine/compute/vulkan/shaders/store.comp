@@ -1,6 +1,7 @@
 #version 450
 // Rounds keys (z = 0) and values (z = 1) into the cache; a thread has four elements of a head.
 #include "common.glsl"
+#include "arithmetic.glsl"
 #include "cache.glsl"
 
 layout(local_size_x = 64) in;
@@ -39,11 +40,15 @@ void put(uint word, uint bits) {
   }
 }
 
-// Drivers may round to f16 either way, and hide an overflow; so this does it first, ties to even.
-vec4 nearest_halves(vec4 x) {
-  if (any(greaterThanEqual(abs(x), vec4(65520)))) report_fault(p.operation);
-  const uvec4 bits = floatBitsToUint(x);
-  return uintBitsToFloat((bits + 0xFFFu + (bits >> 13 & 1u)) & ~0x1FFFu);
+// to_f16() of half.h. Drivers may round either way, and hide an overflow.
+uint nearest_half(float x) {
+  const uint magnitude = floatBitsToUint(x) & 0x7FFFFFFFu;
+  if (magnitude >= floatBitsToUint(65520.0)) report_fault(p.operation);
+  precise float shifted = abs(x) + 0.5;
+  const uint bits = magnitude < (127 - 14) << 23
+                        ? floatBitsToUint(shifted) & 0x7FFu
+                        : magnitude - ((127 - 15) << 23) + 0xFFFu + (magnitude >> 13 & 1u) >> 13;
+  return sign_of(x) >> 16 | bits & 0x7FFFu;
 }
 
 void main() {
@@ -56,20 +61,20 @@ void main() {
   vec4 x;
   [[unroll]] for (uint i = 0; i < 4; ++i) x[i] = element(4 * quad + i);
   if (PER_WORD == 1) {
-    [[unroll]] for (uint i = 0; i < 4; ++i) put(4 * quad + i, floatBitsToUint(x[i]));
+    [[unroll]] for (uint i = 0; i < 4; ++i) put(4 * quad + i, floatBitsToUint(floored(x[i])));
   } else if (PER_WORD == 2) {
-    x = nearest_halves(x);
-    put(2 * quad, packHalf2x16(x.xy));
-    put(2 * quad + 1, packHalf2x16(x.zw));
+    put(2 * quad, nearest_half(x.x) | nearest_half(x.y) << 16);
+    put(2 * quad + 1, nearest_half(x.z) | nearest_half(x.w) << 16);
   } else {
     float largest = 0;
     [[dont_unroll]] for (uint i = 0; i < 32; ++i) {
       largest = max(largest, abs(element(quad / 8 * 32 + i)));
     }
-    precise float scale = largest / 127;
-    precise vec4 scaled = scale > 1e-30 ? x / scale : vec4(0);
-    const uvec4 codes = uvec4(roundEven(scaled) + 128);
+    // As a file's Q8_0 is encoded: halves round away from zero.
+    const float scale = divided(largest, 127);
+    precise vec4 scaled = x * (scale < smallest_quantized ? 0 : divided(1, scale));
+    const uvec4 codes = uvec4(ivec4(scaled + sign(scaled) * 0.49999997)) & 255u;
     put(quad, codes.x | codes.y << 8 | codes.z << 16 | codes.w << 24);
-    if (quad % 8 == 0) put(CODE_WORDS + quad / 8, floatBitsToUint(scale));
+    if (quad % 8 == 0) put(CODE_WORDS + quad / 8, floatBitsToUint(unpackHalf2x16(nearest_half(scale)).x));
   }
 }

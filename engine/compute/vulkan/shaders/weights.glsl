@@ -17,10 +17,13 @@ const uint RECORD_WORDS = PANEL_ROWS * BITS + (HAS_SHORT ? PANEL_ROWS / 2 : 0);
 layout(std430, binding = 1) readonly buffer Words { uint words[]; };
 layout(std430, binding = 1) readonly buffer Quads { uvec4 quads[]; };
 
+// A weight is scale * step * code - min_scale * min, as in IntegerBlock.
 struct Run {
   uint codes[32];  // The first BITS of them.
-  vec2 step;       // For each half of the run, a weight is code * step + base.
-  vec2 base;
+  float scale;
+  float min_scale;
+  ivec2 steps;  // For each half of the run.
+  ivec2 mins;
 };
 
 // `panel` is where its panel starts, `lane` its row there, and `runs` the number in a row.
@@ -41,31 +44,46 @@ Run load_run(uint panel, uint lane, uint index, uint runs) {
     const uint at = panel + runs * RECORD_WORDS + index / RUNS_IN_BLOCK * PANEL_ROWS + lane;
     block = unpackHalf2x16(words[at]);
   }
-  precise vec2 step = block.xx;
-  precise vec2 least = block.yy;
-  if (SCALING == HALF_BY_RUN) step = unpackHalf2x16(own).xx;
-  if (SCALING == POWER_BY_RUN) step = vec2(uintBitsToFloat(own << 16));
-  if (SCALING == TWO_STEPS) step *= ivec2(int(own << 24), int(own << 16)) >> 24;
+  run.scale = block.x;
+  run.min_scale = block.y;
+  run.steps = run.mins = ivec2(1);
+  if (SCALING == HALF_BY_RUN) run.scale = unpackHalf2x16(own).x;
+  if (SCALING == POWER_BY_RUN) run.scale = uintBitsToFloat(own << 16);
+  if (SCALING == TWO_STEPS) run.steps = ivec2(int(own << 24), int(own << 16)) >> 24;
   if (SCALING == STEP_AND_MIN) {
-    step *= float(own & 255u);
-    least *= float(own >> 8);
+    run.steps = ivec2(own & 255u);
+    run.mins = ivec2(own >> 8);
   }
   if (SCALING == TWO_STEPS_AND_MINS) {
-    step *= uvec2(own, own >> 8) & 15u;
-    least *= uvec2(own >> 4, own >> 12) & 15u;
+    run.steps = ivec2(own, own >> 8) & 15;
+    run.mins = ivec2(own >> 4, own >> 12) & 15;
   }
-  precise vec2 base = -float(ZERO_CODE) * step - least;
-  run.step = step;
-  run.base = base;
   return run;
 }
 
-float looked_up(uint code) {
+uint looked_up(uint code) {
   const uint word = code < 8 ? (code < 4 ? TABLE_0 : TABLE_1) : (code < 12 ? TABLE_2 : TABLE_3);
-  return float(int(word << 24 - 8 * (code & 3u)) >> 24);
+  return word >> 8 * (code & 3u) & 255u;
 }
 
-// Weights 4j to 4j + 3 of a run. Unroll the loop over j.
+// Codes 4j to 4j + 3 of a quantized run, as signed bytes. Unroll the loop over j.
+uint four_codes(Run run, uint j) {
+  if (BITS == 8) return run.codes[j] ^ 0x80808080u;
+  uint bytes = 0;
+  if ((BITS & 4u) != 0) bytes = run.codes[j / 2] >> 4 * (j % 2) & 0x0F0F0F0Fu;
+  if ((BITS & 2u) != 0) {
+    bytes |= (run.codes[(BITS & 4u) + j / 4] >> 2 * (j % 4) & 0x03030303u) << (BITS & 4u);
+  }
+  if ((BITS & 1u) != 0) bytes |= (run.codes[BITS & 6u] >> j & 0x01010101u) << (BITS & 6u);
+  if (TABLE_0 != 0) {
+    return looked_up(bytes & 15u) | looked_up(bytes >> 8 & 15u) << 8 |
+           looked_up(bytes >> 16 & 15u) << 16 | looked_up(bytes >> 24) << 24;
+  }
+  // Subtracts ZERO_CODE from each byte, with no borrow between them.
+  return ZERO_CODE == 0 ? bytes : bytes + (128 - ZERO_CODE) * 0x01010101u ^ 0x80808080u;
+}
+
+// Weights 4j to 4j + 3 of a run. The products are exact, so only the difference is rounded.
 vec4 four_weights(Run run, uint j) {
   if (BITS == 32) {
     return uintBitsToFloat(
@@ -76,18 +94,7 @@ vec4 four_weights(Run run, uint j) {
     if (SCALING == UNSCALED) return vec4(unpackHalf2x16(a), unpackHalf2x16(b));
     return uintBitsToFloat(uvec4(a << 16, a & 0xFFFF0000u, b << 16, b & 0xFFFF0000u));
   }
-  uint bytes = 0;
-  if (BITS == 8) bytes = run.codes[j];
-  if ((BITS & 4u) != 0) bytes = run.codes[j / 2] >> 4 * (j % 2) & 0x0F0F0F0Fu;
-  if ((BITS & 2u) != 0) {
-    bytes |= (run.codes[(BITS & 4u) + j / 4] >> 2 * (j % 4) & 0x03030303u) << (BITS & 4u);
-  }
-  if ((BITS & 1u) != 0) bytes |= (run.codes[BITS & 6u] >> j & 0x01010101u) << (BITS & 6u);
-  vec4 codes = bytes_of(bytes);
-  if (TABLE_0 != 0) {
-    const uvec4 index = uvec4(bytes, bytes >> 8, bytes >> 16, bytes >> 24) & 15u;
-    codes = vec4(looked_up(index.x), looked_up(index.y), looked_up(index.z), looked_up(index.w));
-  }
-  precise vec4 weights = fma(codes, vec4(run.step[j / 4]), vec4(run.base[j / 4]));
+  precise vec4 weights = run.scale * float(run.steps[j / 4]) * vec4(signed_bytes(four_codes(run, j))) -
+                         run.min_scale * float(run.mins[j / 4]);
   return weights;
 }

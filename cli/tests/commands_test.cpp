@@ -306,7 +306,7 @@ TEST_F(Commands, SynthWritesEveryTypeThatRuns) {
     const Json run = plumb_json("logits tiny.gguf --tokens 1,2 --out out.npy").success();
     EXPECT_EQ(text_of(run["findings"]), "[]");
   }
-  plumb_json("convert tiny.gguf --type q2_0 --out copy.gguf").failure("bad-usage");
+  plumb_json("convert tiny.gguf --type q2_0 --out copy.gguf").failure("bad-usage", 2);
 }
 
 TEST_F(Commands, ConvertWritesEveryType) {

@@ -49,8 +49,9 @@ class Limits : public FilesTest {
     EXPECT_EQ(refusal(line, "limit-exceeded")["limit"].count(), limit) << line;
   }
 
-  void write_tiny_with(const std::map<std::string, uint64_t>& keys) const {
-    GgufFile file = gguf("tiny.gguf");
+  void write_tiny_with(const std::map<std::string, uint64_t>& keys,
+                       const std::string& model = "tiny.gguf") const {
+    GgufFile file = gguf(model);
     file.metadata.erase_if([](const auto& entry) { return entry.key.starts_with("tokenizer."); });
     for (const auto& [key, value] : keys) {
       file.metadata.set(key, Value::of(static_cast<uint32_t>(value)));
@@ -162,7 +163,8 @@ TEST_F(Limits, TheShapeOfAModel) {
   }
   write_tiny_with({{"llama.attention.head_count", limits::width / 16}});
   EXPECT_EQ(refusal("check m", "limit-exceeded")["heads"].count(), limits::width / 16);
-  write_tiny_with({{"llama.expert_count", limits::experts / 2}, {"llama.expert_used_count", 1}});
+  copy_fixture(PLUMB_FIXTURES "/models/qwen35moe-q8_0.gguf", "mixture.gguf");
+  write_tiny_with({{"qwen35moe.expert_count", limits::experts / 2}}, "mixture.gguf");
   EXPECT_EQ(refusal("check m", "limit-exceeded")["experts"].count(), limits::experts / 2);
   write_tiny_with({{"split.count", 100000}});
   EXPECT_EQ(text_of(refusal("check m", "bad-metadata")["key"]), "split.count");

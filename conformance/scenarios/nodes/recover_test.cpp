@@ -57,7 +57,7 @@ TEST_F(Recover, ARecurrentModelsStateIsFilledAgain) {
     const WorkerProcess victim(launch);
     const Relay relay(victim.address, at_nth(5, Kind::run, killing(victim)));
     const std::string flags = split_over(split, {survivor.address, relay.address()});
-    EXPECT_EQ(expect_undisturbed(run, "tokens", flags, 2), Words{relay.address()}) << split;
+    EXPECT_EQ(expect_undisturbed(run, "ids", flags, 2), Words{relay.address()}) << split;
   }
 }
 

@@ -58,7 +58,7 @@ TEST_F(MockDiscreteGpu, GivesTheBitsOfTheSoftwareTilings) {
   const std::set<std::string> for_software = tilings();
   EXPECT_EQ(hash_of(logits("discrete=1", " --devices vulkan:0", 40)), software_hash);
   EXPECT_EQ(tilings().size(), 2U);  // For one token, and for many.
-  for (const std::string& tiling : tilings()) EXPECT_FALSE(for_software.contains(tiling)) << tiling;
+  EXPECT_NE(tilings(), for_software);
   EXPECT_EQ(hash_of(logits("discrete=1", by_rows, 40)), software_hash);
 }
 

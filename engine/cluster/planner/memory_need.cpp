@@ -60,20 +60,32 @@ double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads
          batch * widest_input(problem) * operand_bytes(problem) + real(threads) * of_a_thread;
 }
 
-// With the device's copies of a normed input, of what experts give, and of attention's spans.
+// For each token, what a GPU keeps between dispatches: normed and quantized inputs, what experts
+// give, and the delta rule's operands and results.
+double gpu_scratch(const Problem& problem, const Share& share) {
+  constexpr double quantized =
+      2 * 12.0 / 32;  // At most two block sizes, at 12 words for 32 values.
+  const ModelConfig& config = problem.config();
+  double values = real(2 * config.d_model + problem.profile.needs().experts.used *
+                                                share.rows_of(config.residual_split()).size());
+  if (problem.settings.precision == Precision::fast) values += quantized * activations(problem);
+  if (const auto* delta = config.first<DeltaNetConfig>())
+    values += real(2 * (delta->key_width() + delta->value_heads) + delta->value_width);
+  return values;
+}
+
+// With the results of attention's spans.
 MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
   constexpr double waste = 1.04;  // Fragmentation of shared allocations.
   constexpr double fixed_bytes = 2 << 20;
   const ModelConfig& config = problem.config();
   const double batch = real(problem.settings.batch);
-  const double columns =
-      activations(problem) + real(config.d_model) +
-      real(problem.profile.needs().experts.used * share.rows_of(config.residual_split()).size());
+  const double columns = activations(problem) + gpu_scratch(problem, share);
   const double logits = std::min(batch, real(logits_batch)) * real(config.vocabulary);
   double spans = 0;
   for (const ModelProfile::Caches& alike : problem.profile.caches(share, problem.settings)) {
     const uint64_t heads = alike.shape.kv_heads.size() * alike.spec.kv_heads.sharing;
-    spans = std::max(spans, real(heads * (alike.shape.head_size + 5)) *
+    spans = std::max(spans, real(heads * (alike.shape.head_size + 2)) *
                                 real(pages_for(problem.settings.context)));
   }
   const double growth = problem.settings.cache_type == CacheType::q8_0 ? 36.0 / 34 : 1;

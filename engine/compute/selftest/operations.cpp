@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -45,6 +44,29 @@ Floats try_product(Device& device, uint64_t tokens, const TensorType& type, Rang
   const auto out = TRY(seeded_buffer(device, tokens, rows.end + 5, 3));
   device.project_add(*out, *matrix, {*x, {1, tokens + 1}});
   return read_out(device, *out, tokens, rows.end + 5);
+}
+
+// Without the floors under operands these sums would be subnormal, which some devices flush.
+Floats try_tiny_product(Device& device, uint64_t tokens, const TensorType& type) {
+  const uint64_t columns = columns_for(type);
+  const auto x = TRY(spread_buffer(device, tokens + 4, columns, 42, -149, -20));
+  const auto out = TRY(device.make_buffer(tokens + 4, 64));
+  for (const auto& [rows, size] : {std::pair(Range{0, 32}, 0x1p-120), {Range{32, 64}, 0x1p-12}}) {
+    const Tensor weights = seeded_tensor(type, rows.end, columns, 43, size);
+    const auto matrix = TRY(device.load_matrix(weights, nullptr, rows));
+    device.project_add(*out, *matrix, {*x, {0, tokens + 4}});
+    TRY(device.finish());
+  }
+  return read_out(device, *out, tokens + 4, 64);
+}
+
+// Many roots and divisions, of every size.
+Floats try_spread_norms(Device& device, uint64_t tokens) {
+  constexpr uint64_t heads = 64;
+  const auto x = TRY(spread_buffer(device, tokens + 4, 3 * heads, 44, -50, 50));
+  const auto weight = TRY(seeded_buffer(device, 1, 3, 45));
+  device.norm_heads(*x, {0, heads}, *weight, 0x1p-90F, tokens + 4);
+  return read_out(device, *x, tokens + 4, 3 * heads);
 }
 
 Floats try_look_up(Device& device, uint64_t tokens, const TensorType& type) {
@@ -268,6 +290,10 @@ void add_product_tests(const SelfTestScope& scope, const TensorType& type, Opera
     add("long-product", {0, 40}, round_up(64, type.block_elements)).own_batches = {
         130, most_test_tokens};
   }
+  if (scope.batches.back() > 1) {
+    list.add("tiny-product", std::string(type.name), try_tiny_product, std::cref(type))
+        .has_quantized_matrix = type.quantized();
+  }
   list.add("look-up", std::string(type.name), try_look_up, std::cref(type));
 }
 
@@ -346,6 +372,7 @@ std::vector<OperationTest> operation_tests(const SelfTestScope& scope) {
       add_fused_tests(scope, *type, list);
   }
   list.add("add-normed", "", try_add_normed);
+  list.add("spread-norms", "", try_spread_norms);
   list.add("keep-tokens", "", try_keep_tokens);
   for (const uint64_t size : scope.head_sizes) add_attention_tests(scope, size, list);
   add_recurrent_tests(scope, list);
@@ -361,9 +388,8 @@ Result<std::optional<WrongBits>> run_operation_test(const OperationTest& test,
     const std::vector<float> found = TRY(test.run(tested, batch));
     uint64_t wrong = 0;
     for (size_t i = 0; i < found.size(); ++i) {
-      const bool is_same =
-          std::bit_cast<uint32_t>(found[i]) == std::bit_cast<uint32_t>(expected[i]);
-      if (!is_same || !std::isfinite(found[i])) ++wrong;
+      // Zeros of either sign are equal: Vulkan need not keep it, and no later result shows it.
+      if (found[i] != expected[i] || !std::isfinite(found[i])) ++wrong;
     }
     if (wrong == 0) continue;
     return std::optional(WrongBits{batch, wrong, found.size(),

@@ -1,5 +1,7 @@
 #include "compute/selftest/seeded.h"
 
+#include <cmath>
+
 #include "base/random.h"
 #include "quant/seeded_blocks.h"
 
@@ -30,6 +32,19 @@ Result<std::unique_ptr<Buffer>> seeded_buffer(Device& device, uint64_t tokens, u
                                               uint64_t seed) {
   auto buffer = TRY(device.make_buffer(tokens, columns));
   device.write(*buffer, {0, tokens}, {0, columns}, seeded_floats(tokens * columns, seed));
+  return buffer;
+}
+
+Result<std::unique_ptr<Buffer>> spread_buffer(Device& device, uint64_t tokens, uint64_t columns,
+                                              uint64_t seed, int lowest, int highest) {
+  std::vector<float> values = seeded_floats(tokens * columns, seed);
+  const int range = highest - lowest;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const auto row = static_cast<int>(i / columns);
+    values[i] = std::ldexp(values[i], lowest + (row % 5 * (range / 4) + row / 5) % (range + 1));
+  }
+  auto buffer = TRY(device.make_buffer(tokens, columns));
+  device.write(*buffer, {0, tokens}, {0, columns}, values);
   return buffer;
 }
 

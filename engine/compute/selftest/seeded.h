@@ -15,4 +15,8 @@ Tensor seeded_tensor(const TensorType& type, uint64_t rows, uint64_t columns, ui
 Result<std::unique_ptr<Buffer>> seeded_buffer(Device& device, uint64_t tokens, uint64_t columns,
                                               uint64_t seed);
 
+// Each row is scaled by a power of two from `lowest` to `highest`. Any five rows span that range.
+Result<std::unique_ptr<Buffer>> spread_buffer(Device& device, uint64_t tokens, uint64_t columns,
+                                              uint64_t seed, int lowest, int highest);
+
 }  // namespace plumb

@@ -25,10 +25,11 @@ struct Heads {
   std::vector<float> keys() const { return seeded_floats(positions * kv_width(), 2); }
   std::vector<float> values() const { return seeded_floats(positions * kv_width(), 3); }
 };
-constexpr Heads head_shapes[] = {{1, 1, 2, 1},        {2, 2, 16, 16},    {6, 2, 24, 17},
-                                 {13, 1, 64, 33},     {4, 2, 80, 70},    {2, 1, 32, 290},
-                                 {3, 1, 24, 40, 1},   {1, 1, 32, 50, 5}, {4, 2, 16, 70, 16},
-                                 {2, 1, 16, 200, 147}};
+constexpr Heads head_shapes[] = {{1, 1, 2, 1},         {2, 2, 16, 16},    {6, 2, 24, 17},
+                                 {13, 1, 64, 33},      {4, 2, 80, 70},    {2, 1, 32, 290},
+                                 {3, 1, 24, 40, 1},    {1, 1, 32, 50, 5}, {4, 2, 16, 70, 16},
+                                 {2, 1, 16, 200, 147}, {2, 1, 16, 530},   {3, 1, 16, 530, 260},
+                                 {2, 1, 16, 270, 3}};
 
 std::vector<float> attended(const Heads& shape, const cpu::DeviceOptions& options, CacheType type) {
   const auto device = must(cpu::open_device(options));

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "compute/tests/device_support.h"
+#include "compute/weight_floor.h"
 #include "quant/half.h"
 
 namespace plumb::cpu {
@@ -36,6 +37,24 @@ TEST(Definitions, DecayIsExpOfRateTimesSoftplus) {
     }
   }
   EXPECT_TRUE(std::isnan(definition::decay(-1, NAN)));
+}
+
+TEST(Definitions, TheFloorIsAtTwoToTheMinusForty) {
+  std::vector<float> x = {0x1p-40F, -0x1p-40F, 0x1.fffffep-41F, -0x1.fffffep-41F, 1e-42F, infinity};
+  std::vector<float> expected = {0x1p-40F, -0x1p-40F, 0, 0, 0, infinity};
+  x.resize(16, 1);
+  expected.resize(16, 1);
+  for (const Isa& isa : tested_isas()) {
+    std::vector<float> out(16);
+    isa.kernels->floor(x.data(), x.size(), out.data());
+    EXPECT_EQ(out, expected) << isa.name;
+  }
+  floor_weights(tensor_type(TypeId::f32), std::as_writable_bytes(std::span(x)));
+  EXPECT_EQ(x, expected);
+  std::vector<uint16_t> halves = {0xAB80, 0xAB7F, 0x0001};  // The first is -2^-40.
+  floor_weights(tensor_type(TypeId::bf16), std::as_writable_bytes(std::span(halves)));
+  EXPECT_EQ(halves, (std::vector<uint16_t>{0xAB80, 0, 0}));
+  EXPECT_TRUE(std::isnan(definition::floored(NAN)));
 }
 
 TEST(Definitions, ExpIsWithinAnUlpOfTheTruth) {

@@ -9,6 +9,7 @@ CONSTANT float smallest_operand = 9.094947017729282e-13F;
 CONSTANT float rounding_shift = 12582912.0F;
 
 CONSTANT float exp_lowest = -80.0F;  // exp(x) is 0 below this, and never subnormal.
+CONSTANT float lowest_log_weight = -27.0F;  // Keeps a softmax weight above smallest_operand, or 0.
 CONSTANT float exp_highest = 88.0F;
 CONSTANT float log2_e = 1.44269502F;
 CONSTANT float ln2_high = 0.693145752F;

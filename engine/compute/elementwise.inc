@@ -33,7 +33,8 @@ float decay(float rate, float x) {
 }
 
 float softmax_weight(float score, float largest, float scale) {
-  return floored(exp((score - largest) * scale));
+  const float exponent = (score - largest) * scale;
+  return exponent < lowest_log_weight ? 0.0F : exp(exponent);
 }
 
 float merged(float whole, float whole_weight, float span, float span_weight) {

@@ -24,7 +24,7 @@ float geglu(float gate, float up);
 float sigmoid_gate(float gate, float x);
 // exp(rate * softplus(x)): what is left of a recurrent state after a token.
 float decay(float rate, float x);
-// exp((score - largest) * scale), floored.
+// exp((score - largest) * scale), or 0 if that is below exp(-27).
 float softmax_weight(float score, float largest, float scale);
 // whole * whole_weight + span * span_weight
 float merged(float whole, float whole_weight, float span, float span_weight);

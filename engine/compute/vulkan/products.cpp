@@ -137,8 +137,8 @@ void Products::dispatch(const Bound& bound, const Product& product) {
     groups = {divide_up(tokens, tiling.tokens), divide_up(bound.rows.size(), tiling.rows),
               bound.experts};
   } else if (in.is_quantized) {
-    // A GPU needs many workgroups, and software few barriers.
-    const uint32_t rows = context_.info().kind == GpuKind::software ? 32 : panel_rows;
+    // A GPU needs many workgroups, and software loads that are the same for all threads.
+    const uint32_t rows = context_.info().kind == GpuKind::software ? 128 : panel_rows;
     kernel.shader = Shader::block_product_one;
     kernel.constants.push_back(rows);
     groups[0] = divide_up(bound.rows.size(), rows);

@@ -14,16 +14,19 @@ inline void floor(const float* x, size_t count, float* out) {
   for (size_t i = 0; i < count; i += lanes) store(out + i, floored(load_floats(x + i)));
 }
 
-SIMD_INLINE Floats exp(Floats x) {
-  const Floats bounded = max(splat(exp_lowest), min(splat(exp_highest), x));
+// exp of at most exp_highest, and 0 below `lowest`.
+SIMD_INLINE Floats exp_from(float lowest, Floats x) {
+  const Floats bounded = max(splat(lowest), x);
   const Floats shifted = fma(bounded, splat(log2_e), splat(rounding_shift));
   const Floats n = shifted - splat(rounding_shift);
   const Floats r = fma(n, splat(-ln2_low), fma(n, splat(-ln2_high), bounded));
   Floats series = splat(exp_series[0]);
   UNROLLED for (int i = 1; i < series_terms; ++i) { series = fma(series, r, splat(exp_series[i])); }
   const Floats power = from_bits((bits_of(shifted) + splat(127)) << 23);
-  return zero_where_less(x, splat(exp_lowest), series * power);
+  return zero_where_less(x, splat(lowest), series * power);
 }
+
+SIMD_INLINE Floats exp(Floats x) { return exp_from(exp_lowest, min(splat(exp_highest), x)); }
 
 inline void swiglu(const float* gate, const float* up, size_t count, float* out) {
   for (size_t i = 0; i < count; i += lanes) {
@@ -115,7 +118,7 @@ inline void quantize_wide(const float* x, const float* weight, float factor, siz
 }
 
 SIMD_INLINE Floats softmax_weight(Floats score, float peak, float scale) {
-  return floored(exp((score - splat(peak)) * splat(scale)));
+  return exp_from(lowest_log_weight, (score - splat(peak)) * splat(scale));
 }
 
 // `scores` has room for whole vectors.
@@ -136,9 +139,12 @@ inline Softmax softmax_numerators(float* scores, size_t count, float scale) {
 // `count` is whole vectors.
 inline void merge_span(Softmax& whole, float* sums, size_t count, Softmax span,
                        const float* span_sums, float scale) {
-  const float peak = whole.largest < span.largest ? span.largest : whole.largest;
-  const Floats whole_weight = softmax_weight(splat(whole.largest), peak, scale);
-  const Floats span_weight = softmax_weight(splat(span.largest), peak, scale);
+  // The one with the larger score has the weight exp(0).
+  const bool rises = whole.largest < span.largest;
+  const float peak = rises ? span.largest : whole.largest;
+  const Floats faded = softmax_weight(splat(rises ? whole.largest : span.largest), peak, scale);
+  const Floats whole_weight = rises ? faded : splat(1.F);
+  const Floats span_weight = rises ? splat(1.F) : faded;
   const auto merged = [&](Floats before, Floats added) {
     return floored(fma(floored(added), span_weight, before * whole_weight));
   };

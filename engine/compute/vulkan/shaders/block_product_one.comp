@@ -16,7 +16,7 @@ void main() {
   const uint matrix = matrix_for(slot);
   if (matrix == ~0u) return;
   const uint lane = gl_LocalInvocationID.x % ROWS;
-  const uint slice = gl_LocalInvocationID.x / ROWS;
+  const uint slice = SLICES == 1 ? 0 : gl_LocalInvocationID.x / ROWS;
   const uint row = gl_WorkGroupID.x * ROWS + lane;
   const uint token = input_for(slot);
   const uint term_count = p.runs / RUNS_IN_TERM;

@@ -3,7 +3,7 @@ file(GLOB_RECURSE deciding CONFIGURE_DEPENDS
   ../quant/* ../compute/* ../transport/* ../runtime/* ../cluster/*
   ../base/portable_math.* ../model/blocks/*
   ../model/rope.* ../model/config.* ../model/tensor_spec.* ../model/row_order.h)
-list(FILTER deciding INCLUDE REGEX "\\.(h|cpp|comp|glsl)$")
+list(FILTER deciding INCLUDE REGEX "\\.(h|cpp|inc|comp|glsl)$")
 list(FILTER deciding EXCLUDE REGEX "/tests/[^/]*$")
 set(name_source ${CMAKE_CURRENT_BINARY_DIR}/build_name.cpp)
 add_custom_command(OUTPUT ${name_source}

@@ -14,7 +14,7 @@ using cpu::ActivationBlock;
 using cpu::KernelSet;
 using cpu::WideActivationBlock;
 
-static_assert(sizeof(KernelSet) == 11 * sizeof(void (*)()), "give the new kernel a case");
+static_assert(sizeof(KernelSet) == 12 * sizeof(void (*)()), "give the new kernel a case");
 
 struct MatmulRow {
   const KernelSet* kernels;
@@ -117,6 +117,10 @@ constexpr RowKernel row_kernels[] = {
     {"geglu", 2,
      [](const KernelSet& k, const float* x, const float* y, void* out) {
        k.geglu(x, y, model_width, static_cast<float*>(out));
+     }},
+    {"floor", 1,
+     [](const KernelSet& k, const float* x, const float*, void* out) {
+       k.floor(x, model_width, static_cast<float*>(out));
      }},
     {"sigmoid_gate", 2,
      [](const KernelSet& k, const float* x, const float* y, void* out) {

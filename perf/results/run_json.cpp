@@ -172,6 +172,7 @@ Json to_json(const BenchRun& run) {
                          {"generate_tokens_per_s", run.generation.median},
                          {"generate_range", range_of(run.generation)},
                          {"logits_hash", run.logits_hash},
+                         {"same_bits_as_cpu", true},
                          {"exchanges_per_token", run.exchanges},
                          {"read_bytes_per_token", static_cast<uint64_t>(run.bytes_per_token)},
                          {"products_per_token", static_cast<uint64_t>(run.products_per_token)},
@@ -212,10 +213,8 @@ BenchRun run_from_json(const Json& json, const Json& document) {
       .exchanges = whole_amount(json["exchanges_per_token"]),
       .logits_hash = name_in(json["logits_hash"]),
       .peak_memory_bytes = whole_amount(json["peak_memory_bytes"])};
-  // In release 0.1.0 GPUs had bits of their own, and did not state their arithmetic.
-  const Json::Array& gpus = json["placement"]["gpus"].items();
-  if (!run.config.devices.empty() && (gpus.empty() || gpus[0]["arithmetic"].is_null()))
-    run.logits_hash.clear();
+  // In release 0.1.0 GPUs had bits of their own.
+  if (!run.config.devices.empty() && json["same_bits_as_cpu"].is_null()) run.logits_hash.clear();
   read_expectations(json, run);
   for (const Json& node : json["hardware"].items()) {
     run.node_speeds.push_back(amount_of(node["weight_bytes_per_s"]));

@@ -56,7 +56,7 @@ void add_kernel_names(Names& names, std::string_view isa) {
     }
   }
   for (const std::string& kernel :
-       words("sum_of_squares quantize quantize_wide swiglu geglu sigmoid_gate narrow")) {
+       words("sum_of_squares quantize quantize_wide swiglu geglu floor sigmoid_gate narrow")) {
     names.insert(fmt::format("elementwise/{}/{}", isa, kernel));
   }
   for (const std::string& kernel : words("convolve delta_rule/tokens:1 delta_rule/tokens:12"))

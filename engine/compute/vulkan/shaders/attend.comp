@@ -52,14 +52,14 @@ vec4 key_quad(uint at, uint quad) {
     return vec4(signed_bytes(keys[at + quad * TILE])) * uintBitsToFloat(keys[at + (CODE_WORDS + quad / 8) * TILE]);
   }
   at += 4 / PER_WORD * quad * TILE;
-  if (PER_WORD == 2) return vec4(unpackHalf2x16(keys[at]), unpackHalf2x16(keys[at + TILE]));
+  if (PER_WORD == 2) return vec4(widened(keys[at]), widened(keys[at + TILE]));
   return uintBitsToFloat(uvec4(keys[at], keys[at + TILE], keys[at + 2 * TILE], keys[at + 3 * TILE]));
 }
 
 float value_element(uint at, uint i) {
   const uint word = values[at + i / PER_WORD];
   if (PER_WORD == 1) return uintBitsToFloat(word);
-  if (PER_WORD == 2) return unpackHalf2x16(word >> 16 * (i % 2)).x;
+  if (PER_WORD == 2) return widened(word >> 16 * (i % 2)).x;
   return float(int(word << 24 - 8 * (i % 4)) >> 24) * uintBitsToFloat(values[at + CODE_WORDS + i / 32]);
 }
 

@@ -14,3 +14,11 @@ float checked(float value, uint operation) {
 }
 
 ivec4 signed_bytes(uint word) { return ivec4(word << 24, word << 16, word << 8, word) >> 24; }
+
+// Two f16s. A driver's own unpacking may flush subnormal ones, which are common in scales.
+vec2 widened(uint word) {
+  const uvec2 halves = uvec2(word, word >> 16);
+  const vec2 small = vec2(halves & 0x3FFu) * 5.9604644775390625e-8;  // 2^-24
+  const vec2 signed_small = uintBitsToFloat(floatBitsToUint(small) | (halves & 0x8000u) << 16);
+  return mix(unpackHalf2x16(word), signed_small, equal(halves & 0x7C00u, uvec2(0)));
+}

@@ -32,6 +32,7 @@ void main() {
   for (uint expert = 1; expert < p.experts; ++expert) largest = max(largest, scores[row + expert]);
   // Scores that are not numbers have no ranks, and must still name experts that exist.
   for (uint rank = thread; rank < USED; rank += 64) best[rank] = rank;
+  memoryBarrierBuffer();
   barrier();
   for (uint expert = thread; expert < p.experts; expert += 64) {
     scores[row + expert] = softmax_weight(scores[row + expert], largest, 1);

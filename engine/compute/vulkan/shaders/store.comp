@@ -75,6 +75,6 @@ void main() {
     precise vec4 scaled = x * (scale < smallest_quantized ? 0 : divided(1, scale));
     const uvec4 codes = uvec4(ivec4(scaled + sign(scaled) * 0.49999997)) & 255u;
     put(quad, codes.x | codes.y << 8 | codes.z << 16 | codes.w << 24);
-    if (quad % 8 == 0) put(CODE_WORDS + quad / 8, floatBitsToUint(unpackHalf2x16(nearest_half(scale)).x));
+    if (quad % 8 == 0) put(CODE_WORDS + quad / 8, floatBitsToUint(widened(nearest_half(scale)).x));
   }
 }

@@ -42,12 +42,12 @@ Run load_run(uint panel, uint lane, uint index, uint runs) {
   if (HAS_SHORT) own = words[record + BITS * PANEL_ROWS + lane / 2] >> 16 * (lane & 1u) & 0xFFFFu;
   if (SCALING >= BY_BLOCK) {
     const uint at = panel + runs * RECORD_WORDS + index / RUNS_IN_BLOCK * PANEL_ROWS + lane;
-    block = unpackHalf2x16(words[at]);
+    block = widened(words[at]);
   }
   run.scale = block.x;
   run.min_scale = block.y;
   run.steps = run.mins = ivec2(1);
-  if (SCALING == HALF_BY_RUN) run.scale = unpackHalf2x16(own).x;
+  if (SCALING == HALF_BY_RUN) run.scale = widened(own).x;
   if (SCALING == POWER_BY_RUN) run.scale = uintBitsToFloat(own << 16);
   if (SCALING == TWO_STEPS) run.steps = ivec2(int(own << 24), int(own << 16)) >> 24;
   if (SCALING == STEP_AND_MIN) {
@@ -91,7 +91,7 @@ vec4 four_weights(Run run, uint j) {
   }
   if (BITS == 16) {
     const uint a = run.codes[2 * j], b = run.codes[2 * j + 1];
-    if (SCALING == UNSCALED) return vec4(unpackHalf2x16(a), unpackHalf2x16(b));
+    if (SCALING == UNSCALED) return vec4(widened(a), widened(b));
     return uintBitsToFloat(uvec4(a << 16, a & 0xFFFF0000u, b << 16, b & 0xFFFF0000u));
   }
   precise vec4 weights = run.scale * float(run.steps[j / 4]) * vec4(signed_bytes(four_codes(run, j))) -

@@ -45,7 +45,8 @@ class Conversions : public FaultyTest {
     for (const char* name : {"original", "converted"}) {
       std::string bytes = file_bytes(folder.path(name));
       bytes.replace(bytes.find("\"weights\""), 9, "\"unknown\"");
-      bytes.replace(bytes.find(" cpu ") + 5, 16, 16, '0');
+      const size_t end_of_bits = bytes.find('"', bytes.find("\"bits\":\"") + 8);
+      bytes.replace(end_of_bits - 16, 16, 16, '0');  // The hash of the weights.
       folder.write(name, bytes);
     }
   }

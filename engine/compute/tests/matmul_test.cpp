@@ -134,7 +134,13 @@ TEST_P(Matmul, LookingUpARowGivesItsStoredValues) {
   const std::vector<TokenId> ids = {36, 5, 20, 21, 2};  // The last is another shard's.
   std::vector<float> expected;
   for (const TokenId id : ids) {
-    const std::vector<float> row = must(weights.read_floats({id, id + 1}));
+    std::vector<float> row = must(weights.read_floats({id, id + 1}));
+    std::vector<std::byte> stored(weights.row_bytes());
+    must(weights.read_rows({id, id + 1}, stored));
+    for (size_t at = 0; weights.type->name == "MXFP4" && at < row.size(); at += 32) {
+      const bool is_below_the_floor = static_cast<int>(stored[at / 32 * 17]) - 128 < -40;
+      if (is_below_the_floor) std::fill_n(&row[at], 32, 0.F);
+    }
     for (const float value : row) expected.push_back(id < 5 ? 0 : value);
   }
   for (const cpu::Isa& isa : tested_isas()) {

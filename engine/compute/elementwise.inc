@@ -26,8 +26,8 @@ float geglu(float gate, float up) {
 float decay(float rate, float x) {
   const float e = exp(0 - abs(x));
   const float z = divided(e, 2 + e);
-  float series = 0;
-  for (int i = 0; i < series_terms; ++i) series = fused(series, z * z, atanh_series[i]);
+  float series = atanh_series[0];
+  for (int i = 1; i < series_terms; ++i) series = fused(series, z * z, atanh_series[i]);
   const float exponent = rate * fused(2 * z, series, max(x, 0.0F));
   return exponent < lowest_log_decay ? 0.0F : exp(exponent);
 }

@@ -97,7 +97,7 @@ std::vector<uint64_t> closing_token_ends(const Json::Array& messages, const Rend
 
 struct GenerationPrompt {
   std::vector<TokenId> ids;  // All that follows the last message.
-  size_t kept = 0;           // How many of them the next turn has too.
+  uint64_t kept = 0;         // How many of them the next turn has too.
 };
 
 // Renders two turns of a made-up conversation with the same variables. So the result does not

@@ -22,7 +22,8 @@ Finding unstorable(const Tensor& tensor, const TensorType& type, Range rows) {
 
 Status recode(const Tensor& tensor, Range rows, const TensorType& type, std::byte* out) {
   // Only seeded codes come in a type without an encoder, and already have it.
-  if (!type.writable()) return tensor.read_rows(rows, {out, rows.size() * tensor.row_bytes()});
+  if (!type.writable())
+    return tensor.read_rows(rows, {out, static_cast<size_t>(rows.size() * tensor.row_bytes())});
   std::vector<std::byte> stored;
   TRY(resize_buffer(stored, tensor.row_bytes() * rows.size()));
   TRY(tensor.read_rows(rows, stored));

@@ -52,6 +52,11 @@ struct Expert {
   std::unique_ptr<Matrix> down;
 };
 
+struct MatrixRows {
+  const Tensor& weights;
+  Range rows;
+};
+
 struct CacheShape {
   Range kv_heads;
   uint64_t head_size = 0;
@@ -116,6 +121,16 @@ struct QueryHeads {
   uint64_t window = 0;  // The most positions that a token sees; 0 is all.
 };
 
+// A layer's projections, before rope. The buffers' rows belong to the positions of a batch.
+struct Qkv {
+  Buffer& queries;
+  Buffer& keys;
+  const Buffer& values;
+  const Buffer& angles;
+  Range kv_heads;
+  uint64_t head_size = 0;
+};
+
 // The operations of a forward pass. Buffers have all columns, even on one shard of many; an
 // operation writes only the columns that belong to the rows or heads it is given. Every output
 // depends on its own token and row alone, so neither batches nor shares can change a bit.
@@ -130,6 +145,8 @@ class Device {
   virtual Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) = 0;
   // Call it once before delta_rule() gets that config.
   virtual Status prepare(const DeltaNetConfig& config) = 0;
+  // Announces the matrices that are loaded next, in order, so that they can lie together.
+  virtual Status expect_matrices(std::span<const MatrixRows> /*matrices*/) { return {}; }
   // Reads the bias first. Remote weights are streamed, so it reads their rows once, in order.
   virtual Result<std::unique_ptr<Matrix>> load_matrix(const Tensor& weights, const Tensor* bias,
                                                       Range rows) = 0;
@@ -190,6 +207,10 @@ class Device {
   // out = softmax(scale q K^T) V, over its sequence up to and including each token's position.
   virtual void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
                       const PageTables& tables, std::span<const uint32_t> positions) = 0;
+
+  // rotate(), store() and attend(), which a device may fuse: queries and keys are then unchanged.
+  virtual void rotate_store_attend(Buffer& out, const Qkv& qkv, QueryHeads heads, KvCache& cache,
+                                   const PageTables& tables, std::span<const uint32_t> positions);
 
   // x *= sigmoid(gates), in `columns` of the first `tokens` rows. One column of gates serves all.
   virtual void sigmoid_gate(Buffer& x, Range columns, const Buffer& gates, uint64_t tokens) = 0;

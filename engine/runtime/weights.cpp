@@ -1,6 +1,7 @@
 #include "runtime/weights.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace plumb {
 namespace {
@@ -29,6 +30,17 @@ std::unique_ptr<Matrix>& place_of_matrix(LayerWeights& weights, const TensorKey&
     case Role::expert_down: return expert().down;
     default: return weights.matrices[key.role];
   }
+}
+
+// The matrices of the layer with which `specs` begin.
+std::vector<MatrixRows> matrices_of_layer(const Model& model, const Share& share,
+                                          std::span<const TensorSpec> specs) {
+  std::vector<MatrixRows> matrices;
+  for (const TensorSpec& spec : specs) {
+    if (spec.key.layer != specs.front().key.layer) break;
+    if (spec.is_matrix()) matrices.push_back({*model.find(spec.key), share.rows_of(spec.split)});
+  }
+  return matrices;
 }
 
 // Heads and channels become columns, as they are in the activations.
@@ -65,8 +77,13 @@ Result<Weights> load_weights(const Model& model, const Share& share, Device& dev
   Weights weights;
   weights.layers.resize(model.config.layers.size());
   uint64_t done = 0;
+  std::optional<uint64_t> announced_layer;
   for (const TensorSpec& spec : specs) {
     progress("loading", done, total);
+    if (spec.in_layer && std::exchange(announced_layer, spec.key.layer) != spec.key.layer) {
+      const std::span rest(&spec, specs.data() + specs.size());
+      TRY(device.expect_matrices(matrices_of_layer(model, share, rest)));
+    }
     LayerWeights& owner = spec.in_layer ? weights.layers[spec.key.layer] : weights.outer;
     const Tensor& tensor = *model.find(spec.key);
     const Range rows = share.rows_of(spec.split);

@@ -3,7 +3,7 @@
 namespace plumb {
 
 bool Step::drop_unwanted(std::initializer_list<Buffer*> buffers) {
-  if (layer + 1 != config.layers.size() || batch.wanted.size() == tokens()) return false;
+  if (!drops_tokens()) return false;
   device.keep_tokens(x(), batch.wanted);
   for (Buffer* buffer : buffers) {
     if (buffer != nullptr) device.keep_tokens(*buffer, batch.wanted);

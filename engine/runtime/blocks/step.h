@@ -41,6 +41,9 @@ struct Step {
   Input normed() const { return {x(), {0, tokens()}, norm, config.norm_epsilon}; }
 
   // In the last layer, once its state is up to date, only the tokens whose logits are wanted go on.
+  bool drops_tokens() const {
+    return layer + 1 == config.layers.size() && batch.wanted.size() != tokens();
+  }
   // Keeps those in the residual and in `buffers`, and says whether any others were dropped.
   bool drop_unwanted(std::initializer_list<Buffer*> buffers);
 

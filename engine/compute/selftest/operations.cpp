@@ -17,8 +17,9 @@ namespace {
 using Floats = Result<std::vector<float>>;
 
 constexpr float test_epsilon = 1e-5F;
-constexpr Range some_rows = {3, 150};  // Starts and ends in the middle of a tile.
-constexpr uint64_t tall_rows = 8200;   // As for logits.
+constexpr Range some_rows = {3, 150};    // Starts and ends in the middle of a tile.
+constexpr uint64_t tall_rows = 8200;     // As for logits.
+constexpr uint64_t wide_columns = 8448;  // More than a GPU's workgroups quantize for themselves.
 
 // Several blocks of any type; for float types, the last run of 32 is partial.
 uint64_t columns_for(const TensorType& type) { return round_up(555, type.block_elements); }
@@ -79,24 +80,26 @@ Floats try_look_up(Device& device, uint64_t tokens, const TensorType& type) {
   return read_out(device, *out, tokens, columns);
 }
 
-// Without an activation, two projections side by side.
-Floats try_normed_pair(Device& device, uint64_t tokens, const TensorType& type,
-                       std::optional<Activation> activation) {
+// Without an activation, three projections side by side.
+Floats try_normed_products(Device& device, uint64_t tokens, const TensorType& type,
+                           std::optional<Activation> activation) {
   const uint64_t columns = columns_for(type);
-  const Range more_rows = activation ? some_rows : Range{some_rows.end, some_rows.end + 9};
+  constexpr uint64_t width = 180;
   const auto first = TRY(seeded_matrix(device, type, some_rows, columns, 5));
-  const auto second = TRY(seeded_matrix(device, type, more_rows, columns, 8));
+  const auto second =
+      TRY(seeded_matrix(device, type, activation ? some_rows : Range{150, 159}, columns, 8));
+  const auto third = TRY(seeded_matrix(device, type, {160, width}, columns, 46));
   const auto x = TRY(seeded_buffer(device, tokens, columns, 11));
   const auto weight = TRY(seeded_buffer(device, 1, columns, 12));
-  const auto out = TRY(device.make_buffer(tokens, more_rows.end));
+  const auto out = TRY(device.make_buffer(tokens, width));
   const Input input{*x, {0, tokens}, weight.get(), test_epsilon};
-  const Projection both[] = {{*out, *first}, {*out, *second}};
+  const Projection all[] = {{*out, *first}, {*out, *second}, {*out, *third}};
   if (activation) {
     device.glu(*out, *first, *second, input, *activation);
   } else {
-    device.project(both, input);
+    device.project(all, input);
   }
-  return read_out(device, *out, tokens, more_rows.end);
+  return read_out(device, *out, tokens, width);
 }
 
 Floats try_add_normed(Device& device, uint64_t tokens) {
@@ -159,6 +162,35 @@ Floats try_attention(Device& device, uint64_t tokens, uint64_t size, CacheType t
   const float scale = steepness / std::sqrt(static_cast<float>(size));
   device.attend(*out, *queries, {{3, 6}, 2, scale, window}, *cache, tables, positions);
   return read_out(device, *out, tokens, 6 * size);
+}
+
+// Sequences that branch off one prompt, and then each run two tokens, over the end of a page.
+Floats try_decoding(Device& device, uint64_t sequences, uint64_t size, CacheType type) {
+  constexpr uint32_t earlier = page_positions - 1;
+  const auto cache = TRY(device.make_cache({{1, 3}, size, earlier + 2, type, 2 * sequences + 1}));
+  std::vector<uint32_t> positions(earlier);
+  std::iota(positions.begin(), positions.end(), 0);
+  const auto prompt = TRY(seeded_buffer(device, earlier, 3 * size, 47));
+  device.store(*cache, PageTables::of_one_sequence(positions), *prompt, *prompt, positions);
+  PageTables tables;
+  for (uint32_t i = 0; i < sequences; ++i) {
+    device.copy_page(*cache, {0, 2 * i + 2});
+    tables.pages.insert(tables.pages.end(), {2 * i + 2, 2 * i + 1});
+    tables.runs.push_back({{i, i + 1}, 2 * i});
+  }
+  const auto angles = TRY(seeded_buffer(device, sequences, size / 8 * 6, 48));
+  // The second step's queries are the first one's results.
+  auto out = TRY(seeded_buffer(device, sequences, 15 * size, 49));
+  for (uint32_t position = earlier; position < earlier + 2; ++position) {
+    const auto queries = std::exchange(out, TRY(device.make_buffer(sequences, 15 * size)));
+    const auto keys = TRY(seeded_buffer(device, sequences, 3 * size, position));
+    const auto values = TRY(seeded_buffer(device, sequences, 3 * size, 2 * position));
+    positions.assign(sequences, position);
+    device.rotate_store_attend(*out, {*queries, *keys, *values, *angles, {1, 3}, size},
+                               {{8, 15}, 5, 6 / std::sqrt(static_cast<float>(size))}, *cache,
+                               tables, positions);
+  }
+  return read_out(device, *out, sequences, 15 * size);
 }
 
 Floats try_experts(Device& device, uint64_t tokens, const TensorType& type,
@@ -274,6 +306,7 @@ void add_attention_tests(const SelfTestScope& scope, uint64_t size, OperationTes
     add("long-attention", {.earlier = 515}).own_batches = {
         1, std::min<uint64_t>(scope.batches.back() + 1, 9)};
     add("steep-attention", {.steepness = 120});  // Scores 200 apart overflow a careless exp.
+    if (size >= 8) list.add("decoding", variant, try_decoding, size, cache).own_batches = {1, 2};
   }
 }
 
@@ -286,11 +319,10 @@ void add_product_tests(const SelfTestScope& scope, const TensorType& type, Opera
   };
   add("product", some_rows, columns_for(type));
   add("tall-product", {0, tall_rows}, round_up(32, type.block_elements)).own_batches = {1, 3};
+  add("wide-product", {0, 20}, wide_columns).own_batches = {1};
   if (scope.batches.back() > 1) {
     add("long-product", {0, 40}, round_up(64, type.block_elements)).own_batches = {
         130, most_test_tokens};
-  }
-  if (scope.batches.back() > 1) {
     list.add("tiny-product", std::string(type.name), try_tiny_product, std::cref(type))
         .has_quantized_matrix = type.quantized();
   }
@@ -305,9 +337,9 @@ void add_fused_tests(const SelfTestScope& scope, const TensorType& type, Operati
     list.add(name, variant, attempt, std::cref(type), argument).has_quantized_matrix =
         type.quantized();
   };
-  add("projections", "", try_normed_pair, std::nullopt);
-  add("glu", "silu", try_normed_pair, Activation::silu);
-  add("glu", "gelu", try_normed_pair, Activation::gelu);
+  add("projections", "", try_normed_products, std::nullopt);
+  add("glu", "silu", try_normed_products, Activation::silu);
+  add("glu", "gelu", try_normed_products, Activation::gelu);
   for (const Experts& mixture : scope.mixtures) {
     add("experts", fmt::format("{}-of-{}", mixture.used, mixture.count), try_experts, mixture);
     if (&type != scope.types.front()) break;
@@ -347,7 +379,7 @@ SelfTestScope full_scope() {
       {},
       {CacheType::f32, CacheType::f16, CacheType::q8_0},
       {18, 64, 288},
-      {1, 3, 9, 64, 70},
+      {1, 3, 6, 9, 64, 70},
       {{4, 2, true}, {70, 5, false}},
       {{.key_heads = 3,
         .value_heads = 6,

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "compute/vulkan/strict_spirv.h"
+#include "compute/vulkan/spirv/strict_arithmetic.h"
 
 namespace plumb::vulkan {
 namespace {

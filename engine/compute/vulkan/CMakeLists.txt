@@ -1,10 +1,11 @@
-plumb_library(vulkan SOURCES names.cpp strict_spirv.cpp weight_format.cpp USES compute)
+plumb_library(vulkan SOURCES names.cpp weight_format.cpp
+  spirv/buffer_access.cpp spirv/khr_matrices.cpp spirv/strict_arithmetic.cpp USES compute)
 if(NOT PLUMB_VULKAN)
   target_sources(plumb_vulkan PRIVATE absent.cpp)
   return()
 endif()
 
-# Each variant of each shader of list.inc becomes an array of SPIR-V in spirv.h. They are left for the
+# Each variant of each shader of list.inc becomes an array of SPIR-V in shader_code.h. They are left for the
 # driver to optimize, since glslc's optimizer fuses and regroups float operations.
 file(STRINGS shaders/list.inc shaders REGEX "^SHADER")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS shaders/list.inc)
@@ -30,7 +31,7 @@ foreach(shader IN LISTS shaders)
   endforeach()
   string(APPEND rows "}, ")
 endforeach()
-file(CONFIGURE OUTPUT ${generated}/compute/vulkan/spirv.h @ONLY CONTENT [[
+file(CONFIGURE OUTPUT ${generated}/compute/vulkan/shader_code.h @ONLY CONTENT [[
 #pragma once
 #include <cstdint>
 #include <span>
@@ -43,6 +44,8 @@ add_custom_target(plumb_shaders DEPENDS ${compiled})
 add_dependencies(plumb_vulkan plumb_shaders)
 
 target_sources(plumb_vulkan PRIVATE
-  api.cpp arena.cpp attention.cpp commands.cpp context.cpp operands.cpp pipelines.cpp probe.cpp
-  products.cpp recurrence.cpp stream.cpp vulkan_device.cpp)
+  api.cpp arena.cpp commands.cpp context.cpp matrix_units.cpp pipelines.cpp probe.cpp stream.cpp
+  tuning.cpp vulkan_device.cpp
+  ops/attention.cpp ops/matrices.cpp ops/operands.cpp ops/products.cpp ops/recurrence.cpp
+  ops/tilings.cpp)
 target_include_directories(plumb_vulkan SYSTEM PRIVATE ${generated} ${VULKAN_INCLUDE_FOLDER})

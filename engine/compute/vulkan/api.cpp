@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compute/vulkan/matrix_units.h"
 #include "platform/process.h"
 #include "platform/shared_library.h"
 
@@ -14,17 +15,6 @@ Finding no_vulkan(std::string message, Evidence evidence = {}) {
   return failure(Code::device_unavailable, std::move(message), std::move(evidence),
                  "install the GPU's Vulkan driver (Debian: libvulkan1, and mesa-vulkan-drivers or "
                  "nvidia-vulkan-icd), or use --devices cpu");
-}
-
-// Vulkan's lists are asked for twice: the count, and then the items.
-template <class Item, class Ask>
-std::vector<Item> listed(const Ask& ask) {
-  uint32_t count = 0;
-  ask(&count, nullptr);
-  std::vector<Item> items(count);
-  ask(&count, items.data());
-  items.resize(std::min<size_t>(items.size(), count));
-  return items;
 }
 
 Result<Api> load_api() {
@@ -38,7 +28,7 @@ Result<Api> load_api() {
                                       .apiVersion = VK_API_VERSION_1_2};
   const VkInstanceCreateInfo wanted{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                     .pApplicationInfo = &application};
-  Api api;
+  Api api{.address_of = address_of};
   const VkResult result =
       create == nullptr ? VK_ERROR_INITIALIZATION_FAILED : create(&wanted, nullptr, &api.instance);
   if (result != VK_SUCCESS) {
@@ -145,12 +135,14 @@ PhysicalGpu describe(const Api& vk, VkPhysicalDevice handle, uint32_t index) {
   gpu.is_portability_subset = has("VK_KHR_portability_subset");
   read_memory(vk, has("VK_EXT_memory_budget"), gpu);
   if (!plain_forms_asked()) read_features(vk, has("VK_KHR_shader_integer_dot_product"), gpu);
+  if (!plain_forms_asked() && std::ranges::all_of(matrix_extensions, has))
+    gpu.matrix_shape = int8_matrix_shape(vk, handle);
 
   const std::optional<uint32_t> family = compute_family(vk, handle);
   gpu.queue_family = family.value_or(0);
   if (!family) info.unusable = "it cannot compute";
-  if (properties.limits.maxPerStageDescriptorStorageBuffers < 6) {
-    info.unusable = "its shaders cannot bind 6 buffers";
+  if (properties.limits.maxPerStageDescriptorStorageBuffers < binding_count) {
+    info.unusable = fmt::format("its shaders cannot bind {} buffers", binding_count);
   }
   return gpu;
 }

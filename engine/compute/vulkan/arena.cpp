@@ -17,7 +17,6 @@ Arena::~Arena() {
 }
 
 Result<Span> Arena::take(uint64_t bytes) {
-  constexpr uint64_t alignment = 256;  // No device asks for more.
   TRY(context_.check_buffer(bytes));
   bytes = round_up(std::max<uint64_t>(bytes, 1), alignment);
   auto room = std::ranges::find_if(unused_, [&](const Span& rest) { return rest.bytes >= bytes; });

@@ -25,6 +25,8 @@ struct HostSpan {
 // it.
 class Arena {
  public:
+  static constexpr uint64_t alignment = 256;  // No device asks for more.
+
   Arena(Context& context, uint64_t budget_bytes) : context_(context), budget_bytes_(budget_bytes) {}
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;

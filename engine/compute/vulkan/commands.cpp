@@ -20,88 +20,141 @@ Commands::~Commands() {
     vk_.DestroyDescriptorPool(context_.device, pool, nullptr);
 }
 
-Status Commands::start() {
+Status Commands::start(Span unused) {
+  unused_ = unused;
   const VkCommandPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
-                                     .flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
                                      .queueFamilyIndex = context_.gpu.queue_family};
   TRY(context_.create(vk_.CreateCommandPool, "vkCreateCommandPool", pool, pool_));
-  const VkCommandBufferAllocateInfo buffer{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-                                           .commandPool = pool_,
-                                           .commandBufferCount = 1};
-  TRY(context_.check(vk_.AllocateCommandBuffers(context_.device, &buffer, &buffer_),
-                     "vkAllocateCommandBuffers"));
   const VkFenceCreateInfo fence{.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
   return context_.create(vk_.CreateFence, "vkCreateFence", fence, fence_);
 }
 
-Status Commands::begin() {
-  const VkCommandBufferBeginInfo once{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-                                      .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
-  TRY(context_.check(vk_.ResetCommandPool(context_.device, pool_, 0), "vkResetCommandPool"));
-  TRY(context_.check(vk_.BeginCommandBuffer(buffer_, &once), "vkBeginCommandBuffer"));
-  recording_ = true;
-  return {};
+Status Commands::run(const std::vector<Command>& commands) {
+  auto known = recordings_.find(commands);
+  if (known == recordings_.end()) {
+    const Recording recording = TRY(record(commands));
+    known = recordings_.emplace(commands, recording).first;
+    recorded_commands_ += commands.size();
+    context_.count({.recordings = 1});
+  }
+  context_.count(known->second.work);
+  return context_.submit_and_wait(known->second.buffer, fence_);
 }
 
-Status Commands::run() {
-  recording_ = false;
-  barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
-  TRY(context_.check(vk_.EndCommandBuffer(buffer_), "vkEndCommandBuffer"));
-  return context_.submit_and_wait(buffer_, fence_);
+// The limits leave room for a token of a deep model that waits for other shards in every layer.
+Result<VkCommandBuffer> Commands::unused_buffer() {
+  if (recordings_.size() >= 512 || recorded_commands_ >= 8192) {
+    recordings_.clear();
+    recorded_commands_ = 0;
+    TRY(context_.check(vk_.ResetCommandPool(context_.device, pool_, 0), "vkResetCommandPool"));
+  }
+  if (buffers_.size() == recordings_.size()) {
+    const VkCommandBufferAllocateInfo one{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                          .commandPool = pool_,
+                                          .commandBufferCount = 1};
+    VkCommandBuffer made = VK_NULL_HANDLE;
+    TRY(context_.check(vk_.AllocateCommandBuffers(context_.device, &one, &made),
+                       "vkAllocateCommandBuffers"));
+    buffers_.push_back(made);
+  }
+  return buffers_[recordings_.size()];
 }
 
-void Commands::end_group() {
-  if (--open_groups_ == 0) group_has_waited_ = false;
+Result<Commands::Recording> Commands::record(const std::vector<Command>& commands) {
+  Recording made{TRY(unused_buffer())};
+  const VkCommandBufferBeginInfo begin{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
+  TRY(context_.check(vk_.BeginCommandBuffer(made.buffer, &begin), "vkBeginCommandBuffer"));
+  barrier(own_stages, own_reads | own_writes, made);  // For earlier submissions.
+  for (const Command& command : commands)
+    TRY(std::visit([&](const auto& each) { return add(each, made); }, command));
+  barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT, made);
+  TRY(context_.check(vk_.EndCommandBuffer(made.buffer), "vkEndCommandBuffer"));
+  return made;
 }
 
-void Commands::barrier(VkPipelineStageFlags stages, VkAccessFlags access) {
+void Commands::barrier(VkPipelineStageFlags stages, VkAccessFlags access, Recording& to) {
   const VkMemoryBarrier all{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
                             .srcAccessMask = own_writes,
                             .dstAccessMask = access};
-  vk_.CmdPipelineBarrier(buffer_, own_stages, stages, 0, 1, &all, 0, nullptr, 0, nullptr);
+  vk_.CmdPipelineBarrier(to.buffer, own_stages, stages, 0, 1, &all, 0, nullptr, 0, nullptr);
+  since_barrier_.clear();
+  ++to.work.barriers;
 }
 
-void Commands::wait_for_earlier() {
-  if (!group_has_waited_) barrier(own_stages, own_reads | own_writes);
-  group_has_waited_ = open_groups_ != 0;
+void Commands::wait_for_conflicts(std::span<const Access> accesses, Recording& to) {
+  const auto conflict = [](const Access& a, const Access& b) {
+    if (a.writes && b.writes && a.disjoint_set != 0 && a.disjoint_set == b.disjoint_set)
+      return false;
+    return (a.writes || b.writes) && a.span.buffer == b.span.buffer &&
+           a.span.offset < b.span.offset + b.span.bytes &&
+           b.span.offset < a.span.offset + a.span.bytes;
+  };
+  if (std::ranges::find_first_of(since_barrier_, accesses, conflict) != since_barrier_.end())
+    barrier(own_stages, own_reads | own_writes, to);
+  since_barrier_.insert(since_barrier_.end(), accesses.begin(), accesses.end());
 }
 
-Status Commands::dispatch(const Kernel& kernel, const Bindings& bindings,
-                          std::span<const uint32_t> parameters, Groups groups) {
+Status Commands::add(const Dispatch& dispatch, Recording& to) {
+  const Groups& groups = dispatch.groups;
   for (size_t i = 0; i < groups.size(); ++i) {
     const uint32_t limit = context_.gpu.properties.limits.maxComputeWorkGroupCount[i];
     if (groups[i] <= limit) continue;
     return context_.fault(Code::limit_exceeded, "a dispatch exceeds its limit on workgroups",
                           {{"groups", groups[i]}, {"limit", limit}}, "lower --batch");
   }
-  VkPipeline pipeline = TRY(context_.pipeline(kernel));
-  VkDescriptorSet set = TRY(set_for(bindings));
-  uint32_t words[parameter_words] = {};
-  std::ranges::copy(parameters, words);
-  wait_for_earlier();
-  vk_.CmdBindPipeline(buffer_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
-  vk_.CmdBindDescriptorSets(buffer_, VK_PIPELINE_BIND_POINT_COMPUTE, context_.layout, 0, 1, &set, 0,
-                            nullptr);
-  vk_.CmdPushConstants(buffer_, context_.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(words),
-                       words);
-  vk_.CmdDispatch(buffer_, static_cast<uint32_t>(groups[0]), static_cast<uint32_t>(groups[1]),
+  const Pipeline pipeline = TRY(context_.pipeline(dispatch.kernel));
+  VkDescriptorSet set = TRY(set_for(dispatch.bindings));
+  // The status is changed only by atomics, which need no order among themselves.
+  std::vector<Access> accesses = {{dispatch.bindings[0].span, false}};
+  for (uint32_t i = 1; i < binding_count; ++i) {
+    const Binding& binding = dispatch.bindings[i];
+    accesses.push_back(
+        {binding.span, (pipeline.access.writes >> i & 1) != 0, dispatch.disjoint_set});
+    if ((pipeline.access.reads >> i & 1) != 0) to.work.bytes_read += binding.used_bytes;
+  }
+  wait_for_conflicts(accesses, to);
+  vk_.CmdBindPipeline(to.buffer, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle);
+  vk_.CmdBindDescriptorSets(to.buffer, VK_PIPELINE_BIND_POINT_COMPUTE, context_.layout, 0, 1, &set,
+                            0, nullptr);
+  vk_.CmdPushConstants(to.buffer, context_.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                       sizeof(dispatch.parameters), dispatch.parameters.data());
+  vk_.CmdDispatch(to.buffer, static_cast<uint32_t>(groups[0]), static_cast<uint32_t>(groups[1]),
                   static_cast<uint32_t>(groups[2]));
+  ++to.work.dispatches;
   return {};
 }
 
-void Commands::copy(VkBuffer from, VkBuffer to, std::span<const VkBufferCopy> regions) {
-  wait_for_earlier();
-  vk_.CmdCopyBuffer(buffer_, from, to, static_cast<uint32_t>(regions.size()), regions.data());
+Status Commands::add(const Copy& copy, Recording& to) {
+  const auto at = [](const Words& words, uint64_t row) {
+    return words.span.offset + 4 * (words.first + row * words.stride);
+  };
+  const Words& from = copy.from;
+  const bool is_one_piece = from.stride == from.columns && copy.to.stride == from.columns;
+  std::vector<VkBufferCopy> regions(is_one_piece ? 1 : from.rows);
+  for (size_t row = 0; row < regions.size(); ++row)
+    regions[row] = {at(from, row), at(copy.to, row),
+                    4 * from.columns * (is_one_piece ? from.rows : 1)};
+  const Access accesses[] = {{from.span, false}, {copy.to.span, true}};
+  wait_for_conflicts(accesses, to);
+  vk_.CmdCopyBuffer(to.buffer, from.span.buffer, copy.to.span.buffer,
+                    static_cast<uint32_t>(regions.size()), regions.data());
+  to.work.bytes_read += 4 * from.columns * from.rows;
+  return {};
 }
 
-void Commands::fill_with_zeros(Span span) {
-  wait_for_earlier();
-  vk_.CmdFillBuffer(buffer_, span.buffer, span.offset, span.bytes, 0);
+Status Commands::add(const FillWithZeros& fill, Recording& to) {
+  const Access accesses[] = {{fill.span, true}};
+  wait_for_conflicts(accesses, to);
+  vk_.CmdFillBuffer(to.buffer, fill.span.buffer, fill.span.offset, fill.span.bytes, 0);
+  return {};
 }
 
 Result<VkDescriptorSet> Commands::set_for(const Bindings& bindings) {
   constexpr uint32_t sets_in_pool = 256;
-  if (const auto known = sets_.find(bindings); known != sets_.end()) return known->second;
+  std::array<Span, binding_count> spans;
+  for (uint32_t i = 0; i < binding_count; ++i)
+    spans[i] = bindings[i].span.bytes != 0 ? bindings[i].span : unused_;
+  if (const auto known = sets_.find(spans); known != sets_.end()) return known->second;
   if (sets_.size() == sets_in_pool * set_pools_.size()) {
     const VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
                                     sets_in_pool * binding_count};
@@ -123,8 +176,7 @@ Result<VkDescriptorSet> Commands::set_for(const Bindings& bindings) {
   VkDescriptorBufferInfo buffers[binding_count];
   VkWriteDescriptorSet writes[binding_count];
   for (uint32_t i = 0; i < binding_count; ++i) {
-    const Span& span = bindings[i].bytes != 0 ? bindings[i] : bindings[1];
-    buffers[i] = {span.buffer, span.offset, span.bytes};
+    buffers[i] = {spans[i].buffer, spans[i].offset, spans[i].bytes};
     writes[i] = {.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
                  .dstSet = set,
                  .dstBinding = i,
@@ -133,7 +185,7 @@ Result<VkDescriptorSet> Commands::set_for(const Bindings& bindings) {
                  .pBufferInfo = &buffers[i]};
   }
   vk_.UpdateDescriptorSets(context_.device, binding_count, writes, 0, nullptr);
-  sets_[bindings] = set;
+  sets_[spans] = set;
   return set;
 }
 

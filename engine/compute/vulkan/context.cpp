@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compute/vulkan/matrix_units.h"
 #include "platform/process.h"
 
 namespace plumb::vulkan {
@@ -28,7 +29,8 @@ Context::Context(const Api& api, PhysicalGpu physical, std::string its_label)
 
 Context::~Context() {
   if (device == VK_NULL_HANDLE || is_stuck()) return;
-  for (const auto& [kernel, compiled] : pipelines_) vk.DestroyPipeline(device, compiled, nullptr);
+  for (const auto& [kernel, compiled] : pipelines_)
+    vk.DestroyPipeline(device, compiled.handle, nullptr);
   vk.DestroyPipelineCache(device, cache_, nullptr);
   vk.DestroyPipelineLayout(device, layout, nullptr);
   vk.DestroyDescriptorSetLayout(device, set_layout, nullptr);
@@ -51,11 +53,15 @@ Status Context::create_device() {
   if (gpu.is_portability_subset) extensions.push_back("VK_KHR_portability_subset");
   if (gpu.has_packed_dots) extensions.push_back("VK_KHR_shader_integer_dot_product");
   const VkPhysicalDeviceFeatures features{.shaderFloat64 = gpu.has_f64 ? VK_TRUE : VK_FALSE};
-  const VkPhysicalDeviceShaderIntegerDotProductFeatures dots{
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dots{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES,
       .shaderIntegerDotProduct = VK_TRUE};
+  void* const others = gpu.has_packed_dots ? &dots : nullptr;
+  MatrixFeatures matrices(others);
+  if (gpu.matrix_shape)
+    extensions.insert(extensions.end(), std::begin(matrix_extensions), std::end(matrix_extensions));
   const VkDeviceCreateInfo wanted{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                  .pNext = gpu.has_packed_dots ? &dots : nullptr,
+                                  .pNext = gpu.matrix_shape ? matrices.chain() : others,
                                   .queueCreateInfoCount = 1,
                                   .pQueueCreateInfos = &queue,
                                   .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
@@ -103,6 +109,16 @@ Status Context::submit_and_wait(VkCommandBuffer commands, VkFence fence) {
   stuck_ = result != VK_SUCCESS;
   if (result != VK_TIMEOUT) return check(result, "vkWaitForFences");
   return fault(Code::device_lost, fmt::format("its work has not ended in {} s", seconds));
+}
+
+void Context::count(const GpuWork& more) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, field] : GpuWork::fields()) work_.*field += more.*field;
+}
+
+GpuWork Context::work() const {
+  const std::lock_guard lock(mutex_);
+  return work_;
 }
 
 uint64_t Context::largest_binding() const {

@@ -3,9 +3,10 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <set>
 
-#include "compute/vulkan/api.h"
-#include "compute/vulkan/forms.h"
+#include "compute/vulkan/ops/tilings.h"
+#include "compute/vulkan/spirv/buffer_access.h"
 
 namespace plumb::vulkan {
 
@@ -21,15 +22,13 @@ struct Kernel {
   std::vector<uint32_t> constants = {};
   std::optional<uint32_t> variant = {};  // If it is not the device's own.
 
-  bool operator<(const Kernel& other) const {
-    return std::tie(shader, constants, variant) <
-           std::tie(other.shader, other.constants, other.variant);
-  }
+  auto operator<=>(const Kernel&) const = default;
 };
 
-// Every shader has this layout: storage buffers, of which the first is the status.
-constexpr uint32_t binding_count = 6;
-constexpr uint32_t parameter_words = 16;
+struct Pipeline {
+  VkPipeline handle = VK_NULL_HANDLE;
+  BufferAccess access;
+};
 
 // One logical device with its queue and its pipelines. Safe to share between threads.
 class Context final : public Gpu, public std::enable_shared_from_this<Context> {
@@ -44,12 +43,17 @@ class Context final : public Gpu, public std::enable_shared_from_this<Context> {
   const GpuInfo& info() const override { return gpu.info; }
   std::string arithmetic() const override { return forms_ ? forms_->text() : ""; }
   Result<std::unique_ptr<Device>> open_device(const GpuOptions& options) override;
+  Status tune(std::span<const TensorType* const> types, const GpuOptions& options,
+              Findings& warnings) override;
+  Json tuned_tilings() const override;
+  GpuWork work() const override;
+  void count(const GpuWork& more);
 
   Status check_cache(const CacheShape& shape) const override;
   Status check_buffer(uint64_t bytes) const override;
 
   const Forms& forms() const { return *forms_; }  // Once a Device has been opened.
-  Result<VkPipeline> pipeline(const Kernel& kernel);
+  Result<Pipeline> pipeline(const Kernel& kernel);
   void save_pipelines();
 
   Status submit_and_wait(VkCommandBuffer commands, VkFence fence);
@@ -85,14 +89,24 @@ class Context final : public Gpu, public std::enable_shared_from_this<Context> {
   Status create_device();
   Status create_layouts();
   Status open_pipeline_cache();
-  std::optional<std::string> cache_path() const;
+  std::optional<std::string> cache_path(std::string_view folder) const;
+  Status probe(const GpuOptions& options);
+  Result<std::unique_ptr<Device>> new_device(const GpuOptions& options, const Tilings& tilings);
+  std::string tilings_key() const;
+  void load_tilings();
+  Result<Tiling> fastest_tiling(Workload workload, GpuOptions options, Tilings tilings,
+                                Findings& warnings);
 
-  std::mutex probe_mutex_;
+  mutable std::mutex setup_mutex_;  // For these three.
   std::optional<Forms> forms_;
-  std::mutex mutex_;
+  Tilings tilings_;
+  std::set<Workload> tuned_;
+
+  mutable std::mutex mutex_;
+  GpuWork work_;
   VkQueue queue_ = VK_NULL_HANDLE;
   VkPipelineCache cache_ = VK_NULL_HANDLE;
-  std::map<Kernel, VkPipeline> pipelines_;
+  std::map<Kernel, Pipeline> pipelines_;
   size_t saved_pipelines_ = 0;
   std::atomic<bool> stuck_ = false;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -44,6 +45,23 @@ struct GpuOptions {
   Precision precision = Precision::fast;
 };
 
+// What a GPU has been given to do: the counts that are known to cost time on hardware.
+struct GpuWork {
+  uint64_t dispatches = 0;
+  uint64_t barriers = 0;
+  uint64_t submissions = 0;  // Each is waited for.
+  uint64_t recordings = 0;   // The submissions that were not replays.
+  uint64_t bytes_read = 0;   // What the workgroups of one dispatch all read counts once.
+
+  static constexpr std::array<std::pair<std::string_view, uint64_t GpuWork::*>, 5> fields() {
+    return {{{"dispatches", &GpuWork::dispatches},
+             {"barriers", &GpuWork::barriers},
+             {"submissions", &GpuWork::submissions},
+             {"recordings", &GpuWork::recordings},
+             {"bytes_read", &GpuWork::bytes_read}}};
+  }
+};
+
 // A logical device, with the shaders that it has compiled. One GPU may be opened several times.
 class Gpu {
  public:
@@ -52,6 +70,15 @@ class Gpu {
   // The forms of fma and of integer products that its shaders use, in words. They are probed when
   // the first Device is opened.
   virtual std::string arithmetic() const = 0;
+
+  // Times the tilings of the products that a job of `options` has with matrices of `types`, unless
+  // this driver has done so before, and uses the fastest from then on. One that does not give the
+  // CPU's bits is a warning.
+  virtual Status tune(std::span<const TensorType* const> types, const GpuOptions& options,
+                      Findings& warnings) = 0;
+  virtual Json tuned_tilings() const = 0;
+
+  virtual GpuWork work() const = 0;  // Of all its Devices so far.
 
   // Whether it could hold these, however much memory it has.
   virtual Status check_cache(const CacheShape& shape) const = 0;

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/random.h"
-#include "compute/vulkan/objects.h"
+#include "compute/vulkan/ops/objects.h"
 
 namespace plumb::vulkan {
 namespace {
@@ -43,7 +43,7 @@ Result<bool> is_exact(Fma form, Span memory, Stream& stream) {
 }  // namespace
 
 Result<Forms> probe_forms(const PhysicalGpu& gpu, Arena& arena, Stream& stream) {
-  Forms forms{.packed_dots = gpu.has_packed_dots};
+  Forms forms{.packed_dots = gpu.has_packed_dots, .matrices = gpu.matrix_shape};
   if (plain_forms_asked()) return forms;
   const Span memory = TRY(arena.take(16 * probe_cases));
   if (TRY(is_exact(Fma::native, memory, stream))) {

@@ -11,7 +11,8 @@
 namespace plumb::vulkan {
 namespace {
 
-constexpr uint64_t status_words = 1024;
+constexpr uint64_t status_words = 1023;  // And one more, which is SUBMISSIONS of transfer.comp.
+constexpr uint32_t numbers_for_an_operation = 4;
 constexpr uint64_t box_words = 1 << 20;
 constexpr uint64_t words_in_a_group = 2048;  // Of transfer.comp.
 constexpr uint64_t most_rows = 65535;
@@ -36,6 +37,10 @@ Words packed_like(const Words& shape, const Span& span, uint64_t first) {
   return {span, first, shape.columns, shape.rows, shape.columns};
 }
 
+Binding binding_of(const Words& words) { return {words.span, 4 * words.columns * words.rows}; }
+
+uint32_t own_salt(size_t sum) { return static_cast<uint32_t>(random_bits(0, sum)); }
+
 Groups groups_for(const Words& words) {
   return {divide_up(words.columns, words_in_a_group), words.rows, 1};
 }
@@ -43,8 +48,8 @@ Groups groups_for(const Words& words) {
 }  // namespace
 
 Status Stream::start() {
-  TRY(commands_.start());
-  status_ = TRY(arena_.take(4 * status_words));
+  TRY(commands_.start(TRY(arena_.take(1))));
+  status_ = TRY(arena_.take(4 * (status_words + 1)));
   outbox_ = TRY(arena_.take_from_host(4 * box_words, false));
   inbox_ = TRY(arena_.take_from_host(4 * (status_words + box_words), true));
   return {};
@@ -55,60 +60,55 @@ void Stream::fail(const Status& status) {
 }
 
 bool Stream::ready() {
-  if (failure_.ok() && !commands_.recording()) {
-    fail(commands_.begin());
-    if (failure_.ok()) commands_.fill_with_zeros(status_);
+  if (failure_.ok() && pending_.empty()) {
+    pending_.emplace_back(FillWithZeros{
+        {status_.buffer, status_.offset, submissions_ == 0 ? status_.bytes : 4 * status_words}});
   }
   return failure_.ok();
 }
 
-void Stream::dispatch(Operation operation, const Kernel& kernel,
-                      std::initializer_list<Span> buffers,
-                      std::initializer_list<Parameter> parameters, Groups groups) {
+void Stream::dispatch(const Operation& operation, Kernel kernel,
+                      std::initializer_list<Binding> buffers,
+                      const std::vector<Parameter>& parameters, Groups groups) {
   if (std::ranges::count(groups, 0U) != 0 || !ready()) return;
-  Bindings bindings = {status_};
-  std::ranges::copy(buffers, bindings.begin() + 1);
-  uint32_t words[parameter_words] = {static_cast<uint32_t>(steps_.size())};
-  std::ranges::transform(parameters, words + 1, &Parameter::bits);
+  const auto number = static_cast<uint32_t>(numbers_for_an_operation * steps_.size());
+  Dispatch made{std::move(kernel), {status_}, {number}, groups, disjoint_set_};
+  std::ranges::copy(buffers, made.bindings.begin() + 1);
+  std::ranges::transform(parameters, made.parameters.begin() + 1, &Parameter::bits);
   steps_.push_back({operation, layer_});
-  fail(commands_.dispatch(kernel, bindings, words, groups));
+  pending_.emplace_back(std::move(made));
 }
 
 Result<Span> Stream::take_zeros(uint64_t bytes) {
   const Span span = TRY(arena_.take(bytes));
   if (!ready()) return failure_;
-  commands_.fill_with_zeros(span);
+  pending_.emplace_back(FillWithZeros{span});
   return span;
 }
 
 void Stream::copy_by_shader(const Words& from, const Words& to) {
-  dispatch({"copy"}, {Shader::transfer, {1}}, {from.span, to.span},
+  dispatch({"copy"}, {Shader::transfer, {1}}, {binding_of(from), to.span},
            {from.columns, from.first, from.stride, to.first, to.stride}, groups_for(from));
 }
 
 void Stream::copy(const Words& from, const Words& to) {
   if (path_ == CopyPath::mapped) {
     copy_by_shader(from, to);
-    return;
+  } else if (ready()) {
+    pending_.emplace_back(Copy{from, to});
   }
-  if (!ready()) return;
-  const bool is_one_piece = from.stride == from.columns && to.stride == to.columns;
-  std::vector<VkBufferCopy> regions(is_one_piece ? 1 : from.rows);
-  for (size_t row = 0; row < regions.size(); ++row) {
-    regions[row] = {from.span.offset + 4 * (from.first + row * from.stride),
-                    to.span.offset + 4 * (to.first + row * to.stride),
-                    4 * from.columns * (is_one_piece ? from.rows : 1)};
-  }
-  commands_.copy(from.span.buffer, to.span.buffer, regions);
 }
 
-uint32_t Stream::next_salt() { return static_cast<uint32_t>(random_bits(0, ++transfers_)); }
+// The shader adds the submission's part itself, so that a replay has new salts too.
+uint32_t Stream::salt_of(size_t sum) const { return own_salt(sum) + submissions_ * 0x632BE5ABU; }
 
-void Stream::add_sum(const Words& words, std::optional<uint32_t> expected, uint32_t salt,
-                     bool to_device) {
-  sums_.push_back({salt, 4 * words.columns * words.rows, expected, to_device});
-  dispatch({"checksum"}, {Shader::transfer, {0}}, {words.span, status_},
-           {words.columns, words.first, words.stride, sums_.size(), 0U, salt}, groups_for(words));
+// The last of a submission is bound to write the status, so that it follows all else.
+void Stream::add_sum(const Words& words, std::optional<uint32_t> expected, bool is_last) {
+  const uint32_t salt = own_salt(sums_.size());
+  sums_.push_back({4 * words.columns * words.rows, expected, expected.has_value()});
+  dispatch({"checksum"}, {Shader::transfer, {0}}, {binding_of(words), is_last ? status_ : Span()},
+           {words.columns, words.first, words.stride, sums_.size(), 0U, salt, is_last ? 1U : 0U},
+           groups_for(words));
 }
 
 void Stream::upload(const Words& to, std::span<const uint32_t> words) {
@@ -119,15 +119,14 @@ void Stream::upload(const Words& to, std::span<const uint32_t> words) {
     std::ranges::copy(own, outbox_.words + outbox_used_);
     copy(packed_like(piece, outbox_.span, outbox_used_), piece);
     outbox_used_ += own.size();
-    const uint32_t salt = next_salt();
-    add_sum(piece, checksum(own, salt), salt, true);
+    add_sum(piece, checksum(own, salt_of(sums_.size())));
   });
 }
 
 Status Stream::download(const Words& from, std::span<uint32_t> words) {
   cut_to_fit(from, [&](const Words& piece, uint64_t first) {
     if (!ready()) return;
-    add_sum(piece, std::nullopt, next_salt(), false);
+    add_sum(piece, std::nullopt);
     copy(piece, packed_like(piece, inbox_.span, status_words));
     submit(words.subspan(first, piece.rows * piece.columns));
   });
@@ -141,21 +140,23 @@ Status Stream::finish() {
 }
 
 void Stream::submit(std::span<uint32_t> downloaded) {
-  if (!failure_.ok() || !commands_.recording()) return;
+  if (!failure_.ok() || pending_.empty()) return;
   // The status word is copied to the host too, so checksum it.
-  add_sum({status_, 0, 1}, std::nullopt, next_salt(), false);
+  add_sum({status_, 0, 1}, std::nullopt, true);
   const Words all_status{status_, 0, sums_.size() + 1};
   copy(all_status, packed_like(all_status, inbox_.span, 0));
-  if (failure_.ok()) fail(commands_.run());
+  fail(commands_.run(pending_));
   if (!failure_.ok()) return;
 
   const std::vector<uint32_t> status(inbox_.words, inbox_.words + sums_.size() + 1);
   std::copy_n(inbox_.words + status_words, downloaded.size(), downloaded.begin());
-  sums_.back().expected = checksum({status.data(), 1}, sums_.back().salt);
-  for (Sum& sum : sums_) {
-    if (!sum.expected) sum.expected = checksum(downloaded, sum.salt);
+  sums_.back().expected = checksum({status.data(), 1}, salt_of(sums_.size() - 1));
+  for (size_t i = 0; i < sums_.size(); ++i) {
+    if (!sums_[i].expected) sums_[i].expected = checksum(downloaded, salt_of(i));
   }
   fail(verify(status));
+  ++submissions_;
+  pending_.clear();
   sums_.clear();
   steps_.clear();
   outbox_used_ = 0;
@@ -177,14 +178,18 @@ Status Stream::verify(std::span<const uint32_t> status) const {
          {"bytes", sum.bytes}});
   }
   if (status[0] == 0) return {};
-  if (~status[0] < steps_.size()) return non_finite(steps_[~status[0]]);
+  const uint32_t step = ~status[0] / numbers_for_an_operation;
+  const uint32_t tensor = ~status[0] % numbers_for_an_operation;
+  if (step < steps_.size() && tensor < steps_[step].operation.tensors.size())
+    return non_finite(steps_[step], tensor);
   return context_.fault(Code::device_wrong_result, "it returned an invalid status word");
 }
 
-Finding Stream::non_finite(const Step& step) const {
+Finding Stream::non_finite(const Step& step, size_t tensor) const {
   Evidence evidence = {{"layer", step.layer ? Json(*step.layer) : Json()},
                        {"op", step.operation.name}};
-  if (!step.operation.tensor.empty()) evidence.emplace_back("tensor", step.operation.tensor);
+  if (const std::string_view name = step.operation.tensors[tensor]; !name.empty())
+    evidence.emplace_back("tensor", name);
   return context_.fault(
       Code::non_finite_activation,
       fmt::format("{} gave NaN or infinity {}", step.operation.name,

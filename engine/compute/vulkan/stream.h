@@ -6,15 +6,6 @@
 
 namespace plumb::vulkan {
 
-// Rows of 32-bit words in a span.
-struct Words {
-  Span span;
-  uint64_t first = 0;
-  uint64_t columns = 0;
-  uint64_t rows = 1;
-  uint64_t stride = 0;
-};
-
 // A push constant.
 struct Parameter {
   Parameter(uint64_t count) : bits(static_cast<uint32_t>(count)) {}
@@ -25,8 +16,9 @@ struct Parameter {
 };
 
 struct Operation {
-  std::string_view name;  // These two must last as long as the stream.
-  std::string_view tensor = {};
+  std::string_view name;  // These must last as long as the stream.
+  // A shader names one of them by adding its index to the operation's number.
+  std::array<std::string_view, 3> tensors = {};
 };
 
 // The command stream of one Device, with its uploads and downloads. It is asynchronous, so failures
@@ -42,16 +34,16 @@ class Stream {
   void set_layer(std::optional<uint64_t> layer) { layer_ = layer; }
 
   // `buffers` are the bindings after the status, and `parameters` follow the operation's number.
-  void dispatch(Operation operation, const Kernel& kernel, std::initializer_list<Span> buffers,
-                std::initializer_list<Parameter> parameters, Groups groups);
+  void dispatch(const Operation& operation, Kernel kernel, std::initializer_list<Binding> buffers,
+                const std::vector<Parameter>& parameters, Groups groups);
 
-  // The dispatches of `work` touch nothing that another of them writes.
+  // The dispatches of `work` may write the same buffer, but not the same words of it.
   template <class Work>
-  void side_by_side(const Work& work) {
-    if (!ready()) return;  // So that the group waits for the start of its submission.
-    commands_.begin_group();
+  void writing_disjointly(const Work& work) {
+    if (!ready()) return;
+    disjoint_set_ = static_cast<uint32_t>(pending_.size());
     work();
-    commands_.end_group();
+    disjoint_set_ = 0;
   }
 
   Result<Span> take_zeros(uint64_t bytes);
@@ -65,7 +57,6 @@ class Stream {
 
  private:
   struct Sum {
-    uint32_t salt;
     uint64_t bytes;
     std::optional<uint32_t> expected;  // For a download, only once it has arrived.
     bool to_device;
@@ -77,22 +68,24 @@ class Stream {
 
   bool ready();
   void copy(const Words& from, const Words& to);
-  void add_sum(const Words& words, std::optional<uint32_t> expected, uint32_t salt, bool to_device);
-  uint32_t next_salt();
+  void add_sum(const Words& words, std::optional<uint32_t> expected, bool is_last = false);
+  uint32_t salt_of(size_t sum) const;
   void submit(std::span<uint32_t> downloaded = {});
   Status verify(std::span<const uint32_t> status) const;
-  Finding non_finite(const Step& step) const;
+  Finding non_finite(const Step& step, size_t tensor) const;
 
   Context& context_;
   Arena& arena_;
   CopyPath path_;
   Commands commands_;
 
-  Span status_;      // The first fault, and then the checksums.
+  Span status_;      // The first fault, the checksums, and the number of submissions.
   HostSpan outbox_;  // Staging for uploads.
   HostSpan inbox_;   // Staging for downloads: the status, and then one download.
   uint64_t outbox_used_ = 0;
-  uint32_t transfers_ = 0;
+  uint32_t submissions_ = 0;
+  uint32_t disjoint_set_ = 0;
+  std::vector<Command> pending_;
   std::vector<Sum> sums_;
   std::vector<Step> steps_;
   std::optional<uint64_t> layer_;

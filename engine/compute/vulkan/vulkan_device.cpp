@@ -1,10 +1,11 @@
 #include <algorithm>
 
-#include "compute/vulkan/attention.h"
-#include "compute/vulkan/norms.h"
+#include "compute/vulkan/ops/attention.h"
+#include "compute/vulkan/ops/matrices.h"
+#include "compute/vulkan/ops/norms.h"
+#include "compute/vulkan/ops/products.h"
+#include "compute/vulkan/ops/recurrence.h"
 #include "compute/vulkan/probe.h"
-#include "compute/vulkan/products.h"
-#include "compute/vulkan/recurrence.h"
 
 namespace plumb::vulkan {
 namespace {
@@ -20,7 +21,7 @@ Ending ending_for(Activation activation) {
 
 class VulkanDevice final : public Device {
  public:
-  VulkanDevice(std::shared_ptr<Context> context, const GpuOptions& options,
+  VulkanDevice(std::shared_ptr<Context> context, const GpuOptions& options, const Tilings& tilings,
                std::unique_ptr<ThreadPool> pool)
       : context_(std::move(context)),
         batch_(options.batch),
@@ -28,22 +29,17 @@ class VulkanDevice final : public Device {
         pool_(std::move(pool)),
         arena_(*context_, options.budget_bytes),
         stream_(*context_, arena_, options.path),
-        products_(*context_, arena_, stream_, *pool_),
-        attention_(*context_, arena_, stream_),
+        lists_(arena_, stream_),
+        loader_(*context_, arena_, stream_, *pool_),
+        products_(*context_, stream_, tilings),
+        attention_(*context_, arena_, stream_, lists_),
         scratch_(stream_) {}
 
-  Status start() {
-    TRY(stream_.start());
-    indices_ = TRY(arena_.take(4 * batch_));
-    return {};
-  }
-
-  Result<Forms> probe() { return probe_forms(context_->gpu, arena_, stream_); }
+  Status start() { return stream_.start(); }
 
   std::string name() const override { return context_->label; }
 
   Result<std::unique_ptr<Buffer>> make_buffer(uint64_t tokens, uint64_t columns) override {
-    TRY(context_->check_buffer(4 * tokens * GpuBuffer::stride_for(columns)));
     return std::make_unique<GpuBuffer>(TRY(new_buffer(stream_, tokens, columns)));
   }
 
@@ -60,9 +56,13 @@ class VulkanDevice final : public Device {
     return routes;
   }
 
+  Status expect_matrices(std::span<const MatrixRows> matrices) override {
+    return loader_.expect(matrices);
+  }
+
   Result<std::unique_ptr<Matrix>> load_matrix(const Tensor& weights, const Tensor* bias,
                                               Range rows) override {
-    return TRY(products_.load(weights, bias, rows));
+    return TRY(loader_.load(weights, bias, rows));
   }
 
   uint64_t input_block(const Matrix& matrix) const override {
@@ -72,7 +72,7 @@ class VulkanDevice final : public Device {
   // A driver resets a GPU that stays busy for a few seconds, so a prompt goes layer by layer.
   Status enter(std::optional<uint64_t> layer, uint64_t tokens) override {
     stream_.set_layer(layer);
-    constexpr uint64_t few_tokens = 8;
+    if (!layer) lists_.start_pass();
     return tokens > few_tokens ? stream_.finish() : stream_.health();
   }
 
@@ -89,11 +89,13 @@ class VulkanDevice final : public Device {
   void look_up(Buffer& out, const Matrix& table, std::span<const TokenId> ids,
                float scale) override {
     const GpuMatrix& matrix = on_gpu(table);
-    const Span list = listed(ids);
+    const Span list = lists_.of(ids);
     for (const GpuMatrix::Piece& piece : matrix.pieces) {
-      stream_.dispatch({"embedding", matrix.name},
+      stream_.dispatch({"embedding", {matrix.name}},
                        {Shader::look_up, matrix.format.shader_constants()},
-                       {piece.span, list, on_gpu(out).span},
+                       {{piece.span, ids.size() * 4 * matrix.format.panel_words(matrix.columns)},
+                        list,
+                        on_gpu(out).span},
                        {piece.rows.begin, piece.rows.size(), matrix.runs(),
                         matrix.format.panel_words(matrix.columns), on_gpu(out).stride, scale},
                        {divide_up(matrix.runs(), group_threads), ids.size(), 1});
@@ -103,31 +105,34 @@ class VulkanDevice final : public Device {
   void keep_tokens(Buffer& x, std::span<const uint32_t> tokens) override {
     if (tokens.empty() || tokens.back() + 1 == tokens.size()) return;
     const GpuBuffer& buffer = on_gpu(x);
-    stream_.dispatch({"keep"}, {Shader::keep_tokens}, {listed(tokens), buffer.span},
+    stream_.dispatch({"keep"}, {Shader::keep_tokens},
+                     {lists_.of(tokens), buffer.first_rows(tokens.size())},
                      {tokens.size(), buffer.stride, buffer.rows - 1},
                      {divide_up(buffer.stride, group_threads), 1, 1});
   }
 
   void project(std::span<const Projection> projections, const Input& input) override {
     Operands in = operands(input);
-    for (const Projection& each : projections) in.prepare_for(on_gpu(each.matrix));
-    stream_.side_by_side([&] {
-      for (const Projection& each : projections) {
-        products_.multiply(on_gpu(each.matrix), {"projection", in, in.tokens(), on_gpu(each.out)});
-      }
-    });
+    Factors factors;
+    for (const Projection& each : projections) {
+      const Factors own = Products::factors_of(on_gpu(each.matrix), on_gpu(each.out));
+      factors.insert(factors.end(), own.begin(), own.end());
+    }
+    products_.multiply(factors, {"projection", in, in.tokens()});
   }
 
   void project_add(Buffer& out, const Matrix& matrix, const Input& input) override {
-    const Operands in = operands(input).prepare_for(on_gpu(matrix));
-    products_.multiply(on_gpu(matrix), {"projection", in, in.tokens(), on_gpu(out), Ending::add});
+    Operands in = operands(input);
+    products_.multiply(Products::factors_of(on_gpu(matrix), on_gpu(out)),
+                       {"projection", in, in.tokens(), Ending::add});
   }
 
   void glu(Buffer& out, const Matrix& gate, const Matrix& up, const Input& input,
            Activation activation) override {
-    const Operands in = operands(input).prepare_for(on_gpu(gate)).prepare_for(on_gpu(up));
-    products_.multiply(on_gpu(gate), {"glu", in, in.tokens(), on_gpu(out)});
-    products_.multiply(on_gpu(up), {"glu", in, in.tokens(), on_gpu(out), ending_for(activation)});
+    Operands in = operands(input);
+    products_.multiply_gated(Products::factors_of(on_gpu(gate), on_gpu(out)),
+                             Products::factors_of(on_gpu(up), on_gpu(out)),
+                             {"glu", in, in.tokens(), ending_for(activation)});
   }
 
   void add_normed(Buffer& out, const Input& input) override {
@@ -137,17 +142,17 @@ class VulkanDevice final : public Device {
   void route(Routes& routes, const Matrix& router, const Input& input) override {
     auto& own = static_cast<GpuRoutes&>(routes);
     const Experts& experts = own.experts;
-    const Operands in =
-        Operands(stream_, scratch_, input, Precision::exact).prepare_for(on_gpu(router));
+    Operands in(stream_, scratch_, input, Precision::exact);
     own.tokens = in.tokens();
-    products_.multiply(on_gpu(router), {"router", in, own.tokens, own.scores});
+    products_.multiply(Products::factors_of(on_gpu(router), own.scores),
+                       {"router", in, own.tokens});
     stream_.dispatch(
         {"router"}, {Shader::route, {static_cast<uint32_t>(experts.used)}},
-        {own.scores.span, own.lists},
+        {own.scores.first_rows(own.tokens), own.lists},
         {experts.count, own.first_choice, own.scores.stride, experts.renormalize ? 1U : 0U},
         {own.tokens, 1, 1});
     const uint64_t choices = own.tokens * experts.used;
-    stream_.dispatch({"router"}, {Shader::sort_by_expert}, {own.lists},
+    stream_.dispatch({"router"}, {Shader::sort_by_expert}, {own.used_lists()},
                      {experts.count, own.first_choice, choices, experts.used},
                      {divide_up(std::max(choices, experts.count), group_threads), 1, 1});
   }
@@ -155,16 +160,9 @@ class VulkanDevice final : public Device {
   void expert_glu(Buffer& out, std::span<const Expert> experts, const Routes& routes,
                   const Input& input, Activation activation) override {
     Operands in = operands(input);
-    for (const Expert& expert : experts)
-      in.prepare_for(on_gpu(*expert.gate)).prepare_for(on_gpu(*expert.up));
-    Product product{.name = "experts",
-                    .in = in,
-                    .tokens = in.tokens(),
-                    .out = on_gpu(out),
-                    .routes = &on_gpu(routes)};
-    products_.multiply(experts, &Expert::gate, product);
-    product.ending = ending_for(activation);
-    products_.multiply(experts, &Expert::up, product);
+    products_.multiply_gated(products_.factors_of(experts, &Expert::gate, on_gpu(out)),
+                             products_.factors_of(experts, &Expert::up, on_gpu(out)),
+                             {"experts", in, in.tokens(), ending_for(activation), &on_gpu(routes)});
   }
 
   void expert_project_add(Buffer& out, std::span<const Expert> experts, const Routes& routes,
@@ -174,14 +172,14 @@ class VulkanDevice final : public Device {
     const GpuBuffer& by_slot =
         scratch_.get(Scratch::Use::by_slot, batch_ * own.experts.used, columns.size());
     Operands in = operands({hidden, {0, own.tokens * own.experts.used}});
-    for (const Expert& expert : experts) in.prepare_for(on_gpu(*expert.down));
-    products_.multiply(experts, &Expert::down,
-                       {"experts", in, own.tokens, by_slot, Ending::store, true, &own, true});
-    stream_.dispatch({"experts"}, {Shader::mix_experts},
-                     {own.lists, by_slot.span, on_gpu(out).span},
-                     {own.first_choice, own.experts.used, columns.begin, columns.size(),
-                      by_slot.stride, on_gpu(out).stride},
-                     {divide_up(columns.size(), group_threads), own.tokens, 1});
+    products_.multiply(products_.factors_of(experts, &Expert::down, by_slot, columns.begin),
+                       {"experts", in, own.tokens, Ending::store, &own, true});
+    stream_.dispatch(
+        {"experts"}, {Shader::mix_experts},
+        {own.used_lists(), by_slot.first_rows(in.tokens()), on_gpu(out).first_rows(own.tokens)},
+        {own.first_choice, own.experts.used, columns.begin, columns.size(), by_slot.stride,
+         on_gpu(out).stride},
+        {divide_up(columns.size(), group_threads), own.tokens, 1});
   }
 
   void norm_heads(Buffer& x, Range heads, const Buffer& weight, float epsilon,
@@ -193,29 +191,35 @@ class VulkanDevice final : public Device {
               uint64_t tokens) override {
     const uint64_t pairs = on_gpu(angles).columns / 2;
     stream_.dispatch(
-        {"rope"}, {Shader::rotate}, {on_gpu(angles).span, on_gpu(x).span},
+        {"rope"}, {Shader::rotate},
+        {on_gpu(angles).first_rows(tokens), on_gpu(x).first_rows(tokens)},
         {heads.begin, heads.size(), head_size, pairs, on_gpu(x).stride, on_gpu(angles).stride},
         {divide_up(heads.size() * pairs, group_threads), tokens, 1});
   }
 
   void store(KvCache& cache, const PageTables& tables, const Buffer& keys, const Buffer& values,
              std::span<const uint32_t> positions) override {
-    for_each_run(tables, positions, [&](Span list, CachedRun run, auto of_run) {
-      for (const GpuCache::Piece& piece : on_gpu(cache).pieces)
-        attention_.store(piece, on_gpu(keys), on_gpu(values), list, run, of_run);
-    });
+    attention_.store(on_gpu(cache), on_gpu(keys), on_gpu(values), {tables, positions});
   }
 
   void copy_page(KvCache& cache, PageCopy copy) override {
-    for (const GpuCache::Piece& piece : on_gpu(cache).pieces) attention_.copy_page(piece, copy);
+    attention_.copy_page(on_gpu(cache), copy);
   }
 
   void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
               const PageTables& tables, std::span<const uint32_t> positions) override {
-    for_each_run(tables, positions, [&](Span list, CachedRun run, auto of_run) {
-      for (const GpuCache::Piece& piece : on_gpu(cache).pieces)
-        attention_.attend(on_gpu(out), on_gpu(queries), heads, piece, list, run, of_run);
-    });
+    attention_.attend(on_gpu(out), on_gpu(queries), heads, on_gpu(cache), {tables, positions});
+  }
+
+  // Fused only if no token has to see another of the batch.
+  void rotate_store_attend(Buffer& out, const Qkv& qkv, QueryHeads heads, KvCache& cache,
+                           const PageTables& tables, std::span<const uint32_t> positions) override {
+    if (tables.runs.size() != positions.size()) {
+      Device::rotate_store_attend(out, qkv, heads, cache, tables, positions);
+      return;
+    }
+    attention_.attend(on_gpu(out), on_gpu(qkv.queries), heads, on_gpu(cache), {tables, positions},
+                      &qkv);
   }
 
   Status prepare(const DeltaNetConfig& /*config*/) override { return {}; }
@@ -234,33 +238,6 @@ class VulkanDevice final : public Device {
   }
 
  private:
-  template <class Work>
-  void for_each_run(const PageTables& tables, std::span<const uint32_t> positions,
-                    const Work& work) {
-    std::vector<uint32_t> both(positions.begin(), positions.end());
-    both.insert(both.end(), tables.pages.begin(), tables.pages.end());
-    const Span list = listed(both);
-    for (CachedRun run : tables.runs) {
-      run.table += static_cast<uint32_t>(positions.size());
-      work(list, run, positions.subspan(run.tokens.begin, run.tokens.size()));
-    }
-  }
-
-  // Layer after layer has the same positions and pages, so they are uploaded once.
-  Span listed(std::span<const uint32_t> values) {
-    if (4 * values.size() > indices_.bytes) {
-      const Result<Span> larger = arena_.take(8 * values.size());
-      stream_.fail(larger.status());
-      if (!larger.ok()) return indices_;
-      indices_ = *larger;
-    }
-    if (!std::ranges::equal(values, on_device_)) {
-      on_device_.assign(values.begin(), values.end());
-      stream_.upload({indices_, 0, values.size()}, values);
-    }
-    return indices_;
-  }
-
   Operands operands(const Input& input) { return {stream_, scratch_, input, precision_}; }
 
   std::shared_ptr<Context> context_;
@@ -269,22 +246,38 @@ class VulkanDevice final : public Device {
   std::unique_ptr<ThreadPool> pool_;
   Arena arena_;
   Stream stream_;
+  Lists lists_;
+  MatrixLoader loader_;
   Products products_;
   Attention attention_;
   Scratch scratch_;
-  Span indices_;  // Token ids, or positions and page tables.
-  std::vector<uint32_t> on_device_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Device>> Context::open_device(const GpuOptions& options) {
+Result<std::unique_ptr<Device>> Context::new_device(const GpuOptions& options,
+                                                    const Tilings& tilings) {
   auto pool = TRY(ThreadPool::create(options.threads));
-  auto opened = std::make_unique<VulkanDevice>(shared_from_this(), options, std::move(pool));
-  TRY(opened->start());
-  const std::lock_guard lock(probe_mutex_);
-  if (!forms_) forms_ = TRY(opened->probe());
-  return opened;
+  auto made = std::make_unique<VulkanDevice>(shared_from_this(), options, tilings, std::move(pool));
+  TRY(made->start());
+  return made;
+}
+
+Status Context::probe(const GpuOptions& options) {
+  const std::lock_guard lock(setup_mutex_);
+  if (forms_) return {};
+  Arena arena(*this, UINT64_MAX);
+  Stream stream(*this, arena, options.path);
+  TRY(stream.start());
+  forms_ = TRY(probe_forms(gpu, arena, stream));
+  load_tilings();
+  return {};
+}
+
+Result<std::unique_ptr<Device>> Context::open_device(const GpuOptions& options) {
+  TRY(probe(options));
+  const std::lock_guard lock(setup_mutex_);
+  return new_device(options, tilings_);
 }
 
 }  // namespace plumb::vulkan

@@ -4,15 +4,15 @@
 #extension GL_EXT_spirv_intrinsics : require
 #endif
 #include "product.glsl"
+#include "input_run.glsl"
 
 const bool WIDE = RUNS_IN_BLOCK == 8;
 const uint RUNS_IN_TERM = WIDE ? 8 : 1;  // That are summed as integers.
 
-// Not a constant: glslc emits invalid code for nested && and || of specialization constants.
-bool has_mins() {
-  if (SCALING == BY_BLOCK) return RUNS_IN_BLOCK == 1;
-  return SCALING >= STEP_AND_MIN;
-}
+// 1 if blocks of 32 have mins. Without && and ||, for which glslc emits invalid code in constants.
+const uint SMALL_MINS = SCALING == BY_BLOCK ? (RUNS_IN_BLOCK == 1 ? 1 : 0) : 0;
+
+bool has_mins() { return SCALING >= STEP_AND_MIN ? true : SMALL_MINS != 0; }
 
 #if VARIANT >= 3
 // OpSDot, which not every glslc has a name for.
@@ -36,22 +36,14 @@ struct WeightRun {
   uvec4 high;
   ivec2 steps;
   ivec2 mins;
-  float scale;
-  float min_scale;
-};
-
-struct InputRun {
-  uvec4 low;
-  uvec4 high;
-  ivec2 sums;  // Of each half's codes.
-  float scale;
+  vec2 scales;  // Of the codes, and of the mins.
 };
 
 WeightRun weight_run(uint matrix, uint row, uint index) {
   const Run run = run_of(matrix, row, index);
   return WeightRun(uvec4(four_codes(run, 0), four_codes(run, 1), four_codes(run, 2), four_codes(run, 3)),
                    uvec4(four_codes(run, 4), four_codes(run, 5), four_codes(run, 6), four_codes(run, 7)),
-                   run.steps, run.mins, run.scale, run.min_scale);
+                   run.steps, run.mins, vec2(run.scale, run.min_scale));
 }
 
 InputRun input_run(uint token, uint index) {
@@ -67,13 +59,13 @@ ivec2 integer_products(WeightRun w, InputRun x) {
 }
 
 // The factors of a term's fma, and those of a second one for the mins of a small block.
-vec4 term_of(WeightRun w, InputRun x, ivec2 products) {
-  if (!WIDE) return vec4(w.scale * x.scale, float(products.x), w.min_scale, x.scale * float(products.y));
-  const float scaled = w.scale * float(products.x);
-  return vec4(x.scale, has_mins() ? fused(w.min_scale, float(products.y), scaled) : scaled, 0, 0);
+vec4 term_of(vec2 scales, float input_scale, vec2 products) {
+  if (!WIDE) return vec4(scales.x * input_scale, products.x, scales.y, input_scale * products.y);
+  const float scaled = scales.x * products.x;
+  return vec4(input_scale, has_mins() ? fused(scales.y, products.y, scaled) : scaled, 0, 0);
 }
 
 float add_term(float sum, vec4 term) {
   sum = fused(term.x, term.y, sum);
-  return has_mins() && !WIDE ? fused(term.z, term.w, sum) : sum;
+  return SMALL_MINS != 0 ? fused(term.z, term.w, sum) : sum;
 }

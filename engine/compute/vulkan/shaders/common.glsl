@@ -1,5 +1,5 @@
-// What every shader has. None uses a subgroup operation. strict_spirv.h keeps drivers from fusing or
-// regrouping any float operation.
+// What every shader has. spirv/strict_arithmetic.h keeps drivers from fusing or regrouping any float
+// operation.
 #extension GL_EXT_control_flow_attributes : require
 
 layout(std430, binding = 0) buffer Status { uint status[]; };
@@ -14,6 +14,11 @@ float checked(float value, uint operation) {
 }
 
 ivec4 signed_bytes(uint word) { return ivec4(word << 24, word << 16, word << 8, word) >> 24; }
+
+uint packed_bytes(ivec4 values) {
+  const uvec4 bytes = uvec4(values) & 255u;
+  return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
+}
 
 // Two f16s. A driver's own unpacking may flush subnormal ones, which are common in scales.
 vec2 widened(uint word) {

@@ -1,23 +1,24 @@
 #version 450
 // A matrix times many tokens of floats.
 #include "product.glsl"
-#include "tiles.glsl"
+#include "register_tile.glsl"
 
-shared vec4 row_tile[8 * TILE_ROWS];
-shared vec4 token_tile[8 * TILE_TOKENS];
+shared vec4 row_tile[8 * ROWS];
+shared vec4 token_tile[8 * TOKENS];
 
 void load_tiles(uint index) {
-  [[dont_unroll]] for (uint i = gl_LocalInvocationID.x; i < TILE_ROWS; i += THREADS) {
+  [[dont_unroll]] for (uint i = gl_LocalInvocationID.x; i < ROWS; i += THREADS) {
     const Run run = run_of(matrix, first_row + i, index);
-    [[unroll]] for (uint j = 0; j < 8; ++j) row_tile[j * TILE_ROWS + i] = four_weights(run, j);
+    [[unroll]] for (uint j = 0; j < 8; ++j) row_tile[j * ROWS + i] = four_weights(run, j);
   }
-  [[dont_unroll]] for (uint i = gl_LocalInvocationID.x; i < 8 * TILE_TOKENS; i += THREADS) {
+  [[dont_unroll]] for (uint i = gl_LocalInvocationID.x; i < 8 * TOKENS; i += THREADS) {
     token_tile[i] = floored(uintBitsToFloat(inputs[tile_input(i / 8) + 8 * index + i % 8]));
   }
 }
 
 void main() {
   if (!start_tile()) return;
+  start_sums();
   const uint steps = has_tokens() ? 8 : 0;
   [[dont_unroll]] for (uint index = 0; index < p.runs; ++index) {
     load_tiles(index);
@@ -26,7 +27,7 @@ void main() {
       vec4 x[OWN_TOKENS];
       [[unroll]] for (uint t = 0; t < OWN_TOKENS; ++t) x[t] = token_tile[8 * (own_token + t) + j];
       [[unroll]] for (uint r = 0; r < OWN_ROWS; ++r) {
-        const vec4 w = row_tile[j * TILE_ROWS + r * ROW_THREADS + own_row];
+        const vec4 w = row_tile[j * ROWS + r * ROW_THREADS + own_row];
         [[unroll]] for (uint t = 0; t < OWN_TOKENS; ++t) {
           sums[r * OWN_TOKENS + t] = fold(w, x[t], sums[r * OWN_TOKENS + t]);
         }
@@ -34,5 +35,5 @@ void main() {
     }
     barrier();
   }
-  finish_tile();
+  finish_sums();
 }

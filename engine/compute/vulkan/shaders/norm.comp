@@ -5,7 +5,8 @@
 
 const uint RMS = 0, ADDED_RMS = 1, L2 = 2;
 
-layout(local_size_x = 128) in;
+const uint THREADS = 128;
+layout(local_size_x = THREADS) in;
 layout(push_constant) uniform Parameters {
   uint operation;
   uint kind;
@@ -22,6 +23,12 @@ layout(std430, binding = 1) readonly buffer Weight { float weight[]; };
 layout(std430, binding = 2) readonly buffer In { float inputs[]; };
 layout(std430, binding = 3) buffer Out { float outputs[]; };
 
+vec4 input_quad(uint from, uint quad, uint size) {
+  vec4 x;
+  [[unroll]] for (uint i = 0; i < 4; ++i) x[i] = 4 * quad + i < size ? inputs[from + 4 * quad + i] : 0;
+  return x;
+}
+
 #include "squares.glsl"
 
 void main() {
@@ -31,7 +38,7 @@ void main() {
   const float squares = sum_of_squares(from, p.size);
   const float factor =
       p.kind == L2 ? divided(p.number, root(squares + l2_norm_epsilon)) : inverse_rms(squares, p.size, p.number);
-  for (uint i = gl_LocalInvocationID.x; i < p.size; i += 128) {
+  for (uint i = gl_LocalInvocationID.x; i < p.size; i += THREADS) {
     const float x = inputs[from + i];
     precise float value = p.kind == L2 ? floored(x * factor) : x * weight[i] * factor;
     if (p.kind == ADDED_RMS) value += outputs[to + i];

@@ -3,30 +3,48 @@
 #include "arithmetic.glsl"
 #include "weights.glsl"
 
+// A Tiling of tilings.h. DEPTH runs are loaded at once.
+layout(constant_id = 8) const uint ROWS = 16;
+layout(constant_id = 9) const uint TOKENS = 1;
+layout(constant_id = 10) const uint DEPTH = 1;
+layout(constant_id = 11) const uint THREADS = 128;
+layout(local_size_x_id = 11) in;
+
 const uint STORE = 0, ADD = 1, TIMES_SILU = 2, TIMES_GELU = 3;
 const uint UNROUTED = 0, FROM_TOKENS = 1, FROM_SLOTS = 2;
 
+// One of the matrices of a dispatch, and where its results go.
+struct Part {
+  uint start;  // In the bound words.
+  uint rows;
+  uint first_column;
+  uint out_stride;
+};
+
 layout(push_constant) uniform Parameters {
   uint operation;
-  uint rows;
   uint runs;
   uint panel_words;
   uint tokens;
   uint first_token;
   uint in_stride;
-  uint first_column;
-  uint out_stride;
   uint ending;
   uint routing;  // With experts, a row of the output is a slot: one token's choice of one expert.
   uint experts;
   uint first_expert;  // These are bound, `expert_words` apart.
   uint bound_experts;
   uint expert_words;
+  uint is_normed;  // These two are for a shader that quantizes its own input.
+  float epsilon;
+  uint is_gated;  // The second part gives the first its gates, which are otherwise in the output.
+  Part parts[3];
 } p;
 
 layout(std430, binding = 2) readonly buffer In { uvec4 inputs[]; };
 layout(std430, binding = 3) buffer Out { float outputs[]; };
 layout(std430, binding = 4) readonly buffer Routes { uvec4 routes[]; };  // See route.comp.
+
+Part part;
 
 // In units of four words.
 uint input_for(uint slot) {
@@ -34,26 +52,22 @@ uint input_for(uint slot) {
   return (p.first_token + row) * (p.in_stride / 4);
 }
 
-// For one slot: where its matrix starts, or ~0 if its expert is not bound.
-uint matrix_for(uint slot) {
-  const uint expert = p.routing == UNROUTED ? 0 : routes[p.experts + slot].y - p.first_expert;
-  return expert < p.bound_experts ? expert * p.expert_words : ~0u;
-}
-
 // Past the last row it repeats that.
 Run run_of(uint matrix, uint row, uint index) {
-  row = min(row, p.rows - 1);
+  row = min(row, part.rows - 1);
   return load_run(matrix + row / PANEL_ROWS * p.panel_words, row % PANEL_ROWS, index, p.runs);
 }
 
-void finish(uint matrix, uint row, uint slot, float sum) {
-  const uint bias = matrix + (row / PANEL_ROWS + 1) * p.panel_words - PANEL_ROWS + row % PANEL_ROWS;
-  const uint at = slot * p.out_stride + p.first_column + row;
-  precise float value = sum + uintBitsToFloat(words[bias]);
-  if (p.ending == ADD) {
-    value += outputs[at];
-  } else if (p.ending != STORE) {
-    value = p.ending == TIMES_SILU ? swiglu(outputs[at], value) : geglu(outputs[at], value);
+float biased(uint matrix, uint row, float sum) {
+  return sum + uintBitsToFloat(words[matrix + (row / PANEL_ROWS + 1) * p.panel_words - PANEL_ROWS + row % PANEL_ROWS]);
+}
+
+uint output_at(uint row, uint slot) { return slot * part.out_stride + part.first_column + row; }
+
+void finish(uint at, float value, float gate) {
+  if (p.ending != STORE) {
+    const float other = p.is_gated != 0 ? gate : outputs[at];
+    value = p.ending == ADD ? value + other : p.ending == TIMES_SILU ? swiglu(other, value) : geglu(other, value);
   }
   outputs[at] = checked(value, p.operation);
 }

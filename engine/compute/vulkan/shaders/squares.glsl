@@ -1,23 +1,26 @@
-// definition::sum_of_squares of `inputs`, by a whole workgroup of 128 threads.
-shared float block_squares[128];
+// definition::sum_of_squares of what the includer's input_quad() gives, by the whole workgroup.
+shared float block_squares[THREADS];
 
 float sum_of_squares(uint from, uint size) {
-  const uint thread = gl_LocalInvocationID.x;
+  const uint blocks = (size + 31) / 32;
   float total = 0;
-  [[dont_unroll]] for (uint first = 0; first < size; first += 32 * 128) {
-    const uint blocks = min(128, (size - first + 31) / 32);
-    [[dont_unroll]] for (uint block = thread; block < blocks; block += 128) {
+  [[dont_unroll]] for (uint first = 0; first < blocks; first += THREADS) {
+    const uint block = first + gl_LocalInvocationID.x;
+    float own = 0;
+    if (block < blocks) {
       float lanes[16];
-      [[unroll]] for (uint i = 0; i < 16; ++i) {
-        const uint at = first + 32 * block + i;
-        const float low = at < size ? floored(inputs[from + at]) : 0;
-        const float high = at + 16 < size ? floored(inputs[from + at + 16]) : 0;
-        lanes[i] = fused(high, high, low * low);
+      [[unroll]] for (uint j = 0; j < 4; ++j) {
+        const vec4 low = floored(input_quad(from, 8 * block + j, size));
+        const vec4 high = floored(input_quad(from, 8 * block + j + 4, size));
+        [[unroll]] for (uint i = 0; i < 4; ++i) lanes[4 * j + i] = fused(high[i], high[i], low[i] * low[i]);
       }
-      block_squares[block] = tree_sum(lanes);
+      own = tree_sum(lanes);
     }
+    block_squares[gl_LocalInvocationID.x] = own;
     barrier();
-    [[dont_unroll]] for (uint block = 0; block < blocks; ++block) total += block_squares[block];
+    [[dont_unroll]] for (uint i = 0; i < min(THREADS, blocks - first); i += 8) {
+      [[unroll]] for (uint k = 0; k < 8; ++k) total += block_squares[i + k];
+    }
     barrier();
   }
   return checked(total, p.operation);

@@ -3,7 +3,7 @@
 #include <map>
 #include <tuple>
 
-#include "compute/vulkan/objects.h"
+#include "compute/vulkan/ops/objects.h"
 
 namespace plumb::vulkan {
 

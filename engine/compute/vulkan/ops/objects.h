@@ -20,6 +20,9 @@ struct GpuBuffer final : Buffer {
     return {span, tokens.begin * stride + wanted.begin, wanted.size(), tokens.size(), stride};
   }
 
+  // For a dispatch that touches so many rows.
+  Binding first_rows(uint64_t count) const { return {span, 4 * count * stride}; }
+
   Span span;
   uint64_t rows = 0;
   uint64_t columns = 0;
@@ -44,14 +47,15 @@ struct GpuMatrix final : Matrix {
 struct GpuCache final : KvCache {
   struct Piece {  // As many heads as can be bound at once.
     CacheShape shape;
-    Span keys;
-    Span values;
+    Span span;
   };
 
   std::vector<Piece> pieces;
 };
 
 struct GpuRoutes final : Routes {
+  Binding used_lists() const { return {lists, 16 * (experts.count + 2 * tokens * experts.used)}; }
+
   Experts experts;
   GpuBuffer scores;
   Span lists;  // See route.comp.

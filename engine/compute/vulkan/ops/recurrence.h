@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/vulkan/scratch.h"
+#include "compute/vulkan/ops/scratch.h"
 
 // The Device's operations for gates and recurrent blocks.
 namespace plumb::vulkan {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/vulkan/objects.h"
+#include "compute/vulkan/ops/objects.h"
 
 namespace plumb::vulkan {
 
@@ -10,7 +10,9 @@ enum class NormKind : uint8_t { rms, added_rms, l2 };  // As in norm.comp.
 inline void rms_norm(Stream& stream, const GpuBuffer& out, const Input& input, Range heads,
                      NormKind kind = NormKind::rms) {
   const GpuBuffer& weight = on_gpu(*input.norm_weight);
-  stream.dispatch({"norm"}, {Shader::norm}, {weight.span, on_gpu(input.x).span, out.span},
+  stream.dispatch({"norm"}, {Shader::norm},
+                  {weight.span, on_gpu(input.x).first_rows(input.tokens.size()),
+                   out.first_rows(input.tokens.size())},
                   {static_cast<uint64_t>(kind), weight.columns, heads.begin, input.tokens.begin,
                    on_gpu(input.x).stride, out.stride, input.norm_epsilon},
                   {heads.size(), input.tokens.size(), 1});
@@ -19,7 +21,7 @@ inline void rms_norm(Stream& stream, const GpuBuffer& out, const Input& input, R
 // x / |x| * scale for each head, written `first_column` further on in `out`.
 inline void l2_norm(Stream& stream, const GpuBuffer& out, uint64_t first_column, const GpuBuffer& x,
                     Range heads, uint64_t head_size, float scale, uint64_t tokens) {
-  stream.dispatch({"norm"}, {Shader::norm}, {x.span, x.span, out.span},
+  stream.dispatch({"norm"}, {Shader::norm}, {{}, x.first_rows(tokens), out.first_rows(tokens)},
                   {static_cast<uint64_t>(NormKind::l2), head_size, heads.begin, uint64_t{0},
                    x.stride, out.stride, scale, first_column},
                   {heads.size(), tokens, 1});

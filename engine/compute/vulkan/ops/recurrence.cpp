@@ -1,9 +1,9 @@
-#include "compute/vulkan/recurrence.h"
+#include "compute/vulkan/ops/recurrence.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "compute/vulkan/norms.h"
+#include "compute/vulkan/ops/norms.h"
 
 namespace plumb::vulkan {
 namespace {
@@ -13,7 +13,8 @@ enum class GateKind : uint8_t { sigmoid, one_sigmoid, silu };  // As in gate.com
 // out = gate(gates) * x, with `out` as wide as `x`.
 void gate(Stream& stream, GateKind kind, const GpuBuffer& out, const GpuBuffer& x,
           const GpuBuffer& gates, Range columns, uint64_t tokens, Transposition order = {}) {
-  stream.dispatch({"gate"}, {Shader::gate}, {gates.span, x.span, out.span},
+  stream.dispatch({"gate"}, {Shader::gate},
+                  {gates.first_rows(tokens), x.first_rows(tokens), out.span},
                   {static_cast<uint64_t>(kind), columns.begin, columns.size(), x.stride,
                    gates.stride, order.outer, order.inner, order.piece},
                   {divide_up(columns.size(), group_threads), tokens, 1});
@@ -49,11 +50,12 @@ void convolve(Stream& stream, std::span<const Convolution> convolutions,
     const GpuBuffer& history = on_gpu(each.history);
     const uint64_t kept_inputs = history.columns / x.columns;
     for_each_part(runs, history, kept_inputs + 16, [&](Range tokens, uint64_t from, uint64_t to) {
-      stream.dispatch({"convolution"}, {Shader::convolve},
-                      {on_gpu(each.filter).span, x.span, history.span},
-                      {each.channels.begin, each.channels.size(), x.columns, x.stride, kept_inputs,
-                       tokens.begin, tokens.size(), from, to},
-                      {divide_up(each.channels.size(), group_threads), 1, 1});
+      stream.dispatch(
+          {"convolution"}, {Shader::convolve},
+          {on_gpu(each.filter).span, x.first_rows(tokens.size()), history.first_rows(1)},
+          {each.channels.begin, each.channels.size(), x.columns, x.stride, kept_inputs,
+           tokens.begin, tokens.size(), from, to},
+          {divide_up(each.channels.size(), group_threads), 1, 1});
     });
   }
 }
@@ -69,7 +71,7 @@ void delta_rule(Stream& stream, Scratch& scratch, const GpuBuffer& out, const De
       scratch.get(Scratch::Use::delta_steps, out.rows, 2 * (key_width + config.value_heads));
   const GpuBuffer& ungated = scratch.get(Scratch::Use::delta_outputs, out.rows, out.columns);
 
-  stream.side_by_side([&] {
+  stream.writing_disjointly([&] {
     const float query_scale = 1 / std::sqrt(static_cast<float>(config.key_size));
     l2_norm(stream, steps, 0, on_gpu(rule.queries), rule.key_heads, config.key_size, query_scale,
             tokens);
@@ -77,8 +79,8 @@ void delta_rule(Stream& stream, Scratch& scratch, const GpuBuffer& out, const De
             tokens);
     stream.dispatch(
         {"delta rule"}, {Shader::delta_gates},
-        {on_gpu(rule.beta).span, on_gpu(rule.alpha).span, on_gpu(rule.decay_rate).span,
-         on_gpu(rule.decay_bias).span, steps.span},
+        {on_gpu(rule.beta).first_rows(tokens), on_gpu(rule.alpha).first_rows(tokens),
+         on_gpu(rule.decay_rate).span, on_gpu(rule.decay_bias).span, steps.span},
         {heads.begin, heads.size(), on_gpu(rule.beta).stride, steps.stride, 2 * key_width},
         {divide_up(heads.size(), group_threads), tokens, 1});
   });
@@ -86,7 +88,8 @@ void delta_rule(Stream& stream, Scratch& scratch, const GpuBuffer& out, const De
   for_each_part(runs, states, 2 * config.key_size + 4, [&](Range own, uint64_t from, uint64_t to) {
     stream.dispatch(
         {"delta rule"}, {Shader::delta_rule},
-        {steps.span, on_gpu(rule.values).span, states.span, ungated.span},
+        {steps.first_rows(own.size()), on_gpu(rule.values).first_rows(own.size()),
+         states.first_rows(1), ungated.span},
         {heads.begin, config.values_per_key(), config.key_size, key_width, config.value_size(),
          steps.stride, out.stride, own.begin, own.size(), from, to},
         {divide_up(config.value_size(), DeltaNetConfig::state_tile), heads.size(), 1});

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "compute/vulkan/ops/operands.h"
+
+namespace plumb::vulkan {
+
+// A product's epilogue; the numbers are those of product.glsl.
+enum class Ending : uint8_t { store, add, times_silu, times_gelu };
+
+struct Product {
+  std::string_view name;
+  Operands& in;
+  uint64_t tokens;
+  Ending ending = Ending::store;
+
+  const GpuRoutes* routes = nullptr;  // For experts: an output row for each token and expert.
+  bool in_by_slots = false;
+
+  Experts experts() const { return routes != nullptr ? routes->experts : Experts{1, 1}; }
+  uint64_t slots() const { return tokens * experts().used; }
+  bool has_many_tokens() const { return slots() > few_tokens * experts().count; }
+};
+
+// A piece of a matrix, or of several experts that lie one after another, and where its results go.
+struct Factor {
+  const GpuMatrix* matrix;
+  uint64_t rows;
+  Span span;
+  const GpuBuffer* out;
+  uint64_t first_column;
+  uint64_t first_expert = 0;
+  uint64_t experts = 1;
+};
+using Factors = std::vector<Factor>;
+
+// Multiplies by matrices, in as few dispatches as their types and places allow.
+class Products {
+ public:
+  Products(Context& context, Stream& stream, Tilings tilings)
+      : context_(context), stream_(stream), tilings_(std::move(tilings)) {}
+
+  // Results go to the columns of the matrix's rows, less `skipped_columns`.
+  static Factors factors_of(const GpuMatrix& matrix, const GpuBuffer& out,
+                            uint64_t skipped_columns = 0);
+  Factors factors_of(std::span<const Expert> experts, std::unique_ptr<Matrix> Expert::* role,
+                     const GpuBuffer& out, uint64_t skipped_columns = 0) const;
+
+  void multiply(std::span<const Factor> factors, const Product& product);
+  // The product's ending applies the gates.
+  void multiply_gated(const Factors& gates, const Factors& ups, Product product);
+
+ private:
+  std::optional<Span> binding_for(std::span<const Factor> factors) const;
+  Kernel kernel_for(const GpuMatrix& matrix, const Product& product, Tiling& tiling,
+                    bool quantizes_input) const;
+  void dispatch(std::span<const Factor> factors, const Product& product, bool is_gated = false);
+
+  Context& context_;
+  Stream& stream_;
+  Tilings tilings_;
+};
+
+}  // namespace plumb::vulkan

@@ -1,0 +1,52 @@
+// What attend.comp and merge_spans.comp share. Each span of 256 absolute positions has a softmax of
+// its own, and the spans are merged in order. So the bits are the same whether one workgroup does all
+// spans, as in a prompt, or each span has its own, as in flash decoding, which fills a GPU.
+#include "common.glsl"
+#include "arithmetic.glsl"
+
+layout(push_constant) uniform Parameters {
+  uint operation;
+  uint first_kv_head;
+  uint kv_heads;
+  uint capacity;
+  uint last_position;
+  uint first_head;
+  uint end_head;
+  uint per_kv_head;
+  uint first_token;
+  uint end_token;
+  uint window;
+  float score_scale;
+  uint stride;  // Of queries and outputs.
+  uint spans;   // If it is not 0, each has its own workgroup and summary.
+  uint across_heads;
+  uint kv_stride;
+  uint pairs;
+  uint angles_stride;
+} p;
+
+#include "cache.glsl"
+
+const uint SPAN = PAGE;
+const float LOWEST = -3e38;
+
+// The first position that a token sees, and the end of them.
+uvec2 seen_by(uint token) {
+  const uint end = position_of(token) + 1;
+  return uvec2(p.window != 0 && end > p.window ? end - p.window : 0, end);
+}
+
+// A span's weighted values, then its largest score and the total of its weights.
+uint summary_at(uint token, uint head, uint nth_span) {
+  const uint query = (token - p.first_token) * (p.end_head - p.first_head) + head - p.first_head;
+  return (query * p.spans + nth_span) * (HEAD_SIZE + 2);
+}
+
+// Both are a largest score and a total. Returns what the sums of each are to be weighted by.
+vec2 merge_totals(inout vec2 whole, vec2 span) {
+  const float largest = max(whole.x, span.x);
+  const vec2 weights = vec2(whole.y == 0 ? 0 : softmax_weight(whole.x, largest, p.score_scale),
+                            span.y == 0 ? 0 : softmax_weight(span.x, largest, p.score_scale));
+  whole = vec2(largest, merged(whole.y, weights.x, span.y, weights.y));
+  return weights;
+}

@@ -54,9 +54,8 @@ class RowWriter {
     rows_[position].logits.assign(logits.begin(), logits.end());
     for (; !order_.empty() && order_[0] <= position; order_ = order_.subspan(1)) {
       Row& row = rows_[order_[0]];
-      const auto bytes = std::as_bytes(std::span(row.logits));
-      hash_ = hash_bytes(bytes, hash_);
-      TRY(out_.write(bytes));
+      hash_ = hash_logits(row.logits, hash_);
+      TRY(out_.write(std::as_bytes(std::span(row.logits))));
       if (--row.uses == 0) rows_.erase(order_[0]);
     }
     return {};

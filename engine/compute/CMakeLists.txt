@@ -1,9 +1,9 @@
 plumb_library(compute
-  SOURCES device.cpp page_tables.cpp rounded_blocks.cpp weight_floor.cpp
+  SOURCES device.cpp logit_blocks.cpp page_tables.cpp rounded_blocks.cpp weight_floor.cpp
           cpu/attention.cpp cpu/cpu_device.cpp cpu/definitions.cpp cpu/host_routes.cpp
           cpu/kernel_sets.cpp cpu/matmul.cpp cpu/packed_matrix.cpp cpu/scalar_kernels.cpp
           cpu/recurrence.cpp cpu/self_test.cpp
-          selftest/copies.cpp selftest/operations.cpp selftest/seeded.cpp
+          selftest/copies.cpp selftest/logits.cpp selftest/operations.cpp selftest/seeded.cpp
   USES model platform)
 
 # Only these files may use instructions beyond the baseline; they are chosen at run time.

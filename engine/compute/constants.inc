@@ -34,3 +34,10 @@ CONSTANT float smallest_quantized = 7.888609052210118e-31F;
 
 CONSTANT int magnitude_bits = 0x7FFFFFFF;
 CONSTANT int infinity_bits = 0x7F800000;
+
+// Below this, tanh(z) / z is (945 + 105 z^2 + z^4) / (945 + 420 z^2 + 15 z^4) to within 1e-8.
+CONSTANT float tanh_ratio_limit = 0.75F;
+
+// Odd, so that multiplying by them loses no bit.
+CONSTANT uint hash_step = 0x9E3779B1U;
+CONSTANT uint hash_factors[2] = {0x85EBCA6BU, 0xC2B2AE35U};

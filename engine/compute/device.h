@@ -10,6 +10,7 @@
 #include "base/result.h"
 #include "base/sizes.h"
 #include "base/token_id.h"
+#include "compute/logit_blocks.h"
 #include "compute/page_tables.h"
 #include "model/blocks/layer.h"
 #include "model/tensor.h"
@@ -222,6 +223,15 @@ class Device {
   // The gated delta rule, token by token: out = norm(S q) * silu(gates), with the heads in the
   // config's output order. Runs are taken in order.
   virtual void delta_rule(Buffer& out, const DeltaRule& rule, std::span<const StateRun> runs) = 0;
+
+  // logits = cap * tanh(logits / cap), in the first `tokens` rows.
+  virtual Status cap_logits(Buffer& logits, uint64_t tokens, uint64_t vocabulary, float cap);
+
+  // Answers each query about the first `vocabulary` columns of row `token`. It waits as read()
+  // does.
+  virtual Result<std::vector<RowSummary>> summarize_logits(const Buffer& logits, uint64_t token,
+                                                           uint64_t vocabulary,
+                                                           std::span<const LogitsQuery> queries);
 };
 
 }  // namespace plumb

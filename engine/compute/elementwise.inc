@@ -1,4 +1,4 @@
-// The functions of single floats. This file is both C++ and GLSL. The includer provides
+// The functions of single values. This file is both C++ and GLSL. The includer provides
 // constants.inc, GLSL's abs, max and bit casts, and a correctly rounded fused() and divided().
 
 float floored(float x) { return abs(x) < smallest_operand ? 0.0F : x; }
@@ -40,3 +40,47 @@ float softmax_weight(float score, float largest, float scale) {
 float merged(float whole, float whole_weight, float span, float span_weight) {
   return floored(fused(floored(span), span_weight, whole * whole_weight));
 }
+
+bool is_finite_word(uint bits) { return (bits & magnitude_bits) < infinity_bits; }
+
+float soft_capped(float logit, float cap) {
+  const float x = floored(logit);
+  const float z = divided(abs(x), cap);
+  const float square = z * z;
+  const float e = exp(-2 * z);
+  const bool is_low = z < tanh_ratio_limit;  // There 1 - e would lose digits.
+  const float above = is_low ? fused(square + 105, square, 945.0F) : 1 - e;
+  const float below = is_low ? fused(fused(square, 15.0F, 420.0F), square, 945.0F) : 1 + e;
+  const float limit = x < 0 ? 0 - cap : cap;
+  const float capped = (is_low ? x : limit) * divided(above, below);
+  return is_finite_word(floatBitsToUint(logit)) ? capped : logit;
+}
+
+float changed_logit(float logit, float change) { return floored(floored(logit) + change); }
+
+// In halves, whose difference cannot overflow.
+float logit_weight(float logit, float largest, float scale) {
+  return softmax_weight(0.5F * logit, 0.5F * largest, 2 * scale);
+}
+
+uint drawn_index(const float weights[16], float fraction) {
+  float total = 0;
+  for (int i = 0; i < 16; ++i) total += weights[i];
+  const float target = fraction * total;
+  float so_far = 0;
+  uint index = 0;
+  for (int i = 0; i < 15; ++i) {
+    so_far += weights[i];
+    index += so_far <= target ? 1U : 0U;
+  }
+  return index;
+}
+
+uint hash_mix(uint word, uint index) {
+  word += index * hash_step;
+  word = (word ^ word >> 16) * hash_factors[0];
+  word = (word ^ word >> 13) * hash_factors[1];
+  return word ^ word >> 16;
+}
+
+uint logit_hash(uint bits, uint index) { return hash_mix(bits << 1 == 0 ? 0 : bits, index); }

@@ -187,32 +187,31 @@ uint64_t Batcher::plan_prompt(Slot& slot, uint64_t most) const {
   return slot.ids.size();
 }
 
-void Batcher::take_logits(Slot& slot, uint64_t position, std::span<const float> logits) const {
+Status Batcher::take_logits(Slot& slot, Logits& logits) const {
   Sequence& each = *slot.taken_by;
   const Generation& job = each.job;
+  const uint64_t position = logits.position();
   const bool in_prompt = position + 1 < job.prompt.size();
   // Logits after a rejected draft token are discarded.
   const bool is_next =
       position + 1 == each.tokens.size() && slot.ids[position - slot.done] == each.tokens.back();
-  if (each.is_over() || !(in_prompt || is_next)) return;
-  each.fault = check_finite(position, logits);
-  if (!each.fault.ok()) return;
+  if (!in_prompt && !is_next) return {};
   if (in_prompt) {
     each.prompt_logprobs.push_back(
-        logprobs_of(logits, job.prompt[position + 1], job.alternatives.value_or(0)));
-    return;
+        TRY(logprobs_of(logits, job.prompt[position + 1], job.alternatives.value_or(0))));
+    return {};
   }
+  NewToken token = TRY(each.draw(logits, job.alternatives));
   if (job.steps != 0) {
-    const TokenId id = each.draw(logits);
-    each.tokens.push_back(id);
-    each.fresh.push_back(
-        {id, job.alternatives ? logprobs_of(logits, id, *job.alternatives) : Logprobs()});
-    if (std::ranges::count(job.stop_tokens, id) != 0) each.stop = StopReason::stop_token;
+    each.tokens.push_back(token.id);
+    if (std::ranges::count(job.stop_tokens, token.id) != 0) each.stop = StopReason::stop_token;
+    each.fresh.push_back(std::move(token));
   }
   if (!each.stop && each.generated() == job.steps) each.stop = StopReason::steps;
   if (!each.stop && each.tokens.size() > engine_.placement().context) {
     each.stop = StopReason::context_full;
   }
+  return {};
 }
 
 Status Batcher::run_step() {
@@ -247,8 +246,9 @@ Status Batcher::run_step() {
       feed.guesses_from = slot.done + 1;
     }
   }
-  TRY(engine_.evaluate_together(feeds, [&](size_t feed, uint64_t position, auto logits) {
-    take_logits(slots_[running[feed]], position, logits);
+  TRY(engine_.evaluate_together(feeds, [&](size_t feed, Logits& logits) {
+    Slot& slot = slots_[running[feed]];
+    if (!slot.taken_by->is_over()) slot.taken_by->fault = take_logits(slot, logits);
     return Status();
   }));
 

@@ -46,7 +46,7 @@ class Batcher {
   std::vector<uint32_t> busy_slots() const;
   Status plan_tokens(std::span<const uint32_t> generating);
   uint64_t plan_prompt(Slot& slot, uint64_t most) const;
-  void take_logits(Slot& slot, uint64_t position, std::span<const float> logits) const;
+  Status take_logits(Slot& slot, Logits& logits) const;
   Status run_step();
 
   Engine& engine_;

@@ -22,20 +22,20 @@ std::vector<TokenId> lacking_tokens(const Engine& draft, const DraftRequest& ord
 
 Status append_draft_tokens(Engine& draft, uint64_t target_vocabulary,
                            std::vector<DraftRequest> orders) {
-  std::vector<float> fitted;
-  const FeedSink guess = [&](size_t index, uint64_t position, std::span<const float> logits) {
+  const FeedSink guess = [&](size_t index, Logits& logits) {
     DraftRequest& order = orders[index];
     Sequence& seq = *order.seq;
-    if (const Status finite = check_finite(position, logits); !finite.ok()) {
-      Finding fault = finite.finding();
-      fault.message = "the draft model's output holds NaN or infinity";
+    logits.keep_first(target_vocabulary);
+    const Result<NewToken> token = seq.draw(logits, std::nullopt);
+    if (!token.ok()) {
+      Finding fault = token.finding();
+      if (fault.code == Code::non_finite_activation)
+        fault.message = "the draft model's output holds NaN or infinity";
       seq.fault = std::move(fault);
       order.count = 0;
       return Status();
     }
-    fitted.assign(logits.begin(), logits.end());
-    fitted.resize(target_vocabulary, -1e30F);
-    seq.tokens.push_back(seq.draw(fitted));
+    seq.tokens.push_back(token->id);
     const bool ends = std::ranges::count(seq.job.stop_tokens, seq.tokens.back());
     order.count = ends ? 0 : order.count - 1;
     return Status();

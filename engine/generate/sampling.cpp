@@ -1,10 +1,9 @@
 #include "generate/sampling.h"
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 #include <map>
 #include <numeric>
-#include <vector>
 
 #include "base/portable_math.h"
 #include "base/random.h"
@@ -13,35 +12,40 @@
 namespace plumb {
 namespace {
 
-// Weights are summed within fixed blocks of ids, then block by block, so that a shard that holds
-// whole blocks of the vocabulary can do its part alone.
-constexpr size_t block_size = 32;
+// The candidate_rank for top_p alone, which cannot know how many tokens it will keep.
+constexpr uint64_t nucleus_rank = 64;
 
-// In separate lanes, so that the comparisons need not wait for each other.
-float largest(std::span<const float> logits) {
-  std::array<float, 16> lanes{};
-  lanes.fill(logits[0]);
-  size_t at = 0;
-  for (; at + lanes.size() <= logits.size(); at += lanes.size()) {
-    for (size_t i = 0; i < lanes.size(); ++i) lanes[i] = std::max(lanes[i], logits[at + i]);
+// A token's weight, where the best one's is 1.
+struct Weigher {
+  Weigher(const RowSummary& summary, double at)
+      : best(std::ranges::max(summary.blocks, {}, &BlockSummary::largest).largest),
+        temperature(at) {}
+
+  double operator()(float logit) const {
+    constexpr double negligible = -37;  // Under 2^-53, so no draw could tell.
+    const double exponent = (logit - best) / temperature;
+    return exponent > negligible ? portable::exp(exponent) : 0;
   }
-  for (; at < logits.size(); ++at) lanes[0] = std::max(lanes[0], logits[at]);
-  return *std::ranges::max_element(lanes);
+
+  double best;
+  double temperature;
+};
+
+std::vector<double> block_weights(const RowSummary& summary, const Weigher& weigh) {
+  std::vector<double> weights;
+  weights.reserve(summary.blocks.size());
+  for (const BlockSummary& block : summary.blocks)
+    weights.push_back(block.total * weigh(block.largest));
+  return weights;
 }
 
-std::vector<double> block_sums(std::span<const double> weights) {
-  std::vector<double> sums(divide_up(weights.size(), block_size));
-  for (size_t id = 0; id < weights.size(); ++id) sums[id / block_size] += weights[id];
-  return sums;
+double total_of(std::span<const double> weights) {
+  return std::accumulate(weights.begin(), weights.end(), 0.0);
 }
 
-double total_of(std::span<const double> sums) {
-  return std::accumulate(sums.begin(), sums.end(), 0.0);
-}
-
-// Inverse CDF: returns the item in which `target` falls, and leaves the offset within it in
-// `target`. Rounding cannot carry the choice past the last item with a nonzero weight.
-size_t locate(std::span<const double> weights, double& target) {
+// Inverse CDF. Rounding cannot carry the choice past the last item with a nonzero weight.
+size_t locate(std::span<const double> weights, double fraction) {
+  double target = fraction * total_of(weights);
   size_t last = weights.size() - 1;
   while (last > 0 && weights[last] == 0) --last;
   size_t index = 0;
@@ -49,42 +53,144 @@ size_t locate(std::span<const double> weights, double& target) {
   return index;
 }
 
-struct Better {
-  std::span<const float> logits;
-
-  bool operator()(TokenId a, TokenId b) const {
-    return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
-  }
+constexpr auto ranks_before = [](const Candidate& a, const Candidate& b) {
+  return a.changed > b.changed || (a.changed == b.changed && a.id < b.id);
 };
 
-// Zeroes the weights of the tokens that top_k and top_p leave out.
-void keep_best(std::span<const float> logits, const Sampling& sampling, std::span<double> weights) {
-  std::vector<TokenId> ranking;
-  for (TokenId id = 0; id < weights.size(); ++id) {
-    if (weights[id] > 0) ranking.push_back(id);
-  }
-  const Better better{logits};
-  const auto cut_to = [&](size_t count) {
-    for (const TokenId id : std::span(ranking).subspan(count)) weights[id] = 0;
-    ranking.resize(count);
-  };
-  if (sampling.top_k != 0 && sampling.top_k < ranking.size()) {
-    std::ranges::nth_element(ranking, ranking.begin() + sampling.top_k, better);
-    cut_to(sampling.top_k);
-  }
-  if (sampling.top_p >= 1) return;
+// Few tokens are needed as a rule, so it sorts only as far as it is read.
+class Ranking {
+ public:
+  explicit Ranking(std::vector<Candidate> tokens) : tokens_(std::move(tokens)) {}
 
-  const double enough = sampling.top_p * total_of(block_sums(weights));
-  double mass = 0;
-  size_t kept = 0;
-  for (size_t sorted = 0; kept < ranking.size() && (kept == 0 || mass < enough); ++kept) {
-    if (kept == sorted) {  // Few tokens are needed as a rule, so sort only as far as we get.
-      sorted = std::min(ranking.size(), 8 * sorted + 64);
-      std::partial_sort(ranking.begin() + kept, ranking.begin() + sorted, ranking.end(), better);
+  const Candidate& operator[](size_t rank) {
+    if (rank >= sorted_) {
+      const auto begin = tokens_.begin() + sorted_;
+      sorted_ = std::min(tokens_.size(), 4 * rank + 64);
+      const auto end = tokens_.begin() + sorted_;
+      std::nth_element(begin, end, tokens_.end(), ranks_before);
+      std::sort(begin, end, ranks_before);
     }
-    mass += weights[ranking[kept]];
+    return tokens_[rank];
   }
-  cut_to(kept);
+
+ private:
+  std::vector<Candidate> tokens_;
+  size_t sorted_ = 0;
+};
+
+// A list of candidates has at least as many tokens as its rank.
+uint32_t rank_for(uint64_t tokens, const Logits& logits) {
+  if (tokens > most_candidates) return 0;
+  return static_cast<uint32_t>(std::min(tokens, divide_up(logits.size(), logit_block_size)));
+}
+
+class Draw {
+ public:
+  Draw(Logits& logits, const Sampling& sampling, uint64_t position,
+       std::span<const LogitChange> changes)
+      : logits_(logits),
+        sampling_(sampling),
+        position_(position),
+        changes_(changes),
+        has_top_k_(sampling.top_k != 0 && sampling.top_k < logits.size()) {}
+
+  LogitsQuery query() const {
+    LogitsQuery query{changes_};
+    if (sampling_.temperature == 0) return query;
+    if (!has_top_k_) query.scale = scale();
+    if (is_cut()) {
+      query.candidate_rank = rank_for(has_top_k_ ? sampling_.top_k : nucleus_rank, logits_);
+      return query;
+    }
+    const auto fraction = [&](uint64_t index) {  // An odd multiple of 2^-24.
+      const uint64_t bits = random_bits(random_bits(sampling_.seed, position_), index);
+      return static_cast<float>(bits >> 40 | 1) * 0x1p-24F;
+    };
+    query.fractions = {{fraction(0), fraction(1)}};
+    return query;
+  }
+
+  // Only the id and the raw logit are set.
+  Result<Candidate> token(const RowSummary& summary) const {
+    const std::vector<BlockSummary>& blocks = summary.blocks;
+    const auto choice_of = [&](size_t block) {
+      return Candidate{.id = static_cast<TokenId>(block * logit_block_size + blocks[block].chosen),
+                       .raw = blocks[block].chosen_logit};
+    };
+    if (sampling_.temperature == 0)
+      return choice_of(std::ranges::max_element(blocks, {}, &BlockSummary::largest) -
+                       blocks.begin());
+    const Weigher weigh(summary, sampling_.temperature);
+    const double fraction = random_fraction(sampling_.seed, position_);
+    if (!is_cut()) return choice_of(locate(block_weights(summary, weigh), fraction));
+
+    std::vector<Candidate> tokens = summary.candidates;
+    std::ranges::sort(tokens, {}, &Candidate::id);
+    if (!keep_best(tokens, summary, weigh)) {
+      tokens = all_candidates(TRY(logits_.read()), changes_);
+      keep_best(tokens, summary, weigh);
+    }
+    // In order of id, where a draft model's draw is most likely to agree.
+    std::vector<double> weights;
+    weights.reserve(tokens.size());
+    for (const Candidate& each : tokens) weights.push_back(weigh(each.changed));
+    return tokens[locate(weights, fraction)];
+  }
+
+ private:
+  bool is_cut() const { return has_top_k_ || sampling_.top_p < 1; }
+
+  // Logits that differ do so by 2^-63 or more, so from 2^70 on only the largest has a weight.
+  float scale() const {
+    const double inverse = 1 / std::max(sampling_.temperature, 0x1p-70);
+    return inverse < 0x1p-126 ? 0 : static_cast<float>(inverse);
+  }
+
+  // Removes what top_k and top_p leave out of `tokens`, which are the best of the row, however
+  // many. False if they are too few to tell.
+  bool keep_best(std::vector<Candidate>& tokens, const RowSummary& summary,
+                 const Weigher& weigh) const {
+    if (tokens.size() < (has_top_k_ ? sampling_.top_k : 1)) return false;
+    Ranking ranking(tokens);
+    const size_t most = has_top_k_ ? static_cast<size_t>(sampling_.top_k) : tokens.size();
+    size_t kept = most;
+    if (sampling_.top_p < 1) {
+      double total = has_top_k_ ? 0 : total_of(block_weights(summary, weigh));
+      for (size_t i = 0; has_top_k_ && i < most; ++i) total += weigh(ranking[i].changed);
+      const double enough = sampling_.top_p * total;
+      double mass = 0;
+      for (kept = 0; kept < most && (kept == 0 || mass < enough); ++kept)
+        mass += weigh(ranking[kept].changed);
+      if (mass < enough && !has_top_k_ && most < logits_.size()) return false;
+    }
+    const Candidate last = ranking[kept - 1];
+    std::erase_if(tokens, [&](const Candidate& each) { return ranks_before(last, each); });
+    return true;
+  }
+
+  Logits& logits_;
+  const Sampling& sampling_;
+  uint64_t position_;
+  std::span<const LogitChange> changes_;
+  bool has_top_k_;
+};
+
+LogitsQuery logprobs_query(const Logits& logits, uint64_t alternatives) {
+  return {.scale = 1.F, .candidate_rank = rank_for(alternatives, logits)};
+}
+
+Result<Logprobs> logprobs_from(const RowSummary& summary, Logits& logits, float logit,
+                               uint64_t alternatives) {
+  const Weigher weigh(summary, 1);
+  const double total = weigh.best + portable::log(total_of(block_weights(summary, weigh)));
+  Logprobs logprobs{logit - total};
+  const uint64_t count = std::min(alternatives, logits.size());
+  std::vector<Candidate> tokens = summary.candidates;
+  if (tokens.size() < count) tokens = all_candidates(TRY(logits.read()), {});
+  Ranking ranking(std::move(tokens));
+  for (size_t i = 0; i < count; ++i)
+    logprobs.best.push_back({ranking[i].id, ranking[i].raw - total});
+  return logprobs;
 }
 
 }  // namespace
@@ -96,51 +202,42 @@ double log_sum_exp(std::span<const float> logits) {
   return best + portable::log(weights);
 }
 
-std::vector<float> penalized(std::span<const float> logits, const LogitPenalties& penalties,
-                             std::span<const TokenId> generated) {
-  std::vector<float> changed(logits.begin(), logits.end());
-  for (const auto& [id, bias] : penalties.bias) changed[id] += bias;
-  std::map<TokenId, double> counts;
-  for (const TokenId id : generated) ++counts[id];
-  for (const auto& [id, count] : counts) {
-    changed[id] -=
-        static_cast<float>(count * penalties.frequency_penalty + penalties.presence_penalty);
+std::vector<LogitChange> logit_changes(const LogitPenalties& penalties,
+                                       std::span<const TokenId> generated, uint64_t vocabulary) {
+  std::map<TokenId, double> amounts;
+  if (penalties.presence_penalty != 0 || penalties.frequency_penalty != 0) {
+    for (const TokenId id : generated) ++amounts[id];
+    for (auto& [id, amount] : amounts)
+      amount = -(amount * penalties.frequency_penalty + penalties.presence_penalty);
   }
-  return changed;
+  for (const auto& [id, bias] : penalties.bias) amounts[id] += bias;
+  std::vector<LogitChange> changes;
+  for (const auto& [id, amount] : amounts) {
+    const auto rounded = static_cast<float>(amount);
+    if (id < vocabulary && std::isnormal(rounded)) changes.push_back({id, rounded});
+  }
+  return changes;
 }
 
-Logprobs logprobs_of(std::span<const float> logits, TokenId token, size_t alternatives) {
-  const double total = log_sum_exp(logits);
-  Logprobs logprobs{logits[token] - total};
-  std::vector<TokenId> ranking(alternatives == 0 ? 0 : logits.size());
-  std::iota(ranking.begin(), ranking.end(), 0);
-  const auto end = ranking.begin() + std::min(alternatives, ranking.size());
-  std::partial_sort(ranking.begin(), end, ranking.end(), Better{logits});
-  for (auto id = ranking.begin(); id != end; ++id)
-    logprobs.best.push_back({*id, logits[*id] - total});
-  return logprobs;
+Result<Logprobs> logprobs_of(Logits& logits, TokenId token, uint64_t alternatives) {
+  LogitsQuery query = logprobs_query(logits, alternatives);
+  query.named = token;
+  const std::vector<RowSummary> summaries = TRY(logits.summarize({&query, 1}));
+  return logprobs_from(summaries[0], logits, summaries[0].named_logit, alternatives);
 }
 
-TokenId sample(std::span<const float> logits, const Sampling& sampling, uint64_t position) {
-  const float best = largest(logits);
-  if (sampling.temperature == 0) {
-    return static_cast<TokenId>(std::ranges::find(logits, best) - logits.begin());
-  }
-  // Below this a token's weight is under 2^-53 of the best one's, and no draw could tell.
-  constexpr double negligible = -37;
-  std::vector<double> weights(logits.size());
-  for (size_t id = 0; id < logits.size(); ++id) {
-    const double exponent = (double{logits[id]} - best) / sampling.temperature;
-    if (exponent > negligible) weights[id] = portable::exp(exponent);
-  }
-  if (sampling.top_k != 0 || sampling.top_p < 1) keep_best(logits, sampling, weights);
-
-  const std::vector<double> sums = block_sums(weights);
-  double target = random_fraction(sampling.seed, position) * total_of(sums);
-  const size_t first = locate(sums, target) * block_size;
-  const auto block =
-      std::span(weights).subspan(first, std::min(block_size, weights.size() - first));
-  return static_cast<TokenId>(first + locate(block, target));
+Result<NewToken> sample(Logits& logits, const Sampling& sampling, uint64_t position,
+                        std::span<const LogitChange> changes,
+                        std::optional<uint64_t> alternatives) {
+  const Draw draw(logits, sampling, position, changes);
+  std::vector<LogitsQuery> queries = {draw.query()};
+  if (alternatives) queries.push_back(logprobs_query(logits, *alternatives));
+  const std::vector<RowSummary> summaries = TRY(logits.summarize(queries));
+  const Candidate drawn = TRY(draw.token(summaries[0]));
+  NewToken token{drawn.id};
+  if (alternatives)
+    token.logprobs = TRY(logprobs_from(summaries[1], logits, drawn.raw, *alternatives));
+  return token;
 }
 
 }  // namespace plumb

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "base/token_id.h"
+#include "runtime/logits.h"
 
 namespace plumb {
 
@@ -21,13 +23,11 @@ struct LogitPenalties {
   double presence_penalty = 0;
   double frequency_penalty = 0;
   std::vector<std::pair<TokenId, float>> bias;
-
-  bool is_none() const { return presence_penalty == 0 && frequency_penalty == 0 && bias.empty(); }
 };
 
-// All ids are below the size of `logits`.
-std::vector<float> penalized(std::span<const float> logits, const LogitPenalties& penalties,
-                             std::span<const TokenId> generated);
+// What they come to after `generated`, for the ids below `vocabulary`.
+std::vector<LogitChange> logit_changes(const LogitPenalties& penalties,
+                                       std::span<const TokenId> generated, uint64_t vocabulary);
 
 struct RankedToken {
   TokenId id = 0;
@@ -39,13 +39,22 @@ struct Logprobs {
   double logprob = 0;
   std::vector<RankedToken> best;
 };
-Logprobs logprobs_of(std::span<const float> logits, TokenId token, size_t alternatives);
+Result<Logprobs> logprobs_of(Logits& logits, TokenId token, uint64_t alternatives);
 
-// The logarithm of the softmax's denominator.
+// The logarithm of the softmax's denominator, in doubles throughout: for perplexity and goldens.
 double log_sum_exp(std::span<const float> logits);
 
-// The token at `position`: a pure function of its arguments, the same on every host. Of tokens with
-// equal logits, the lower id ranks first. `logits` are finite.
-TokenId sample(std::span<const float> logits, const Sampling& sampling, uint64_t position);
+struct NewToken {
+  TokenId id = 0;
+  Logprobs logprobs;  // From the raw logits, before temperature and penalties.
+};
+
+// The token at `position`, with logprobs if `alternatives` is set: a pure function of its
+// arguments, the same on every host and device. Of tokens with equal logits, the lower id ranks
+// first. It asks the device once, and reads the whole row only if the candidates are too few or too
+// many.
+Result<NewToken> sample(Logits& logits, const Sampling& sampling, uint64_t position,
+                        std::span<const LogitChange> changes = {},
+                        std::optional<uint64_t> alternatives = {});
 
 }  // namespace plumb

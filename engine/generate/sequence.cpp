@@ -18,10 +18,10 @@ Json::Object to_json(const DraftCounts& counts) {
           {"draft_ms", counts.ms}};
 }
 
-TokenId Sequence::draw(std::span<const float> logits) const {
-  if (job.penalties.is_none()) return sample(logits, job.sampling, tokens.size());
+Result<NewToken> Sequence::draw(Logits& logits, std::optional<uint64_t> alternatives) const {
   const auto so_far = std::span(tokens).subspan(job.prompt.size());
-  return sample(penalized(logits, job.penalties, so_far), job.sampling, tokens.size());
+  return sample(logits, job.sampling, tokens.size(),
+                logit_changes(job.penalties, so_far, logits.size()), alternatives);
 }
 
 }  // namespace plumb

@@ -28,11 +28,6 @@ struct Generation {
   std::optional<std::string_view> client = {};
 };
 
-struct NewToken {
-  TokenId id = 0;
-  Logprobs logprobs;  // From the raw logits, before temperature and penalties.
-};
-
 struct DraftCounts {
   uint64_t drafted = 0;
   uint64_t accepted = 0;
@@ -52,7 +47,7 @@ struct Sequence {
   uint64_t generated() const { return tokens.size() - job.prompt.size(); }
 
   // Samples the token that follows `tokens`, given the logits of the last.
-  TokenId draw(std::span<const float> logits) const;
+  Result<NewToken> draw(Logits& logits, std::optional<uint64_t> alternatives) const;
 
   Generation job;
   std::vector<TokenId> tokens;  // The prompt, then the generated tokens.

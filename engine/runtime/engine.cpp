@@ -1,21 +1,11 @@
 #include "runtime/engine.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "platform/process.h"
 
 namespace plumb {
-
-Status check_finite(uint64_t position, std::span<const float> logits) {
-  constexpr uint32_t exponent = 0x7F800000;
-  uint32_t count = 0;
-  for (const float logit : logits) count += (std::bit_cast<uint32_t>(logit) & exponent) == exponent;
-  if (count == 0) return {};
-  return failure(Code::non_finite_activation, "the model's output holds NaN or infinity",
-                 {{"position", position}, {"non_finite_logits", count}});
-}
 
 Status check_token_ids(std::span<const TokenId> ids, uint64_t vocabulary) {
   const auto bad = std::ranges::find_if(ids, [&](TokenId id) { return id >= vocabulary; });
@@ -61,11 +51,12 @@ uint64_t Engine::resume(uint32_t to, uint32_t from, uint64_t position) {
 }
 
 Status Engine::evaluate(std::span<const TokenId> ids, uint64_t start,
-                        std::span<const uint64_t> wanted, const LogitsSink& sink) {
+                        std::span<const uint64_t> wanted, const RowSink& sink) {
   const Feed only[] = {{0, start, ids, wanted}};
-  return evaluate_together(only, [&](size_t, uint64_t position, std::span<const float> logits) {
-    const Status finite = check_finite(position, logits);
-    return finite.ok() ? sink(position, logits) : finite;
+  return evaluate_together(only, [&](size_t, Logits& logits) -> Status {
+    const std::span<const float> row = TRY(logits.read());
+    TRY(check_finite(logits.position(), row));
+    return sink(logits.position(), row);
   });
 }
 
@@ -93,10 +84,10 @@ Status Engine::evaluate_together(std::span<const Feed> feeds, const FeedSink& si
   }
   std::vector<Feed> owed(feeds.begin(), feeds.end());  // So that a retry repeats no logits.
   size_t next = 0;
-  const LogitsSink route = [&](uint64_t position, std::span<const float> logits) {
+  const LogitsSink route = [&](Logits& logits) {
     while (owed[next].wanted.empty()) ++next;
     owed[next].wanted = owed[next].wanted.subspan(1);
-    return sink(next, position, logits);
+    return sink(next, logits);
   };
   for (Status status = try_pass(owed, route); !status.ok(); status = try_pass(owed, route)) {
     const Status recovered = recover_from(status);
@@ -211,13 +202,13 @@ Result<std::vector<uint64_t>> Engine::peak_memory_by_node() {
   return loaded_.runner->peak_memory_by_node();
 }
 
-Status Engine::evaluate_all(std::span<const TokenId> ids, uint64_t start, const LogitsSink& sink) {
+Status Engine::evaluate_all(std::span<const TokenId> ids, uint64_t start, const RowSink& sink) {
   std::vector<uint64_t> all(ids.size());
   std::iota(all.begin(), all.end(), start);
   return evaluate(ids, start, all, sink);
 }
 
-Status Engine::evaluate_last(std::span<const TokenId> ids, uint64_t start, const LogitsSink& sink) {
+Status Engine::evaluate_last(std::span<const TokenId> ids, uint64_t start, const RowSink& sink) {
   const uint64_t last[] = {start + ids.size() - 1};
   return evaluate(ids, start, last, sink);
 }

@@ -26,8 +26,7 @@ struct Feed {
   std::optional<uint64_t> guesses_from = {};  // The same, for draft tokens that may be rejected.
 };
 
-using FeedSink =
-    std::function<Status(size_t feed, uint64_t position, std::span<const float> logits)>;
+using FeedSink = std::function<Status(size_t feed, Logits& logits)>;
 
 // A loaded model with the state of its sequences. It checks what goes in and what comes out.
 class Engine {
@@ -42,14 +41,14 @@ class Engine {
   // cut there. What lies between resumable() and `start` is run again. `sink` gets the logits of
   // the ascending positions in `wanted`. NaN or infinite logits are a finding, and never reach it.
   Status evaluate(std::span<const TokenId> ids, uint64_t start, std::span<const uint64_t> wanted,
-                  const LogitsSink& sink);
+                  const RowSink& sink);
 
   // The same, for the logits of every token, or of the last.
-  Status evaluate_all(std::span<const TokenId> ids, uint64_t start, const LogitsSink& sink);
-  Status evaluate_last(std::span<const TokenId> ids, uint64_t start, const LogitsSink& sink);
+  Status evaluate_all(std::span<const TokenId> ids, uint64_t start, const RowSink& sink);
+  Status evaluate_last(std::span<const TokenId> ids, uint64_t start, const RowSink& sink);
 
-  // Batches several sequences, each at most once; none can change another's bits. `sink` must call
-  // check_finite() itself, so that one sequence's fault need not stop the others.
+  // Batches several sequences, each at most once; none can change another's bits. `sink` takes only
+  // what it needs of the logits, and decides whether those that are not finite stop the others.
   Status evaluate_together(std::span<const Feed> feeds, const FeedSink& sink);
 
   // For prefix reuse: a sequence's tokens, and the last position up to `position` from which it
@@ -98,7 +97,6 @@ class Engine {
   StragglerDetector slowdown_;
 };
 
-Status check_finite(uint64_t position, std::span<const float> logits);
 Status check_context(uint64_t tokens, uint64_t context);
 Status check_token_ids(std::span<const TokenId> ids, uint64_t vocabulary);
 

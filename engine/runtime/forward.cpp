@@ -1,19 +1,57 @@
 #include "runtime/forward.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "base/portable_math.h"
 #include "platform/process.h"
 
 namespace plumb {
 namespace {
 
-// cap * tanh(logit / cap). NaN and infinity pass through, so that they are detected.
-float capped(float logit, double cap) {
-  if (!std::isfinite(logit)) return logit;
-  return static_cast<float>(cap - 2 * cap / (portable::exp(2 * logit / cap) + 1));
-}
+// Row `token` of `buffer`. It keeps the device's first fault, and the time that the device took.
+class DeviceLogits final : public Logits {
+ public:
+  DeviceLogits(Device& device, const Buffer& buffer, uint64_t token, uint64_t position,
+               std::span<float> host_row)
+      : Logits(position, host_row.size()),
+        device_(device),
+        buffer_(buffer),
+        token_(token),
+        host_row_(host_row) {}
+
+  Result<std::span<const float>> read() override {
+    const std::span<float> row = host_row_.first(size());
+    if (!is_read_)
+      TRY(watched([&] { return device_.read(buffer_, {token_, token_ + 1}, {0, size()}, row); }));
+    is_read_ = true;
+    return row;
+  }
+
+  const Status& fault() const { return fault_; }
+  double device_seconds() const { return device_seconds_; }
+
+ private:
+  Result<std::vector<RowSummary>> ask_device(std::span<const LogitsQuery> queries) override {
+    return watched([&] { return device_.summarize_logits(buffer_, token_, size(), queries); });
+  }
+
+  template <class Call>
+  std::invoke_result_t<Call> watched(const Call& call) {
+    TRY(fault_);
+    const double start = monotonic_seconds();
+    auto result = call();
+    device_seconds_ += monotonic_seconds() - start;
+    fault_ = result.status();
+    return result;
+  }
+
+  Device& device_;
+  const Buffer& buffer_;
+  uint64_t token_;
+  std::span<float> host_row_;
+  bool is_read_ = false;
+  Status fault_;
+  double device_seconds_ = 0;
+};
 
 std::vector<RopeAngles> ropes_of(const ModelConfig& config, uint64_t context) {
   std::vector<RopeAngles> ropes = {{config.rope, config.rope_pairs, context}};
@@ -113,14 +151,18 @@ Status ForwardPass::emit_logits(const Batch& batch, const LogitsSink& sink) {
     device_.project(output, {*memory_.x, tokens, &weights_.outer.table(Role::output_norm),
                              config_.norm_epsilon});
     TRY(exchange_.collect_logits(*memory_.logits, tokens.size(), first != 0));
-    for (uint64_t i = 0; sink && i < tokens.size(); ++i) {
-      TRY(device_.read(*memory_.logits, {i, i + 1}, {0, config_.vocabulary}, host_logits_));
-      if (config_.logit_cap != 0) {
-        for (float& logit : host_logits_) logit = capped(logit, config_.logit_cap);
-      }
+    if (!sink) continue;
+    if (config_.logit_cap != 0)
+      TRY(device_.cap_logits(*memory_.logits, tokens.size(), config_.vocabulary,
+                             config_.logit_cap));
+    for (uint64_t i = 0; i < tokens.size(); ++i) {
+      DeviceLogits logits(device_, *memory_.logits, i, batch.positions[batch.wanted[first + i]],
+                          host_logits_);
       const double start = monotonic_seconds();
-      TRY(sink(batch.positions[batch.wanted[first + i]], host_logits_));
-      exchange_.leave_out(monotonic_seconds() - start);
+      const Status taken = sink(logits);
+      TRY(logits.fault());
+      TRY(taken);
+      exchange_.leave_out(monotonic_seconds() - start - logits.device_seconds());
     }
   }
   return {};

@@ -1,16 +1,13 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "runtime/blocks/step.h"
+#include "runtime/logits.h"
 
 namespace plumb {
-
-// Receives the logits of each wanted token, in order. They are valid only during the call.
-using LogitsSink = std::function<Status(uint64_t position, std::span<const float> logits)>;
 
 // The forward pass: the only one, for any device and any number of shards. This is one shard of it.
 class ForwardPass {

@@ -42,14 +42,17 @@ Result<Repeat> TimedJob::repeat() {
 
 Result<TimedPart> TimedJob::time_passes(uint64_t tokens, uint64_t per_pass) {
   TimedPart part;
-  const LogitsSink hash = [&](uint64_t, std::span<const float> logits) -> Status {
-    part.logits_hash = hash_bytes(std::as_bytes(logits), part.logits_hash);
+  const FeedSink hash = [&](size_t, Logits& logits) -> Status {
+    const LogitsQuery query{.hashes = true};
+    part.logits_hash = hash_logits(TRY(logits.summarize({&query, 1})).front(), part.logits_hash);
     return {};
   };
   double total = 0;
   for (uint64_t at = config_.depth; at < config_.depth + tokens; at += per_pass) {
+    const uint64_t last[] = {at + per_pass - 1};
+    const Feed feed[] = {{0, at, std::span(ids_).subspan(at, per_pass), last}};
     const double begin = monotonic_seconds();
-    TRY(engine_.evaluate_last(std::span(ids_).subspan(at, per_pass), at, hash));
+    TRY(engine_.evaluate_together(feed, hash));
     const double seconds = monotonic_seconds() - begin;
     part.passes.push_back({engine_.last_timing(), 1000 * seconds});
     total += seconds;

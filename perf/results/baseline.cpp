@@ -105,7 +105,7 @@ Findings compare_with_baseline(const std::vector<BenchRun>& runs,
     }
     std::ranges::move(regressions(run, *before), std::back_inserter(found));
     if (run.config.prompt_tokens == before->config.prompt_tokens &&
-        run.config.steps == before->config.steps &&
+        run.config.steps == before->config.steps && run.hash_version == before->hash_version &&
         !may_be_equal(before->logits_hash, run.logits_hash)) {
       found.push_back(other_logits(run, *before));
     }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "compute/logit_blocks.h"
 #include "perf/limits/machine_limits.h"
 #include "runtime/timing.h"
 
@@ -94,6 +95,7 @@ struct BenchRun {
   bool knows_waiting = true;       // If false, all sync time is counted as wire time.
   uint64_t exchanges = 0;          // For one token.
   std::string logits_hash;
+  uint64_t hash_version = logits_hash_version;
   uint64_t peak_memory_bytes = 0;
 
   double bytes_per_token = 0;  // Read from memory, by all nodes together.

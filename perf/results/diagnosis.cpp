@@ -282,7 +282,8 @@ Status check_same_logits(const std::vector<BenchRun>& runs) {
   for (const BenchRun& run : runs) {
     const auto first = std::ranges::find_if(runs, [&](const BenchRun& other) {
       return !other.logits_hash.empty() && same_job(run, other) && run.build == other.build &&
-             run.model.name == other.model.name && run.config.steps == other.config.steps &&
+             run.hash_version == other.hash_version && run.model.name == other.model.name &&
+             run.config.steps == other.config.steps &&
              run.config.prompt_tokens == other.config.prompt_tokens;
     });
     if (first == runs.end() || may_be_equal(run.logits_hash, first->logits_hash)) continue;

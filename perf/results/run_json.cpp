@@ -172,7 +172,7 @@ Json to_json(const BenchRun& run) {
                          {"generate_tokens_per_s", run.generation.median},
                          {"generate_range", range_of(run.generation)},
                          {"logits_hash", run.logits_hash},
-                         {"same_bits_as_cpu", true},
+                         {"logits_hash_version", run.hash_version},
                          {"exchanges_per_token", run.exchanges},
                          {"read_bytes_per_token", static_cast<uint64_t>(run.bytes_per_token)},
                          {"products_per_token", static_cast<uint64_t>(run.products_per_token)},
@@ -212,9 +212,10 @@ BenchRun run_from_json(const Json& json, const Json& document) {
       .generation = spread_in(json["generate_tokens_per_s"], json["generate_range"]),
       .exchanges = whole_amount(json["exchanges_per_token"]),
       .logits_hash = name_in(json["logits_hash"]),
+      .hash_version = json["logits_hash_version"].count().value_or(1),
       .peak_memory_bytes = whole_amount(json["peak_memory_bytes"])};
   // In release 0.1.0 GPUs had bits of their own.
-  if (!run.config.devices.empty() && json["same_bits_as_cpu"].is_null()) run.logits_hash.clear();
+  if (!run.config.devices.empty() && run.hash_version == 1) run.logits_hash.clear();
   read_expectations(json, run);
   for (const Json& node : json["hardware"].items()) {
     run.node_speeds.push_back(amount_of(node["weight_bytes_per_s"]));

@@ -1,12 +1,14 @@
 // What is concluded from figures that are given, not measured.
 #include <map>
 
+#include "base/json_text.h"
 #include "cluster/planner/model_profile.h"
 #include "conformance/test_support/expect.h"
 #include "load/synth.h"
 #include "perf/bench/projection.h"
 #include "perf/report/report.h"
 #include "perf/results/baseline.h"
+#include "perf/results/run_json.h"
 #include "perf/tests/runs.h"
 
 namespace plumb {
@@ -214,6 +216,30 @@ TEST(Baseline, SaysWhatItCouldNotCompareAndWhenTheLogitsDiffer) {
   changed.logits_hash = "2";
   EXPECT_EQ(outcome_of({changed}, hashed), "warning conformance-failed");
   EXPECT_EQ(outcome_of({hashed}, one_node()), "");
+}
+
+// As release 0.1.0 wrote it: with a hash, and with no version of it.
+BenchRun as_released(const BenchRun& run) {
+  Json::Object fields = to_json(run);
+  EXPECT_EQ(std::erase_if(fields, [](auto& field) { return field.first == "logits_hash_version"; }),
+            1U);
+  const Json document = Json::Object{{"model", to_json(run.model)}, {"runs", Json::Array{fields}}};
+  return must(parse_results("released", to_json_text(document))).runs.at(0);
+}
+
+TEST(Baseline, OfTheFirstReleaseComparesSpeedsButNotHashes) {
+  for (const std::string devices : {"", "vulkan:0"}) {
+    BenchRun now = generating({120, 100, 130});
+    now.config.devices = devices;
+    now.logits_hash = "1";
+    const BenchRun released = as_released(now);
+    now.logits_hash = "2";
+    EXPECT_EQ(outcome_of({now}, released), "") << devices;
+    EXPECT_EQ(outcome_of({as_released(now)}, released),
+              devices.empty() ? "warning conformance-failed" : "");
+    now.generation = {50, 49, 51};
+    EXPECT_EQ(outcome_of({now}, released), "error speed-regression") << devices;
+  }
 }
 
 TEST(Projection, NoClusterBeatsItsPartsAndAFasterLinkAlwaysHelps) {

@@ -202,4 +202,46 @@ void merge_span(Softmax& whole, std::span<float> sums, Softmax span, const float
   }
 }
 
+uint32_t draw_in_block(const float* weights, const float* lane_sums, const float* fractions) {
+  const uint32_t lane = drawn_index(lane_sums, fractions[0]);
+  float in_lane[16];
+  for (size_t i = 0; i < 16; ++i) in_lane[i] = weights[16 * i + lane];
+  return 16 * drawn_index(in_lane, fractions[1]) + lane;
+}
+
+BlockSummary summarize_block(const LogitBlockTask& task) {
+  BlockSummary block{};
+  for (size_t i = 0; i < task.count; ++i)
+    block.non_finite += is_finite_word(floatBitsToUint(task.logits[i])) ? 0 : 1;
+  if (block.non_finite != 0) return block;
+
+  std::array<float, logit_block_size> changed{};
+  for (size_t i = 0; i < task.count; ++i)
+    changed[i] = changed_logit(task.logits[i], task.changes != nullptr ? task.changes[i] : 0);
+  block.largest = changed[0];
+  for (uint32_t i = 1; i < task.count; ++i) {
+    if (changed[i] <= block.largest) continue;
+    block.largest = changed[i];
+    block.chosen = i;
+  }
+  if (task.weighs) {
+    std::array<float, logit_block_size> weights{};
+    std::array<float, 16> lanes{};
+    for (size_t i = 0; i < task.count; ++i) {
+      weights[i] = logit_weight(changed[i], block.largest, task.scale);
+      lanes[i % 16] += weights[i];
+    }
+    block.total = tree_sum(lanes);
+    if (task.fractions != nullptr)
+      block.chosen = draw_in_block(weights.data(), lanes.data(), task.fractions);
+  }
+  block.chosen_logit = floored(task.logits[block.chosen]);
+  for (uint32_t i = 0; task.hashes && i < task.count; ++i) {
+    const uint32_t mixed = logit_hash(floatBitsToUint(task.logits[i]), i);
+    block.hash[0] += mixed;
+    block.hash[1] += hash_mix(mixed, i);
+  }
+  return block;
+}
+
 }  // namespace plumb::cpu::definition

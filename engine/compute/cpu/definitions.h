@@ -29,6 +29,19 @@ float softmax_weight(float score, float largest, float scale);
 // whole * whole_weight + span * span_weight
 float merged(float whole, float whole_weight, float span, float span_weight);
 
+bool is_finite_word(uint32_t bits);
+// cap * tanh(logit / cap), within 4 ulps. NaN and infinity pass through, so that they are detected.
+float soft_capped(float logit, float cap);
+float changed_logit(float logit, float change);
+// exp((logit - largest) * scale), or 0 if that is below exp(-27).
+float logit_weight(float logit, float largest, float scale);
+// The inverse CDF. `fraction` times the total rounds to less than the total, so an index whose
+// weight is 0 is never drawn.
+uint32_t drawn_index(const float weights[16], float fraction);
+// Both are one-to-one for each index, except that the second takes -0 for +0.
+uint32_t hash_mix(uint32_t word, uint32_t index);
+uint32_t logit_hash(uint32_t bits, uint32_t index);
+
 // One fma for each tap, the oldest input first, and then SiLU. It takes any number of channels.
 void convolve(const ConvolutionTask& task);
 
@@ -67,5 +80,12 @@ Softmax softmax_numerators(std::span<float> scores, float scale);
 // {-infinity, 0}, and the weighted values in `sums` as zeros.
 void merge_span(Softmax& whole, std::span<float> sums, Softmax span, const float* span_sums,
                 float scale);
+
+// The first fraction draws a lane by `lane_sums`, and the second one of that lane's 16 weights.
+uint32_t draw_in_block(const float* weights, const float* lane_sums, const float* fractions);
+
+// The total is 16 sums by index modulo 16, then tree_sum. The hashes are sums modulo 2^32, so their
+// order is free.
+BlockSummary summarize_block(const LogitBlockTask& task);
 
 }  // namespace plumb::cpu::definition

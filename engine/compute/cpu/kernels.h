@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "compute/logit_blocks.h"
 #include "quant/tensor_type.h"
 
 // What a kernel set provides. definitions.h says which bits each kernel has to produce.
@@ -141,6 +142,17 @@ struct DeltaTask {
   float* values;  // value_size for each token; the outputs replace them.
 };
 
+// One block of the vocabulary, for a LogitsQuery.
+struct LogitBlockTask {
+  const float* logits;
+  size_t count;
+  const float* changes;  // An amount for each logit, or null.
+  bool weighs;
+  float scale;
+  const float* fractions;  // Two, or null.
+  bool hashes;
+};
+
 struct KernelSet {
   MatrixKernels (*matrix)(TypeId type);
   void (*attend)(const AttentionTask& task);
@@ -161,6 +173,9 @@ struct KernelSet {
 
   void (*convolve)(const ConvolutionTask& task);
   void (*delta_rule)(const DeltaTask& task);
+
+  void (*soft_cap)(float* logits, size_t count, float cap);     // Whole groups of 16.
+  BlockSummary (*summarize_block)(const LogitBlockTask& task);  // Only whole blocks.
 };
 
 extern const KernelSet scalar_kernels;

@@ -175,6 +175,10 @@ void narrow(const float* x, size_t count, uint16_t* out) {
   std::transform(x, x + count, out, to_f16);
 }
 
+void soft_cap(float* logits, size_t count, float cap) {
+  for (size_t i = 0; i < count; ++i) logits[i] = definition::soft_capped(logits[i], cap);
+}
+
 }  // namespace
 
 const KernelSet scalar_kernels{matrix,
@@ -188,6 +192,8 @@ const KernelSet scalar_kernels{matrix,
                                narrow,
                                gated<definition::sigmoid_gate>,
                                definition::convolve,
-                               definition::delta_rule};
+                               definition::delta_rule,
+                               soft_cap,
+                               definition::summarize_block};
 
 }  // namespace plumb::cpu

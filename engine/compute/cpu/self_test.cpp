@@ -51,8 +51,14 @@ Result<uint64_t> vector_results(const KernelSet& kernels) {
   kernels.narrow(x.data(), count, halves.data());
   kernels.quantize(x.data(), y.data(), 0.5F, count, blocks.data());
   kernels.quantize_wide(x.data(), y.data(), 0.5F, count, wide.data());
-  return hash_of_items(floats,
-                       hash_of_items(halves, hash_of_items(blocks, hash_of_items(wide, 0))));
+  kernels.soft_cap(x.data(), count, 3);
+  const float fractions[] = {0.3F, 0.7F};
+  const BlockSummary summaries[] = {
+      kernels.summarize_block({.logits = y.data(), .count = count, .hashes = true}),
+      kernels.summarize_block({x.data(), count, y.data(), true, 5, fractions})};
+  const uint64_t of_logits = hash_of_items(x, hash_of_items(summaries, 0));
+  return hash_of_items(
+      floats, hash_of_items(halves, hash_of_items(blocks, hash_of_items(wide, of_logits))));
 }
 
 // One token has a kernel of its own, and the others fill one tile and a part of another.

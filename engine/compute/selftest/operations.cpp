@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/strings.h"
+#include "compute/selftest/logits.h"
 #include "compute/selftest/seeded.h"
 
 namespace plumb {
@@ -376,6 +377,7 @@ std::vector<OperationTest> operation_tests(const SelfTestScope& scope) {
   list.add("keep-tokens", "", try_keep_tokens);
   for (const uint64_t size : scope.head_sizes) add_attention_tests(scope, size, list);
   add_recurrent_tests(scope, list);
+  add_logits_tests(list.tests);
   return std::move(list.tests);
 }
 

@@ -1,5 +1,6 @@
 plumb_tests(compute
-  SOURCES attention_test.cpp definitions_test.cpp matmul_test.cpp rounded_blocks_test.cpp spirv_test.cpp
+  SOURCES attention_test.cpp definitions_test.cpp logit_blocks_test.cpp matmul_test.cpp
+          rounded_blocks_test.cpp spirv_test.cpp
   USES plumb_vulkan)
 plumb_tests(kernel_sets SOURCES kernel_sets_test.cpp USES plumb_compute)
 # Few processors and no emulator have AVX-VNNI, but AVX-512 has its instruction in another encoding.

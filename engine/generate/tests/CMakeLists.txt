@@ -1,3 +1,3 @@
 plumb_tests(generate
-  SOURCES batcher_test.cpp reuse_test.cpp text_test.cpp together_test.cpp
+  SOURCES batcher_test.cpp reuse_test.cpp sampling_test.cpp text_test.cpp together_test.cpp
   USES plumb_conformance)

@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "generate/tests/engines.h"
+#include "generate/tests/host_logits.h"
 #include "load/synth.h"
 #include "runtime/tests/embedded_models.h"
 
@@ -113,7 +114,8 @@ TEST_F(Batching, AloneItDrawsFromTheEnginesLogits) {
   for (int step = 0; step < 10; ++step) {
     TokenId next = 0;
     must(engine->evaluate_last(tokens, 0, [&](uint64_t, std::span<const float> logits) {
-      next = sample(logits, warm, tokens.size());
+      HostLogits row(logits);
+      next = must(sample(row, warm, tokens.size())).id;
       return Status();
     }));
     tokens.push_back(next);
@@ -284,34 +286,6 @@ TEST_F(Batching, ADraftWithNansIsNamed) {
   run_out(batcher, each);
   EXPECT_NE(must_fail(each.fault, Code::non_finite_activation).message.find("draft"),
             std::string::npos);
-}
-
-TEST(LogprobRows, AreThoseOfALogSoftmaxInDoubles) {
-  for (const double spread : {0.01, 10.0, 300.0}) {
-    std::vector<float> logits(5003);
-    for (size_t i = 0; i < logits.size(); ++i) {
-      logits[i] = static_cast<float>(spread * random_fraction(1, i));
-    }
-    logits[77] = logits[4000] = static_cast<float>(spread);
-    double sum = 0;
-    for (const float logit : logits) sum += std::exp(logit - spread);
-    const double total = spread + std::log(sum);
-    const Logprobs logprobs = logprobs_of(logits, 9, 20);
-    EXPECT_NEAR(logprobs.logprob, logits[9] - total, 1e-6);
-    ASSERT_EQ(logprobs.best.size(), 20U);
-    EXPECT_EQ(logprobs.best[0].id, 77U);
-    EXPECT_EQ(logprobs.best[1].id, 4000U);
-    std::vector<float> sorted = logits;
-    std::ranges::sort(sorted, std::greater());
-    for (size_t i = 0; i < 20; ++i) EXPECT_NEAR(logprobs.best[i].logprob, sorted[i] - total, 1e-6);
-  }
-  EXPECT_EQ(logprobs_of(std::vector{1.F, 2.F}, 0, 20).best.size(), 2U);
-  EXPECT_TRUE(logprobs_of(std::vector{1.F, 2.F}, 0, 0).best.empty());
-}
-
-TEST(LogitPenalties, CountsPresenceOnceAndFrequencyEachTime) {
-  EXPECT_EQ(penalized(std::vector(4, 1.F), {0.5, 0.25, {{3, 7.F}, {1, -1.F}}}, Tokens{0, 1, 0, 0}),
-            (std::vector{-0.25F, -0.75F, 1.F, 8.F}));
 }
 
 }  // namespace

@@ -46,8 +46,9 @@ void expect_rows_together(Engine& engine, const std::vector<Tokens>& texts,
     }
     if (feeds.empty()) return;
     size_t right = 0;
-    must(engine.evaluate_together(feeds, [&](size_t feed, uint64_t position, auto logits) {
-      right += hash_bytes(std::as_bytes(logits), 0) == alone[feeds[feed].sequence].at(position);
+    must(engine.evaluate_together(feeds, [&](size_t feed, Logits& logits) {
+      right += hash_bytes(std::as_bytes(must(logits.read())), 0) ==
+               alone[feeds[feed].sequence].at(logits.position());
       return Status();
     }));
     ASSERT_EQ(right, owed) << "round " << round;
@@ -91,7 +92,7 @@ INSTANTIATE_TEST_SUITE_P(, Together,
 
 TEST(TogetherRefusal, OfOneFeedLeavesAllSequencesAsTheyWere) {
   const auto engine = engine_of(embedded_model("llama-f32.gguf"), {.context = 8, .sequences = 2});
-  const FeedSink ignore = [](size_t, uint64_t, auto) { return Status(); };
+  const FeedSink ignore = [](size_t, Logits&) { return Status(); };
   const Tokens three = {1, 2, 3};
   const Tokens nine(9, 1);
   const Tokens unknown = {100000};

@@ -34,6 +34,25 @@ TEST(Engine, AnyNumberOfShardsGivesTheSameBits) {
   }
 }
 
+TEST(Engine, TheBlocksAreThoseOfTheCappedRowOnAnyShards) {
+  const Model model = embedded_model("gemma3-bf16");
+  ASSERT_NE(model.config.logit_cap, 0);
+  const uint64_t wanted[] = {2, 7, 10};
+  const Feed feed[] = {{0, 0, some_ids, wanted}};
+  uint64_t of_rows = 0;
+  must(engine_for(model)->evaluate(some_ids, 0, wanted, [&](uint64_t, auto row) {
+    of_rows = hash_logits(row, of_rows);
+    return Status();
+  }));
+  uint64_t of_blocks = 0;
+  must(engine_for(model, {.shares = {1, 2}})->evaluate_together(feed, [&](size_t, Logits& logits) {
+    const LogitsQuery query{.hashes = true};
+    of_blocks = hash_logits(must(logits.summarize({&query, 1})).front(), of_blocks);
+    return Status();
+  }));
+  EXPECT_EQ(of_blocks, of_rows);
+}
+
 TEST(Engine, BadInputIsRefusedAndLeavesItUsable) {
   const auto engine = engine_for(embedded_model("llama-f32.gguf"), {.context = 11});
   const uint64_t before = must(logits_hash(*engine, some_ids));
@@ -42,7 +61,7 @@ TEST(Engine, BadInputIsRefusedAndLeavesItUsable) {
   EXPECT_EQ(
       must_fail(logits_hash(*engine, beyond), Code::token_out_of_range).evidence["index"].count(),
       1U);
-  const LogitsSink ignore = [](uint64_t, auto) { return Status(); };
+  const RowSink ignore = [](uint64_t, auto) { return Status(); };
   const auto unused = engine_for(embedded_model("llama-f32.gguf"));
   must_fail(unused->evaluate_all(some_ids, 1, ignore), Code::internal_error);  // Leaves a gap.
   const std::vector<TokenId> twelve(12, 1);
@@ -80,7 +99,7 @@ TEST(Engine, ANanAnywhereInTheWeightsIsAFinding) {
 TEST(Engine, ASinkThatFailsStopsEveryShard) {
   const auto engine =
       engine_for(embedded_model("llama-f32.gguf"), {.batch = 2, .shares = {1, 1, 1}});
-  const LogitsSink full = [](uint64_t, auto) -> Status { return failure(Code::disk_full, "full"); };
+  const RowSink full = [](uint64_t, auto) -> Status { return failure(Code::disk_full, "full"); };
   must_fail(engine->evaluate_all(some_ids, 0, full), Code::disk_full);
 }
 

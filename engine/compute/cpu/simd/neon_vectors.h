@@ -102,10 +102,13 @@ SIMD_INLINE void store_i8(void* at, Ints x) {
                 vreinterpretq_s8_s16(vuzp1q_s16(words_in(x.v[2]), words_in(x.v[3])))));
 }
 
-SIMD_INLINE Ints operator+(Ints a, Ints b) { return EACH(a.v[i] + b.v[i]); }
+// Sums and products wrap around, as on x86.
+#define WRAPPING(a, op, b) \
+  vreinterpretq_s32_u32(vreinterpretq_u32_s32(a) op vreinterpretq_u32_s32(b))
+SIMD_INLINE Ints operator+(Ints a, Ints b) { return EACH(WRAPPING(a.v[i], +, b.v[i])); }
 SIMD_INLINE Ints operator-(Ints a, Ints b) { return EACH(a.v[i] - b.v[i]); }
 SIMD_INLINE Ints operator&(Ints a, Ints b) { return EACH(a.v[i] & b.v[i]); }
-SIMD_INLINE Ints operator*(Ints a, Ints b) { return EACH(a.v[i] * b.v[i]); }
+SIMD_INLINE Ints operator*(Ints a, Ints b) { return EACH(WRAPPING(a.v[i], *, b.v[i])); }
 SIMD_INLINE Ints operator|(Ints a, Ints b) { return EACH(a.v[i] | b.v[i]); }
 SIMD_INLINE Ints operator^(Ints a, Ints b) { return EACH(a.v[i] ^ b.v[i]); }
 SIMD_INLINE Ints operator<<(Ints a, int bits) { return EACH(a.v[i] << bits); }
@@ -124,7 +127,9 @@ SIMD_INLINE float tree_sum(Floats x) {
 SIMD_INLINE float largest(Floats x) {
   return vmaxvq_f32(vmaxq_f32(vmaxq_f32(x.v[0], x.v[1]), vmaxq_f32(x.v[2], x.v[3])));
 }
-SIMD_INLINE int32_t sum(Ints x) { return vaddvq_s32((x.v[0] + x.v[1]) + (x.v[2] + x.v[3])); }
+SIMD_INLINE int32_t sum(Ints x) {
+  return vaddvq_s32(WRAPPING(WRAPPING(x.v[0], +, x.v[1]), +, WRAPPING(x.v[2], +, x.v[3])));
+}
 SIMD_INLINE int32_t largest(Ints x) {
   return vmaxvq_s32(vmaxq_s32(vmaxq_s32(x.v[0], x.v[1]), vmaxq_s32(x.v[2], x.v[3])));
 }
@@ -155,6 +160,7 @@ SIMD_INLINE void add_byte_products(Ints& sum, Ints codes, Ints activations) {
   sum = EACH(add_byte_products(sum.v[i], bytes_in(codes.v[i]), bytes_in(activations.v[i])));
 }
 
+#undef WRAPPING
 #undef EACH
 #undef AT
 

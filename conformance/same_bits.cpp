@@ -11,7 +11,7 @@ namespace {
 
 using Hashes = std::vector<uint64_t>;  // By position.
 
-LogitsSink hash_into(Hashes& hashes) {
+RowSink hash_into(Hashes& hashes) {
   return [&hashes](uint64_t position, std::span<const float> logits) -> Status {
     hashes.resize(std::max<size_t>(hashes.size(), position + 1));
     hashes[position] = hash_bytes(std::as_bytes(logits));

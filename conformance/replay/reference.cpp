@@ -129,7 +129,7 @@ Result<LogProbabilities> Reference::computed(const Question& question) {
     replay_ = TRY(Replay::load(model_, request, round_up(needed, 256), progress_));
   }
   LogProbabilities rows;
-  const LogitsSink keep = [&](uint64_t, std::span<const float> logits) -> Status {
+  const RowSink keep = [&](uint64_t, std::span<const float> logits) -> Status {
     std::vector<float> row(logits.begin(), logits.end());
     if (question.rounds) round_to(arithmetic_.floats, row);
     rows.push_back(log_softmax(row));

@@ -67,7 +67,7 @@ Result<std::unique_ptr<Replay>> Replay::load(const Model& model, PlacementReques
 }
 
 Status Replay::run(std::span<const TokenId> ids, std::span<const uint64_t> wanted,
-                   const LogitsSink& sink, const Variation* variation) {
+                   const RowSink& sink, const Variation* variation) {
   TRY(check_token_ids(ids, config_.vocabulary));
   if (wanted.empty()) return {};
   const bool reuses = std::exchange(holds_plain_run_, variation == nullptr);
@@ -92,12 +92,13 @@ Status Replay::run(std::span<const TokenId> ids, std::span<const uint64_t> wante
 }
 
 Status Replay::run_from(uint64_t start, std::span<const TokenId> ids,
-                        std::span<const uint64_t> wanted, const LogitsSink& sink) const {
+                        std::span<const uint64_t> wanted, const RowSink& sink) const {
   const WantedSnapshot before_wanted[] = {{wanted.front()}};
   const Feed feed[] = {
       {0, start, ids.first(wanted.back() + 1).subspan(start), wanted, before_wanted}};
-  return engine_->evaluate_together(
-      feed, [&](size_t, uint64_t position, auto logits) { return sink(position, logits); });
+  return engine_->evaluate_together(feed, [&](size_t, Logits& logits) -> Status {
+    return sink(logits.position(), TRY(logits.read()));
+  });
 }
 
 }  // namespace plumb

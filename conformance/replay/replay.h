@@ -32,14 +32,14 @@ class Replay {
                                               uint64_t context, const Progress& progress);
 
   // `wanted` ascends. With no variation, the prefix shared with the last such run is reused.
-  Status run(std::span<const TokenId> ids, std::span<const uint64_t> wanted, const LogitsSink& sink,
+  Status run(std::span<const TokenId> ids, std::span<const uint64_t> wanted, const RowSink& sink,
              const Variation* variation = nullptr);
 
   const Placement& placement() const { return engine_->placement(); }
 
  private:
   Status run_from(uint64_t start, std::span<const TokenId> ids, std::span<const uint64_t> wanted,
-                  const LogitsSink& sink) const;
+                  const RowSink& sink) const;
 
   ModelConfig config_;
   std::unique_ptr<Engine> engine_;

@@ -48,7 +48,7 @@ Result<std::vector<ListedTensor>> list_activations(Replay& replay, std::span<con
     return {};
   }};
   const uint64_t first[] = {0};
-  const LogitsSink logits = [&](uint64_t, std::span<const float> row) -> Status {
+  const RowSink logits = [&](uint64_t, std::span<const float> row) -> Status {
     listed.push_back({"logits", {ids.size(), row.size()}});
     return {};
   };
@@ -164,7 +164,7 @@ Result<size_t> write_trace(const std::string& path, Replay& replay, std::span<co
                             }};
   std::vector<uint64_t> positions(tokens.size());
   std::iota(positions.begin(), positions.end(), 0);
-  const LogitsSink logits = [&](uint64_t, auto row) { return file->write(std::as_bytes(row)); };
+  const RowSink logits = [&](uint64_t, auto row) { return file->write(std::as_bytes(row)); };
   TRY(replay.run(tokens, positions, logits, &recording));
   TRY(file->commit());
   return listed.size() - 1;

@@ -172,7 +172,7 @@ class FaultyEngine {
       cached_ = ids;
     }
     std::vector<float> logits;
-    const LogitsSink keep = [&](uint64_t, std::span<const float> row) -> Status {
+    const RowSink keep = [&](uint64_t, std::span<const float> row) -> Status {
       logits.assign(row.begin(), row.end());
       return {};
     };

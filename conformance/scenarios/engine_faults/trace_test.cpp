@@ -147,7 +147,7 @@ TEST(Taps, ChangeNoBitOfTheLogits) {
           must(Replay::load(model, {.threads = 1, .precision = precision}, 16, ignore_progress));
       const auto logits_under = [&](const Variation* variation) {
         StringSink all;
-        const LogitsSink keep = [&](uint64_t, auto row) { return all.write(std::as_bytes(row)); };
+        const RowSink keep = [&](uint64_t, auto row) { return all.write(std::as_bytes(row)); };
         must(replay->run(ids, wanted, keep, variation));
         return all.bytes;
       };

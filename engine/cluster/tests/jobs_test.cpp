@@ -33,7 +33,7 @@ struct Jobs : testing::TestWithParam<Split> {
         TRY(start_engine(model, request, {prompt_tokens, tokens},
                          [&](Finding finding) { told.push_back(std::move(finding)); }));
     Outcome outcome;
-    const LogitsSink sink = [&](uint64_t position, std::span<const float> logits) {
+    const RowSink sink = [&](uint64_t position, std::span<const float> logits) {
       EXPECT_EQ(position, outcome.logits_given++);
       outcome.hash = hash_bytes(std::as_bytes(logits), outcome.hash);
       return Status();

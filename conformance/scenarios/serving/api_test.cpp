@@ -63,7 +63,7 @@ TEST_F(Api, TheOffsetsOfAnEchoCountControlTokens) {
 
 TEST_F(Api, RepliesHaveOpenAisShape) {
   const Json text = completion("");
-  const Json chat = server.post(chat_route, chat_body()).json();
+  const Json chat = server.post(chat_route, chat_body(R"(,"ignore_eos":true)")).json();
   EXPECT_EQ(text_of(text["object"]), "text_completion");
   EXPECT_EQ(text_of(chat["object"]), "chat.completion");
   EXPECT_TRUE(text_of(chat["id"]).starts_with("chatcmpl-"));

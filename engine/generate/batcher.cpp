@@ -201,7 +201,7 @@ Status Batcher::take_logits(Slot& slot, Logits& logits) const {
         TRY(logprobs_of(logits, job.prompt[position + 1], job.alternatives.value_or(0))));
     return {};
   }
-  NewToken token = TRY(each.draw(logits, job.alternatives));
+  NewToken token = TRY(each.draw(logits, job.alternatives));  // With no steps, only for its check.
   if (job.steps != 0) {
     each.tokens.push_back(token.id);
     if (std::ranges::count(job.stop_tokens, token.id) != 0) each.stop = StopReason::stop_token;

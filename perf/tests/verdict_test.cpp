@@ -220,7 +220,7 @@ TEST(Baseline, SaysWhatItCouldNotCompareAndWhenTheLogitsDiffer) {
 
 // As release 0.1.0 wrote it: with a hash, and with no version of it.
 BenchRun as_released(const BenchRun& run) {
-  Json::Object fields = to_json(run);
+  Json::Object fields = to_json(run).members();
   EXPECT_EQ(std::erase_if(fields, [](auto& field) { return field.first == "logits_hash_version"; }),
             1U);
   const Json document = Json::Object{{"model", to_json(run.model)}, {"runs", Json::Array{fields}}};

@@ -37,10 +37,11 @@ TEST(Engine, AnyNumberOfShardsGivesTheSameBits) {
 TEST(Engine, TheBlocksAreThoseOfTheCappedRowOnAnyShards) {
   const Model model = embedded_model("gemma3-bf16");
   ASSERT_NE(model.config.logit_cap, 0);
-  const uint64_t wanted[] = {2, 7, 10};
-  const Feed feed[] = {{0, 0, some_ids, wanted}};
+  const TokenId ids[] = {5, 60, 0, 41, 9};
+  const uint64_t wanted[] = {1, 2, 4};
+  const Feed feed[] = {{0, 0, ids, wanted}};
   uint64_t of_rows = 0;
-  must(engine_for(model)->evaluate(some_ids, 0, wanted, [&](uint64_t, auto row) {
+  must(engine_for(model)->evaluate(ids, 0, wanted, [&](uint64_t, auto row) {
     of_rows = hash_logits(row, of_rows);
     return Status();
   }));

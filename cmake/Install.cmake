@@ -12,6 +12,8 @@ write_basic_package_version_file(PlumblineConfigVersion.cmake COMPATIBILITY AnyN
 install(FILES cmake/PlumblineConfig.cmake cmake/PlumblineTests.cmake
               ${PROJECT_BINARY_DIR}/PlumblineConfigVersion.cmake DESTINATION ${config_folder})
 
+install(PROGRAMS ci/gpu DESTINATION ${CMAKE_INSTALL_DATADIR}/plumbline/ci)
+
 set(doc_folder ${CMAKE_INSTALL_DATADIR}/doc/plumbline)
 install(FILES CHANGELOG.md README.md LICENSE DESTINATION ${doc_folder})
 install(FILES LICENSE DESTINATION ${doc_folder} RENAME copyright)  # Where Debian looks for it.

@@ -1,7 +1,5 @@
 #include "compute/device.h"
 
-#include "compute/cpu/kernel_sets.h"
-
 namespace plumb {
 
 std::string_view precision_name(Precision precision) {
@@ -31,22 +29,6 @@ void Device::rotate_store_attend(Buffer& out, const Qkv& qkv, QueryHeads heads, 
   rotate(qkv.keys, qkv.kv_heads, qkv.head_size, qkv.angles, positions.size());
   store(cache, tables, qkv.keys, qkv.values, positions);
   attend(out, qkv.queries, heads, cache, tables, positions);
-}
-
-Status Device::cap_logits(Buffer& logits, uint64_t tokens, uint64_t vocabulary, float cap) {
-  std::vector<float> rows(tokens * vocabulary);
-  TRY(read(logits, {0, tokens}, {0, vocabulary}, rows));
-  cap_row(rows, cap, *cpu::usable_isas().front().kernels);
-  write(logits, {0, tokens}, {0, vocabulary}, rows);
-  return {};
-}
-
-Result<std::vector<RowSummary>> Device::summarize_logits(const Buffer& logits, uint64_t token,
-                                                         uint64_t vocabulary,
-                                                         std::span<const LogitsQuery> queries) {
-  std::vector<float> row(vocabulary);
-  TRY(read(logits, {token, token + 1}, {0, vocabulary}, row));
-  return summarize_row(row, queries, *cpu::usable_isas().front().kernels);
 }
 
 }  // namespace plumb

@@ -225,13 +225,13 @@ class Device {
   virtual void delta_rule(Buffer& out, const DeltaRule& rule, std::span<const StateRun> runs) = 0;
 
   // logits = cap * tanh(logits / cap), in the first `tokens` rows.
-  virtual Status cap_logits(Buffer& logits, uint64_t tokens, uint64_t vocabulary, float cap);
+  virtual void cap_logits(Buffer& logits, uint64_t tokens, uint64_t vocabulary, float cap) = 0;
 
   // Answers each query about the first `vocabulary` columns of row `token`. It waits as read()
   // does.
-  virtual Result<std::vector<RowSummary>> summarize_logits(const Buffer& logits, uint64_t token,
-                                                           uint64_t vocabulary,
-                                                           std::span<const LogitsQuery> queries);
+  virtual Result<std::vector<RowSummary>> summarize_logits(
+      const Buffer& logits, uint64_t token, uint64_t vocabulary,
+      std::span<const LogitsQuery> queries) = 0;
 };
 
 }  // namespace plumb

@@ -153,8 +153,7 @@ Status ForwardPass::emit_logits(const Batch& batch, const LogitsSink& sink) {
     TRY(exchange_.collect_logits(*memory_.logits, tokens.size(), first != 0));
     if (!sink) continue;
     if (config_.logit_cap != 0)
-      TRY(device_.cap_logits(*memory_.logits, tokens.size(), config_.vocabulary,
-                             config_.logit_cap));
+      device_.cap_logits(*memory_.logits, tokens.size(), config_.vocabulary, config_.logit_cap);
     for (uint64_t i = 0; i < tokens.size(); ++i) {
       DeviceLogits logits(device_, *memory_.logits, i, batch.positions[batch.wanted[first + i]],
                           host_logits_);

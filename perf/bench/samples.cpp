@@ -64,6 +64,7 @@ void Samples::begin_round(const Model& model, const BenchedModel& facts, const P
   run_.cores = crowded.cores;
   run_.threads_on_cores = crowded.threads_on_cores;
   run_.model = facts;
+  run_.layers = model.config.layers.size();
   run_.loopback = job.nodes > 1 && placement.one_host;
   run_.node_names = placement.node_names();
   run_.node_speeds.clear();
@@ -147,7 +148,9 @@ BenchRun Samples::summary() const {
   run.prompt =
       spread_over(repeats_, [](const Repeat& each) { return each.prompt.tokens_per_second; });
   run.generation = spread_over(repeats_, generation);
-  run.tokens = median_of(repeats_, generation).generation.passes;
+  const TimedPart& usual_generation = median_of(repeats_, generation).generation;
+  run.tokens = usual_generation.passes;
+  run.gpu_work = usual_generation.gpu_work;
   run.logits_hash = format_hash(repeats_.front().logits_hash());
   run.peak_memory_bytes = peaks_.empty() ? 0 : peaks_.front();
   run.details = details();

@@ -7,6 +7,17 @@
 #include "platform/process.h"
 
 namespace plumb {
+namespace {
+
+vulkan::GpuWork work_of_gpus(const Placement& placement) {
+  vulkan::GpuWork all;
+  for (const Backend& backend : placement.backends) {
+    if (backend.gpu) all += backend.gpu->work();
+  }
+  return all;
+}
+
+}  // namespace
 
 uint64_t Repeat::logits_hash() const {
   return hash_bytes(std::as_bytes(std::span(&prompt.logits_hash, 1)), generation.logits_hash);
@@ -48,6 +59,7 @@ Result<TimedPart> TimedJob::time_passes(uint64_t tokens, uint64_t per_pass) {
     return {};
   };
   double total = 0;
+  const vulkan::GpuWork before = work_of_gpus(engine_.placement());
   for (uint64_t at = config_.depth; at < config_.depth + tokens; at += per_pass) {
     const uint64_t last[] = {at + per_pass - 1};
     const Feed feed[] = {{0, at, std::span(ids_).subspan(at, per_pass), last}};
@@ -58,6 +70,8 @@ Result<TimedPart> TimedJob::time_passes(uint64_t tokens, uint64_t per_pass) {
     total += seconds;
   }
   if (tokens != 0) part.tokens_per_second = static_cast<double>(tokens) / total;
+  part.gpu_work = work_of_gpus(engine_.placement());
+  for (const auto& [name, count] : vulkan::GpuWork::fields()) part.gpu_work.*count -= before.*count;
   return part;
 }
 

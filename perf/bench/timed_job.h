@@ -9,6 +9,7 @@ struct TimedPart {
   double tokens_per_second = 0;  // 0 if it has no tokens.
   std::vector<TimedToken> passes;
   uint64_t logits_hash = 0;
+  vulkan::GpuWork gpu_work;  // Of this process, for all the passes.
 };
 
 struct Repeat {

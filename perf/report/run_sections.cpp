@@ -167,6 +167,32 @@ Section peers_section(const std::vector<BenchRun>& runs) {
   return section;
 }
 
+Section gpu_work_section(const std::vector<BenchRun>& runs) {
+  Table table{"",
+              {"model", "devices", ">depth", ">dispatches a layer", ">barriers a layer",
+               ">submissions", ">of them recorded anew", ">bytes read / needed"}};
+  for (const BenchRun& run : runs) {
+    const vulkan::GpuWork& work = run.gpu_work;
+    if (run.layers == 0 || run.config.steps == 0 || run.bytes_per_token == 0) continue;
+    if (work.submissions == 0) continue;
+    const auto each = [&](uint64_t count, double units) {
+      return fmt::format(
+          "{:.2f}", static_cast<double>(count) / static_cast<double>(run.config.steps) / units);
+    };
+    const auto layers = static_cast<double>(run.layers);
+    table.rows.push_back({run.model.name, run.config.devices, std::to_string(run.config.depth),
+                          each(work.dispatches, layers), each(work.barriers, layers),
+                          each(work.submissions, 1), each(work.recordings, 1),
+                          each(work.bytes_read, run.bytes_per_token)});
+  }
+  Section section{"What a token asks of the GPU"};
+  if (table.rows.empty()) return section;
+  section.blocks = {std::string("Counted, not timed. Work outside the layers is spread over them. "
+                                "Needed are the weights and the state that the token uses."),
+                    std::move(table)};
+  return section;
+}
+
 Section accuracy_section(const std::vector<BenchRun>& runs) {
   std::vector<double> errors;
   double worst_gap = 0;
@@ -267,7 +293,7 @@ Table speed_table(const std::vector<const BenchRun*>& shown, const std::vector<B
 
 void add_run_sections(const std::vector<BenchRun>& runs, std::vector<Section>& sections) {
   for (const RunGroup& group : group_runs(runs)) sections.push_back(group_section(group, runs));
-  for (const auto make : {roofline_section, peers_section, accuracy_section}) {
+  for (const auto make : {roofline_section, peers_section, gpu_work_section, accuracy_section}) {
     if (Section section = make(runs); !section.blocks.empty())
       sections.push_back(std::move(section));
   }

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "compute/logit_blocks.h"
+#include "compute/vulkan/gpu.h"
 #include "perf/limits/machine_limits.h"
 #include "runtime/timing.h"
 
@@ -97,6 +98,8 @@ struct BenchRun {
   std::string logits_hash;
   uint64_t hash_version = logits_hash_version;
   uint64_t peak_memory_bytes = 0;
+  vulkan::GpuWork gpu_work;  // Of the root's GPUs, for all `steps` of the median repeat.
+  uint64_t layers = 0;
 
   double bytes_per_token = 0;  // Read from memory, by all nodes together.
   double products_per_token = 0;

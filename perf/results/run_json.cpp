@@ -180,6 +180,12 @@ Json to_json(const BenchRun& run) {
                          {"weight_bytes", run.model.weight_bytes},
                          {"peak_memory_bytes", run.peak_memory_bytes}};
   add_expectations(run, fields);
+  if (run.gpu_work.submissions != 0) {
+    Json::Object counts = {{"tokens", config.steps}, {"layers", run.layers}};
+    for (const auto& [name, count] : vulkan::GpuWork::fields())
+      counts.emplace_back(name, run.gpu_work.*count);
+    fields.emplace_back("gpu_work", std::move(counts));
+  }
   fields.insert(fields.end(), run.details.begin(), run.details.end());
   Json::Array peers;
   peers.reserve(run.peers.size());
@@ -217,6 +223,9 @@ BenchRun run_from_json(const Json& json, const Json& document) {
   // In release 0.1.0 GPUs had bits of their own.
   if (!run.config.devices.empty() && run.hash_version == 1) run.logits_hash.clear();
   read_expectations(json, run);
+  run.layers = whole_amount(json["gpu_work"]["layers"]);
+  for (const auto& [name, count] : vulkan::GpuWork::fields())
+    run.gpu_work.*count = whole_amount(json["gpu_work"][name]);
   for (const Json& node : json["hardware"].items()) {
     run.node_speeds.push_back(amount_of(node["weight_bytes_per_s"]));
   }

@@ -119,6 +119,21 @@ TEST_P(Large, MoreTransfersThanOneSubmissionHasSumsFor) {
   }
 }
 
+// Each read is a list of commands of its own, and the second round finds the first ones forgotten.
+TEST_P(Large, MoreListsOfCommandsThanAreKept) {
+  constexpr uint64_t count = 600;
+  const auto device = open();
+  const auto buffer = must(device->make_buffer(1, count));
+  for (const uint64_t seed : {1, 2}) {
+    const std::vector<float> values = seeded_floats(count, seed);
+    device->write(*buffer, {0, 1}, {0, count}, values);
+    std::vector<float> found(count);
+    for (uint64_t i = 0; i < count; ++i)
+      must(device->read(*buffer, {0, 1}, {i, i + 1}, {&found[i], 1}));
+    EXPECT_TRUE(found == values);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, Large, ::testing::ValuesIn(vulkan::copy_paths),
                          [](const auto& each) { return std::string(path_name(each.param)); });
 

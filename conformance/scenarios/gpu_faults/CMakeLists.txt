@@ -26,7 +26,7 @@ file(GENERATE OUTPUT ${manifests}/faults.json CONTENT [[
 
 plumb_tests(gpu_faults
   SOURCES faulty_gpu.cpp broken_copies_test.cpp discrete_test.cpp driver_errors_test.cpp
-    wrong_kernel_test.cpp
+    work_test.cpp wrong_kernel_test.cpp
   USES plumb_test_program plumb_load LABEL gpu)
 target_compile_definitions(gpu_faults_tests PRIVATE
   PLUMB_LAYER_FOLDER="${manifests}" PLUMB_SHADER_CACHE="${PROJECT_BINARY_DIR}/shader-cache")

@@ -31,7 +31,8 @@ class MockDiscreteGpu : public FaultyGpu {
 };
 
 TEST_F(MockDiscreteGpu, PassesTheDeviceTestOfSeveralTypes) {
-  for (const char* filter : {"product/q4_0", "product/q6_k", "product/f16", "experts/2-of-4"}) {
+  for (const char* filter : {"product/q4_0", "product/q6_k", "product/f16", "experts/2-of-4",
+                             "decoding/f16/288", "long-attention/q8_0/288"}) {
     SCOPED_TRACE(filter);
     const auto verdicts = verdicts_by_name(test_devices("discrete=1", filter).success());
     EXPECT_FALSE(verdicts.empty());
@@ -57,9 +58,19 @@ TEST_F(MockDiscreteGpu, GivesTheBitsOfTheSoftwareTilings) {
   const std::string software_hash = hash_of(logits("", " --devices vulkan:0", 40));
   const std::set<std::string> for_software = tilings();
   EXPECT_EQ(hash_of(logits("discrete=1", " --devices vulkan:0", 40)), software_hash);
-  EXPECT_EQ(tilings().size(), 2U);  // For one token, and for many.
   EXPECT_NE(tilings(), for_software);
   EXPECT_EQ(hash_of(logits("discrete=1", by_rows, 40)), software_hash);
+}
+
+TEST_F(MockDiscreteGpu, GivesTheSameBitsInEveryTiling) {
+  const std::string cpu_hash = hash_of(logits("", "", 30));  // Logits go 24 at a time, and then 6.
+  std::set<std::set<std::string>> all;
+  for (int candidate = 1; candidate < 5; ++candidate) {
+    launch.variables["PLUMB_VULKAN_TILING"] = std::to_string(candidate);
+    EXPECT_EQ(hash_of(logits("discrete=1", " --devices vulkan:0", 30)), cpu_hash) << candidate;
+    all.insert(tilings());
+  }
+  EXPECT_EQ(all.size(), 4U);
 }
 
 // Where the model then goes depends on measurements, so that is left open.
@@ -77,7 +88,7 @@ TEST_F(MockDiscreteGpu, IsOfferedToThePlannerByAuto) {
 TEST_F(MockDiscreteGpu, IsLeftOutByAutoWhenItIsFaulty) {
   const std::string cpu_hash = hash_of(logits("", " --batch 1"));
   const std::map<std::string, std::string> codes = {
-      {"constants=9 miscompile=2", "device-wrong-result"},
+      {"constants=13 miscompile=2", "device-wrong-result"},
       {"call=vkCmdCopyBuffer damage=zeroed kernel=1, constants=1 skip=1",
        "device-transfer-corrupt"},
       {"call=vkQueueSubmit result=-4", "device-lost"},

@@ -68,7 +68,7 @@ TEST_F(GpuDriverErrors, EachOtherCallMayFail) {
     if (call.device == 2 && call.name.starts_with("vk")) ++totals[call.name];
   }
   totals.erase("vkCmdCopyBuffer");  // It has no result.
-  ASSERT_GE(totals.size(), 20U);
+  ASSERT_GE(totals.size(), 19U);
   for (const auto& [call, last] : totals) {
     expect_finding(shortage_in(call.c_str()), last, by_layers, 2);
   }
@@ -77,16 +77,6 @@ TEST_F(GpuDriverErrors, EachOtherCallMayFail) {
 TEST_F(GpuDriverErrors, ADeviceThatDoesNotStartIsUnavailable) {
   expect_finding({"vkCreateDevice", VK_ERROR_INITIALIZATION_FAILED, "device-unavailable"}, 1,
                  one_gpu, 1);
-}
-
-using GpuSubmissions = FaultyGpu;
-
-TEST_F(GpuSubmissions, AreOneForEachToken) {
-  const std::string flags = " --devices vulkan:0 --json";
-  generate("", flags, 3).success();
-  const size_t for_three = count("vkQueueSubmit").all;
-  generate("", flags, 4).success();
-  EXPECT_EQ(count("vkQueueSubmit").all, for_three + 1);
 }
 
 }  // namespace

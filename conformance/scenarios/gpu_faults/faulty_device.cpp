@@ -51,22 +51,33 @@ void FaultyDevice::mapped(VkDeviceMemory memory, void* address) {
 }
 
 // One end of every copy is mapped and in one piece, so that is where the damage is done.
-bool FaultyDevice::copy(VkBuffer from, VkBuffer to, std::span<const VkBufferCopy> regions) {
-  const bool is_upload = host_addresses_.contains(from);
-  const std::string direction = is_upload ? "to" : "from";
+void FaultyDevice::record_copy(VkCommandBuffer commands, VkBuffer from, VkBuffer to,
+                               std::span<const VkBufferCopy> regions) {
   size_t bytes = 0;
   for (const VkBufferCopy& region : regions) bytes += region.size;
-  const bool is_picked = std::cmp_greater(bytes, number("above")) &&
-                         (setting("direction").empty() || setting("direction") == direction);
-  const bool is_damaged =
-      goes_wrong("vkCmdCopyBuffer", direction + ":" + std::to_string(bytes), is_picked);
-  if (is_damaged && setting("damage") == "dropped") return false;
-  if (is_upload) {
-    deliver({{host_addresses_.at(from) + regions[0].srcOffset, bytes}, is_damaged}, last_upload_);
-  } else {
-    downloads_.push_back({{host_addresses_.at(to) + regions[0].dstOffset, bytes}, is_damaged});
+  const VkBufferCopy& first = regions.front();
+  copies_[commands].push_back(
+      host_addresses_.contains(from)
+          ? Transfer{{host_addresses_.at(from) + first.srcOffset, bytes}, {{to, first.dstOffset}}}
+          : Transfer{{host_addresses_.at(to) + first.dstOffset, bytes}, std::nullopt});
+}
+
+void FaultyDevice::submit(VkCommandBuffer commands) {
+  for (Transfer copy : copies_[commands]) {
+    const std::span<uint8_t> bytes = copy.host_bytes;
+    const std::string direction = copy.target ? "to" : "from";
+    const bool is_picked = std::cmp_greater(bytes.size(), number("above")) &&
+                           (setting("direction").empty() || setting("direction") == direction);
+    copy.is_damaged =
+        goes_wrong("vkCmdCopyBuffer", direction + ":" + std::to_string(bytes.size()), is_picked);
+    copy.overwritten.assign(bytes.begin(), bytes.end());
+    if (copy.target) {
+      std::swap(copy.overwritten, uploaded_[*copy.target]);
+      deliver(copy, last_upload_);
+    } else {
+      downloads_.push_back(std::move(copy));
+    }
   }
-  return true;
 }
 
 void FaultyDevice::work_has_ended() {
@@ -80,7 +91,8 @@ void FaultyDevice::deliver(const Transfer& transfer, std::vector<uint8_t>& previ
   const std::string damage = setting("damage");
   if (damage == "zeroed") std::ranges::fill(bytes, 0);
   if (damage == "flipped") bytes[bytes.size() / 8 * 4] ^= 1;  // The last bit of a float.
-  if (damage == "stale") {
+  if (damage == "dropped") stale = transfer.overwritten;
+  if (damage == "stale" || damage == "dropped") {
     stale.resize(bytes.size());
     std::ranges::copy(stale, bytes.begin());
   }
@@ -88,11 +100,15 @@ void FaultyDevice::deliver(const Transfer& transfer, std::vector<uint8_t>& previ
 
 bool FaultyDevice::compile(std::vector<uint32_t>& constants) {
   std::string listed;
-  for (const uint32_t constant : constants) listed += std::to_string(constant) + ",";
+  std::string tiling;
+  for (size_t i = 0; i < constants.size(); ++i) {
+    listed += std::to_string(constants[i]) + ",";
+    if (i >= 8) tiling += std::to_string(constants[i]) + ",";
+  }
   log_call(ordinal_, "kernel", listed);
   const int64_t count = std::ssize(constants);
   if (!is_target() || !listed.starts_with(setting("kernel")) ||
-      number("constants", count) != count) {
+      !tiling.starts_with(setting("tiling")) || number("constants", count) != count) {
     return false;
   }
   if (const int64_t id = number("miscompile", count); id < count) ++constants[id];

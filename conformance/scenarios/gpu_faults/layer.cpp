@@ -94,8 +94,20 @@ VkResult map_memory(VkDevice device, VkDeviceMemory memory, VkDeviceSize offset,
 
 void copy_buffer(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count,
                  const VkBufferCopy* regions) {
-  if (!Locked(commands)->faults.copy(from, to, {regions, count})) return;
+  Locked(commands)->faults.record_copy(commands, from, to, {regions, count});
   NEXT(vkCmdCopyBuffer, commands)(commands, from, to, count, regions);
+}
+
+VkResult begin_commands(VkCommandBuffer commands, const VkCommandBufferBeginInfo* how) {
+  if (Locked(commands)->faults.goes_wrong("vkBeginCommandBuffer")) return planned_result();
+  Locked(commands)->faults.begin(commands);
+  return NEXT(vkBeginCommandBuffer, commands)(commands, how);
+}
+
+VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* work, VkFence fence) {
+  if (Locked(queue)->faults.goes_wrong("vkQueueSubmit")) return planned_result();
+  Locked(queue)->faults.submit(work->pCommandBuffers[0]);
+  return NEXT(vkQueueSubmit, queue)(queue, count, work, fence);
 }
 
 VkResult wait_for_fences(VkDevice device, uint32_t count, const VkFence* fences, VkBool32 all,
@@ -218,6 +230,7 @@ PFN_vkVoidFunction instance_address(VkInstance instance, const char* name);
 
 const Hook device_hooks[] = {
     HOOK(vkGetDeviceProcAddr, device_address),
+    HOOK(vkBeginCommandBuffer, begin_commands),
     HOOK(vkBindBufferMemory, bind_memory),
     HOOK(vkCmdBindPipeline, bind_pipeline),
     HOOK(vkCmdCopyBuffer, copy_buffer),
@@ -225,11 +238,11 @@ const Hook device_hooks[] = {
     HOOK(vkCmdPushConstants, push_constants),
     HOOK(vkCreateComputePipelines, create_pipeline),
     HOOK(vkMapMemory, map_memory),
+    HOOK(vkQueueSubmit, submit),
     HOOK(vkWaitForFences, wait_for_fences),
     MAY_FAIL(vkAllocateCommandBuffers),
     MAY_FAIL(vkAllocateDescriptorSets),
     MAY_FAIL(vkAllocateMemory),
-    MAY_FAIL(vkBeginCommandBuffer),
     MAY_FAIL(vkCreateBuffer),
     MAY_FAIL(vkCreateCommandPool),
     MAY_FAIL(vkCreateDescriptorPool),
@@ -239,7 +252,6 @@ const Hook device_hooks[] = {
     MAY_FAIL(vkCreatePipelineLayout),
     MAY_FAIL(vkCreateShaderModule),
     MAY_FAIL(vkEndCommandBuffer),
-    MAY_FAIL(vkQueueSubmit),
     MAY_FAIL(vkResetCommandPool),
     MAY_FAIL(vkResetFences),
 };

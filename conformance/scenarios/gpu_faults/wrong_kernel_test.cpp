@@ -7,10 +7,10 @@ namespace plumb {
 namespace {
 
 // Constant 2 is the code that stands for zero, and 1 the kind of scale. Of the shaders for
-// quantized products, the one for a single token has 9 constants and the tiled one 13.
-constexpr const char* wrong_for_q4_0 = "kernel=4,2,8, constants=9 miscompile=2";
-constexpr const char* wrong_for_q8_0 = "kernel=8,2,128, constants=9 miscompile=1";
-constexpr const char* wrong_when_tiled = "constants=13 miscompile=2";
+// quantized products, the one for a few tokens has 13 constants and the tiled one 14.
+constexpr const char* wrong_for_q4_0 = "kernel=4,2,8, constants=13 miscompile=2";
+constexpr const char* wrong_for_q8_0 = "kernel=8,2,128, constants=13 miscompile=1";
+constexpr const char* wrong_when_tiled = "constants=14 miscompile=2";
 
 class WrongGpuKernel : public FaultyGpu {
  protected:

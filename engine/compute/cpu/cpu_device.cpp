@@ -200,11 +200,10 @@ class CpuDevice final : public Device {
     recurrence_.delta_rule(host(out), rule, runs);
   }
 
-  Status cap_logits(Buffer& logits, uint64_t tokens, uint64_t vocabulary, float cap) override {
+  void cap_logits(Buffer& logits, uint64_t tokens, uint64_t vocabulary, float cap) override {
     pool_->run(tokens, [&](size_t token, size_t) {
       cap_row(std::span(host(logits).row(token), vocabulary), cap, kernels_);
     });
-    return {};
   }
 
   Result<std::vector<RowSummary>> summarize_logits(const Buffer& logits, uint64_t token,

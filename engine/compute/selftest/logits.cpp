@@ -139,7 +139,7 @@ Result<std::vector<float>> try_non_finite_logits(Device& device, uint64_t tokens
     row.back() = -INFINITY;
     return row;
   }));
-  TRY(device.cap_logits(*logits, tokens, few_logits, 30));
+  device.cap_logits(*logits, tokens, few_logits, 30);
   const LogitsQuery query{.scale = 1.F, .fractions = {{0.5F, 0.5F}}, .candidate_rank = 3};
   std::vector<float> counts;
   for (uint64_t token = 0; token < tokens; ++token) {
@@ -157,7 +157,7 @@ Result<std::vector<float>> try_logit_cap(Device& device, uint64_t tokens) {
     row[1] = 1000;
     return row;
   }));
-  TRY(device.cap_logits(*logits, tokens, few_logits, 7.3F));
+  device.cap_logits(*logits, tokens, few_logits, 7.3F);
   std::vector<float> values(tokens * few_logits);
   TRY(device.read(*logits, {0, tokens}, {0, few_logits}, values));
   return values;

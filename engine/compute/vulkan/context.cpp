@@ -113,7 +113,7 @@ Status Context::submit_and_wait(VkCommandBuffer commands, VkFence fence) {
 
 void Context::count(const GpuWork& more) {
   const std::lock_guard lock(mutex_);
-  for (const auto& [name, field] : GpuWork::fields()) work_.*field += more.*field;
+  work_ += more;
 }
 
 GpuWork Context::work() const {

@@ -53,6 +53,11 @@ struct GpuWork {
   uint64_t recordings = 0;   // The submissions that were not replays.
   uint64_t bytes_read = 0;   // What the workgroups of one dispatch all read counts once.
 
+  GpuWork& operator+=(const GpuWork& more) {
+    for (const auto& [name, field] : fields()) this->*field += more.*field;
+    return *this;
+  }
+
   static constexpr std::array<std::pair<std::string_view, uint64_t GpuWork::*>, 5> fields() {
     return {{{"dispatches", &GpuWork::dispatches},
              {"barriers", &GpuWork::barriers},

@@ -182,7 +182,11 @@ Status Stream::verify(std::span<const uint32_t> status) const {
   const uint32_t tensor = ~status[0] % numbers_for_an_operation;
   if (step < steps_.size() && tensor < steps_[step].operation.tensors.size())
     return non_finite(steps_[step], tensor);
-  return context_.fault(Code::device_wrong_result, "it returned an invalid status word");
+  return wrong_result("checksum", "it returned an invalid status word");
+}
+
+Finding Stream::wrong_result(std::string_view operation, std::string_view what) const {
+  return context_.fault(Code::device_wrong_result, what, {{"op", operation}});
 }
 
 Finding Stream::non_finite(const Step& step, size_t tensor) const {

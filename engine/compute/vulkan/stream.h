@@ -54,6 +54,7 @@ class Stream {
 
   const Status& health() const { return failure_; }  // As far as it is known.
   void fail(const Status& status);
+  Finding wrong_result(std::string_view operation, std::string_view what) const;
 
  private:
   struct Sum {

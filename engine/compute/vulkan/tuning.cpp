@@ -20,17 +20,20 @@ constexpr double seconds_for_a_workload = 3;  // No further candidate is started
 constexpr double seconds_for_a_tiling = 0.04;
 constexpr uint64_t checked_rows = 160;
 
-// Products of the size of a large model's; smaller in software.
+// Only a device that is this quick with the small matrix gets one of a large model's size.
+constexpr double seconds_for_small = 0.001;
+constexpr uint64_t small_size = 1024;
+constexpr uint64_t large_size = 4096;
+
+// Products by a square matrix of `size`.
 class TimedProducts {
  public:
-  TimedProducts(Workload workload, bool is_software)
-      : size_(is_software ? 1024 : 4096),
-        tokens_(workload.has_many_tokens ? size_ / 16 : 1),
-        repeats_(is_software || workload.has_many_tokens ? 1 : 16),
+  TimedProducts(Workload workload, uint64_t size)
+      : size_(size),
+        tokens_(workload.has_many_tokens ? size / 16 : 1),
+        repeats_(workload.has_many_tokens ? 1 : size / 256),
         weights_(seeded_tensor(tensor_type(types[static_cast<size_t>(workload.form)]), size_, size_,
                                1, 0.02)) {}
-
-  uint64_t tokens() const { return tokens_; }
 
   // Leaves the first rows' results in `results`. Returns the least time that it took.
   Result<double> run(Device& device, bool is_timed, std::vector<float>& results) const {
@@ -102,10 +105,13 @@ Json Context::tuned_tilings() const {
 Result<Tiling> Context::fastest_tiling(Workload workload, GpuOptions options, Tilings tilings,
                                        Findings& warnings) {
   const double deadline = monotonic_seconds() + seconds_for_a_workload;
-  const TimedProducts products(workload, info().kind == GpuKind::software);
-  options.batch = products.tokens();
+  options.batch = large_size / 16;
   options.precision = Precision::fast;
+  options.budget_bytes = UINT64_MAX;
   std::vector<float> expected;
+  TimedProducts products(workload, small_size);
+  const Result<double> small = products.run(*TRY(new_device(options, tilings)), true, expected);
+  if (small.ok() && *small < seconds_for_small) products = {workload, large_size};
   const auto reference = TRY(cpu::open_device(
       {cpu::usable_isas().front(), options.threads, options.precision, options.batch}));
   TRY(products.run(*reference, false, expected));

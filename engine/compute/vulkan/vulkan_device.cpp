@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compute/vulkan/ops/attention.h"
+#include "compute/vulkan/ops/logits.h"
 #include "compute/vulkan/ops/matrices.h"
 #include "compute/vulkan/ops/norms.h"
 #include "compute/vulkan/ops/products.h"
@@ -48,6 +49,12 @@ class VulkanDevice final : public Device {
   }
 
   Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) override {
+    constexpr uint64_t most_experts = 2048;  // Their weights fit Vulkan's least shared memory.
+    if (experts.count > most_experts) {
+      return context_->fault(Code::limit_exceeded, "a layer has too many experts for a GPU",
+                             {{"experts", experts.count}, {"limit", most_experts}},
+                             "use --cpu-moe or --devices cpu");
+    }
     auto routes = std::make_unique<GpuRoutes>();
     routes->experts = experts;
     routes->scores = TRY(new_buffer(stream_, tokens, experts.count));
@@ -146,11 +153,12 @@ class VulkanDevice final : public Device {
     own.tokens = in.tokens();
     products_.multiply(Products::factors_of(on_gpu(router), own.scores),
                        {"router", in, own.tokens});
-    stream_.dispatch(
-        {"router"}, {Shader::route, {static_cast<uint32_t>(experts.used)}},
-        {own.scores.first_rows(own.tokens), own.lists},
-        {experts.count, own.first_choice, own.scores.stride, experts.renormalize ? 1U : 0U},
-        {own.tokens, 1, 1});
+    stream_.dispatch({"router"},
+                     {Shader::route,
+                      {static_cast<uint32_t>(experts.used), static_cast<uint32_t>(experts.count)}},
+                     {own.scores.first_rows(own.tokens), own.lists},
+                     {own.first_choice, own.scores.stride, experts.renormalize ? 1U : 0U},
+                     {own.tokens, 1, 1});
     const uint64_t choices = own.tokens * experts.used;
     stream_.dispatch({"router"}, {Shader::sort_by_expert}, {own.used_lists()},
                      {experts.count, own.first_choice, choices, experts.used},
@@ -234,7 +242,19 @@ class VulkanDevice final : public Device {
   }
 
   void delta_rule(Buffer& out, const DeltaRule& rule, std::span<const StateRun> runs) override {
-    vulkan::delta_rule(stream_, scratch_, on_gpu(out), rule, runs);
+    vulkan::delta_rule(stream_, scratch_, context_->forms(), on_gpu(out), rule, runs);
+  }
+
+  void cap_logits(Buffer& logits, uint64_t tokens, uint64_t vocabulary, float cap) override {
+    vulkan::cap_logits(stream_, on_gpu(logits), tokens, vocabulary, cap);
+  }
+
+  Result<std::vector<RowSummary>> summarize_logits(const Buffer& logits, uint64_t token,
+                                                   uint64_t vocabulary,
+                                                   std::span<const LogitsQuery> queries) override {
+    return vulkan::summarize_logits(stream_, scratch_, lists_,
+                                    on_gpu(logits).block({token, token + 1}, {0, vocabulary}),
+                                    queries);
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "compute/vulkan/ops/norms.h"
 
@@ -60,8 +61,8 @@ void convolve(Stream& stream, std::span<const Convolution> convolutions,
   }
 }
 
-void delta_rule(Stream& stream, Scratch& scratch, const GpuBuffer& out, const DeltaRule& rule,
-                std::span<const StateRun> runs) {
+void delta_rule(Stream& stream, Scratch& scratch, const Forms& forms, const GpuBuffer& out,
+                const DeltaRule& rule, std::span<const StateRun> runs) {
   if (runs.empty()) return;
   const DeltaNetConfig& config = rule.config;
   const Range heads = rule.key_heads.scaled(config.values_per_key());
@@ -85,14 +86,17 @@ void delta_rule(Stream& stream, Scratch& scratch, const GpuBuffer& out, const De
         {divide_up(heads.size(), group_threads), tokens, 1});
   });
   const GpuBuffer& states = on_gpu(rule.states);
+  // Unrolled whole, the loops keep the state in registers.
+  const auto key_size = static_cast<uint32_t>(config.key_size);
+  const uint32_t depth =
+      forms.fma == Fma::native && key_size <= 128 ? key_size : std::gcd(key_size, 2U);
   for_each_part(runs, states, 2 * config.key_size + 4, [&](Range own, uint64_t from, uint64_t to) {
-    stream.dispatch(
-        {"delta rule"}, {Shader::delta_rule},
-        {steps.first_rows(own.size()), on_gpu(rule.values).first_rows(own.size()),
-         states.first_rows(1), ungated.span},
-        {heads.begin, config.values_per_key(), config.key_size, key_width, config.value_size(),
-         steps.stride, out.stride, own.begin, own.size(), from, to},
-        {divide_up(config.value_size(), DeltaNetConfig::state_tile), heads.size(), 1});
+    stream.dispatch({"delta rule"}, {Shader::delta_rule, {key_size, depth}},
+                    {steps.first_rows(own.size()), on_gpu(rule.values).first_rows(own.size()),
+                     states.first_rows(1), ungated.span},
+                    {heads.begin, config.values_per_key(), key_width, config.value_size(),
+                     steps.stride, out.stride, own.begin, own.size(), from, to},
+                    {divide_up(config.value_size(), DeltaNetConfig::state_tile), heads.size(), 1});
   });
   rms_norm(stream, ungated, {ungated, {0, tokens}, &rule.norm_weight, rule.norm_epsilon}, heads);
   gate(stream, GateKind::silu, out, ungated, on_gpu(rule.gates), heads.scaled(config.value_size()),

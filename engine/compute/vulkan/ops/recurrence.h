@@ -9,7 +9,7 @@ void sigmoid_gate(Stream& stream, const GpuBuffer& x, Range columns, const GpuBu
                   uint64_t tokens);
 void convolve(Stream& stream, std::span<const Convolution> convolutions,
               std::span<const StateRun> runs);
-void delta_rule(Stream& stream, Scratch& scratch, const GpuBuffer& out, const DeltaRule& rule,
-                std::span<const StateRun> runs);
+void delta_rule(Stream& stream, Scratch& scratch, const Forms& forms, const GpuBuffer& out,
+                const DeltaRule& rule, std::span<const StateRun> runs);
 
 }  // namespace plumb::vulkan

@@ -15,7 +15,15 @@ inline Result<GpuBuffer> new_buffer(Stream& stream, uint64_t rows, uint64_t colu
 // Buffers for what an operation works out on the way, made when they are first needed.
 class Scratch {
  public:
-  enum class Use : uint8_t { normed, blocks, wide_blocks, by_slot, delta_steps, delta_outputs };
+  enum class Use : uint8_t {
+    normed,
+    blocks,
+    wide_blocks,
+    by_slot,
+    delta_steps,
+    delta_outputs,
+    logit_summaries
+  };
 
   explicit Scratch(Stream& stream) : stream_(stream) {}
 

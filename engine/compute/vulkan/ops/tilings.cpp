@@ -47,7 +47,8 @@ std::vector<Tiling> for_many_tokens(InputForm form, const PhysicalGpu& gpu, cons
     add(4, 1, 2);
     if (form == InputForm::blocks) add(4, 2, 2);
   }
-  all.insert(all.end(), {in_registers(64, 64, 4, 4), in_registers(128, 64, 2, 8)});
+  all.push_back(in_registers(64, 64, 4, 4));
+  all.push_back(in_registers(128, 64, 2, 8));
   all.insert(gpu.info.kind == GpuKind::software ? all.begin() : all.end(), small);
   return all;
 }

@@ -4,6 +4,9 @@
 #include "common.glsl"
 #include "arithmetic.glsl"
 
+layout(constant_id = 0) const uint KEY_SIZE = 128;
+layout(constant_id = 1) const uint DEPTH = 1;  // How far loops along the key are unrolled.
+
 const uint TILE = 32;
 
 layout(local_size_x = 32) in;
@@ -11,7 +14,6 @@ layout(push_constant) uniform Parameters {
   uint operation;
   uint first_head;
   uint values_per_key;
-  uint key_size;
   uint key_width;
   uint value_size;
   uint step_stride;
@@ -28,30 +30,35 @@ layout(std430, binding = 2) readonly buffer Values { float values[]; };
 layout(std430, binding = 3) buffer States { float states[]; };
 layout(std430, binding = 4) writeonly buffer Out { float outputs[]; };
 
-float state_at(uint from, uint offset) { return from == ~0u ? 0 : states[from + offset]; }
+#define ALONG_KEY(work)                                       \
+  for (uint first = 0; first < KEY_SIZE; first += DEPTH) {    \
+    [[unroll]] for (uint own = 0; own < DEPTH; ++own) {       \
+      const uint i = first + own;                             \
+      work;                                                   \
+    }                                                         \
+  }
 
 void main() {
   const uint head = p.first_head + gl_WorkGroupID.y;
   const uint element = gl_GlobalInvocationID.x;
   const uint tile = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
-  const uint column = tile * p.key_size * TILE + gl_LocalInvocationID.x;
-  uint from = p.from;
-  for (uint token = p.first_token; token < p.first_token + p.tokens; ++token, from = p.to) {
-    const uint query = token * p.step_stride + head / p.values_per_key * p.key_size;
+  const uint column = tile * KEY_SIZE * TILE + gl_LocalInvocationID.x;
+  float state[KEY_SIZE];
+  ALONG_KEY(state[i] = p.from == ~0u ? 0 : states[p.from + column + i * TILE])
+  [[dont_unroll]] for (uint token = p.first_token; token < p.first_token + p.tokens; ++token) {
+    const uint query = token * p.step_stride + head / p.values_per_key * KEY_SIZE;
     const uint key = query + p.key_width;
     const uint gates = token * p.step_stride + 2 * p.key_width + 2 * head;
     const uint at = token * p.stride + head * p.value_size + element;
     const float kept = steps[gates];
     float recalled = 0;
-    for (uint i = 0; i < p.key_size; ++i) recalled = fused(state_at(from, column + i * TILE), steps[key + i], recalled);
+    ALONG_KEY(recalled = fused(state[i], steps[key + i], recalled))
     const float value = element < p.value_size ? values[at] : 0;
     const float delta = floored(steps[gates + 1] * (value - kept * recalled));
     float result = 0;
-    for (uint i = 0; i < p.key_size; ++i) {
-      const float state = floored(fused(steps[key + i], delta, kept * state_at(from, column + i * TILE)));
-      states[p.to + column + i * TILE] = state;
-      result = fused(state, steps[query + i], result);
-    }
+    ALONG_KEY(state[i] = floored(fused(steps[key + i], delta, kept * state[i]));
+              result = fused(state[i], steps[query + i], result))
     if (element < p.value_size) outputs[at] = checked(result, p.operation);
   }
+  ALONG_KEY(states[p.to + column + i * TILE] = state[i])
 }

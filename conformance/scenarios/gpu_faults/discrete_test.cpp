@@ -32,7 +32,7 @@ class MockDiscreteGpu : public FaultyGpu {
 
 TEST_F(MockDiscreteGpu, PassesTheDeviceTestOfSeveralTypes) {
   for (const char* filter : {"product/q4_0", "product/q6_k", "product/f16", "experts/2-of-4",
-                             "decoding/f16/288", "long-attention/q8_0/288"}) {
+                             "decoding/f16/288", "/attention/q8_0/288"}) {
     SCOPED_TRACE(filter);
     const auto verdicts = verdicts_by_name(test_devices("discrete=1", filter).success());
     EXPECT_FALSE(verdicts.empty());

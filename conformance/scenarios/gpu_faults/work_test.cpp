@@ -47,7 +47,7 @@ TEST_F(GpuWork, IsReportedByBenchAsTheDriverSeesIt) {
   const auto bench = [&](int depth) {
     return with_fault("",
                       fmt::format("bench model.gguf --json --prompt-tokens 0 --steps 1 --warmup "
-                                  "0 --repeats 1 --depth {}{}",
+                                  "0 --repeats 1 --ctx 512 --depth {}{}",
                                   depth, one_gpu))
         .success()["runs"]
         .items()

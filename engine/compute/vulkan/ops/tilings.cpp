@@ -92,8 +92,9 @@ std::string Workload::name() const {
 
 std::vector<Workload> all_workloads() {
   std::vector<Workload> all;
-  for (const InputForm form : {InputForm::floats, InputForm::blocks, InputForm::wide_blocks})
-    all.insert(all.end(), {{form, false}, {form, true}});
+  for (const InputForm form : {InputForm::floats, InputForm::blocks, InputForm::wide_blocks}) {
+    for (const bool has_many_tokens : {false, true}) all.push_back({form, has_many_tokens});
+  }
   return all;
 }
 

@@ -79,27 +79,31 @@ class GpuTuning : public FaultyGpu {
     plumb_json("synth --shape smollm2-135m --type q4_0 --out model.gguf").success();
   }
 
-  // The winner for few tokens, and how many kernels were compiled.
-  std::pair<std::string, size_t> tuned(const Ending& ending) const {
-    const Json gpu = ending.success()["placement"]["gpus"].items().at(0);
-    return {text_of(gpu["tilings"]["few tokens in blocks of 32"]), count("kernel").all};
+  static Json winner_in(const Ending& ending) {
+    return ending.success()["placement"]["gpus"].items().at(
+        0)["tilings"]["few tokens in blocks of 32"];
   }
 };
 
 TEST_F(GpuTuning, KeepsTheWinnerAndNeverOneThatIsWrong) {
   const std::string cpu_hash = hash_of(logits("", "", 1));
   // Software's usual tiling has 128 rows.
-  const Ending first = logits("tiling=128,1,1,128, miscompile=2", one_gpu, 1);
-  const auto [winner, kernels] = tuned(first);
-  EXPECT_EQ(hash_of(first), cpu_hash);
+  const auto run = [&] { return logits("tiling=128,1,1,128, miscompile=2", one_gpu, 1); };
+  Ending tuning = run();
+  // A slow machine may need several starts to compile them all.
+  for (int i = 0; i < 6 && winner_in(tuning).is_null(); ++i) tuning = run();
+  const std::string winner = text_of(winner_in(tuning));
+  const size_t kernels = count("kernel").all;
+  EXPECT_EQ(hash_of(tuning), cpu_hash);
   EXPECT_TRUE(contains(winner, " threads") && !winner.starts_with("128x")) << winner;
-  const Json warning = finding_with(first.json(), "device-wrong-result");
+  const Json warning = finding_with(tuning.json(), "device-wrong-result");
   EXPECT_EQ(text_of(warning["severity"]), "warning");
   EXPECT_TRUE(text_of(warning["evidence"]["tiling"]).starts_with("128x"));
 
-  const auto [kept, fewer_kernels] = tuned(logits("", one_gpu, 1));
-  EXPECT_EQ(kept, winner);
-  EXPECT_LT(fewer_kernels, kernels);
+  const Ending later = run();
+  EXPECT_EQ(text_of(winner_in(later)), winner);
+  EXPECT_TRUE(finding_with(later.json(), "device-wrong-result").is_null());
+  EXPECT_LT(count("kernel").all, kernels);
 }
 
 }  // namespace

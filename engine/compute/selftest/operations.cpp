@@ -18,9 +18,8 @@ namespace {
 using Floats = Result<std::vector<float>>;
 
 constexpr float test_epsilon = 1e-5F;
-constexpr Range some_rows = {3, 150};    // Starts and ends in the middle of a tile.
-constexpr uint64_t tall_rows = 8200;     // As for logits.
-constexpr uint64_t wide_columns = 8448;  // More than a GPU's workgroups quantize for themselves.
+constexpr Range some_rows = {3, 150};  // Starts and ends in the middle of a tile.
+constexpr uint64_t tall_rows = 8200;   // As for logits.
 
 // Several blocks of any type; for float types, the last run of 32 is partial.
 uint64_t columns_for(const TensorType& type) { return round_up(555, type.block_elements); }
@@ -320,7 +319,9 @@ void add_product_tests(const SelfTestScope& scope, const TensorType& type, Opera
   };
   add("product", some_rows, columns_for(type));
   add("tall-product", {0, tall_rows}, round_up(32, type.block_elements)).own_batches = {1, 3};
-  add("wide-product", {0, 20}, wide_columns).own_batches = {1};
+  // The most columns that a GPU's workgroups quantize for themselves, and more.
+  add("wide-product", {0, 20}, 8192).own_batches = {1};
+  add("wider-product", {0, 20}, 8448).own_batches = {1};
   if (scope.batches.back() > 1) {
     add("long-product", {0, 40}, round_up(64, type.block_elements)).own_batches = {
         130, most_test_tokens};

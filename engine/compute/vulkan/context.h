@@ -89,13 +89,12 @@ class Context final : public Gpu, public std::enable_shared_from_this<Context> {
   Status create_device();
   Status create_layouts();
   Status open_pipeline_cache();
-  std::optional<std::string> cache_path(std::string_view folder) const;
+  std::optional<std::string> cache_path(std::string_view folder, const std::string& key = "") const;
   Status probe(const GpuOptions& options);
   Result<std::unique_ptr<Device>> new_device(const GpuOptions& options, const Tilings& tilings);
-  std::string tilings_key() const;
+  std::optional<std::string> tilings_path() const;
   void load_tilings();
-  Result<Tiling> fastest_tiling(Workload workload, GpuOptions options, Tilings tilings,
-                                Findings& warnings);
+  Status time_tilings(Workload workload, GpuOptions options, Findings& warnings);
 
   mutable std::mutex setup_mutex_;  // For these three.
   std::optional<Forms> forms_;

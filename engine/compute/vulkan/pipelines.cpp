@@ -21,11 +21,13 @@ constexpr uint32_t variants_by_shader[] = {
 
 }  // namespace
 
-std::optional<std::string> Context::cache_path(std::string_view name) const {
+std::optional<std::string> Context::cache_path(std::string_view name,
+                                               const std::string& key) const {
   const std::optional<std::string> folder = user_cache_folder(name);
   if (!folder) return std::nullopt;
   const uint64_t build = hash_bytes(std::as_bytes(std::span(gpu.properties.pipelineCacheUUID)));
-  return join_path(*folder, format_hash(hash_bytes(bytes_of(info().name + info().driver), build)));
+  return join_path(*folder,
+                   format_hash(hash_bytes(bytes_of(info().name + info().driver + key), build)));
 }
 
 Status Context::open_pipeline_cache() {

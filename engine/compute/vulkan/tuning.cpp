@@ -15,36 +15,41 @@
 namespace plumb::vulkan {
 namespace {
 
-constexpr std::string_view tilings_folder = "tilings-v1";
 constexpr double seconds_for_a_workload = 3;  // No further candidate is started after this.
 constexpr double seconds_for_a_tiling = 0.04;
 constexpr uint64_t checked_rows = 160;
 
 // Only a device that is this quick with the small matrix gets one of a large model's size.
-constexpr double seconds_for_small = 0.001;
+constexpr double seconds_for_small = 0.0005;
 constexpr uint64_t small_size = 1024;
 constexpr uint64_t large_size = 4096;
 
-// Products by a square matrix of `size`.
+// Products by square matrices of `size`. Generation reads weights from memory, so for one token
+// large ones come in more copies than most GPUs' caches hold.
 class TimedProducts {
  public:
   TimedProducts(Workload workload, uint64_t size)
-      : size_(size),
-        tokens_(workload.has_many_tokens ? size / 16 : 1),
-        repeats_(workload.has_many_tokens ? 1 : size / 256),
-        weights_(seeded_tensor(tensor_type(types[static_cast<size_t>(workload.form)]), size_, size_,
-                               1, 0.02)) {}
+      : tokens_(workload.has_many_tokens ? size / 16 : 1),
+        weights_(seeded_tensor(tensor_type(types[static_cast<size_t>(workload.form)]), size, size,
+                               1, 0.02)),
+        copies_(tokens_ == 1 && size == large_size
+                    ? divide_up(72 << 20, size * weights_.row_bytes())
+                    : 1) {}
 
   // Leaves the first rows' results in `results`. Returns the least time that it took.
   Result<double> run(Device& device, bool is_timed, std::vector<float>& results) const {
-    const auto matrix =
-        TRY(device.load_matrix(weights_, nullptr, {0, is_timed ? size_ : checked_rows}));
-    const auto x = TRY(seeded_buffer(device, tokens_, size_, 2));
-    const auto out = TRY(device.make_buffer(tokens_, size_));
-    const Projection projection[] = {{*out, *matrix}};
+    const uint64_t size = weights_.columns;
+    std::vector<std::unique_ptr<Matrix>> matrices(is_timed ? copies_ : 1);
+    for (auto& matrix : matrices)
+      matrix = TRY(device.load_matrix(weights_, nullptr, {0, is_timed ? size : checked_rows}));
+    const auto x = TRY(seeded_buffer(device, tokens_, size, 2));
+    const auto out = TRY(device.make_buffer(tokens_, size));
     const auto time = [&]() -> Result<double> {
       const double began = monotonic_seconds();
-      for (uint64_t i = 0; i < repeats_; ++i) device.project(projection, {*x, {0, tokens_}});
+      for (const auto& matrix : matrices) {
+        const Projection projection[] = {{*out, *matrix}};
+        device.project(projection, {*x, {0, tokens_}});
+      }
       TRY(device.finish());
       return monotonic_seconds() - began;
     };
@@ -63,10 +68,9 @@ class TimedProducts {
  private:
   static constexpr TypeId types[] = {TypeId::f16, TypeId::q4_0, TypeId::q4_k};  // By InputForm.
 
-  uint64_t size_;
   uint64_t tokens_;
-  uint64_t repeats_;
   Tensor weights_;
+  uint64_t copies_;
 };
 
 std::optional<uint64_t> forced_tiling() {
@@ -75,14 +79,16 @@ std::optional<uint64_t> forced_tiling() {
 
 }  // namespace
 
-std::string Context::tilings_key() const { return std::string(version()) + " " + forms_->text(); }
+std::optional<std::string> Context::tilings_path() const {
+  return cache_path("tilings-v1", std::string(version()) + forms_->text());
+}
 
 // A file that is damaged or outdated names no candidate, and so means another tuning.
 void Context::load_tilings() {
   Json saved;
-  if (const std::optional<std::string> path = cache_path(tilings_folder)) {
+  if (const std::optional<std::string> path = tilings_path()) {
     const Result<Json> parsed = parse_json(sealed_content(*path), *path);
-    if (parsed.ok()) saved = (*parsed)[tilings_key()];
+    if (parsed.ok()) saved = *parsed;
   }
   for (const Workload workload : all_workloads()) {
     const std::vector<Tiling> candidates = candidate_tilings(workload, gpu, *forms_);
@@ -102,12 +108,13 @@ Json Context::tuned_tilings() const {
   return names;
 }
 
-Result<Tiling> Context::fastest_tiling(Workload workload, GpuOptions options, Tilings tilings,
-                                       Findings& warnings) {
-  const double deadline = monotonic_seconds() + seconds_for_a_workload;
+// A search that the deadline cuts short is not kept. The next one gets further, since its pipelines
+// are then cached.
+Status Context::time_tilings(Workload workload, GpuOptions options, Findings& warnings) {
   options.batch = large_size / 16;
   options.precision = Precision::fast;
-  options.budget_bytes = UINT64_MAX;
+  options.budget_bytes = UINT64_MAX;  // That is for the model, which is not loaded yet.
+  Tilings tilings = tilings_;
   std::vector<float> expected;
   TimedProducts products(workload, small_size);
   const Result<double> small = products.run(*TRY(new_device(options, tilings)), true, expected);
@@ -116,32 +123,31 @@ Result<Tiling> Context::fastest_tiling(Workload workload, GpuOptions options, Ti
       {cpu::usable_isas().front(), options.threads, options.precision, options.batch}));
   TRY(products.run(*reference, false, expected));
 
-  Tiling best = tilings.at(workload);
-  double least_seconds = INFINITY;
+  const double deadline = monotonic_seconds() + seconds_for_a_workload;
+  std::optional<double> least_seconds;
   for (const Tiling& tiling : candidate_tilings(workload, gpu, *forms_)) {
-    TRY(check_interrupt());
+    if (least_seconds && monotonic_seconds() > deadline) return {};
     tilings[workload] = tiling;
-    const auto tried = TRY(new_device(options, tilings));
     std::vector<float> found;
-    const Result<double> seconds = products.run(*tried, true, found);
-    if (!seconds.ok() && seconds.finding().code != Code::device_unavailable &&
-        seconds.finding().code != Code::non_finite_activation) {
-      return seconds.status();
-    }
+    const Result<double> seconds = products.run(*TRY(new_device(options, tilings)), true, found);
+    const Code code = seconds.ok() ? Code::device_wrong_result : seconds.finding().code;
+    if (code == Code::insufficient_memory) return {};
+    if (code == Code::device_lost || code == Code::device_transfer_corrupt) return seconds.status();
+    TRY(check_interrupt());
     if (!seconds.ok() || found != expected) {
       warnings.push_back(
           fault(Code::device_wrong_result,
-                fmt::format("the tiling {} for {} {}, and is not used", tiling.name(),
+                fmt::format("the tiling {} for {} {}, so others are tried", tiling.name(),
                             workload.name(), seconds.ok() ? "gives other bits" : "fails"),
                 {{"op", "product"}, {"tiling", tiling.name()}, {"arithmetic", arithmetic()}}));
       warnings.back().severity = Severity::warning;
-    } else if (*seconds < least_seconds) {
-      best = tiling;
+    } else if (*seconds < least_seconds.value_or(INFINITY)) {
+      tilings_[workload] = tiling;
       least_seconds = *seconds;
     }
-    if (monotonic_seconds() > deadline) break;
   }
-  return best;
+  if (least_seconds) tuned_.insert(workload);  // Otherwise the self-test names the product.
+  return {};
 }
 
 Status Context::tune(std::span<const TensorType* const> types, const GpuOptions& options,
@@ -156,14 +162,10 @@ Status Context::tune(std::span<const TensorType* const> types, const GpuOptions&
     const std::lock_guard lock(setup_mutex_);
     load_tilings();  // Another logical device or process may have timed some meanwhile.
     std::erase_if(workloads, [&](Workload workload) { return tuned_.contains(workload); });
-    for (const Workload workload : workloads) {
-      tilings_[workload] = TRY(fastest_tiling(workload, options, tilings_, warnings));
-      tuned_.insert(workload);
-    }
+    for (const Workload workload : workloads) TRY(time_tilings(workload, options, warnings));
   }
-  const std::optional<std::string> path = cache_path(tilings_folder);
-  if (path && !workloads.empty())
-    write_sealed(*path, to_json_text(Json::Object{{tilings_key(), tuned_tilings()}}));
+  const std::optional<std::string> path = tilings_path();
+  if (path && !workloads.empty()) write_sealed(*path, to_json_text(tuned_tilings()));
   return {};
 }
 

@@ -126,7 +126,8 @@ void Attention::attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHead
     const auto dispatch_in_steps = [&](Range all, bool is_one_sequence) {
       for (uint64_t first = all.begin; first < all.end; first += step) {
         if (first != all.begin && !stream_.finish().ok()) return;
-        dispatch(job, {first, std::min(all.end, first + step)}, is_one_sequence);
+        const Range some{first, std::min(all.end, first + step)};
+        is_one_sequence ? dispatch(job, some, Tile::tokens) : dispatch_short_runs(job, some);
       }
     };
     // A prompt goes by itself, and the short runs between prompts go together.
@@ -166,34 +167,41 @@ Kernel Attention::kernel_for(const Job& job, uint64_t wanted_queries) const {
   return kernel;
 }
 
-// Empty if they would take more than one token's at the end of the context, or 1 MiB.
-Span Attention::summaries_for(const Job& job, uint64_t token_spans) {
+// Short runs have few workgroups, unless there are many of them. Then each span gets its own, for
+// as many tokens at a time as there is room for: one at the end of the context, and at least 1 MiB.
+void Attention::dispatch_short_runs(const Job& job, Range tokens) {
+  constexpr uint64_t enough_queries = 1024;
+  const uint64_t spans =
+      spans_seen(job.positions.subspan(tokens.begin, tokens.size()), job.heads.window);
+  if (spans == 1 || tokens.size() * job.heads.heads.size() >= enough_queries) {
+    dispatch(job, tokens, Tile::heads);
+    return;
+  }
   const uint64_t of_a_span = 4 * job.heads.heads.size() * (job.cache.shape.head_size + 2);
-  const uint64_t room =
-      std::max<uint64_t>(of_a_span * pages_for(job.cache.shape.positions), 1 << 20);
-  if (token_spans * of_a_span > room) return {};
+  const uint64_t room = std::max<uint64_t>(
+      of_a_span * std::max(spans, pages_for(job.cache.shape.positions)), 1 << 20);
   if (room > summaries_.bytes) {
     const Result<Span> taken = arena_.take(room);
     stream_.fail(taken.status());
     if (taken.ok()) summaries_ = *taken;
   }
-  return summaries_;
+  const uint64_t step = room / (of_a_span * spans);
+  for (uint64_t first = tokens.begin; first < tokens.end; first += step)
+    dispatch(job, {first, std::min(tokens.end, first + step)}, Tile::heads_in_a_span);
 }
 
-void Attention::dispatch(const Job& job, Range tokens, bool is_one_sequence) {
+void Attention::dispatch(const Job& job, Range tokens, Tile tile) {
+  const bool is_one_sequence = tile == Tile::tokens;
+  const bool by_spans = tile == Tile::heads_in_a_span;
   const CacheShape& shape = job.cache.shape;
   const Range heads = job.heads.heads;
   const uint64_t per_kv_head = job.heads.per_kv_head;
   const auto positions = job.positions.subspan(tokens.begin, tokens.size());
   const uint64_t last_position = last_position_of(positions);
   const uint64_t spans = spans_seen(positions, job.heads.window);
-  const Span summaries =
-      is_one_sequence || spans == 1 ? Span() : summaries_for(job, tokens.size() * spans);
-  const bool by_spans = summaries.bytes != 0;
 
-  uint64_t wanted_queries = per_kv_head == 1 ? 1 : 4;
-  if (is_one_sequence) wanted_queries = context_.forms().fma == Fma::native ? 16 : 4;
-  const Kernel kernel = kernel_for(job, wanted_queries);
+  const Kernel kernel =
+      kernel_for(job, is_one_sequence && context_.forms().fma == Fma::native ? 16 : 4);
   const uint64_t queries = kernel.constants[2];
   const uint64_t kv_heads = divide_up(heads.end, per_kv_head) - heads.begin / per_kv_head;
   const Groups groups = is_one_sequence ? Groups{heads.size(), divide_up(tokens.size(), queries), 1}
@@ -227,7 +235,7 @@ void Attention::dispatch(const Job& job, Range tokens, bool is_one_sequence) {
                    {job.list,
                     {job.cache.span, seen_bytes},
                     job.queries.first_rows(tokens.size()),
-                    by_spans ? summaries : job.out.span,
+                    by_spans ? summaries_ : job.out.span,
                     fresh[0],
                     fresh[1],
                     fresh[2]},
@@ -235,7 +243,7 @@ void Attention::dispatch(const Job& job, Range tokens, bool is_one_sequence) {
   if (!by_spans) return;
   const uint64_t summary_bytes = 4 * tokens.size() * heads.size() * spans * (shape.head_size + 2);
   stream_.dispatch({"attention"}, {Shader::merge_spans, cache_constants(shape)},
-                   {job.list, {}, {summaries, summary_bytes}, job.out.span}, parameters,
+                   {job.list, {}, {summaries_, summary_bytes}, job.out.span}, parameters,
                    {divide_up(shape.head_size, group_threads), heads.size(), tokens.size()});
 }
 

@@ -28,6 +28,9 @@ class Attention {
               const GpuCache& cache, CachedTokens tokens, const Qkv* unrotated = nullptr);
 
  private:
+  // What the queries of a workgroup are.
+  enum class Tile : uint8_t { tokens, heads, heads_in_a_span };
+
   struct Job {
     const GpuBuffer& out;
     const GpuBuffer& queries;
@@ -40,8 +43,8 @@ class Attention {
 
   Span list_of(CachedTokens tokens);
   Kernel kernel_for(const Job& job, uint64_t wanted_queries) const;
-  Span summaries_for(const Job& job, uint64_t token_spans);
-  void dispatch(const Job& job, Range tokens, bool is_one_sequence);
+  void dispatch_short_runs(const Job& job, Range tokens);
+  void dispatch(const Job& job, Range tokens, Tile tile);
 
   Context& context_;
   Arena& arena_;

@@ -105,9 +105,7 @@ Kernel Products::kernel_for(const GpuMatrix& matrix, const Product& product, Til
     tiling.tokens = std::min(tiling.tokens, !shares_weights ? 1U : product.tokens <= 4 ? 4U : 8U);
     if (!is_float) {
       tiling.depth = std::max(1U, tiling.depth / tiling.tokens);
-      const uint64_t room =
-          most_own_input_runs / (2 * matrix.runs() <= most_own_input_runs ? 2 : 1);
-      own = {quantizes_input ? static_cast<uint32_t>(room) : 0};
+      own = {quantizes_input ? static_cast<uint32_t>(most_own_input_runs) : 0};
     }
   } else if (tiling.on_matrix_units) {
     const MatrixShape shape = context_.forms().matrices.value();

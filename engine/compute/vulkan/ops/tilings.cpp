@@ -99,7 +99,7 @@ std::vector<Workload> all_workloads() {
 }
 
 std::string Tiling::name() const {
-  return fmt::format("{}x{}x{} by {} threads{}", rows, tokens, 32 * depth, threads,
+  return fmt::format("{}x{} at depth {} by {} threads{}", rows, tokens, depth, threads,
                      on_matrix_units ? " on matrix units" : "");
 }
 

@@ -29,7 +29,7 @@ struct Tiling {
   uint32_t threads = 0;  // These three are a workgroup's; with few tokens, `tokens` is the most.
   uint32_t rows = 0;
   uint32_t tokens = 0;
-  uint32_t depth = 1;     // Runs that are loaded at once.
+  uint32_t depth = 1;     // Runs that are loaded at once; for few tokens in floats, quads.
   uint32_t own_rows = 0;  // With many tokens: a thread's results, or a subgroup's matrices.
   uint32_t own_tokens = 0;
   bool on_matrix_units = false;

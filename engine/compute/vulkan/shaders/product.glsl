@@ -3,7 +3,7 @@
 #include "arithmetic.glsl"
 #include "weights.glsl"
 
-// A Tiling of tilings.h. DEPTH runs are loaded at once.
+// A Tiling of tilings.h.
 layout(constant_id = 8) const uint ROWS = 16;
 layout(constant_id = 9) const uint TOKENS = 1;
 layout(constant_id = 10) const uint DEPTH = 1;

@@ -220,13 +220,24 @@ std::string about_the_commands(const CLI::App& app, const Options& options) {
 // Not in the caller's braces: g++ 12 destroys the other members twice if an initializer throws.
 Invocation showing(std::string message) { return {.message = std::move(message)}; }
 
+// CLI11 has no long names with one dash, as llama.cpp does.
+std::string with_long_name(std::string word) {
+  constexpr std::pair<std::string_view, std::string_view> names[] = {{"-ngl", "--n-gpu-layers"},
+                                                                     {"-cmoe", "--cpu-moe"}};
+  for (const auto& [theirs, ours] : names) {
+    if (word.substr(0, word.find('=')) == theirs) word.replace(0, theirs.size(), ours);
+  }
+  return word;
+}
+
 // Reversed, as CLI11 takes them. "--flag=" becomes the flag and an empty value, or CLI11 would take
 // the next word for its value.
 std::vector<std::string> words_to_parse(std::span<const char* const> arguments) {
   std::vector<std::string> words;
   for (size_t i = 1; i < arguments.size(); ++i) {
-    const std::string word = arguments[i];
-    const bool is_text = i > 1 && (words.back() == "--prompt" || words.back() == "--text");
+    const bool is_text = i > 1 && (words.back() == "--prompt" || words.back() == "--text" ||
+                                   words.back() == "--system");
+    const std::string word = is_text ? arguments[i] : with_long_name(arguments[i]);
     if (!is_text && word.starts_with("--") && word.find('=') == word.size() - 1) {
       words.insert(words.end(), {word.substr(0, word.size() - 1), ""});
     } else {

@@ -1,6 +1,7 @@
 #include "cli/nodes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -15,15 +16,18 @@ namespace {
 Status read_devices(Options& options) {
   DeviceRequest& devices = options.placement.devices;
   if (options.devices) devices.names = TRY(parse_devices(*options.devices));
+  // As in llama.cpp, -ngl takes the GPUs that there are, and with 0 opens none.
+  if (options.placement.wants_gpu && devices.names.empty()) devices.names = {"auto"};
+  if (options.placement.gpu_layers == 0U) devices = {};
   return {};
 }
 
 // Worker processes that we start use the same devices as the root.
 std::vector<std::string> device_words(const DeviceRequest& devices) {
   if (devices.is_plain_cpu()) return {};
-  std::vector<std::string> words = {"--devices", devices.names.front()};
+  std::vector<std::string> words = {"--devices", fmt::to_string(fmt::join(devices.names, ","))};
   if (!devices.memory.empty()) {
-    words.insert(words.end(), {"--device-memory", std::to_string(devices.memory.front())});
+    words.insert(words.end(), {"--device-memory", fmt::to_string(fmt::join(devices.memory, ","))});
   }
   if (devices.path)
     words.insert(words.end(), {"--copy-path", std::string(path_name(*devices.path))});

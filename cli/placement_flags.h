@@ -80,7 +80,7 @@ class PlacementFlags : public FlagKinds {
     size("--cache-limit", options_.cache_limit, "Most that the cache holds (default: 16G)")
         ->needs(cache);
     flag("--quiet", options_.quiet, "Print only the address and findings");
-    devices("One device, such as vulkan:0, or auto (default: cpu)");
+    devices("Its devices, such as vulkan:0,vulkan:1,cpu, or auto (default: cpu)");
     spellings_of_distributed_llama();
   }
 
@@ -162,7 +162,22 @@ class PlacementFlags : public FlagKinds {
     devices("Devices to split over, such as vulkan:0,vulkan:1,cpu, or auto (default: cpu)");
     list("--tensor-split", "X,...", options_.placement.tensor_split, "proportions such as 3,1",
          "Shares of the devices or nodes (default: by speed and memory)", parse_proportion);
+    flag("--cpu-moe", options_.placement.cpu_moe,
+         "Keep the routed experts on the CPU, and the rest on the GPUs; also -cmoe");
+    gpu_layers();
     spellings_of_distributed_llama();
+  }
+
+  void gpu_layers() {
+    value("--n-gpu-layers,--gpu-layers", "N",
+          "Layers on the GPUs, with the output as one, or all or auto; also -ngl",
+          "a number of layers, all or auto",
+          [&request = options_.placement](const std::string& given) {
+            const std::string word = lower_case(given);
+            request.gpu_layers = word == "all" || word == "-1" ? UINT64_MAX : parse_count(word);
+            request.wants_gpu = request.gpu_layers != 0U;
+            return request.gpu_layers || word == "auto";
+          });
   }
 
   // distributed-llama's flags, so that its command lines either run or get a clear error.

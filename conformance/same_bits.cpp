@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/hash.h"
+#include "base/strings.h"
 
 namespace plumb {
 namespace {
@@ -23,6 +24,14 @@ std::string hash_of_all(const Hashes& hashes) {
   return format_hash(hash_bytes(std::as_bytes(std::span(hashes))));
 }
 
+std::string placement_in_words(const Placement& placement) {
+  std::string text =
+      fmt::format("{} cache on {}", cache_type_name(placement.cache_type),
+                  comma_list(placement.nodes, [](const PlacedNode& node) { return node.device; }));
+  if (placement.shares.size() > 1) text += fmt::format(" by {}", split_name(placement.split));
+  return placement.cpu_moe ? text + " with --cpu-moe" : text;
+}
+
 // Runs the subject's own placement once, when a case first needs it.
 class SameBitsTest {
  public:
@@ -32,6 +41,9 @@ class SameBitsTest {
   }
 
   const PlacementRequest& placement() const { return placement_; }
+  const std::string& reference_placement() const {
+    return reference_placement_;
+  }  // Once it has run.
 
   Result<Judgement> judge(const PlacementRequest& request, size_t most_tokens) {
     const Hashes hashes = TRY(run(request, std::min(most_tokens, subject_->tokens.size())));
@@ -63,15 +75,18 @@ class SameBitsTest {
   }
 
  private:
-  Result<Hashes> run(const PlacementRequest& request, size_t tokens) const {
+  Result<Hashes> run(const PlacementRequest& request, size_t tokens,
+                     std::string* where = nullptr) const {
     Hashes hashes;
     const auto engine = TRY(subject_->start(request, subject_->tokens.size()));
+    if (where != nullptr) *where = placement_in_words(engine->placement());
     TRY(engine->evaluate_all(std::span(subject_->tokens).first(tokens), 0, hash_into(hashes)));
     return hashes;
   }
 
   Status run_reference() {
-    if (reference_.empty()) reference_ = TRY(run(placement_, subject_->tokens.size()));
+    if (reference_.empty())
+      reference_ = TRY(run(placement_, subject_->tokens.size(), &reference_placement_));
     return {};
   }
 
@@ -89,6 +104,7 @@ class SameBitsTest {
   std::shared_ptr<const Subject> subject_;
   PlacementRequest placement_;
   Hashes reference_;
+  std::string reference_placement_;
 };
 
 // In this process, so with a cluster it is also compared with one machine.
@@ -98,11 +114,16 @@ PlacementRequest on_this_cpu(PlacementRequest request) {
   request.devices.memory = {};
   request.tensor_split = {};
   request.split.reset();
+  request.gpu_layers.reset();
   return request;
 }
 
 Case against_the_cpu(const std::string& prefix, const std::shared_ptr<SameBitsTest>& test) {
-  return {prefix + "cpu", [=] { return test->judge(on_this_cpu(test->placement()), SIZE_MAX); }};
+  return {prefix + "cpu", [=]() -> Result<Judgement> {
+            Judgement judgement = TRY(test->judge(on_this_cpu(test->placement()), SIZE_MAX));
+            judgement.detail += "; " + test->reference_placement();
+            return judgement;
+          }};
 }
 
 // Other counts of this node's devices.
@@ -136,6 +157,7 @@ Case cpu_bits_case(const std::string& prefix, std::shared_ptr<const Subject> sub
 std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<const Subject> subject,
                                   const SameBitsOptions& options) {
   const bool any_gpu = subject->any_gpu;
+  const bool has_experts = subject->model.config.has_experts();
   const auto test = std::make_shared<SameBitsTest>(std::move(subject), options.precision);
   std::vector<Case> cases;
   const auto vary = [&](const std::string& name, auto field, const auto& value,
@@ -154,6 +176,8 @@ std::vector<Case> same_bits_cases(const std::string& prefix, std::shared_ptr<con
   }
   if (any_gpu) {
     cases.push_back(against_the_cpu(prefix, test));
+    if (has_experts && !test->placement().cpu_moe)
+      vary("experts-on-cpu", &PlacementRequest::cpu_moe, true);
     add_device_count_cases(prefix, test, cases);
     return cases;
   }

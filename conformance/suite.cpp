@@ -58,10 +58,21 @@ Result<Placement> placement_of_cases(const Model& model, PlacementRequest& reque
       TRY(plan_placement(model, request, job, request.cluster ? on_speed : warnings));
   if (!placement.any_gpu) {
     if (request.devices.is_auto()) request.devices.names = {};
+    if (request.wants_gpu || request.gpu_layers) {
+      if (placement.shares.size() == 1) request.tensor_split = {};
+      request.wants_gpu = false;
+    }
     return placement;
   }
+  const bool has_budgets = request.devices.memory.size() > 1;
   request.devices.names.clear();
-  for (const Backend& backend : placement.backends) request.devices.names.push_back(backend.id());
+  if (has_budgets) request.devices.memory.clear();
+  for (const Backend& backend : placement.backends) {
+    request.devices.names.push_back(backend.id());
+    if (has_budgets) request.devices.memory.push_back(backend.budget_bytes.value_or(UINT64_MAX));
+  }
+  request.cpu_moe |= placement.cpu_moe;
+  request.gpu_layers.reset();
   request.tensor_split = placement.shares;
   request.split = placement.split;
   return placement;
@@ -91,6 +102,7 @@ Result<Suite> embedded_suite(const PlacementRequest& asked) {
       add_same_bits_cases(cases, name + "/", subject, {precision, hash});
     }
   }
+  chosen.value().cpu_moe = chosen->any_gpu && placement.cpu_moe;  // For the mixtures among them.
   return Suite{std::move(cases), chosen.value()};
 }
 

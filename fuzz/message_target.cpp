@@ -21,11 +21,17 @@ struct RootJob {
   uint8_t split = 0;  // Rows, layers or auto.
   uint8_t further_workers = 0;
   uint8_t recover = 0;
+  uint8_t further_devices = 0;  // Of every node.
 
+  DeviceRequest devices() const {
+    return {.names = std::vector<std::string>(1 + further_devices % 2, "cpu")};
+  }
   size_t workers() const { return 1 + further_workers % 3; }
 };
 
-void fields(auto& io, RootJob& m) { io(m.model, m.split, m.further_workers, m.recover); }
+void fields(auto& io, RootJob& m) {
+  io(m.model, m.split, m.further_workers, m.recover, m.further_devices);
+}
 
 const std::vector<Model>& tiny_models() {
   static const std::vector<Model> models = {
@@ -39,11 +45,16 @@ Status run_as_root(const RootJob& job, const std::shared_ptr<Cluster>& cluster,
                    const Notify& notify) {
   constexpr std::optional<Split> splits[] = {Split::rows, Split::layers, std::nullopt};
   cluster->recover = job.recover % 2 == 1;
-  const PlacementRequest request{.threads = 1,
-                                 .context = 4,
-                                 .memory_limit = room_for_a_job,
-                                 .split = splits[job.split % 3],
-                                 .cluster = cluster};
+  PlacementRequest request{.threads = 1,
+                           .context = 4,
+                           .memory_limit = room_for_a_job,
+                           .split = splits[job.split % 3],
+                           .cluster = cluster,
+                           .devices = job.devices()};
+  if (job.further_devices % 2 == 1) {
+    *request.memory_limit *= 2;
+    request.tensor_split.assign(1 + job.workers(), 1);
+  }
   const Model& model = tiny_models()[job.model % tiny_models().size()];
   const auto engine = TRY(start_engine(model, request, {2, 1}, notify));
   const TokenId ids[] = {1, 95};
@@ -51,10 +62,15 @@ Status run_as_root(const RootJob& job, const std::shared_ptr<Cluster>& cluster,
   return engine->peak_memory_by_node().status();
 }
 
-bool hear_as_root(const Files& files) {
+RootJob job_in(const VirtualFile& first) {
   RootJob job;
-  Decoder choices(files[0].bytes);
+  Decoder choices(first.bytes);
   choices(job);
+  return job;
+}
+
+bool hear_as_root(const Files& files) {
+  const RootJob job = job_in(files[0]);
   const auto script = std::make_shared<ScriptedTransport>(std::span(files).subspan(1), false);
   const auto cluster = std::make_shared<Cluster>(
       Cluster{script, ThreadCluster::addresses(job.workers()), ThreadCluster::patient_timeout});
@@ -65,7 +81,10 @@ bool hear_as_root(const Files& files) {
 
 bool hear_as_worker(const Files& files) {
   ScriptedTransport script({files.begin() + 1, files.end()}, true);
-  const Status end = serve_roots(script, {.memory_limit = resident_memory() + room_for_a_job});
+  const RootJob job = job_in(files[0]);
+  const uint64_t room = room_for_a_job * job.devices().names.size();
+  const Status end =
+      serve_roots(script, {.memory_limit = resident_memory() + room, .devices = job.devices()});
   promise(end.ok() && script.welcomed_the_sound_root(), "a worker serves the next root");
   return script.ran_a_pass();
 }
@@ -128,20 +147,25 @@ std::string independent_of_speed(const Frame& frame, const std::string& from, bo
   if (assigned) return payload;
   if (frame.kind == Kind::data && payload.size() <= 1024) return std::string(payload.size(), '\1');
   if (frame.kind != Kind::reply) return payload;
-  if (from_wire<NodeSpeed>(payload)) return to_wire(NodeSpeed{1e17, 1e17});
-  if (!from_wire<NodeFacts>(payload)) return payload;
-  return to_wire(NodeFacts{.host = from, .memory_limit = 1 << 30});
+  if (const auto speeds = from_wire<std::vector<NodeSpeed>>(payload))
+    return to_wire(std::vector(speeds->size(), NodeSpeed{1e17, 1e17}));
+  const auto devices = from_wire<std::vector<NodeFacts>>(payload);
+  if (!devices) return payload;
+  return to_wire(std::vector(devices->size(), NodeFacts{.host = from, .memory_limit = 1 << 30}));
 }
 
 // Weights and activations become zeros, so that mutations hit the orders.
-void add_line(Files& script, const Frame& frame, const std::string& from) {
+void add_line(Files& script, const Frame& frame, const std::string& from, bool has_lane) {
   VirtualFile line{std::to_string(static_cast<int>(frame.kind)) + (frame.more ? "+@" : "@") + from,
                    std::string(frame.payload), frame.payload.size()};
   if (frame.kind == Kind::hello) {
     line = {"hello@" + from, line.bytes.substr(to_wire(std::string(build_name())).size())};
   }
-  if (frame.kind == Kind::data)
+  if (frame.kind == Kind::data && has_lane) {
+    line.bytes.resize(sizeof(uint16_t));
+  } else if (frame.kind == Kind::data) {
     line.bytes = line.bytes.starts_with("\1\1") || line.size == 1 ? "\1" : "";
+  }
   if (frame.kind == Kind::chunk) line = {"weights@" + from};
   if (frame.kind == Kind::chunk && script.back().name == line.name) return;
   script.push_back(std::move(line));
@@ -151,7 +175,7 @@ void add_line(Files& script, const Frame& frame, const std::string& from) {
 std::map<std::string, Files> record(const RootJob& job) {
   std::map<std::string, Files> scripts = {{"root", {{"root", to_wire(job)}}}};
   bool assigned = false;
-  ThreadCluster nodes(job.workers());
+  ThreadCluster nodes(job.workers(), {.devices = job.devices()});
   nodes.network.set_hook([&](Passage& passage) {
     Frame frame = Frame::parse(passage.frame).value();
     if (frame.kind == Kind::beat) return;
@@ -159,7 +183,8 @@ std::map<std::string, Files> record(const RootJob& job) {
     const std::string payload = independent_of_speed(frame, passage.from, assigned);
     frame.payload = payload;
     passage.frame = frame.bytes();
-    add_line(scripts.try_emplace(passage.to, Files{{"worker"}}).first->second, frame, passage.from);
+    Files& script = scripts.try_emplace(passage.to, Files{{"worker", to_wire(job)}}).first->second;
+    add_line(script, frame, passage.from, assigned && job.further_devices != 0);
   });
   promise(run_as_root(job, nodes.cluster, check_finding).ok(), "a sound job runs");
   nodes.network.set_hook(nullptr);
@@ -201,8 +226,9 @@ bool fuzz_messages(const Files& files) {
 }
 
 void add_message_seeds(Seeds& seeds) {
-  constexpr RootJob jobs[] = {{0, 0}, {0, 1}, {1, 0}, {1, 1, 0, 1}, {2, 0, 0, 1}, {2, 1},
-                              {3, 0}, {3, 1}, {4, 0}, {4, 1},       {0, 0, 1},    {1, 1, 1}};
+  constexpr RootJob jobs[] = {{0, 0},    {0, 1},    {1, 0},          {1, 1, 0, 1},   {2, 0, 0, 1},
+                              {2, 1},    {3, 0},    {3, 1},          {4, 0},         {4, 1},
+                              {0, 0, 1}, {1, 1, 1}, {0, 0, 0, 0, 1}, {2, 1, 0, 0, 1}};
   for (const RootJob& job : jobs) {
     for (const auto& [node, script] : record(job)) {
       if (node == "root" || job.model == 0) seeds.insert({"messages", script});

@@ -11,6 +11,8 @@
 namespace plumb::fuzz {
 namespace {
 
+using Devices = std::vector<NodeFacts>;
+
 constexpr const char* sound_root = "the sound root";  // A script's connections start with @.
 
 std::string content_of(const VirtualFile& line) {
@@ -60,7 +62,7 @@ void ScriptedTransport::send(const Connection& to, std::string bytes) {
   }
   if (frame->kind != Kind::reply) return;
   ran_a_pass_ |= assignment_ && from_wire<PassRecord>(frame->payload);
-  welcomed_ |= to == sound_root && from_wire<NodeFacts>(frame->payload);
+  welcomed_ |= to == sound_root && from_wire<Devices>(frame->payload);
 }
 
 // An emulated link takes in all that there is, so without pauses it would swallow the script.
@@ -130,21 +132,20 @@ std::string ScriptedTransport::tamed(Kind kind, std::string payload) {
     rank_ = hello->rank;
     linked_ |= hello->link.has_value();
   }
-  if (auto facts = kind == Kind::reply ? from_wire<NodeFacts>(payload) : std::nullopt) {
-    facts->caches = false;
+  if (auto facts = kind == Kind::reply ? from_wire<Devices>(payload) : std::nullopt) {
+    for (NodeFacts& device : *facts) device.caches = false;
     payload = to_wire(*facts);
   }
   return payload;
 }
 
 std::string ScriptedTransport::zeros_for(const Ask& ask) {
-  if (chunk_bytes_.empty() && assignment_ && is_sound(*assignment_, rank_, limits::nodes)) {
+  if (chunk_bytes_.empty() && assignment_ &&
+      is_sound(*assignment_, rank_, limits::nodes, limits::devices)) {
     const std::optional<Model> model = model_from_outline(assignment_->model);
     if (!model) return {};
-    const PlanOutline& plan = assignment_->plan;
-    const size_t shard = std::ranges::find(plan.members, rank_) - plan.members.begin();
-    const Layout layout = lay_out(model->config, plan.split, plan.proportions);
-    for (const HeldRows& chunk : chunks_of(*model, layout.shares[shard])) {
+    const Layout layout = lay_out(model->config, assignment_->split, assignment_->proportions);
+    for (const HeldRows& chunk : chunks_of(*model, layout.shares, assignment_->nodes(), rank_)) {
       chunk_bytes_.push_back(std::min<uint64_t>(chunk.bytes(), Frame::most_payload));
     }
   }

@@ -59,7 +59,7 @@ struct CheckOptions {
 [[nodiscard]] PLUMBLINE_EXPORT Report check(const std::string& model,
                                             const CheckOptions& options = {});
 
-// Where to compute. None of this changes a bit of a result on CPUs.
+// Where to compute. None of this changes a bit of a result.
 struct Hardware {
   std::uint32_t threads = 0;         // 0: the cores that this process may use.
   std::vector<std::string> devices;  // Such as "vulkan:0" and "cpu", or "auto". None: the CPU.

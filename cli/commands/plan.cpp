@@ -5,7 +5,6 @@
 #include "base/strings.h"
 #include "cli/commands/commands.h"
 #include "cli/inputs.h"
-#include "cluster/planner/advice.h"
 #include "cluster/start.h"
 
 namespace plumb {
@@ -24,6 +23,7 @@ Json node_json(const PlannedNode& node, double share, const NodeFacts& facts,
                       {"weight_bytes", node.need.weight_bytes},
                       {"cache_bytes", node.need.cache_bytes},
                       {"working_bytes", node.need.working_bytes + node.need.resident_bytes},
+                      {"expert_bytes", node.need.expert_bytes},
                       {"device", facts.device},
                       {"threads", facts.threads},
                       {"share", share},
@@ -34,6 +34,7 @@ Json node_json(const PlannedNode& node, double share, const NodeFacts& facts,
 
 Json::Object prediction_json(const Plan& plan) {
   return {{"split", split_name(plan.split)},
+          {"cpu_moe", plan.cpu_moe},
           {"predicted_ms_per_token", 1000 * plan.token_seconds()},
           {"predicted_eval_ms", 1000 * plan.eval_seconds},
           {"predicted_sync_ms", 1000 * (plan.latency_seconds + plan.transfer_seconds)},
@@ -54,6 +55,11 @@ Status show_nodes(const Plan& plan, const Problem& problem, Console& console) {
                     facts.threads, 100 * plan.proportions[i], format_byte_size(node.need.total()),
                     node.budget ? format_byte_size(*node.budget) : "unknown",
                     facts.speed.bytes_per_second / 1e9);
+    if (node.need.expert_bytes == 0) continue;
+    text += fmt::format("{:24} {:7} {:6} {:>11} {:>11} {:7.1f} GB/s\n", "  its experts, on the CPU",
+                        facts.threads, "", format_byte_size(node.need.expert_bytes),
+                        node.expert_budget ? format_byte_size(*node.expert_budget) : "unknown",
+                        facts.host_speed.bytes_per_second / 1e9);
   }
   console.set("nodes", std::move(nodes));
   return console.print(text);
@@ -81,28 +87,38 @@ Status show_links(const ClusterProfile& cluster_profile, Console& console) {
       fmt::format("\n{:44} {:>12} {:>12}\n{}", "link, under load", "exchange", "bandwidth", text));
 }
 
-Status show_choices(const Decision& decision, const ClusterProfile& cluster_profile,
-                    Console& console) {
+Status show_choices(const Planning& planning, Console& console) {
+  const Decision& decision = planning.decision;
   Json::Array choices;
   std::string text = fmt::format("\n{:>5} {:6} {:>12} {:>9} {:>9} {:>16}\n", "nodes", "split",
                                  "ms per token", "eval", "sync", "prompt tokens/s");
-  for (const Plan& plan : decision.considered) {
-    Json::Array names;
+  const auto add = [&](const Plan& plan, const Problem& problem, bool is_chosen) {
+    std::vector<std::string> names;
+    names.reserve(plan.nodes.size());
     for (const PlannedNode& node : plan.nodes)
-      names.emplace_back(cluster_profile.nodes[node.rank].name);
+      names.push_back(problem.cluster_profile.nodes[node.rank].name);
     Json::Object choice = prediction_json(plan);
-    choice.insert(choice.end(),
-                  {{"nodes", plan.nodes.size()}, {"node_names", names}, {"fits", plan.fits()}});
+    choice.insert(
+        choice.end(),
+        {{"nodes", plan.nodes.size()}, {"node_names", Json::list(names)}, {"fits", plan.fits()}});
     choices.emplace_back(std::move(choice));
-    const Plan& chosen = decision.chosen;
-    const bool is_chosen = plan.split == chosen.split && plan.nodes.size() == chosen.nodes.size();
-    const char* mark = is_chosen ? "  chosen" : "";
+    std::string mark = is_chosen ? "  chosen" : "";
+    if (!plan.fits()) mark = "  does not fit";
+    if (plan.cpu_moe) mark.insert(0, "  with --cpu-moe");
+    if (!planning.passed_over.empty())
+      mark.insert(0, "  " + printable(comma_list(names, std::identity())));
     text += fmt::format("{:5} {:6} {:12.2f} {:9.2f} {:9.2f} {:16.0f}{}\n", plan.nodes.size(),
                         plan.nodes.size() > 1 ? split_name(plan.split) : "",
                         1000 * plan.token_seconds(), 1000 * plan.eval_seconds,
                         1000 * (plan.latency_seconds + plan.transfer_seconds),
-                        1 / plan.prompt_token_seconds, plan.fits() ? mark : "  does not fit");
+                        1 / plan.prompt_token_seconds, mark);
+  };
+  for (const Plan& plan : decision.considered) {
+    add(plan, planning.problem,
+        plan.split == decision.chosen.split && plan.nodes.size() == decision.chosen.nodes.size());
   }
+  for (const Candidate& other : planning.passed_over)
+    add(other.decision.chosen, other.problem, false);
   console.set("choices", std::move(choices));
   if (decision.kept) text += "the shares of the last start are kept, for the workers' caches\n";
   return console.print(text);
@@ -114,6 +130,12 @@ std::string verdict_on(const Planning& planning) {
   const ClusterProfile& cluster_profile = planning.problem.cluster_profile;
   std::string fits = fmt::format("\nIt fits with a context of {}: about {:.1f} tokens/s.\n",
                                  planning.placement.context, 1 / plan.token_seconds());
+  if (plan.cpu_moe) fits += "The routed experts run on the CPU.\n";
+  if (const std::optional<uint64_t> on_gpus = planning.problem.gpu_layers) {
+    return fits + fmt::format("Of its {} layers, {} on a GPU.\n",
+                              planning.problem.config().layers.size(),
+                              *on_gpus == 1 ? "1 is" : fmt::format("{} are", *on_gpus));
+  }
   if (cluster_profile.nodes.size() == 1) return fits;
   const char* kind = cluster_profile.of_devices ? "devices" : "nodes";
   if (plan.nodes.size() == 1) return fits + fmt::format("The other {} would not help.\n", kind);
@@ -151,9 +173,9 @@ Status plan_command(const Options& options, Console& console) {
   }
   TRY(show_nodes(plan, planning.problem, console));
   TRY(show_links(cluster_profile, console));
-  TRY(show_choices(planning.decision, cluster_profile, console));
+  TRY(show_choices(planning, console));
   std::ranges::move(remarks, std::back_inserter(console.findings()));
-  if (!plan.fits()) return refusal_for(planning.problem, plan);
+  if (!plan.fits()) return planning.refusal();
   return console.print(verdict_on(planning));
 }
 

@@ -63,6 +63,7 @@ Result<server::ServedModel> served_model(const ModelBundle& bundle, const Option
 // Starts as many slots as fit in memory, unless the user gave a number.
 Result<Engines> start_for_many(const ModelBundle& bundle, Options options, Console& console) {
   options.placement.reuses_prompts = true;
+  options.placement.may_have_fewer_sequences = !options.parallel;
   uint64_t& sequences = options.placement.sequences;
   for (sequences = options.parallel.value_or(default_parallel);; sequences /= 2) {
     Result<Engines> engines = start_engines(bundle, {1}, options, console);

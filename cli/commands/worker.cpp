@@ -83,7 +83,8 @@ Status worker_command(const Options& options, Console& console) {
 
   WorkerSettings settings{options.placement.threads, options.placement.memory_limit, cache.get()};
   settings.devices = options.placement.devices;
-  TRY(open_node_backend(settings.devices, console.findings()));  // So that a mistake shows at once.
+  TRY(open_worker_backends(settings.devices,
+                           console.findings()));  // So that a mistake shows at once.
   if (!key && !address.is_loopback()) {
     console.findings().push_back(warning(Code::insecure_worker,
                                          "anyone on the network can use this worker, and read and "

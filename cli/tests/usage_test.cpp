@@ -38,7 +38,8 @@ TEST_F(Usages, SuggestsWhatWasMeant) {
                                     {"run m.gguf --prompt a --temp=1", "--temperature"},
                                     {"run m.gguf --prompt a --top_k 1", "--top-k"},
                                     {"run m.gguf --prompt a -threads 1", "--threads"},
-                                    {"run m.gguf --prompt a -ngl 99", "--devices"},
+                                    {"run m.gguf --prompt a --ngl 99", "--n-gpu-layers"},
+                                    {"run m.gguf --prompt a --n-cpu-moe 9", "--cpu-moe"},
                                     {"serve m.gguf --ctx-size 99", "--ctx"}}) {
     EXPECT_TRUE(fix_for(line).starts_with(std::string("did you mean ") + meant + "?"))
         << fix_for(line);

@@ -23,6 +23,11 @@ struct OneShard final : Runner {
   Shard shard;
 };
 
+Finding needs_one_device() {
+  return failure(Code::bad_usage, "this job runs Plumbline on one device of this machine", {},
+                 "leave out --nodes, --workers and any -ngl but all, and name at most one device");
+}
+
 }  // namespace
 
 std::vector<TokenId> TokenEdit::applied_to(std::span<const TokenId> ids) const {
@@ -39,10 +44,9 @@ uint64_t TokenEdit::moved(uint64_t position) const {
 }
 
 Status check_one_device(const PlacementRequest& request) {
-  if (!request.cluster && request.devices.names.size() <= 1 && !request.devices.is_auto())
-    return {};
-  return failure(Code::bad_usage, "this job runs Plumbline on one device of this machine", {},
-                 "leave out --nodes and --workers, and name at most one device");
+  const bool is_open = request.devices.is_auto() && !request.wants_gpu;
+  if (!request.cluster && request.devices.names.size() <= 1 && !is_open) return {};
+  return needs_one_device();
 }
 
 Result<std::unique_ptr<Replay>> Replay::load(const Model& model, PlacementRequest request,
@@ -51,8 +55,10 @@ Result<std::unique_ptr<Replay>> Replay::load(const Model& model, PlacementReques
   if (!request.context) request.context = fitted_context(model.config, context);
   Findings ignored;
   request.keeps_all_positions = true;
+  if (!request.gpu_layers) request.split = Split::rows;  // So that the CPU is given no layers.
   LoadedModel loaded{TRY(plan_placement(model, request, {context}, ignored))};
   const Placement& placement = loaded.placement;
+  if (placement.shares.size() > 1) return needs_one_device();
   auto runner = std::make_unique<OneShard>();
   runner->shard = TRY(Shard::load(
       model, std::move(in_process_group(1).front()), {Split::rows, {Share::whole(model.config)}},

@@ -4,5 +4,6 @@ plumb_library(cluster
           profile_backends.cpp weight_stream.cpp worker.cpp worker_job.cpp planner/memory_need.cpp
           planner/packing.cpp planner/plan.cpp planner/planner.cpp planner/model_profile.cpp
           planner/refusal.cpp planner/remarks.cpp planner/cluster_profile.cpp
+          planner/offload.cpp planner/selection.cpp
   USES runtime
   PRIVATE Threads::Threads)

@@ -19,6 +19,7 @@ Result<Placement> choose_placement(const Model& model, const PlacementRequest& r
   const Plan plan = assess(problem, {0}, Split::rows, {1});
   if (!plan.fits()) return refusal_for(problem, plan);
   placement.nodes = {{node.name, node.threads, plan.nodes.front().need.total()}};
+  note_idle_flags(model.config, request, placement, warnings);
   return placement;
 }
 

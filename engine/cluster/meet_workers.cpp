@@ -5,7 +5,6 @@
 
 #include "base/limits.h"
 #include "cluster/messages.h"
-#include "cluster/profile_backends.h"
 #include "cluster/profiling.h"
 #include "platform/pause.h"
 #include "platform/process.h"
@@ -14,20 +13,21 @@
 namespace plumb {
 namespace {
 
+using Devices = std::vector<NodeFacts>;  // Of one process.
+
 // Retries busy workers: one takes a moment to notice that its last root has gone, and may then have
 // a layer to finish, or memory to give back.
-Status await_welcomes(Mesh& mesh, Hello hello, std::vector<NodeFacts>& nodes) {
+Status await_welcomes(Mesh& mesh, Hello hello, std::vector<Devices>& nodes) {
   constexpr double noticing_seconds = 1.5;
   const double start = monotonic_seconds();
   for (size_t missing = mesh.size() - 1; missing > 0;) {
     const size_t rank = hello.rank = TRY(mesh.await_any());
     const Message answer = TRY(mesh.receive(rank));
     if (answer.kind != Kind::busy) {
-      const bool again = !nodes[rank].name.empty();
-      nodes[rank] = TRY(mesh.decode<NodeFacts>(rank, answer, Kind::reply));
+      const bool again = !nodes[rank].empty();
+      nodes[rank] = TRY(mesh.decode<Devices>(rank, answer, Kind::reply));
       if (again || !is_sound(nodes[rank]))
         return mesh.bad_message(rank, "it sent an invalid description of itself");
-      nodes[rank].name = mesh.name(rank);
       --missing;
       continue;
     }
@@ -63,14 +63,38 @@ Status link_workers(Mesh& mesh, const std::vector<WorkerAddress>& workers) {
   return {};
 }
 
-// A worker's own --threads comes first, then the root's; else the nodes of a host share its cores.
-void share_hosts(std::vector<NodeFacts>& nodes, std::optional<uint64_t> threads) {
-  for (NodeFacts& node : nodes) {
-    const uint64_t sharing = std::ranges::count_if(
-        nodes, [&](const NodeFacts& other) { return other.shares_cores_with(node); });
-    const uint64_t own_cores = std::clamp<uint64_t>(node.cores / sharing, 1, limits::threads);
-    if (node.threads == 0) node.threads = threads.value_or(own_cores);
+// A worker's own --threads comes first, then the root's; else the processes of a host share its
+// cores, and each divides its own among its CPU shards.
+void share_hosts(std::vector<Devices>& nodes, std::optional<uint64_t> threads) {
+  for (Devices& devices : nodes) {
+    const uint64_t sharing = std::ranges::count_if(nodes, [&](const Devices& other) {
+      return other.front().shares_cores_with(devices.front());
+    });
+    const uint64_t cpus = std::ranges::count(devices, false, &NodeFacts::is_gpu);
+    const uint64_t own_cores = std::clamp<uint64_t>(
+        devices.front().cores / sharing / std::max<uint64_t>(cpus, 1), 1, limits::threads);
+    for (NodeFacts& device : devices) {
+      if (device.threads == 0) device.threads = threads.value_or(own_cores);
+    }
   }
+}
+
+// A process's only device has its name.
+Result<std::vector<NodeFacts>> all_devices(const Mesh& mesh, std::vector<Devices> nodes) {
+  std::vector<NodeFacts> all;
+  for (size_t rank = 0; rank < nodes.size(); ++rank) {
+    const bool several = std::ranges::count(nodes[rank], false, &NodeFacts::reserve) > 1;
+    for (size_t index = 0; index < nodes[rank].size(); ++index) {
+      NodeFacts& device = all.emplace_back(std::move(nodes[rank][index]));
+      device.process = rank;
+      device.index = index;
+      device.name = mesh.name(rank) + (several || device.reserve ? " " + device.name : "");
+    }
+  }
+  const uint64_t named = std::ranges::count(all, false, &NodeFacts::reserve);
+  if (named <= limits::nodes) return all;
+  return failure(Code::limit_exceeded, "the nodes have more devices than the limit",
+                 {{"devices", named}, {"limit", limits::nodes}}, "use fewer nodes or devices");
 }
 
 Status check_one_clock(const std::vector<NodeFacts>& nodes) {
@@ -85,7 +109,7 @@ Status check_one_clock(const std::vector<NodeFacts>& nodes) {
 }  // namespace
 
 Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const PlacementRequest& request,
-                                           const Backend& backend,
+                                           const std::function<Result<Devices>()>& describe_root,
                                            ClusterProfile& cluster_profile) {
   if (cluster.workers.size() >= limits::nodes) {
     return failure(Code::limit_exceeded, "there are more nodes than the limit",
@@ -100,13 +124,13 @@ Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const Placeme
     TRY(mesh->dial(hello.rank, cluster.workers[hello.rank - 1].address));
     TRY(mesh->send(hello.rank, Kind::hello, to_wire(hello)));
   }
-  cluster_profile.nodes.resize(mesh->size());
-  TRY(await_welcomes(*mesh, hello, cluster_profile.nodes));
+  std::vector<Devices> nodes(mesh->size());
+  TRY(await_welcomes(*mesh, hello, nodes));
   // Last, since the workers of this host have only now let go of their earlier shares.
-  cluster_profile.nodes.front() =
-      on_backend(this_node(request.memory_limit, request.resident_bytes), backend);
+  nodes.front() = TRY(describe_root());
+  share_hosts(nodes, request.threads);
+  cluster_profile.nodes = TRY(all_devices(*mesh, std::move(nodes)));
   if (cluster.link) TRY(check_one_clock(cluster_profile.nodes));
-  share_hosts(cluster_profile.nodes, request.threads);
   TRY(link_workers(*mesh, cluster.workers));
   return mesh;
 }

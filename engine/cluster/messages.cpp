@@ -29,7 +29,28 @@ bool is_sound_batch(const Batch& batch, const PassSettings& settings, const Mode
          std::ranges::adjacent_find(batch.wanted, std::greater_equal<>()) == batch.wanted.end();
 }
 
+// The root may have its CPU besides the most devices that a user can name.
+bool are_sound_sites(std::vector<ShardSite> sites, size_t rank, size_t nodes, size_t devices) {
+  if (sites.size() > limits::nodes + 1 || !std::ranges::is_sorted(sites, {}, &ShardSite::node) ||
+      std::ranges::count(sites, rank, &ShardSite::node) == 0 || sites.front().node != 0) {
+    return false;
+  }
+  std::ranges::sort(sites);
+  return std::ranges::adjacent_find(sites) == sites.end() &&
+         std::ranges::all_of(sites, [&](const ShardSite& site) {
+           return site.node < nodes &&
+                  site.device < (site.node == rank ? devices : limits::devices + 1);
+         });
+}
+
 }  // namespace
+
+std::vector<size_t> Assignment::nodes() const {
+  std::vector<size_t> all;
+  all.reserve(sites.size());
+  for (const ShardSite& site : sites) all.push_back(site.node);
+  return all;
+}
 
 bool is_sound(const Hello& hello) {
   return hello.names.size() <= limits::nodes && hello.rank != 0 &&
@@ -38,12 +59,17 @@ bool is_sound(const Hello& hello) {
          (!hello.link || hello.link->is_sound());
 }
 
-bool is_sound(const NodeFacts& facts) {
+bool is_sound(const std::vector<NodeFacts>& devices) {
   constexpr uint64_t most_bytes = uint64_t{1} << 60;
-  return facts.cores != 0 &&
-         facts.cpu.size() + facts.gpu.size() + facts.device.size() <= limits::name_bytes &&
-         facts.threads <= limits::threads &&
-         std::max(facts.available_bytes.value_or(0), facts.resident_bytes) <= most_bytes;
+  return within(devices.size(), 1, limits::devices) && !devices.front().spare &&
+         std::ranges::all_of(devices, [&](const NodeFacts& facts) {
+           const size_t names =
+               facts.name.size() + facts.cpu.size() + facts.gpu.size() + facts.device.size();
+           return facts.cores != 0 && names <= limits::name_bytes &&
+                  facts.host == devices.front().host && facts.threads <= limits::threads &&
+                  is_duration(facts.to_host.seconds) && is_rate(facts.to_host.bytes_per_second) &&
+                  std::max(facts.available_bytes.value_or(0), facts.resident_bytes) <= most_bytes;
+         });
 }
 
 bool is_sound(const ProbeOrder& order) {
@@ -66,11 +92,13 @@ bool is_sound(const LinkReport& report, size_t rank, size_t nodes) {
   return report.links.size() == nodes && is_duration(report.all_at_once_seconds);
 }
 
-bool is_sound(const Assignment& assignment, size_t rank, size_t nodes) {
+bool is_sound(const Assignment& assignment, size_t rank, size_t nodes, size_t devices) {
   const PassSettings& settings = assignment.settings;
-  return assignment.plan.is_sound(nodes) &&
-         std::ranges::count(assignment.plan.members, rank) == 1 &&
-         within(assignment.threads, 1, limits::threads) &&
+  const std::vector<double>& parts = assignment.proportions;
+  return are_sound_sites(assignment.sites, rank, nodes, devices) &&
+         assignment.split <= Split::layers && parts.size() == assignment.sites.size() &&
+         std::ranges::all_of(parts, [](double part) { return within(part, 0, 1); }) &&
+         std::ranges::max(parts) > 1e-9 && within(assignment.threads, 1, limits::threads) &&
          within(settings.context, 1, limits::context) &&
          within(settings.batch, 1, settings.context) &&
          within(settings.sequences, 1, most_sequences) && settings.snapshots <= most_snapshots &&

@@ -5,7 +5,6 @@
 #include "cluster/messages.h"
 #include "cluster/weight_stream.h"
 #include "platform/memory.h"
-#include "runtime/shard.h"
 #include "transport/mesh_group.h"
 
 namespace plumb {
@@ -30,8 +29,9 @@ class WatchedSource final : public ByteSource {
 
 class NodeRunner final : public Runner {
  public:
-  NodeRunner(std::unique_ptr<Mesh> mesh, std::vector<size_t> workers, Shard own)
-      : mesh_(std::move(mesh)), workers_(std::move(workers)), own_(std::move(own)) {}
+  NodeRunner(std::unique_ptr<Mesh> mesh, std::vector<size_t> workers, Split split,
+             std::unique_ptr<Runner> own)
+      : mesh_(std::move(mesh)), workers_(std::move(workers)), split_(split), own_(std::move(own)) {}
 
   Result<std::vector<PassRecord>> run(std::span<const Batch> batches,
                                       const LogitsSink& sink) override {
@@ -63,7 +63,7 @@ class NodeRunner final : public Runner {
     for (const size_t worker : workers_) TRY(mesh_->send(worker, Kind::run, order));
     const uint64_t ordered = mesh_->traffic().sent_bytes - start.sent_bytes;
     std::vector<PassRecord> records;
-    records.push_back(TRY(own_.run(batches, sink)));
+    records.push_back(merged(TRY(own_->run(batches, sink)), split_));
     records.front().traffic.sent_bytes += ordered;
     for (const size_t worker : workers_) {
       const uint64_t before = mesh_->traffic().received_bytes;
@@ -81,7 +81,8 @@ class NodeRunner final : public Runner {
 
   std::unique_ptr<Mesh> mesh_;
   std::vector<size_t> workers_;
-  Shard own_;
+  Split split_;
+  std::unique_ptr<Runner> own_;
   Status broken_;
   const Status unfinished_ = failure(Code::internal_error, "an earlier pass did not finish");
 };
@@ -94,30 +95,43 @@ PlanOutline outline_of(const Plan& plan) {
 }
 
 Result<LoadedModel> load_on_nodes(std::unique_ptr<Mesh> mesh, const Model& model, const Plan& plan,
-                                  Placement placement, const std::string& isa,
-                                  const Progress& progress) {
-  const std::vector<size_t> members = plan.members();
-  for (size_t rank = 1; rank < mesh->size(); ++rank) {
-    if (!std::ranges::binary_search(members, rank)) mesh->dismiss(rank);
-  }
-  Assignment assignment{outline_of(model), outline_of(plan), placement.settings(), 0, isa};
-  for (size_t i = 1; i < members.size(); ++i) {
-    assignment.threads = placement.nodes[i].threads;
-    TRY(mesh->send(members[i], Kind::assign, to_wire(assignment)));
-  }
+                                  const ClusterProfile& cluster_profile, Placement placement,
+                                  const std::string& isa, const Progress& progress) {
   const Layout layout = lay_out(model.config, plan.split, plan.proportions);
-  mesh->allow_backlog(backlog_for(plan.nodes.front().need, layout));
-  placement.sent_weight_bytes = TRY(serve_weights(*mesh, model, members, layout.shares, progress));
+  Assignment assignment{outline_of(model),    plan.split, {}, plan.proportions,
+                        placement.settings(), 0,          isa};
+  uint64_t backlog = 0;
+  for (const PlannedNode& node : plan.nodes) {
+    const NodeFacts& facts = cluster_profile.nodes[node.rank];
+    assignment.sites.push_back({facts.process, facts.index});
+    if (facts.process == 0) backlog += backlog_for(node.need, layout);
+  }
+  const std::vector<size_t> nodes = assignment.nodes();
+  std::vector<size_t> workers;
+  for (size_t rank = 1; rank < mesh->size(); ++rank) {
+    if (std::ranges::binary_search(nodes, rank)) {
+      workers.push_back(rank);
+    } else {
+      mesh->dismiss(rank);
+    }
+  }
+  for (size_t i = 0; i < workers.size(); ++i) {
+    assignment.threads = placement.nodes[i + 1].threads;
+    TRY(mesh->send(workers[i], Kind::assign, to_wire(assignment)));
+  }
+  mesh->allow_backlog(backlog);
+  placement.sent_weight_bytes = TRY(serve_weights(*mesh, model, nodes, layout.shares, progress));
 
   Model watched = model;
   for (auto& [key, tensor] : watched.tensors) {
     tensor.source = std::make_shared<WatchedSource>(tensor.source, *mesh);
   }
-  Shard own = TRY(Shard::load(watched, mesh_group(*mesh, members), layout, placement.settings(),
-                              placement.isa, placement.threads, progress, placement.backend(0)));
+  const LocalDevices devices{placement.backends, placement.isa, placement.threads};
+  auto own = TRY(load_shards(watched, groups_of_node(*mesh, nodes), layout, placement.settings(),
+                             devices, progress));
   LoadedModel loaded{std::move(placement)};
-  loaded.runner = std::make_unique<NodeRunner>(
-      std::move(mesh), std::vector(members.begin() + 1, members.end()), std::move(own));
+  loaded.runner =
+      std::make_unique<NodeRunner>(std::move(mesh), std::move(workers), plan.split, std::move(own));
   return loaded;
 }
 

@@ -1,11 +1,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "cluster/last_plan.h"
 #include "cluster/local_placement.h"
 #include "cluster/planner/advice.h"
+#include "cluster/planner/packing.h"
+#include "cluster/planner/selection.h"
 #include "cluster/profile_backends.h"
 #include "cluster/profiling.h"
 #include "cluster/start.h"
@@ -25,91 +27,84 @@ Prediction prediction_of(const Plan& plan, const ClusterProfile& cluster_profile
   return prediction;
 }
 
-void place(const Plan& plan, const ClusterProfile& cluster_profile, Placement& placement) {
+// The planner treats devices as nodes; those of one process become one again.
+void place(const Plan& plan, const ClusterProfile& cluster_profile, const Mesh* mesh,
+           std::span<const Backend> backends, Placement& placement) {
+  const auto facts_for = [&](const PlannedNode& node) -> const NodeFacts& {
+    return cluster_profile.node(node.rank, plan.nodes.size());
+  };
+  std::optional<size_t> process;
   for (const PlannedNode& node : plan.nodes) {
-    const NodeFacts& facts = cluster_profile.node(node.rank, plan.nodes.size());
-    PlacedNode placed{facts.name, facts.threads, node.need.total(), facts.cpu, facts.cores};
-    for (const PlannedNode& other : plan.nodes) {
-      const NodeFacts& theirs = cluster_profile.node(other.rank, plan.nodes.size());
-      if (theirs.shares_cores_with(facts)) placed.threads_on_cores += theirs.threads;
+    const NodeFacts& facts = facts_for(node);
+    if (std::exchange(process, facts.process) == facts.process) {
+      placement.nodes.back().device += "," + facts.device;
+    } else {
+      PlacedNode& placed = placement.nodes.emplace_back(
+          PlacedNode{mesh != nullptr ? mesh->name(facts.process) : "root", facts.threads, 0,
+                     facts.cpu, facts.cores});
+      placed.device = facts.device;
+      for (const PlannedNode& other : plan.nodes) {
+        const NodeFacts& theirs = facts_for(other);
+        if (theirs.shares_cores_with(facts) && !theirs.is_gpu())
+          placed.threads_on_cores += theirs.threads;
+      }
     }
-    placed.probed_bytes_per_second = facts.speed.bytes_per_second;
-    placed.device = facts.device;
-    placement.any_gpu |= !facts.gpu.empty();
-    placement.nodes.push_back(std::move(placed));
+    placement.nodes.back().memory_bytes += node.need.total() + node.need.expert_bytes;
+    placement.nodes.back().probed_bytes_per_second += facts.speed.bytes_per_second;
+    if (facts.process == 0) placement.backends.push_back(backends[facts.index]);
+    placement.any_gpu |= facts.is_gpu();
     placement.one_host &= facts.host == cluster_profile.nodes.front().host;
   }
+  placement.cpu_moe = plan.cpu_moe;
   placement.prediction = prediction_of(plan, cluster_profile);
+  placement.shares = plan.proportions;
   if (plan.nodes.size() == 1) return;
   placement.threads = cluster_profile.nodes.front().threads;
   placement.split = plan.split;
-  placement.shares = plan.proportions;
 }
 
-// The planner treated this process's devices as nodes; merge them back into one.
-void fold_into_one_node(const Plan& plan, const std::vector<Backend>& backends,
-                        Placement& placement) {
-  PlacedNode root = placement.nodes.front();
-  root.name = "root";
-  root.memory_bytes = root.threads_on_cores = 0;
-  for (size_t i = 0; i < plan.nodes.size(); ++i) {
-    const Backend& backend = placement.backends.emplace_back(backends[plan.nodes[i].rank]);
-    root.memory_bytes += placement.nodes[i].memory_bytes;
-    if (!backend.gpu) root.threads_on_cores += placement.nodes[i].threads;
-  }
-  placement.nodes = {root};
+void put_fastest_first(ClusterProfile& cluster_profile) {
+  const auto speed = [](const NodeFacts& node) { return node.speed_alone.bytes_per_second; };
+  const std::vector<NodeFacts>& nodes = cluster_profile.nodes;
+  const size_t best = std::ranges::max_element(nodes, {}, speed) - nodes.begin();
+  if (speed(nodes[best]) >= 1.2 * speed(nodes[0]))  // Less may be luck.
+    put_first(best, cluster_profile);
 }
 
-Status take_proportions(const std::vector<double>& given, Problem& problem) {
-  if (given.empty()) return {};
-  const double sum = std::accumulate(given.begin(), given.end(), 0.0);
-  if (given.size() != problem.cluster_profile.nodes.size() || !(sum > 1e-9)) {
-    return failure(Code::bad_usage,
-                   "--tensor-split takes a share for each device or node, and not all of them 0",
-                   {{"shares", given.size()}, {"needed", problem.cluster_profile.nodes.size()}});
-  }
-  problem.proportions = given;
-  for (double& part : problem.proportions) part /= sum;
-  return {};
-}
-
-// With threads to spare once the other nodes of its host are idle, the root is measured again.
-Status measure_root_alone(const PlacementRequest& request, uint64_t threads, const Backend& backend,
-                          Problem& problem) {
-  NodeFacts root = problem.cluster_profile.nodes.front();
-  if (root.threads == threads || backend.gpu) return {};
-  root.threads = threads;
-  root.speed = root.speed_alone = TRY(measure_alone(problem, root, request.isa, backend));
-  problem.cluster_profile.root_alone = std::move(root);
-  return {};
-}
-
-// An explicit --split uses every backend, so with --devices auto keep only the best kind.
-void keep_best_kind(std::vector<Backend>& backends) {
-  const auto kind_of = [](const Backend& backend) {
-    return backend.gpu ? std::optional(backend.gpu->info().kind) : std::nullopt;
-  };
-  std::erase_if(backends, [&, best = kind_of(backends.front())](const Backend& backend) {
-    return kind_of(backend) != best;
-  });
-}
-
-// If the first device has no room even for an empty share, another has to be the first.
-Decision decide_with_any_first(std::vector<Backend>& backends, Problem& problem) {
+// If the first device has no room even for an empty share, another of the root's has to be the
+// first.
+Candidate decide_with_any_first(const Problem& problem) {
   Decision decision = decide(problem, recall_plan(problem));
-  const bool is_free =
-      problem.cluster_profile.of_devices && !problem.split && problem.proportions.empty();
-  for (size_t i = 1; is_free && !decision.chosen.fits() && i < backends.size(); ++i) {
+  const std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
+  const bool is_free = !problem.split && problem.proportions.empty();
+  for (size_t i = 1;
+       is_free && !decision.chosen.fits() && i < nodes.size() && nodes[i].process == 0; ++i) {
     Problem other = problem;
-    std::vector<Backend> reordered = backends;
-    put_first(i, reordered, other.cluster_profile);
+    put_first(i, other.cluster_profile);
     Decision second = decide(other);
-    if (!second.chosen.fits()) continue;
-    problem = std::move(other);
-    backends = std::move(reordered);
-    return second;
+    if (second.chosen.fits()) return {std::move(other), std::move(second)};
   }
-  return decision;
+  return {problem, std::move(decision)};
+}
+
+// The slots of a server and the snapshots that nobody asked for give way before the GPU's layers
+// do.
+bool fits_with_fewer_states(Problem problem, const PlacementRequest& request) {
+  PassSettings& settings = problem.settings;
+  bool fewer = request.may_have_fewer_sequences && std::exchange(settings.sequences, 1) > 1;
+  if (settings.sequences == 1 && !request.snapshots && settings.snapshots > 1) {
+    settings.snapshots = settings.kept_windows = 1;
+    fewer = true;
+  }
+  return fewer && any_packing(problem);
+}
+
+bool mixes_gpus_and_cpus(const Candidate& candidate) {
+  const Plan& plan = candidate.decision.chosen;
+  const auto gpus = std::ranges::count_if(plan.nodes, [&](const PlannedNode& node) {
+    return candidate.problem.cluster_profile.nodes[node.rank].is_gpu();
+  });
+  return gpus != 0 && (plan.cpu_moe || gpus != std::ssize(plan.nodes));
 }
 
 Status check_gpu_limits(const Plan& plan, const Problem& problem, const Placement& placement) {
@@ -117,7 +112,8 @@ Status check_gpu_limits(const Plan& plan, const Problem& problem, const Placemen
   const ModelNeeds& needs = problem.profile.needs();
   const auto* delta = problem.config().first<DeltaNetConfig>();
   const uint64_t widest =
-      std::max({needs.widest_input.values(), needs.experts.used * problem.config().d_model,
+      std::max({needs.widest_input.values(),
+                settings.cpu_moe ? 0 : needs.experts.used * problem.config().d_model,
                 delta != nullptr ? 2 * (delta->key_width() + delta->value_heads) : 0});
   for (size_t i = 0; i < placement.backends.size(); ++i) {
     const std::shared_ptr<vulkan::Gpu>& gpu = placement.backends[i].gpu;
@@ -138,60 +134,158 @@ Status check_gpu_limits(const Plan& plan, const Problem& problem, const Placemen
   return {};
 }
 
+class JobPlanner {
+ public:
+  JobPlanner(const Model& model, const PlacementRequest& request, JobSize job, Placement placement,
+             Findings& warnings)
+      : request_(request),
+        warnings_(warnings),
+        placement_(std::move(placement)),
+        all_{ModelProfile(model), placement_.settings(), job, {},
+             request.split,       request.use_every_node} {
+    all_.settings.cpu_moe = request.cpu_moe && model.config.has_experts();
+  }
+
+  Result<Planning> plan() {
+    TRY(open_devices());
+    TRY(find_nodes());
+    DeviceTimer timer(backends_, request_.isa);
+    Problem problem = TRY(as_requested(all_, request_));
+    TRY(measure_for_choice(timer, problem));
+    Candidate best = decide_with_any_first(problem);
+    TRY(consider_offloading(timer, best));
+
+    const Plan& plan = best.decision.chosen;
+    place(plan, best.problem.cluster_profile, mesh_.get(), backends_, placement_);
+    if (plan.fits()) {
+      std::ranges::move(plan_warnings(best.problem, best.decision), std::back_inserter(warnings_));
+      note_idle_flags(all_.config(), request_, placement_, warnings_);
+      TRY(check_gpu_limits(plan, best.problem, placement_));
+    }
+    return Planning{std::move(best.problem), std::move(best.decision), std::move(placement_),
+                    std::move(mesh_),        std::move(passed_over_),  std::move(on_offloading_)};
+  }
+
+ private:
+  Status open_devices() {
+    if (request_.devices.is_auto() && !request_.tensor_split.empty() && !has_workers(request_) &&
+        !request_.wants_gpu) {
+      return failure(Code::bad_usage, "--tensor-split needs the devices by name, not auto");
+    }
+    backends_ = TRY(open_backends(request_.devices, warnings_));
+    TRY(test_backends(backends_, request_.devices, all_.profile.model(), all_.settings, warnings_));
+    if (backends_.empty()) backends_.resize(1);
+    has_reserve_ = std::ranges::count(backends_, nullptr, &Backend::gpu) == 0;
+    if (has_reserve_) backends_.emplace_back();
+    return {};
+  }
+
+  std::vector<NodeFacts> own_facts() const {
+    std::vector<NodeFacts> nodes =
+        facts_of(backends_, request_.devices, request_.memory_limit, request_.resident_bytes);
+    nodes.back().reserve = has_reserve_;
+    return nodes;
+  }
+
+  Status find_nodes() {
+    ClusterProfile& cluster_profile = all_.cluster_profile;
+    if (has_workers(request_)) {
+      const auto describe_root = [&]() -> Result<std::vector<NodeFacts>> {
+        std::vector<NodeFacts> nodes = own_facts();
+        TRY(measure_host_links(backends_, nodes));
+        return nodes;
+      };
+      mesh_ = TRY(meet_workers(*request_.cluster, request_, describe_root, cluster_profile));
+      placement_.network = request_.cluster->transport->name();
+      return measure_nodes(*mesh_, all_, request_.isa, backends_);
+    }
+    if (backends_.size() == 1) {
+      cluster_profile.nodes = {this_node(request_.memory_limit, request_.resident_bytes)};
+    } else {
+      all_.use_every_node &= !request_.devices.is_auto();
+      cluster_profile = profile_of_devices(own_facts(), request_.threads);
+    }
+    return {};
+  }
+
+  // The devices of one process are measured only if the planner has a choice to make.
+  Status measure_for_choice(DeviceTimer& timer, Problem& problem) const {
+    ClusterProfile& cluster_profile = problem.cluster_profile;
+    const std::vector<NodeFacts>& nodes = cluster_profile.nodes;
+    const bool alike =
+        std::ranges::count(nodes, nodes[0].gpu, &NodeFacts::gpu) == std::ssize(nodes);
+    const bool is_settled = nodes.size() == 1 || problem.gpu_layers ||
+                            (problem.split && (alike || !problem.proportions.empty()));
+    if (cluster_profile.of_devices && (!is_settled || request_.wants_prediction)) {
+      TRY(timer.measure(problem));
+      if (!problem.split && problem.proportions.empty() && !problem.use_every_node)
+        put_fastest_first(cluster_profile);
+    }
+    // With threads to spare once the other nodes of its host are idle, the root is measured again.
+    NodeFacts root = nodes.front();
+    if (root.threads == placement_.threads || root.is_gpu()) return {};
+    root.threads = placement_.threads;
+    root.speed = root.speed_alone =
+        TRY(measure_alone(problem, root, request_.isa, backends_[root.index]));
+    cluster_profile.root_alone = std::move(root);
+    return {};
+  }
+
+  // If the GPUs are too small, `best` becomes the fastest way that leaves a part to the CPU.
+  Status consider_offloading(DeviceTimer& timer, Candidate& best) {
+    if (!best.problem.cluster_profile.has_gpu()) return {};
+    const bool fits = best.decision.chosen.fits();
+    Problem with_cpu = for_offloading(all_);
+    if (const auto flag = flag_against_offloading(request_)) {
+      if (!fits && !ways_to_offload(with_cpu).empty())
+        on_offloading_ = fmt::format("; or leave out {}, so that the CPU can take a part", *flag);
+      return {};
+    }
+    if (fits ? fits_on_gpus(with_cpu) : fits_with_fewer_states(best.problem, request_)) return {};
+    if (with_cpu.cluster_profile.of_devices) TRY(timer.measure(with_cpu));
+    passed_over_ = ways_to_offload(with_cpu);
+    for (Candidate& way : passed_over_) {
+      const Plan& plan = best.decision.chosen;
+      if (!plan.fits() || way.decision.chosen.job_seconds < plan.job_seconds) std::swap(best, way);
+    }
+    if (!best.decision.chosen.fits()) {
+      on_offloading_ = "; giving the CPU a part does not make it fit";
+    } else if (mixes_gpus_and_cpus(best)) {
+      warnings_.push_back(offload_note(best));
+    }
+    return {};
+  }
+
+  const PlacementRequest& request_;
+  Findings& warnings_;
+  Placement placement_;
+  Problem all_;  // With every device of every node.
+  std::vector<Backend> backends_;
+  bool has_reserve_ = false;  // The last backend is a CPU that the user did not name.
+  std::unique_ptr<Mesh> mesh_;
+  std::vector<Candidate> passed_over_;
+  std::string on_offloading_;
+};
+
 }  // namespace
+
+Finding Planning::refusal() const {
+  Finding finding = refusal_for(problem, decision.chosen);
+  finding.fix += on_offloading;
+  return finding;
+}
 
 Result<Planning> plan_job(const Model& model, const PlacementRequest& request, JobSize job,
                           Findings& warnings) {
   Placement placement = TRY(settle_placement(model.config, request, job, warnings));
-  Problem problem{ModelProfile(model), placement.settings(),  job, {},
-                  request.split,       request.use_every_node};
-  if (request.devices.is_auto() && !request.tensor_split.empty() && !has_workers(request)) {
-    return failure(Code::bad_usage, "--tensor-split needs the devices by name, not auto");
-  }
-  std::vector<Backend> backends(1);
-  if (has_workers(request)) {
-    backends[0] = TRY(open_node_backend(request.devices, warnings));
-  } else {
-    backends = TRY(open_backends(request.devices, warnings));
-  }
-  TRY(test_backends(backends, request.devices, model, problem.settings, warnings));
-  if (backends.empty()) backends.resize(1);
-  if (request.devices.is_auto() && request.split) keep_best_kind(backends);
-
-  std::unique_ptr<Mesh> mesh;
-  if (has_workers(request)) {
-    mesh = TRY(meet_workers(*request.cluster, request, backends[0], problem.cluster_profile));
-    placement.network = request.cluster->transport->name();
-    TRY(measure_nodes(*mesh, problem, request.isa, backends[0]));
-  } else if (backends.size() > 1 || backends[0].gpu) {
-    problem.use_every_node &= !request.devices.is_auto();
-    TRY(profile_backends(backends, request, problem));
-  } else {
-    problem.cluster_profile.nodes = {this_node(request.memory_limit, request.resident_bytes)};
-  }
-  TRY(measure_root_alone(request, placement.threads, backends[0], problem));
-  TRY(take_proportions(request.tensor_split, problem));
-
-  Decision decision = decide_with_any_first(backends, problem);
-  if (decision.chosen.fits()) {
-    std::ranges::move(plan_warnings(problem, decision), std::back_inserter(warnings));
-  }
-  place(decision.chosen, problem.cluster_profile, placement);
-  if (problem.cluster_profile.of_devices) {
-    fold_into_one_node(decision.chosen, backends, placement);
-  } else if (backends[0].gpu) {
-    placement.backends = {backends[0]};
-  }
-  if (decision.chosen.fits()) TRY(check_gpu_limits(decision.chosen, problem, placement));
-  return Planning{std::move(problem), std::move(decision), std::move(placement), std::move(mesh)};
+  return JobPlanner(model, request, job, std::move(placement), warnings).plan();
 }
 
 Result<Placement> plan_placement(const Model& model, const PlacementRequest& request, JobSize job,
                                  Findings& warnings) {
   if (!needs_planning(request)) return choose_placement(model, request, job, warnings);
   const Planning planning = TRY(plan_job(model, request, job, warnings));
-  const Plan& plan = planning.decision.chosen;
-  if (!plan.fits()) return refusal_for(planning.problem, plan);
+  if (!planning.decision.chosen.fits()) return planning.refusal();
   return planning.placement;
 }
 

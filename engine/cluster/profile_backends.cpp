@@ -33,75 +33,7 @@ Result<Link> link_to_host(Backend backend) {
   return Link{small_seconds + waking_a_thread, 4 * large / std::max(large_seconds, 1e-6)};
 }
 
-std::vector<NodeFacts> facts_of(const std::vector<Backend>& backends,
-                                const PlacementRequest& request) {
-  // --memory-limit covers all devices that use host memory, together.
-  NodeFacts host = this_node({}, request.resident_bytes);
-  if (request.memory_limit) {
-    host.available_bytes =
-        *request.memory_limit - std::min(*request.memory_limit, host.resident_bytes);
-  }
-  const uint64_t cpus = std::ranges::count(backends, nullptr, &Backend::gpu);
-  host.threads =
-      request.threads.value_or(std::max<uint64_t>(1, host.cores / std::max<uint64_t>(cpus, 1)));
-  std::vector<NodeFacts> nodes;
-  nodes.reserve(backends.size());
-  for (const Backend& backend : backends) {
-    nodes.push_back(on_backend(host, backend));
-    nodes.back().name = backend.label;
-  }
-  return nodes;
-}
-
-Status measure_backends(const std::vector<Backend>& backends, const std::string& isa,
-                        Problem& problem) {
-  ClusterProfile& cluster_profile = problem.cluster_profile;
-  std::vector<Link> to_host;
-  for (size_t i = 0; i < backends.size(); ++i) {
-    NodeFacts& node = cluster_profile.nodes[i];
-    const size_t first =
-        std::ranges::find(backends, backends[i].id(), &Backend::id) - backends.begin();
-    node.speed_alone = first < i ? cluster_profile.nodes[first].speed_alone
-                                 : TRY(measure_alone(problem, node, isa, backends[i]));
-    // What shares a GPU, or the host's memory, is taken to share its speed.
-    const auto sharing = static_cast<double>(std::ranges::count_if(
-        cluster_profile.nodes,
-        [&](const NodeFacts& other) { return other.shares_memory_with(node); }));
-    node.speed = {node.speed_alone.bytes_per_second / sharing,
-                  node.speed_alone.products_per_second / sharing};
-    to_host.push_back(first < i ? to_host[first] : TRY(link_to_host(backends[i])));
-  }
-  for (size_t a = 0; a < backends.size(); ++a) {
-    for (size_t b = 0; b < backends.size(); ++b) {
-      if (a == b) continue;
-      cluster_profile.links[a][b] = {
-          std::max(to_host[a].seconds, to_host[b].seconds),
-          std::min(to_host[a].bytes_per_second, to_host[b].bytes_per_second)};
-    }
-  }
-  return {};
-}
-
-void put_fastest_first(std::vector<Backend>& backends, ClusterProfile& cluster_profile) {
-  const auto speed = [](const NodeFacts& node) { return node.speed_alone.bytes_per_second; };
-  const size_t best =
-      std::ranges::max_element(cluster_profile.nodes, {}, speed) - cluster_profile.nodes.begin();
-  if (speed(cluster_profile.nodes[best]) >=
-      1.2 * speed(cluster_profile.nodes[0])) {  // Less may be luck.
-    put_first(best, backends, cluster_profile);
-  }
-}
-
-}  // namespace
-
-void put_first(size_t backend, std::vector<Backend>& backends, ClusterProfile& cluster_profile) {
-  std::swap(backends[0], backends[backend]);
-  std::swap(cluster_profile.nodes[0], cluster_profile.nodes[backend]);
-  std::swap(cluster_profile.links[0], cluster_profile.links[backend]);
-  for (std::vector<Link>& row : cluster_profile.links) std::swap(row[0], row[backend]);
-  cluster_profile.root_alone.reset();
-}
-
+// `node` as it is when it computes on `backend`.
 NodeFacts on_backend(NodeFacts node, const Backend& backend) {
   if (!backend.gpu) {
     if (backend.budget_bytes) {
@@ -120,21 +52,88 @@ NodeFacts on_backend(NodeFacts node, const Backend& backend) {
   return node;
 }
 
-Status profile_backends(std::vector<Backend>& backends, const PlacementRequest& request,
-                        Problem& problem) {
-  ClusterProfile& cluster_profile = problem.cluster_profile;
-  cluster_profile.nodes = facts_of(backends, request);
-  cluster_profile.links.assign(backends.size(), std::vector<Link>(backends.size(), {0, 1e9}));
-  cluster_profile.of_devices = true;
-  const bool alike = std::ranges::count(cluster_profile.nodes, cluster_profile.nodes[0].gpu,
-                                        &NodeFacts::gpu) == std::ssize(cluster_profile.nodes);
-  const bool is_settled =
-      backends.size() == 1 || (request.split && (alike || !request.tensor_split.empty()));
-  if (is_settled && !request.wants_prediction) return {};
-  TRY(measure_backends(backends, request.isa, problem));
-  if (!request.split && request.tensor_split.empty() && !problem.use_every_node)
-    put_fastest_first(backends, cluster_profile);
+std::optional<vulkan::GpuKind> kind_of(const Backend& backend) {
+  return backend.gpu ? std::optional(backend.gpu->info().kind) : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<NodeFacts> facts_of(std::span<const Backend> backends, const DeviceRequest& request,
+                                std::optional<uint64_t> memory_limit, uint64_t resident_bytes) {
+  NodeFacts host = this_node(memory_limit, resident_bytes);
+  if (memory_limit && (backends.size() > 1 || backends.front().gpu)) {
+    host.memory_limit.reset();
+    host.available_bytes = *memory_limit - std::min(*memory_limit, resident_bytes);
+    host.owns_host_bytes = true;
+  }
+  std::vector<NodeFacts> nodes;
+  nodes.reserve(backends.size());
+  for (const Backend& backend : backends) {
+    NodeFacts& node = nodes.emplace_back(on_backend(host, backend));
+    node.name = backend.label;
+    node.index = nodes.size() - 1;
+    node.spare = request.is_auto() && kind_of(backend) != kind_of(backends.front());
+  }
+  return nodes;
+}
+
+Status measure_host_links(std::span<const Backend> backends, std::span<NodeFacts> nodes) {
+  if (backends.size() == 1 && !backends.front().gpu) return {};
+  for (size_t i = 0; i < backends.size(); ++i) nodes[i].to_host = TRY(link_to_host(backends[i]));
   return {};
+}
+
+ClusterProfile profile_of_devices(std::vector<NodeFacts> nodes, std::optional<uint64_t> threads) {
+  const uint64_t cpus = std::ranges::count(nodes, false, &NodeFacts::is_gpu);
+  for (NodeFacts& node : nodes)
+    node.threads =
+        threads.value_or(std::max<uint64_t>(1, node.cores / std::max<uint64_t>(cpus, 1)));
+  ClusterProfile cluster_profile{.of_devices = true};
+  cluster_profile.links.assign(nodes.size(), std::vector<Link>(nodes.size(), {0, 1e9}));
+  cluster_profile.nodes = std::move(nodes);
+  return cluster_profile;
+}
+
+Result<NodeSpeed> DeviceTimer::speed_of(const Backend& backend, const Problem& problem,
+                                        const NodeFacts& node) {
+  if (!speeds_.contains(backend.id())) {
+    const NodeSpeed speed = TRY(measure_alone(problem, node, isa_, backend));
+    speeds_.emplace(backend.id(), speed);
+  }
+  return speeds_.at(backend.id());
+}
+
+Status DeviceTimer::measure(Problem& problem) {
+  std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
+  for (NodeFacts& node : nodes) {
+    const Backend& backend = backends_[node.index];
+    node.speed_alone = TRY(speed_of(backend, problem, node));
+    if (!links_.contains(backend.id())) {
+      const Link link = TRY(link_to_host(backend));
+      links_.emplace(backend.id(), link);
+    }
+    node.to_host = links_.at(backend.id());
+  }
+  for (NodeFacts& node : nodes) {
+    if (problem.settings.cpu_moe || speeds_.contains("cpu"))
+      node.host_speed = TRY(speed_of({}, problem, node.on_its_host()));
+  }
+  share_speeds(nodes);
+  for (size_t a = 0; a < nodes.size(); ++a) {
+    for (size_t b = 0; b < nodes.size(); ++b) {
+      if (a != b) problem.cluster_profile.links[a][b] = link_through_host(nodes[a], nodes[b]);
+    }
+  }
+  return {};
+}
+
+void share_speeds(std::span<NodeFacts> of_one_process) {
+  for (NodeFacts& node : of_one_process) {
+    const auto sharing = static_cast<double>(std::ranges::count_if(
+        of_one_process, [&](const NodeFacts& other) { return other.shares_memory_with(node); }));
+    node.speed = {node.speed_alone.bytes_per_second / sharing,
+                  node.speed_alone.products_per_second / sharing};
+  }
 }
 
 }  // namespace plumb

@@ -6,12 +6,16 @@
 // The root's side of a job, up to the plan.
 namespace plumb {
 
-// Joins the workers to the root and to each other, and lists all nodes in `cluster_profile`.
-Result<std::unique_ptr<Mesh>> meet_workers(const Cluster& cluster, const PlacementRequest& request,
-                                           const Backend& backend, ClusterProfile& cluster_profile);
+// Joins the workers to the root and to each other. `cluster_profile` gets the devices of all, those
+// that `describe_root` gives first.
+Result<std::unique_ptr<Mesh>> meet_workers(
+    const Cluster& cluster, const PlacementRequest& request,
+    const std::function<Result<std::vector<NodeFacts>>()>& describe_root,
+    ClusterProfile& cluster_profile);
 
 // Fills in the speeds and links of problem.cluster_profile.
-Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa, const Backend& backend);
+Status measure_nodes(Mesh& mesh, Problem& problem, const std::string& isa,
+                     std::span<const Backend> backends);
 
 Result<NodeSpeed> measure_alone(const Problem& problem, const NodeFacts& root,
                                 const std::string& isa, const Backend& backend);

@@ -106,4 +106,28 @@ double SpeedProbe::matrices_per_second(uint64_t tokens, double seconds) {
   return count / std::max(elapsed, 1e-9);
 }
 
+Result<NodeProbe> NodeProbe::create(const ProbeOrder& order, std::span<const NodeFacts> facts,
+                                    std::span<const Backend> backends) {
+  NodeProbe all;
+  const auto add = [&](const NodeFacts& node, const Backend& backend) -> Status {
+    all.ids_.push_back(backend.id());
+    if (all.probes_.contains(backend.id())) return {};
+    SpeedProbe probe = TRY(SpeedProbe::create(order, node, backend));
+    all.probes_.emplace(backend.id(), std::move(probe));
+    return {};
+  };
+  for (size_t i = 0; i < backends.size(); ++i) TRY(add(facts[i], backends[i]));
+  if (order.with_host) TRY(add(facts.front().on_its_host(), {}));
+  return all;
+}
+
+std::vector<NodeSpeed> NodeProbe::measure() {
+  std::map<std::string, NodeSpeed> by_id;
+  for (auto& [id, probe] : probes_) by_id[id] = probe.measure();
+  std::vector<NodeSpeed> speeds;
+  speeds.reserve(ids_.size());
+  for (const std::string& id : ids_) speeds.push_back(by_id[id]);
+  return speeds;
+}
+
 }  // namespace plumb

@@ -32,4 +32,20 @@ class SpeedProbe {
   size_t next_ = 0;
 };
 
+// The probes of all the devices of a process. Those with one id share a probe.
+class NodeProbe {
+ public:
+  static Result<NodeProbe> create(const ProbeOrder& order, std::span<const NodeFacts> facts,
+                                  std::span<const Backend> backends);
+
+  // Of one device after another, and then of the host's CPU if the order asks for that.
+  std::vector<NodeSpeed> measure();
+
+  void simulate_compute() { probes_.at(ids_.front()).simulate_compute(); }
+
+ private:
+  std::vector<std::string> ids_;
+  std::map<std::string, SpeedProbe> probes_;
+};
+
 }  // namespace plumb

@@ -7,7 +7,6 @@
 #include "cluster/last_plan.h"
 #include "cluster/local_placement.h"
 #include "cluster/node_runner.h"
-#include "cluster/planner/advice.h"
 
 namespace plumb {
 namespace {
@@ -26,14 +25,14 @@ struct Job {
     Planning planning = TRY(plan_job(model, request, size, warnings));
     tell();
     const Plan& plan = planning.decision.chosen;
-    if (!plan.fits()) return refusal_for(planning.problem, plan);
+    if (!plan.fits()) return planning.refusal();
     if (planning.placement.nodes.size() == 1) {
       planning.mesh.reset();
       return load_here(model, planning.placement, progress);
     }
     remember_plan(planning.problem, outline_of(plan));
-    return load_on_nodes(std::move(planning.mesh), model, plan, planning.placement, request.isa,
-                         progress);
+    return load_on_nodes(std::move(planning.mesh), model, plan, planning.problem.cluster_profile,
+                         planning.placement, request.isa, progress);
   }
 
   // When a link between workers fails, either end may be at fault. A worker that reports a second

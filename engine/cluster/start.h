@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cluster/cluster.h"
-#include "cluster/planner/planner.h"
+#include "cluster/planner/offload.h"
 #include "runtime/engine.h"
 
 // From a request to a running model, on one node or on the request's cluster.
@@ -20,7 +20,11 @@ struct Planning {
   Problem problem;  // Refers to the model.
   Decision decision;
   Placement placement;
-  std::unique_ptr<Mesh> mesh;  // Holds the workers; null without any.
+  std::unique_ptr<Mesh> mesh;          // Holds the workers; null without any.
+  std::vector<Candidate> passed_over;  // Other ways to divide the model between GPUs and CPUs.
+  std::string on_offloading;           // For a refusal: why the CPU does not take a part.
+
+  Finding refusal() const;  // If the chosen plan does not fit.
 };
 
 // Measures the nodes and plans, without reading a weight. The chosen plan may not fit.

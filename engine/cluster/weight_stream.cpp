@@ -32,26 +32,31 @@ struct Supply {
 
 }  // namespace
 
-std::vector<HeldRows> chunks_of(const Model& model, const Share& share) {
+std::vector<HeldRows> chunks_of(const Model& model, std::span<const Share> shares,
+                                std::span<const size_t> nodes, size_t node) {
   constexpr uint64_t chunk_bytes = 512 << 10;
   std::vector<HeldRows> chunks;
-  for (const HeldRows& held : held_rows(model, share)) {
-    const uint64_t step = std::max<uint64_t>(1, chunk_bytes / held.tensor->row_bytes());
-    for (uint64_t row = held.rows.begin; row < held.rows.end; row = chunks.back().rows.end) {
-      chunks.push_back(
-          {held.key, held.tensor, {row, std::min(round_up(row + 1, step), held.rows.end)}});
+  for (size_t shard = 0; shard < shares.size(); ++shard) {
+    if (nodes[shard] != node) continue;
+    for (const HeldRows& held : held_rows(model, shares[shard])) {
+      const uint64_t step = std::max<uint64_t>(1, chunk_bytes / held.tensor->row_bytes());
+      for (uint64_t row = held.rows.begin; row < held.rows.end; row = chunks.back().rows.end) {
+        chunks.push_back(
+            {held.key, held.tensor, {row, std::min(round_up(row + 1, step), held.rows.end)}});
+      }
     }
   }
   return chunks;
 }
 
-Result<uint64_t> serve_weights(Mesh& mesh, const Model& model, std::span<const size_t> members,
+Result<uint64_t> serve_weights(Mesh& mesh, const Model& model, std::span<const size_t> nodes,
                                std::span<const Share> shares, const Progress& progress) {
   std::map<size_t, Supply> loading;
   uint64_t total = 0;
-  for (size_t i = 1; i < members.size(); ++i) {
-    Supply& supply = loading[members[i]];
-    supply.chunks = chunks_of(model, shares[i]);
+  for (const size_t node : nodes) {
+    if (node == 0 || loading.contains(node)) continue;
+    Supply& supply = loading[node];
+    supply.chunks = chunks_of(model, shares, nodes, node);
     supply.answers.resize(supply.chunks.size());
     for (const HeldRows& chunk : supply.chunks) total += chunk.bytes();
   }
@@ -84,13 +89,22 @@ Result<uint64_t> serve_weights(Mesh& mesh, const Model& model, std::span<const s
   return sent;
 }
 
-WeightStream::WeightStream(Mesh& mesh, Model& model, const Share& share, uint64_t window_bytes,
-                           ChunkCache* cache)
-    : mesh_(mesh), cache_(cache), window_bytes_(window_bytes), chunks_(chunks_of(model, share)) {
+WeightStream::WeightStream(Mesh& mesh, Model& model, std::span<const Share> shares,
+                           std::span<const size_t> nodes, ChunkCache* cache)
+    : mesh_(mesh),
+      cache_(cache),
+      window_bytes_(stream_window_bytes(shares.size())),
+      chunks_(chunks_of(model, shares, nodes, mesh.rank())) {
   for (auto& [key, tensor] : model.tensors) {
     tensor.source = std::make_shared<StreamedTensor>(*this, key, tensor.bytes());
   }
   if (cache_ != nullptr) cache_->start_job();
+}
+
+uint64_t WeightStream::bytes() const {
+  uint64_t sum = 0;
+  for (const HeldRows& chunk : chunks_) sum += chunk.bytes();
+  return sum;
 }
 
 Status WeightStream::read(const TensorKey& key, uint64_t offset, std::span<std::byte> out) {

@@ -11,24 +11,28 @@
 // still has most of them after the shares have moved.
 namespace plumb {
 
-std::vector<HeldRows> chunks_of(const Model& model, const Share& share);
+// Of the shards on `node`, one after another. `nodes` has the rank of each of `shares`.
+std::vector<HeldRows> chunks_of(const Model& model, std::span<const Share> shares,
+                                std::span<const size_t> nodes, size_t node);
 
-// The root's side. `shares` belong to the ranks in `members`, of which it is the first. Returns how
-// many bytes of weights were sent, once every worker has loaded its share.
-Result<uint64_t> serve_weights(Mesh& mesh, const Model& model, std::span<const size_t> members,
+// The root's side. Returns how many bytes of weights were sent, once every worker has loaded its
+// shares.
+Result<uint64_t> serve_weights(Mesh& mesh, const Model& model, std::span<const size_t> nodes,
                                std::span<const Share> shares, const Progress& progress);
 
-// A worker's side. It becomes the source of the tensors of `model`, for one load_weights().
+// A worker's side. It becomes the source of the tensors of `model`, for a load_weights() of each of
+// its shares in turn.
 class WeightStream {
  public:
   // `cache` may be null.
-  WeightStream(Mesh& mesh, Model& model, const Share& share, uint64_t window_bytes,
-               ChunkCache* cache);
+  WeightStream(Mesh& mesh, Model& model, std::span<const Share> shares,
+               std::span<const size_t> nodes, ChunkCache* cache);
   WeightStream(const WeightStream&) = delete;
   WeightStream& operator=(const WeightStream&) = delete;
 
   Status read(const TensorKey& key, uint64_t offset, std::span<std::byte> out);
 
+  uint64_t bytes() const;
   uint64_t cached_bytes() const { return cached_bytes_; }
 
  private:

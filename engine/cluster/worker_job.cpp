@@ -11,7 +11,7 @@
 #include "platform/host.h"
 #include "platform/memory.h"
 #include "runtime/devices/self_test.h"
-#include "runtime/shard.h"
+#include "runtime/runner.h"
 #include "transport/mesh_group.h"
 
 namespace plumb {
@@ -19,18 +19,17 @@ namespace {
 
 class WorkerJob {
  public:
-  WorkerJob(Mesh& mesh, const WorkerSettings& settings)
-      : mesh_(mesh),
-        settings_(settings),
-        facts_(this_node(settings.memory_limit, resident_memory())) {
-    facts_.threads = settings.threads.value_or(0);
-    facts_.caches = settings.cache != nullptr;
-  }
+  WorkerJob(Mesh& mesh, const WorkerSettings& settings) : mesh_(mesh), settings_(settings) {}
 
   Status follow() {
     Findings told_at_the_start;
-    backend_ = TRY(open_node_backend(settings_.devices, told_at_the_start));
-    facts_ = on_backend(facts_, backend_);
+    backends_ = TRY(open_worker_backends(settings_.devices, told_at_the_start));
+    facts_ = facts_of(backends_, settings_.devices, settings_.memory_limit, resident_memory());
+    TRY(measure_host_links(backends_, facts_));
+    for (NodeFacts& device : facts_) {
+      device.threads = settings_.threads.value_or(0);
+      device.caches = settings_.cache != nullptr;
+    }
     std::string reply = to_wire(facts_);
     while (true) {
       TRY(mesh_.send(0, Kind::reply, reply));
@@ -41,9 +40,9 @@ class WorkerJob {
 
  private:
   Result<std::string> obey(const Message& order) {
-    if (order.kind == Kind::run && shard_) return run(TRY(decoded<std::vector<Batch>>(order)));
+    if (order.kind == Kind::run && shards_) return run(TRY(decoded<std::vector<Batch>>(order)));
     if (order.kind == Kind::measure_memory) return to_wire(peak_memory());
-    if (shard_) return invalid_command();
+    if (shards_) return invalid_command();
     if (order.kind == Kind::link) return link(TRY(decoded<std::vector<Dial>>(order)));
     if (order.kind == Kind::prepare_probe) return prepare_probe(TRY(decoded<ProbeOrder>(order)));
     if (order.kind == Kind::assign) return load(TRY(decoded<Assignment>(order)));
@@ -76,75 +75,93 @@ class WorkerJob {
   Result<std::string> prepare_probe(const ProbeOrder& order) {
     if (!is_sound(order)) return invalid_command();
     probe_.reset();
-    probe_ = std::make_unique<SpeedProbe>(TRY(SpeedProbe::create(order, facts_, backend_)));
+    probe_ = std::make_unique<NodeProbe>(TRY(NodeProbe::create(order, facts_, backends_)));
     return "";
   }
 
-  Status check_room(const Model& model, const Layout& layout, size_t shard) {
-    const MemoryNeed need = memory_need({ModelProfile(model), pass_}, layout, shard, facts_);
-    mesh_.allow_backlog(backlog_for(need, layout));
-    const uint64_t budget = facts_.budget().value_or(UINT64_MAX);
-    if (need.total() <= budget) return {};
+  static Status check_need(std::string_view what, uint64_t need, std::optional<uint64_t> budget) {
+    if (!budget || need <= *budget) return {};
     return failure(Code::insufficient_memory,
-                   fmt::format("its share needs {}, and {} is available",
-                               format_byte_size(need.total()), format_byte_size(budget)),
-                   {{"needed_bytes", need.total()}, {"budget_bytes", budget}});
+                   fmt::format("{} needs {}, and {} is available", what, format_byte_size(need),
+                               format_byte_size(*budget)),
+                   {{"needed_bytes", need}, {"budget_bytes", *budget}});
   }
 
-  // The root has planned for this very device, so no other can stand in.
-  Status test_device(const Model& model) {
+  Status check_room(const Model& model, const Layout& layout, const Assignment& order) {
+    const Problem problem{ModelProfile(model), pass_};
+    const NodeFacts host = facts_.front().on_its_host();
+    uint64_t backlog = 0;
+    uint64_t on_host = host.resident_bytes;
+    for (size_t shard = 0; shard < order.sites.size(); ++shard) {
+      if (order.sites[shard].node != mesh_.rank()) continue;
+      NodeFacts& device = facts_[order.sites[shard].device];
+      device.threads = order.threads;
+      const MemoryNeed need = memory_need(problem, layout, shard, device);
+      backlog += backlog_for(need, layout);
+      on_host = checked_add(on_host, need.new_host_bytes(device)).value_or(UINT64_MAX);
+      const std::string share = facts_.size() > 1 ? "its share on " + device.name : "its share";
+      TRY(check_need(share, need.total(), device.budget()));
+    }
+    mesh_.allow_backlog(backlog);
+    if (!host.available_bytes || host.memory_limit) return {};
+    return check_need("its part of the job", on_host, host.budget());
+  }
+
+  // The root has planned for these very devices, so no others can stand in.
+  Result<std::vector<Backend>> tested_devices(const Model& model, const Assignment& order) const {
     DeviceRequest request = settings_.devices;
-    request.names = {backend_.id()};
-    std::vector<Backend> backends = {backend_};
+    request.names.clear();
+    std::vector<Backend> backends;
+    for (const ShardSite& site : order.sites) {
+      if (site.node == mesh_.rank()) backends.push_back(backends_[site.device]);
+    }
     Findings warnings;
     TRY(test_backends(backends, request, model, pass_, warnings));
     for (const Finding& finding : warnings) settings_.log(finding.message);
-    backend_ = backends.front();
-    return {};
+    return backends;
   }
 
   Result<std::string> load(const Assignment& order) {
     std::optional<Model> model = model_from_outline(order.model);
-    if (!model || !is_sound(order, mesh_.rank(), mesh_.size())) return invalid_command();
+    if (!model || !is_sound(order, mesh_.rank(), mesh_.size(), backends_.size()))
+      return invalid_command();
     probe_.reset();
     restart_memory_count();
-    const std::vector<size_t> members(order.plan.members.begin(), order.plan.members.end());
+    const std::vector<size_t> nodes = order.nodes();
     for (size_t peer = 0; peer < mesh_.size(); ++peer) {
-      if (!std::ranges::binary_search(members, peer)) mesh_.dismiss(peer);
+      if (!std::ranges::binary_search(nodes, peer)) mesh_.dismiss(peer);
     }
-    auto group = mesh_group(mesh_, members);
-    const Layout layout = lay_out(model->config, order.plan.split, order.plan.proportions);
-    const Share& share = layout.shares[group->rank()];
+    auto groups = groups_of_node(mesh_, nodes);
+    const Layout layout = lay_out(model->config, order.split, order.proportions);
     pass_ = order.settings;
+    split_ = order.split;
     config_ = model->config;
     capacity_ = StateCapacity(ModelNeeds(config_), pass_);
-    facts_.threads = order.threads;
-    TRY(check_room(*model, layout, group->rank()));
+    TRY(check_room(*model, layout, order));
 
-    TRY(test_device(*model));
-    const cpu::Isa isa = TRY(cpu::choose_isa(order.isa));
-    WeightStream stream(mesh_, *model, share, stream_window_bytes(members.size()), settings_.cache);
-    uint64_t bytes = 0;
-    const Progress count = [&](auto /*what*/, uint64_t done, uint64_t /*total*/) { bytes = done; };
-    shard_ = std::make_unique<Shard>(TRY(
-        Shard::load(*model, std::move(group), layout, pass_, isa, order.threads, count, backend_)));
+    LocalDevices devices{.threads = order.threads};
+    devices.backends = TRY(tested_devices(*model, order));
+    devices.isa = TRY(cpu::choose_isa(order.isa));
+    WeightStream stream(mesh_, *model, layout.shares, nodes, settings_.cache);
+    shards_ = TRY(load_shards(*model, std::move(groups), layout, pass_, devices, ignore_progress));
     settings_.log(fmt::format("loaded {} for the {} split, {} of it from the cache; threads: {}",
-                              format_byte_size(bytes), split_name(layout.split),
+                              format_byte_size(stream.bytes()), split_name(layout.split),
                               format_byte_size(stream.cached_bytes()), order.threads));
     return "";
   }
 
   Result<std::string> run(const std::vector<Batch>& batches) {
     if (!is_sound(batches, pass_, config_, capacity_)) return invalid_command();
-    return to_wire(TRY(shard_->run(batches, nullptr)));
+    return to_wire(merged(TRY(shards_->run(batches, nullptr)), split_));
   }
 
   Mesh& mesh_;
   const WorkerSettings& settings_;
-  NodeFacts facts_;
-  Backend backend_;
-  std::unique_ptr<SpeedProbe> probe_;
-  std::unique_ptr<Shard> shard_;
+  std::vector<Backend> backends_;
+  std::vector<NodeFacts> facts_;  // For each of those.
+  std::unique_ptr<NodeProbe> probe_;
+  std::unique_ptr<Runner> shards_;
+  Split split_ = Split::rows;
   PassSettings pass_;
   ModelConfig config_;
   StateCapacity capacity_;

@@ -20,8 +20,8 @@ Exchange::Exchange(Device& device, Group& group, Layout layout, const ModelConfi
   }
 }
 
-Status Exchange::gather(Buffer& x, uint64_t tokens, const RowSplit& split, uint64_t block,
-                        uint64_t tiles) {
+Status Exchange::gather_on(Device& device, Buffer& x, uint64_t tokens, const RowSplit& split,
+                           uint64_t block, uint64_t tiles) {
   if (!splits_rows()) return {};
   std::vector<Block> blocks;
   blocks.reserve(group_.size() * tiles);
@@ -33,7 +33,7 @@ Status Exchange::gather(Buffer& x, uint64_t tokens, const RowSplit& split, uint6
       blocks.push_back({rank, {0, tokens}, {first + owned.begin, first + owned.end}});
     }
   }
-  return gather_blocks(x, blocks, block);
+  return gather_blocks(device, x, blocks, block);
 }
 
 Status Exchange::gather_embeddings(Buffer& x, std::span<const TokenId> ids) {
@@ -45,11 +45,12 @@ Status Exchange::gather_embeddings(Buffer& x, std::span<const TokenId> ids) {
       if (owned.contains(ids[token])) blocks.push_back({rank, {token, token + 1}, {0, width_}});
     }
   }
-  return gather_blocks(x, blocks, 0);
+  return gather_blocks(device_, x, blocks, 0);
 }
 
 // `blocks` are in order of their owners.
-Status Exchange::gather_blocks(Buffer& x, std::span<const Block> blocks, uint64_t rounding) {
+Status Exchange::gather_blocks(Device& device, Buffer& x, std::span<const Block> blocks,
+                               uint64_t rounding) {
   const auto bytes_for = [&](uint64_t values) {
     return rounding != 0 ? rounded_bytes(values, rounding) : values * sizeof(float);
   };
@@ -77,7 +78,7 @@ Status Exchange::gather_blocks(Buffer& x, std::span<const Block> blocks, uint64_
 
   const size_t me = group_.rank();
   for (size_t i = 0; i < blocks.size(); ++i) {
-    if (blocks[i].owner == me) TRY(device_.read(x, blocks[i].tokens, blocks[i].columns, values(i)));
+    if (blocks[i].owner == me) TRY(device.read(x, blocks[i].tokens, blocks[i].columns, values(i)));
   }
   end_stretch();
   if (rounding != 0)
@@ -87,7 +88,7 @@ Status Exchange::gather_blocks(Buffer& x, std::span<const Block> blocks, uint64_
   for (size_t i = 0; i < blocks.size(); ++i) {
     if (blocks[i].owner == me) continue;
     if (rounding != 0) widen_blocks(bytes.data() + bytes_for(starts[i]), rounding, values(i));
-    device_.write(x, blocks[i].tokens, blocks[i].columns, values(i));
+    device.write(x, blocks[i].tokens, blocks[i].columns, values(i));
   }
   return begin_stretch({});
 }

@@ -19,7 +19,12 @@ class Exchange {
   // rows, and receives the others; `x` holds `tiles` such splits side by side. If the next matrix
   // quantizes its input, `block` is the block size, and the values may be sent quantized.
   Status gather(Buffer& x, uint64_t tokens, const RowSplit& split, uint64_t block = 0,
-                uint64_t tiles = 1);
+                uint64_t tiles = 1) {
+    return gather_on(device_, x, tokens, split, block, tiles);
+  }
+  // The same for a buffer of another device of this shard.
+  Status gather_on(Device& device, Buffer& x, uint64_t tokens, const RowSplit& split,
+                   uint64_t block = 0, uint64_t tiles = 1);
   // Each shard contributes the embeddings of the tokens in its part of the vocabulary.
   Status gather_embeddings(Buffer& x, std::span<const TokenId> ids);
   // Gathers the logits on the first shard. If `when_asked`, the others hold theirs back until it
@@ -53,7 +58,7 @@ class Exchange {
   bool splits_rows() const { return layout_.split == Split::rows && group_.size() > 1; }
   size_t neighbour(size_t steps_on) const;
   std::span<float> floats(uint64_t count);
-  Status gather_blocks(Buffer& x, std::span<const Block> blocks, uint64_t rounding);
+  Status gather_blocks(Device& device, Buffer& x, std::span<const Block> blocks, uint64_t rounding);
   void end_stretch();
   Status begin_stretch(Status exchanged);
 

@@ -143,13 +143,15 @@ ForwardPass::ForwardPass(const Model& model, Device& device, Group& group, const
       host_logits_(group.rank() == 0 ? config_.vocabulary : 0) {}
 
 Result<std::unique_ptr<ForwardPass>> ForwardPass::create(const Model& model, Device& device,
-                                                         Group& group, const Layout& layout,
+                                                         Device* expert_device, Group& group,
+                                                         const Layout& layout,
                                                          const PassSettings& settings,
                                                          const Progress& progress) {
   std::unique_ptr<ForwardPass> pass(
       new ForwardPass(model, device, group, layout, settings.context));
-  pass->memory_ = TRY(PassMemory::allocate(model.config, pass->share_, settings, device));
-  pass->weights_ = TRY(load_weights(model, pass->share_, device, progress));
+  pass->memory_ =
+      TRY(PassMemory::allocate(model.config, pass->share_, settings, device, expert_device));
+  pass->weights_ = TRY(load_weights(model, pass->share_, device, expert_device, progress));
   TRY(device.finish());
   return pass;
 }

@@ -15,9 +15,11 @@ using LogitsSink = std::function<Status(uint64_t position, std::span<const float
 // The forward pass: the only one, for any device and any number of shards. This is one shard of it.
 class ForwardPass {
  public:
-  // `device` and `group` must outlive the pass; the model's files need not.
+  // The devices and `group` must outlive the pass; the model's files need not. Routed experts run
+  // on `expert_device`, unless that is null.
   static Result<std::unique_ptr<ForwardPass>> create(const Model& model, Device& device,
-                                                     Group& group, const Layout& layout,
+                                                     Device* expert_device, Group& group,
+                                                     const Layout& layout,
                                                      const PassSettings& settings,
                                                      const Progress& progress);
 

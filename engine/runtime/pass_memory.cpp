@@ -28,24 +28,29 @@ CacheShape cache_shape(const KvCacheSpec& cache, const Share& share, const PassS
 
 Status PassMemory::allocate_scratch(const BlockSpec& block, uint64_t batch, Device& device,
                                     BlockMemory& into) {
-  std::map<ScratchSpec, size_t> taken;
+  Device& expert_device = host_experts ? host_experts->device : device;
+  std::map<ScratchKey, size_t> taken;
   for (const ScratchSpec& shape : block.scratch) {
-    std::vector<std::unique_ptr<Buffer>>& alike = scratch_[shape];
-    const size_t index = taken[shape]++;
+    const bool on_host =
+        host_experts && block.experts.count != 0 && into.scratch.size() == MoeConfig::hidden;
+    std::vector<std::unique_ptr<Buffer>>& alike = scratch_[{shape, on_host}];
+    const size_t index = taken[{shape, on_host}]++;
+    Device& owner = on_host ? expert_device : device;
     if (index == alike.size())
-      alike.push_back(TRY(device.make_buffer(batch * shape.rows_per_token, shape.columns)));
+      alike.push_back(TRY(owner.make_buffer(batch * shape.rows_per_token, shape.columns)));
     into.scratch.push_back(alike[index].get());
   }
   if (const Experts& experts = block.experts; experts.count != 0) {
     std::unique_ptr<Routes>& routes = routes_[{experts.count, experts.used, experts.renormalize}];
-    if (!routes) routes = TRY(device.make_routes(batch, experts));
+    if (!routes) routes = TRY(expert_device.make_routes(batch, experts));
     into.routes = routes.get();
   }
   return {};
 }
 
 Result<PassMemory> PassMemory::allocate(const ModelConfig& config, const Share& share,
-                                        const PassSettings& settings, Device& device) {
+                                        const PassSettings& settings, Device& device,
+                                        Device* expert_device) {
   const uint64_t batch = settings.batch;
   const StateCapacity capacity(ModelNeeds(config), settings);
   PassMemory memory;
@@ -55,6 +60,11 @@ Result<PassMemory> PassMemory::allocate(const ModelConfig& config, const Share& 
   if (config.sliding_rope)
     memory.sliding_angles = TRY(device.make_buffer(batch, 2 * config.rope_pairs));
   memory.logits = TRY(device.make_buffer(std::min(batch, logits_batch), config.vocabulary));
+  if (expert_device != nullptr) {
+    auto x = TRY(expert_device->make_buffer(batch, config.d_model));
+    memory.host_experts = std::make_unique<HostExperts>(HostExperts{*expert_device, std::move(x)});
+    memory.host_experts->staging.reserve(batch * config.d_model);
+  }
   memory.layers.resize(config.layers.size());
   for (uint64_t layer = share.layers.begin; layer < share.layers.end; ++layer) {
     const LayerConfig& own = config.layers[layer];

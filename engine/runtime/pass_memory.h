@@ -17,11 +17,20 @@ struct BlockMemory {
   std::vector<std::unique_ptr<Buffer>> states;
 };
 
+// With --cpu-moe: where a GPU's shard runs its routed experts.
+struct HostExperts {
+  Device& device;
+  std::unique_ptr<Buffer> x;   // The residual, while they work on it.
+  std::vector<float> staging;  // The same, between the two devices.
+};
+
 // One shard's activations and sequence state: all its memory but the weights.
 class PassMemory {
  public:
+  // What routed experts work in is on `expert_device`, unless that is null.
   static Result<PassMemory> allocate(const ModelConfig& config, const Share& share,
-                                     const PassSettings& settings, Device& device);
+                                     const PassSettings& settings, Device& device,
+                                     Device* expert_device);
 
   std::unique_ptr<Buffer> x;          // The residual stream.
   std::unique_ptr<Buffer> projected;  // As wide as that.
@@ -29,13 +38,15 @@ class PassMemory {
   std::unique_ptr<Buffer> sliding_angles;  // If sliding layers have their own rope.
   std::unique_ptr<Buffer> logits;
   std::vector<std::array<BlockMemory, 2>> layers;  // Empty outside the share.
+  std::unique_ptr<HostExperts> host_experts;       // Null if they run with the rest.
 
  private:
   Status allocate_scratch(const BlockSpec& block, uint64_t batch, Device& device,
                           BlockMemory& into);
 
   // Nothing in these outlives a block, so all blocks share them.
-  std::map<ScratchSpec, std::vector<std::unique_ptr<Buffer>>> scratch_;
+  using ScratchKey = std::pair<ScratchSpec, bool>;  // True for the host's experts.
+  std::map<ScratchKey, std::vector<std::unique_ptr<Buffer>>> scratch_;
   std::map<std::tuple<uint64_t, uint64_t, bool>, std::unique_ptr<Routes>> routes_;
 };
 

@@ -92,11 +92,31 @@ Result<Placement> settle_placement(const ModelConfig& config, const PlacementReq
   return placement;
 }
 
+void note_idle_flags(const ModelConfig& config, const PlacementRequest& request,
+                     const Placement& placement, Findings& notes) {
+  if (request.wants_gpu && !placement.any_gpu) {
+    notes.push_back(
+        note(Code::device_unavailable, "no GPU is in use, so -ngl changes nothing", {},
+             "plumb devices lists the GPUs; one in software has to be named in --devices"));
+  }
+  if (!request.cpu_moe || placement.cpu_moe) return;
+  if (!config.has_experts()) {
+    notes.push_back(note(Code::bad_usage,
+                         "the model has no routed experts, so --cpu-moe changes nothing", {},
+                         "nothing to do"));
+  } else if (!request.wants_gpu) {
+    notes.push_back(note(Code::bad_usage, "no GPU is in use, so --cpu-moe changes nothing", {},
+                         "add --devices auto to run the rest of the model on a GPU"));
+  }
+}
+
 Json to_json(const Placement& placement) {
   const size_t nodes = std::max<size_t>(1, placement.nodes.size());
   Json::Array devices;
   Json::Array gpus;
-  for (size_t shard = 0; shard < placement.shares.size() / nodes; ++shard) {
+  const size_t own_shards =
+      nodes == 1 ? placement.shares.size() : std::max<size_t>(1, placement.backends.size());
+  for (size_t shard = 0; shard < own_shards; ++shard) {
     const Backend backend = placement.backend(shard);
     devices.emplace_back(backend.id());
     if (!backend.gpu) continue;
@@ -114,7 +134,8 @@ Json to_json(const Placement& placement) {
                       {"batch", placement.batch},
                       {"ctx", placement.context},
                       {"precision", precision_name(placement.precision)},
-                      {"cache_type", cache_type_name(placement.cache_type)}};
+                      {"cache_type", cache_type_name(placement.cache_type)},
+                      {"cpu_moe", placement.cpu_moe}};
   if (placement.sequences > 1) fields.emplace_back("parallel", placement.sequences);
   if (!gpus.empty()) fields.emplace_back("gpus", std::move(gpus));
   if (placement.shares.size() > 1) fields.emplace_back("shares", Json::list(placement.shares));

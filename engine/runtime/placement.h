@@ -39,6 +39,11 @@ struct PlacementRequest {
   bool reuses_prompts = false;  // As in a conversation, which is worth more snapshots.
   std::optional<uint64_t> snapshots = {};
   bool keeps_all_positions = false;
+  bool cpu_moe = false;
+  // As llama.cpp counts them: the output is the first, so a model has one more than its layers.
+  std::optional<uint64_t> gpu_layers = {};
+  bool wants_gpu = false;  // Any -ngl but 0 was given, so going without a GPU is worth a note.
+  bool may_have_fewer_sequences = false;  // The caller tries that after a refusal.
 };
 
 struct Workload {
@@ -65,7 +70,7 @@ struct PlacedNode {
   uint64_t cores = 0;
   uint64_t threads_on_cores = 0;  // Including those of other nodes on the same cores.
   double probed_bytes_per_second = 0;
-  std::string device = "cpu";
+  std::string device = "cpu";  // Several have commas between them.
 };
 
 // The planner's predicted time for a generated token, and the links that it assumed.
@@ -89,7 +94,7 @@ struct Placement {
   std::vector<double> shares;
   Split split = Split::rows;
   std::vector<PlacedNode>
-      nodes;            // Those that work, the root first. With several, each has a share.
+      nodes;            // Those that work, the root first. Each of their devices has a share.
   std::string network;  // Between several: "zeromq" or "mpi".
   bool one_host = true;
   uint64_t sent_weight_bytes = 0;
@@ -99,6 +104,7 @@ struct Placement {
   uint64_t sequences = 1;
   uint64_t snapshots = 1;
   uint64_t kept_windows = 1;
+  bool cpu_moe = false;
 
   Backend backend(size_t shard) const { return backends.empty() ? Backend() : backends[shard]; }
 
@@ -109,7 +115,8 @@ struct Placement {
             precision,
             sequences,
             snapshots,
-            kept_windows};
+            kept_windows,
+            cpu_moe};
   }
   std::vector<std::string> node_names() const;
 };
@@ -127,6 +134,11 @@ uint64_t fitted_context(const ModelConfig& config, uint64_t positions);
 // Decides all that does not depend on the nodes. Refuses a job that does not fit the context.
 Result<Placement> settle_placement(const ModelConfig& config, const PlacementRequest& request,
                                    JobSize job, Findings& warnings);
+
+// Notes on --cpu-moe and -ngl, if they changed nothing. They are no errors, since scripts give them
+// to every model on every machine.
+void note_idle_flags(const ModelConfig& config, const PlacementRequest& request,
+                     const Placement& placement, Findings& notes);
 
 Json to_json(const Placement& placement);
 

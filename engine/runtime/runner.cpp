@@ -22,7 +22,7 @@ class LocalRunner final : public Runner {
     const auto keep = [&](Result<PassRecord> record) {
       if (record.ok()) {
         records.push_back(record.take());
-      } else if (status.ok() || status.finding().code == Code::worker_lost) {
+      } else if (status.ok() || !status.finding().evidence["shard"].is_null()) {
         status = record.status();  // Losing a shard is the consequence; prefer the cause.
       }
     };
@@ -59,17 +59,27 @@ class LocalRunner final : public Runner {
 
 }  // namespace
 
+Result<std::unique_ptr<Runner>> load_shards(const Model& model,
+                                            std::vector<std::unique_ptr<Group>> groups,
+                                            const Layout& layout, const PassSettings& settings,
+                                            const LocalDevices& devices, const Progress& progress) {
+  auto runner = std::make_unique<LocalRunner>();
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const Backend backend = devices.backends.empty() ? Backend() : devices.backends[i];
+    runner->shards.push_back(
+        TRY(Shard::load(model, std::move(groups[i]), layout, settings, devices.isa, devices.threads,
+                        progress, backend, groups.size())));
+  }
+  return runner;
+}
+
 Result<LoadedModel> load_here(const Model& model, const Placement& placement,
                               const Progress& progress) {
   const Layout layout = lay_out(model.config, placement.split, placement.shares);
-  auto runner = std::make_unique<LocalRunner>();
-  for (auto& group : in_process_group(layout.shares.size())) {
-    runner->shards.push_back(
-        TRY(Shard::load(model, std::move(group), layout, placement.settings(), placement.isa,
-                        placement.threads, progress, placement.backend(runner->shards.size()))));
-  }
+  const LocalDevices devices{placement.backends, placement.isa, placement.threads};
   LoadedModel loaded{placement};
-  loaded.runner = std::move(runner);
+  loaded.runner = TRY(load_shards(model, in_process_group(layout.shares.size()), layout,
+                                  placement.settings(), devices, progress));
   return loaded;
 }
 

@@ -28,6 +28,19 @@ struct LoadedModel {
   std::unique_ptr<Runner> runner;
 };
 
+// What the shards of this process run on.
+struct LocalDevices {
+  std::vector<Backend> backends;  // One for each shard; none if all are on the CPU.
+  cpu::Isa isa;
+  uint64_t threads = 0;  // Of each shard.
+};
+
+// Loads a shard for each of `groups`. The runner gives each a thread, and the first the sink.
+Result<std::unique_ptr<Runner>> load_shards(const Model& model,
+                                            std::vector<std::unique_ptr<Group>> groups,
+                                            const Layout& layout, const PassSettings& settings,
+                                            const LocalDevices& devices, const Progress& progress);
+
 // With every shard in this process.
 Result<LoadedModel> load_here(const Model& model, const Placement& placement,
                               const Progress& progress);

@@ -1,14 +1,22 @@
 #include "runtime/shard.h"
 
+#include <algorithm>
+
 namespace plumb {
 
 Result<Shard> Shard::load(const Model& model, std::unique_ptr<Group> group, const Layout& layout,
                           const PassSettings& settings, cpu::Isa isa, uint64_t threads,
-                          const Progress& progress, const Backend& backend) {
+                          const Progress& progress, const Backend& backend, size_t neighbours) {
   Shard shard{std::move(group)};
   shard.device = TRY(backend.open({isa, threads, settings.precision, settings.batch}));
-  shard.pass =
-      TRY(ForwardPass::create(model, *shard.device, *shard.group, layout, settings, progress));
+  if (settings.cpu_moe && backend.gpu) {
+    // The shards of the rows split run their experts at the same time, and stages do so in turn.
+    cpu::DeviceOptions options{isa, threads, settings.precision, settings.batch};
+    if (layout.split == Split::rows) options.threads = std::max<size_t>(1, threads / neighbours);
+    shard.expert_device = TRY(cpu::open_device(options));
+  }
+  shard.pass = TRY(ForwardPass::create(model, *shard.device, shard.expert_device.get(),
+                                       *shard.group, layout, settings, progress));
   return shard;
 }
 

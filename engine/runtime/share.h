@@ -31,6 +31,12 @@ struct Share {
   }
 };
 
+// What stays on the CPU with --cpu-moe. The router does too, so that only the residual crosses.
+constexpr bool is_of_routed_experts(Role role) {
+  return role == Role::router || role == Role::expert_gate || role == Role::expert_up ||
+         role == Role::expert_down;
+}
+
 struct Layout {
   Split split = Split::rows;
   std::vector<Share> shares;

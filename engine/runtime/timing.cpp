@@ -13,7 +13,7 @@ double sum_of(std::span<const float> seconds) {
   return std::accumulate(seconds.begin(), seconds.end(), 0.0);
 }
 
-double seconds_of_work(std::span<const PassRecord> records, Split split) {
+std::vector<float> critical_path(std::span<const PassRecord> records, Split split) {
   std::vector<float> path;
   for (const PassRecord& record : records) {
     if (split == Split::layers) {
@@ -25,7 +25,7 @@ double seconds_of_work(std::span<const PassRecord> records, Split split) {
       path[i] = std::max(path[i], record.stretches[i]);
     }
   }
-  return sum_of(path);
+  return path;
 }
 
 Json::Object fields_of(const NodeTiming& node) {
@@ -45,6 +45,16 @@ double median_eval_ms(const std::deque<Timing>& tokens, size_t node) {
 
 }  // namespace
 
+PassRecord merged(std::span<const PassRecord> records, Split split) {
+  PassRecord all{critical_path(records, split), records.front().left_out};
+  for (const PassRecord& record : records) {
+    all.traffic.sent_bytes += record.traffic.sent_bytes;
+    all.traffic.received_bytes += record.traffic.received_bytes;
+    all.starved = std::max(all.starved, record.starved);
+  }
+  return all;
+}
+
 void Timing::add(const Timing& more) {
   total_ms += more.total_ms;
   other_ms += more.other_ms;
@@ -61,7 +71,7 @@ void Timing::add(const Timing& more) {
 
 Timing account_for(std::span<const PassRecord> records, Split split, double seconds) {
   const double busy = std::max(0.0, seconds - records.front().left_out);
-  const double work = std::min(busy, seconds_of_work(records, split));
+  const double work = std::min(busy, sum_of(critical_path(records, split)));
   Timing timing{.total_ms = 1000 * seconds, .other_ms = 1000 * (seconds - busy)};
   if (records.size() == 1) {
     timing.nodes = {{.eval_ms = 1000 * busy}};

@@ -17,6 +17,9 @@ struct PassRecord {
   double starved = 0;  // Seconds that it was runnable, but had no core.
 };
 
+// The records of the shards of one node, as that node's.
+PassRecord merged(std::span<const PassRecord> records, Split split);
+
 struct NodeTiming {
   double eval_ms = 0;
   double wait_ms = 0;  // For other nodes to finish computing.

@@ -32,27 +32,52 @@ std::unique_ptr<Matrix>& place_of_matrix(LayerWeights& weights, const TensorKey&
   }
 }
 
-// The matrices of the layer with which `specs` begin.
-std::vector<MatrixRows> matrices_of_layer(const Model& model, const Share& share,
-                                          std::span<const TensorSpec> specs) {
-  std::vector<MatrixRows> matrices;
-  for (const TensorSpec& spec : specs) {
-    if (spec.key.layer != specs.front().key.layer) break;
-    if (spec.is_matrix()) matrices.push_back({*model.find(spec.key), share.rows_of(spec.split)});
+struct WeightDevices {
+  Device& main;
+  Device* experts;
+
+  Device& of(Role role) const {
+    return experts != nullptr && is_of_routed_experts(role) ? *experts : main;
   }
-  return matrices;
+};
+
+// Tells each device its matrices of the layer with which `specs` begin.
+Status announce_layer(const Model& model, const Share& share, std::span<const TensorSpec> specs,
+                      const WeightDevices& devices) {
+  for (Device* device : {&devices.main, devices.experts}) {
+    if (device == nullptr) continue;
+    std::vector<MatrixRows> matrices;
+    for (const TensorSpec& spec : specs) {
+      if (spec.key.layer != specs.front().key.layer) break;
+      if (spec.is_matrix() && &devices.of(spec.key.role) == device)
+        matrices.push_back({*model.find(spec.key), share.rows_of(spec.split)});
+    }
+    TRY(device->expect_matrices(matrices));
+  }
+  return {};
 }
 
 // Heads and channels become columns, as they are in the activations.
-Result<std::unique_ptr<Buffer>> load_table(const Tensor& tensor, TensorKind kind, Device& device) {
-  const std::vector<float> stored = TRY(tensor.read_floats());
-  const uint64_t rows = kind == TensorKind::filter ? tensor.columns : 1;
+Result<std::unique_ptr<Buffer>> make_table(std::span<const float> stored, uint64_t rows,
+                                           Device& device) {
   const uint64_t columns = stored.size() / rows;
   std::vector<float> values(stored.size());
   for (size_t i = 0; i < stored.size(); ++i) values[i % rows * columns + i / rows] = stored[i];
   auto buffer = TRY(device.make_buffer(rows, columns));
   device.write(*buffer, {0, rows}, {0, columns}, values);
   return buffer;
+}
+
+// It is read once, since a worker's tensors are streamed.
+Status load_table(const Model& model, const TensorSpec& spec, const WeightDevices& devices,
+                  LayerWeights& owner) {
+  const Tensor& tensor = *model.find(spec.key);
+  const std::vector<float> stored = TRY(tensor.read_floats());
+  const uint64_t rows = spec.kind == TensorKind::filter ? tensor.columns : 1;
+  owner.tables[spec.key.role] = TRY(make_table(stored, rows, devices.main));
+  if (devices.experts != nullptr && spec.key.role == Role::ffn_norm)
+    owner.expert_norm = TRY(make_table(stored, rows, *devices.experts));
+  return {};
 }
 
 }  // namespace
@@ -69,7 +94,8 @@ std::vector<HeldRows> held_rows(const Model& model, const Share& share) {
 }
 
 Result<Weights> load_weights(const Model& model, const Share& share, Device& device,
-                             const Progress& progress) {
+                             Device* expert_device, const Progress& progress) {
+  const WeightDevices devices{device, expert_device};
   const std::vector<TensorSpec> specs = held_specs(model, share);
   uint64_t total = 0;
   for (const HeldRows& each : held_rows(model, share)) total += each.bytes();
@@ -82,16 +108,16 @@ Result<Weights> load_weights(const Model& model, const Share& share, Device& dev
     progress("loading", done, total);
     if (spec.in_layer && std::exchange(announced_layer, spec.key.layer) != spec.key.layer) {
       const std::span rest(&spec, specs.data() + specs.size());
-      TRY(device.expect_matrices(matrices_of_layer(model, share, rest)));
+      TRY(announce_layer(model, share, rest, devices));
     }
     LayerWeights& owner = spec.in_layer ? weights.layers[spec.key.layer] : weights.outer;
     const Tensor& tensor = *model.find(spec.key);
     const Range rows = share.rows_of(spec.split);
     if (spec.is_matrix()) {
       place_of_matrix(owner, spec.key) =
-          TRY(device.load_matrix(tensor, model.find(bias_of(spec.key)), rows));
+          TRY(devices.of(spec.key.role).load_matrix(tensor, model.find(bias_of(spec.key)), rows));
     } else {
-      owner.tables[spec.key.role] = TRY(load_table(tensor, spec.kind, device));
+      TRY(load_table(model, spec, devices, owner));
     }
     done += rows.size() * tensor.row_bytes();
   }

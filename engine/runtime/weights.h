@@ -16,6 +16,7 @@ struct LayerWeights {
   std::map<Role, std::unique_ptr<Matrix>> matrices;
   std::map<Role, std::unique_ptr<Buffer>> tables;  // Norms and the like, whole and in f32.
   std::vector<Expert> experts;
+  std::unique_ptr<Buffer> expert_norm;  // A copy of the block's, for experts on another device.
 
   const Matrix& matrix(Role role) const { return *matrices.at(role); }
   const Buffer& table(Role role) const { return *tables.at(role); }
@@ -42,7 +43,8 @@ struct HeldRows {
 // All that a share holds, in the order in which load_weights() reads it.
 std::vector<HeldRows> held_rows(const Model& model, const Share& share);
 
+// The routed experts and their routers go to `expert_device`, unless that is null.
 Result<Weights> load_weights(const Model& model, const Share& share, Device& device,
-                             const Progress& progress);
+                             Device* expert_device, const Progress& progress);
 
 }  // namespace plumb

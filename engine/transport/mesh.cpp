@@ -168,6 +168,80 @@ Status Mesh::receive_data(size_t from, std::span<std::byte> out) {
   return {};
 }
 
+// Each frame starts with its lane.
+Result<uint64_t> Mesh::send_in_lane(size_t to, uint16_t lane, std::span<const std::byte> bytes) {
+  const std::lock_guard lock(mutex_);
+  TRY(peers_[to].loss);
+  if (peers_[to].connection.empty()) return bad_message(0, "two nodes have not been linked");
+  uint64_t sent = 0;
+  do {
+    const size_t count = std::min(bytes.size(), Frame::most_payload - sizeof(lane));
+    const std::string payload =
+        to_wire(lane).append(reinterpret_cast<const char*>(bytes.data()), count);
+    bytes = bytes.subspan(count);
+    post(to, Kind::data, payload, !bytes.empty());
+    sent += Frame::header_bytes + payload.size();
+  } while (!bytes.empty());
+  traffic_.sent_bytes += sent;
+  return sent;
+}
+
+Result<uint64_t> Mesh::receive_in_lane(size_t from, uint16_t lane, std::span<std::byte> out,
+                                       const std::function<Status()>& go_on) {
+  const std::lock_guard lock(mutex_);
+  uint64_t received = 0;
+  do {
+    const std::string frame = TRY(next_frame_in_lane(from, to_wire(lane), go_on));
+    const size_t count = std::min(out.size(), Frame::most_payload - sizeof(lane));
+    if (Frame::kind_of(frame) != Kind::data || payload_of(frame).size() != sizeof(lane) + count ||
+        has_more(frame) != (count < out.size())) {
+      return bad_message(from, "a message has an unexpected kind or size");
+    }
+    std::ranges::copy(std::as_bytes(std::span(frame)).last(count), out.begin());
+    out = out.subspan(count);
+    received += frame.size();
+  } while (!out.empty());
+  traffic_.received_bytes += received;
+  return received;
+}
+
+// Passes over the data of other lanes, and over nothing else.
+Result<std::string> Mesh::next_frame_in_lane(size_t from, std::string_view lane,
+                                             const std::function<Status()>& go_on) {
+  Peer& peer = peers_[from];
+  if (peer.connection.empty()) return bad_message(0, "two nodes have not been linked");
+  const auto is_next = [&](const std::string& frame) {
+    return Frame::kind_of(frame) != Kind::data || payload_of(frame).size() < lane.size() ||
+           payload_of(frame).starts_with(lane);
+  };
+  for (const double start = monotonic_seconds(); failure_.ok();) {
+    owner_seen_ = true;
+    if (const auto next = std::ranges::find_if(peer.frames, is_next); next != peer.frames.end()) {
+      std::string frame = std::move(*next);
+      peer.frames.erase(next);
+      peer.backlog -= frame.size();
+      return frame;
+    }
+    TRY(peer.loss);
+    TRY(check_interrupt());
+    TRY(go_on());
+    if (!pump(0)) step_aside(monotonic_seconds() - start);
+  }
+  return failure_;
+}
+
+// Naps without the lock, since another shard may have to send what this one's answer depends on.
+// The longer the wait has been, the less a nap costs.
+void Mesh::step_aside(double waited_seconds) {
+  mutex_.unlock();
+  if (waited_seconds < 2e-3) {
+    std::this_thread::yield();
+  } else {
+    std::this_thread::sleep_for(std::chrono::duration<double>(std::min(waited_seconds / 64, 2e-3)));
+  }
+  mutex_.lock();
+}
+
 // Round-robin, so that an eager peer cannot starve the others.
 Result<size_t> Mesh::await_any() {
   const std::lock_guard lock(mutex_);

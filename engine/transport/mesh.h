@@ -55,6 +55,12 @@ class Mesh {
   Status receive_data(size_t from, std::span<std::byte> out);
   Result<size_t> await_any();  // A peer whose message has begun to arrive.
 
+  // For nodes with several shards, whose threads may call these at once. Data is in order only
+  // within its lane. A wait also ends when `go_on` fails. Both return the bytes on the wire.
+  Result<uint64_t> send_in_lane(size_t to, uint16_t lane, std::span<const std::byte> bytes);
+  Result<uint64_t> receive_in_lane(size_t from, uint16_t lane, std::span<std::byte> out,
+                                   const std::function<Status()>& go_on);
+
   template <class T>
   Result<T> decode(size_t from, const Message& message, Kind kind) const {
     std::optional<T> value = message.kind == kind ? from_wire<T>(message.payload) : std::nullopt;
@@ -113,6 +119,9 @@ class Mesh {
   Status wait(const std::function<bool()>& ready, std::optional<size_t> from,
               bool needs_polling = false);
   Result<std::string> next_frame(size_t from);
+  Result<std::string> next_frame_in_lane(size_t from, std::string_view lane,
+                                         const std::function<Status()>& go_on);
+  void step_aside(double waited_seconds);
 
   std::unique_ptr<Transport> emulation_;
   Transport& transport_;

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "transport/in_process.h"
+
 namespace plumb {
 namespace {
 
@@ -58,7 +60,69 @@ class MeshGroup final : public Group {
   Traffic collected_;
 };
 
+// For a job in which some node has several shards. Those of one node meet in memory, and each pair
+// on different nodes has a lane of the mesh.
+class LanedGroup final : public Group {
+ public:
+  LanedGroup(Mesh& mesh, std::vector<size_t> nodes, std::unique_ptr<Group> local)
+      : mesh_(mesh),
+        nodes_(std::move(nodes)),
+        local_(std::move(local)),
+        rank_(first_on(mesh.rank()) + local_->rank()) {}
+
+  size_t rank() const override { return rank_; }
+  size_t size() const override { return nodes_.size(); }
+
+  Status send(size_t to, std::span<const std::byte> bytes) override {
+    if (nodes_[to] == mesh_.rank()) return local_->send(within_node(to), bytes);
+    traffic_.sent_bytes += TRY(mesh_.send_in_lane(nodes_[to], lane(rank_, to), bytes));
+    return {};
+  }
+
+  Status receive(size_t from, std::span<std::byte> bytes) override {
+    if (nodes_[from] == mesh_.rank()) return local_->receive(within_node(from), bytes);
+    const auto go_on = [this] { return local_->health(); };
+    traffic_.received_bytes +=
+        TRY(mesh_.receive_in_lane(nodes_[from], lane(from, rank_), bytes, go_on));
+    return {};
+  }
+
+  Status health() override {
+    TRY(mesh_.health());
+    return local_->health();
+  }
+
+  void abandon() override { local_->abandon(); }
+  Traffic traffic() const override { return traffic_; }  // With other nodes.
+
+ private:
+  size_t first_on(size_t node) const {
+    return std::ranges::lower_bound(nodes_, node) - nodes_.begin();
+  }
+  size_t within_node(size_t shard) const { return shard - first_on(nodes_[shard]); }
+  uint16_t lane(size_t from, size_t to) const {
+    return static_cast<uint16_t>(256 * within_node(from) + within_node(to));
+  }
+
+  Mesh& mesh_;
+  std::vector<size_t> nodes_;
+  std::unique_ptr<Group> local_;
+  size_t rank_;
+  Traffic traffic_;
+};
+
 }  // namespace
+
+std::vector<std::unique_ptr<Group>> groups_of_node(Mesh& mesh, const std::vector<size_t>& nodes) {
+  std::vector<std::unique_ptr<Group>> groups;
+  if (std::ranges::adjacent_find(nodes) == nodes.end()) {
+    groups.push_back(mesh_group(mesh, nodes));
+    return groups;
+  }
+  for (auto& local : in_process_group(std::ranges::count(nodes, mesh.rank())))
+    groups.push_back(std::make_unique<LanedGroup>(mesh, nodes, std::move(local)));
+  return groups;
+}
 
 std::unique_ptr<Group> mesh_group(Mesh& mesh, std::vector<size_t> members) {
   return std::make_unique<MeshGroup>(mesh, std::move(members));

@@ -13,6 +13,7 @@ struct NodeSpeed {
   double products_per_second = 1;  // Multiply-adds, in prompt processing.
 };
 
+// To the planner, each device of each process is a node.
 struct NodeFacts {
   std::string name;
   std::string host;  // Equal for nodes that share cores and memory.
@@ -27,10 +28,26 @@ struct NodeFacts {
   std::string device = "cpu";
   std::string gpu;  // Its name and driver.
   uint64_t gpu_bytes = 0;
-  bool owns_gpu_bytes = false;  // Otherwise all that opened this GPU share them.
-  bool has_own_memory = false;  // Otherwise the host's budget holds as well.
-  NodeSpeed speed;              // While all nodes work.
-  NodeSpeed speed_alone;        // While the other nodes on its host are idle.
+  bool owns_gpu_bytes = false;   // Otherwise all that opened this GPU share them.
+  bool has_own_memory = false;   // Otherwise the host's budget holds as well.
+  NodeSpeed speed;               // While all nodes work.
+  NodeSpeed speed_alone;         // While the other nodes on its host are idle.
+  NodeSpeed host_speed;          // Of the CPU beside a GPU, for routed experts.
+  Link to_host = {0, 1e9};       // From the device to its process's memory, and back.
+  size_t process = 0;            // Its rank in the mesh.
+  size_t index = 0;              // Among the devices of that process.
+  bool owns_host_bytes = false;  // `available_bytes` are for the devices of its process alone.
+  bool spare = false;            // --devices auto offers it, and has a better kind too.
+  bool reserve = false;          // The root's CPU, which the user did not name beside its GPUs.
+
+  bool is_gpu() const { return !gpu.empty(); }
+  NodeFacts on_its_host() const;  // As if it were its process's CPU.
+  bool shares_process_with(const NodeFacts& other) const {
+    return host == other.host && process == other.process;
+  }
+  bool shares_host_bytes_with(const NodeFacts& other) const {
+    return owns_host_bytes ? shares_process_with(other) : host == other.host;
+  }
 
   bool shares_cores_with(const NodeFacts& other) const {
     return host == other.host && affinity == other.affinity;
@@ -60,8 +77,15 @@ struct ClusterProfile {
     return working_nodes == 1 && root_alone ? *root_alone : nodes[rank];
   }
 
+  bool has_gpu() const;
+  bool root_has_gpu() const;
+  size_t processes() const { return nodes.back().process + 1; }  // A process's nodes are adjacent.
+
   const Link& link(std::pair<size_t, size_t> ends) const { return links[ends.first][ends.second]; }
 };
+
+// Between two devices of one process.
+Link link_through_host(const NodeFacts& a, const NodeFacts& b);
 
 NodeFacts this_node(std::optional<uint64_t> memory_limit, uint64_t resident_bytes);
 

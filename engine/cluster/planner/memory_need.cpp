@@ -45,6 +45,12 @@ double activations(const Problem& problem) {
   return values;
 }
 
+double thread_bytes(const Problem& problem, uint64_t head_size) {
+  return real(cpu::matmul_scratch_bytes) +
+         float_bytes * (2 * real(problem.settings.batch) * real(cpu::task_rows) +
+                        real(cpu::attention_queries * (cpu::score_stride + 3 * head_size)));
+}
+
 // With the device's copy of an input, and its threads' scratch.
 double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads) {
   const double batch = real(problem.settings.batch);
@@ -52,10 +58,7 @@ double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads
   uint64_t head_size = 0;
   for (const ModelProfile::Caches& alike : problem.profile.caches(share, problem.settings))
     head_size = std::max(head_size, alike.shape.head_size);
-  const double of_a_thread =
-      real(cpu::matmul_scratch_bytes) +
-      float_bytes * (2 * batch * real(cpu::task_rows) +
-                     real(cpu::attention_queries * (cpu::score_stride + 3 * head_size)));
+  const double of_a_thread = thread_bytes(problem, head_size);
   return float_bytes * (batch * activations(problem) + logits * real(problem.config().vocabulary)) +
          batch * widest_input(problem) * operand_bytes(problem) + real(threads) * of_a_thread;
 }
@@ -66,8 +69,9 @@ double gpu_scratch(const Problem& problem, const Share& share) {
   constexpr double quantized =
       2 * 12.0 / 32;  // At most two block sizes, at 12 words for 32 values.
   const ModelConfig& config = problem.config();
-  double values = real(2 * config.d_model + problem.profile.needs().experts.used *
-                                                share.rows_of(config.residual_split()).size());
+  const uint64_t experts = problem.settings.cpu_moe ? 0 : problem.profile.needs().experts.used;
+  double values =
+      real(2 * config.d_model + experts * share.rows_of(config.residual_split()).size());
   if (problem.settings.precision == Precision::fast) values += quantized * activations(problem);
   if (const auto* delta = config.first<DeltaNetConfig>())
     values += real(2 * (delta->key_width() + delta->value_heads) + delta->value_width);
@@ -89,9 +93,24 @@ MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
                                 real(pages_for(problem.settings.context)));
   }
   const double growth = problem.settings.cache_type == CacheType::q8_0 ? 36.0 / 34 : 1;
-  return {whole_bytes(waste * problem.profile.weight_bytes_on_gpu(share)),
+  const WeightPart part = problem.settings.cpu_moe ? WeightPart::others : WeightPart::all;
+  return {whole_bytes(waste * problem.profile.weight_bytes_on_gpu(share, part)),
           whole_bytes(waste * growth * state_bytes(problem, share)),
           whole_bytes(float_bytes * (batch * columns + logits + spans) + fixed_bytes)};
+}
+
+// The weights, and for each token the residual twice, the router's scores, and the inputs of its
+// experts' matrices.
+double host_expert_bytes(const Problem& problem, const Share& share, uint64_t threads) {
+  if (problem.profile.mixture_layers(share) == 0) return 0;
+  const Experts& experts = problem.profile.needs().experts;
+  const double d_model = real(problem.config().d_model);
+  const double inputs = std::max(widest_input(problem), real(experts.used) * d_model);
+  const double of_a_token =
+      float_bytes * (3 * d_model + real(experts.count) + widest_input(problem)) +
+      inputs * operand_bytes(problem);
+  return problem.profile.weight_bytes(share, WeightPart::routed_experts) +
+         real(problem.settings.batch) * of_a_token + real(threads) * thread_bytes(problem, 0);
 }
 
 // A message is held while it is packed, sent and received.
@@ -109,7 +128,12 @@ double message_bytes(const Problem& problem, const Layout& layout) {
 MemoryNeed memory_need(const Problem& problem, const Layout& layout, size_t shard,
                        const NodeFacts& node) {
   const Share& share = layout.shares[shard];
-  if (!node.gpu.empty()) return need_on_gpu(problem, share);
+  if (node.is_gpu()) {
+    MemoryNeed need = need_on_gpu(problem, share);
+    if (problem.settings.cpu_moe)
+      need.expert_bytes = whole_bytes(host_expert_bytes(problem, share, node.threads));
+    return need;
+  }
   const size_t shards = layout.shares.size();
   const double weights = problem.profile.weight_bytes(share);
   double working = buffer_bytes(problem, share, node.threads);
@@ -123,7 +147,7 @@ MemoryNeed memory_need(const Problem& problem, const Layout& layout, size_t shar
 }
 
 uint64_t backlog_for(const MemoryNeed& need, const Layout& layout) {
-  return whole_bytes(real(need.working_bytes) * real(layout.shares.size() + 2));
+  return whole_bytes(std::min(real(need.working_bytes) * real(layout.shares.size() + 2), 0x1p56));
 }
 
 uint64_t stream_window_bytes(size_t nodes) {

@@ -37,9 +37,14 @@ ModelProfile::ModelProfile(const Model& model, const TensorType* retyped)
       find_tensor_type(std::ranges::max_element(weights_by_type, {}, [](const auto& each) {
                          return each.second;
                        })->first);
-  for (Sums* sums : {&bytes_, &gpu_bytes_, &bytes_read_, &products_, &recurrent_floats_}) {
-    for (auto& [split, amounts] : *sums)
+  const auto accumulate = [](Sums& sums) {
+    for (auto& [split, amounts] : sums)
       std::partial_sum(amounts.begin(), amounts.end() - 1, amounts.begin());
+  };
+  accumulate(recurrent_floats_);
+  for (WeightSums* part : {&routed_experts_, &others_}) {
+    for (Sums* sums : {&part->bytes, &part->gpu_bytes, &part->bytes_read, &part->products})
+      accumulate(*sums);
   }
 }
 
@@ -52,6 +57,7 @@ void ModelProfile::add(Sums& sums, const RowSplit& split, std::optional<uint64_t
 void ModelProfile::add_block(const BlockSpec& block) {
   if (block.kv_cache) cached_layers_[*block.kv_cache].push_back(block.layer);
   for (const RowSplit& state : block.states) add(recurrent_floats_, state, block.layer, 1);
+  if (block.experts.count != 0) mixture_layers_.push_back(block.layer);
   gathers_ += block.gathered.size() + 1;
   for (const ScratchSpec& input : block.gathered)
     gathered_inputs_ += static_cast<double>(input.values());
@@ -60,12 +66,13 @@ void ModelProfile::add_block(const BlockSpec& block) {
 void ModelProfile::add_tensor(const TensorSpec& spec, const TensorType& type) {
   const auto layer = spec.in_layer ? std::optional(spec.key.layer) : std::nullopt;
   const auto bytes = static_cast<double>(type.bytes_for(spec.columns));
-  add(bytes_, spec.split, layer, bytes);
-  add(gpu_bytes_, spec.split, layer, bytes * vulkan::growth_on_gpu(type, spec.columns));
+  WeightSums& sums = is_of_routed_experts(spec.key.role) ? routed_experts_ : others_;
+  add(sums.bytes, spec.split, layer, bytes);
+  add(sums.gpu_bytes, spec.split, layer, bytes * vulkan::growth_on_gpu(type, spec.columns));
   const bool only_looked_up =
       spec.key.role == Role::embedding && model_->find({.role = Role::output}) != nullptr;
-  if (!only_looked_up) add(bytes_read_, spec.split, layer, bytes * spec.use);
-  if (layer) add(products_, spec.split, layer, static_cast<double>(spec.columns) * spec.use);
+  if (!only_looked_up) add(sums.bytes_read, spec.split, layer, bytes * spec.use);
+  if (layer) add(sums.products, spec.split, layer, static_cast<double>(spec.columns) * spec.use);
 }
 
 double ModelProfile::total(const Sums& sums, const Share& share) {
@@ -78,12 +85,27 @@ double ModelProfile::total(const Sums& sums, const Share& share) {
   return sum;
 }
 
-double ModelProfile::weight_bytes(const Share& share) const { return total(bytes_, share); }
-double ModelProfile::weight_bytes_on_gpu(const Share& share) const {
-  return total(gpu_bytes_, share);
+double ModelProfile::total(Sums WeightSums::* sums, const Share& share, WeightPart part) const {
+  return (part != WeightPart::others ? total(routed_experts_.*sums, share) : 0) +
+         (part != WeightPart::routed_experts ? total(others_.*sums, share) : 0);
 }
-double ModelProfile::bytes_read(const Share& share) const { return total(bytes_read_, share); }
-double ModelProfile::products(const Share& share) const { return total(products_, share); }
+
+double ModelProfile::weight_bytes(const Share& share, WeightPart part) const {
+  return total(&WeightSums::bytes, share, part);
+}
+double ModelProfile::weight_bytes_on_gpu(const Share& share, WeightPart part) const {
+  return total(&WeightSums::gpu_bytes, share, part);
+}
+double ModelProfile::bytes_read(const Share& share, WeightPart part) const {
+  return total(&WeightSums::bytes_read, share, part);
+}
+double ModelProfile::products(const Share& share, WeightPart part) const {
+  return total(&WeightSums::products, share, part);
+}
+uint64_t ModelProfile::mixture_layers(const Share& share) const {
+  return std::ranges::lower_bound(mixture_layers_, share.layers.end) -
+         std::ranges::lower_bound(mixture_layers_, share.layers.begin);
+}
 double ModelProfile::recurrent_floats(const Share& share) const {
   return total(recurrent_floats_, share);
 }

@@ -9,6 +9,9 @@
 
 namespace plumb {
 
+// The two parts into which --cpu-moe divides the weights.
+enum class WeightPart : uint8_t { all, routed_experts, others };
+
 // What a model's blocks declare, as prefix sums over layers, so that sizing a share needs no loop
 // over tensors. They are doubles, which hold real sizes exactly and cannot overflow on absurd ones.
 class ModelProfile {
@@ -30,10 +33,13 @@ class ModelProfile {
   // The type of most of the weights in the layers.
   const TensorType& usual_type() const { return *usual_type_; }
 
-  double weight_bytes(const Share& share) const;
-  double weight_bytes_on_gpu(const Share& share) const;
-  double bytes_read(const Share& share) const;  // Weights, for a generated token and its logits.
-  double products(const Share& share) const;    // Multiply-adds for a prompt token, no logits.
+  double weight_bytes(const Share& share, WeightPart part = WeightPart::all) const;
+  double weight_bytes_on_gpu(const Share& share, WeightPart part = WeightPart::all) const;
+  // Weights, for a generated token and its logits.
+  double bytes_read(const Share& share, WeightPart part = WeightPart::all) const;
+  // Multiply-adds for a prompt token, no logits.
+  double products(const Share& share, WeightPart part = WeightPart::all) const;
+  uint64_t mixture_layers(const Share& share) const;
 
   std::vector<Caches> caches(const Share& share, const PassSettings& settings) const;
   double recurrent_floats(const Share& share) const;  // Of one state.
@@ -49,19 +55,25 @@ class ModelProfile {
   // For each way of splitting, an amount for one row in the layers before each. The last entry is
   // the amount outside the layers.
   using Sums = std::map<RowSplit, std::vector<double>>;
+  struct WeightSums {
+    Sums bytes;
+    Sums gpu_bytes;
+    Sums bytes_read;
+    Sums products;
+  };
 
   void add(Sums& sums, const RowSplit& split, std::optional<uint64_t> layer, double amount) const;
   void add_block(const BlockSpec& block);
   void add_tensor(const TensorSpec& spec, const TensorType& type);
   static double total(const Sums& sums, const Share& share);
+  double total(Sums WeightSums::* sums, const Share& share, WeightPart part) const;
 
   const Model* model_;  // Must outlive this.
   ModelNeeds needs_;
   const TensorType* usual_type_ = nullptr;
-  Sums bytes_;
-  Sums gpu_bytes_;
-  Sums bytes_read_;
-  Sums products_;
+  WeightSums routed_experts_;
+  WeightSums others_;
+  std::vector<uint64_t> mixture_layers_;  // Ascending.
   Sums recurrent_floats_;
   std::map<KvCacheSpec, std::vector<uint64_t>> cached_layers_;  // Ascending.
   uint64_t gathers_ = 0;

@@ -48,7 +48,8 @@ std::vector<size_t> nodes_with_room(const Problem& problem, Split split) {
 std::optional<std::vector<double>> pack(const Problem& problem, const std::vector<size_t>& members,
                                         Split split) {
   const std::vector<uint64_t> budgets = budgets_of(problem.cluster_profile, members);
-  if (!has_room_for_weights_and_cache(problem, budgets)) return std::nullopt;
+  const bool cpu_moe = problem.settings.cpu_moe;
+  if (!cpu_moe && !has_room_for_weights_and_cache(problem, budgets)) return std::nullopt;
   const uint64_t steps = split == Split::rows ? 1 << 16 : problem.config().layers.size();
   std::vector<double> parts(members.size());
   uint64_t left = steps;
@@ -58,7 +59,9 @@ std::optional<std::vector<double>> pack(const Problem& problem, const std::vecto
       parts.back() = static_cast<double>(left - own);
       parts[i] = static_cast<double>(own);
       const Layout layout = lay_out(problem.config(), split, parts);
-      return memory_need(problem, layout, i, node).total() <= budgets[i];
+      const MemoryNeed need = memory_need(problem, layout, i, node);
+      return need.total() <= budgets[i] &&
+             need.expert_bytes <= node.available_bytes.value_or(UINT64_MAX);
     };
     uint64_t own = i + 1 == members.size() ? left : 0;
     for (uint64_t too_many = left + 1; too_many - own > 1;) {
@@ -69,6 +72,8 @@ std::optional<std::vector<double>> pack(const Problem& problem, const std::vecto
     left -= own;
   }
   for (double& part : parts) part /= static_cast<double>(steps);
+  // Experts share their host's memory with whatever else is there.
+  if (cpu_moe && !assess(problem, members, split, parts).fits()) return std::nullopt;
   return parts;
 }
 

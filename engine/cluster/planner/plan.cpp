@@ -21,9 +21,32 @@ struct Work {
   double prompt_token_seconds = 0;
 };
 
-Work work_of(const Problem& problem, const Share& share, NodeSpeed for_token,
+// The CPU's time for a GPU's routed experts, with the residual's way there and back in each layer.
+// The nodes of a host share its CPU, except while they take turns on a token.
+Work work_of_host_experts(const Problem& problem, const Plan& plan, const PlannedNode& node) {
+  const std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
+  const NodeFacts& facts = nodes[node.rank];
+  const auto crowd = static_cast<double>(std::ranges::count_if(
+      plan.nodes, [&](const PlannedNode& other) { return nodes[other.rank].host == facts.host; }));
+  const auto layers = static_cast<double>(problem.profile.mixture_layers(node.share));
+  const double copying = layers * static_cast<double>(problem.config().d_model * sizeof(float)) /
+                         facts.to_host.bytes_per_second;
+  const double waiting = layers * facts.to_host.seconds;
+  const double bytes = problem.profile.bytes_read(node.share, WeightPart::routed_experts);
+  const double products = problem.profile.products(node.share, WeightPart::routed_experts);
+  return {(plan.split == Split::rows ? crowd : 1) * bytes / facts.host_speed.bytes_per_second +
+              copying + waiting,
+          crowd * products / facts.host_speed.products_per_second + copying +
+              waiting / static_cast<double>(problem.settings.batch)};
+}
+
+Work work_of(const Problem& problem, const Plan& plan, const PlannedNode& node, NodeSpeed for_token,
              NodeSpeed for_prompt) {
   const ModelProfile& profile = problem.profile;
+  const Share& share = node.share;
+  const bool has_host_experts = problem.has_host_experts(problem.cluster_profile.nodes[node.rank]);
+  const WeightPart part = has_host_experts ? WeightPart::others : WeightPart::all;
+  const Work on_host = has_host_experts ? work_of_host_experts(problem, plan, node) : Work();
   const Workload job = problem.job.work();
   const uint64_t context = problem.settings.context;
   const auto depth =
@@ -33,10 +56,11 @@ Work work_of(const Problem& problem, const Share& share, NodeSpeed for_token,
   const double prompt_depth =
       static_cast<double>(job.prompt_tokens + 2 * job.depth.value_or(0)) / 2;
   const double bytes =
-      profile.bytes_read(share) + profile.state_bytes_read(share, problem.settings, depth);
+      profile.bytes_read(share, part) + profile.state_bytes_read(share, problem.settings, depth);
   const double products =
-      profile.products(share) + profile.state_products(share, problem.settings, prompt_depth);
-  return {bytes / for_token.bytes_per_second, products / for_prompt.products_per_second};
+      profile.products(share, part) + profile.state_products(share, problem.settings, prompt_depth);
+  return {bytes / for_token.bytes_per_second + on_host.token_seconds,
+          products / for_prompt.products_per_second + on_host.prompt_token_seconds};
 }
 
 void note_use_of_link(const ClusterProfile& cluster_profile, size_t a, size_t b, Plan& plan) {
@@ -73,7 +97,7 @@ void predict_rows(const Problem& problem, Plan& plan) {
   for (const PlannedNode& node : plan.nodes) {
     const NodeSpeed speed = members.size() == 1 ? cluster_profile.node(0, 1).speed_alone
                                                 : speed_among(cluster_profile, members, node.rank);
-    const Work work = work_of(problem, node.share, speed, speed);
+    const Work work = work_of(problem, plan, node, speed, speed);
     plan.eval_seconds = std::max(plan.eval_seconds, work.token_seconds);
     plan.prompt_token_seconds = std::max(plan.prompt_token_seconds, work.prompt_token_seconds);
     const double part = node.share.end - node.share.begin;
@@ -119,7 +143,7 @@ void predict_layers(const Problem& problem, Plan& plan) {
   double in_turn = 0;
   double slowest = 0;
   for (size_t i = 0; i < stages.size(); ++i) {
-    const Work work = work_of(problem, stages[i]->share, speed_of_stage(cluster_profile, ranks[i]),
+    const Work work = work_of(problem, plan, *stages[i], speed_of_stage(cluster_profile, ranks[i]),
                               speed_among(cluster_profile, ranks, ranks[i]));
     double hop = 0;
     if (stages.size() > 1) {
@@ -138,6 +162,33 @@ void predict_layers(const Problem& problem, Plan& plan) {
   const double batches = std::clamp(static_cast<double>(problem.job.work().prompt_tokens) / 48, 1.0,
                                     4 * static_cast<double>(stages.size()));
   plan.prompt_token_seconds = slowest + (in_turn - slowest) / batches;
+}
+
+// The host's memory, less what else the plan puts there. A budget that the user gave the CPU holds
+// for these experts too.
+std::optional<uint64_t> expert_budget_of(const ClusterProfile& cluster_profile, const Plan& plan,
+                                         const PlannedNode& node) {
+  const NodeFacts& facts = cluster_profile.nodes[node.rank];
+  uint64_t on_host = 0;  // These two include its own experts.
+  uint64_t on_cpus = 0;
+  for (const PlannedNode& other : plan.nodes) {
+    const NodeFacts& theirs = cluster_profile.nodes[other.rank];
+    const uint64_t bytes = other.need.new_host_bytes(theirs);
+    if (facts.shares_host_bytes_with(theirs)) on_host += bytes;
+    if (facts.shares_process_with(theirs))
+      on_cpus += theirs.is_gpu() ? other.need.expert_bytes : bytes;
+  }
+  std::optional<uint64_t> budget;
+  const auto hold_to = [&](uint64_t limit, uint64_t used) {
+    const uint64_t left = limit - std::min(limit, used - node.need.expert_bytes);
+    budget = std::min(left, budget.value_or(left));
+  };
+  if (facts.available_bytes) hold_to(*facts.available_bytes, on_host);
+  for (const NodeFacts& other : cluster_profile.nodes) {
+    if (!other.is_gpu() && other.memory_limit && facts.shares_process_with(other))
+      hold_to(*other.memory_limit, on_cpus + other.resident_bytes);
+  }
+  return budget;
 }
 
 }  // namespace
@@ -163,6 +214,11 @@ Plan assess(const Problem& problem, const std::vector<size_t>& members, Split sp
     const NodeFacts& node = problem.cluster_profile.node(members[i], members.size());
     plan.nodes.push_back({members[i], layout.shares[i], memory_need(problem, layout, i, node),
                           budget_among(problem.cluster_profile, members, members[i])});
+    plan.cpu_moe |= problem.has_host_experts(node);
+  }
+  for (PlannedNode& node : plan.nodes) {
+    if (node.need.expert_bytes != 0)
+      node.expert_budget = expert_budget_of(problem.cluster_profile, plan, node);
   }
   (split == Split::rows ? predict_rows : predict_layers)(problem, plan);
   const Workload job = problem.job.work();
@@ -178,7 +234,11 @@ std::optional<uint64_t> budget_among(const ClusterProfile& cluster_profile,
   const auto on_same_gpu = [&](size_t other) {
     return cluster_profile.nodes[other].shares_gpu_with(node);
   };
-  return node.budget(in_same_memory(cluster_profile, members, rank),
+  const auto in_same_budget = [&](size_t other) {
+    const NodeFacts& theirs = cluster_profile.nodes[other];
+    return theirs.shares_memory_with(node) && node.shares_host_bytes_with(theirs);
+  };
+  return node.budget(std::ranges::count_if(members, in_same_budget),
                      std::ranges::count_if(members, on_same_gpu));
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "cluster/planner/memory_need.h"
 
 namespace plumb {
@@ -9,10 +11,15 @@ struct PlannedNode {
   Share share;
   MemoryNeed need;
   std::optional<uint64_t> budget;
+  std::optional<uint64_t> expert_budget = {};  // What the rest of the plan leaves of the host's.
 
-  uint64_t shortfall() const {
-    return budget && need.total() > *budget ? need.total() - *budget : 0;
+  uint64_t device_shortfall() const {
+    return need.total() - std::min(need.total(), budget.value_or(UINT64_MAX));
   }
+  uint64_t expert_shortfall() const {
+    return need.expert_bytes - std::min(need.expert_bytes, expert_budget.value_or(UINT64_MAX));
+  }
+  uint64_t shortfall() const { return device_shortfall() + expert_shortfall(); }
 };
 
 // One way to run the job, and what it would cost.
@@ -20,6 +27,7 @@ struct Plan {
   Split split = Split::rows;
   std::vector<double> proportions;
   std::vector<PlannedNode> nodes;  // The root first.
+  bool cpu_moe = false;            // It has a GPU that leaves its routed experts to the CPU.
 
   double eval_seconds = 0;  // These three are for one generated token.
   double latency_seconds = 0;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "cluster/planner/likeness.h"
+#include "cluster/planner/offload.h"
 #include "cluster/planner/packing.h"
 #include "transport/mesh_group.h"
 
@@ -206,6 +207,14 @@ Decision decide(const Problem& problem, const std::optional<PlanOutline>& last) 
   for (const Split split : {Split::rows, Split::layers}) grow(problem, split, decision.considered);
   prune(problem, std::span(decision.considered).first(problem.cluster_profile.nodes.size()));
 
+  if (problem.gpu_layers) {
+    decision.chosen = with_gpu_layers(problem, *problem.gpu_layers);
+    for (Plan& plan : decision.considered) {
+      if (plan.split == Split::layers && plan.nodes.size() == decision.chosen.nodes.size())
+        plan = decision.chosen;
+    }
+    return decision;
+  }
   if (!problem.proportions.empty()) {
     decision.chosen = with_given_shares(problem);
     return decision;

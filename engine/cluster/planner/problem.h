@@ -15,8 +15,12 @@ struct Problem {
   std::optional<Split> split;  // If the user chose.
   bool use_every_node = false;
   std::vector<double> proportions = {};  // If the user chose; they add up to 1.
+  // So many whole layers go to the GPUs, and the rest to the CPUs. `proportions` then divide them
+  // among the GPUs.
+  std::optional<uint64_t> gpu_layers = {};
 
   const ModelConfig& config() const { return profile.config(); }
+  bool has_host_experts(const NodeFacts& node) const { return settings.cpu_moe && node.is_gpu(); }
 };
 
 }  // namespace plumb

@@ -7,12 +7,14 @@
 #include "base/limits.h"
 #include "base/strings.h"
 #include "cluster/planner/advice.h"
+#include "cluster/planner/offload.h"
 #include "cluster/planner/packing.h"
 
 namespace plumb {
 namespace {
 
 bool would_fit(const Problem& problem) {
+  if (problem.gpu_layers) return with_gpu_layers(problem, *problem.gpu_layers).fits();
   return problem.proportions.empty() ? any_packing(problem).has_value()
                                      : decide(problem).chosen.fits();
 }
@@ -58,6 +60,7 @@ const TensorType* smaller_type(Problem problem) {
 
 // How many nodes would fit the job, if the added ones are like the last.
 std::optional<size_t> more_nodes(Problem problem) {
+  if (problem.gpu_layers) return std::nullopt;
   ClusterProfile& cluster_profile = problem.cluster_profile;
   problem.proportions.clear();
   NodeFacts another = cluster_profile.nodes.back();
@@ -96,6 +99,14 @@ Remedies remedies_for(const Problem& problem) {
   if (Problem free = problem; !std::exchange(free.proportions, {}).empty() && would_fit(free)) {
     remedies.add("tensor_split", Json(), "no --tensor-split");
   }
+  if (Problem other = problem; other.config().has_experts() && other.cluster_profile.has_gpu()) {
+    const bool cpu_moe = other.settings.cpu_moe = !problem.settings.cpu_moe;
+    if (would_fit(other)) remedies.add("cpu_moe", cpu_moe, cpu_moe ? "--cpu-moe" : "no --cpu-moe");
+  }
+  if (const auto layers =
+          problem.gpu_layers ? most_gpu_layers(problem, *problem.gpu_layers) : std::nullopt) {
+    remedies.add("gpu_layers", *layers + 1, fmt::format("-ngl {}", *layers + 1));
+  }
   const uint64_t shortest = std::max<uint64_t>(problem.job.required, 16);
   if (auto context = largest_fitting(problem, &PassSettings::context, shortest)) {
     context = std::max(*context, shortest);
@@ -124,10 +135,28 @@ Remedies remedies_for(const Problem& problem) {
   return remedies;
 }
 
+Finding refusal_of_experts(const Problem& problem, const PlannedNode& node) {
+  const std::string& name = problem.cluster_profile.nodes[node.rank].name;
+  const uint64_t budget = node.expert_budget.value_or(0);
+  Remedies remedies = remedies_for(problem);
+  return failure(
+      Code::insufficient_memory,
+      fmt::format("the routed experts of {} need {} of the host's memory, and {} is available",
+                  name, format_byte_size(node.need.expert_bytes), format_byte_size(budget)),
+      {{"needed_bytes", node.need.expert_bytes},
+       {"budget_bytes", budget},
+       {"device", "cpu"},
+       {"node", name},
+       {"would_fit", std::move(remedies.facts)}},
+      std::move(remedies.text));
+}
+
 }  // namespace
 
 Finding refusal_for(const Problem& problem, const Plan& nearest) {
   const PlannedNode worst = std::ranges::max(nearest.nodes, {}, &PlannedNode::shortfall);
+  if (worst.expert_shortfall() > worst.device_shortfall())
+    return refusal_of_experts(problem, worst);
   const std::string& name = problem.cluster_profile.nodes[worst.rank].name;
   const uint64_t budget = worst.budget.value_or(0);
   Evidence evidence = {{"needed_bytes", worst.need.total()},

@@ -103,7 +103,7 @@ Findings remarks_on_devices(const Problem& problem, const Decision& decision) {
 Findings plan_warnings(const Problem& problem, const Decision& decision) {
   const size_t all = problem.cluster_profile.nodes.size();
   const Plan& chosen = decision.chosen;
-  if (all == 1) return {};
+  if (all == 1 || problem.gpu_layers) return {};
   if (problem.cluster_profile.of_devices) return remarks_on_devices(problem, decision);
   const Plan& alone = decision.considered.front();
   if (chosen.nodes.size() > 1 && alone.fits() && 1.1 * alone.job_seconds < chosen.job_seconds) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "platform/process.h"
+#include "runtime/share.h"
 
 namespace plumb {
 namespace {
@@ -46,12 +47,14 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
   }
   if (settings.batch > 1) scope.batches = {1, 3, 70};
   for (const auto& [key, tensor] : model.tensors) {
+    if (settings.cpu_moe && is_of_routed_experts(key.role)) continue;
     const bool is_matrix = key.part == Part::weight && tensor.rows > 1;
     if (is_matrix && std::ranges::count(scope.types, tensor.type) == 0) {
       scope.types.push_back(tensor.type);
     }
   }
-  if (const auto* mixture = model.config.first<MoeConfig>()) {
+  if (const auto* mixture = model.config.first<MoeConfig>();
+      mixture != nullptr && !settings.cpu_moe) {
     Experts experts = mixture->experts;
     experts.count = std::min(experts.count, experts.used + 2);
     scope.mixtures = {experts};
@@ -180,21 +183,23 @@ Status choose_copy_path(Backend& backend, const DeviceRequest& request,
   return {};
 }
 
-Result<Backend> open_node_backend(const DeviceRequest& request, Findings& warnings) {
+Result<std::vector<Backend>> open_worker_backends(const DeviceRequest& request,
+                                                  Findings& warnings) {
   constexpr CopySize usual[] = {{1, 4096}, {64, 4096}};
-  if (request.names.size() > 1) {
-    return failure(Code::bad_usage, "a node of a cluster computes on one device",
-                   {{"devices", request.names.size()}}, "start a worker for each of the others");
-  }
   std::vector<Backend> backends = TRY(open_backends(request, warnings));
+  std::vector<Backend> sound;
   for (Backend& backend : backends) {
     const Status status =
         backend.gpu ? choose_copy_path(backend, request, usual, warnings) : Status();
-    if (status.ok()) return backend;
-    if (!request.is_auto()) return status;
-    warnings.push_back(left_out(status.finding(), backend.label));
+    if (status.ok()) {
+      sound.push_back(backend);
+    } else if (request.is_auto()) {
+      warnings.push_back(left_out(status.finding(), backend.label));
+    } else {
+      return status;
+    }
   }
-  return Backend();
+  return sound;
 }
 
 Status test_backends(std::vector<Backend>& backends, const DeviceRequest& request,

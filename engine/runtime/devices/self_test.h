@@ -30,8 +30,8 @@ Status check_copies(const Backend& from, const Backend& to, std::span<const Copy
 Status choose_copy_path(Backend& backend, const DeviceRequest& request,
                         std::span<const CopySize> sizes, Findings& warnings);
 
-// Opens a cluster node's single device, with a copy path that passed the test.
-Result<Backend> open_node_backend(const DeviceRequest& request, Findings& warnings);
+// Opens a worker's devices, each with a copy path that passed the test. There is at least one.
+Result<std::vector<Backend>> open_worker_backends(const DeviceRequest& request, Findings& warnings);
 
 // The quick self-test, of only what this model uses. With `auto`, a backend that fails is dropped.
 Status test_backends(std::vector<Backend>& backends, const DeviceRequest& request,

@@ -425,7 +425,8 @@
  "the job does not fit the memory budget",
  "Weights, cache and working buffers together need more than is available, or than "
  "--memory-limit allows. This is worked out before loading. An engine that does not check is "
- "ended by the kernel, and the shell prints only \"Killed\".",
+ "ended by the kernel, and the shell prints only \"Killed\". As a note, it says what gave way "
+ "so that the job fits: snapshots, or the experts or layers that the CPU takes from a GPU.",
  {{"llama.cpp", "unable to allocate ... buffer"},
   {"llama.cpp", "failed to allocate compute buffers"},
   {"llama.cpp", "cudaMalloc failed: out of memory"},

@@ -6,7 +6,8 @@ target_compile_definitions(plumb_test_gpu
 target_compile_options(plumb_test_gpu PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
 
 plumb_tests(gpu
-  SOURCES budgets_test.cpp large_test.cpp results_test.cpp setup_test.cpp validation_test.cpp
+  SOURCES budgets_test.cpp large_test.cpp offload_test.cpp results_test.cpp setup_test.cpp
+    validation_test.cpp
   USES plumb_test_gpu LABEL gpu)
 plumb_tests(gpu_real_model SOURCES real_model_test.cpp USES plumb_test_gpu LABEL download)
 

@@ -96,7 +96,7 @@ TEST_F(GpuBudgets, AreRefusedUpFrontOrMetByASplit) {
   plumb_json("synth --shape tiny --type f32 --seed 1 --out model.gguf").success();
   const std::string command =
       "logits model.gguf --tokens 1,2 --ctx 16 --batch 1 --out out.npy --devices vulkan:0";
-  const Json evidence = plumb_json(words(command + " --device-memory 12582912"))
+  const Json evidence = plumb_json(words(command + " --device-memory 12582912 -ngl all"))
                             .failure("insufficient-memory")["evidence"];
   EXPECT_EQ(evidence["budget_bytes"].count(), 12 * mebibyte);
   EXPECT_GT(evidence["needed_bytes"].count(), regular_file_size(folder.path("model.gguf")));
@@ -161,6 +161,28 @@ TEST_F(GpuBudgets, ThePlanIsEnoughForManySmallExperts) {
   named.keys.layers = 2;
   named.keys.experts = {124, 2};
   expect_the_plan_is_enough(seeded_model(named, TypeId::f32), on_gpus({1}), 1);
+}
+
+TEST_F(GpuBudgets, ExpertsOnTheCpuTakeNoneOfTheGpusMemory) {
+  named.architecture = "qwen3moe";
+  named.keys.layers = 2;
+  named.keys.experts = {16, 2};
+  const Model model = seeded_model(named, TypeId::f32);
+  PlacementRequest request = on_gpus({1});
+  request.cpu_moe = true;
+  request.batch = request.context = 16;
+  Findings warnings;
+  const MemoryNeed need =
+      must(plan_job(model, request, {}, warnings)).decision.chosen.nodes[0].need;
+  EXPECT_GT(need.expert_bytes, 4 * need.total());
+  expect_the_plan_is_enough(model, request, 16);
+
+  request.memory_limit = need.total() + need.expert_bytes;
+  must(plan_placement(model, request, {}, warnings));
+  --*request.memory_limit;
+  const bool has_own_memory = must(vulkan::list_gpus()).at(0).kind == vulkan::GpuKind::discrete;
+  if (has_own_memory) *request.memory_limit -= need.total();
+  must_fail(plan_placement(model, request, {}, warnings), Code::insufficient_memory);
 }
 
 TEST_F(GpuBudgets, ThePlanIsEnoughForCaches) {

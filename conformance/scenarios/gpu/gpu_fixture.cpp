@@ -45,6 +45,7 @@ Result<std::vector<float>> all_logits(const Model& model, PlacementRequest reque
   used.reserve(engine->placement().backends.size());
   for (const Backend& backend : engine->placement().backends) used.push_back(backend.id());
   EXPECT_EQ(used, request.devices.names);
+  EXPECT_EQ(engine->placement().cpu_moe, request.cpu_moe);
 
   std::vector<float> all;
   TRY(engine->evaluate_all(some_tokens(model, tokens), 0,

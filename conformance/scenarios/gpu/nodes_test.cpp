@@ -45,6 +45,24 @@ TEST_F(GpuNodes, AWorkerServesRootsOfEitherKind) {
   }
 }
 
+TEST_F(GpuNodes, MayHaveSeveralDevicesAndKeepTheirExpertsOnTheCpu) {
+  const WorkerProcess worker(launch, "--devices vulkan:0,vulkan:0,cpu");
+  copy_fixture(PLUMB_FIXTURES "/models/qwen35moe-q8_0.gguf", "experts.gguf");
+  const std::string logits =
+      "logits experts.gguf --tokens 1,2,3 --batch 1 --out out.npy --threads 1";
+  const std::string hash = hash_of(logits);
+  const std::string shared = " --cpu-moe --timeout 120 --workers " + worker.address;
+  for (const std::string split : {"rows", "layers"}) {
+    const Json result =
+        on_nodes(logits, "--tensor-split 1,1,1,1 --split " + split + shared).success();
+    expect_bits_on({"cpu", "vulkan:0,vulkan:0,cpu"}, result, hash);
+    EXPECT_EQ(result["placement"]["cpu_moe"].boolean(), true);
+  }
+  expect_bits_on({"vulkan:0,cpu", "vulkan:0"},
+                 on_nodes(logits, "--devices vulkan:0 --nodes 2 -ngl 3 --timeout 120").success(),
+                 hash);
+}
+
 using GpuRanks = WithGpu<MpiTest>;
 
 TEST_F(GpuRanks, GiveTheCpusBits) {
@@ -55,6 +73,11 @@ TEST_F(GpuRanks, GiveTheCpusBits) {
           .success();
   EXPECT_EQ(text_of(result["placement"]["network"]), "mpi");
   expect_bits_on({"vulkan:0", "vulkan:0"}, result, hash);
+  expect_bits_on(
+      {"vulkan:0,cpu", "vulkan:0,cpu"},
+      on_nodes(gpu_logits, "--devices vulkan:0,cpu --tensor-split 1,1 --timeout 120 --split rows")
+          .success(),
+      hash);
 }
 
 }  // namespace

@@ -66,6 +66,32 @@ TEST_F(GpuResults, EveryFixtureGivesTheCpusBitsWhenFast) {
   expect_the_cpus_bits_of_every_fixture(Precision::fast);
 }
 
+// The precisions and the cache types take turns.
+TEST_F(GpuResults, EveryMixtureGivesTheCpusBitsWithItsExpertsOnTheCpu) {
+  const std::tuple<Words, std::vector<double>, Split> placements[] = {
+      {Words{"vulkan:0"}, {1}, Split::rows},
+      {Words{"vulkan:0", "vulkan:0"}, {1, 1}, Split::layers},
+      {Words{"vulkan:0", "cpu", "vulkan:0"}, {1, 1, 2}, Split::rows}};
+  size_t mixtures = 0;
+  for (const std::string& name : gpu_fixtures()) {
+    const Model model = embedded_model(name);
+    if (!model.config.has_experts()) continue;
+    SCOPED_TRACE(name);
+    size_t turn = mixtures++;
+    for (const auto& [devices, shares, split] : placements) {
+      PlacementRequest request = on_gpus(shares, split);
+      request.devices.names = devices;
+      request.cpu_moe = true;
+      request.threads = 2;
+      request.precision = turn % 3 == 1 ? Precision::exact : Precision::fast;
+      request.cache_type = static_cast<CacheType>((turn++ + mixtures) % 3);
+      request.batch = tiled_batch;
+      expect_the_cpus_bits(model, request);
+    }
+  }
+  EXPECT_GE(mixtures, 8U);
+}
+
 TEST_F(GpuResults, UnequalAndEmptySharesGiveTheCpusBits) {
   const std::pair<std::vector<double>, uint64_t> ways[] = {
       {{1, 1}, 1}, {{0, 1}, tiled_batch}, {{1, 0, 5, 2}, 7}};
@@ -187,6 +213,18 @@ TEST_F(GpuResults, AWeightThatIsNotANumberIsTracedToItsDevice) {
       EXPECT_EQ(text_of(fault.evidence["tensor"]), model.tensors.at(key).name);
     }
   }
+}
+
+TEST_F(GpuResults, AnExpertOnTheCpuThatIsNotANumberIsNotBlamedOnTheGpu) {
+  Model model = embedded_model("mixtral-bf16");
+  for (uint64_t expert = 0; expert < model.config.first<MoeConfig>()->experts.count; ++expert) {
+    tamper(model, {0, Role::expert_down, Part::weight, expert},
+           [](std::vector<float>& values) { values.back() = NAN; });
+  }
+  PlacementRequest request = on_gpus({1});
+  request.cpu_moe = true;
+  expect_origin(must_fail(all_logits(model, request, 1), Code::non_finite_activation), 0, "experts",
+                "cpu");
 }
 
 TEST_F(GpuResults, AnOverflowOfTheF16CacheIsNamed) {

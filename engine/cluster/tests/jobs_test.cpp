@@ -26,8 +26,13 @@ struct Outcome {
 struct Jobs : testing::TestWithParam<Split> {
   // A prompt and then `tokens` more, with two threads on every node.
   Result<Outcome> run(const std::shared_ptr<Cluster>& cluster, uint64_t tokens = 3) {
-    const PlacementRequest request{
-        .threads = 2, .batch = 26, .context = 64, .split = GetParam(), .cluster = cluster};
+    const PlacementRequest request{.threads = 2,
+                                   .batch = 26,
+                                   .context = 64,
+                                   .split = GetParam(),
+                                   .cluster = cluster,
+                                   .devices = cluster ? root_devices : DeviceRequest(),
+                                   .tensor_split = cluster ? shares : std::vector<double>()};
     told.clear();
     const auto engine =
         TRY(start_engine(model, request, {prompt_tokens, tokens},
@@ -53,7 +58,11 @@ struct Jobs : testing::TestWithParam<Split> {
 
   Model model = fuzz::tiny_model("llama", TypeId::q4_0, 128);
   Findings told;
+  DeviceRequest root_devices;
+  std::vector<double> shares;
 };
+
+DeviceRequest cpus(size_t count) { return {.names = std::vector<std::string>(count, "cpu")}; }
 
 // A hook for all frames but heartbeats.
 fuzz::MemoryNetwork::Hook on_frames(const std::function<void(const Frame&, Passage&)>& see) {
@@ -92,22 +101,89 @@ TEST_P(Jobs, EveryArchitectureGivesOneNodesBitsAndTheWorkersServeTheNextRoot) {
   }
 }
 
-TEST_P(Jobs, TheBytesOfATokenAreThoseOnTheWire) {
+TEST_P(Jobs, NodesWithSeveralDevicesGiveOneNodesBits) {
+  model = fuzz::tiny_model("qwen3moe", TypeId::q8_0, 128);
+  const uint64_t expected = must(run(nullptr)).hash;
+  // In the layers split the two layers go within a worker, between two, and from root to worker.
+  const std::tuple<size_t, size_t, std::vector<double>> ways[] = {{1, 2, {0, 1, 1, 0, 0}},
+                                                                  {2, 2, {0, 0, 0, 1, 0, 1}},
+                                                                  {3, 1, {0, 0, 1, 1, 0}},
+                                                                  {2, 3, {1, 2, 1}}};
+  for (const auto& [on_root, on_worker, given] : ways) {
+    SCOPED_TRACE(testing::PrintToString(given));
+    const ThreadCluster nodes(2, {.devices = cpus(on_worker)});
+    root_devices = cpus(on_root);
+    shares = given;
+    const Outcome outcome = must(run(nodes.cluster));
+    EXPECT_EQ(outcome.hash, expected);
+    EXPECT_EQ(outcome.placement.node_names(), (std::vector<std::string>{"root", "a", "b"}));
+    EXPECT_EQ(outcome.placement.shares.size(), on_root + 2 * on_worker);
+  }
+}
+
+TEST_P(Jobs, ALostWorkerWithSeveralDevicesIsNamedOrRecoveredFrom) {
+  const uint64_t expected = must(run(nullptr)).hash;
+  ThreadCluster nodes(2, {.devices = cpus(2)});
+  root_devices = cpus(2);
+  nodes.network.set_hook(cut_b_at(Kind::run, 2, true));
+  EXPECT_EQ(must_fail(run(nodes.cluster), Code::worker_lost).evidence["worker"].text(), "b");
+  nodes.cluster->recover = true;
+  nodes.network.set_hook(cut_b_at(Kind::run, 2, true));
+  EXPECT_EQ(must(run(nodes.cluster)).hash, expected);
+  EXPECT_EQ(times_told(Code::worker_lost), 1U);
+}
+
+TEST_P(Jobs, AWorkerRefusesShardsOnDevicesThatItLacksOrHasGivenAway) {
+  ThreadCluster nodes(1, {.devices = cpus(2)});
+  for (const uint64_t device : {0, 2}) {
+    nodes.network.set_hook(on_frames([=](Frame frame, Passage& passage) {
+      if (frame.kind != Kind::assign) return;
+      Assignment assignment = from_wire<Assignment>(frame.payload).value();
+      assignment.sites.back().device = device;
+      const std::string payload = to_wire(assignment);
+      frame.payload = payload;
+      passage.frame = frame.bytes();
+    }));
+    must_fail(run(nodes.cluster), Code::bad_message);
+  }
+}
+
+TEST_P(Jobs, TheDevicesOfAWorkerShareItsMemoryLimit) {
+  const uint64_t room = 64 << 20;
+  const ThreadCluster nodes(1, {.memory_limit = resident_memory() + room, .devices = cpus(2)});
+  Findings ignored;
+  const Planning planning = must(
+      plan_job(model, {.threads = 1, .split = GetParam(), .cluster = nodes.cluster}, {}, ignored));
+  const std::vector<PlannedNode>& planned = planning.decision.chosen.nodes;
+  ASSERT_EQ(planned.size(), 3U);
+  EXPECT_EQ(planning.problem.cluster_profile.nodes[2].name, "a cpu #2");
+  const NodeFacts& facts = planning.problem.cluster_profile.nodes[1];
+  EXPECT_EQ(planned[1].budget, facts.available_bytes.value() / 2 + facts.resident_bytes);
+  EXPECT_LT(facts.available_bytes, 2 * room);
+}
+
+void expect_traffic_of_the_wire(Jobs& jobs, ThreadCluster& nodes) {
   std::map<std::string, Traffic> seen;
-  ThreadCluster nodes(2);
   nodes.network.set_hook(on_frames([&](const Frame& frame, Passage& passage) {
     if (frame.kind == Kind::run && passage.to == "a") seen.clear();
     if (frame.kind == Kind::bye) return;
     seen[passage.from].sent_bytes += passage.frame.size();
     seen[passage.to].received_bytes += passage.frame.size();
   }));
-  const Outcome outcome = must(run(nodes.cluster));
+  const Outcome outcome = must(jobs.run(nodes.cluster));
   nodes.network.set_hook(nullptr);
   ASSERT_EQ(outcome.last_token.nodes.size(), 3U);
   for (size_t i = 0; i < 3; ++i) {
     const Traffic& traffic = seen[outcome.placement.nodes[i].name];
     EXPECT_EQ(outcome.last_token.nodes[i].sent_bytes, traffic.sent_bytes) << i;
     EXPECT_EQ(outcome.last_token.nodes[i].received_bytes, traffic.received_bytes) << i;
+  }
+}
+
+TEST_P(Jobs, TheBytesOfATokenAreThoseOnTheWire) {
+  for (const size_t devices : {1, 2}) {
+    ThreadCluster nodes(2, {.devices = cpus(devices)});
+    expect_traffic_of_the_wire(*this, nodes);
   }
 }
 

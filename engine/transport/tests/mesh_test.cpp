@@ -58,6 +58,39 @@ struct Meshes : testing::Test {
   std::unique_ptr<Mesh> b;
 };
 
+TEST_F(Meshes, AThreadThatWaitsInOneLaneBlocksNoOther) {
+  link();
+  const auto go_on = [] { return Status(); };
+  const std::string large = std::string(2 * Frame::most_payload, 'x') + "y";
+  std::string late(large.size(), ' ');
+  auto waiting = std::async(std::launch::async, [&] {
+    return root->receive_in_lane(1, 1, std::as_writable_bytes(std::span(late)), go_on);
+  });
+  std::string word(4, ' ');
+  must(root->send_in_lane(1, 2, bytes_of("ping")));
+  must(a->receive_in_lane(0, 2, std::as_writable_bytes(std::span(word)), go_on));
+  must(a->send_in_lane(0, 3, bytes_of("last")));
+  const uint64_t sent = must(a->send_in_lane(0, 1, bytes_of(large)));
+  EXPECT_EQ(must(waiting.get()), sent);
+  EXPECT_EQ(late, large);
+  must(root->receive_in_lane(1, 3, std::as_writable_bytes(std::span(word)), go_on));
+  EXPECT_EQ(word, "last");
+}
+
+TEST_F(Meshes, AWaitInALaneEndsOnRequestOrOnAWrongMessage) {
+  link();
+  const auto stop = []() -> Status { return failure(Code::device_lost, "of another shard"); };
+  must_fail(root->receive_in_lane(1, 0, {}, stop), Code::device_lost);
+  must(a->send_in_lane(0, 0, bytes_of("too long")));
+  must(a->send(0, Kind::data, "x"));
+  must(a->send(0, Kind::reply, "\1\1"));
+  for (int i = 0; i < 3; ++i) {
+    expect_blamed(
+        must_fail(root->receive_in_lane(1, 0, {}, [] { return Status(); }), Code::bad_message),
+        "a");
+  }
+}
+
 TEST_F(Meshes, MessagesOfAnyLengthArriveWholeAndInOrder) {
   link();
   constexpr size_t piece = Frame::most_payload;

@@ -58,10 +58,6 @@ Result<Placement> placement_of_cases(const Model& model, PlacementRequest& reque
       TRY(plan_placement(model, request, job, request.cluster ? on_speed : warnings));
   if (!placement.any_gpu) {
     if (request.devices.is_auto()) request.devices.names = {};
-    if (request.wants_gpu || request.gpu_layers) {
-      if (placement.shares.size() == 1) request.tensor_split = {};
-      request.wants_gpu = false;
-    }
     return placement;
   }
   const bool has_budgets = request.devices.memory.size() > 1;
@@ -72,6 +68,7 @@ Result<Placement> placement_of_cases(const Model& model, PlacementRequest& reque
     if (has_budgets) request.devices.memory.push_back(backend.budget_bytes.value_or(UINT64_MAX));
   }
   request.cpu_moe |= placement.cpu_moe;
+  if (request.gpu_layers && request.cluster) return placement;  // It may leave a worker no share.
   request.gpu_layers.reset();
   request.tensor_split = placement.shares;
   request.split = placement.split;

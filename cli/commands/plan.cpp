@@ -113,9 +113,12 @@ Status show_choices(const Planning& planning, Console& console) {
                         1000 * (plan.latency_seconds + plan.transfer_seconds),
                         1 / plan.prompt_token_seconds, mark);
   };
+  // A CPU that the planner has added gets only what the GPUs have no room for.
+  const bool fills_gpus = planning.problem.gpu_layers && !planning.passed_over.empty();
   for (const Plan& plan : decision.considered) {
-    add(plan, planning.problem,
-        plan.split == decision.chosen.split && plan.nodes.size() == decision.chosen.nodes.size());
+    const bool is_chosen =
+        plan.split == decision.chosen.split && plan.nodes.size() == decision.chosen.nodes.size();
+    if (is_chosen || !fills_gpus) add(plan, planning.problem, is_chosen);
   }
   for (const Candidate& other : planning.passed_over)
     add(other.decision.chosen, other.problem, false);

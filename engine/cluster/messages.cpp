@@ -67,6 +67,7 @@ bool is_sound(const std::vector<NodeFacts>& devices) {
                facts.name.size() + facts.cpu.size() + facts.gpu.size() + facts.device.size();
            return facts.cores != 0 && names <= limits::name_bytes &&
                   facts.host == devices.front().host && facts.threads <= limits::threads &&
+                  (!facts.spare || devices.front().is_gpu()) &&
                   is_duration(facts.to_host.seconds) && is_rate(facts.to_host.bytes_per_second) &&
                   std::max(facts.available_bytes.value_or(0), facts.resident_bytes) <= most_bytes;
          });

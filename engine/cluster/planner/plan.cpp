@@ -238,8 +238,24 @@ std::optional<uint64_t> budget_among(const ClusterProfile& cluster_profile,
     const NodeFacts& theirs = cluster_profile.nodes[other];
     return theirs.shares_memory_with(node) && node.shares_host_bytes_with(theirs);
   };
-  return node.budget(std::ranges::count_if(members, in_same_budget),
-                     std::ranges::count_if(members, on_same_gpu));
+  const size_t sharing = std::ranges::count_if(members, in_same_budget);
+  const std::optional<uint64_t> budget =
+      node.budget(sharing, std::ranges::count_if(members, on_same_gpu));
+  if (node.is_gpu() || node.memory_limit || !node.available_bytes) return budget;
+  // What a small integrated GPU cannot use of its equal part is left to the CPU beside it.
+  const uint64_t part = *node.available_bytes / sharing;
+  uint64_t unused = 0;
+  uint64_t cpus = 0;
+  for (const size_t other : members) {
+    const NodeFacts& theirs = cluster_profile.nodes[other];
+    if (!in_same_budget(other) || !theirs.shares_process_with(node)) continue;
+    if (theirs.is_gpu()) {
+      unused += part - std::min(part, theirs.gpu_bytes);
+    } else {
+      ++cpus;
+    }
+  }
+  return budget.value_or(0) + unused / std::max<uint64_t>(cpus, 1);
 }
 
 NodeSpeed speed_among(const ClusterProfile& cluster_profile, const std::vector<size_t>& members,

@@ -45,7 +45,7 @@ std::vector<uint64_t> layer_counts(const Plan& plan) {
   return counts;
 }
 
-// Of 24 layers and 2.6 GiB, nearly all of it experts.
+// Of 24 layers, and nearly all of it experts.
 Model large_mixture() {
   NamedShape named{"", "qwen3moe", {2048, 1024, 24, 32, 4, 128, 32000, 4096, 1e-6F}};
   named.keys.experts = {32, 2};
@@ -89,6 +89,16 @@ TEST(Offload, ACardWithoutRoomForTheOutputStillGetsLayers) {
   EXPECT_FALSE(chosen.problem.cluster_profile.nodes.front().is_gpu());
   EXPECT_GT(chosen.decision.chosen.nodes.at(1).share.layers.size(), 0U);
   EXPECT_TRUE(ways_to_offload(desktop(model, {64})).empty());
+}
+
+TEST(Offload, TheCpuHasTheMemoryThatASmallIntegratedGpuLeaves) {
+  const Model model = shaped("llama-3.1-8b");
+  Problem problem = desktop(model, {1024}, 5120);
+  problem.cluster_profile.nodes[0].has_own_memory = false;
+  const Candidate chosen = fastest_offload(problem);
+  uint64_t budgets = 0;
+  for (const PlannedNode& node : chosen.decision.chosen.nodes) budgets += node.budget.value();
+  EXPECT_EQ(budgets, 5120 * mebibyte);
 }
 
 TEST(Offload, ExpertsCountAgainstTheHostOnceAndNotAgainstTheCards) {

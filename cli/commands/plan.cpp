@@ -120,7 +120,7 @@ Status show_choices(const Planning& planning, Console& console) {
         plan.split == decision.chosen.split && plan.nodes.size() == decision.chosen.nodes.size();
     if (is_chosen || !fills_gpus) add(plan, planning.problem, is_chosen);
   }
-  for (const Candidate& other : planning.passed_over)
+  for (const DecidedProblem& other : planning.passed_over)
     add(other.decision.chosen, other.problem, false);
   console.set("choices", std::move(choices));
   if (decision.kept) text += "the shares of the last start are kept, for the workers' caches\n";

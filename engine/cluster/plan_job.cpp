@@ -73,7 +73,7 @@ void put_fastest_first(ClusterProfile& cluster_profile) {
 
 // If the first device has no room even for an empty share, another of the root's has to be the
 // first.
-Candidate decide_with_any_first(const Problem& problem) {
+DecidedProblem decide_with_any_first(const Problem& problem) {
   Decision decision = decide(problem, recall_plan(problem));
   const std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
   const bool is_free = !problem.split && problem.proportions.empty();
@@ -99,7 +99,7 @@ bool fits_with_fewer_states(Problem problem, const PlacementRequest& request) {
   return fewer && any_packing(problem);
 }
 
-bool mixes_gpus_and_cpus(const Candidate& candidate) {
+bool mixes_gpus_and_cpus(const DecidedProblem& candidate) {
   const Plan& plan = candidate.decision.chosen;
   const auto gpus = std::ranges::count_if(plan.nodes, [&](const PlannedNode& node) {
     return candidate.problem.cluster_profile.nodes[node.rank].is_gpu();
@@ -152,7 +152,7 @@ class JobPlanner {
     DeviceTimer timer(backends_, request_.isa);
     Problem problem = TRY(as_requested(all_, request_));
     TRY(measure_for_choice(timer, problem));
-    Candidate best = decide_with_any_first(problem);
+    DecidedProblem best = decide_with_any_first(problem);
     TRY(consider_offloading(timer, best));
 
     const Plan& plan = best.decision.chosen;
@@ -232,7 +232,7 @@ class JobPlanner {
   }
 
   // If the GPUs are too small, `best` becomes the fastest way that leaves a part to the CPU.
-  Status consider_offloading(DeviceTimer& timer, Candidate& best) {
+  Status consider_offloading(DeviceTimer& timer, DecidedProblem& best) {
     if (!best.problem.cluster_profile.has_gpu()) return {};
     const bool fits = best.decision.chosen.fits();
     Problem with_cpu = for_offloading(all_);
@@ -244,7 +244,7 @@ class JobPlanner {
     if (fits ? fits_on_gpus(with_cpu) : fits_with_fewer_states(best.problem, request_)) return {};
     if (with_cpu.cluster_profile.of_devices) TRY(timer.measure(with_cpu));
     passed_over_ = ways_to_offload(with_cpu);
-    for (Candidate& way : passed_over_) {
+    for (DecidedProblem& way : passed_over_) {
       const Plan& plan = best.decision.chosen;
       if (!plan.fits() || way.decision.chosen.job_seconds < plan.job_seconds) std::swap(best, way);
     }
@@ -263,7 +263,7 @@ class JobPlanner {
   std::vector<Backend> backends_;
   bool has_reserve_ = false;  // The last backend is a CPU that the user did not name.
   std::unique_ptr<Mesh> mesh_;
-  std::vector<Candidate> passed_over_;
+  std::vector<DecidedProblem> passed_over_;
   std::string on_offloading_;
 };
 

@@ -20,9 +20,9 @@ struct Planning {
   Problem problem;  // Refers to the model.
   Decision decision;
   Placement placement;
-  std::unique_ptr<Mesh> mesh;          // Holds the workers; null without any.
-  std::vector<Candidate> passed_over;  // Other ways to divide the model between GPUs and CPUs.
-  std::string on_offloading;           // For a refusal: why the CPU does not take a part.
+  std::unique_ptr<Mesh> mesh;               // Holds the workers; null without any.
+  std::vector<DecidedProblem> passed_over;  // Other ways to divide the model between GPUs and CPUs.
+  std::string on_offloading;                // For a refusal: why the CPU does not take a part.
 
   Finding refusal() const;  // If the chosen plan does not fit.
 };

@@ -56,22 +56,22 @@ void divide_layers(const Problem& problem, bool gpus, uint64_t layers,
   }
 }
 
-bool keeps_a_gpu_at_work(const Candidate& candidate) {
+bool keeps_a_gpu_at_work(const DecidedProblem& candidate) {
   return std::ranges::any_of(candidate.decision.chosen.nodes, [&](const PlannedNode& node) {
     return candidate.problem.cluster_profile.nodes[node.rank].is_gpu() &&
            !node.share.layers.empty();
   });
 }
 
-void add_if_it_fits(Problem problem, std::vector<Candidate>& ways) {
+void add_if_it_fits(Problem problem, std::vector<DecidedProblem>& ways) {
   Decision decision = decide(problem);
-  Candidate candidate{std::move(problem), std::move(decision)};
+  DecidedProblem candidate{std::move(problem), std::move(decision)};
   if (candidate.decision.chosen.fits() && keeps_a_gpu_at_work(candidate))
     ways.push_back(std::move(candidate));
 }
 
 // The embedding and the output may be worth less on a GPU than the layers that would fit instead.
-void add_layer_splits(Problem problem, std::vector<Candidate>& ways) {
+void add_layer_splits(Problem problem, std::vector<DecidedProblem>& ways) {
   problem.split = Split::layers;
   std::vector<NodeFacts>& nodes = problem.cluster_profile.nodes;
   for (const auto is_first : {is_roots_gpu, is_roots_cpu}) {
@@ -143,8 +143,8 @@ bool fits_on_gpus(const Problem& problem) {
   return any_packing(on_gpus).has_value();
 }
 
-std::vector<Candidate> ways_to_offload(const Problem& problem) {
-  std::vector<Candidate> ways;
+std::vector<DecidedProblem> ways_to_offload(const Problem& problem) {
+  std::vector<DecidedProblem> ways;
   add_layer_splits(problem, ways);
   if (problem.settings.cpu_moe || !problem.config().has_experts()) return ways;
   Problem experts_on_cpu = problem;
@@ -159,7 +159,7 @@ std::vector<Candidate> ways_to_offload(const Problem& problem) {
   return ways;
 }
 
-Finding offload_note(const Candidate& chosen) {
+Finding offload_note(const DecidedProblem& chosen) {
   const Plan& plan = chosen.decision.chosen;
   const std::vector<NodeFacts>& nodes = chosen.problem.cluster_profile.nodes;
   std::vector<std::string> gpus;

@@ -25,16 +25,16 @@ std::optional<uint64_t> most_gpu_layers(const Problem& problem, uint64_t most);
 
 bool fits_on_gpus(const Problem& problem);
 
-struct Candidate {
+struct DecidedProblem {
   Problem problem;
   Decision decision;
 };
 
 // The ways that fit, and give the CPUs what the GPUs have no room for: the routed experts, whole
 // layers, or both. Each keeps a GPU at work.
-std::vector<Candidate> ways_to_offload(const Problem& problem);
+std::vector<DecidedProblem> ways_to_offload(const Problem& problem);
 
 // Says what `chosen` leaves to the CPU, and why.
-Finding offload_note(const Candidate& chosen);
+Finding offload_note(const DecidedProblem& chosen);
 
 }  // namespace plumb

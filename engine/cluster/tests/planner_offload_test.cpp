@@ -31,11 +31,11 @@ Problem desktop(const Model& model, const std::vector<uint64_t>& card_mebibytes,
   return problem;
 }
 
-Candidate fastest_offload(const Problem& problem) {
-  const std::vector<Candidate> ways = ways_to_offload(for_offloading(problem));
+DecidedProblem fastest_offload(const Problem& problem) {
+  const std::vector<DecidedProblem> ways = ways_to_offload(for_offloading(problem));
   if (ways.empty()) throw std::runtime_error("no way fits");
-  return std::ranges::min(ways, {},
-                          [](const Candidate& way) { return way.decision.chosen.job_seconds; });
+  return std::ranges::min(
+      ways, {}, [](const DecidedProblem& way) { return way.decision.chosen.job_seconds; });
 }
 
 std::vector<uint64_t> layer_counts(const Plan& plan) {
@@ -56,12 +56,13 @@ TEST(Offload, AMixtureLeavesItsExpertsToTheCpuUnlessFewLayersAreMissing) {
   const Model model = large_mixture();
   const Problem small = desktop(model, {1024});
   EXPECT_FALSE(fits_on_gpus(small));
-  const Candidate chosen = fastest_offload(small);
+  const DecidedProblem chosen = fastest_offload(small);
   EXPECT_TRUE(chosen.decision.chosen.cpu_moe);
   EXPECT_EQ(chosen.decision.chosen.nodes.size(), 1U);
   EXPECT_EQ(offload_note(chosen).evidence["cpu_moe"].boolean(), true);
 
-  const Candidate nearly = fastest_offload(desktop(model, {need_alone(small) / mebibyte - 150}));
+  const DecidedProblem nearly =
+      fastest_offload(desktop(model, {need_alone(small) / mebibyte - 150}));
   EXPECT_FALSE(nearly.decision.chosen.cpu_moe);
   EXPECT_EQ(offload_note(nearly).evidence["cpu_layers"].count(), 2U);
 }
@@ -76,7 +77,7 @@ TEST(Offload, ExpertsAndLayersGoTogetherIfTheRestIsStillTooLarge) {
 
 TEST(Offload, ADenseModelFillsEveryCard) {
   const Model model = shaped("llama-3.1-8b");
-  const Candidate chosen = fastest_offload(desktop(model, {2048, 1024}));
+  const DecidedProblem chosen = fastest_offload(desktop(model, {2048, 1024}));
   const uint64_t on_gpus = chosen.problem.gpu_layers.value();
   EXPECT_EQ(chosen.decision.chosen.nodes.size(), 3U);
   EXPECT_GT(on_gpus, 14U);
@@ -85,7 +86,7 @@ TEST(Offload, ADenseModelFillsEveryCard) {
 
 TEST(Offload, ACardWithoutRoomForTheOutputStillGetsLayers) {
   const Model model = shaped("llama-3.1-8b");
-  const Candidate chosen = fastest_offload(desktop(model, {400}));
+  const DecidedProblem chosen = fastest_offload(desktop(model, {400}));
   EXPECT_FALSE(chosen.problem.cluster_profile.nodes.front().is_gpu());
   EXPECT_GT(chosen.decision.chosen.nodes.at(1).share.layers.size(), 0U);
   EXPECT_TRUE(ways_to_offload(desktop(model, {64})).empty());
@@ -95,7 +96,7 @@ TEST(Offload, TheCpuHasTheMemoryThatASmallIntegratedGpuLeaves) {
   const Model model = shaped("llama-3.1-8b");
   Problem problem = desktop(model, {1024}, 5120);
   problem.cluster_profile.nodes[0].has_own_memory = false;
-  const Candidate chosen = fastest_offload(problem);
+  const DecidedProblem chosen = fastest_offload(problem);
   uint64_t budgets = 0;
   for (const PlannedNode& node : chosen.decision.chosen.nodes) budgets += node.budget.value();
   EXPECT_EQ(budgets, 5120 * mebibyte);
@@ -111,7 +112,7 @@ TEST(Offload, ExpertsCountAgainstTheHostOnceAndNotAgainstTheCards) {
     all.split = Split::layers;
     Problem problem = must(as_requested(all, {.split = Split::layers}));
     Decision decision = decide(problem);
-    return Candidate{std::move(problem), std::move(decision)};
+    return DecidedProblem{std::move(problem), std::move(decision)};
   };
   const auto enough = static_cast<uint64_t>(experts) / mebibyte;
   EXPECT_TRUE(decided(enough + 64).decision.chosen.fits());

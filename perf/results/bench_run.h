@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "base/json.h"
+#include "compute/logit_blocks.h"
+#include "compute/vulkan/gpu.h"
 #include "perf/limits/machine_limits.h"
 #include "runtime/timing.h"
 
@@ -94,7 +96,10 @@ struct BenchRun {
   bool knows_waiting = true;       // If false, all sync time is counted as wire time.
   uint64_t exchanges = 0;          // For one token.
   std::string logits_hash;
+  uint64_t hash_version = logits_hash_version;
   uint64_t peak_memory_bytes = 0;
+  vulkan::GpuWork gpu_work;  // Of the root's GPUs, for all `steps` of the median repeat.
+  uint64_t layers = 0;
 
   double bytes_per_token = 0;  // Read from memory, by all nodes together.
   double products_per_token = 0;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/json_text.h"
+#include "platform/cpu.h"
 #include "runtime/devices/self_test.h"
 
 namespace plumb {
@@ -31,6 +33,22 @@ Backend with_a_sound_path(Backend backend, std::optional<vulkan::CopyPath> only)
   if (backend.gpu)
     static_cast<void>(choose_copy_path(backend, {.path = only}, tried_sizes, told_elsewhere));
   return backend;
+}
+
+Case tilings_case(const Backend& backend, const Notify& notify) {
+  return {backend.label + "/tilings", [=]() -> Result<Judgement> {
+            Findings wrong;
+            const Status status = backend.gpu->tune_all_again(
+                {.threads = usable_cores(), .path = backend.path}, wrong);
+            if (!status.ok()) return failed_with(status.finding(), notify);
+            for (Finding& each : wrong) {
+              each.severity = Severity::error;
+              notify(each);
+            }
+            if (!wrong.empty()) return pass_if(false, wrong.front().message);
+            return pass_if(true, "the same bits; the fastest are " +
+                                     to_json_text(backend.gpu->tuned_tilings()));
+          }};
 }
 
 void add_operation_cases(const std::string& prefix, const SelfTestRunner& bench,
@@ -75,8 +93,12 @@ std::vector<Case> device_cases(const std::vector<Backend>& backends,
         }
       }
     }
-    add_operation_cases(backend.label + "/", {with_a_sound_path(backend, only), isas.front()},
-                        notify, cases);
+    const Backend sound = with_a_sound_path(backend, only);
+    // First, so that the operations are tested with the winners. Software takes long to compile
+    // all.
+    if (backend.gpu->info().kind != vulkan::GpuKind::software)
+      cases.push_back(tilings_case(sound, notify));
+    add_operation_cases(backend.label + "/", {sound, isas.front()}, notify, cases);
   }
   return cases;
 }

@@ -124,6 +124,7 @@ Json to_json(const Placement& placement) {
                                    {"name", backend.gpu->info().name},
                                    {"driver", backend.gpu->info().driver},
                                    {"arithmetic", backend.gpu->arithmetic()},
+                                   {"tilings", backend.gpu->tuned_tilings()},
                                    {"copy_path", path_name(backend.path)}});
   }
   Json::Object fields{{"nodes", nodes},

@@ -45,6 +45,7 @@ class Context final : public Gpu, public std::enable_shared_from_this<Context> {
   Result<std::unique_ptr<Device>> open_device(const GpuOptions& options) override;
   Status tune(std::span<const TensorType* const> types, const GpuOptions& options,
               Findings& warnings) override;
+  Status tune_all_again(const GpuOptions& options, Findings& warnings) override;
   Json tuned_tilings() const override;
   GpuWork work() const override;
   void count(const GpuWork& more);
@@ -94,7 +95,8 @@ class Context final : public Gpu, public std::enable_shared_from_this<Context> {
   Result<std::unique_ptr<Device>> new_device(const GpuOptions& options, const Tilings& tilings);
   std::optional<std::string> tilings_path() const;
   void load_tilings();
-  Status time_tilings(Workload workload, GpuOptions options, Findings& warnings);
+  Status time_tilings(Workload workload, GpuOptions options, double seconds, Findings& warnings);
+  void save_tilings() const;
 
   mutable std::mutex setup_mutex_;  // For these three.
   std::optional<Forms> forms_;

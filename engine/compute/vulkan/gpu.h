@@ -81,6 +81,8 @@ class Gpu {
   // CPU's bits is a warning.
   virtual Status tune(std::span<const TensorType* const> types, const GpuOptions& options,
                       Findings& warnings) = 0;
+  virtual Status tune_all_again(const GpuOptions& options,
+                                Findings& warnings) = 0;  // However long.
   virtual Json tuned_tilings() const = 0;
 
   virtual GpuWork work() const = 0;  // Of all its Devices so far.

@@ -100,6 +100,11 @@ void Context::load_tilings() {
   }
 }
 
+void Context::save_tilings() const {
+  if (const std::optional<std::string> path = tilings_path())
+    write_sealed(*path, to_json_text(tuned_tilings()));
+}
+
 Json Context::tuned_tilings() const {
   const std::lock_guard lock(setup_mutex_);
   Json::Object names;
@@ -110,7 +115,8 @@ Json Context::tuned_tilings() const {
 
 // A search that the deadline cuts short is not kept. The next one gets further, since its pipelines
 // are then cached.
-Status Context::time_tilings(Workload workload, GpuOptions options, Findings& warnings) {
+Status Context::time_tilings(Workload workload, GpuOptions options, double seconds_allowed,
+                             Findings& warnings) {
   options.batch = large_size / 16;
   options.precision = Precision::fast;
   options.budget_bytes = UINT64_MAX;  // That is for the model, which is not loaded yet.
@@ -123,7 +129,7 @@ Status Context::time_tilings(Workload workload, GpuOptions options, Findings& wa
       {cpu::usable_isas().front(), options.threads, options.precision, options.batch}));
   TRY(products.run(*reference, false, expected));
 
-  const double deadline = monotonic_seconds() + seconds_for_a_workload;
+  const double deadline = monotonic_seconds() + seconds_allowed;
   std::optional<double> least_seconds;
   for (const Tiling& tiling : candidate_tilings(workload, gpu, *forms_)) {
     if (least_seconds && monotonic_seconds() > deadline) return {};
@@ -162,10 +168,20 @@ Status Context::tune(std::span<const TensorType* const> types, const GpuOptions&
     const std::lock_guard lock(setup_mutex_);
     load_tilings();  // Another logical device or process may have timed some meanwhile.
     std::erase_if(workloads, [&](Workload workload) { return tuned_.contains(workload); });
-    for (const Workload workload : workloads) TRY(time_tilings(workload, options, warnings));
+    for (const Workload workload : workloads)
+      TRY(time_tilings(workload, options, seconds_for_a_workload, warnings));
   }
-  const std::optional<std::string> path = tilings_path();
-  if (path && !workloads.empty()) write_sealed(*path, to_json_text(tuned_tilings()));
+  if (!workloads.empty()) save_tilings();
+  return {};
+}
+
+Status Context::tune_all_again(const GpuOptions& options, Findings& warnings) {
+  TRY(probe(options));
+  for (const Workload workload : all_workloads()) {
+    const std::lock_guard lock(setup_mutex_);
+    TRY(time_tilings(workload, options, INFINITY, warnings));
+  }
+  save_tilings();
   return {};
 }
 

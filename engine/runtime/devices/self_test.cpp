@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/json_text.h"
+#include "platform/cpu.h"
 #include "platform/process.h"
 #include "runtime/share.h"
 
@@ -45,7 +47,7 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
     scope.has_gates |= (attention != nullptr && attention->output_gate) ||
                        (mixture != nullptr && mixture->d_shared != 0);
   }
-  if (settings.batch > 1) scope.batches = {1, 3, 70};
+  if (settings.batch > 1) scope.batches = {1, 3, 6, 70};
   for (const auto& [key, tensor] : model.tensors) {
     if (settings.cpu_moe && is_of_routed_experts(key.role)) continue;
     const bool is_matrix = key.part == Part::weight && tensor.rows > 1;
@@ -90,16 +92,29 @@ Status check_pairs(std::span<const Backend> others, const Backend& backend,
   return {};
 }
 
+// A smaller one has run before the tilings would be timed.
+bool is_worth_tuning(const Model& model) {
+  uint64_t bytes = 0;
+  for (const auto& [key, tensor] : model.tensors) bytes += tensor.rows * tensor.row_bytes();
+  return bytes >= 32 << 20;
+}
+
 Status test_backend(Backend& backend, const DeviceRequest& request, const Model& model,
                     const PassSettings& settings, Findings& warnings) {
   if (!backend.gpu) return {};
   TRY(choose_copy_path(backend, request, transfer_sizes(model.config, settings), warnings));
   const SelfTestScope scope = scope_for(model, settings);
+  if (is_worth_tuning(model)) {
+    TRY(backend.gpu->tune(
+        scope.types, {usable_cores(), settings.batch, UINT64_MAX, backend.path, settings.precision},
+        warnings));
+  }
+  const std::string tilings = to_json_text(backend.gpu->tuned_tilings());
   const SelfTestRunner bench(backend, cpu::usable_isas().front());
   for (const OperationTest& test : operation_tests(scope)) {
     // A second logical device of one GPU runs the same code on the same hardware.
     const std::string key =
-        fmt::format("{} {} {} {}", backend.id(), test.name(), scope.batches.back(),
+        fmt::format("{} {} {} {} {}", backend.id(), tilings, test.name(), scope.batches.back(),
                     test.has_quantized_matrix ? precision_name(settings.precision) : "");
     if (request.open->passed_self_test.contains(key)) continue;
     TRY(bench.judge(test, scope.batches, settings.precision));

@@ -14,7 +14,7 @@ using cpu::ActivationBlock;
 using cpu::KernelSet;
 using cpu::WideActivationBlock;
 
-static_assert(sizeof(KernelSet) == 12 * sizeof(void (*)()), "give the new kernel a case");
+static_assert(sizeof(KernelSet) == 14 * sizeof(void (*)()), "give the new kernel a case");
 
 struct MatmulRow {
   const KernelSet* kernels;
@@ -129,6 +129,19 @@ constexpr RowKernel row_kernels[] = {
     {"narrow", 1,
      [](const KernelSet& k, const float* x, const float*, void* out) {
        k.narrow(x, model_width, static_cast<uint16_t*>(out));
+     }},
+    {"soft_cap", 1,
+     [](const KernelSet& k, const float* x, const float*, void* out) {
+       std::copy_n(x, model_width, static_cast<float*>(out));
+       k.soft_cap(static_cast<float*>(out), model_width, 30);
+     }},
+    {"summarize_block", 1,
+     [](const KernelSet& k, const float* x, const float*, void* out) {
+       constexpr float fractions[] = {0.5F, 0.5F};
+       for (size_t i = 0; i < model_width / logit_block_size; ++i) {
+         static_cast<BlockSummary*>(out)[i] = k.summarize_block(
+             {x + i * logit_block_size, logit_block_size, nullptr, true, 1, fractions, false});
+       }
      }},
 };
 

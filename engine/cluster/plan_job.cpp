@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/strings.h"
 #include "cluster/last_plan.h"
 #include "cluster/local_placement.h"
 #include "cluster/planner/advice.h"
@@ -87,8 +88,7 @@ DecidedProblem decide_with_any_first(const Problem& problem) {
   return {problem, std::move(decision)};
 }
 
-// The slots of a server and the snapshots that nobody asked for give way before the GPU's layers
-// do.
+// Default slots and snapshots give way if that keeps the whole model on the GPUs.
 bool fits_with_fewer_states(Problem problem, const PlacementRequest& request) {
   PassSettings& settings = problem.settings;
   bool fewer = request.may_have_fewer_sequences && std::exchange(settings.sequences, 1) > 1;
@@ -159,6 +159,7 @@ class JobPlanner {
     place(plan, best.problem.cluster_profile, mesh_.get(), backends_, placement_);
     if (plan.fits()) {
       std::ranges::move(plan_warnings(best.problem, best.decision), std::back_inserter(warnings_));
+      note_workers_left_out(best.problem);
       note_idle_flags(all_.config(), request_, placement_, warnings_);
       TRY(check_gpu_limits(plan, best.problem, placement_));
     }
@@ -238,7 +239,8 @@ class JobPlanner {
     Problem with_cpu = for_offloading(all_);
     if (const auto flag = flag_against_offloading(request_)) {
       if (!fits && !ways_to_offload(with_cpu).empty())
-        on_offloading_ = fmt::format("; or leave out {}, so that the CPU can take a part", *flag);
+        on_offloading_ =
+            fmt::format("; or leave out {}, so that the planner gives the CPU its part", *flag);
       return {};
     }
     if (fits ? fits_on_gpus(with_cpu) : fits_with_fewer_states(best.problem, request_)) return {};
@@ -254,6 +256,21 @@ class JobPlanner {
       warnings_.push_back(offload_note(best));
     }
     return {};
+  }
+
+  // Users of llama.cpp give -ngl 99 by habit, which leaves a worker without a GPU nothing to do.
+  void note_workers_left_out(const Problem& chosen) {
+    if (!request_.gpu_layers || !mesh_) return;
+    std::vector<std::string> names;
+    for (size_t process = 1; process < all_.cluster_profile.processes(); ++process) {
+      if (std::ranges::count(chosen.cluster_profile.nodes, process, &NodeFacts::process) == 0)
+        names.push_back(mesh_->name(process));
+    }
+    if (names.empty()) return;
+    warnings_.push_back(note(Code::bad_usage,
+                             "-ngl leaves no layer for " + comma_list(names, std::identity()),
+                             {{"workers", Json::list(names)}},
+                             "leave out -ngl, so that the planner considers every node"));
   }
 
   const PlacementRequest& request_;

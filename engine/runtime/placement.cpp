@@ -82,6 +82,7 @@ Result<Placement> settle_placement(const ModelConfig& config, const PlacementReq
   placement.cache_type = request.cache_type.value_or(
       request.precision == Precision::exact ? CacheType::f32 : CacheType::f16);
   placement.shares = request.shares;
+  if (request.gpu_layers <= config.layers.size()) placement.gpu_layers = request.gpu_layers;
   placement.sequences = request.sequences;
   placement.snapshots = request.snapshots.value_or(
       request.reuses_prompts ? snapshots_for_reuse(ModelNeeds(config)) : 1);

@@ -104,6 +104,7 @@ struct Placement {
   uint64_t sequences = 1;
   uint64_t snapshots = 1;
   uint64_t kept_windows = 1;
+  std::optional<uint64_t> gpu_layers;  // If -ngl left some to the CPU.
   bool cpu_moe = false;
 
   Backend backend(size_t shard) const { return backends.empty() ? Backend() : backends[shard]; }

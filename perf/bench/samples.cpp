@@ -43,6 +43,7 @@ void Samples::begin_round(const Model& model, const BenchedModel& facts, const P
         job.nodes > 1
             ? comma_list(placement.nodes, [](const PlacedNode& node) { return node.device; })
             : comma_list(placement.backends, [](const Backend& backend) { return backend.id(); });
+    if (placement.gpu_layers) job.devices += fmt::format(" with -ngl {}", *placement.gpu_layers);
     if (placement.cpu_moe) job.devices += " with --cpu-moe";
   }
   job.precision = precision_name(placement.precision);

@@ -63,6 +63,14 @@ TEST_F(GpuNodes, MayHaveSeveralDevicesAndKeepTheirExpertsOnTheCpu) {
                  hash);
 }
 
+TEST_F(GpuNodes, ThatNglLeavesIdleAreNamed) {
+  const WorkerProcess worker(launch, "");
+  const Ending ending =
+      on_nodes(gpu_logits, "--devices vulkan:0 -ngl 99 --timeout 120 --workers " + worker.address);
+  EXPECT_EQ(ending.success()["placement"]["nodes"].count(), 1U);
+  EXPECT_TRUE(contains(ending.out, "-ngl leaves no layer for " + worker.address)) << ending.out;
+}
+
 using GpuRanks = WithGpu<MpiTest>;
 
 TEST_F(GpuRanks, GiveTheCpusBits) {

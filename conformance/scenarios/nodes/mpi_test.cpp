@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/strings.h"
 #include "conformance/scenarios/nodes/mpi_fixture.h"
 
 namespace plumb {
@@ -45,7 +46,8 @@ TEST_F(Mpi, OnlyRankZeroPrints) {
   launch.launcher = mpirun(3);
   const Ending ending = plumb(words(sampled_run) + words("--split rows --threads 1"));
   EXPECT_EQ(ending.status, 0) << ending.err;
-  EXPECT_EQ(ending.out, text);
+  // mpirun gives its ranks a terminal, where controls are escaped.
+  EXPECT_EQ(ending.out, printable_lines(text));
   EXPECT_EQ(std::ranges::count(words(ending.err), "(wait"), 12) << ending.err;
   EXPECT_EQ(plumb("--version").out, version);
 }

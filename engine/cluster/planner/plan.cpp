@@ -191,6 +191,30 @@ std::optional<uint64_t> expert_budget_of(const ClusterProfile& cluster_profile, 
   return budget;
 }
 
+// A number of GPU layers gives an integrated GPU and its CPU unequal parts of the same memory. So
+// each may have what the other devices of its process leave.
+std::optional<uint64_t> pooled_budget_of(const ClusterProfile& cluster_profile, const Plan& plan,
+                                         const PlannedNode& node) {
+  NodeFacts facts = cluster_profile.nodes[node.rank];
+  if (facts.has_own_memory || !facts.available_bytes) return node.budget;
+  uint64_t sharing = 0;
+  uint64_t pooled = 0;
+  size_t on_same_gpu = 0;
+  uint64_t used = 0;
+  for (const PlannedNode& other : plan.nodes) {
+    const NodeFacts& theirs = cluster_profile.nodes[other.rank];
+    if (theirs.shares_gpu_with(facts)) ++on_same_gpu;
+    if (!theirs.shares_memory_with(facts) || !facts.shares_host_bytes_with(theirs)) continue;
+    ++sharing;
+    if (!theirs.shares_process_with(facts)) continue;
+    ++pooled;
+    if (other.rank != node.rank) used += other.need.new_host_bytes(theirs);
+  }
+  const uint64_t pool = *facts.available_bytes / std::max<uint64_t>(sharing, 1) * pooled;
+  facts.available_bytes = pool - std::min(pool, used);
+  return facts.budget(1, on_same_gpu);
+}
+
 }  // namespace
 
 double Plan::shortfall() const {
@@ -217,6 +241,7 @@ Plan assess(const Problem& problem, const std::vector<size_t>& members, Split sp
     plan.cpu_moe |= problem.has_host_experts(node);
   }
   for (PlannedNode& node : plan.nodes) {
+    if (problem.gpu_layers) node.budget = pooled_budget_of(problem.cluster_profile, plan, node);
     if (node.need.expert_bytes != 0)
       node.expert_budget = expert_budget_of(problem.cluster_profile, plan, node);
   }
@@ -238,24 +263,8 @@ std::optional<uint64_t> budget_among(const ClusterProfile& cluster_profile,
     const NodeFacts& theirs = cluster_profile.nodes[other];
     return theirs.shares_memory_with(node) && node.shares_host_bytes_with(theirs);
   };
-  const size_t sharing = std::ranges::count_if(members, in_same_budget);
-  const std::optional<uint64_t> budget =
-      node.budget(sharing, std::ranges::count_if(members, on_same_gpu));
-  if (node.is_gpu() || node.memory_limit || !node.available_bytes) return budget;
-  // What a small integrated GPU cannot use of its equal part is left to the CPU beside it.
-  const uint64_t part = *node.available_bytes / sharing;
-  uint64_t unused = 0;
-  uint64_t cpus = 0;
-  for (const size_t other : members) {
-    const NodeFacts& theirs = cluster_profile.nodes[other];
-    if (!in_same_budget(other) || !theirs.shares_process_with(node)) continue;
-    if (theirs.is_gpu()) {
-      unused += part - std::min(part, theirs.gpu_bytes);
-    } else {
-      ++cpus;
-    }
-  }
-  return budget.value_or(0) + unused / std::max<uint64_t>(cpus, 1);
+  return node.budget(std::ranges::count_if(members, in_same_budget),
+                     std::ranges::count_if(members, on_same_gpu));
 }
 
 NodeSpeed speed_among(const ClusterProfile& cluster_profile, const std::vector<size_t>& members,

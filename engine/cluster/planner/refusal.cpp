@@ -103,8 +103,9 @@ Remedies remedies_for(const Problem& problem) {
     const bool cpu_moe = other.settings.cpu_moe = !problem.settings.cpu_moe;
     if (would_fit(other)) remedies.add("cpu_moe", cpu_moe, cpu_moe ? "--cpu-moe" : "no --cpu-moe");
   }
-  if (const auto layers =
-          problem.gpu_layers ? most_gpu_layers(problem, *problem.gpu_layers) : std::nullopt) {
+  if (const auto layers = problem.gpu_layers
+                              ? most_gpu_layers(problem, problem.config().layers.size())
+                              : std::nullopt) {
     remedies.add("gpu_layers", *layers + 1, fmt::format("-ngl {}", *layers + 1));
   }
   const uint64_t shortest = std::max<uint64_t>(problem.job.required, 16);

@@ -92,14 +92,21 @@ TEST(Offload, ACardWithoutRoomForTheOutputStillGetsLayers) {
   EXPECT_TRUE(ways_to_offload(desktop(model, {64})).empty());
 }
 
-TEST(Offload, TheCpuHasTheMemoryThatASmallIntegratedGpuLeaves) {
+TEST(Offload, AnIntegratedGpuAndItsCpuEachHaveWhatTheOtherLeaves) {
   const Model model = shaped("llama-3.1-8b");
-  Problem problem = desktop(model, {1024}, 5120);
-  problem.cluster_profile.nodes[0].has_own_memory = false;
-  const DecidedProblem chosen = fastest_offload(problem);
-  uint64_t budgets = 0;
-  for (const PlannedNode& node : chosen.decision.chosen.nodes) budgets += node.budget.value();
-  EXPECT_EQ(budgets, 5120 * mebibyte);
+  const auto with_host = [&](uint64_t mebibytes, uint64_t gpu_layers) {
+    Problem all = desktop(model, {8192}, mebibytes);
+    all.cluster_profile.nodes[0].has_own_memory = false;
+    return decide(must(as_requested(all, {.gpu_layers = gpu_layers}))).chosen;
+  };
+  for (const uint64_t gpu_layers : {2, 31}) {
+    const Plan plan = with_host(5400, gpu_layers);
+    EXPECT_TRUE(plan.fits());
+    const uint64_t on_gpu = plan.nodes.at(0).need.total();
+    const uint64_t on_cpu = plan.nodes.at(1).need.total();
+    EXPECT_GT(std::max(on_gpu, on_cpu), 5400 * mebibyte / 2);
+    EXPECT_FALSE(with_host((on_gpu + on_cpu) / mebibyte - 64, gpu_layers).fits());
+  }
 }
 
 TEST(Offload, ExpertsCountAgainstTheHostOnceAndNotAgainstTheCards) {

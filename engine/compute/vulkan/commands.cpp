@@ -20,7 +20,7 @@ Commands::~Commands() {
     vk_.DestroyDescriptorPool(context_.device, pool, nullptr);
 }
 
-Status Commands::start(Span unused) {
+Status Commands::start(std::array<Span, 2> unused) {
   unused_ = unused;
   const VkCommandPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                      .queueFamilyIndex = context_.gpu.queue_family};
@@ -103,7 +103,7 @@ Status Commands::add(const Dispatch& dispatch, Recording& to) {
                           {{"groups", groups[i]}, {"limit", limit}}, "lower --batch");
   }
   const Pipeline pipeline = TRY(context_.pipeline(dispatch.kernel));
-  VkDescriptorSet set = TRY(set_for(dispatch.bindings));
+  VkDescriptorSet set = TRY(set_for(dispatch.bindings, pipeline.access));
   // The status is changed only by atomics, which need no order among themselves.
   std::vector<Access> accesses = {{dispatch.bindings[0].span, false}};
   for (uint32_t i = 1; i < binding_count; ++i) {
@@ -149,11 +149,11 @@ Status Commands::add(const FillWithZeros& fill, Recording& to) {
   return {};
 }
 
-Result<VkDescriptorSet> Commands::set_for(const Bindings& bindings) {
+Result<VkDescriptorSet> Commands::set_for(const Bindings& bindings, BufferAccess access) {
   constexpr uint32_t sets_in_pool = 256;
   std::array<Span, binding_count> spans;
   for (uint32_t i = 0; i < binding_count; ++i)
-    spans[i] = bindings[i].span.bytes != 0 ? bindings[i].span : unused_;
+    spans[i] = bindings[i].span.bytes != 0 ? bindings[i].span : unused_[access.writes >> i & 1];
   if (const auto known = sets_.find(spans); known != sets_.end()) return known->second;
   if (sets_.size() == sets_in_pool * set_pools_.size()) {
     const VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,

@@ -66,7 +66,9 @@ class Commands {
   Commands& operator=(const Commands&) = delete;
   ~Commands();
 
-  Status start(Span unused);  // That fills the bindings that a dispatch leaves empty.
+  // `unused` fill the read-only and the other bindings that a dispatch leaves empty. With one for
+  // both, the validation layer would see a hazard.
+  Status start(std::array<Span, 2> unused);
 
   // As one submission. Afterwards the host can read what was written.
   Status run(const std::vector<Command>& commands);
@@ -89,13 +91,13 @@ class Commands {
   Status add(const FillWithZeros& fill, Recording& to);
   void wait_for_conflicts(std::span<const Access> accesses, Recording& to);
   void barrier(VkPipelineStageFlags stages, VkAccessFlags access, Recording& to);
-  Result<VkDescriptorSet> set_for(const Bindings& bindings);
+  Result<VkDescriptorSet> set_for(const Bindings& bindings, BufferAccess access);
 
   Context& context_;
   const Api& vk_;
   VkCommandPool pool_ = VK_NULL_HANDLE;
   VkFence fence_ = VK_NULL_HANDLE;
-  Span unused_;
+  std::array<Span, 2> unused_;
   std::vector<VkCommandBuffer> buffers_;
   std::map<std::vector<Command>, Recording> recordings_;
   size_t recorded_commands_ = 0;

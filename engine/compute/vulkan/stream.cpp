@@ -48,7 +48,9 @@ Groups groups_for(const Words& words) {
 }  // namespace
 
 Status Stream::start() {
-  TRY(commands_.start(TRY(arena_.take(1))));
+  const Span never_read = TRY(arena_.take(1));
+  const Span never_written = TRY(arena_.take(1));
+  TRY(commands_.start({never_read, never_written}));
   status_ = TRY(arena_.take(4 * (status_words + 1)));
   outbox_ = TRY(arena_.take_from_host(4 * box_words, false));
   inbox_ = TRY(arena_.take_from_host(4 * (status_words + box_words), true));

@@ -40,7 +40,7 @@ void floor_weights(const TensorType& type, std::span<std::byte> blocks) {
     case TypeId::f32: floor_floats<uint32_t>(blocks); break;
     case TypeId::bf16: floor_floats<uint16_t>(blocks); break;
     case TypeId::mxfp4: floor_mxfp4(blocks, type.block_bytes); break;
-    default: break;  // Their values or scales are f16, so multiples of 2^-24.
+    default: break;  // Their values or scales are f16, so multiples of 2^-27 at worst.
   }
 }
 

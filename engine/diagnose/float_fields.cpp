@@ -108,8 +108,10 @@ uint16_t top_bits(const FloatFields& fields, const std::byte* at) {
   const uint32_t bytes = facts_of(fields.format).bytes;
   if (bytes == 1) return std::to_integer<uint16_t>(*at);
   if (fields.format == FloatEncoding::iq1_m) {  // An f16 in the top nibbles of four words.
-    return static_cast<uint16_t>(load_u16(at) >> 12 | (load_u16(at + 2) >> 8 & 0xF0) |
-                                 (load_u16(at + 4) >> 4 & 0xF00) | (load_u16(at + 6) & 0xF000));
+    uint32_t half = 0;
+    for (size_t i = 0; i < 4; ++i)
+      half |= std::to_integer<uint32_t>(at[2 * i + (fields.big_endian ? 0 : 1)]) >> 4 << 4 * i;
+    return static_cast<uint16_t>(half);
   }
   return fields.big_endian ? std::rotl(load_u16(at), 8) : load_u16(at + bytes - 2);
 }

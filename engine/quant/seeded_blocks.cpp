@@ -20,13 +20,25 @@ void SeededBlocks::fill_codes(uint64_t index, std::span<std::byte> block) const 
   }
 }
 
+template <class Scale>
+void SeededBlocks::set_f16_scales(std::span<std::byte> block, const Scale& scale_at) const {
+  for (const Coding::Number& number : type_.coding->numbers) {
+    if (number.bytes == 2) store_u16(&block[number.offset], to_f16(scale_at(number.offset)));
+  }
+  if (&type_ != &tensor_type(TypeId::iq1_m)) return;
+  // In the top nibbles of its last four words.
+  const uint16_t half = to_f16(scale_at(48));
+  for (size_t i = 0; i < 4; ++i) {
+    std::byte& top = block[49 + 2 * i];
+    top = (top & std::byte{15}) | static_cast<std::byte>(half >> 4 * i << 4);
+  }
+}
+
 // The RMS of a block's weights with its scales set to 1, and at least 1.
 double SeededBlocks::size_of_codes() const {
   std::vector<std::byte> block(type_.block_bytes);
   fill_codes(0, block);
-  for (const Coding::Number& number : type_.coding->numbers) {
-    if (number.bytes == 2) store_u16(&block[number.offset], to_f16(1));
-  }
+  set_f16_scales(block, [](size_t /*offset*/) { return 1.0F; });
   std::vector<float> values(type_.block_elements);
   decode(type_, block.data(), values);
   double squares = 0;
@@ -40,12 +52,10 @@ void SeededBlocks::fill(uint64_t first_block, std::span<std::byte> blocks) const
     fill_codes(index, blocks.subspan(at, type_.block_bytes));
     if (scales_by_powers())
       blocks[at] = static_cast<std::byte>(127 + std::ilogb(scale_) + index % 3);
-    for (const Coding::Number& number : type_.coding->numbers) {
-      if (number.bytes != 2) continue;
-      const double fraction = random_fraction(~seed_, index * type_.block_bytes + number.offset);
-      store_u16(&blocks[at + number.offset],
-                to_f16(static_cast<float>(scale_ * (4 * fraction - 2))));
-    }
+    set_f16_scales(blocks.subspan(at, type_.block_bytes), [&](size_t offset) {
+      const double fraction = random_fraction(~seed_, index * type_.block_bytes + offset);
+      return static_cast<float>(scale_ * (4 * fraction - 2));
+    });
   }
 }
 

@@ -15,7 +15,9 @@ class SeededBlocks {
 
  private:
   void fill_codes(uint64_t index, std::span<std::byte> block) const;
-  bool scales_by_powers() const { return type_.coding->numbers[0].bytes == 0; }
+  bool scales_by_powers() const { return &type_ == &tensor_type(TypeId::mxfp4); }
+  template <class Scale>
+  void set_f16_scales(std::span<std::byte> block, const Scale& scale_at) const;
   double size_of_codes() const;
 
   const TensorType& type_;

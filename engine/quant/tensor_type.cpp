@@ -30,20 +30,20 @@ constexpr TensorType table[] = {
     {13, "Q5_K", 256, 176, &codings::q5_k},
     {14, "Q6_K", 256, 210, &codings::q6_k},
     {15, "Q8_K", 256, 292},
-    {16, "IQ2_XXS", 256, 66},
-    {17, "IQ2_XS", 256, 74},
-    {18, "IQ3_XXS", 256, 98},
-    {19, "IQ1_S", 256, 50},
+    {16, "IQ2_XXS", 256, 66, &codings::iq2_xxs},
+    {17, "IQ2_XS", 256, 74, &codings::iq2_xs},
+    {18, "IQ3_XXS", 256, 98, &codings::iq3_xxs},
+    {19, "IQ1_S", 256, 50, &codings::iq1_s},
     {20, "IQ4_NL", 32, 18, &codings::iq4_nl},
-    {21, "IQ3_S", 256, 110},
-    {22, "IQ2_S", 256, 82},
+    {21, "IQ3_S", 256, 110, &codings::iq3_s},
+    {22, "IQ2_S", 256, 82, &codings::iq2_s},
     {23, "IQ4_XS", 256, 136, &codings::iq4_xs},
     {24, "I8", 1, 1},
     {25, "I16", 1, 2},
     {26, "I32", 1, 4},
     {27, "I64", 1, 8},
     {28, "F64", 1, 8},
-    {29, "IQ1_M", 256, 56},
+    {29, "IQ1_M", 256, 56, &codings::iq1_m},
     {30, "BF16", 1, 2, &codings::bf16},
     {31, "Q4_0_4_4", 32, 18, nullptr, 0, "llama.cpp before December 2024"},
     {32, "Q4_0_4_8", 32, 18, nullptr, 0, "llama.cpp before December 2024"},
@@ -164,6 +164,12 @@ void swap_byte_order(const TensorType& type, std::span<std::byte> blocks) {
     if (!type.quantized()) std::reverse(block, block + type.block_bytes);
     for (const auto [offset, bytes] : type.coding->numbers) {
       std::reverse(block + offset, block + offset + bytes);
+    }
+    if (type.coding->book == nullptr) continue;
+    const auto [offset, bytes, count, stride] = type.coding->book->words;
+    for (size_t i = 0; i < count; ++i) {
+      std::byte* word = block + offset + i * stride;
+      std::reverse(word, word + bytes);
     }
   }
 }

@@ -13,6 +13,7 @@ namespace plumb {
 enum class TypeId : uint8_t {
   f32 = 0, f16 = 1, q4_0 = 2, q4_1 = 3, q5_0 = 6, q5_1 = 7, q8_0 = 8,
   q2_k = 10, q3_k = 11, q4_k = 12, q5_k = 13, q6_k = 14, iq4_nl = 20, iq4_xs = 23,
+  iq2_xxs = 16, iq2_xs = 17, iq3_xxs = 18, iq1_s = 19, iq3_s = 21, iq2_s = 22, iq1_m = 29,
   bf16 = 30, tq1_0 = 34, tq2_0 = 35, mxfp4 = 39, q1_0 = 41, q2_0 = 42,
 };
 // clang-format on
@@ -33,6 +34,29 @@ struct IntegerBlock {
   int8_t codes[capacity];
 };
 
+// The fields of a block of 256 weights whose codes are in a code book.
+struct IndexedBlock {
+  uint16_t scale;        // An f16.
+  uint8_t steps[16];     // For each 16 weights, which are scaled by twice this plus one.
+  uint16_t indices[64];  // For each entry's worth of weights.
+  uint8_t signs[32];     // A bit for each weight.
+};
+
+struct CodeBook {  // See code_books.h.
+  std::span<const uint16_t> entries;
+  uint32_t entry_weights;
+  const int8_t* values;
+  float unit;  // Of the values, relative to the scale.
+  void (*read)(const std::byte* block, IndexedBlock& out);
+  // The multi-byte fields of a block, beside those in Coding::numbers.
+  struct {
+    uint8_t offset;
+    uint8_t bytes;
+    uint8_t count;
+    uint8_t stride;
+  } words = {};
+};
+
 // How a type is decoded and encoded. A float type has `widen`, a quantized type `unpack`.
 struct Coding {
   void (*widen)(const std::byte* items, std::span<float> out) = nullptr;
@@ -46,6 +70,7 @@ struct Coding {
   // Whole blocks. False if a value is not finite, or too large for the type.
   bool (*encode)(std::span<const float> values, std::byte* out) = nullptr;
   uint32_t file_type = 0;  // GGUF's `general.file_type` for a model mostly of this type.
+  const CodeBook* book = nullptr;
 };
 
 struct TensorType {

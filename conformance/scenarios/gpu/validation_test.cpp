@@ -85,7 +85,7 @@ TEST_F(Validated, ComplaintsReachTheTest) {
 }
 
 TEST_F(Validated, TheWholeDeviceTestPasses) {
-  expect_all_pass(synchronization, "--devices vulkan:0", 3 * 20 + 2);  // Types, and copy paths.
+  expect_all_pass(synchronization, "--devices vulkan:0", 3 * 27 + 2);  // Types, and copy paths.
 }
 
 TEST_F(Validated, CopiesBetweenDevicesPass) {

@@ -6,6 +6,7 @@
 
 #include "base/sizes.h"
 #include "compute/vulkan/gpu.h"
+#include "quant/code_books.h"
 #include "quant/code_tables.h"
 #include "quant/half.h"
 
@@ -38,11 +39,20 @@ WeightFormat format_by_id(TypeId id) {
     case TypeId::q5_k: return {5, step_and_min};
     case TypeId::q6_k: return {6, two_steps, 32};
     case TypeId::iq4_xs: return {4, two_steps, 0, codings::nonlinear_values};
+    case TypeId::iq1_s:
+    case TypeId::iq1_m: return {2, indexed_trits, 0, codings::iq1_values};
+    case TypeId::iq2_xxs:
+    case TypeId::iq2_xs:
+    case TypeId::iq2_s: return {2, indexed_eights, 0, codings::iq2_values};
+    case TypeId::iq3_xxs: return {3, indexed_fours, 0, codings::iq3_xxs_values};
+    case TypeId::iq3_s: return {3, indexed_fours, 0, codings::iq3_s_values};
   }
   return {};
 }
 
-bool has_short(Scaling scaling) { return scaling >= half_by_run && scaling != by_block; }
+bool has_short(Scaling scaling) {
+  return scaling >= half_by_run && scaling != by_block && scaling != indexed_trits;
+}
 
 uint64_t record_words(const WeightFormat& format) {
   return panel_rows * format.bits + (has_short(format.scaling) ? panel_rows / 2 : 0);
@@ -84,7 +94,46 @@ class PanelPacker {
     }
   }
 
+  void pack_indices(const std::byte* row, uint64_t lane) const {
+    const CodeBook& book = *type_.coding->book;
+    const uint64_t first_scale = columns_ / run_columns * record_words(format_);
+    for (uint64_t index = 0; index < columns_ / type_.block_elements; ++index) {
+      IndexedBlock block;
+      book.read(row + index * type_.block_bytes, block);
+      for (uint64_t own = 0; own < 8; ++own) pack_indexed_run(block, own, 8 * index + own, lane);
+      panel_[first_scale + index * panel_rows + lane] = block.scale | uint32_t{to_f16(book.unit)}
+                                                                          << 16;
+    }
+  }
+
  private:
+  void put_short(uint32_t value, uint64_t run, uint64_t lane) const {
+    panel_[run * record_words(format_) + format_.bits * panel_rows + lane / 2] |=
+        value << 16 * (lane % 2);
+  }
+
+  void pack_indexed_run(const IndexedBlock& block, uint64_t own, uint64_t run,
+                        uint64_t lane) const {
+    const bool has_trits = format_.scaling == indexed_trits;
+    const uint32_t count = format_.scaling == indexed_fours ? 8 : 4;
+    uint32_t words[3] = {};
+    uint32_t high = 0;
+    for (uint32_t i = 0; i < count; ++i) {
+      const uint32_t index = block.indices[own * count + i];
+      words[i / 4] |= (index & 255) << 8 * (i % 4);
+      high |= has_trits ? (index >> 8 | (block.signs[4 * own + i] & 8U)) << 4 * i
+                        : index >> 8 << 8 / count * i;
+    }
+    const uint32_t steps = block.steps[2 * own] | uint32_t{block.steps[2 * own + 1]} << 4;
+    std::memcpy(&words[count / 4], &block.signs[4 * own], 4);
+    if (has_trits) {
+      words[1] = high | steps << 16;
+    } else {
+      put_short(high | steps << 8, run, lane);
+    }
+    put_codes(words, run, lane);
+  }
+
   void put_codes(const uint32_t* words, uint64_t run, uint64_t lane) const {
     uint32_t* record = &panel_[run * record_words(format_)];
     const uint32_t in_quads = format_.bits / 4 * 4;
@@ -127,9 +176,7 @@ class PanelPacker {
       done += plane;
     }
     put_codes(words, run, lane);
-    if (!has_short(format_.scaling)) return;
-    panel_[run * record_words(format_) + format_.bits * panel_rows + lane / 2] |=
-        short_of(block, own) << 16 * (lane % 2);
+    if (has_short(format_.scaling)) put_short(short_of(block, own), run, lane);
   }
 
   const WeightFormat& format_;
@@ -161,12 +208,22 @@ uint64_t WeightFormat::panel_words(uint64_t columns) const {
   return divide_up(columns, run_columns) * record_words(*this) + (blocks + 1) * panel_rows;
 }
 
+std::vector<uint32_t> WeightFormat::code_book() const {
+  if (type->coding->book == nullptr) return {};
+  const std::span<const uint16_t> entries = type->coding->book->entries;
+  std::vector<uint32_t> words(entries.size() / 2);
+  std::memcpy(words.data(), entries.data(), entries.size_bytes());
+  return words;
+}
+
 void WeightFormat::pack_panel(const std::byte* rows, std::span<const float> biases,
                               uint64_t columns, std::span<uint32_t> panel) const {
   const PanelPacker packer(*this, columns, panel);
   for (uint64_t lane = 0; lane < biases.size(); ++lane) {
     const std::byte* row = rows + lane * type->bytes_for(columns);
-    if (type->quantized()) {
+    if (type->coding->book != nullptr) {
+      packer.pack_indices(row, lane);
+    } else if (type->quantized()) {
       packer.pack_blocks(row, lane);
     } else {
       packer.pack_floats(row, lane);

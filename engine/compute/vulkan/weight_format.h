@@ -14,6 +14,11 @@
 //   for each block  its scale and its minimum in f16 for each row, if the type has them
 //   the 8 biases
 // Codes lie in planes of 8, 4, 2 and 1 bits, such that one shift and mask gives four of them.
+//
+// A type with a code book has the low bytes of a run's indices in place of codes, and then a word
+// of signs. Its 2 bytes have the indices' high bits and two steps, and its minimum is
+// CodeBook::unit. IQ1 has only that word: a nibble for each index's sign and 3 high bits, and then
+// the steps. The code book follows the last panel.
 namespace plumb::vulkan {
 
 constexpr uint64_t panel_rows = 8;
@@ -26,7 +31,10 @@ enum class Scaling : uint8_t {
   half_by_run,
   power_by_run,
   by_block,
-  two_steps,  // These three have 2 bytes by run, beside the block's.
+  two_steps,  // From here on there are 2 bytes by run, beside the block's.
+  indexed_fours,
+  indexed_eights,
+  indexed_trits,
   step_and_min,
   two_steps_and_mins,
 };
@@ -42,6 +50,7 @@ struct WeightFormat {
 
   std::vector<uint32_t> shader_constants() const;  // Those with the ids 0 to 7.
   uint64_t panel_words(uint64_t columns) const;
+  std::vector<uint32_t> code_book() const;  // Empty if the type has none.
 
   // Up to 8 rows, one after another as in a file. `panel` starts as zeros.
   void pack_panel(const std::byte* rows, std::span<const float> biases, uint64_t columns,

@@ -26,11 +26,14 @@ uint32_t crc32_of(std::span<const std::byte> bytes) {
 TEST(Blocks, DecodeAsGgmlDoes) {
   // The CRC-32 of ggml's output for the block whose byte k is 37k + 11. A new type adds its row.
   const std::map<std::string_view, uint32_t> expected = {
-      {"Q4_0", 0xd30caf7a},  {"Q4_1", 0xe43be327},  {"Q5_0", 0x07dbee4f},   {"Q5_1", 0x5dd1124c},
-      {"Q8_0", 0xddad72b8},  {"Q2_K", 0x4b4f91c4},  {"Q3_K", 0x1eb06df7},   {"Q4_K", 0x25fef77b},
-      {"Q5_K", 0xb9b3caea},  {"Q6_K", 0xf1cc6e96},  {"IQ4_NL", 0x2515a78e}, {"IQ4_XS", 0x2db74ded},
-      {"TQ1_0", 0xb8e2ad90}, {"TQ2_0", 0x2eb0acc3}, {"MXFP4", 0x28a35edd},  {"Q1_0", 0xf09eab77},
-      {"Q2_0", 0x7f56da33},
+      {"Q4_0", 0xd30caf7a},   {"Q4_1", 0xe43be327},    {"Q5_0", 0x07dbee4f},
+      {"Q5_1", 0x5dd1124c},   {"Q8_0", 0xddad72b8},    {"Q2_K", 0x4b4f91c4},
+      {"Q3_K", 0x1eb06df7},   {"Q4_K", 0x25fef77b},    {"Q5_K", 0xb9b3caea},
+      {"Q6_K", 0xf1cc6e96},   {"IQ4_NL", 0x2515a78e},  {"IQ4_XS", 0x2db74ded},
+      {"TQ1_0", 0xb8e2ad90},  {"TQ2_0", 0x2eb0acc3},   {"MXFP4", 0x28a35edd},
+      {"Q1_0", 0xf09eab77},   {"Q2_0", 0x7f56da33},    {"IQ2_XXS", 0xb13d0d7b},
+      {"IQ2_XS", 0xd8562643}, {"IQ3_XXS", 0xb69125a6}, {"IQ1_S", 0x0af27077},
+      {"IQ3_S", 0x069d00ec},  {"IQ2_S", 0x26c67f37},   {"IQ1_M", 0x748950c2},
   };
   std::map<std::string_view, uint32_t> actual;
   for (const TensorType& type : tensor_types()) {
@@ -39,6 +42,32 @@ TEST(Blocks, DecodeAsGgmlDoes) {
     for (size_t k = 0; k < block.size(); ++k) block[k] = static_cast<std::byte>(37 * k + 11);
     std::vector<float> values(type.block_elements);
     decode(type, block.data(), values);
+    actual[type.name] = crc32_of(std::as_bytes(std::span(values)));
+  }
+  EXPECT_EQ(actual, expected);
+}
+
+// Enough blocks to use every entry of every code book. The sums are of the gguf package's output.
+TEST(Blocks, LookUpEveryEntryAsGgmlDoes) {
+  const std::map<std::string_view, uint32_t> expected = {
+      {"IQ2_XXS", 0x7c9db1e7}, {"IQ2_XS", 0xfbc0c638}, {"IQ3_XXS", 0xcdd7b6ed},
+      {"IQ1_S", 0xa605351c},   {"IQ3_S", 0xe8e9fc1e},  {"IQ2_S", 0x02211f4b},
+      {"IQ1_M", 0x2f73ac39},
+  };
+  std::map<std::string_view, uint32_t> actual;
+  for (const TensorType& type : tensor_types()) {
+    if (!type.runnable() || type.coding->book == nullptr) continue;
+    std::vector<std::byte> blocks(1024 * type.block_bytes);
+    uint32_t state = 1;
+    for (std::byte& byte : blocks) {
+      state = state * 1664525 + 1013904223;
+      byte = static_cast<std::byte>(state >> 24);
+    }
+    // Keeps the scales finite.
+    for (size_t at = type.name == "IQ1_M" ? 55 : 1; at < blocks.size(); at += type.block_bytes)
+      blocks[at] &= std::byte{0xBF};
+    std::vector<float> values(1024 * type.block_elements);
+    decode(type, blocks.data(), values);
     actual[type.name] = crc32_of(std::as_bytes(std::span(values)));
   }
   EXPECT_EQ(actual, expected);

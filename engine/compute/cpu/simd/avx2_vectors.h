@@ -122,4 +122,15 @@ SIMD_INLINE Ints look_up(const int8_t (&table)[16], int offset, Ints indices) {
   return {_mm256_shuffle_epi8(values, indices.low), _mm256_shuffle_epi8(values, indices.high)};
 }
 
+// table[index], for each 16-bit half. It reads one entry past the last.
+template <size_t Count>
+SIMD_INLINE Ints look_up_halves(const uint16_t* table, Ints indices) {
+  const auto gather = [table](Ints at) __attribute__((always_inline)) {
+    const auto* words = reinterpret_cast<const int*>(table);
+    return Ints{_mm256_i32gather_epi32(words, at.low, 2),
+                _mm256_i32gather_epi32(words, at.high, 2)};
+  };
+  return (gather(indices & splat(0xFFFF)) & splat(0xFFFF)) | gather(indices >> 16) << 16;
+}
+
 }  // namespace plumb::cpu::SIMD_NAMESPACE

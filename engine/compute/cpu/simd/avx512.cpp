@@ -105,6 +105,19 @@ SIMD_INLINE Ints look_up(const int8_t (&table)[16], int offset, Ints indices) {
   return {_mm512_shuffle_epi8(values, indices.v)};
 }
 
+// table[index], for each 16-bit half. Permutes of 64 entries each are quicker than gathers.
+template <size_t Count>
+SIMD_INLINE Ints look_up_halves(const uint16_t* table, Ints indices) {
+  if constexpr (Count == 64) {
+    return {_mm512_permutex2var_epi16(load_ints(table).v, indices.v, load_ints(table + 32).v)};
+  } else {
+    constexpr size_t half = Count / 2;
+    return {_mm512_mask_blend_epi16(_mm512_test_epi16_mask(indices.v, _mm512_set1_epi16(half)),
+                                    look_up_halves<half>(table, indices).v,
+                                    look_up_halves<half>(table + half, indices).v)};
+  }
+}
+
 SIMD_INLINE void add_byte_products(Ints& sum, Ints unsigned_bytes, Ints signed_bytes) {
   // With the intrinsic, g++ copies the accumulator at every step.
   asm("vpdpbusd %2, %1, %0" : "+v"(sum.v) : "v"(unsigned_bytes.v), "v"(signed_bytes.v));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/cpu/simd/codecs.h"
+#include "compute/cpu/simd/indexed_codecs.h"
 
 // definition::accumulate on ActivationBlocks, for a tile of panels and tokens.
 namespace plumb::cpu::SIMD_NAMESPACE {

@@ -60,7 +60,14 @@ SIMD_INLINE void decode_block(Block from, std::byte* to) {
   Ints quads[C::elements / 4];
   Floats scales[groups];
   Floats mins[groups];
-  UNROLLED for (size_t k = 0; k < C::elements / 4; ++k) quads[k] = C::quad(from, k);
+  if constexpr (Indexed<C>) {
+    NOT_UNROLLED for (size_t s = 0; s < 16; ++s) {
+      const Sixteen codes = C::sixteen(from, s);
+      UNROLLED for (size_t k = 0; k < 4; ++k) quads[4 * s + k] = codes.quads[k];
+    }
+  } else {
+    UNROLLED for (size_t k = 0; k < C::elements / 4; ++k) quads[k] = C::quad(from, k);
+  }
   UNROLLED for (size_t g = 0; g < groups; ++g) {
     scales[g] = C::scale(from) * to_floats(C::step(from, g));
     mins[g] = splat(0.F);
@@ -101,16 +108,20 @@ void blocks_times_blocks(const MatmulTask& task) {
                        .out = task.out};
   // A small batch, as from several clients or a draft, is memory-bound like one token; unpacking
   // first would leave the memory bus idle.
-  if (task.tokens <= (Streamed == 1 ? 1 : 2 * Streamed)) {
-    multiply_blocks<C, BlocksOf<C>, 1, Streamed, true>(product);
-    return;
+  if constexpr (!Indexed<C>) {
+    if (task.tokens <= (Streamed == 1 ? 1 : 2 * Streamed)) {
+      multiply_blocks<C, BlocksOf<C>, 1, Streamed, true>(product);
+      return;
+    }
   }
 
   using Roomy = typename BlocksOf<C>::ForManyTokens;
   using Activations = typename BlocksOf<C>::Activations;
-  constexpr size_t stretch = 2048;
+  constexpr size_t longest = 2048;
+  // Code books are always unpacked first; for a few tokens, only what the first-level cache holds.
+  const size_t stretch = Indexed<C> && task.tokens <= 8 ? C::elements : longest;
   constexpr size_t roomy_bytes = C::elements / Roomy::elements * Roomy::block_bytes;
-  static_assert(stretch / C::elements * roomy_bytes * task_rows <= matmul_scratch_bytes);
+  static_assert(longest / C::elements * roomy_bytes * task_rows <= matmul_scratch_bytes);
   product.panels = task.scratch;
   for (size_t column = 0; column < task.columns; column += stretch) {
     const size_t count = smaller(stretch, task.columns - column);
@@ -148,6 +159,13 @@ inline MatrixKernels matrix(TypeId type) {
     case TypeId::q6_k: return block_kernels<Q6_K, streamed_tokens>;
     case TypeId::iq4_nl: return block_kernels<Iq4Nl>;
     case TypeId::iq4_xs: return block_kernels<Iq4Xs>;
+    case TypeId::iq1_s: return block_kernels<Iq1S>;
+    case TypeId::iq1_m: return block_kernels<Iq1M>;
+    case TypeId::iq2_xxs: return block_kernels<Iq2Xxs>;
+    case TypeId::iq2_xs: return block_kernels<Iq2Xs>;
+    case TypeId::iq2_s: return block_kernels<Iq2S>;
+    case TypeId::iq3_xxs: return block_kernels<Iq3Xxs>;
+    case TypeId::iq3_s: return block_kernels<Iq3S>;
     case TypeId::tq1_0: return block_kernels<Tq1_0>;
     case TypeId::tq2_0: return block_kernels<Tq2_0>;
     case TypeId::mxfp4: return block_kernels<Mxfp4>;

@@ -147,6 +147,15 @@ SIMD_INLINE Ints look_up(const int8_t (&table)[16], int offset, Ints indices) {
   return EACH(vreinterpretq_s32_u8(vqtbl1q_u8(values, vreinterpretq_u8_s32(indices.v[i]))));
 }
 
+// table[index], for each 16-bit half.
+template <size_t Count>
+SIMD_INLINE Ints look_up_halves(const uint16_t* table, Ints indices) {
+  uint16_t halves[2 * lanes];
+  store(halves, indices);
+  UNROLLED for (size_t i = 0; i < 2 * lanes; ++i) halves[i] = table[halves[i]];
+  return load_ints(halves);
+}
+
 SIMD_INLINE int32x4_t add_byte_products(int32x4_t sum, int8x16_t a, int8x16_t b) {
 #ifdef __ARM_FEATURE_DOTPROD
   return vdotq_s32(sum, a, b);

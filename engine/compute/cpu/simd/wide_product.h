@@ -59,9 +59,19 @@ struct UnpackedWide : Codec<256, 256 + 256 / Group * 6 + 8, Zero, LargestCode> {
   template <class From>
   static SIMD_INLINE void unpack(Block from, std::byte* to) {
     using Factors = GroupFactors<From>;
-    UNROLLED for (size_t k = 0; k < 64; ++k) {
-      if (k % 4 == 0) fetch_ahead<From>(from, k / 4, 16);
-      store(to + k * 4 * lanes, From::quad(from, k));
+    if constexpr (Indexed<From>) {
+      NOT_UNROLLED for (size_t s = 0; s < 16; ++s) {
+        const Block ahead = from + prefetch_distance + s * From::block_bytes;
+        prefetch(ahead);
+        prefetch(ahead + 64);
+        const Sixteen codes = From::sixteen(from, s);
+        UNROLLED for (size_t k = 0; k < 4; ++k) store(to + (4 * s + k) * 4 * lanes, codes.quads[k]);
+      }
+    } else {
+      UNROLLED for (size_t k = 0; k < 64; ++k) {
+        if (k % 4 == 0) fetch_ahead<From>(from, k / 4, 16);
+        store(to + k * 4 * lanes, From::quad(from, k));
+      }
     }
     UNROLLED for (size_t g = 0; g < Factors::groups; ++g) {
       store(to + (256 + g * 4) * lanes, Factors::factor(from, g));

@@ -9,15 +9,17 @@ namespace plumb::vulkan {
 
 std::vector<MatrixLoader::PlannedPiece> MatrixLoader::pieces_of(const MatrixRows& matrix) const {
   constexpr uint64_t most_panels = 1 << 15;  // That one dispatch can start.
-  const uint64_t panel_bytes =
-      4 * WeightFormat::of(*matrix.weights.type).panel_words(matrix.weights.columns);
+  const WeightFormat format = WeightFormat::of(*matrix.weights.type);
+  const uint64_t panel_bytes = 4 * format.panel_words(matrix.weights.columns);
+  const uint64_t book_bytes = 4 * format.code_book().size();
   const uint64_t most_rows =
-      panel_rows * std::clamp<uint64_t>(context_.largest_binding() / panel_bytes, 1, most_panels);
+      panel_rows *
+      std::clamp<uint64_t>((context_.largest_binding() - book_bytes) / panel_bytes, 1, most_panels);
   std::vector<PlannedPiece> pieces;
   for (uint64_t first = matrix.rows.begin; first < matrix.rows.end; first += most_rows) {
     const Range own{first, std::min(matrix.rows.end, first + most_rows)};
-    pieces.push_back(
-        {own, round_up(divide_up(own.size(), panel_rows) * panel_bytes, Arena::alignment)});
+    pieces.push_back({own, round_up(divide_up(own.size(), panel_rows) * panel_bytes + book_bytes,
+                                    Arena::alignment)});
   }
   return pieces;
 }
@@ -84,6 +86,9 @@ Status MatrixLoader::fill(const GpuMatrix::Piece& piece, const GpuMatrix& matrix
         {piece.span, (first - piece.rows.begin) / panel_rows * panel_words, packed.size()}, packed);
     TRY(stream_.health());
   }
+  const std::vector<uint32_t> book = matrix.format.code_book();
+  stream_.upload({piece.span, divide_up(piece.rows.size(), panel_rows) * panel_words, book.size()},
+                 book);
   return {};
 }
 

@@ -25,7 +25,7 @@ spirv_instruction(id = 4460) uint length_of(Integers like);
 
 // A code times its step is too wide for a byte, so it is split into its low 7 bits and the rest. With
 // the mins as a third plane, the matrix units then add up a whole block by themselves.
-const uint PLANES = SCALING >= STEP_AND_MIN ? 3 : SCALING == TWO_STEPS ? 2 : 1;
+const uint PLANES = SCALING >= STEP_AND_MIN ? 3 : SCALING >= TWO_STEPS ? 2 : 1;
 const uint STRIDE = 8 * DEPTH + 4;  // In words, and padded against bank conflicts.
 const uint CODE_WORDS = PLANES * ROWS * STRIDE;
 const uint ROW_GROUPS = ROWS / (OWN_ROWS * M);

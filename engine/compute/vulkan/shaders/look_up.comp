@@ -22,7 +22,7 @@ void main() {
   const uint token = gl_WorkGroupID.y;
   const uint row = ids[token] - p.first_row;
   if (row >= p.rows || index >= p.runs) return;
-  const Run run = load_run(row / PANEL_ROWS * p.panel_words, row % PANEL_ROWS, index, p.runs);
+  const Run run = load_run(0, p.rows, p.runs, p.panel_words, row, index);
   [[unroll]] for (uint j = 0; j < 8; ++j) {
     precise vec4 values = four_weights(run, j) * p.scale;
     checked(values.x + values.y + values.z + values.w, p.operation);

@@ -54,8 +54,7 @@ uint input_for(uint slot) {
 
 // Past the last row it repeats that.
 Run run_of(uint matrix, uint row, uint index) {
-  row = min(row, part.rows - 1);
-  return load_run(matrix + row / PANEL_ROWS * p.panel_words, row % PANEL_ROWS, index, p.runs);
+  return load_run(matrix, part.rows, p.runs, p.panel_words, min(row, part.rows - 1), index);
 }
 
 float biased(uint matrix, uint row, float sum) {

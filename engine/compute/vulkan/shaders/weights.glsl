@@ -9,9 +9,12 @@ layout(constant_id = 6) const uint TABLE_2 = 0;
 layout(constant_id = 7) const uint TABLE_3 = 0;
 
 const uint UNSCALED = 0, BRAIN_FLOATS = 1, HALF_BY_RUN = 2, POWER_BY_RUN = 3, BY_BLOCK = 4,
-           TWO_STEPS = 5, STEP_AND_MIN = 6, TWO_STEPS_AND_MINS = 7;
+           TWO_STEPS = 5, INDEXED_FOURS = 6, INDEXED_EIGHTS = 7, INDEXED_TRITS = 8, STEP_AND_MIN = 9,
+           TWO_STEPS_AND_MINS = 10;
 const uint PANEL_ROWS = 8;
-const bool HAS_SHORT = SCALING >= HALF_BY_RUN && SCALING != BY_BLOCK;
+const bool HAS_SHORT = SCALING == INDEXED_TRITS ? false : SCALING == BY_BLOCK ? false : SCALING >= HALF_BY_RUN;
+const bool IS_INDEXED = SCALING - INDEXED_FOURS < 3;
+const uint CODE_BITS = IS_INDEXED ? 4 : BITS;  // Once they are looked up.
 const uint RECORD_WORDS = PANEL_ROWS * BITS + (HAS_SHORT ? PANEL_ROWS / 2 : 0);
 
 layout(std430, binding = 1) readonly buffer Words { uint words[]; };
@@ -19,15 +22,47 @@ layout(std430, binding = 1) readonly buffer Quads { uvec4 quads[]; };
 
 // A weight is scale * step * code - min_scale * min, as in IntegerBlock.
 struct Run {
-  uint codes[32];  // The first BITS of them.
+  uint codes[32];  // The first CODE_BITS of them.
   float scale;
   float min_scale;
   ivec2 steps;  // For each half of the run.
   ivec2 mins;
 };
 
-// `panel` is where its panel starts, `lane` its row there, and `runs` the number in a row.
-Run load_run(uint panel, uint lane, uint index, uint runs) {
+// Its nibbles in the low bits of four bytes; see code_books.h.
+uint entry_of(uint book, uint index) {
+  const uint entry = words[book + index / 2] >> 16 * (index & 1u) & 0xFFFFu;
+  return (entry | entry << 12) & 0x0F0F0F0Fu;
+}
+
+// Replaces a run's indices and signs by codes of 4 bits.
+void look_up_indices(inout Run run, uint own, uint book) {
+  const uvec3 stored = uvec3(run.codes[0], run.codes[1], SCALING == INDEXED_FOURS ? run.codes[2] : run.codes[1]);
+  const uint steps = SCALING == INDEXED_TRITS ? stored.y >> 16 : own >> 8;
+  run.steps = 2 * (ivec2(steps, steps >> 4) & 15) + 1;
+  run.scale *= run.min_scale;
+  run.min_scale = 0;
+  [[unroll]] for (uint eight = 0; eight < 4; ++eight) {
+    uint signs = stored.z >> 8 * eight;
+    uint levels;
+    if (SCALING == INDEXED_FOURS) {
+      const uint low = stored[eight / 2] >> 16 * (eight % 2), high = own >> 2 * eight;
+      levels = entry_of(book, low & 255u | (high & 1u) << 8) | entry_of(book, low >> 8 & 255u | (high & 2u) << 7) << 4;
+    } else {
+      const uint high = SCALING == INDEXED_TRITS ? stored.y >> 4 * eight & 7u : own >> 2 * eight & 3u;
+      const uint pairs = entry_of(book, stored.x >> 8 * eight & 255u | high << 8);
+      levels = pairs & 0x03030303u | pairs << 2 & 0x30303030u;
+      if (SCALING == INDEXED_TRITS) signs = 255 * (stored.y >> 4 * eight + 3 & 1u);
+    }
+    // A product holds four copies of the nibble, seven bits apart.
+    const uvec2 spread = (uvec2(signs, signs >> 4) & 15u) * 0x00204081u & 0x01010101u;
+    run.codes[eight] = levels | spread.x << 3 | spread.y << 7;
+  }
+}
+
+// Of a matrix that starts at the word `matrix`, and has `rows` of `runs`.
+Run load_run(uint matrix, uint rows, uint runs, uint panel_words, uint row, uint index) {
+  const uint panel = matrix + row / PANEL_ROWS * panel_words, lane = row % PANEL_ROWS;
   Run run;
   const uint record = panel + index * RECORD_WORDS;
   [[unroll]] for (uint q = 0; q < BITS / 4; ++q) {
@@ -58,6 +93,7 @@ Run load_run(uint panel, uint lane, uint index, uint runs) {
     run.steps = ivec2(own, own >> 8) & 15;
     run.mins = ivec2(own >> 4, own >> 12) & 15;
   }
+  if (IS_INDEXED) look_up_indices(run, own, matrix + (rows + PANEL_ROWS - 1) / PANEL_ROWS * panel_words);
   return run;
 }
 
@@ -68,13 +104,13 @@ uint looked_up(uint code) {
 
 // Codes 4j to 4j + 3 of a quantized run, as signed bytes. Unroll the loop over j.
 uint four_codes(Run run, uint j) {
-  if (BITS == 8) return run.codes[j] ^ 0x80808080u;
+  if (CODE_BITS == 8) return run.codes[j] ^ 0x80808080u;
   uint bytes = 0;
-  if ((BITS & 4u) != 0) bytes = run.codes[j / 2] >> 4 * (j % 2) & 0x0F0F0F0Fu;
-  if ((BITS & 2u) != 0) {
-    bytes |= (run.codes[(BITS & 4u) + j / 4] >> 2 * (j % 4) & 0x03030303u) << (BITS & 4u);
+  if ((CODE_BITS & 4u) != 0) bytes = run.codes[j / 2] >> 4 * (j % 2) & 0x0F0F0F0Fu;
+  if ((CODE_BITS & 2u) != 0) {
+    bytes |= (run.codes[(CODE_BITS & 4u) + j / 4] >> 2 * (j % 4) & 0x03030303u) << (CODE_BITS & 4u);
   }
-  if ((BITS & 1u) != 0) bytes |= (run.codes[BITS & 6u] >> j & 0x01010101u) << (BITS & 6u);
+  if ((CODE_BITS & 1u) != 0) bytes |= (run.codes[CODE_BITS & 6u] >> j & 0x01010101u) << (CODE_BITS & 6u);
   if (TABLE_0 != 0) {
     return looked_up(bytes & 15u) | looked_up(bytes >> 8 & 15u) << 8 |
            looked_up(bytes >> 16 & 15u) << 16 | looked_up(bytes >> 24) << 24;

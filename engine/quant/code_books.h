@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 // The IQ1, IQ2 and IQ3 types store indices into code books ("grids" in ggml), whose entries are the
@@ -10,16 +9,12 @@
 // bytes. Of 8 weights, a nibble has two bits for weight i, and above them two for weight i + 4.
 namespace plumb::codings {
 
-// One more is padding, for reading the last as 32 bits.
-template <size_t Count>
-using Entries = uint16_t[Count + 1];
-
-extern const Entries<2048> iq1_entries;
-extern const Entries<256> iq2_xxs_entries;
-extern const Entries<512> iq2_xs_entries;
-extern const Entries<1024> iq2_s_entries;
-extern const Entries<256> iq3_xxs_entries;
-extern const Entries<512> iq3_s_entries;
+extern const uint16_t iq1_entries[2048];
+extern const uint16_t iq2_xxs_entries[256];
+extern const uint16_t iq2_xs_entries[512];
+extern const uint16_t iq2_s_entries[1024];
+extern const uint16_t iq3_xxs_entries[256];
+extern const uint16_t iq3_s_entries[512];
 
 // clang-format off
 // In eighths. Here the sign is that of a shift by one eighth.

@@ -97,13 +97,13 @@ void unpack_indexed(const std::byte* b, IntegerBlock& out) {
 }
 
 // clang-format off
-constexpr CodeBook iq2_xxs_book{{iq2_xxs_entries, 256}, 8, iq2_values, 0.125F, read_iq2_xxs, {6, 4, 8, 8}};
-constexpr CodeBook iq2_xs_book{{iq2_xs_entries, 512}, 8, iq2_values, 0.125F, read_iq2_xs, {2, 2, 32, 2}};
-constexpr CodeBook iq2_s_book{{iq2_s_entries, 1024}, 8, iq2_values, 0.125F, read_iq2_s};
-constexpr CodeBook iq3_xxs_book{{iq3_xxs_entries, 256}, 4, iq3_xxs_values, 0.25F, read_iq3_xxs, {66, 4, 8, 4}};
-constexpr CodeBook iq3_s_book{{iq3_s_entries, 512}, 4, iq3_s_values, 1, read_iq3_s};
-constexpr CodeBook iq1_s_book{{iq1_entries, 2048}, 8, iq1_values, 0.125F, read_iq1_s, {34, 2, 8, 2}};
-constexpr CodeBook iq1_m_book{{iq1_entries, 2048}, 8, iq1_values, 0.125F, read_iq1_m, {48, 2, 4, 2}};
+constexpr CodeBook iq2_xxs_book{iq2_xxs_entries, 8, iq2_values, 0.125F, read_iq2_xxs, {6, 4, 8, 8}};
+constexpr CodeBook iq2_xs_book{iq2_xs_entries, 8, iq2_values, 0.125F, read_iq2_xs, {2, 2, 32, 2}};
+constexpr CodeBook iq2_s_book{iq2_s_entries, 8, iq2_values, 0.125F, read_iq2_s};
+constexpr CodeBook iq3_xxs_book{iq3_xxs_entries, 4, iq3_xxs_values, 0.25F, read_iq3_xxs, {66, 4, 8, 4}};
+constexpr CodeBook iq3_s_book{iq3_s_entries, 4, iq3_s_values, 1, read_iq3_s};
+constexpr CodeBook iq1_s_book{iq1_entries, 8, iq1_values, 0.125F, read_iq1_s, {34, 2, 8, 2}};
+constexpr CodeBook iq1_m_book{iq1_entries, 8, iq1_values, 0.125F, read_iq1_m, {48, 2, 4, 2}};
 // clang-format on
 
 }  // namespace

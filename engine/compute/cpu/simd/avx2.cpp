@@ -39,7 +39,7 @@ struct GroupDot {
   Ints words;
 
   static SIMD_INLINE Ints factor_for(Ints step) {
-    const Ints low_word_twice = splat(0x01000100) + Ints{lane_starts(), lane_starts()};
+    const Ints low_word_twice = splat(0x01000100) + lane_starts();
     return BOTH(_mm256_shuffle_epi8, step, low_word_twice);
   }
   SIMD_INLINE void add(size_t k, Ints codes, Ints activations, Ints factor) {
@@ -54,11 +54,6 @@ struct GroupDot {
     if (k % run != run - 1) return;
     total = total + word_products(words, factor);
     if constexpr (run < Quads) settle(total);
-  }
-
- private:
-  static SIMD_INLINE __m256i lane_starts() {
-    return _mm256_broadcastsi128_si256(_mm_setr_epi32(0, 0x04040404, 0x08080808, 0x0C0C0C0C));
   }
 };
 

@@ -122,15 +122,31 @@ SIMD_INLINE Ints look_up(const int8_t (&table)[16], int offset, Ints indices) {
   return {_mm256_shuffle_epi8(values, indices.low), _mm256_shuffle_epi8(values, indices.high)};
 }
 
-// table[index], for each 16-bit half. It reads one entry past the last.
+// table[index], for each 16-bit half. Gathers are no quicker on Zen 5, and slow on older CPUs.
 template <size_t Count>
 SIMD_INLINE Ints look_up_halves(const uint16_t* table, Ints indices) {
-  const auto gather = [table](Ints at) __attribute__((always_inline)) {
-    const auto* words = reinterpret_cast<const int*>(table);
-    return Ints{_mm256_i32gather_epi32(words, at.low, 2),
-                _mm256_i32gather_epi32(words, at.high, 2)};
+  alignas(32) uint16_t halves[2 * lanes];
+  store(halves, indices);
+  asm("" : "+m"(halves));  // Loading them is quicker than extracting them from registers.
+  const auto eight = [&](size_t first) __attribute__((always_inline)) {
+    const auto at = [&](size_t i) { return static_cast<int16_t>(table[halves[first + i]]); };
+    return _mm_setr_epi16(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7));
   };
-  return (gather(indices & splat(0xFFFF)) & splat(0xFFFF)) | gather(indices >> 16) << 16;
+  return {_mm256_setr_m128i(eight(0), eight(8)), _mm256_setr_m128i(eight(16), eight(24))};
+}
+
+SIMD_INLINE Ints lane_starts() {  // In each byte, the place of its lane within 128 bits.
+  const __m256i half =
+      _mm256_broadcastsi128_si256(_mm_setr_epi32(0, 0x04040404, 0x08080808, 0x0C0C0C0C));
+  return {half, half};
+}
+
+// Sets bit 3 of byte j of each lane, if that lane of `bits` has bit first + j. 4 divides `first`.
+SIMD_INLINE Ints with_eights(Ints x, Ints bits, size_t first) {
+  const Ints places = lane_starts() + splat(static_cast<int32_t>(first / 8 * 0x01010101));
+  const Ints wanted = splat(0x08040201) << static_cast<int>(first % 8);
+  const Ints found = Ints BOTH(_mm256_shuffle_epi8, bits, places) & wanted;
+  return x | (Ints BOTH(_mm256_cmpeq_epi8, found, wanted) & splat(0x08080808));
 }
 
 }  // namespace plumb::cpu::SIMD_NAMESPACE

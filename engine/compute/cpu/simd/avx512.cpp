@@ -118,6 +118,16 @@ SIMD_INLINE Ints look_up_halves(const uint16_t* table, Ints indices) {
   }
 }
 
+// Sets bit 3 of byte j of each lane, if that lane of `bits` has bit first + j. 4 divides `first`.
+SIMD_INLINE Ints with_eights(Ints x, Ints bits, size_t first) {
+  const Ints lane_starts{
+      _mm512_broadcast_i32x4(_mm_setr_epi32(0, 0x04040404, 0x08080808, 0x0C0C0C0C))};
+  const Ints places = lane_starts + splat(static_cast<int32_t>(first / 8 * 0x01010101));
+  const __mmask64 is_set = _mm512_test_epi8_mask(
+      _mm512_shuffle_epi8(bits.v, places.v), (splat(0x08040201) << static_cast<int>(first % 8)).v);
+  return {_mm512_mask_add_epi8(x.v, is_set, x.v, _mm512_set1_epi8(8))};
+}
+
 SIMD_INLINE void add_byte_products(Ints& sum, Ints unsigned_bytes, Ints signed_bytes) {
   // With the intrinsic, g++ copies the accumulator at every step.
   asm("vpdpbusd %2, %1, %0" : "+v"(sum.v) : "v"(unsigned_bytes.v), "v"(signed_bytes.v));

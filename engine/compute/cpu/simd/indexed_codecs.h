@@ -50,17 +50,15 @@ struct IndexedCodec : Codec<256, Bytes, Zero, LargestCode> {
 
   static SIMD_INLINE Sixteen with_signs(Sixteen levels, Ints signs) {
     UNROLLED for (size_t k = 0; k < 4; ++k) {
-      // The product holds four copies of the nibble, seven bits apart.
-      const Ints nibble = from_bit(signs, k / 2 * 16 + k % 2 * 4) & splat(15);
-      const Ints spread = nibble * splat(0x00204081 << 3) & each_byte(8);
-      levels.quads[k] = look_up(Values, Zero, levels.quads[k] | spread);
+      levels.quads[k] =
+          look_up(Values, Zero, with_eights(levels.quads[k], signs, k / 2 * 16 + k % 2 * 4));
     }
     return levels;
   }
 
   template <size_t Size>
   static SIMD_INLINE Sixteen of_eights(const uint16_t (&book)[Size], Ints indices, Ints signs) {
-    const Ints entries = look_up_halves<Size - 1>(book, indices);
+    const Ints entries = look_up_halves<Size>(book, indices);
     const Ints first = first_entry(entries);
     const Ints second = second_entry(entries);
     const Ints mask = each_byte(3);
@@ -72,8 +70,8 @@ struct IndexedCodec : Codec<256, Bytes, Zero, LargestCode> {
   template <size_t Size>
   static SIMD_INLINE Sixteen of_fours(const uint16_t (&book)[Size], Ints even, Ints others,
                                       Ints signs) {
-    const Ints a = look_up_halves<Size - 1>(book, even);
-    const Ints b = look_up_halves<Size - 1>(book, others);
+    const Ints a = look_up_halves<Size>(book, even);
+    const Ints b = look_up_halves<Size>(book, others);
     const Ints mask = each_byte(7);
     return with_signs({{first_entry(a) & mask, first_entry(b) & mask, second_entry(a) & mask,
                         second_entry(b) & mask}},

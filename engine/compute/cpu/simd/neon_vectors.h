@@ -156,6 +156,13 @@ SIMD_INLINE Ints look_up_halves(const uint16_t* table, Ints indices) {
   return load_ints(halves);
 }
 
+// Sets bit 3 of byte j of each lane, if that lane of `bits` has bit first + j. 4 divides `first`.
+SIMD_INLINE Ints with_eights(Ints x, Ints bits, size_t first) {
+  // The product holds four copies of the nibble, seven bits apart.
+  const Ints nibble = bits >> static_cast<int>(first) & splat(15);
+  return x | (nibble * splat(0x00204081 << 3) & splat(0x08080808));
+}
+
 SIMD_INLINE int32x4_t add_byte_products(int32x4_t sum, int8x16_t a, int8x16_t b) {
 #ifdef __ARM_FEATURE_DOTPROD
   return vdotq_s32(sum, a, b);

@@ -60,12 +60,12 @@ struct UnpackedWide : Codec<256, 256 + 256 / Group * 6 + 8, Zero, LargestCode> {
   static SIMD_INLINE void unpack(Block from, std::byte* to) {
     using Factors = GroupFactors<From>;
     if constexpr (Indexed<From>) {
-      NOT_UNROLLED for (size_t s = 0; s < 16; ++s) {
-        const Block ahead = from + prefetch_distance + s * From::block_bytes;
-        prefetch(ahead);
-        prefetch(ahead + 64);
-        const Sixteen codes = From::sixteen(from, s);
-        UNROLLED for (size_t k = 0; k < 4; ++k) store(to + (4 * s + k) * 4 * lanes, codes.quads[k]);
+      NOT_UNROLLED for (size_t run = 0; run < 8; ++run) {
+        UNROLLED for (size_t line = 0; line * 32 < From::block_bytes; ++line)
+            prefetch(from + prefetch_distance + 2 * run * From::block_bytes + 64 * line);
+        const Sixteen codes[] = {From::sixteen(from, 2 * run), From::sixteen(from, 2 * run + 1)};
+        UNROLLED for (size_t k = 0; k < 8; ++k)
+            store(to + (8 * run + k) * 4 * lanes, codes[k / 4].quads[k % 4]);
       }
     } else {
       UNROLLED for (size_t k = 0; k < 64; ++k) {

@@ -6,7 +6,7 @@ add_library(plumb_cli STATIC
   commands/conform.cpp commands/convert.cpp commands/devices.cpp commands/explain.cpp
   commands/inspect.cpp commands/logits.cpp commands/perplexity.cpp commands/plan.cpp
   commands/pull.cpp commands/record.cpp commands/repair.cpp commands/report.cpp commands/run.cpp
-  commands/serve.cpp commands/tokenize.cpp commands/worker.cpp)
+  commands/serve.cpp commands/tokenize.cpp commands/worker.cpp estimate.cpp)
 target_link_libraries(plumb_cli PUBLIC plumb_cases plumb_bench plumb_report plumb_server plumb_audio_encoder
                                 PRIVATE plumb_line_input CLI11::CLI11)
 plumb_warnings(plumb_cli)

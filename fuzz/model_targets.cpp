@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/limits.h"
 #include "cluster/local_placement.h"
 #include "diagnose/file_role.h"
+#include "diagnose/memory_estimate.h"
 #include "diagnose/weights.h"
 #include "fuzz/offsets.h"
 #include "fuzz/output_folder.h"
@@ -88,6 +90,12 @@ bool check_files(const Files& files) {
   const ModelFiles& model_files = **opened;
   const Examination result = examine(model_files, false);
   check_findings(result.findings);
+  if (const auto outline = outline_cache(result.inspected); accepted(outline)) {
+    const TensorType& type = tensor_type(TypeId::f32);
+    const auto longest = estimate_cache_bytes(*outline, type, limits::context, 1);
+    promise(!longest || estimate_cache_bytes(*outline, type, 1, 1) <= longest,
+            "an estimate grows with the context");
+  }
   if (first_error(model_files.faults()).ok()) check_offsets(result.inspected, files);
   if (files.back().name == "companion") {
     check_companion(result.inspected, folder_of(files).child("companion"));

@@ -8,6 +8,7 @@
 #include "base/strings.h"
 #include "base/version.h"
 #include "cli/commands/commands.h"
+#include "cli/estimate.h"
 #include "cli/inputs.h"
 #include "cluster/start.h"
 #include "diagnose/model_traits.h"
@@ -71,16 +72,22 @@ Status report_checksums(const Json::Array& checksums, Console& console) {
   return checksums.empty() ? console.print("no checksum was compared\n") : Status();
 }
 
-Status conclude(Console& console) {
+Status conclude(const std::vector<Unchecked>& unchecked, Console& console) {
+  Json::Array names;
+  for (const Unchecked& part : unchecked) {
+    names.emplace_back(part.name);
+    TRY(console.print(fmt::format("could not check {}\n", part.text)));
+  }
+  console.set("unchecked", std::move(names));
   const auto count = [&](Severity severity) {
     return std::ranges::count(console.findings(), severity, &Finding::severity);
   };
-  const bool sound = count(Severity::error) == 0;
-  return console.print(
-      fmt::format("{} errors: {}, warnings: {}, notes: {}\n",
-                  Console::coloured(sound ? "OK." : "NOT OK.",
-                                    sound ? Console::Colour::green : Console::Colour::red),
-                  count(Severity::error), count(Severity::warning), count(Severity::note)));
+  std::string verdict = Console::coloured("OK.", Console::Colour::green);
+  if (!unchecked.empty()) verdict = Console::coloured("PARTLY CHECKED.", Console::Colour::yellow);
+  if (count(Severity::error) != 0) verdict = Console::coloured("NOT OK.", Console::Colour::red);
+  return console.print(fmt::format("{} errors: {}, warnings: {}, notes: {}\n", verdict,
+                                   count(Severity::error), count(Severity::warning),
+                                   count(Severity::note)));
 }
 
 }  // namespace
@@ -94,6 +101,7 @@ Status check_command(const Options& options, Console& console) {
   Examination result = examine(*files, options.placement_given);
   if (scan.valid()) scan.wait();  // Its progress bar has the console until then.
   TRY(introduce(*files, result.inspected, console));
+  const bool estimates = options.placement_given && can_estimate(result.inspected, result.findings);
   Findings& findings = console.findings();
   std::ranges::move(result.findings, std::back_inserter(findings));
   Json::Array checksums;
@@ -115,7 +123,9 @@ Status check_command(const Options& options, Console& console) {
                 to_json(TRY(plan_placement(*result.inspected.model, as_of_now(options.placement),
                                            {0, options.steps}, findings))));
   }
-  return conclude(console);
+  if (estimates)
+    TRY(show_estimate(result.inspected, options.placement, {0, options.steps}, console));
+  return conclude(result.unchecked, console);
 }
 
 }  // namespace plumb

@@ -4,6 +4,7 @@
 
 #include "base/strings.h"
 #include "cli/commands/commands.h"
+#include "cli/estimate.h"
 #include "cli/inputs.h"
 #include "cluster/start.h"
 
@@ -158,7 +159,18 @@ Status plan_command(const Options& options, Console& console) {
   console.treat_findings_as_output();
   console.count_traffic();
   auto files = TRY(open_files(options, console, Wanted::headers));
-  const Model model = TRY(checked_model(*files, console.findings()));
+  const JobSize job{options.planned_prompt, options.steps};
+  Findings found;
+  Result<Model> checked = checked_model(*files, found);
+  if (!checked.ok()) found.insert(found.begin(), checked.finding());
+  std::ranges::copy(found, std::back_inserter(console.findings()));
+  if (!checked.ok()) {
+    // The errors among the findings fail the command, with or without an estimate.
+    const InspectedModel inspected = inspect_model(*files);
+    if (!can_estimate(inspected, found)) return {};
+    return show_estimate(inspected, options.placement, job, console);
+  }
+  const Model model = checked.take();
   // Match the memory of a real run, which holds the tokenizer and has freed the header.
   Findings unused;
   const auto tokenizer = files->has_vocabulary() ? open_tokenizer(*files, unused) : nullptr;
@@ -166,8 +178,7 @@ Status plan_command(const Options& options, Console& console) {
   Findings remarks;
   PlacementRequest request = as_of_now(options.placement);
   request.wants_prediction = true;
-  const Planning planning =
-      TRY(plan_job(model, request, {options.planned_prompt, options.steps}, remarks));
+  const Planning planning = TRY(plan_job(model, request, job, remarks));
   const Plan& plan = planning.decision.chosen;
   const ClusterProfile& cluster_profile = planning.problem.cluster_profile;
   console.set("placement", to_json(planning.placement));

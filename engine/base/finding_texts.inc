@@ -274,9 +274,9 @@
 
 {Code::unknown_architecture,
  "an architecture that is not run",
- "The file names an architecture that Plumbline does not run. If llama.cpp knows the name, the "
- "file may well be sound, and an engine that refuses it needs an update. If not, the file was "
- "made for a fork or a very recent build, or the name was edited.",
+ "The file names an architecture that Plumbline does not run. Only a part of such a file can be "
+ "checked. If llama.cpp knows the name, an engine that refuses the name needs an update. If not, "
+ "the file is newer than Plumbline's list of names, was made for a fork, or is misnamed.",
  {{"llama.cpp", "unknown model architecture"},
   {"distributed-llama", "Unsupported architecture"},
   {"transformers", "Transformers does not recognize this architecture"}}},

@@ -1,5 +1,5 @@
 plumb_library(diagnose
-  SOURCES key_types.cpp other_engines.cpp upstream.cpp verdict.cpp
+  SOURCES key_types.cpp memory_estimate.cpp other_engines.cpp upstream.cpp verdict.cpp
   USES chat hub model)
 
 target_sources(plumb_diagnose PRIVATE

@@ -2,40 +2,13 @@
 
 #include <string>
 
+#include "base/spelling.h"
+#include "base/strings.h"
+
 namespace plumb {
 namespace {
 
-constexpr std::string_view upstream_architectures =
-    "afmoe apertus arcee arctic arwkv7 baichuan bailingmoe bailingmoe2 bailingmoe3 bert bitnet "
-    "bloom chameleon chatglm clip codeshell cogvlm cohere2 cohere2moe command-r dbrx deci "
-    "deepseek deepseek2 deepseek2-ocr deepseek32 deepseek4 dflash dots1 dream eagle3 ernie4_5 "
-    "ernie4_5-moe eurobert exaone exaone-moe exaone4 falcon falcon-h1 gemma gemma-embedding "
-    "gemma2 gemma3 gemma3n gemma4 gemma4-assistant glm-dsa glm4 glm4moe gpt-oss gpt2 gptj "
-    "gptneox granite granitehybrid granitemoe graniteswitch grok grovemoe hunyuan-dense "
-    "hunyuan-moe hunyuan_vl hy_v3 internlm2 jais jais2 jamba jina-bert-v2 jina-bert-v3 kimi-k3 "
-    "kimi-linear laguna lfm2 lfm2moe llada llada-moe llama llama-embed llama4 maincoder mamba "
-    "mamba2 mellum mimo2 minicpm minicpm3 minimax-01 minimax-m2 minimax-m3 mistral3 mistral4 "
-    "modern-bert mpt muse-glimmer nanbeige nemotron nemotron_h nemotron_h_moe neo-bert "
-    "nomic-bert nomic-bert-moe olmo olmo2 olmoe openelm orion paddleocr pangu-embedded phi2 "
-    "phi3 phimoe plamo plamo2 plamo3 plm pockettts qwen qwen2 qwen2moe qwen2vl qwen3 qwen35 "
-    "qwen35moe qwen3moe qwen3next qwen3tts qwen3vl qwen3vlmoe refact rnd1 rwkv6 rwkv6qwen2 "
-    "rwkv7 seed_oss smallthinker smollm3 stablelm starcoder starcoder2 step35 t5 t5encoder "
-    "talkie wavtokenizer-dec xverse ";
-
-constexpr std::string_view upstream_pre_tokenizers =
-    "a.x-4.0 afmoe bailingmoe bailingmoe2 bloom chameleon chatglm-bpe codeshell cohere2moe "
-    "command-r dbrx deepseek-coder deepseek-llm deepseek-r1-qwen deepseek-v3 default exaone "
-    "exaone-moe exaone4 f2llmv2 falcon falcon-h1 falcon3 gemma4 gigachat glm4 gpt-2 gpt-4o "
-    "gpt3-finnish granite-docling granite-embed-multi-311m granite-embed-multi-97m grok-2 "
-    "hunyuan hunyuan-dense jais jais-2 jina-de jina-es jina-v1-en jina-v2-code jina-v2-de "
-    "jina-v2-es jina-v5-nano joyai-llm kanana2 kimi-k2 kormo laguna lfm2 llada-moe llama-bpe "
-    "llama-v3 llama3 llama4 megrez mellum mellum2 midm-2.0 minerva-7b minicpm5 minimax-m2 "
-    "modern-bert mpt olmo phi-2 pixtral poro-chat qwen2 qwen35 refact roberta-bpe sarvam-moe "
-    "seed-coder smaug-bpe smollm solar-open stablelm2 starcoder superbpe talkie tekken tiny_aya "
-    "trillion viking whitespace youtu ";
-
-constexpr std::string_view upstream_tokenizer_models =
-    "none no_vocab llama gpt2 bert t5 rwkv plamo2 gemma4 hybriddna whitespace ";
+#include "diagnose/upstream_names.inc"
 
 constexpr std::string_view transformers_model_types =
 #include "diagnose/transformers_model_types.inc"
@@ -60,7 +33,44 @@ std::string without_joints(std::string_view name) {
   return plain;
 }
 
+std::string without_digits(std::string name) {
+  std::erase_if(name, [](char c) { return (c >= '0' && c <= '9') || c == '.'; });
+  return name;
+}
+
+std::string_view similar_word(std::string_view words, std::string_view name) {
+  const std::string plain = without_joints(lower_case(shortened(name, 80)));
+  std::string_view nearest;
+  size_t least = plain.size() < 4 ? 1 : 2;  // One slip turns any short name into another.
+  any_word(words, [&](std::string_view word) {
+    const std::string known = without_joints(word);
+    const size_t distance = edit_distance(plain, known);
+    // Another number is a family's next version, and no slip.
+    if (distance < least && (distance == 0 || without_digits(plain) != without_digits(known))) {
+      least = distance;
+      nearest = word;
+    }
+    return least == 0;
+  });
+  return nearest;
+}
+
 }  // namespace
+
+std::string_view upstream_date() { return upstream_names_date; }
+
+std::string_view similar_architecture(std::string_view name) {
+  return similar_word(upstream_architectures, name);
+}
+std::string_view similar_model_type(std::string_view name) {
+  return similar_word(transformers_model_types, name);
+}
+std::string_view similar_pre_tokenizer(std::string_view name) {
+  return similar_word(upstream_pre_tokenizers, name);
+}
+std::string_view similar_tokenizer_model(std::string_view name) {
+  return similar_word(upstream_tokenizer_models, name);
+}
 
 bool upstream_knows_architecture(std::string_view name) {
   return has_word(upstream_architectures, name);

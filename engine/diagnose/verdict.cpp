@@ -13,57 +13,89 @@
 namespace plumb {
 namespace {
 
-// Returns whether a mainstream engine knows it.
-bool weigh_architecture(Finding& finding) {
+bool could_be_a_name(std::string_view name) {
+  return !name.empty() && name.size() <= 64 &&
+         lower_case(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-.") ==
+             std::string::npos;
+}
+
+// For a name that is on no list. A similar name proves nothing, since llada is no misspelt llama.
+Severity weigh_unlisted(Finding& finding, std::string_view kind, const std::string& name,
+                        std::string_view similar) {
+  finding.message = fmt::format("neither Plumbline nor llama.cpp as of {} knows the {} {}",
+                                upstream_date(), kind, shortened(name, 80));
+  if (!similar.empty()) {
+    finding.message += fmt::format("; it may be a misspelling of {}", similar);
+    finding.add_evidence("similar", similar);
+    finding.fix =
+        fmt::format("if {} was meant, correct the name; otherwise {}", similar, finding.fix);
+  }
+  return could_be_a_name(name) ? Severity::warning : Severity::error;
+}
+
+Severity weigh_architecture(Finding& finding) {
   const std::string name(finding.evidence["architecture"].text().value_or(""));
   const bool of_config = finding.evidence["key"].text() == "model_type";
   if (of_config ? upstream_knows_model_type(name) : upstream_knows_architecture(name)) {
     finding.message =
         fmt::format("llama.cpp knows the architecture {}, but Plumbline does not run it", name);
     finding.fix =
-        "run it with llama.cpp; if that says \"unknown model architecture\", update it and "
-        "whatever bundles it";
-    return true;
+        "try llama.cpp, which may find faults that Plumbline cannot check for; if it says "
+        "\"unknown model architecture\", update it and whatever bundles it";
+    return Severity::note;
   }
   if (of_config && transformers_knows_model_type(name)) {
     finding.message =
         fmt::format("transformers knows the model type {}, but Plumbline does not run it", name);
-    finding.fix = "run it with transformers, or with the engine that the model's publisher names";
-    return true;
+    finding.fix =
+        "try transformers, or the engine that the model's publisher names; either may find faults "
+        "that Plumbline cannot check for";
+    return Severity::note;
   }
-  finding.message = fmt::format(
-      "neither Plumbline nor llama.cpp as of {} knows the architecture {}", upstream_date, name);
-  finding.fix =
-      name == "dspark"
-          ? "only Prism's fork (PrismML-Eng/llama.cpp) reads this draft model: use that, run "
-            "without "
-            "the draft, or get it converted as upstream's dflash"
-          : "use the engine that the model's publisher names; it may be a fork, or newer than that";
-  return false;
+  if (const auto implied = finding.evidence["implied_value"].text()) {
+    finding.message = fmt::format("the architecture is given as {}, but the keys are those of {}",
+                                  shortened(name, 80), *implied);
+    finding.fix = "correct general.architecture, or get the model again";
+    return Severity::error;
+  }
+  const bool of_fork = name == "dspark";
+  finding.fix = of_fork ? "only Prism's fork (PrismML-Eng/llama.cpp) reads this draft model: use "
+                          "that, run without the draft, or get it converted as upstream's dflash"
+                        : "try the engine that the model's publisher names; it may be a fork, or "
+                          "newer than that";
+  const Severity severity =
+      weigh_unlisted(finding, "architecture", name,
+                     of_config ? similar_model_type(name) : similar_architecture(name));
+  return of_fork ? Severity::error : severity;
 }
 
-bool weigh_feature(Finding& finding) {
+Severity weigh_feature(Finding& finding) {
   const auto pre_tokenizer = finding.evidence["pre_tokenizer"].text();
   const auto model = finding.evidence["tokenizer_model"].text();
   if ((!pre_tokenizer || upstream_knows_pre_tokenizer(*pre_tokenizer)) &&
       (!model || upstream_knows_tokenizer_model(*model))) {
-    return true;
+    return Severity::note;
   }
   finding.code = Code::bad_tokenizer;
-  finding.message = fmt::format("neither Plumbline nor llama.cpp as of {} knows the {} {}",
-                                upstream_date, pre_tokenizer ? "pre-tokenizer" : "tokenizer",
-                                pre_tokenizer ? *pre_tokenizer : *model);
-  finding.fix = "use a newer engine, or give the model's Hugging Face folder as --tokenizer";
-  return false;
+  finding.fix = "try a newer engine, or give the model's Hugging Face folder as --tokenizer";
+  const std::string name(pre_tokenizer ? *pre_tokenizer : *model);
+  return pre_tokenizer ? weigh_unlisted(finding, "pre-tokenizer", name, similar_pre_tokenizer(name))
+                       : weigh_unlisted(finding, "tokenizer", name, similar_tokenizer_model(name));
 }
 
-bool only_we_lack(Finding& finding) {
+// How grave an error is for a user who does not mean to run the model here. May reword it.
+Severity weigh(Finding& finding) {
   switch (finding.code) {
     case Code::unknown_architecture: return weigh_architecture(finding);
     case Code::unsupported_feature: return weigh_feature(finding);
-    case Code::unsupported_tensor_type: return finding.evidence["standard"].boolean() == true;
-    default: return false;
+    case Code::unsupported_tensor_type:
+      return finding.evidence["standard"].boolean() == true ? Severity::note : Severity::error;
+    default: return Severity::error;
   }
+}
+
+bool has_code(const Findings& findings, Code code) {
+  return std::ranges::count(findings, code, &Finding::code) != 0;
 }
 
 Findings fork_types(const GgufFile& file) {
@@ -109,7 +141,7 @@ void check_embedding(const GgufFile& file, std::string_view architecture, const 
 void check_last_layer(const GgufFile& file, std::string_view architecture, const Settings& settings,
                       Findings& found) {
   // These may have layers without tensors of their own.
-  for (const char* name : {"deci", "graniteswitch", "nanbeige"}) {
+  for (const char* name : {"deci", "graniteswitch", "hrm_text", "metis16", "nanbeige"}) {
     if (architecture == name) return;
   }
   uint64_t layers = 0;
@@ -134,26 +166,55 @@ void check_last_layer(const GgufFile& file, std::string_view architecture, const
 
 void downgrade_unsupported(Findings& findings, bool to_run) {
   for (Finding& finding : findings) {
-    if (finding.severity == Severity::error && only_we_lack(finding) && !to_run)
-      finding.severity = Severity::note;
+    if (finding.severity != Severity::error) continue;
+    const Severity severity = weigh(finding);
+    if (!to_run) finding.severity = severity;
   }
 }
 
-Findings check_any_architecture(const GgufFile& file) {
+void check_any_architecture(const GgufFile& file, Findings& findings) {
+  const auto unknown = std::ranges::find(findings, Code::unknown_architecture, &Finding::code);
+  if (unknown == findings.end()) return;
   const std::string_view architecture = architecture_name(file);
-  Findings found = fork_types(file);
-  if (!upstream_knows_architecture(architecture) || architecture == "clip") return found;
-  if (const Status keys = check_keys_are_under(file, architecture); !keys.ok()) {
-    found.push_back(keys.finding());
-    return found;
+  const bool is_listed = upstream_knows_architecture(architecture);
+  const Status keys = check_keys_are_under(file, architecture);
+  if (!is_listed && !keys.ok())
+    unknown->add_evidence("implied_value", keys.finding().evidence["implied_value"]);
+  std::ranges::move(fork_types(file), std::back_inserter(findings));
+  if (!is_listed || architecture == "clip") return;
+  if (!keys.ok()) {
+    findings.push_back(keys.finding());
+    return;
   }
-  const Settings settings(file.metadata, architecture, file.name, found);
+  const Settings settings(file.metadata, architecture, file.name, findings);
   for (const char* key : {"context_length", "embedding_length", "block_count"}) {
-    if (!settings.get(key).number()) found.push_back(settings.bad(key, "is missing, or no number"));
+    if (!settings.get(key).number())
+      findings.push_back(settings.bad(key, "is missing, or no number"));
   }
-  check_embedding(file, architecture, settings, found);
-  if (file.complete) check_last_layer(file, architecture, settings, found);
-  return found;
+  check_embedding(file, architecture, settings, findings);
+  if (file.complete) check_last_layer(file, architecture, settings, findings);
+}
+
+bool is_unsupported(const Finding& finding) {
+  return finding.code == Code::unknown_architecture || finding.code == Code::unsupported_feature ||
+         finding.code == Code::unsupported_tensor_type;
+}
+
+std::vector<Unchecked> unchecked_in_model(const Findings& findings) {
+  std::vector<Unchecked> parts;
+  if (has_code(findings, Code::unknown_architecture) ||
+      has_code(findings, Code::unsupported_feature)) {
+    parts.push_back({"settings", "whether its settings are complete and agree with each other"});
+    parts.push_back({"tensors", "whether every tensor is there, and has the right shape"});
+  }
+  if (has_code(findings, Code::unsupported_tensor_type))
+    parts.push_back({"tensor-types", "the weights in types that Plumbline does not run"});
+  return parts;
+}
+
+std::vector<Unchecked> unchecked_in_tokenizer(const Findings& findings) {
+  if (!has_code(findings, Code::unsupported_feature)) return {};
+  return {{"tokenizer", "whether its tokenizer can encode text"}};
 }
 
 bool is_repairable(const Finding& finding) {

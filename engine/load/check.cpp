@@ -6,7 +6,6 @@
 #include "diagnose/model_traits.h"
 #include "diagnose/other_engines.h"
 #include "diagnose/prompt_format.h"
-#include "diagnose/verdict.h"
 #include "load/open_model.h"
 #include "load/scanned_model.h"
 
@@ -65,14 +64,16 @@ Examination examine_weights(const ModelFiles& files, bool to_run) {
   Findings& findings = result.findings;
   if (role_of(result.inspected) != FileRole::model) {
     findings = examine_companion(files, result.inspected, to_run);
+    if (role_of(result.inspected) == FileRole::draft_head)
+      result.unchecked = unchecked_in_model(findings);
     return result;
   }
   Result<Model> model = collect(findings, [&] { return files.model(findings); });
   if (model.ok()) {
     result.inspected.model = model.take();
-  } else if (result.inspected.gguf != nullptr &&
-             std::ranges::count(findings, Code::unknown_architecture, &Finding::code) != 0) {
-    std::ranges::move(check_any_architecture(*result.inspected.gguf), std::back_inserter(findings));
+  } else {
+    if (result.inspected.gguf != nullptr) check_any_architecture(*result.inspected.gguf, findings);
+    result.unchecked = unchecked_in_model(findings);
   }
   downgrade_unsupported(findings, to_run);
   return result;
@@ -110,7 +111,12 @@ Examination examine(const ModelFiles& files, bool to_run) {
   if (files.has_vocabulary() || names_a_tokenizer(result.inspected)) {
     Findings of_tokenizer;
     auto tokenizer = collect(of_tokenizer, [&] { return tokenizer_of(files, of_tokenizer); });
-    if (tokenizer.ok()) result.inspected.tokenizer = tokenizer.take();
+    if (tokenizer.ok()) {
+      result.inspected.tokenizer = tokenizer.take();
+    } else {
+      std::ranges::move(unchecked_in_tokenizer({tokenizer.finding()}),
+                        std::back_inserter(result.unchecked));
+    }
     if (tokenizer.ok() || tokenizer.finding().code == Code::unsupported_feature) {
       std::ranges::move(examine_prompts(files, result.inspected.tokenizer.get()),
                         std::back_inserter(of_tokenizer));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "diagnose/inspected_model.h"
+#include "diagnose/verdict.h"
 #include "load/model_files.h"
 
 namespace plumb {
@@ -8,6 +9,7 @@ namespace plumb {
 struct Examination {
   InspectedModel inspected;  // It points into the files.
   Findings findings;         // All independent faults, root causes first.
+  std::vector<Unchecked> unchecked;
 };
 
 // What the files hold, without the model and the tokenizer.

@@ -93,11 +93,13 @@ std::string gpt2_pattern() {
 
 std::span<const NamedRules> named_rules() {
   static const std::vector<NamedRules> table = {
-      {.names = {"llama-bpe", "llama3", "llama-v3", "falcon3", "falcon-h1", "pixtral", "midm-2.0",
-                 "lfm2", "jina-v5-nano"},
+      {.names = {"llama-bpe", "llama3", "llama-v3", "falcon3", "falcon-h1", "midm-2.0", "lfm2",
+                 "jina-v5-nano"},
        .rules = {.steps = {cut(llama3_pattern(up_to_three_digits))}, .ignore_merges = true},
        .add_bos = true},
-      {.names = {"dbrx", "smaug-bpe", "glm4", "chatglm-bpe"},
+      {.names = {"glm4", "glm5"},
+       .rules = {.steps = {cut(llama3_pattern(up_to_three_digits))}, .ignore_merges = true}},
+      {.names = {"dbrx", "smaug-bpe", "chatglm-bpe"},
        .rules = {.steps = {cut(llama3_pattern(up_to_three_digits))}}},
       {.names = {"qwen2", "deepseek-r1-qwen"},
        .rules = {.steps = {cut(llama3_pattern(R"(\p{N})"))}, .nfc = true}},
@@ -113,7 +115,7 @@ std::span<const NamedRules> named_rules() {
        .rules = {.steps = {each_digit(), cut(gpt2_pattern())}}},
       {.names = {"command-r"},
        .rules = {.steps = {each_digit(), cut(gpt2_pattern())}, .nfc = true}},
-      {.names = {"tekken"},
+      {.names = {"tekken", "pixtral"},
        .rules = {.steps = {cut(cased_pattern("", R"(\p{N})"))}, .ignore_merges = true},
        .add_bos = true},
       {.names = {"gpt-4o", "llama4", "kanana2", "minimax-m2"},

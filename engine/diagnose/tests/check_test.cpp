@@ -61,8 +61,9 @@ TEST_F(Check, EachFaultIsOneFindingWithItsCause) {
       {set("llama.block_count", 3U), "bad-metadata",
        "key=llama.block_count value=3 implied_value=4"},
       {set("llama.rope.freq_base", -1.F), "bad-metadata", "key=llama.rope.freq_base"},
-      {set("general.architecture", "llamma"), "unknown-architecture", "architecture=llamma"},
-      {set("tokenizer.ggml.pre", "made-up"), "bad-tokenizer", "pre_tokenizer=made-up"},
+      {set("general.architecture", "llamma"), "unknown-architecture",
+       "architecture=llamma implied_value=llama"},
+      {set("tokenizer.ggml.pre", "no name"), "bad-tokenizer", "similar=null"},
       {[](GgufFile& f) {
          for (const char* name : {"token_embd.weight", "output.weight"}) {
            tensor_in(f, name) = hole(name, tensor_type(TypeId::q4_0), {256, 1023});
@@ -261,10 +262,12 @@ TEST_F(Check, AShardSavedUnderAnothersNameIsOneFault) {
 
 TEST_F(Check, AFolderThatTransformersReadsIsSound) {
   copy_fixture(PLUMB_FIXTURES "/models/qwen2-bf16", "folder");
-  for (const auto& [type, errors] :
+  for (const auto& [type, warnings] :
        {std::pair{"whisper", ""}, {"llava", ""}, {"made-up", "unknown-architecture"}}) {
     folder.write("folder/config.json", std::string(R"({"model_type": ")") + type + "\"}");
-    EXPECT_EQ(codes(check("folder"), "error"), errors) << type;
+    const Json document = check("folder");
+    EXPECT_EQ(codes(document, "error"), "") << type;
+    EXPECT_EQ(codes(document, "warning"), warnings) << type;
   }
 }
 
@@ -304,11 +307,10 @@ TEST_F(Check, WhatOnlyPlumblineLacksIsANoteUnlessTheModelIsToRun) {
   }
   write("mamba.gguf", mamba);
   GgufFile tiny = gguf("tiny.gguf");
-  tensor_in(tiny, "output.weight") =
-      hole("output.weight", *find_tensor_type("NVFP4"), {256, 1024});
+  tensor_in(tiny, "output.weight") = hole("output.weight", *find_tensor_type("NVFP4"), {256, 1024});
   write("nvfp4.gguf", tiny);
-  for (const auto& [name, code] :
-       {std::pair{"mamba.gguf", "unknown-architecture"}, {"nvfp4.gguf", "unsupported-tensor-type"}}) {
+  for (const auto& [name, code] : {std::pair{"mamba.gguf", "unknown-architecture"},
+                                   {"nvfp4.gguf", "unsupported-tensor-type"}}) {
     const Json document = check(name);
     EXPECT_EQ(codes(document, "error"), "");
     EXPECT_EQ(finding_in(document, code)["severity"].text(), "note");

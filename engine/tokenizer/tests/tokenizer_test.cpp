@@ -81,6 +81,8 @@ TEST(Tokenizer, CutsTextAsEachFamilyDoes) {
       {"qwen35", "aB|'s| $|1|2|3|4|  \n| éж铅| x\u0301"},
       {"stablelm2", "aB|'s| $|1|2|3|4|  \n| éж铅| x|\u0301"},
       {"dbrx", "aB|'s| $|123|4|  \n| éж铅| x|\u0301"},
+      {"glm4", "aB|'s| $|123|4|  \n| éж铅| x|\u0301"},
+      {"pixtral", "a|B|'s| $|1|2|3|4|  \n| éж铅| x\u0301"},
       {"mpt", "aB|'s| $|1234|  \n| éж铅| x|\u0301"},
       {"refact", "aB|'s| $|1|2|3|4|  \n| éж铅| x|\u0301"},
   };
@@ -94,6 +96,17 @@ TEST(Tokenizer, CutsTextAsEachFamilyDoes) {
                return Status();
              }));
     EXPECT_EQ(found, pieces) << name;
+  }
+}
+
+TEST(Tokenizer, SomeFamiliesTakeAWholeWordThatNoMergeMakes) {
+  Vocabulary vocabulary = bytes_and({"ab", "abc"}, {"a b"});
+  for (const auto& [name, ids] : {std::pair{"glm4", Ids{257}},
+                                  {"glm5", {257}},
+                                  {"pixtral", {257}},
+                                  {"chatglm-bpe", {256, 'c'}}}) {
+    vocabulary.pre_tokenizer = name;
+    EXPECT_EQ(encode(vocabulary, "abc"), ids) << name;
   }
 }
 

@@ -35,7 +35,7 @@ CacheEstimate estimate_cache(const InspectedModel& inspected, const Placement& p
                   cache_type_name(placement.cache_type), outline->caches.size(), outline->layers);
   const auto sliding =
       std::ranges::count_if(outline->caches, [](const LayerCache& c) { return c.window != 0; });
-  if (sliding != 0) basis += fmt::format("; {} keep only a window", sliding);
+  if (sliding != 0) basis += fmt::format("; a sliding window in {}", sliding);
   if (outline->is_latent) basis += "; compressed (MLA)";
   if (outline->ignores_window) basis += "; less if some slide, which the header does not say";
   return {bytes, basis};
@@ -76,7 +76,7 @@ Status show_estimate(const InspectedModel& inspected, const PlacementRequest& re
     text += estimate_row("budget", budget, too_little ? "here, which is too little" : "here");
   }
   return console.print(
-      fmt::format("{}It leaves out {}.\n", text, comma_list(left_out, std::identity())));
+      fmt::format("{}Left out: {}.\n", text, comma_list(left_out, std::identity())));
 }
 
 }  // namespace plumb

@@ -134,7 +134,7 @@ TEST_F(NotRun, PlanEstimatesForATypeThatIsNotRun) {
   EXPECT_EQ(figures["memory_bytes"].count(), checked["tensor_bytes"].count().value() + cache);
   EXPECT_EQ(figures["budget_bytes"].count(), 1U << 20);
   const std::string text = plumb(plan).out;
-  for (const char* part : {"An estimate", "too little", "It leaves out working buffers"})
+  for (const char* part : {"An estimate", "too little", "Left out: working buffers"})
     EXPECT_TRUE(contains(text, part)) << text;
 
   resize("other.gguf", size_of("other.gguf") - 1);

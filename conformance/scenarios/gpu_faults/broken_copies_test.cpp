@@ -34,11 +34,17 @@ class BrokenGpuCopies : public FaultyGpu {
   }
 
   // The damages take turns. Only a flipped bit is sure to change what arrives.
+  // A second GPU loads its weights as the first does, so there only the passes' copies are broken.
   void break_each_copy_after_the_self_test(const char* flags, int device, int tokens) {
+    logits("", flags, tokens + 1).success();
+    const size_t with_one_more = count("vkCmdCopyBuffer", device).all;
     const std::string sound_hash = hash_of(logits("", flags, tokens));
     const CallCounts copies = count("vkCmdCopyBuffer", device);
     ASSERT_GT(copies.all, copies.in_self_test + 10);
-    for (size_t n = copies.in_self_test + 1; n <= copies.all; ++n) {
+    const size_t of_passes = tokens * (with_one_more - copies.all);
+    ASSERT_GE(of_passes, 8U);
+    const size_t first = device == 1 ? copies.in_self_test + 1 : copies.all - of_passes;
+    for (size_t n = first; n <= copies.all; ++n) {
       const std::string_view damage = damages[n % std::size(damages)];
       const std::string fault =
           damaged(damage, fmt::format("device={0} first={1} last={1}", device, n));

@@ -29,7 +29,7 @@ TEST(StrictSpirv, MarksEveryFmaAndFloatOperationOnceAndNothingElse) {
             joined({header, no_contraction(20), no_contraction(23), no_contraction(22), body}));
 }
 
-Code instruction(uint32_t opcode, Code operands) {
+Code instruction(uint32_t opcode, const Code& operands) {
   return joined({{static_cast<uint32_t>(operands.size() + 1) << 16 | opcode}, operands});
 }
 

@@ -90,7 +90,7 @@ class Context final : public Gpu, public std::enable_shared_from_this<Context> {
   Status create_device();
   Status create_layouts();
   Status open_pipeline_cache();
-  std::optional<std::string> cache_path(std::string_view folder, const std::string& key = "") const;
+  std::optional<std::string> cache_path(std::string_view name, const std::string& key = "") const;
   Status probe(const GpuOptions& options);
   Result<std::unique_ptr<Device>> new_device(const GpuOptions& options, const Tilings& tilings);
   std::optional<std::string> tilings_path() const;

@@ -39,6 +39,12 @@ std::vector<uint32_t> literal_string(std::string_view text) {
   return words;
 }
 
+// A is M by K, B is K by N, and the others are accumulators.
+uint32_t use_of(const std::vector<uint32_t>& type, uint32_t k) {
+  if (type[4] == k) return 0;
+  return type[3] == k ? 1 : 2;
+}
+
 }  // namespace
 
 std::vector<uint32_t> with_khr_matrices(std::span<const uint32_t> module) {
@@ -67,7 +73,7 @@ std::vector<uint32_t> with_khr_matrices(std::span<const uint32_t> module) {
       case op_load: loaded_types[operands[1]] = operands[0]; break;
       case nv_type:
         opcode = khr_type;
-        operands.push_back(zero + (operands[4] == k ? 0 : operands[3] == k ? 1 : 2));
+        operands.push_back(zero + use_of(operands, k));
         break;
       case nv_load:
       case nv_store: {

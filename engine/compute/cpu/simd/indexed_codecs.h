@@ -21,6 +21,9 @@ SIMD_INLINE Ints two_bytes_at(Block b, size_t at) {
   return byte_at(b, at) | byte_at(b, at + 1) << 16;
 }
 SIMD_INLINE Ints from_bit(Ints x, size_t bit) { return x >> static_cast<int>(bit); }
+SIMD_INLINE Ints nibble_at(Block b, size_t at, size_t i) {
+  return from_bit(byte_at(b, at + i / 2), i % 2 * 4) & splat(15);
+}
 SIMD_INLINE Ints odd(Ints step) { return step + step + splat(1); }
 
 // From seven signs in each half.
@@ -82,9 +85,6 @@ struct IndexedCodec : Codec<256, Bytes, Zero, LargestCode> {
 template <size_t Bytes, size_t Group>
 struct Iq2 : IndexedCodec<Bytes, 64, 127, codings::iq2_values, Group> {
   static SIMD_INLINE Floats scale(Block b) { return f16_at(b, 0) * splat(0.125F); }
-  static SIMD_INLINE Ints nibble_step(Block b, size_t at, size_t g) {
-    return odd(from_bit(byte_at(b, at + g / 2), g % 2 * 4) & splat(15));
-  }
 };
 
 struct Iq2Xxs : Iq2<66, 32> {
@@ -99,7 +99,7 @@ struct Iq2Xxs : Iq2<66, 32> {
 
 struct Iq2Xs : Iq2<74, 16> {
   static constexpr PanelLayout layout{{{2, 1}, {4, 16}, {1, 8}}};
-  static SIMD_INLINE Ints step(Block b, size_t g) { return nibble_step(b, 66, g); }
+  static SIMD_INLINE Ints step(Block b, size_t g) { return odd(nibble_at(b, 66, g)); }
   static SIMD_INLINE Sixteen sixteen(Block b, size_t s) {
     const Ints both = word_at(b, 2 + 4 * s);
     return of_eights(codings::iq2_xs_entries, both & in_halves(511),
@@ -109,9 +109,9 @@ struct Iq2Xs : Iq2<74, 16> {
 
 struct Iq2S : Iq2<82, 16> {
   static constexpr PanelLayout layout{{{2, 1}, {1, 80}}};
-  static SIMD_INLINE Ints step(Block b, size_t g) { return nibble_step(b, 74, g); }
+  static SIMD_INLINE Ints step(Block b, size_t g) { return odd(nibble_at(b, 74, g)); }
   static SIMD_INLINE Sixteen sixteen(Block b, size_t s) {
-    const Ints high = from_bit(byte_at(b, 66 + s / 2), s % 2 * 4) & splat(15);
+    const Ints high = nibble_at(b, 66, s);
     return of_eights(codings::iq2_s_entries,
                      two_bytes_at(b, 2 + 2 * s) | ((high << 8 | high << 22) & in_halves(0x300)),
                      two_bytes_at(b, 34 + 2 * s));
@@ -131,12 +131,10 @@ struct Iq3Xxs : IndexedCodec<98, 64, 127, codings::iq3_xxs_values, 32> {
 
 struct Iq3S : IndexedCodec<110, 16, 31, codings::iq3_s_values, 32> {
   static constexpr PanelLayout layout{{{2, 1}, {4, 16}, {1, 44}}};
-  static SIMD_INLINE Ints step(Block b, size_t g) {
-    return odd(from_bit(byte_at(b, 106 + g / 2), g % 2 * 4) & splat(15));
-  }
+  static SIMD_INLINE Ints step(Block b, size_t g) { return odd(nibble_at(b, 106, g)); }
   static SIMD_INLINE Sixteen sixteen(Block b, size_t s) {
     const Ints four = word_at(b, 2 + 4 * s);
-    const Ints nibble = from_bit(byte_at(b, 66 + s / 2), s % 2 * 4) & splat(15);
+    const Ints nibble = nibble_at(b, 66, s);
     const Ints high = nibble << 8 | nibble << 22;
     return of_fours(codings::iq3_s_entries, (four & in_halves(255)) | (high & in_halves(256)),
                     (four >> 8 & in_halves(255)) | (high >> 1 & in_halves(256)),

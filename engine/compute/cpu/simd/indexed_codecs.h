@@ -160,11 +160,14 @@ struct Iq1S : IndexedCodec<50, 16, 31, codings::iq1_values, 32> {
 // Its largest code is stated as Q6_K's, to share that one's kernel.
 struct Iq1M : IndexedCodec<56, 16, 63, codings::iq1_values, 16> {
   static constexpr PanelLayout layout{{{1, 48}, {2, 4}}};
-  // An f16's bits in an f32's places are worth 2^-112 of it.
+  // An f16's bits in an f32's places are worth 2^-112 of it. NaN and infinity need all 8 bits of
+  // the exponent set.
   static SIMD_INLINE Floats scale(Block b) {
     Ints half = splat(0);
     UNROLLED for (int i = 0; i < 4; ++i) half = half | half_at(b, 48 + 2 * i) >> 12 << 4 * i;
-    return from_bits((half & splat(0x7FFF)) << 13 | half >> 15 << 31) * splat(0x1p109F);
+    const Ints magnitude = (half & splat(0x7FFF)) << 13;
+    const Ints not_finite = (magnitude + splat(1 << 23)) << 3 >> 31 & splat(infinity_bits);
+    return from_bits(magnitude | not_finite | half >> 15 << 31) * splat(0x1p109F);
   }
   static SIMD_INLINE Ints step(Block b, size_t g) {
     return odd(from_bit(half_at(b, 48 + g / 4 * 2), g % 4 * 3) & splat(7));

@@ -34,7 +34,7 @@ Model tiny_model(std::string_view architecture, TypeId type, uint64_t width) {
     named.keys.window = {4, layer_pattern(named.keys.layers, 2), Rope()};
     named.tied = true;
   }
-  if (architecture == "qwen35") named.keys.delta = {2, 4, 8, 4, width / 4, 0, true, {true, false}};
+  if (architecture == "qwen35") named.keys.ssm = {2, 4, 8, 4, width / 4, 0, true, {true, false}};
   Model model = synthetic_model(named, 1);
   for (const TensorSpec& spec : tensor_specs(model.config)) {
     if (spec.kind != TensorKind::matrix || model.find(spec.key) == nullptr) continue;

@@ -78,7 +78,7 @@ Model seeded_model(const Json& entry, uint64_t seed) {
   }
   if (const auto experts = entry["experts"].count()) keys.experts = {*experts, 2};
   if (const auto interval = entry["attention_interval"].count()) {
-    keys.delta = {.key_heads = 2,
+    keys.ssm = {.key_heads = 2,
                   .value_heads = 6,
                   .key_size = 32,
                   .conv_kernel = 4,

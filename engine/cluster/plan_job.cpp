@@ -110,22 +110,20 @@ bool mixes_gpus_and_cpus(const DecidedProblem& candidate) {
 Status check_gpu_limits(const Plan& plan, const Problem& problem, const Placement& placement) {
   const PassSettings& settings = problem.settings;
   const ModelNeeds& needs = problem.profile.needs();
-  const auto* delta = problem.config().first<DeltaNetConfig>();
-  const uint64_t widest =
-      std::max({needs.widest_input.values(),
-                settings.cpu_moe ? 0 : needs.experts.used * problem.config().d_model,
-                delta != nullptr ? 2 * (delta->key_width() + delta->value_heads) : 0});
+  uint64_t widest = std::max({needs.widest_input.values(), problem.config().layer_input_width(),
+                              settings.cpu_moe ? 0 : needs.experts.used * problem.config().d_model});
+  if (const auto* delta = problem.config().first<DeltaNetConfig>())
+    widest = std::max(widest, 2 * (delta->key_width() + delta->value_heads));
+  for (const auto& [shape, count] : needs.scratch) widest = std::max(widest, shape.values());
   for (size_t i = 0; i < placement.backends.size(); ++i) {
     const std::shared_ptr<vulkan::Gpu>& gpu = placement.backends[i].gpu;
     if (!gpu) continue;
     for (const ModelProfile::Caches& caches : problem.profile.caches(plan.nodes[i].share, settings))
       TRY(gpu->check_cache(caches.shape));
     TRY(gpu->check_buffer(settings.batch * widest * sizeof(float)));
-    if (delta == nullptr) continue;
-    const RowSplit state = delta->by_key_heads(delta->value_heads * delta->floats_per_state());
     const Status fits =
         gpu->check_buffer(StateCapacity(needs, settings).all_states() *
-                          plan.nodes[i].share.rows_of(state).size() * sizeof(float));
+                          plan.nodes[i].share.rows_of(needs.largest_state).size() * sizeof(float));
     if (fits.ok()) continue;
     Finding too_many = fits.finding();
     too_many.fix = "keep fewer recurrent states: lower --snapshots or --parallel";

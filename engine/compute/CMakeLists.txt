@@ -1,8 +1,8 @@
 plumb_library(compute
   SOURCES device.cpp logit_blocks.cpp page_tables.cpp rounded_blocks.cpp weight_floor.cpp
-          cpu/attention.cpp cpu/cpu_device.cpp cpu/definitions.cpp cpu/host_routes.cpp
-          cpu/kernel_sets.cpp cpu/matmul.cpp cpu/packed_matrix.cpp cpu/scalar_kernels.cpp
-          cpu/recurrence.cpp cpu/self_test.cpp
+          cpu/attention.cpp cpu/cpu_device.cpp cpu/definitions.cpp cpu/elementwise.cpp
+          cpu/host_routes.cpp cpu/kernel_sets.cpp cpu/matmul.cpp cpu/packed_matrix.cpp
+          cpu/scalar_kernels.cpp cpu/recurrence.cpp cpu/self_test.cpp
           selftest/copies.cpp selftest/logits.cpp selftest/operations.cpp selftest/seeded.cpp
   USES model platform)
 

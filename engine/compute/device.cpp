@@ -20,13 +20,16 @@ uint64_t input_block_of(const TensorType& type, Precision precision) {
 
 uint64_t CacheShape::bytes_per_position() const {
   const TensorType& item = stored_as(type);
-  return 2 * kv_heads.size() * item.bytes_for(round_up(head_size, item.block_elements));
+  return stored_heads() * kv_heads.size() * item.bytes_for(round_up(head_size, item.block_elements));
 }
 
 void Device::rotate_store_attend(Buffer& out, const Qkv& qkv, QueryHeads heads, KvCache& cache,
                                  const PageTables& tables, std::span<const uint32_t> positions) {
-  rotate(qkv.queries, heads.heads, qkv.head_size, qkv.angles, positions.size());
-  rotate(qkv.keys, qkv.kv_heads, qkv.head_size, qkv.angles, positions.size());
+  if (qkv.angles != nullptr) {
+    constexpr RopePairs pairs = RopePairs::leading_halves;
+    rotate(qkv.queries, heads.heads, qkv.head_size, pairs, *qkv.angles, positions.size());
+    rotate(qkv.keys, qkv.kv_heads, qkv.head_size, pairs, *qkv.angles, positions.size());
+  }
   store(cache, tables, qkv.keys, qkv.values, positions);
   attend(out, qkv.queries, heads, cache, tables, positions);
 }

@@ -48,9 +48,17 @@ class Routes {  // The experts that each token of a batch goes to, and their wei
 };
 
 struct Expert {
-  std::unique_ptr<Matrix> gate;
+  std::unique_ptr<Matrix> gate;  // Null if the activation has none.
   std::unique_ptr<Matrix> up;
   std::unique_ptr<Matrix> down;
+};
+
+struct Router {
+  const Matrix& matrix;  // With all its rows. It is applied in f32 at either precision.
+  Routing routing = {};
+  // Each has a number for each expert, or is null.
+  const Buffer* choice_bias = nullptr;  // Experts are chosen with it, but weighed without.
+  const Buffer* expert_scales = nullptr;
 };
 
 struct MatrixRows {
@@ -64,7 +72,10 @@ struct CacheShape {
   uint64_t positions = 0;  // The most in one sequence.
   CacheType type = CacheType::f16;
   uint64_t pages = pages_for(positions);  // For all sequences together.
+  uint64_t values_in_keys = 0;  // If not 0, a value is the first so many elements of its key.
 
+  uint64_t value_size() const { return values_in_keys != 0 ? values_in_keys : head_size; }
+  uint64_t stored_heads() const { return values_in_keys != 0 ? 1 : 2; }  // For a KV head.
   uint64_t capacity() const { return pages * page_positions; }
   uint64_t bytes_per_position() const;
 };
@@ -82,6 +93,8 @@ struct Convolution {
   Range channels;
   const Buffer& filter;  // A row for each tap, the oldest input's first.
   Buffer& history;       // Each row is a state: the last inputs of every channel, oldest first.
+  const Buffer* bias = nullptr;
+  bool has_silu = true;
 };
 
 struct DeltaRule {
@@ -98,6 +111,19 @@ struct DeltaRule {
   const Buffer& norm_weight;
   float norm_epsilon;
   Buffer& states;  // Each row has those of the value heads of `key_heads`.
+};
+
+struct SelectiveScan {
+  const MambaConfig& config;
+  Range heads;
+  const Buffer& x;
+  const Buffer& b;
+  const Buffer& c;
+  const Buffer& steps;
+  const Buffer& decay_rate;
+  const Buffer& step_bias;
+  const Buffer& skip;
+  Buffer& states;  // Each row has those of `heads`.
 };
 
 // What a matrix is applied to: the rows `tokens` of `x`, RMS-normed if there is a weight. Results
@@ -120,6 +146,12 @@ struct QueryHeads {
   uint64_t per_kv_head = 1;
   float score_scale = 1;
   uint64_t window = 0;  // The most positions that a token sees; 0 is all.
+  const Buffer* sinks = nullptr;  // For each head a further logit, unscaled and with no value.
+};
+
+enum class RopePairs : uint8_t {
+  leading_halves,      // Element j with j + pairs.
+  trailing_neighbours  // The last 2 * pairs elements, each with the one beside it.
 };
 
 // A layer's projections, before rope. The buffers' rows belong to the positions of a batch.
@@ -127,9 +159,37 @@ struct Qkv {
   Buffer& queries;
   Buffer& keys;
   const Buffer& values;
-  const Buffer& angles;
+  const Buffer* angles;  // Null in a layer without rope.
   Range kv_heads;
   uint64_t head_size = 0;
+};
+
+// An operation from each head's columns in one buffer to its columns in another.
+struct HeadMapping {
+  struct Columns {
+    uint64_t first = 0;
+    uint64_t stride = 0;
+
+    uint64_t of(uint64_t head) const { return first + head * stride; }
+  };
+
+  Buffer& out;
+  Columns to;
+  const Buffer& x;
+  Columns from;
+  Range heads;
+  uint64_t tokens = 0;
+};
+
+// Of x and y. The numbers are those of combine.comp.
+enum class Combination : uint8_t { copy, add, multiply, times_sigmoid, times_silu, gelu_times };
+
+// The y of a Combination. If the buffer has one column, that serves all.
+struct SecondOperand {
+  const Buffer& buffer;
+  float scale = 1;
+  uint64_t column_offset = 0;
+  bool is_table = false;  // Its first row serves all tokens.
 };
 
 // The operations of a forward pass. Buffers have all columns, even on one shard of many; an
@@ -144,8 +204,8 @@ class Device {
   virtual Result<std::unique_ptr<Buffer>> make_buffer(uint64_t tokens, uint64_t columns) = 0;
   virtual Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) = 0;
   virtual Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) = 0;
-  // Call it once before delta_rule() gets that config.
-  virtual Status prepare(const DeltaNetConfig& config) = 0;
+  // Call it once before the operations of that mixer.
+  virtual Status prepare(const Mixer& mixer) = 0;
   // Announces the matrices that are loaded next, in order, so that they can lie together.
   virtual Status expect_matrices(std::span<const MatrixRows> /*matrices*/) { return {}; }
   // Reads the bias first. Remote weights are streamed, so it reads their rows once, in order.
@@ -177,28 +237,34 @@ class Device {
   // out += matrix * input
   virtual void project_add(Buffer& out, const Matrix& matrix, const Input& input) = 0;
 
-  // out = activation(gate * input) * (up * input)
-  virtual void glu(Buffer& out, const Matrix& gate, const Matrix& up, const Input& input,
+  // Each head has a matrix of its own.
+  virtual void project_heads(const HeadMapping& mapping,
+                             std::span<const std::unique_ptr<Matrix>> matrices) = 0;
+  virtual void copy_heads(const HeadMapping& mapping, uint64_t size) = 0;
+
+  // out = activation(gate * input) * (up * input), or activation(up * input) without a gate.
+  virtual void glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
                    Activation activation) = 0;
   // out += input, in all columns. The input has a norm.
   virtual void add_normed(Buffer& out, const Input& input) = 0;
 
-  // `router` has all its rows, and is applied in f32 at either precision.
-  virtual void route(Routes& routes, const Matrix& router, const Input& input) = 0;
+  virtual void route(Routes& routes, const Router& router, const Input& input) = 0;
   // glu() with a row of `out` for each token and each of its experts, by expert and then by token.
   virtual void expert_glu(Buffer& out, std::span<const Expert> experts, const Routes& routes,
                           const Input& input, Activation activation) = 0;
-  // out += weight * (down * hidden), for a token's experts in the order of their ids.
-  virtual void expert_project_add(Buffer& out, std::span<const Expert> experts,
-                                  const Routes& routes, const Buffer& hidden) = 0;
+  // The sum of weight * (down * hidden) over a token's experts, in the order of their ids. It starts
+  // from `out` if `adds`, and else from zero.
+  virtual void expert_project(Buffer& out, std::span<const Expert> experts, const Routes& routes,
+                              const Buffer& hidden, bool adds) = 0;
 
-  // RMS-norms each of `heads` in place, in the first `tokens` rows. `weight` is as wide as a head.
-  virtual void norm_heads(Buffer& x, Range heads, const Buffer& weight, float epsilon,
-                          uint64_t tokens) = 0;
+  // RMS-norms each of `heads` in place, in the first `tokens` rows. `weight` is as wide as a head or
+  // as the row, or null.
+  virtual void norm_heads(Buffer& x, Range heads, uint64_t head_size, const Buffer* weight,
+                          float epsilon, uint64_t tokens) = 0;
 
   // Rope: rotates the first `tokens` rows of `x` by those of `angles`, which come from RopeAngles.
-  virtual void rotate(Buffer& x, Range heads, uint64_t head_size, const Buffer& angles,
-                      uint64_t tokens) = 0;
+  virtual void rotate(Buffer& x, Range heads, uint64_t head_size, RopePairs pairs,
+                      const Buffer& angles, uint64_t tokens) = 0;
 
   // Stores keys and values in the KV cache. Row i of the buffers belongs to positions[i].
   virtual void store(KvCache& cache, const PageTables& tables, const Buffer& keys,
@@ -213,16 +279,22 @@ class Device {
   virtual void rotate_store_attend(Buffer& out, const Qkv& qkv, QueryHeads heads, KvCache& cache,
                                    const PageTables& tables, std::span<const uint32_t> positions);
 
-  // x *= sigmoid(gates), in `columns` of the first `tokens` rows. One column of gates serves all.
-  virtual void sigmoid_gate(Buffer& x, Range columns, const Buffer& gates, uint64_t tokens) = 0;
+  // x = how(x, scale * y), in `columns` of the first `tokens` rows.
+  virtual void combine(Buffer& x, Range columns, Combination how, const SecondOperand& y,
+                       uint64_t tokens) = 0;
 
-  // x = silu(filter * x), causally and channel by channel. Runs are taken in order.
+  // x = silu(filter * x + bias), causally and channel by channel. Runs are taken in order.
   virtual void convolve(std::span<const Convolution> convolutions,
                         std::span<const StateRun> runs) = 0;
 
   // The gated delta rule, token by token: out = norm(S q) * silu(gates), with the heads in the
   // config's output order. Runs are taken in order.
   virtual void delta_rule(Buffer& out, const DeltaRule& rule, std::span<const StateRun> runs) = 0;
+
+  // Mamba-2, token by token: with t = softplus(step + bias), S = exp(rate t) S + t x B^T, and
+  // out = S C + skip x. Runs are taken in order.
+  virtual void selective_scan(Buffer& out, const SelectiveScan& scan,
+                              std::span<const StateRun> runs) = 0;
 
   // logits = cap * tanh(logits / cap), in the first `tokens` rows.
   virtual void cap_logits(Buffer& logits, uint64_t tokens, uint64_t vocabulary, float cap) = 0;

@@ -23,12 +23,24 @@ float geglu(float gate, float up) {
   return divided(gate, 1 + exp(gate * fused(gate * gate, gelu_cubic, gelu_linear))) * up;
 }
 
-float decay(float rate, float x) {
+float clamped_swiglu(float gate, float up) {
+  const float g = gate > swiglu_limit ? swiglu_limit : gate;
+  const float u = up > swiglu_limit ? swiglu_limit : up < -swiglu_limit ? -swiglu_limit : up;
+  return sigmoid_gate(swiglu_alpha * g, g) * (u + 1);
+}
+
+float relu_squared(float x) { return x < smallest_operand ? 0.0F : x * x; }
+
+float softplus(float x) {
   const float e = exp(0 - abs(x));
   const float z = divided(e, 2 + e);
   float series = atanh_series[0];
   for (int i = 1; i < series_terms; ++i) series = fused(series, z * z, atanh_series[i]);
-  const float exponent = rate * fused(2 * z, series, max(x, 0.0F));
+  return fused(2 * z, series, max(x, 0.0F));
+}
+
+float decay(float rate, float x) {
+  const float exponent = rate * softplus(x);
   return exponent < lowest_log_decay ? 0.0F : exp(exponent);
 }
 

@@ -14,8 +14,8 @@ std::vector<StoredTensor> decay_rates_of(const InspectedModel& inspected) {
   std::vector<StoredTensor> rates;
   std::ranges::copy_if(inspected.tensors, std::back_inserter(rates), [](const StoredTensor& t) {
     return t.name.ends_with(".ssm_a") && !t.faulty && t.type != nullptr && t.type->runnable() &&
-           axis_size(t, 0) <= limits::width &&
-           t.type->bytes_for(axis_size(t, 0)) == t.bytes.size() && t.bytes.end <= t.source->size();
+           element_count(t.sizes).value_or(UINT64_MAX) <= limits::width &&
+           t.type->bytes_for(element_count(t.sizes).value_or(0)) == t.bytes.size() && t.bytes.end <= t.source->size();
   });
   return rates;
 }
@@ -24,7 +24,7 @@ Status check_decay_rates(std::span<const StoredTensor> tensors) {
   std::optional<Finding> finding;
   uint64_t wrong_tensors = 0;
   for (const StoredTensor& stored : tensors) {
-    const Tensor tensor{stored.name, stored.type,   axis_size(stored, 0),
+    const Tensor tensor{stored.name, stored.type,   element_count(stored.sizes).value_or(0),
                         1,           stored.source, stored.bytes.begin};
     const std::vector<float> rates = TRY(tensor.read_floats());
     const auto positive = std::ranges::find_if(rates, [](float rate) { return rate > 0; });

@@ -176,9 +176,9 @@ class Notes {
 
   // The Qwen3.5 family.
   void on_recurrent(const GgufFile& file, const Model& model) {
-    const Hyperparameters keys = hyperparameters_of(model.config);
-    const DeltaNetSizes& delta = keys.delta;
-    if (delta.layers.empty()) return;
+    const Hyperparameters& keys = model.keys;
+    const SsmSizes& delta = keys.ssm;
+    if (model.config.first<DeltaNetConfig>() == nullptr) return;
     const std::string_view name = model.architecture->name;
     const bool is_next = name == "qwen3next";
     if (const auto* t = tensor_matching("*.attn_qkv_gate.weight *.ssm_beta_alpha.weight")) {
@@ -204,9 +204,9 @@ class Notes {
       add("llama.cpp", "dense-layers", "refuses layers without experts in this architecture",
           {{"architecture", name}}, no_remedy);
     }
-    if (delta.key_size * delta.value_heads != delta.value_width) {
+    if (delta.key_size * delta.value_heads != delta.width()) {
       add("llama.cpp", "recurrent-head-size", "wants recurrent keys and values of one size",
-          {{"key_size", delta.key_size}, {"value_size", delta.value_width / delta.value_heads}},
+          {{"key_size", delta.key_size}, {"value_size", delta.width() / delta.value_heads}},
           no_remedy);
     }
     if (const auto* t = tensor_matching("*.attn_output.bias")) {

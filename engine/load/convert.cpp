@@ -109,7 +109,7 @@ void warn_of_parts_left_out(std::span<const StoredTensor> tensors, std::string_v
                             Findings& warnings) {
   constexpr std::array<std::string_view, 3> parts[] = {
       {"v.* mm.* *vision_tower.* *visual.*", "the vision tower", "give the model images"},
-      {"mtp.* *.mtp.* *.nextn.*", "the prediction layers", "draft with them"}};
+      {"mtp.* *.mtp.* *.nextn.* *.eh_proj.*", "the prediction layers", "draft with them"}};
   for (const auto& [patterns, part, use] : parts) {
     const auto is_of_it = [&](const StoredTensor& tensor) {
       return matches_any(patterns, tensor.name);

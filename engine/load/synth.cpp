@@ -97,7 +97,7 @@ Hyperparameters with_window(Hyperparameters keys, uint64_t size, uint64_t period
 
 Hyperparameters like_qwen35(Hyperparameters keys, uint64_t value_heads) {
   keys.unrotated = keys.head_size * 3 / 4;
-  keys.delta = {.key_heads = 16,
+  keys.ssm = {.key_heads = 16,
                 .value_heads = value_heads,
                 .key_size = 128,
                 .conv_kernel = 4,
@@ -162,7 +162,7 @@ SourcePtr seeded_weights(uint64_t count, uint64_t seed, float mean, float deviat
 
 Model synthetic_model(const NamedShape& named, uint64_t seed) {
   const Architecture* architecture = find_architecture(named.architecture, Dialect::gguf);
-  Model model{architecture, architecture->configure(named.keys)};
+  Model model = Model::of(*architecture, named.keys);
   for (const TensorSpec& spec : model.stored_specs()) {
     if (!spec.required && (spec.key.role != Role::output || named.tied)) continue;
     model.tensors.emplace(

@@ -109,6 +109,17 @@ void TensorBinder::alias(std::string_view stored_name, std::string name) {
   if (tensor != nullptr && unclaimed_.emplace(std::move(name), tensor).second) discard(stored_name);
 }
 
+void TensorBinder::provide(std::string name, StoredTensor tensor) {
+  unclaimed_.emplace(std::move(name), &provided_.emplace_back(std::move(tensor)));
+}
+
+bool TensorBinder::has_in_a_layer(std::string_view name, uint64_t layers, Dialect dialect) const {
+  for (uint64_t layer = 0; layer < layers; ++layer) {
+    if (find(layer_prefix(layer, dialect) + std::string(name)) != nullptr) return true;
+  }
+  return false;
+}
+
 void TensorBinder::discard(std::string_view name) { unclaimed_.erase(std::string(name)); }
 
 bool TensorBinder::has_prefix(std::string_view prefix) const {
@@ -139,7 +150,7 @@ Result<Model> TensorBinder::bind(const Architecture& architecture, Hyperparamete
                                  Dialect dialect, Findings& found, Clues clues) {
   const Fusions fusions =
       TRY(settle_contradictions(architecture, keys, {*this, dialect, file_, clues}, found));
-  Model model{&architecture, architecture.configure(keys)};
+  Model model = Model::of(architecture, keys);
 
   Json::Array absent;
   std::map<std::string_view, std::vector<const StoredTensor*>> by_unrunnable_type;
@@ -171,7 +182,7 @@ Result<Model> TensorBinder::bind(const Architecture& architecture, Hyperparamete
 
 void TensorBinder::report_unclaimed(const Model& model, Dialect dialect, Findings& found) const {
   // Whole further layers have been reported with the key that leaves them out.
-  if (find(first_tensor_of(model.config.layers.size(), dialect)) != nullptr) return;
+  if (find(model.architecture->first_tensor_of(model.config.layers.size(), dialect)) != nullptr) return;
   // After an error, the leftovers may merely follow from it.
   const bool is_sound = first_error(found).ok();
   std::map<Leftover, std::vector<const StoredTensor*>> by_kind;

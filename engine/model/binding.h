@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <span>
 #include <string>
@@ -22,9 +23,13 @@ class TensorBinder {
 
   const StoredTensor* find(std::string_view name) const;
   bool has_prefix(std::string_view prefix) const;
+  // Whether any of the first `layers` layers has a tensor of this name.
+  bool has_in_a_layer(std::string_view name, uint64_t layers, Dialect dialect) const;
 
   // Lets a stored tensor stand for `name`, unless there is one of that name.
   void alias(std::string_view stored_name, std::string name);
+  // The same for a tensor that a reader has made, such as a view of stored ones.
+  void provide(std::string name, StoredTensor tensor);
   void discard(std::string_view name);
   void discard_all(std::string_view prefix);
 
@@ -42,6 +47,7 @@ class TensorBinder {
   void report_unclaimed(const Model& model, Dialect dialect, Findings& found) const;
 
   std::map<std::string, const StoredTensor*, std::less<>> unclaimed_;
+  std::list<StoredTensor> provided_;
   std::string file_;
 };
 

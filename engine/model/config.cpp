@@ -47,8 +47,50 @@ void add_tensors_of(const BlockSpec& block, std::vector<TensorSpec>& specs) {
   }
 }
 
+void add_layer_input_tensors(const ModelConfig& config, std::vector<TensorSpec>& specs) {
+  const uint64_t width = config.layer_input_width();
+  BlockSpec outer;
+  outer.matrix(Role::layer_input_table,
+               {"per_layer_token_embd.weight", "model.embed_tokens_per_layer.weight"}, width,
+               config.vocabulary, config.vocabulary_split())
+      .use = 0;  // A token reads one row.
+  outer.matrix(Role::layer_input_projection,
+               {"per_layer_model_proj.weight", "model.per_layer_model_projection.weight"},
+               config.d_model, width, RowSplit::blocks(width));
+  outer.norm(Role::layer_input_norm,
+             {"per_layer_proj_norm.weight", "model.per_layer_projection_norm.weight"},
+             config.layers.front().input_size);
+  for (const TensorSpec& spec : outer.tensors) specs.emplace_back(spec).in_layer = false;
+}
+
+// The layer whose keys and values it reads comes before it, and keeps the same.
+bool has_its_kv_owner(const ModelConfig& config, uint64_t layer) {
+  const auto* own = config.layers[layer].block<AttentionConfig>();
+  if (own == nullptr || !own->kv_owner) return true;
+  const auto* owner =
+      *own->kv_owner < layer ? config.layers[*own->kv_owner].block<AttentionConfig>() : nullptr;
+  return owner != nullptr && !owner->kv_owner && owner->kv_split() == own->kv_split() &&
+         owner->kv_heads == own->kv_heads && owner->window == own->window;
+}
+
+bool fits_the_model(const ModelConfig& config, const LayerConfig& layer) {
+  if (layer.input_size != config.layers.front().input_size) return false;
+  const auto* mixture = layer.block<MoeConfig>();
+  if (mixture != nullptr && (mixture->separate_norms != layer.post_norms ||
+                             (layer.post_norms && (mixture->d_shared == 0 || mixture->d_latent != 0)))) {
+    return false;
+  }
+  if (const auto* latent = layer.block<LatentAttentionConfig>())
+    return latent->rope_size == 2 * config.rope_pairs;
+  const auto* attention = layer.block<AttentionConfig>();
+  if (attention == nullptr) return true;
+  const bool has_own_rope = attention->window != 0 && config.sliding_rope;
+  return 2 * (has_own_rope ? config.sliding_rope_pairs : config.rope_pairs) <= attention->head_size;
+}
+
 void add_needs_of(const BlockSpec& block, ModelNeeds& needs) {
   for (const ScratchSpec& shape : block.scratch) {
+    if (shape.columns == 0) continue;
     size_t& count = needs.scratch[shape];
     count = std::max<size_t>(count, std::ranges::count(block.scratch, shape));
   }
@@ -60,7 +102,11 @@ void add_needs_of(const BlockSpec& block, ModelNeeds& needs) {
   needs.experts.count = std::max(needs.experts.count, block.experts.count);
   needs.experts.used = std::max(needs.experts.used, block.experts.used);
   needs.has_full_attention |= block.kv_cache && block.kv_cache->window == 0;
-  for (const RowSplit& state : block.states) needs.state_floats += state.count * state.head_rows;
+  for (const RowSplit& state : block.states) {
+    const uint64_t floats = state.count * state.head_rows;
+    needs.state_floats += floats;
+    if (floats > needs.largest_state.count * needs.largest_state.head_rows) needs.largest_state = state;
+  }
 }
 
 }  // namespace
@@ -72,6 +118,12 @@ uint64_t ModelConfig::widest_window() const {
       widest = std::max(widest, attention->window);
   }
   return widest;
+}
+
+uint64_t ModelConfig::last_layer_with_state() const {
+  uint64_t layer = layers.size() - 1;
+  while (layer > 0 && !layers[layer].has_state()) --layer;
+  return layer;
 }
 
 Status check_config(const ModelConfig& config, std::string_view file) {
@@ -86,6 +138,17 @@ Status check_config(const ModelConfig& config, std::string_view file) {
                     {"layers", config.layers.size()}});
   }
   for (const LayerConfig& layer : config.layers) TRY(layer.check(file));
+  if (config.layer_input_width() > limits::width) {
+    return failure(Code::limit_exceeded, "the layers' inputs together are wider than the limit",
+                   {{"file", file}, {"width", config.layer_input_width()}});
+  }
+  for (uint64_t layer = 0; layer < config.layers.size(); ++layer) {
+    if (has_its_kv_owner(config, layer)) continue;
+    return failure(Code::bad_metadata,
+                   "a layer is to share the keys and values of an earlier one of its kind, but "
+                   "there is none",
+                   {{"file", file}, {"layer", layer}});
+  }
   return {};
 }
 
@@ -94,14 +157,12 @@ bool is_sound(const ModelConfig& config) {
   ModelConfig visited = config;
   RangeCheck ranges;
   ranges(visited);
-  const auto has_room_for_rope = [&](const LayerConfig& layer) {
-    const auto* attention = layer.block<AttentionConfig>();
-    return attention == nullptr || 2 * config.rope_pairs <= attention->head_size;
-  };
+  const auto fits = [&](const LayerConfig& layer) { return fits_the_model(config, layer); };
   return ranges.passed && check_config(config, "").ok() && config.rope_pairs != 0 &&
-         std::ranges::all_of(config.layers, has_room_for_rope) &&
-         config.rope.is_sound(config.rope_pairs) &&
-         (!config.sliding_rope || config.sliding_rope->is_sound(config.rope_pairs));
+         std::ranges::all_of(config.layers, fits) && config.rope.is_sound(config.rope_pairs) &&
+         (config.query_growth == 0 || config.rope.original_context != 0) &&
+         (!config.sliding_rope || (config.sliding_rope_pairs != 0 &&
+                                   config.sliding_rope->is_sound(config.sliding_rope_pairs)));
 }
 
 TensorSpec outer_spec(Role role, const ModelConfig& config) {
@@ -121,6 +182,7 @@ TensorSpec outer_spec(Role role, const ModelConfig& config) {
 
 std::vector<TensorSpec> tensor_specs(const ModelConfig& config, std::span<const uint64_t> layers) {
   std::vector<TensorSpec> specs = {outer_spec(Role::embedding, config)};
+  if (config.layer_input_width() != 0) add_layer_input_tensors(config, specs);
   for (const uint64_t layer : layers) {
     for (const BlockSpec& block : config.layers[layer].declare(layer, config.d_model))
       add_tensors_of(block, specs);

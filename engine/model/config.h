@@ -22,6 +22,13 @@ struct ModelConfig {
   std::optional<Rope> sliding_rope;  // For layers with a window, if they have their own.
   uint64_t rope_pairs = 0;           // The rest of a head is not rotated.
   std::vector<LayerConfig> layers;
+  uint64_t sliding_rope_pairs = rope_pairs;
+  bool norms_embedding = false;  // Without a weight.
+  float residual_scale = 1;      // Of each block's output.
+  float logit_scale = 1;         // Before the cap.
+  std::optional<float> post_norm_epsilon = {};
+  // Queries are multiplied by 1 + this * ln(1 + the whole original contexts before them).
+  float query_growth = 0;
 
   // The first block of a kind, or null.
   template <class Block>
@@ -33,6 +40,10 @@ struct ModelConfig {
   }
   bool has_experts() const { return first<MoeConfig>() != nullptr; }
   uint64_t widest_window() const;  // 0 if no layer slides.
+  // The inputs that a token brings for each layer, side by side.
+  uint64_t layer_input_width() const { return layers.empty() ? 0 : layers.size() * layers.front().input_size; }
+  // After this one, a token matters only if its logits are wanted.
+  uint64_t last_layer_with_state() const;
   RowSplit residual_split() const { return RowSplit::blocks(d_model); }
   RowSplit vocabulary_split() const { return RowSplit::blocks(vocabulary); }
 };
@@ -40,7 +51,8 @@ struct ModelConfig {
 void fields(auto& io, ModelConfig& c) {
   io(count_up_to(limits::width, c.d_model), count_up_to(limits::vocabulary, c.vocabulary),
      c.context, c.norm_epsilon, c.embedding_scale, c.logit_cap, c.rope, c.sliding_rope,
-     zero_up_to(limits::width, c.rope_pairs), c.layers);
+     zero_up_to(limits::width, c.rope_pairs), c.layers,
+ zero_up_to(limits::width, c.sliding_rope_pairs), c.norms_embedding, c.residual_scale, c.logit_scale, c.post_norm_epsilon, c.query_growth);
 }
 
 // The counts, each within its own limit, fit together. After this no product of two overflows.
@@ -67,6 +79,7 @@ struct ModelNeeds {
   bool has_full_attention = false;
   uint64_t window = 0;        // The widest.
   uint64_t state_floats = 0;  // Recurrent, for one sequence in all layers.
+  RowSplit largest_state;
 };
 
 }  // namespace plumb

@@ -38,14 +38,25 @@ constexpr SizeKey size_keys[] = {
     {field_at<&Keys::heads>, "attention.head_count", "num_attention_heads"},
     {field_at<&Keys::head_size>, "attention.key_length", "head_dim"},
     {field_at<&Keys::experts, &Experts::count>, "expert_count", "num_experts"},
-    {field_at<&Keys::delta, &DeltaNetSizes::key_heads>, "ssm.group_count", "linear_num_key_heads"},
-    {field_at<&Keys::delta, &DeltaNetSizes::key_size>, "ssm.state_size", "linear_key_head_dim"},
-    {field_at<&Keys::delta, &DeltaNetSizes::value_heads>, "ssm.time_step_rank",
+    {field_at<&Keys::ssm, &SsmSizes::key_heads>, "ssm.group_count", "linear_num_key_heads"},
+    {field_at<&Keys::ssm, &SsmSizes::key_size>, "ssm.state_size", "linear_key_head_dim"},
+    {field_at<&Keys::ssm, &SsmSizes::value_heads>, "ssm.time_step_rank",
      "linear_num_value_heads"},
-    {field_at<&Keys::delta, &DeltaNetSizes::value_size>, "", "linear_value_head_dim"},
-    {field_at<&Keys::delta, &DeltaNetSizes::value_width>, "ssm.inner_size", ""},
-    {field_at<&Keys::delta, &DeltaNetSizes::conv_kernel>, "ssm.conv_kernel",
+    {field_at<&Keys::ssm, &SsmSizes::value_size>, "", "linear_value_head_dim"},
+    {field_at<&Keys::ssm, &SsmSizes::value_width>, "ssm.inner_size", ""},
+    {field_at<&Keys::ssm, &SsmSizes::conv_kernel>, "ssm.conv_kernel",
      "linear_conv_kernel_dim"},
+    {field_at<&Keys::shared_experts>, "expert_shared_count", "n_shared_experts"},
+    {field_at<&Keys::d_latent>, "moe_latent_size", "moe_latent_size"},
+    {field_at<&Keys::latent, &LatentSizes::query_rank>, "attention.q_lora_rank", "q_lora_rank"},
+    {field_at<&Keys::latent, &LatentSizes::kv_rank>, "attention.kv_lora_rank", "kv_lora_rank"},
+    {field_at<&Keys::latent, &LatentSizes::plain_size>, "", "qk_nope_head_dim"},
+    {field_at<&Keys::latent, &LatentSizes::query_size>, "attention.key_length_mla", ""},
+    {field_at<&Keys::latent, &LatentSizes::value_size>, "attention.value_length_mla", "v_head_dim"},
+    {field_at<&Keys::sliding_kv_heads>, "attention.head_count_kv", "sliding_kv_heads"},
+    {field_at<&Keys::sliding_head_size>, "attention.key_length_swa", "sliding_head_dim"},
+    {field_at<&Keys::layer_input_size>, "embedding_length_per_layer_input",
+     "hidden_size_per_layer_input"},
 };
 
 constexpr uint64_t most_heads_tried = 128;
@@ -90,7 +101,9 @@ class Contradictions {
   }
 
   std::string key_name(std::string_view gguf, std::string_view hugging_face) const {
-    if (stored_.dialect == Dialect::hugging_face) return std::string(hugging_face);
+    const bool is_gguf = stored_.dialect == Dialect::gguf;
+    if (const Settings* settings = stored_.clues.settings)
+      return settings->full_name(is_gguf ? gguf : hugging_face);
     return fmt::format("{}.{}", architecture_.name, gguf);
   }
 
@@ -99,7 +112,7 @@ class Contradictions {
     const Dialect dialect = stored_.dialect;
     const uint64_t given = keys_.layers;
     uint64_t layers = given;
-    while (layers < limits::layers && tensors.find(first_tensor_of(layers, dialect)) != nullptr)
+    while (layers < limits::layers && tensors.find(architecture_.first_tensor_of(layers, dialect)) != nullptr)
       ++layers;
     while (layers > 0 && !tensors.has_prefix(layer_prefix(layers - 1, dialect))) --layers;
     if (layers != given && layers != 0) {
@@ -112,7 +125,7 @@ class Contradictions {
                                 {"key", key},
                                 {"value", given + skipped},
                                 {"implied_value", layers + skipped},
-                                {"tensor", first_tensor_of(std::min(given, layers), dialect)}}));
+                                {"tensor", architecture_.first_tensor_of(std::min(given, layers), dialect)}}));
       keys_.layers = std::min(given, layers);
     }
     all_layers_.resize(keys_.layers);
@@ -121,10 +134,10 @@ class Contradictions {
 
   // Enough layers to tell, with one of each kind, and few enough to try many hypotheses on.
   void choose_sample(const ModelConfig& config) {
-    std::set<std::pair<size_t, size_t>> kinds;
+    std::set<std::tuple<size_t, size_t, bool>> kinds;
     for (const uint64_t index : all_layers_) {
       const LayerConfig& layer = config.layers[index];
-      const bool is_new = kinds.emplace(layer.mixer.index(), layer.ffn.index()).second;
+      const bool is_new = kinds.emplace(layer.mixer.index(), layer.ffn.index(), is_set(keys_.window.sliding, index)).second;
       if (is_new || index < 256 / (keys_.experts.count + 1)) sample_.push_back(index);
     }
   }
@@ -200,11 +213,11 @@ class Contradictions {
   // Tensors show only the product of a head count and a head size. Most models rotate the whole
   // head, none more than that, and most have recurrent keys and values of one size.
   int oddities(const Keys& keys) const {
-    const DeltaNetSizes& delta = keys.delta;
+    const SsmSizes& ssm = keys.ssm;
     return int{keys.head_size != stored_.clues.rotated_size} +
            int{keys.head_size < stored_.clues.rotated_size} +
-           int{delta.key_size != delta.value_size &&
-               delta.key_size * delta.value_heads != delta.value_width};
+           int{ssm.key_size != ssm.value_size &&
+               ssm.key_size * ssm.value_heads != ssm.value_width};
   }
 
   // Of the changes to one key that make `misfit` fit, the one that leaves the fewest others.

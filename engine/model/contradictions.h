@@ -9,6 +9,7 @@ namespace plumb {
 struct Clues {
   bool has_token_list = false;  // Which then gives the vocabulary's size.
   uint64_t rotated_size = 0;    // Most models rotate the whole head.
+  const Settings* settings = nullptr;  // For the names that its keys have in the file.
 };
 
 struct StoredView {

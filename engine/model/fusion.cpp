@@ -59,6 +59,7 @@ std::vector<uint64_t> FusedTensor::sizes(Dialect dialect) const {
   for (const TensorSpec& spec : std::span(specs).subspan(1)) whole.rows += spec.rows;
   if (!stacks_experts) return whole.sizes(dialect);
   const uint64_t experts = specs.back().key.expert + 1;
+  if (whole.kind == TensorKind::bias) return {whole.rows / experts, experts};
   return {whole.columns, whole.rows / experts, experts};
 }
 
@@ -68,7 +69,7 @@ std::vector<FusedTensor::Place> FusedTensor::places(Dialect dialect) const {
   for (auto spec = specs.begin(); spec != specs.end();) {
     const uint64_t heads = spec->interleaved_heads;
     const auto end = std::find_if(spec + 1, specs.end(), [&](const TensorSpec& next) {
-      return heads == 0 || next.interleaved_heads != heads;
+      return heads == 0 || next.interleaved_heads != heads || next.key.expert != spec->key.expert;
     });
     uint64_t rows = 0;
     for (auto each = spec; each != end; ++each) rows += each->rows;

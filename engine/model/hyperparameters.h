@@ -11,7 +11,8 @@ struct Window {
   std::optional<Rope> rope;   // Of the sliding layers, if they have their own.
 };
 
-struct DeltaNetSizes {
+// Of recurrent layers. For Mamba-2, key heads are groups, and a key's size is the state's.
+struct SsmSizes {
   uint64_t key_heads = 0;
   uint64_t value_heads = 0;
   uint64_t key_size = 0;
@@ -20,6 +21,19 @@ struct DeltaNetSizes {
   uint64_t value_width = 0;  // GGUF this; the other is 0.
   bool tiled = false;
   std::vector<bool> layers = {};  // Those that are recurrent; empty if none is.
+  bool conv_bias = false;
+
+  uint64_t width() const { return value_width + value_heads * value_size; }
+};
+
+// Of latent attention, whose part for rope is the head size.
+struct LatentSizes {
+  uint64_t query_rank = 0;
+  uint64_t kv_rank = 0;     // 0 in a model without it.
+  uint64_t plain_size = 0;  // config.json gives this, and
+  uint64_t query_size = 0;  // GGUF this; the other is 0.
+  uint64_t value_size = 0;
+  float yarn_log_multiplier = 0;  // Scores grow with the square of 1 + this * ln(rope's factor).
 };
 
 // A model as its file's keys give it, a field for each. Readers fill it, writers store it, and
@@ -43,15 +57,39 @@ struct Hyperparameters {
   Window window;
   std::optional<float> own_score_scale;
   float logit_cap = 0;
-  DeltaNetSizes delta;
+  SsmSizes ssm;
   uint64_t prediction_layers = 0;  // Which are skipped, but which the key for `layers` counts.
 
+  Routing routing;
+  bool choice_bias = false;
+  uint64_t shared_experts = 0;  // Without d_shared, they are as wide as so many routed ones.
+  uint64_t d_latent = 0;
+  LatentSizes latent;
+  bool head_norms = false;             // Where a key says so, rather than the architecture.
+  std::vector<bool> unrotated_layers;  // Those without rope.
+  std::vector<bool> mixerless_layers;
+  float query_growth = 0;
+  std::optional<float> embedding_scale;
+  float residual_scale = 1;
+  float logit_scale = 1;
+
+  // Gemma 4's. The head size and KV heads above are those of its global layers.
+  uint64_t sliding_head_size = 0;
+  uint64_t sliding_kv_heads = 0;
+  uint64_t kv_shared_layers = 0;  // The last ones.
+  uint64_t layer_input_size = 0;
+  bool global_values_are_keys = false;
+  std::vector<uint64_t> d_ffn_by_layer;  // Empty if all have d_ffn.
+
+  uint64_t expert_size() const { return d_expert != 0 ? d_expert : d_ffn; }
   uint64_t rope_pairs() const { return (head_size - std::min(unrotated, head_size)) / 2; }
   float score_scale() const;
 };
 
-// The inverse of Architecture::configure(), for the writers.
-Hyperparameters hyperparameters_of(const ModelConfig& config);
+// A list by layer may be empty, or end early.
+inline bool is_set(const std::vector<bool>& by_layer, uint64_t layer) {
+  return layer < by_layer.size() && by_layer[layer];
+}
 
 // True but in every `period`th layer, which has full attention. With 0, true in all.
 std::vector<bool> layer_pattern(uint64_t layers, uint64_t period);

@@ -32,6 +32,14 @@ Result<Model> sound_model(Findings faults, bool complete, Findings& warnings,
   return model;
 }
 
+Model Model::of(const Architecture& architecture, const Hyperparameters& keys) {
+  Model model{.architecture = &architecture, .config = architecture.configure(keys), .keys = keys};
+  // Writers have to give both.
+  if (keys.experts.count != 0) model.keys.d_expert = keys.expert_size();
+  if (keys.d_ffn == 0) model.keys.d_ffn = keys.d_expert;
+  return model;
+}
+
 const Tensor* Model::find(const TensorKey& key) const {
   const auto found = tensors.find(key);
   return found == tensors.end() ? nullptr : &found->second;

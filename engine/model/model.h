@@ -24,6 +24,11 @@ struct Model {
   // are damaged, or if a file changed meanwhile. checked_model() sets it.
   std::function<Status(Findings& warnings)> check_weights = [](Findings&) { return Status(); };
 
+  Hyperparameters keys = {};  // What `config` was made from, for the writers. Empty on a worker.
+
+  // Yet without its tensors.
+  static Model of(const Architecture& architecture, const Hyperparameters& keys);
+
   const Tensor* find(const TensorKey& key) const;
   std::vector<TensorSpec> stored_specs() const;  // As its architecture's files have them.
   uint64_t weight_bytes() const;

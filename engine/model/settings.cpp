@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -10,6 +11,10 @@
 
 namespace plumb {
 namespace {
+
+constexpr const char* rope_groups[] = {"rope_scaling", "rope_parameters",
+                                       "rope_parameters.full_attention",
+                                       "rope_parameters.sliding_attention"};
 
 // Some writers give one value for each layer. If they are all alike, that is the value.
 Json collapse(const Value& value) {
@@ -52,22 +57,40 @@ Settings::Settings(const Json& json, std::string file, Findings& faults)
   }
   for (const auto& [key, value] : json["text_config"].members())
     entries_[key == "model_type" ? "text_config.model_type" : key] = {value};
-  for (const char* group : {"rope_scaling", "rope_parameters", "rope_parameters.full_attention",
-                            "rope_parameters.sliding_attention"}) {
-    add_members(group);
-  }
+  for (const char* group : rope_groups) add_members(group, false);
 }
 
-void Settings::add_members(const std::string& group) {
+void Settings::add_members(const std::string& group, bool are_assumed) {
   const auto found = entries_.find(group);
   if (found == entries_.end() || !found->second.value.is_object()) return;
   found->second.is_read = true;
   for (const auto& [key, value] : found->second.value.members())
-    entries_[fmt::format("{}.{}", group, key)] = {value};
+    entries_[fmt::format("{}.{}", group, key)] = {value, are_assumed};
 }
 
 void Settings::assume(const Json& defaults) {
-  for (const auto& [key, value] : defaults.members()) entries_.emplace(key, Entry{value, true});
+  constexpr const char* rope = "rope_parameters";
+  if (!defaults[rope].is_null() && get(rope).is_null() && get("rope_scaling").members().empty()) {
+    restate(rope, defaults[rope]);
+    for (const char* group : rope_groups) add_members(group, true);
+  }
+  for (const auto& [key, value] : defaults.members()) {
+    if (key != rope) entries_.emplace(key, Entry{value, true});
+  }
+}
+
+void Settings::rename(std::string_view common, std::string_view own) {
+  const auto found = entries_.find(own);
+  if (found == entries_.end() && entries_.contains(common)) return;
+  own_names_[std::string(common)] = own;
+  if (found == entries_.end()) return;
+  entries_[std::string(common)] = std::move(found->second);
+  entries_.erase(found);
+}
+
+std::string Settings::full_name(std::string_view key) const {
+  const auto found = own_names_.find(key);
+  return prefix_ + (found != own_names_.end() ? found->second : std::string(key));
 }
 
 void Settings::restate(std::string_view key, Json value) {
@@ -107,7 +130,7 @@ Result<uint64_t> Settings::count(std::string_view key, uint64_t limit,
   if (number <= static_cast<double>(limit)) return static_cast<uint64_t>(number);
   Evidence facts = evidence(key);
   facts.emplace_back("limit", limit);
-  return failure(Code::limit_exceeded, fmt::format("{}{} is beyond the limit", prefix_, key),
+  return failure(Code::limit_exceeded, fmt::format("{} is beyond the limit", full_name(key)),
                  facts);
 }
 
@@ -124,6 +147,44 @@ Result<bool> Settings::flag(std::string_view key, bool fallback) const {
   return bad(key, "is neither true nor false");
 }
 
+Result<float> Settings::scale(std::string_view key, float fallback) const {
+  const double value = TRY(real(key, 0, 0));
+  if (value == 0) return fallback;
+  if (value < 1e-20 || value > 1e20) return bad(key, "is not a factor from 1e-20 to 1e20");
+  return static_cast<float>(value);
+}
+
+Result<std::vector<Json>> Settings::by_layer(std::string_view key, uint64_t layers) const {
+  const Json value = get(key);
+  if (value.is_null()) return bad(key, "is missing");
+  if (!value.is_array()) return std::vector<Json>(layers, value);
+  if (value.items().size() < layers) return bad(key, "does not list every layer");
+  std::vector<Json> items(value.items().begin(), value.items().end());
+  items.resize(layers);
+  return items;
+}
+
+Result<std::vector<uint64_t>> Settings::counts(std::string_view key, uint64_t layers,
+                                               uint64_t limit) const {
+  const std::vector<Json> items = TRY(by_layer(key, layers));
+  std::vector<uint64_t> all;
+  for (const Json& item : items) {
+    all.push_back(item.count().value_or(UINT64_MAX));
+    if (all.back() > limit) return bad(key, fmt::format("is not from 0 to {} in every layer", limit));
+  }
+  return all;
+}
+
+Result<std::vector<bool>> Settings::flags(std::string_view key, uint64_t layers) const {
+  const std::vector<Json> items = TRY(by_layer(key, layers));
+  std::vector<bool> all;
+  for (const Json& item : items) {
+    if (!item.boolean() && !item.number()) return bad(key, "is not true or false in every layer");
+    all.push_back(item.boolean().value_or(item.number() != 0));
+  }
+  return all;
+}
+
 Result<double> Settings::real(std::string_view key, double least,
                               std::optional<double> fallback) const {
   const Json value = get(key);
@@ -135,7 +196,7 @@ Result<double> Settings::real(std::string_view key, double least,
 }
 
 Finding Settings::bad(std::string_view key, std::string_view problem) const {
-  return failure(Code::bad_metadata, fmt::format("{}{} {}", prefix_, key, problem), evidence(key));
+  return failure(Code::bad_metadata, fmt::format("{} {}", full_name(key), problem), evidence(key));
 }
 
 Finding Settings::unsupported(std::string_view key, std::string_view feature) const {
@@ -150,6 +211,20 @@ Evidence Settings::evidence(std::string_view key) const {
 
 void SettingsWriter::operator()(std::string_view key, Value value) const {
   metadata_.set(fmt::format("{}.{}", architecture_, key), std::move(value));
+}
+
+void SettingsWriter::flags(std::string_view key, const std::vector<bool>& by_layer) const {
+  (*this)(key, Value{ValueType::boolean, true, std::string(by_layer.begin(), by_layer.end())});
+}
+
+void SettingsWriter::counts(std::string_view key, const std::vector<uint64_t>& by_layer) const {
+  if (std::ranges::min(by_layer) == std::ranges::max(by_layer)) {
+    (*this)(key, by_layer.front());
+    return;
+  }
+  const std::vector<int32_t> items(by_layer.begin(), by_layer.end());
+  (*this)(key, Value{ValueType::i32, true,
+                     std::string(reinterpret_cast<const char*>(items.data()), 4 * items.size())});
 }
 
 void SettingsWriter::erase(std::string_view key) const {

@@ -31,18 +31,25 @@ class Settings {
   void assume(const Json& defaults);
   void erase(std::string_view key) { entries_.erase(std::string(key)); }
   void restate(std::string_view key, Json value);  // For the readers that come later.
+  // Readers ask for `common`, and findings name `own`, which this family's files have in its place.
+  void rename(std::string_view common, std::string_view own);
 
   Json get(std::string_view key) const;  // Null if absent.
   // Marks keys that have no effect, given those that were read.
   void skip(std::initializer_list<std::string_view> keys) const;
   std::vector<std::string> unread() const;
-  std::string full_name(std::string_view key) const { return prefix_ + std::string(key); }
+  std::string full_name(std::string_view key) const;  // As the file has it.
 
   // A key that is absent is a finding, unless there is a fallback.
   Result<uint64_t> count(std::string_view key, uint64_t limit,
                          std::optional<uint64_t> fallback = {}) const;         // At least 1.
   Result<uint64_t> count_or_zero(std::string_view key, uint64_t limit) const;  // 0 if absent.
   Result<bool> flag(std::string_view key, bool fallback) const;
+  // A factor, which is `fallback` if it is absent or 0.
+  Result<float> scale(std::string_view key, float fallback = 1) const;
+  // A GGUF count that may differ from layer to layer. A longer list is cut.
+  Result<std::vector<uint64_t>> counts(std::string_view key, uint64_t layers, uint64_t limit) const;
+  Result<std::vector<bool>> flags(std::string_view key, uint64_t layers) const;  // Likewise.
   Result<double> real(std::string_view key, double least,
                       std::optional<double> fallback = {}) const;
 
@@ -68,13 +75,15 @@ class Settings {
     mutable bool is_read = false;
   };
 
-  void add_members(const std::string& group);
+  void add_members(const std::string& group, bool are_assumed);
+  Result<std::vector<Json>> by_layer(std::string_view key, uint64_t layers) const;
 
   Findings& faults_;
   Dialect dialect_;
   std::string file_;
   std::string prefix_;
   std::map<std::string, Entry, std::less<>> entries_;
+  std::map<std::string, std::string, std::less<>> own_names_;
 };
 
 // Sets GGUF keys under an architecture's name, in the types that other readers insist on.
@@ -89,6 +98,8 @@ class SettingsWriter {
     using Stored = std::conditional_t<std::is_same_v<T, uint64_t>, uint32_t, T>;
     (*this)(key, Value::of(static_cast<Stored>(value)));
   }
+  void flags(std::string_view key, const std::vector<bool>& by_layer) const;
+  void counts(std::string_view key, const std::vector<uint64_t>& by_layer) const;  // One if alike.
   void erase(std::string_view key) const;
   size_t items_of(std::string_view key) const;  // 0 if it is not set.
 

@@ -17,8 +17,13 @@ std::string TensorSpec::name_with(std::string_view pattern, Dialect dialect) con
 
 std::vector<uint64_t> TensorSpec::sizes(Dialect dialect) const {
   if (kind == TensorKind::filter && dialect == Dialect::hugging_face) return {columns, 1, rows};
-  if (is_matrix() || kind == TensorKind::filter) return {columns, rows};
-  return {columns * rows};
+  std::vector<uint64_t> all = {columns * rows};
+  if (is_matrix() || kind == TensorKind::filter) all = {columns, rows};
+  if (const uint64_t last = in(dialect).last_axis; last != 0) {
+    all.back() /= last;
+    all.push_back(last);
+  }
+  return all;
 }
 
 }  // namespace plumb

@@ -17,6 +17,9 @@ enum class Role : uint8_t {
   embedding,
   output_norm,
   output,
+  layer_input_table,
+  layer_input_projection,
+  layer_input_norm,
 
   attention_norm,       // Before a layer's mixer, of whatever kind.
   post_attention_norm,  // Of the mixer's output, before it is added to the residual.
@@ -29,6 +32,13 @@ enum class Role : uint8_t {
   value,
   query_norm,  // Of each head, before rope.
   key_norm,
+  sinks,
+  query_down,
+  query_down_norm,
+  kv_down,
+  kv_norm,
+  key_up,
+  value_up,
   attention_output,
 
   delta_query,
@@ -45,10 +55,35 @@ enum class Role : uint8_t {
   delta_norm,
   delta_output,
 
+  in_z,  // The projections of Mamba-2 and of a short convolution.
+  in_x,
+  in_b,
+  in_c,
+  in_step,
+  x_filter,
+  b_filter,
+  c_filter,
+  skip,
+  group_norm,
+  out_projection,
+
   gate,
   up,
   down,
 
+  input_gate,
+  input_projection,
+  post_input_norm,
+  layer_scale,
+
+  post_shared_norm,
+  post_routed_norm,
+  router_norm,  // From this to expert_down, they stay with the routed experts under --cpu-moe.
+  expert_norm,
+  choice_bias,
+  expert_scales,
+  latent_down,
+  latent_up,
   router,
   expert_gate,
   expert_up,
@@ -108,6 +143,7 @@ struct Storage {
   Transposition rows = {};
   Transposition columns = {};
   Values values = Values::plain;
+  uint64_t last_axis = 0;  // If not 0, a further axis of this size is split off the slowest.
 };
 
 // A tensor that a model has or may have.
@@ -124,6 +160,7 @@ struct TensorSpec {
   double use = 1;  // The fraction of tokens that go through it.
   // If not 0, it takes turns head by head with the neighbours that are stored under its name.
   uint64_t interleaved_heads = 0;
+  bool is_per_head = false;  // Each head's rows are a matrix of their own, with its own input.
 
   bool is_matrix() const { return kind == TensorKind::matrix || kind == TensorKind::router; }
   const Storage& in(Dialect dialect) const {

@@ -1,7 +1,8 @@
 plumb_library(runtime
   SOURCES batch.cpp engine.cpp exchange.cpp forward.cpp pass_memory.cpp placement.cpp runner.cpp
-          shard.cpp share.cpp timing.cpp weights.cpp
-          logits.cpp blocks/attention.cpp blocks/delta_net.cpp blocks/feed_forward.cpp blocks/step.cpp
+          logits.cpp shard.cpp share.cpp timing.cpp weights.cpp
+          blocks/attention.cpp blocks/delta_net.cpp blocks/feed_forward.cpp blocks/latent_attention.cpp
+          blocks/layer_inputs.cpp blocks/mamba.cpp blocks/short_conv.cpp blocks/step.cpp
           state/capacity.cpp state/sequence_states.cpp
           devices/self_test.cpp devices/backend.cpp
   USES compute transport vulkan

@@ -14,6 +14,7 @@ Exchange::Exchange(Device& device, Group& group, Layout layout, const ModelConfi
       group_(group),
       layout_(std::move(layout)),
       width_(config.d_model),
+      input_width_(config.layer_input_width()),
       vocabulary_(config.vocabulary_split()) {
   for (size_t rank = 1; layout_.split == Split::layers && rank < group.size(); ++rank) {
     if (!layout_.shares[rank].layers.empty()) stages_.push_back(rank);
@@ -36,13 +37,13 @@ Status Exchange::gather_on(Device& device, Buffer& x, uint64_t tokens, const Row
   return gather_blocks(device, x, blocks, block);
 }
 
-Status Exchange::gather_embeddings(Buffer& x, std::span<const TokenId> ids) {
+Status Exchange::gather_embeddings(Buffer& x, uint64_t width, std::span<const TokenId> ids) {
   if (!splits_rows()) return {};
   std::vector<Block> blocks;
   for (size_t rank = 0; rank < group_.size(); ++rank) {
     const Range owned = layout_.shares[rank].rows_of(vocabulary_);
     for (size_t token = 0; token < ids.size(); ++token) {
-      if (owned.contains(ids[token])) blocks.push_back({rank, {token, token + 1}, {0, width_}});
+      if (owned.contains(ids[token])) blocks.push_back({rank, {token, token + 1}, {0, width}});
     }
   }
   return gather_blocks(device_, x, blocks, 0);
@@ -119,19 +120,25 @@ Status Exchange::ask_for_more() {
   return {};
 }
 
-Status Exchange::receive_residual(Buffer& x, uint64_t tokens) {
+Status Exchange::receive_residual(Buffer& x, Buffer* layer_inputs, uint64_t tokens) {
   if (stages_.size() == 1) return {};
-  const std::span<float> values = floats(tokens * width_);
+  const uint64_t carried = group_.rank() != 0 ? input_width_ : 0;
+  const std::span<float> values = floats(tokens * (width_ + carried));
   end_stretch();
   TRY(group_.receive(neighbour(stages_.size() - 1), std::as_writable_bytes(values)));
-  device_.write(x, {0, tokens}, {0, width_}, values);
+  device_.write(x, {0, tokens}, {0, width_}, values.first(tokens * width_));
+  if (carried != 0)
+    device_.write(*layer_inputs, {0, tokens}, {0, carried}, values.subspan(tokens * width_));
   return begin_stretch({});
 }
 
-Status Exchange::send_residual(const Buffer& x, uint64_t tokens) {
+Status Exchange::send_residual(const Buffer& x, const Buffer* layer_inputs, uint64_t tokens) {
   if (stages_.size() == 1) return {};
-  const std::span<float> values = floats(tokens * width_);
-  TRY(device_.read(x, {0, tokens}, {0, width_}, values));
+  const uint64_t carried = neighbour(1) != 0 ? input_width_ : 0;
+  const std::span<float> values = floats(tokens * (width_ + carried));
+  TRY(device_.read(x, {0, tokens}, {0, width_}, values.first(tokens * width_)));
+  if (carried != 0)
+    TRY(device_.read(*layer_inputs, {0, tokens}, {0, carried}, values.subspan(tokens * width_)));
   end_stretch();
   return begin_stretch(group_.send(neighbour(1), std::as_bytes(values)));
 }

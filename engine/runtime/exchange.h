@@ -26,18 +26,18 @@ class Exchange {
   Status gather_on(Device& device, Buffer& x, uint64_t tokens, const RowSplit& split,
                    uint64_t block = 0, uint64_t tiles = 1);
   // Each shard contributes the embeddings of the tokens in its part of the vocabulary.
-  Status gather_embeddings(Buffer& x, std::span<const TokenId> ids);
+  Status gather_embeddings(Buffer& x, uint64_t width, std::span<const TokenId> ids);
   // Gathers the logits on the first shard. If `when_asked`, the others hold theirs back until it
   // has called ask_for_more(), so that they cannot pile up.
   Status collect_logits(Buffer& logits, uint64_t tokens, bool when_asked);
   Status ask_for_more();
 
   // For the layers split. The residual passes through the shards that have layers, and back to the
-  // first.
+  // first. The layers' own inputs, if there are any, go with it as far as the last.
   bool takes_part() const { return group_.rank() == 0 || !own().layers.empty(); }
   size_t batches_ahead() const { return group_.rank() == 0 ? stages_.size() - 1 : 0; }
-  Status receive_residual(Buffer& x, uint64_t tokens);
-  Status send_residual(const Buffer& x, uint64_t tokens);
+  Status receive_residual(Buffer& x, Buffer* layer_inputs, uint64_t tokens);
+  Status send_residual(const Buffer& x, const Buffer* layer_inputs, uint64_t tokens);
 
   Status health() { return group_.health(); }
 
@@ -66,6 +66,7 @@ class Exchange {
   Group& group_;
   Layout layout_;
   uint64_t width_;
+  uint64_t input_width_;
   RowSplit vocabulary_;
   std::vector<size_t> stages_ = {0};
   std::vector<float> floats_;

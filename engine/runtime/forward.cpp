@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/portable_math.h"
 #include "platform/process.h"
 
 namespace plumb {
@@ -55,7 +56,7 @@ class DeviceLogits final : public Logits {
 
 std::vector<RopeAngles> ropes_of(const ModelConfig& config, uint64_t context) {
   std::vector<RopeAngles> ropes = {{config.rope, config.rope_pairs, context}};
-  if (config.sliding_rope) ropes.emplace_back(*config.sliding_rope, config.rope_pairs, context);
+  if (config.sliding_rope) ropes.emplace_back(*config.sliding_rope, config.sliding_rope_pairs, context);
   return ropes;
 }
 
@@ -77,10 +78,11 @@ Status ForwardPass::run_layers(const Batch& batch) {
   if (!exchange_.takes_part()) return {};
   Step s{device_, exchange_, config_, share_, memory_, tap_, batch};
   TRY(device_.enter(std::nullopt, 0));
-  set_angles(ropes_.front(), s.positions, *memory_.angles);
-  if (memory_.sliding_angles) set_angles(ropes_.back(), s.positions, *memory_.sliding_angles);
-  TRY(share_.embeds ? embed(s) : exchange_.receive_residual(s.x(), s.tokens()));
-  for (uint64_t layer = share_.layers.begin; layer < share_.layers.end; ++layer) {
+  if (share_.layers.begin > s.dropping_layer) s.go_on_with_wanted();
+  write_position_tables(s.positions);
+  TRY(share_.embeds ? embed(s)
+                    : exchange_.receive_residual(s.x(), memory_.layer_inputs.get(), s.tokens()));
+  for (uint64_t layer = share_.layers.begin; layer < share_.layers.end && s.tokens() != 0; ++layer) {
     TRY(check_interrupt());
     TRY(exchange_.health());
     TRY(device_.enter(layer, s.tokens()));
@@ -90,7 +92,7 @@ Status ForwardPass::run_layers(const Batch& batch) {
     s.norm = &weights_.outer.table(Role::output_norm);
     TRY(s.tap_norm(TapPoint::output_norm));
   }
-  return exchange_.send_residual(s.x(), s.tokens());
+  return exchange_.send_residual(s.x(), memory_.layer_inputs.get(), s.tokens());
 }
 
 // x += mixer(norm(x)); x += ffn(norm(x))
@@ -98,51 +100,73 @@ Status ForwardPass::run_layer(uint64_t layer, Step& s) {
   const LayerConfig& config = config_.layers[layer];
   s.layer = layer;
   s.weights = &weights_.layers[layer];
-  const auto enter_block = [&](size_t block, Role norm, Role post_norm) {
-    s.memory = &memory_.layers[layer][block];
+  const auto run_block = [&](LayerConfig::Stage stage, const auto& block, Role norm, Role post_norm,
+                             TapPoint normed) {
+    s.memory = &memory_.layers[layer][stage];
     s.norm = &s.table(norm);
     s.post_norm = config.post_norms ? &s.table(post_norm) : nullptr;
+    const Status tapped = s.tap_norm(normed);
+    return tapped.ok() ? std::visit([&](const auto& own) { return forward(own, s); }, block) : tapped;
   };
-  const auto run_block = [&](const auto& block) { return forward(block, s); };
 
-  enter_block(0, Role::attention_norm, Role::post_attention_norm);
-  TRY(s.tap_norm(TapPoint::attention_norm));
-  TRY(std::visit(run_block, config.mixer));
+  if (config.has_mixer()) {
+    TRY(run_block(LayerConfig::mixing, config.mixer, Role::attention_norm, Role::post_attention_norm,
+                  TapPoint::attention_norm));
+  }
+  s.drop_unwanted({});
   if (s.tokens() == 0) return {};
   TRY(s.tap(TapPoint::attention_residual, s.x(), config_.d_model));
 
-  enter_block(1, Role::ffn_norm, Role::post_ffn_norm);
-  TRY(s.tap_norm(TapPoint::ffn_norm));
-  TRY(std::visit(run_block, config.ffn));
+  if (config.has_ffn()) {
+    TRY(run_block(LayerConfig::feeding_forward, config.ffn, Role::ffn_norm, Role::post_ffn_norm,
+                  TapPoint::ffn_norm));
+  }
+  s.memory = &memory_.layers[layer][LayerConfig::ending];
+  if (config.input_size != 0) add_layer_input(config.input_size, s);
+  if (config.scales_output) {
+    device_.combine(s.x(), {0, config_.d_model}, Combination::multiply,
+                    {.buffer = s.table(Role::layer_scale), .is_table = true}, s.tokens());
+  }
   return s.tap(TapPoint::ffn_residual, s.x(), config_.d_model);
 }
 
-void ForwardPass::set_angles(const RopeAngles& rope, std::span<const uint32_t> positions,
-                             Buffer& out) const {
-  const uint64_t width = 2 * config_.rope_pairs;
-  std::vector<float> angles(positions.size() * width);
-  for (size_t token = 0; token < positions.size(); ++token) {
-    rope.at(positions[token], std::span(angles).subspan(token * width, width));
-  }
-  device_.write(out, {0, positions.size()}, {0, width}, angles);
+void ForwardPass::write_position_tables(std::span<const uint32_t> positions) const {
+  const auto write = [&](Buffer* table, uint64_t width, const auto& fill_row) {
+    if (table == nullptr) return;
+    std::vector<float> values(positions.size() * width);
+    for (size_t token = 0; token < positions.size(); ++token)
+      fill_row(positions[token], std::span(values).subspan(token * width, width));
+    device_.write(*table, {0, positions.size()}, {0, width}, values);
+  };
+  write(memory_.angles.get(), 2 * config_.rope_pairs,
+        [&](uint64_t position, std::span<float> row) { ropes_.front().at(position, row); });
+  write(memory_.sliding_angles.get(), 2 * config_.sliding_rope_pairs,
+        [&](uint64_t position, std::span<float> row) { ropes_.back().at(position, row); });
+  write(memory_.query_scales.get(), 1, [&](uint64_t position, std::span<float> row) {
+    const uint64_t contexts = 1 + position / config_.rope.original_context;
+    row[0] = static_cast<float>(1 + config_.query_growth * portable::log(static_cast<double>(contexts)));
+  });
 }
 
 Status ForwardPass::embed(const Step& s) {
   const Batch& batch = s.batch;
   device_.look_up(s.x(), weights_.outer.matrix(Role::embedding), batch.ids,
                   config_.embedding_scale);
-  TRY(exchange_.gather_embeddings(s.x(), batch.ids));
+  TRY(exchange_.gather_embeddings(s.x(), config_.d_model, batch.ids));
+  if (config_.norms_embedding)
+    device_.norm_heads(s.x(), {0, 1}, config_.d_model, nullptr, config_.norm_epsilon, s.tokens());
   if (const uint64_t given = batch.given.size() / config_.d_model; given != 0) {
     device_.write(s.x(), {batch.first_given, batch.first_given + given}, {0, config_.d_model},
                   batch.given);
   }
-  return s.tap(TapPoint::embedding, s.x(), config_.d_model);
+  TRY(s.tap(TapPoint::embedding, s.x(), config_.d_model));
+  return memory_.layer_inputs ? make_layer_inputs(weights_.outer, s) : Status();
 }
 
 // logits = output norm(x)
 Status ForwardPass::emit_logits(const Batch& batch, const LogitsSink& sink) {
   if (!share_.embeds) return {};
-  TRY(exchange_.receive_residual(*memory_.x, batch.wanted.size()));
+  TRY(exchange_.receive_residual(*memory_.x, nullptr, batch.wanted.size()));
   TRY(device_.enter(std::nullopt, batch.wanted.size()));
   const Projection output[] = {{*memory_.logits, weights_.output()}};
   for (uint64_t first = 0; first < batch.wanted.size(); first += logits_batch) {
@@ -152,6 +176,10 @@ Status ForwardPass::emit_logits(const Batch& batch, const LogitsSink& sink) {
                              config_.norm_epsilon});
     TRY(exchange_.collect_logits(*memory_.logits, tokens.size(), first != 0));
     if (!sink) continue;
+    if (config_.logit_scale != 1) {
+      device_.combine(*memory_.logits, {0, config_.vocabulary}, Combination::copy,
+                      {*memory_.logits, config_.logit_scale}, tokens.size());
+    }
     if (config_.logit_cap != 0)
       device_.cap_logits(*memory_.logits, tokens.size(), config_.vocabulary, config_.logit_cap);
     for (uint64_t i = 0; i < tokens.size(); ++i) {

@@ -32,7 +32,7 @@ class ForwardPass {
               uint64_t context);
 
   Status run_layers(const Batch& batch);
-  void set_angles(const RopeAngles& rope, std::span<const uint32_t> positions, Buffer& out) const;
+  void write_position_tables(std::span<const uint32_t> positions) const;
   Status embed(const Step& s);
   Status run_layer(uint64_t layer, Step& s);
   Status emit_logits(const Batch& batch, const LogitsSink& sink);

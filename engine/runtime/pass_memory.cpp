@@ -7,10 +7,9 @@ namespace {
 
 Status allocate_state(const BlockSpec& block, const Share& share, const PassSettings& settings,
                       const StateCapacity& capacity, Device& device, BlockMemory& into) {
-  if (block.kv_cache) {
+  if (block.kv_cache && !block.kv_cache->owner)
     into.cache = TRY(device.make_cache(cache_shape(*block.kv_cache, share, settings, capacity)));
-    into.slides = block.kv_cache->window != 0;
-  }
+  into.slides = block.kv_cache && block.kv_cache->window != 0;
   for (const RowSplit& floats : block.states) {
     into.states.push_back(
         TRY(device.make_buffer(capacity.all_states(), share.rows_of(floats).size())));
@@ -23,19 +22,21 @@ Status allocate_state(const BlockSpec& block, const Share& share, const PassSett
 CacheShape cache_shape(const KvCacheSpec& cache, const Share& share, const PassSettings& settings,
                        const StateCapacity& capacity) {
   return {share.heads_of(cache.kv_heads), cache.kv_heads.head_rows, settings.context,
-          settings.cache_type, capacity.pages_of(cache)};
+          settings.cache_type, capacity.pages_of(cache), cache.values_in_keys};
 }
 
 Status PassMemory::allocate_scratch(const BlockSpec& block, uint64_t batch, Device& device,
                                     BlockMemory& into) {
   Device& expert_device = host_experts ? host_experts->device : device;
-  std::map<ScratchKey, size_t> taken;
+  std::map<ScratchSpec, size_t> taken;
   for (const ScratchSpec& shape : block.scratch) {
-    const bool on_host =
-        host_experts && block.experts.count != 0 && into.scratch.size() == MoeConfig::hidden;
-    std::vector<std::unique_ptr<Buffer>>& alike = scratch_[{shape, on_host}];
-    const size_t index = taken[{shape, on_host}]++;
-    Device& owner = on_host ? expert_device : device;
+    if (shape.columns == 0) {
+      into.scratch.push_back(nullptr);
+      continue;
+    }
+    std::vector<std::unique_ptr<Buffer>>& alike = scratch_[shape];
+    const size_t index = taken[shape]++;
+    Device& owner = shape.of_experts ? expert_device : device;
     if (index == alike.size())
       alike.push_back(TRY(owner.make_buffer(batch * shape.rows_per_token, shape.columns)));
     into.scratch.push_back(alike[index].get());
@@ -58,7 +59,12 @@ Result<PassMemory> PassMemory::allocate(const ModelConfig& config, const Share& 
   memory.projected = TRY(device.make_buffer(batch, config.d_model));
   memory.angles = TRY(device.make_buffer(batch, 2 * config.rope_pairs));
   if (config.sliding_rope)
-    memory.sliding_angles = TRY(device.make_buffer(batch, 2 * config.rope_pairs));
+    memory.sliding_angles = TRY(device.make_buffer(batch, 2 * config.sliding_rope_pairs));
+  if (config.query_growth != 0) memory.query_scales = TRY(device.make_buffer(batch, 1));
+  if (const uint64_t width = config.layer_input_width(); width != 0) {
+    memory.layer_inputs = TRY(device.make_buffer(batch, width));
+    if (share.embeds) memory.looked_up = TRY(device.make_buffer(batch, width));
+  }
   memory.logits = TRY(device.make_buffer(std::min(batch, logits_batch), config.vocabulary));
   if (expert_device != nullptr) {
     auto x = TRY(expert_device->make_buffer(batch, config.d_model));
@@ -68,8 +74,10 @@ Result<PassMemory> PassMemory::allocate(const ModelConfig& config, const Share& 
   memory.layers.resize(config.layers.size());
   for (uint64_t layer = share.layers.begin; layer < share.layers.end; ++layer) {
     const LayerConfig& own = config.layers[layer];
-    if (const auto* delta = own.block<DeltaNetConfig>()) TRY(device.prepare(*delta));
-    const std::array<BlockSpec, 2> blocks = own.declare(layer, config.d_model);
+    TRY(device.prepare(own.mixer));
+    if (const auto owner = own.kv_owner())
+      memory.layers[layer].front().cache = memory.layers[*owner].front().cache;
+    const auto blocks = own.declare(layer, config.d_model);
     for (size_t i = 0; i < blocks.size(); ++i) {
       BlockMemory& into = memory.layers[layer][i];
       TRY(memory.allocate_scratch(blocks[i], batch, device, into));

@@ -12,7 +12,7 @@ namespace plumb {
 struct BlockMemory {
   std::vector<Buffer*> scratch;
   Routes* routes = nullptr;
-  std::unique_ptr<KvCache> cache;
+  std::shared_ptr<KvCache> cache;
   bool slides = false;  // Which of a batch's page tables is the cache's.
   std::vector<std::unique_ptr<Buffer>> states;
 };
@@ -36,8 +36,11 @@ class PassMemory {
   std::unique_ptr<Buffer> projected;  // As wide as that.
   std::unique_ptr<Buffer> angles;
   std::unique_ptr<Buffer> sliding_angles;  // If sliding layers have their own rope.
+  std::unique_ptr<Buffer> query_scales;    // If queries grow with the position.
+  std::unique_ptr<Buffer> layer_inputs;    // These two if layers have inputs of their own.
+  std::unique_ptr<Buffer> looked_up;
   std::unique_ptr<Buffer> logits;
-  std::vector<std::array<BlockMemory, 2>> layers;  // Empty outside the share.
+  std::vector<std::array<BlockMemory, LayerConfig::stages>> layers;  // Empty outside the share.
   std::unique_ptr<HostExperts> host_experts;       // Null if they run with the rest.
 
  private:
@@ -45,8 +48,7 @@ class PassMemory {
                           BlockMemory& into);
 
   // Nothing in these outlives a block, so all blocks share them.
-  using ScratchKey = std::pair<ScratchSpec, bool>;  // True for the host's experts.
-  std::map<ScratchKey, std::vector<std::unique_ptr<Buffer>>> scratch_;
+  std::map<ScratchSpec, std::vector<std::unique_ptr<Buffer>>> scratch_;
   std::map<std::tuple<uint64_t, uint64_t, bool>, std::unique_ptr<Routes>> routes_;
 };
 

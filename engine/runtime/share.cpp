@@ -16,6 +16,19 @@ Range slice(uint64_t count, uint64_t unit, double begin, double end) {
   return {cut(begin), cut(end)};
 }
 
+// The nearest place that parts no layer from one that reads its keys and values.
+uint64_t nearest_cut(const ModelConfig& config, uint64_t wanted) {
+  const uint64_t layers = config.layers.size();
+  uint64_t best = layers;
+  uint64_t first_owner = layers;
+  const auto distance = [&](uint64_t cut) { return std::max(cut, wanted) - std::min(cut, wanted); };
+  for (uint64_t cut = layers; cut-- > 0;) {
+    first_owner = std::min(first_owner, config.layers[cut].kv_owner().value_or(layers));
+    if (first_owner >= cut && distance(cut) < distance(best)) best = cut;
+  }
+  return best;
+}
+
 }  // namespace
 
 std::string_view split_name(Split split) { return split == Split::rows ? "rows" : "layers"; }
@@ -44,9 +57,13 @@ Layout lay_out(const ModelConfig& config, Split split, std::span<const double> p
   for (const double proportion : proportions) {
     const double begin = sum / total;
     sum += proportion;
+    if (split == Split::rows) {
+      layout.shares.push_back({{0, layers}, true, begin, sum / total, proportions.size()});
+      continue;
+    }
+    const Range even = slice(layers, 1, begin, sum / total);
     layout.shares.push_back(
-        split == Split::rows ? Share{{0, layers}, true, begin, sum / total, proportions.size()}
-                             : Share{slice(layers, 1, begin, sum / total), layout.shares.empty()});
+        {{nearest_cut(config, even.begin), nearest_cut(config, even.end)}, layout.shares.empty()});
   }
   return layout;
 }

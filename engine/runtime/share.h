@@ -33,8 +33,7 @@ struct Share {
 
 // What stays on the CPU with --cpu-moe. The router does too, so that only the residual crosses.
 constexpr bool is_of_routed_experts(Role role) {
-  return role == Role::router || role == Role::expert_gate || role == Role::expert_up ||
-         role == Role::expert_down;
+  return role >= Role::router_norm && role <= Role::expert_down;
 }
 
 struct Layout {
@@ -44,7 +43,8 @@ struct Layout {
 
 // One share for each of `proportions`, which are not negative and not all zero. In the layers split
 // the first shard also has the embedding and the output, so a tied matrix is held once, and what
-// comes back to it is one row of the residual rather than the logits.
+// comes back to it is one row of the residual rather than the logits. A layer stays with those
+// that read its keys and values.
 Layout lay_out(const ModelConfig& config, Split split, std::span<const double> proportions);
 
 }  // namespace plumb

@@ -32,6 +32,16 @@ std::unique_ptr<Matrix>& place_of_matrix(LayerWeights& weights, const TensorKey&
   }
 }
 
+// One range for each matrix that a share loads of it.
+std::vector<Range> matrix_rows(const TensorSpec& spec, const Share& share) {
+  if (!spec.is_per_head) return {share.rows_of(spec.split)};
+  std::vector<Range> all;
+  const Range heads = share.heads_of(spec.split);
+  for (uint64_t head = heads.begin; head < heads.end; ++head)
+    all.push_back(Range{head, head + 1}.scaled(spec.split.head_rows));
+  return all;
+}
+
 struct WeightDevices {
   Device& main;
   Device* experts;
@@ -49,8 +59,9 @@ Status announce_layer(const Model& model, const Share& share, std::span<const Te
     std::vector<MatrixRows> matrices;
     for (const TensorSpec& spec : specs) {
       if (spec.key.layer != specs.front().key.layer) break;
-      if (spec.is_matrix() && &devices.of(spec.key.role) == device)
-        matrices.push_back({*model.find(spec.key), share.rows_of(spec.split)});
+      if (!spec.in_layer || !spec.is_matrix() || &devices.of(spec.key.role) != device) continue;
+      for (const Range rows : matrix_rows(spec, share))
+        matrices.push_back({*model.find(spec.key), rows});
     }
     TRY(device->expect_matrices(matrices));
   }
@@ -71,10 +82,13 @@ Result<std::unique_ptr<Buffer>> make_table(std::span<const float> stored, uint64
 // It is read once, since a worker's tensors are streamed.
 Status load_table(const Model& model, const TensorSpec& spec, const WeightDevices& devices,
                   LayerWeights& owner) {
+  Device& device = devices.of(spec.key.role);
+  if (const Tensor* bias = model.find(bias_of(spec.key)))
+    owner.filter_biases[spec.key.role] = TRY(make_table(TRY(bias->read_floats()), 1, device));
   const Tensor& tensor = *model.find(spec.key);
   const std::vector<float> stored = TRY(tensor.read_floats());
   const uint64_t rows = spec.kind == TensorKind::filter ? tensor.columns : 1;
-  owner.tables[spec.key.role] = TRY(make_table(stored, rows, devices.main));
+  owner.tables[spec.key.role] = TRY(make_table(stored, rows, device));
   if (devices.experts != nullptr && spec.key.role == Role::ffn_norm)
     owner.expert_norm = TRY(make_table(stored, rows, *devices.experts));
   return {};
@@ -113,7 +127,11 @@ Result<Weights> load_weights(const Model& model, const Share& share, Device& dev
     LayerWeights& owner = spec.in_layer ? weights.layers[spec.key.layer] : weights.outer;
     const Tensor& tensor = *model.find(spec.key);
     const Range rows = share.rows_of(spec.split);
-    if (spec.is_matrix()) {
+    if (spec.is_per_head) {
+      std::vector<std::unique_ptr<Matrix>>& heads = owner.head_matrices[spec.key.role];
+      for (const Range of_a_head : matrix_rows(spec, share))
+        heads.push_back(TRY(device.load_matrix(tensor, nullptr, of_a_head)));
+    } else if (spec.is_matrix()) {
       place_of_matrix(owner, spec.key) =
           TRY(devices.of(spec.key.role).load_matrix(tensor, model.find(bias_of(spec.key)), rows));
     } else {

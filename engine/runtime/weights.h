@@ -11,10 +11,18 @@
 
 namespace plumb {
 
+template <class Weights>
+const Weights* find_weights(const std::map<Role, std::unique_ptr<Weights>>& all, Role role) {
+  const auto found = all.find(role);
+  return found != all.end() ? found->second.get() : nullptr;
+}
+
 // Those of one layer, or those outside the layers.
 struct LayerWeights {
   std::map<Role, std::unique_ptr<Matrix>> matrices;
   std::map<Role, std::unique_ptr<Buffer>> tables;  // Norms and the like, whole and in f32.
+  std::map<Role, std::unique_ptr<Buffer>> filter_biases;
+  std::map<Role, std::vector<std::unique_ptr<Matrix>>> head_matrices;
   std::vector<Expert> experts;
   std::unique_ptr<Buffer> expert_norm;  // A copy of the block's, for experts on another device.
 

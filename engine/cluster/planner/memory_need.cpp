@@ -30,17 +30,20 @@ double state_bytes(const Problem& problem, const Share& share) {
   const StateCapacity capacity(problem.profile.needs(), problem.settings);
   double bytes =
       float_bytes * problem.profile.recurrent_floats(share) * real(capacity.all_states());
-  for (const ModelProfile::Caches& alike : problem.profile.caches(share, problem.settings))
+  for (const ModelProfile::Caches& alike : problem.profile.caches(share, problem.settings)) {
+    if (alike.spec.owner) continue;
     bytes += alike.layers * real(alike.shape.bytes_per_position()) * real(alike.shape.capacity());
+  }
   return bytes;
 }
 
 // What PassMemory has for each token of a batch: the blocks' scratch, the residual and its twin,
-// the angles of two ropes, and the router's scores.
+// the layers' inputs and theirs, the angles of two ropes, and the router's scores.
 double activations(const Problem& problem) {
   const ModelNeeds& needs = problem.profile.needs();
-  double values =
-      real(2 * problem.config().d_model + 4 * problem.config().rope_pairs + needs.experts.count);
+  const ModelConfig& config = problem.config();
+  double values = 2 * real(config.d_model + config.layer_input_width() + config.rope_pairs +
+                           config.sliding_rope_pairs + needs.experts.count);
   for (const auto& [shape, count] : needs.scratch) values += real(shape.values()) * real(count);
   return values;
 }
@@ -64,7 +67,7 @@ double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads
 }
 
 // For each token, what a GPU keeps between dispatches: normed and quantized inputs, what experts
-// give, and the delta rule's operands and results.
+// give, the recurrent blocks' operands and results, and those of latent attention's heads.
 double gpu_scratch(const Problem& problem, const Share& share) {
   constexpr double quantized =
       2 * 12.0 / 32;  // At most two block sizes, at 12 words for 32 values.
@@ -75,6 +78,12 @@ double gpu_scratch(const Problem& problem, const Share& share) {
   if (problem.settings.precision == Precision::fast) values += quantized * activations(problem);
   if (const auto* delta = config.first<DeltaNetConfig>())
     values += real(2 * (delta->key_width() + delta->value_heads) + delta->value_width);
+  if (const auto* mamba = config.first<MambaConfig>())
+    values += real(2 * (mamba->group_width() + mamba->heads));
+  if (const auto* latent = config.first<LatentAttentionConfig>()) {
+    values += real(share.heads_of(latent->by_heads(1)).size() *
+                   (latent->plain_size + 2 * latent->kv_rank + latent->value_size));
+  }
   return values;
 }
 
@@ -118,9 +127,13 @@ double message_bytes(const Problem& problem, const Layout& layout) {
   const ModelConfig& config = problem.config();
   const double batch = real(problem.settings.batch);
   const double shards = real(layout.shares.size());
-  if (layout.split == Split::layers) return 3 * batch * real(config.d_model) * float_bytes;
+  if (layout.split == Split::layers) return 3 * batch * real(config.d_model + config.layer_input_width()) * float_bytes;
   const double largest = batch * widest_input(problem);
-  return largest * (float_bytes / shards + 3 * operand_bytes(problem));
+  // These are sent in f32.
+  const auto* mamba = config.first<MambaConfig>();
+  const uint64_t unrounded = std::max(config.layer_input_width(), mamba != nullptr ? mamba->width : 0);
+  return std::max(largest * (float_bytes / shards + 3 * operand_bytes(problem)),
+                  3 * batch * real(unrounded) * float_bytes);
 }
 
 }  // namespace

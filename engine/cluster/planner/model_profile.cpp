@@ -16,7 +16,7 @@ double seen_positions(const KvCacheSpec& cache, double depth) {
 }  // namespace
 
 ModelProfile::ModelProfile(const Model& model, const TensorType* retyped)
-    : model_(&model), needs_(model.config) {
+    : model_(&model), needs_(model.config), last_layer_with_state_(model.config.last_layer_with_state()) {
   const ModelConfig& config = model.config;
   for (uint64_t layer = 0; layer < config.layers.size(); ++layer) {
     for (const BlockSpec& block : config.layers[layer].declare(layer, config.d_model))
@@ -58,7 +58,7 @@ void ModelProfile::add_block(const BlockSpec& block) {
   if (block.kv_cache) cached_layers_[*block.kv_cache].push_back(block.layer);
   for (const RowSplit& state : block.states) add(recurrent_floats_, state, block.layer, 1);
   if (block.experts.count != 0) mixture_layers_.push_back(block.layer);
-  gathers_ += block.gathered.size() + 1;
+  if (!block.gathered.empty()) gathers_ += block.gathered.size() + 1;
   for (const ScratchSpec& input : block.gathered)
     gathered_inputs_ += static_cast<double>(input.values());
 }
@@ -72,7 +72,8 @@ void ModelProfile::add_tensor(const TensorSpec& spec, const TensorType& type) {
   const bool only_looked_up =
       spec.key.role == Role::embedding && model_->find({.role = Role::output}) != nullptr;
   if (!only_looked_up) add(sums.bytes_read, spec.split, layer, bytes * spec.use);
-  if (layer) add(sums.products, spec.split, layer, static_cast<double>(spec.columns) * spec.use);
+  if (layer && *layer <= last_layer_with_state_)
+    add(sums.products, spec.split, layer, static_cast<double>(spec.columns) * spec.use);
 }
 
 double ModelProfile::total(const Sums& sums, const Share& share) {

@@ -70,6 +70,7 @@ class ModelProfile {
 
   const Model* model_;  // Must outlive this.
   ModelNeeds needs_;
+  uint64_t last_layer_with_state_;
   const TensorType* usual_type_ = nullptr;
   WeightSums routed_experts_;
   WeightSums others_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "compute/cpu/definitions.h"
+
 namespace plumb::cpu {
 namespace {
 
@@ -15,7 +17,7 @@ struct HostCache final : KvCache {
         type(stored_as(shape.type)),
         padded_head_size(round_up(shape.head_size, type.quantized() ? 32 : 16)),
         key_size(type.bytes_for(type.quantized() ? padded_head_size : shape.head_size)),
-        value_size(type.bytes_for(padded_head_size)),
+        value_size(shape.values_in_keys != 0 ? 0 : type.bytes_for(padded_head_size)),
         key_bytes(shape.capacity() * key_size),
         head_bytes(key_bytes + shape.capacity() * value_size) {}
 
@@ -54,7 +56,7 @@ void store_key(const HostCache& cache, size_t head, size_t place, const std::byt
   }
 }
 
-// Writes value_size bytes. `padded` has room for a padded head.
+// Writes a padded head, for which `padded` has room.
 void encode_head(const HostCache& cache, const KernelSet& kernels, const float* head, float* padded,
                  std::byte* out) {
   const size_t size = cache.padded_head_size;
@@ -76,9 +78,9 @@ Result<std::unique_ptr<KvCache>> Attention::make_cache(const CacheShape& shape) 
       TRY(Pages::allocate(shape.kv_heads.size() * cache->head_bytes, Pages::Use::sparse));
   const size_t floats_per_query = 3 * cache->padded_head_size + score_stride;
   TRY(scratch_.reserve(pool_.threads(), attention_queries * floats_per_query * sizeof(float)));
-  if (cache->type.quantized()) {
+  if (cache->type.quantized() || shape.values_in_keys != 0) {
     TRY(widened_.reserve(pool_.threads(),
-                         attention_stretch * cache->padded_head_size * sizeof(float)));
+                         2 * attention_stretch * cache->padded_head_size * sizeof(float)));
   }
   return cache;
 }
@@ -98,6 +100,7 @@ void Attention::store(KvCache& cache, const PageTables& tables, const HostBuffer
       const size_t place = page * page_positions + positions[token] % page_positions;
       encode_head(to, kernels_, keys.row(token) + column, padded, key);
       store_key(to, head, place, key);
+      if (to.value_size == 0) continue;
       encode_head(to, kernels_, values.row(token) + column, padded,
                   to.values(head) + place * to.value_size);
     }
@@ -148,16 +151,20 @@ void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads he
                        .padded_head_size = from.padded_head_size,
                        .score_scale = heads.score_scale,
                        .scratch = scratch_.part<float>(thread),
-                       .widened = widened_.part<float>(thread)};
+                       .widened = widened_.part<float>(thread),
+ .values_in_keys = static_cast<size_t>(from.shape.values_in_keys)};
     const size_t first = (of_head - (run == 0 ? 0 : task_ends_[run - 1])) * per_task;
     for (size_t i = first; i < std::min<size_t>(first + per_task, tokens.size() * group.size());
          ++i) {
       const size_t token = tokens.begin + i / group.size();
-      const size_t column = (group.begin + i % group.size()) * head_size;
+      const size_t head = group.begin + i % group.size();
       const size_t end = positions[token] + 1;
       const size_t begin = heads.window != 0 && end > heads.window ? end - heads.window : 0;
-      task.queries[task.query_count++] = {queries.row(token) + column, out.row(token) + column,
-                                          begin, end};
+      AttentionTask::Query& query = task.queries[task.query_count++];
+      query = {queries.row(token) + head * head_size,
+               out.row(token) + head * from.shape.value_size(), begin, end};
+      if (heads.sinks != nullptr)
+        query.start = {definition::floored(host(*heads.sinks).row(0)[head]) / heads.score_scale, 1};
     }
     if (task.query_count != 0) kernels_.attend(task);
   });

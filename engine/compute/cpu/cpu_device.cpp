@@ -4,6 +4,7 @@
 
 #include "compute/cpu/attention.h"
 #include "compute/cpu/definitions.h"
+#include "compute/cpu/elementwise.h"
 #include "compute/cpu/matmul.h"
 #include "compute/cpu/norms.h"
 #include "compute/cpu/recurrence.h"
@@ -11,15 +12,6 @@
 
 namespace plumb::cpu {
 namespace {
-
-void rotate_head(float* head, const float* cos, const float* sin, size_t pairs) {
-  for (size_t j = 0; j < pairs; ++j) {
-    const float a = head[j];
-    const float b = head[pairs + j];
-    head[j] = a * cos[j] - b * sin[j];
-    head[pairs + j] = a * sin[j] + b * cos[j];
-  }
-}
 
 class CpuDevice final : public Device {
  public:
@@ -39,7 +31,7 @@ class CpuDevice final : public Device {
   }
 
   Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) override {
-    auto routes = std::make_unique<HostRoutes>(TRY(HostBuffer::allocate(tokens, experts.count)),
+    auto routes = std::make_unique<HostRoutes>(TRY(HostBuffer::allocate(tokens, 2 * experts.count)),
                                                tokens, experts);
     TRY(matmul_.reserve_for(*routes));
     return routes;
@@ -50,9 +42,15 @@ class CpuDevice final : public Device {
     return attention_.make_cache(shape);
   }
 
-  Status prepare(const DeltaNetConfig& config) override {
-    TRY(test_recurrent_kernels(isa_));
-    return recurrence_.reserve_for(config);
+  Status prepare(const Mixer& mixer) override {
+    if (const auto* latent = std::get_if<LatentAttentionConfig>(&mixer))
+      return matmul_.reserve_for_heads(std::max(latent->plain_size, latent->kv_rank));
+    if (!is_recurrent(mixer)) return {};
+    if (const auto* delta = std::get_if<DeltaNetConfig>(&mixer))
+      TRY(recurrence_.reserve_for(delta->key_size, delta->value_size()));
+    if (const auto* mamba = std::get_if<MambaConfig>(&mixer))
+      TRY(recurrence_.reserve_for(mamba->state_size, mamba->head_size()));
+    return test_recurrent_kernels(isa_);
   }
 
   Result<std::unique_ptr<Matrix>> load_matrix(const Tensor& weights, const Tensor* bias,
@@ -108,9 +106,23 @@ class CpuDevice final : public Device {
     matmul_.project_add(out, packed(matrix), input);
   }
 
-  void glu(Buffer& out, const Matrix& gate, const Matrix& up, const Input& input,
+  void project_heads(const HeadMapping& mapping,
+                     std::span<const std::unique_ptr<Matrix>> matrices) override {
+    matmul_.project_heads(mapping, matrices);
+  }
+
+  void copy_heads(const HeadMapping& mapping, uint64_t size) override {
+    pool_->run(mapping.tokens, [&](size_t token, size_t) {
+      for (uint64_t head = mapping.heads.begin; head < mapping.heads.end; ++head) {
+        std::copy_n(host(mapping.x).row(token) + mapping.from.of(head), size,
+                    host(mapping.out).row(token) + mapping.to.of(head));
+      }
+    });
+  }
+
+  void glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
            Activation activation) override {
-    matmul_.glu(out, packed(gate), packed(up), input, activation);
+    matmul_.glu(out, gate, up, input, activation);
   }
 
   void add_normed(Buffer& out, const Input& input) override {
@@ -124,8 +136,8 @@ class CpuDevice final : public Device {
     });
   }
 
-  void route(Routes& routes, const Matrix& router, const Input& input) override {
-    matmul_.route(static_cast<HostRoutes&>(routes), packed(router), input);
+  void route(Routes& routes, const Router& router, const Input& input) override {
+    matmul_.route(static_cast<HostRoutes&>(routes), router, input);
   }
 
   void expert_glu(Buffer& out, std::span<const Expert> experts, const Routes& routes,
@@ -133,31 +145,30 @@ class CpuDevice final : public Device {
     matmul_.expert_glu(out, experts, static_cast<const HostRoutes&>(routes), input, activation);
   }
 
-  void expert_project_add(Buffer& out, std::span<const Expert> experts, const Routes& routes,
-                          const Buffer& hidden) override {
-    matmul_.expert_project_add(out, experts, static_cast<const HostRoutes&>(routes), hidden);
+  void expert_project(Buffer& out, std::span<const Expert> experts, const Routes& routes,
+                      const Buffer& hidden, bool adds) override {
+    matmul_.expert_project(out, experts, static_cast<const HostRoutes&>(routes), hidden, adds);
   }
 
-  void norm_heads(Buffer& x, Range heads, const Buffer& weight, float epsilon,
+  void norm_heads(Buffer& x, Range heads, uint64_t head_size, const Buffer* weight, float epsilon,
                   uint64_t tokens) override {
-    const size_t size = host(weight).columns();
-    const float* weights = host(weight).row(0);
+    const bool is_shared = weight == nullptr || host(*weight).columns() == head_size;
     pool_->run(tokens, [&](size_t token, size_t) {
-      for (size_t head = heads.begin; head < heads.end; ++head) {
-        float* values = host(x).row(token) + head * size;
-        const float factor = inverse_rms(kernels_, {values, size}, epsilon);
-        for (size_t i = 0; i < size; ++i) values[i] = values[i] * weights[i] * factor;
+      for (uint64_t head = heads.begin; head < heads.end; ++head) {
+        const uint64_t column = head * head_size;
+        norm_in_place(kernels_, std::span(host(x).row(token) + column, head_size),
+                      weight != nullptr ? host(*weight).row(0) + (is_shared ? 0 : column) : nullptr,
+                      epsilon);
       }
     });
   }
 
-  void rotate(Buffer& x, Range heads, uint64_t head_size, const Buffer& angles,
+  void rotate(Buffer& x, Range heads, uint64_t head_size, RopePairs pairs, const Buffer& angles,
               uint64_t tokens) override {
-    const size_t pairs = host(angles).columns() / 2;
     pool_->run(tokens, [&](size_t token, size_t) {
-      const float* cos = host(angles).row(token);
-      for (size_t head = heads.begin; head < heads.end; ++head) {
-        rotate_head(host(x).row(token) + head * head_size, cos, cos + pairs, pairs);
+      for (uint64_t head = heads.begin; head < heads.end; ++head) {
+        rotate_head(std::span(host(x).row(token) + head * head_size, head_size), pairs,
+                    {host(angles).row(token), host(angles).columns()});
       }
     });
   }
@@ -174,20 +185,10 @@ class CpuDevice final : public Device {
     attention_.attend(host(out), host(queries), heads, cache, tables, positions);
   }
 
-  void sigmoid_gate(Buffer& x, Range columns, const Buffer& gates, uint64_t tokens) override {
+  void combine(Buffer& x, Range columns, Combination how, const SecondOperand& y,
+               uint64_t tokens) override {
     pool_->run(tokens, [&](size_t token, size_t) {
-      float* row = host(x).row(token);
-      const float* gate = host(gates).row(token);
-      if (host(gates).columns() == 1) {
-        const float factor = definition::sigmoid_gate(*gate, 1);
-        for (size_t i = columns.begin; i < columns.end; ++i) row[i] *= factor;
-        return;
-      }
-      const size_t rest = columns.end - columns.size() % 16;
-      kernels_.sigmoid_gate(gate + columns.begin, row + columns.begin, rest - columns.begin,
-                            row + columns.begin);
-      for (size_t i = rest; i < columns.end; ++i)
-        row[i] = definition::sigmoid_gate(gate[i], row[i]);
+      combine_row(kernels_, host(x).row(token), columns, how, y, token);
     });
   }
 
@@ -198,6 +199,11 @@ class CpuDevice final : public Device {
 
   void delta_rule(Buffer& out, const DeltaRule& rule, std::span<const StateRun> runs) override {
     recurrence_.delta_rule(host(out), rule, runs);
+  }
+
+  void selective_scan(Buffer& out, const SelectiveScan& scan,
+                      std::span<const StateRun> runs) override {
+    recurrence_.selective_scan(host(out), scan, runs);
   }
 
   void cap_logits(Buffer& logits, uint64_t tokens, uint64_t vocabulary, float cap) override {

@@ -46,7 +46,7 @@ WITH_HARDWARE_FMA float delta_rule_in_column(const DeltaTask& task, size_t token
   const float* key = task.keys + token * task.key_size;
   const float decay = task.decays[token];
   float recalled = 0;
-  for (size_t i = 0; i < task.key_size; ++i)
+  for (size_t i = 0; task.corrects && i < task.key_size; ++i)
     recalled = __builtin_fmaf(column[i * delta_tile], key[i], recalled);
   const float delta = floored(task.betas[token] * (value - decay * recalled));
   float output = 0;
@@ -86,6 +86,10 @@ int32_t code_product(const int8_t* a, const int8_t* b, size_t count) {
 
 #include "compute/elementwise.inc"
 
+void relu_squared(std::span<float> x) {
+  for (float& value : x) value = relu_squared(value);
+}
+
 void convolve(const ConvolutionTask& task) {
   for (size_t channel = 0; channel < task.channels; ++channel) {
     float sum = 0;
@@ -96,7 +100,8 @@ void convolve(const ConvolutionTask& task) {
       sum = std::fma(floored(task.filter[tap * task.filter_stride + channel]), input, sum);
       if (tap != 0) task.history[(tap - 1) * task.history_stride + channel] = input;
     }
-    task.x[channel] = sigmoid_gate(sum, sum);
+    if (task.bias != nullptr) sum += floored(task.bias[channel]);
+    task.x[channel] = task.has_silu ? sigmoid_gate(sum, sum) : sum;
   }
 }
 

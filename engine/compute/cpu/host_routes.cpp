@@ -1,11 +1,36 @@
 #include "compute/cpu/host_routes.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "compute/cpu/definitions.h"
 
 namespace plumb::cpu {
+namespace {
+
+// With sigmoids the sum of its two best, and else its best.
+float group_score(std::span<const float> keys, Scoring scoring) {
+  std::array<float, 2> best{};
+  std::partial_sort_copy(keys.begin(), keys.end(), best.begin(), best.end(), std::greater());
+  return scoring == Scoring::sigmoid ? best[0] + best[1] : best[0];
+}
+
+// Ties go to the lower group.
+void rule_out_worst_groups(std::span<float> keys, const Routing& routing) {
+  const size_t size = keys.size() / routing.groups;
+  std::array<float, limits::expert_groups> scores{};
+  for (size_t group = 0; group < routing.groups; ++group)
+    scores[group] = group_score(keys.subspan(group * size, size), routing.scoring);
+  for (size_t group = 0; group < routing.groups; ++group) {
+    size_t rank = 0;
+    for (size_t other = 0; other < routing.groups; ++other)
+      rank += scores[other] > scores[group] || (scores[other] == scores[group] && other < group) ? 1 : 0;
+    if (rank >= routing.used_groups) std::ranges::fill(keys.subspan(group * size, size), -INFINITY);
+  }
+}
+
+}  // namespace
 
 HostRoutes::HostRoutes(HostBuffer scores, size_t most_tokens, const Experts& experts)
     : scores_(std::move(scores)), experts_(experts) {
@@ -13,9 +38,9 @@ HostRoutes::HostRoutes(HostBuffer scores, size_t most_tokens, const Experts& exp
   loads_.reserve(experts.count);
 }
 
-void HostRoutes::choose(size_t tokens, ThreadPool& pool) {
+void HostRoutes::choose(const Router& router, size_t tokens, ThreadPool& pool) {
   choices_.resize(tokens * experts_.used);
-  pool.run(tokens, [&](size_t token, size_t) { choose_for(static_cast<uint32_t>(token)); });
+  pool.run(tokens, [&](size_t token, size_t) { choose_for(router, static_cast<uint32_t>(token)); });
   std::ranges::sort(choices_, {},
                     [](const Choice& choice) { return std::pair(choice.expert, choice.token); });
   loads_.clear();
@@ -27,22 +52,41 @@ void HostRoutes::choose(size_t tokens, ThreadPool& pool) {
   }
 }
 
-// The softmax over all experts, and of that the best, with ties to the lower id.
-void HostRoutes::choose_for(uint32_t token) {
+// Ties go to the lower id.
+void HostRoutes::choose_for(const Router& router, uint32_t token) {
+  const Routing& routing = router.routing;
   const std::span<float> scores(scores_.row(token), experts_.count);
-  const std::span chosen = std::span(choices_).subspan(token * experts_.used, experts_.used);
-  const float total = definition::softmax_numerators(scores, 1).total;
+  const std::span<float> keys(scores_.row(token) + experts_.count, experts_.count);
+  float total = 1;
+  if (routing.scoring == Scoring::softmax) {
+    total = definition::softmax_numerators(scores, routing.logit_scale).total;
+  } else {
+    for (float& score : scores) score = definition::floored(definition::sigmoid_gate(score, 1));
+  }
+  const float* bias = router.choice_bias != nullptr ? host(*router.choice_bias).row(0) : nullptr;
+  for (size_t i = 0; i < keys.size(); ++i)
+    keys[i] = bias != nullptr ? scores[i] / total + definition::floored(bias[i]) : scores[i];
   // The scores of a damaged router must still name different experts, and the weights stay NaN.
-  if (std::isnan(total)) std::ranges::fill(scores, 1.F);
+  if (std::isnan(total) || !std::ranges::all_of(keys, [](float key) { return std::isfinite(key); })) {
+    total = NAN;
+    std::ranges::fill(keys, 1.F);
+  }
+  if (routing.used_groups < routing.groups) rule_out_worst_groups(keys, routing);
+
+  const std::span chosen = std::span(choices_).subspan(token * experts_.used, experts_.used);
   float kept = 0;
   for (Choice& choice : chosen) {
-    const auto best = std::ranges::max_element(scores);
-    choice = {static_cast<uint32_t>(best - scores.begin()), token, *best / total};
+    const auto best = static_cast<uint32_t>(std::ranges::max_element(keys) - keys.begin());
+    choice = {best, token, scores[best] / total};
     kept += choice.weight;
-    *best = -1;
+    keys[best] = -INFINITY;
   }
-  if (!experts_.renormalize) return;
-  for (Choice& choice : chosen) choice.weight /= kept;
+  for (Choice& choice : chosen) {
+    if (experts_.renormalize) choice.weight /= kept + routing.epsilon;
+    choice.weight *= routing.weight_scale;
+    if (router.expert_scales != nullptr)
+      choice.weight *= host(*router.expert_scales).row(0)[choice.expert];
+  }
 }
 
 }  // namespace plumb::cpu

@@ -19,19 +19,19 @@ class HostRoutes final : public Routes {
     Range choices;
   };
 
-  // `scores` has a column for each expert.
+  // `scores` has two columns for each expert: first their scores, then what they are ranked by.
   HostRoutes(HostBuffer scores, size_t most_tokens, const Experts& experts);
 
   size_t used() const { return experts_.used; }
   HostBuffer& scores() { return scores_; }
   // From the scores of the first `tokens` tokens.
-  void choose(size_t tokens, ThreadPool& pool);
+  void choose(const Router& router, size_t tokens, ThreadPool& pool);
 
   std::span<const Choice> choices() const { return choices_; }  // By expert, then by token.
   std::span<const Load> loads() const { return loads_; }        // Of the experts that have any.
 
  private:
-  void choose_for(uint32_t token);
+  void choose_for(const Router& router, uint32_t token);
 
   HostBuffer scores_;
   Experts experts_;

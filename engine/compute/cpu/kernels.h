@@ -99,6 +99,7 @@ struct AttentionTask {
     float* out;
     size_t begin;  // The positions that it sees.
     size_t end;
+    Softmax start = {-__builtin_inff(), 0};  // With a sink, that is the first score.
   };
   Query queries[attention_queries];
   size_t query_count;
@@ -110,7 +111,8 @@ struct AttentionTask {
   size_t padded_head_size;
   float score_scale;
   float* scratch;  // For each query, three padded heads and `score_stride` scores.
-  float* widened;  // Dequantized keys or values: attention_stretch padded heads.
+  float* widened;  // Dequantized keys or values: twice attention_stretch padded heads.
+  size_t values_in_keys;  // As in CacheShape.
 };
 
 // One token of a causal convolution, for whole groups of 16 channels.
@@ -122,6 +124,8 @@ struct ConvolutionTask {
   size_t filter_stride;  // From tap to tap.
   float* history;        // The last taps - 1 inputs, oldest first. It moves on by a token.
   size_t history_stride;
+  const float* bias = nullptr;
+  bool has_silu = true;
 };
 
 // A state is kept as [tile][key element][value element in the tile], so that each value element has
@@ -140,6 +144,7 @@ struct DeltaTask {
   const float* decays;  // These two have one for each token.
   const float* betas;
   float* values;  // value_size for each token; the outputs replace them.
+  bool corrects = true;  // Each value loses what the state already holds for its key.
 };
 
 // One block of the vocabulary, for a LogitsQuery.
@@ -168,6 +173,7 @@ struct KernelSet {
   void (*floor)(const float* x, size_t count, float* out);
   void (*swiglu)(const float* gate, const float* up, size_t count, float* out);
   void (*geglu)(const float* gate, const float* up, size_t count, float* out);
+  void (*clamped_swiglu)(const float* gate, const float* up, size_t count, float* out);
   void (*narrow)(const float* x, size_t count, uint16_t* out);
   void (*sigmoid_gate)(const float* gate, const float* x, size_t count, float* out);
 

@@ -42,6 +42,10 @@ Matmul::Form Matmul::form_for(const PackedMatrix& matrix) const {
   return block == WideActivationBlock::size ? wide_blocks : blocks;
 }
 
+Matmul::Forms Matmul::forms_for(const Matrix* gate, const Matrix& up) const {
+  return Forms().set(form_for(packed(up))).set(form_for(packed(gate != nullptr ? *gate : up)));
+}
+
 Status Matmul::reserve_for(const PackedMatrix& matrix) {
   // Any matrix may be a router, and those take floats.
   for (const Form form : {floats, form_for(matrix)}) {
@@ -53,6 +57,10 @@ Status Matmul::reserve_for(const PackedMatrix& matrix) {
 Status Matmul::reserve_for(const HostRoutes& routes) {
   most_rows_ = std::max(most_rows_, most_tokens_ * routes.used());
   return reserve();
+}
+
+Status Matmul::reserve_for_heads(size_t columns) {
+  return head_inputs_.reserve(pool_.threads(), most_tokens_ * row_bytes(floats, columns));
 }
 
 Status Matmul::reserve() {
@@ -72,42 +80,59 @@ void Matmul::prepare(const Input& input, Forms forms, std::span<const HostRoutes
   });
 }
 
-// The norm is (x * weight) / rms. Blocks take 1 / rms into their scales, after rounding.
 void Matmul::prepare_row(const Input& input, Forms forms, size_t token, size_t row) {
   const size_t columns = host(input.x).columns();
   const float* x = host(input.x).row(input.tokens.begin + token);
   const float* weight = input.norm_weight != nullptr ? host(*input.norm_weight).row(0) : nullptr;
   const float factor =
       weight != nullptr ? inverse_rms(kernels_, {x, columns}, input.norm_epsilon) : 1;
-  const auto place = [&](Form form) -> void* {
-    return operands_[form].memory.part<std::byte>() + row * operands_[form].stride;
-  };
-  if (forms[blocks]) {
-    kernels_.quantize(x, weight, factor, columns, static_cast<ActivationBlock*>(place(blocks)));
+  for (const Form form : {floats, blocks, wide_blocks}) {
+    if (!forms[form]) continue;
+    const Operand& operand = operands_[form];
+    encode({x, columns}, weight, factor, form,
+           operand.memory.part<std::byte>() + row * operand.stride);
   }
-  if (forms[wide_blocks]) {
-    kernels_.quantize_wide(x, weight, factor, columns,
-                           static_cast<WideActivationBlock*>(place(wide_blocks)));
-  }
-  if (!forms[floats]) return;
-  auto* out = static_cast<float*>(place(floats));
-  for (size_t i = 0; i < columns; ++i)
-    out[i] = weight != nullptr ? x[i] * weight[i] * factor : x[i];
-  floor_all(kernels_, {out, columns});
 }
 
-float* Matmul::multiply(const PackedMatrix& matrix, Form form, Range inputs, size_t task,
-                        size_t thread, size_t slot) {
+// The norm is (x * weight) / rms. Blocks take 1 / rms into their scales, after rounding.
+void Matmul::encode(std::span<const float> x, const float* weight, float factor, Form form,
+                    std::byte* out) const {
+  if (form == blocks) {
+    kernels_.quantize(x.data(), weight, factor, x.size(), reinterpret_cast<ActivationBlock*>(out));
+  } else if (form == wide_blocks) {
+    kernels_.quantize_wide(x.data(), weight, factor, x.size(),
+                           reinterpret_cast<WideActivationBlock*>(out));
+  } else {
+    auto* values = reinterpret_cast<float*>(out);
+    for (size_t i = 0; i < x.size(); ++i)
+      values[i] = weight != nullptr ? x[i] * weight[i] * factor : x[i];
+    floor_all(kernels_, {values, x.size()});
+  }
+}
+
+Matmul::Rows Matmul::prepared(Form form, Range inputs) const {
   const Operand& operand = operands_[form];
+  return {operand.memory.part<std::byte>() + inputs.begin * operand.stride, operand.stride,
+          static_cast<size_t>(inputs.size())};
+}
+
+float* Matmul::multiply(const PackedMatrix& matrix, Range inputs, size_t task, size_t thread,
+                        size_t slot) {
+  const Form form = form_for(matrix);
+  return multiply(matrix, form, prepared(form, inputs), task, thread, slot);
+}
+
+float* Matmul::multiply(const PackedMatrix& matrix, Form form, Rows inputs, size_t task,
+                        size_t thread, size_t slot) {
   const size_t first_panel = task * task_panels;
   const MatmulTask work{.type = matrix.type,
                         .panels = matrix.panels + first_panel * matrix.panel_bytes(),
                         .panel_count = std::min(task_panels, matrix.panel_count() - first_panel),
                         .panel_bytes = matrix.panel_bytes(),
                         .columns = matrix.columns,
-                        .input = operand.memory.part<std::byte>() + inputs.begin * operand.stride,
-                        .input_stride = operand.stride,
-                        .tokens = inputs.size(),
+                        .input = inputs.first,
+.input_stride = inputs.stride,
+.tokens = inputs.count,
                         .out = tiles_.part<float>(thread * tile_slots + slot),
                         .scratch = kernel_scratch_.part<std::byte>(thread)};
   (form == floats ? matrix.kernels.times_floats : matrix.kernels.times_blocks)(work);
@@ -131,7 +156,7 @@ void Matmul::project(std::span<const Projection> projections, const Input& input
       task -= task_count(packed(projection->matrix));
     }
     const PackedMatrix& matrix = packed(projection->matrix);
-    const float* tile = multiply(matrix, form_for(matrix), results_of(input), task, thread);
+    const float* tile = multiply(matrix, results_of(input), task, thread);
     copy_tile(tile, results_of(input), rows_of(matrix, task), host(projection->out));
   });
 }
@@ -139,7 +164,7 @@ void Matmul::project(std::span<const Projection> projections, const Input& input
 void Matmul::project_add(Buffer& out, const PackedMatrix& matrix, const Input& input) {
   prepare(input, Forms().set(form_for(matrix)));
   pool_.run(task_count(matrix), [&](size_t task, size_t thread) {
-    const float* tile = multiply(matrix, form_for(matrix), results_of(input), task, thread);
+    const float* tile = multiply(matrix, results_of(input), task, thread);
     const Range rows = rows_of(matrix, task);
     for (size_t token = 0; token < input.tokens.size(); ++token) {
       add(tile + token * task_rows, rows.size(), host(out).row(token) + rows.begin);
@@ -147,62 +172,87 @@ void Matmul::project_add(Buffer& out, const PackedMatrix& matrix, const Input& i
   });
 }
 
-void Matmul::glu_task(HostBuffer& out, const PackedMatrix& gate, const PackedMatrix& up,
-                      Range inputs, Activation activation, size_t task, size_t thread) {
-  float* tile = multiply(gate, form_for(gate), inputs, task, thread, 0);
-  const float* ups = multiply(up, form_for(up), inputs, task, thread, 1);
-  (activation == Activation::silu ? kernels_.swiglu : kernels_.geglu)(
-      tile, ups, inputs.size() * task_rows, tile);
-  copy_tile(tile, inputs, rows_of(gate, task), out);
+void Matmul::project_heads(const HeadMapping& mapping,
+                           std::span<const std::unique_ptr<Matrix>> matrices) {
+  pool_.run(matrices.size(), [&](size_t index, size_t thread) {
+    const PackedMatrix& matrix = packed(*matrices[index]);
+    const uint64_t head = mapping.heads.begin + index;
+    const Form form = form_for(matrix);
+    auto* input = head_inputs_.part<std::byte>(thread);
+    const Rows inputs{input, row_bytes(form, matrix.columns), static_cast<size_t>(mapping.tokens)};
+    for (size_t token = 0; token < inputs.count; ++token) {
+      encode({host(mapping.x).row(token) + mapping.from.of(head), matrix.columns}, nullptr, 1, form,
+             input + token * inputs.stride);
+    }
+    for (size_t task = 0; task < task_count(matrix); ++task) {
+      const uint64_t first = mapping.to.of(head) + task * task_rows;
+      copy_tile(multiply(matrix, form, inputs, task, thread), {0, inputs.count},
+                {first, first + rows_of(matrix, task).size()}, host(mapping.out));
+    }
+  });
 }
 
-void Matmul::glu(Buffer& out, const PackedMatrix& gate, const PackedMatrix& up, const Input& input,
+void Matmul::glu_task(HostBuffer& out, const Matrix* gate, const Matrix& up, Range inputs,
+                      Activation activation, size_t task, size_t thread) {
+  const float* gates = gate != nullptr ? multiply(packed(*gate), inputs, task, thread, 1) : nullptr;
+  float* tile = multiply(packed(up), inputs, task, thread);
+  const size_t count = inputs.size() * task_rows;
+  switch (activation) {
+    case Activation::silu: kernels_.swiglu(gates, tile, count, tile); break;
+    case Activation::gelu: kernels_.geglu(gates, tile, count, tile); break;
+    case Activation::clamped_silu: kernels_.clamped_swiglu(gates, tile, count, tile); break;
+    case Activation::relu_squared: definition::relu_squared({tile, count}); break;
+  }
+  copy_tile(tile, inputs, rows_of(packed(up), task), out);
+}
+
+void Matmul::glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
                  Activation activation) {
-  prepare(input, Forms().set(form_for(gate)).set(form_for(up)));
-  pool_.run(task_count(gate), [&](size_t task, size_t thread) {
+  prepare(input, forms_for(gate, up));
+  pool_.run(task_count(packed(up)), [&](size_t task, size_t thread) {
     glu_task(host(out), gate, up, results_of(input), activation, task, thread);
   });
 }
 
-void Matmul::route(HostRoutes& routes, const PackedMatrix& router, const Input& input) {
+void Matmul::route(HostRoutes& routes, const Router& router, const Input& input) {
+  const PackedMatrix& matrix = packed(router.matrix);
   prepare(input, Forms().set(floats));
-  pool_.run(task_count(router), [&](size_t task, size_t thread) {
-    const float* tile = multiply(router, floats, results_of(input), task, thread);
-    copy_tile(tile, results_of(input), rows_of(router, task), routes.scores());
+  pool_.run(task_count(matrix), [&](size_t task, size_t thread) {
+    const float* tile = multiply(matrix, floats, prepared(floats, results_of(input)), task, thread);
+    copy_tile(tile, results_of(input), rows_of(matrix, task), routes.scores());
   });
-  routes.choose(input.tokens.size(), pool_);
+  routes.choose(router, input.tokens.size(), pool_);
 }
 
 void Matmul::expert_glu(Buffer& out, std::span<const Expert> experts, const HostRoutes& routes,
                         const Input& input, Activation activation) {
   Forms forms;
-  for (const HostRoutes::Load& load : routes.loads()) {
-    const Expert& expert = experts[load.expert];
-    forms.set(form_for(packed(*expert.gate))).set(form_for(packed(*expert.up)));
-  }
+  for (const HostRoutes::Load& load : routes.loads())
+    forms |= forms_for(experts[load.expert].gate.get(), *experts[load.expert].up);
   prepare(input, forms, routes.choices());
-  const size_t tasks_each = task_count(packed(*experts.front().gate));
+  const size_t tasks_each = task_count(packed(*experts.front().up));
   pool_.run(routes.loads().size() * tasks_each, [&](size_t task, size_t thread) {
     const HostRoutes::Load& load = routes.loads()[task / tasks_each];
     const Expert& expert = experts[load.expert];
-    glu_task(host(out), packed(*expert.gate), packed(*expert.up), load.choices, activation,
+    glu_task(host(out), expert.gate.get(), *expert.up, load.choices, activation,
              task % tasks_each, thread);
   });
 }
 
 // A task takes its rows through all the experts, so that they are added in the order of their ids.
-void Matmul::expert_project_add(Buffer& out, std::span<const Expert> experts,
-                                const HostRoutes& routes, const Buffer& hidden) {
+void Matmul::expert_project(Buffer& out, std::span<const Expert> experts,
+                                const HostRoutes& routes, const Buffer& hidden, bool adds) {
   Forms forms;
   for (const HostRoutes::Load& load : routes.loads()) {
     forms.set(form_for(packed(*experts[load.expert].down)));
   }
   prepare({hidden, {0, routes.choices().size()}}, forms);
   pool_.run(task_count(packed(*experts.front().down)), [&](size_t task, size_t thread) {
+    const Range rows = rows_of(packed(*experts.front().down), task);
+    for (size_t token = 0; !adds && token < routes.choices().size() / routes.used(); ++token)
+      std::fill_n(host(out).row(token) + rows.begin, rows.size(), 0.F);
     for (const HostRoutes::Load& load : routes.loads()) {
-      const PackedMatrix& down = packed(*experts[load.expert].down);
-      const Range rows = rows_of(down, task);
-      const float* result = multiply(down, form_for(down), load.choices, task, thread);
+      const float* result = multiply(packed(*experts[load.expert].down), load.choices, task, thread);
       for (const auto& choice : routes.choices().subspan(load.choices.begin, load.choices.size())) {
         float* to = host(out).row(choice.token) + rows.begin;
         for (size_t i = 0; i < rows.size(); ++i) to[i] += choice.weight * result[i];

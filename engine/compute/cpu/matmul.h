@@ -22,17 +22,19 @@ class Matmul {
   // Call once for each, before it is used.
   Status reserve_for(const PackedMatrix& matrix);
   Status reserve_for(const HostRoutes& routes);
+  Status reserve_for_heads(size_t columns);
 
   void project(std::span<const Projection> projections, const Input& input);
   void project_add(Buffer& out, const PackedMatrix& matrix, const Input& input);
-  void glu(Buffer& out, const PackedMatrix& gate, const PackedMatrix& up, const Input& input,
+  void project_heads(const HeadMapping& mapping, std::span<const std::unique_ptr<Matrix>> matrices);
+  void glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
            Activation activation);
 
-  void route(HostRoutes& routes, const PackedMatrix& router, const Input& input);
+  void route(HostRoutes& routes, const Router& router, const Input& input);
   void expert_glu(Buffer& out, std::span<const Expert> experts, const HostRoutes& routes,
                   const Input& input, Activation activation);
-  void expert_project_add(Buffer& out, std::span<const Expert> experts, const HostRoutes& routes,
-                          const Buffer& hidden);
+  void expert_project(Buffer& out, std::span<const Expert> experts, const HostRoutes& routes,
+                          const Buffer& hidden, bool adds);
 
  private:
   enum Form : uint8_t { floats, blocks, wide_blocks, form_count };
@@ -43,17 +45,29 @@ class Matmul {
     size_t stride = 0;
   };
 
+  struct Rows {  // Of an operand.
+    const std::byte* first;
+    size_t stride;
+    size_t count;
+  };
+
   static size_t row_bytes(size_t form, size_t columns);
   Form form_for(const PackedMatrix& matrix) const;
+  Forms forms_for(const Matrix* gate, const Matrix& up) const;
   Status reserve();
   // Row i of each operand is the input's token i, or that of choices[i] if there are any.
   void prepare(const Input& input, Forms forms, std::span<const HostRoutes::Choice> choices = {});
   void prepare_row(const Input& input, Forms forms, size_t token, size_t row);
-  // Multiplies the matrix rows of `task` by the operand's rows `inputs`. Returns the thread's tile
-  // `slot`, which has task_rows floats for each input.
-  float* multiply(const PackedMatrix& matrix, Form form, Range inputs, size_t task, size_t thread,
+  void encode(std::span<const float> x, const float* weight, float factor, Form form,
+              std::byte* out) const;
+  Rows prepared(Form form, Range inputs) const;
+  // Multiplies the matrix rows of `task` by `inputs`. Returns the thread's tile `slot`, which has
+  // task_rows floats for each input.
+  float* multiply(const PackedMatrix& matrix, Form form, Rows inputs, size_t task, size_t thread,
                   size_t slot = 0);
-  void glu_task(HostBuffer& out, const PackedMatrix& gate, const PackedMatrix& up, Range inputs,
+  float* multiply(const PackedMatrix& matrix, Range inputs, size_t task, size_t thread,
+                  size_t slot = 0);
+  void glu_task(HostBuffer& out, const Matrix* gate, const Matrix& up, Range inputs,
                 Activation activation, size_t task, size_t thread);
 
   const KernelSet& kernels_;
@@ -62,6 +76,7 @@ class Matmul {
   size_t most_tokens_;
   size_t most_rows_;  // With experts, a token has a row for each that it uses.
   std::array<Operand, form_count> operands_;
+  Scratch head_inputs_;
   Scratch tiles_;
   Scratch kernel_scratch_;
 };

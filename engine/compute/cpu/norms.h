@@ -33,4 +33,11 @@ inline float inverse_rms(const KernelSet& kernels, std::span<const float> x, flo
   return 1 / std::sqrt(sum_of_squares(kernels, x) / static_cast<float>(x.size()) + epsilon);
 }
 
+// `weight` may be null.
+inline void norm_in_place(const KernelSet& kernels, std::span<float> x, const float* weight,
+                          float epsilon) {
+  const float factor = inverse_rms(kernels, x, epsilon);
+  for (size_t i = 0; i < x.size(); ++i) x[i] = (weight != nullptr ? x[i] * weight[i] : x[i]) * factor;
+}
+
 }  // namespace plumb::cpu

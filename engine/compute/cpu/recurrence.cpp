@@ -10,7 +10,7 @@
 namespace plumb::cpu {
 namespace {
 
-static_assert(delta_tile == DeltaNetConfig::state_tile);
+static_assert(delta_tile == state_tile);
 
 constexpr size_t task_channels = 512;
 // Their queries and keys share the first-level cache with a tile of the state.
@@ -25,13 +25,10 @@ void l2_norm(const KernelSet& kernels, std::span<const float> x, float scale, fl
 
 }  // namespace
 
-uint64_t Recurrence::scratch_bytes(const DeltaNetConfig& config) {
-  const uint64_t padded = round_up(config.value_size(), delta_tile);
-  return sizeof(float) * (padded + delta_task_tokens * (padded + 2 * config.key_size));
-}
-
-Status Recurrence::reserve_for(const DeltaNetConfig& config) {
-  return scratch_.reserve(pool_.threads(), scratch_bytes(config));
+Status Recurrence::reserve_for(uint64_t key_size, uint64_t value_size) {
+  const uint64_t padded = round_up(value_size, delta_tile);
+  return scratch_.reserve(pool_.threads(),
+                          sizeof(float) * (padded + delta_task_tokens * (padded + 2 * key_size)));
 }
 
 void Recurrence::convolve(std::span<const Convolution> convolutions,
@@ -70,37 +67,88 @@ void Recurrence::convolve_channels(const Convolution& convolution, Range channel
       return ConvolutionTask{x.row(token) + first, count,
                              kept_inputs + 1,      filter.row(0) + first,
                              filter.stride(),      history.row(run.to) + first,
-                             x.columns()};
+                             x.columns(),
+          convolution.bias != nullptr ? host(*convolution.bias).row(0) + first : nullptr,
+          convolution.has_silu};
     };
     kernels_.convolve(task_for(channels.begin, in_vectors));
     definition::convolve(task_for(channels.begin + in_vectors, channels.size() - in_vectors));
   }
 }
 
-void Recurrence::delta_rule(HostBuffer& out, const DeltaRule& rule,
-                            std::span<const StateRun> runs) {
-  const Range heads = rule.key_heads.scaled(rule.config.values_per_key());
-  const size_t floats = rule.config.floats_per_state();
+template <class Advance>
+void Recurrence::for_each_step(Range heads, HostBuffer& states, size_t floats_per_state,
+                               std::span<const StateRun> runs, const Advance& advance) {
   pool_.run(heads.size(), [&](size_t task, size_t thread) {
     for (const StateRun& run : runs) {
-      float* to = host(rule.states).row(run.to) + task * floats;
-      const float* from = run.from ? host(rule.states).row(*run.from) + task * floats : to;
-      if (!run.from) std::fill_n(to, floats, 0.F);
+      float* to = states.row(run.to) + task * floats_per_state;
+      const float* from = run.from ? states.row(*run.from) + task * floats_per_state : to;
+      if (!run.from) std::fill_n(to, floats_per_state, 0.F);
       for (uint64_t first = run.tokens.begin; first < run.tokens.end; first += delta_task_tokens) {
         const Range tokens{first, std::min<uint64_t>(first + delta_task_tokens, run.tokens.end)};
-        advance_head(out, rule, heads.begin + task, tokens, std::exchange(from, to), to,
-                     scratch_.part<float>(thread));
+        advance(HeadStep{static_cast<size_t>(heads.begin + task), tokens, std::exchange(from, to),
+                         to, scratch_.part<float>(thread)});
       }
     }
   });
 }
 
-void Recurrence::advance_head(HostBuffer& out, const DeltaRule& rule, size_t head, Range tokens,
-                              const float* from, float* to, float* scratch) const {
+void Recurrence::delta_rule(HostBuffer& out, const DeltaRule& rule,
+                            std::span<const StateRun> runs) {
+  for_each_step(rule.key_heads.scaled(rule.config.values_per_key()), host(rule.states),
+                rule.config.floats_per_state(), runs,
+                [&](const HeadStep& step) { advance_head(out, rule, step); });
+}
+
+void Recurrence::selective_scan(HostBuffer& out, const SelectiveScan& scan,
+                                std::span<const StateRun> runs) {
+  for_each_step(scan.heads, host(scan.states), scan.config.floats_per_state(), runs,
+                [&](const HeadStep& step) { advance_head(out, scan, step); });
+}
+
+// The delta rule without its correction: B is the key, C the query, and the step is beta.
+void Recurrence::advance_head(HostBuffer& out, const SelectiveScan& scan,
+                              const HeadStep& step) const {
+  const auto [head, tokens, from, to, values] = step;
+  const size_t state_size = scan.config.state_size;
+  const size_t size = scan.config.head_size();
+  const size_t padded = round_up(size, delta_tile);
+  float* queries = values + delta_task_tokens * padded;
+  float* keys = queries + delta_task_tokens * state_size;
+  std::array<float, delta_task_tokens> decays{};
+  std::array<float, delta_task_tokens> steps{};
+  const size_t group_column = head / scan.config.heads_per_group() * state_size;
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    const size_t token = tokens.begin + i;
+    std::copy_n(host(scan.c).row(token) + group_column, state_size, queries + i * state_size);
+    std::copy_n(host(scan.b).row(token) + group_column, state_size, keys + i * state_size);
+    std::fill(std::copy_n(host(scan.x).row(token) + head * size, size, values + i * padded),
+              values + (i + 1) * padded, 0.F);
+    const float raw = host(scan.steps).row(token)[head] + host(scan.step_bias).row(0)[head];
+    steps[i] = definition::softplus(raw);
+    decays[i] = definition::decay(host(scan.decay_rate).row(0)[head], raw);
+  }
+  const size_t count = tokens.size();
+  floor_all(kernels_, {queries, count * state_size});
+  floor_all(kernels_, {keys, count * state_size});
+  kernels_.delta_rule(
+      {from, to, state_size, padded, count, queries, keys, decays.data(), steps.data(), values, false});
+
+  const float skip = host(scan.skip).row(0)[head];
+  for (size_t i = 0; i < count; ++i) {
+    const float* x = host(scan.x).row(tokens.begin + i) + head * size;
+    float* result = out.row(tokens.begin + i) + head * size;
+    for (size_t j = 0; j < size; ++j) result[j] = values[i * padded + j] + skip * x[j];
+  }
+}
+
+void Recurrence::advance_head(HostBuffer& out, const DeltaRule& rule, const HeadStep& step) const {
+  const size_t head = step.head;
+  const Range tokens = step.tokens;
   const size_t key_size = rule.config.key_size;
   const size_t size = rule.config.value_size();
   const size_t padded = round_up(size, delta_tile);
-  float* gates = scratch;
+  float* gates = step.scratch;
   float* values = gates + padded;
   float* queries = values + delta_task_tokens * padded;
   float* keys = queries + delta_task_tokens * key_size;
@@ -123,14 +171,13 @@ void Recurrence::advance_head(HostBuffer& out, const DeltaRule& rule, size_t hea
         definition::decay(host(rule.decay_rate).row(0)[head],
                           host(rule.alpha).row(token)[head] + host(rule.decay_bias).row(0)[head]);
   }
-  kernels_.delta_rule({from, to, key_size, padded, tokens.size(), queries, keys, decays.data(),
+  kernels_.delta_rule({step.from, step.to, key_size, padded, tokens.size(), queries, keys, decays.data(),
                        betas.data(), values});
 
   const float* weights = host(rule.norm_weight).row(0);
   const size_t column = rule.config.output_order().place(head * size);
   for (size_t token = tokens.begin; token < tokens.end; ++token, values += padded) {
-    const float factor = inverse_rms(kernels_, {values, size}, rule.norm_epsilon);
-    for (size_t i = 0; i < size; ++i) values[i] = values[i] * weights[i] * factor;
+    norm_in_place(kernels_, {values, size}, weights, rule.norm_epsilon);
     copy_padded(rule.gates, token, gates);
     kernels_.swiglu(gates, values, padded, values);
     std::copy_n(values, size, host(out).row(token) + column);

@@ -90,6 +90,10 @@ float cached_key(const AttentionTask& task, size_t first_position, size_t elemen
 }
 
 float cached_value(const AttentionTask& task, size_t position, size_t element) {
+  if (task.values_in_keys != 0) {
+    return cached_key(task, position / key_tile * key_tile, std::min(element, task.head_size - 1),
+                      position % key_tile);
+  }
   const size_t index = place_of(task, position) * task.padded_head_size + element;
   if (task.cache_type != TypeId::q8_0) return cached_float(task, task.values, index);
   const std::byte* block = task.values + index / 32 * cache_block_bytes;
@@ -131,19 +135,20 @@ Softmax attend_to_span(const AttentionTask& task, std::span<const float> query, 
 
 void attend(const AttentionTask& task) {
   const std::span floored_query(task.scratch, task.head_size);
-  const std::span sums(task.scratch + task.padded_head_size, task.head_size);
+  const std::span sums(task.scratch + task.padded_head_size,
+                       task.values_in_keys != 0 ? task.values_in_keys : task.head_size);
   float* span_sums = task.scratch + 2 * task.padded_head_size;
   float* scores = task.scratch + 3 * task.padded_head_size;
   for (const AttentionTask::Query& query : std::span(task.queries, task.query_count)) {
     std::transform(query.in, query.in + task.head_size, floored_query.begin(), definition::floored);
     std::ranges::fill(sums, 0.F);
-    Softmax whole{-INFINITY, 0};
+    Softmax whole = query.start;
     for (size_t begin = query.begin, end = 0; begin < query.end; begin = end) {
       end = std::min(query.end, (begin / attention_span + 1) * attention_span);
       const Softmax span = attend_to_span(task, floored_query, begin, end, scores, span_sums);
       definition::merge_span(whole, sums, span, span_sums, task.score_scale);
     }
-    for (size_t i = 0; i < task.head_size; ++i) query.out[i] = sums[i] / whole.total;
+    for (size_t i = 0; i < sums.size(); ++i) query.out[i] = sums[i] / whole.total;
   }
 }
 
@@ -189,6 +194,7 @@ const KernelSet scalar_kernels{matrix,
                                floor,
                                gated<definition::swiglu>,
                                gated<definition::geglu>,
+ gated<definition::clamped_swiglu>,
                                narrow,
                                gated<definition::sigmoid_gate>,
                                definition::convolve,

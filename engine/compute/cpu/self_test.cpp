@@ -39,7 +39,7 @@ Result<uint64_t> vector_results(const KernelSet& kernels) {
   std::vector<float> x = seeded_floats(count, 1);
   for (size_t i = 0; i < count; i += 8) x[i] *= static_cast<float>(i);  // Past both ends of exp.
   const std::vector<float> y = seeded_floats(count, 2);
-  std::vector<float> floats(4 * count + 1);
+  std::vector<float> floats(5 * count + 1);
   std::vector<uint16_t> halves(count);
   std::vector<ActivationBlock> blocks(count / ActivationBlock::size);
   std::vector<WideActivationBlock> wide(1);
@@ -47,6 +47,7 @@ Result<uint64_t> vector_results(const KernelSet& kernels) {
   kernels.geglu(x.data(), y.data(), count, &floats[count]);
   kernels.sigmoid_gate(x.data(), y.data(), count, &floats[2 * count]);
   kernels.floor(floats.data(), count, &floats[3 * count]);
+  kernels.clamped_swiglu(x.data(), x.data(), count, &floats[4 * count]);
   floats.back() = kernels.sum_of_squares(x.data(), count);
   kernels.narrow(x.data(), count, halves.data());
   kernels.quantize(x.data(), y.data(), 0.5F, count, blocks.data());
@@ -90,15 +91,19 @@ Result<uint64_t> attention_results(const KernelSet& kernels, CacheType type) {
   constexpr uint64_t tokens = 3;
   const auto pool = TRY(ThreadPool::create(1));
   Attention attention(kernels, *pool);
-  const auto cache = TRY(attention.make_cache({{0, 1}, head_size, 300, type}));
   constexpr uint32_t positions[tokens] = {0, 17, 260};  // Those between stay zeros.
   const HostBuffer keys = TRY(seeded_rows(tokens, head_size, 5));
   const HostBuffer queries = TRY(seeded_rows(tokens, 2 * head_size, 9));
   HostBuffer out = TRY(HostBuffer::allocate(tokens, 2 * head_size));
   const PageTables tables{{1, 0}, {{{0, tokens}}}};
-  attention.store(*cache, tables, keys, keys, positions);
-  attention.attend(out, queries, {{0, 2}, 2, 1, 40}, *cache, tables, positions);
-  return hash_of_rows(out, tokens, 0);
+  uint64_t hash = 0;
+  for (const uint64_t values_in_keys : {0, 32}) {
+    const auto cache = TRY(attention.make_cache({{0, 1}, head_size, 300, type, 2, values_in_keys}));
+    attention.store(*cache, tables, keys, keys, positions);
+    attention.attend(out, queries, {{0, 2}, 2, 1, 40}, *cache, tables, positions);
+    hash = hash_of_rows(out, tokens, hash);
+  }
+  return hash;
 }
 
 Result<uint64_t> recurrent_results(const KernelSet& kernels) {
@@ -109,14 +114,19 @@ Result<uint64_t> recurrent_results(const KernelSet& kernels) {
   std::vector<float> x = seeded_floats(tokens * width, 10);
   std::vector<float> history = seeded_floats((taps - 1) * width, 11);
   const std::vector<float> filter = seeded_floats(taps * width, 12);
-  for (size_t token = 0; token < tokens; ++token)
-    kernels.convolve({&x[token * width], width, taps, filter.data(), width, history.data(), width});
+  for (size_t token = 0; token < tokens; ++token) {
+    kernels.convolve({&x[token * width], width, taps, filter.data(), width, history.data(), width,
+                      token == 1 ? filter.data() : nullptr, token != 2});
+  }
   const std::vector<float> before = seeded_floats(key_size * width, 13);
   std::vector<float> after(before.size());
   const std::vector<float> heads = seeded_floats(2 * tokens * key_size, 14);
   const std::vector<float> gates = seeded_floats(2 * tokens, 15);
-  kernels.delta_rule({before.data(), after.data(), key_size, width, tokens, heads.data(),
-                      &heads[tokens * key_size], gates.data(), &gates[tokens], x.data()});
+  for (const bool corrects : {true, false}) {
+    kernels.delta_rule({corrects ? before.data() : after.data(), after.data(), key_size, width, tokens,
+                        heads.data(), &heads[tokens * key_size], gates.data(), &gates[tokens],
+                        x.data(), corrects});
+  }
   return hash_of_items(x, hash_of_items(history, hash_of_items(after, 0)));
 }
 

@@ -66,7 +66,7 @@ Floats try_spread_norms(Device& device, uint64_t tokens) {
   constexpr uint64_t heads = 64;
   const auto x = TRY(spread_buffer(device, tokens + 4, 3 * heads, 44, -50, 50));
   const auto weight = TRY(seeded_buffer(device, 1, 3, 45));
-  device.norm_heads(*x, {0, heads}, *weight, 0x1p-90F, tokens + 4);
+  device.norm_heads(*x, {0, heads}, 3, weight.get(), 0x1p-90F, tokens + 4);
   return read_out(device, *x, tokens + 4, 3 * heads);
 }
 
@@ -91,11 +91,13 @@ Floats try_normed_products(Device& device, uint64_t tokens, const TensorType& ty
   const auto third = TRY(seeded_matrix(device, type, {160, width}, columns, 46));
   const auto x = TRY(seeded_buffer(device, tokens, columns, 11));
   const auto weight = TRY(seeded_buffer(device, 1, columns, 12));
+  if (activation == Activation::clamped_silu)  // So that some values reach the limits.
+    device.combine(*weight, {0, columns}, Combination::copy, {*weight, 12}, 1);
   const auto out = TRY(device.make_buffer(tokens, width));
   const Input input{*x, {0, tokens}, weight.get(), test_epsilon};
   const Projection all[] = {{*out, *first}, {*out, *second}, {*out, *third}};
   if (activation) {
-    device.glu(*out, *first, *second, input, *activation);
+    device.glu(*out, is_gated(*activation) ? first.get() : nullptr, *second, input, *activation);
   } else {
     device.project(all, input);
   }
@@ -125,9 +127,13 @@ Floats try_heads(Device& device, uint64_t tokens, uint64_t size, bool rotates) {
   const auto x = TRY(seeded_buffer(device, tokens, 5 * size, 17));
   const auto operand = TRY(seeded_buffer(device, tokens, rotates ? size / 8 * 6 : size, 18));
   if (rotates) {
-    device.rotate(*x, heads, size, *operand, tokens);
+    device.rotate(*x, heads, size, RopePairs::leading_halves, *operand, tokens);
+    device.rotate(*x, {3, 5}, size, RopePairs::trailing_neighbours, *operand, tokens);
   } else {
-    device.norm_heads(*x, heads, *operand, test_epsilon, tokens);
+    const auto wide = TRY(seeded_buffer(device, 1, 5 * size, 50));
+    device.norm_heads(*x, heads, size, operand.get(), test_epsilon, tokens);
+    device.norm_heads(*x, {0, 2}, size, nullptr, test_epsilon, tokens);
+    device.norm_heads(*x, {3, 5}, size, wide.get(), test_epsilon, tokens);
   }
   return read_out(device, *x, tokens, 5 * size);
 }
@@ -136,14 +142,16 @@ struct AttentionTest {
   uint64_t earlier = 70;  // Positions: more than a tile.
   uint64_t window = 0;
   float steepness = 6;  // Three times the spread of the scores.
+  bool has_sinks = false;
+  uint64_t values_in_keys = 0;
 };
 
 // On a shard that has some of the heads, with its pages out of order.
 Floats try_attention(Device& device, uint64_t tokens, uint64_t size, CacheType type,
                      AttentionTest how) {
-  const auto [earlier, window, steepness] = how;
+  const auto [earlier, window, steepness, has_sinks, values_in_keys] = how;
   const uint64_t pages = pages_for(earlier + tokens);
-  const auto cache = TRY(device.make_cache({{1, 3}, size, earlier + tokens, type, pages + 1}));
+  const auto cache = TRY(device.make_cache({{1, 3}, size, earlier + tokens, type, pages + 1, values_in_keys}));
   PageTables tables{std::vector<uint32_t>(pages)};
   std::iota(tables.pages.rbegin(), tables.pages.rend(), 1);
   std::vector<uint32_t> positions;
@@ -160,7 +168,8 @@ Floats try_attention(Device& device, uint64_t tokens, uint64_t size, CacheType t
   const auto queries = TRY(seeded_buffer(device, tokens, 6 * size, 21));
   const auto out = TRY(device.make_buffer(tokens, 6 * size));
   const float scale = steepness / std::sqrt(static_cast<float>(size));
-  device.attend(*out, *queries, {{3, 6}, 2, scale, window}, *cache, tables, positions);
+  const auto sinks = TRY(seeded_buffer(device, 1, 6, 51));
+  device.attend(*out, *queries, {{3, 6}, 2, scale, window, has_sinks ? sinks.get() : nullptr}, *cache, tables, positions);
   return read_out(device, *out, tokens, 6 * size);
 }
 
@@ -186,7 +195,7 @@ Floats try_decoding(Device& device, uint64_t sequences, uint64_t size, CacheType
     const auto keys = TRY(seeded_buffer(device, sequences, 3 * size, position));
     const auto values = TRY(seeded_buffer(device, sequences, 3 * size, 2 * position));
     positions.assign(sequences, position);
-    device.rotate_store_attend(*out, {*queries, *keys, *values, *angles, {1, 3}, size},
+    device.rotate_store_attend(*out, {*queries, *keys, *values, position == earlier ? angles.get() : nullptr, {1, 3}, size},
                                {{8, 15}, 5, 6 / std::sqrt(static_cast<float>(size))}, *cache,
                                tables, positions);
   }
@@ -194,14 +203,16 @@ Floats try_decoding(Device& device, uint64_t sequences, uint64_t size, CacheType
 }
 
 Floats try_experts(Device& device, uint64_t tokens, const TensorType& type,
-                   const Experts& mixture) {
+                   const MoeConfig& config) {
+  const Experts& mixture = config.experts;
   const uint64_t width = round_up(64, type.block_elements);
   std::vector<Expert> experts(mixture.count);
   uint64_t seed = 100;
   for (const auto role : {&Expert::gate, &Expert::up, &Expert::down}) {
+    if (role == &Expert::gate && !is_gated(config.activation)) continue;
     for (Expert& expert : experts) {
       const Range rows{role == &Expert::down ? 32U : 0U, width};
-      expert.*role = TRY(seeded_matrix(device, type, rows, width, seed += 3, false));
+      expert.*role = TRY(seeded_matrix(device, type, rows, width, seed += 3, config.biases));
     }
   }
   const auto router =
@@ -210,21 +221,46 @@ Floats try_experts(Device& device, uint64_t tokens, const TensorType& type,
   const auto x = TRY(seeded_buffer(device, tokens, width, 25));
   const auto hidden = TRY(device.make_buffer(tokens * mixture.used, width));
   const Input input{*x, {0, tokens}};
-  device.route(*routes, *router, input);
-  device.expert_glu(*hidden, experts, *routes, input, Activation::silu);
-  device.expert_project_add(*x, experts, *routes, *hidden);
+  const auto bias = TRY(seeded_buffer(device, 1, mixture.count, 52));
+  const auto scales = TRY(seeded_buffer(device, 1, mixture.count, 53));
+  device.route(*routes,
+               {*router, config.routing, config.choice_bias ? bias.get() : nullptr,
+                config.separate_norms ? scales.get() : nullptr},
+               input);
+  device.expert_glu(*hidden, experts, *routes, input, config.activation);
+  device.expert_project(*x, experts, *routes, *hidden, !config.separate_norms && config.d_latent == 0);
   return read_out(device, *x, tokens, width);
 }
 
-Floats try_sigmoid_gate(Device& device, uint64_t tokens, bool one_gate) {
-  constexpr uint64_t columns = 155;
-  const uint64_t gate_columns = one_gate ? 1 : columns;
+// On a shard that has three of four heads.
+Floats try_head_products(Device& device, uint64_t tokens, const TensorType& type, uint64_t rows) {
+  constexpr Range heads = {1, 4};
+  const uint64_t columns = round_up(24, type.block_elements);
+  const Tensor weights = seeded_tensor(type, heads.end * rows, columns, 54, 0.25);
+  std::vector<std::unique_ptr<Matrix>> matrices;
+  for (uint64_t head = heads.begin; head < heads.end; ++head)
+    matrices.push_back(TRY(device.load_matrix(weights, nullptr, Range{head, head + 1}.scaled(rows))));
+  TRY(device.prepare(LatentAttentionConfig{.kv_rank = columns}));
+  const auto x = TRY(seeded_buffer(device, tokens, heads.end * (columns + 6), 55));
+  const auto out = TRY(device.make_buffer(tokens, heads.end * (rows + 6)));
+  device.project_heads({*out, {0, rows + 6}, *x, {0, columns + 6}, heads, tokens}, matrices);
+  device.copy_heads({*out, {rows, rows + 6}, *x, {columns, columns + 6}, heads, tokens}, 6);
+  return read_out(device, *out, tokens, heads.end * (rows + 6));
+}
+
+// Each kind in columns of its own, and then with one column for all, and with a table.
+Floats try_combinations(Device& device, uint64_t tokens) {
+  constexpr uint64_t each = 75;
+  constexpr uint64_t kinds = static_cast<uint64_t>(Combination::gelu_times) + 1;
+  constexpr uint64_t columns = each * (kinds + 2);
   const auto x = TRY(seeded_buffer(device, tokens, columns, 26));
-  const auto gates = TRY(device.make_buffer(tokens, gate_columns));
-  std::vector<float> values = seeded_floats(tokens * gate_columns, 27);
-  for (float& value : values) value *= 12;
-  device.write(*gates, {0, tokens}, {0, gate_columns}, values);
-  device.sigmoid_gate(*x, some_rows, *gates, tokens);
+  const auto y = TRY(seeded_buffer(device, tokens, columns, 27));
+  const auto one = TRY(seeded_buffer(device, tokens, 1, 56));
+  const auto part = [](uint64_t index) { return Range{index * each + 3, (index + 1) * each}; };
+  for (uint64_t kind = 0; kind < kinds; ++kind)
+    device.combine(*x, part(kind), static_cast<Combination>(kind), {*y, 12, kind}, tokens);
+  device.combine(*x, part(kinds), Combination::times_sigmoid, {*one}, tokens);
+  device.combine(*x, part(kinds + 1), Combination::multiply, {.buffer = *one, .is_table = true}, tokens);
   return read_out(device, *x, tokens, columns);
 }
 
@@ -241,7 +277,8 @@ Floats try_convolve(Device& device, uint64_t tokens, uint64_t taps) {
   const auto x = TRY(seeded_buffer(device, tokens, columns, 31));
   const Convolution first[] = {{*earlier, some_rows, *filter, *history}};
   device.convolve(first, earlier_runs);
-  const Convolution second[] = {{*x, some_rows, *filter, *history}};
+  const Convolution second[] = {{*x, {3, 60}, *filter, *history},
+                                {*x, {60, 150}, *filter, *history, filter.get(), taps % 2 == 0}};
   const StateRun runs[] = {{{0, tokens}, 1, 1}};
   device.convolve(second, runs);
   return read_out(device, *x, tokens, columns);
@@ -277,6 +314,30 @@ Floats try_delta_rule(Device& device, uint64_t tokens, const DeltaNetConfig& con
   return read_out(device, *out, tokens, config.value_width);
 }
 
+// On a shard that has all heads but the first.
+Floats try_selective_scan(Device& device, uint64_t tokens, const MambaConfig& config) {
+  TRY(device.prepare(config));
+  const Range heads{1, config.heads};
+  const uint64_t rows = std::max(tokens, earlier_tokens);
+  const auto x = TRY(seeded_buffer(device, rows, config.width, 57));
+  const auto b = TRY(seeded_buffer(device, rows, config.group_width(), 58));
+  const auto c = TRY(seeded_buffer(device, rows, config.group_width(), 59));
+  const auto steps = TRY(seeded_buffer(device, rows, config.heads, 60));
+  const auto bias = TRY(seeded_buffer(device, 1, config.heads, 61));
+  const auto skip = TRY(seeded_buffer(device, 1, config.heads, 62));
+  const auto states = TRY(seeded_buffer(device, 2, heads.size() * config.floats_per_state(), 63));
+  const auto rates = TRY(device.make_buffer(1, config.heads));
+  std::vector<float> negative = seeded_floats(config.heads, 64);
+  for (float& rate : negative) rate = (rate - 1.25F) / 4;
+  device.write(*rates, {0, 1}, {0, config.heads}, negative);
+  const auto out = TRY(device.make_buffer(rows, config.width));
+  const SelectiveScan scan{config, heads, *x, *b, *c, *steps, *rates, *bias, *skip, *states};
+  device.selective_scan(*out, scan, earlier_runs);
+  const StateRun runs[] = {{{0, tokens}, 1, 1}};
+  device.selective_scan(*out, scan, runs);
+  return read_out(device, *out, tokens, config.width);
+}
+
 class OperationTests {
  public:
   // `attempt` takes a device, a number of tokens, and then the `arguments`.
@@ -306,7 +367,26 @@ void add_attention_tests(const SelfTestScope& scope, uint64_t size, OperationTes
     add("long-attention", {.earlier = 515}).own_batches = {
         1, std::min<uint64_t>(scope.batches.back() + 1, 9)};
     add("steep-attention", {.steepness = 120});  // Scores 200 apart overflow a careless exp.
+    if (scope.has_sinks && size == scope.head_sizes.front()) {
+      add("sink-attention", {.window = 20, .has_sinks = true});
+      add("long-sink-attention", {.earlier = 260, .has_sinks = true}).own_batches = {1, 3};
+    }
     if (size >= 8) list.add("decoding", variant, try_decoding, size, cache).own_batches = {1, 2};
+  }
+}
+
+void add_latent_tests(const SelfTestScope& scope, const LatentAttentionConfig& latent,
+                      OperationTests& list) {
+  const uint64_t size = latent.key_size();
+  list.add("norm-heads", std::to_string(latent.kv_rank), try_heads, latent.kv_rank, false);
+  if (size >= 8) list.add("rope", std::to_string(size), try_heads, size, true);
+  for (const CacheType cache : scope.caches) {
+    const std::string variant = fmt::format("{}/{}", cache_type_name(cache), size);
+    list.add("latent-attention", variant, try_attention, size, cache,
+             AttentionTest{.values_in_keys = latent.kv_rank});
+    list.add("long-latent-attention", variant, try_attention, size, cache,
+             AttentionTest{.earlier = 260, .values_in_keys = latent.kv_rank})
+        .own_batches = {1, 3};
   }
 }
 
@@ -340,22 +420,32 @@ void add_fused_tests(const SelfTestScope& scope, const TensorType& type, Operati
         type.quantized();
   };
   add("projections", "", try_normed_products, std::nullopt);
-  add("glu", "silu", try_normed_products, Activation::silu);
-  add("glu", "gelu", try_normed_products, Activation::gelu);
-  for (const Experts& mixture : scope.mixtures) {
-    add("experts", fmt::format("{}-of-{}", mixture.used, mixture.count), try_experts, mixture);
+  constexpr const char* activations[] = {"silu", "gelu", "clamped-silu", "relu-squared"};
+  for (const Activation activation : scope.activations)
+    add("glu", activations[static_cast<size_t>(activation)], try_normed_products, activation);
+  if (!scope.latents.empty()) add("head-products", "", try_head_products, uint64_t{70});
+  for (const MoeConfig& mixture : scope.mixtures) {
+    const std::string options = fmt::format(
+        "{}{}{}{}", mixture.routing.scoring == Scoring::sigmoid ? "/sigmoid" : "",
+        mixture.routing.groups != 1 ? "/grouped" : "", mixture.separate_norms ? "/scaled" : "",
+        mixture.activation != Activation::silu
+            ? fmt::format("/{}", activations[static_cast<size_t>(mixture.activation)]) : "");
+    add("experts", fmt::format("{}-of-{}{}", mixture.experts.used, mixture.experts.count, options),
+        try_experts, mixture);
     if (&type != scope.types.front()) break;
   }
 }
 
 void add_recurrent_tests(const SelfTestScope& scope, OperationTests& list) {
-  if (scope.has_gates) {
-    list.add("sigmoid-gate", "each", try_sigmoid_gate, false);
-    list.add("sigmoid-gate", "one", try_sigmoid_gate, true);
+  for (const uint64_t kernel : scope.conv_kernels) {
+    const uint64_t taps = std::max<uint64_t>(kernel, 2);  // So that there is a history.
+    list.add("convolve", std::to_string(taps), try_convolve, taps);
+  }
+  for (const MambaConfig& config : scope.scans) {
+    list.add("selective-scan", fmt::format("{}x{}", config.state_size, config.head_size()),
+             try_selective_scan, config);
   }
   for (const DeltaNetConfig& config : scope.recurrences) {
-    const uint64_t taps = std::max<uint64_t>(config.conv_kernel, 2);  // So that there is a history.
-    list.add("convolve", std::to_string(taps), try_convolve, taps);
     list.add("delta-rule",
              fmt::format("{}x{}{}", config.key_size, config.value_size(),
                          config.tiled_output ? "/tiled" : ""),
@@ -382,7 +472,12 @@ SelfTestScope full_scope() {
       {CacheType::f32, CacheType::f16, CacheType::q8_0},
       {18, 64, 288},
       {1, 3, 6, 9, 64, 70},
-      {{4, 2, true}, {70, 5, false}},
+      {{.experts = {4, 2, true}},
+       {.experts = {70, 5, false}, .routing = {.groups = 7, .used_groups = 2}},
+       {.experts = {12, 3, true}, .activation = Activation::relu_squared,
+        .routing = {Scoring::sigmoid, 4, 2, 1, 1e-6F, 2.5F}, .choice_bias = true},
+       {.experts = {5, 2, true}, .activation = Activation::clamped_silu,
+        .routing = {.logit_scale = 0.5F}, .biases = true, .separate_norms = true}},
       {{.key_heads = 3,
         .value_heads = 6,
         .key_size = 20,
@@ -390,6 +485,10 @@ SelfTestScope full_scope() {
         .conv_kernel = 3,
         .tiled_output = true},
        {.key_heads = 2, .value_heads = 4, .key_size = 128, .value_width = 512, .conv_kernel = 4}},
+      {{.groups = 2, .heads = 6, .state_size = 12, .width = 108}, {.groups = 1, .heads = 3, .state_size = 128, .width = 192}},
+      {{.kv_rank = 40, .rope_size = 8}},
+      {Activation::silu, Activation::gelu, Activation::clamped_silu, Activation::relu_squared},
+      {3, 4},
       true};
   for (const TensorType& type : tensor_types()) {
     if (type.runnable()) scope.types.push_back(&type);
@@ -409,6 +508,8 @@ std::vector<OperationTest> operation_tests(const SelfTestScope& scope) {
   list.add("spread-norms", "", try_spread_norms);
   list.add("keep-tokens", "", try_keep_tokens);
   for (const uint64_t size : scope.head_sizes) add_attention_tests(scope, size, list);
+  for (const LatentAttentionConfig& latent : scope.latents) add_latent_tests(scope, latent, list);
+  list.add("combine", "", try_combinations);
   add_recurrent_tests(scope, list);
   add_logits_tests(list.tests);
   return std::move(list.tests);

@@ -16,9 +16,13 @@ struct SelfTestScope {
   std::vector<CacheType> caches;
   std::vector<uint64_t> head_sizes;
   std::vector<uint64_t> batches;  // Ascending.
-  std::vector<Experts> mixtures;
+  std::vector<MoeConfig> mixtures;  // Their widths do not matter.
   std::vector<DeltaNetConfig> recurrences;  // Each with two key heads or more.
-  bool has_gates = false;
+  std::vector<MambaConfig> scans;           // Each with two heads or more.
+  std::vector<LatentAttentionConfig> latents;
+  std::vector<Activation> activations;
+  std::vector<uint64_t> conv_kernels;
+  bool has_sinks = false;
 };
 
 // Batches below, at and above the tiles of every kernel.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compute/vulkan/ops/attention.h"
+#include "compute/vulkan/ops/elementwise.h"
 #include "compute/vulkan/ops/logits.h"
 #include "compute/vulkan/ops/matrices.h"
 #include "compute/vulkan/ops/norms.h"
@@ -17,7 +18,9 @@ std::span<Word> as_words(std::span<Value> values) {
 }
 
 Ending ending_for(Activation activation) {
-  return activation == Activation::silu ? Ending::times_silu : Ending::times_gelu;
+  constexpr Ending endings[] = {Ending::times_silu, Ending::times_gelu, Ending::times_clamped_silu,
+                                Ending::relu_squared};
+  return endings[static_cast<size_t>(activation)];
 }
 
 class VulkanDevice final : public Device {
@@ -134,30 +137,63 @@ class VulkanDevice final : public Device {
                        {"projection", in, in.tokens(), Ending::add});
   }
 
-  void glu(Buffer& out, const Matrix& gate, const Matrix& up, const Input& input,
+  // As for experts, with the heads' inputs and results in rows of their own.
+  void project_heads(const HeadMapping& mapping,
+                     std::span<const std::unique_ptr<Matrix>> matrices) override {
+    if (matrices.empty()) return;
+    std::vector<const GpuMatrix*> all;
+    for (const std::unique_ptr<Matrix>& matrix : matrices) all.push_back(&on_gpu(*matrix));
+    const uint64_t heads = all.size();
+    const uint64_t tokens = mapping.tokens;
+    const uint64_t slots = on_gpu(mapping.x).rows * heads;
+    const GpuBuffer& inputs = scratch_.get(Scratch::Use::head_inputs, slots, all.front()->columns);
+    const GpuBuffer& results = scratch_.get(Scratch::Use::by_slot, slots, all.front()->rows.size());
+    vulkan::copy_heads(stream_, HeadLayout::in_slots(inputs, tokens),
+                       HeadLayout::in_rows(on_gpu(mapping.x), mapping.from, mapping.heads), heads,
+                       inputs.columns, tokens);
+    Operands in = operands({inputs, {0, tokens * heads}});
+    products_.multiply(products_.factors_of(all, results, 0),
+                       {.name = "projection", .in = in, .tokens = tokens, .heads = heads});
+    vulkan::copy_heads(stream_, HeadLayout::in_rows(on_gpu(mapping.out), mapping.to, mapping.heads),
+                       HeadLayout::in_slots(results, tokens), heads, results.columns, tokens);
+  }
+
+  void copy_heads(const HeadMapping& mapping, uint64_t size) override {
+    vulkan::copy_heads(stream_, HeadLayout::in_rows(on_gpu(mapping.out), mapping.to, mapping.heads),
+                       HeadLayout::in_rows(on_gpu(mapping.x), mapping.from, mapping.heads),
+                       mapping.heads.size(), size, mapping.tokens);
+  }
+
+  void glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
            Activation activation) override {
     Operands in = operands(input);
-    products_.multiply_gated(Products::factors_of(on_gpu(gate), on_gpu(out)),
-                             Products::factors_of(on_gpu(up), on_gpu(out)),
-                             {"glu", in, in.tokens(), ending_for(activation)});
+    products_.multiply_gated(
+        gate != nullptr ? Products::factors_of(on_gpu(*gate), on_gpu(out)) : Factors(),
+        Products::factors_of(on_gpu(up), on_gpu(out)),
+        {"glu", in, in.tokens(), ending_for(activation)});
   }
 
   void add_normed(Buffer& out, const Input& input) override {
-    rms_norm(stream_, on_gpu(out), input, {0, 1}, NormKind::added_rms);
+    rms_norm(stream_, on_gpu(out), input, {0, 1}, on_gpu(out).columns, NormKind::added_rms);
   }
 
-  void route(Routes& routes, const Matrix& router, const Input& input) override {
+  void route(Routes& routes, const Router& router, const Input& input) override {
     auto& own = static_cast<GpuRoutes&>(routes);
     const Experts& experts = own.experts;
+    const Routing& routing = router.routing;
     Operands in(stream_, scratch_, input, Precision::exact);
     own.tokens = in.tokens();
-    products_.multiply(Products::factors_of(on_gpu(router), own.scores),
+    products_.multiply(Products::factors_of(on_gpu(router.matrix), own.scores),
                        {"router", in, own.tokens});
     stream_.dispatch({"router"},
                      {Shader::route,
-                      {static_cast<uint32_t>(experts.used), static_cast<uint32_t>(experts.count)}},
-                     {own.scores.first_rows(own.tokens), own.lists},
-                     {own.first_choice, own.scores.stride, experts.renormalize ? 1U : 0U},
+                      {static_cast<uint32_t>(experts.used), static_cast<uint32_t>(experts.count),
+                       static_cast<uint32_t>(routing.groups), static_cast<uint32_t>(routing.scoring)}},
+                     {own.scores.first_rows(own.tokens), own.lists, span_of(router.choice_bias),
+                      span_of(router.expert_scales)},
+                     {own.first_choice, own.scores.stride, experts.renormalize ? 1U : 0U,
+                      routing.used_groups, routing.logit_scale, routing.epsilon, routing.weight_scale,
+                      router.choice_bias != nullptr ? 1U : 0U, router.expert_scales != nullptr ? 1U : 0U},
                      {own.tokens, 1, 1});
     const uint64_t choices = own.tokens * experts.used;
     stream_.dispatch({"router"}, {Shader::sort_by_expert}, {own.used_lists()},
@@ -168,40 +204,41 @@ class VulkanDevice final : public Device {
   void expert_glu(Buffer& out, std::span<const Expert> experts, const Routes& routes,
                   const Input& input, Activation activation) override {
     Operands in = operands(input);
-    products_.multiply_gated(products_.factors_of(experts, &Expert::gate, on_gpu(out)),
-                             products_.factors_of(experts, &Expert::up, on_gpu(out)),
+    const uint64_t first = on_gpu(*experts.front().up).rows.begin;
+    products_.multiply_gated(factors_of(experts, &Expert::gate, on_gpu(out), first),
+                             factors_of(experts, &Expert::up, on_gpu(out), first),
                              {"experts", in, in.tokens(), ending_for(activation), &on_gpu(routes)});
   }
 
-  void expert_project_add(Buffer& out, std::span<const Expert> experts, const Routes& routes,
-                          const Buffer& hidden) override {
+  void expert_project(Buffer& out, std::span<const Expert> experts, const Routes& routes,
+                      const Buffer& hidden, bool adds) override {
     const GpuRoutes& own = on_gpu(routes);
     const Range columns = on_gpu(*experts.front().down).rows;
     const GpuBuffer& by_slot =
         scratch_.get(Scratch::Use::by_slot, batch_ * own.experts.used, columns.size());
     Operands in = operands({hidden, {0, own.tokens * own.experts.used}});
-    products_.multiply(products_.factors_of(experts, &Expert::down, by_slot, columns.begin),
+    products_.multiply(factors_of(experts, &Expert::down, by_slot, 0),
                        {"experts", in, own.tokens, Ending::store, &own, true});
     stream_.dispatch(
         {"experts"}, {Shader::mix_experts},
         {own.used_lists(), by_slot.first_rows(in.tokens()), on_gpu(out).first_rows(own.tokens)},
         {own.first_choice, own.experts.used, columns.begin, columns.size(), by_slot.stride,
-         on_gpu(out).stride},
+         on_gpu(out).stride, adds ? 1U : 0U},
         {divide_up(columns.size(), group_threads), own.tokens, 1});
   }
 
-  void norm_heads(Buffer& x, Range heads, const Buffer& weight, float epsilon,
+  void norm_heads(Buffer& x, Range heads, uint64_t head_size, const Buffer* weight, float epsilon,
                   uint64_t tokens) override {
-    rms_norm(stream_, on_gpu(x), {x, {0, tokens}, &weight, epsilon}, heads);
+    rms_norm(stream_, on_gpu(x), {x, {0, tokens}, weight, epsilon}, heads, head_size);
   }
 
-  void rotate(Buffer& x, Range heads, uint64_t head_size, const Buffer& angles,
+  void rotate(Buffer& x, Range heads, uint64_t head_size, RopePairs pairing, const Buffer& angles,
               uint64_t tokens) override {
     const uint64_t pairs = on_gpu(angles).columns / 2;
     stream_.dispatch(
         {"rope"}, {Shader::rotate},
         {on_gpu(angles).first_rows(tokens), on_gpu(x).first_rows(tokens)},
-        {heads.begin, heads.size(), head_size, pairs, on_gpu(x).stride, on_gpu(angles).stride},
+        {heads.begin, heads.size(), head_size, pairs, on_gpu(x).stride, on_gpu(angles).stride, static_cast<uint64_t>(pairing)},
         {divide_up(heads.size() * pairs, group_threads), tokens, 1});
   }
 
@@ -219,10 +256,10 @@ class VulkanDevice final : public Device {
     attention_.attend(on_gpu(out), on_gpu(queries), heads, on_gpu(cache), {tables, positions});
   }
 
-  // Fused only if no token has to see another of the batch.
+  // Fused only if no token has to see another of the batch. Sinks take the angles' binding.
   void rotate_store_attend(Buffer& out, const Qkv& qkv, QueryHeads heads, KvCache& cache,
                            const PageTables& tables, std::span<const uint32_t> positions) override {
-    if (tables.runs.size() != positions.size()) {
+    if (tables.runs.size() != positions.size() || heads.sinks != nullptr) {
       Device::rotate_store_attend(out, qkv, heads, cache, tables, positions);
       return;
     }
@@ -230,10 +267,11 @@ class VulkanDevice final : public Device {
                       &qkv);
   }
 
-  Status prepare(const DeltaNetConfig& /*config*/) override { return {}; }
+  Status prepare(const Mixer& /*mixer*/) override { return {}; }
 
-  void sigmoid_gate(Buffer& x, Range columns, const Buffer& gates, uint64_t tokens) override {
-    vulkan::sigmoid_gate(stream_, on_gpu(x), columns, on_gpu(gates), tokens);
+  void combine(Buffer& x, Range columns, Combination how, const SecondOperand& y,
+               uint64_t tokens) override {
+    vulkan::combine(stream_, on_gpu(x), on_gpu(x), columns, how, y, tokens);
   }
 
   void convolve(std::span<const Convolution> convolutions,
@@ -243,6 +281,11 @@ class VulkanDevice final : public Device {
 
   void delta_rule(Buffer& out, const DeltaRule& rule, std::span<const StateRun> runs) override {
     vulkan::delta_rule(stream_, scratch_, context_->forms(), on_gpu(out), rule, runs);
+  }
+
+  void selective_scan(Buffer& out, const SelectiveScan& scan,
+                      std::span<const StateRun> runs) override {
+    vulkan::selective_scan(stream_, scratch_, context_->forms(), on_gpu(out), scan, runs);
   }
 
   void cap_logits(Buffer& logits, uint64_t tokens, uint64_t vocabulary, float cap) override {
@@ -259,6 +302,16 @@ class VulkanDevice final : public Device {
 
  private:
   Operands operands(const Input& input) { return {stream_, scratch_, input, precision_}; }
+
+  // None if the experts lack such a matrix.
+  Factors factors_of(std::span<const Expert> experts, std::unique_ptr<Matrix> Expert::* role,
+                     const GpuBuffer& out, uint64_t first_column) const {
+    std::vector<const GpuMatrix*> matrices;
+    for (const Expert& expert : experts) {
+      if (expert.*role) matrices.push_back(&on_gpu(*(expert.*role)));
+    }
+    return products_.factors_of(matrices, out, first_column);
+  }
 
   std::shared_ptr<Context> context_;
   uint64_t batch_;

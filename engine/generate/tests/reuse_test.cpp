@@ -10,7 +10,7 @@ constexpr uint64_t reuse_vocabulary = 64;
 Model model_with_state(std::string_view architecture, uint64_t seed) {
   NamedShape named{"", architecture, {32, 32, 2, 2, 1, 16, reuse_vocabulary, 4096, 1e-5F}};
   if (architecture == "gemma3") named.keys.window = {40, {true, false}, Rope()};
-  if (architecture == "qwen35") named.keys.delta = {2, 4, 8, 4, 8, 0, true, {true, false}};
+  if (architecture == "qwen35") named.keys.ssm = {2, 4, 8, 4, 8, 0, true, {true, false}};
   return synthetic_model(named, seed);
 }
 

@@ -29,21 +29,24 @@ void AttentionConfig::declare(BlockSpec& block) const {
   };
   of_query_heads(Role::query);
   if (output_gate) of_query_heads(Role::attention_gate);
-  block.matrix(Role::key, {"attn_k.weight", "self_attn.k_proj.weight"}, d_model, kv_width(),
-               kv_split());
-  block.bias(requires_biases);
-  block.matrix(Role::value, {"attn_v.weight", "self_attn.v_proj.weight"}, d_model, kv_width(),
-               kv_split());
-  block.bias(requires_biases);
-  if (head_norms) {
+  const auto of_kv_heads = [&](Role role, BlockSpec::Names names) {
+    block.matrix(role, names, d_model, kv_width(), kv_split());
+    block.bias(requires_biases);
+  };
+  if (!kv_owner) of_kv_heads(Role::key, {"attn_k.weight", "self_attn.k_proj.weight"});
+  if (!kv_owner && !values_are_keys)
+    of_kv_heads(Role::value, {"attn_v.weight", "self_attn.v_proj.weight"});
+  if (head_norms)
     block.norm(Role::query_norm, {"attn_q_norm.weight", "self_attn.q_norm.weight"}, head_size);
+  if (head_norms && !kv_owner)
     block.norm(Role::key_norm, {"attn_k_norm.weight", "self_attn.k_norm.weight"}, head_size);
-  }
+  if (sinks)
+    block.whole(TensorKind::per_head, Role::sinks, {"attn_sinks.weight", "self_attn.sinks"}, 1, heads);
   block.to_residual(Role::attention_output, {"attn_output.weight", "self_attn.o_proj.weight"},
                     query_width());
   block.bias();
 
-  block.kv_cache = {kv_split(), window};
+  block.kv_cache = {kv_split(), window, 0, kv_owner};
   block.scratch = {{query_width()}, {kv_width()}, {kv_width()}, {query_width()}};
   if (output_gate) block.scratch.push_back({query_width()});
   block.gathered = {{query_width()}};

@@ -16,10 +16,13 @@ struct Experts {
   bool renormalize = true;  // The weights of the used ones are divided by their sum.
 };
 
-// A buffer of activations.
+constexpr uint64_t state_tile = 32;  // A recurrent state's value axis is padded to whole tiles.
+
+// A buffer of activations. Without columns, it only keeps the place of one in a block's list.
 struct ScratchSpec {
   uint64_t columns = 0;
   uint64_t rows_per_token = 1;
+  bool of_experts = false;  // It is on the device that runs the routed experts.
 
   uint64_t values() const { return columns * rows_per_token; }  // For a token.
   auto operator<=>(const ScratchSpec& other) const = default;
@@ -28,6 +31,8 @@ struct ScratchSpec {
 struct KvCacheSpec {
   RowSplit kv_heads;    // Its rows are the elements of a position's keys.
   uint64_t window = 0;  // The most positions that a token sees; 0 is all.
+  uint64_t values_in_keys = 0;  // If not 0, a value is the first so many elements of its key.
+  std::optional<uint64_t> owner = {};  // The layer whose cache this one only reads.
 
   auto operator<=>(const KvCacheSpec& other) const = default;
 };
@@ -47,6 +52,9 @@ struct BlockSpec {
   TensorSpec& norm(Role role, Names names, uint64_t size);
   TensorSpec& whole(TensorKind kind, Role role, Names names, uint64_t columns, uint64_t rows);
 
+  // With the state of its last inputs.
+  void convolution(Role role, Names names, uint64_t taps, uint64_t channels);
+
   uint64_t layer = 0;
   uint64_t d_model = 0;
 
@@ -59,7 +67,7 @@ struct BlockSpec {
 
   std::vector<ScratchSpec> scratch = {};  // In the order in which its forward pass takes them.
   // The inputs of its output projections, which shards all-gather before they do so with the
-  // result.
+  // result. None if every shard runs the whole block.
   std::vector<ScratchSpec> gathered = {};
 };
 

@@ -38,14 +38,10 @@ void DeltaNetConfig::declare(BlockSpec& block) const {
   projection(delta_beta, {"ssm_beta.weight", "linear_attn.in_proj_b.weight"}, value_heads);
   projection(delta_alpha, {"ssm_alpha.weight", "linear_attn.in_proj_a.weight"}, value_heads);
 
-  const auto convolution = [&](Role role, uint64_t channels) {
-    block.whole(TensorKind::filter, role, {"ssm_conv1d.weight", "linear_attn.conv1d.weight"},
-                conv_kernel, channels);
-    block.states.push_back(RowSplit::whole((conv_kernel - 1) * channels));  // Its last inputs.
-  };
-  convolution(query_filter, key_width());
-  convolution(key_filter, key_width());
-  convolution(value_filter, value_width);
+  const BlockSpec::Names filter = {"ssm_conv1d.weight", "linear_attn.conv1d.weight"};
+  block.convolution(query_filter, filter, conv_kernel, key_width());
+  block.convolution(key_filter, filter, conv_kernel, key_width());
+  block.convolution(value_filter, filter, conv_kernel, value_width);
 
   block.whole(TensorKind::per_head, decay_rate, {"ssm_a", "linear_attn.A_log"}, 1, value_heads)
       .hugging_face.values = Storage::Values::log_of_negated;

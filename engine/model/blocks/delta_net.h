@@ -8,8 +8,6 @@ namespace plumb {
 // Gated DeltaNet: a short convolution, then linear attention by the gated delta rule. Value head h
 // reads key head h / (value_heads / key_heads), as in transformers.
 struct DeltaNetConfig {
-  static constexpr uint64_t state_tile = 32;  // A state's value axis is padded to whole tiles.
-
   // Its scratch buffers and states, in the order in which it declares them.
   enum Scratch : uint8_t { queries, keys, values, gates, betas, alphas, outputs };
   enum State : uint8_t { query_history, key_history, value_history, matrices };

@@ -3,9 +3,30 @@
 namespace plumb {
 namespace {
 
-constexpr BlockSpec::Names mixer_norm = {"attn_norm.weight", "input_layernorm.weight"};
+// Every shard has these small matrices whole, which saves two all-gathers.
+void declare_layer_input(uint64_t size, BlockSpec& block) {
+  const uint64_t d_model = block.d_model;
+  block.matrix(Role::input_gate, {"inp_gate.weight", "per_layer_input_gate.weight"}, d_model, size,
+               RowSplit::whole(size));
+  block.matrix(Role::input_projection, {"proj.weight", "per_layer_projection.weight"}, size, d_model,
+               RowSplit::whole(d_model));
+  block.norm(Role::post_input_norm, {"post_norm.weight", "post_per_layer_input_norm.weight"},
+             d_model);
+  block.scratch = {{size}};
+}
 
 }  // namespace
+
+bool is_recurrent(const Mixer& mixer) {
+  return std::holds_alternative<DeltaNetConfig>(mixer) ||
+         std::holds_alternative<MambaConfig>(mixer) ||
+         std::holds_alternative<ShortConvConfig>(mixer);
+}
+
+std::optional<uint64_t> LayerConfig::kv_owner() const {
+  const auto* attention = block<AttentionConfig>();
+  return attention != nullptr ? attention->kv_owner : std::nullopt;
+}
 
 Status LayerConfig::check(std::string_view file) const {
   const auto check_block = [&](const auto& config) { return config.check(file); };
@@ -13,26 +34,31 @@ Status LayerConfig::check(std::string_view file) const {
   return std::visit(check_block, ffn);
 }
 
-std::array<BlockSpec, 2> LayerConfig::declare(uint64_t layer, uint64_t d_model) const {
-  BlockSpec first{layer, d_model};
-  BlockSpec second{layer, d_model};
-  first.norm(Role::attention_norm, mixer_norm, d_model);
-  second.norm(Role::ffn_norm, {"ffn_norm.weight", "post_attention_layernorm.weight"}, d_model);
+std::array<BlockSpec, LayerConfig::stages> LayerConfig::declare(uint64_t layer,
+                                                                uint64_t d_model) const {
+  std::array<BlockSpec, stages> all;
+  all.fill({layer, d_model});
+  BlockSpec& first = all[mixing];
+  BlockSpec& second = all[feeding_forward];
+  if (has_mixer()) first.norm(Role::attention_norm, mixer_norm_names, d_model);
+  if (has_ffn()) {
+    second.norm(Role::ffn_norm,
+                {"ffn_norm.weight", post_norms ? "pre_feedforward_layernorm.weight"
+                                               : "post_attention_layernorm.weight"},
+                d_model);
+  }
   std::visit([&](const auto& config) { config.declare(first); }, mixer);
   std::visit([&](const auto& config) { config.declare(second); }, ffn);
   if (post_norms) {
     first.norm(Role::post_attention_norm,
                {"post_attention_norm.weight", "post_attention_layernorm.weight"}, d_model);
-    second.tensors.front().hugging_face.name = "pre_feedforward_layernorm.weight";
     second.norm(Role::post_ffn_norm, {"post_ffw_norm.weight", "post_feedforward_layernorm.weight"},
                 d_model);
   }
-  return {std::move(first), std::move(second)};
-}
-
-std::string first_tensor_of(uint64_t layer, Dialect dialect) {
-  return layer_prefix(layer, dialect) +
-         std::string(dialect == Dialect::gguf ? mixer_norm.gguf : mixer_norm.hugging_face);
+  if (input_size != 0) declare_layer_input(input_size, all[ending]);
+  if (scales_output)
+    all[ending].norm(Role::layer_scale, {"layer_output_scale.weight", "layer_scalar"}, 1);
+  return all;
 }
 
 }  // namespace plumb

@@ -6,19 +6,40 @@
 #include "model/blocks/attention.h"
 #include "model/blocks/delta_net.h"
 #include "model/blocks/feed_forward.h"
+#include "model/blocks/latent_attention.h"
+#include "model/blocks/mamba.h"
+#include "model/blocks/short_conv.h"
 
 namespace plumb {
 
+// In a layer that has only a mixer, or only a feed-forward block.
+struct NoBlock {
+  static Status check(std::string_view /*file*/) { return {}; }
+  static void declare(BlockSpec& /*block*/) {}
+};
+
+using Mixer = std::variant<AttentionConfig, DeltaNetConfig, LatentAttentionConfig, MambaConfig,
+                           ShortConvConfig, NoBlock>;
+using FeedForward = std::variant<DenseConfig, MoeConfig, NoBlock>;
+
+bool is_recurrent(const Mixer& mixer);
+
 // x += mixer(norm(x)); x += ffn(norm(x))
 struct LayerConfig {
-  std::variant<AttentionConfig, DeltaNetConfig> mixer;
-  std::variant<DenseConfig, MoeConfig> ffn;
+  enum Stage : uint8_t { mixing, feeding_forward, ending, stages };
+
+  Mixer mixer;
+  FeedForward ffn;
   bool post_norms = false;  // Each block's output is normed before it is added.
+  // Gemma 4's ending. With a size, x += norm(W (gelu(gate x) * the layer's own input)); then x is
+  // multiplied by a weight.
+  uint64_t input_size = 0;
+  bool scales_output = false;
 
   // Its block of this kind, or null.
   template <class Block>
   Block* block() {
-    if constexpr (std::is_constructible_v<decltype(mixer), Block>) {
+    if constexpr (std::is_constructible_v<Mixer, Block>) {
       return std::get_if<Block>(&mixer);
     } else {
       return std::get_if<Block>(&ffn);
@@ -28,15 +49,22 @@ struct LayerConfig {
   const Block* block() const {
     return const_cast<LayerConfig*>(this)->block<Block>();
   }
+  bool has_mixer() const { return !std::holds_alternative<NoBlock>(mixer); }
+  bool has_ffn() const { return !std::holds_alternative<NoBlock>(ffn); }
+  std::optional<uint64_t> kv_owner() const;
+  bool has_state() const { return has_mixer() && !kv_owner(); }
 
   Status check(std::string_view file) const;
-  // The mixer and the feed-forward block, each with its norms.
-  std::array<BlockSpec, 2> declare(uint64_t layer, uint64_t d_model) const;
+  // Each stage with its norms.
+  std::array<BlockSpec, stages> declare(uint64_t layer, uint64_t d_model) const;
 };
 
-void fields(auto& io, LayerConfig& c) { io(c.mixer, c.ffn, c.post_norms); }
+void fields(auto& /*io*/, NoBlock& /*c*/) {}
 
-// The name of a tensor that every layer has.
-std::string first_tensor_of(uint64_t layer, Dialect dialect);
+void fields(auto& io, LayerConfig& c) {
+  io(c.mixer, c.ffn, c.post_norms, zero_up_to(limits::width, c.input_size), c.scales_output);
+}
+
+constexpr BlockSpec::Names mixer_norm_names = {"attn_norm.weight", "input_layernorm.weight"};
 
 }  // namespace plumb

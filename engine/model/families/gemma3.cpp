@@ -31,6 +31,7 @@ Family gemma3_family() {
            .post_norms = true,
            .scales_embedding = true,
            .global_layer_period = 6,
+           .has_sliding_rope = true,
            .gguf_score_width = gemma3_score_width,
            .store = store_as_gemma3}};
 }

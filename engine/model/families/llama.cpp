@@ -13,19 +13,6 @@ constexpr std::string_view mixtral_defaults = R"({
   "num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": null,
   "rms_norm_eps": 1e-5, "rope_theta": 1e6, "num_experts": 8, "num_experts_per_tok": 2})";
 
-void store_as_llama(TensorSpec& spec, const ModelConfig& /*config*/) {
-  std::string_view& name = spec.hugging_face.name;
-  switch (spec.key.role) {
-    case Role::query:
-    case Role::key: spec.gguf.rows = Transposition::of_halves(spec.split.head_rows); break;
-    case Role::router: name = "block_sparse_moe.gate.weight"; break;
-    case Role::expert_gate: name = "block_sparse_moe.experts.{}.w1.weight"; break;
-    case Role::expert_up: name = "block_sparse_moe.experts.{}.w3.weight"; break;
-    case Role::expert_down: name = "block_sparse_moe.experts.{}.w2.weight"; break;
-    default: break;
-  }
-}
-
 }  // namespace
 
 Family llama_family() {
@@ -34,9 +21,15 @@ Family llama_family() {
                                          "mlp_bias": false})"},
                            {"mistral", mistral_defaults},
                            {"ministral", mistral_defaults},
+{"mistral3", mistral_defaults},  // Mistral Small 3, with its vision tower.
+
                            {"mixtral", mixtral_defaults}},
            .experts = Architecture::Mixture::may,
-           .store = store_as_llama,
+           .interleaves_rope_rows = true,
+           .renamed_tensors = {{Role::router, "", "block_sparse_moe.gate.weight"},
+                               {Role::expert_gate, "", "block_sparse_moe.experts.{}.w1.weight"},
+                               {Role::expert_up, "", "block_sparse_moe.experts.{}.w3.weight"},
+                               {Role::expert_down, "", "block_sparse_moe.experts.{}.w2.weight"}},
            // When transformers 5 stacks Mixtral's experts, it gives the router the usual name too.
            .fusions = {{Dialect::hugging_face, "mlp.gate.weight", {Role::router}}}}};
 }

@@ -6,6 +6,7 @@
 #include "model/formats/implied_sizes.h"
 #include "model/formats/layer_kinds.h"
 #include "model/formats/prediction_layers.h"
+#include "model/formats/ssm_settings.h"
 
 namespace plumb {
 namespace {
@@ -14,6 +15,7 @@ constexpr std::string_view tiled_key = "ssm.v_head_reordered";  // ollama's.
 constexpr std::string_view shared_size_key = "expert_shared_feed_forward_length";
 constexpr std::string_view step_key = "decoder_sparse_step";
 constexpr std::string_view dense_list_key = "mlp_only_layers";
+constexpr RecurrentNames delta_net_names = {"ssm_", "linear_attn.", "linear_attention", true};
 
 std::string with_qwen35_defaults(std::string_view own) {
   return fmt::format(R"({{{}, "num_attention_heads": 16, "head_dim": 256,
@@ -28,12 +30,17 @@ void store_as_qwen35(TensorSpec& spec, const ModelConfig& config) {
   const Role role = spec.key.role;
   if (spec.kind == TensorKind::norm && role != delta_norm)
     spec.hugging_face.values = Storage::Values::minus_one;
-  if (role == ffn_norm) spec.gguf.name = "post_attention_norm.weight";
   constexpr Role of_value_heads[] = {delta_value,  delta_gate, delta_beta, delta_alpha,
                                      value_filter, decay_rate, decay_bias};
   const auto* delta = config.layers[spec.key.layer].block<DeltaNetConfig>();
   if (delta != nullptr && delta->tiled_output && std::ranges::count(of_value_heads, role) != 0)
     spec.gguf.rows = delta->tiling(spec.rows / delta->value_heads);
+}
+
+void gate_shared_experts(const Hyperparameters& /*keys*/, ModelConfig& config) {
+  for (LayerConfig& layer : config.layers) {
+    if (auto* mixture = layer.block<MoeConfig>()) mixture->shared_gate = mixture->d_shared != 0;
+  }
 }
 
 Status read_qwen35_gguf(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
@@ -46,8 +53,8 @@ Status read_qwen35_gguf(Settings& settings, TensorBinder& binder, Hyperparameter
     const std::string bare = layer_prefix(layer, Dialect::gguf) + "ssm_dt";
     binder.alias(bare, bare + ".bias");
   }
-  DeltaNetSizes& delta = keys.delta;
-  delta.layers = TRY(read_layer_kinds(settings, binder, layers));
+  SsmSizes& delta = keys.ssm;
+  delta.layers = TRY(read_layer_kinds(settings, binder, layers, delta_net_names));
   TRY(read_ssm_sizes(settings, binder, delta));
   restate_sizes_shown(settings, binder, layers);
   // Qwen3-Next's heads are never tiled. ollama files it under qwen35moe, and only `ssm_ba` tells.
@@ -68,14 +75,10 @@ Status read_qwen35_config(Settings& settings, TensorBinder& binder, Hyperparamet
     return settings.unsupported("output_gate_type",
                                 "another gate than SiLU in its recurrent layers");
   }
-  DeltaNetSizes& delta = keys.delta;
+  SsmSizes& delta = keys.ssm;
   const uint64_t layers = TRY(settings.count("num_hidden_layers", limits::layers));
-  delta.layers = TRY(read_layer_kinds(settings, binder, layers));
-  delta.key_heads = TRY(settings.count("linear_num_key_heads", limits::width));
-  delta.value_heads = TRY(settings.count("linear_num_value_heads", limits::width));
-  delta.key_size = TRY(settings.count("linear_key_head_dim", limits::width));
-  delta.value_size = TRY(settings.count("linear_value_head_dim", limits::state_size));
-  delta.conv_kernel = TRY(settings.count("linear_conv_kernel_dim", limits::width));
+  delta.layers = TRY(read_layer_kinds(settings, binder, layers, delta_net_names));
+  TRY(read_ssm_sizes(settings, binder, delta));
   delta.tiled = true;  // As in GGUF, so that both formats give the same bits.
   return {};
 }
@@ -154,8 +157,8 @@ Status read_qwen35moe_keys(Settings& settings, TensorBinder& binder, Hyperparame
 
 Status read_qwen3next_keys(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
   TRY(read_qwen35_keys(settings, binder, keys));
-  keys.delta.tiled = false;
-  const uint64_t layers = keys.delta.layers.size();
+  keys.ssm.tiled = false;
+  const uint64_t layers = keys.ssm.layers.size();
   keys.dense_layers = TRY(read_dense_layers(settings, binder, layers));
   if (std::ranges::count(keys.dense_layers, true) == 0) keys.dense_layers.clear();
   return keys.dense_layers == std::vector(layers, true) ? Status()
@@ -172,22 +175,15 @@ Value mrope_sections(uint64_t pairs) {
 }
 
 void write_qwen3next_keys(const Hyperparameters& keys, const SettingsWriter& set) {
-  // The keys are required even if no layer is recurrent.
-  const DeltaNetSizes unused{1, 1, 1, 1, 0, 1, true, std::vector(keys.layers, false)};
-  const DeltaNetSizes& delta = keys.delta.layers.empty() ? unused : keys.delta;
-  set("ssm.group_count", delta.key_heads);
-  set("ssm.time_step_rank", delta.value_heads);
-  set("ssm.state_size", delta.key_size);
-  set("ssm.inner_size", delta.value_width);
-  set("ssm.conv_kernel", delta.conv_kernel);
-  write_layer_kinds(delta.layers, set);
+  write_ssm_sizes(keys.ssm, set);
+  write_layer_kinds(keys.ssm.layers, set);
   set.erase("nextn_predict_layers");
   if (keys.d_shared != 0) set(shared_size_key, keys.d_shared);
 }
 
 void write_qwen35_keys(const Hyperparameters& keys, const SettingsWriter& set) {
   write_qwen3next_keys(keys, set);
-  if (!keys.delta.layers.empty() && !keys.delta.tiled) set(tiled_key, false);
+  if (!keys.ssm.tiled) set(tiled_key, false);
   constexpr std::string_view sections_key = "rope.dimension_sections";
   if (set.items_of(sections_key) != 4) set(sections_key, mrope_sections(keys.rope_pairs()));
 }
@@ -206,11 +202,16 @@ Family qwen35_family() {
       .model_types = {{"qwen3_5_text", dense_defaults}, {"qwen3_5", dense_defaults}},
       .attention = {.head_norms = true, .output_gate = true},
       .may_rotate_in_part = true,
+      .renamed_tensors = {{ffn_norm, "post_attention_norm.weight", ""},
+                          {shared_gate, "", "mlp.shared_expert.gate_proj.weight"},
+                          {shared_up, "", "mlp.shared_expert.up_proj.weight"},
+                          {shared_down, "", "mlp.shared_expert.down_proj.weight"}},
       .store = store_as_qwen35,
       .fusions = {{gguf, "attn_qkv_gate.weight", projections},
                   {gguf, "ssm_beta_alpha.weight", {delta_beta, delta_alpha}}},
       .read_keys = read_qwen35_keys,
-      .write_keys = write_qwen35_keys};
+      .write_keys = write_qwen35_keys,
+.adapt = gate_shared_experts};
 
   static const std::string moe_defaults = with_qwen35_defaults(R"(
     "vocab_size": 248320, "hidden_size": 2048, "num_hidden_layers": 40, "num_key_value_heads": 2,

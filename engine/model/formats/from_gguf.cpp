@@ -6,6 +6,7 @@
 #include "model/formats/rope_settings.h"
 #include "model/formats/setting_account.h"
 #include "model/formats/size_settings.h"
+#include "model/formats/window_settings.h"
 #include "model/model.h"
 
 namespace plumb {
@@ -30,7 +31,7 @@ Status check_value_size(const Settings& settings, const Hyperparameters& keys,
   constexpr std::string_view key = "attention.value_length";
   const uint64_t size = TRY(settings.count(key, limits::width, keys.head_size));
   if (size == keys.head_size) return {};
-  const std::vector<bool>& recurrent = keys.delta.layers;
+  const std::vector<bool>& recurrent = keys.ssm.layers;
   const std::string layer = layer_prefix(
       std::find(recurrent.begin(), recurrent.end(), false) - recurrent.begin(), Dialect::gguf);
   const StoredTensor* of_keys = binder.find(layer + "attn_k.weight");
@@ -53,7 +54,8 @@ Status refuse_unsupported(const Settings& settings, const Architecture& architec
                           const Hyperparameters& keys, const TensorBinder& binder) {
   TRY(check_value_size(settings, keys, binder));
   for (const char* key : {"attention.key_length_swa", "attention.value_length_swa"}) {
-    if (TRY(settings.count(key, limits::width, keys.head_size)) != keys.head_size)
+    const uint64_t size = keys.sliding_head_size != 0 ? keys.sliding_head_size : keys.head_size;
+    if (TRY(settings.count(key, limits::width, size)) != size)
       return settings.unsupported(key, "a size that differs from layer to layer");
   }
   TRY(check_activation(settings, "hidden_activation", architecture));
@@ -71,33 +73,8 @@ Status refuse_unsupported(const Settings& settings, const Architecture& architec
   return {};
 }
 
-constexpr std::string_view window_key = "attention.sliding_window";
-constexpr std::string_view pattern_key = "attention.sliding_window_pattern";
 constexpr std::string_view score_scale_key = "attention.scale";
 constexpr std::string_view logit_cap_key = "final_logit_softcapping";
-
-// The pattern is a period, or says of each layer whether it slides.
-Result<Window> gguf_window(const Settings& settings, const Architecture& architecture,
-                           uint64_t layers) {
-  Window window;
-  window.size = TRY(settings.count_or_zero(window_key, UINT32_MAX));
-  const Json pattern = settings.get(pattern_key);
-  if (window.size == 0) return window;
-  if (pattern.is_array()) {
-    if (pattern.items().size() != layers)
-      return settings.bad(pattern_key, "does not list every layer");
-    for (const Json& item : pattern.items()) {
-      window.sliding.push_back(item.boolean().value_or(item.number() != 0));
-    }
-  } else if (pattern.boolean()) {
-    window.sliding.assign(layers, *pattern.boolean());
-  } else {
-    const uint64_t given = TRY(settings.count_or_zero(pattern_key, UINT32_MAX));
-    window.sliding =
-        layer_pattern(layers, pattern.is_null() ? architecture.global_layer_period : given);
-  }
-  return window;
-}
 
 float implied_score_scale(const Architecture& architecture, const Hyperparameters& keys) {
   const auto width = architecture.gguf_score_width;
@@ -135,6 +112,7 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   keys.own_score_scale = score_scale != 0 ? score_scale : implied_score_scale(architecture, keys);
   keys.logit_cap = static_cast<float>(settings.noting(settings.real(logit_cap_key, 0, 0), 0));
   const Status ropes = read_gguf_ropes(settings, binder, architecture, keys);
+  if (architecture.read_last_keys != nullptr) TRY(architecture.read_last_keys(settings, keys));
   if (!ropes.ok()) discard_gguf_rope_tensors(binder);
   if (ropes.ok() && first_error(found).ok()) report_unread_settings(settings);
   report_foreign_keys(file.metadata, architecture.name, file.name, found);
@@ -143,7 +121,8 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   Model model =
       TRY(binder.bind(architecture, keys, Dialect::gguf, found,
                       {.has_token_list = file.metadata.find("tokenizer.ggml.tokens") != nullptr,
-                       .rotated_size = settings.get("rope.dimension_count").count().value_or(0)}));
+                       .rotated_size = settings.get("rope.dimension_count").count().value_or(0),
+ .settings = &settings}));
   // If binding corrected the head size, the rope error came from the wrong one, so drop it.
   if (!ropes.ok() && keys.head_size == head_size)
     found.insert(found.begin() + after_keys, ropes.finding());
@@ -162,30 +141,22 @@ Result<Model> model_from_gguf(const GgufFile& file, Findings& warnings) {
 
 void write_gguf_settings(const Model& model, Metadata& metadata) {
   const Architecture& architecture = *model.architecture;
-  const Hyperparameters keys = hyperparameters_of(model.config);
+  const Hyperparameters& keys = model.keys;
   metadata.set(std::string(gguf_architecture_key), Value::of(std::string(architecture.name)));
   const SettingsWriter set(metadata, architecture.name);
   write_sizes(keys, set);
   write_gguf_ropes(keys, set);
-  if (architecture.write_keys != nullptr) architecture.write_keys(keys, set);
   if (keys.score_scale() != implied_score_scale(architecture, keys))
     set(score_scale_key, keys.score_scale());
   if (keys.logit_cap != 0) set(logit_cap_key, keys.logit_cap);
-  if (keys.window.size == 0) return;
-  set(window_key, keys.window.size);
-  const std::vector<bool>& sliding = keys.window.sliding;
-  if (sliding == layer_pattern(keys.layers, architecture.global_layer_period)) return;
-  if (const auto period = period_of(sliding)) {
-    set(pattern_key, *period);
-  } else {
-    set(pattern_key, Value{ValueType::boolean, true, std::string(sliding.begin(), sliding.end())});
-  }
+  write_window(keys, architecture.global_layer_period, set);
+  if (architecture.write_keys != nullptr) architecture.write_keys(keys, set);
 }
 
 void restate_gguf_settings(const Model& model, Metadata& metadata) {
   const Architecture& architecture = *model.architecture;
   if (architecture.write_keys == nullptr) return;
-  const Hyperparameters keys = hyperparameters_of(model.config);
+  const Hyperparameters& keys = model.keys;
   const SettingsWriter set(metadata, architecture.name);
   write_sizes(keys, set);
   architecture.write_keys(keys, set);

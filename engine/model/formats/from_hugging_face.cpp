@@ -10,27 +10,35 @@
 #include "model/formats/rope_settings.h"
 #include "model/formats/setting_account.h"
 #include "model/formats/size_settings.h"
+#include "model/formats/window_settings.h"
 #include "model/model.h"
 
 namespace plumb {
 namespace {
 
-Result<const Architecture*> architecture_named_by(const Settings& settings, std::string_view key) {
+Result<std::string> known_model_type(const Settings& settings, std::string_view key) {
   const Json model_type = settings.get(key);
   if (!model_type.text()) return settings.bad(key, "is missing");
-  const Architecture* architecture = find_architecture(*model_type.text(), Dialect::hugging_face);
-  if (architecture != nullptr) return architecture;
+  if (find_architecture(*model_type.text(), Dialect::hugging_face) != nullptr)
+    return std::string(*model_type.text());
   Finding unknown = unknown_architecture(*model_type.text(), settings.file());
   unknown.add_evidence("key", "model_type");
   return unknown;
 }
 
-Result<const Architecture*> architecture_of_config(const Settings& settings) {
-  const Architecture* architecture = TRY(architecture_named_by(settings, "model_type"));
-  constexpr std::string_view inner = "text_config.model_type";
-  if (settings.get(inner).is_null() || TRY(architecture_named_by(settings, inner)) == architecture)
-    return architecture;
-  return settings.unsupported(inner, "a text model of another architecture than its own");
+// A multimodal config has a type of its own, and one for its text model.
+Result<std::pair<const Architecture*, const ModelType*>> type_of_config(const Settings& settings) {
+  constexpr std::string_view inner_key = "text_config.model_type";
+  const std::string outer = TRY(known_model_type(settings, "model_type"));
+  const std::string inner =
+      settings.get(inner_key).is_null() ? outer : TRY(known_model_type(settings, inner_key));
+  for (const Architecture& architecture : architectures()) {
+    const std::vector<ModelType>& types = architecture.model_types;
+    const auto type = std::ranges::find(types, inner, &ModelType::name);
+    if (type == types.end() || std::ranges::count(types, outer, &ModelType::name) == 0) continue;
+    if (type->applies == nullptr || type->applies(settings)) return std::pair(&architecture, &*type);
+  }
+  return settings.unsupported(inner_key, "a text model of another architecture than its own");
 }
 
 bool has_member(const Json& object, std::string_view key) {
@@ -39,10 +47,8 @@ bool has_member(const Json& object, std::string_view key) {
 
 // Makes the settings what transformers sees: it has defaults, and reads some keys only for some
 // types. Configs that were adapted from another type often keep such keys. Returns the defaults.
-Result<Json> adopt_model_type(const Architecture& architecture, Settings& settings) {
-  const Json name = settings.get("model_type");
-  const ModelType& type =
-      *std::ranges::find(architecture.model_types, name.text().value(), &ModelType::name);
+Result<Json> adopt_model_type(const ModelType& type, Settings& settings) {
+  for (const auto& [common, own] : type.renamed_keys) settings.rename(common, own);
   Json defaults = TRY(parse_json(type.defaults, type.name));
   const bool has_experts = has_member(defaults, "num_experts");
   std::vector<std::string> idle;
@@ -90,46 +96,6 @@ void warn_of_own_code(const Settings& settings, const Architecture& architecture
   }
 }
 
-Result<std::vector<bool>> listed_sliding_layers(const Settings& settings, uint64_t layers,
-                                                bool has_window) {
-  const Json kinds = settings.get("layer_types");
-  std::vector<bool> sliding;
-  for (const Json& kind : kinds.items()) {
-    sliding.push_back(kind.text() == "sliding_attention");
-    if (!sliding.back() && kind.text() != "full_attention" && kind.text() != "attention")
-      return settings.unsupported("layer_types", "a kind of layer other than full or sliding");
-  }
-  if (kinds.is_null() || sliding.size() == layers) return sliding;
-  // Tools that prune or stack layers leave the list as it was. Without a window it says nothing.
-  if (!has_window && kinds.is_array() && std::ranges::count(sliding, true) == 0)
-    return std::vector<bool>();
-  return settings.bad("layer_types", "does not list every layer");
-}
-
-Result<Window> hugging_face_window(const Settings& settings, const Architecture& architecture,
-                                   uint64_t layers, const Json& defaults) {
-  uint64_t period = architecture.global_layer_period;
-  if (period != 0) period = TRY(settings.count("sliding_window_pattern", UINT32_MAX, period));
-  const uint64_t full = TRY(settings.count_or_zero("max_window_layers", UINT32_MAX));
-  const uint64_t size = TRY(settings.count_or_zero("sliding_window", UINT32_MAX));
-  const bool has_window = TRY(settings.flag("use_sliding_window", true)) && size != 0;
-  const std::vector<bool> listed = TRY(listed_sliding_layers(settings, layers, has_window));
-
-  Window window;
-  if (has_window) {
-    window = {size, layer_pattern(layers, period)};
-    std::fill_n(window.sliding.begin(), std::min(full, layers), false);
-  }
-  if (listed.empty()) return window;
-  if (has_member(defaults, "layer_types")) {
-    if (window.size != 0) window.sliding = listed;
-    return window;
-  }
-  // transformers masks this type's layers all alike, but sizes their caches by the list.
-  if (listed == std::vector(layers, window.size != 0)) return window;
-  return settings.unsupported("layer_types", "layers of different kinds in this model type");
-}
-
 Status read_hugging_face_config(const Settings& settings, const Json& defaults,
                                 const Architecture& architecture, Hyperparameters& keys) {
   const bool has_experts = has_member(defaults, "num_experts");
@@ -138,7 +104,7 @@ Status read_hugging_face_config(const Settings& settings, const Json& defaults,
     return settings.bad("num_experts", "is not positive");
   keys.vocabulary = TRY(settings.count("vocab_size", limits::vocabulary));
   keys.window =
-      settings.noting(hugging_face_window(settings, architecture, keys.layers, defaults), {});
+      settings.noting(hugging_face_window(settings, architecture, keys.layers, has_member(defaults, "layer_types")), {});
   const auto head_size = static_cast<double>(keys.head_size);
   keys.own_score_scale = inverse_root(TRY(settings.real("query_pre_attn_scalar", 1e-3, head_size)));
   keys.logit_cap = static_cast<float>(TRY(settings.real("final_logit_softcapping", 0, 0)));
@@ -149,10 +115,10 @@ Status read_hugging_face_config(const Settings& settings, const Json& defaults,
 std::string plain_name(std::string_view name) {
   // Old checkpoints store what transformers now computes.
   if (matches_any("*rotary_emb.inv_freq *rotary_emb.*_cached *._extra_state", name)) return "";
-  for (const std::string_view wrapper : {"language_model.", "model.", "language_model."}) {
+  for (const std::string_view wrapper : {"language_model.", "model.", "language_model.", "backbone."}) {
     if (name.starts_with(wrapper)) name.remove_prefix(wrapper.size());
   }
-  if (name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector.")) return "";
+  if (matches_any("vision_* audio_* embed_vision.* embed_audio.* m*_projector.*", name)) return "";
   return (name.starts_with("lm_head.") ? "" : "model.") + std::string(name);
 }
 
@@ -223,7 +189,8 @@ Status resolve_tying(const Settings& settings, const Json& json, TensorBinder& b
 Status check_biases(const Settings& settings, const Json& defaults, const Model& model) {
   const std::pair<std::string_view, std::vector<Role>> kinds[] = {
       {"attention_bias", {Role::query, Role::key, Role::value, Role::attention_output}},
-      {"mlp_bias", {Role::gate, Role::up, Role::down}}};
+      {"mlp_bias", {Role::gate, Role::up, Role::down}},
+      {"mamba_proj_bias", {Role::in_z}}};
   for (const auto& [key, roles] : kinds) {
     const bool said = TRY(settings.flag(key, false));
     if (model.architecture->attention.requires_biases && roles.front() == Role::query) continue;
@@ -246,8 +213,9 @@ Status check_biases(const Settings& settings, const Json& defaults, const Model&
 Result<Model> describe_hugging_face(const Json& json, const std::string& config_name,
                                     const std::vector<StoredTensor>& tensors, Findings& found) {
   Settings settings(json, config_name, found);
-  const Architecture& architecture = *TRY(architecture_of_config(settings));
-  const Json defaults = TRY(adopt_model_type(architecture, settings));
+  const auto [its_architecture, type] = TRY(type_of_config(settings));
+  const Architecture& architecture = *its_architecture;
+  const Json defaults = TRY(adopt_model_type(*type, settings));
   TensorBinder binder(tensors, config_name);
   adopt_plain_names(tensors, binder);
   Hyperparameters keys;
@@ -258,11 +226,12 @@ Result<Model> describe_hugging_face(const Json& json, const std::string& config_
   TRY(check_activation(settings, gelu ? "hidden_activation" : "hidden_act", architecture));
   TRY(read_hugging_face_config(settings, defaults, architecture, keys));
   const Status ropes = read_hugging_face_ropes(settings, architecture, keys);
+  if (architecture.read_last_keys != nullptr) TRY(architecture.read_last_keys(settings, keys));
 
   const uint64_t head_size = keys.head_size;
   const size_t after_keys = found.size();
   settings.note(resolve_tying(settings, json, binder));
-  Model model = TRY(binder.bind(architecture, keys, Dialect::hugging_face, found));
+  Model model = TRY(binder.bind(architecture, keys, Dialect::hugging_face, found, {.settings = &settings}));
   // If binding corrected the head size, the rope error came from the wrong one, so drop it.
   if (!ropes.ok() && keys.head_size == head_size)
     found.insert(found.begin() + after_keys, ropes.finding());

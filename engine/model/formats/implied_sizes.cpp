@@ -31,23 +31,23 @@ Result<uint64_t> count_or_shown(const Settings& settings, std::string_view key, 
 
 }  // namespace
 
-Status read_ssm_sizes(const Settings& settings, const TensorBinder& binder, DeltaNetSizes& delta) {
+Status read_gguf_ssm_sizes(const Settings& settings, const TensorBinder& binder, SsmSizes& ssm) {
   const auto axis = [&](std::string_view name, size_t index) {
-    return axis_in_gguf(binder, delta.layers.size(), name, index);
+    return axis_in_gguf(binder, ssm.layers.size(), name, index);
   };
-  delta.value_heads = TRY(count_or_shown(settings, "ssm.time_step_rank", axis("ssm_a", 0)));
+  ssm.value_heads = TRY(count_or_shown(settings, "ssm.time_step_rank", axis("ssm_dt.bias", 0)));
   const uint64_t value_width = axis("ssm_out.weight", 0);
-  delta.value_width = TRY(count_or_shown(settings, "ssm.inner_size", value_width));
-  delta.conv_kernel =
+  ssm.value_width = TRY(count_or_shown(settings, "ssm.inner_size", value_width));
+  ssm.conv_kernel =
       TRY(count_or_shown(settings, "ssm.conv_kernel", axis("ssm_conv1d.weight", 0)));
   // The convolution's other channels are the queries and the keys.
   const uint64_t channels = axis("ssm_conv1d.weight", 1);
   const uint64_t key_width = (channels - std::min(channels, value_width)) / 2;
   const uint64_t key_heads = settings.get("ssm.group_count").count().value_or(0);
-  delta.key_size =
+  ssm.key_size =
       TRY(count_or_shown(settings, "ssm.state_size",
                          key_heads != 0 ? key_width / key_heads : axis("ssm_norm.weight", 0)));
-  delta.key_heads = TRY(count_or_shown(settings, "ssm.group_count", key_width / delta.key_size));
+  ssm.key_heads = TRY(count_or_shown(settings, "ssm.group_count", key_width / ssm.key_size));
   return {};
 }
 

@@ -6,8 +6,8 @@
 // imply.
 namespace plumb {
 
-// `delta.layers` is already read.
-Status read_ssm_sizes(const Settings& settings, const TensorBinder& binder, DeltaNetSizes& delta);
+// `ssm.layers` is already read.
+Status read_gguf_ssm_sizes(const Settings& settings, const TensorBinder& binder, SsmSizes& ssm);
 
 // Mends the common keys, for the readers that come later.
 void restate_sizes_shown(Settings& settings, const TensorBinder& binder, uint64_t layers);

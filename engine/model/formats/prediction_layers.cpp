@@ -1,9 +1,23 @@
 #include "model/formats/prediction_layers.h"
 
 namespace plumb {
+namespace {
+
+Result<uint64_t> skip_in_checkpoint(const Settings& settings, TensorBinder& binder) {
+  settings.skip({"num_nextn_predict_layers", "num_mtp_layers"});
+  binder.discard_all("model.mtp.");
+  const uint64_t layers = TRY(settings.count("num_hidden_layers", limits::layers));
+  const auto prefix = [](uint64_t layer) { return layer_prefix(layer, Dialect::hugging_face); };
+  for (uint64_t layer = layers; binder.has_prefix(prefix(layer) + "eh_proj."); ++layer)
+    binder.discard_all(prefix(layer));
+  return layers;
+}
+
+}  // namespace
 
 Result<uint64_t> skip_prediction_layers(Settings& settings, TensorBinder& binder,
                                         Hyperparameters& keys) {
+  if (settings.dialect() == Dialect::hugging_face) return skip_in_checkpoint(settings, binder);
   constexpr std::string_view key = "nextn_predict_layers";
   const uint64_t all = TRY(settings.count("block_count", limits::layers));
   uint64_t skipped = TRY(settings.count_or_zero(key, limits::layers));

@@ -111,6 +111,8 @@ class RopeGroup {
       rope.factor = static_cast<float>(TRY(settings_.real(key("factor"), least_factor)));
     } else if (type.text() == "yarn") {
       TRY(read_yarn(rope));
+    } else if (type.text() == "proportional") {
+      TRY(read_proportional(rope));
     } else if (type.text() == "llama3") {
       TRY(read_llama3(rope));
     } else {
@@ -149,6 +151,16 @@ class RopeGroup {
         TRY(settings_.real(key("high_freq_factor"), scaling.low_frequency_factor));
     rope.divisors = llama3_divisors(rope.base, keys_.rope_pairs(), scaling);
     rope.llama3 = scaling;
+    return {};
+  }
+
+  // Only the first pairs turn. GGUF says so with these divisors.
+  Status read_proportional(Rope& rope) const {
+    const double part = std::min(1.0, TRY(settings_.real(key("partial_rotary_factor"), 0, 1)));
+    const auto turning = static_cast<size_t>(part * static_cast<double>(keys_.rope_pairs()));
+    rope.divisors.assign(turning, 1);
+    rope.divisors.resize(keys_.rope_pairs(), 1e30F);
+    rope.factor = TRY(real_or(settings_, key("factor"), least_factor, 1));
     return {};
   }
 
@@ -229,14 +241,15 @@ Status read_gguf_ropes(const Settings& settings, TensorBinder& binder,
     rope.long_divisors = TRY(take_divisors(settings, binder, long_divisors, keys.rope_pairs()));
   }
   constexpr std::string_view sliding_base_key = "rope.freq_base_swa";
-  if (architecture.global_layer_period != 0) {
+  if (architecture.has_sliding_rope) {
     keys.window.rope = Rope{TRY(real_or(settings, sliding_base_key, 1, Rope().base))};
   } else if (TRY(positive_or(settings, sliding_base_key, rope.base)) != rope.base &&
              keys.window.size != 0) {
     return settings.unsupported(sliding_base_key, "a second rope in this architecture");
   }
   constexpr std::string_view sliding_rotated_key = "rope.dimension_count_swa";
-  if (TRY(settings.count(sliding_rotated_key, limits::width, rotated)) != rotated) {
+  const uint64_t sliding = keys.sliding_head_size != 0 ? keys.sliding_head_size : rotated;
+  if (TRY(settings.count(sliding_rotated_key, limits::width, sliding)) != sliding) {
     return settings.unsupported(sliding_rotated_key, "a size that differs from layer to layer");
   }
   return {};
@@ -254,7 +267,7 @@ Status read_hugging_face_ropes(const Settings& settings, const Architecture& arc
     const Json value = settings.get(group);
     if (!value.is_null() && !value.is_object()) return settings.bad(group, "is not an object");
   }
-  const bool two_ropes = architecture.global_layer_period != 0;
+  const bool two_ropes = architecture.has_sliding_rope;
   const char* newer = two_ropes ? "rope_parameters.full_attention" : "rope_parameters";
   const bool has_older = !settings.get("rope_scaling").members().empty();
   const RopeGroup main(settings, has_older ? "rope_scaling" : newer, keys);
@@ -262,7 +275,8 @@ Status read_hugging_face_ropes(const Settings& settings, const Architecture& arc
   std::string part_key = main.key("partial_rotary_factor");
   settings.skip({"partial_rotary_factor"});
   if (settings.get(part_key).is_null()) part_key = "partial_rotary_factor";
-  const double part = std::min(2.0, TRY(settings.real(part_key, 0, 1)));
+  const bool is_proportional = settings.get(main.key("rope_type")).text() == "proportional";
+  const double part = is_proportional ? 1 : std::min(2.0, TRY(settings.real(part_key, 0, 1)));
   const auto rotated = static_cast<uint64_t>(static_cast<double>(keys.head_size) * part);
   TRY(set_rotated(settings, part_key, rotated, architecture, keys));
 
@@ -276,6 +290,25 @@ Status read_hugging_face_ropes(const Settings& settings, const Architecture& arc
   keys.window.rope = TRY(local.read(TRY(settings.real("rope_local_base_freq", 1, Rope().base))));
   if (keys.window.rope->original_context == 0) return {};
   return settings.unsupported(local.key("rope_type"), "rope scaling within a sliding window");
+}
+
+std::string hugging_face_rope_key(const Settings& settings, std::string_view name) {
+  const bool has_older = !settings.get("rope_scaling").members().empty();
+  return fmt::format("{}.{}", has_older ? "rope_scaling" : "rope_parameters", name);
+}
+
+Status read_rope_pattern(const Settings& settings, uint64_t layers, Hyperparameters& keys) {
+  if (settings.get(rope_pattern_key).is_null()) return {};
+  keys.unrotated_layers = TRY(settings.flags(rope_pattern_key, layers));
+  keys.unrotated_layers.flip();
+  return {};
+}
+
+void write_rope_pattern(const Hyperparameters& keys, const SettingsWriter& set) {
+  std::vector<bool> rotated = keys.unrotated_layers;
+  rotated.resize(keys.layers);
+  rotated.flip();
+  set.flags(rope_pattern_key, rotated);
 }
 
 void write_gguf_ropes(const Hyperparameters& keys, const SettingsWriter& set) {

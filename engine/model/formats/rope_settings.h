@@ -12,6 +12,14 @@ Status read_gguf_ropes(const Settings& settings, TensorBinder& binder,
 void discard_gguf_rope_tensors(TensorBinder& binder);
 Status read_hugging_face_ropes(const Settings& settings, const Architecture& architecture,
                                Hyperparameters& keys);
+// The full name of a member of the one rope's object.
+std::string hugging_face_rope_key(const Settings& settings, std::string_view name);
+
+// Says of each layer whether it has rope. Without it, keys.unrotated_layers stays as it is.
+constexpr std::string_view rope_pattern_key = "attention.rope_pattern";
+Status read_rope_pattern(const Settings& settings, uint64_t layers, Hyperparameters& keys);
+void write_rope_pattern(const Hyperparameters& keys, const SettingsWriter& set);
+
 void write_gguf_ropes(const Hyperparameters& keys, const SettingsWriter& set);
 
 // The lists of divisors that GGUF keeps as tensors, by their names there.

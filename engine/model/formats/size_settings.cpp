@@ -46,6 +46,11 @@ Result<Experts> read_experts(const Settings& settings) {
 
 }  // namespace
 
+Result<uint64_t> read_layer_count(const Settings& settings) {
+  const bool gguf = settings.dialect() == Dialect::gguf;
+  return settings.count(gguf ? "block_count" : "num_hidden_layers", limits::layers);
+}
+
 Status read_sizes(const Settings& settings, bool may_have_experts, Hyperparameters& keys) {
   const bool gguf = settings.dialect() == Dialect::gguf;
   keys.context = settings.noting(

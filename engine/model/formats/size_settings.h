@@ -6,6 +6,9 @@
 // or the window.
 namespace plumb {
 
+// For a family's own reader, which comes first.
+Result<uint64_t> read_layer_count(const Settings& settings);
+
 Status read_sizes(const Settings& settings, bool may_have_experts, Hyperparameters& keys);
 void write_sizes(const Hyperparameters& keys, const SettingsWriter& set);
 

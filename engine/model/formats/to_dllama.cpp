@@ -74,7 +74,7 @@ Status put_dllama_rope(const Hyperparameters& keys, dllama::Header& header) {
 }
 
 Status refuse_what_dllama_lacks(const Model& model) {
-  const Hyperparameters keys = hyperparameters_of(model.config);
+  const Hyperparameters& keys = model.keys;
   for (const auto& [key, tensor] : model.tensors) {
     if (key.part == Part::bias) return beyond_dllama("biases", {{"tensor", tensor.name}});
   }
@@ -114,7 +114,7 @@ bool put_listed(const Table& table, Item wanted, std::optional<int32_t>& key) {
 Result<dllama::Header> dllama_header_for(const Model& model, const TensorType& type,
                                          Findings& warnings) {
   using dllama::Key;
-  const Hyperparameters keys = hyperparameters_of(model.config);
+  const Hyperparameters& keys = model.keys;
   dllama::Header header;
   if (!put_listed(dllama_architectures, model.architecture->name, header[Key::architecture])) {
     return beyond_dllama("this architecture",

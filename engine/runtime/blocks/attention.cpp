@@ -3,10 +3,17 @@
 namespace plumb {
 namespace {
 
+// A layer that reads another's keys shows only its queries.
 Status tap_both(const AttentionConfig& attention, const Step& s, TapPoint of_queries,
                 TapPoint of_keys) {
   TRY(s.tap(of_queries, s.scratch(AttentionConfig::queries), attention.query_width()));
+  if (attention.kv_owner) return {};
   return s.tap(of_keys, s.scratch(AttentionConfig::keys), attention.kv_width());
+}
+
+const Buffer* angles_of(const AttentionConfig& attention, const Step& s) {
+  if (!attention.rotates) return nullptr;
+  return (attention.window != 0 && s.pass.sliding_angles ? s.pass.sliding_angles : s.pass.angles).get();
 }
 
 // q, k, v = W norm(x)
@@ -14,24 +21,40 @@ Result<Qkv> project_qkv(const AttentionConfig& attention, const Step& s) {
   Buffer& q = s.scratch(AttentionConfig::queries);
   Buffer& k = s.scratch(AttentionConfig::keys);
   Buffer& v = s.scratch(AttentionConfig::values);
+  const uint64_t size = attention.head_size;
   const Range heads = s.share.heads_of(attention.query_split());
   const Range kv_heads = s.share.heads_of(attention.kv_split());
+  const bool has_kv = !attention.kv_owner;
+  const auto norm = [&](Buffer& x, Range own, const Buffer* weight) {
+    s.device.norm_heads(x, own, size, weight, s.config.norm_epsilon, s.tokens());
+  };
 
-  std::vector<Projection> all = {
-      {q, s.matrix(Role::query)}, {k, s.matrix(Role::key)}, {v, s.matrix(Role::value)}};
+  std::vector<Projection> all = {{q, s.matrix(Role::query)}};
+  if (has_kv) all.push_back({k, s.matrix(Role::key)});
+  if (has_kv && !attention.values_are_keys) all.push_back({v, s.matrix(Role::value)});
   if (attention.output_gate)
     all.push_back({s.scratch(AttentionConfig::gates), s.matrix(Role::attention_gate)});
   s.device.project(all, s.normed());
+  if (has_kv && attention.values_are_keys)
+    s.device.combine(v, kv_heads.scaled(size), Combination::copy, {k}, s.tokens());
   TRY(tap_both(attention, s, TapPoint::q, TapPoint::k));
-  TRY(s.tap(TapPoint::v, v, attention.kv_width()));
+  if (has_kv) TRY(s.tap(TapPoint::v, v, attention.kv_width()));
+  if (has_kv && attention.value_norm) norm(v, kv_heads, nullptr);
   if (attention.head_norms) {
-    s.device.norm_heads(q, heads, s.table(Role::query_norm), s.config.norm_epsilon, s.tokens());
-    s.device.norm_heads(k, kv_heads, s.table(Role::key_norm), s.config.norm_epsilon, s.tokens());
+    norm(q, heads, &s.table(Role::query_norm));
+    if (has_kv) norm(k, kv_heads, &s.table(Role::key_norm));
     TRY(tap_both(attention, s, TapPoint::q_norm, TapPoint::k_norm));
   }
-  const bool has_own_rope = attention.window != 0 && s.pass.sliding_angles;
-  const Buffer& angles = has_own_rope ? *s.pass.sliding_angles : *s.pass.angles;
-  return Qkv{q, k, v, angles, kv_heads, attention.head_size};
+  return Qkv{q, k, v, angles_of(attention, s), kv_heads, size};
+}
+
+Status rotate(const AttentionConfig& attention, const Qkv& qkv, Range heads, const Step& s) {
+  if (qkv.angles == nullptr) return {};
+  constexpr RopePairs pairs = RopePairs::leading_halves;
+  s.device.rotate(qkv.queries, heads, qkv.head_size, pairs, *qkv.angles, s.tokens());
+  if (!attention.kv_owner)
+    s.device.rotate(qkv.keys, qkv.kv_heads, qkv.head_size, pairs, *qkv.angles, s.tokens());
+  return tap_both(attention, s, TapPoint::q_rope, TapPoint::k_rope);
 }
 
 // out = softmax(rope(q) K^T / sqrt(d)) V, once rope(k) and v are in the cache.
@@ -40,20 +63,26 @@ Status attend(const AttentionConfig& attention, const Qkv& qkv, Buffer* gates, S
   KvCache& cache = *s.memory->cache;
   const PagedAccess& paged = s.memory->slides ? s.batch.sliding : s.batch.full;
   const QueryHeads heads{s.share.heads_of(attention.query_split()), attention.heads_per_kv_head(),
-                         attention.score_scale, attention.window};
+                         attention.score_scale, attention.window,
+                         attention.sinks ? &s.table(Role::sinks) : nullptr};
+  const bool stores = !attention.kv_owner;
 
-  for (const PageCopy copy : paged.copies) s.device.copy_page(cache, copy);
-  if (!s.hook && !s.drops_tokens()) {
+  if (stores) {
+    for (const PageCopy copy : paged.copies) s.device.copy_page(cache, copy);
+  }
+  if (stores && !s.hook && !s.drops_tokens() && !s.pass.query_scales) {
     s.device.rotate_store_attend(out, qkv, heads, cache, paged.tables, s.positions);
     return {};
   }
-  s.device.rotate(qkv.queries, heads.heads, qkv.head_size, qkv.angles, s.tokens());
-  s.device.rotate(qkv.keys, qkv.kv_heads, qkv.head_size, qkv.angles, s.tokens());
-  TRY(tap_both(attention, s, TapPoint::q_rope, TapPoint::k_rope));
-  s.device.store(cache, paged.tables, qkv.keys, qkv.values, s.positions);
-  const PageTables tables =
-      s.drop_unwanted({&qkv.queries, gates}) ? paged.tables.keeping(s.batch.wanted) : paged.tables;
-  if (s.tokens() != 0) s.device.attend(out, qkv.queries, heads, cache, tables, s.positions);
+  TRY(rotate(attention, qkv, heads.heads, s));
+  if (s.pass.query_scales) {
+    s.device.combine(qkv.queries, heads.heads.scaled(qkv.head_size), Combination::multiply,
+                     {*s.pass.query_scales}, s.tokens());
+  }
+  if (stores) s.device.store(cache, paged.tables, qkv.keys, qkv.values, s.positions);
+  s.drop_unwanted({&qkv.queries, gates});
+  if (s.tokens() != 0)
+    s.device.attend(out, qkv.queries, heads, cache, s.tables_left(paged.tables), s.positions);
   return {};
 }
 
@@ -68,7 +97,8 @@ Status forward(const AttentionConfig& attention, Step& s) {
   const Qkv qkv = TRY(project_qkv(attention, s));
   TRY(attend(attention, qkv, gates, s));
   if (s.tokens() == 0) return {};
-  if (gates != nullptr) s.device.sigmoid_gate(out, s.share.rows_of(split), *gates, s.tokens());
+  if (gates != nullptr)
+    s.device.combine(out, s.share.rows_of(split), Combination::times_sigmoid, {*gates}, s.tokens());
   TRY(s.exchange.gather(out, s.tokens(), split,
                         s.device.input_block(s.matrix(Role::attention_output))));
   TRY(s.tap(TapPoint::attention, out, attention.query_width()));

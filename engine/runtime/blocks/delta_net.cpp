@@ -11,7 +11,6 @@ Status forward(const DeltaNetConfig& delta, Step& s) {
   Buffer& beta = s.scratch(DeltaNetConfig::betas);
   Buffer& alpha = s.scratch(DeltaNetConfig::alphas);
   Buffer& out = s.scratch(DeltaNetConfig::outputs);
-  const auto& states = s.memory->states;
   const Range key_heads = s.share.heads_of(delta.by_key_heads(delta.key_width()));
   const Range key_columns = key_heads.scaled(delta.key_size);
   const Range value_columns = s.share.rows_of(delta.by_key_heads(delta.value_width));
@@ -22,16 +21,16 @@ Status forward(const DeltaNetConfig& delta, Step& s) {
       {beta, s.matrix(Role::delta_beta)}, {alpha, s.matrix(Role::delta_alpha)}};
   s.device.project(projections, s.normed());
   const Convolution convolutions[] = {
-      {q, key_columns, s.table(Role::query_filter), *states[DeltaNetConfig::query_history]},
-      {k, key_columns, s.table(Role::key_filter), *states[DeltaNetConfig::key_history]},
-      {v, value_columns, s.table(Role::value_filter), *states[DeltaNetConfig::value_history]}};
+      s.convolution(q, key_columns, Role::query_filter, DeltaNetConfig::query_history),
+      s.convolution(k, key_columns, Role::key_filter, DeltaNetConfig::key_history),
+      s.convolution(v, value_columns, Role::value_filter, DeltaNetConfig::value_history)};
   s.device.convolve(convolutions, s.batch.recurrent);
   TRY(s.tap(TapPoint::delta_conv,
             {{q, delta.key_width()}, {k, delta.key_width()}, {v, delta.value_width}}));
   s.device.delta_rule(out,
                       {delta, key_heads, q, k, v, z, beta, alpha, s.table(Role::decay_rate),
                        s.table(Role::decay_bias), s.table(Role::delta_norm), s.config.norm_epsilon,
-                       *states[DeltaNetConfig::matrices]},
+                       *s.memory->states[DeltaNetConfig::matrices]},
                       s.batch.recurrent);
   s.drop_unwanted({&out});
   if (s.tokens() == 0) return {};

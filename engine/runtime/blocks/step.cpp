@@ -2,28 +2,42 @@
 
 namespace plumb {
 
-bool Step::drop_unwanted(std::initializer_list<Buffer*> buffers) {
-  if (!drops_tokens()) return false;
-  device.keep_tokens(x(), batch.wanted);
-  for (Buffer* buffer : buffers) {
-    if (buffer != nullptr) device.keep_tokens(*buffer, batch.wanted);
-  }
-  for (const uint32_t token : batch.wanted) wanted_positions.push_back(batch.positions[token]);
-  positions = wanted_positions;
-  return true;
+void Step::drop_unwanted(std::initializer_list<Buffer*> buffers) {
+  if (!drops_tokens()) return;
+  const auto keep = [&](std::initializer_list<Buffer*> some) {
+    for (Buffer* buffer : some) {
+      if (buffer != nullptr) device.keep_tokens(*buffer, batch.wanted);
+    }
+  };
+  keep({&x(), pass.layer_inputs.get()});
+  keep(buffers);
+  if (layer + 1 != config.layers.size())
+    keep({pass.angles.get(), pass.sliding_angles.get(), pass.query_scales.get()});
+  go_on_with_wanted();
 }
 
-// With a post-norm, every shard needs the whole product.
+void Step::go_on_with_wanted() {
+  for (const uint32_t token : batch.wanted) wanted_positions.push_back(batch.positions[token]);
+  positions = wanted_positions;
+}
+
 Status Step::add_projection(Role role, const Buffer& input) const {
   const Range all{0, tokens()};
-  if (post_norm == nullptr) {
+  const RowSplit split = config.residual_split();
+  if (post_norm == nullptr && config.residual_scale == 1) {
     device.project_add(x(), matrix(role), {input, all});
-    return exchange.gather(x(), tokens(), config.residual_split());
+    return exchange.gather(x(), tokens(), split);
   }
   const Projection projection[] = {{*pass.projected, matrix(role)}};
   device.project(projection, {input, all});
-  TRY(exchange.gather(*pass.projected, tokens(), config.residual_split()));
-  device.add_normed(x(), {*pass.projected, all, post_norm, config.norm_epsilon});
+  if (post_norm == nullptr) {
+    device.combine(x(), share.rows_of(split), Combination::add,
+                   {*pass.projected, config.residual_scale}, tokens());
+    return exchange.gather(x(), tokens(), split);
+  }
+  // A post-norm needs the whole product on every shard.
+  TRY(exchange.gather(*pass.projected, tokens(), split));
+  device.add_normed(x(), post_normed(*pass.projected, *post_norm));
   return {};
 }
 

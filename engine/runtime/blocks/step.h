@@ -24,6 +24,10 @@ struct Step {
   const Batch& batch;
   std::span<const uint32_t> positions = batch.positions;  // Of the rows of the buffers.
 
+  // In this layer, once its state is up to date, only the tokens whose logits are wanted go on. A
+  // hook sees all tokens until the last layer.
+  uint64_t dropping_layer = hook ? config.layers.size() - 1 : config.last_layer_with_state();
+
   // Of the block that is running.
   uint64_t layer = 0;
   const LayerWeights* weights = nullptr;
@@ -40,12 +44,22 @@ struct Step {
   const Buffer& table(Role role) const { return weights->table(role); }
   Input normed() const { return {x(), {0, tokens()}, norm, config.norm_epsilon}; }
 
-  // In the last layer, once its state is up to date, only the tokens whose logits are wanted go on.
-  bool drops_tokens() const {
-    return layer + 1 == config.layers.size() && batch.wanted.size() != tokens();
+  Input post_normed(const Buffer& result, const Buffer& weight) const {
+    return {result, {0, tokens()}, &weight, config.post_norm_epsilon.value_or(config.norm_epsilon)};
   }
-  // Keeps those in the residual and in `buffers`, and says whether any others were dropped.
-  bool drop_unwanted(std::initializer_list<Buffer*> buffers);
+  Convolution convolution(Buffer& channels, Range own, Role filter, size_t history) const {
+    return {channels, own, table(filter), *memory->states[history],
+            find_weights(weights->filter_biases, filter)};
+  }
+
+  bool drops_tokens() const { return layer == dropping_layer && batch.wanted.size() != tokens(); }
+  // Keeps those in the residual and in `buffers`.
+  void drop_unwanted(std::initializer_list<Buffer*> buffers);
+  void go_on_with_wanted();
+  // For the tokens that are left.
+  PageTables tables_left(const PageTables& of_batch) const {
+    return tokens() == batch.positions.size() ? of_batch : of_batch.keeping(batch.wanted);
+  }
 
   // x += matrix input, on all shards.
   Status add_projection(Role role, const Buffer& input) const;
@@ -61,7 +75,15 @@ struct Step {
 // x += block(norm(x)). The weights are this shard's rows; with one shard, gathering does nothing.
 Status forward(const AttentionConfig& attention, Step& s);
 Status forward(const DeltaNetConfig& delta, Step& s);
+Status forward(const LatentAttentionConfig& attention, Step& s);
+Status forward(const MambaConfig& mamba, Step& s);
+Status forward(const ShortConvConfig& conv, Step& s);
 Status forward(const DenseConfig& dense, Step& s);
 Status forward(const MoeConfig& mixture, Step& s);
+inline Status forward(const NoBlock& /*none*/, Step& /*s*/) { return {}; }
+
+// The inputs of all layers, from the tokens and their embeddings; and what one layer does with its.
+Status make_layer_inputs(const LayerWeights& outer, const Step& s);
+void add_layer_input(uint64_t size, const Step& s);
 
 }  // namespace plumb

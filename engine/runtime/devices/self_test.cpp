@@ -37,15 +37,28 @@ Finding wrong_result(const Backend& backend, const OperationTest& test, std::str
                   {"precision", precision_name(precision)}});
 }
 
+template <class Item>
+void add_if_new(std::vector<Item>& items, Item item) {
+  if (std::ranges::count(items, item) == 0) items.push_back(item);
+}
+
+// With as few experts as have its groups, and two to spare.
+MoeConfig few_experts(MoeConfig mixture) {
+  const Routing& routing = mixture.routing;
+  const uint64_t in_a_group = divide_up(mixture.experts.used, routing.used_groups) + 2;
+  mixture.experts.count = std::min(mixture.experts.count, routing.groups * in_a_group);
+  return mixture;
+}
+
 SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
   SelfTestScope scope{{}, {settings.cache_type}, {}, {1}};
   for (const LayerConfig& layer : model.config.layers) {
-    const auto* attention = layer.block<AttentionConfig>();
-    if (attention != nullptr && std::ranges::count(scope.head_sizes, attention->head_size) == 0)
-      scope.head_sizes.push_back(attention->head_size);
-    const auto* mixture = layer.block<MoeConfig>();
-    scope.has_gates |= (attention != nullptr && attention->output_gate) ||
-                       (mixture != nullptr && mixture->d_shared != 0);
+    if (const auto* attention = layer.block<AttentionConfig>()) {
+      add_if_new(scope.head_sizes, attention->head_size);
+      scope.has_sinks |= attention->sinks;
+    }
+    if (const auto* dense = layer.block<DenseConfig>()) add_if_new(scope.activations, dense->activation);
+    if (const auto* mixture = layer.block<MoeConfig>()) add_if_new(scope.activations, mixture->activation);
   }
   if (settings.batch > 1) scope.batches = {1, 3, 6, 70};
   for (const auto& [key, tensor] : model.tensors) {
@@ -57,9 +70,13 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
   }
   if (const auto* mixture = model.config.first<MoeConfig>();
       mixture != nullptr && !settings.cpu_moe) {
-    Experts experts = mixture->experts;
-    experts.count = std::min(experts.count, experts.used + 2);
-    scope.mixtures = {experts};
+    scope.mixtures = {few_experts(*mixture)};
+  }
+  if (const auto* latent = model.config.first<LatentAttentionConfig>()) scope.latents = {*latent};
+  if (const auto* conv = model.config.first<ShortConvConfig>()) scope.conv_kernels = {conv->conv_kernel};
+  if (const auto* mamba = model.config.first<MambaConfig>()) {
+    scope.conv_kernels = {mamba->conv_kernel};
+    scope.scans = {{2, 4, mamba->state_size, 4 * mamba->head_size()}};
   }
   if (const auto* delta = model.config.first<DeltaNetConfig>()) {
     DeltaNetConfig few = *delta;
@@ -67,6 +84,7 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
     few.value_heads = few.key_heads * std::min<uint64_t>(delta->values_per_key(), 4);
     few.value_width = few.value_heads * delta->value_size();
     scope.recurrences = {few};
+    scope.conv_kernels = {delta->conv_kernel};
   }
   return scope;
 }

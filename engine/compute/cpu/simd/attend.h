@@ -58,12 +58,53 @@ struct BlockCache {
   }
 };
 
+using Quad = float __attribute__((vector_size(16), aligned(4)));
+
+// Element j of the four quads at `from`, `lanes` apart, becomes the quad at to + j * stride.
+SIMD_INLINE void transpose_quads(const float* from, float* to, size_t stride) {
+  Quad in[4];
+  UNROLLED for (size_t i = 0; i < 4; ++i) in[i] = read<Quad>(from + i * lanes);
+  const Quad low[] = {__builtin_shufflevector(in[0], in[1], 0, 4, 1, 5),
+                      __builtin_shufflevector(in[2], in[3], 0, 4, 1, 5)};
+  const Quad high[] = {__builtin_shufflevector(in[0], in[1], 2, 6, 3, 7),
+                       __builtin_shufflevector(in[2], in[3], 2, 6, 3, 7)};
+  const Quad out[] = {__builtin_shufflevector(low[0], low[1], 0, 1, 4, 5),
+                      __builtin_shufflevector(low[0], low[1], 2, 3, 6, 7),
+                      __builtin_shufflevector(high[0], high[1], 0, 1, 4, 5),
+                      __builtin_shufflevector(high[0], high[1], 2, 3, 6, 7)};
+  UNROLLED for (size_t j = 0; j < 4; ++j) __builtin_memcpy(to + j * stride, &out[j], sizeof(Quad));
+}
+
+// For a cache without values of their own: the keys' first `width` elements, position by position.
+template <class Cache>
+const std::byte* values_from_keys(const AttentionTask& task, size_t begin, size_t end,
+                                  size_t width) {
+  constexpr size_t element_bytes = key_tile * Cache::Item::bytes;
+  const size_t origin = begin / key_tile * key_tile;
+  const std::byte* tile = Cache::keys(task, origin, end);
+  float* values = task.widened + attention_stretch * task.padded_head_size;
+  for (size_t at = 0; origin + at < end; at += key_tile, tile += task.head_size * element_bytes) {
+    for (size_t first = 0; first < width; first += 4) {
+      alignas(64) float elements[4 * lanes];
+      UNROLLED for (size_t i = 0; i < 4; ++i) {
+        store(elements + i * lanes,
+              Cache::Item::load(tile + smaller(first + i, task.head_size - 1) * element_bytes));
+      }
+      UNROLLED for (size_t lane = 0; lane < lanes; lane += 4) {
+        transpose_quads(elements + lane, values + (at + lane) * width + first, width);
+      }
+    }
+  }
+  return reinterpret_cast<const std::byte*>(values + (begin - origin) * width);
+}
+
 template <class Cache>
 class Attending {
  public:
   explicit Attending(const AttentionTask& task)
       : task_(task),
         head_(task.padded_head_size),
+        value_size_(task.values_in_keys != 0 ? task.values_in_keys : task.head_size),
         queries_(task.scratch),
         sums_(queries_ + task.query_count * head_),
         span_sums_(sums_ + task.query_count * head_),
@@ -77,7 +118,7 @@ class Attending {
     for (size_t i = 0; i < count; ++i) {
       const AttentionTask::Query& query = task_.queries[i];
       __builtin_memcpy(queries_ + i * head_, query.in, task_.head_size * sizeof(float));
-      wholes_[i] = {-__builtin_inff(), 0};
+      wholes_[i] = query.start;
       begin = smaller(begin, query.begin);
       end = larger(end, query.end);
     }
@@ -88,7 +129,7 @@ class Attending {
     }
     for (size_t i = 0; i < count; ++i) {
       float* out = task_.queries[i].out;
-      for (size_t j = 0; j < task_.head_size; ++j) out[j] = sums_[i * head_ + j] / wholes_[i].total;
+      for (size_t j = 0; j < value_size_; ++j) out[j] = sums_[i * head_ + j] / wholes_[i].total;
     }
   }
 
@@ -152,23 +193,36 @@ class Attending {
   void add_values(size_t first_query, size_t queries, size_t begin, size_t end) const {
     for (size_t at = begin; at < end; at = end_of_stretch(at)) {
       const size_t stop = smaller(end_of_stretch(at), end);
-      multiply_floats<Item>({.x = scores(first_query, at),
-                             .x_stride = score_stride,
-                             .rows = queries,
-                             .items = Cache::values(task_, at, stop),
-                             .vector_stride = lanes * Item::bytes,
-                             .step_stride = head_ * Item::bytes,
-                             .vectors = head_ / lanes,
-                             .steps = stop - at,
-                             .out = span_sums_ + first_query * head_,
-                             .out_stride = head_,
-                             .resume = true,
-                             .ahead = attention_stretch / 2 * head_ * Item::bytes});
+      if (task_.values_in_keys == 0) {
+        weigh<Item>(first_query, queries, at, stop, Cache::values(task_, at, stop), head_);
+      } else {
+        const size_t width = (value_size_ + lanes - 1) / lanes * lanes;
+        weigh<F32>(first_query, queries, at, stop, values_from_keys<Cache>(task_, at, stop, width),
+                   width);
+      }
     }
+  }
+
+  template <class Value>
+  void weigh(size_t first_query, size_t queries, size_t begin, size_t end, const std::byte* values,
+             size_t width) const {
+    multiply_floats<Value>({.x = scores(first_query, begin),
+                            .x_stride = score_stride,
+                            .rows = queries,
+                            .items = values,
+                            .vector_stride = lanes * Value::bytes,
+                            .step_stride = width * Value::bytes,
+                            .vectors = width / lanes,
+                            .steps = end - begin,
+                            .out = span_sums_ + first_query * head_,
+                            .out_stride = head_,
+                            .resume = true,
+                            .ahead = attention_stretch / 2 * width * Value::bytes});
   }
 
   const AttentionTask& task_;
   size_t head_;
+  size_t value_size_;
   float* queries_;
   float* sums_;
   float* span_sums_;

@@ -43,6 +43,14 @@ inline void geglu(const float* gate, const float* up, size_t count, float* out) 
   }
 }
 
+inline void clamped_swiglu(const float* gate, const float* up, size_t count, float* out) {
+  for (size_t i = 0; i < count; i += lanes) {
+    const Floats g = min(splat(swiglu_limit), load_floats(gate + i));
+    const Floats u = max(splat(-swiglu_limit), min(splat(swiglu_limit), load_floats(up + i)));
+    store(out + i, g / (splat(1.F) + exp(splat(0.F) - splat(swiglu_alpha) * g)) * (u + splat(1.F)));
+  }
+}
+
 inline void sigmoid_gate(const float* gate, const float* x, size_t count, float* out) {
   for (size_t i = 0; i < count; i += lanes) {
     store(out + i, load_floats(x + i) / (splat(1.F) + exp(splat(0.F) - load_floats(gate + i))));

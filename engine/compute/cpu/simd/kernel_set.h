@@ -9,7 +9,7 @@
 namespace plumb::cpu::SIMD_NAMESPACE {
 
 constexpr KernelSet kernel_set{matrix,   attend,     sum_of_squares, quantize,       quantize_wide,
-                               floor,    swiglu,     geglu,          narrow,         sigmoid_gate,
+                               floor,    swiglu,     geglu, clamped_swiglu,          narrow,         sigmoid_gate,
                                convolve, delta_rule, soft_cap,       summarize_block};
 
 }  // namespace plumb::cpu::SIMD_NAMESPACE

@@ -17,17 +17,19 @@ inline void convolve(const ConvolutionTask& task) {
       store(input, tap + 2 < task.taps ? load_floats(input + task.history_stride) : newest);
     }
     sum = fma(floored(load_floats(filter)), newest, sum);
-    store(task.x + channel, sum / (splat(1.F) + exp(splat(0.F) - sum)));
+    if (task.bias != nullptr) sum = sum + floored(load_floats(task.bias + channel));
+    store(task.x + channel, task.has_silu ? sum / (splat(1.F) + exp(splat(0.F) - sum)) : sum);
   }
 }
 
 // While it updates the state for one token it forms S k for the next, so each reads the tile once.
-inline void delta_rule_in_tile(const DeltaTask& task, const float* from, float* to, float* values) {
+template <bool Corrects>
+void delta_rule_in_tile(const DeltaTask& task, const float* from, float* to, float* values) {
   constexpr size_t vectors = delta_tile / lanes;
   const size_t size = task.key_size;
   Floats recalled[vectors];
   UNROLLED for (Floats& sum : recalled) sum = splat(0.F);
-  for (size_t i = 0; i < size; ++i) {
+  for (size_t i = 0; Corrects && i < size; ++i) {
     UNROLLED for (size_t v = 0; v < vectors; ++v) {
       const float* at = from + i * delta_tile + v * lanes;
       prefetch(at + prefetch_distance / sizeof(float));
@@ -50,14 +52,18 @@ inline void delta_rule_in_tile(const DeltaTask& task, const float* from, float* 
     for (size_t i = 0; i < size; ++i) {
       const Floats own = splat(key[i]);
       const Floats asked = splat(query[i]);
-      const Floats next = splat(next_key[i]);
+      [[maybe_unused]] const Floats next = splat(next_key[i]);
       UNROLLED for (size_t v = 0; v < vectors; ++v) {
         const size_t at = i * delta_tile + v * lanes;
         const Floats state =
             floored(fma(own, load_floats(deltas + v * lanes), decay * load_floats(from + at)));
         store(to + at, state);
         outputs[v] = fma(state, asked, outputs[v]);
-        recalled[v] = fma(state, next, recalled[v]);
+        if constexpr (Corrects) {
+          recalled[v] = fma(state, next, recalled[v]);
+        } else {
+          prefetch(from + at + prefetch_distance / sizeof(float));
+        }
       }
     }
     UNROLLED for (size_t v = 0; v < vectors; ++v) store(values + v * lanes, outputs[v]);
@@ -67,7 +73,7 @@ inline void delta_rule_in_tile(const DeltaTask& task, const float* from, float* 
 inline void delta_rule(const DeltaTask& task) {
   for (size_t first = 0; first < task.value_size; first += delta_tile) {
     const size_t tile = first * task.key_size;
-    delta_rule_in_tile(task, task.from + tile, task.to + tile, task.values + first);
+    (task.corrects ? delta_rule_in_tile<true> : delta_rule_in_tile<false>)(task, task.from + tile, task.to + tile, task.values + first);
   }
 }
 

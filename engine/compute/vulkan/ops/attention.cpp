@@ -14,7 +14,8 @@ static_assert(span_positions == page_positions);
 uint32_t elements_in_a_word(CacheType type) { return 1U << static_cast<int>(type); }
 
 std::vector<uint32_t> cache_constants(const CacheShape& shape) {
-  return {elements_in_a_word(shape.type), static_cast<uint32_t>(shape.head_size)};
+  return {elements_in_a_word(shape.type), static_cast<uint32_t>(shape.head_size),
+ static_cast<uint32_t>(shape.values_in_keys)};
 }
 
 uint64_t words_of_a_head(const CacheShape& shape) {  // At one position.
@@ -24,7 +25,7 @@ uint64_t words_of_a_head(const CacheShape& shape) {  // At one position.
 }
 
 uint64_t bytes_of_a_head(const CacheShape& shape) {  // Keys and values.
-  return 8 * words_of_a_head(shape) * shape.capacity();
+  return 4 * shape.stored_heads() * words_of_a_head(shape) * shape.capacity();
 }
 
 // Shaders clamp positions to this. It changes only with each page, so that tokens can be replayed.
@@ -95,7 +96,7 @@ void Attention::store(const GpuCache& cache, const GpuBuffer& keys, const GpuBuf
                      {list, {span, 0}, keys.first_rows(count), values.first_rows(count)},
                      {shape.kv_heads.begin, shape.kv_heads.size(), shape.capacity(),
                       last_position_of(tokens.positions), keys.stride},
-                     {divide_up(quads, group_threads), count, 2});
+                     {divide_up(quads, group_threads), count, shape.stored_heads()});
   }
 }
 
@@ -103,7 +104,7 @@ void Attention::copy_page(const GpuCache& cache, PageCopy copy) {
   for (const GpuCache::Piece& piece : cache.pieces) {
     const uint64_t words = words_of_a_head(piece.shape) * page_positions;
     const auto page = [&](uint32_t index) {
-      return Words{piece.span, index * words, words, 2 * piece.shape.kv_heads.size(),
+      return Words{piece.span, index * words, words, piece.shape.stored_heads() * piece.shape.kv_heads.size(),
                    piece.shape.pages * words};
     };
     stream_.copy_by_shader(page(copy.from), page(copy.to));
@@ -147,7 +148,7 @@ Kernel Attention::kernel_for(const Job& job, uint64_t wanted_queries) const {
   const CacheShape& shape = job.cache.shape;
   const bool is_software = context_.info().kind == GpuKind::software;
   const uint64_t threads = is_software || shape.head_size <= 64 ? 64 : 128;
-  const uint64_t own = divide_up(shape.head_size, threads);
+  const uint64_t own = divide_up(shape.value_size(), threads);
   const uint64_t quads = divide_up(shape.head_size, 4);
   const auto fits = [&](uint64_t count) {
     const uint64_t bytes =
@@ -177,7 +178,7 @@ void Attention::dispatch_short_runs(const Job& job, Range tokens) {
     dispatch(job, tokens, Tile::heads);
     return;
   }
-  const uint64_t of_a_span = 4 * job.heads.heads.size() * (job.cache.shape.head_size + 2);
+  const uint64_t of_a_span = 4 * job.heads.heads.size() * (job.cache.shape.value_size() + 2);
   const uint64_t room = std::max<uint64_t>(
       of_a_span * std::max(spans, pages_for(job.cache.shape.positions)), 1 << 20);
   if (room > summaries_.bytes) {
@@ -202,7 +203,7 @@ void Attention::dispatch(const Job& job, Range tokens, Tile tile) {
 
   const Kernel kernel =
       kernel_for(job, is_one_sequence && context_.forms().fma == Fma::native ? 16 : 4);
-  const uint64_t queries = kernel.constants[2];
+  const uint64_t queries = kernel.constants[3];
   const uint64_t kv_heads = divide_up(heads.end, per_kv_head) - heads.begin / per_kv_head;
   const Groups groups = is_one_sequence ? Groups{heads.size(), divide_up(tokens.size(), queries), 1}
                                         : Groups{kv_heads * divide_up(per_kv_head, queries),
@@ -218,19 +219,23 @@ void Attention::dispatch(const Job& job, Range tokens, Tile tile) {
                                        tokens.end,
                                        std::min(job.heads.window, last_position + 1),
                                        job.heads.score_scale,
+                                       job.queries.stride,
                                        job.out.stride,
+                                       job.heads.sinks != nullptr ? 1U : 0U,
                                        by_spans ? spans : 0,
                                        is_one_sequence ? 0U : 1U};
-  std::array<Binding, 3> fresh;
+  std::array<Binding, 2> fresh;
+  Binding table = span_of(job.heads.sinks);
   if (const Qkv* qkv = job.unrotated) {
-    const GpuBuffer& angles = on_gpu(qkv->angles);
+    const GpuBuffer angles = qkv->angles != nullptr ? on_gpu(*qkv->angles) : GpuBuffer();
     parameters.insert(parameters.end(),
                       {on_gpu(qkv->keys).stride, angles.columns / 2, angles.stride});
     fresh = {on_gpu(qkv->keys).first_rows(tokens.size()),
-             on_gpu(qkv->values).first_rows(tokens.size()), angles.first_rows(tokens.size())};
+             on_gpu(qkv->values).first_rows(tokens.size())};
+    table = angles.first_rows(tokens.size());
   }
   const uint64_t seen_bytes = (is_one_sequence ? 1 : tokens.size()) * kv_heads * spans *
-                              span_positions * 8 * words_of_a_head(shape);
+                              span_positions * 4 * shape.stored_heads() * words_of_a_head(shape);
   stream_.dispatch({"attention"}, kernel,
                    {job.list,
                     {job.cache.span, seen_bytes},
@@ -238,13 +243,13 @@ void Attention::dispatch(const Job& job, Range tokens, Tile tile) {
                     by_spans ? summaries_ : job.out.span,
                     fresh[0],
                     fresh[1],
-                    fresh[2]},
+                    table},
                    parameters, groups);
   if (!by_spans) return;
-  const uint64_t summary_bytes = 4 * tokens.size() * heads.size() * spans * (shape.head_size + 2);
+  const uint64_t summary_bytes = 4 * tokens.size() * heads.size() * spans * (shape.value_size() + 2);
   stream_.dispatch({"attention"}, {Shader::merge_spans, cache_constants(shape)},
-                   {job.list, {}, {summaries_, summary_bytes}, job.out.span}, parameters,
-                   {divide_up(shape.head_size, group_threads), heads.size(), tokens.size()});
+                   {job.list, {}, {summaries_, summary_bytes}, job.out.span, {}, {}, span_of(job.heads.sinks)}, parameters,
+                   {divide_up(shape.value_size(), group_threads), heads.size(), tokens.size()});
 }
 
 }  // namespace plumb::vulkan

@@ -66,6 +66,7 @@ struct GpuRoutes final : Routes {
 inline const GpuBuffer& on_gpu(const Buffer& buffer) {
   return static_cast<const GpuBuffer&>(buffer);
 }
+inline Span span_of(const Buffer* table) { return table != nullptr ? on_gpu(*table).span : Span(); }
 inline const GpuMatrix& on_gpu(const Matrix& matrix) {
   return static_cast<const GpuMatrix&>(matrix);
 }

@@ -6,7 +6,7 @@ namespace plumb::vulkan {
 
 Operand Operands::as_given() const {
   return {on_gpu(input_.x), input_.tokens.begin,
-          input_.norm_weight != nullptr ? on_gpu(*input_.norm_weight).span : Span(),
+          span_of(input_.norm_weight),
           input_.norm_epsilon};
 }
 
@@ -21,7 +21,7 @@ Operand Operands::as(InputForm form) {
 const GpuBuffer& Operands::normed() {
   const GpuBuffer& x = on_gpu(input_.x);
   const GpuBuffer& out = scratch_.get(Scratch::Use::normed, x.rows, x.columns);
-  rms_norm(stream_, out, input_, {0, 1});
+  rms_norm(stream_, out, input_, {0, 1}, x.columns);
   return out;
 }
 

@@ -25,9 +25,8 @@ Factors Products::factors_of(const GpuMatrix& matrix, const GpuBuffer& out,
 }
 
 // The routes stay on the device, so every expert is bound and the shader picks.
-Factors Products::factors_of(std::span<const Expert> experts,
-                             std::unique_ptr<Matrix> Expert::* role, const GpuBuffer& out,
-                             uint64_t skipped_columns) const {
+Factors Products::factors_of(std::span<const GpuMatrix* const> matrices, const GpuBuffer& out,
+                             uint64_t first_column) const {
   const auto follows = [&](const Factor& last, const GpuMatrix& next) {
     if (next.pieces.size() != 1 || next.format.type != last.matrix->format.type) return false;
     const Span& span = next.pieces.front().span;
@@ -35,14 +34,14 @@ Factors Products::factors_of(std::span<const Expert> experts,
            last.span.bytes + span.bytes <= context_.largest_binding();
   };
   Factors factors;
-  for (size_t id = 0; id < experts.size(); ++id) {
-    const GpuMatrix& matrix = on_gpu(*(experts[id].*role));
+  for (size_t id = 0; id < matrices.size(); ++id) {
+    const GpuMatrix& matrix = *matrices[id];
     if (!factors.empty() && follows(factors.back(), matrix)) {
       factors.back().span.bytes += matrix.pieces.front().span.bytes;
       ++factors.back().experts;
       continue;
     }
-    for (Factor& factor : factors_of(matrix, out, skipped_columns)) {
+    for (Factor& factor : factors_of(matrix, out, matrix.rows.begin - first_column)) {
       factor.first_expert = id;
       factors.push_back(factor);
     }
@@ -101,7 +100,7 @@ Kernel Products::kernel_for(const GpuMatrix& matrix, const Product& product, Til
                 matrix.format.shader_constants()};
   std::vector<uint32_t> own;
   if (!product.has_many_tokens()) {
-    const bool shares_weights = product.routes == nullptr && product.tokens > 1;
+    const bool shares_weights = !product.is_routed() && product.tokens > 1;
     tiling.tokens = std::min(tiling.tokens, !shares_weights ? 1U : product.tokens <= 4 ? 4U : 8U);
     if (!is_float) {
       tiling.depth = std::max(1U, tiling.depth / tiling.tokens);
@@ -135,6 +134,7 @@ void Products::dispatch(std::span<const Factor> factors, const Product& product,
   Binding weights(binding_for(factors).value(), 0);
   uint64_t routing = 0;
   if (product.routes != nullptr) routing = product.in_by_slots ? 2 : 1;
+  if (product.heads != 0) routing = 3;
   std::vector<Parameter> parameters = {matrix.runs(),
                                        matrix.format.panel_words(matrix.columns),
                                        product.tokens,

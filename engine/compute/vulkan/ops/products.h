@@ -5,7 +5,7 @@
 namespace plumb::vulkan {
 
 // A product's epilogue; the numbers are those of product.glsl.
-enum class Ending : uint8_t { store, add, times_silu, times_gelu };
+enum class Ending : uint8_t { store, add, times_silu, times_gelu, times_clamped_silu, relu_squared };
 
 struct Product {
   std::string_view name;
@@ -15,8 +15,14 @@ struct Product {
 
   const GpuRoutes* routes = nullptr;  // For experts: an output row for each token and expert.
   bool in_by_slots = false;
+  // If not 0, each head has a matrix, and a row for each token in the input and the output.
+  uint64_t heads = 0;
 
-  Experts experts() const { return routes != nullptr ? routes->experts : Experts{1, 1}; }
+  bool is_routed() const { return routes != nullptr || heads != 0; }
+  Experts experts() const {
+    const uint64_t all = std::max<uint64_t>(heads, 1);
+    return routes != nullptr ? routes->experts : Experts{all, all};
+  }
   uint64_t slots() const { return tokens * experts().used; }
   bool has_many_tokens() const { return slots() > few_tokens * experts().count; }
 };
@@ -42,11 +48,12 @@ class Products {
   // Results go to the columns of the matrix's rows, less `skipped_columns`.
   static Factors factors_of(const GpuMatrix& matrix, const GpuBuffer& out,
                             uint64_t skipped_columns = 0);
-  Factors factors_of(std::span<const Expert> experts, std::unique_ptr<Matrix> Expert::* role,
-                     const GpuBuffer& out, uint64_t skipped_columns = 0) const;
+  // Of experts or heads. Each one's results start at `first_column`.
+  Factors factors_of(std::span<const GpuMatrix* const> matrices, const GpuBuffer& out,
+                     uint64_t first_column) const;
 
   void multiply(std::span<const Factor> factors, const Product& product);
-  // The product's ending applies the gates.
+  // The product's ending applies the gates, if there are any.
   void multiply_gated(const Factors& gates, const Factors& ups, Product product);
 
  private:

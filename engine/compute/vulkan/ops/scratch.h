@@ -20,6 +20,7 @@ class Scratch {
     blocks,
     wide_blocks,
     by_slot,
+    head_inputs,
     delta_steps,
     delta_outputs,
     logit_summaries

@@ -4,21 +4,20 @@
 // once for all of them.
 #include "spans.glsl"
 
-layout(constant_id = 2) const uint QUERIES = 1;
-layout(constant_id = 3) const uint THREADS = 64;
-layout(local_size_x_id = 3) in;
-layout(constant_id = 4) const uint KEY_DEPTH = 1;  // Quads that are loaded at once; divides QUADS.
-layout(constant_id = 5) const uint VALUE_DEPTH = 1;  // Positions that are; divides 16.
+layout(constant_id = 3) const uint QUERIES = 1;
+layout(constant_id = 4) const uint THREADS = 64;
+layout(local_size_x_id = 4) in;
+layout(constant_id = 5) const uint KEY_DEPTH = 1;  // Quads that are loaded at once; divides QUADS.
+layout(constant_id = 6) const uint VALUE_DEPTH = 1;  // Positions that are; divides 16.
 // Whether it also rotates the queries and the token's own key, and stores that with its value.
-layout(constant_id = 6) const uint STORES = 0;
+layout(constant_id = 7) const uint STORES = 0;
 
 layout(std430, binding = 3) readonly buffer Queries { float queries[]; };
 layout(std430, binding = 4) writeonly buffer Out { float outputs[]; };  // Or the spans' summaries.
 layout(std430, binding = 5) readonly buffer NewKeys { float new_keys[]; };
 layout(std430, binding = 6) readonly buffer NewValues { float new_values[]; };
-layout(std430, binding = 7) readonly buffer Angles { float angles[]; };  // Cosines, then sines.
 
-const uint OWN = (HEAD_SIZE + THREADS - 1) / THREADS;  // A thread's elements of a value.
+const uint OWN = (VALUE_SIZE + THREADS - 1) / THREADS;  // A thread's elements of a value.
 
 shared vec4 query_quads[QUADS * QUERIES];
 shared float weights[SPAN * QUERIES];  // By position, then by query.
@@ -43,7 +42,7 @@ uint partner_of(uint i) { return i < p.pairs ? i + p.pairs : i < 2 * p.pairs ? i
 float rotated(uint i, float own, float partner) {
   if (i >= 2 * p.pairs) return own;
   const uint at = first_token * p.angles_stride + min(i, partner_of(i));
-  const float with_cosine = own * angles[at], with_sine = partner * angles[at + p.pairs];
+  const float with_cosine = own * table[at], with_sine = partner * table[at + p.pairs];
   return checked(i < p.pairs ? with_cosine - with_sine : with_cosine + with_sine, p.operation);
 }
 
@@ -66,6 +65,7 @@ uint key_word(uint place, uint word) {
 }
 
 uint value_word(uint place, uint word) {
+  if (VALUES_IN_KEYS != 0) return key_word(place, word);
   const uint stored = cache[value_at(kv_head, place) + word];
   if (STORES == 0) return stored;
   return place == new_place ? new_words[WORDS + word] : stored;
@@ -103,7 +103,7 @@ void start_tile() {
 void load_queries() {
   [[dont_unroll]] for (uint item = gl_LocalInvocationID.x; item < QUADS * QUERIES; item += THREADS) {
     const uint query = item / QUADS, quad = item % QUADS;
-    const uint at = token_of(query) * p.stride + head_of(query) * HEAD_SIZE;
+    const uint at = token_of(query) * p.query_stride + head_of(query) * HEAD_SIZE;
     vec4 q = vec4(0);
     [[unroll]] for (uint k = 0; k < 4; ++k) {
       const uint i = 4 * quad + k;
@@ -169,11 +169,11 @@ float sums[QUERIES * OWN];  // Of a span, by query and then by element.
 
 void weigh_values(uint page, uint first, uint last) {
   [[unroll]] for (uint i = 0; i < QUERIES * OWN; ++i) sums[i] = 0;
-  const uint from = gl_LocalInvocationID.x < HEAD_SIZE ? first / VALUE_DEPTH * VALUE_DEPTH : last;
+  const uint from = gl_LocalInvocationID.x < VALUE_SIZE ? first / VALUE_DEPTH * VALUE_DEPTH : last;
   [[dont_unroll]] for (uint i = from; i < last; i += VALUE_DEPTH) {
     [[unroll]] for (uint item = 0; item < VALUE_DEPTH * OWN; ++item) {
       const uint at = i + item / OWN, k = item % OWN;
-      const float value = value_element(page + clamp(at, first, last - 1), min(gl_LocalInvocationID.x + k * THREADS, HEAD_SIZE - 1));
+      const float value = value_element(page + clamp(at, first, last - 1), min(gl_LocalInvocationID.x + k * THREADS, VALUE_SIZE - 1));
       [[unroll]] for (uint q = 0; q < QUERIES; ++q) sums[q * OWN + k] = fused(weights[at * QUERIES + q], value, sums[q * OWN + k]);
     }
   }
@@ -184,12 +184,12 @@ void write_sums() {
   [[dont_unroll]] for (uint item = 0; item < QUERIES * OWN; ++item) {
     const uint query = item / OWN, i = gl_LocalInvocationID.x + item % OWN * THREADS;
     const uint token = token_of(query), head = head_of(query);
-    const uint at = p.spans != 0 ? summary_at(token, head, gl_WorkGroupID.z) : token * p.stride + head * HEAD_SIZE;
-    if (exists(query) && i < HEAD_SIZE) {
+    const uint at = p.spans != 0 ? summary_at(token, head, gl_WorkGroupID.z) : token * p.out_stride + head * VALUE_SIZE;
+    if (exists(query) && i < VALUE_SIZE) {
       outputs[at + i] = checked(p.spans != 0 ? sums[0] : divided(sums[0], by_query[query].y), p.operation);
       if (p.spans != 0 && i == 0) {
-        outputs[at + HEAD_SIZE] = by_query[query].x;
-        outputs[at + HEAD_SIZE + 1] = by_query[query].y;
+        outputs[at + VALUE_SIZE] = by_query[query].x;
+        outputs[at + VALUE_SIZE + 1] = by_query[query].y;
       }
     }
     [[unroll]] for (uint k = 0; k < QUERIES * OWN - 1; ++k) sums[k] = sums[k + 1];
@@ -209,7 +209,8 @@ void main() {
   }
   barrier();
 
-  vec2 whole = vec2(LOWEST, 0);  // For the query that has this thread's number.
+  // For the query that has this thread's number.
+  vec2 whole = p.spans != 0 ? vec2(LOWEST, 0) : start_of(head_of(thread));
   float whole_sums[QUERIES * OWN];
   [[unroll]] for (uint i = 0; i < QUERIES * OWN; ++i) whole_sums[i] = 0;
   [[dont_unroll]] for (uint start = first_span * SPAN; start < end; start += SPAN) {

@@ -3,7 +3,9 @@
 // [head][tile][word][position in the tile], and after them values as [head][position][word].
 layout(constant_id = 0) const uint PER_WORD = 2;  // 1 in F32, 2 in F16, 4 in Q8_0.
 layout(constant_id = 1) const uint HEAD_SIZE = 64;
+layout(constant_id = 2) const uint VALUES_IN_KEYS = 0;  // As in CacheShape.
 
+const uint VALUE_SIZE = VALUES_IN_KEYS != 0 ? VALUES_IN_KEYS : HEAD_SIZE;
 const uint TILE = 64;
 const uint PAGE = 256;
 const uint QUADS = (HEAD_SIZE + 3) / 4;

@@ -15,11 +15,14 @@ layout(push_constant) uniform Parameters {
   uint tokens;
   uint from;  // Where the history is before and after; ~0 stands for zeros.
   uint to;
+  uint has_bias;
+  uint has_silu;
 } p;
 
 layout(std430, binding = 1) readonly buffer Filter { float taps[]; };
 layout(std430, binding = 2) buffer Values { float values[]; };
 layout(std430, binding = 3) buffer History { float history[]; };
+layout(std430, binding = 4) readonly buffer Biases { float biases[]; };
 
 void main() {
   if (gl_GlobalInvocationID.x >= p.channels) return;
@@ -38,6 +41,7 @@ void main() {
       sum = fused(floored(taps[tap * p.stride + channel]), x, sum);
       if (tap != 0) history[p.to + (tap - 1) * p.width + channel] = x;
     }
-    values[at] = checked(sigmoid_gate(sum, sum), p.operation);
+    if (p.has_bias != 0) sum += floored(biases[channel]);
+    values[at] = checked(p.has_silu != 0 ? sigmoid_gate(sum, sum) : sum, p.operation);
   }
 }

@@ -1,5 +1,6 @@
 #version 450
-// The decay and the beta of the delta rule; a thread has one value head of one token.
+// The decay and the beta of the delta rule; a thread has one value head of one token. In Mamba-2
+// the beta is the step that the decay comes from.
 #include "common.glsl"
 #include "arithmetic.glsl"
 
@@ -11,6 +12,7 @@ layout(push_constant) uniform Parameters {
   uint in_stride;
   uint out_stride;
   uint first_column;  // Of the output.
+  uint has_betas;
 } p;
 
 layout(std430, binding = 1) readonly buffer Betas { float betas[]; };
@@ -24,6 +26,7 @@ void main() {
   const uint head = p.first_head + gl_GlobalInvocationID.x;
   const uint from = gl_WorkGroupID.y * p.in_stride + head;
   const uint to = gl_WorkGroupID.y * p.out_stride + p.first_column + 2 * head;
-  outputs[to] = checked(decay(rates[head], alphas[from] + biases[head]), p.operation);
-  outputs[to + 1] = checked(sigmoid_gate(betas[from], 1), p.operation);
+  const float step = alphas[from] + biases[head];
+  outputs[to] = checked(decay(rates[head], step), p.operation);
+  outputs[to + 1] = checked(p.has_betas != 0 ? sigmoid_gate(betas[from], 1) : softplus(step), p.operation);
 }

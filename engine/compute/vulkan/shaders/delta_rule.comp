@@ -6,6 +6,7 @@
 
 layout(constant_id = 0) const uint KEY_SIZE = 128;
 layout(constant_id = 1) const uint DEPTH = 1;  // How far loops along the key are unrolled.
+layout(constant_id = 2) const uint CORRECTS = 1;  // Mamba-2 does not, and has a skip connection.
 
 const uint TILE = 32;
 
@@ -29,6 +30,7 @@ layout(std430, binding = 1) readonly buffer Steps { float steps[]; };
 layout(std430, binding = 2) readonly buffer Values { float values[]; };
 layout(std430, binding = 3) buffer States { float states[]; };
 layout(std430, binding = 4) writeonly buffer Out { float outputs[]; };
+layout(std430, binding = 5) readonly buffer Skips { float skips[]; };
 
 #define ALONG_KEY(work)                                       \
   for (uint first = 0; first < KEY_SIZE; first += DEPTH) {    \
@@ -52,12 +54,15 @@ void main() {
     const uint at = token * p.stride + head * p.value_size + element;
     const float kept = steps[gates];
     float recalled = 0;
-    ALONG_KEY(recalled = fused(state[i], steps[key + i], recalled))
+    if (CORRECTS != 0) {
+      ALONG_KEY(recalled = fused(state[i], steps[key + i], recalled))
+    }
     const float value = element < p.value_size ? values[at] : 0;
     const float delta = floored(steps[gates + 1] * (value - kept * recalled));
     float result = 0;
     ALONG_KEY(state[i] = floored(fused(steps[key + i], delta, kept * state[i]));
               result = fused(state[i], steps[query + i], result))
+    if (CORRECTS == 0) result += skips[head] * value;
     if (element < p.value_size) outputs[at] = checked(result, p.operation);
   }
   ALONG_KEY(states[p.to + column + i * TILE] = state[i])

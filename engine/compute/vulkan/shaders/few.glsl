@@ -36,7 +36,9 @@ bool start_rows() {
     part_index = next;
   }
   first_slot = gl_WorkGroupID.y * TOKENS;
-  const uint expert = p.routing == UNROUTED ? 0 : routes[p.experts + first_slot].y - p.first_expert;
+  const uint expert = p.routing == UNROUTED   ? 0
+                      : p.routing == BY_HEADS ? first_slot / p.tokens - p.first_expert
+                                              : routes[p.experts + first_slot].y - p.first_expert;
   expert_start = expert * p.expert_words;
   lane = gl_LocalInvocationID.x % ROWS;
   slice = SLICES == 1 ? 0 : gl_LocalInvocationID.x / ROWS;

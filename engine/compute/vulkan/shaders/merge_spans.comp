@@ -7,17 +7,17 @@ layout(std430, binding = 3) readonly buffer Summaries { float summaries[]; };
 layout(std430, binding = 4) writeonly buffer Out { float outputs[]; };
 
 vec3 summary_of(uint at, uint element) {
-  return vec3(summaries[at + HEAD_SIZE], summaries[at + HEAD_SIZE + 1], summaries[at + element]);
+  return vec3(summaries[at + VALUE_SIZE], summaries[at + VALUE_SIZE + 1], summaries[at + element]);
 }
 
 void main() {
   const uint element = gl_GlobalInvocationID.x;
   const uint head = p.first_head + gl_WorkGroupID.y;
   const uint token = p.first_token + gl_WorkGroupID.z;
-  if (element >= HEAD_SIZE) return;
+  if (element >= VALUE_SIZE) return;
   const uvec2 seen = seen_by(token);
   const uint spans = min(p.spans, (seen.y - 1) / SPAN - seen.x / SPAN + 1);
-  vec2 whole = vec2(LOWEST, 0);
+  vec2 whole = start_of(head);
   float sum = 0;
   vec3 next = summary_of(summary_at(token, head, 0), element);
   [[dont_unroll]] for (uint span = 0; span < spans; ++span) {
@@ -26,5 +26,5 @@ void main() {
     const vec2 weights = merge_totals(whole, own.xy);
     sum = merged(sum, weights.x, own.z, weights.y);
   }
-  outputs[token * p.stride + head * HEAD_SIZE + element] = checked(divided(sum, whole.y), p.operation);
+  outputs[token * p.out_stride + head * VALUE_SIZE + element] = checked(divided(sum, whole.y), p.operation);
 }

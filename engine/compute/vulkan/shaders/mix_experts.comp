@@ -11,6 +11,7 @@ layout(push_constant) uniform Parameters {
   uint columns;
   uint in_stride;
   uint out_stride;
+  uint adds;
 } p;
 
 layout(std430, binding = 1) readonly buffer Routes { uvec4 routes[]; };  // See route.comp.
@@ -21,7 +22,7 @@ void main() {
   const uint column = gl_GlobalInvocationID.x;
   if (column >= p.columns) return;
   const uint at = gl_WorkGroupID.y * p.out_stride + p.first_column + column;
-  precise float sum = outputs[at];
+  precise float sum = p.adds != 0 ? outputs[at] : 0;
   for (uint i = 0; i < p.used; ++i) {
     const uvec4 choice = routes[p.first_choice + gl_WorkGroupID.y * p.used + i];
     sum += uintBitsToFloat(choice.y) * inputs[choice.z * p.in_stride + column];

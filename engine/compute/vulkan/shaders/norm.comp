@@ -17,6 +17,7 @@ layout(push_constant) uniform Parameters {
   uint out_stride;
   float number;  // RMS's epsilon, or L2's scale.
   uint first_column;  // Of the output.
+  uint weight_size;   // 0, a head's, or the row's.
 } p;
 
 layout(std430, binding = 1) readonly buffer Weight { float weight[]; };
@@ -40,7 +41,8 @@ void main() {
       p.kind == L2 ? divided(p.number, root(squares + l2_norm_epsilon)) : inverse_rms(squares, p.size, p.number);
   for (uint i = gl_LocalInvocationID.x; i < p.size; i += THREADS) {
     const float x = inputs[from + i];
-    precise float value = p.kind == L2 ? floored(x * factor) : x * weight[i] * factor;
+    const float own = p.weight_size == 0 ? 1 : weight[p.weight_size == p.size ? i : column + i];
+    precise float value = p.kind == L2 ? floored(x * factor) : x * own * factor;
     if (p.kind == ADDED_RMS) value += outputs[to + i];
     outputs[to + i] = checked(value, p.operation);
   }

@@ -10,8 +10,9 @@ layout(constant_id = 10) const uint DEPTH = 1;
 layout(constant_id = 11) const uint THREADS = 128;
 layout(local_size_x_id = 11) in;
 
-const uint STORE = 0, ADD = 1, TIMES_SILU = 2, TIMES_GELU = 3;
+const uint STORE = 0, ADD = 1, TIMES_SILU = 2, TIMES_GELU = 3, TIMES_CLAMPED_SILU = 4, RELU_SQUARED = 5;
 const uint UNROUTED = 0, FROM_TOKENS = 1, FROM_SLOTS = 2;
+const uint BY_HEADS = 3;  // Each head is an expert, which has a slot for every token.
 
 // One of the matrices of a dispatch, and where its results go.
 struct Part {
@@ -64,9 +65,14 @@ float biased(uint matrix, uint row, float sum) {
 uint output_at(uint row, uint slot) { return slot * part.out_stride + part.first_column + row; }
 
 void finish(uint at, float value, float gate) {
-  if (p.ending != STORE) {
+  if (p.ending == RELU_SQUARED) {
+    value = relu_squared(checked(value, p.operation));
+  } else if (p.ending != STORE) {
     const float other = p.is_gated != 0 ? gate : outputs[at];
-    value = p.ending == ADD ? value + other : p.ending == TIMES_SILU ? swiglu(other, value) : geglu(other, value);
+    value = p.ending == ADD          ? value + other
+            : p.ending == TIMES_SILU ? swiglu(other, value)
+            : p.ending == TIMES_GELU ? geglu(other, value)
+                                     : clamped_swiglu(other, value);
   }
   outputs[at] = checked(value, p.operation);
 }

@@ -12,43 +12,102 @@
 
 layout(constant_id = 0) const uint USED = 2;
 layout(constant_id = 1) const uint EXPERTS = 8;
+layout(constant_id = 2) const uint GROUPS = 1;
+layout(constant_id = 3) const uint SIGMOID = 0;
 layout(local_size_x = 64) in;
 layout(push_constant) uniform Parameters {
   uint operation;
   uint first_choice;
   uint stride;
   uint renormalizes;
+  uint used_groups;
+  float logit_scale;
+  float epsilon;
+  float weight_scale;
+  uint has_biases;
+  uint has_scales;
 } p;
 
 layout(std430, binding = 1) readonly buffer Scores { float scores[]; };
 layout(std430, binding = 2) writeonly buffer Routes { uvec4 routes[]; };
+layout(std430, binding = 3) readonly buffer Biases { float biases[]; };
+layout(std430, binding = 4) readonly buffer Scales { float scales[]; };
 
 const uint PADDED = (EXPERTS + 15) / 16 * 16;
+const uint GROUP_SIZE = EXPERTS / GROUPS;
+const float LOWEST = -3e38;
 
-shared float weights[PADDED];
+shared float keys[PADDED];  // What the experts are ranked by.
 shared float peaks[64];
+shared float group_scores[GROUPS];
 shared uint best[USED];
+
+float largest;
+
+// Before it is divided by the total.
+float weight_of(uint expert) {
+  const float score = scores[gl_WorkGroupID.x * p.stride + expert];
+  return SIGMOID != 0 ? floored(sigmoid_gate(score, 1)) : softmax_weight(score, largest, p.logit_scale);
+}
+
+float total_of_keys() {
+  float lanes[16];
+  [[unroll]] for (uint i = 0; i < 16; ++i) lanes[i] = 0;
+  for (uint first = 0; first < PADDED; first += 16) {
+    [[unroll]] for (uint i = 0; i < 16; ++i) lanes[i] += keys[first + i];
+  }
+  return tree_sum(lanes);
+}
+
+void rule_out_worst_groups() {
+  for (uint group = gl_LocalInvocationID.x; group < GROUPS; group += 64) {
+    vec2 two = vec2(LOWEST);
+    for (uint i = 0; i < GROUP_SIZE; ++i) {
+      const float key = keys[group * GROUP_SIZE + i];
+      two = vec2(max(two.x, key), max(two.y, min(two.x, key)));
+    }
+    group_scores[group] = SIGMOID != 0 && GROUP_SIZE > 1 ? two.x + two.y : two.x;
+  }
+  barrier();
+  for (uint expert = gl_LocalInvocationID.x; expert < EXPERTS; expert += 64) {
+    const uint group = expert / GROUP_SIZE;
+    const float own = group_scores[group];
+    uint rank = 0;
+    for (uint i = 0; i < GROUPS; ++i) rank += uint(group_scores[i] > own || (group_scores[i] == own && i < group));
+    if (rank >= p.used_groups) keys[expert] = LOWEST;
+  }
+  barrier();
+}
 
 void main() {
   const uint thread = gl_LocalInvocationID.x;
   const uint row = gl_WorkGroupID.x * p.stride;
-  float largest = scores[row];
+  largest = scores[row];
   for (uint expert = thread; expert < EXPERTS; expert += 64) largest = max(largest, scores[row + expert]);
   peaks[thread] = largest;
   // Scores that are not numbers have no ranks, and must still name experts that exist.
   for (uint rank = thread; rank < USED; rank += 64) best[rank] = rank;
   barrier();
   for (uint i = 0; i < min(64, EXPERTS); ++i) largest = max(largest, peaks[i]);
+  for (uint expert = thread; expert < PADDED; expert += 64) keys[expert] = expert < EXPERTS ? weight_of(expert) : 0;
+  barrier();
+  const float total = SIGMOID != 0 ? 1 : total_of_keys();
+  barrier();
   for (uint expert = thread; expert < PADDED; expert += 64) {
-    weights[expert] = expert < EXPERTS ? softmax_weight(scores[row + expert], largest, 1) : 0;
+    if (expert >= EXPERTS) {
+      keys[expert] = LOWEST;
+    } else if (p.has_biases != 0) {
+      keys[expert] = checked(divided(keys[expert], total) + floored(biases[expert]), p.operation);
+    }
   }
   barrier();
+  if (GROUPS > 1) rule_out_worst_groups();
   for (uint expert = thread; expert < EXPERTS; expert += 64) {
-    const float own = weights[expert];
+    const float own = keys[expert];
     uint rank = 0;
     [[dont_unroll]] for (uint first = 0; first < PADDED; first += 16) {
       [[unroll]] for (uint i = 0; i < 16; ++i) {
-        const float theirs = weights[first + i];
+        const float theirs = keys[first + i];
         rank += uint(theirs > own) + uint(theirs == own) * uint(first + i < expert);
       }
     }
@@ -57,19 +116,17 @@ void main() {
   barrier();
 
   for (uint rank = thread; rank < USED; rank += 64) {
-    float lanes[16];
-    [[unroll]] for (uint i = 0; i < 16; ++i) lanes[i] = 0;
-    for (uint first = 0; first < PADDED; first += 16) {
-      [[unroll]] for (uint i = 0; i < 16; ++i) lanes[i] += weights[first + i];
-    }
-    const float total = tree_sum(lanes);
     float kept = 0;
+    float weight = 0;
     uint place = 0;
     [[dont_unroll]] for (uint i = 0; i < USED; ++i) {
-      kept += divided(weights[best[i]], total);
+      const float each = divided(weight_of(best[i]), total);
+      kept += each;
+      if (i == rank) weight = each;
       if (best[i] < best[rank] || (best[i] == best[rank] && i < rank)) ++place;
     }
-    const float weight = divided(divided(weights[best[rank]], total), p.renormalizes != 0 ? kept : 1);
+    weight = divided(weight, p.renormalizes != 0 ? kept + p.epsilon : 1) * p.weight_scale;
+    if (p.has_scales != 0) weight *= scales[best[rank]];
     routes[p.first_choice + gl_WorkGroupID.x * USED + place] =
         uvec4(best[rank], floatBitsToUint(checked(weight, p.operation)), 0, 0);
   }

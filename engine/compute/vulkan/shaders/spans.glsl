@@ -17,7 +17,9 @@ layout(push_constant) uniform Parameters {
   uint end_token;
   uint window;
   float score_scale;
-  uint stride;  // Of queries and outputs.
+  uint query_stride;
+  uint out_stride;
+  uint has_sinks;
   uint spans;   // If it is not 0, each has its own workgroup and summary.
   uint across_heads;
   uint kv_stride;
@@ -30,6 +32,14 @@ layout(push_constant) uniform Parameters {
 const uint SPAN = PAGE;
 const float LOWEST = -3e38;
 
+// For each token the cosines and then the sines; or, for a shader that does not rotate, the sinks.
+layout(std430, binding = 7) readonly buffer Table { float table[]; };
+
+// The largest score and the total of the weights, before any position.
+vec2 start_of(uint head) {
+  return p.has_sinks != 0 ? vec2(divided(floored(table[head]), p.score_scale), 1) : vec2(LOWEST, 0);
+}
+
 // The first position that a token sees, and the end of them.
 uvec2 seen_by(uint token) {
   const uint end = position_of(token) + 1;
@@ -39,7 +49,7 @@ uvec2 seen_by(uint token) {
 // A span's weighted values, then its largest score and the total of its weights.
 uint summary_at(uint token, uint head, uint nth_span) {
   const uint query = (token - p.first_token) * (p.end_head - p.first_head) + head - p.first_head;
-  return (query * p.spans + nth_span) * (HEAD_SIZE + 2);
+  return (query * p.spans + nth_span) * (VALUE_SIZE + 2);
 }
 
 // Both are a largest score and a total. Returns what the sums of each are to be weighted by.

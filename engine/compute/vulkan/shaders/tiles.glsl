@@ -12,8 +12,9 @@ uint end_slot;
 
 // Returns whether the tile has any token.
 bool start_tile() {
-  const uvec2 slots =
-      p.routing == UNROUTED ? uvec2(0, p.tokens) : routes[p.first_expert + gl_WorkGroupID.z].xy;
+  const uint expert = p.first_expert + gl_WorkGroupID.z;
+  const uvec2 slots = p.routing == UNROUTED || p.routing == BY_HEADS ? uvec2(expert, expert + 1) * p.tokens
+                                                                     : routes[expert].xy;
   part = p.parts[0];
   matrix = part.start + gl_WorkGroupID.z * p.expert_words;
   first_row = gl_WorkGroupID.y * ROWS;

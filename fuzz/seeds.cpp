@@ -144,8 +144,12 @@ void add_tokenizers(Seeds& seeds, const std::string& folder, const VirtualFile& 
   for (const std::string& name : list_directory(folder)) {
     const std::string path = join_path(folder, name);
     if (!is_directory(path)) continue;
-    seeds.insert({"tokenizer", {whole_file(join_path(path, list_directory(path).front())), text}});
-    if (name != "llama3" && name != "spm_llama2") continue;
+    Files files;
+    for (const std::string& part : list_directory(path))
+      files.push_back(whole_file(join_path(path, part)));
+    files.push_back(text);
+    seeds.insert({"tokenizer", files});
+    if (name != "llama3" && name != "spm_llama2" && name != "spm_gemma4") continue;
     Findings ignored;
     const Vocabulary vocabulary = sure(sure(open_model(path))->vocabulary(ignored));
     Metadata keys;

@@ -162,10 +162,11 @@ Result<ChatTemplate> resolve_chat_template(std::string_view value,
 }
 
 std::optional<std::string_view> fallback_chat_template(const Vocabulary& vocabulary) {
+  const auto has = [&](std::string_view token) { return has_token(vocabulary, token); };
+  if (vocabulary.pre_tokenizer == gemma4_tokenizer_name && has("<|turn>")) return "gemma4";
+  if (vocabulary.pre_tokenizer == "gpt-4o" && has("<|channel|>") && has("<|return|>"))
+    return "gpt-oss";
   // Qwen3 brought the token <think>, and Qwen3.5 a pre-tokenizer of its own.
-  const auto has = [&](std::string_view token) {
-    return std::ranges::find(vocabulary.tokens, token) != vocabulary.tokens.end();
-  };
   if (!has("<|im_start|>") || !has(think_open)) return std::nullopt;
   if (vocabulary.pre_tokenizer == "qwen35") return "qwen3.5";
   if (vocabulary.pre_tokenizer == "qwen2") return "qwen3";

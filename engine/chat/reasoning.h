@@ -2,7 +2,7 @@
 
 #include "chat/chat_template.h"
 
-// The reasoning that a model writes between <think> and </think>, before its answer.
+// The reasoning that a model writes before its answer, usually between <think> and </think>.
 namespace plumb {
 
 constexpr std::string_view think_open = "<think>";
@@ -10,12 +10,16 @@ constexpr std::string_view think_close = "</think>";
 
 // Where a reply starts, as its prompt leaves it.
 enum class ReplyStart : uint8_t {
-  answer,     // The template knows no reasoning, so the whole reply is the answer.
-  either,     // The model may open a reasoning block.
-  reasoning,  // The prompt has opened one.
+  answer,              // The template knows no reasoning, so the whole reply is the answer.
+  either,              // The model may open a reasoning block.
+  reasoning,           // The prompt has opened one.
+  either_in_brackets,  // As `either`, with Mistral's [THINK] and [/THINK].
+  either_in_channel,   // With Gemma 4's <|channel>thought and <channel|>.
+  reasoning_in_channel,
+  header,  // gpt-oss and Muse write a row of messages, each with a header that says what it is.
 };
 
-// With tags that are control tokens it is `answer`, since a reply's text does not show those.
+// It is `answer` if a reply's text would not show the tags.
 ReplyStart reply_start(const ChatTemplate& chat_template, const RenderedChat& prompt,
                        const Tokenizer& tokenizer);
 
@@ -32,15 +36,18 @@ class ReasoningParser {
   // What can be emitted now. With `is_last`, nothing is held back.
   ReplyParts add(std::string_view text, bool is_last);
 
-  bool is_in_reasoning() const { return state_ == State::reasoning; }
+  bool is_in_reasoning() const { return state_ == State::reasoning || state_ == State::header; }
 
  private:
-  enum class State : uint8_t { undecided, reasoning, answer };
+  enum class State : uint8_t { undecided, header, reasoning, answer };
 
   void find_opening_tag(bool is_last);
-  std::string take_reasoning(bool is_last);
+  bool read_header(bool is_last);
+  bool take_text(std::string& text, bool is_last);
   void drop_space_after_tag();
 
+  std::string_view open_;  // Empty if the reply is a row of messages.
+  std::vector<std::string_view> closers_;
   State state_ = State::undecided;
   bool follows_tag_ = false;
   std::string held_;  // It may yet turn out to be a tag, or the white space before one.

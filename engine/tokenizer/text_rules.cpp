@@ -45,12 +45,53 @@ std::string qwen35_pattern() {
 }
 
 // Words also end where lower case turns to upper.
-std::string cased_pattern(const std::string& suffix, const std::string& number) {
+std::string cased_words(const std::string& upper, const std::string& lower,
+                        const std::string& suffix) {
   const std::string lead = R"([^\r\n\p{L}\p{N}]?)";
-  const std::string upper = R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])";
-  const std::string lower = R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])";
   return lead + upper + "*" + lower + "+" + suffix + "|" + lead + upper + "+" + lower + "*" +
-         suffix + "|" + number + R"(| ?[^\s\p{L}\p{N}]+[\r\n/]*)" + whitespace_endings;
+         suffix;
+}
+
+std::string cased_pattern(const std::string& suffix, const std::string& number) {
+  return cased_words(R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])", R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])", suffix) +
+         "|" + number + R"(| ?[^\s\p{L}\p{N}]+[\r\n/]*)" + whitespace_endings;
+}
+
+std::string gpt4o_pattern() {
+  return cased_pattern(std::string(contractions) + "?", up_to_three_digits);
+}
+
+// Digits go in threes from the right.
+std::string tekken_num3_pattern() {
+  return cased_pattern("", R"(\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))|\p{N}{1,2})");
+}
+
+// As published, it looks to the end of a number from each group. Only the first group needs to.
+std::string linear_tekken_num3_pattern() {
+  return cased_pattern("", R"((?<=\p{N})\p{N}{3}|\p{N}{1,3}(?=(?:\p{N}{3})*+(?!\p{N})))");
+}
+
+std::string kimi_pattern(const std::string& han, const std::string& upper,
+                         const std::string& lower) {
+  return "[" + han + "]+|" + cased_words(upper, lower, std::string(contractions) + "?") + "|" +
+         up_to_three_digits + R"(| ?[^\s\p{L}\p{N}]+[\r\n]*)" + whitespace_endings;
+}
+
+std::string kimi_pattern() {
+  return kimi_pattern(R"(\p{Han})", R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]])",
+                      R"([\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]])");
+}
+
+// PCRE2 cannot intersect classes, and its \p{Han} has punctuation that Han shares with other
+// scripts. These are the ranges of Unicode 14; newer characters have stand-ins among them.
+std::string portable_kimi_pattern() {
+  const std::string han =
+      "\u2E80-\u2E99\u2E9B-\u2EF3\u2F00-\u2FD5\u3005\u3007\u3021-\u3029\u3038-\u303B\u3400-\u4DBF"
+      "\u4E00-\u9FFF\uF900-\uFA6D\uFA70-\uFAD9\U00016FE2\U00016FE3\U00016FF0\U00016FF1"
+      "\U00020000-\U0002A6DF\U0002A700-\U0002B738\U0002B740-\U0002B81D\U0002B820-\U0002CEA1"
+      "\U0002CEB0-\U0002EBE0\U0002F800-\U0002FA1D\U00030000-\U0003134A";
+  const std::string no_letter = R"([^\p{N}\p{P}\p{S}\p{Z}\p{C})" + han;
+  return kimi_pattern(han, no_letter + R"(\p{Ll}])", no_letter + R"(\p{Lu}\p{Lt}])");
 }
 
 SplitStep each_digit() { return {.kind = SplitStep::Kind::digits}; }
@@ -118,9 +159,14 @@ std::span<const NamedRules> named_rules() {
       {.names = {"tekken", "pixtral"},
        .rules = {.steps = {cut(cased_pattern("", R"(\p{N})"))}, .ignore_merges = true},
        .add_bos = true},
-      {.names = {"gpt-4o", "llama4", "kanana2", "minimax-m2"},
-       .rules = {.steps = {cut(
-                     cased_pattern(std::string(contractions) + "?", up_to_three_digits))}}},
+      {.names = {"tekken-num3"},
+       .rules = {.steps = {cut(tekken_num3_pattern())}, .ignore_merges = true},
+       .add_bos = true},
+      {.names = {"gpt-4o", "llama4"},
+       .rules = {.steps = {cut(gpt4o_pattern())}, .ignore_merges = true}},
+      {.names = {"kanana2", "minimax-m2"}, .rules = {.steps = {cut(gpt4o_pattern())}}},
+      {.names = {kimi_rules_name},
+       .rules = {.steps = {cut(kimi_pattern())}, .ignore_merges = true}},
       {.names = {"deepseek-llm"}, .rules = {.steps = deepseek_llm_steps()}},
       {.names = {"deepseek-coder"}, .rules = {.steps = deepseek_coder_steps()}},
       {.names = {"deepseek-v3", "hunyuan-dense", "joyai-llm"},
@@ -159,10 +205,18 @@ const NamedRules* nearest_rules(const TextRules& rules) {
 std::optional<std::string> linear_pattern(const std::string& pattern) {
   // As published, it tries again from each space of a run that does not end the line.
   if (pattern == trailing_whitespace) return R"((?<!\s))" + pattern;
+  if (pattern == tekken_num3_pattern()) return linear_tekken_num3_pattern();
+  if (pattern == kimi_pattern()) return portable_kimi_pattern();
   const bool listed = std::ranges::any_of(named_rules(), [&](const NamedRules& row) {
     return std::ranges::count(row.rules.steps, pattern, &SplitStep::pattern) > 0;
   });
   return listed ? std::optional(pattern) : std::nullopt;
+}
+
+bool matches_all_text(const std::string& pattern) {
+  return std::ranges::any_of(named_rules(), [&](const NamedRules& row) {
+    return row.rules.steps.size() == 1 && row.rules.steps[0].pattern == pattern;
+  });
 }
 
 }  // namespace plumb

@@ -41,6 +41,8 @@ struct TextRules {
   bool nfc = false;
   SpacePrefix prefix = SpacePrefix::never;             // A step of normalization.
   SpacePrefix prefix_if_missing = SpacePrefix::never;  // After it, where no space is there yet.
+
+  bool operator==(const TextRules& other) const = default;
 };
 
 // The rules that a value of `tokenizer.ggml.pre` stands for.
@@ -51,6 +53,7 @@ struct NamedRules {
 };
 
 constexpr std::string_view default_rules_name = "default";
+constexpr std::string_view kimi_rules_name = "kimi-k2";
 
 std::span<const NamedRules> named_rules();
 Result<const NamedRules*> find_rules(std::string_view name);
@@ -61,6 +64,9 @@ const NamedRules* nearest_rules(const TextRules& rules);
 
 // For a pattern of the table, one that finds the same matches in linear time. Else nothing.
 std::optional<std::string> linear_pattern(const std::string& pattern);
+
+// Whether this is a pattern of the table that leaves nothing between its matches.
+bool matches_all_text(const std::string& pattern);
 
 // The pattern that is built into the ByteLevel pre-tokenizer.
 std::string gpt2_pattern();

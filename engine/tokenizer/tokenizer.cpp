@@ -1,5 +1,7 @@
 #include "tokenizer/tokenizer.h"
 
+#include <algorithm>
+
 #include "base/limits.h"
 #include "tokenizer/added_tokens.h"
 #include "tokenizer/bpe_model.h"
@@ -88,12 +90,19 @@ class Pipeline final : public Tokenizer {
   std::string piece(TokenId id, bool show_control) const override {
     if (id >= vocabulary_.tokens.size()) return {};
     const TokenKind kind = vocabulary_.kinds[id];
-    if (kind == TokenKind::unused || (is_special(kind) && !show_control)) return {};
+    if (kind == TokenKind::unused || (!show_control && is_hidden(id))) return {};
     const bool spelled = is_model_token(vocabulary_, id) || stands_for_spaces(vocabulary_, id);
     return spelled ? model_->bytes(id) : vocabulary_.tokens[id];
   }
 
  private:
+  // Without the markers, a reply's reasoning would run into its answer.
+  bool is_hidden(TokenId id) const {
+    if (!is_special(vocabulary_.kinds[id])) return false;
+    return !marks_reply_parts(vocabulary_.tokens[id]) ||
+           std::ranges::count(vocabulary_.stop_tokens, id) > 0;
+  }
+
   std::string normalized(std::string_view text, bool prefixed) const {
     std::string result = rules_.nfc ? to_nfc(text) : std::string(text);
     if (prefixed) result.insert(0, " ");

@@ -42,7 +42,8 @@ class Tokenizer {
   std::string decode(std::span<const TokenId> ids) const { return decode(ids, {}); }
 
   // The bytes that a token stands for, which may be part of a character. Empty for an unused or
-  // unknown id, and for a control token unless `show_control`.
+  // unknown id. Without `show_control`, so it is for a control token, unless that marks a part of a
+  // reply and does not end it.
   virtual std::string piece(TokenId id, bool show_control) const = 0;
 };
 

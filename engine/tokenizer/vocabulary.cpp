@@ -13,8 +13,29 @@ namespace {
 
 // Many files name only the end of a document, though their chat template ends turns otherwise.
 constexpr std::string_view usual_stop_tokens[] = {
-    "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>",    "<|eom_id|>",
-    "<|im_end|>",    "<|end|>",         "<end_of_turn>", "<｜end▁of▁sentence｜>",
+    "<|endoftext|>", "<|end_of_text|>",       "<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>",
+    "<end_of_turn>", "<｜end▁of▁sentence｜>", "<|return|>", "<|call|>",   "<|eot|>",    "<eos>",
+    "<turn|>",       "<|tool_response>",      "[EOS]",      "[EOT]",
+};
+
+constexpr std::string_view reply_part_markers[] = {
+    "<think>",
+    "</think>",
+    "[THINK]",
+    "[/THINK]",
+    // gpt-oss and Muse
+    "<|start|>",
+    "<|channel|>",
+    "<|constrain|>",
+    "<|message|>",
+    "<|end|>",
+    "<|eom|>",
+    // Gemma 4
+    "<|channel>",
+    "<channel|>",
+    "<|tool_call>",
+    "<tool_call|>",
+    "<|\"|>",
 };
 
 }  // namespace
@@ -126,6 +147,21 @@ bool is_phi3_name(std::string_view name) {
   return lower.find("phi-3") != std::string::npos || lower.find("phi3") != std::string::npos;
 }
 
+bool is_printed_in_gemma4(std::string_view token) {
+  constexpr std::string_view printed[] = {"<|channel>",   "<channel|>",       "<|tool_call>",
+                                          "<tool_call|>", "<|tool_response>", "<tool_response|>",
+                                          "<|\"|>"};
+  return std::ranges::count(printed, token) > 0;
+}
+
+bool has_token(const Vocabulary& vocabulary, std::string_view text) {
+  return std::ranges::find(vocabulary.tokens, text) != vocabulary.tokens.end();
+}
+
+bool marks_reply_parts(std::string_view token) {
+  return std::ranges::count(reply_part_markers, token) > 0;
+}
+
 bool is_usual_stop_name(std::string_view token) {
   return std::ranges::count(usual_stop_tokens, token) > 0;
 }
@@ -136,13 +172,17 @@ bool is_usual_stop_token(const Vocabulary& vocabulary, TokenId id) {
 
 void complete_stop_tokens(Vocabulary& vocabulary) {
   // Where "<|return|>" ends a turn, "<|end|>" only separates the messages within it.
-  const bool has_return = std::ranges::count(vocabulary.tokens, std::string_view("<|return|>")) > 0;
+  const bool has_return = has_token(vocabulary, "<|return|>");
+  // GLM ends its turn by opening the next.
+  const bool is_glm = has_token(vocabulary, "[gMASK]");
   std::vector<TokenId>& stops = vocabulary.stop_tokens;
   if (vocabulary.eos) stops.push_back(*vocabulary.eos);
   const std::set<TokenId> declared(stops.begin(), stops.end());
   for (TokenId id = 0; id < vocabulary.tokens.size(); ++id) {
-    if (!is_usual_stop_token(vocabulary, id)) continue;
-    if (has_return && vocabulary.tokens[id] == "<|end|>") continue;
+    const std::string& token = vocabulary.tokens[id];
+    const bool opens_turn = is_glm && (token == "<|user|>" || token == "<|observation|>");
+    if (!opens_turn && !is_usual_stop_token(vocabulary, id)) continue;
+    if (has_return && token == "<|end|>") continue;
     if (!declared.contains(id)) vocabulary.assumed_stop_tokens.push_back(id);
   }
   stops.insert(stops.end(), vocabulary.assumed_stop_tokens.begin(),

@@ -41,6 +41,9 @@ struct AddedTokenRules {
   bool after_space = false;  // It counts only after a space, which it swallows.
 };
 
+// Both the `model` and the `pre` of SentencePiece that GGUF stores with merges and no space prefix.
+constexpr std::string_view gemma4_tokenizer_name = "gemma4";
+
 // A tokenizer as stored, whichever format it came from.
 struct Vocabulary {
   std::vector<std::string> tokens;  // By id, spelled as in GGUF.
@@ -101,6 +104,14 @@ bool phi3_strips_after(std::string_view token);
 // Whether llama.cpp takes a model of this `general.name` for Phi-3.
 bool is_phi3_name(std::string_view name);
 
+// Whether llama.cpp wants this control token of Gemma 4 stored as user-defined, so that it prints.
+bool is_printed_in_gemma4(std::string_view token);
+
+bool has_token(const Vocabulary& vocabulary, std::string_view text);
+
+// Whether a token of this name sets off a reply's reasoning or tool calls from its answer.
+bool marks_reply_parts(std::string_view token);
+
 bool is_usual_stop_name(std::string_view token);
 
 // Whether this is a control token with one of the usual names for the end of a turn or text.
@@ -113,8 +124,8 @@ void complete_stop_tokens(Vocabulary& vocabulary);
 Result<Vocabulary> vocabulary_from_gguf(const Metadata& metadata, std::string_view file,
                                         Findings& warnings);
 
-// From tokenizer.json, tokenizer.model, or vocab.json and merges.txt, whichever comes first, and
-// the configuration files beside them.
+// From tokenizer.json, tokenizer.model, vocab.json and merges.txt, tiktoken.model or tekken.json,
+// whichever comes first, and the configuration files beside them.
 Result<Vocabulary> vocabulary_from_hugging_face(const Folder& folder, Findings& warnings);
 
 // Adds the `tokenizer.*` keys, padding the token list with unused tokens to `embedding_rows`.

@@ -111,6 +111,8 @@ TEST(ChatTemplates, StandInForAMissingOneIfTheVocabularyTellsTheFamily) {
   const auto text = [&](const Vocabulary& vocabulary) {
     return must(must(chat_template_of(vocabulary, "a", notes)).render(asking("hi"))).text;
   };
+  EXPECT_EQ(fallback_chat_template(fixture_vocabulary("spm_gemma4")), "gemma4");
+  EXPECT_EQ(fallback_chat_template(fixture_vocabulary("gpt_oss")), "gpt-oss");
   Vocabulary vocabulary = fixture_vocabulary("qwen35");
   EXPECT_TRUE(text(vocabulary).ends_with("assistant\n<think>\n"));
   EXPECT_TRUE(text(fixture_vocabulary("qwen2")).ends_with("assistant\n"));

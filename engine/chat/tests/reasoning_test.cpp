@@ -20,6 +20,17 @@ TEST(Reasoning, IsSplitOffHoweverTheReplyArrives) {
       {either, " b <think>a</think>", "", " b <think>a</think>"},
       {either, " <thi", "", " <thi"},
       {answer, "<think>a</think> b", "", "<think>a</think> b"},
+      {either_in_brackets, "[THINK]a[0][/THINK]b", "a[0]", "b"},
+      {either_in_channel, "<|channel>thought\na\n<channel|>b", "a", "b"},
+      {reasoning_in_channel, "a<channel|>b", "a", "b"},
+      {header,
+       "<|channel|>analysis<|message|>a <|e<|end|><|start|>assistant<|channel|>final<|message|>b <",
+       "a <|e", "b <"},
+      {header, " to=self<|message|>a<|eom|><|start|>assistant to=user<|message|>to=self", "a",
+       "to=self"},
+      {header, "<|channel|>final<|message|>b<|end|>", "", "b"},
+      {header, "<|channel|>analysis<|message|>a<|end|><|start|>assi", "a", ""},
+      {header, " too plain", "", " too plain"},
   };
   for (const auto& each : cases) {
     for (size_t step = 1; step <= each.text.size(); ++step) {
@@ -54,7 +65,16 @@ TEST(Reasoning, IsOpenedOnlyByTheTemplate) {
 
   const auto close = std::ranges::find(vocabulary.tokens, think_close) - vocabulary.tokens.begin();
   vocabulary.kinds[close] = TokenKind::control;
+  EXPECT_EQ(start("qwen3.5", true), ReplyStart::reasoning);
+  vocabulary.stop_tokens.push_back(static_cast<TokenId>(close));
   EXPECT_EQ(start("qwen3.5", true), ReplyStart::answer);
+
+  EXPECT_EQ(start("own", true, "[THINK]"), ReplyStart::either_in_brackets);
+  vocabulary = fixture_vocabulary("spm_gemma4");
+  EXPECT_EQ(start("gemma4", true), ReplyStart::either_in_channel);
+  EXPECT_EQ(start("own", true, "<|channel>thought\n"), ReplyStart::reasoning_in_channel);
+  vocabulary = fixture_vocabulary("gpt_oss");
+  EXPECT_EQ(start("gpt-oss", true), ReplyStart::header);
 }
 
 TEST(Reasoning, IsKeptApartInTheHistoryOnceItHasEnded) {
@@ -62,6 +82,8 @@ TEST(Reasoning, IsKeptApartInTheHistoryOnceItHasEnded) {
             R"({"role":"assistant","content":"b","reasoning_content":"a"})");
   EXPECT_EQ(to_json_text(reply_message("a ", ReplyStart::reasoning)),
             R"({"role":"assistant","content":"a "})");
+  EXPECT_EQ(to_json_text(reply_message("<|channel|>analysis<|message|>a", ReplyStart::header)),
+            R"({"role":"assistant","content":"a"})");
 }
 
 }  // namespace

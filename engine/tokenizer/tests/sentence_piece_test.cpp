@@ -24,6 +24,7 @@ const PieceFamily piece_families[] = {
     {"spm_normalized", R"(["normalized"])", true},
     {"spm_mistral", R"(["space_prefix"])", false},
     {"spm_gemma", "[]", true},
+    {"spm_gemma4", "[]", true},
     {"spm_words", R"(["space_prefix","pre_tokenizer"])", false},
 };
 
@@ -87,6 +88,30 @@ TEST(SentencePiece, ObeysThePrependSchemeOfLlamaCppsConverter) {
   metadata.set("tokenizer.ggml.metaspace.prepend_scheme", Value::of("first"));
   const Vocabulary read = must(vocabulary_from_gguf(metadata, "a", warnings));
   expect_recorded_ids(*must(Tokenizer::create(read)), "spm_mistral");
+}
+
+TEST(SentencePiece, Gemma4HasAKindOfItsOwnInGguf) {
+  Vocabulary original = fixture_vocabulary("spm_gemma4");
+  Metadata metadata;
+  Findings warnings;
+  must(vocabulary_to_gguf(original, original.tokens.size(), metadata, warnings));
+  EXPECT_EQ(metadata.find("tokenizer.ggml.model")->text(), "gemma4");
+  const Ids tags = encode(original, "<|channel><turn|>");
+  EXPECT_EQ(metadata.find("tokenizer.ggml.token_type")->integer(tags.at(1)), 4);
+  EXPECT_EQ(metadata.find("tokenizer.ggml.eot_token_id")->integer(), tags.at(2));
+
+  // As ollama and early converters wrote it.
+  metadata.set("tokenizer.ggml.model", Value::of("llama"));
+  metadata.set("tokenizer.ggml.pre", Value::of("gemma4"));
+  metadata.set("tokenizer.ggml.add_bos_token", Value::of(false));
+  const Vocabulary read = must(vocabulary_from_gguf(metadata, "a", warnings));
+  EXPECT_EQ(read.kinds, original.kinds);
+  expect_recorded_ids(*must(Tokenizer::create(read)), "spm_gemma4");
+  EXPECT_TRUE(warnings.empty());
+
+  original.add_bos = false;
+  EXPECT_FALSE(through_gguf(original, warnings).add_bos);
+  EXPECT_EQ(evidence_of(warnings, "feature"), R"(["add_bos"])");
 }
 
 TEST(SentencePiece, KeepsMergesThatScoresCannotSayThroughGguf) {

@@ -38,7 +38,8 @@ Result<std::unique_ptr<Tokenizer>> cutting_by(const std::string& pattern) {
 class Family : public testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Tokenizer, Family,
                          testing::Values("gpt2", "smollm", "llama3", "qwen2", "qwen35", "tekken",
-                                         "falcon", "deepseek_v3"),
+                                         "falcon", "deepseek_v3", "tekken_num3", "tekken_json",
+                                         "gpt_oss", "granite", "kimi"),
                          [](const auto& family) { return family.param; });
 
 TEST_P(Family, GivesTheLibrarysIds) {
@@ -46,8 +47,14 @@ TEST_P(Family, GivesTheLibrarysIds) {
 }
 
 TEST_P(Family, GivesTheSameIdsThroughGguf) {
-  const std::map<std::string, std::string> names = {
-      {"gpt2", "gpt-2"}, {"llama3", "llama-bpe"}, {"deepseek_v3", "deepseek-v3"}};
+  const std::map<std::string, std::string> names = {{"gpt2", "gpt-2"},
+                                                    {"llama3", "llama-bpe"},
+                                                    {"deepseek_v3", "deepseek-v3"},
+                                                    {"tekken_num3", "tekken-num3"},
+                                                    {"tekken_json", "tekken"},
+                                                    {"gpt_oss", "gpt-4o"},
+                                                    {"granite", "dbrx"},
+                                                    {"kimi", "kimi-k2"}};
   const Vocabulary original = fixture_vocabulary(GetParam());
   Findings warnings;
   const Vocabulary read = through_gguf(original, warnings);
@@ -168,6 +175,18 @@ TEST(Tokenizer, SpellsEachKindOfToken) {
   EXPECT_EQ(decode(*tokenizer, {256, 257, 258, 259, 260, UINT32_MAX}), " a<c>Ġé");
   EXPECT_EQ(tokenizer->piece(257, false), "");
   EXPECT_EQ(encode(*tokenizer, "<c>Ġé", plain), (Ids{'<', 'c', '>', 258}));
+}
+
+TEST(Tokenizer, ShowsTheMarkersOfAReplysPartsUnlessTheyEndIt) {
+  constexpr std::string_view reply = "<|channel|>a<|message|>b<|end|><|return|>";
+  Vocabulary vocabulary = fixture_vocabulary("gpt_oss");
+  const Ids ids = encode(vocabulary, reply);
+  const auto shown = [&] {
+    return must(Tokenizer::create(vocabulary))->decode(ids, {.show_control = false});
+  };
+  EXPECT_EQ(shown(), "<|channel|>a<|message|>b<|end|>");
+  vocabulary.stop_tokens = {ids.at(4)};
+  EXPECT_EQ(shown(), "<|channel|>a<|message|>b");
 }
 
 TEST(Tokenizer, MergesEarliestThenLeftmost) {

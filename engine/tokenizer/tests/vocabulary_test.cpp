@@ -194,6 +194,77 @@ TEST(GgufVocabulary, TakesDefaultsFromThePreTokenizer) {
   EXPECT_TRUE(warnings.empty());
 }
 
+TEST(HuggingFaceVocabulary, NamesTheFaultInAFileOfRanks) {
+  const auto fault = [](const Files& files, Code code, const char* name) {
+    const ScratchFolder folder;
+    for (const auto& [file, text] : files) folder.write(file, text);
+    Findings warnings;
+    const auto read = vocabulary_from_hugging_face(*disk_folder(folder.path()), warnings);
+    return to_json_text(must_fail(read, code).evidence[name]);
+  };
+  for (const std::string line : {"Yg== 2", "Yg==", "Yg 1", "Y?== 1", "==== 1", "1"}) {
+    const Files files = {{"tiktoken.model", "YQ== 0\r\n" + line},
+                         {"tokenizer_config.json", R"({"tokenizer_class":"TikTokenTokenizer"})"}};
+    EXPECT_EQ(fault(files, Code::bad_tokenizer, "token"), "1") << line;
+  }
+  EXPECT_EQ(fault({{"tiktoken.model", "YQ== 0"}}, Code::unsupported_feature, "key"),
+            R"("tokenizer_class")");
+  EXPECT_EQ(fault({{"tekken.json", "{}"}}, Code::unsupported_feature, "key"),
+            R"("special_tokens")");
+  const std::string tekken = R"({"special_tokens":[],"vocab":[{"rank":0,"token_bytes":"YQ=="}],
+      "config":{"default_num_special_tokens":1,"default_vocab_size":2},)";
+  for (const auto& [key, more] :
+       Files{{"special_tokens.0.rank", R"("special_tokens":[{"rank":1}]})"},
+             {"config.default_num_special_tokens",
+              R"("config":{"default_num_special_tokens":4000000000}})"},
+             {"config.default_vocab_size", R"("vocab":[]})"},
+             {"vocab.0", R"("vocab":[{"rank":0,"token_bytes":"a"}]})"},
+             {"config.pattern", R"("version":1})"}}) {
+    EXPECT_EQ(fault({{"tekken.json", tekken + more}}, Code::bad_tokenizer, "key"), '"' + key + '"');
+  }
+}
+
+TEST(GgufVocabulary, KnowsTheRulesThatSomeConvertersMisname) {
+  for (const auto& [architecture, stored, fixture] :
+       {std::tuple("gptoss", "default", "gpt_oss"), std::tuple("mistral3", "", "tekken"),
+        std::tuple("smollm3", "smaug-bpe", "llama3")}) {
+    Metadata metadata;
+    Findings warnings;
+    must(vocabulary_to_gguf(fixture_vocabulary(fixture), 1024, metadata, warnings));
+    metadata.set("general.architecture", Value::of(architecture));
+    metadata.set("tokenizer.ggml.pre", Value::of(stored));
+    const Vocabulary read = must(vocabulary_from_gguf(metadata, "a", warnings));
+    expect_recorded_ids(*must(Tokenizer::create(read)), fixture);
+    EXPECT_TRUE(warnings.empty());
+  }
+}
+
+TEST(GgufVocabulary, RanksKimisTokensIfItHasNoMerges) {
+  Metadata metadata;
+  Findings warnings;
+  must(vocabulary_to_gguf(fixture_vocabulary("kimi"), 1024, metadata, warnings));
+  metadata.erase_if([](const auto& entry) { return entry.key == "tokenizer.ggml.merges"; });
+  const Vocabulary read = must(vocabulary_from_gguf(metadata, "a", warnings));
+  expect_recorded_ids(*must(Tokenizer::create(read)), "kimi");
+}
+
+TEST(GgufVocabulary, KnowsWhichTokensEndEachFamilysTurn) {
+  const std::pair<std::vector<std::string>, Ids> families[] = {
+      {{"<|end|>", "<|return|>", "<|call|>", "<|start|>"}, {1, 2}},
+      {{"<|end|>", "<|user|>"}, {0}},
+      {{"[gMASK]", "<|user|>", "<|observation|>", "<|assistant|>"}, {1, 2}},
+      {{"<eos>", "<|turn>", "<turn|>", "<|tool_response>", "</s>"}, {0, 2, 3}},
+      {{"<|eom|>", "<|eot|>"}, {1}},
+      {{"[BOS]", "[EOS]", "<|im_end|>", "[EOT]"}, {1, 2, 3}}};
+  for (const auto& [tokens, stops] : families) {
+    const Vocabulary vocabulary{.tokens = tokens,
+                                .kinds = std::vector(tokens.size(), TokenKind::control),
+                                .pre_tokenizer = "gpt-2"};
+    Findings warnings;
+    EXPECT_EQ(through_gguf(vocabulary, warnings).stop_tokens, stops) << tokens[0];
+  }
+}
+
 TEST(GgufVocabulary, WarnsAndGoesOn) {
   Metadata metadata = small_gguf();
   metadata.set("tokenizer.ggml.pre", Value::of(""));

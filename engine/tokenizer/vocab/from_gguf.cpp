@@ -7,6 +7,7 @@
 #include "formats/key_patterns.h"
 #include "tokenizer/piece_spelling.h"
 #include "tokenizer/token_index.h"
+#include "tokenizer/vocab/ranked_tokens.h"
 #include "tokenizer/vocab/stored_rules.h"
 #include "tokenizer/vocabulary.h"
 
@@ -23,6 +24,11 @@ constexpr std::string_view harmless_tokenizer_keys =
     "tokenizer.ggml.pre tokenizer.ggml.scores tokenizer.ggml.merges "
     "tokenizer.ggml.add_space_prefix";
 
+// ollama's files of these architectures have no pre-tokenizer, or "default".
+constexpr std::pair<std::string_view, std::string_view> rules_of_architecture[] = {
+    {"gptoss", "gpt-4o"}, {"gpt-oss", "gpt-4o"}, {"mistral3", "tekken"},
+    {"lfm2", "lfm2"},     {"lfm2moe", "lfm2"},   {"glm4moelite", "glm4"}};
+
 class GgufVocabulary {
  public:
   GgufVocabulary(const Metadata& metadata, std::string_view file, Findings& warnings)
@@ -33,14 +39,16 @@ class GgufVocabulary {
     vocabulary_.tokens = TRY(strings("tokenizer.ggml.tokens"));
     TRY(read_kinds());
     TRY(check_ids(vocabulary_));
-    const bool usually_adds_bos = TRY(
-        vocabulary_.model == TokenModel::byte_level ? read_byte_level() : read_sentence_piece());
+    const bool usually_adds_bos = TRY(read_merging());
     complete_added_tokens();
     TRY(read_normalizer());
     TRY(read_own_rules());
 
     vocabulary_.add_bos =
         TRY(adds("tokenizer.ggml.add_bos_token", usually_adds_bos, vocabulary_.bos));
+    // Early files of Gemma 4 say false, but it needs BOS, and llama.cpp adds it too.
+    if (is_gemma4() && vocabulary_.bos && find(gguf_rules_key) == nullptr)
+      vocabulary_.add_bos = true;
     vocabulary_.add_eos = TRY(adds("tokenizer.ggml.add_eos_token", false, vocabulary_.eos));
     for (const char* key : {"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"}) {
       if (const auto id = TRY(token_id(key))) vocabulary_.stop_tokens.push_back(*id);
@@ -123,15 +131,17 @@ class GgufVocabulary {
     constexpr std::string_view key = "tokenizer.ggml.model";
     const std::string_view model = TRY(text(key));
     if (model.empty()) return bad_key(key, "a string");
+    if (is_gemma4()) return TokenModel::sentence_piece;
     if (model == "gpt2") return TokenModel::byte_level;
     if (model == "llama") return TokenModel::sentence_piece;
     if (model == "none" || model == "no_vocab") {
       return failure(Code::bad_tokenizer, "the model has no tokenizer", {{"file", file_}},
                      "add --tokenizer FILE, or give run or logits the ids with --tokens");
     }
-    return failure(
-        Code::unsupported_feature, "this kind of tokenizer is not supported",
-        {{"file", file_}, {"tokenizer_model", shortened(model, 80)}, {"supported", "gpt2, llama"}});
+    return failure(Code::unsupported_feature, "this kind of tokenizer is not supported",
+                   {{"file", file_},
+                    {"tokenizer_model", shortened(model, 80)},
+                    {"supported", "gpt2, llama, gemma4"}});
   }
 
   std::string_view text_or_empty(std::string_view key) const {
@@ -139,10 +149,44 @@ class GgufVocabulary {
     return value == nullptr ? "" : value->text().value_or("");
   }
 
-  // This and the next return whether a BOS is added where the file does not say.
-  Result<bool> read_byte_level() {
+  // ollama names it only as the pre-tokenizer.
+  bool is_gemma4() const {
+    const std::string_view model = text_or_empty("tokenizer.ggml.model");
+    return model == gemma4_tokenizer_name ||
+           (matches_any("llama gpt2", model) &&
+            text_or_empty("tokenizer.ggml.pre") == gemma4_tokenizer_name);
+  }
+
+  // This and the next three return whether a BOS is added where the file does not say.
+  Result<bool> read_merging() {
+    if (vocabulary_.model == TokenModel::byte_level) return read_byte_level();
+    return is_gemma4() ? read_gemma4() : read_sentence_piece();
+  }
+
+  Result<bool> read_gemma4() {
     vocabulary_.merges = TRY(strings("tokenizer.ggml.merges"));
+    vocabulary_.pre_tokenizer = gemma4_tokenizer_name;
+    vocabulary_.rules = TextRules();
+    mark_byte_tokens(vocabulary_);
+    vocabulary_.missing_byte_token = TRY(token_id("tokenizer.ggml.unknown_token_id"));
+    vocabulary_.fuse_missing_bytes = true;
+    vocabulary_.bos = TRY(token_id("tokenizer.ggml.bos_token_id"));
+    vocabulary_.eos = TRY(token_id("tokenizer.ggml.eos_token_id"));
+    // They are special in the original. llama.cpp's converter retypes them so that they print.
+    for (TokenId id = 0; id < vocabulary_.tokens.size(); ++id) {
+      const std::string& token = vocabulary_.tokens[id];
+      if (vocabulary_.kinds[id] == TokenKind::user_defined && is_printed_in_gemma4(token))
+        vocabulary_.kinds[id] = TokenKind::control;
+    }
+    return true;
+  }
+
+  Result<bool> read_byte_level() {
+    constexpr std::string_view merges_key = "tokenizer.ggml.merges";
     const NamedRules* rules = TRY(read_pre_tokenizer());
+    const bool by_rank =
+        vocabulary_.pre_tokenizer == kimi_rules_name && find(merges_key) == nullptr;
+    vocabulary_.merges = TRY(by_rank ? merges_by_rank(vocabulary_) : strings(merges_key));
     vocabulary_.bos = TRY(token_id("tokenizer.ggml.bos_token_id"));
     vocabulary_.eos = TRY(token_id("tokenizer.ggml.eos_token_id"));
     return rules->add_bos;
@@ -292,6 +336,10 @@ class GgufVocabulary {
   Result<const NamedRules*> read_pre_tokenizer() {
     constexpr std::string_view key = "tokenizer.ggml.pre";
     std::string_view name = TRY(text(key));
+    const std::string_view architecture = text_or_empty("general.architecture");
+    for (const auto& [known, rules] : rules_of_architecture) {
+      if (architecture == known && (name.empty() || name == default_rules_name)) name = rules;
+    }
     if (name.empty()) {
       name = default_rules_name;
       warnings_.push_back(warning(
@@ -300,7 +348,13 @@ class GgufVocabulary {
           {{"file", file_}, {"key", key}}, "convert the model again with a current tool"));
     }
     vocabulary_.pre_tokenizer = name;
-    return find_rules(name);
+    const NamedRules* row = TRY(find_rules(name));
+    // SmolLM3 has Llama 3's tokenizer, which llama.cpp's converter takes for Smaug's.
+    if (architecture == "smollm3" && name == "smaug-bpe") {
+      vocabulary_.rules = row->rules;
+      vocabulary_.rules->ignore_merges = true;
+    }
+    return row;
   }
 
   void warn_of_duplicates() {

@@ -7,6 +7,7 @@
 #include "tokenizer/vocab/json_pipeline.h"
 #include "tokenizer/vocab/json_tokens.h"
 #include "tokenizer/vocab/older_folders.h"
+#include "tokenizer/vocab/ranked_tokens.h"
 #include "tokenizer/vocabulary.h"
 
 namespace plumb {
@@ -126,6 +127,7 @@ void warn_of_unused_settings(const JsonField& root, const JsonField& config,
 // What the normalizer does to the text, it does to the added tokens that ask for it.
 void complete_sentence_piece(const JsonField& model, Vocabulary& vocabulary) {
   if (model["byte_fallback"]->boolean() == true) mark_byte_tokens(vocabulary);
+  if (has_token(vocabulary, "<|turn>")) vocabulary.pre_tokenizer = gemma4_tokenizer_name;
   if (vocabulary.rules->prefix == SpacePrefix::never) return;
   for (auto& [id, rules] : vocabulary.added_rules) rules.after_space = rules.normalized;
 }
@@ -152,6 +154,9 @@ Result<Vocabulary> read_older_files(const Folder& folder, const JsonField& confi
   if (folder.has("vocab.json") && folder.has("merges.txt")) {
     return read_vocab_and_merges(folder, config, warnings);
   }
+  if (folder.has("tiktoken.model")) return read_tiktoken_model(folder, config, warnings);
+  const JsonFile tekken = TRY(read_if_present(folder, "tekken.json"));
+  if (!tekken.value.is_null()) return read_tekken_file(tekken.root());
   return failure(Code::file_not_found, "the folder has no tokenizer",
                  {{"folder", folder.name()}, {"file", "tokenizer.json"}},
                  "copy tokenizer.json from the model's repository into the folder");

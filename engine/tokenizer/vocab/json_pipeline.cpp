@@ -73,8 +73,12 @@ Result<SplitStep> read_cut(const JsonField& stage, std::string_view type) {
   if (type == "Split") {
     step.pattern = TRY(read_pattern(stage["pattern"]));
     step.keep = TRY(read_behavior(stage["behavior"]));
+    const bool invert = TRY(stage["invert"].flag(false));
+    // Granite removes what lies between the matches, which is nothing.
+    if (invert && step.keep == Keep::removed && matches_all_text(step.pattern))
+      step.keep = Keep::isolated;
     // Inverting changes nothing when both sides are kept apart, and would hide a known pattern.
-    step.invert = TRY(stage["invert"].flag(false)) && step.keep != Keep::isolated;
+    step.invert = invert && step.keep != Keep::isolated;
   } else if (type == "Digits") {
     step.kind = Kind::digits;
     if (!TRY(stage["individual_digits"].flag(false))) step.keep = Keep::contiguous;

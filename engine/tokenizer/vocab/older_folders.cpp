@@ -9,6 +9,7 @@
 #include "base/utf8.h"
 #include "tokenizer/piece_spelling.h"
 #include "tokenizer/vocab/json_tokens.h"
+#include "tokenizer/vocab/ranked_tokens.h"
 #include "tokenizer/vocab/sentence_piece_file.h"
 
 namespace plumb {
@@ -152,6 +153,28 @@ Result<Vocabulary> read_vocab_and_merges(const Folder& folder, const JsonField& 
   }
   vocabulary.add_bos = TRY(config["add_bos_token"].flag(false));
   vocabulary.add_eos = TRY(config["add_eos_token"].flag(false));
+  TRY(add_configured_tokens(folder, config, vocabulary, warnings));
+  return vocabulary;
+}
+
+Result<Vocabulary> read_tiktoken_model(const Folder& folder, const JsonField& config,
+                                       Findings& warnings) {
+  // The pattern and the spare ids are in the code of Kimi's class.
+  if (const JsonField name = config["tokenizer_class"]; name->text() != "TikTokenTokenizer") {
+    Finding finding = name.unsupported("tiktoken.model does not tell how this tokenizer cuts text");
+    finding.fix =
+        "copy Kimi's tokenizer_config.json into the folder; other models need a tokenizer.json";
+    return finding;
+  }
+  constexpr size_t spare_ids = 256;
+  const SourcePtr source = TRY(folder.open("tiktoken.model"));
+  Vocabulary vocabulary = TRY(read_tiktoken_file(*source));
+  vocabulary.pre_tokenizer = kimi_rules_name;
+  for (size_t i = 0; i < spare_ids; ++i) {
+    vocabulary.tokens.push_back("<|reserved_token_" + std::to_string(vocabulary.tokens.size()) +
+                                "|>");
+    vocabulary.kinds.push_back(TokenKind::control);
+  }
   TRY(add_configured_tokens(folder, config, vocabulary, warnings));
   return vocabulary;
 }

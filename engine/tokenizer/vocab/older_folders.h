@@ -14,4 +14,7 @@ Result<Vocabulary> read_tokenizer_model(const Folder& folder, const JsonField& c
 Result<Vocabulary> read_vocab_and_merges(const Folder& folder, const JsonField& config,
                                          Findings& warnings);
 
+Result<Vocabulary> read_tiktoken_model(const Folder& folder, const JsonField& config,
+                                       Findings& warnings);
+
 }  // namespace plumb

@@ -86,8 +86,16 @@ void warn_of_added_rules(const Vocabulary& vocabulary, Findings& warnings) {
        }));
 }
 
+bool fits_gemma4_keys(const Vocabulary& vocabulary) {
+  return vocabulary.pre_tokenizer == gemma4_tokenizer_name && vocabulary.rules == TextRules();
+}
+
 // llama.cpp matches a user-defined token literally, so either its "▁" or its type has to change.
 TokenKind respell_for_gguf(const Vocabulary& vocabulary, TokenId id, std::string& token) {
+  if (is_printed_in_gemma4(token) && vocabulary.kinds[id] == TokenKind::control &&
+      fits_gemma4_keys(vocabulary)) {
+    return TokenKind::user_defined;
+  }
   if (!stands_for_spaces(vocabulary, id)) return vocabulary.kinds[id];
   if (!added_rules_of(vocabulary, id).normalized) return TokenKind::normal;
   token = marks_to_spaces(token);
@@ -141,6 +149,12 @@ void write_stop_tokens(const Vocabulary& vocabulary, Metadata& metadata, Finding
   std::erase_if(others, [&](TokenId id) {
     return id == vocabulary.eos || is_usual_stop_token(vocabulary, id);
   });
+  // Only recent versions know these two.
+  for (const TokenId id : vocabulary.stop_tokens) {
+    const std::string& token = vocabulary.tokens[id];
+    if (others.empty() && id != vocabulary.eos && (token == "<turn|>" || token == "<|eot|>"))
+      others.push_back(id);
+  }
   if (!others.empty()) metadata.set("tokenizer.ggml.eot_token_id", Value::of(others[0]));
   if (others.size() > 1) metadata.set("tokenizer.ggml.eom_token_id", Value::of(others[1]));
   if (others.size() <= 2) return;
@@ -175,6 +189,13 @@ Status write_merges_if_needed(const Vocabulary& vocabulary, std::span<const floa
   return {};
 }
 
+void write_gemma4(const Vocabulary& vocabulary, Metadata& metadata, Findings& warnings) {
+  if (!vocabulary.add_bos) warnings.push_back(lost("add_bos"));  // llama.cpp always adds it.
+  metadata.set("tokenizer.ggml.model", Value::of(std::string(gemma4_tokenizer_name)));
+  metadata.set("tokenizer.ggml.merges", Value::array_of(vocabulary.merges));
+  metadata.set("tokenizer.ggml.add_space_prefix", Value::of(false));
+}
+
 Status write_sentence_piece(const Vocabulary& vocabulary, size_t rows, Metadata& metadata,
                             Findings& warnings) {
   const TextRules rules = TRY(rules_of(vocabulary));
@@ -193,9 +214,6 @@ Status write_sentence_piece(const Vocabulary& vocabulary, size_t rows, Metadata&
   metadata.set("tokenizer.ggml.pre", Value::of(std::string(default_rules_name)));
   metadata.set("tokenizer.ggml.scores", Value::array_of(scores));
   metadata.set("tokenizer.ggml.add_space_prefix", Value::of(prefixed));
-  if (vocabulary.missing_byte_token) {
-    metadata.set("tokenizer.ggml.unknown_token_id", Value::of(*vocabulary.missing_byte_token));
-  }
   return {};
 }
 
@@ -205,9 +223,16 @@ Status vocabulary_to_gguf(const Vocabulary& original, uint64_t embedding_rows, M
                           Findings& warnings) {
   const Vocabulary vocabulary = TRY(fitted_to_embedding(original, embedding_rows, warnings));
   const size_t earlier_warnings = warnings.size();
-  TRY(vocabulary.model == TokenModel::byte_level
-          ? write_byte_level(vocabulary, metadata, warnings)
-          : write_sentence_piece(vocabulary, embedding_rows, metadata, warnings));
+  if (vocabulary.model == TokenModel::byte_level) {
+    TRY(write_byte_level(vocabulary, metadata, warnings));
+  } else if (fits_gemma4_keys(vocabulary)) {
+    write_gemma4(vocabulary, metadata, warnings);
+  } else {
+    TRY(write_sentence_piece(vocabulary, embedding_rows, metadata, warnings));
+  }
+  if (vocabulary.model == TokenModel::sentence_piece && vocabulary.missing_byte_token) {
+    metadata.set("tokenizer.ggml.unknown_token_id", Value::of(*vocabulary.missing_byte_token));
+  }
   warn_of_added_rules(vocabulary, warnings);
   if (strips_like_phi3(vocabulary)) name_as_phi3(metadata);
   write_tokens(vocabulary, embedding_rows, metadata, warnings);

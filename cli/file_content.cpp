@@ -21,8 +21,8 @@ bool is_named_as_side_file(std::string_view name) {
       " adapter_config.json added_tokens.json chat_template.jinja chat_template.json config.json"
       " generation_config.json hadamard_packing.json merges.txt params.json"
       " preprocessor_config.json processor_config.json quantize_config.json"
-      " special_tokens_map.json tekken.json tokenizer.model tokenizer.json tokenizer_config.json"
-      " vocab.json vocab.txt ";
+      " special_tokens_map.json tekken.json tiktoken.model tokenizer.model tokenizer.json"
+      " tokenizer_config.json vocab.json vocab.txt ";
   return names.find(" " + std::string(name) + " ") != names.npos || name.ends_with(".index.json");
 }
 

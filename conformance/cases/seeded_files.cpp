@@ -79,12 +79,12 @@ Model seeded_model(const Json& entry, uint64_t seed) {
   if (const auto experts = entry["experts"].count()) keys.experts = {*experts, 2};
   if (const auto interval = entry["attention_interval"].count()) {
     keys.ssm = {.key_heads = 2,
-                  .value_heads = 6,
-                  .key_size = 32,
-                  .conv_kernel = 4,
-                  .value_size = 32,
-                  .tiled = named.architecture != "qwen3next",
-                  .layers = layer_pattern(keys.layers, *interval)};
+                .value_heads = 6,
+                .key_size = 32,
+                .conv_kernel = 4,
+                .value_size = 32,
+                .tiled = named.architecture != "qwen3next",
+                .layers = layer_pattern(keys.layers, *interval)};
   }
   if (const auto window = entry["window"].count())
     keys.window = {*window, layer_pattern(keys.layers, 6), Rope()};

@@ -25,8 +25,8 @@ constexpr uint64_t config_bytes = 16 << 20;  // Its values are copied as setting
 constexpr uint64_t json_depth = 128;
 
 constexpr uint64_t layers = 1 << 12;
-constexpr uint64_t width = 1 << 22;       // Of the residual, the feed-forward block, or all heads.
-constexpr uint64_t experts = 1 << 17;     // In all layers together.
+constexpr uint64_t width = 1 << 22;    // Of the residual, the feed-forward block, or all heads.
+constexpr uint64_t experts = 1 << 17;  // In all layers together.
 constexpr uint64_t expert_groups = 1 << 8;
 constexpr uint64_t state_size = 1 << 12;  // Of a recurrent key or value head.
 constexpr uint64_t conv_kernel = 1 << 8;

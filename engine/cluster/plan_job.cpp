@@ -110,8 +110,9 @@ bool mixes_gpus_and_cpus(const DecidedProblem& candidate) {
 Status check_gpu_limits(const Plan& plan, const Problem& problem, const Placement& placement) {
   const PassSettings& settings = problem.settings;
   const ModelNeeds& needs = problem.profile.needs();
-  uint64_t widest = std::max({needs.widest_input.values(), problem.config().layer_input_width(),
-                              settings.cpu_moe ? 0 : needs.experts.used * problem.config().d_model});
+  uint64_t widest =
+      std::max({needs.widest_input.values(), problem.config().layer_input_width(),
+                settings.cpu_moe ? 0 : needs.experts.used * problem.config().d_model});
   if (const auto* delta = problem.config().first<DeltaNetConfig>())
     widest = std::max(widest, 2 * (delta->key_width() + delta->value_heads));
   for (const auto& [shape, count] : needs.scratch) widest = std::max(widest, shape.values());

@@ -22,9 +22,7 @@ CONSTANT float exp_series[series_terms] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 
 CONSTANT float gelu_linear = -1.5957691F;    // -2 sqrt(2 / pi)
 CONSTANT float gelu_cubic = -0.0713548139F;  // 0.044715 times that.
 
-// Of gpt-oss's activation.
-CONSTANT float swiglu_limit = 7.0F;
-CONSTANT float swiglu_alpha = 1.702F;
+CONSTANT float gpt_oss_alpha = 1.702F;
 
 // log(1 + e) is 2 atanh(e / (2 + e)), and this is atanh(z) / z in powers of z^2.
 CONSTANT float atanh_series[series_terms] = {1.0F / 15, 1.0F / 13, 1.0F / 11, 1.0F / 9,

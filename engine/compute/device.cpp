@@ -20,7 +20,8 @@ uint64_t input_block_of(const TensorType& type, Precision precision) {
 
 uint64_t CacheShape::bytes_per_position() const {
   const TensorType& item = stored_as(type);
-  return stored_heads() * kv_heads.size() * item.bytes_for(round_up(head_size, item.block_elements));
+  return stored_heads() * kv_heads.size() *
+         item.bytes_for(round_up(head_size, item.block_elements));
 }
 
 void Device::rotate_store_attend(Buffer& out, const Qkv& qkv, QueryHeads heads, KvCache& cache,

@@ -145,7 +145,7 @@ struct QueryHeads {
   Range heads;
   uint64_t per_kv_head = 1;
   float score_scale = 1;
-  uint64_t window = 0;  // The most positions that a token sees; 0 is all.
+  uint64_t window = 0;            // The most positions that a token sees; 0 is all.
   const Buffer* sinks = nullptr;  // For each head a further logit, unscaled and with no value.
 };
 
@@ -244,21 +244,21 @@ class Device {
 
   // out = activation(gate * input) * (up * input), or activation(up * input) without a gate.
   virtual void glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
-                   Activation activation) = 0;
+                   Gating gating) = 0;
   // out += input, in all columns. The input has a norm.
   virtual void add_normed(Buffer& out, const Input& input) = 0;
 
   virtual void route(Routes& routes, const Router& router, const Input& input) = 0;
   // glu() with a row of `out` for each token and each of its experts, by expert and then by token.
   virtual void expert_glu(Buffer& out, std::span<const Expert> experts, const Routes& routes,
-                          const Input& input, Activation activation) = 0;
-  // The sum of weight * (down * hidden) over a token's experts, in the order of their ids. It starts
-  // from `out` if `adds`, and else from zero.
+                          const Input& input, Gating gating) = 0;
+  // The sum of weight * (down * hidden) over a token's experts, in the order of their ids. It
+  // starts from `out` if `adds`, and else from zero.
   virtual void expert_project(Buffer& out, std::span<const Expert> experts, const Routes& routes,
                               const Buffer& hidden, bool adds) = 0;
 
-  // RMS-norms each of `heads` in place, in the first `tokens` rows. `weight` is as wide as a head or
-  // as the row, or null.
+  // RMS-norms each of `heads` in place, in the first `tokens` rows. `weight` is as wide as a head
+  // or as the row, or null.
   virtual void norm_heads(Buffer& x, Range heads, uint64_t head_size, const Buffer* weight,
                           float epsilon, uint64_t tokens) = 0;
 

@@ -23,11 +23,11 @@ float geglu(float gate, float up) {
   return divided(gate, 1 + exp(gate * fused(gate * gate, gelu_cubic, gelu_linear))) * up;
 }
 
-float clamped_swiglu(float gate, float up) {
-  const float g = gate > swiglu_limit ? swiglu_limit : gate;
-  const float u = up > swiglu_limit ? swiglu_limit : up < -swiglu_limit ? -swiglu_limit : up;
-  return sigmoid_gate(swiglu_alpha * g, g) * (u + 1);
-}
+float gpt_oss_glu(float gate, float up) { return sigmoid_gate(gpt_oss_alpha * gate, gate) * (up + 1); }
+
+float at_most(float x, float limit) { return x > limit ? limit : x; }
+
+float within(float x, float limit) { return x < -limit ? -limit : at_most(x, limit); }
 
 float relu_squared(float x) { return x < smallest_operand ? 0.0F : x * x; }
 

@@ -15,7 +15,8 @@ std::vector<StoredTensor> decay_rates_of(const InspectedModel& inspected) {
   std::ranges::copy_if(inspected.tensors, std::back_inserter(rates), [](const StoredTensor& t) {
     return t.name.ends_with(".ssm_a") && !t.faulty && t.type != nullptr && t.type->runnable() &&
            element_count(t.sizes).value_or(UINT64_MAX) <= limits::width &&
-           t.type->bytes_for(element_count(t.sizes).value_or(0)) == t.bytes.size() && t.bytes.end <= t.source->size();
+           t.type->bytes_for(element_count(t.sizes).value_or(0)) == t.bytes.size() &&
+           t.bytes.end <= t.source->size();
   });
   return rates;
 }

@@ -146,6 +146,9 @@ class Chooser {
       TRY(add_if_there(folder, "merges.txt"));
     }
     if (TRY(add_if_there(folder, "tokenizer.model"))) has_tokenizer = true;
+    for (const char* file : {"tiktoken.model", "tekken.json"}) {
+      if (!has_tokenizer) has_tokenizer = TRY(add_if_there(folder, file));
+    }
     choice_.lacks_tokenizer = !has_tokenizer;
     return {};
   }

@@ -56,7 +56,8 @@ Result<std::unique_ptr<Tokenizer>> tokenizer_of(const ModelFiles& files, Finding
 // A model that names a kind of tokenizer has to bring its tokens.
 bool names_a_tokenizer(const InspectedModel& inspected) {
   const std::string_view kind = gguf_text(inspected, "tokenizer.ggml.model");
-  return role_of(inspected) == FileRole::model && (kind == "llama" || kind == "gpt2");
+  return role_of(inspected) == FileRole::model &&
+         (kind == "llama" || kind == "gpt2" || kind == gemma4_tokenizer_name);
 }
 
 Examination examine_weights(const ModelFiles& files, bool to_run) {

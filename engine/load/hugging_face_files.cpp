@@ -67,7 +67,8 @@ class HuggingFaceFiles final : public ModelFiles {
 
   bool has_vocabulary() const override {
     return folder_->has("tokenizer.json") || folder_->has("tokenizer.model") ||
-           folder_->has("vocab.json");
+           folder_->has("vocab.json") || folder_->has("tiktoken.model") ||
+           folder_->has("tekken.json");
   }
 
   Result<Vocabulary> vocabulary(Findings& warnings) const override {

@@ -16,7 +16,8 @@ namespace {
 constexpr std::string_view index_file = "model.safetensors.index.json";
 
 constexpr std::string_view settings_files[] = {"config.json", "tokenizer.json", "tokenizer.model",
-                                               "vocab.json", index_file};
+                                               "vocab.json",  "tiktoken.model", "tekken.json",
+                                               index_file};
 
 // Ours is X.t beside X.m; distributed-llama's downloader has dllama_tokenizer_X.t beside
 // dllama_model_X.m.

@@ -98,12 +98,12 @@ Hyperparameters with_window(Hyperparameters keys, uint64_t size, uint64_t period
 Hyperparameters like_qwen35(Hyperparameters keys, uint64_t value_heads) {
   keys.unrotated = keys.head_size * 3 / 4;
   keys.ssm = {.key_heads = 16,
-                .value_heads = value_heads,
-                .key_size = 128,
-                .conv_kernel = 4,
-                .value_size = 128,
-                .tiled = true,
-                .layers = layer_pattern(keys.layers, 4)};
+              .value_heads = value_heads,
+              .key_size = 128,
+              .conv_kernel = 4,
+              .value_size = 128,
+              .tiled = true,
+              .layers = layer_pattern(keys.layers, 4)};
   return keys;
 }
 

@@ -31,8 +31,8 @@ LatentAttentionConfig latent_attention(const Hyperparameters& keys) {
       latent.plain_size + latent.query_size - std::min(latent.query_size, keys.head_size);
   const double gain = yarn_gain(keys.rope.factor, 10.0 * latent.yarn_log_multiplier);
   const double scale = gain * gain / std::sqrt(static_cast<double>(plain_size + keys.head_size));
-  return {keys.heads, latent.query_rank, latent.kv_rank, plain_size, keys.head_size,
-          latent.value_size, static_cast<float>(scale)};
+  return {keys.heads,     latent.query_rank, latent.kv_rank,           plain_size,
+          keys.head_size, latent.value_size, static_cast<float>(scale)};
 }
 
 Mixer mixer_of(const Architecture& architecture, const Hyperparameters& keys, uint64_t layer) {
@@ -53,13 +53,14 @@ Mixer mixer_of(const Architecture& architecture, const Hyperparameters& keys, ui
 FeedForward ffn_of(Activation activation, const Hyperparameters& keys, uint64_t layer) {
   if (keys.experts.count == 0 || is_set(keys.dense_layers, layer))
     return DenseConfig{keys.d_ffn, activation};
-  return MoeConfig{.experts = keys.experts,
-                   .d_ffn = keys.expert_size(),
-                   .activation = activation,
-                   .d_shared = keys.d_shared != 0 ? keys.d_shared : keys.shared_experts * keys.expert_size(),
-                   .routing = keys.routing,
-                   .d_latent = keys.d_latent,
-                   .choice_bias = keys.choice_bias};
+  return MoeConfig{
+      .experts = keys.experts,
+      .d_ffn = keys.expert_size(),
+      .activation = activation,
+      .d_shared = keys.d_shared != 0 ? keys.d_shared : keys.shared_experts * keys.expert_size(),
+      .routing = keys.routing,
+      .d_latent = keys.d_latent,
+      .choice_bias = keys.choice_bias};
 }
 
 void rename_tensor(std::span<const RenamedTensor> renamed, TensorSpec& spec) {
@@ -72,22 +73,22 @@ void rename_tensor(std::span<const RenamedTensor> renamed, TensorSpec& spec) {
 }  // namespace
 
 ModelConfig Architecture::configure(const Hyperparameters& keys) const {
-  ModelConfig config{
-      .d_model = keys.d_model,
-      .vocabulary = keys.vocabulary,
-      .context = keys.context,
-      .norm_epsilon = keys.norm_epsilon,
-      .embedding_scale = keys.embedding_scale.value_or(
-          scales_embedding ? std::sqrt(static_cast<float>(keys.d_model)) : 1),
-      .logit_cap = keys.logit_cap,
-      .rope = keys.rope,
-      .sliding_rope = keys.window.rope,
-      .rope_pairs = keys.rope_pairs(),
-      .residual_scale = keys.residual_scale,
-      .logit_scale = keys.logit_scale,
-      .query_growth = keys.query_growth};
+  ModelConfig config{.d_model = keys.d_model,
+                     .vocabulary = keys.vocabulary,
+                     .context = keys.context,
+                     .norm_epsilon = keys.norm_epsilon,
+                     .embedding_scale = keys.embedding_scale.value_or(
+                         scales_embedding ? std::sqrt(static_cast<float>(keys.d_model)) : 1),
+                     .logit_cap = keys.logit_cap,
+                     .rope = keys.rope,
+                     .sliding_rope = keys.window.rope,
+                     .rope_pairs = keys.rope_pairs(),
+                     .residual_scale = keys.residual_scale,
+                     .logit_scale = keys.logit_scale,
+                     .query_growth = keys.query_growth};
   for (uint64_t layer = 0; layer < keys.layers; ++layer)
-    config.layers.push_back({mixer_of(*this, keys, layer), ffn_of(activation, keys, layer), post_norms});
+    config.layers.push_back(
+        {mixer_of(*this, keys, layer), ffn_of(activation, keys, layer), post_norms});
   if (adapt != nullptr) adapt(keys, config);
   return config;
 }

@@ -182,7 +182,8 @@ Result<Model> TensorBinder::bind(const Architecture& architecture, Hyperparamete
 
 void TensorBinder::report_unclaimed(const Model& model, Dialect dialect, Findings& found) const {
   // Whole further layers have been reported with the key that leaves them out.
-  if (find(model.architecture->first_tensor_of(model.config.layers.size(), dialect)) != nullptr) return;
+  if (find(model.architecture->first_tensor_of(model.config.layers.size(), dialect)) != nullptr)
+    return;
   // After an error, the leftovers may merely follow from it.
   const bool is_sound = first_error(found).ok();
   std::map<Leftover, std::vector<const StoredTensor*>> by_kind;

@@ -50,9 +50,10 @@ void add_tensors_of(const BlockSpec& block, std::vector<TensorSpec>& specs) {
 void add_layer_input_tensors(const ModelConfig& config, std::vector<TensorSpec>& specs) {
   const uint64_t width = config.layer_input_width();
   BlockSpec outer;
-  outer.matrix(Role::layer_input_table,
-               {"per_layer_token_embd.weight", "model.embed_tokens_per_layer.weight"}, width,
-               config.vocabulary, config.vocabulary_split())
+  outer
+      .matrix(Role::layer_input_table,
+              {"per_layer_token_embd.weight", "model.embed_tokens_per_layer.weight"}, width,
+              config.vocabulary, config.vocabulary_split())
       .use = 0;  // A token reads one row.
   outer.matrix(Role::layer_input_projection,
                {"per_layer_model_proj.weight", "model.per_layer_model_projection.weight"},
@@ -76,8 +77,9 @@ bool has_its_kv_owner(const ModelConfig& config, uint64_t layer) {
 bool fits_the_model(const ModelConfig& config, const LayerConfig& layer) {
   if (layer.input_size != config.layers.front().input_size) return false;
   const auto* mixture = layer.block<MoeConfig>();
-  if (mixture != nullptr && (mixture->separate_norms != layer.post_norms ||
-                             (layer.post_norms && (mixture->d_shared == 0 || mixture->d_latent != 0)))) {
+  if (mixture != nullptr &&
+      (mixture->separate_norms != layer.post_norms ||
+       (layer.post_norms && (mixture->d_shared == 0 || mixture->d_latent != 0)))) {
     return false;
   }
   if (const auto* latent = layer.block<LatentAttentionConfig>())
@@ -105,7 +107,8 @@ void add_needs_of(const BlockSpec& block, ModelNeeds& needs) {
   for (const RowSplit& state : block.states) {
     const uint64_t floats = state.count * state.head_rows;
     needs.state_floats += floats;
-    if (floats > needs.largest_state.count * needs.largest_state.head_rows) needs.largest_state = state;
+    if (floats > needs.largest_state.count * needs.largest_state.head_rows)
+      needs.largest_state = state;
   }
 }
 

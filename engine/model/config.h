@@ -41,7 +41,9 @@ struct ModelConfig {
   bool has_experts() const { return first<MoeConfig>() != nullptr; }
   uint64_t widest_window() const;  // 0 if no layer slides.
   // The inputs that a token brings for each layer, side by side.
-  uint64_t layer_input_width() const { return layers.empty() ? 0 : layers.size() * layers.front().input_size; }
+  uint64_t layer_input_width() const {
+    return layers.empty() ? 0 : layers.size() * layers.front().input_size;
+  }
   // After this one, a token matters only if its logits are wanted.
   uint64_t last_layer_with_state() const;
   RowSplit residual_split() const { return RowSplit::blocks(d_model); }
@@ -52,7 +54,8 @@ void fields(auto& io, ModelConfig& c) {
   io(count_up_to(limits::width, c.d_model), count_up_to(limits::vocabulary, c.vocabulary),
      c.context, c.norm_epsilon, c.embedding_scale, c.logit_cap, c.rope, c.sliding_rope,
      zero_up_to(limits::width, c.rope_pairs), c.layers,
- zero_up_to(limits::width, c.sliding_rope_pairs), c.norms_embedding, c.residual_scale, c.logit_scale, c.post_norm_epsilon, c.query_growth);
+     zero_up_to(limits::width, c.sliding_rope_pairs), c.norms_embedding, c.residual_scale,
+     c.logit_scale, c.post_norm_epsilon, c.query_growth);
 }
 
 // The counts, each within its own limit, fit together. After this no product of two overflows.

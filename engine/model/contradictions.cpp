@@ -40,12 +40,10 @@ constexpr SizeKey size_keys[] = {
     {field_at<&Keys::experts, &Experts::count>, "expert_count", "num_experts"},
     {field_at<&Keys::ssm, &SsmSizes::key_heads>, "ssm.group_count", "linear_num_key_heads"},
     {field_at<&Keys::ssm, &SsmSizes::key_size>, "ssm.state_size", "linear_key_head_dim"},
-    {field_at<&Keys::ssm, &SsmSizes::value_heads>, "ssm.time_step_rank",
-     "linear_num_value_heads"},
+    {field_at<&Keys::ssm, &SsmSizes::value_heads>, "ssm.time_step_rank", "linear_num_value_heads"},
     {field_at<&Keys::ssm, &SsmSizes::value_size>, "", "linear_value_head_dim"},
     {field_at<&Keys::ssm, &SsmSizes::value_width>, "ssm.inner_size", ""},
-    {field_at<&Keys::ssm, &SsmSizes::conv_kernel>, "ssm.conv_kernel",
-     "linear_conv_kernel_dim"},
+    {field_at<&Keys::ssm, &SsmSizes::conv_kernel>, "ssm.conv_kernel", "linear_conv_kernel_dim"},
     {field_at<&Keys::shared_experts>, "expert_shared_count", "n_shared_experts"},
     {field_at<&Keys::d_latent>, "moe_latent_size", "moe_latent_size"},
     {field_at<&Keys::latent, &LatentSizes::query_rank>, "attention.q_lora_rank", "q_lora_rank"},
@@ -112,20 +110,22 @@ class Contradictions {
     const Dialect dialect = stored_.dialect;
     const uint64_t given = keys_.layers;
     uint64_t layers = given;
-    while (layers < limits::layers && tensors.find(architecture_.first_tensor_of(layers, dialect)) != nullptr)
+    while (layers < limits::layers &&
+           tensors.find(architecture_.first_tensor_of(layers, dialect)) != nullptr)
       ++layers;
     while (layers > 0 && !tensors.has_prefix(layer_prefix(layers - 1, dialect))) --layers;
     if (layers != given && layers != 0) {
       const std::string key = key_name("block_count", "num_hidden_layers");
       const uint64_t skipped = keys_.prediction_layers;
-      found_.push_back(failure(layers < given ? Code::missing_tensor : Code::bad_metadata,
-                               fmt::format("{} says {} layers, but there are tensors for {}", key,
-                                           given + skipped, layers + skipped),
-                               {{"file", stored_.file},
-                                {"key", key},
-                                {"value", given + skipped},
-                                {"implied_value", layers + skipped},
-                                {"tensor", architecture_.first_tensor_of(std::min(given, layers), dialect)}}));
+      found_.push_back(
+          failure(layers < given ? Code::missing_tensor : Code::bad_metadata,
+                  fmt::format("{} says {} layers, but there are tensors for {}", key,
+                              given + skipped, layers + skipped),
+                  {{"file", stored_.file},
+                   {"key", key},
+                   {"value", given + skipped},
+                   {"implied_value", layers + skipped},
+                   {"tensor", architecture_.first_tensor_of(std::min(given, layers), dialect)}}));
       keys_.layers = std::min(given, layers);
     }
     all_layers_.resize(keys_.layers);
@@ -137,7 +137,9 @@ class Contradictions {
     std::set<std::tuple<size_t, size_t, bool>> kinds;
     for (const uint64_t index : all_layers_) {
       const LayerConfig& layer = config.layers[index];
-      const bool is_new = kinds.emplace(layer.mixer.index(), layer.ffn.index(), is_set(keys_.window.sliding, index)).second;
+      const bool is_new =
+          kinds.emplace(layer.mixer.index(), layer.ffn.index(), is_set(keys_.window.sliding, index))
+              .second;
       if (is_new || index < 256 / (keys_.experts.count + 1)) sample_.push_back(index);
     }
   }
@@ -216,8 +218,7 @@ class Contradictions {
     const SsmSizes& ssm = keys.ssm;
     return int{keys.head_size != stored_.clues.rotated_size} +
            int{keys.head_size < stored_.clues.rotated_size} +
-           int{ssm.key_size != ssm.value_size &&
-               ssm.key_size * ssm.value_heads != ssm.value_width};
+           int{ssm.key_size != ssm.value_size && ssm.key_size * ssm.value_heads != ssm.value_width};
   }
 
   // Of the changes to one key that make `misfit` fit, the one that leaves the fewest others.

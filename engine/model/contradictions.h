@@ -7,8 +7,8 @@ namespace plumb {
 
 // What else a file says, which helps to tell which key is wrong.
 struct Clues {
-  bool has_token_list = false;  // Which then gives the vocabulary's size.
-  uint64_t rotated_size = 0;    // Most models rotate the whole head.
+  bool has_token_list = false;         // Which then gives the vocabulary's size.
+  uint64_t rotated_size = 0;           // Most models rotate the whole head.
   const Settings* settings = nullptr;  // For the names that its keys have in the file.
 };
 

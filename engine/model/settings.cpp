@@ -170,7 +170,8 @@ Result<std::vector<uint64_t>> Settings::counts(std::string_view key, uint64_t la
   std::vector<uint64_t> all;
   for (const Json& item : items) {
     all.push_back(item.count().value_or(UINT64_MAX));
-    if (all.back() > limit) return bad(key, fmt::format("is not from 0 to {} in every layer", limit));
+    if (all.back() > limit)
+      return bad(key, fmt::format("is not from 0 to {} in every layer", limit));
   }
   return all;
 }

@@ -69,8 +69,8 @@ StoredTensor stack_of(const StoredTensor& stored, const TensorType& type, uint64
                       ComputeMatrix compute) {
   const auto source = std::make_shared<ComputedMatrices>(
       stored.source, count, rows * type.bytes_for(columns), std::move(cache), std::move(compute));
-  return {stored.name, std::string(type.name), &type, {columns, rows, count}, source,
-          {0, source->size()}, type.id};
+  return {stored.name, std::string(type.name), &type,  {columns, rows, count},
+          source,      {0, source->size()},    type.id};
 }
 
 // All its rows, whatever the axes that they lie along.
@@ -81,7 +81,8 @@ Result<Tensor> as_matrix(const StoredTensor& stored) {
       columns % type->block_elements != 0) {
     return unrunnable_type(stored);
   }
-  return Tensor{stored.name, type, columns, stored.bytes.size() / type->bytes_for(columns),
+  return Tensor{stored.name,   type,
+                columns,       stored.bytes.size() / type->bytes_for(columns),
                 stored.source, stored.bytes.begin};
 }
 
@@ -100,7 +101,8 @@ void transpose(std::span<const std::byte> from, size_t columns, size_t item_byte
   }
 }
 
-Result<std::vector<std::byte>> read_part(const StoredTensor& stored, uint64_t first, uint64_t count) {
+Result<std::vector<std::byte>> read_part(const StoredTensor& stored, uint64_t first,
+                                         uint64_t count) {
   std::vector<std::byte> bytes;
   TRY(resize_buffer(bytes, count));
   TRY(stored.source->read_at(stored.bytes.begin + first, bytes));
@@ -178,7 +180,8 @@ StoredTensor StoredViews::constant(std::string name, uint64_t count, float value
         std::memcpy(out.data(), &value, sizeof(value));
         return Status();
       });
-  return {std::move(name), std::string(type.name), &type, {count}, source, {0, source->size()}, type.id};
+  return {std::move(name), std::string(type.name), &type,  {count},
+          source,          {0, source->size()},    type.id};
 }
 
 }  // namespace plumb

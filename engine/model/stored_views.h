@@ -6,8 +6,8 @@
 
 namespace plumb {
 
-// Presents tensors that a file keeps in an unusual layout as if they had the usual one. Each view is
-// a stack of matrices, which are computed as they are read. The views share a cache of one.
+// Presents tensors that a file keeps in an unusual layout as if they had the usual one. Each view
+// is a stack of matrices, which are computed as they are read. The views share a cache of one.
 class StoredViews {
  public:
   StoredViews();

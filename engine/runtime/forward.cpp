@@ -56,7 +56,8 @@ class DeviceLogits final : public Logits {
 
 std::vector<RopeAngles> ropes_of(const ModelConfig& config, uint64_t context) {
   std::vector<RopeAngles> ropes = {{config.rope, config.rope_pairs, context}};
-  if (config.sliding_rope) ropes.emplace_back(*config.sliding_rope, config.sliding_rope_pairs, context);
+  if (config.sliding_rope)
+    ropes.emplace_back(*config.sliding_rope, config.sliding_rope_pairs, context);
   return ropes;
 }
 
@@ -82,7 +83,8 @@ Status ForwardPass::run_layers(const Batch& batch) {
   write_position_tables(s.positions);
   TRY(share_.embeds ? embed(s)
                     : exchange_.receive_residual(s.x(), memory_.layer_inputs.get(), s.tokens()));
-  for (uint64_t layer = share_.layers.begin; layer < share_.layers.end && s.tokens() != 0; ++layer) {
+  for (uint64_t layer = share_.layers.begin; layer < share_.layers.end && s.tokens() != 0;
+       ++layer) {
     TRY(check_interrupt());
     TRY(exchange_.health());
     TRY(device_.enter(layer, s.tokens()));
@@ -106,12 +108,13 @@ Status ForwardPass::run_layer(uint64_t layer, Step& s) {
     s.norm = &s.table(norm);
     s.post_norm = config.post_norms ? &s.table(post_norm) : nullptr;
     const Status tapped = s.tap_norm(normed);
-    return tapped.ok() ? std::visit([&](const auto& own) { return forward(own, s); }, block) : tapped;
+    return tapped.ok() ? std::visit([&](const auto& own) { return forward(own, s); }, block)
+                       : tapped;
   };
 
   if (config.has_mixer()) {
-    TRY(run_block(LayerConfig::mixing, config.mixer, Role::attention_norm, Role::post_attention_norm,
-                  TapPoint::attention_norm));
+    TRY(run_block(LayerConfig::mixing, config.mixer, Role::attention_norm,
+                  Role::post_attention_norm, TapPoint::attention_norm));
   }
   s.drop_unwanted({});
   if (s.tokens() == 0) return {};
@@ -144,7 +147,8 @@ void ForwardPass::write_position_tables(std::span<const uint32_t> positions) con
         [&](uint64_t position, std::span<float> row) { ropes_.back().at(position, row); });
   write(memory_.query_scales.get(), 1, [&](uint64_t position, std::span<float> row) {
     const uint64_t contexts = 1 + position / config_.rope.original_context;
-    row[0] = static_cast<float>(1 + config_.query_growth * portable::log(static_cast<double>(contexts)));
+    row[0] =
+        static_cast<float>(1 + config_.query_growth * portable::log(static_cast<double>(contexts)));
   });
 }
 

@@ -21,8 +21,12 @@ Status allocate_state(const BlockSpec& block, const Share& share, const PassSett
 
 CacheShape cache_shape(const KvCacheSpec& cache, const Share& share, const PassSettings& settings,
                        const StateCapacity& capacity) {
-  return {share.heads_of(cache.kv_heads), cache.kv_heads.head_rows, settings.context,
-          settings.cache_type, capacity.pages_of(cache), cache.values_in_keys};
+  return {share.heads_of(cache.kv_heads),
+          cache.kv_heads.head_rows,
+          settings.context,
+          settings.cache_type,
+          capacity.pages_of(cache),
+          cache.values_in_keys};
 }
 
 Status PassMemory::allocate_scratch(const BlockSpec& block, uint64_t batch, Device& device,

@@ -41,7 +41,7 @@ class PassMemory {
   std::unique_ptr<Buffer> looked_up;
   std::unique_ptr<Buffer> logits;
   std::vector<std::array<BlockMemory, LayerConfig::stages>> layers;  // Empty outside the share.
-  std::unique_ptr<HostExperts> host_experts;       // Null if they run with the rest.
+  std::unique_ptr<HostExperts> host_experts;  // Null if they run with the rest.
 
  private:
   Status allocate_scratch(const BlockSpec& block, uint64_t batch, Device& device,

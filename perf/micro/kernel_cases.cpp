@@ -14,7 +14,7 @@ using cpu::ActivationBlock;
 using cpu::KernelSet;
 using cpu::WideActivationBlock;
 
-static_assert(sizeof(KernelSet) == 14 * sizeof(void (*)()), "give the new kernel a case");
+static_assert(sizeof(KernelSet) == 15 * sizeof(void (*)()), "give the new kernel a case");
 
 struct MatmulRow {
   const KernelSet* kernels;
@@ -117,6 +117,10 @@ constexpr RowKernel row_kernels[] = {
     {"geglu", 2,
      [](const KernelSet& k, const float* x, const float* y, void* out) {
        k.geglu(x, y, model_width, static_cast<float*>(out));
+     }},
+    {"gpt_oss_glu", 2,
+     [](const KernelSet& k, const float* x, const float* y, void* out) {
+       k.gpt_oss_glu(x, y, model_width, static_cast<float*>(out));
      }},
     {"floor", 1,
      [](const KernelSet& k, const float* x, const float*, void* out) {

@@ -30,7 +30,7 @@ constexpr std::string_view deep_gemma =  // Only its last layer has full attenti
 
 Inject in_config(void (*change)(Hyperparameters&)) {
   return [=](Injection& into) {
-    Hyperparameters keys = hyperparameters_of(into.model.config);
+    Hyperparameters keys = into.model.keys;
     change(keys);
     into.model.config = into.model.architecture->configure(keys);
   };
@@ -52,8 +52,7 @@ Inject in_rows(TapPoint point, uint64_t layer, const RowEdit& edit) {
 
 Inject in_cache(void (*edit)(std::span<float> row, uint64_t head_size)) {
   return [=](Injection& into) {
-    into.variation.tap = [=, head_size = hyperparameters_of(into.model.config).head_size](
-                             const Tapped& at) -> Status {
+    into.variation.tap = [=, head_size = into.model.keys.head_size](const Tapped& at) -> Status {
       if (at.point != TapPoint::k_rope && at.point != TapPoint::v) return {};
       for (size_t i = 0; i < at.positions.size(); ++i) edit(at.row(i), head_size);
       return {};

@@ -33,14 +33,14 @@ Hyperparameters any_shape(const Architecture& architecture, Format format) {
   config.rope.base = any_of({1e4F, 5e5F});
   if (architecture.attention.output_gate) {
     const uint64_t key_heads = any_in(1, 3);
-    config.delta = {.key_heads = key_heads,
-                    .value_heads = key_heads * any_in(1, 3),
-                    .key_size = any_in(1, 40),
-                    .conv_kernel = any_in(1, 5),
-                    .value_size = any_flag() ? 32 : any_in(1, 40),
-                    .tiled = architecture.name != "qwen3next",
-                    .layers = {any_flag(), any_flag()}};
-    config.delta.layers.resize(config.layers);
+    config.ssm = {.key_heads = key_heads,
+                  .value_heads = key_heads * any_in(1, 3),
+                  .key_size = any_in(1, 40),
+                  .conv_kernel = any_in(1, 5),
+                  .value_size = any_flag() ? 32 : any_in(1, 40),
+                  .tiled = architecture.name != "qwen3next",
+                  .layers = {any_flag(), any_flag()}};
+    config.ssm.layers.resize(config.layers);
     config.d_shared = any_row_length(format);
   }
   using enum Architecture::Mixture;
@@ -56,7 +56,7 @@ Hyperparameters any_shape(const Architecture& architecture, Format format) {
 }
 
 Json config_of(const Model& model) {
-  const Hyperparameters config = hyperparameters_of(model.config);
+  const Hyperparameters& config = model.keys;
   const bool is_mixtral = model.architecture->name == "llama" && config.experts.count != 0;
   Json::Object keys{
       {"model_type", is_mixtral ? "mixtral" : model.architecture->model_types.front().name},

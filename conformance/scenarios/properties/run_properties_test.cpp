@@ -80,7 +80,7 @@ TEST_F(EveryKernel, OfMatricesNormsAndActivationsEqualsItsDefinition) {
       const auto out = filled_buffer(device, std::vector(tokens * rows, 0.F), rows);
       const Input input{*in, {0, tokens}, normed ? norm.get() : nullptr, 1e-5F};
       if (activation) {
-        device.glu(*out, *matrix, *matrix, input, *activation);
+        device.glu(*out, matrix.get(), *matrix, input, {*activation});
       } else {
         device.project_add(*out, *matrix, input);
       }

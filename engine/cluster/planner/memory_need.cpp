@@ -127,11 +127,13 @@ double message_bytes(const Problem& problem, const Layout& layout) {
   const ModelConfig& config = problem.config();
   const double batch = real(problem.settings.batch);
   const double shards = real(layout.shares.size());
-  if (layout.split == Split::layers) return 3 * batch * real(config.d_model + config.layer_input_width()) * float_bytes;
+  if (layout.split == Split::layers)
+    return 3 * batch * real(config.d_model + config.layer_input_width()) * float_bytes;
   const double largest = batch * widest_input(problem);
   // These are sent in f32.
   const auto* mamba = config.first<MambaConfig>();
-  const uint64_t unrounded = std::max(config.layer_input_width(), mamba != nullptr ? mamba->width : 0);
+  const uint64_t unrounded =
+      std::max(config.layer_input_width(), mamba != nullptr ? mamba->width : 0);
   return std::max(largest * (float_bytes / shards + 3 * operand_bytes(problem)),
                   3 * batch * real(unrounded) * float_bytes);
 }

@@ -16,7 +16,9 @@ double seen_positions(const KvCacheSpec& cache, double depth) {
 }  // namespace
 
 ModelProfile::ModelProfile(const Model& model, const TensorType* retyped)
-    : model_(&model), needs_(model.config), last_layer_with_state_(model.config.last_layer_with_state()) {
+    : model_(&model),
+      needs_(model.config),
+      last_layer_with_state_(model.config.last_layer_with_state()) {
   const ModelConfig& config = model.config;
   for (uint64_t layer = 0; layer < config.layers.size(); ++layer) {
     for (const BlockSpec& block : config.layers[layer].declare(layer, config.d_model))

@@ -152,7 +152,7 @@ void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads he
                        .score_scale = heads.score_scale,
                        .scratch = scratch_.part<float>(thread),
                        .widened = widened_.part<float>(thread),
- .values_in_keys = static_cast<size_t>(from.shape.values_in_keys)};
+                       .values_in_keys = static_cast<size_t>(from.shape.values_in_keys)};
     const size_t first = (of_head - (run == 0 ? 0 : task_ends_[run - 1])) * per_task;
     for (size_t i = first; i < std::min<size_t>(first + per_task, tokens.size() * group.size());
          ++i) {

@@ -121,8 +121,8 @@ class CpuDevice final : public Device {
   }
 
   void glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
-           Activation activation) override {
-    matmul_.glu(out, gate, up, input, activation);
+           Gating gating) override {
+    matmul_.glu(out, gate, up, input, gating);
   }
 
   void add_normed(Buffer& out, const Input& input) override {
@@ -141,8 +141,8 @@ class CpuDevice final : public Device {
   }
 
   void expert_glu(Buffer& out, std::span<const Expert> experts, const Routes& routes,
-                  const Input& input, Activation activation) override {
-    matmul_.expert_glu(out, experts, static_cast<const HostRoutes&>(routes), input, activation);
+                  const Input& input, Gating gating) override {
+    matmul_.expert_glu(out, experts, static_cast<const HostRoutes&>(routes), input, gating);
   }
 
   void expert_project(Buffer& out, std::span<const Expert> experts, const Routes& routes,

@@ -86,6 +86,11 @@ int32_t code_product(const int8_t* a, const int8_t* b, size_t count) {
 
 #include "compute/elementwise.inc"
 
+void clamp_glu(std::span<float> gates, float* ups, float limit) {
+  for (float& gate : gates) gate = at_most(gate, limit);
+  for (float& up : std::span(ups, gates.size())) up = within(up, limit);
+}
+
 void relu_squared(std::span<float> x) {
   for (float& value : x) value = relu_squared(value);
 }

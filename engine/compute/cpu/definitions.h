@@ -20,8 +20,12 @@ float exp(float x);
 float swiglu(float gate, float up);
 // gelu(gate) * up
 float geglu(float gate, float up);
-// gpt-oss's: g sigmoid(1.702 g) (u + 1), with g at most 7 and u within -7 and 7.
-float clamped_swiglu(float gate, float up);
+// These let NaN pass.
+float at_most(float x, float limit);
+float within(float x, float limit);
+void clamp_glu(std::span<float> gates, float* ups, float limit);
+// gate * sigmoid(1.702 gate) * (up + 1)
+float gpt_oss_glu(float gate, float up);
 float relu_squared(float x);
 void relu_squared(std::span<float> x);
 // log(1 + exp(x))
@@ -48,7 +52,8 @@ uint32_t drawn_index(const float weights[16], float fraction);
 uint32_t hash_mix(uint32_t word, uint32_t index);
 uint32_t logit_hash(uint32_t bits, uint32_t index);
 
-// One fma for each tap, the oldest input first; then the bias and SiLU. It takes any number of channels.
+// One fma for each tap, the oldest input first; then the bias and SiLU. It takes any number of
+// channels.
 void convolve(const ConvolutionTask& task);
 
 // For each token and value element: delta = beta (v - decay * S k); S = fma(k, delta, decay * S);

@@ -14,7 +14,9 @@ void combine_stretch(const KernelSet& kernels, Stretch& x, Combination how, cons
     case Combination::copy: kernels.floor(y.data(), y.size(), x.data()); break;
     case Combination::add: std::ranges::transform(x, y, x.begin(), std::plus()); break;
     case Combination::multiply: std::ranges::transform(x, y, x.begin(), std::multiplies()); break;
-    case Combination::times_sigmoid: kernels.sigmoid_gate(y.data(), x.data(), x.size(), x.data()); break;
+    case Combination::times_sigmoid:
+      kernels.sigmoid_gate(y.data(), x.data(), x.size(), x.data());
+      break;
     case Combination::times_silu: kernels.swiglu(y.data(), x.data(), x.size(), x.data()); break;
     case Combination::gelu_times: kernels.geglu(x.data(), y.data(), x.size(), x.data()); break;
   }

@@ -25,7 +25,9 @@ void rule_out_worst_groups(std::span<float> keys, const Routing& routing) {
   for (size_t group = 0; group < routing.groups; ++group) {
     size_t rank = 0;
     for (size_t other = 0; other < routing.groups; ++other)
-      rank += scores[other] > scores[group] || (scores[other] == scores[group] && other < group) ? 1 : 0;
+      rank += scores[other] > scores[group] || (scores[other] == scores[group] && other < group)
+                  ? 1
+                  : 0;
     if (rank >= routing.used_groups) std::ranges::fill(keys.subspan(group * size, size), -INFINITY);
   }
 }
@@ -67,7 +69,8 @@ void HostRoutes::choose_for(const Router& router, uint32_t token) {
   for (size_t i = 0; i < keys.size(); ++i)
     keys[i] = bias != nullptr ? scores[i] / total + definition::floored(bias[i]) : scores[i];
   // The scores of a damaged router must still name different experts, and the weights stay NaN.
-  if (std::isnan(total) || !std::ranges::all_of(keys, [](float key) { return std::isfinite(key); })) {
+  if (std::isnan(total) ||
+      !std::ranges::all_of(keys, [](float key) { return std::isfinite(key); })) {
     total = NAN;
     std::ranges::fill(keys, 1.F);
   }

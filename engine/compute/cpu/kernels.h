@@ -110,8 +110,8 @@ struct AttentionTask {
   size_t head_size;
   size_t padded_head_size;
   float score_scale;
-  float* scratch;  // For each query, three padded heads and `score_stride` scores.
-  float* widened;  // Dequantized keys or values: twice attention_stretch padded heads.
+  float* scratch;         // For each query, three padded heads and `score_stride` scores.
+  float* widened;         // Dequantized keys or values: twice attention_stretch padded heads.
   size_t values_in_keys;  // As in CacheShape.
 };
 
@@ -143,7 +143,7 @@ struct DeltaTask {
   const float* keys;
   const float* decays;  // These two have one for each token.
   const float* betas;
-  float* values;  // value_size for each token; the outputs replace them.
+  float* values;         // value_size for each token; the outputs replace them.
   bool corrects = true;  // Each value loses what the state already holds for its key.
 };
 
@@ -173,7 +173,7 @@ struct KernelSet {
   void (*floor)(const float* x, size_t count, float* out);
   void (*swiglu)(const float* gate, const float* up, size_t count, float* out);
   void (*geglu)(const float* gate, const float* up, size_t count, float* out);
-  void (*clamped_swiglu)(const float* gate, const float* up, size_t count, float* out);
+  void (*gpt_oss_glu)(const float* gate, const float* up, size_t count, float* out);
   void (*narrow)(const float* x, size_t count, uint16_t* out);
   void (*sigmoid_gate)(const float* gate, const float* x, size_t count, float* out);
 

@@ -131,8 +131,8 @@ float* Matmul::multiply(const PackedMatrix& matrix, Form form, Rows inputs, size
                         .panel_bytes = matrix.panel_bytes(),
                         .columns = matrix.columns,
                         .input = inputs.first,
-.input_stride = inputs.stride,
-.tokens = inputs.count,
+                        .input_stride = inputs.stride,
+                        .tokens = inputs.count,
                         .out = tiles_.part<float>(thread * tile_slots + slot),
                         .scratch = kernel_scratch_.part<std::byte>(thread)};
   (form == floats ? matrix.kernels.times_floats : matrix.kernels.times_blocks)(work);
@@ -193,24 +193,26 @@ void Matmul::project_heads(const HeadMapping& mapping,
 }
 
 void Matmul::glu_task(HostBuffer& out, const Matrix* gate, const Matrix& up, Range inputs,
-                      Activation activation, size_t task, size_t thread) {
-  const float* gates = gate != nullptr ? multiply(packed(*gate), inputs, task, thread, 1) : nullptr;
+                      Gating gating, size_t task, size_t thread) {
+  float* gates = gate != nullptr ? multiply(packed(*gate), inputs, task, thread, 1) : nullptr;
   float* tile = multiply(packed(up), inputs, task, thread);
   const size_t count = inputs.size() * task_rows;
-  switch (activation) {
+  if (gating.limit != 0 && gates != nullptr)
+    definition::clamp_glu({gates, count}, tile, gating.limit);
+  switch (gating.activation) {
     case Activation::silu: kernels_.swiglu(gates, tile, count, tile); break;
     case Activation::gelu: kernels_.geglu(gates, tile, count, tile); break;
-    case Activation::clamped_silu: kernels_.clamped_swiglu(gates, tile, count, tile); break;
+    case Activation::gpt_oss: kernels_.gpt_oss_glu(gates, tile, count, tile); break;
     case Activation::relu_squared: definition::relu_squared({tile, count}); break;
   }
   copy_tile(tile, inputs, rows_of(packed(up), task), out);
 }
 
 void Matmul::glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
-                 Activation activation) {
+                 Gating gating) {
   prepare(input, forms_for(gate, up));
   pool_.run(task_count(packed(up)), [&](size_t task, size_t thread) {
-    glu_task(host(out), gate, up, results_of(input), activation, task, thread);
+    glu_task(host(out), gate, up, results_of(input), gating, task, thread);
   });
 }
 
@@ -225,7 +227,7 @@ void Matmul::route(HostRoutes& routes, const Router& router, const Input& input)
 }
 
 void Matmul::expert_glu(Buffer& out, std::span<const Expert> experts, const HostRoutes& routes,
-                        const Input& input, Activation activation) {
+                        const Input& input, Gating gating) {
   Forms forms;
   for (const HostRoutes::Load& load : routes.loads())
     forms |= forms_for(experts[load.expert].gate.get(), *experts[load.expert].up);
@@ -234,14 +236,14 @@ void Matmul::expert_glu(Buffer& out, std::span<const Expert> experts, const Host
   pool_.run(routes.loads().size() * tasks_each, [&](size_t task, size_t thread) {
     const HostRoutes::Load& load = routes.loads()[task / tasks_each];
     const Expert& expert = experts[load.expert];
-    glu_task(host(out), expert.gate.get(), *expert.up, load.choices, activation,
-             task % tasks_each, thread);
+    glu_task(host(out), expert.gate.get(), *expert.up, load.choices, gating, task % tasks_each,
+             thread);
   });
 }
 
 // A task takes its rows through all the experts, so that they are added in the order of their ids.
-void Matmul::expert_project(Buffer& out, std::span<const Expert> experts,
-                                const HostRoutes& routes, const Buffer& hidden, bool adds) {
+void Matmul::expert_project(Buffer& out, std::span<const Expert> experts, const HostRoutes& routes,
+                            const Buffer& hidden, bool adds) {
   Forms forms;
   for (const HostRoutes::Load& load : routes.loads()) {
     forms.set(form_for(packed(*experts[load.expert].down)));
@@ -252,7 +254,8 @@ void Matmul::expert_project(Buffer& out, std::span<const Expert> experts,
     for (size_t token = 0; !adds && token < routes.choices().size() / routes.used(); ++token)
       std::fill_n(host(out).row(token) + rows.begin, rows.size(), 0.F);
     for (const HostRoutes::Load& load : routes.loads()) {
-      const float* result = multiply(packed(*experts[load.expert].down), load.choices, task, thread);
+      const float* result =
+          multiply(packed(*experts[load.expert].down), load.choices, task, thread);
       for (const auto& choice : routes.choices().subspan(load.choices.begin, load.choices.size())) {
         float* to = host(out).row(choice.token) + rows.begin;
         for (size_t i = 0; i < rows.size(); ++i) to[i] += choice.weight * result[i];

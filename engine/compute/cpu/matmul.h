@@ -27,14 +27,13 @@ class Matmul {
   void project(std::span<const Projection> projections, const Input& input);
   void project_add(Buffer& out, const PackedMatrix& matrix, const Input& input);
   void project_heads(const HeadMapping& mapping, std::span<const std::unique_ptr<Matrix>> matrices);
-  void glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
-           Activation activation);
+  void glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input, Gating gating);
 
   void route(HostRoutes& routes, const Router& router, const Input& input);
   void expert_glu(Buffer& out, std::span<const Expert> experts, const HostRoutes& routes,
-                  const Input& input, Activation activation);
+                  const Input& input, Gating gating);
   void expert_project(Buffer& out, std::span<const Expert> experts, const HostRoutes& routes,
-                          const Buffer& hidden, bool adds);
+                      const Buffer& hidden, bool adds);
 
  private:
   enum Form : uint8_t { floats, blocks, wide_blocks, form_count };
@@ -67,8 +66,8 @@ class Matmul {
                   size_t slot = 0);
   float* multiply(const PackedMatrix& matrix, Range inputs, size_t task, size_t thread,
                   size_t slot = 0);
-  void glu_task(HostBuffer& out, const Matrix* gate, const Matrix& up, Range inputs,
-                Activation activation, size_t task, size_t thread);
+  void glu_task(HostBuffer& out, const Matrix* gate, const Matrix& up, Range inputs, Gating gating,
+                size_t task, size_t thread);
 
   const KernelSet& kernels_;
   ThreadPool& pool_;

@@ -37,7 +37,8 @@ inline float inverse_rms(const KernelSet& kernels, std::span<const float> x, flo
 inline void norm_in_place(const KernelSet& kernels, std::span<float> x, const float* weight,
                           float epsilon) {
   const float factor = inverse_rms(kernels, x, epsilon);
-  for (size_t i = 0; i < x.size(); ++i) x[i] = (weight != nullptr ? x[i] * weight[i] : x[i]) * factor;
+  for (size_t i = 0; i < x.size(); ++i)
+    x[i] = (weight != nullptr ? x[i] * weight[i] : x[i]) * factor;
 }
 
 }  // namespace plumb::cpu

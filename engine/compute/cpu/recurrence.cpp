@@ -64,10 +64,14 @@ void Recurrence::convolve_channels(const Convolution& convolution, Range channel
   const size_t in_vectors = channels.size() - channels.size() % 16;
   for (size_t token = run.tokens.begin; token < run.tokens.end; ++token) {
     const auto task_for = [&](size_t first, size_t count) {
-      return ConvolutionTask{x.row(token) + first, count,
-                             kept_inputs + 1,      filter.row(0) + first,
-                             filter.stride(),      history.row(run.to) + first,
-                             x.columns(),
+      return ConvolutionTask{
+          x.row(token) + first,
+          count,
+          kept_inputs + 1,
+          filter.row(0) + first,
+          filter.stride(),
+          history.row(run.to) + first,
+          x.columns(),
           convolution.bias != nullptr ? host(*convolution.bias).row(0) + first : nullptr,
           convolution.has_silu};
     };
@@ -131,8 +135,8 @@ void Recurrence::advance_head(HostBuffer& out, const SelectiveScan& scan,
   const size_t count = tokens.size();
   floor_all(kernels_, {queries, count * state_size});
   floor_all(kernels_, {keys, count * state_size});
-  kernels_.delta_rule(
-      {from, to, state_size, padded, count, queries, keys, decays.data(), steps.data(), values, false});
+  kernels_.delta_rule({from, to, state_size, padded, count, queries, keys, decays.data(),
+                       steps.data(), values, false});
 
   const float skip = host(scan.skip).row(0)[head];
   for (size_t i = 0; i < count; ++i) {
@@ -171,8 +175,8 @@ void Recurrence::advance_head(HostBuffer& out, const DeltaRule& rule, const Head
         definition::decay(host(rule.decay_rate).row(0)[head],
                           host(rule.alpha).row(token)[head] + host(rule.decay_bias).row(0)[head]);
   }
-  kernels_.delta_rule({step.from, step.to, key_size, padded, tokens.size(), queries, keys, decays.data(),
-                       betas.data(), values});
+  kernels_.delta_rule({step.from, step.to, key_size, padded, tokens.size(), queries, keys,
+                       decays.data(), betas.data(), values});
 
   const float* weights = host(rule.norm_weight).row(0);
   const size_t column = rule.config.output_order().place(head * size);

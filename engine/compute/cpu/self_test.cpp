@@ -47,7 +47,7 @@ Result<uint64_t> vector_results(const KernelSet& kernels) {
   kernels.geglu(x.data(), y.data(), count, &floats[count]);
   kernels.sigmoid_gate(x.data(), y.data(), count, &floats[2 * count]);
   kernels.floor(floats.data(), count, &floats[3 * count]);
-  kernels.clamped_swiglu(x.data(), x.data(), count, &floats[4 * count]);
+  kernels.gpt_oss_glu(x.data(), y.data(), count, &floats[4 * count]);
   floats.back() = kernels.sum_of_squares(x.data(), count);
   kernels.narrow(x.data(), count, halves.data());
   kernels.quantize(x.data(), y.data(), 0.5F, count, blocks.data());
@@ -123,9 +123,9 @@ Result<uint64_t> recurrent_results(const KernelSet& kernels) {
   const std::vector<float> heads = seeded_floats(2 * tokens * key_size, 14);
   const std::vector<float> gates = seeded_floats(2 * tokens, 15);
   for (const bool corrects : {true, false}) {
-    kernels.delta_rule({corrects ? before.data() : after.data(), after.data(), key_size, width, tokens,
-                        heads.data(), &heads[tokens * key_size], gates.data(), &gates[tokens],
-                        x.data(), corrects});
+    kernels.delta_rule({corrects ? before.data() : after.data(), after.data(), key_size, width,
+                        tokens, heads.data(), &heads[tokens * key_size], gates.data(),
+                        &gates[tokens], x.data(), corrects});
   }
   return hash_of_items(x, hash_of_items(history, hash_of_items(after, 0)));
 }

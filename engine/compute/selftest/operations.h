@@ -15,8 +15,8 @@ struct SelfTestScope {
   std::vector<const TensorType*> types;
   std::vector<CacheType> caches;
   std::vector<uint64_t> head_sizes;
-  std::vector<uint64_t> batches;  // Ascending.
-  std::vector<MoeConfig> mixtures;  // Their widths do not matter.
+  std::vector<uint64_t> batches;            // Ascending.
+  std::vector<MoeConfig> mixtures;          // Their widths do not matter.
   std::vector<DeltaNetConfig> recurrences;  // Each with two key heads or more.
   std::vector<MambaConfig> scans;           // Each with two heads or more.
   std::vector<LatentAttentionConfig> latents;

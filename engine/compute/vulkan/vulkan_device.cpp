@@ -18,7 +18,7 @@ std::span<Word> as_words(std::span<Value> values) {
 }
 
 Ending ending_for(Activation activation) {
-  constexpr Ending endings[] = {Ending::times_silu, Ending::times_gelu, Ending::times_clamped_silu,
+  constexpr Ending endings[] = {Ending::times_silu, Ending::times_gelu, Ending::times_gpt_oss,
                                 Ending::relu_squared};
   return endings[static_cast<size_t>(activation)];
 }
@@ -165,12 +165,16 @@ class VulkanDevice final : public Device {
   }
 
   void glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
-           Activation activation) override {
+           Gating gating) override {
     Operands in = operands(input);
     products_.multiply_gated(
         gate != nullptr ? Products::factors_of(on_gpu(*gate), on_gpu(out)) : Factors(),
         Products::factors_of(on_gpu(up), on_gpu(out)),
-        {"glu", in, in.tokens(), ending_for(activation)});
+        {.name = "glu",
+         .in = in,
+         .tokens = in.tokens(),
+         .ending = ending_for(gating.activation),
+         .limit = gating.limit});
   }
 
   void add_normed(Buffer& out, const Input& input) override {
@@ -185,16 +189,17 @@ class VulkanDevice final : public Device {
     own.tokens = in.tokens();
     products_.multiply(Products::factors_of(on_gpu(router.matrix), own.scores),
                        {"router", in, own.tokens});
-    stream_.dispatch({"router"},
-                     {Shader::route,
-                      {static_cast<uint32_t>(experts.used), static_cast<uint32_t>(experts.count),
-                       static_cast<uint32_t>(routing.groups), static_cast<uint32_t>(routing.scoring)}},
-                     {own.scores.first_rows(own.tokens), own.lists, span_of(router.choice_bias),
-                      span_of(router.expert_scales)},
-                     {own.first_choice, own.scores.stride, experts.renormalize ? 1U : 0U,
-                      routing.used_groups, routing.logit_scale, routing.epsilon, routing.weight_scale,
-                      router.choice_bias != nullptr ? 1U : 0U, router.expert_scales != nullptr ? 1U : 0U},
-                     {own.tokens, 1, 1});
+    stream_.dispatch(
+        {"router"},
+        {Shader::route,
+         {static_cast<uint32_t>(experts.used), static_cast<uint32_t>(experts.count),
+          static_cast<uint32_t>(routing.groups), static_cast<uint32_t>(routing.scoring)}},
+        {own.scores.first_rows(own.tokens), own.lists, span_of(router.choice_bias),
+         span_of(router.expert_scales)},
+        {own.first_choice, own.scores.stride, experts.renormalize ? 1U : 0U, routing.used_groups,
+         routing.logit_scale, routing.epsilon, routing.weight_scale,
+         router.choice_bias != nullptr ? 1U : 0U, router.expert_scales != nullptr ? 1U : 0U},
+        {own.tokens, 1, 1});
     const uint64_t choices = own.tokens * experts.used;
     stream_.dispatch({"router"}, {Shader::sort_by_expert}, {own.used_lists()},
                      {experts.count, own.first_choice, choices, experts.used},
@@ -202,12 +207,17 @@ class VulkanDevice final : public Device {
   }
 
   void expert_glu(Buffer& out, std::span<const Expert> experts, const Routes& routes,
-                  const Input& input, Activation activation) override {
+                  const Input& input, Gating gating) override {
     Operands in = operands(input);
     const uint64_t first = on_gpu(*experts.front().up).rows.begin;
     products_.multiply_gated(factors_of(experts, &Expert::gate, on_gpu(out), first),
                              factors_of(experts, &Expert::up, on_gpu(out), first),
-                             {"experts", in, in.tokens(), ending_for(activation), &on_gpu(routes)});
+                             {.name = "experts",
+                              .in = in,
+                              .tokens = in.tokens(),
+                              .ending = ending_for(gating.activation),
+                              .routes = &on_gpu(routes),
+                              .limit = gating.limit});
   }
 
   void expert_project(Buffer& out, std::span<const Expert> experts, const Routes& routes,
@@ -235,11 +245,11 @@ class VulkanDevice final : public Device {
   void rotate(Buffer& x, Range heads, uint64_t head_size, RopePairs pairing, const Buffer& angles,
               uint64_t tokens) override {
     const uint64_t pairs = on_gpu(angles).columns / 2;
-    stream_.dispatch(
-        {"rope"}, {Shader::rotate},
-        {on_gpu(angles).first_rows(tokens), on_gpu(x).first_rows(tokens)},
-        {heads.begin, heads.size(), head_size, pairs, on_gpu(x).stride, on_gpu(angles).stride, static_cast<uint64_t>(pairing)},
-        {divide_up(heads.size() * pairs, group_threads), tokens, 1});
+    stream_.dispatch({"rope"}, {Shader::rotate},
+                     {on_gpu(angles).first_rows(tokens), on_gpu(x).first_rows(tokens)},
+                     {heads.begin, heads.size(), head_size, pairs, on_gpu(x).stride,
+                      on_gpu(angles).stride, static_cast<uint64_t>(pairing)},
+                     {divide_up(heads.size() * pairs, group_threads), tokens, 1});
   }
 
   void store(KvCache& cache, const PageTables& tables, const Buffer& keys, const Buffer& values,

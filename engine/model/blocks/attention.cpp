@@ -41,7 +41,8 @@ void AttentionConfig::declare(BlockSpec& block) const {
   if (head_norms && !kv_owner)
     block.norm(Role::key_norm, {"attn_k_norm.weight", "self_attn.k_norm.weight"}, head_size);
   if (sinks)
-    block.whole(TensorKind::per_head, Role::sinks, {"attn_sinks.weight", "self_attn.sinks"}, 1, heads);
+    block.whole(TensorKind::per_head, Role::sinks, {"attn_sinks.weight", "self_attn.sinks"}, 1,
+                heads);
   block.to_residual(Role::attention_output, {"attn_output.weight", "self_attn.o_proj.weight"},
                     query_width());
   block.bias();

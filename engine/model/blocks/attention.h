@@ -20,9 +20,9 @@ struct AttentionConfig {
   bool output_gate = false;  // The heads are multiplied by a sigmoid of a further projection.
   bool requires_biases = false;
   bool rotates = true;
-  bool sinks = false;            // Each head's softmax has a further logit, with no value.
-  bool value_norm = false;       // It has no weight.
-  bool values_are_keys = false;  // Before their norms and rope.
+  bool sinks = false;                     // Each head's softmax has a further logit, with no value.
+  bool value_norm = false;                // It has no weight.
+  bool values_are_keys = false;           // Before their norms and rope.
   std::optional<uint64_t> kv_owner = {};  // An earlier layer, whose keys and values this one reads.
 
   uint64_t query_width() const { return heads * head_size; }
@@ -39,7 +39,8 @@ struct AttentionConfig {
 void fields(auto& io, AttentionConfig& c) {
   io(count_up_to(limits::width, c.heads), count_up_to(limits::width, c.kv_heads),
      count_up_to(limits::width, c.head_size), zero_up_to(UINT32_MAX, c.window), c.score_scale,
-     c.head_norms, c.output_gate, c.requires_biases, c.rotates, c.sinks, c.value_norm, c.values_are_keys, c.kv_owner);
+     c.head_norms, c.output_gate, c.requires_biases, c.rotates, c.sinks, c.value_norm,
+     c.values_are_keys, c.kv_owner);
 }
 
 }  // namespace plumb

@@ -29,8 +29,8 @@ struct ScratchSpec {
 };
 
 struct KvCacheSpec {
-  RowSplit kv_heads;    // Its rows are the elements of a position's keys.
-  uint64_t window = 0;  // The most positions that a token sees; 0 is all.
+  RowSplit kv_heads;            // Its rows are the elements of a position's keys.
+  uint64_t window = 0;          // The most positions that a token sees; 0 is all.
   uint64_t values_in_keys = 0;  // If not 0, a value is the first so many elements of its key.
   std::optional<uint64_t> owner = {};  // The layer whose cache this one only reads.
 

@@ -19,7 +19,8 @@ void declare_routed_experts(const MoeConfig& mixture, BlockSpec& block) {
                      mixture.d_ffn);
   if (mixture.biases) expert.bias(true);
   for (TensorSpec& spec : expert.tensors)
-    spec.use = static_cast<double>(mixture.experts.used) / static_cast<double>(mixture.experts.count);
+    spec.use =
+        static_cast<double>(mixture.experts.used) / static_cast<double>(mixture.experts.count);
   block.experts = mixture.experts;
   block.expert_tensors = std::move(expert.tensors);
 }
@@ -29,8 +30,9 @@ void declare_shared_expert(const MoeConfig& mixture, BlockSpec& block) {
   const uint64_t d_ffn = mixture.d_shared;
   const RowSplit split = RowSplit::wide_blocks(d_ffn);
   if (is_gated(mixture.activation)) {
-    block.matrix(Role::shared_gate, {"ffn_gate_shexp.weight", "mlp.shared_experts.gate_proj.weight"},
-                 d_model, d_ffn, split);
+    block.matrix(Role::shared_gate,
+                 {"ffn_gate_shexp.weight", "mlp.shared_experts.gate_proj.weight"}, d_model, d_ffn,
+                 split);
   }
   block.matrix(Role::shared_up, {"ffn_up_shexp.weight", "mlp.shared_experts.up_proj.weight"},
                d_model, d_ffn, split);

@@ -4,10 +4,15 @@
 
 namespace plumb {
 
-// GELU is in its tanh form, and the clamped SiLU is gpt-oss's.
-enum class Activation : uint8_t { silu, gelu, clamped_silu, relu_squared };
+// GELU is in its tanh form. gpt-oss's is gate * sigmoid(1.702 gate) * (up + 1).
+enum class Activation : uint8_t { silu, gelu, gpt_oss, relu_squared };
 
 constexpr bool is_gated(Activation activation) { return activation != Activation::relu_squared; }
+
+struct Gating {
+  Activation activation = Activation::silu;
+  float limit = 0;  // If not 0, the gate is first cut to at most this, and up to within it.
+};
 
 // down (activation(gate x) * up x), or down activation(up x)
 struct DenseConfig {
@@ -41,13 +46,16 @@ struct MoeConfig {
   Activation activation = Activation::silu;
   uint64_t d_shared = 0;  // If not 0, every token also goes through a shared expert of this size.
   Routing routing = {};
-  uint64_t d_latent = 0;  // If not 0, routed experts work on a projection to this width.
+  uint64_t d_latent = 0;     // If not 0, routed experts work on a projection to this width.
   bool shared_gate = false;  // The shared expert is weighed by the sigmoid of a further projection.
   bool choice_bias = false;
-  bool biases = false;  // Of the router and the routed experts.
+  float gate_limit = 0;  // As in Gating.
+  bool biases = false;   // Of the router and the routed experts.
   // As in Gemma 4: the router and the routed experts have norms of their own, each expert has a
   // scale, and the routed and the shared results are normed before they are added.
   bool separate_norms = false;
+
+  Gating gating() const { return {activation, gate_limit}; }
 
   Status check(std::string_view file) const;
   void declare(BlockSpec& block) const;
@@ -66,8 +74,8 @@ void fields(auto& io, MoeConfig& c) {
   io(count_up_to(limits::experts, c.experts.count), count_up_to(limits::experts, c.experts.used),
      c.experts.renormalize, count_up_to(limits::width, c.d_ffn),
      Bounded{c.activation, {}, Activation::relu_squared}, zero_up_to(limits::width, c.d_shared),
-     c.routing, zero_up_to(limits::width, c.d_latent), c.shared_gate, c.choice_bias, c.biases,
-     c.separate_norms);
+     c.routing, zero_up_to(limits::width, c.d_latent), c.shared_gate, c.choice_bias, c.gate_limit,
+     c.biases, c.separate_norms);
 }
 
 }  // namespace plumb

@@ -8,8 +8,8 @@ void declare_layer_input(uint64_t size, BlockSpec& block) {
   const uint64_t d_model = block.d_model;
   block.matrix(Role::input_gate, {"inp_gate.weight", "per_layer_input_gate.weight"}, d_model, size,
                RowSplit::whole(size));
-  block.matrix(Role::input_projection, {"proj.weight", "per_layer_projection.weight"}, size, d_model,
-               RowSplit::whole(d_model));
+  block.matrix(Role::input_projection, {"proj.weight", "per_layer_projection.weight"}, size,
+               d_model, RowSplit::whole(d_model));
   block.norm(Role::post_input_norm, {"post_norm.weight", "post_per_layer_input_norm.weight"},
              d_model);
   block.scratch = {{size}};

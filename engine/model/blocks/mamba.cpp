@@ -40,7 +40,8 @@ void MambaConfig::declare(BlockSpec& block) const {
     if (conv_bias) block.bias(true);
   }
   block.whole(TensorKind::per_head, decay_bias, {"ssm_dt.bias", "mamba.dt_bias"}, 1, heads);
-  TensorSpec& rate = block.whole(TensorKind::per_head, decay_rate, {"ssm_a", "mamba.A_log"}, 1, heads);
+  TensorSpec& rate =
+      block.whole(TensorKind::per_head, decay_rate, {"ssm_a", "mamba.A_log"}, 1, heads);
   rate.hugging_face.values = Storage::Values::log_of_negated;
   rate.gguf.last_axis = heads;
   block.whole(TensorKind::per_head, skip, {"ssm_d", "mamba.D"}, 1, heads).gguf.last_axis = heads;

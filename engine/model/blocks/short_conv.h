@@ -16,6 +16,8 @@ struct ShortConvConfig {
   void declare(BlockSpec& block) const;
 };
 
-void fields(auto& io, ShortConvConfig& c) { io(count_up_to(limits::conv_kernel, c.conv_kernel), c.biases); }
+void fields(auto& io, ShortConvConfig& c) {
+  io(count_up_to(limits::conv_kernel, c.conv_kernel), c.biases);
+}
 
 }  // namespace plumb

@@ -18,7 +18,8 @@ constexpr std::string_view value_size_key = "attention.value_length_mla";
 constexpr std::string_view log_multiplier_key = "rope.scaling.yarn_log_multiplier";
 
 std::string with_deepseek_defaults(std::string_view own) {
-  return fmt::format(R"({{{}, "kv_lora_rank": 512, "head_dim": 64, "attention_bias": false}})", own);
+  return fmt::format(R"({{{}, "kv_lora_rank": 512, "head_dim": 64, "attention_bias": false}})",
+                     own);
 }
 
 // Each head's key rows and then its value rows, as checkpoints and old GGUF files have them.
@@ -29,7 +30,8 @@ Status split_kv_up(const Settings& settings, TensorBinder& binder, uint64_t laye
   for (uint64_t layer = 0; layer < layers; ++layer) {
     const auto name = [&](const char* part) {
       return layer_prefix(layer, settings.dialect()) +
-             fmt::format(fmt::runtime(gguf ? "attn_{}_b.weight" : "self_attn.{}_b_proj.weight"), part);
+             fmt::format(fmt::runtime(gguf ? "attn_{}_b.weight" : "self_attn.{}_b_proj.weight"),
+                         part);
     };
     const StoredTensor* joined = binder.find(name("kv"));
     if (joined == nullptr && !gguf && binder.has_prefix(layer_prefix(layer, settings.dialect())))
@@ -40,12 +42,14 @@ Status split_kv_up(const Settings& settings, TensorBinder& binder, uint64_t laye
     const uint64_t of_a_head = plain_size + value_size;
     const uint64_t rows = joined->sizes.size() == 2 ? joined->sizes[1] : 0;
     if (rows == 0 || rows % of_a_head != 0) {
-      const uint64_t heads = TRY(settings.count(gguf ? "attention.head_count" : "num_attention_heads", limits::width));
+      const uint64_t heads =
+          TRY(settings.count(gguf ? "attention.head_count" : "num_attention_heads", limits::width));
       const uint64_t rank = TRY(settings.count(gguf ? kv_rank_key : "kv_lora_rank", limits::width));
       return wrong_shape(*joined, std::vector{rank, heads * of_a_head});
     }
     binder.provide(name("k"), TRY(views.transposed(*joined, rows / of_a_head, {0, plain_size})));
-    binder.provide(name("v"), TRY(views.rows_of_each(*joined, rows / of_a_head, {plain_size, of_a_head})));
+    binder.provide(name("v"),
+                   TRY(views.rows_of_each(*joined, rows / of_a_head, {plain_size, of_a_head})));
   }
   return {};
 }
@@ -67,11 +71,13 @@ Status read_deepseek_gguf(Settings& settings, TensorBinder& binder, uint64_t lay
   settings.erase("attention.value_length");
   settings.rename("attention.key_length", "rope.dimension_count");
   const uint64_t rope_size = TRY(settings.count("attention.key_length", limits::width));
-  if (latent.query_size <= rope_size) return settings.bad(query_size_key, "leaves no part without rope");
+  if (latent.query_size <= rope_size)
+    return settings.bad(query_size_key, "leaves no part without rope");
   TRY(split_kv_up(settings, binder, layers, latent.query_size - rope_size, latent.value_size));
   // Only sigmoid routers have this bias.
   const bool is_biased = binder.has_in_a_layer("exp_probs_b.bias", layers, Dialect::gguf);
-  return read_deepseek_mixture(settings, is_biased ? Scoring::sigmoid : Scoring::softmax, layers, keys);
+  return read_deepseek_mixture(settings, is_biased ? Scoring::sigmoid : Scoring::softmax, layers,
+                               keys);
 }
 
 // GLM lists the kinds of its layers.
@@ -103,7 +109,8 @@ Status read_deepseek_config(Settings& settings, TensorBinder& binder, uint64_t l
 
   const bool is_v2 = settings.get("model_type").text() == "deepseek_v2";
   if (is_v2) settings.restate("norm_topk_prob", false);  // transformers never does.
-  if (is_v2 && settings.get("topk_method").text() != "group_limited_greedy") settings.restate("n_group", 1);
+  if (is_v2 && settings.get("topk_method").text() != "group_limited_greedy")
+    settings.restate("n_group", 1);
   return read_deepseek_mixture(settings, is_v2 ? Scoring::softmax : Scoring::sigmoid, layers, keys);
 }
 
@@ -131,7 +138,8 @@ void write_deepseek_keys(const Hyperparameters& keys, const SettingsWriter& set)
   set("attention.value_length", latent.kv_rank);
   if (latent.query_rank != 0) set(query_rank_key, latent.query_rank);
   set(kv_rank_key, latent.kv_rank);
-  set(query_size_key, latent.query_size != 0 ? latent.query_size : latent.plain_size + keys.head_size);
+  set(query_size_key,
+      latent.query_size != 0 ? latent.query_size : latent.plain_size + keys.head_size);
   set(value_size_key, latent.value_size);
   if (latent.yarn_log_multiplier != 0) set(log_multiplier_key, latent.yarn_log_multiplier);
   set.erase("rope.scaling.attn_factor");

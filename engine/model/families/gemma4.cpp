@@ -58,7 +58,8 @@ Status read_gemma4_gguf(Settings& settings, const TensorBinder& binder, uint64_t
     settings.restate(key, std::ranges::min(keys.d_ffn_by_layer));
   }
   // No key says so. E2B and E4B always have values of their own.
-  keys.global_values_are_keys = keys.layer_input_size == 0 || keys.sliding_kv_heads != settings.get(kv_heads_key).count();
+  keys.global_values_are_keys =
+      keys.layer_input_size == 0 || keys.sliding_kv_heads != settings.get(kv_heads_key).count();
   for (uint64_t layer = 0; layer < layers; ++layer) {
     const std::string name = layer_prefix(layer, Dialect::gguf) + "attn_v.weight";
     if (!is_set(window.sliding, layer) && binder.find(name) != nullptr)
@@ -78,13 +79,15 @@ Status restate_per_layer_config(Settings& settings, const std::vector<bool>& sli
   for (const auto& [name, own] : listed.members()) {
     uint64_t layer = sliding.size();
     std::from_chars(name.data(), name.data() + name.size(), layer);
-    is_usual &= layer < sliding.size() && !sliding[layer] && to_json_text(own) == to_json_text(first);
+    is_usual &=
+        layer < sliding.size() && !sliding[layer] && to_json_text(own) == to_json_text(first);
   }
   for (const auto& [name, value] : first.members())
     is_usual &= name == "head_dim" || name == "num_key_value_heads";
   if (!is_usual && !listed.members().empty())
     return settings.unsupported(key, "sizes that differ among layers of one kind");
-  settings.restate("global_head_dim", first["head_dim"].is_null() ? settings.get("head_dim") : first["head_dim"]);
+  settings.restate("global_head_dim",
+                   first["head_dim"].is_null() ? settings.get("head_dim") : first["head_dim"]);
   settings.restate("num_global_key_value_heads", first["num_key_value_heads"]);
   return {};
 }
@@ -111,7 +114,8 @@ Status read_gemma4_heads(Settings& settings, uint64_t layers, Hyperparameters& k
 Status read_gemma4_config(Settings& settings, uint64_t layers, Hyperparameters& keys) {
   TRY(read_gemma4_heads(settings, layers, keys));
   // Only the tokens of an image see each other both ways.
-  if (constexpr std::string_view key = "use_bidirectional_attention"; settings.get(key).text() == "all")
+  if (constexpr std::string_view key = "use_bidirectional_attention";
+      settings.get(key).text() == "all")
     return settings.unsupported(key, "non-causal attention");
   keys.kv_shared_layers = TRY(settings.count_or_zero("num_kv_shared_layers", limits::layers));
   keys.layer_input_size = TRY(settings.count_or_zero("hidden_size_per_layer_input", limits::width));
@@ -165,10 +169,12 @@ void adapt_to_gemma4(const Hyperparameters& keys, ModelConfig& config) {
     auto& attention = std::get<AttentionConfig>(layer.mixer);
     attention.values_are_keys = keys.global_values_are_keys && attention.window == 0;
     if (attention.window != 0) attention.head_size = keys.sliding_head_size;
-    if (attention.window != 0 && keys.sliding_kv_heads != 0) attention.kv_heads = keys.sliding_kv_heads;
+    if (attention.window != 0 && keys.sliding_kv_heads != 0)
+      attention.kv_heads = keys.sliding_kv_heads;
     if (index + keys.kv_shared_layers >= keys.layers) attention.kv_owner = kv_owner_of(keys, index);
 
-    const uint64_t d_ffn = index < keys.d_ffn_by_layer.size() ? keys.d_ffn_by_layer[index] : keys.d_ffn;
+    const uint64_t d_ffn =
+        index < keys.d_ffn_by_layer.size() ? keys.d_ffn_by_layer[index] : keys.d_ffn;
     if (auto* mixture = layer.block<MoeConfig>()) {
       mixture->d_shared = d_ffn;
       mixture->separate_norms = true;
@@ -184,11 +190,13 @@ void write_gemma4_keys(const Hyperparameters& keys, const SettingsWriter& set) {
   sliding.resize(keys.layers);
   std::vector<uint64_t> kv_heads;
   for (const bool slides : sliding)
-    kv_heads.push_back(slides && keys.sliding_kv_heads != 0 ? keys.sliding_kv_heads : keys.kv_heads);
+    kv_heads.push_back(slides && keys.sliding_kv_heads != 0 ? keys.sliding_kv_heads
+                                                            : keys.kv_heads);
   set.counts(kv_heads_key, kv_heads);
   set("attention.sliding_window", keys.window.size);
   set.flags("attention.sliding_window_pattern", sliding);
-  for (const char* key : {"attention.key_length_swa", "attention.value_length_swa", "rope.dimension_count_swa"})
+  for (const char* key :
+       {"attention.key_length_swa", "attention.value_length_swa", "rope.dimension_count_swa"})
     set(key, keys.sliding_head_size);
   set(shared_layers_key, keys.kv_shared_layers);
   set(layer_input_key, keys.layer_input_size);
@@ -204,32 +212,33 @@ Family gemma4_family() {
   static const std::string unified_defaults =
       with_gemma4_defaults(R"("max_position_embeddings": 262144, "sliding_window": 1024)");
   const decltype(ModelType::renamed_keys) renamed = {{"num_experts_per_tok", "top_k_experts"}};
-  return {{.name = "gemma4",
-           .model_types = {{"gemma4_text", defaults, renamed},
-                           {"gemma4", defaults, renamed},
-                           {"gemma4_unified_text", unified_defaults},
-                           {"gemma4_unified", unified_defaults}},
-           .attention = {.head_norms = true, .value_norm = true},
-           .experts = Architecture::Mixture::may,
-           .activation = Activation::gelu,
-           .post_norms = true,
-           .scales_embedding = true,
-           .global_layer_period = 6,
-           .has_sliding_rope = true,
-           .gguf_score_width = [](const Hyperparameters&) -> uint64_t { return 1; },
-           .renamed_tensors = {{router, "", "router.proj.weight"},
-                               {expert_gate, "", "experts.{}.gate_proj.weight"},
-                               {expert_up, "", "experts.{}.up_proj.weight"},
-                               {expert_down, "", "experts.{}.down_proj.weight"},
-                               {shared_gate, "ffn_gate.weight", "mlp.gate_proj.weight"},
-                               {shared_up, "ffn_up.weight", "mlp.up_proj.weight"},
-                               {shared_down, "ffn_down.weight", "mlp.down_proj.weight"}},
-           .fusions = {{Dialect::hugging_face, "experts.gate_up_proj", {expert_gate, expert_up}, true},
-                       {Dialect::hugging_face, "experts.down_proj", {expert_down}, true}},
-           .read_keys = read_gemma4_keys,
-           .read_last_keys = leave_scores_unscaled,
-           .write_keys = write_gemma4_keys,
-           .adapt = adapt_to_gemma4}};
+  return {
+      {.name = "gemma4",
+       .model_types = {{"gemma4_text", defaults, renamed},
+                       {"gemma4", defaults, renamed},
+                       {"gemma4_unified_text", unified_defaults},
+                       {"gemma4_unified", unified_defaults}},
+       .attention = {.head_norms = true, .value_norm = true},
+       .experts = Architecture::Mixture::may,
+       .activation = Activation::gelu,
+       .post_norms = true,
+       .scales_embedding = true,
+       .global_layer_period = 6,
+       .has_sliding_rope = true,
+       .gguf_score_width = [](const Hyperparameters&) -> uint64_t { return 1; },
+       .renamed_tensors = {{router, "", "router.proj.weight"},
+                           {expert_gate, "", "experts.{}.gate_proj.weight"},
+                           {expert_up, "", "experts.{}.up_proj.weight"},
+                           {expert_down, "", "experts.{}.down_proj.weight"},
+                           {shared_gate, "ffn_gate.weight", "mlp.gate_proj.weight"},
+                           {shared_up, "ffn_up.weight", "mlp.up_proj.weight"},
+                           {shared_down, "ffn_down.weight", "mlp.down_proj.weight"}},
+       .fusions = {{Dialect::hugging_face, "experts.gate_up_proj", {expert_gate, expert_up}, true},
+                   {Dialect::hugging_face, "experts.down_proj", {expert_down}, true}},
+       .read_keys = read_gemma4_keys,
+       .read_last_keys = leave_scores_unscaled,
+       .write_keys = write_gemma4_keys,
+       .adapt = adapt_to_gemma4}};
 }
 
 }  // namespace plumb

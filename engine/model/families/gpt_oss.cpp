@@ -6,6 +6,7 @@
 namespace plumb {
 namespace {
 
+constexpr float swiglu_limit = 7;  // GGUF has no key for it.
 constexpr std::string_view truncate_key = "rope.scaling.yarn_truncate";
 
 constexpr std::string_view gpt_oss_defaults = R"({
@@ -39,7 +40,8 @@ Status read_gpt_oss_keys(Settings& settings, TensorBinder& binder, Hyperparamete
     settings.assume(Json::Object{{std::string(truncate_key), false}});
     return {};
   }
-  for (const auto& [key, usual] : {std::pair("swiglu_limit", 7.0), {"swiglu_alpha", 1.702}}) {
+  for (const auto& [key, usual] :
+       {std::pair("swiglu_limit", double{swiglu_limit}), {"swiglu_alpha", 1.702}}) {
     if (TRY(settings.real(key, 0, usual)) != usual)
       return settings.unsupported(key, "another activation than its architecture's");
   }
@@ -57,9 +59,12 @@ Status read_gpt_oss_keys(Settings& settings, TensorBinder& binder, Hyperparamete
   return {};
 }
 
-void add_expert_biases(const Hyperparameters& /*keys*/, ModelConfig& config) {
+void adapt_to_gpt_oss(const Hyperparameters& /*keys*/, ModelConfig& config) {
   for (LayerConfig& layer : config.layers) {
-    if (auto* mixture = layer.block<MoeConfig>()) mixture->biases = true;
+    auto* mixture = layer.block<MoeConfig>();
+    if (mixture == nullptr) continue;
+    mixture->biases = true;
+    mixture->gate_limit = swiglu_limit;
   }
 }
 
@@ -68,20 +73,22 @@ void add_expert_biases(const Hyperparameters& /*keys*/, ModelConfig& config) {
 Family gpt_oss_family() {
   using enum Role;
   using enum Dialect;
-  return {{.name = "gpt-oss",
-           .model_types = {{"gpt_oss", gpt_oss_defaults}},
-           .attention = {.requires_biases = true, .sinks = true},
-           .experts = Architecture::Mixture::always,
-           .activation = Activation::clamped_silu,
-           .global_layer_period = 2,
-           .renamed_tensors = {{ffn_norm, "post_attention_norm.weight", ""},
-                               {router, "", "mlp.router.weight"}},
-           .store = [](TensorSpec& spec, const ModelConfig&) { spec.required |= spec.in_layer; },
-           .fusions = {{hugging_face, "mlp.experts.gate_up_proj", {expert_gate, expert_up}, true, true},
-                       {hugging_face, "mlp.experts.down_proj", {expert_down}, true}},
-           .read_keys = read_gpt_oss_keys,
-           .write_keys = [](const Hyperparameters& keys, const SettingsWriter& set) { set(truncate_key, keys.rope.truncate); },
-           .adapt = add_expert_biases}};
+  return {
+      {.name = "gpt-oss",
+       .model_types = {{"gpt_oss", gpt_oss_defaults}},
+       .attention = {.requires_biases = true, .sinks = true},
+       .experts = Architecture::Mixture::always,
+       .activation = Activation::gpt_oss,
+       .global_layer_period = 2,
+       .renamed_tensors = {{ffn_norm, "post_attention_norm.weight", ""},
+                           {router, "", "mlp.router.weight"}},
+       .store = [](TensorSpec& spec, const ModelConfig&) { spec.required |= spec.in_layer; },
+       .fusions = {{hugging_face, "mlp.experts.gate_up_proj", {expert_gate, expert_up}, true, true},
+                   {hugging_face, "mlp.experts.down_proj", {expert_down}, true}},
+       .read_keys = read_gpt_oss_keys,
+       .write_keys = [](const Hyperparameters& keys,
+                        const SettingsWriter& set) { set(truncate_key, keys.rope.truncate); },
+       .adapt = adapt_to_gpt_oss}};
 }
 
 }  // namespace plumb

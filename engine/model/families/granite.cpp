@@ -22,7 +22,9 @@ constexpr std::string_view granite_hybrid_defaults = R"({
 
 bool has_only_dense_attention(const Settings& settings) {
   const Json kinds = settings.get("layer_types");
-  const auto attends = [](const Json& kind) { return kind.text().value_or("").ends_with("attention") && kind.text() != "linear_attention"; };
+  const auto attends = [](const Json& kind) {
+    return kind.text().value_or("").ends_with("attention") && kind.text() != "linear_attention";
+  };
   return settings.get("num_local_experts").number() == 0 && kinds.is_array() &&
          std::ranges::all_of(kinds.items(), attends);
 }
@@ -46,8 +48,10 @@ Status read_shared_width(Settings& settings, uint64_t layers, Hyperparameters& k
 
 Status read_hybrid_config(Settings& settings, const TensorBinder& binder, uint64_t layers,
                           Hyperparameters& keys) {
-  if (settings.get("position_embedding_type").text() != "rope") keys.unrotated_layers.assign(layers, true);
-  if (settings.get("layer_types").is_null()) settings.restate("layer_types", Json::Array(layers, "mamba"));
+  if (settings.get("position_embedding_type").text() != "rope")
+    keys.unrotated_layers.assign(layers, true);
+  if (settings.get("layer_types").is_null())
+    settings.restate("layer_types", Json::Array(layers, "mamba"));
   const uint64_t expand = TRY(settings.count("mamba_expand", limits::width, 2));
   if (constexpr std::string_view key = "linear_value_head_dim"; !settings.get(key).number()) {
     settings.restate(key, expand * TRY(settings.count("hidden_size", limits::width)) /
@@ -86,7 +90,8 @@ Status read_granite_hybrid_keys(Settings& settings, TensorBinder& binder, Hyperp
 }
 
 Status read_attention_multiplier(const Settings& settings, Hyperparameters& keys) {
-  if (settings.dialect() != Dialect::gguf) keys.own_score_scale = TRY(settings.scale("attention_multiplier"));
+  if (settings.dialect() != Dialect::gguf)
+    keys.own_score_scale = TRY(settings.scale("attention_multiplier"));
   return {};
 }
 
@@ -120,15 +125,14 @@ Family granite_family() {
                          {"linear_value_head_dim", "mamba_d_head"},
                          {"linear_conv_kernel_dim", "mamba_d_conv"}},
                         has_only_dense_attention};
-  const Architecture dense{
-      .name = "granite",
-      .model_types = {{"granite", granite_defaults}, hybrid_type},
-      .interleaves_rope_rows = true,
-      .fusions = {{hugging_face, "shared_mlp.input_linear.weight", {gate, up}},
-                  {hugging_face, "shared_mlp.output_linear.weight", {down}}},
-      .read_keys = read_granite_keys,
-      .read_last_keys = read_attention_multiplier,
-      .write_keys = write_granite_keys};
+  const Architecture dense{.name = "granite",
+                           .model_types = {{"granite", granite_defaults}, hybrid_type},
+                           .interleaves_rope_rows = true,
+                           .fusions = {{hugging_face, "shared_mlp.input_linear.weight", {gate, up}},
+                                       {hugging_face, "shared_mlp.output_linear.weight", {down}}},
+                           .read_keys = read_granite_keys,
+                           .read_last_keys = read_attention_multiplier,
+                           .write_keys = write_granite_keys};
 
   Architecture hybrid = dense;
   hybrid.name = "granitehybrid";

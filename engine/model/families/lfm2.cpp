@@ -46,8 +46,10 @@ Status read_convolutions(Settings& settings, TensorBinder& binder, Hyperparamete
                    "block_mlp_init_scale", "block_out_init_scale", "conv_dim", "conv_dim_out",
                    "conv_use_xavier_init", "num_heads", "use_pos_enc", "theta"});
   }
-  keys.ssm.layers = TRY(read_layer_kinds(settings, binder, layers, {"shortconv.", "conv.", "conv"}));
-  keys.ssm.conv_kernel = TRY(settings.count(gguf ? "ssm.conv_kernel" : "linear_conv_kernel_dim", limits::width));
+  keys.ssm.layers =
+      TRY(read_layer_kinds(settings, binder, layers, {"shortconv.", "conv.", "conv"}));
+  keys.ssm.conv_kernel =
+      TRY(settings.count(gguf ? "ssm.conv_kernel" : "linear_conv_kernel_dim", limits::width));
   keys.ssm.conv_bias = gguf ? binder.has_in_a_layer("shortconv.conv.bias", layers, Dialect::gguf)
                             : TRY(settings.flag("conv_bias", false));
   return {};
@@ -62,7 +64,8 @@ Status read_lfm2_keys(Settings& settings, TensorBinder& binder, Hyperparameters&
   if (!TRY(settings.flag("block_auto_adjust_ff_dim", true))) return {};
   uint64_t width = 2 * TRY(settings.count("intermediate_size", limits::width)) / 3;
   if (multiplier != 0) {
-    const double wider = settings.get("block_ffn_dim_multiplier").number().value() * static_cast<double>(width);
+    const double wider =
+        settings.get("block_ffn_dim_multiplier").number().value() * static_cast<double>(width);
     width = round_up(static_cast<uint64_t>(std::min(wider, 0x1p40)), multiple);
   }
   settings.restate("intermediate_size", width);
@@ -116,7 +119,9 @@ Family lfm2_family() {
                           {expert_gate, "", "feed_forward.experts.{}.w1.weight"},
                           {expert_up, "", "feed_forward.experts.{}.w3.weight"},
                           {expert_down, "", "feed_forward.experts.{}.w2.weight"}},
-      .fusions = {{Dialect::hugging_face, "feed_forward.experts.gate_up_proj", {expert_gate, expert_up}},
+      .fusions = {{Dialect::hugging_face,
+                   "feed_forward.experts.gate_up_proj",
+                   {expert_gate, expert_up}},
                   {Dialect::hugging_face, "feed_forward.experts.down_proj", {expert_down}}},
       .read_keys = read_lfm2_keys,
       .write_keys = write_lfm2_keys};

@@ -16,22 +16,23 @@ constexpr std::string_view mixtral_defaults = R"({
 }  // namespace
 
 Family llama_family() {
-  return {{.name = "llama",
-           .model_types = {{"llama", R"({"max_position_embeddings": 2048, "attention_bias": false,
+  return {
+      {.name = "llama",
+       .model_types = {{"llama", R"({"max_position_embeddings": 2048, "attention_bias": false,
                                          "mlp_bias": false})"},
-                           {"mistral", mistral_defaults},
-                           {"ministral", mistral_defaults},
-{"mistral3", mistral_defaults},  // Mistral Small 3, with its vision tower.
+                       {"mistral", mistral_defaults},
+                       {"ministral", mistral_defaults},
+                       {"mistral3", mistral_defaults},  // Mistral Small 3, with its vision tower.
 
-                           {"mixtral", mixtral_defaults}},
-           .experts = Architecture::Mixture::may,
-           .interleaves_rope_rows = true,
-           .renamed_tensors = {{Role::router, "", "block_sparse_moe.gate.weight"},
-                               {Role::expert_gate, "", "block_sparse_moe.experts.{}.w1.weight"},
-                               {Role::expert_up, "", "block_sparse_moe.experts.{}.w3.weight"},
-                               {Role::expert_down, "", "block_sparse_moe.experts.{}.w2.weight"}},
-           // When transformers 5 stacks Mixtral's experts, it gives the router the usual name too.
-           .fusions = {{Dialect::hugging_face, "mlp.gate.weight", {Role::router}}}}};
+                       {"mixtral", mixtral_defaults}},
+       .experts = Architecture::Mixture::may,
+       .interleaves_rope_rows = true,
+       .renamed_tensors = {{Role::router, "", "block_sparse_moe.gate.weight"},
+                           {Role::expert_gate, "", "block_sparse_moe.experts.{}.w1.weight"},
+                           {Role::expert_up, "", "block_sparse_moe.experts.{}.w3.weight"},
+                           {Role::expert_down, "", "block_sparse_moe.experts.{}.w2.weight"}},
+       // When transformers 5 stacks Mixtral's experts, it gives the router the usual name too.
+       .fusions = {{Dialect::hugging_face, "mlp.gate.weight", {Role::router}}}}};
 }
 
 }  // namespace plumb

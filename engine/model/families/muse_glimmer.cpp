@@ -23,7 +23,8 @@ Status provide_head_norms(const Settings& settings, uint64_t layers, TensorBinde
   for (uint64_t layer = 0; layer < layers; ++layer) {
     const std::string prefix = layer_prefix(layer, Dialect::hugging_face);
     if (!binder.has_prefix(prefix)) continue;
-    for (const auto& [part, weight] : {std::pair("self_attn.q_norm.weight", query_scale), {"self_attn.k_norm.weight", 1.F}})
+    for (const auto& [part, weight] :
+         {std::pair("self_attn.q_norm.weight", query_scale), {"self_attn.k_norm.weight", 1.F}})
       binder.provide(prefix + part, StoredViews::constant(prefix + part, size, weight));
   }
   return {};
@@ -44,7 +45,8 @@ Status read_muse_keys(Settings& settings, TensorBinder& binder, Hyperparameters&
     for (uint64_t layer = 0; layer < layers; ++layer) local[layer] = (layers - 1 - layer) % 4 != 0;
     return local;
   }();
-  if (settings.get("layer_types").is_null()) settings.restate("layer_types", sliding_layer_types(from_the_last));
+  if (settings.get("layer_types").is_null())
+    settings.restate("layer_types", sliding_layer_types(from_the_last));
   keys.unrotated_layers = from_the_last;
   keys.unrotated_layers.flip();
   settings.rename(rope_pattern_key, "layer_rope_theta");  // transformers asks only whether it is 0.
@@ -64,7 +66,8 @@ void store_as_muse(TensorSpec& spec, const ModelConfig& /*config*/) {
   using enum Role;
   const Role role = spec.key.role;
   spec.interleaved_heads = 0;
-  if (role == attention_norm || role == post_attention_norm || role == ffn_norm || role == post_ffn_norm)
+  if (role == attention_norm || role == post_attention_norm || role == ffn_norm ||
+      role == post_ffn_norm)
     spec.hugging_face.values = Storage::Values::minus_one;
 }
 
@@ -84,7 +87,8 @@ Family muse_glimmer_family() {
   using enum Role;
   const decltype(ModelType::renamed_keys) renamed = {{"hidden_act", "hidden_activation"}};
   return {{.name = "muse-glimmer",
-           .model_types = {{"muse_glimmer_text", muse_defaults, renamed}, {"muse_glimmer", muse_defaults, renamed}},
+           .model_types = {{"muse_glimmer_text", muse_defaults, renamed},
+                           {"muse_glimmer", muse_defaults, renamed}},
            .attention = {.head_norms = true, .output_gate = true},
            .post_norms = true,
            .global_layer_period = 4,

@@ -22,14 +22,16 @@ constexpr std::string_view nemotron_defaults = R"({
 // A letter for each layer, as in hybrid_override_pattern; ? for a kind that is unknown.
 std::string pattern_in_config(const Settings& settings) {
   constexpr std::pair<std::string_view, char> letters[] = {
-      {"mamba", 'M'},          {"linear_attention", 'M'}, {"attention", '*'},
-      {"full_attention", '*'}, {"moe", 'E'},              {"mlp", '-'}};
+      {"mamba", 'M'},     {"linear_attention", 'M'},
+      {"attention", '*'}, {"full_attention", '*'},
+      {"moe", 'E'},       {"mlp", '-'}};
   const Json given = settings.get("hybrid_override_pattern");
   const Json listed = settings.get("layers_block_type");
   if (listed.is_null()) return std::string(given.text().value_or("ME*-"));
   std::string pattern;
   for (const Json& kind : listed.items()) {
-    const auto* known = std::ranges::find(letters, kind.text().value_or(""), &std::pair<std::string_view, char>::first);
+    const auto* known = std::ranges::find(letters, kind.text().value_or(""),
+                                          &std::pair<std::string_view, char>::first);
     pattern += known != std::end(letters) ? known->second : '?';
   }
   return pattern;
@@ -55,8 +57,9 @@ Result<std::string> read_nemotron_config(Settings& settings, TensorBinder& binde
   // Of training and of kernels, or not read by transformers.
   settings.skip({"time_step_min", "time_step_max", "time_step_floor", "time_step_rank", "expand",
                  "chunk_size", "use_mamba_kernels", "mamba_ssm_cache_dtype", "residual_in_fp32",
-                 "moe_shared_expert_overlap", "n_shared_experts", "num_logits_to_keep", "norm_eps", "attention_head_dim",
-                 "mtp_hybrid_override_pattern", "mtp_layers_block_type", "rope_theta"});
+                 "moe_shared_expert_overlap", "n_shared_experts", "num_logits_to_keep", "norm_eps",
+                 "attention_head_dim", "mtp_hybrid_override_pattern", "mtp_layers_block_type",
+                 "rope_theta"});
   settings.erase("partial_rotary_factor");
   return pattern;
 }
@@ -85,15 +88,17 @@ Result<std::string> read_nemotron_gguf(Settings& settings, TensorBinder& binder,
   const bool has_experts = TRY(settings.count_or_zero("expert_count", limits::experts)) != 0;
   std::string pattern;
   for (uint64_t layer = 0; layer < layers; ++layer) {
-    const bool is_dense = !has_experts || binder.find(layer_prefix(layer, Dialect::gguf) + "ffn_up.weight") != nullptr;
+    const bool is_dense = !has_experts || binder.find(layer_prefix(layer, Dialect::gguf) +
+                                                      "ffn_up.weight") != nullptr;
     const char of_ffn = is_dense ? '-' : 'E';
     const char of_mixer = kv_heads[layer] != 0 ? '*' : 'M';
     pattern += widths[layer] != 0 ? of_ffn : of_mixer;
   }
   TRY(restate_one_size(settings, kv_key, kv_heads, pattern, '*'));
   TRY(restate_one_size(settings, width_key, widths, pattern, '-'));
-  settings.assume(Json::Object{{"attention.layer_norm_rms_epsilon", settings.get(plain_epsilon_key)},
-                               {"expert_weights_norm", false}});
+  settings.assume(
+      Json::Object{{"attention.layer_norm_rms_epsilon", settings.get(plain_epsilon_key)},
+                   {"expert_weights_norm", false}});
   settings.erase("rope.dimension_count");  // It has no rope.
   settings.skip({"expert_shared_count"});
   return pattern;
@@ -112,7 +117,8 @@ Status read_nemotron_keys(Settings& settings, TensorBinder& binder, Hyperparamet
   TRY(read_routing(settings, Scoring::sigmoid, keys));
   keys.d_latent = TRY(settings.count_or_zero("moe_latent_size", limits::width));
   keys.d_shared = TRY(settings.count_or_zero(
-      gguf ? "expert_shared_feed_forward_length" : "shared_expert_intermediate_size", limits::width));
+      gguf ? "expert_shared_feed_forward_length" : "shared_expert_intermediate_size",
+      limits::width));
   return {};
 }
 
@@ -144,31 +150,32 @@ void write_nemotron_keys(const Hyperparameters& keys, const SettingsWriter& set)
 // A checkpoint calls each kind of block `mixer`.
 std::vector<RenamedTensor> nemotron_tensor_names() {
   using enum Role;
-  std::vector<RenamedTensor> names = {
-      {output_norm, "", "model.norm_f.weight"},
-      {attention_norm, "", "norm.weight"},
-      {ffn_norm, "attn_norm.weight", "norm.weight"},
-      {query, "", "mixer.q_proj.weight"},
-      {key, "", "mixer.k_proj.weight"},
-      {value, "", "mixer.v_proj.weight"},
-      {attention_output, "", "mixer.o_proj.weight"},
-      {decay_bias, "", "mixer.dt_bias"},
-      {decay_rate, "", "mixer.A_log"},
-      {skip, "", "mixer.D"},
-      {group_norm, "", "mixer.norm.weight"},
-      {out_projection, "", "mixer.out_proj.weight"},
-      {up, "", "mixer.up_proj.weight"},
-      {down, "", "mixer.down_proj.weight"},
-      {router, "", "mixer.gate.weight"},
-      {choice_bias, "", "mixer.gate.e_score_correction_bias"},
-      {latent_down, "", "mixer.fc1_latent_proj.weight"},
-      {latent_up, "", "mixer.fc2_latent_proj.weight"},
-      {expert_up, "", "mixer.experts.{}.up_proj.weight"},
-      {expert_down, "", "mixer.experts.{}.down_proj.weight"},
-      {shared_up, "", "mixer.shared_experts.up_proj.weight"},
-      {shared_down, "", "mixer.shared_experts.down_proj.weight"}};
-  for (const Role role : {in_z, in_x, in_b, in_c, in_step}) names.push_back({role, "", "mixer.in_proj.weight"});
-  for (const Role role : {x_filter, b_filter, c_filter}) names.push_back({role, "", "mixer.conv1d.weight"});
+  std::vector<RenamedTensor> names = {{output_norm, "", "model.norm_f.weight"},
+                                      {attention_norm, "", "norm.weight"},
+                                      {ffn_norm, "attn_norm.weight", "norm.weight"},
+                                      {query, "", "mixer.q_proj.weight"},
+                                      {key, "", "mixer.k_proj.weight"},
+                                      {value, "", "mixer.v_proj.weight"},
+                                      {attention_output, "", "mixer.o_proj.weight"},
+                                      {decay_bias, "", "mixer.dt_bias"},
+                                      {decay_rate, "", "mixer.A_log"},
+                                      {skip, "", "mixer.D"},
+                                      {group_norm, "", "mixer.norm.weight"},
+                                      {out_projection, "", "mixer.out_proj.weight"},
+                                      {up, "", "mixer.up_proj.weight"},
+                                      {down, "", "mixer.down_proj.weight"},
+                                      {router, "", "mixer.gate.weight"},
+                                      {choice_bias, "", "mixer.gate.e_score_correction_bias"},
+                                      {latent_down, "", "mixer.fc1_latent_proj.weight"},
+                                      {latent_up, "", "mixer.fc2_latent_proj.weight"},
+                                      {expert_up, "", "mixer.experts.{}.up_proj.weight"},
+                                      {expert_down, "", "mixer.experts.{}.down_proj.weight"},
+                                      {shared_up, "", "mixer.shared_experts.up_proj.weight"},
+                                      {shared_down, "", "mixer.shared_experts.down_proj.weight"}};
+  for (const Role role : {in_z, in_x, in_b, in_c, in_step})
+    names.push_back({role, "", "mixer.in_proj.weight"});
+  for (const Role role : {x_filter, b_filter, c_filter})
+    names.push_back({role, "", "mixer.conv1d.weight"});
   return names;
 }
 

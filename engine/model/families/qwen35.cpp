@@ -211,7 +211,7 @@ Family qwen35_family() {
                   {gguf, "ssm_beta_alpha.weight", {delta_beta, delta_alpha}}},
       .read_keys = read_qwen35_keys,
       .write_keys = write_qwen35_keys,
-.adapt = gate_shared_experts};
+      .adapt = gate_shared_experts};
 
   static const std::string moe_defaults = with_qwen35_defaults(R"(
     "vocab_size": 248320, "hidden_size": 2048, "num_hidden_layers": 40, "num_key_value_heads": 2,

@@ -14,12 +14,15 @@ constexpr std::string_view smollm3_defaults = R"({
 
 Status read_smollm3_keys(Settings& settings, TensorBinder& /*binder*/, Hyperparameters& keys) {
   const uint64_t layers = TRY(read_layer_count(settings));
-  keys.unrotated_layers = layer_pattern(layers, TRY(settings.count("no_rope_layer_interval", UINT32_MAX, 4)));
+  keys.unrotated_layers =
+      layer_pattern(layers, TRY(settings.count("no_rope_layer_interval", UINT32_MAX, 4)));
   keys.unrotated_layers.flip();
   const bool gguf = settings.dialect() == Dialect::gguf;
-  if (!gguf) settings.rename(rope_pattern_key, "no_rope_layers");  // Where 1 means that it has rope.
+  if (!gguf)
+    settings.rename(rope_pattern_key, "no_rope_layers");  // Where 1 means that it has rope.
   TRY(read_rope_pattern(settings, layers, keys));
-  if (!gguf && settings.get("layer_types").is_null() && TRY(settings.flag("use_sliding_window", false)))
+  if (!gguf && settings.get("layer_types").is_null() &&
+      TRY(settings.flag("use_sliding_window", false)))
     settings.restate("layer_types", sliding_layer_types(keys.unrotated_layers));
   return {};
 }

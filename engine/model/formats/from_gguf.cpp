@@ -122,7 +122,7 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
       TRY(binder.bind(architecture, keys, Dialect::gguf, found,
                       {.has_token_list = file.metadata.find("tokenizer.ggml.tokens") != nullptr,
                        .rotated_size = settings.get("rope.dimension_count").count().value_or(0),
- .settings = &settings}));
+                       .settings = &settings}));
   // If binding corrected the head size, the rope error came from the wrong one, so drop it.
   if (!ropes.ok() && keys.head_size == head_size)
     found.insert(found.begin() + after_keys, ropes.finding());

@@ -36,7 +36,8 @@ Result<std::pair<const Architecture*, const ModelType*>> type_of_config(const Se
     const std::vector<ModelType>& types = architecture.model_types;
     const auto type = std::ranges::find(types, inner, &ModelType::name);
     if (type == types.end() || std::ranges::count(types, outer, &ModelType::name) == 0) continue;
-    if (type->applies == nullptr || type->applies(settings)) return std::pair(&architecture, &*type);
+    if (type->applies == nullptr || type->applies(settings))
+      return std::pair(&architecture, &*type);
   }
   return settings.unsupported(inner_key, "a text model of another architecture than its own");
 }
@@ -103,8 +104,9 @@ Status read_hugging_face_config(const Settings& settings, const Json& defaults,
   if (has_experts && keys.experts.count == 0 && keys.dense_layers.empty())
     return settings.bad("num_experts", "is not positive");
   keys.vocabulary = TRY(settings.count("vocab_size", limits::vocabulary));
-  keys.window =
-      settings.noting(hugging_face_window(settings, architecture, keys.layers, has_member(defaults, "layer_types")), {});
+  keys.window = settings.noting(
+      hugging_face_window(settings, architecture, keys.layers, has_member(defaults, "layer_types")),
+      {});
   const auto head_size = static_cast<double>(keys.head_size);
   keys.own_score_scale = inverse_root(TRY(settings.real("query_pre_attn_scalar", 1e-3, head_size)));
   keys.logit_cap = static_cast<float>(TRY(settings.real("final_logit_softcapping", 0, 0)));
@@ -115,7 +117,8 @@ Status read_hugging_face_config(const Settings& settings, const Json& defaults,
 std::string plain_name(std::string_view name) {
   // Old checkpoints store what transformers now computes.
   if (matches_any("*rotary_emb.inv_freq *rotary_emb.*_cached *._extra_state", name)) return "";
-  for (const std::string_view wrapper : {"language_model.", "model.", "language_model.", "backbone."}) {
+  for (const std::string_view wrapper :
+       {"language_model.", "model.", "language_model.", "backbone."}) {
     if (name.starts_with(wrapper)) name.remove_prefix(wrapper.size());
   }
   if (matches_any("vision_* audio_* embed_vision.* embed_audio.* m*_projector.*", name)) return "";
@@ -231,7 +234,8 @@ Result<Model> describe_hugging_face(const Json& json, const std::string& config_
   const uint64_t head_size = keys.head_size;
   const size_t after_keys = found.size();
   settings.note(resolve_tying(settings, json, binder));
-  Model model = TRY(binder.bind(architecture, keys, Dialect::hugging_face, found, {.settings = &settings}));
+  Model model =
+      TRY(binder.bind(architecture, keys, Dialect::hugging_face, found, {.settings = &settings}));
   // If binding corrected the head size, the rope error came from the wrong one, so drop it.
   if (!ropes.ok() && keys.head_size == head_size)
     found.insert(found.begin() + after_keys, ropes.finding());

@@ -38,8 +38,7 @@ Status read_gguf_ssm_sizes(const Settings& settings, const TensorBinder& binder,
   ssm.value_heads = TRY(count_or_shown(settings, "ssm.time_step_rank", axis("ssm_dt.bias", 0)));
   const uint64_t value_width = axis("ssm_out.weight", 0);
   ssm.value_width = TRY(count_or_shown(settings, "ssm.inner_size", value_width));
-  ssm.conv_kernel =
-      TRY(count_or_shown(settings, "ssm.conv_kernel", axis("ssm_conv1d.weight", 0)));
+  ssm.conv_kernel = TRY(count_or_shown(settings, "ssm.conv_kernel", axis("ssm_conv1d.weight", 0)));
   // The convolution's other channels are the queries and the keys.
   const uint64_t channels = axis("ssm_conv1d.weight", 1);
   const uint64_t key_width = (channels - std::min(channels, value_width)) / 2;

@@ -23,7 +23,8 @@ Result<LayerKinds> kinds_by_interval(const Settings& settings, uint64_t layers) 
   return LayerKinds{layer_pattern(layers, interval), interval_key};
 }
 
-Result<LayerKinds> kinds_in_config(Settings& settings, uint64_t layers, const RecurrentNames& names) {
+Result<LayerKinds> kinds_in_config(Settings& settings, uint64_t layers,
+                                   const RecurrentNames& names) {
   const Json listed = settings.get("layer_types");
   if (listed.is_null() && names.has_interval) return kinds_by_interval(settings, layers);
   LayerKinds kinds{{}, "layer_types"};
@@ -60,7 +61,8 @@ Result<LayerKinds> kinds_in_gguf(Settings& settings, uint64_t layers, const Recu
   return kinds;
 }
 
-Json as_value_of(std::string_view key, const std::vector<bool>& recurrent, const Json& kv_heads, std::string_view layer_type) {
+Json as_value_of(std::string_view key, const std::vector<bool>& recurrent, const Json& kv_heads,
+                 std::string_view layer_type) {
   if (key == interval_key) return period_of(recurrent).value();
   Json::Array items;
   for (const bool is_recurrent : recurrent) {
@@ -76,7 +78,8 @@ Json as_value_of(std::string_view key, const std::vector<bool>& recurrent, const
 }
 
 Finding wrong_layer_kinds(const Settings& settings, std::string_view key,
-                          const std::vector<bool>& shown, uint64_t layer, std::string_view layer_type) {
+                          const std::vector<bool>& shown, uint64_t layer,
+                          std::string_view layer_type) {
   // If no interval fits, it is the list that is missing.
   if (key == interval_key && !period_of(shown))
     key = settings.dialect() == Dialect::gguf ? recurrent_key : "layer_types";
@@ -103,7 +106,8 @@ Result<std::vector<bool>> read_layer_kinds(Settings& settings, const TensorBinde
   uint64_t present = 0;
   for (uint64_t layer = 0; layer < layers; ++layer) {
     const std::string prefix = layer_prefix(layer, settings.dialect());
-    const bool recurs = binder.has_prefix(prefix + std::string(gguf ? names.gguf : names.hugging_face));
+    const bool recurs =
+        binder.has_prefix(prefix + std::string(gguf ? names.gguf : names.hugging_face));
     if (recurs == binder.has_prefix(prefix + (gguf ? "attn_output." : "self_attn."))) continue;
     if (layer >= said.recurrent.size() || shown[layer] != recurs)
       first_wrong = first_wrong.value_or(layer);

@@ -59,7 +59,8 @@ void write_routing(const Hyperparameters& keys, const SettingsWriter& set) {
 }
 
 Status read_leading_dense_layers(const Settings& settings, uint64_t layers, Hyperparameters& keys) {
-  const uint64_t dense = TRY(settings.count_or_zero(leading_dense_key.in(settings), limits::layers));
+  const uint64_t dense =
+      TRY(settings.count_or_zero(leading_dense_key.in(settings), limits::layers));
   keys.dense_layers.assign(std::min(dense, layers), true);
   return {};
 }
@@ -67,7 +68,8 @@ Status read_leading_dense_layers(const Settings& settings, uint64_t layers, Hype
 void write_leading_dense_layers(const Hyperparameters& keys, const SettingsWriter& set) {
   const std::vector<bool>& dense = keys.dense_layers;
   set(leading_dense_key.gguf,
-      static_cast<uint32_t>(keys.experts.count != 0 ? std::ranges::count(dense, true) : keys.layers));
+      static_cast<uint32_t>(keys.experts.count != 0 ? std::ranges::count(dense, true)
+                                                    : keys.layers));
 }
 
 Status read_deepseek_mixture(Settings& settings, Scoring usual, uint64_t layers,

@@ -2,7 +2,8 @@
 
 #include "model/architecture.h"
 
-// The keys of mixtures in DeepSeek's manner: groups, a scale, shared experts, and dense first layers.
+// The keys of mixtures in DeepSeek's manner: groups, a scale, shared experts, and dense first
+// layers.
 namespace plumb {
 
 // `usual` is the scoring of a GGUF file that names none, and that of a config's model type.

@@ -111,8 +111,10 @@ constexpr std::string_view harmless_in_config =
     "do_sample early_stopping num_beam* num_return_sequences temperature top_k top_p typical_p "
     "*_penalty *no_repeat_ngram_size bad_words_ids *suppress_tokens remove_invalid_values "
     // Of other inputs and outputs than text and logits. For text, rope in sections is plain rope.
-    "vision_* audio_* image_* video_* media_* projector_* projection_* multimodal_* spatial_merge_size "
-    "out_hidden_size ignore_index use_unified_vision_chunk mm_* id2label label2id num_labels problem_type use_mrope "
+    "vision_* audio_* image_* video_* media_* projector_* projection_* multimodal_* "
+    "spatial_merge_size "
+    "out_hidden_size ignore_index use_unified_vision_chunk mm_* id2label label2id num_labels "
+    "problem_type use_mrope "
     "rope_*.mrope_* "
     // Of parts that would show as tensors.
     "bias qkv_bias lm_head_bias use_qk_norm qk_norm shared_expert_intermediate_size "

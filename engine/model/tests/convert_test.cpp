@@ -33,12 +33,11 @@ class Convert : public testing::Test {
   }
 
   static void expect_same_model(const Model& copy, const Model& model) {
-    const auto numbers = [](const ModelConfig& config) {
-      const Hyperparameters s = hyperparameters_of(config);
+    const auto numbers = [](const Hyperparameters& s) {
       return std::tuple(s.d_model, s.d_ffn, s.layers, s.heads, s.kv_heads, s.head_size,
                         s.vocabulary, s.context, s.norm_epsilon, s.rope.base, s.rope.divisors);
     };
-    EXPECT_TRUE(numbers(copy.config) == numbers(model.config));
+    EXPECT_TRUE(numbers(copy.keys) == numbers(model.keys));
     ASSERT_EQ(copy.tensors.size(), model.tensors.size());
     for (const auto& [key, tensor] : model.tensors) {
       EXPECT_TRUE(must(copy.tensors.at(key).read_floats()) == must(tensor.read_floats()))
@@ -145,8 +144,7 @@ TEST_F(Synth, MatricesDifferAndKeepTheSizeOfTheirInput) {
   double squares = 0;
   for (const float weight : gate) squares += weight * weight;
   // A mean of n squared normals has the relative deviation sqrt(2 / n).
-  EXPECT_NEAR(squares / hyperparameters_of(model.config).d_ffn, 1,
-              4 * std::sqrt(2.0 / gate.size()));
+  EXPECT_NEAR(squares / model.keys.d_ffn, 1, 4 * std::sqrt(2.0 / gate.size()));
 }
 
 TEST_F(Synth, ShapesHaveThePublishedParameterCounts) {

@@ -50,7 +50,7 @@ struct Checkpoint {
 TEST(Config, GivesTheShape) {
   Checkpoint checkpoint("llama-odd-f16");
   const Model model = must(checkpoint.model(R"("hidden_size": 40.0)"));
-  const Hyperparameters config = hyperparameters_of(model.config);
+  const Hyperparameters& config = model.keys;
   EXPECT_EQ((std::vector{config.d_model, config.d_ffn, config.layers, config.heads, config.kv_heads,
                          config.head_size, config.vocabulary, config.context}),
             (std::vector<uint64_t>{40, 72, 2, 4, 2, 24, 203, 1024}));
@@ -60,10 +60,10 @@ TEST(Config, GivesTheShape) {
 }
 
 TEST(Config, AbsentKeysTakeTheDefaultsOfTransformers) {
-  const Hyperparameters config = hyperparameters_of(
+  const Hyperparameters config =
       must(Checkpoint("llama3-bf16").model(R"("head_dim": null, "hidden_act": null,
       "rms_norm_eps": null, "rope_parameters": null)"))
-          .config);
+          .keys;
   EXPECT_EQ(config.head_size, 32U);
   EXPECT_EQ(config.norm_epsilon, 1e-6F);
   EXPECT_EQ(config.rope.base, 10000);
@@ -175,10 +175,10 @@ class GgufKeys : public testing::Test {
 };
 
 TEST_F(GgufKeys, MayGiveTheSameValueForEachLayer) {
-  const Hyperparameters config = hyperparameters_of(must(model()).config);
+  const Hyperparameters config = must(model()).keys;
   const std::vector<int32_t> each(config.layers, static_cast<int32_t>(config.d_ffn));
   file.metadata.set("llama.feed_forward_length", Value::array_of(each));
-  EXPECT_EQ(hyperparameters_of(must(model()).config).d_ffn, config.d_ffn);
+  EXPECT_EQ(must(model()).keys.d_ffn, config.d_ffn);
   EXPECT_TRUE(warnings.empty());
 }
 

@@ -13,7 +13,8 @@ Status tap_both(const AttentionConfig& attention, const Step& s, TapPoint of_que
 
 const Buffer* angles_of(const AttentionConfig& attention, const Step& s) {
   if (!attention.rotates) return nullptr;
-  return (attention.window != 0 && s.pass.sliding_angles ? s.pass.sliding_angles : s.pass.angles).get();
+  return (attention.window != 0 && s.pass.sliding_angles ? s.pass.sliding_angles : s.pass.angles)
+      .get();
 }
 
 // q, k, v = W norm(x)

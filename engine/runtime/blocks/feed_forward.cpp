@@ -21,9 +21,10 @@ Status run_shared_glu(const MoeConfig& mixture, const Step& s) {
   Buffer& hidden = s.scratch(MoeConfig::shared_hidden);
   const RowSplit split = RowSplit::wide_blocks(mixture.d_shared);
   s.device.glu(hidden, find_weights(s.weights->matrices, Role::shared_gate),
-               s.matrix(Role::shared_up), s.normed(), mixture.activation);
+               s.matrix(Role::shared_up), s.normed(), mixture.gating());
   if (mixture.shared_gate) {
-    const Projection router[] = {{s.scratch(MoeConfig::shared_weight), s.matrix(Role::shared_router)}};
+    const Projection router[] = {
+        {s.scratch(MoeConfig::shared_weight), s.matrix(Role::shared_router)}};
     s.device.project(router, s.normed());
     s.device.combine(hidden, s.share.rows_of(split), Combination::times_sigmoid, {router[0].out},
                      s.tokens());
@@ -77,19 +78,22 @@ Status take_back_from_experts(Buffer& result, const Step& s) {
 Status run_routed_glu(const MoeConfig& mixture, const ExpertSide& side, const Step& s) {
   const auto table = [&](Role role) { return find_weights(s.weights->tables, role); };
   Router router{s.matrix(Role::router), mixture.routing,
-                mixture.choice_bias ? table(Role::choice_bias) : nullptr, table(Role::expert_scales)};
+                mixture.choice_bias ? table(Role::choice_bias) : nullptr,
+                table(Role::expert_scales)};
   router.routing.weight_scale *= s.config.residual_scale;
   side.device.route(*s.memory->routes, router, side.normed_by(table(Role::router_norm)));
   if (mixture.d_latent != 0) {
     const Projection down[] = {{s.scratch(MoeConfig::latent), s.matrix(Role::latent_down)}};
     side.device.project(down, side.normed);
-    TRY(s.exchange.gather_on(side.device, down[0].out, s.tokens(), RowSplit::blocks(mixture.d_latent)));
+    TRY(s.exchange.gather_on(side.device, down[0].out, s.tokens(),
+                             RowSplit::blocks(mixture.d_latent)));
   }
   Buffer& hidden = s.scratch(MoeConfig::hidden);
   side.device.expert_glu(hidden, s.weights->experts, *s.memory->routes,
-                         mixture.d_latent != 0 ? Input{s.scratch(MoeConfig::latent), {0, s.tokens()}}
-                                               : side.normed_by(table(Role::expert_norm)),
-                         mixture.activation);
+                         mixture.d_latent != 0
+                             ? Input{s.scratch(MoeConfig::latent), {0, s.tokens()}}
+                             : side.normed_by(table(Role::expert_norm)),
+                         mixture.gating());
   return s.exchange.gather_on(side.device, hidden, s.tokens() * mixture.experts.used,
                               RowSplit::wide_blocks(mixture.d_ffn),
                               common_input_block(side.device, s.weights->experts));
@@ -138,7 +142,8 @@ Status add_separately_normed(const ExpertSide& side, const Step& s) {
 // x += down (activation(gate norm(x)) * up norm(x))
 Status forward(const DenseConfig& dense, Step& s) {
   Buffer& hidden = s.scratch(0);
-  s.device.glu(hidden, find_weights(s.weights->matrices, Role::gate), s.matrix(Role::up), s.normed(), dense.activation);
+  s.device.glu(hidden, find_weights(s.weights->matrices, Role::gate), s.matrix(Role::up),
+               s.normed(), {dense.activation});
   TRY(s.exchange.gather(hidden, s.tokens(), RowSplit::wide_blocks(dense.d_ffn),
                         s.device.input_block(s.matrix(Role::down))));
   TRY(s.tap(TapPoint::ffn_hidden, hidden, dense.d_ffn));

@@ -16,8 +16,9 @@ void project_queries_and_key(const Latent& attention, Range heads, const Step& s
   s.device.project(first, s.normed());
   if (is_low_rank) {
     const Projection second[] = {{q, s.matrix(Role::query)}};
-    s.device.project(second, {first[0].out, {0, s.tokens()}, &s.table(Role::query_down_norm),
-                              Latent::norm_epsilon});
+    s.device.project(
+        second,
+        {first[0].out, {0, s.tokens()}, &s.table(Role::query_down_norm), Latent::norm_epsilon});
   }
   s.device.norm_heads(k, {0, 1}, attention.kv_rank, &s.table(Role::kv_norm), Latent::norm_epsilon,
                       s.tokens());
@@ -37,13 +38,21 @@ void attend_to_latents(const Latent& attention, Range heads, const Step& s) {
 
   s.device.project_heads({latent_q, {0, key_size}, q, {0, query_size}, heads, tokens},
                          s.weights->head_matrices.at(Role::key_up));
-  s.device.copy_heads(
-      {latent_q, {attention.kv_rank, key_size}, q, {attention.plain_size, query_size}, heads, tokens},
-      attention.rope_size);
+  s.device.copy_heads({latent_q,
+                       {attention.kv_rank, key_size},
+                       q,
+                       {attention.plain_size, query_size},
+                       heads,
+                       tokens},
+                      attention.rope_size);
   s.device.attend(latent_out, latent_q, {heads, attention.heads, attention.score_scale},
                   *s.memory->cache, s.tables_left(s.batch.full.tables), s.positions);
-  s.device.project_heads({s.scratch(Latent::outputs), {0, attention.value_size}, latent_out,
-                          {0, attention.kv_rank}, heads, tokens},
+  s.device.project_heads({s.scratch(Latent::outputs),
+                          {0, attention.value_size},
+                          latent_out,
+                          {0, attention.kv_rank},
+                          heads,
+                          tokens},
                          s.weights->head_matrices.at(Role::value_up));
 }
 

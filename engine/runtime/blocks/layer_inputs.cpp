@@ -18,7 +18,8 @@ Status make_layer_inputs(const LayerWeights& outer, const Step& s) {
   s.device.project(projection, {s.x(), {0, s.tokens()}});
   TRY(s.exchange.gather(inputs, s.tokens(), RowSplit::blocks(width)));
   // A factor before a norm is the same as a larger epsilon.
-  s.device.norm_heads(inputs, {0, s.config.layers.size()}, size, &outer.table(Role::layer_input_norm),
+  s.device.norm_heads(inputs, {0, s.config.layers.size()}, size,
+                      &outer.table(Role::layer_input_norm),
                       s.config.norm_epsilon * static_cast<float>(s.config.d_model), s.tokens());
   s.device.combine(inputs, {0, width}, Combination::add, {looked_up}, s.tokens());
   s.device.combine(inputs, {0, width}, Combination::copy, {inputs, 1 / root(2)}, s.tokens());

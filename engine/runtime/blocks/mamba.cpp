@@ -25,19 +25,19 @@ Status forward(const MambaConfig& mamba, Step& s) {
       s.convolution(b, group_columns, Role::b_filter, MambaConfig::b_history),
       s.convolution(c, group_columns, Role::c_filter, MambaConfig::c_history)};
   s.device.convolve(convolutions, s.batch.recurrent);
-  s.device.selective_scan(out,
-                          {mamba, s.share.heads_of(split), x, b, c, steps, s.table(Role::decay_rate),
-                           s.table(Role::decay_bias), s.table(Role::skip),
-                           *s.memory->states[MambaConfig::matrices]},
-                          s.batch.recurrent);
+  s.device.selective_scan(
+      out,
+      {mamba, s.share.heads_of(split), x, b, c, steps, s.table(Role::decay_rate),
+       s.table(Role::decay_bias), s.table(Role::skip), *s.memory->states[MambaConfig::matrices]},
+      s.batch.recurrent);
   s.device.combine(out, columns, Combination::times_silu, {z}, s.tokens());
   s.drop_unwanted({&out});
   if (s.tokens() == 0) return {};
 
   // A group may lie on several shards, so each norms all of them.
   TRY(s.exchange.gather(out, s.tokens(), split));
-  s.device.norm_heads(out, {0, mamba.groups}, mamba.width / mamba.groups, &s.table(Role::group_norm),
-                      s.config.norm_epsilon, s.tokens());
+  s.device.norm_heads(out, {0, mamba.groups}, mamba.width / mamba.groups,
+                      &s.table(Role::group_norm), s.config.norm_epsilon, s.tokens());
   TRY(s.tap(TapPoint::attention, out, mamba.width));
   return s.add_projection(Role::out_projection, out);
 }

@@ -21,7 +21,8 @@ Status forward(const ShortConvConfig& /*conv*/, Step& s) {
   s.drop_unwanted({&x});
   if (s.tokens() == 0) return {};
 
-  TRY(s.exchange.gather(x, s.tokens(), split, s.device.input_block(s.matrix(Role::out_projection))));
+  TRY(s.exchange.gather(x, s.tokens(), split,
+                        s.device.input_block(s.matrix(Role::out_projection))));
   TRY(s.tap(TapPoint::attention, x, s.config.d_model));
   return s.add_projection(Role::out_projection, x);
 }

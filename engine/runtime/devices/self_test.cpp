@@ -57,8 +57,10 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
       add_if_new(scope.head_sizes, attention->head_size);
       scope.has_sinks |= attention->sinks;
     }
-    if (const auto* dense = layer.block<DenseConfig>()) add_if_new(scope.activations, dense->activation);
-    if (const auto* mixture = layer.block<MoeConfig>()) add_if_new(scope.activations, mixture->activation);
+    if (const auto* dense = layer.block<DenseConfig>())
+      add_if_new(scope.activations, dense->activation);
+    if (const auto* mixture = layer.block<MoeConfig>())
+      add_if_new(scope.activations, mixture->activation);
   }
   if (settings.batch > 1) scope.batches = {1, 3, 6, 70};
   for (const auto& [key, tensor] : model.tensors) {
@@ -73,7 +75,8 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
     scope.mixtures = {few_experts(*mixture)};
   }
   if (const auto* latent = model.config.first<LatentAttentionConfig>()) scope.latents = {*latent};
-  if (const auto* conv = model.config.first<ShortConvConfig>()) scope.conv_kernels = {conv->conv_kernel};
+  if (const auto* conv = model.config.first<ShortConvConfig>())
+    scope.conv_kernels = {conv->conv_kernel};
   if (const auto* mamba = model.config.first<MambaConfig>()) {
     scope.conv_kernels = {mamba->conv_kernel};
     scope.scans = {{2, 4, mamba->state_size, 4 * mamba->head_size()}};

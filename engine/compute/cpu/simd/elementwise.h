@@ -43,11 +43,11 @@ inline void geglu(const float* gate, const float* up, size_t count, float* out) 
   }
 }
 
-inline void clamped_swiglu(const float* gate, const float* up, size_t count, float* out) {
+inline void gpt_oss_glu(const float* gate, const float* up, size_t count, float* out) {
   for (size_t i = 0; i < count; i += lanes) {
-    const Floats g = min(splat(swiglu_limit), load_floats(gate + i));
-    const Floats u = max(splat(-swiglu_limit), min(splat(swiglu_limit), load_floats(up + i)));
-    store(out + i, g / (splat(1.F) + exp(splat(0.F) - splat(swiglu_alpha) * g)) * (u + splat(1.F)));
+    const Floats x = load_floats(gate + i);
+    store(out + i, x / (splat(1.F) + exp(splat(0.F) - splat(gpt_oss_alpha) * x)) *
+                       (load_floats(up + i) + splat(1.F)));
   }
 }
 

@@ -8,8 +8,8 @@
 
 namespace plumb::cpu::SIMD_NAMESPACE {
 
-constexpr KernelSet kernel_set{matrix,   attend,     sum_of_squares, quantize,       quantize_wide,
-                               floor,    swiglu,     geglu, clamped_swiglu,          narrow,         sigmoid_gate,
-                               convolve, delta_rule, soft_cap,       summarize_block};
+constexpr KernelSet kernel_set{
+    matrix,      attend, sum_of_squares, quantize, quantize_wide, floor,    swiglu,         geglu,
+    gpt_oss_glu, narrow, sigmoid_gate,   convolve, delta_rule,    soft_cap, summarize_block};
 
 }  // namespace plumb::cpu::SIMD_NAMESPACE

@@ -73,7 +73,9 @@ void delta_rule_in_tile(const DeltaTask& task, const float* from, float* to, flo
 inline void delta_rule(const DeltaTask& task) {
   for (size_t first = 0; first < task.value_size; first += delta_tile) {
     const size_t tile = first * task.key_size;
-    (task.corrects ? delta_rule_in_tile<true> : delta_rule_in_tile<false>)(task, task.from + tile, task.to + tile, task.values + first);
+    (task.corrects ? delta_rule_in_tile<true> : delta_rule_in_tile<false>)(task, task.from + tile,
+                                                                           task.to + tile,
+                                                                           task.values + first);
   }
 }
 

@@ -15,7 +15,7 @@ uint32_t elements_in_a_word(CacheType type) { return 1U << static_cast<int>(type
 
 std::vector<uint32_t> cache_constants(const CacheShape& shape) {
   return {elements_in_a_word(shape.type), static_cast<uint32_t>(shape.head_size),
- static_cast<uint32_t>(shape.values_in_keys)};
+          static_cast<uint32_t>(shape.values_in_keys)};
 }
 
 uint64_t words_of_a_head(const CacheShape& shape) {  // At one position.
@@ -104,7 +104,8 @@ void Attention::copy_page(const GpuCache& cache, PageCopy copy) {
   for (const GpuCache::Piece& piece : cache.pieces) {
     const uint64_t words = words_of_a_head(piece.shape) * page_positions;
     const auto page = [&](uint32_t index) {
-      return Words{piece.span, index * words, words, piece.shape.stored_heads() * piece.shape.kv_heads.size(),
+      return Words{piece.span, index * words, words,
+                   piece.shape.stored_heads() * piece.shape.kv_heads.size(),
                    piece.shape.pages * words};
     };
     stream_.copy_by_shader(page(copy.from), page(copy.to));
@@ -246,10 +247,12 @@ void Attention::dispatch(const Job& job, Range tokens, Tile tile) {
                     table},
                    parameters, groups);
   if (!by_spans) return;
-  const uint64_t summary_bytes = 4 * tokens.size() * heads.size() * spans * (shape.value_size() + 2);
-  stream_.dispatch({"attention"}, {Shader::merge_spans, cache_constants(shape)},
-                   {job.list, {}, {summaries_, summary_bytes}, job.out.span, {}, {}, span_of(job.heads.sinks)}, parameters,
-                   {divide_up(shape.value_size(), group_threads), heads.size(), tokens.size()});
+  const uint64_t summary_bytes =
+      4 * tokens.size() * heads.size() * spans * (shape.value_size() + 2);
+  stream_.dispatch(
+      {"attention"}, {Shader::merge_spans, cache_constants(shape)},
+      {job.list, {}, {summaries_, summary_bytes}, job.out.span, {}, {}, span_of(job.heads.sinks)},
+      parameters, {divide_up(shape.value_size(), group_threads), heads.size(), tokens.size()});
 }
 
 }  // namespace plumb::vulkan

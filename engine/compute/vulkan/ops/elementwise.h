@@ -10,13 +10,13 @@ inline void combine(Stream& stream, const GpuBuffer& out, const GpuBuffer& x, Ra
                     Transposition order = {}) {
   const GpuBuffer& second = on_gpu(y.buffer);
   const uint64_t step = second.columns == 1 ? 0 : 1;
-  stream.dispatch({"elementwise"}, {Shader::combine},
-                  {second.first_rows(y.is_table ? 1 : tokens), x.first_rows(tokens),
-                   out.first_rows(tokens)},
-                  {static_cast<uint64_t>(how), columns.begin, columns.size(), x.stride,
-                   step * (y.column_offset + columns.begin), step, y.is_table ? 0 : second.stride,
-                   y.scale, order.outer, order.inner, order.piece},
-                  {divide_up(columns.size(), group_threads), tokens, 1});
+  stream.dispatch(
+      {"elementwise"}, {Shader::combine},
+      {second.first_rows(y.is_table ? 1 : tokens), x.first_rows(tokens), out.first_rows(tokens)},
+      {static_cast<uint64_t>(how), columns.begin, columns.size(), x.stride,
+       step * (y.column_offset + columns.begin), step, y.is_table ? 0 : second.stride, y.scale,
+       order.outer, order.inner, order.piece},
+      {divide_up(columns.size(), group_threads), tokens, 1});
 }
 
 // Where the heads of a copy are in a buffer, in words.

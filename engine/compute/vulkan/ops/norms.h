@@ -9,13 +9,15 @@ enum class NormKind : uint8_t { rms, added_rms, l2 };  // As in norm.comp.
 // For a whole row, `heads` is {0, 1}. The input's weight is as for Device::norm_heads().
 inline void rms_norm(Stream& stream, const GpuBuffer& out, const Input& input, Range heads,
                      uint64_t head_size, NormKind kind = NormKind::rms) {
-  const uint64_t weight_size = input.norm_weight != nullptr ? on_gpu(*input.norm_weight).columns : 0;
-  stream.dispatch({"norm"}, {Shader::norm},
-                  {span_of(input.norm_weight), on_gpu(input.x).first_rows(input.tokens.size()),
-                   out.first_rows(input.tokens.size())},
-                  {static_cast<uint64_t>(kind), head_size, heads.begin, input.tokens.begin,
-                   on_gpu(input.x).stride, out.stride, input.norm_epsilon, uint64_t{0}, weight_size},
-                  {heads.size(), input.tokens.size(), 1});
+  const uint64_t weight_size =
+      input.norm_weight != nullptr ? on_gpu(*input.norm_weight).columns : 0;
+  stream.dispatch(
+      {"norm"}, {Shader::norm},
+      {span_of(input.norm_weight), on_gpu(input.x).first_rows(input.tokens.size()),
+       out.first_rows(input.tokens.size())},
+      {static_cast<uint64_t>(kind), head_size, heads.begin, input.tokens.begin,
+       on_gpu(input.x).stride, out.stride, input.norm_epsilon, uint64_t{0}, weight_size},
+      {heads.size(), input.tokens.size(), 1});
 }
 
 // x / |x| * scale for each head, written `first_column` further on in `out`.

@@ -5,9 +5,7 @@
 namespace plumb::vulkan {
 
 Operand Operands::as_given() const {
-  return {on_gpu(input_.x), input_.tokens.begin,
-          span_of(input_.norm_weight),
-          input_.norm_epsilon};
+  return {on_gpu(input_.x), input_.tokens.begin, span_of(input_.norm_weight), input_.norm_epsilon};
 }
 
 Operand Operands::as(InputForm form) {

@@ -148,7 +148,8 @@ void Products::dispatch(std::span<const Factor> factors, const Product& product,
                                        first.span.bytes / first.experts / 4,
                                        in.norm_weight.bytes != 0 ? 1U : 0U,
                                        in.norm_epsilon,
-                                       is_gated ? 1U : 0U};
+                                       is_gated ? 1U : 0U,
+                                       product.limit};
   Operation operation{product.name};
   Binding outs[most_parts];
   uint64_t row_groups = 0;

@@ -5,7 +5,7 @@
 namespace plumb::vulkan {
 
 // A product's epilogue; the numbers are those of product.glsl.
-enum class Ending : uint8_t { store, add, times_silu, times_gelu, times_clamped_silu, relu_squared };
+enum class Ending : uint8_t { store, add, times_silu, times_gelu, times_gpt_oss, relu_squared };
 
 struct Product {
   std::string_view name;
@@ -17,6 +17,7 @@ struct Product {
   bool in_by_slots = false;
   // If not 0, each head has a matrix, and a row for each token in the input and the output.
   uint64_t heads = 0;
+  float limit = 0;  // As in Gating.
 
   bool is_routed() const { return routes != nullptr || heads != 0; }
   Experts experts() const {

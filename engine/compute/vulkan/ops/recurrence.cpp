@@ -25,8 +25,8 @@ void for_each_part(std::span<const StateRun> runs, const GpuBuffer& states,
   }
 }
 
-// What the shader of the delta rule works on. For each token, `steps` has the queries, the keys, and
-// each value head's decay and beta.
+// What the shader of the delta rule works on. For each token, `steps` has the queries, the keys,
+// and each value head's decay and beta.
 struct StateUpdate {
   Range heads;
   uint64_t heads_per_key;
@@ -76,12 +76,13 @@ void convolve(Stream& stream, std::span<const Convolution> convolutions,
     const GpuBuffer& history = on_gpu(each.history);
     const uint64_t kept_inputs = history.columns / x.columns;
     for_each_part(runs, history, kept_inputs + 16, [&](Range tokens, uint64_t from, uint64_t to) {
-      stream.dispatch(
-          {"convolution"}, {Shader::convolve},
-          {on_gpu(each.filter).span, x.first_rows(tokens.size()), history.first_rows(1), span_of(each.bias)},
-          {each.channels.begin, each.channels.size(), x.columns, x.stride, kept_inputs,
-           tokens.begin, tokens.size(), from, to, each.bias != nullptr ? 1U : 0U, each.has_silu ? 1U : 0U},
-          {divide_up(each.channels.size(), group_threads), 1, 1});
+      stream.dispatch({"convolution"}, {Shader::convolve},
+                      {on_gpu(each.filter).span, x.first_rows(tokens.size()), history.first_rows(1),
+                       span_of(each.bias)},
+                      {each.channels.begin, each.channels.size(), x.columns, x.stride, kept_inputs,
+                       tokens.begin, tokens.size(), from, to, each.bias != nullptr ? 1U : 0U,
+                       each.has_silu ? 1U : 0U},
+                      {divide_up(each.channels.size(), group_threads), 1, 1});
     });
   }
 }
@@ -96,8 +97,8 @@ void delta_rule(Stream& stream, Scratch& scratch, const Forms& forms, const GpuB
   const GpuBuffer& steps =
       scratch.get(Scratch::Use::delta_steps, out.rows, 2 * (key_width + config.value_heads));
   const GpuBuffer& ungated = scratch.get(Scratch::Use::delta_outputs, out.rows, out.columns);
-  const StateUpdate update{heads, config.values_per_key(), config.key_size, key_width,
-                           config.value_size(), steps};
+  const StateUpdate update{heads,     config.values_per_key(), config.key_size,
+                           key_width, config.value_size(),     steps};
 
   stream.writing_disjointly([&] {
     const float query_scale = 1 / std::sqrt(static_cast<float>(config.key_size));
@@ -123,8 +124,8 @@ void selective_scan(Stream& stream, Scratch& scratch, const Forms& forms, const 
   const uint64_t tokens = runs.back().tokens.end;
   const GpuBuffer& steps =
       scratch.get(Scratch::Use::delta_steps, out.rows, 2 * (width + config.heads));
-  const StateUpdate update{scan.heads, config.heads_per_group(), config.state_size, width,
-                           config.head_size(), steps};
+  const StateUpdate update{scan.heads, config.heads_per_group(), config.state_size,
+                           width,      config.head_size(),       steps};
   stream.writing_disjointly([&] {
     for (const auto& [buffer, first] : {std::pair(&scan.c, uint64_t{0}), {&scan.b, width}}) {
       copy_heads(stream, HeadLayout::in_rows(steps, {first}, {}),

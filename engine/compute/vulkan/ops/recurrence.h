@@ -10,6 +10,6 @@ void convolve(Stream& stream, std::span<const Convolution> convolutions,
 void delta_rule(Stream& stream, Scratch& scratch, const Forms& forms, const GpuBuffer& out,
                 const DeltaRule& rule, std::span<const StateRun> runs);
 void selective_scan(Stream& stream, Scratch& scratch, const Forms& forms, const GpuBuffer& out,
- const SelectiveScan& scan, std::span<const StateRun> runs);
+                    const SelectiveScan& scan, std::span<const StateRun> runs);
 
 }  // namespace plumb::vulkan

@@ -10,7 +10,7 @@ layout(constant_id = 10) const uint DEPTH = 1;
 layout(constant_id = 11) const uint THREADS = 128;
 layout(local_size_x_id = 11) in;
 
-const uint STORE = 0, ADD = 1, TIMES_SILU = 2, TIMES_GELU = 3, TIMES_CLAMPED_SILU = 4, RELU_SQUARED = 5;
+const uint STORE = 0, ADD = 1, TIMES_SILU = 2, TIMES_GELU = 3, TIMES_GPT_OSS = 4, RELU_SQUARED = 5;
 const uint UNROUTED = 0, FROM_TOKENS = 1, FROM_SLOTS = 2;
 const uint BY_HEADS = 3;  // Each head is an expert, which has a slot for every token.
 
@@ -38,6 +38,7 @@ layout(push_constant) uniform Parameters {
   uint is_normed;  // These two are for a shader that quantizes its own input.
   float epsilon;
   uint is_gated;  // The second part gives the first its gates, which are otherwise in the output.
+  float limit;    // Of the gates and their factors, unless it is 0.
   Part parts[3];
 } p;
 
@@ -68,11 +69,15 @@ void finish(uint at, float value, float gate) {
   if (p.ending == RELU_SQUARED) {
     value = relu_squared(checked(value, p.operation));
   } else if (p.ending != STORE) {
-    const float other = p.is_gated != 0 ? gate : outputs[at];
+    float other = p.is_gated != 0 ? gate : outputs[at];
+    if (p.limit != 0) {
+      other = at_most(other, p.limit);
+      value = within(value, p.limit);
+    }
     value = p.ending == ADD          ? value + other
             : p.ending == TIMES_SILU ? swiglu(other, value)
             : p.ending == TIMES_GELU ? geglu(other, value)
-                                     : clamped_swiglu(other, value);
+                                     : gpt_oss_glu(other, value);
   }
   outputs[at] = checked(value, p.operation);
 }

@@ -36,7 +36,7 @@ Status project_stacks(const Projector& projector, std::vector<float> x, const Pr
   TRY(for_each_batch(projector.piece_vectors(), [&](Range batch) {
     const Range rows{0, batch.size()};
     device.write(stacks, rows, {0, inputs}, std::span(x).subspan(batch.begin * inputs));
-    device.glu(hidden, gate, up, {stacks, rows, stack_norm, epsilon}, Activation::silu);
+    device.glu(hidden, &gate, up, {stacks, rows, stack_norm, epsilon}, {Activation::silu});
     const Projection last[] = {{vectors, down}};
     device.project(last, {hidden, rows, hidden_norm, epsilon});
     return device.read(vectors, rows, {0, outputs}, out.subspan(batch.begin * outputs));

@@ -107,6 +107,33 @@ Hyperparameters like_qwen35(Hyperparameters keys, uint64_t value_heads) {
   return keys;
 }
 
+Hyperparameters like_gemma4_e2b(Hyperparameters keys) {
+  keys = with_window(std::move(keys), 512, 5);
+  keys.rope.divisors.assign(keys.head_size / 8, 1);
+  keys.rope.divisors.resize(keys.head_size / 2, 1e30F);
+  keys.own_score_scale = 1;
+  keys.logit_cap = 30;
+  keys.sliding_head_size = 256;
+  keys.kv_shared_layers = 20;
+  keys.layer_input_size = 256;
+  keys.d_ffn_by_layer.assign(keys.layers - keys.kv_shared_layers, keys.d_ffn);
+  keys.d_ffn_by_layer.resize(keys.layers, 2 * keys.d_ffn);
+  return keys;
+}
+
+Hyperparameters like_gpt_oss(Hyperparameters keys, uint64_t experts) {
+  keys.rope = {
+      .base = 150000, .original_context = 4096, .factor = 32, .yarn = true, .truncate = false};
+  keys.window = {128, layer_pattern(keys.layers, 2)};
+  return with_experts(std::move(keys), experts, 4);
+}
+
+Hyperparameters like_lfm2(Hyperparameters keys, std::initializer_list<size_t> attention_layers) {
+  keys.ssm = {.conv_kernel = 3, .layers = std::vector(keys.layers, true)};
+  for (const size_t layer : attention_layers) keys.ssm.layers[layer] = false;
+  return keys;
+}
+
 // Matrices and filters preserve the variance of their input, and norm weights lie near 1. A
 // recurrent state fades over some tens of tokens.
 SourcePtr seeded_weights_for(const TensorSpec& spec, uint64_t seed) {
@@ -138,6 +165,9 @@ std::span<const NamedShape> named_shapes() {
     {"qwen3.5-35b-a3b", "qwen35moe", with_experts(like_qwen35({2048, 512, 40, 16, 2, 256, 248320, 262144, 1e-6F, {1e7}}, 32), 256, 8, 512)},
     {"bonsai-27b",     "qwen35", like_qwen35({5120, 17408, 64, 24, 4, 256, 248320, 262144, 1e-6F, {1e7}}, 48)},
     {"gemma-3-1b",     "gemma3", with_window({1152, 6912, 26, 4, 1, 256, 262144, 32768, 1e-6F, {1e6}}, 512, 6), true},
+    {"gemma-4-e2b",    "gemma4", like_gemma4_e2b({1536, 6144, 35, 8, 1, 512, 262144, 131072, 1e-6F, {1e6}}), true},
+    {"gpt-oss-20b",    "gpt-oss", like_gpt_oss({2880, 2880, 24, 64, 8, 64, 201088, 131072, 1e-5F}, 32)},
+    {"lfm2-1.2b",      "lfm2",  like_lfm2({2048, 8192, 16, 32, 8, 64, 65536, 128000, 1e-5F, {1e6}}, {2, 5, 8, 10, 12, 14}), true},
     {"phi-3-mini",     "phi3",  with_window({3072, 8192, 32, 32, 32, 96, 32064, 4096, 1e-5F}, 2047, 0)},
     {"tiny",           "llama", { 256,   768,   4,    8,  2,  32,    1024,   2048, 1e-5F}},
   };

@@ -33,8 +33,8 @@ class GpuResults : public GpuTest {
         << request.batch.value();
   }
 
-  // Each model meets every cache type. The placements take turns, since software is slow, and the
-  // two precisions together take each model through all of them.
+  // Software is slow, so the placements take turns, and the two precisions share the cache types.
+  // ci/vulkan-forms tries every combination.
   void expect_the_cpus_bits_of_every_fixture(Precision precision) const {
     const std::pair<Words, Split> placements[] = {{Words{"vulkan:0"}, Split::rows},
                                                   {Words{"vulkan:0", "vulkan:0"}, Split::rows},
@@ -42,9 +42,12 @@ class GpuResults : public GpuTest {
                                                   {Words{"vulkan:0", "vulkan:0"}, Split::layers},
                                                   {Words{"vulkan:0", "cpu"}, Split::rows}};
     size_t turn = precision == Precision::fast ? 3 : 0;
+    const auto caches = precision == Precision::fast ? std::vector{CacheType::f16, CacheType::q8_0}
+                                                     : std::vector{CacheType::f32};
     for (const std::string& name : gpu_fixtures()) {
       const Model model = embedded_model(name);
-      for (const CacheType cache : {CacheType::f32, CacheType::f16, CacheType::q8_0}) {
+      for (const CacheType cache : caches) {
+        if (cache == CacheType::q8_0 && name.starts_with("type-")) continue;
         SCOPED_TRACE(fmt::format("{} with a cache of {}", name, cache_type_name(cache)));
         const auto& [devices, split] = placements[turn++ % std::size(placements)];
         PlacementRequest request = on_gpus(std::vector<double>(devices.size(), 1), split);

@@ -7,6 +7,7 @@
 #include "base/json_text.h"
 #include "cluster/local_placement.h"
 #include "conformance/scenarios/properties/generators.h"
+#include "conformance/test_support/scratch.h"
 #include "load/check.h"
 #include "load/convert.h"
 #include "load/open_model.h"
@@ -15,6 +16,10 @@
 
 namespace plumb {
 namespace {
+
+// Those for which config_of() can write a config.json.
+constexpr std::string_view plain_architectures[] = {
+    "llama", "qwen2", "qwen3", "qwen3moe", "gemma3", "phi3", "qwen35", "qwen35moe", "qwen3next"};
 
 // Rows are whole blocks in a .m file, and need not be elsewhere.
 uint64_t any_row_length(Format format) {
@@ -53,6 +58,33 @@ Hyperparameters any_shape(const Architecture& architecture, Format format) {
     config.window = {any_in(1, 12), layer_pattern(config.layers, period), Rope()};
   }
   return config;
+}
+
+// Architectures with keys of their own take those of a fixture, but for the widths.
+NamedShape any_shape_like_a_fixture() {
+  static const std::vector<NamedShape> all = [] {
+    std::vector<NamedShape> shapes;
+    for (const std::string& name : list_directory(PLUMB_FIXTURES "/models")) {
+      const Model model = load_model(PLUMB_FIXTURES "/models/" + name);
+      if (std::ranges::count(plain_architectures, model.architecture->name) == 0)
+        shapes.push_back({"", model.architecture->name, model.keys});
+    }
+    return shapes;
+  }();
+  NamedShape named = all[any_in(0, all.size() - 1)];
+  Hyperparameters& keys = named.keys;
+  keys.d_model = any_row_length(Format::gguf);
+  if (keys.d_ffn_by_layer.empty()) keys.d_ffn = any_row_length(Format::gguf);
+  if (keys.d_expert != 0) keys.d_expert = any_row_length(Format::gguf);
+  named.tied = any_flag();
+  return named;
+}
+
+NamedShape any_plain_shape(Format format) {
+  const std::string_view name = format == Format::dllama
+                                    ? any_of<std::string_view>({"llama", "qwen3", "qwen3moe"})
+                                    : any_of(plain_architectures);
+  return {"", name, any_shape(*find_architecture(name, Dialect::gguf), format), any_flag()};
 }
 
 Json config_of(const Model& model) {
@@ -133,11 +165,8 @@ std::vector<StoredTensor> hugging_face_tensors(const Model& model, const TensorT
 Format any_format() { return any_of({Format::gguf, Format::dllama, Format::safetensors}); }
 
 Model any_model(Format format) {
-  const std::string_view name = format == Format::dllama
-                                    ? any_of<std::string_view>({"llama", "qwen3", "qwen3moe"})
-                                    : any_of(architectures()).name;
-  const NamedShape named{"", name, any_shape(*find_architecture(name, Dialect::gguf), format),
-                         any_flag()};
+  const NamedShape named = format == Format::gguf && any_in(0, 2) != 0 ? any_shape_like_a_fixture()
+                                                                       : any_plain_shape(format);
   Model model = synthetic_model(named, any_seed());
   for (auto& [key, tensor] : model.tensors) {
     if (key.role == Role::decay_rate) tensor.source = seeded_weights(tensor.rows, 0, -1, 0);

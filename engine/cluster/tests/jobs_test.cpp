@@ -6,6 +6,7 @@
 #include "cluster/start.h"
 #include "conformance/test_support/expect.h"
 #include "fuzz/thread_cluster.h"
+#include "load/open_model.h"
 #include "platform/host.h"
 
 namespace plumb {
@@ -44,7 +45,7 @@ struct Jobs : testing::TestWithParam<Split> {
       return Status();
     };
     std::vector<TokenId> ids(prompt_tokens + tokens);
-    for (size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<TokenId>(i * 37 % 96);
+    for (size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<TokenId>(i * 37 % 61);
     TRY(engine->evaluate_all(std::span(ids).first(prompt_tokens), 0, sink));
     for (uint64_t at = prompt_tokens; at < ids.size(); ++at) {
       TRY(engine->evaluate_last(std::span(ids).subspan(at, 1), at, sink));
@@ -98,6 +99,17 @@ TEST_P(Jobs, EveryArchitectureGivesOneNodesBitsAndTheWorkersServeTheNextRoot) {
       EXPECT_EQ(outcome.placement.nodes.size(), workers + 1);
       EXPECT_EQ(outcome.hash, must(run(nullptr)).hash);
     }
+  }
+}
+
+TEST_P(Jobs, EveryKindOfBlockGoesToWorkers) {
+  const ThreadCluster nodes(2);
+  for (const std::string name : {"gemma4-e-bf16", "gemma4-moe-q8_0.gguf", "gpt-oss-bf16",
+                                 "deepseek2-v2-bf16", "lfm2moe-bf16", "granitehybrid-bf16",
+                                 "nemotron_h_moe-bf16", "mistral3-bf16", "muse-glimmer-bf16"}) {
+    Findings warnings;
+    model = must(must(open_model(PLUMB_FIXTURES "/models/" + name))->model(warnings));
+    EXPECT_EQ(must(run(nodes.cluster)).hash, must(run(nullptr)).hash) << name;
   }
 }
 

@@ -283,11 +283,11 @@ TEST_F(Check, AWrongWeightTypeInADllamaHeaderIsNoCut) {
 TEST_F(Check, AnArchitectureThatWeDoNotRunIsStillChecked) {
   const auto errors = [&](const std::map<std::string, uint32_t>& keys, uint32_t type_id = 2) {
     GgufFile file = gguf("tiny.gguf");
-    file.metadata.set("general.architecture", Value::of("granite"));
+    file.metadata.set("general.architecture", Value::of("olmoe"));
     for (const std::string key : {"context_length", "embedding_length", "block_count"}) {
-      file.metadata.set("granite." + key, *file.metadata.find("llama." + key));
+      file.metadata.set("olmoe." + key, *file.metadata.find("llama." + key));
     }
-    for (const auto& [key, value] : keys) file.metadata.set("granite." + key, Value::of(value));
+    for (const auto& [key, value] : keys) file.metadata.set("olmoe." + key, Value::of(value));
     tensor_in(file, "blk.1.ffn_up.weight").type = find_tensor_type(type_id);
     write("other.gguf", file);
     return codes(check("other.gguf"), "error");

@@ -38,7 +38,7 @@ class NotRun : public CheckTest {
 };
 
 TEST_F(NotRun, ANameThatIsNewerThanTheListsIsAWarning) {
-  EXPECT_EQ(finding_in(check_file(renamed("qwen4exp")), "unknown-architecture")["severity"].text(),
+  EXPECT_EQ(finding_in(check_file(renamed("jamba")), "unknown-architecture")["severity"].text(),
             "note");
   for (const auto& [name, similar] : {std::pair{"brand-new", ""},
                                       {"gemma9", ""},
@@ -68,7 +68,7 @@ TEST_F(NotRun, ANameThatIsNewerThanTheListsIsAWarning) {
 TEST_F(NotRun, TheVerdictSaysWhatWasNotChecked) {
   EXPECT_EQ(text_of(check("tiny.gguf")["unchecked"]), "[]");
   EXPECT_TRUE(contains(plumb("check tiny.gguf").out, "\nOK."));
-  EXPECT_EQ(text_of(check_file(renamed("granite"))["unchecked"]), R"(["settings","tensors"])");
+  EXPECT_EQ(text_of(check_file(renamed("olmoe"))["unchecked"]), R"(["settings","tensors"])");
   const std::string text = plumb("check other.gguf").out;
   EXPECT_TRUE(contains(text, "could not check whether every tensor is there")) << text;
   EXPECT_TRUE(contains(text, "\nPARTLY CHECKED.")) << text;
@@ -81,25 +81,25 @@ TEST_F(NotRun, TheCacheFollowsTheHeader) {
     Keys keys;
     uint64_t values;
   } models[] = {
-      {"granite", {}, uint64_t{4} * 128 * 1000},
-      {"granite", {{"nextn_predict_layers", Value::of(1U)}}, uint64_t{3} * 128 * 1000},
+      {"olmoe", {}, uint64_t{4} * 128 * 1000},
+      {"olmoe", {{"nextn_predict_layers", Value::of(1U)}}, uint64_t{3} * 128 * 1000},
       {"bert", {{"attention.causal", Value::of(false)}}, 0},
-      {"lfm2", {{"attention.head_count_kv", per_layer({0, 2, 0, 1})}}, uint64_t{128 + 64} * 1000},
-      {"gpt-oss", {{"attention.sliding_window", window}}, uint64_t{2} * 128 * (1000 + 128)},
-      {"granite", {{"attention.sliding_window", window}}, uint64_t{4} * 128 * 1000},
+      {"jamba", {{"attention.head_count_kv", per_layer({0, 2, 0, 1})}}, uint64_t{128 + 64} * 1000},
+      {"gemma2", {{"attention.sliding_window", window}}, uint64_t{2} * 128 * (1000 + 128)},
+      {"olmoe", {{"attention.sliding_window", window}}, uint64_t{4} * 128 * 1000},
       {"mimo2",
        {{"attention.sliding_window", window},
         {"attention.sliding_window_pattern", Value::of(4U)},
         {"attention.key_length", Value::of(48U)}},
        uint64_t{2} * (48 + 32) * (1000 + 3 * 128)},
-      {"gemma4",
+      {"gemma3n",
        {{"attention.sliding_window", window},
         {"attention.sliding_window_pattern", per_layer({1, 1, 0, 0})},
         {"attention.shared_kv_layers", Value::of(1U)},
         {"attention.key_length_swa", Value::of(16U)},
         {"attention.value_length_swa", Value::of(16U)}},
        uint64_t{2} * 64 * 128 + uint64_t{128} * 1000},
-      {"deepseek2",
+      {"glm-dsa",
        {{"attention.head_count_kv", Value::of(1U)},
         {"attention.key_length", Value::of(576U)},
         {"attention.value_length", Value::of(512U)},
@@ -112,7 +112,7 @@ TEST_F(NotRun, TheCacheFollowsTheHeader) {
   }
 
   // Layer 0 becomes recurrent, and layer 1 keeps its attention beside that.
-  GgufFile hybrid = renamed("qwen4exp");
+  GgufFile hybrid = renamed("jamba");
   tensor_in(hybrid, "blk.0.attn_output.weight").name = "blk.0.ssm_out.weight";
   tensor_in(hybrid, "blk.1.ffn_up.weight").name = "blk.1.ssm_out.weight";
   EXPECT_EQ(estimate(hybrid)["cache_bytes"].count(), 2U * 3 * 128 * 1000);
@@ -145,7 +145,7 @@ TEST_F(NotRun, AFolderIsEstimatedFromItsConfig) {
   copy_fixture(PLUMB_FIXTURES "/models/qwen2-bf16", "folder");
   const auto cache_bytes = [&](const std::string& keys) {
     folder.write("folder/config.json",
-                 R"({"model_type": "gpt_oss", "num_hidden_layers": 3, "hidden_size": 64,)"
+                 R"({"model_type": "olmo3", "num_hidden_layers": 3, "hidden_size": 64,)"
                  R"("num_attention_heads": 4, "num_key_value_heads": 2, )" +
                      keys + "}");
     return check("folder --ctx 1000 --batch 28")["estimate"]["cache_bytes"].count();

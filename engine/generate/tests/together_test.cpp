@@ -83,12 +83,14 @@ TEST_P(Together, EachSequenceGetsItsOwnBits) {
   }
 }
 
-// Gemma 3 and Mistral have sliding windows; Mixtral and Qwen3-MoE have experts; the last two
-// have recurrent layers.
+// One of each kind of state: windows, shared and latent caches, and the three recurrent blocks.
 INSTANTIATE_TEST_SUITE_P(, Together,
                          ::testing::Values("llama3-q4_0.gguf", "gemma3-bf16", "mistral-bf16",
                                            "mixtral-q8_0.gguf", "qwen3moe-q4_0.gguf",
-                                           "qwen35moe-q8_0.gguf", "qwen3next-bf16"));
+                                           "qwen35moe-q8_0.gguf", "qwen3next-bf16",
+                                           "gemma4-e-f16.gguf", "gpt-oss-q8_0.gguf",
+                                           "deepseek2-v3-q8_0.gguf", "lfm2-bf16",
+                                           "nemotron_h-q8_0.gguf"));
 
 TEST(TogetherRefusal, OfOneFeedLeavesAllSequencesAsTheyWere) {
   const auto engine = engine_of(embedded_model("llama-f32.gguf"), {.context = 8, .sequences = 2});

@@ -11,9 +11,13 @@ namespace {
 
 // With sigmoids the sum of its two best, and else its best.
 float group_score(std::span<const float> keys, Scoring scoring) {
-  std::array<float, 2> best{};
-  std::partial_sort_copy(keys.begin(), keys.end(), best.begin(), best.end(), std::greater());
-  return scoring == Scoring::sigmoid ? best[0] + best[1] : best[0];
+  float best = -INFINITY;
+  float second = -INFINITY;
+  for (const float key : keys) {
+    second = std::max(second, std::min(best, key));
+    best = std::max(best, key);
+  }
+  return scoring == Scoring::sigmoid && keys.size() > 1 ? best + second : best;
 }
 
 // Ties go to the lower group.

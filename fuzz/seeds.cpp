@@ -42,8 +42,10 @@ VirtualFile header_of(const std::string& path, uint64_t header_bytes) {
   return file;
 }
 
-// Rope factors of zero would be a fault.
-bool keeps_its_data(const StoredTensor& tensor) { return tensor.name.starts_with("rope_"); }
+// Rope factors of zero would be a fault, and so would a scale that divides.
+bool keeps_its_data(const StoredTensor& tensor) {
+  return tensor.name.starts_with("rope_") || tensor.name.ends_with(".weight_global_scale");
+}
 
 VirtualFile gguf_header(const std::string& path) {
   const GgufFile file = sure(read_gguf(sure(open_file(path))));
@@ -131,9 +133,12 @@ void add_models(Seeds& seeds, const std::string& folder) {
       files.push_back(whole_file(join_path(path, part)));
       if (!part.ends_with(".safetensors")) continue;
       const auto tensors = sure(read_safetensors(source_of(files.back()))).tensors;
-      files.back() = header_of(join_path(path, part), std::ranges::min(tensors, {}, [](auto& t) {
-                                                        return t.bytes.begin;
-                                                      }).bytes.begin);
+      uint64_t end =
+          std::ranges::min(tensors, {}, [](auto& t) { return t.bytes.begin; }).bytes.begin;
+      for (const StoredTensor& tensor : tensors) {
+        if (keeps_its_data(tensor)) end = std::max(end, tensor.bytes.end);
+      }
+      files.back() = header_of(join_path(path, part), end);
     }
     seeds.insert({is_directory(path) ? "hugging_face" : "gguf", files});
     seeds.insert({"run", files});

@@ -1,5 +1,6 @@
 #include "fuzz/thread_cluster.h"
 
+#include "compute/selftest/seeded.h"
 #include "load/synth.h"
 
 namespace plumb::fuzz {
@@ -44,6 +45,10 @@ Model tiny_model(std::string_view architecture, TypeId type, uint64_t width) {
     std::string bytes(tensor.bytes(), '\0');
     tensor.type->coding->encode(values, reinterpret_cast<std::byte*>(bytes.data()));
     tensor.source = memory_source(tensor.name, std::move(bytes));
+    // So that messages have these too.
+    if (architecture != "qwen35" || spec.key.role != Role::down) continue;
+    tensor = with_seeded_scales(tensor, 32, 1);
+    tensor.transform = seeded_transform(tensor.columns, 16);
   }
   return model;
 }

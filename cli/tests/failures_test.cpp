@@ -154,7 +154,7 @@ TEST_F(Failures, BadGgufFiles) {
   write_changed("renamed", tiny, tiny.find("blk.2.ffn_up"), "blk.2.ffn_no");
   // After the name come the count of axes and two sizes, and then the type.
   constexpr std::string_view matrix = "blk.0.attn_q.weight";
-  write_changed("nvfp4", tiny, tiny.find(matrix) + matrix.size() + 4 + 16, "\x28");
+  write_changed("q8_k", tiny, tiny.find(matrix) + matrix.size() + 4 + 16, "\x0F");
   write_mamba();
 
   const Refusal models[] = {
@@ -164,7 +164,7 @@ TEST_F(Failures, BadGgufFiles) {
       {"page", "not-a-model"},
       {"future", "unsupported-version", "99"},
       {"renamed", "missing-tensor", "blk.2.ffn_up"},
-      {"nvfp4", "unsupported-tensor-type", "NVFP4"},
+      {"q8_k", "unsupported-tensor-type", "Q8_K"},
       {"mamba", "unknown-architecture", "mamba"},
   };
   for (const char* command : {"run --tokens 1", "logits --tokens 1 --out out",

@@ -87,6 +87,7 @@ Result<uint64_t> Reference::fingerprint() {
   for (const auto& [key, tensor] : model_.tensors) {
     hash = hash_bytes(
         bytes_of(fmt::format("{} {} {}", tensor.name, tensor.type->name, tensor.rows)), hash);
+    if (tensor.transform) hash = hash_bytes(bytes_of(to_wire(*tensor.transform)), hash);
     const uint64_t step = divide_up(1 << 20, tensor.row_bytes());
     for (uint64_t row = 0; row < tensor.rows; row += step) {
       TRY(check_interrupt());

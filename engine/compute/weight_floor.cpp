@@ -40,8 +40,25 @@ void floor_weights(const TensorType& type, std::span<std::byte> blocks) {
     case TypeId::f32: floor_floats<uint32_t>(blocks); break;
     case TypeId::bf16: floor_floats<uint16_t>(blocks); break;
     case TypeId::mxfp4: floor_mxfp4(blocks, type.block_bytes); break;
-    default: break;  // Their values or scales are f16, so multiples of 2^-27 at worst.
+    default: break;  // Their values or scales are f16 or E4M3, so multiples of 2^-27 at worst.
   }
+}
+
+Status FlooredRows::read(const Tensor& weights, Range rows) {
+  blocks.resize(rows.size() * weights.row_bytes());
+  TRY(weights.read_rows(rows, blocks));
+  const size_t each = weights.row_scales();
+  const size_t block_bytes = weights.type->bytes_for(weights.columns);
+  scales.resize(rows.size() * each);
+  for (size_t row = 0; each != 0 && row < rows.size(); ++row) {
+    const std::byte* stored = &blocks[row * weights.row_bytes()];
+    std::memcpy(&scales[row * each], stored + block_bytes, each * sizeof(float));
+    std::memmove(&blocks[row * block_bytes], stored, block_bytes);
+  }
+  blocks.resize(rows.size() * block_bytes);
+  floor_weights(*weights.type, blocks);
+  floor_floats<uint32_t>(std::as_writable_bytes(std::span(scales)));
+  return {};
 }
 
 }  // namespace plumb

@@ -6,7 +6,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "quant/half.h"
+#include "formats/key_patterns.h"
+#include "quant/fields.h"
 
 namespace plumb {
 namespace {
@@ -46,6 +47,7 @@ constexpr FloatPlace float_places[] = {
     {" F32 Q8_K IQ4_KS IQ4_KSS IQ5_KS IQ1_KT IQ2_KT IQ3_KT IQ4_KT ", FloatEncoding::f32},
     {" F64 ", FloatEncoding::f64},
     {" F8_E4M3 ", FloatEncoding::e4m3},
+    {" NVFP4 ", FloatEncoding::e4m3, 0, 4},
     {" F8_E5M2 ", FloatEncoding::e5m2},
     {" F8_E8M0 MXFP4 ", FloatEncoding::e8m0},
 };
@@ -107,12 +109,7 @@ uint32_t union_of_spaced(const std::byte* first, size_t units, size_t stride) {
 uint16_t top_bits(const FloatFields& fields, const std::byte* at) {
   const uint32_t bytes = facts_of(fields.format).bytes;
   if (bytes == 1) return std::to_integer<uint16_t>(*at);
-  if (fields.format == FloatEncoding::iq1_m) {  // An f16 in the top nibbles of four words.
-    uint32_t half = 0;
-    for (size_t i = 0; i < 4; ++i)
-      half |= std::to_integer<uint32_t>(at[2 * i + (fields.big_endian ? 0 : 1)]) >> 4 << 4 * i;
-    return static_cast<uint16_t>(half);
-  }
+  if (fields.format == FloatEncoding::iq1_m) return codings::scattered_half(at, fields.big_endian);
   return fields.big_endian ? std::rotl(load_u16(at), 8) : load_u16(at + bytes - 2);
 }
 
@@ -127,7 +124,7 @@ double FloatFields::value_of(uint16_t bits) const {
     case FloatEncoding::bf16:
     case FloatEncoding::f32: return from_bf16(bits);
     case FloatEncoding::f64: return std::bit_cast<double>(uint64_t{bits} << 48);
-    case FloatEncoding::e4m3: return from_f16(static_cast<uint16_t>(bits << 7)) * 256.0;
+    case FloatEncoding::e4m3: return from_e4m3(static_cast<std::byte>(bits));
     case FloatEncoding::e5m2: return from_f16(static_cast<uint16_t>(bits << 8));
     case FloatEncoding::e8m0: return std::ldexp(1.0, bits - 127);
   }
@@ -183,8 +180,9 @@ uint64_t row_count(const StoredTensor& tensor) {
 
 std::optional<FloatFields> float_fields(const StoredTensor& tensor, bool big_endian) {
   const TensorType* type = tensor.type;
-  // gpt-oss keeps the scales of its MXFP4 blocks as tensors of plain bytes.
-  const bool byte_scales = tensor.type_name == "U8" && tensor.name.ends_with("_proj_scales");
+  // Checkpoints may keep the exponents of their block scales as tensors of plain bytes.
+  const bool byte_scales = tensor.type_name == "U8" &&
+                           matches_any("*_proj_scales *_scale *_scale_inv *.scale", tensor.name);
   std::string_view name = byte_scales ? "F8_E8M0" : std::string_view(tensor.type_name);
   if (type != nullptr) name = type->name;
   const std::string word = " " + std::string(name) + " ";

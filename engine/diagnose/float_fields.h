@@ -18,7 +18,7 @@ struct FloatFields {
   FloatEncoding format = FloatEncoding::f16;
   uint64_t stride = 0;  // The bytes of a unit: one value, one block, or one row.
   uint32_t offset = 0;  // Of the first float in a unit.
-  uint32_t count = 1;   // Floats side by side in a unit: 1 or 2.
+  uint32_t count = 1;   // Floats side by side in a unit.
   bool scales = false;
   bool big_endian = false;
 

@@ -22,6 +22,7 @@ struct StoredTensor {
   Range bytes;
   uint32_t type_id = 0;  // As a GGUF file gives it.
   bool faulty = false;   // Its size or type is among its file's faults, and its bytes mean nothing.
+  uint64_t scale_columns = 0;  // Of a view that joins weights and their scales; as in Tensor.
 };
 
 // Nothing if the product overflows.

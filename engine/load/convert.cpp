@@ -7,7 +7,9 @@
 #include "formats/gguf_writer.h"
 #include "formats/key_patterns.h"
 #include "load/recoder.h"
+#include "model/formats/hadamard_keys.h"
 #include "model/formats/rope_settings.h"
+#include "model/tensor_views.h"
 #include "platform/output_file.h"
 #include "platform/thread_pool.h"
 
@@ -79,6 +81,16 @@ std::vector<FusedTensor> gguf_tensors(const Model& model) {
   return all;
 }
 
+// A matrix stays folded, since it quantizes better so, unless it is joined with one that is not.
+const Hadamard* common_transform(const Model& model, const FusedTensor& fused) {
+  const auto transform_of = [&](const TensorSpec& spec) {
+    return model.find(spec.key)->transform.get();
+  };
+  const Hadamard* first = transform_of(fused.specs.front());
+  const size_t alike = std::ranges::count(fused.specs, first, transform_of);
+  return alike == fused.specs.size() ? first : nullptr;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<OutputFile>> Conversion::create_file(uint64_t bytes) const {
@@ -129,14 +141,20 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
 
   std::vector<OutgoingTensor> tensors = outgoing_rope_tensors(model.config.rope);
   Json::Array changed;
+  std::map<std::string, const Hadamard*> folded;
   for (const FusedTensor& fused : gguf_tensors(model)) {
     const TensorType* type = &stored_type(model, fused.specs.front(), conversion);
     if (type != &wanted_type(model, fused.specs.front(), conversion))
       changed.emplace_back(fused.name);
-    const auto write = [&recoder, &model, type, fused](ByteSink& out) {
-      std::vector<const Tensor*> parts;
+    const Hadamard* transform = common_transform(model, fused);
+    if (transform != nullptr) folded[fused.name] = transform;
+    const auto write = [&recoder, &model, type, transform, fused](ByteSink& out) {
+      std::vector<Tensor> parts;
       parts.reserve(fused.specs.size());
-      for (const TensorSpec& spec : fused.specs) parts.push_back(model.find(spec.key));
+      for (const TensorSpec& spec : fused.specs) {
+        const Tensor& part = *model.find(spec.key);
+        parts.push_back(transform != nullptr ? part : unfolded(part));
+      }
       return recoder.write(parts, fused.places(Dialect::gguf), *type, out);
     };
     tensors.push_back({fused.name, type, fused.sizes(Dialect::gguf), write});
@@ -148,6 +166,7 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
                 {{"tensor", changed[0]}, {"count", changed.size()}}));
   }
 
+  write_hadamard_keys(folded, model.find({.role = Role::output}) == nullptr, metadata);
   // A mixed type such as Q4_K_M is numbered one after its plain type.
   metadata.set("general.file_type",
                Value::of(conversion.type->coding->file_type + uint32_t{conversion.mixed}));

@@ -5,6 +5,7 @@
 #include "load/open_model.h"
 #include "load/recoder.h"
 #include "model/formats/dllama_settings.h"
+#include "model/tensor_views.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"
 #include "platform/output_file.h"
@@ -15,7 +16,7 @@ namespace {
 
 Status write_dllama_tensors(const Model& model, const dllama::Layout& layout, size_t threads,
                             const Progress& progress, ByteSink& out) {
-  std::map<std::string, std::pair<const Tensor*, FusedTensor::Place>> by_name;
+  std::map<std::string, std::pair<Tensor, FusedTensor::Place>> by_name;
   uint64_t total_bytes = 0;
   for (const TensorSpec& spec : model.stored_specs()) {
     const Tensor* tensor = model.find(spec.key);
@@ -24,8 +25,9 @@ Status write_dllama_tensors(const Model& model, const dllama::Layout& layout, si
       tensor = model.find({.role = Role::embedding});
     }
     if (tensor == nullptr) continue;
-    by_name[spec.name(Dialect::gguf)] = {tensor, {0, {spec.gguf.rows}}};
-    total_bytes += tensor->bytes();
+    const Tensor plain = unfolded(*tensor);
+    by_name[spec.name(Dialect::gguf)] = {plain, {0, {spec.gguf.rows}}};
+    total_bytes += plain.bytes();
   }
   const auto pool = TRY(ThreadPool::create(threads));
   Recoder recoder(*pool, total_bytes, progress);

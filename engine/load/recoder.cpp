@@ -31,10 +31,11 @@ Status recode(const Tensor& tensor, Range rows, const TensorType& type, std::byt
   for (uint64_t row = 0; row < rows.size(); ++row) {
     const std::byte* from = &stored[row * tensor.row_bytes()];
     std::byte* to = out + row * type.bytes_for(tensor.columns);
-    decode(*tensor.type, from, values);
+    tensor.decode_row(from, values);
     if (!type.coding->encode(values, to)) return unstorable(tensor, type, rows);
     // For the same type, encoding was only a check. Copy, since requantizing could lose more.
-    if (&type == tensor.type) std::copy_n(from, tensor.row_bytes(), to);
+    if (&type == tensor.type && tensor.scale_columns == 0)
+      std::copy_n(from, tensor.row_bytes(), to);
   }
   return {};
 }
@@ -45,14 +46,14 @@ struct PlacedRows {
 };
 
 // In the file's order, and in pieces of at most `most_rows`.
-std::vector<PlacedRows> placed_rows(std::span<const Tensor* const> tensors,
+std::vector<PlacedRows> placed_rows(std::span<const Tensor> tensors,
                                     std::span<const FusedTensor::Place> places,
                                     uint64_t most_rows) {
   std::vector<PlacedRows> all;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    for (const auto& [rows, place] : stored_runs(places[i].order, {0, tensors[i]->rows})) {
+    for (const auto& [rows, place] : stored_runs(places[i].order, {0, tensors[i].rows})) {
       for (uint64_t row = rows.begin; row < rows.end; row += most_rows) {
-        all.push_back({tensors[i],
+        all.push_back({&tensors[i],
                        {{row, std::min(row + most_rows, rows.end)},
                         places[i].first_row + place + row - rows.begin}});
       }
@@ -64,11 +65,10 @@ std::vector<PlacedRows> placed_rows(std::span<const Tensor* const> tensors,
 
 }  // namespace
 
-Status Recoder::write(std::span<const Tensor* const> tensors,
-                      std::span<const FusedTensor::Place> places, const TensorType& type,
-                      ByteSink& out) {
+Status Recoder::write(std::span<const Tensor> tensors, std::span<const FusedTensor::Place> places,
+                      const TensorType& type, ByteSink& out) {
   constexpr uint64_t elements_per_task = 1 << 16;
-  const uint64_t columns = tensors.front()->columns;
+  const uint64_t columns = tensors.front().columns;
   const uint64_t task_rows = divide_up(elements_per_task, columns);
   const uint64_t batch_rows = task_rows * 8 * pool_.threads();
   const uint64_t row_bytes = type.bytes_for(columns);

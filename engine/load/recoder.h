@@ -16,7 +16,7 @@ class Recoder {
       : pool_(pool), total_bytes_(total_bytes), progress_(progress) {}
 
   // Writes the rows of `tensors`, which have equal columns, in the places that a file has for them.
-  Status write(std::span<const Tensor* const> tensors, std::span<const FusedTensor::Place> places,
+  Status write(std::span<const Tensor> tensors, std::span<const FusedTensor::Place> places,
                const TensorType& type, ByteSink& out);
 
  private:

@@ -14,10 +14,12 @@ namespace {
 // Large tensors that are never run, such as a vision tower, are not read just to be checked.
 void drop_large_unused(std::vector<StoredTensor>& tensors, const Model& model) {
   constexpr uint64_t large_bytes = 1 << 20;
+  // A matrix's scales differ from it in the last part of their names.
+  const auto module_of = [](std::string_view name) { return name.substr(0, name.rfind('.')); };
   std::set<std::string_view> used;
-  for (const auto& [key, tensor] : model.tensors) used.insert(tensor.name);
+  for (const auto& [key, tensor] : model.tensors) used.insert(module_of(tensor.name));
   std::erase_if(tensors, [&](const StoredTensor& tensor) {
-    return tensor.bytes.size() > large_bytes && !used.contains(tensor.name);
+    return tensor.bytes.size() > large_bytes && !used.contains(module_of(tensor.name));
   });
 }
 

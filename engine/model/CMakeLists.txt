@@ -5,11 +5,12 @@ list(JOIN listed "\n" listed)
 file(CONFIGURE OUTPUT families.inc CONTENT "${listed}\n")
 
 plumb_library(model
-  SOURCES architecture.cpp binding.cpp config.cpp contradictions.cpp fusion.cpp hyperparameters.cpp
+  SOURCES architecture.cpp binding.cpp config.cpp contradictions.cpp fusion.cpp hadamard.cpp hyperparameters.cpp
           model.cpp rope.cpp settings.cpp stored_views.cpp tensor.cpp tensor_spec.cpp tensor_views.cpp
           blocks/attention.cpp blocks/block_spec.cpp blocks/delta_net.cpp blocks/feed_forward.cpp
           blocks/latent_attention.cpp blocks/layer.cpp blocks/mamba.cpp blocks/short_conv.cpp
           formats/from_dllama.cpp formats/from_gguf.cpp formats/from_hugging_face.cpp
+          formats/hadamard_keys.cpp formats/quantized_checkpoint.cpp
           formats/implied_sizes.cpp formats/layer_kinds.cpp formats/prediction_layers.cpp
           formats/rope_settings.cpp formats/router_settings.cpp formats/setting_account.cpp
           formats/size_settings.cpp formats/ssm_settings.cpp formats/to_dllama.cpp

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <array>
+
 #include "base/portable_math.h"
 #include "formats/key_patterns.h"
 #include "model/tensor_views.h"
@@ -11,11 +13,13 @@ namespace {
 
 bool is_runnable(const StoredTensor& stored, const TensorSpec& spec) {
   const TensorType* type = stored.type;
-  return type != nullptr && type->runnable() && spec.columns % type->block_elements == 0;
+  return type != nullptr && type->runnable() && spec.columns % type->block_elements == 0 &&
+         (stored.scale_columns == 0 || stored.sizes.front() == spec.columns);
 }
 
 Tensor tensor_for(const StoredTensor& stored, const TensorSpec& spec) {
-  return {stored.name, stored.type, spec.columns, spec.rows, stored.source, stored.bytes.begin};
+  return {stored.name,   stored.type,        spec.columns, spec.rows,
+          stored.source, stored.bytes.begin, {},           stored.scale_columns};
 }
 
 Tensor with_conversion_undone(const Tensor& stored, const Storage& storage) {
@@ -28,14 +32,20 @@ Tensor with_conversion_undone(const Tensor& stored, const Storage& storage) {
   return with_columns_from(stored, storage.columns);
 }
 
+// `scales` has one row, or one for each expert.
 void add_tensors(Model& model, const FusedTensor& fused, const StoredTensor& stored,
-                 Dialect dialect) {
+                 const std::optional<Tensor>& scales, Dialect dialect) {
   const std::vector<FusedTensor::Place> places = fused.places(dialect);
   for (size_t i = 0; i < places.size(); ++i) {
     const TensorSpec& spec = fused.specs[i];
     Tensor tensor = tensor_for(stored, spec);
     tensor.offset += places[i].first_row * tensor.row_bytes();
     tensor.order = places[i].order;
+    if (scales) {
+      Tensor own = *scales;
+      if (own.rows > 1) own.offset += spec.key.expert * own.row_bytes();
+      tensor = with_scale(tensor, own);
+    }
     model.tensors.emplace(spec.key, with_conversion_undone(tensor, spec.in(dialect)));
   }
 }
@@ -58,8 +68,8 @@ Leftover kind_of_leftover(std::string_view name) {
 Finding leftover_finding(Leftover kind, Evidence evidence) {
   if (kind == Leftover::scale) {
     return failure(Code::unsupported_feature,
-                   "the model has tensors that scale its matrices, which Plumbline does not apply",
-                   std::move(evidence), "use a copy of the model without separate scales");
+                   "the model has scales of a kind that Plumbline does not apply",
+                   std::move(evidence), "use a copy of the model without them");
   }
   if (kind == Leftover::part_of_the_pass) {
     return failure(Code::unused_tensor,
@@ -104,6 +114,13 @@ const StoredTensor* TensorBinder::find(std::string_view name) const {
   return found == unclaimed_.end() ? nullptr : found->second;
 }
 
+std::vector<std::string> TensorBinder::names() const {
+  std::vector<std::string> all;
+  all.reserve(unclaimed_.size());
+  for (const auto& [name, tensor] : unclaimed_) all.push_back(name);
+  return all;
+}
+
 void TensorBinder::alias(std::string_view stored_name, std::string name) {
   const StoredTensor* tensor = find(stored_name);
   if (tensor != nullptr && unclaimed_.emplace(std::move(name), tensor).second) discard(stored_name);
@@ -146,6 +163,30 @@ Result<Tensor> TensorBinder::take(const std::string& name, const TensorSpec& spe
   return tensor_for(*stored, spec);
 }
 
+// In GGUF, `X.scale` multiplies `X.weight`, unless a block has a tensor of that name for itself.
+// `X.input_scale` is for engines that round activations to 4 or 8-bit floats.
+Result<std::optional<Tensor>> TensorBinder::take_scales(
+    const FusedTensor& fused, const std::set<std::string_view>& declared) {
+  if (!fused.specs.front().is_matrix() || !fused.name.ends_with(".weight"))
+    return std::optional<Tensor>();
+  const std::string stem = fused.name.substr(0, fused.name.rfind('.'));
+  const std::string name = stem + ".scale";
+  discard(stem + ".input_scale");
+  const StoredTensor* stored = declared.contains(name) ? nullptr : find(name);
+  if (stored == nullptr) return std::optional<Tensor>();
+  discard(name);
+  const uint64_t count = fused.stacks_experts ? fused.specs.back().key.expert + 1 : 1;
+  const bool has_one = element_count(stored->sizes) == 1;
+  if (!has_one && !same_shape(stored->sizes, std::array{count}))
+    return wrong_shape(*stored, std::array{count});
+  if (stored->faulty || stored->type == nullptr || !stored->type->runnable() ||
+      stored->type->quantized()) {
+    return unrunnable_type(*stored);
+  }
+  return std::optional(
+      Tensor{name, stored->type, 1, has_one ? 1 : count, stored->source, stored->bytes.begin});
+}
+
 Result<Model> TensorBinder::bind(const Architecture& architecture, Hyperparameters& keys,
                                  Dialect dialect, Findings& found, Clues clues) {
   const Fusions fusions =
@@ -154,13 +195,18 @@ Result<Model> TensorBinder::bind(const Architecture& architecture, Hyperparamete
 
   Json::Array absent;
   std::map<std::string_view, std::vector<const StoredTensor*>> by_unrunnable_type;
-  for (const FusedTensor& fused : fused_tensors(model.stored_specs(), dialect, fusions)) {
+  const std::vector<FusedTensor> all = fused_tensors(model.stored_specs(), dialect, fusions);
+  std::set<std::string_view> declared;
+  for (const FusedTensor& fused : all) declared.insert(fused.name);
+  for (const FusedTensor& fused : all) {
     const StoredTensor* stored = find(fused.name);
     discard(fused.name);
     if (stored == nullptr) {
       if (fused.specs.front().required) absent.emplace_back(fused.name);
     } else if (is_runnable(*stored, fused.specs.front())) {
-      add_tensors(model, fused, *stored, dialect);
+      std::optional<Tensor> scales;
+      if (dialect == Dialect::gguf) scales = TRY(take_scales(fused, declared));
+      add_tensors(model, fused, *stored, scales, dialect);
     } else if (!stored->faulty && same_shape(stored->sizes, fused.sizes(dialect))) {
       by_unrunnable_type[stored->type_name].push_back(stored);
     }

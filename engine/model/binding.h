@@ -2,6 +2,7 @@
 
 #include <list>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,6 +23,7 @@ class TensorBinder {
   TensorBinder(std::span<const StoredTensor> tensors, std::string file);
 
   const StoredTensor* find(std::string_view name) const;
+  std::vector<std::string> names() const;  // That find() knows.
   bool has_prefix(std::string_view prefix) const;
   // Whether any of the first `layers` layers has a tensor of this name.
   bool has_in_a_layer(std::string_view name, uint64_t layers, Dialect dialect) const;
@@ -44,6 +46,8 @@ class TensorBinder {
   Finding missing(std::string_view name) const;
 
  private:
+  Result<std::optional<Tensor>> take_scales(const FusedTensor& fused,
+                                            const std::set<std::string_view>& declared);
   void report_unclaimed(const Model& model, Dialect dialect, Findings& found) const;
 
   std::map<std::string, const StoredTensor*, std::less<>> unclaimed_;

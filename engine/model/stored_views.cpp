@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "model/binding.h"
+#include "model/tensor_views.h"
 
 namespace plumb {
 
@@ -64,26 +65,14 @@ class ComputedMatrices final : public ByteSource {
   ComputeMatrix compute_;
 };
 
-StoredTensor stack_of(const StoredTensor& stored, const TensorType& type, uint64_t columns,
-                      uint64_t rows, uint64_t count, std::shared_ptr<StoredViews::Cache> cache,
+// Of `count` matrices like `each`, which has the source that they are computed from.
+StoredTensor stack_of(Tensor each, uint64_t count, std::shared_ptr<StoredViews::Cache> cache,
                       ComputeMatrix compute) {
-  const auto source = std::make_shared<ComputedMatrices>(
-      stored.source, count, rows * type.bytes_for(columns), std::move(cache), std::move(compute));
-  return {stored.name, std::string(type.name), &type,  {columns, rows, count},
-          source,      {0, source->size()},    type.id};
-}
-
-// All its rows, whatever the axes that they lie along.
-Result<Tensor> as_matrix(const StoredTensor& stored) {
-  const TensorType* type = stored.type;
-  const uint64_t columns = stored.sizes.empty() ? 0 : stored.sizes.front();
-  if (stored.faulty || type == nullptr || !type->runnable() || columns == 0 ||
-      columns % type->block_elements != 0) {
-    return unrunnable_type(stored);
-  }
-  return Tensor{stored.name,   type,
-                columns,       stored.bytes.size() / type->bytes_for(columns),
-                stored.source, stored.bytes.begin};
+  const uint64_t rows = each.rows;
+  each.source = std::make_shared<ComputedMatrices>(each.source, count, each.bytes(),
+                                                   std::move(cache), std::move(compute));
+  each.rows *= count;
+  return as_stored(each, {each.columns, rows, count});
 }
 
 // In tiles, which stay in the CPU's cache.
@@ -109,35 +98,64 @@ Result<std::vector<std::byte>> read_part(const StoredTensor& stored, uint64_t fi
   return bytes;
 }
 
-// GGUF's block is the scale, and then bytes that hold codes i and i + 16.
-void write_mxfp4_block(std::byte scale, const std::byte* pairs, std::byte* block) {
-  const auto code = [&](size_t i) { return pairs[i / 2] >> (i % 2 * 4) & std::byte{15}; };
-  block[0] = scale;
-  for (size_t i = 0; i < 16; ++i) block[1 + i] = code(i) | code(i + 16) << 4;
+}  // namespace
+
+Result<Tensor> as_matrix(const StoredTensor& stored) {
+  const TensorType* type = stored.type;
+  const uint64_t columns = stored.sizes.empty() ? 1 : stored.sizes.front();
+  if (stored.faulty || type == nullptr || !type->runnable() || columns == 0 ||
+      columns % type->block_elements != 0) {
+    return unrunnable_type(stored);
+  }
+  Tensor all{stored.name, type, columns, 0, stored.source, stored.bytes.begin};
+  all.scale_columns = stored.scale_columns;
+  all.rows = stored.bytes.size() / all.row_bytes();
+  return all;
 }
 
-}  // namespace
+Result<Tensor> as_bytes_matrix(const StoredTensor& stored) {
+  if (stored.faulty || stored.bytes.empty() || stored.bytes.size() != element_count(stored.sizes))
+    return unrunnable_type(stored);
+  const uint64_t columns = stored.sizes.empty() ? 1 : stored.sizes.front();
+  return Tensor{stored.name,   &tensor_type(TypeId::f8_e4m3),
+                columns,       stored.bytes.size() / columns,
+                stored.source, stored.bytes.begin};
+}
+
+StoredTensor as_stored(const Tensor& view, std::vector<uint64_t> sizes) {
+  return {.name = view.name,
+          .type_name = std::string(view.type->name),
+          .type = view.type,
+          .sizes = std::move(sizes),
+          .source = view.source,
+          .bytes = {view.offset, view.offset + view.bytes()},
+          .type_id = view.type->id,
+          .scale_columns = view.scale_columns};
+}
 
 StoredViews::StoredViews() : cache_(std::make_shared<Cache>()) {}
 
 Result<StoredTensor> StoredViews::rows_of_each(const StoredTensor& stored, uint64_t count,
                                                Range rows) const {
   const Tensor all = TRY(as_matrix(stored));
-  return stack_of(stored, *all.type, all.columns, rows.size(), count, cache_,
-                  [=](uint64_t index, std::span<std::byte> out) {
-                    const uint64_t first = index * (all.rows / count);
-                    return all.read_rows({first + rows.begin, first + rows.end}, out);
-                  });
+  Tensor each = all;
+  each.rows = rows.size();
+  each.offset = 0;
+  return stack_of(each, count, cache_, [=](uint64_t index, std::span<std::byte> out) {
+    const uint64_t first = index * (all.rows / count);
+    return all.read_rows({first + rows.begin, first + rows.end}, out);
+  });
 }
 
 Result<StoredTensor> StoredViews::transposed(const StoredTensor& stored, uint64_t count,
                                              Range rows) const {
   const Tensor all = TRY(as_matrix(stored));
-  const TensorType& type = all.type->quantized() ? tensor_type(TypeId::f32) : *all.type;
+  const bool widens = all.type->quantized() || all.scale_columns != 0;
+  const TensorType& type = widens ? tensor_type(TypeId::f32) : *all.type;
   const auto compute = [=](uint64_t index, std::span<std::byte> out) -> Status {
     const uint64_t first = index * (all.rows / count);
     const Range own{first + rows.begin, first + rows.end};
-    if (all.type->quantized()) {
+    if (widens) {
       const std::vector<float> values = TRY(all.read_floats(own));
       transpose(std::as_bytes(std::span(values)), all.columns, sizeof(float), out);
       return {};
@@ -147,29 +165,22 @@ Result<StoredTensor> StoredViews::transposed(const StoredTensor& stored, uint64_
     transpose(bytes, all.columns, all.type->block_bytes, out);
     return {};
   };
-  return stack_of(stored, type, rows.size(), all.columns, count, cache_, compute);
+  return stack_of({all.name, &type, rows.size(), all.columns, all.source}, count, cache_, compute);
 }
 
-Result<StoredTensor> StoredViews::mxfp4(const StoredTensor& codes,
-                                        const StoredTensor& scales) const {
-  const TensorType& type = tensor_type(TypeId::mxfp4);
+Result<StoredTensor> StoredViews::mxfp4(const StoredTensor& codes, const StoredTensor& scales) {
   constexpr uint64_t code_bytes = 16;
   std::vector<uint64_t> sizes = scales.sizes;
   sizes.resize(3, 1);
-  const uint64_t blocks = sizes[0] * sizes[1];  // Of one matrix.
-  if (scales.faulty || scales.bytes.size() != element_count(sizes)) return unrunnable_type(scales);
+  const Tensor exponents = TRY(as_bytes_matrix(scales));
+  if (!same_shape(scales.sizes, sizes)) return wrong_shape(scales, sizes);
   const std::vector<uint64_t> expected = {code_bytes, sizes[0], sizes[1], sizes[2]};
   if (!same_shape(codes.sizes, expected)) return wrong_shape(codes, expected);
-  if (codes.faulty || codes.bytes.size() != element_count(expected)) return unrunnable_type(codes);
-  const auto compute = [=, &type](uint64_t index, std::span<std::byte> out) -> Status {
-    const std::vector<std::byte> own_scales = TRY(read_part(scales, index * blocks, blocks));
-    const std::vector<std::byte> own_codes =
-        TRY(read_part(codes, index * blocks * code_bytes, blocks * code_bytes));
-    for (size_t i = 0; i < blocks; ++i)
-      write_mxfp4_block(own_scales[i], &own_codes[i * code_bytes], &out[i * type.block_bytes]);
-    return {};
-  };
-  return stack_of(codes, type, sizes[0] * type.block_elements, sizes[1], sizes[2], cache_, compute);
+  Tensor pairs = TRY(as_bytes_matrix(codes));
+  pairs.columns *= exponents.columns;
+  pairs.rows = exponents.rows;
+  const Tensor view = from_fp4(pairs, exponents, tensor_type(TypeId::mxfp4));
+  return as_stored(view, {view.columns, sizes[1], sizes[2]});
 }
 
 StoredTensor StoredViews::constant(std::string name, uint64_t count, float value) {

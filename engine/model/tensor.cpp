@@ -1,6 +1,7 @@
 #include "model/tensor.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/buffer.h"
 
@@ -16,6 +17,22 @@ std::vector<StoredRun> stored_runs(const RowOrder& order, Range rows) {
     ++runs.back().rows.end;
   }
   return runs;
+}
+
+bool Tensor::has_runnable_scales() const {
+  if (scale_columns == 0 || scale_columns == columns) return true;
+  return scale_columns < columns && scale_columns % 32 == 0 && !type->quantized();
+}
+
+void Tensor::decode_row(const std::byte* row, std::span<float> out) const {
+  decode(*type, row, out);
+  for (uint64_t i = 0; i < row_scales(); ++i) {
+    float scale = 0;
+    std::memcpy(&scale, row + type->bytes_for(columns) + i * sizeof(scale), sizeof(scale));
+    const uint64_t first = i * scale_columns;
+    for (float& value : out.subspan(first, std::min(scale_columns, columns - first)))
+      value *= scale;
+  }
 }
 
 Status Tensor::read_rows(Range wanted, std::span<std::byte> out) const {
@@ -47,7 +64,8 @@ Result<std::vector<float>> Tensor::read_floats(Range wanted) const {
   TRY(read_rows(wanted, stored));
   std::vector<float> values;
   TRY(resize_buffer(values, wanted.size() * columns));
-  decode(*type, stored.data(), values);
+  for (uint64_t row = 0; row < wanted.size() && columns != 0; ++row)
+    decode_row(&stored[row * row_bytes()], std::span(values).subspan(row * columns, columns));
   return values;
 }
 

@@ -1,4 +1,4 @@
-// The types with one scale to a block.
+// The types whose scales are floats alone.
 #include <cmath>
 
 #include "quant/code_tables.h"
@@ -46,6 +46,12 @@ void unpack_mxfp4(const std::byte* b, IntegerBlock& out) {
   set_codes<32>(out, [b](size_t i) { return doubled_fp4_values[nibble(b + 1, i, 16)]; });
 }
 
+// The scales have no sign. ggml reads one that is NaN as a number, which would hide damage.
+void unpack_nvfp4(const std::byte* b, IntegerBlock& out) {
+  for (size_t g = 0; g < 4; ++g) out.group_scales[g] = std::abs(from_e4m3(b[g])) / 2;
+  set_codes<64>(out, [b](size_t i) { return doubled_fp4_values[nibble(b + 4, i, 8)]; });
+}
+
 void unpack_q1_0(const std::byte* b, IntegerBlock& out) {
   out.scale = half(b);
   set_codes<128>(out, [b](size_t i) { return 2 * bit(b + 2, i) - 1; });
@@ -84,6 +90,7 @@ const Coding q5_1{.unpack = unpack_q5_1, .has_mins = true, .numbers = {{0, 2}, {
 const Coding q8_0{.unpack = unpack_q8_0, .numbers = {{0, 2}}, .encode = encode_q8_0, .file_type = 7};
 const Coding iq4_nl{.unpack = unpack_iq4_nl, .numbers = {{0, 2}}, .file_type = 25};
 const Coding mxfp4{.unpack = unpack_mxfp4, .file_type = 38};
+const Coding nvfp4{.unpack = unpack_nvfp4, .scales_groups = true, .file_type = 39};
 const Coding q1_0{.unpack = unpack_q1_0, .numbers = {{0, 2}}, .file_type = 40};
 const Coding q2_0{.unpack = unpack_q2_0, .numbers = {{0, 2}}, .file_type = 41};
 const Coding tq1_0{.unpack = unpack_tq1_0, .numbers = {{52, 2}}, .file_type = 36};

@@ -23,6 +23,13 @@ inline int two_bits(const std::byte* at, size_t i) {
 inline int plane_bit(const std::byte* at, size_t i) { return byte(at, i % 32) >> i / 32 & 1; }
 inline int bit(const std::byte* at, size_t i) { return byte(at, i / 8) >> i % 8 & 1; }
 
+// IQ1_M's scale: an f16 in the top nibbles of four 16-bit words.
+inline uint16_t scattered_half(const std::byte* at, bool big_endian = false) {
+  int bits = 0;
+  for (size_t i = 0; i < 4; ++i) bits |= byte(at, 2 * i + (big_endian ? 0 : 1)) >> 4 << 4 * i;
+  return static_cast<uint16_t>(bits);
+}
+
 template <size_t Count, class Code>
 void set_codes(IntegerBlock& out, const Code& code) {
   for (size_t i = 0; i < Count; ++i) out.codes[i] = static_cast<int8_t>(code(i));

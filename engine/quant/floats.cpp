@@ -32,6 +32,10 @@ bool encode_halves(std::span<const float> values, std::byte* out) {
   return finite;
 }
 
+void widen_e4m3(const std::byte* items, std::span<float> out) {
+  std::transform(items, items + out.size(), out.begin(), from_e4m3);
+}
+
 }  // namespace
 
 const Coding f32{.widen = widen_f32, .encode = encode_f32, .file_type = 0};
@@ -39,5 +43,7 @@ const Coding f16{
     .widen = widen_halves<from_f16>, .encode = encode_halves<to_f16, 0x7C00>, .file_type = 1};
 const Coding bf16{
     .widen = widen_halves<from_bf16>, .encode = encode_halves<to_bf16, 0x7F80>, .file_type = 32};
+// It has no encoder, since weights are too small for it unless they get a scale.
+const Coding f8_e4m3{.widen = widen_e4m3, .file_type = 42};
 
 }  // namespace plumb::codings

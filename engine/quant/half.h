@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <cstring>
 
-// The two 16-bit float formats. Narrowing rounds to nearest, ties to even, as the hardware does.
+// The 16-bit and 8-bit float formats. Narrowing rounds to nearest, ties to even, as the hardware
+// does.
 namespace plumb {
 
 inline float from_f16(uint16_t half) {
@@ -38,6 +39,13 @@ inline uint16_t to_bf16(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   if ((bits & 0x7FFFFFFF) > 0x7F800000) return static_cast<uint16_t>(bits >> 16 | 0x40);
   return static_cast<uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+// OCP's E4M3, which has no infinity and one NaN. Its bits in an f16's places are worth 2^-8 of it.
+inline float from_e4m3(std::byte code) {
+  const auto bits = std::to_integer<uint32_t>(code);
+  const uint32_t magnitude = (bits & 0x7F) == 0x7F ? 0x7E00 : (bits & 0x7F) << 7;
+  return from_f16(static_cast<uint16_t>(bits >> 7 << 15 | magnitude)) * 256;
 }
 
 inline uint16_t load_u16(const std::byte* at) {

@@ -74,8 +74,7 @@ void read_iq1_s(const std::byte* b, IndexedBlock& out) {
 // Its scale is in the top nibbles of the four words that hold the steps.
 void read_iq1_m(const std::byte* b, IndexedBlock& out) {
   const auto steps = [b](size_t i) { return load_u16(b + 48 + 2 * i); };
-  out.scale = static_cast<uint16_t>(steps(0) >> 12 | steps(1) >> 12 << 4 | steps(2) >> 12 << 8 |
-                                    steps(3) >> 12 << 12);
+  out.scale = scattered_half(b + 48);
   set_each(out.indices, 32,
            [b](size_t i) { return byte(b, i) + 256 * (nibble(b + 32, i, 1) & 7); });
   set_each(out.signs, 32, [b](size_t i) { return 255 * (nibble(b + 32, i, 1) >> 3); });

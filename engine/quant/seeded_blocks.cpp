@@ -9,6 +9,15 @@
 #include "quant/half.h"
 
 namespace plumb {
+namespace {
+
+// Rounds toward zero.
+std::byte truncated_to_e4m3(float value) {
+  const uint16_t half = to_f16(std::clamp(value, -448.F, 448.F) / 256);
+  return static_cast<std::byte>((half >> 8 & 0x80) | (half >> 7 & 0x7F));
+}
+
+}  // namespace
 
 SeededBlocks::SeededBlocks(const TensorType& type, uint64_t seed, double size)
     : type_(type), seed_(seed), scale_(size / (scales_by_powers() ? 6 : size_of_codes())) {}
@@ -21,10 +30,13 @@ void SeededBlocks::fill_codes(uint64_t index, std::span<std::byte> block) const 
 }
 
 template <class Scale>
-void SeededBlocks::set_f16_scales(std::span<std::byte> block, const Scale& scale_at) const {
+void SeededBlocks::set_scales(std::span<std::byte> block, const Scale& scale_at) const {
   for (const Coding::Number& number : type_.coding->numbers) {
     if (number.bytes == 2) store_u16(&block[number.offset], to_f16(scale_at(number.offset)));
   }
+  if (!type_.quantized()) block[0] = truncated_to_e4m3(scale_at(0));  // It is all scale.
+  for (size_t g = 0; type_.coding->scales_groups && g < 4; ++g)
+    block[g] = truncated_to_e4m3(2 * std::abs(scale_at(g)));
   if (&type_ != &tensor_type(TypeId::iq1_m)) return;
   // In the top nibbles of its last four words.
   const uint16_t half = to_f16(scale_at(48));
@@ -38,7 +50,7 @@ void SeededBlocks::set_f16_scales(std::span<std::byte> block, const Scale& scale
 double SeededBlocks::size_of_codes() const {
   std::vector<std::byte> block(type_.block_bytes);
   fill_codes(0, block);
-  set_f16_scales(block, [](size_t /*offset*/) { return 1.0F; });
+  set_scales(block, [](size_t /*offset*/) { return 1.0F; });
   std::vector<float> values(type_.block_elements);
   decode(type_, block.data(), values);
   double squares = 0;
@@ -52,7 +64,7 @@ void SeededBlocks::fill(uint64_t first_block, std::span<std::byte> blocks) const
     fill_codes(index, blocks.subspan(at, type_.block_bytes));
     if (scales_by_powers())
       blocks[at] = static_cast<std::byte>(127 + std::ilogb(scale_) + index % 3);
-    set_f16_scales(blocks.subspan(at, type_.block_bytes), [&](size_t offset) {
+    set_scales(blocks.subspan(at, type_.block_bytes), [&](size_t offset) {
       const double fraction = random_fraction(~seed_, index * type_.block_bytes + offset);
       return static_cast<float>(scale_ * (4 * fraction - 2));
     });

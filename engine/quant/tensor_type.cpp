@@ -54,9 +54,10 @@ constexpr TensorType table[] = {
     {37, "IQ4_NL_4_8", 32, 18, nullptr, 0, "llama.cpp before December 2024"},
     {38, "IQ4_NL_8_8", 32, 18, nullptr, 0, "llama.cpp before December 2024"},
     {39, "MXFP4", 32, 17, &codings::mxfp4},
-    {40, "NVFP4", 64, 36},
+    {40, "NVFP4", 64, 36, &codings::nvfp4},
     {41, "Q1_0", 128, 18, &codings::q1_0},
     {42, "Q2_0", 64, 18, &codings::q2_0},
+    {43, "F8_E4M3", 1, 1, &codings::f8_e4m3},
     {prism_q2_0_id, "PQ2_0", 128, 34, nullptr, 0, "Prism"},
     {143, "PTQ1_0", 128, 28, nullptr, 0, "Prism"},
     of_ik(133, "Q6_0", 32, 26),
@@ -151,8 +152,10 @@ void decode(const TensorType& type, const std::byte* blocks, std::span<float> ou
     type.coding->unpack(blocks, block);
     for (size_t i = 0; i < type.block_elements; ++i) {
       const size_t group = i / IntegerBlock::group_size;
-      out[at + i] = block.scale * static_cast<float>(block.steps[group]) *
-                        static_cast<float>(block.codes[i]) -
+      const float scale = type.coding->scales_groups
+                              ? block.group_scales[group]
+                              : block.scale * static_cast<float>(block.steps[group]);
+      out[at + i] = scale * static_cast<float>(block.codes[i]) -
                     block.min_scale * static_cast<float>(block.mins[group]);
     }
   }

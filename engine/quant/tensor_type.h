@@ -14,7 +14,7 @@ enum class TypeId : uint8_t {
   f32 = 0, f16 = 1, q4_0 = 2, q4_1 = 3, q5_0 = 6, q5_1 = 7, q8_0 = 8,
   q2_k = 10, q3_k = 11, q4_k = 12, q5_k = 13, q6_k = 14, iq4_nl = 20, iq4_xs = 23,
   iq2_xxs = 16, iq2_xs = 17, iq3_xxs = 18, iq1_s = 19, iq3_s = 21, iq2_s = 22, iq1_m = 29,
-  bf16 = 30, tq1_0 = 34, tq2_0 = 35, mxfp4 = 39, q1_0 = 41, q2_0 = 42,
+  bf16 = 30, tq1_0 = 34, tq2_0 = 35, mxfp4 = 39, nvfp4 = 40, q1_0 = 41, q2_0 = 42, f8_e4m3 = 43,
 };
 // clang-format on
 
@@ -32,6 +32,7 @@ struct IntegerBlock {
   int8_t steps[groups] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
   int8_t mins[groups] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
   int8_t codes[capacity];
+  float group_scales[4];  // In place of scale * steps[g], if Coding::scales_groups.
 };
 
 // The fields of a block of 256 weights whose codes are in a code book.
@@ -62,6 +63,7 @@ struct Coding {
   void (*widen)(const std::byte* items, std::span<float> out) = nullptr;
   void (*unpack)(const std::byte* block, IntegerBlock& out) = nullptr;
   bool has_mins = false;
+  bool scales_groups = false;
   // The multi-byte fields of a quantized block, which swap_byte_order() reverses.
   struct Number {
     uint8_t offset;

@@ -2,7 +2,8 @@
 file(GLOB_RECURSE deciding CONFIGURE_DEPENDS
   ../quant/* ../compute/* ../transport/* ../runtime/* ../cluster/*
   ../base/portable_math.* ../model/blocks/*
-  ../model/rope.* ../model/config.* ../model/tensor_spec.* ../model/row_order.h)
+  ../model/rope.* ../model/config.* ../model/tensor_spec.* ../model/row_order.h
+  ../model/tensor.* ../model/hadamard.*)
 list(FILTER deciding INCLUDE REGEX "\\.(h|cpp|inc|comp|glsl)$")
 list(FILTER deciding EXCLUDE REGEX "/tests/[^/]*$")
 set(name_source ${CMAKE_CURRENT_BINARY_DIR}/build_name.cpp)

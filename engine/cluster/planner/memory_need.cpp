@@ -76,6 +76,8 @@ double gpu_scratch(const Problem& problem, const Share& share) {
   double values =
       real(2 * config.d_model + experts * share.rows_of(config.residual_split()).size());
   if (problem.settings.precision == Precision::fast) values += quantized * activations(problem);
+  // Folded matrices have their inputs once more, transformed and then quantized.
+  if (problem.profile.has_folded_matrices()) values += (1 + quantized) * activations(problem);
   if (const auto* delta = config.first<DeltaNetConfig>())
     values += real(2 * (delta->key_width() + delta->value_heads) + delta->value_width);
   if (const auto* mamba = config.first<MambaConfig>())

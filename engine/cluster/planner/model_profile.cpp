@@ -31,7 +31,8 @@ ModelProfile::ModelProfile(const Model& model, const TensorType* retyped)
     const bool converts = retyped != nullptr && spec.kind == TensorKind::matrix &&
                           spec.columns % retyped->block_elements == 0;
     const TensorType& type = converts ? *retyped : *tensor->type;
-    add_tensor(spec, type);
+    add_tensor(spec, type, converts ? 0 : tensor->row_scales());
+    has_folded_matrices_ |= tensor->transform != nullptr;
     if (spec.in_layer && spec.kind == TensorKind::matrix)
       weights_by_type[type.id] += static_cast<double>(spec.rows * spec.columns);
   }
@@ -65,9 +66,9 @@ void ModelProfile::add_block(const BlockSpec& block) {
     gathered_inputs_ += static_cast<double>(input.values());
 }
 
-void ModelProfile::add_tensor(const TensorSpec& spec, const TensorType& type) {
+void ModelProfile::add_tensor(const TensorSpec& spec, const TensorType& type, uint64_t row_scales) {
   const auto layer = spec.in_layer ? std::optional(spec.key.layer) : std::nullopt;
-  const auto bytes = static_cast<double>(type.bytes_for(spec.columns));
+  const auto bytes = static_cast<double>(type.bytes_for(spec.columns) + sizeof(float) * row_scales);
   WeightSums& sums = is_of_routed_experts(spec.key.role) ? routed_experts_ : others_;
   add(sums.bytes, spec.split, layer, bytes);
   add(sums.gpu_bytes, spec.split, layer, bytes * vulkan::growth_on_gpu(type, spec.columns));

@@ -32,6 +32,7 @@ class ModelProfile {
 
   // The type of most of the weights in the layers.
   const TensorType& usual_type() const { return *usual_type_; }
+  bool has_folded_matrices() const { return has_folded_matrices_; }
 
   double weight_bytes(const Share& share, WeightPart part = WeightPart::all) const;
   double weight_bytes_on_gpu(const Share& share, WeightPart part = WeightPart::all) const;
@@ -64,7 +65,7 @@ class ModelProfile {
 
   void add(Sums& sums, const RowSplit& split, std::optional<uint64_t> layer, double amount) const;
   void add_block(const BlockSpec& block);
-  void add_tensor(const TensorSpec& spec, const TensorType& type);
+  void add_tensor(const TensorSpec& spec, const TensorType& type, uint64_t row_scales);
   static double total(const Sums& sums, const Share& share);
   double total(Sums WeightSums::* sums, const Share& share, WeightPart part) const;
 
@@ -72,6 +73,7 @@ class ModelProfile {
   ModelNeeds needs_;
   uint64_t last_layer_with_state_;
   const TensorType* usual_type_ = nullptr;
+  bool has_folded_matrices_ = false;
   WeightSums routed_experts_;
   WeightSums others_;
   std::vector<uint64_t> mixture_layers_;  // Ascending.

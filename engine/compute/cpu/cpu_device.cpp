@@ -62,7 +62,7 @@ class CpuDevice final : public Device {
   }
 
   uint64_t input_block(const Matrix& matrix) const override {
-    return input_block_of(*packed(matrix).type, precision_);
+    return packed(matrix).input_block(precision_);
   }
 
   void write(Buffer& out, Range tokens, Range columns, std::span<const float> values) override {

@@ -149,6 +149,7 @@ ActivationBlock quantize(std::span<const float, ActivationBlock::size> x, float 
   block.scale = round_to_codes(x, factor, block.codes);
   const int32_t total = code_sum(block.codes, x.size());
   block.bias = -128 * total;
+  block.low_bias = -128 * code_sum(block.codes, x.size() / 2);
   block.negated_total = block.scale * static_cast<float>(-total);
   return block;
 }

@@ -25,6 +25,7 @@ struct ActivationBlock {
   float scale;
   int32_t bias;  // -128 times the sum of the codes, for kernels that make their weights unsigned.
   float negated_total;  // -scale times that sum, for weights with a minimum.
+  int32_t low_bias;     // The part of `bias` that is from the first 16 codes.
   int8_t codes[size];
 };
 
@@ -49,6 +50,9 @@ struct MatmulTask {
   size_t tokens;
   float* out;          // task_rows floats for each token.
   std::byte* scratch;  // matmul_scratch_bytes, aligned to 64.
+  // For times_floats, or null: for each panel and each `scale_columns` columns, 16 rows' scales.
+  const float* scales = nullptr;
+  size_t scale_columns = 0;
 };
 
 constexpr size_t matmul_scratch_bytes = 256 << 10;

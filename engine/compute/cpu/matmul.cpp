@@ -26,6 +26,16 @@ void copy_tile(const float* tile, Range tokens, Range rows, HostBuffer& out) {
   }
 }
 
+// definition::scaled of each sum. A quantized matrix has one scale for a row.
+void scale_sums(const KernelSet& kernels, const MatmulTask& task) {
+  const size_t rows = task.panel_count * panel_rows;
+  for (size_t token = 0; token < task.tokens; ++token) {
+    float* sums = task.out + token * task_rows;
+    for (size_t row = 0; row < rows; ++row) sums[row] *= task.scales[row];
+    kernels.floor(sums, rows, sums);
+  }
+}
+
 Range results_of(const Input& input) { return {0, input.tokens.size()}; }
 
 }  // namespace
@@ -42,15 +52,24 @@ Matmul::Form Matmul::form_for(const PackedMatrix& matrix) const {
   return block == WideActivationBlock::size ? wide_blocks : blocks;
 }
 
-Matmul::Forms Matmul::forms_for(const Matrix* gate, const Matrix& up) const {
-  return Forms().set(form_for(packed(up))).set(form_for(packed(gate != nullptr ? *gate : up)));
+size_t Matmul::operand_for(const PackedMatrix& matrix) const {
+  return size_t{form_for(matrix)} + (matrix.transform ? size_t{form_count} : 0);
+}
+
+Matmul::Forms Matmul::with(Forms forms, const Matrix* matrix) const {
+  if (matrix == nullptr) return forms;
+  forms.operands.set(operand_for(packed(*matrix)));
+  if (packed(*matrix).transform) forms.transform = packed(*matrix).transform.get();
+  return forms;
 }
 
 Status Matmul::reserve_for(const PackedMatrix& matrix) {
   // Any matrix may be a router, and those take floats.
-  for (const Form form : {floats, form_for(matrix)}) {
-    operands_[form].widest = std::max(operands_[form].widest, matrix.columns);
+  for (const size_t operand : {size_t{floats}, operand_for(matrix)}) {
+    operands_[operand].widest = std::max(operands_[operand].widest, matrix.columns);
   }
+  if (matrix.transform)
+    TRY(transform_rows_.reserve(2 * pool_.threads(), row_bytes(floats, matrix.columns)));
   return reserve();
 }
 
@@ -64,33 +83,44 @@ Status Matmul::reserve_for_heads(size_t columns) {
 }
 
 Status Matmul::reserve() {
-  for (size_t form = 0; form < form_count; ++form) {
-    TRY(operands_[form].memory.reserve(1, most_rows_ * row_bytes(form, operands_[form].widest)));
+  for (size_t i = 0; i < operand_count; ++i) {
+    if (i >= form_count && operands_[i].widest == 0) continue;
+    TRY(operands_[i].memory.reserve(1,
+                                    most_rows_ * row_bytes(i % form_count, operands_[i].widest)));
   }
   TRY(tiles_.reserve(pool_.threads() * tile_slots, most_tokens_ * task_rows * sizeof(float)));
   return kernel_scratch_.reserve(pool_.threads(), matmul_scratch_bytes);
 }
 
 void Matmul::prepare(const Input& input, Forms forms, std::span<const HostRoutes::Choice> choices) {
-  for (size_t form = 0; form < form_count; ++form) {
-    operands_[form].stride = row_bytes(form, host(input.x).columns());
+  for (size_t i = 0; i < operand_count; ++i) {
+    operands_[i].stride = row_bytes(i % form_count, host(input.x).columns());
   }
-  pool_.run(choices.empty() ? input.tokens.size() : choices.size(), [&](size_t row, size_t) {
-    prepare_row(input, forms, choices.empty() ? row : choices[row].token, row);
+  pool_.run(choices.empty() ? input.tokens.size() : choices.size(), [&](size_t row, size_t thread) {
+    prepare_row(input, forms, choices.empty() ? row : choices[row].token, row, thread);
   });
 }
 
-void Matmul::prepare_row(const Input& input, Forms forms, size_t token, size_t row) {
+void Matmul::prepare_row(const Input& input, Forms forms, size_t token, size_t row, size_t thread) {
   const size_t columns = host(input.x).columns();
-  const float* x = host(input.x).row(input.tokens.begin + token);
+  const std::span x(host(input.x).row(input.tokens.begin + token), columns);
   const float* weight = input.norm_weight != nullptr ? host(*input.norm_weight).row(0) : nullptr;
-  const float factor =
-      weight != nullptr ? inverse_rms(kernels_, {x, columns}, input.norm_epsilon) : 1;
-  for (const Form form : {floats, blocks, wide_blocks}) {
-    if (!forms[form]) continue;
-    const Operand& operand = operands_[form];
-    encode({x, columns}, weight, factor, form,
-           operand.memory.part<std::byte>() + row * operand.stride);
+  const float factor = weight != nullptr ? inverse_rms(kernels_, x, input.norm_epsilon) : 1;
+  std::span<float> transformed;
+  if (forms.transform != nullptr) {
+    encode(x, weight, factor, floats, transform_rows_.part<std::byte>(2 * thread));
+    transformed = {transform_rows_.part<float>(2 * thread + 1), columns};
+    forms.transform->apply({transform_rows_.part<float>(2 * thread), columns}, transformed);
+  }
+  for (size_t i = 0; i < operand_count; ++i) {
+    if (!forms.operands[i]) continue;
+    const auto form = static_cast<Form>(i % form_count);
+    std::byte* out = operands_[i].memory.part<std::byte>() + row * operands_[i].stride;
+    if (i < form_count) {
+      encode(x, weight, factor, form, out);
+    } else {
+      encode(transformed, nullptr, 1, form, out);
+    }
   }
 }
 
@@ -110,16 +140,16 @@ void Matmul::encode(std::span<const float> x, const float* weight, float factor,
   }
 }
 
-Matmul::Rows Matmul::prepared(Form form, Range inputs) const {
-  const Operand& operand = operands_[form];
-  return {operand.memory.part<std::byte>() + inputs.begin * operand.stride, operand.stride,
+Matmul::Rows Matmul::prepared(size_t operand, Range inputs) const {
+  const Operand& own = operands_[operand];
+  return {own.memory.part<std::byte>() + inputs.begin * own.stride, own.stride,
           static_cast<size_t>(inputs.size())};
 }
 
 float* Matmul::multiply(const PackedMatrix& matrix, Range inputs, size_t task, size_t thread,
                         size_t slot) {
-  const Form form = form_for(matrix);
-  return multiply(matrix, form, prepared(form, inputs), task, thread, slot);
+  return multiply(matrix, form_for(matrix), prepared(operand_for(matrix), inputs), task, thread,
+                  slot);
 }
 
 float* Matmul::multiply(const PackedMatrix& matrix, Form form, Rows inputs, size_t task,
@@ -134,8 +164,11 @@ float* Matmul::multiply(const PackedMatrix& matrix, Form form, Rows inputs, size
                         .input_stride = inputs.stride,
                         .tokens = inputs.count,
                         .out = tiles_.part<float>(thread * tile_slots + slot),
-                        .scratch = kernel_scratch_.part<std::byte>(thread)};
+                        .scratch = kernel_scratch_.part<std::byte>(thread),
+                        .scales = matrix.scales_of(first_panel),
+                        .scale_columns = matrix.scale_columns};
   (form == floats ? matrix.kernels.times_floats : matrix.kernels.times_blocks)(work);
+  if (form != floats && work.scales != nullptr) scale_sums(kernels_, work);
   for (size_t token = 0; !matrix.bias.empty() && token < work.tokens; ++token) {
     add(&matrix.bias[task * task_rows], rows_of(matrix, task).size(), work.out + token * task_rows);
   }
@@ -146,7 +179,7 @@ void Matmul::project(std::span<const Projection> projections, const Input& input
   Forms forms;
   size_t tasks = 0;
   for (const Projection& projection : projections) {
-    forms.set(form_for(packed(projection.matrix)));
+    forms = with(forms, &projection.matrix);
     tasks += task_count(packed(projection.matrix));
   }
   prepare(input, forms);
@@ -162,7 +195,7 @@ void Matmul::project(std::span<const Projection> projections, const Input& input
 }
 
 void Matmul::project_add(Buffer& out, const PackedMatrix& matrix, const Input& input) {
-  prepare(input, Forms().set(form_for(matrix)));
+  prepare(input, with({}, &matrix));
   pool_.run(task_count(matrix), [&](size_t task, size_t thread) {
     const float* tile = multiply(matrix, results_of(input), task, thread);
     const Range rows = rows_of(matrix, task);
@@ -210,7 +243,7 @@ void Matmul::glu_task(HostBuffer& out, const Matrix* gate, const Matrix& up, Ran
 
 void Matmul::glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
                  Gating gating) {
-  prepare(input, forms_for(gate, up));
+  prepare(input, with(with({}, gate), &up));
   pool_.run(task_count(packed(up)), [&](size_t task, size_t thread) {
     glu_task(host(out), gate, up, results_of(input), gating, task, thread);
   });
@@ -218,7 +251,7 @@ void Matmul::glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input&
 
 void Matmul::route(HostRoutes& routes, const Router& router, const Input& input) {
   const PackedMatrix& matrix = packed(router.matrix);
-  prepare(input, Forms().set(floats));
+  prepare(input, {std::bitset<operand_count>().set(floats)});
   pool_.run(task_count(matrix), [&](size_t task, size_t thread) {
     const float* tile = multiply(matrix, floats, prepared(floats, results_of(input)), task, thread);
     copy_tile(tile, results_of(input), rows_of(matrix, task), routes.scores());
@@ -230,7 +263,7 @@ void Matmul::expert_glu(Buffer& out, std::span<const Expert> experts, const Host
                         const Input& input, Gating gating) {
   Forms forms;
   for (const HostRoutes::Load& load : routes.loads())
-    forms |= forms_for(experts[load.expert].gate.get(), *experts[load.expert].up);
+    forms = with(with(forms, experts[load.expert].gate.get()), experts[load.expert].up.get());
   prepare(input, forms, routes.choices());
   const size_t tasks_each = task_count(packed(*experts.front().up));
   pool_.run(routes.loads().size() * tasks_each, [&](size_t task, size_t thread) {
@@ -246,7 +279,7 @@ void Matmul::expert_project(Buffer& out, std::span<const Expert> experts, const 
                             const Buffer& hidden, bool adds) {
   Forms forms;
   for (const HostRoutes::Load& load : routes.loads()) {
-    forms.set(form_for(packed(*experts[load.expert].down)));
+    forms = with(forms, experts[load.expert].down.get());
   }
   prepare({hidden, {0, routes.choices().size()}}, forms);
   pool_.run(task_count(packed(*experts.front().down)), [&](size_t task, size_t thread) {

@@ -37,7 +37,12 @@ class Matmul {
 
  private:
   enum Form : uint8_t { floats, blocks, wide_blocks, form_count };
-  using Forms = std::bitset<form_count>;
+  // An input has an operand in each form, and as many again after the Hadamard transform.
+  static constexpr size_t operand_count = 2 * size_t{form_count};
+  struct Forms {
+    std::bitset<operand_count> operands;
+    const Hadamard* transform = nullptr;  // All matrices that share an input have the same.
+  };
   struct Operand {
     Scratch memory;
     size_t widest = 0;  // In columns.
@@ -52,14 +57,16 @@ class Matmul {
 
   static size_t row_bytes(size_t form, size_t columns);
   Form form_for(const PackedMatrix& matrix) const;
-  Forms forms_for(const Matrix* gate, const Matrix& up) const;
+  size_t operand_for(const PackedMatrix& matrix) const;
+  // `forms`, and what the matrix takes if it is not null.
+  Forms with(Forms forms, const Matrix* matrix) const;
   Status reserve();
   // Row i of each operand is the input's token i, or that of choices[i] if there are any.
   void prepare(const Input& input, Forms forms, std::span<const HostRoutes::Choice> choices = {});
-  void prepare_row(const Input& input, Forms forms, size_t token, size_t row);
+  void prepare_row(const Input& input, Forms forms, size_t token, size_t row, size_t thread);
   void encode(std::span<const float> x, const float* weight, float factor, Form form,
               std::byte* out) const;
-  Rows prepared(Form form, Range inputs) const;
+  Rows prepared(size_t operand, Range inputs) const;
   // Multiplies the matrix rows of `task` by `inputs`. Returns the thread's tile `slot`, which has
   // task_rows floats for each input.
   float* multiply(const PackedMatrix& matrix, Form form, Rows inputs, size_t task, size_t thread,
@@ -74,7 +81,8 @@ class Matmul {
   Precision precision_;
   size_t most_tokens_;
   size_t most_rows_;  // With experts, a token has a row for each that it uses.
-  std::array<Operand, form_count> operands_;
+  std::array<Operand, operand_count> operands_;
+  Scratch transform_rows_;  // Two for each thread: before and after.
   Scratch head_inputs_;
   Scratch tiles_;
   Scratch kernel_scratch_;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "compute/cpu/weight_definitions.h"
 #include "compute/weight_floor.h"
 
 namespace plumb::cpu {
@@ -59,26 +60,45 @@ void pack_panel(const PanelLayout& layout, const std::byte* rows, size_t row_byt
   });
 }
 
-}  // namespace
-
-void PackedMatrix::decode_row(size_t row, std::span<float> out) const {
-  const size_t lane = (row - rows.begin) % panel_rows;
-  const std::byte* panel = panels + (row - rows.begin) / panel_rows * panel_bytes();
-  if (keeps_rows_whole(kernels.layout)) {
-    decode(*type, panel + lane * type->bytes_for(columns), out);
+void decode_lane(const PackedMatrix& matrix, const std::byte* panel, size_t lane,
+                 std::span<float> out) {
+  const TensorType& type = *matrix.type;
+  const PanelLayout& layout = matrix.kernels.layout;
+  if (keeps_rows_whole(layout)) {
+    decode(type, panel + lane * type.bytes_for(out.size()), out);
     return;
   }
   constexpr size_t stretch = 256;  // A whole number of blocks of every type.
   std::array<std::byte, stretch * sizeof(float)> stored{};
-  for (size_t column = 0; column < columns; column += stretch) {
-    const size_t count = std::min(stretch, columns - column);
-    const std::byte* start = panel + type->bytes_for(column) * panel_rows;
-    for_each_field(kernels.layout, type->bytes_for(count), [&](size_t offset, size_t bytes) {
+  for (size_t column = 0; column < out.size(); column += stretch) {
+    const size_t count = std::min(stretch, out.size() - column);
+    const std::byte* start = panel + type.bytes_for(column) * panel_rows;
+    for_each_field(layout, type.bytes_for(count), [&](size_t offset, size_t bytes) {
       std::copy_n(start + offset * panel_rows + lane * bytes, bytes, &stored[offset]);
-      if (kernels.layout.transposes_pairs && bytes == 4) transpose_pairs(&stored[offset], 1);
+      if (layout.transposes_pairs && bytes == 4) transpose_pairs(&stored[offset], 1);
     });
-    decode(*type, stored.data(), out.subspan(column, count));
+    decode(type, stored.data(), out.subspan(column, count));
   }
+}
+
+// `scales` has `each` for every row.
+void pack_scales(std::span<const float> scales, size_t each, float* panels) {
+  for (size_t i = 0; i < scales.size(); ++i) {
+    const size_t row = i / each;
+    panels[(row / panel_rows * each + i % each) * panel_rows + row % panel_rows] = scales[i];
+  }
+}
+
+}  // namespace
+
+void PackedMatrix::decode_row(size_t row, std::span<float> out) const {
+  const size_t lane = (row - rows.begin) % panel_rows;
+  const size_t panel = (row - rows.begin) / panel_rows;
+  decode_lane(*this, panels + panel * panel_bytes(), lane, out);
+  const float* own = scales_of(panel);
+  for (size_t i = 0; own != nullptr && i < out.size(); ++i)
+    out[i] = definition::scaled(out[i], own[i / scale_columns * panel_rows + lane]);
+  if (transform) transform->unfold(out);
 }
 
 Result<std::byte*> WeightArena::take(uint64_t bytes) {
@@ -107,22 +127,31 @@ Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const T
   const size_t panel_bytes = matrix->panel_bytes();
   std::byte* panels = TRY(arena.take(matrix->panel_count() * panel_bytes));
   matrix->panels = panels;
+  matrix->transform = weights.transform;
+  const size_t row_scales = weights.row_scales();
+  float* scales = nullptr;
+  if (row_scales != 0) {
+    const uint64_t count = matrix->panel_count() * panel_rows * row_scales;
+    scales = reinterpret_cast<float*>(TRY(arena.take(count * sizeof(float))));
+    matrix->scales = scales;
+    matrix->scale_columns = weights.scale_columns;
+  }
 
   constexpr size_t read_bytes = 256 << 10;  // Stays in cache between reading and packing.
   const size_t step = std::max<size_t>(1, read_bytes / panel_bytes) * panel_rows;
-  std::vector<std::vector<std::byte>> staging(pool.threads());
+  std::vector<FlooredRows> staging(pool.threads());
   const auto pack = [&](size_t task, size_t thread) -> Status {
     const uint64_t first = rows.begin + task * step;
     const Range part{first, std::min(first + step, rows.end)};
-    std::vector<std::byte>& stored = staging[thread];
-    stored.resize(divide_up(part.size(), panel_rows) * panel_bytes);
-    std::fill(stored.begin() + part.size() * weights.row_bytes(), stored.end(), std::byte{});
-    TRY(weights.read_rows(part, stored));
-    floor_weights(*weights.type, stored);
-    std::byte* to = panels + task * step * weights.row_bytes();
-    for (size_t at = 0; at < stored.size(); at += panel_bytes) {
-      pack_panel(matrix->kernels.layout, &stored[at], weights.row_bytes(), to + at);
-    }
+    FlooredRows& stored = staging[thread];
+    TRY(stored.read(weights, part));
+    stored.blocks.resize(divide_up(part.size(), panel_rows) * panel_bytes);
+    const size_t row_bytes = panel_bytes / panel_rows;
+    std::byte* to = panels + task * step * row_bytes;
+    for (size_t at = 0; at < stored.blocks.size(); at += panel_bytes)
+      pack_panel(matrix->kernels.layout, &stored.blocks[at], row_bytes, to + at);
+    if (scales != nullptr)
+      pack_scales(stored.scales, row_scales, scales + task * step * row_scales);
     return {};
   };
   const size_t tasks = divide_up(rows.size(), step);

@@ -18,12 +18,24 @@ struct PackedMatrix final : Matrix {
   size_t columns = 0;
   Range rows;
   const std::byte* panels = nullptr;
-  std::vector<float> bias;  // For each of `rows`, or empty.
+  std::vector<float> bias;        // For each of `rows`, or empty.
+  const float* scales = nullptr;  // These two are as in MatmulTask.
+  size_t scale_columns = 0;
+  std::shared_ptr<const Hadamard> transform;
 
   size_t panel_count() const { return divide_up(rows.size(), panel_rows); }
   size_t panel_bytes() const { return panel_rows * type->bytes_for(columns); }
+  const float* scales_of(size_t panel) const {
+    if (scales == nullptr) return nullptr;
+    return scales + panel * divide_up(columns, scale_columns) * panel_rows;
+  }
 
-  // `row` counts from the start of the whole matrix.
+  // As for Device::input_block(). A transform needs its input unrounded.
+  uint64_t input_block(Precision precision) const {
+    return transform ? 0 : input_block_of(*type, precision);
+  }
+
+  // With its scales, and unfolded. `row` counts from the start of the whole matrix.
   void decode_row(size_t row, std::span<float> out) const;
 };
 

@@ -4,8 +4,9 @@
 #include <array>
 #include <cmath>
 
-#include "compute/cpu/definitions.h"
+#include "base/sizes.h"
 #include "compute/cpu/kernels.h"
+#include "compute/cpu/weight_definitions.h"
 #include "quant/half.h"
 
 namespace plumb::cpu {
@@ -20,6 +21,16 @@ const T* input_of(const MatmulTask& task, size_t token) {
   return reinterpret_cast<const T*>(task.input + token * task.input_stride);
 }
 
+void apply_scales(const MatmulTask& task, size_t row, size_t first_column,
+                  std::span<float> values) {
+  const size_t each = divide_up(task.columns, task.scale_columns);
+  const float* scales = task.scales + row / panel_rows * each * panel_rows + row % panel_rows;
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[i] =
+        definition::scaled(values[i], scales[(first_column + i) / task.scale_columns * panel_rows]);
+  }
+}
+
 void times_floats(const MatmulTask& task) {
   constexpr size_t stretch = 256;  // A whole number of blocks of every type.
   std::array<float, stretch> row{};
@@ -31,6 +42,8 @@ void times_floats(const MatmulTask& task) {
       for (size_t lane = 0; lane < panel_rows; ++lane) {
         decode(*task.type, row_of(task, first + lane) + task.type->bytes_for(column),
                std::span(row).first(count));
+        if (task.scales != nullptr)
+          apply_scales(task, first + lane, column, std::span(row).first(count));
         for (size_t i = 0; i < count; ++i) panel[i * panel_rows + lane] = row[i];
       }
       for (size_t token = 0; token < task.tokens; ++token) {
@@ -41,7 +54,8 @@ void times_floats(const MatmulTask& task) {
   }
 }
 
-template <class Activations>
+template <class Activations, float (*Accumulate)(float, const TensorType&, const IntegerBlock&,
+                                                 const Activations*) = definition::accumulate>
 void times_blocks(const MatmulTask& task) {
   std::fill_n(task.out, task.tokens * task_rows, 0.F);
   const size_t parts = task.type->block_elements / Activations::size;
@@ -51,14 +65,16 @@ void times_blocks(const MatmulTask& task) {
       task.type->coding->unpack(row_of(task, row) + block * task.type->block_bytes, weights);
       for (size_t token = 0; token < task.tokens; ++token) {
         float& sum = task.out[token * task_rows + row];
-        sum = definition::accumulate(sum, *task.type, weights,
-                                     input_of<Activations>(task, token) + block * parts);
+        sum = Accumulate(sum, *task.type, weights,
+                         input_of<Activations>(task, token) + block * parts);
       }
     }
   }
 }
 
 MatrixKernels matrix(TypeId type) {
+  if (tensor_type(type).coding->scales_groups)
+    return {{}, times_floats, times_blocks<ActivationBlock, definition::accumulate_halves>};
   const bool wide = tensor_type(type).block_elements == WideActivationBlock::size;
   return {
       {}, times_floats, wide ? times_blocks<WideActivationBlock> : times_blocks<ActivationBlock>};

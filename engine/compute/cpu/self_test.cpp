@@ -63,17 +63,15 @@ Result<uint64_t> vector_results(const KernelSet& kernels) {
 }
 
 // One token has a kernel of its own, and the others fill one tile and a part of another.
-Result<uint64_t> matrix_results(const KernelSet& kernels, const TensorType& type) {
-  constexpr uint64_t rows = 2 * panel_rows;
+Result<uint64_t> product_results(const KernelSet& kernels, const Tensor& weights, uint64_t hash) {
   constexpr uint64_t most_tokens = 7;
-  const uint64_t columns = std::max<uint64_t>(64, type.block_elements);
+  const uint64_t rows = weights.rows;
+  const uint64_t columns = weights.columns;
   const auto pool = TRY(ThreadPool::create(1));
   WeightArena arena;
-  const auto matrix = TRY(pack_matrix(seeded_tensor(type, rows, columns, 3, 1), nullptr, {0, rows},
-                                      kernels, arena, *pool));
+  const auto matrix = TRY(pack_matrix(weights, nullptr, {0, rows}, kernels, arena, *pool));
   const HostBuffer x = TRY(seeded_rows(most_tokens, columns, 4));
   HostBuffer out = TRY(HostBuffer::allocate(most_tokens, rows));
-  uint64_t hash = 0;
   for (const Precision precision : {Precision::fast, Precision::exact}) {
     Matmul matmul(kernels, *pool, precision, most_tokens);
     TRY(matmul.reserve_for(*matrix));
@@ -84,6 +82,13 @@ Result<uint64_t> matrix_results(const KernelSet& kernels, const TensorType& type
     }
   }
   return hash;
+}
+
+Result<uint64_t> matrix_results(const KernelSet& kernels, const TensorType& type) {
+  const Tensor plain =
+      seeded_tensor(type, 2 * panel_rows, std::max<uint64_t>(64, type.block_elements), 3, 1);
+  const uint64_t hash = TRY(product_results(kernels, plain, 0));
+  return product_results(kernels, with_seeded_scales(plain, 32, 16), hash);
 }
 
 Result<uint64_t> attention_results(const KernelSet& kernels, CacheType type) {

@@ -106,6 +106,9 @@ SelfTestScope full_scope() {
   for (const TensorType& type : tensor_types()) {
     if (type.runnable()) scope.types.push_back(&type);
   }
+  for (const TypeId id : {TypeId::bf16, TypeId::f8_e4m3, TypeId::nvfp4, TypeId::q4_k})
+    scope.scaled_types.push_back(&tensor_type(id));
+  scope.hadamard_blocks = {2, 512};
   return scope;
 }
 

@@ -23,6 +23,8 @@ struct SelfTestScope {
   std::vector<Activation> activations;
   std::vector<uint64_t> conv_kernels;
   bool has_sinks = false;
+  std::vector<const TensorType*> scaled_types;  // Of `types`, those with a Tensor's own scales.
+  std::vector<uint64_t> hadamard_blocks;
 };
 
 // Batches below, at and above the tiles of every kernel.

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "compute/selftest/test_list.h"
@@ -85,6 +86,48 @@ Floats try_head_products(Device& device, uint64_t tokens, const TensorType& type
   return read_out(device, *out, tokens, heads.end * (rows + 6));
 }
 
+// Looks up rows of `table`, and adds the products of their norm with it and with `other` to them.
+Floats try_table(Device& device, uint64_t tokens, const Tensor& table, const Tensor& other) {
+  const uint64_t columns = table.columns;
+  const Tensor bias = seeded_tensor(tensor_type(TypeId::f32), table.rows, 1, 57, 0.5);
+  const auto first = TRY(device.load_matrix(table, &bias, some_rows));
+  const auto second = TRY(device.load_matrix(other, &bias, some_rows));
+  const auto x = TRY(seeded_buffer(device, tokens, columns, 58));
+  const auto weight = TRY(seeded_buffer(device, 1, columns, 59));
+  const auto gated = TRY(device.make_buffer(tokens, columns));
+  std::vector<TokenId> ids(tokens);
+  for (size_t i = 0; i < tokens; ++i) ids[i] = static_cast<TokenId>((37 * i + 149) % 160);
+  device.look_up(*x, *first, ids, 1.5F);
+  device.glu(*gated, first.get(), *second, {*x, {0, tokens}, weight.get(), test_epsilon}, {});
+  device.project_add(*x, *second, {*gated, {0, tokens}});
+  device.project_add(*x, *first, {*gated, {0, tokens}});
+  return read_out(device, *x, tokens, columns);
+}
+
+Floats try_scales(Device& device, uint64_t tokens, const TensorType& type) {
+  const Tensor plain = seeded_tensor(type, some_rows.end, columns_for(type), 60, 0.1);
+  return try_table(device, tokens, with_seeded_scales(plain, 96, 61),
+                   with_seeded_scales(plain, 96, 62));
+}
+
+// A folded matrix shares its input with a plain one, and has a twin that reorders its own.
+Floats try_transform(Device& device, uint64_t tokens, const TensorType& type, uint64_t block) {
+  const uint64_t columns = 3 * std::max<uint64_t>({block, type.block_elements, 64});
+  const Tensor plain = seeded_tensor(type, some_rows.end, columns, 63, 0.05);
+  Tensor folded = plain;
+  folded.transform = seeded_transform(columns, block);
+  std::vector<float> results = TRY(try_table(device, tokens, folded, plain));
+
+  folded.transform = seeded_transform(columns, block, {2, 3, 8});
+  const auto twin = TRY(device.load_matrix(folded, nullptr, some_rows));
+  const auto x = TRY(device.make_buffer(tokens + 1, columns));
+  const auto out = TRY(device.make_buffer(tokens, columns));
+  device.write(*x, {1, tokens + 1}, {0, columns}, results);
+  device.write(*out, {0, tokens}, {0, columns}, results);
+  device.project_add(*out, *twin, {*x, {1, tokens + 1}});
+  return read_out(device, *out, tokens, columns);
+}
+
 }  // namespace
 
 void add_product_tests(const SelfTestScope& scope, const TensorType& type, OperationTests& list) {
@@ -106,6 +149,10 @@ void add_product_tests(const SelfTestScope& scope, const TensorType& type, Opera
         .has_quantized_matrix = type.quantized();
   }
   list.add("look-up", std::string(type.name), try_look_up, std::cref(type));
+  if (std::ranges::count(scope.scaled_types, &type) != 0) {
+    list.add("scaled-product", std::string(type.name), try_scales, std::cref(type))
+        .has_quantized_matrix = type.quantized();
+  }
 }
 
 void add_fused_tests(const SelfTestScope& scope, const TensorType& type, OperationTests& list) {
@@ -119,6 +166,8 @@ void add_fused_tests(const SelfTestScope& scope, const TensorType& type, Operati
   for (const Activation activation : scope.activations)
     add("glu", activation_name(activation), try_normed_products, activation);
   if (!scope.latents.empty()) add("head-products", "", try_head_products, uint64_t{70});
+  for (const uint64_t block : scope.hadamard_blocks)
+    add("hadamard", std::to_string(block), try_transform, block);
 }
 
 }  // namespace plumb::selftest

@@ -12,6 +12,12 @@ std::vector<float> seeded_floats(uint64_t count, uint64_t seed);  // From -1 to 
 Tensor seeded_tensor(const TensorType& type, uint64_t rows, uint64_t columns, uint64_t seed,
                      double size);
 
+// With a scale of either sign for each row, and in a float type for each `scale_columns` of it.
+Tensor with_seeded_scales(const Tensor& tensor, uint64_t scale_columns, uint64_t seed);
+
+std::shared_ptr<const Hadamard> seeded_transform(uint64_t columns, uint64_t block,
+                                                 Transposition order = {});
+
 Result<std::unique_ptr<Buffer>> seeded_buffer(Device& device, uint64_t tokens, uint64_t columns,
                                               uint64_t seed);
 

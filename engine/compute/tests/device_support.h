@@ -7,17 +7,10 @@
 
 #include "base/random.h"
 #include "compute/cpu/cpu_device.h"
+#include "compute/selftest/seeded.h"
 #include "conformance/test_support/expect.h"
 
 namespace plumb {
-
-// Uniform in [-1, 1).
-inline std::vector<float> seeded_floats(size_t count, uint64_t seed) {
-  std::vector<float> values(count);
-  for (size_t i = 0; i < count; ++i)
-    values[i] = static_cast<float>(2 * random_fraction(seed, i) - 1);
-  return values;
-}
 
 inline std::vector<uint32_t> float_bits(std::span<const float> values) {
   std::vector<uint32_t> bits(values.size());

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "compute/tests/device_support.h"
+#include "model/tensor_views.h"
 
 namespace plumb {
 namespace {
@@ -10,10 +11,11 @@ namespace {
 Tensor seeded_matrix(const TensorType& type, size_t rows, size_t columns) {
   std::string bytes(rows * type.bytes_for(columns), '\0');
   auto* data = reinterpret_cast<std::byte*>(bytes.data());
-  if (!type.quantized()) type.coding->encode(seeded_floats(rows * columns, 1), data);
+  const bool has_codes = type.quantized() || !type.writable();
+  if (!has_codes) type.coding->encode(seeded_floats(rows * columns, 1), data);
   std::vector<float> values(type.block_elements);
   uint64_t draws = 0;
-  for (size_t at = 0; type.quantized() && at < bytes.size();) {
+  for (size_t at = 0; has_codes && at < bytes.size();) {
     for (size_t i = 0; i < type.block_bytes; ++i) data[at + i] = std::byte(random_bits(2, draws++));
     decode(type, data + at, values);
     if (std::ranges::all_of(values, [](float v) { return std::abs(v) < 1e4F; })) {
@@ -64,6 +66,30 @@ TEST_P(Matmul, EveryKernelSetGivesTheBitsOfTheDefinition) {
             << isa.name << " " << precision_name(precision) << " " << product.rows << "x"
             << weights.columns << "x" << product.tokens;
       }
+    }
+  }
+}
+
+TEST_P(Matmul, ScalesInFloatsGiveTheBitsOfAnF32Copy) {
+  for (const Product& product : {Product{70, 1100, 1}, {17, 1100, 9}}) {
+    const Tensor plain = seeded_tensor(*GetParam(), product.rows,
+                                       round_up(product.columns, GetParam()->block_elements), 5, 1);
+    const Tensor weights = with_seeded_scales(plain, 96, 6);
+    ASSERT_EQ(weights.type, GetParam());
+    const Tensor copy = mapped(weights, [](float value) { return value; });
+    const std::vector<float> x = seeded_floats(product.tokens * weights.columns, 3);
+    const auto exact = multiply({scalar_isa(), 1, Precision::exact, product.tokens}, copy, x);
+    // In integers, the scale comes after the sum.
+    auto fast = multiply({scalar_isa(), 1, Precision::fast, product.tokens}, plain, x);
+    const auto scales =
+        must(seeded_tensor(tensor_type(TypeId::f32), weights.rows, 1, 6, 1).read_floats());
+    for (size_t i = 0; i < fast.size(); ++i) fast[i] *= scales[i % weights.rows];
+    for (const cpu::Isa& isa : tested_isas()) {
+      ASSERT_EQ(multiply({isa, 2, Precision::exact, product.tokens}, weights, x), exact)
+          << isa.name;
+      ASSERT_EQ(multiply({isa, 2, Precision::fast, product.tokens}, weights, x),
+                GetParam()->quantized() ? fast : exact)
+          << isa.name;
     }
   }
 }
@@ -150,6 +176,31 @@ TEST_P(Matmul, LookingUpARowGivesItsStoredValues) {
     device->look_up(*out, *table, ids, 1);
     EXPECT_EQ(contents(*device, *out, ids.size(), weights.columns), expected) << isa.name;
   }
+}
+
+TEST(Products, ANanCodeDoesNotPassForANumber) {
+  for (const TypeId id : {TypeId::f8_e4m3, TypeId::nvfp4}) {
+    for (const char nan : {'\x7F', '\xFF'}) {
+      std::string row(tensor_type(id).bytes_for(64), '\x11');
+      row[3] = nan;
+      const Tensor weights{"weights", &tensor_type(id), 64, 1, memory_source("weights", row)};
+      for (const cpu::Isa& isa : tested_isas()) {
+        for (const Precision precision : {Precision::exact, Precision::fast}) {
+          EXPECT_TRUE(
+              std::isnan(multiply({isa, 1, precision, 1}, weights, seeded_floats(64, 3))[0]))
+              << isa.name;
+        }
+      }
+    }
+  }
+}
+
+TEST(Products, AFoldedMatrixTakesItsInputUnrounded) {
+  Tensor weights = seeded_tensor(tensor_type(TypeId::q8_0), 1, 64, 1, 1);
+  const auto device = must(cpu::open_device({scalar_isa(), 1, Precision::fast, 1}));
+  EXPECT_EQ(device->input_block(*must(device->load_matrix(weights, nullptr, {0, 1}))), 32U);
+  weights.transform = seeded_transform(64, 16);
+  EXPECT_EQ(device->input_block(*must(device->load_matrix(weights, nullptr, {0, 1}))), 0U);
 }
 
 std::vector<const TensorType*> runnable_types() {

@@ -76,7 +76,8 @@ class VulkanDevice final : public Device {
   }
 
   uint64_t input_block(const Matrix& matrix) const override {
-    return input_block_of(*on_gpu(matrix).format.type, precision_);
+    const GpuMatrix& own = on_gpu(matrix);
+    return own.transform != nullptr ? 0 : input_block_of(*own.format.type, precision_);
   }
 
   // A driver resets a GPU that stays busy for a few seconds, so a prompt goes layer by layer.
@@ -98,18 +99,7 @@ class VulkanDevice final : public Device {
 
   void look_up(Buffer& out, const Matrix& table, std::span<const TokenId> ids,
                float scale) override {
-    const GpuMatrix& matrix = on_gpu(table);
-    const Span list = lists_.of(ids);
-    for (const GpuMatrix::Piece& piece : matrix.pieces) {
-      stream_.dispatch({"embedding", {matrix.name}},
-                       {Shader::look_up, matrix.format.shader_constants()},
-                       {{piece.span, ids.size() * 4 * matrix.format.panel_words(matrix.columns)},
-                        list,
-                        on_gpu(out).span},
-                       {piece.rows.begin, piece.rows.size(), matrix.runs(),
-                        matrix.format.panel_words(matrix.columns), on_gpu(out).stride, scale},
-                       {divide_up(matrix.runs(), group_threads), ids.size(), 1});
-    }
+    products_.look_up(on_gpu(out), on_gpu(table), lists_.of(ids), ids.size(), scale);
   }
 
   void keep_tokens(Buffer& x, std::span<const uint32_t> tokens) override {

@@ -22,11 +22,13 @@ WeightFormat format_by_id(TypeId id) {
     case TypeId::f32: return {32, unscaled};
     case TypeId::f16: return {16, unscaled};
     case TypeId::bf16: return {16, brain_floats};
+    case TypeId::f8_e4m3: return {8, unscaled};
     case TypeId::q4_0: return {4, half_by_run, 8};
     case TypeId::q5_0: return {5, half_by_run, 16};
     case TypeId::q8_0: return {8, half_by_run, 128};
     case TypeId::iq4_nl: return {4, half_by_run, 0, codings::nonlinear_values};
     case TypeId::mxfp4: return {4, power_by_run, 0, codings::doubled_fp4_values};
+    case TypeId::nvfp4: return {4, byte_by_half, 0, codings::doubled_fp4_values};
     case TypeId::q4_1: return {4, by_block};
     case TypeId::q5_1: return {5, by_block};
     case TypeId::q1_0: return {1, by_block, 0, signs};
@@ -57,6 +59,12 @@ bool has_short(Scaling scaling) {
 uint64_t record_words(const WeightFormat& format) {
   return panel_rows * format.bits + (has_short(format.scaling) ? panel_rows / 2 : 0);
 }
+
+uint64_t row_scales(const WeightFormat& format, uint64_t columns) {
+  return format.runs_in_scale == 0 ? 0 : divide_up(columns, run_columns * format.runs_in_scale);
+}
+
+uint32_t byte_for(float scale) { return uint32_t{to_f16(scale / 128)} >> 7 & 255; }
 
 class PanelPacker {
  public:
@@ -150,6 +158,9 @@ class PanelPacker {
     switch (format_.scaling) {
       case half_by_run: return to_f16(block.scale);
       case power_by_run: return to_bf16(block.scale);
+      case byte_by_half:
+        return byte_for(block.group_scales[2 * own]) | byte_for(block.group_scales[2 * own + 1])
+                                                           << 8;
       case two_steps: return at(block.steps, 0) | at(block.steps, 1) << 8;
       case step_and_min: return at(block.steps, 0) | at(block.mins, 0) << 8;
       default:
@@ -194,10 +205,19 @@ WeightFormat WeightFormat::of(const TensorType& type) {
   return format;
 }
 
+WeightFormat WeightFormat::of(const Tensor& weights) {
+  constexpr uint32_t any_row = 1 << 20;  // So that matrices of all widths share their shaders.
+  WeightFormat format = of(*weights.type);
+  format.runs_in_scale = weights.row_scales() == 1
+                             ? any_row
+                             : static_cast<uint32_t>(weights.scale_columns / run_columns);
+  return format;
+}
+
 std::vector<uint32_t> WeightFormat::shader_constants() const {
   const auto runs_in_block = static_cast<uint32_t>(divide_up(type->block_elements, run_columns));
   std::vector<uint32_t> constants = {bits, static_cast<uint32_t>(scaling), zero_code,
-                                     runs_in_block};
+                                     runs_in_block | runs_in_scale << 8};
   constants.resize(8);
   if (table != nullptr) std::memcpy(&constants[4], table, 16);
   return constants;
@@ -205,7 +225,8 @@ std::vector<uint32_t> WeightFormat::shader_constants() const {
 
 uint64_t WeightFormat::panel_words(uint64_t columns) const {
   const uint64_t blocks = scaling >= by_block ? columns / type->block_elements : 0;
-  return divide_up(columns, run_columns) * record_words(*this) + (blocks + 1) * panel_rows;
+  return divide_up(columns, run_columns) * record_words(*this) +
+         (blocks + row_scales(*this, columns) + 1) * panel_rows;
 }
 
 std::vector<uint32_t> WeightFormat::code_book() const {
@@ -216,8 +237,9 @@ std::vector<uint32_t> WeightFormat::code_book() const {
   return words;
 }
 
-void WeightFormat::pack_panel(const std::byte* rows, std::span<const float> biases,
-                              uint64_t columns, std::span<uint32_t> panel) const {
+void WeightFormat::pack_panel(const std::byte* rows, const float* scales,
+                              std::span<const float> biases, uint64_t columns,
+                              std::span<uint32_t> panel) const {
   const PanelPacker packer(*this, columns, panel);
   for (uint64_t lane = 0; lane < biases.size(); ++lane) {
     const std::byte* row = rows + lane * type->bytes_for(columns);
@@ -229,6 +251,8 @@ void WeightFormat::pack_panel(const std::byte* rows, std::span<const float> bias
       packer.pack_floats(row, lane);
     }
     panel[panel.size() - panel_rows + lane] = std::bit_cast<uint32_t>(biases[lane]);
+    for (uint64_t i = 0; i < row_scales(*this, columns); ++i)
+      panel[panel.size() - (i + 2) * panel_rows + lane] = std::bit_cast<uint32_t>(*scales++);
   }
 }
 

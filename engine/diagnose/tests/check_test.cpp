@@ -307,10 +307,10 @@ TEST_F(Check, WhatOnlyPlumblineLacksIsANoteUnlessTheModelIsToRun) {
   }
   write("mamba.gguf", mamba);
   GgufFile tiny = gguf("tiny.gguf");
-  tensor_in(tiny, "output.weight") = hole("output.weight", *find_tensor_type("NVFP4"), {256, 1024});
-  write("nvfp4.gguf", tiny);
+  tensor_in(tiny, "output.weight") = hole("output.weight", *find_tensor_type("Q8_K"), {256, 1024});
+  write("q8_k.gguf", tiny);
   for (const auto& [name, code] : {std::pair{"mamba.gguf", "unknown-architecture"},
-                                   {"nvfp4.gguf", "unsupported-tensor-type"}}) {
+                                   {"q8_k.gguf", "unsupported-tensor-type"}}) {
     const Json document = check(name);
     EXPECT_EQ(codes(document, "error"), "");
     EXPECT_EQ(finding_in(document, code)["severity"].text(), "note");

@@ -120,7 +120,7 @@ TEST_F(NotRun, TheCacheFollowsTheHeader) {
 
 TEST_F(NotRun, PlanEstimatesForATypeThatIsNotRun) {
   GgufFile file = gguf("tiny.gguf");
-  tensor_in(file, "output.weight") = hole("output.weight", *find_tensor_type("NVFP4"), {256, 1024});
+  tensor_in(file, "output.weight") = hole("output.weight", *find_tensor_type("Q8_K"), {256, 1024});
   const Json checked = check_file(file);
   EXPECT_TRUE(checked["estimate"].is_null());
   EXPECT_EQ(text_of(checked["unchecked"]), R"(["tensor-types"])");

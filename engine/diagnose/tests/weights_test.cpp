@@ -67,6 +67,7 @@ TEST(Deep, FindsANonFiniteFloatInEveryType) {
       {"Q2_K", 82, f16_nan},          {"Q3_K", 108, f16_nan},  {"Q4_K", 146, f16_nan},
       {"Q6_K", 208, f16_nan},         {"IQ3_S", 110, f16_nan}, {"TQ1_0", 52, f16_nan},
       {"MXFP4", 17, "\xFF"},          {"IQ2_KS", 0, f16_nan},  {"IQ1_M", 53, "\xE0\x01\x70"},
+      {"NVFP4", 39, "\x7F"},
   };
   for (const auto& one : cases) {
     SCOPED_TRACE(one.type);

@@ -30,7 +30,7 @@ Status present_experts(const StoredViews& views, const std::string& name, Tensor
     if (codes == nullptr || scales == nullptr)
       return binder.missing(name + (codes == nullptr ? "_blocks" : "_scales"));
     binder.discard_all(name + "_");
-    binder.provide(name, TRY(views.mxfp4(*codes, *scales)));
+    binder.provide(name, TRY(StoredViews::mxfp4(*codes, *scales)));
   }
   return {};
 }

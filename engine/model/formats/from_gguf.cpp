@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "model/binding.h"
 #include "model/contradictions.h"
+#include "model/formats/hadamard_keys.h"
 #include "model/formats/rope_settings.h"
 #include "model/formats/setting_account.h"
 #include "model/formats/size_settings.h"
@@ -100,7 +101,6 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   Settings settings(file.metadata, architecture.name, file.name, found);
   TensorBinder binder(file.tensors, file.name);
   Hyperparameters keys;
-  TRY(refuse_folded_weights(file.metadata, file.name));
   if (architecture.read_keys != nullptr) TRY(architecture.read_keys(settings, binder, keys));
   TRY(refuse_unsupported_settings(settings));
   TRY(read_sizes(settings, true, keys));
@@ -126,6 +126,8 @@ Result<Model> describe_gguf(const GgufFile& file, Findings& found) {
   // If binding corrected the head size, the rope error came from the wrong one, so drop it.
   if (!ropes.ok() && keys.head_size == head_size)
     found.insert(found.begin() + after_keys, ropes.finding());
+  // After an error, some tensors have not been bound.
+  if (first_error(found).ok()) TRY(read_hadamard_keys(file, model, found));
   return model;
 }
 

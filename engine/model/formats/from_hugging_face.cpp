@@ -7,6 +7,7 @@
 #include "base/strings.h"
 #include "formats/key_patterns.h"
 #include "model/binding.h"
+#include "model/formats/quantized_checkpoint.h"
 #include "model/formats/rope_settings.h"
 #include "model/formats/setting_account.h"
 #include "model/formats/size_settings.h"
@@ -221,6 +222,7 @@ Result<Model> describe_hugging_face(const Json& json, const std::string& config_
   const Json defaults = TRY(adopt_model_type(*type, settings));
   TensorBinder binder(tensors, config_name);
   adopt_plain_names(tensors, binder);
+  TRY(present_quantized_matrices(json, settings, binder));
   Hyperparameters keys;
   if (architecture.read_keys != nullptr) TRY(architecture.read_keys(settings, binder, keys));
   TRY(refuse_unsupported_settings(settings));

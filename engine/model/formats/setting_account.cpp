@@ -129,8 +129,9 @@ constexpr std::string_view idle_at_one =
     "full_attn_mod interpolate_factor rope_*.factor rope_*.attn_factor rope_*.attention_factor "
     "rope_*.partial_rotary_factor rope_*.truncate";
 
+// Harmless, or accounted for by their own readers.
 constexpr std::string_view harmless_namespaces =
-    "general.* tokenizer.* split.* quantize.* imatrix.* training.* clip.*";
+    "general.* tokenizer.* split.* quantize.* imatrix.* training.* clip.* prism.hadamard.*";
 
 // Unknown namespaces may hold a publisher's labels or a fork's settings. A key with one of these
 // words may affect the arithmetic, so it gets a warning rather than a note.
@@ -186,15 +187,9 @@ void report_unread_settings(const Settings& settings) {
 
 Finding folded_weights(Evidence evidence) {
   return failure(Code::unsupported_feature,
-                 "the weights have a Hadamard transform folded in, which Plumbline does not undo",
-                 std::move(evidence), "run it with a llama.cpp that reads prism.hadamard.* keys");
-}
-
-Status refuse_folded_weights(const Metadata& metadata, std::string_view file) {
-  for (const auto& [key, value] : metadata.entries()) {
-    if (key.starts_with("prism.hadamard.")) return folded_weights({{"file", file}, {"key", key}});
-  }
-  return {};
+                 "the weights have a Hadamard transform folded in, which Plumbline undoes only in "
+                 "GGUF files",
+                 std::move(evidence), "use the model's GGUF file, with its prism.hadamard.* keys");
 }
 
 void report_foreign_keys(const Metadata& metadata, std::string_view architecture,

@@ -13,12 +13,11 @@ Status refuse_unsupported_settings(const Settings& settings);
 // Call it after all readers have succeeded.
 void report_unread_settings(const Settings& settings);
 
-// The same two for a GGUF file's keys outside its architecture's name and the tokenizer's.
-Status refuse_folded_weights(const Metadata& metadata, std::string_view file);
+// The same for a GGUF file's keys outside its architecture's name and the tokenizer's.
 void report_foreign_keys(const Metadata& metadata, std::string_view architecture,
                          std::string_view file, Findings& found);
 
-// For weights that were multiplied by a Hadamard transform, which the engine has to undo.
+// For a folder whose weights were multiplied by a Hadamard transform.
 Finding folded_weights(Evidence evidence);
 
 }  // namespace plumb

@@ -226,9 +226,9 @@ TEST_F(GgufKeys, FaultyTensorsAreNamed) {
   Refusal{Code::missing_tensor, "tensor", R"("output_norm.weight")"}.expect(model());
 
   StoredTensor& query = named(file.tensors, "blk.0.attn_q.weight");
-  query.type_name = "NVFP4";
+  query.type_name = "Q8_K";
   query.type = find_tensor_type(query.type_name);
-  Refusal{Code::unsupported_tensor_type, "type", R"("NVFP4")"}.expect(model());
+  Refusal{Code::unsupported_tensor_type, "type", R"("Q8_K")"}.expect(model());
 
   StoredTensor& divisors = named(file.tensors, "rope_freqs.weight");
   divisors.source = memory_source("zeros", std::string(divisors.bytes.end, '\0'));

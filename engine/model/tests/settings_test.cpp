@@ -77,7 +77,7 @@ TEST_F(Accounting, YarnKeysOfLlamaCppsConverterAreObeyed) {
 }
 
 TEST_F(Accounting, GgufKeysThatChangeTheArithmeticAreRefused) {
-  const Keys keys = {{"prism.hadamard.version", Value::of(1U)},
+  const Keys keys = {{"prism.hadamard.version", Value::of(3U)},
                      {"llama.attention.causal", Value::of(false)},
                      {"llama.attention.max_alibi_bias", Value::of(8.F)},
                      {"llama.attention.rope_pattern", Value::array_of(std::vector{1, 1, 1, 0})},
@@ -132,8 +132,8 @@ TEST_F(Accounting, FilesBesideTheWeightsCount) {
 
 TEST_F(Accounting, TensorsOfThePassAreNeverLeftOut) {
   const std::pair<const char*, const char*> cases[] = {
-      {"blk.1.ffn_down.scale", "unsupported-feature"},
-      {"output.scale", "unsupported-feature"},
+      {"blk.1.ffn_down.pre_quant_scale", "unsupported-feature"},
+      {"output_norm.scale", "unsupported-feature"},
       {"blk.0.attn_q_norm.weight", "unused-tensor"},
       {"output_norm.bias", "unused-tensor"}};
   for (const auto& [name, code] : cases) {

@@ -34,6 +34,7 @@ TEST(Blocks, DecodeAsGgmlDoes) {
       {"Q1_0", 0xf09eab77},   {"Q2_0", 0x7f56da33},    {"IQ2_XXS", 0xb13d0d7b},
       {"IQ2_XS", 0xd8562643}, {"IQ3_XXS", 0xb69125a6}, {"IQ1_S", 0x0af27077},
       {"IQ3_S", 0x069d00ec},  {"IQ2_S", 0x26c67f37},   {"IQ1_M", 0x748950c2},
+      {"NVFP4", 0x8c09f383},
   };
   std::map<std::string_view, uint32_t> actual;
   for (const TensorType& type : tensor_types()) {
@@ -71,6 +72,23 @@ TEST(Blocks, LookUpEveryEntryAsGgmlDoes) {
     actual[type.name] = crc32_of(std::as_bytes(std::span(values)));
   }
   EXPECT_EQ(actual, expected);
+}
+
+TEST(Blocks, EightBitFloatsAreThoseOfOcp) {
+  for (int code = 0; code < 256; ++code) {
+    const int exponent = code >> 3 & 15;
+    const double magnitude =
+        std::ldexp(code % 8 + (exponent != 0 ? 8 : 0), std::max(exponent, 1) - 10);
+    const auto stored = static_cast<std::byte>(code);
+    float value = 0;
+    decode(tensor_type(TypeId::f8_e4m3), &stored, {&value, 1});
+    if (code % 128 == 127) {
+      EXPECT_TRUE(std::isnan(value));
+      continue;
+    }
+    EXPECT_EQ(std::abs(value), magnitude) << code;
+    EXPECT_EQ(std::signbit(value), code >= 128) << code;
+  }
 }
 
 struct HalfFormat {

@@ -69,6 +69,8 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
     if (is_matrix && std::ranges::count(scope.types, tensor.type) == 0) {
       scope.types.push_back(tensor.type);
     }
+    if (tensor.scale_columns != 0) add_if_new(scope.scaled_types, tensor.type);
+    if (tensor.transform) add_if_new(scope.hadamard_blocks, tensor.transform->block);
   }
   if (const auto* mixture = model.config.first<MoeConfig>();
       mixture != nullptr && !settings.cpu_moe) {

@@ -57,19 +57,20 @@ struct GroupDot {
   }
 };
 
-// The exact sum of (code - Zero) * activation over an ActivationBlock.
-template <int Zero, int LargestCode>
+// The exact sum of (code - Zero) * activation over `Quads` times four activations. `bias` is
+// theirs, as in ActivationBlock.
+template <int Zero, int LargestCode, size_t Quads>
 struct BlockDot {
-  using Dot = GroupDot<LargestCode, ActivationBlock::size / 4>;
+  using Dot = GroupDot<LargestCode, Quads>;
   Dot dot;
 
-  SIMD_INLINE void start(const ActivationBlock& /*x*/) {}
+  SIMD_INLINE void start(Ints /*bias*/) {}
   SIMD_INLINE void add(size_t k, Ints codes, Ints activations) {
     dot.add(k, codes, activations, splat(0x00010001));
   }
-  SIMD_INLINE Ints total(const ActivationBlock& x) const {
+  SIMD_INLINE Ints total(Ints bias) const {
     if constexpr (Zero != 0 && Dot::keeps_zero)
-      return dot.total + (splat(x.bias) >> (7 - __builtin_ctz(Zero)));
+      return dot.total + (bias >> (7 - __builtin_ctz(Zero)));
     return dot.total;
   }
 };

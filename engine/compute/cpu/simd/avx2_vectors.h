@@ -26,6 +26,11 @@ SIMD_INLINE Floats load_floats(const void* at) {
 SIMD_INLINE Floats load_f16(const void* at) {
   return {_mm256_cvtph_ps(load_128(at, 0)), _mm256_cvtph_ps(load_128(at, 1))};
 }
+SIMD_INLINE Floats load_e4m3(const void* at) {
+  const __m256i halves = e4m3_as_f16(at);
+  return {_mm256_cvtph_ps(_mm256_castsi256_si128(halves)) * _mm256_set1_ps(256),
+          _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1)) * _mm256_set1_ps(256)};
+}
 SIMD_INLINE Floats splat_f16(uint16_t half) { return splat(_cvtsh_ss(half)); }
 SIMD_INLINE void store(void* at, Floats x) {
   _mm256_storeu_ps(static_cast<float*>(at), x.low);

@@ -34,6 +34,9 @@ SIMD_INLINE __m256i load_half_register(const void* at) {
 SIMD_INLINE Floats splat(float x) { return {_mm512_set1_ps(x)}; }
 SIMD_INLINE Floats load_floats(const void* at) { return {_mm512_loadu_ps(at)}; }
 SIMD_INLINE Floats load_f16(const void* at) { return {_mm512_cvtph_ps(load_half_register(at))}; }
+SIMD_INLINE Floats load_e4m3(const void* at) {
+  return {_mm512_cvtph_ps(e4m3_as_f16(at)) * _mm512_set1_ps(256)};
+}
 SIMD_INLINE Floats splat_f16(uint16_t half) { return splat(_cvtsh_ss(half)); }
 SIMD_INLINE void store(void* at, Floats x) { _mm512_storeu_ps(at, x.v); }
 SIMD_INLINE void store_f16(void* at, Floats x) {

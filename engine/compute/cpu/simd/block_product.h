@@ -2,7 +2,8 @@
 
 #include "compute/cpu/simd/indexed_codecs.h"
 
-// definition::accumulate on ActivationBlocks, for a tile of panels and tokens.
+// definition::accumulate and accumulate_halves on ActivationBlocks, for a tile of panels and
+// tokens.
 namespace plumb::cpu::SIMD_NAMESPACE {
 
 struct BlockProduct {
@@ -46,11 +47,15 @@ SIMD_INLINE void fetch_ahead(Block block, size_t part = 0, size_t parts = 1) {
 constexpr size_t quads_per_block = ActivationBlock::size / 4;
 
 // A byte for each code and f32 scales. With many tokens it pays to unpack into this once.
-template <int Zero, int LargestCode, bool HasMins>
-struct Unpacked : Codec<32, 36 + 4 * size_t{HasMins}, Zero, LargestCode> {
+template <int Zero, int LargestCode, bool HasMins, size_t Group>
+struct Unpacked : Codec<32, 32 + 4 * (32 / Group + size_t{HasMins}), Zero, LargestCode> {
+  static_assert(Group == 32 || !HasMins, "the second scale and the min share their place");
+  static constexpr size_t group = Group;
   static constexpr bool has_mins = HasMins;
   static SIMD_INLINE Ints quad(Block b, size_t k) { return word_at(b, k * 4); }
-  static SIMD_INLINE Floats scale(Block b) { return load_floats(b + 32 * lanes); }
+  static SIMD_INLINE Floats group_scale(Block b, size_t g) {
+    return load_floats(b + (32 + 4 * g) * lanes);
+  }
   static SIMD_INLINE Floats min_scale(Block b) { return load_floats(b + 36 * lanes); }
 
   template <class From>
@@ -61,7 +66,9 @@ struct Unpacked : Codec<32, 36 + 4 * size_t{HasMins}, Zero, LargestCode> {
         store(to + k * 4 * lanes,
               From::quad(from, part * quads_per_block + k) + each_byte(Zero - From::zero));
       }
-      store(to + 32 * lanes, From::scale(from));
+      UNROLLED for (size_t g = 0; g < 32 / Group; ++g) {
+        store(to + (32 + 4 * g) * lanes, scale_of<From>(from, part * (32 / Group) + g));
+      }
       if constexpr (HasMins) store(to + 36 * lanes, From::min_scale(from));
       to += Unpacked::block_bytes * lanes;
     }
@@ -72,8 +79,9 @@ template <class C>
 struct NarrowBlocks {
   using Activations = ActivationBlock;
   using ForManyTokens =
-      std::conditional_t<wide_codes_cost_more, Unpacked<C::zero, C::largest_code, C::has_mins>,
-                         Unpacked<128, 255, C::has_mins>>;
+      std::conditional_t<wide_codes_cost_more,
+                         Unpacked<C::zero, C::largest_code, C::has_mins, C::group>,
+                         Unpacked<128, 255, C::has_mins, C::group>>;
 
   template <size_t Tokens, size_t Panels, bool FromMemory>
   static SIMD_INLINE void add_block(const TilePlace<Activations>& at,
@@ -81,33 +89,40 @@ struct NarrowBlocks {
     if constexpr (FromMemory) {
       UNROLLED for (size_t i = 0; i < Panels; ++i) fetch_ahead<C>(at.panel(i));
     }
-    UNROLLED for (size_t part = 0; part < C::elements / 32; ++part) add_part(at, part, sums);
+    UNROLLED for (size_t g = 0; g < C::elements / C::group; ++g) add_group(at, g, sums);
+  }
+
+  // Of the activations that meet the group `g`.
+  static SIMD_INLINE Ints bias_for(const ActivationBlock& x, size_t g) {
+    if constexpr (C::group == ActivationBlock::size) return splat(x.bias);
+    return g % 2 == 0 ? splat(x.low_bias) : splat(x.bias) - splat(x.low_bias);
   }
 
   template <size_t Tokens, size_t Panels>
-  static SIMD_INLINE void add_part(const TilePlace<Activations>& at, size_t part,
-                                   Floats (&sums)[Tokens][Panels]) {
-    BlockDot<C::zero, C::largest_code> dots[Tokens][Panels];
+  static SIMD_INLINE void add_group(const TilePlace<Activations>& at, size_t g,
+                                    Floats (&sums)[Tokens][Panels]) {
+    constexpr size_t quads = C::group / 4;
+    const size_t part = g * C::group / ActivationBlock::size;
+    const size_t first = g * C::group % ActivationBlock::size;
+    BlockDot<C::zero, C::largest_code, quads> dots[Tokens][Panels];
     UNROLLED for (size_t t = 0; t < Tokens; ++t) {
-      UNROLLED for (size_t i = 0; i < Panels; ++i) dots[t][i].start(at.x(t, part));
+      UNROLLED for (size_t i = 0; i < Panels; ++i) dots[t][i].start(bias_for(at.x(t, part), g));
     }
-    UNROLLED for (size_t k = 0; k < quads_per_block; ++k) {
+    UNROLLED for (size_t k = 0; k < quads; ++k) {
       Ints codes[Panels];
-      UNROLLED for (size_t i = 0; i < Panels; ++i) {
-        codes[i] = C::quad(at.panel(i), part * quads_per_block + k);
-      }
+      UNROLLED for (size_t i = 0; i < Panels; ++i) codes[i] = C::quad(at.panel(i), g * quads + k);
       UNROLLED for (size_t t = 0; t < Tokens; ++t) {
-        const Ints activations = splat(read<int32_t>(at.x(t, part).codes + 4 * k));
+        const Ints activations = splat(read<int32_t>(at.x(t, part).codes + first + 4 * k));
         UNROLLED for (size_t i = 0; i < Panels; ++i) dots[t][i].add(k, codes[i], activations);
       }
     }
     Floats scales[Panels];
-    UNROLLED for (size_t i = 0; i < Panels; ++i) scales[i] = C::scale(at.panel(i));
+    UNROLLED for (size_t i = 0; i < Panels; ++i) scales[i] = scale_of<C>(at.panel(i), g);
     UNROLLED for (size_t t = 0; t < Tokens; ++t) {
       const ActivationBlock& x = at.x(t, part);
       UNROLLED for (size_t i = 0; i < Panels; ++i) {
         Floats& sum = sums[t][i];
-        sum = fma(scales[i] * splat(x.scale), to_floats(dots[t][i].total(x)), sum);
+        sum = fma(scales[i] * splat(x.scale), to_floats(dots[t][i].total(bias_for(x, g))), sum);
         if constexpr (C::has_mins)
           sum = fma(C::min_scale(at.panel(i)), splat(x.negated_total), sum);
       }

@@ -28,20 +28,21 @@ struct GroupDot {
   }
 };
 
-// The exact sum of (code - Zero) * activation over an ActivationBlock.
-template <int Zero, int LargestCode>
+// The exact sum of (code - Zero) * activation over `Quads` times four activations. `bias` is
+// theirs, as in ActivationBlock.
+template <int Zero, int LargestCode, size_t Quads>
 struct BlockDot {
   using Group = GroupDot<LargestCode, 1>;
   Ints dot;
 
-  SIMD_INLINE void start(const ActivationBlock& x) {
-    dot = splat(Zero == 0 || !Group::keeps_zero ? 0 : x.bias);
+  SIMD_INLINE void start(Ints bias) {
+    dot = Zero == 0 || !Group::keeps_zero ? splat(0) : bias;
     if constexpr (Zero % 128 != 0) dot = dot >> (7 - __builtin_ctz(Zero));
   }
   SIMD_INLINE void add(size_t /*k*/, Ints codes, Ints activations) {
     add_byte_products(dot, Group::taken(codes), activations);
   }
-  SIMD_INLINE Ints total(const ActivationBlock& /*x*/) const { return dot; }
+  SIMD_INLINE Ints total(Ints /*bias*/) const { return dot; }
 };
 
 }  // namespace plumb::cpu::SIMD_NAMESPACE

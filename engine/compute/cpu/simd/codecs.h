@@ -18,13 +18,17 @@ struct Bf16 {
   static constexpr size_t bytes = 2;
   static SIMD_INLINE Floats load(const std::byte* at) { return from_bits(load_u16(at) << 16); }
 };
+struct E4m3 {
+  static constexpr size_t bytes = 1;
+  static SIMD_INLINE Floats load(const std::byte* at) { return load_e4m3(at); }
+};
 
 using Block = const std::byte*;
 
 // A quantized codec gives the fields of an IntegerBlock, but with unsigned codes whose zero point
 // is `zero`, which is 0 or a power of two. quad(block, k) has the codes of elements 4k to 4k + 3 in
 // the bytes of each lane. A codec of 256 elements also has an integer scale, step(), for each
-// `group` of them.
+// `group` of them. A smaller one may have a group_scale() in place of scale().
 template <size_t Elements, size_t Bytes, int Zero, int LargestCode, size_t ScaleAt = 0>
 struct Codec {
   static constexpr size_t elements = Elements;
@@ -38,6 +42,15 @@ struct Codec {
   static SIMD_INLINE Ints step(Block /*b*/, size_t /*g*/) { return splat(1); }
   static SIMD_INLINE Ints min(Block /*b*/, size_t /*g*/) { return splat(1); }
 };
+
+template <class C>
+SIMD_INLINE Floats scale_of(Block b, size_t g) {
+  if constexpr (requires { C::group_scale(b, g); }) {
+    return C::group_scale(b, g);
+  } else {
+    return C::scale(b);
+  }
+}
 
 struct Q4_0 : Codec<32, 18, 8, 15> {
   static constexpr PanelLayout layout{{{2, 1}, {4, 4}}};
@@ -88,6 +101,17 @@ struct Mxfp4 : Codec<32, 17, 16, 28> {
   }
   static SIMD_INLINE Ints quad(Block b, size_t k) {
     return look_up(codings::doubled_fp4_values, zero, nibbles(b, 1, k, 16));
+  }
+};
+
+struct Nvfp4 : Codec<64, 36, 16, 28> {
+  static constexpr PanelLayout layout{{{1, 4}, {4, 8}}};
+  static constexpr size_t group = 16;
+  static SIMD_INLINE Floats group_scale(Block b, size_t g) {
+    return from_bits(bits_of(load_e4m3(b + g * lanes)) & splat(magnitude_bits)) * splat(0.5F);
+  }
+  static SIMD_INLINE Ints quad(Block b, size_t k) {
+    return look_up(codings::doubled_fp4_values, zero, nibbles(b, 4, k, 8));
   }
 };
 

@@ -104,6 +104,7 @@ inline void quantize(const float* x, const float* weight, float factor, size_t c
     out->scale = scale;
     out->bias = -128 * total;
     out->negated_total = scale * static_cast<float>(-total);
+    out->low_bias = -128 * sum(codes[0]);
     store_i8(out->codes, codes[0]);
     store_i8(out->codes + lanes, codes[1]);
   }

@@ -2,6 +2,7 @@
 
 #include <type_traits>
 
+#include "compute/cpu/simd/elementwise.h"
 #include "compute/cpu/simd/float_product.h"
 #include "compute/cpu/simd/wide_product.h"
 
@@ -29,8 +30,87 @@ void multiply_stretch(const MatmulTask& task, size_t column, size_t count, const
                          .ahead = prefetch_distance / 2});
 }
 
+constexpr size_t scale_run = 32;  // Columns that surely share a scale.
+
+// A task's scales, or ones if it has none.
+struct TaskScales {
+  const float* scales;
+  size_t columns;
+  size_t in_a_row;
+
+  explicit TaskScales(const MatmulTask& task)
+      : scales(task.scales),
+        columns(scales != nullptr ? task.scale_columns : task.columns),
+        in_a_row((task.columns + columns - 1) / columns) {}
+
+  SIMD_INLINE Floats at(size_t panel, size_t column) const {
+    if (scales == nullptr) return splat(1.F);
+    return load_floats(scales + (panel * in_a_row + column / columns) * lanes);
+  }
+};
+
+// Fills the scratch with definition::scaled of `count` columns of each panel, in F32. `items` may
+// be the scratch itself.
+template <class Item>
+void widen_stretch(const MatmulTask& task, size_t column, size_t count, const std::byte* items,
+                   size_t panel_stride) {
+  const TaskScales scales(task);
+  std::byte* to = task.scratch;
+  for (size_t panel = 0; panel < task.panel_count; ++panel) {
+    const std::byte* from = items + panel * panel_stride;
+    for (size_t first = 0; first < count; first += scale_run) {
+      const Floats scale = scales.at(panel, column + first);
+      const size_t steps = smaller(scale_run, count - first);
+      for (size_t i = 0; i < steps; ++i, from += Item::bytes * lanes, to += sizeof(Floats)) {
+        prefetch(from + prefetch_distance);
+        store(to, floored(Item::load(from) * scale));
+      }
+    }
+  }
+}
+
+// One token takes each weight straight from memory. Widening outlasts an fma, so one chain will do.
+template <class Item>
+void stream_widened(const MatmulTask& task) {
+  const TaskScales scales(task);
+  const auto* x = reinterpret_cast<const float*>(task.input);
+  for (size_t panel = 0; panel < task.panel_count; ++panel) {
+    const std::byte* from = task.panels + panel * task.panel_bytes;
+    Floats sum = splat(0.F);
+    for (size_t first = 0; first < task.columns; first += scales.columns) {
+      const Floats scale = scales.at(panel, first);
+      const size_t end = smaller(first + scales.columns, task.columns);
+      for (size_t i = first; i < end; ++i, from += Item::bytes * lanes) {
+        prefetch(from + prefetch_distance);
+        sum = fma(floored(Item::load(from) * scale), splat(x[i]), sum);
+      }
+    }
+    store(task.out + panel * lanes, sum);
+  }
+}
+
+template <class Item>
+void widened_times_floats(const MatmulTask& task) {
+  if (task.tokens == 1) {
+    stream_widened<Item>(task);
+    return;
+  }
+  // For a few tokens, only what the first-level cache holds is widened at once.
+  const size_t stretch = task.tokens <= 8 ? 64 : float_stretch;
+  for (size_t column = 0; column < task.columns; column += stretch) {
+    const size_t count = smaller(stretch, task.columns - column);
+    widen_stretch<Item>(task, column, count, task.panels + column * Item::bytes * lanes,
+                        task.panel_bytes);
+    multiply_stretch<F32>(task, column, count, task.scratch, count * sizeof(Floats));
+  }
+}
+
 template <class Item>
 void floats_times_floats(const MatmulTask& task) {
+  if (task.scales != nullptr) {
+    widened_times_floats<Item>(task);
+    return;
+  }
   for (size_t column = 0; column < task.columns; column += float_stretch) {
     multiply_stretch<Item>(task, column, smaller(float_stretch, task.columns - column),
                            task.panels + column * Item::bytes * lanes, task.panel_bytes);
@@ -69,7 +149,7 @@ SIMD_INLINE void decode_block(Block from, std::byte* to) {
     UNROLLED for (size_t k = 0; k < C::elements / 4; ++k) quads[k] = C::quad(from, k);
   }
   UNROLLED for (size_t g = 0; g < groups; ++g) {
-    scales[g] = C::scale(from) * to_floats(C::step(from, g));
+    scales[g] = scale_of<C>(from, g) * to_floats(C::step(from, g));
     mins[g] = splat(0.F);
     if constexpr (C::has_mins) mins[g] = C::min_scale(from) * to_floats(C::min(from, g));
   }
@@ -88,6 +168,7 @@ void blocks_times_floats(const MatmulTask& task) {
     const size_t count = smaller(float_stretch, task.columns - column);
     const size_t stride = convert_blocks<C>(task, column / C::elements, count / C::elements,
                                             C::elements * sizeof(Floats), decode_block<C>);
+    if (task.scales != nullptr) widen_stretch<F32>(task, column, count, task.scratch, stride);
     multiply_stretch<F32>(task, column, count, task.scratch, stride);
   }
 }
@@ -147,6 +228,7 @@ inline MatrixKernels matrix(TypeId type) {
     case TypeId::f32: return float_kernels<F32>;
     case TypeId::f16: return float_kernels<F16>;
     case TypeId::bf16: return float_kernels<Bf16>;
+    case TypeId::f8_e4m3: return {{{{E4m3::bytes, 1}}}, widened_times_floats<E4m3>, nullptr};
     case TypeId::q4_0: return block_kernels<Q4_0, streamed_tokens>;
     case TypeId::q4_1: return block_kernels<Q4_1>;
     case TypeId::q5_0: return block_kernels<Q5_0>;
@@ -169,6 +251,7 @@ inline MatrixKernels matrix(TypeId type) {
     case TypeId::tq1_0: return block_kernels<Tq1_0>;
     case TypeId::tq2_0: return block_kernels<Tq2_0>;
     case TypeId::mxfp4: return block_kernels<Mxfp4>;
+    case TypeId::nvfp4: return block_kernels<Nvfp4>;
     case TypeId::q1_0: return block_kernels<Q1_0>;
     case TypeId::q2_0: return block_kernels<Q2_0>;
   }

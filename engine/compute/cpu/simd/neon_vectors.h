@@ -48,6 +48,17 @@ SIMD_INLINE Floats splat(float x) {
 }
 SIMD_INLINE Floats load_floats(const void* at) { return EACH(nth<float32x4_t>(at, i)); }
 SIMD_INLINE Floats load_f16(const void* at) { return EACH(vcvt_f32_f16(nth<float16x4_t>(at, i))); }
+// In an f16's places, a code is worth 2^-8 of its value. Only NaN carries into the exponent's top
+// bit.
+SIMD_INLINE Floats load_e4m3(const void* at) {
+  uint16x8_t halves[2];
+  UNROLLED for (size_t half = 0; half < 2; ++half) {
+    const uint16x8_t moved = vreinterpretq_u16_s16(vshll_n_s8(nth<int8x8_t>(at, half), 7));
+    const uint16x8_t bits = moved & vdupq_n_u16(0xBF80);
+    halves[half] = bits | (vaddq_u16(bits, vdupq_n_u16(0x80)) & vdupq_n_u16(0x4000));
+  }
+  return EACH(vmulq_n_f32(vcvt_f32_f16(nth<float16x4_t>(halves, i)), 256));
+}
 SIMD_INLINE Floats splat_f16(uint16_t half) {
   return splat(static_cast<float>(read<__fp16>(&half)));
 }

@@ -9,7 +9,7 @@ namespace plumb::vulkan {
 
 std::vector<MatrixLoader::PlannedPiece> MatrixLoader::pieces_of(const MatrixRows& matrix) const {
   constexpr uint64_t most_panels = 1 << 15;  // That one dispatch can start.
-  const WeightFormat format = WeightFormat::of(*matrix.weights.type);
+  const WeightFormat format = WeightFormat::of(matrix.weights);
   const uint64_t panel_bytes = 4 * format.panel_words(matrix.weights.columns);
   const uint64_t book_bytes = 4 * format.code_book().size();
   const uint64_t most_rows =
@@ -44,7 +44,8 @@ Result<std::unique_ptr<GpuMatrix>> MatrixLoader::load(const Tensor& weights, con
                                                       Range rows) {
   auto matrix = std::make_unique<GpuMatrix>();
   matrix->name = *names_.insert(weights.name).first;
-  matrix->format = WeightFormat::of(*weights.type);
+  matrix->format = WeightFormat::of(weights);
+  if (weights.transform) matrix->transform = TRY(uploaded(weights.transform));
   matrix->columns = weights.columns;
   matrix->rows = rows;
   std::vector<float> biases(rows.size());
@@ -60,25 +61,38 @@ Result<std::unique_ptr<GpuMatrix>> MatrixLoader::load(const Tensor& weights, con
   return matrix;
 }
 
+Result<const GpuHadamard*> MatrixLoader::uploaded(
+    const std::shared_ptr<const Hadamard>& transform) {
+  if (const auto known = transforms_.find(transform); known != transforms_.end())
+    return &known->second;
+  std::vector<uint32_t> sources(transform->signs.size());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    sources[i] =
+        static_cast<uint32_t>(transform->order.place(i)) | (transform->signs[i] < 0 ? 1U << 31 : 0);
+  }
+  const Span span = TRY(arena_.take(4 * sources.size()));
+  stream_.upload({span, 0, sources.size()}, sources);
+  return &(transforms_[transform] = {transform->block, transform->norm(), span});
+}
+
 Status MatrixLoader::fill(const GpuMatrix::Piece& piece, const GpuMatrix& matrix,
                           const Tensor& weights, std::span<const float> biases) {
   constexpr uint64_t words_at_once = 1 << 20;
   const uint64_t panel_words = matrix.format.panel_words(matrix.columns);
   const uint64_t rows_at_once = panel_rows * std::max<uint64_t>(1, words_at_once / panel_words);
-  std::vector<std::byte> stored;
+  FlooredRows stored;
   std::vector<uint32_t> packed;
   for (uint64_t first = piece.rows.begin; first < piece.rows.end; first += rows_at_once) {
     TRY(check_interrupt());
     const Range rows{first, std::min(piece.rows.end, first + rows_at_once)};
     const uint64_t panels = divide_up(rows.size(), panel_rows);
-    stored.resize(rows.size() * weights.row_bytes());
-    TRY(weights.read_rows(rows, stored));
-    floor_weights(*weights.type, stored);
+    TRY(stored.read(weights, rows));
     packed.assign(panels * panel_words, 0);
     pool_.run(panels, [&](size_t panel, size_t) {
       const uint64_t row = panel * panel_rows;
       matrix.format.pack_panel(
-          &stored[row * weights.row_bytes()],
+          &stored.blocks[row * weights.type->bytes_for(weights.columns)],
+          stored.scales.data() + row * weights.row_scales(),
           biases.subspan(first - matrix.rows.begin + row, std::min(panel_rows, rows.size() - row)),
           matrix.columns, std::span(packed).subspan(panel * panel_words, panel_words));
     });

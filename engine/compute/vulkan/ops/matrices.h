@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <set>
 
 #include "compute/vulkan/ops/objects.h"
@@ -26,6 +27,7 @@ class MatrixLoader {
   };
 
   std::vector<PlannedPiece> pieces_of(const MatrixRows& matrix) const;
+  Result<const GpuHadamard*> uploaded(const std::shared_ptr<const Hadamard>& transform);
   Status fill(const GpuMatrix::Piece& piece, const GpuMatrix& matrix, const Tensor& weights,
               std::span<const float> biases);
 
@@ -35,6 +37,7 @@ class MatrixLoader {
   ThreadPool& pool_;
   std::deque<Span> reserved_;    // For the next pieces.
   std::set<std::string> names_;  // Findings may name a matrix that is gone.
+  std::map<std::shared_ptr<const Hadamard>, GpuHadamard> transforms_;
 };
 
 }  // namespace plumb::vulkan

@@ -29,6 +29,12 @@ struct GpuBuffer final : Buffer {
   uint64_t stride = 0;
 };
 
+struct GpuHadamard {
+  uint64_t block = 0;
+  float norm = 0;
+  Span sources;  // See hadamard.comp.
+};
+
 struct GpuMatrix final : Matrix {
   struct Piece {  // No larger than can be bound.
     Span span;
@@ -40,6 +46,7 @@ struct GpuMatrix final : Matrix {
   uint64_t columns = 0;
   Range rows;
   std::vector<Piece> pieces;
+  const GpuHadamard* transform = nullptr;
 
   uint64_t runs() const { return divide_up(columns, run_columns); }
 };

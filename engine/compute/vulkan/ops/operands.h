@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <map>
 
 #include "compute/vulkan/ops/scratch.h"
 
@@ -24,18 +24,21 @@ class Operands {
   }
   uint64_t tokens() const { return input_.tokens.size(); }
 
-  Operand as_given() const;
-  Operand as(InputForm form);
+  // What the matrix takes; or the floats that this is made of, for a shader that rounds them
+  // itself.
+  Operand prepared(const GpuMatrix& matrix);
+  Operand unrounded(const GpuMatrix& matrix);
 
  private:
-  const GpuBuffer& normed();
-  const GpuBuffer& quantized(bool is_wide);
+  Operand as_given() const;
+  Operand normed();
+  const GpuBuffer& quantized(const Operand& in, bool is_wide, Scratch::Use use);
 
   Stream& stream_;
   Scratch& scratch_;
   Input input_;
   Precision precision_;
-  std::array<const GpuBuffer*, 3> made_ = {};  // By form.
+  std::map<Scratch::Use, const GpuBuffer*> made_;
 };
 
 }  // namespace plumb::vulkan

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "compute/vulkan/ops/hadamard.h"
+
 namespace plumb::vulkan {
 namespace {
 
@@ -12,7 +14,27 @@ constexpr size_t most_parts = 3;  // Of few.glsl.
 // With more workgroups than these rows make, a dispatch that quantizes the input once is quicker.
 constexpr uint64_t most_own_input_rows = 1 << 15;
 
+// Whether one dispatch can multiply both.
+bool are_alike(const GpuMatrix& a, const GpuMatrix& b) {
+  return a.format == b.format && a.transform == b.transform;
+}
+
 }  // namespace
+
+void Products::look_up(const GpuBuffer& out, const GpuMatrix& table, Span ids, uint64_t tokens,
+                       float scale) {
+  const uint64_t panel_words = table.format.panel_words(table.columns);
+  for (const GpuMatrix::Piece& piece : table.pieces) {
+    stream_.dispatch({"embedding", {table.name}},
+                     {Shader::look_up, table.format.shader_constants()},
+                     {{piece.span, tokens * 4 * panel_words}, ids, out.span},
+                     {piece.rows.begin, piece.rows.size(), table.runs(), panel_words, out.stride,
+                      table.transform != nullptr ? 1.F : scale},
+                     {divide_up(table.runs(), group_threads), tokens, 1});
+  }
+  if (table.transform != nullptr)
+    hadamard(stream_, *table.transform, out, out, {0, tokens}, {ids, table.rows, scale});
+}
 
 Factors Products::factors_of(const GpuMatrix& matrix, const GpuBuffer& out,
                              uint64_t skipped_columns) {
@@ -28,7 +50,7 @@ Factors Products::factors_of(const GpuMatrix& matrix, const GpuBuffer& out,
 Factors Products::factors_of(std::span<const GpuMatrix* const> matrices, const GpuBuffer& out,
                              uint64_t first_column) const {
   const auto follows = [&](const Factor& last, const GpuMatrix& next) {
-    if (next.pieces.size() != 1 || next.format.type != last.matrix->format.type) return false;
+    if (next.pieces.size() != 1 || !are_alike(next, *last.matrix)) return false;
     const Span& span = next.pieces.front().span;
     return span.buffer == last.span.buffer && span.offset == last.span.offset + last.span.bytes &&
            last.span.bytes + span.bytes <= context_.largest_binding();
@@ -56,7 +78,7 @@ std::optional<Span> Products::binding_for(std::span<const Factor> factors) const
   uint64_t end = 0;
   for (const Factor& each : factors) {
     if (each.span.buffer != first.span.buffer || each.first_expert != first.first_expert ||
-        each.experts != first.experts || each.matrix->format.type != first.matrix->format.type) {
+        each.experts != first.experts || !are_alike(*each.matrix, *first.matrix)) {
       return std::nullopt;
     }
     begin = std::min(begin, each.span.offset);
@@ -109,6 +131,8 @@ Kernel Products::kernel_for(const GpuMatrix& matrix, const Product& product, Til
   } else if (tiling.on_matrix_units) {
     const MatrixShape shape = context_.forms().matrices.value();
     kernel.shader = Shader::block_product_matrices;
+    // Each half of a run has a plane of its own, in the same shared memory.
+    if (matrix.format.scaling == Scaling::byte_by_half) tiling.depth /= 2;
     own = {tiling.own_rows, tiling.own_tokens, shape.m, shape.n, shape.k};
   } else {
     kernel.shader = is_float ? Shader::float_product_tiled : Shader::block_product_tiled;
@@ -127,7 +151,7 @@ void Products::dispatch(std::span<const Factor> factors, const Product& product,
   const bool quantizes_input = form != InputForm::floats && product.tokens == 1 &&
                                matrix.runs() <= most_own_input_runs &&
                                matrix.rows.size() <= most_own_input_rows;
-  const Operand in = quantizes_input ? product.in.as_given() : product.in.as(form);
+  const Operand in = quantizes_input ? product.in.unrounded(matrix) : product.in.prepared(matrix);
   Tiling tiling = tilings_.at({form, product.has_many_tokens()});
   const Kernel kernel = kernel_for(matrix, product, tiling, quantizes_input);
 

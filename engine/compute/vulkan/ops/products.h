@@ -53,6 +53,9 @@ class Products {
   Factors factors_of(std::span<const GpuMatrix* const> matrices, const GpuBuffer& out,
                      uint64_t first_column) const;
 
+  void look_up(const GpuBuffer& out, const GpuMatrix& table, Span ids, uint64_t tokens,
+               float scale);
+
   void multiply(std::span<const Factor> factors, const Product& product);
   // The product's ending applies the gates, if there are any.
   void multiply_gated(const Factors& gates, const Factors& ups, Product product);

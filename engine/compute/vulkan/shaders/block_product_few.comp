@@ -16,7 +16,7 @@ const uint SHARED_TERMS = SLICES == 1 ? 0 : THREADS * TERMS_AT_ONCE * TOKENS;
 
 shared InputRun own_input[OWN_INPUT + 1];
 shared vec2 terms[SHARED_TERMS + 1];
-shared vec2 min_terms[SMALL_MINS * SHARED_TERMS + 1];
+shared vec2 second_terms[TWO_FMAS * SHARED_TERMS + 1];
 
 uint token_inputs[TOKENS];
 
@@ -41,7 +41,7 @@ void keep_term(uint own, uint token, vec4 term) {
     sums[token] = add_term(sums[token], term);
   } else {
     terms[at] = term.xy;
-    if (SMALL_MINS != 0) min_terms[at] = term.zw;
+    if (TWO_FMAS != 0) second_terms[at] = term.zw;
   }
 }
 
@@ -71,7 +71,7 @@ void add_terms(uint slices) {
     [[unroll]] for (uint i = 0; i < TERMS_AT_ONCE * OWN; ++i) {
       const uint k = i % OWN;
       const uint at = ((from * TERMS_AT_ONCE + i / OWN) * TOKENS + slice + k * SLICES) * ROWS + lane;
-      sums[k] = add_term(sums[k], vec4(terms[at], min_terms[SMALL_MINS * at]));
+      sums[k] = add_term(sums[k], vec4(terms[at], second_terms[TWO_FMAS * at]));
     }
   }
 }

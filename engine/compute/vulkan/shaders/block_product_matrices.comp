@@ -24,8 +24,9 @@ spirv_instruction(id = 4460) uint length_of(Floats like);
 spirv_instruction(id = 4460) uint length_of(Integers like);
 
 // A code times its step is too wide for a byte, so it is split into its low 7 bits and the rest. With
-// the mins as a third plane, the matrix units then add up a whole block by themselves.
-const uint PLANES = SCALING >= STEP_AND_MIN ? 3 : SCALING >= TWO_STEPS ? 2 : 1;
+// the mins as a third plane, the matrix units then add up a whole block by themselves. Halves
+// with scales of their own have a plane each, with zeros for the other.
+const uint PLANES = HAS_HALVES ? 2 : SCALING >= STEP_AND_MIN ? 3 : SCALING >= TWO_STEPS ? 2 : 1;
 const uint STRIDE = 8 * DEPTH + 4;  // In words, and padded against bank conflicts.
 const uint CODE_WORDS = PLANES * ROWS * STRIDE;
 const uint ROW_GROUPS = ROWS / (OWN_ROWS * M);
@@ -38,7 +39,12 @@ shared float token_scales[DEPTH * TOKENS], token_min_products[DEPTH * TOKENS];
 uint own_row;
 uint own_token;
 
-void put_row_codes(uint at, uint codes, int step, int least) {
+void put_row_codes(uint at, uint codes, int step, int least, bool is_low) {
+  if (HAS_HALVES) {
+    row_codes[at] = is_low ? codes : 0;
+    row_codes[at + ROWS * STRIDE] = is_low ? 0 : codes;
+    return;
+  }
   const ivec4 stepped = step * signed_bytes(codes);
   row_codes[at] = PLANES == 1 ? codes : packed_bytes(stepped & 127);
   if (PLANES > 1) row_codes[at + ROWS * STRIDE] = packed_bytes(stepped >> 7);
@@ -50,8 +56,8 @@ void load_tiles(uint first, uint runs) {
     const WeightRun w = weight_run(matrix, first_row + i % ROWS, first + i / ROWS);
     const uint at = i % ROWS * STRIDE + 8 * (i / ROWS);
     [[unroll]] for (uint j = 0; j < 4; ++j) {
-      put_row_codes(at + j, w.low[j], w.steps.x, w.mins.x);
-      put_row_codes(at + j + 4, w.high[j], w.steps.y, w.mins.y);
+      put_row_codes(at + j, w.low[j], w.steps.x, w.mins.x, true);
+      put_row_codes(at + j + 4, w.high[j], w.steps.y, w.mins.y, false);
     }
     row_scales[i] = w.scales.x;
     row_min_scales[i] = w.scales.y;
@@ -70,7 +76,7 @@ void load_tiles(uint first, uint runs) {
 
 // A stride of 0 spreads a scale along its row or column, so no layout of the elements is assumed.
 Floats with_term(Floats sums, Integers low, Integers high, Integers mins, uint row, uint token) {
-  if (PLANES > 1) {
+  if (SCALING >= TWO_STEPS) {
     [[unroll]] for (uint e = 0; e < length_of(low); ++e) low[e] += 128 * high[e];
   }
   const Floats products = Floats(low);
@@ -79,6 +85,10 @@ Floats with_term(Floats sums, Integers low, Integers high, Integers mins, uint r
   coopMatLoadNV(scales, row_scales, row, 0, true);
   coopMatLoadNV(x_scales, token_scales, token, 0, false);
   if (has_mins()) coopMatLoadNV(min_scales, row_min_scales, row, 0, true);
+  if (HAS_HALVES) {
+    min_products = Floats(high);
+    coopMatLoadNV(min_scales, row_min_scales, row, 0, true);
+  }
   if (SMALL_MINS != 0) coopMatLoadNV(min_products, token_min_products, token, 0, false);
   [[unroll]] for (uint e = 0; e < length_of(sums); ++e) {
     sums[e] = add_term(sums[e], term_of(vec2(scales[e], min_scales[e]), x_scales[e], vec2(products[e], min_products[e])));

@@ -1,6 +1,7 @@
 #version 450
 // A row of the embedding for each token; a thread has one run.
 #include "common.glsl"
+#include "arithmetic.glsl"
 #include "weights.glsl"
 
 layout(local_size_x = 64) in;

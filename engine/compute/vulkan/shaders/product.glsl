@@ -60,6 +60,9 @@ Run run_of(uint matrix, uint row, uint index) {
 }
 
 float biased(uint matrix, uint row, float sum) {
+#ifdef INTEGER_PRODUCTS
+  if (RUNS_IN_SCALE != 0) sum = floored(sum * tensor_scale_of(matrix, p.panel_words, row, 0));
+#endif
   return sum + uintBitsToFloat(words[matrix + (row / PANEL_ROWS + 1) * p.panel_words - PANEL_ROWS + row % PANEL_ROWS]);
 }
 

@@ -2,15 +2,18 @@
 layout(constant_id = 0) const uint BITS = 4;
 layout(constant_id = 1) const uint SCALING = 0;
 layout(constant_id = 2) const uint ZERO_CODE = 0;
-layout(constant_id = 3) const uint RUNS_IN_BLOCK = 1;
+layout(constant_id = 3) const uint RUN_COUNTS = 1;
 layout(constant_id = 4) const uint TABLE_0 = 0;
 layout(constant_id = 5) const uint TABLE_1 = 0;
 layout(constant_id = 6) const uint TABLE_2 = 0;
 layout(constant_id = 7) const uint TABLE_3 = 0;
 
-const uint UNSCALED = 0, BRAIN_FLOATS = 1, HALF_BY_RUN = 2, POWER_BY_RUN = 3, BY_BLOCK = 4,
-           TWO_STEPS = 5, INDEXED_FOURS = 6, INDEXED_EIGHTS = 7, INDEXED_TRITS = 8, STEP_AND_MIN = 9,
-           TWO_STEPS_AND_MINS = 10;
+const uint UNSCALED = 0, BRAIN_FLOATS = 1, HALF_BY_RUN = 2, POWER_BY_RUN = 3, BYTE_BY_HALF = 4,
+           BY_BLOCK = 5, TWO_STEPS = 6, INDEXED_FOURS = 7, INDEXED_EIGHTS = 8, INDEXED_TRITS = 9,
+           STEP_AND_MIN = 10, TWO_STEPS_AND_MINS = 11;
+const uint RUNS_IN_BLOCK = RUN_COUNTS & 255u;
+const uint RUNS_IN_SCALE = RUN_COUNTS >> 8;  // Of a Tensor's own scales; 0 without them.
+const bool HAS_HALVES = SCALING == BYTE_BY_HALF;
 const uint PANEL_ROWS = 8;
 const bool HAS_SHORT = SCALING == INDEXED_TRITS ? false : SCALING == BY_BLOCK ? false : SCALING >= HALF_BY_RUN;
 const bool IS_INDEXED = SCALING - INDEXED_FOURS < 3;
@@ -24,10 +27,17 @@ layout(std430, binding = 1) readonly buffer Quads { uvec4 quads[]; };
 struct Run {
   uint codes[32];  // The first CODE_BITS of them.
   float scale;
-  float min_scale;
+  float min_scale;  // With HAS_HALVES, the scale of the second half.
   ivec2 steps;  // For each half of the run.
   ivec2 mins;
+  float tensor_scale;
 };
+
+float tensor_scale_of(uint matrix, uint panel_words, uint row, uint index) {
+  if (RUNS_IN_SCALE == 0) return 1;
+  const uint from_end = (2 + index / max(RUNS_IN_SCALE, 1)) * PANEL_ROWS;
+  return uintBitsToFloat(words[matrix + (row / PANEL_ROWS + 1) * panel_words - from_end + row % PANEL_ROWS]);
+}
 
 // Its nibbles in the low bits of four bytes; see code_books.h.
 uint entry_of(uint book, uint index) {
@@ -84,6 +94,12 @@ Run load_run(uint matrix, uint rows, uint runs, uint panel_words, uint row, uint
   run.steps = run.mins = ivec2(1);
   if (SCALING == HALF_BY_RUN) run.scale = widened(own).x;
   if (SCALING == POWER_BY_RUN) run.scale = uintBitsToFloat(own << 16);
+  if (HAS_HALVES) {
+    const vec2 halves = widened((own & 255u) << 7 | own >> 8 << 23) * 128;
+    run.scale = halves.x;
+    run.min_scale = halves.y;
+  }
+  run.tensor_scale = tensor_scale_of(matrix, panel_words, row, index);
   if (SCALING == TWO_STEPS) run.steps = ivec2(int(own << 24), int(own << 16)) >> 24;
   if (SCALING == STEP_AND_MIN) {
     run.steps = ivec2(own & 255u);
@@ -119,8 +135,15 @@ uint four_codes(Run run, uint j) {
   return ZERO_CODE == 0 ? bytes : bytes + (128 - ZERO_CODE) * 0x01010101u ^ 0x80808080u;
 }
 
-// Weights 4j to 4j + 3 of a run. The products are exact, so only the difference is rounded.
-vec4 four_weights(Run run, uint j) {
+vec4 widened_e4m3(uint word) {
+  const uvec4 codes = uvec4(word, word >> 8, word >> 16, word >> 24), magnitudes = codes & 127u;
+  const uvec4 small = floatBitsToUint(vec4(magnitudes) * 0.001953125);  // 2^-9
+  const uvec4 finite = mix((magnitudes << 20) + (120u << 23), small, lessThan(magnitudes, uvec4(8)));
+  return uintBitsToFloat(mix(finite, uvec4(0x7FC00000u), equal(magnitudes, uvec4(127))) | (codes & 128u) << 24);
+}
+
+// The products are exact, so only the difference is rounded.
+vec4 four_stored_weights(Run run, uint j) {
   if (BITS == 32) {
     return uintBitsToFloat(
         uvec4(run.codes[4 * j], run.codes[4 * j + 1], run.codes[4 * j + 2], run.codes[4 * j + 3]));
@@ -130,7 +153,15 @@ vec4 four_weights(Run run, uint j) {
     if (SCALING == UNSCALED) return vec4(widened(a), widened(b));
     return uintBitsToFloat(uvec4(a << 16, a & 0xFFFF0000u, b << 16, b & 0xFFFF0000u));
   }
+  if (SCALING == UNSCALED) return widened_e4m3(run.codes[j]);
+  if (HAS_HALVES) return (j < 4 ? run.scale : run.min_scale) * vec4(signed_bytes(four_codes(run, j)));
   precise vec4 weights = run.scale * float(run.steps[j / 4]) * vec4(signed_bytes(four_codes(run, j))) -
                          run.min_scale * float(run.mins[j / 4]);
   return weights;
+}
+
+// Weights 4j to 4j + 3 of a run.
+vec4 four_weights(Run run, uint j) {
+  const vec4 stored = four_stored_weights(run, j);
+  return RUNS_IN_SCALE == 0 ? stored : floored(stored * run.tensor_scale);
 }

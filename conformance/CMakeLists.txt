@@ -12,8 +12,8 @@ plumb_library(conformance
   USES cluster generate load)
 
 plumb_library(replay
-  SOURCES replay/arithmetic.cpp replay/mistakes.cpp replay/reference.cpp replay/replay.cpp
-          replay/row_cache.cpp trace/diff.cpp trace/trace.cpp trace/weight_types.cpp
+  SOURCES replay/arithmetic.cpp replay/mistakes.cpp replay/reference.cpp replay/reordering.cpp
+          replay/replay.cpp replay/row_cache.cpp trace/diff.cpp trace/trace.cpp trace/weight_types.cpp
   USES cluster generate load)
 
 plumb_library(engines
@@ -27,8 +27,8 @@ plumb_library(engines
 plumb_library(cases
   SOURCES cases/comparison.cpp cases/diagnosis.cpp cases/engine_suite.cpp
           cases/greedy.cpp cases/invariance_cases.cpp cases/loader_cases.cpp cases/logit_cases.cpp
-          cases/prompts.cpp cases/seeded_files.cpp cases/text_cases.cpp cases/token_cases.cpp
-          cases/harness.cpp
+          cases/prompts.cpp cases/seeded_files.cpp cases/seeded_models.cpp cases/stale_state.cpp
+          cases/text_cases.cpp cases/token_cases.cpp cases/harness.cpp
   USES conformance engines)
 
 add_subdirectory(makers)

@@ -16,6 +16,14 @@ MISTAKES = {
     "rope-scale": "--rope-freq-scale 0.5",
     "norm-epsilon": "--override-kv llama.attention.layer_norm_rms_epsilon=float:0.01",
 }
+# On the suite's own models: the model, the cause, and the key that llama-server is told to misread.
+FAMILY_MISTAKES = [
+    ("glm4moe-f16", "router-function", "glm4moe.expert_gating_func=int:1"),
+    ("deepseek2-f16", "router-groups-ignored", "deepseek2.expert_group_count=int:1"),
+    ("deepseek2-f16", "router-scale-ignored", "deepseek2.expert_weights_scale=float:1"),
+    ("deepseek2-f16", "router-renormalization", "deepseek2.expert_weights_norm=bool:false"),
+    ("granitehybrid-f16", "rope-layers", "granitehybrid.rope.scaling.finetuned=bool:true"),
+]
 # The cases that change with the seed. conda-forge's llama.cpp has no AVX, so SmolLM2 gets only the
 # first two for every seed, and all of them in the table.
 SEEDED_CASES = ["logits/early", "logits/late", "text/*", "invariance/*"]
@@ -25,6 +33,17 @@ Result = dict[str, Any]
 
 def failures(result: Result) -> list[str]:
     return [case["name"] for case in result["cases"] if case["verdict"] == "fail"]
+
+
+def unknown_failures(result: Result) -> list[str]:
+    """Of llama.cpp: it rounds gpt-oss's YaRN ramp, and older builds lack some architectures."""
+    known = {
+        case["name"].split("/")[0]
+        for case in result["cases"]
+        if (case["name"].startswith("gpt-oss") and case.get("cause") == "yarn-rounding")
+        or "unknown model architecture" in case["detail"]
+    }
+    return [name for name in failures(result) if name.split("/")[0] not in known]
 
 
 class Campaign:
@@ -90,6 +109,11 @@ class Campaign:
                 case = self.launched("llama-server", *words, flags=flags)["cases"][0]
                 is_named = case["verdict"] == "fail" and case.get("cause") == cause
                 rows.append(self.row(f"llama-server/{model}/{cause}", is_named, case["detail"]))
+        for model, cause, setting in FAMILY_MISTAKES:
+            name, flags = f"{model}/logits/early", f"--override-kv {setting}"
+            case = self.launched("llama-server", "--case", name, flags=flags)["cases"][0]
+            is_named = case["verdict"] == "fail" and case.get("cause") == cause
+            rows.append(self.row(f"llama-server/{model}/{cause}", is_named, case["detail"]))
         return [{"model": "wrong settings are named", "cases": rows}]
 
     def row(self, name: str, is_right: bool, detail: str) -> Result:
@@ -101,6 +125,9 @@ class Campaign:
         for engine in self.commands:
             results.append(self.launched(engine))
             print(f"      {engine} on the seeded models fails {failures(results[-1])}", flush=True)
+            if engine == "llama-server":
+                unknown = unknown_failures(results[-1])
+                self.note(f"{engine} has only its known faults", not unknown, unknown)
             for model in MODELS[:3]:
                 loaders = ("--exclude", "load/*", "--exclude", "refuse/*")
                 results.append(self.launched(engine, self.path(model), *loaders))

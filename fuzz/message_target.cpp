@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cluster/start.h"
+#include "fuzz/model_targets.h"
 #include "fuzz/promises.h"
 #include "fuzz/script.h"
 #include "fuzz/thread_cluster.h"
@@ -34,10 +35,14 @@ void fields(auto& io, RootJob& m) {
 }
 
 const std::vector<Model>& tiny_models() {
-  static const std::vector<Model> models = {
-      tiny_model("llama", TypeId::q4_0, 32), tiny_model("qwen2", TypeId::f16, 32),
-      tiny_model("qwen3moe", TypeId::q8_0, 32), tiny_model("gemma3", TypeId::q4_0, 32),
-      tiny_model("qwen35", TypeId::q8_0, 32)};
+  static const std::vector<Model> models = [] {
+    std::vector<Model> all = {
+        tiny_model("llama", TypeId::q4_0, 32), tiny_model("qwen2", TypeId::f16, 32),
+        tiny_model("qwen3moe", TypeId::q8_0, 32), tiny_model("gemma3", TypeId::q4_0, 32),
+        tiny_model("qwen35", TypeId::q8_0, 32)};
+    std::ranges::move(newer_family_models(96), std::back_inserter(all));
+    return all;
+  }();
   return models;
 }
 
@@ -226,9 +231,12 @@ bool fuzz_messages(const Files& files) {
 }
 
 void add_message_seeds(Seeds& seeds) {
-  constexpr RootJob jobs[] = {{0, 0},    {0, 1},    {1, 0},          {1, 1, 0, 1},   {2, 0, 0, 1},
-                              {2, 1},    {3, 0},    {3, 1},          {4, 0},         {4, 1},
-                              {0, 0, 1}, {1, 1, 1}, {0, 0, 0, 0, 1}, {2, 1, 0, 0, 1}};
+  std::vector<RootJob> jobs = {{0, 0},    {0, 1},    {1, 0},          {1, 1, 0, 1},   {2, 0, 0, 1},
+                               {2, 1},    {3, 0},    {3, 1},          {4, 0},         {4, 1},
+                               {0, 0, 1}, {1, 1, 1}, {0, 0, 0, 0, 1}, {2, 1, 0, 0, 1}};
+  // The newer families take turns in the two splits.
+  for (uint8_t model = 5; model < std::ssize(tiny_models()); ++model)
+    jobs.push_back({model, static_cast<uint8_t>(model % 2)});
   for (const RootJob& job : jobs) {
     for (const auto& [node, script] : record(job)) {
       if (node == "root" || job.model == 0) seeds.insert({"messages", script});

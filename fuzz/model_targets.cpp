@@ -5,6 +5,8 @@
 
 #include "base/limits.h"
 #include "cluster/local_placement.h"
+#include "conformance/cases/seeded_files.h"
+#include "conformance/catalogue.h"
 #include "diagnose/file_role.h"
 #include "diagnose/memory_estimate.h"
 #include "diagnose/weights.h"
@@ -82,6 +84,23 @@ Result<std::unique_ptr<ModelFiles>> open_first(const Files& files) {
       options.weight_type = &tensor_type(id);
   }
   return open_model(folder_of(files).child(name), options);
+}
+
+std::vector<Model> newer_family_models(uint64_t vocabulary) {
+  const Json::Object sizes = {
+      {"width", 32}, {"ffn", 96}, {"heads", 4}, {"head_size", 8}, {"vocabulary", vocabulary}};
+  const Json::Object options = {
+      {"window", 2}, {"unrotated", 4}, {"shared_expert", 32}, {"expert_latent", 32}};
+  std::vector<Model> models;
+  for (const Json& entry : Catalogue::embedded().data["models"].items()) {
+    if (models.empty() && entry["architecture"].text() != "gemma4") continue;
+    Json::Object fields = entry.members();
+    fields.insert(fields.end(), sizes.begin(), sizes.end());
+    std::ranges::copy_if(options, std::back_inserter(fields),
+                         [&](const auto& option) { return !entry[option.first].is_null(); });
+    models.push_back(seeded_model(fields, 1));
+  }
+  return models;
 }
 
 bool check_files(const Files& files) {

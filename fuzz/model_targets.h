@@ -14,4 +14,7 @@ bool check_files(const Files& files);
 
 bool run_tokens(const Files& files);
 
+// The conformance suite's seeded models from Gemma 4 on, made as small as their blocks allow.
+std::vector<Model> newer_family_models(uint64_t vocabulary);
+
 }  // namespace plumb::fuzz

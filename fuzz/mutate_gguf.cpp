@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "formats/stored_tensor.h"
 #include "fuzz/gguf_sketch.h"
@@ -50,6 +51,18 @@ std::string any_key_name(const GgufSketch& sketch, Dice& dice) {
   return other.substr(0, other.find('.')) + "." + dice.word();
 }
 
+// Hybrids give some settings layer by layer, and 0 for a layer of another kind.
+void list_by_layer(const GgufSketch& sketch, Value& value, Dice& dice) {
+  const auto count = std::ranges::find_if(
+      sketch.keys, [](const auto& entry) { return entry.key.ends_with(".block_count"); });
+  if (count == sketch.keys.end() || value.is_array || value.numbers.empty()) return;
+  const int64_t layers = std::clamp<int64_t>(count->value.integer().value_or(1), 1, 64);
+  const std::string item = std::exchange(value.numbers, {});
+  value.is_array = true;
+  for (int64_t layer = 0; layer < layers; ++layer)
+    value.numbers += dice.one_in(4) ? std::string(item.size(), '\0') : item;
+}
+
 template <class Item>
 void drop_or_repeat(std::vector<Item>& items, Dice& dice) {
   const auto at = items.begin() + static_cast<ptrdiff_t>(dice.below(items.size()));
@@ -62,9 +75,10 @@ void change_keys(GgufSketch& sketch, Dice& dice) {
     return;
   }
   Value& value = dice.pick(sketch.keys).value;
-  switch (dice.below(4)) {
+  switch (dice.below(5)) {
     case 0: drop_or_repeat(sketch.keys, dice); break;
     case 1: value = any_value(value.integer().value_or(1), dice); break;
+    case 2: list_by_layer(sketch, value, dice); break;
     default: change_item(value, dice);
   }
 }
@@ -95,7 +109,7 @@ void retype_all(GgufSketch& sketch, uint32_t from, uint32_t to) {
 
 void change_tensors(GgufSketch& sketch, Dice& dice) {
   GgufSketch::Tensor& tensor = dice.pick(sketch.tensors);
-  switch (dice.below(10)) {
+  switch (dice.below(11)) {
     case 0: tensor.name = (dice.one_in(2) ? "blk.0." : "") + dice.word() + ".weight"; break;
     case 1: tensor.name = dice.one_in(2) ? dice.word() : tensor.name + dice.word(); break;
     case 2: tensor.type = any_type(dice); break;
@@ -107,6 +121,14 @@ void change_tensors(GgufSketch& sketch, Dice& dice) {
     case 8:
       pack_tensors(sketch, dice.one_in(2) ? dice.boundary() : 32 * dice.below(99), dice);
       return;
+    case 9:  // Which tensors a layer has may decide its kind.
+      if (!tensor.name.starts_with("blk.") || tensor.name.size() < 6) break;
+      if (dice.one_in(2)) {
+        tensor.name[4] = static_cast<char>('0' + dice.below(8));
+      } else {
+        tensor.name = tensor.name.substr(0, 6) + dice.word();
+      }
+      break;
     default:
       if (tensor.sizes.empty()) break;
       uint64_t& size = dice.pick(tensor.sizes);

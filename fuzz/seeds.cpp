@@ -6,10 +6,12 @@
 #include "base/json_text.h"
 #include "base/random.h"
 #include "chat/templates/built_in.h"
+#include "conformance/cases/seeded_files.h"
 #include "formats/gguf_writer.h"
 #include "formats/safetensors.h"
 #include "fuzz/audio_target.h"
 #include "fuzz/message_target.h"
+#include "fuzz/model_targets.h"
 #include "fuzz/odd_seeds.h"
 #include "fuzz/reply_target.h"
 #include "fuzz/request_target.h"
@@ -119,6 +121,44 @@ void add_synthetic(Seeds& seeds, const std::string& scratch, const VirtualFile& 
   seeds.insert({"dllama_tokenizer", {whole_file(join_path(scratch, "m.t")), text}});
 }
 
+// With weights and a tokenizer, so that `convert` and `repair` get to write them.
+void add_newer_families(Seeds& seeds, const std::string& scratch) {
+  for (const Model& model : newer_family_models(288)) {
+    const std::string stem = join_path(scratch, "newer");
+    const Served served = sure(write_seeded(model, stem, true, tensor_type(TypeId::q8_0)));
+    seeds.insert({"gguf", {whole_file(served.path)}});
+  }
+}
+
+void add_ollama_dialects(Seeds& seeds, const std::string& folder) {
+  using Renamings = std::vector<std::pair<std::string, std::string>>;
+  const std::pair<const char*, Renamings> dialects[] = {
+      {"gpt-oss-q8_0.gguf",
+       {{"gpt-oss", "gptoss"}, {"attn_output", "attn_out"}, {"sinks.weight", "sinks"}}},
+      {"deepseek2-v3-q8_0.gguf", {{"deepseek2", "glm4moelite"}, {"_length_mla", "_length"}}},
+      {"lfm2-q8_0.gguf", {{"token_embd_norm", "output_norm"}}},
+      {"mistral3-q8_0.gguf", {{"attention.temperature_scale", "rope.scaling_beta"}}},
+      {"gemma4-moe-q8_0.gguf", {{"ffn_down_exps.scale", "ffn_gate_inp.per_expert_scale"}}},
+      {"nemotron_h_moe-f16.gguf", {{"_h_moe", "_h_omni"}, {"latent_down", "latent_in"}}}};
+  for (const auto& [name, renamings] : dialects) {
+    const auto renamed = [&renamings](std::string text) {
+      for (const auto& [from, to] : renamings) {
+        if (const size_t at = text.find(from); at != std::string::npos)
+          text.replace(at, from.size(), to);
+      }
+      return text;
+    };
+    GgufFile file = sure(read_gguf(sure(open_file(join_path(folder, name)))));
+    Metadata keys;
+    for (const auto& [key, value] : file.metadata.entries()) {
+      keys.set(renamed(key),
+               key == gguf_architecture_key ? Value::of(renamed(value.strings[0])) : value);
+    }
+    for (StoredTensor& tensor : file.tensors) tensor.name = renamed(tensor.name);
+    seeds.insert({"gguf", {written_gguf("ollama.gguf", keys, file.tensors)}});
+  }
+}
+
 void add_models(Seeds& seeds, const std::string& folder) {
   for (const std::string& name : list_directory(folder)) {
     const std::string path = join_path(folder, name);
@@ -190,6 +230,8 @@ Seeds starting_inputs(const std::string& scratch) {
   Seeds seeds;
   add_synthetic(seeds, scratch, text);
   add_models(seeds, fixtures + "/models");
+  add_newer_families(seeds, scratch);
+  add_ollama_dialects(seeds, fixtures + "/models");
   add_tokenizers(seeds, fixtures + "/tokenizers", text);
   add_templates(seeds, fixtures + "/chat/language.cases.json");
   seeds.insert({"integers", {{"ids", "[1, 49151,\r\n-7\t9223372036854775807]"}}});

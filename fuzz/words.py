@@ -32,9 +32,12 @@ def literals_in(source: str) -> set[bytes]:
 def engine_words(root: Path) -> list[bytes]:
     words: set[bytes] = set()
     for folder in FOLDERS:
-        for path in (root / folder).rglob("*.cpp"):
-            if path.parent.name != "tests":
+        for path in (root / folder).rglob("*"):
+            if path.suffix in (".cpp", ".h") and path.parent.name != "tests":
                 words |= literals_in(path.read_text(encoding="utf-8"))
+    # Some are lists of keys, or of patterns for them.
+    lists = [word.split() for word in words if b"_" in word]
+    words |= {part.strip(b"*") for parts in lists for part in parts if b"_" in part}
     # Longer phrases are messages.
     return sorted(word for word in words if 0 < len(word) <= LONGEST and word.count(b" ") < 3)
 

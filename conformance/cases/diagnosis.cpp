@@ -9,6 +9,8 @@
 namespace plumb {
 namespace {
 
+constexpr uint64_t shaken_replays = 16;
+
 struct Fit {
   // The geometric mean of the errors, so that early positions guide the search while late ones are
   // still too far off to tell better from worse.
@@ -118,6 +120,24 @@ class Search {
   std::map<double, Fit> tried_;
 };
 
+// Any slight change may tip a nearly tied router as the engine's rounding did.
+Result<bool> only_tips_a_router(Reference& reference, const Symptom& symptom, const Search& found) {
+  if (!symptom.noise.may_flip) return false;
+  // Then twice that change fits too, where twice a real mistake is as far off as none.
+  if (const std::optional<double> right = found.mistake.right) {
+    const Variation twice = found.mistake.variation(found.value * found.value / *right);
+    return TRY(fit_of(reference, symptom, twice)).explains;
+  }
+  if (!symptom.plain.within_limits) return false;  // Then no shaken reference has fitted.
+  // A mistake without a value has to do more than mend a few positions, and more than noise does.
+  if (found.best.error > 0.75 * symptom.plain.error) return true;
+  for (uint64_t seed = 0; seed < shaken_replays; ++seed) {
+    const Fit shaken = TRY(fit_of(reference, symptom, reference.shaken(seed)));
+    if (shaken.explains && shaken.score <= 1.25 * found.best.score) return true;
+  }
+  return false;
+}
+
 Range first_wrong_of(const Symptom& symptom) {
   if (symptom.plain.outliers.empty()) return {};
   Range range{0, symptom.plain.outliers.front() + 1};
@@ -164,14 +184,8 @@ Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& sym
     if (search.best.is_noise || (quick && search.mistake.right)) break;
   }
   const Search& found = *std::ranges::min_element(searches, {}, score);
-  if (!found.best.explains) return std::nullopt;
-  // Any slight change may tip a nearly tied router as the engine's rounding did. Then twice that
-  // change fits too, where twice a real mistake is as far off as none.
-  if (symptom.noise.may_flip && symptom.plain.within_limits && found.mistake.right) {
-    const Variation twice =
-        found.mistake.variation(found.value * found.value / *found.mistake.right);
-    if (TRY(fit_of(reference, symptom, twice)).explains) return std::nullopt;
-  }
+  if (!found.best.explains || TRY(only_tips_a_router(reference, symptom, found)))
+    return std::nullopt;
   return Culprit{found.mistake, found.value, found.best.error,
                  found.best.error > 0.1 * symptom.plain.error};
 }
@@ -187,6 +201,20 @@ Result<double> correlation_with_mistakes(Reference& reference, const Symptom& sy
     lean = std::max(lean, std::abs(likeness(symptom.seen, replayed, symptom.exact)));
   }
   return lean;
+}
+
+Result<Comparison> with_tipped_routers(Reference& reference, std::span<const TokenId> ids,
+                                       const Observation& seen, const Noise& noise,
+                                       const Comparison& plain) {
+  if (plain.within_limits || plain.non_finite != 0 || !reference.model().config.has_experts())
+    return plain;
+  for (uint64_t seed = 0; seed < shaken_replays; ++seed) {
+    const LogProbabilities rows =
+        TRY(reference.varied(ids, positions_of(seen), reference.shaken(seed)));
+    const Comparison tipped(seen, narrowed(rows, seen), noise);
+    if (tipped.within_limits && tipped.mean_error <= plain.mean_error / 2) return tipped;
+  }
+  return plain;
 }
 
 Result<bool> explains(Reference& reference, const Symptom& symptom, const Culprit& cause) {

@@ -35,6 +35,13 @@ Result<std::optional<Culprit>> diagnose(Reference& reference, const Symptom& sym
 Result<double> correlation_with_mistakes(Reference& reference, const Symptom& symptom);
 constexpr double correlation_threshold = 0.35;
 
+// A router that rounding tips changes its token, and through a recurrent state the next ones too.
+// Where `plain` is beyond the limits, this is the comparison with a reference whose routers are
+// tipped as the engine's were, if one is found that is within them; and otherwise `plain`.
+Result<Comparison> with_tipped_routers(Reference& reference, std::span<const TokenId> ids,
+                                       const Observation& seen, const Noise& noise,
+                                       const Comparison& plain);
+
 // Whether a cause from another case explains this one too.
 Result<bool> explains(Reference& reference, const Symptom& symptom, const Culprit& cause);
 

@@ -56,7 +56,7 @@ Result<Followed> follow_ids(Harness& harness, const Prompt& prompt,
   const bool may_be_flips =
       reference.model().config.has_experts() && suspects.size() <= written.size() / 4;
   for (uint64_t seed = 0; may_be_flips && !suspects.empty() && seed < most_replays; ++seed) {
-    const Variation shaken = shaking_routers(harness.arithmetic(), seed);
+    const Variation shaken = reference.shaken(seed);
     keep_far_off(suspects, TRY(reference.varied(ids, positions, shaken)), written, margin);
   }
   if (suspects.empty()) return Followed{written.size()};

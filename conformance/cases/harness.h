@@ -93,6 +93,8 @@ class Harness {
   // What cases leave for later ones.
   std::optional<Culprit> cause;
   bool was_diagnosed = false;
+  std::optional<Culprit> stale_state;
+  bool has_sought_stale_state = false;
   std::map<std::string, Observation> observations;
   std::map<Side, std::vector<Reply>> texts;
 

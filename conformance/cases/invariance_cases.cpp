@@ -77,6 +77,26 @@ Result<Observation> remembered_observation(Harness& harness, const std::string& 
   return seen;
 }
 
+// Two sound runs of a mixture of experts are far apart if a router has tipped in only one.
+Result<bool> differ_by_tipped_routers(Harness& harness, const Probe& probe,
+                                      const Observation& first, const Observation& second,
+                                      const Noise& noise) {
+  if (!harness.ours.model.ok() || !harness.ours.model->config.has_experts() || probe.ids.empty())
+    return false;
+  Reference& reference = *TRY(harness.reference());
+  const Result<LogProbabilities> exact = reference.exact(probe.ids, positions_of(first));
+  if (!exact.ok() && exact.finding().code == Code::insufficient_memory) return false;
+  TRY(exact.status());
+  bool has_tipped = false;
+  for (const Observation* seen : {&first, &second}) {
+    const Comparison plain(*seen, narrowed(*exact, *seen), noise);
+    if (!TRY(with_tipped_routers(reference, probe.ids, *seen, noise, plain)).within_limits)
+      return false;
+    has_tipped |= !plain.within_limits;
+  }
+  return has_tipped;
+}
+
 // Collects all results of the first engine, before the second replaces it.
 Status finish_first_side(Harness& harness) {
   for (const CaseSpec& spec : Catalogue::embedded().cases("cases", harness.is_quick())) {
@@ -133,7 +153,9 @@ Result<Judgement> judge_alike(Harness& harness, const Probe& probe, Observation 
   Noise noise = TRY(harness.noise(probe, first));
   noise.allowance *= std::sqrt(2.0);  // Both sides have been rounded.
   for (Seen& seen : second) seen.probability_step *= 2;
-  const Comparison comparison(second, first, noise);
+  Comparison comparison(second, first, noise);
+  if (!comparison.within_limits && !same_bits)
+    comparison.within_limits = TRY(differ_by_tipped_routers(harness, probe, first, second, noise));
   Judgement judgement = pass_if(comparison.within_limits && !same_bits, comparison.summary());
   judgement.facts = comparison.facts();
   if (same_bits)
@@ -174,7 +196,11 @@ Result<Judgement> judge_invariance(Harness& harness, const CaseSpec& spec) {
         second.push_back(std::move(*seen));
     }
   }
-  return judge_alike(harness, probe, std::move(first), std::move(second), capabilities.same_bits);
+  Judgement judgement =
+      TRY(judge_alike(harness, probe, std::move(first), std::move(second), capabilities.same_bits));
+  if (judgement.verdict == Verdict::fail)
+    TRY(blame_stale_state(harness, spec.kind == "cache", judgement));
+  return judgement;
 }
 
 Result<Judgement> judge_against_logits(Harness& harness, const CaseSpec& spec) {

@@ -26,6 +26,11 @@ Result<Judgement> judge_against_text(Harness& harness, const CaseSpec& spec);
 // Without a diagnosis.
 Result<Comparison> compare_with_reference(Harness& harness, const CaseSpec& spec);
 
+// For a case that has failed: tries whether the engine goes on from the recurrent state of an
+// earlier prompt, and if so names that as the cause. `goes_back` if the case's prompts branch off
+// others.
+Result<bool> blame_stale_state(Harness& harness, bool goes_back, Judgement& judgement);
+
 // Two observations of the same prompts, which should differ by rounding at most.
 Result<Judgement> judge_alike(Harness& harness, const Probe& probe, Observation first,
                               Observation second, bool same_bits);

@@ -53,7 +53,9 @@ Result<Held> hold_against_reference(Harness& harness, const CaseSpec& spec) {
   if (!std::ranges::all_of(expected, &Seen::finite))
     return cannot_judge("the model gives NaN or infinity in f32 too; try plumb check --deep");
   Noise noise = TRY(harness.noise(probe, seen));
-  const Comparison comparison(seen, expected, noise);
+  Comparison comparison(seen, expected, noise);
+  if (!harness.cause && !harness.was_diagnosed)  // Or the engine is known to be wrong.
+    comparison = TRY(with_tipped_routers(reference, probe.ids, seen, noise, comparison));
   return Held{std::move(probe), std::move(seen), std::move(exact), std::move(noise), comparison};
 }
 
@@ -154,7 +156,7 @@ Result<Judgement> judge_logits(Harness& harness, const CaseSpec& spec) {
     judgement.detail += "; cause: " + cause->words();
     judgement.facts.emplace_back("cause", cause->mistake.name);
     if (!was_known) judgement.findings.push_back(cause->finding(comparison));
-  } else if (!comparison.within_limits) {
+  } else if (!comparison.within_limits && !TRY(blame_stale_state(harness, false, judgement))) {
     judgement.detail +=
         4 * comparison.agreeing < comparison.with_best
             ? "; no usual mistake explains it: other weights, or a broken device"

@@ -59,38 +59,6 @@ Value small_number(ValueType type, uint64_t number) {
 
 }  // namespace
 
-Model seeded_model(const Json& entry, uint64_t seed) {
-  NamedShape named = *find_named_shape("tiny");
-  named.architecture = entry["architecture"].text().value_or("llama");
-  Hyperparameters& keys = named.keys;
-  for (const auto& [key, field] : {std::pair("width", &keys.d_model),
-                                   {"heads", &keys.heads},
-                                   {"kv_heads", &keys.kv_heads},
-                                   {"layers", &keys.layers},
-                                   {"shared_expert", &keys.d_shared},
-                                   {"unrotated", &keys.unrotated}}) {
-    *field = entry[key].count().value_or(*field);
-  }
-  keys.rope.base = static_cast<float>(entry["rope_base"].number().value_or(keys.rope.base));
-  if (const auto original = entry["llama3_context"].number()) {
-    keys.rope.llama3 = {8, 1, 4, *original};
-    keys.rope.divisors = llama3_divisors(keys.rope.base, keys.rope_pairs(), *keys.rope.llama3);
-  }
-  if (const auto experts = entry["experts"].count()) keys.experts = {*experts, 2};
-  if (const auto interval = entry["attention_interval"].count()) {
-    keys.ssm = {.key_heads = 2,
-                .value_heads = 6,
-                .key_size = 32,
-                .conv_kernel = 4,
-                .value_size = 32,
-                .tiled = named.architecture != "qwen3next",
-                .layers = layer_pattern(keys.layers, *interval)};
-  }
-  if (const auto window = entry["window"].count())
-    keys.window = {*window, layer_pattern(keys.layers, 6), Rope()};
-  return synthetic_model(named, seed);
-}
-
 Model loader_model(uint64_t bytes) {
   NamedShape named = *find_named_shape("tiny");
   Hyperparameters& keys = named.keys;

@@ -78,13 +78,45 @@ void adapt_to_qwen35(const llama_model* model, Recorder& recorder) {
                        {"post_moe", "ffn_residual"}});
 }
 
+// Likewise for the other newer graphs. An empty op is of a node that is not what its name suggests.
+void adapt_to_newer_graphs(const llama_model* model, Recorder& recorder) {
+  using Ops = std::map<std::string, std::string>;
+  const Ops lfm2 = {{"model.layers.{}.operator_norm", "attention_norm"},
+                    {"model.layers.{}.self_attn.q_layernorm", "q_norm"},
+                    {"model.layers.{}.self_attn.k_layernorm", "k_norm"}};
+  const Ops nemotron = {{"l_out", ""}, {"nemotron_h_block_out", "ffn_residual"}};
+  const std::map<std::string, Ops> graphs = {
+      {"gemma4", {{"Qcur_pos", "q"}, {"Kcur_pos", "k"}, {"attn_out", "attention_residual"}}},
+      {"gpt-oss", {{"attn_post_norm", "ffn_norm"}}},
+      {"deepseek2", {{"Qcur", ""}, {"Kcur", ""}, {"Vcur", ""}}},
+      {"glm4moe", {{"post_attn_norm", "ffn_norm"}}},
+      {"lfm2", lfm2},
+      {"lfm2moe", lfm2},
+      {"nemotron_h", nemotron},
+      {"nemotron_h_moe", nemotron},
+      {"muse-glimmer",
+       {{"Qcur_rope", "q"}, {"Kcur_rope", "k"}, {"kqv_out", ""}, {"attn_gated", "attention"}}}};
+  const std::string name = key_of(model, "general.architecture");
+  if (const auto own = graphs.find(name); own != graphs.end()) {
+    for (const auto& [node, op] : own->second) recorder.ops[node] = op;
+    std::erase_if(recorder.ops, [](const auto& each) { return each.second.empty(); });
+  }
+  // The converter interleaves q and k even if no layer has rope, whose node would give this size.
+  recorder.interleaves |= name.starts_with("nemotron_h");
+  recorder.head_size =
+      std::strtoul(key_of(model, name + ".attention.key_length").c_str(), nullptr, 10);
+  const size_t heads =
+      std::strtoul(key_of(model, name + ".attention.head_count").c_str(), nullptr, 10);
+  if (recorder.head_size == 0 && heads != 0) recorder.head_size = llama_model_n_embd(model) / heads;
+}
+
 // A name stands for several nodes in turn, and the last of a kind wins.
 std::string trace_name(const ggml_tensor* node, const Recorder& recorder) {
   const std::string name = node->name;
   if (name == "result_norm") return "output_norm";
   if (name == "result_output") return "logits";
   for (const char* embedding :
-       {"embd", "inp_embd", "inp_scaled", "model.input_embed", "model.embed_tokens"}) {
+       {"embd", "inp_embd", "inp_scaled", "embd_norm", "model.input_embed", "model.embed_tokens"}) {
     if (name == embedding) return "embedding";
   }
   const size_t dash = name.rfind('-');
@@ -220,6 +252,7 @@ int main(int count, char** words) {
   Recorder recorder{.tokens = tokens.size(),
                     .interleaves = llama_model_rope_type(model) == LLAMA_ROPE_TYPE_NORM};
   adapt_to_qwen35(model, recorder);
+  adapt_to_newer_graphs(model, recorder);
   llama_context_params settings = llama_context_default_params();
   settings.n_ctx = settings.n_batch = settings.n_ubatch = static_cast<uint32_t>(tokens.size());
   settings.n_threads = settings.n_threads_batch = static_cast<int>(number("--threads"));

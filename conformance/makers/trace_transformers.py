@@ -14,20 +14,55 @@ import transformers
 from safetensors.torch import save_file
 
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+# By a module's path in its layer. LFM2, Granite and Nemotron-H have names of their own.
 OUTPUTS = {
     "": "ffn_residual",
     "input_layernorm": "attention_norm",
+    "operator_norm": "attention_norm",
     "self_attn.q_proj": "q",
     "self_attn.k_proj": "k",
     "self_attn.v_proj": "v",
     "self_attn.q_norm": "q_norm",
     "self_attn.k_norm": "k_norm",
+    "self_attn.q_layernorm": "q_norm",
+    "self_attn.k_layernorm": "k_norm",
+    "mixer.q_proj": "q",
+    "mixer.k_proj": "k",
+    "mixer.v_proj": "v",
 }
 INPUTS = {
     "self_attn.o_proj": "attention",
+    "self_attn.out_proj": "attention",
     "linear_attn.out_proj": "attention",
+    "mamba.out_proj": "attention",
+    "conv.out_proj": "attention",
+    "mixer.o_proj": "attention",
+    "mixer.out_proj": "attention",
     "mlp.down_proj": "ffn_hidden",
+    "shared_mlp.output_linear": "ffn_hidden",
+    "feed_forward.w2": "ffn_hidden",
+    "mixer.down_proj": "ffn_hidden",
 }
+# The first that a layer has is the norm before its feed-forward block.
+FFN_NORMS = ("pre_feedforward_layernorm", "ffn_norm", "post_attention_layernorm", "norm")
+
+
+def first_of(module: Any, *names: str) -> Any:
+    return next(getattr(module, name) for name in names if hasattr(module, name))
+
+
+def points_of(parts: dict[str, Any]) -> tuple[dict[str, str], dict[str, str]]:
+    """The activations that a layer's modules make, and those that they take."""
+    if "mixer.o_proj" in parts or "mixer.out_proj" in parts:  # The layer is this one block.
+        return OUTPUTS | {"norm": "attention_norm"}, INPUTS
+    norm = next((name for name in FFN_NORMS if name in parts), None)
+    outputs = OUTPUTS | ({norm: "ffn_norm"} if norm else {})
+    inputs = INPUTS | ({norm: "attention_residual"} if norm else {})
+    if any(path.endswith("experts") for path in parts):  # A dense block there is the shared expert.
+        inputs = {path: op for path, op in inputs.items() if op != "ffn_hidden"}
+    if "self_attn.kv_b_proj" in parts:  # Latent attention has other queries.
+        outputs = {path: op for path, op in outputs.items() if op != "q"}
+    return outputs, inputs
 
 
 class Recorder:
@@ -50,20 +85,18 @@ class Recorder:
         prefix = f"layers.{index}"
         layer.register_forward_pre_hook(lambda *_: setattr(self, "layer", prefix))
         parts = dict(layer.named_modules())
-        # Gemma has two more norms, and norms its heads after it has moved them to the front.
-        is_gemma = "pre_feedforward_layernorm" in parts
-        norm = "pre_feedforward_layernorm" if is_gemma else "post_attention_layernorm"
-        for inputs, ops in (
-            (False, OUTPUTS | {norm: "ffn_norm"}),
-            (True, INPUTS | {norm: "attention_residual"}),
-        ):
+        # Unlike Gemma 4, Gemma 3 norms its heads after it has moved them to the front.
+        moves_heads = "pre_feedforward_layernorm" in parts and not hasattr(layer, "layer_scalar")
+        for inputs, ops in zip((False, True), points_of(parts), strict=True):
             for path, op in ops.items():
                 if path in parts:
-                    heads_first = is_gemma and op in ("q_norm", "k_norm")
+                    heads_first = moves_heads and op in ("q_norm", "k_norm")
                     self.watch(parts[path], f"{prefix}.{op}", inputs, heads_first)
+        if "self_attn.kv_b_proj" in parts:
+            return
         if "self_attn.qkv_proj" in parts:
             self.watch_fused(prefix, layer.self_attn)
-        elif "self_attn.q_proj" in parts:
+        elif "self_attn.q_proj" in parts and "self_attn.o_proj" in parts:
             self.drop_gate(prefix, layer.self_attn)
 
     def drop_gate(self, prefix: str, attention: Any) -> None:
@@ -86,10 +119,14 @@ class Recorder:
 
     def watching_rope(self, turn: Callable[..., Any]) -> Callable[..., Any]:
         def watched(*arguments: Any, **named: Any) -> Any:
-            queries, keys = turn(*arguments, **named)
-            self.keep(f"{self.layer}.q_rope", queries, heads_first=True)
-            self.keep(f"{self.layer}.k_rope", keys, heads_first=True)
-            return queries, keys
+            turned = turn(*arguments, **named)
+            if isinstance(turned, tuple):
+                self.keep(f"{self.layer}.q_rope", turned[0], heads_first=True)
+                self.keep(f"{self.layer}.k_rope", turned[1], heads_first=True)
+            else:  # Gemma 4 turns the queries, and then any keys.
+                op = "k_rope" if f"{self.layer}.q_rope" in self.tensors else "q_rope"
+                self.keep(f"{self.layer}.{op}", turned)
+            return turned
 
         return watched
 
@@ -105,13 +142,16 @@ class Recorder:
 def trace(model: Any, tokens: list[int]) -> dict[str, Any]:
     recorder = Recorder(tokens)
     decoder = model.get_decoder()
-    recorder.watch(decoder.embed_tokens, "embedding", inputs=False)
-    recorder.watch(decoder.norm, "output_norm", inputs=False)
+    # Some models scale or norm the embedding outside its module.
+    decoder.layers[0].register_forward_pre_hook(lambda _, given: recorder.keep("embedding", given))
+    final_norm = first_of(decoder, "norm", "norm_f", "embedding_norm")
+    recorder.watch(final_norm, "output_norm", inputs=False)
     for index, layer in enumerate(decoder.layers):
         recorder.watch_layer(index, layer)
     # Rope and DeltaNet's convolution are functions of the architecture's module, and have no hook.
     names = vars(sys.modules[type(decoder).__module__])
-    if "apply_rotary_pos_emb" in names:
+    is_latent = getattr(decoder.config, "kv_lora_rank", None) is not None
+    if "apply_rotary_pos_emb" in names and not is_latent:
         names["apply_rotary_pos_emb"] = recorder.watching_rope(names["apply_rotary_pos_emb"])
     if any(hasattr(layer, "linear_attn") for layer in decoder.layers):
         names["causal_conv1d_forward"] = recorder.watching_conv(names["causal_conv1d_forward"])
@@ -135,7 +175,11 @@ def main() -> None:
         tokens = transformers.AutoTokenizer.from_pretrained(args.model).encode(args.prompt)
     else:
         tokens = [int(word) for word in args.tokens.strip("[]").split(",")]
-    model: Any = transformers.AutoModelForCausalLM.from_pretrained(
+    config = transformers.AutoConfig.from_pretrained(args.model)
+    loader: Any = transformers.AutoModelForImageTextToText
+    if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        loader = transformers.AutoModelForCausalLM
+    model = loader.from_pretrained(
         args.model, dtype=DTYPES[args.arithmetic], attn_implementation="eager"
     )
     metadata = {

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "base/limits.h"
+#include "conformance/replay/reordering.h"
 
 namespace plumb {
 namespace {
@@ -34,8 +36,83 @@ auto editing(TokenEdit edit) {
   return [=](double) { return Variation{.edit = edit}; };
 }
 
+template <class Block, class Change>
+void change_blocks(ModelConfig& config, Change change) {
+  for (LayerConfig& layer : config.layers) {
+    if (auto* block = layer.block<Block>()) change(*block);
+  }
+}
+
+template <class Block, class Change>
+auto in_blocks(const ModelConfig& config, Change change) {
+  return reshaping(config, [=](ModelConfig& s, float) { change_blocks<Block>(s, change); });
+}
+
+// Where YaRN's gain is cancelled, or has moved to the scores of latent attention, an engine works
+// that out from its own factor.
+void set_rope_factor(ModelConfig& config, float factor) {
+  Rope& rope = config.rope;
+  const double own = std::exchange(rope.factor, factor);
+  if (!rope.yarn || own <= 1) return;
+  if (std::abs(rope.gain * yarn_gain(own) - 1) < 1e-4)
+    rope.gain = static_cast<float>(1 / yarn_gain(factor));
+  change_blocks<LatentAttentionConfig>(config, [&](LatentAttentionConfig& latent) {
+    const double plain = inverse_root(static_cast<double>(latent.query_size()));
+    const double strength = (std::sqrt(latent.score_scale / plain) - 1) / (yarn_gain(own) - 1);
+    latent.score_scale = static_cast<float>(plain * std::pow(yarn_gain(factor, strength), 2));
+  });
+}
+
+void drop_rope_scaling(ModelConfig& config, float /*value*/) {
+  set_rope_factor(config, 1);
+  // Queries that grow with the position count in original contexts.
+  config.rope = {.base = config.rope.base, .original_context = config.rope.original_context};
+}
+
+// With a period, every such layer has no rope; with 0, all have.
+bool set_rotating_layers(ModelConfig& config, uint64_t period) {
+  const std::vector<bool> rotates = layer_pattern(config.layers.size(), period);
+  bool has_changed = false;
+  for (size_t layer = 0; layer < rotates.size(); ++layer) {
+    if (auto* attention = config.layers[layer].block<AttentionConfig>())
+      has_changed |= std::exchange(attention->rotates, rotates[layer]) != rotates[layer];
+  }
+  return has_changed;
+}
+
+void add_rope_layer_mistakes(const ModelConfig& config, std::vector<Mistake>& mistakes) {
+  if (ModelConfig copy = config; !set_rotating_layers(copy, 0)) return;
+  mistakes.push_back({"rope-layers",
+                      "update the engine",
+                      [](double period) {
+                        return std::string(
+                            period == 0 ? "rope in layers where the model has none"
+                                        : "rope in all but every fourth layer, unlike the model");
+                      },
+                      reshaping(config,
+                                [](ModelConfig& s, float period) {
+                                  set_rotating_layers(s, static_cast<uint64_t>(period));
+                                }),
+                      {0, 4}});
+}
+
+bool has_rope(const LayerConfig& layer) {
+  const auto* attention = layer.block<AttentionConfig>();
+  return attention != nullptr ? attention->rotates
+                              : layer.block<LatentAttentionConfig>() != nullptr;
+}
+
 void add_rope_mistakes(const ModelConfig& config, std::vector<Mistake>& mistakes) {
+  if (std::ranges::none_of(config.layers, has_rope)) return;
   const Rope& rope = config.rope;
+  if (rope.yarn) {
+    mistakes.push_back(
+        {"yarn-rounding", "report it to the engine's authors, with this command",
+         always(rope.truncate
+                    ? "a YaRN ramp whose ends are not rounded, where the model rounds them"
+                    : "a YaRN ramp whose ends are rounded, where the model's are not"),
+         reshaping(config, [](ModelConfig& s, float) { s.rope.truncate = !s.rope.truncate; })});
+  }
   const char* scale_fix = "remove the engine's own rope scaling, such as --rope-scale";
   mistakes.push_back({"rope-base",
                       "remove the engine's own rope base, such as --rope-freq-base",
@@ -43,13 +120,12 @@ void add_rope_mistakes(const ModelConfig& config, std::vector<Mistake>& mistakes
                       reshaping(config, [](ModelConfig& s, float base) { s.rope.base = base; }),
                       {1e4, 1e6, 5e5, 1e5, 5e4, 1e3, 1e2, 1e7},
                       rope.base});
-  mistakes.push_back(
-      {"rope-scale",
-       scale_fix,
-       instead_of("a rope scale factor", rope.factor),
-       reshaping(config, [](ModelConfig& s, float factor) { s.rope.factor = factor; }),
-       {2, 4, 1, 0.5, 8, 0.25, 1.25, 0.8, 32},
-       rope.factor});
+  mistakes.push_back({"rope-scale",
+                      scale_fix,
+                      instead_of("a rope scale factor", rope.factor),
+                      reshaping(config, set_rope_factor),
+                      {2, 4, 1, 0.5, 8, 0.25, 1.25, 0.8, 32},
+                      rope.factor});
   if (!rope.yarn) {
     mistakes.push_back(
         {"rope-scale",
@@ -59,27 +135,91 @@ void add_rope_mistakes(const ModelConfig& config, std::vector<Mistake>& mistakes
                    [](ModelConfig& s, float factor) {
                      s.rope.yarn = true;
                      s.rope.factor = factor;
-                     s.rope.original_context = s.context;
+                     if (s.query_growth == 0) s.rope.original_context = s.context;
                    }),
          {2, 4}});
   }
-  const uint64_t run = 2 * config.rope_pairs;
+  const bool is_latent = config.first<LatentAttentionConfig>() != nullptr;
   mistakes.push_back(
       {"rope-pairing",
        "convert the model with the engine's own converter, which orders the rows of q and k for it",
        always("rope that pairs the wrong elements of a head: neighbours against halves"),
        [=](double backwards) {
-         const auto place = [=](uint64_t i) {
+         if (is_latent) return pairing_latent_halves();
+         const auto place = [=](uint64_t i, uint64_t run) {
            return backwards != 0 ? i / 2 + i % 2 * (run / 2)
                                  : Transposition::of_halves(run).place(i);
          };
          return rotating(config, place, std::identity());
        },
-       {0, 1}});
+       is_latent ? std::vector{0.} : std::vector{0., 1.}});
   if (rope.divisors.empty() && rope.long_divisors.empty() && !rope.yarn) return;
   mistakes.push_back({"rope-scaling-ignored", "update the engine",
                       always("plain rope, without the scaling that the model asks for"),
-                      reshaping(config, [](ModelConfig& s, float) { s.rope = {s.rope.base}; })});
+                      reshaping(config, drop_rope_scaling)});
+}
+
+void add_router_mistakes(const ModelConfig& config, std::vector<Mistake>& mistakes) {
+  const auto* mixture = config.first<MoeConfig>();
+  if (mixture == nullptr) return;
+  const Routing& routing = mixture->routing;
+  const char* fix = "update the engine, or convert the model again";
+  const auto add = [&](const char* name, const char* words, void (*change)(MoeConfig&)) {
+    mistakes.push_back({name, fix, always(words), in_blocks<MoeConfig>(config, change)});
+  };
+  if (routing.scoring == Scoring::sigmoid) {
+    add("router-function", "a softmax in its routers, where the model has a sigmoid",
+        [](MoeConfig& own) { own.routing.scoring = Scoring::softmax; });
+  } else {
+    add("router-function", "a sigmoid in its routers, where the model has a softmax",
+        [](MoeConfig& own) { own.routing.scoring = Scoring::sigmoid; });
+  }
+  if (mixture->choice_bias) {
+    add("router-bias-ignored", "routers that choose experts without the model's bias",
+        [](MoeConfig& own) { own.choice_bias = false; });
+    add("router-bias-weighed",
+        "the routers' bias in the experts' weights, not only in their choice",
+        [](MoeConfig& own) { own.routing.weighs_choice_bias = true; });
+  }
+  if (routing.used_groups < routing.groups) {
+    add("router-groups-ignored", "experts from all groups, where the model takes only the best",
+        [](MoeConfig& own) { own.routing.used_groups = own.routing.groups; });
+  }
+  if (routing.weight_scale != 1) {
+    add("router-scale-ignored", "expert weights without the model's scale",
+        [](MoeConfig& own) { own.routing.weight_scale = 1; });
+  }
+  const auto flip = [](Model& model) {
+    change_blocks<MoeConfig>(
+        model.config, [](MoeConfig& own) { own.experts.renormalize = !own.experts.renormalize; });
+  };
+  mistakes.push_back(
+      {"router-renormalization", fix,
+       always(mixture->experts.renormalize
+                  ? "expert weights that are not divided by their sum, where the model's are"
+                  : "expert weights that are divided by their sum, where the model's are not"),
+       [=](double) { return Variation{.before_loading = flip}; }});
+}
+
+void add_head_order_mistakes(const ModelConfig& config, std::vector<Mistake>& mistakes) {
+  const auto add = [&](const char* name, const char* words, SharedHeads kind, HeadOrder order) {
+    if (const auto variation = regrouping_heads(config, kind, order)) {
+      mistakes.push_back({name, "update the engine, or convert the model with its own converter",
+                          always(words), [=](double) { return *variation; }});
+    }
+  };
+  const auto* delta = config.first<DeltaNetConfig>();
+  add("recurrent-head-order",
+      delta != nullptr ? "recurrent value heads that read the wrong key heads: in turn, not in runs"
+                       : "Mamba-2 heads that read the wrong groups: in turn, not in runs",
+      SharedHeads::recurrent, HeadOrder::modulo);
+  if (delta != nullptr && delta->key_heads != delta->values_per_key()) {
+    add("recurrent-head-order",
+        "recurrent value heads that read the wrong key heads: tiled ones are taken in runs",
+        SharedHeads::recurrent, HeadOrder::as_tiled);
+  }
+  add("kv-head-order", "query heads that read the wrong KV heads: in turn, not in runs",
+      SharedHeads::attention, HeadOrder::modulo);
 }
 
 void add_token_mistakes(const Circumstances& around, std::vector<Mistake>& mistakes) {
@@ -114,10 +254,9 @@ void add_token_mistakes(const Circumstances& around, std::vector<Mistake>& mista
 }  // namespace
 
 void set_window(ModelConfig& config, uint64_t size) {
-  for (LayerConfig& layer : config.layers) {
-    auto* attention = layer.block<AttentionConfig>();
-    if (attention != nullptr && attention->window != 0) attention->window = size;
-  }
+  change_blocks<AttentionConfig>(config, [=](AttentionConfig& attention) {
+    if (attention.window != 0) attention.window = size;
+  });
 }
 
 Variation overflowing_f16(bool saturates) {
@@ -130,11 +269,12 @@ Variation overflowing_f16(bool saturates) {
   }};
 }
 
-Variation rotating(const ModelConfig& config, std::function<uint64_t(uint64_t)> place,
+Variation rotating(const ModelConfig& config, RopePlace place,
                    std::function<uint64_t(uint64_t)> seen) {
-  const uint64_t pairs = config.rope_pairs;
-  const RopeAngles full(config.rope, pairs, 0);
-  const RopeAngles sliding(config.sliding_rope.value_or(config.rope), pairs, 0);
+  const uint64_t sliding_pairs =
+      config.sliding_rope ? config.sliding_rope_pairs : config.rope_pairs;
+  const RopeAngles full(config.rope, config.rope_pairs, 0);
+  const RopeAngles sliding(config.sliding_rope.value_or(config.rope), sliding_pairs, 0);
   const auto unturned = std::make_shared<std::array<std::vector<float>, 2>>();  // q, and k.
   return {.tap = [=, place = std::move(place), seen = std::move(seen)](const Tapped& at) -> Status {
     using enum TapPoint;
@@ -146,14 +286,15 @@ Variation rotating(const ModelConfig& config, std::function<uint64_t(uint64_t)> 
       return {};
     }
     const AttentionConfig& own = *config.layers[at.layer].block<AttentionConfig>();
+    const uint64_t pairs = own.window != 0 ? sliding_pairs : config.rope_pairs;
     std::vector<float> angles(2 * pairs);
     for (size_t head = 0; head < from.size(); head += own.head_size) {
       if (head % at.width == 0) {
         (own.window != 0 ? sliding : full).at(seen(at.positions[head / at.width]), angles);
       }
       for (uint64_t j = 0; j < pairs; ++j) {
-        const size_t a = head + place(j);
-        const size_t b = head + place(pairs + j);
+        const size_t a = head + place(j, 2 * pairs);
+        const size_t b = head + place(pairs + j, 2 * pairs);
         at.values[a] = from[a] * angles[j] - from[b] * angles[pairs + j];
         at.values[b] = from[a] * angles[pairs + j] + from[b] * angles[j];
       }
@@ -165,6 +306,7 @@ Variation rotating(const ModelConfig& config, std::function<uint64_t(uint64_t)> 
 std::vector<Mistake> usual_mistakes(const ModelConfig& config, const Circumstances& circumstances) {
   std::vector<Mistake> mistakes;
   add_rope_mistakes(config, mistakes);
+  add_rope_layer_mistakes(config, mistakes);
   mistakes.push_back(
       {"norm-epsilon",
        "remove the engine's own epsilon, or convert the model again",
@@ -198,6 +340,16 @@ std::vector<Mistake> usual_mistakes(const ModelConfig& config, const Circumstanc
                         always("logits without the model's soft cap"),
                         reshaping(config, [](ModelConfig& s, float) { s.logit_cap = 0; })});
   }
+  if (const auto* attention = config.first<AttentionConfig>();
+      attention != nullptr && attention->sinks) {
+    mistakes.push_back(
+        {"sinks-ignored", "update the engine, or try another of its attention kernels",
+         always("attention without the model's sinks"),
+         in_blocks<AttentionConfig>(config, [](AttentionConfig& own) { own.sinks = false; })});
+  }
+  // The last of these have the model loaded again.
+  add_router_mistakes(config, mistakes);
+  add_head_order_mistakes(config, mistakes);
   return mistakes;
 }
 

@@ -32,9 +32,11 @@ void set_window(ModelConfig& config, uint64_t size);
 // Activations beyond 65504 become infinite, or with `saturates` are clamped.
 Variation overflowing_f16(bool saturates);
 
-// A rope that rotates element `place(i)` of each head instead of element i, by the angle of
-// position `seen(position)`.
-Variation rotating(const ModelConfig& config, std::function<uint64_t(uint64_t)> place,
+// A rope that rotates element `place(i, run)` of each head instead of element i, by the angle of
+// position `seen(position)`. `run` is how many elements turn in that layer. Not for latent
+// attention.
+using RopePlace = std::function<uint64_t(uint64_t i, uint64_t run)>;
+Variation rotating(const ModelConfig& config, RopePlace place,
                    std::function<uint64_t(uint64_t)> seen);
 
 }  // namespace plumb

@@ -122,12 +122,20 @@ Result<LogProbabilities> Reference::computed(const Question& question) {
   PlacementRequest request = placement_;
   request.precision = question.precision;
   request.cache_type = question.cache_type;
-  const uint64_t needed = question.ids.size() + 1;  // A mistake may add a token.
-  if (!replay_ || replay_->placement().precision != request.precision ||
+  const Variation* variation = question.variation;
+  uint64_t needed = question.ids.size() + 1;  // A mistake may add a token.
+  if (variation != nullptr && variation->leftover)
+    needed = std::max<uint64_t>(needed, variation->leftover->earlier.size());
+  const bool changes_model = variation != nullptr && variation->before_loading;
+  if (!replay_ || changes_model || holds_changed_model_ ||
+      replay_->placement().precision != request.precision ||
       replay_->placement().cache_type != request.cache_type ||
       replay_->placement().context < needed) {
     replay_.reset();  // The weights may not fit twice.
-    replay_ = TRY(Replay::load(model_, request, round_up(needed, 256), progress_));
+    Model model = model_;
+    if (changes_model) variation->before_loading(model);
+    holds_changed_model_ = changes_model;
+    replay_ = TRY(Replay::load(model, request, round_up(needed, 256), progress_));
   }
   LogProbabilities rows;
   const RowSink keep = [&](uint64_t, std::span<const float> logits) -> Status {
@@ -136,7 +144,7 @@ Result<LogProbabilities> Reference::computed(const Question& question) {
     rows.push_back(log_softmax(row));
     return {};
   };
-  TRY(replay_->run(question.ids, question.positions, keep, question.variation));
+  TRY(replay_->run(question.ids, question.positions, keep, variation));
   return rows;
 }
 

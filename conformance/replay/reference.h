@@ -23,6 +23,8 @@ class Reference {
   Result<LogProbabilities> placed(std::span<const TokenId> ids, std::span<const uint64_t> positions,
                                   Precision precision, CacheType cache_type);
 
+  Variation shaken(uint64_t seed) const { return shaking_routers(arithmetic_, seed); }
+
   Result<double> seconds_per_token() const;  // Predicted, for exact and rounded together.
 
  private:
@@ -45,6 +47,7 @@ class Reference {
   Progress progress_;
   std::optional<uint64_t> fingerprint_;
   std::unique_ptr<Replay> replay_;
+  bool holds_changed_model_ = false;
 };
 
 std::vector<float> log_softmax(std::span<const float> logits);

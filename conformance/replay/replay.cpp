@@ -9,11 +9,17 @@
 #include "transport/in_process.h"
 
 namespace plumb {
-namespace {
 
-struct OneShard final : Runner {
+struct Replay::OneShard final : Runner {
   Result<std::vector<PassRecord>> run(std::span<const Batch> batches,
                                       const LogitsSink& sink) override {
+    std::vector<Batch> changed;
+    if (std::exchange(goes_on_from_last_state, false)) {
+      changed.assign(batches.begin(), batches.end());
+      if (!changed.front().recurrent.empty()) changed.front().recurrent.front().from = last_state;
+      batches = changed;
+    }
+    if (!batches.back().recurrent.empty()) last_state = batches.back().recurrent.back().to;
     return std::vector{TRY(shard.run(batches, sink))};
   }
   Result<std::vector<uint64_t>> peak_memory_by_node() override {
@@ -21,7 +27,11 @@ struct OneShard final : Runner {
   }
 
   Shard shard;
+  std::optional<uint32_t> last_state;    // The row of recurrent states that was written last.
+  bool goes_on_from_last_state = false;  // In the next batch, wherever that starts.
 };
+
+namespace {
 
 Finding needs_one_device() {
   return failure(Code::bad_usage, "this job runs Plumbline on one device of this machine", {},
@@ -65,7 +75,7 @@ Result<std::unique_ptr<Replay>> Replay::load(const Model& model, PlacementReques
       placement.settings(), placement.isa, placement.threads, progress, placement.backend(0)));
   auto replay = std::make_unique<Replay>();
   replay->config_ = model.config;
-  replay->pass_ = runner->shard.pass.get();
+  replay->runner_ = runner.get();
   loaded.runner = std::move(runner);
   replay->engine_ = std::make_unique<Engine>(std::move(loaded), model.config);
   TRY(model.check_weights(ignored));
@@ -77,12 +87,14 @@ Status Replay::run(std::span<const TokenId> ids, std::span<const uint64_t> wante
   TRY(check_token_ids(ids, config_.vocabulary));
   if (wanted.empty()) return {};
   const bool reuses = std::exchange(holds_plain_run_, variation == nullptr);
-  pass_->vary(variation != nullptr && variation->config ? *variation->config : config_,
-              variation != nullptr ? variation->tap : Tap());
+  runner_->shard.pass->vary(
+      variation != nullptr && variation->config ? *variation->config : config_,
+      variation != nullptr ? variation->tap : Tap());
   if (variation == nullptr) {
     const uint64_t shared = std::ranges::mismatch(ids, engine_->tokens_of(0)).in1 - ids.begin();
     return run_from(reuses ? std::min(shared, wanted.front()) : 0, ids, wanted, sink);
   }
+  if (variation->leftover) return run_after(*variation->leftover, ids, wanted, sink);
   const TokenEdit& edit = variation->edit;
   std::vector<uint64_t> moved;
   for (const uint64_t position : wanted) {
@@ -95,6 +107,18 @@ Status Replay::run(std::span<const TokenId> ids, std::span<const uint64_t> wante
     }
     return {};
   });
+}
+
+Status Replay::run_after(const LeftoverState& leftover, std::span<const TokenId> ids,
+                         std::span<const uint64_t> wanted, const RowSink& sink) const {
+  const WantedSnapshot where_they_part[] = {{leftover.reused}};
+  const uint64_t last[] = {leftover.earlier.size() - 1};
+  const Feed earlier[] = {{0, 0, leftover.earlier, last, where_they_part}};
+  TRY(engine_->evaluate_together(earlier, [](size_t, Logits&) { return Status(); }));
+  if (engine_->resumable(0, leftover.reused) != leftover.reused || wanted.front() < leftover.reused)
+    return failure(Code::internal_error, "a replay cannot go on where its two prompts part");
+  runner_->goes_on_from_last_state = true;
+  return run_from(leftover.reused, ids, wanted, sink);
 }
 
 Status Replay::run_from(uint64_t start, std::span<const TokenId> ids,

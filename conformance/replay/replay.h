@@ -17,11 +17,20 @@ struct TokenEdit {
   uint64_t moved(uint64_t position) const;  // Maps a position in the prompt to the edited prompt.
 };
 
+// The recurrent state that an earlier prompt left, which an engine fails to clear or to take back.
+struct LeftoverState {
+  std::vector<TokenId> earlier;
+  uint64_t reused = 0;  // The tokens that both prompts start with, and that are not run again.
+};
+
 // A way to run a model other than as its file says.
 struct Variation {
   std::optional<ModelConfig> config;  // With other settings, but the same sizes.
   Tap tap;
   TokenEdit edit;
+  // For what is fixed once a model is loaded. The caller applies it, and loads another Replay.
+  std::function<void(Model&)> before_loading;
+  std::optional<LeftoverState> leftover;  // Not together with `edit`.
 };
 
 // A model on one device of this process, to be run again and again under variations. It hands on
@@ -38,12 +47,16 @@ class Replay {
   const Placement& placement() const { return engine_->placement(); }
 
  private:
+  struct OneShard;
+
+  Status run_after(const LeftoverState& leftover, std::span<const TokenId> ids,
+                   std::span<const uint64_t> wanted, const RowSink& sink) const;
   Status run_from(uint64_t start, std::span<const TokenId> ids, std::span<const uint64_t> wanted,
                   const RowSink& sink) const;
 
   ModelConfig config_;
   std::unique_ptr<Engine> engine_;
-  ForwardPass* pass_ = nullptr;  // The engine's.
+  OneShard* runner_ = nullptr;  // The engine's.
   bool holds_plain_run_ = false;
 };
 

@@ -171,7 +171,8 @@ class ErrorHistory {
     if (allowance.weight_error == 0 || !allowance.follows_directly ||
         rows.size() < fewest_for_a_median)
       return std::nullopt;
-    const bool attends = rows.front().divergence.point->point == TapPoint::attention;
+    const TapPoint point = rows.front().divergence.point->point;
+    const bool attends = point == TapPoint::attention || point == TapPoint::scan;
     const double limit =
         std::max({allowance.arithmetic, weight_errors_in_the_median * allowance.weight_error,
                   (attends ? median_leap_in_attention : median_leap_allowed) * before});
@@ -206,6 +207,7 @@ void describe_step(const Trace& trace, const TracePoint& point, const TraceDiffe
       here == trace.tensors.begin() ||
       (!so_far.compared.empty() && !(so_far.compared.back().point < std::prev(here)->first));
   allowance.follows_router |= point.point == TapPoint::ffn_residual &&
+                              trace.tensors.contains({TapPoint::ffn_norm, point.layer}) &&
                               !trace.tensors.contains({TapPoint::ffn_hidden, point.layer});
 }
 

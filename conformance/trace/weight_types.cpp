@@ -13,7 +13,7 @@ namespace {
 constexpr std::array float_types = {TypeId::bf16, TypeId::f16, TypeId::f32};  // Narrowest first.
 
 // The first activation that these weights change.
-TapPoint point_made_by(Role role) {
+TapPoint point_made_by(Role role, bool is_mamba) {
   switch (role) {
     case Role::embedding: return TapPoint::embedding;
     case Role::attention_norm: return TapPoint::attention_norm;
@@ -28,15 +28,33 @@ TapPoint point_made_by(Role role) {
     case Role::query_filter:
     case Role::key_filter:
     case Role::value_filter: return TapPoint::delta_conv;
+    case Role::in_z:
+    case Role::in_x:
+    case Role::in_b:
+    case Role::in_c:
+    case Role::in_step:
+    case Role::x_filter:
+    case Role::b_filter:
+    case Role::c_filter:
+    case Role::skip:
+    case Role::decay_rate:
+    case Role::decay_bias: return is_mamba ? TapPoint::scan : TapPoint::attention;
+    case Role::sinks:
+    case Role::query_down:
+    case Role::query_down_norm:
+    case Role::kv_down:
+    case Role::kv_norm:
+    case Role::key_up:
+    case Role::value_up:
+    case Role::group_norm:
     case Role::attention_gate:
     case Role::delta_gate:
     case Role::delta_beta:
     case Role::delta_alpha:
-    case Role::decay_rate:
-    case Role::decay_bias:
     case Role::delta_norm: return TapPoint::attention;
     case Role::attention_output:
     case Role::delta_output:
+    case Role::out_projection:
     case Role::post_attention_norm: return TapPoint::attention_residual;
     case Role::ffn_norm: return TapPoint::ffn_norm;
     case Role::gate:
@@ -139,7 +157,8 @@ Result<WeightTypes> weight_types_of(const Model& model) {
       const auto& counts = group->second;
       type = &tensor_type(float_types[std::ranges::max_element(counts) - counts.begin()]);
     }
-    const TensorType*& coarsest = types[{point_made_by(key.role), key.layer}];
+    const bool is_mamba = model.config.layers[key.layer].block<MambaConfig>() != nullptr;
+    const TensorType*& coarsest = types[{point_made_by(key.role, is_mamba), key.layer}];
     if (coarsest == nullptr || rounding_error_of(*type) > rounding_error_of(*coarsest))
       coarsest = type;
   }

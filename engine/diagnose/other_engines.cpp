@@ -26,6 +26,20 @@ struct YoungType {
 constexpr YoungType young_types[] = {
     {39, "2025-08-05"}, {40, "2026-03-11"}, {41, "2026-04-06"}, {42, "2026-07-07"}};
 
+std::string_view ollama_tensor_names(std::string_view architecture) {
+  constexpr std::pair<std::string_view, std::string_view> names[] = {
+      {"qwen35 qwen3next", "*.ssm_dt mtp.*"},
+      {"qwen35moe", "*.ssm_dt mtp.* *.ssm_ba.weight"},
+      {"gpt-oss", "*.attn_sinks *.attn_out.weight *.ffn_gate_up_exps.weight"},
+      {"gemma4", "a.* *.per_expert_scale"},
+      {"lfm2 lfm2moe", "output_norm.weight"},
+      {"nemotron_h_moe", "*.ffn_latent_in.weight mtp.*"}};
+  for (const auto& [architectures, patterns] : names) {
+    if (matches_any(architectures, architecture)) return patterns;
+  }
+  return {};
+}
+
 class Notes {
  public:
   explicit Notes(const InspectedModel& inspected) : inspected_(inspected) {}
@@ -36,8 +50,13 @@ class Notes {
       on_keys(*inspected_.gguf);
       on_ollama_dialect(*inspected_.gguf);
       on_tensors(*inspected_.gguf);
-      if (inspected_.model) on_settings(*inspected_.model);
-      if (inspected_.model) on_recurrent(*inspected_.gguf, *inspected_.model);
+    }
+    if (inspected_.gguf != nullptr && inspected_.model) {
+      on_attention(*inspected_.model);
+      on_shared_kv(*inspected_.model);
+      on_routers(*inspected_.model);
+      on_deepseek2(*inspected_.gguf, *inspected_.model);
+      on_recurrent(*inspected_.gguf, *inspected_.model);
     }
     if (inspected_.dllama_file != nullptr) on_dllama(*inspected_.dllama_file);
     return std::move(notes_);
@@ -120,14 +139,14 @@ class Notes {
     const std::string_view architecture = architecture_name(file);
     const std::string sections_key = fmt::format("{}.rope.dimension_sections", architecture);
     const Value* sections = file.metadata.find(sections_key);
-    const StoredTensor* own_name = tensor_matching(
-        architecture == "qwen35moe" ? "*.ssm_dt mtp.* *.ssm_ba.weight" : "*.ssm_dt mtp.*");
+    const StoredTensor* own_name = tensor_matching(ollama_tensor_names(architecture));
     if (architecture != "clip" && tensor_matching("v.blk.*") != nullptr) {
       refuses("bundled vision tensors", {{"bundled_vision", true}});
     } else if (sections != nullptr && sections->size() == 3) {
       refuses("three rope sections", {{"key", sections_key}, {"items", 3}, {"expected_items", 4}});
-    } else if (own_name != nullptr && inspected_.model &&
-               inspected_.model->config.first<DeltaNetConfig>()) {
+    } else if (inspected_.model && inspected_.model->architecture->name != architecture) {
+      refuses("its own name for the architecture", {{"architecture", architecture}});
+    } else if (own_name != nullptr && inspected_.model) {
       refuses("its own names for tensors", {{"tensor", own_name->name}});
     }
   }
@@ -156,30 +175,109 @@ class Notes {
     }
   }
 
-  void on_settings(const Model& model) {
+  void add_miscomputed(std::string_view reason, std::string_view what, Evidence evidence,
+                       std::string fix = no_remedy) {
+    add("llama.cpp", reason,
+        fmt::format("loads the model but {}, so it computes something else", what),
+        std::move(evidence), std::move(fix));
+  }
+
+  void on_attention(const Model& model) {
+    const Hyperparameters& keys = model.keys;
+    const std::string_view name = model.architecture->name;
     const uint64_t window = model.config.widest_window();
     if (window != 0 && window < model.config.context &&
-        model.architecture->global_layer_period == 0) {
+        model.architecture->global_layer_period == 0 && name != "lfm2") {
       add("llama.cpp", "ignored-window",
           "loads the model but ignores its sliding window, so it computes something else past that "
           "length",
           {{"window", window}}, "keep its context within the window");
     }
-    const auto* mixture = model.config.first<MoeConfig>();
-    if (mixture != nullptr && !mixture->experts.renormalize) {
-      add("llama.cpp", "ignored-expert-weights",
-          "loads the model but divides its experts' weights by their sum, so it computes something "
-          "else",
-          {{"norm_topk_prob", false}}, no_remedy);
+    if (keys.rope.yarn && !keys.rope.truncate) {
+      add("llama.cpp", "yarn-rounding",
+          "loads the model but rounds the ends of YaRN's ramp, so its numbers are slightly off",
+          {{"truncate", false}}, "for exact numbers, run this model with plumb or transformers");
+    }
+    if (name != "smollm3" && name != "muse-glimmer") return;
+    const std::vector<bool> rotated =
+        name == "smollm3" ? layer_pattern(keys.layers, 4) : keys.window.sliding;
+    for (uint64_t layer = 0; layer < keys.layers; ++layer) {
+      if (is_set(rotated, layer) != is_set(keys.unrotated_layers, layer)) continue;
+      add_miscomputed("ignored-rope-pattern", "has its own rule for which layers have rope",
+                      {{"key", fmt::format("{}.attention.rope_pattern", name)}, {"layer", layer}});
+      return;
     }
   }
 
-  // The Qwen3.5 family.
+  // llama.cpp takes the last layer with its own keys for a global one, and the one before to slide.
+  void on_shared_kv(const Model& model) {
+    const uint64_t unshared = model.keys.layers - model.keys.kv_shared_layers;
+    for (uint64_t layer = unshared; layer < model.keys.layers; ++layer) {
+      const uint64_t back = is_set(model.keys.window.sliding, layer) ? 2 : 1;
+      const uint64_t owner = model.config.layers[layer].kv_owner().value_or(layer);
+      if (unshared >= 2 && owner + back == unshared) continue;
+      add("llama.cpp", "shared-kv-layout",
+          "cannot run layers that share the keys and values of others in this order",
+          {{"layer", layer}, {"owner", owner}}, no_remedy);
+      return;
+    }
+  }
+
+  void on_routers(const Model& model) {
+    const auto* mixture = model.config.first<MoeConfig>();
+    if (mixture == nullptr) return;
+    const Routing& routing = mixture->routing;
+    const bool reads_weight_keys =
+        matches_any("deepseek2 glm4moe nemotron_h_moe", model.architecture->name);
+    if (!mixture->experts.renormalize && !reads_weight_keys) {
+      add_miscomputed("ignored-expert-weights", "divides its experts' weights by their sum",
+                      {{"norm_topk_prob", false}});
+    }
+    if (routing.weight_scale != 1 && !reads_weight_keys) {
+      add_miscomputed("ignored-expert-scale", "does not scale its experts' weights",
+                      {{"scale", routing.weight_scale}});
+    }
+    if (routing.scoring == Scoring::softmax && routing.used_groups < routing.groups) {
+      add_miscomputed("expert-group-ranking",
+                      "ranks a group of experts by its two best scores and not by its best",
+                      {{"groups", routing.groups}, {"used_groups", routing.used_groups}});
+    }
+  }
+
+  // What such a file leaves out, llama.cpp guesses from the sizes of published models.
+  void on_deepseek2(const GgufFile& file, const Model& model) {
+    if (architecture_name(file) != "deepseek2") return;
+    const Hyperparameters& keys = model.keys;
+    const std::string gating_key = "deepseek2.expert_gating_func";
+    const bool is_like_glm = (keys.layers == 47 || keys.layers == 48) && keys.vocabulary == 154880;
+    if (model.config.has_experts() && gguf_count(inspected_, gating_key).value_or(0) == 0 &&
+        is_like_glm != (keys.routing.scoring == Scoring::sigmoid)) {
+      add_miscomputed("guessed-router", "guesses the wrong function for its routers",
+                      {{"key", gating_key}}, rewrite_fix);
+    }
+    const std::string rank_key = "deepseek2.attention.q_lora_rank";
+    const bool is_like_lite =
+        keys.layers == 26 || keys.layers == 27 || (keys.layers == 48 && keys.vocabulary == 128256);
+    if (!is_like_lite && file.metadata.find(rank_key) == nullptr) {
+      add("llama.cpp", "missing-key", "requires the rank of the queries, even if it is 0",
+          {{"key", rank_key}}, rewrite_fix);
+    }
+    if (is_like_lite && keys.latent.query_rank != 0) {
+      add("llama.cpp", "guessed-query-rank", "refuses low-rank queries with this number of layers",
+          {{"layers", keys.layers}}, no_remedy);
+    }
+  }
+
   void on_recurrent(const GgufFile& file, const Model& model) {
     const Hyperparameters& keys = model.keys;
     const SsmSizes& delta = keys.ssm;
-    if (model.config.first<DeltaNetConfig>() == nullptr) return;
     const std::string_view name = model.architecture->name;
+    if (name == "granitehybrid" && delta.width() != 2 * keys.d_model) {
+      add("llama.cpp", "recurrent-width", "wants Mamba-2 layers twice as wide as the model",
+          {{"inner_size", delta.width()}, {"width", keys.d_model}}, no_remedy);
+    }
+    if (model.config.first<DeltaNetConfig>() == nullptr)
+      return;  // The rest is of Qwen3.5's family.
     const bool is_next = name == "qwen3next";
     if (const auto* t = tensor_matching("*.attn_qkv_gate.weight *.ssm_beta_alpha.weight")) {
       add("ik_llama.cpp", "joined-projections",
@@ -217,11 +315,9 @@ class Notes {
     const bool order_matters = delta.key_heads != 1 && delta.key_heads != delta.value_heads;
     if (!is_next && !delta.tiled && order_matters &&
         tensor_matching("*.ssm_ba.weight") == nullptr) {
-      add("llama.cpp", "ignored-head-order",
-          "loads the model but takes its value heads in another order, so it computes something "
-          "else",
-          {{"key", fmt::format("{}.ssm.v_head_reordered", name)}},
-          "for that engine, convert the model from its Hugging Face folder");
+      add_miscomputed("ignored-head-order", "takes its value heads in another order",
+                      {{"key", fmt::format("{}.ssm.v_head_reordered", name)}},
+                      "for that engine, convert the model from its Hugging Face folder");
     }
   }
 

@@ -5,7 +5,7 @@
 #include "formats/gguf_parts.h"
 #include "load/convert.h"
 #include "load/model_files.h"
-#include "load/ollama_gemma.h"
+#include "load/ollama_dialects.h"
 #include "platform/file.h"
 
 namespace plumb {
@@ -28,7 +28,7 @@ class GgufFiles final : public ModelFiles {
  public:
   GgufFiles(GgufFile file, std::vector<std::string> parts)
       : file_(std::move(file)),
-        standardized_(standardized_ollama_gemma(file_)),
+        standardized_(standardized_ollama_file(file_)),
         parts_(std::move(parts)) {}
 
   std::string name() const override { return file_.name; }

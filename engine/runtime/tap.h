@@ -20,6 +20,7 @@ enum class TapPoint : uint8_t {
   q_rope,
   k_rope,
   delta_conv,  // A DeltaNet layer has this in place of those from `q` on.
+  scan,        // And a Mamba-2 layer this: its gated heads, before their norm.
   attention,
   attention_residual,
   ffn_norm,

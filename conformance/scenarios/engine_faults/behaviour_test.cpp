@@ -114,6 +114,23 @@ TEST_F(Behaviour, StalePromptCache) {
                 {"logits/early", "invariance/repeat", "invariance/batch"});
 }
 
+TEST_F(Behaviour, ARecurrentStateThatIsNeverCleared) {
+  write_model(R"({"architecture": "nemotron_h", "ffn": 96, "attention_interval": 3})");
+  const Json document =
+      expect_caught("keeps-recurrent-state", "logits/early", "a new prompt starts with", {});
+  EXPECT_EQ(text_of(finding_in(document, "engine-mistake")["evidence"]["cause"]),
+            "stale-recurrent-state");
+}
+
+TEST_F(Behaviour, ARecurrentStateThatIsNotTakenBack) {
+  write_model(R"({"architecture": "qwen35", "ffn": 96, "attention_interval": 2})");
+  const Json document = expect_caught("reuses-prefix-without-state", "invariance/cache",
+                                      "without going back", {"logits/early", "invariance/repeat"});
+  EXPECT_EQ(text_of(outcome_of(document, "invariance/cache")["cause"]), "stale-recurrent-state");
+  const Json other = expect_caught("stale-cache", "invariance/cache", "far off", {});
+  EXPECT_TRUE(finding_in(other, "engine-mistake").is_null());
+}
+
 TEST_F(Behaviour, Hashes) {
   const Json document = expect_caught("writes-hashes", "text/degenerate", "####", {"logits/early"});
   EXPECT_TRUE(outcome_of(document, "text/degenerate")["cause"].is_null());

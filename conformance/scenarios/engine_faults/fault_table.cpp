@@ -6,6 +6,7 @@
 
 #include "conformance/replay/arithmetic.h"
 #include "conformance/replay/mistakes.h"
+#include "conformance/replay/reordering.h"
 #include "load/synth.h"
 #include "model/tensor_views.h"
 
@@ -27,12 +28,36 @@ constexpr std::string_view capped_gemma =
     R"({"architecture": "gemma3", "window": 8, "logit_cap": 5})";
 constexpr std::string_view deep_gemma =  // Only its last layer has full attention.
     R"({"architecture": "gemma3", "window": 8, "layers": 6, "rope_base": 1000000})";
+constexpr std::string_view gemma4 =  // Its last two layers read the keys of the first two.
+    R"({"architecture": "gemma4", "layers": 4, "ffn": 96, "window": 8, "global_interval": 2})";
+constexpr std::string_view gpt_oss =
+    R"({"architecture": "gpt-oss", "ffn": 96, "window": 8, "experts": 4, "yarn_context": 64})";
+constexpr std::string_view deepseek = R"({"architecture": "deepseek2", "ffn": 96, "layers": 4,
+    "experts": 8, "expert_groups": 4, "expert_scale": 2.5, "yarn_context": 256})";
+constexpr std::string_view nemotron =
+    R"({"architecture": "nemotron_h", "ffn": 96, "layers": 4, "attention_interval": 3})";
 
 Inject in_config(void (*change)(Hyperparameters&)) {
   return [=](Injection& into) {
     Hyperparameters keys = into.model.keys;
     change(keys);
     into.model.config = into.model.architecture->configure(keys);
+  };
+}
+
+Inject in_routers(void (*change)(Routing&)) {
+  return [=](Injection& into) {
+    for (LayerConfig& layer : into.model.config.layers) {
+      if (auto* mixture = layer.block<MoeConfig>()) change(mixture->routing);
+    }
+  };
+}
+
+Inject in_attention(void (*change)(AttentionConfig&)) {
+  return [=](Injection& into) {
+    for (LayerConfig& layer : into.model.config.layers) {
+      if (auto* attention = layer.block<AttentionConfig>()) change(*attention);
+    }
   };
 }
 
@@ -61,15 +86,14 @@ Inject in_cache(void (*edit)(std::span<float> row, uint64_t head_size)) {
 }
 
 Inject in_positions(uint64_t (*seen)(uint64_t)) {
-  return
-      [=](Injection& into) { into.variation = rotating(into.model.config, std::identity(), seen); };
+  return [=](Injection& into) {
+    into.variation = rotating(into.model.config, [](uint64_t i, uint64_t) { return i; }, seen);
+  };
 }
 
 Inject in_pairs(uint64_t (*place)(uint64_t i, uint64_t run)) {
   return [=](Injection& into) {
-    const uint64_t run = 2 * into.model.config.rope_pairs;
-    into.variation =
-        rotating(into.model.config, [=](uint64_t i) { return place(i, run); }, std::identity());
+    into.variation = rotating(into.model.config, place, std::identity());
   };
 }
 
@@ -88,6 +112,36 @@ uint64_t interleaved_place(uint64_t i, uint64_t run) {
 
 void untile_heads(Injection& into) {
   into.model.config.layers[0].block<DeltaNetConfig>()->tiled_output = false;
+}
+
+// It takes the file's tiled heads as they lie.
+void ignore_tiling(Injection& into) {
+  untile_heads(into);
+  for (auto& [key, tensor] : into.model.tensors) tensor.order.transposed = {};
+}
+
+// Of four heads on two KV heads, the middle two change places for attention.
+void read_kv_heads_in_turn(Injection& into) {
+  into.variation.tap = [](const Tapped& at) -> Status {
+    if (at.point != TapPoint::q_rope && at.point != TapPoint::attention) return {};
+    const auto size = static_cast<size_t>(at.width / 4);
+    for (size_t i = 0; i < at.positions.size(); ++i)
+      std::ranges::swap_ranges(at.row(i).subspan(size, size), at.row(i).subspan(2 * size, size));
+    return {};
+  };
+}
+
+void read_groups_in_turn(Injection& into) {
+  into.variation =
+      regrouping_heads(into.model.config, SharedHeads::recurrent, HeadOrder::modulo).value();
+  into.variation.before_loading(into.model);
+}
+
+void pair_latent_halves(Injection& into) { pairing_latent_halves().before_loading(into.model); }
+
+void scale_latent_rope(Hyperparameters& keys) {
+  keys.rope.factor = 2;
+  keys.rope.gain = static_cast<float>(1 / yarn_gain(2));
 }
 
 void fill(Tensor& tensor, float value) {
@@ -187,7 +241,6 @@ std::span<const NumericalFault> numerical_faults() {
     {"rope-base-of-global-layers", deep_gemma, in_config([](Hyperparameters& s) { s.rope.base = 1e4; }), {"q_rope", 5, 1}, "rope-base", 1e4},
     {"rope-base-of-sliding-layers", deep_gemma, in_config([](Hyperparameters& s) { s.window.rope = s.rope; }), first_turn},
     {"rope-base-after-recurrence", hybrid, in_config([](Hyperparameters& s) { s.rope.base = 1e3; }), {"q_rope", 1, 1}, "rope-base", 1e3},
-    {"recurrent-head-order", hybrid, untile_heads, {"attention_residual", 0, 0}},
     {"rope-scale", llama, in_config([](Hyperparameters& s) { s.rope.factor = 4; }), first_turn, "rope-scale", 4},
     {"rope-scale-between-guesses", llama, in_config([](Hyperparameters& s) { s.rope.factor = 3; }), first_turn, "rope-scale", 3},
     {"rope-yarn", llama, in_config(stretch_by_yarn), {"q_rope", 0, 0}, "rope-scale"},
@@ -195,6 +248,11 @@ std::span<const NumericalFault> numerical_faults() {
     {"rope-sign", llama, in_pairs([](uint64_t i, uint64_t run) { return (i + run / 2) % run; }), first_turn},
     {"rope-on-half-a-head", llama, in_config([](Hyperparameters& s) { s.unrotated = s.head_size / 2; }), first_turn},
     {"rope-llama3-scaling-ignored", llama3, in_config([](Hyperparameters& s) { s.rope = {s.rope.base}; }), first_turn, "rope-scaling-ignored"},
+    {"rope-pairing-of-two-head-sizes", gemma4, in_pairs(interleaved_place), first_turn, "rope-pairing"},
+    {"rope-pairing-in-latent-attention", deepseek, pair_latent_halves, {"attention", 0, 1}, "rope-pairing"},
+    {"rope-scale-in-latent-attention", deepseek, in_config(scale_latent_rope), {"attention", 0, 1}, "rope-scale", 2},
+    {"yarn-rounded", gpt_oss, in_config([](Hyperparameters& s) { s.rope.truncate = true; }), first_turn, "yarn-rounding"},
+    {"rope-where-there-is-none", nemotron, in_attention([](AttentionConfig& a) { a.rotates = true; }), {"attention", 2, 1}, "rope-layers"},
     {"positions-in-a-byte", llama, in_positions([](uint64_t p) { return p % 256; }), {"q_rope", 0, 256}, "", 0, "logits/late"},
     {"positions-in-bf16", llama, in_positions(as_bf16), {"q_rope", 0, 257}, "", 0, "logits/late"},
 
@@ -221,6 +279,12 @@ std::span<const NumericalFault> numerical_faults() {
     {"window-one-too-wide", gemma, in_config([](Hyperparameters& s) { ++s.window.size; }), {"attention", 0, 8}, "window-size"},
     {"window-one-too-narrow", gemma, in_config([](Hyperparameters& s) { --s.window.size; }), {"attention", 0, 7}, "window-size"},
     {"wrong-kv-head", llama, in_cache(read_first_head), {"v", 0, 0}},
+    {"window-of-shared-keys", gemma4, in_config([](Hyperparameters& s) { ++s.window.size; }), {"attention", 0, 8}, "window-size"},
+    {"sinks-ignored", gpt_oss, in_attention([](AttentionConfig& a) { a.sinks = false; }), {"attention", 0, 0}, "sinks-ignored"},
+    {"kv-heads-in-turn", llama, read_kv_heads_in_turn, {"q_rope", 0, 0}, "kv-head-order"},
+    {"mamba-groups-in-turn", nemotron, read_groups_in_turn, {"scan", 0, 0}, "recurrent-head-order"},
+    {"tiled-heads-in-runs", hybrid, ignore_tiling, {"delta_conv", 0, 0}, "recurrent-head-order"},
+    {"recurrent-outputs-untiled", hybrid, untile_heads, {"attention_residual", 0, 0}},
     {"query-bias-dropped", qwen2, drop_query_bias, {"q", 0, 0}},
 
     {"embedding-unscaled", gemma, [](Injection& i) { i.model.config.embedding_scale = 1; }, {"embedding", none, 0}},
@@ -229,7 +293,13 @@ std::span<const NumericalFault> numerical_faults() {
     {"layer-skipped", llama, skip_second_layer, {"attention_residual", 1, 0}},
     {"output-tied", llama, [](Injection& i) { i.model.tensors.erase({0, Role::output}); }, {"logits", none, 0}},
     {"logit-cap-ignored", capped_gemma, in_config([](Hyperparameters& s) { s.logit_cap = 0; }), {"logits", none, 0}, "logit-cap-ignored"},
-    {"experts-not-renormalized", mixture, in_config([](Hyperparameters& s) { s.experts.renormalize = false; }), {"ffn_residual", 0, 0}},
+    {"experts-not-renormalized", mixture, in_config([](Hyperparameters& s) { s.experts.renormalize = false; }), {"ffn_residual", 0, 0}, "router-renormalization"},
+    {"sigmoid-for-softmax", gpt_oss, in_routers([](Routing& r) { r.scoring = Scoring::sigmoid; }), {"ffn_residual", 0, 0}, "router-function"},
+    {"softmax-for-sigmoid", deepseek, in_routers([](Routing& r) { r.scoring = Scoring::softmax; }), {"ffn_residual", 1, 0}, "router-function"},
+    {"choice-bias-ignored", deepseek, in_config([](Hyperparameters& s) { s.choice_bias = false; }), {"ffn_residual", 1, 2}, "router-bias-ignored"},
+    {"choice-bias-weighed", deepseek, in_routers([](Routing& r) { r.weighs_choice_bias = true; }), {"ffn_residual", 1, 0}, "router-bias-weighed"},
+    {"expert-groups-ignored", deepseek, in_routers([](Routing& r) { r.groups = r.used_groups = 1; }), {"ffn_residual", 1, 2}, "router-groups-ignored"},
+    {"expert-scale-ignored", deepseek, in_routers([](Routing& r) { r.weight_scale = 1; }), {"ffn_residual", 1, 0}, "router-scale-ignored"},
     {"too-few-experts", mixture, in_config([](Hyperparameters& s) { s.experts.used = 1; }), {"ffn_residual", 0, 0}},
 
     {"copy-zeroed", llama, in_rows(ffn_residual, 0, zero_row), {"ffn_residual", 0, 0}},

@@ -28,6 +28,8 @@ enum class Behaviour : uint8_t {
   tokenizes_two_bos,
   drops_last_token,
   stale_cache,
+  keeps_recurrent_state,
+  reuses_prefix_without_state,
   writes_hashes,
   varies,
   varies_despite_promise,
@@ -45,6 +47,8 @@ constexpr std::pair<std::string_view, Behaviour> behaviours[] = {
     {"tokenizes-two-bos", Behaviour::tokenizes_two_bos},
     {"drops-last-token", Behaviour::drops_last_token},
     {"stale-cache", Behaviour::stale_cache},
+    {"keeps-recurrent-state", Behaviour::keeps_recurrent_state},
+    {"reuses-prefix-without-state", Behaviour::reuses_prefix_without_state},
     {"writes-hashes", Behaviour::writes_hashes},
     {"varies", Behaviour::varies},
     {"varies-despite-promise", Behaviour::varies_despite_promise},
@@ -163,6 +167,21 @@ class FaultyEngine {
     return Json(Json::Object{{"ids", std::move(written)}, {"stopped", stopped}});
   }
 
+  std::optional<LeftoverState> leftover_for(const std::vector<TokenId>& ids) {
+    if (behaviour_ == Behaviour::keeps_recurrent_state) {  // It has no prompt cache.
+      constexpr ptrdiff_t remembered = 128;
+      const LeftoverState left{
+          {all_ids_.end() - std::min(std::ssize(all_ids_), remembered), all_ids_.end()}};
+      all_ids_.insert(all_ids_.end(), ids.begin(), ids.end());
+      return left.earlier.empty() ? std::nullopt : std::optional(left);
+    }
+    if (behaviour_ != Behaviour::reuses_prefix_without_state) return std::nullopt;
+    const std::vector<TokenId> earlier = std::exchange(cached_, ids);
+    const size_t shared = std::ranges::mismatch(earlier, ids).in1 - earlier.begin();
+    if (shared == 0 || shared == earlier.size() || shared == ids.size()) return std::nullopt;
+    return LeftoverState{earlier, shared};
+  }
+
   Result<std::vector<float>> logits_after(std::vector<TokenId> ids) {
     if (ids.empty()) return failure(Code::bad_usage, "the prompt is empty");
     if (behaviour_ == Behaviour::truncates && ids.size() > engine_context)
@@ -176,9 +195,11 @@ class FaultyEngine {
       logits.assign(row.begin(), row.end());
       return {};
     };
-    const Variation& variation = injection_.variation;
+    Variation& variation = injection_.variation;
+    variation.leftover = leftover_for(ids);
     const TokenEdit& edit = variation.edit;
-    const bool is_varied = variation.tap || edit.prepended || edit.dropped || edit.drops_last;
+    const bool is_varied =
+        variation.tap || edit.prepended || edit.dropped || edit.drops_last || variation.leftover;
     const uint64_t last[] = {ids.size() - 1};
     TRY(replay_->run(ids, last, keep, is_varied ? &variation : nullptr));
     if (behaviour_ == Behaviour::varies || behaviour_ == Behaviour::varies_despite_promise) {
@@ -193,6 +214,7 @@ class FaultyEngine {
   std::unique_ptr<Tokenizer> tokenizer_;
   std::unique_ptr<Replay> replay_;
   std::vector<TokenId> cached_;
+  std::vector<TokenId> all_ids_;
   uint64_t jitter_ = 0;
 };
 

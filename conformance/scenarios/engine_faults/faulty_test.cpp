@@ -34,7 +34,8 @@ Model small_model(std::string_view entry) {
   Json::Object fields = {{"width", 64}, {"heads", 4}, {"layers", 2}};
   fields.insert(fields.end(), given.members().begin(), given.members().end());
   Model model = seeded_model(fields, 1);
-  model.config.logit_cap = static_cast<float>(given["logit_cap"].number().value_or(0));
+  if (const auto cap = given["logit_cap"].number())
+    model.config.logit_cap = model.keys.logit_cap = static_cast<float>(*cap);
   if (const auto deviation = given["down_deviation"].number()) {
     Tensor& down = model.tensors.at({0, Role::down});
     down.source = seeded_weights(down.rows * down.columns, 1, 0, static_cast<float>(*deviation));

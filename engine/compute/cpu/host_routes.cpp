@@ -85,6 +85,8 @@ void HostRoutes::choose_for(const Router& router, uint32_t token) {
   for (Choice& choice : chosen) {
     const auto best = static_cast<uint32_t>(std::ranges::max_element(keys) - keys.begin());
     choice = {best, token, scores[best] / total};
+    if (routing.weighs_choice_bias && bias != nullptr)
+      choice.weight += definition::floored(bias[best]);
     kept += choice.weight;
     keys[best] = -INFINITY;
   }

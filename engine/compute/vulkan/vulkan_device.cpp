@@ -179,6 +179,7 @@ class VulkanDevice final : public Device {
     own.tokens = in.tokens();
     products_.multiply(Products::factors_of(on_gpu(router.matrix), own.scores),
                        {"router", in, own.tokens});
+    const uint32_t bias_use = routing.weighs_choice_bias ? 2 : 1;
     stream_.dispatch(
         {"router"},
         {Shader::route,
@@ -188,7 +189,7 @@ class VulkanDevice final : public Device {
          span_of(router.expert_scales)},
         {own.first_choice, own.scores.stride, experts.renormalize ? 1U : 0U, routing.used_groups,
          routing.logit_scale, routing.epsilon, routing.weight_scale,
-         router.choice_bias != nullptr ? 1U : 0U, router.expert_scales != nullptr ? 1U : 0U},
+         router.choice_bias != nullptr ? bias_use : 0U, router.expert_scales != nullptr ? 1U : 0U},
         {own.tokens, 1, 1});
     const uint64_t choices = own.tokens * experts.used;
     stream_.dispatch({"router"}, {Shader::sort_by_expert}, {own.used_lists()},

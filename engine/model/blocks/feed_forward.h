@@ -34,6 +34,8 @@ struct Routing {
   float logit_scale = 1;  // Before a softmax.
   float epsilon = 0;      // Added to the sum that renormalizes.
   float weight_scale = 1;
+  // A mistake of other engines, for replays. No model has it, so it is not among the fields.
+  bool weighs_choice_bias = false;
 };
 
 // A mixture of dense blocks, of which a router picks a few for each token.

@@ -136,7 +136,7 @@ void write_deepseek_keys(const Hyperparameters& keys, const SettingsWriter& set)
   set("attention.head_count_kv", uint32_t{1});
   set("attention.key_length", latent.kv_rank + keys.head_size);
   set("attention.value_length", latent.kv_rank);
-  if (latent.query_rank != 0) set(query_rank_key, latent.query_rank);
+  set(query_rank_key, latent.query_rank);  // llama.cpp needs it even if it is 0.
   set(kv_rank_key, latent.kv_rank);
   set(query_size_key,
       latent.query_size != 0 ? latent.query_size : latent.plain_size + keys.head_size);

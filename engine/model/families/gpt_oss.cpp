@@ -84,7 +84,9 @@ Family gpt_oss_family() {
                            {router, "", "mlp.router.weight"}},
        .store = [](TensorSpec& spec, const ModelConfig&) { spec.required |= spec.in_layer; },
        .fusions = {{hugging_face, "mlp.experts.gate_up_proj", {expert_gate, expert_up}, true, true},
-                   {hugging_face, "mlp.experts.down_proj", {expert_down}, true}},
+                   {hugging_face, "mlp.experts.down_proj", {expert_down}, true},
+                   // Only ollama joins them, and as the checkpoint does.
+                   {gguf, "ffn_gate_up_exps.weight", {expert_gate, expert_up}, false, true}},
        .read_keys = read_gpt_oss_keys,
        .write_keys = [](const Hyperparameters& keys,
                         const SettingsWriter& set) { set(truncate_key, keys.rope.truncate); },

@@ -38,7 +38,6 @@ Status read_convolutions(Settings& settings, TensorBinder& binder, Hyperparamete
   const uint64_t layers = TRY(read_layer_count(settings));
   if (gguf) {
     settings.rename("ssm.conv_kernel", "shortconv.l_cache");
-    binder.alias("output_norm.weight", "token_embd_norm.weight");  // ollama's name.
   } else {
     restate_attention_layers(settings, layers);
     // transformers reads none of these.

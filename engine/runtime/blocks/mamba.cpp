@@ -36,6 +36,7 @@ Status forward(const MambaConfig& mamba, Step& s) {
 
   // A group may lie on several shards, so each norms all of them.
   TRY(s.exchange.gather(out, s.tokens(), split));
+  TRY(s.tap(TapPoint::scan, out, mamba.width));
   s.device.norm_heads(out, {0, mamba.groups}, mamba.width / mamba.groups,
                       &s.table(Role::group_norm), s.config.norm_epsilon, s.tokens());
   TRY(s.tap(TapPoint::attention, out, mamba.width));

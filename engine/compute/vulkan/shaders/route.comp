@@ -24,7 +24,7 @@ layout(push_constant) uniform Parameters {
   float logit_scale;
   float epsilon;
   float weight_scale;
-  uint has_biases;
+  uint has_biases;  // 2 if they count in the weights too.
   uint has_scales;
 } p;
 
@@ -120,7 +120,8 @@ void main() {
     float weight = 0;
     uint place = 0;
     [[dont_unroll]] for (uint i = 0; i < USED; ++i) {
-      const float each = divided(weight_of(best[i]), total);
+      float each = divided(weight_of(best[i]), total);
+      if (p.has_biases == 2) each += floored(biases[best[i]]);
       kept += each;
       if (i == rank) weight = each;
       if (best[i] < best[rank] || (best[i] == best[rank] && i < rank)) ++place;

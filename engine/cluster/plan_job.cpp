@@ -119,8 +119,12 @@ Status check_gpu_limits(const Plan& plan, const Problem& problem, const Placemen
   for (size_t i = 0; i < placement.backends.size(); ++i) {
     const std::shared_ptr<vulkan::Gpu>& gpu = placement.backends[i].gpu;
     if (!gpu) continue;
-    for (const ModelProfile::Caches& caches : problem.profile.caches(plan.nodes[i].share, settings))
+    for (const ModelProfile::Caches& caches :
+         problem.profile.caches(plan.nodes[i].share, settings)) {
       TRY(gpu->check_cache(caches.shape));
+      if (caches.index)
+        TRY(gpu->check_buffer(caches.index->rows() * caches.index->size * sizeof(float)));
+    }
     TRY(gpu->check_buffer(settings.batch * widest * sizeof(float)));
     const Status fits =
         gpu->check_buffer(StateCapacity(needs, settings).all_states() *

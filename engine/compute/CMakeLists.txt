@@ -2,9 +2,10 @@ plumb_library(compute
   SOURCES device.cpp logit_blocks.cpp page_tables.cpp rounded_blocks.cpp weight_floor.cpp
           cpu/attention.cpp cpu/cpu_device.cpp cpu/definitions.cpp cpu/elementwise.cpp
           cpu/host_routes.cpp cpu/kernel_sets.cpp cpu/matmul.cpp cpu/packed_matrix.cpp
-          cpu/scalar_kernels.cpp cpu/recurrence.cpp cpu/self_test.cpp
+          cpu/scalar_kernels.cpp cpu/recurrence.cpp cpu/self_test.cpp cpu/indexer.cpp
           selftest/attention.cpp selftest/copies.cpp selftest/experts.cpp selftest/logits.cpp
           selftest/operations.cpp selftest/products.cpp selftest/recurrence.cpp selftest/seeded.cpp
+          selftest/sparse.cpp selftest/streams.cpp
   USES model platform)
 
 # Only these files may use instructions beyond the baseline; they are chosen at run time.

@@ -30,6 +30,7 @@ CONSTANT float atanh_series[series_terms] = {1.0F / 15, 1.0F / 13, 1.0F / 11, 1.
 // A decay below exp of this is 0, so that a decayed state is never subnormal.
 CONSTANT float lowest_log_decay = -40.0F;
 CONSTANT float l2_norm_epsilon = 1e-6F;
+CONSTANT float least_match = 1e-6F;  // Of a key and a query, before its root is taken.
 
 // 2^-100. A block whose largest magnitude is below it becomes zeros: 127 over it would overflow.
 CONSTANT float smallest_quantized = 7.888609052210118e-31F;

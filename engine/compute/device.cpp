@@ -18,6 +18,11 @@ uint64_t input_block_of(const TensorType& type, Precision precision) {
   return type.block_elements == 256 ? 256 : 32;
 }
 
+uint64_t CacheShape::capacity() const {
+  if (entry_pages == 0) return first_entry();
+  return first_entry() + round_up(entry_pages * entries().slots(), page_positions);
+}
+
 uint64_t CacheShape::bytes_per_position() const {
   const TensorType& item = stored_as(type);
   return stored_heads() * kv_heads.size() *

@@ -59,6 +59,9 @@ struct Router {
   // Each has a number for each expert, or is null.
   const Buffer* choice_bias = nullptr;  // Experts are chosen with it, but weighed without.
   const Buffer* expert_scales = nullptr;
+  // If not null: for each token, how often each expert is named for it. That ranks them, and
+  // multiplies their scores.
+  const Buffer* assigned = nullptr;
 };
 
 struct MatrixRows {
@@ -73,11 +76,54 @@ struct CacheShape {
   CacheType type = CacheType::f16;
   uint64_t pages = pages_for(positions);  // For all sequences together.
   uint64_t values_in_keys = 0;  // If not 0, a value is the first so many elements of its key.
+  Sparsity sparsity = {};
+  uint64_t most_seen = 0;  // With sparsity, the most keys that a token attends to.
+  uint64_t entry_pages =
+      0;  // Their compressed entries lie after the positions. Values are in keys.
 
   uint64_t value_size() const { return values_in_keys != 0 ? values_in_keys : head_size; }
   uint64_t stored_heads() const { return values_in_keys != 0 ? 1 : 2; }  // For a KV head.
-  uint64_t capacity() const { return pages * page_positions; }
+  EntryLayout entries() const { return {sparsity.block}; }
+  uint64_t first_entry() const { return pages * page_positions; }
+  uint64_t capacity() const;  // Places for positions and entries, in whole pages.
   uint64_t bytes_per_position() const;
+};
+
+// An indexer's keys: a buffer with a row for each place of an EntryLayout.
+struct IndexShape {
+  // A block's number has to be exact as a float.
+  static constexpr uint64_t most_blocks = 1 << 24;
+  // The most tokens whose scores a device holds.
+  static constexpr uint64_t tokens_at_once = 16;
+
+  uint64_t heads = 0;  // Of the queries.
+  uint64_t size = 0;
+  Sparsity sparsity = {};
+  uint64_t positions = 0;  // The most in one sequence.
+  uint64_t pages = 0;      // For all sequences together.
+
+  EntryLayout entries() const { return {sparsity.block}; }
+  uint64_t rows() const { return pages * entries().slots(); }
+  uint64_t blocks() const { return divide_up(positions, sparsity.block); }
+};
+
+// A block's score is the sum over heads of weight * relu(query . key).
+struct BlockScores {
+  const IndexShape& shape;
+  const Buffer& keys;
+  const Buffer& queries;
+  const Buffer* weights = nullptr;  // Null if all are 1.
+};
+
+// The blocks that the tokens of a batch see in a cache with sparsity.
+struct Selection {
+  const Buffer* chosen;            // From choose_blocks(). Null if no token leaves any out.
+  const PageTables& entry_tables;  // Of the same tokens, for compressed entries.
+};
+
+struct RowCopy {
+  uint32_t from = 0;
+  uint32_t to = 0;
 };
 
 // Consecutive tokens of a batch that belong to one sequence. They take its recurrent state from one
@@ -126,6 +172,27 @@ struct SelectiveScan {
   Buffer& states;  // Each row has those of `heads`.
 };
 
+struct Pooling {
+  const PoolConfig& config;
+  const Buffer& keys;
+  const Buffer* gates;          // These two are null for a plain mean.
+  const Buffer* position_bias;  // Of the gates, for each position of a block in turn.
+  Buffer& states;
+};
+
+// Stream j of `out` becomes the sum over i of scale * weights[first_weight + i * outputs + j] times
+// stream i of `x`, in that order. The two buffers may be the same.
+struct StreamMix {
+  Buffer& out;
+  uint64_t outputs;
+  const Buffer& x;
+  uint64_t inputs;
+  const Buffer* weights = nullptr;  // Null if all are 1.
+  uint64_t first_weight = 0;
+  float scale = 1;
+  bool adds = false;  // The sum starts from `out`.
+};
+
 // What a matrix is applied to: the rows `tokens` of `x`, RMS-normed if there is a weight. Results
 // start at row 0.
 struct Input {
@@ -150,8 +217,9 @@ struct QueryHeads {
 };
 
 enum class RopePairs : uint8_t {
-  leading_halves,      // Element j with j + pairs.
-  trailing_neighbours  // The last 2 * pairs elements, each with the one beside it.
+  leading_halves,           // Element j with j + pairs.
+  trailing_neighbours,      // The last 2 * pairs elements, each with the one beside it.
+  trailing_neighbours_back  // The same, the other way round.
 };
 
 // A layer's projections, before rope. The buffers' rows belong to the positions of a batch.
@@ -181,8 +249,17 @@ struct HeadMapping {
   uint64_t tokens = 0;
 };
 
-// Of x and y. The numbers are those of combine.comp.
-enum class Combination : uint8_t { copy, add, multiply, times_sigmoid, times_silu, gelu_times };
+// Of x and y; the first and the last two are of y alone. The numbers are those of combine.comp.
+enum class Combination : uint8_t {
+  copy,
+  add,
+  multiply,
+  times_sigmoid,
+  times_silu,
+  gelu_times,
+  sigmoid,
+  silu
+};
 
 // The y of a Combination. If the buffer has one column, that serves all.
 struct SecondOperand {
@@ -203,6 +280,7 @@ class Device {
 
   virtual Result<std::unique_ptr<Buffer>> make_buffer(uint64_t tokens, uint64_t columns) = 0;
   virtual Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) = 0;
+  virtual Result<std::unique_ptr<Buffer>> make_index(const IndexShape& shape) = 0;
   virtual Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) = 0;
   // Call it once before the operations of that mixer.
   virtual Status prepare(const Mixer& mixer) = 0;
@@ -230,6 +308,9 @@ class Device {
 
   // Row i of `x` becomes its row tokens[i]; `tokens` ascends.
   virtual void keep_tokens(Buffer& x, std::span<const uint32_t> tokens) = 0;
+
+  // Values below the smallest operand become 0. No copy writes a row that another reads.
+  virtual void copy_rows(Buffer& out, const Buffer& x, std::span<const RowCopy> copies) = 0;
 
   // out = matrix * input, for each of several matrices.
   virtual void project(std::span<const Projection> projections, const Input& input) = 0;
@@ -270,6 +351,7 @@ class Device {
   virtual void store(KvCache& cache, const PageTables& tables, const Buffer& keys,
                      const Buffer& values, std::span<const uint32_t> positions) = 0;
   virtual void copy_page(KvCache& cache, PageCopy copy) = 0;
+  virtual void copy_entry_page(KvCache& cache, PageCopy copy) = 0;
 
   // out = softmax(scale q K^T) V, over its sequence up to and including each token's position.
   virtual void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
@@ -279,6 +361,34 @@ class Device {
   virtual void rotate_store_attend(Buffer& out, const Qkv& qkv, QueryHeads heads, KvCache& cache,
                                    const PageTables& tables, std::span<const uint32_t> positions);
 
+  // Each token's row of `chosen` gets the numbers of its best whole blocks, ascending. Ties go to
+  // the lower. A product is one fma for each element, and a score one for each head, in order.
+  virtual void choose_blocks(Buffer& chosen, const BlockScores& scores, const PageTables& tables,
+                             std::span<const uint32_t> positions) = 0;
+
+  // attend(), as if each token's sequence were only the keys that the cache's Sparsity lists.
+  virtual void attend_sparsely(Buffer& out, const Buffer& queries, QueryHeads heads,
+                               const KvCache& cache, const PageTables& tables,
+                               std::span<const uint32_t> positions, const Selection& selection) = 0;
+
+  // An online softmax in each channel, token by token. The row of a token that ends a block gets
+  // the block's mean; other rows stay. Runs are taken in order.
+  virtual void pool_keys(Buffer& out, const Pooling& pooling, std::span<const StateRun> runs,
+                         std::span<const uint32_t> positions) = 0;
+
+  virtual void mix_streams(const StreamMix& mix, uint64_t tokens) = 0;
+
+  // Turns a projection into the weights of streams with Sinkhorn steps. `scales` has a factor for
+  // each of the three parts of a row, or for the first alone, and `biases` a number for each
+  // weight.
+  virtual void weigh_streams(Buffer& weights, const StreamsConfig& streams, const Buffer& scales,
+                             const Buffer& biases, uint64_t tokens) = 0;
+
+  // Column i of `gates` becomes sigmoid(sign(s) sqrt(|s|)), where s is the product of stream i of
+  // the two over the root of its width. It is summed by column modulo 16, then by tree_sum.
+  virtual void match_streams(Buffer& gates, const Buffer& keys, const Buffer& queries,
+                             uint64_t tokens) = 0;
+
   // x = how(x, scale * y), in `columns` of the first `tokens` rows.
   virtual void combine(Buffer& x, Range columns, Combination how, const SecondOperand& y,
                        uint64_t tokens) = 0;
@@ -287,8 +397,8 @@ class Device {
   virtual void convolve(std::span<const Convolution> convolutions,
                         std::span<const StateRun> runs) = 0;
 
-  // The gated delta rule, token by token: out = norm(S q) * silu(gates), with the heads in the
-  // config's output order. Runs are taken in order.
+  // The gated delta rule, token by token: out = norm(S q) * silu(gates), or their sigmoid, with the
+  // heads in the config's output order. Runs are taken in order.
   virtual void delta_rule(Buffer& out, const DeltaRule& rule, std::span<const StateRun> runs) = 0;
 
   // Mamba-2, token by token: with t = softplus(step + bias), S = exp(rate t) S + t x B^T, and

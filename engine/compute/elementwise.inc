@@ -55,6 +55,12 @@ float merged(float whole, float whole_weight, float span, float span_weight) {
 
 bool is_finite_word(uint bits) { return (bits & magnitude_bits) < infinity_bits; }
 
+// Ascends as the score does, and is the same for both zeros.
+uint rank_of(float score) {
+  const uint bits = floatBitsToUint(score);
+  return bits > 0x80000000U ? ~bits : bits | 0x80000000U;
+}
+
 float soft_capped(float logit, float cap) {
   const float x = floored(logit);
   const float z = divided(abs(x), cap);

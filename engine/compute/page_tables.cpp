@@ -12,6 +12,11 @@ PageTables PageTables::of_one_sequence(std::span<const uint32_t> positions) {
   return tables;
 }
 
+const uint32_t* PageTables::table_of(uint64_t token) const {
+  const auto end_of = [](const CachedRun& run) { return run.tokens.end; };
+  return &pages[std::ranges::upper_bound(runs, token, {}, end_of)->table];
+}
+
 PageTables PageTables::keeping(std::span<const uint32_t> tokens) const {
   const auto kept_before = [&](uint64_t token) -> uint64_t {
     return std::ranges::lower_bound(tokens, token) - tokens.begin();

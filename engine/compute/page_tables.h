@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -10,6 +11,20 @@ namespace plumb {
 
 constexpr uint64_t page_positions = 256;
 constexpr uint64_t pages_for(uint64_t positions) { return divide_up(positions, page_positions); }
+
+// Where sparse attention keeps an entry for each block of positions. An entry goes with the page of
+// its block's last position, so that sequences share and copy it with that.
+struct EntryLayout {
+  uint64_t block;
+
+  // For a page. A power of two, so that they are whole tiles of keys or lie within one.
+  uint64_t slots() const { return std::bit_ceil(divide_up(page_positions, block)); }
+  uint64_t page_of(uint64_t entry) const { return ((entry + 1) * block - 1) / page_positions; }
+  uint64_t first_in(uint64_t page) const { return page * page_positions / block; }
+  uint64_t place_of(uint64_t entry, const uint32_t* table) const {
+    return table[page_of(entry)] * slots() + entry - first_in(page_of(entry));
+  }
+};
 
 // Consecutive tokens of a batch that belong to one sequence.
 struct CachedRun {
@@ -30,6 +45,8 @@ struct PageTables {
 
   // For a cache that holds one sequence, in order.
   static PageTables of_one_sequence(std::span<const uint32_t> positions);
+
+  const uint32_t* table_of(uint64_t token) const;
 
   // For a batch of only the ascending `tokens`.
   PageTables keeping(std::span<const uint32_t> tokens) const;

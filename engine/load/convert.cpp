@@ -63,6 +63,16 @@ std::vector<OutgoingTensor> outgoing_rope_tensors(const Rope& rope) {
   return tensors;
 }
 
+// The model has them as exact floats.
+OutgoingTensor outgoing_ids(const FusedTensor& fused, const Tensor& tensor) {
+  const auto write = [&tensor](ByteSink& out) -> Status {
+    const std::vector<float> values = TRY(tensor.read_floats());
+    const std::vector<int32_t> ids(values.begin(), values.end());
+    return out.write(std::as_bytes(std::span(ids)));
+  };
+  return {fused.name, find_tensor_type("I32"), fused.sizes(Dialect::gguf), write};
+}
+
 // Tensors are fused as other engines expect, unless the model lacks a part, such as one bias.
 std::vector<FusedTensor> gguf_tensors(const Model& model) {
   const std::vector<TensorSpec> specs = model.stored_specs();
@@ -143,6 +153,10 @@ Result<uint64_t> convert_to_gguf(const Model& model, Metadata metadata,
   Json::Array changed;
   std::map<std::string, const Hadamard*> folded;
   for (const FusedTensor& fused : gguf_tensors(model)) {
+    if (fused.specs.front().kind == TensorKind::ids) {
+      tensors.push_back(outgoing_ids(fused, *model.find(fused.specs.front().key)));
+      continue;
+    }
     const TensorType* type = &stored_type(model, fused.specs.front(), conversion);
     if (type != &wanted_type(model, fused.specs.front(), conversion))
       changed.emplace_back(fused.name);

@@ -139,6 +139,7 @@ Hyperparameters like_lfm2(Hyperparameters keys, std::initializer_list<size_t> at
 SourcePtr seeded_weights_for(const TensorSpec& spec, uint64_t seed) {
   const uint64_t count = spec.columns * spec.rows;
   if (spec.key.role == Role::decay_rate) return seeded_weights(count, seed, -0.05F, 0.01F);
+  if (spec.kind == TensorKind::ids) return seeded_weights(count, seed, 0, 0);
   if (spec.is_matrix() || spec.kind == TensorKind::filter)
     return seeded_weights(count, seed, 0, 1 / std::sqrt(static_cast<float>(spec.columns)));
   return seeded_weights(count, seed, spec.kind == TensorKind::norm ? 1 : 0, 0.1F);

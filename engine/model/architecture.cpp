@@ -21,8 +21,8 @@ Mixer recurrent_mixer(Architecture::Recurrent kind, const SsmSizes& ssm) {
     return MambaConfig{ssm.key_heads, ssm.value_heads, ssm.key_size,
                        ssm.width(),   ssm.conv_kernel, ssm.conv_bias};
   }
-  return DeltaNetConfig{ssm.key_heads, ssm.value_heads, ssm.key_size,
-                        ssm.width(),   ssm.conv_kernel, ssm.tiled};
+  return DeltaNetConfig{ssm.key_heads,   ssm.value_heads, ssm.key_size,    ssm.width(),
+                        ssm.conv_kernel, ssm.tiled,       ssm.sigmoid_gate};
 }
 
 LatentAttentionConfig latent_attention(const Hyperparameters& keys) {
@@ -87,8 +87,10 @@ ModelConfig Architecture::configure(const Hyperparameters& keys) const {
                      .logit_scale = keys.logit_scale,
                      .query_growth = keys.query_growth};
   for (uint64_t layer = 0; layer < keys.layers; ++layer)
-    config.layers.push_back(
-        {mixer_of(*this, keys, layer), ffn_of(activation, keys, layer), post_norms});
+    config.layers.push_back({.mixer = mixer_of(*this, keys, layer),
+                             .ffn = ffn_of(activation, keys, layer),
+                             .post_norms = post_norms,
+                             .streams = keys.streams});
   if (adapt != nullptr) adapt(keys, config);
   return config;
 }

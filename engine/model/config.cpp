@@ -70,22 +70,43 @@ bool has_its_kv_owner(const ModelConfig& config, uint64_t layer) {
   if (own == nullptr || !own->kv_owner) return true;
   const auto* owner =
       *own->kv_owner < layer ? config.layers[*own->kv_owner].block<AttentionConfig>() : nullptr;
-  return owner != nullptr && !owner->kv_owner && owner->kv_split() == own->kv_split() &&
-         owner->kv_heads == own->kv_heads && owner->window == own->window;
+  return owner != nullptr && !owner->kv_owner && !owner->indexer && !own->indexer &&
+         owner->kv_split() == own->kv_split() && owner->kv_heads == own->kv_heads &&
+         owner->window == own->window;
+}
+
+// A block's result goes to the streams as it is. N-grams keep their state beside a DeltaNet's.
+bool fits_the_streams(const ModelConfig& config, const LayerConfig& layer) {
+  if (layer.streams != config.streams()) return false;
+  if (layer.streams.count == 0) return !layer.ngrams;
+  const auto* mixture = layer.block<MoeConfig>();
+  return layer.has_mixer() && layer.has_ffn() && !layer.post_norms && layer.input_size == 0 &&
+         !layer.scales_output && config.residual_scale == 1 &&
+         (mixture == nullptr || mixture->d_latent == 0) &&
+         (!layer.ngrams || layer.block<DeltaNetConfig>() != nullptr);
 }
 
 bool fits_the_model(const ModelConfig& config, const LayerConfig& layer) {
-  if (layer.input_size != config.layers.front().input_size) return false;
+  if (layer.input_size != config.layers.front().input_size || !fits_the_streams(config, layer))
+    return false;
+  if (layer.indexer() != nullptr && layer.indexer()->keys.size < 2 * config.rope_pairs)
+    return false;
   const auto* mixture = layer.block<MoeConfig>();
   if (mixture != nullptr &&
       (mixture->separate_norms != layer.post_norms ||
        (layer.post_norms && (mixture->d_shared == 0 || mixture->d_latent != 0)))) {
     return false;
   }
+  if (mixture != nullptr && mixture->hashed_tokens != 0 &&
+      mixture->hashed_tokens != config.vocabulary)
+    return false;
+  if (const auto* compressed = layer.block<CompressedAttentionConfig>())
+    return 2 * std::max(config.rope_pairs, config.sliding_rope_pairs) <= compressed->head_size;
   if (const auto* latent = layer.block<LatentAttentionConfig>())
     return latent->rope_size == 2 * config.rope_pairs;
   const auto* attention = layer.block<AttentionConfig>();
   if (attention == nullptr) return true;
+  if (attention->indexer && attention->window != 0) return false;
   const bool has_own_rope = attention->window != 0 && config.sliding_rope;
   return 2 * (has_own_rope ? config.sliding_rope_pairs : config.rope_pairs) <= attention->head_size;
 }
@@ -103,7 +124,10 @@ void add_needs_of(const BlockSpec& block, ModelNeeds& needs) {
   }
   needs.experts.count = std::max(needs.experts.count, block.experts.count);
   needs.experts.used = std::max(needs.experts.used, block.experts.used);
-  needs.has_full_attention |= block.kv_cache && block.kv_cache->window == 0;
+  if (const auto& cache = block.kv_cache) {
+    needs.has_full_attention |= cache->window == 0 || cache->sparsity.block != 0;
+    if (cache->sparsity.block != 0) needs.pooled_blocks.insert(cache->sparsity.block);
+  }
   for (const RowSplit& state : block.states) {
     const uint64_t floats = state.count * state.head_rows;
     needs.state_floats += floats;
@@ -116,10 +140,7 @@ void add_needs_of(const BlockSpec& block, ModelNeeds& needs) {
 
 uint64_t ModelConfig::widest_window() const {
   uint64_t widest = 0;
-  for (const LayerConfig& layer : layers) {
-    if (const auto* attention = layer.block<AttentionConfig>())
-      widest = std::max(widest, attention->window);
-  }
+  for (const LayerConfig& layer : layers) widest = std::max(widest, layer.window());
   return widest;
 }
 
@@ -141,6 +162,7 @@ Status check_config(const ModelConfig& config, std::string_view file) {
                     {"layers", config.layers.size()}});
   }
   for (const LayerConfig& layer : config.layers) TRY(layer.check(file));
+  TRY(config.streams().check(config.d_model, file));
   if (config.layer_input_width() > limits::width) {
     return failure(Code::limit_exceeded, "the layers' inputs together are wider than the limit",
                    {{"file", file}, {"width", config.layer_input_width()}});
@@ -183,6 +205,13 @@ TensorSpec outer_spec(Role role, const ModelConfig& config) {
   return spec;
 }
 
+BlockSpec output_streams(const ModelConfig& config) {
+  BlockSpec block{0, config.d_model};
+  config.streams().declare(StreamsConfig::output, block);
+  for (TensorSpec& spec : block.tensors) spec.in_layer = false;
+  return block;
+}
+
 std::vector<TensorSpec> tensor_specs(const ModelConfig& config, std::span<const uint64_t> layers) {
   std::vector<TensorSpec> specs = {outer_spec(Role::embedding, config)};
   if (config.layer_input_width() != 0) add_layer_input_tensors(config, specs);
@@ -190,7 +219,8 @@ std::vector<TensorSpec> tensor_specs(const ModelConfig& config, std::span<const 
     for (const BlockSpec& block : config.layers[layer].declare(layer, config.d_model))
       add_tensors_of(block, specs);
   }
-  specs.push_back(outer_spec(Role::output_norm, config));
+  add_tensors_of(output_streams(config), specs);
+  if (!config.streams().is_gated()) specs.push_back(outer_spec(Role::output_norm, config));
   specs.push_back(outer_spec(Role::output, config));
   return specs;
 }

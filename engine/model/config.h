@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string_view>
 
 #include "base/result.h"
@@ -12,7 +13,7 @@ namespace plumb {
 
 // The numbers that define a model, whatever its family and format. The forward pass needs no more.
 struct ModelConfig {
-  uint64_t d_model = 0;  // Of the residual stream.
+  uint64_t d_model = 0;  // Of the residual, or of each of its streams.
   uint64_t vocabulary = 0;
   uint64_t context = 0;  // That it was trained for.
   float norm_epsilon = 0;
@@ -44,6 +45,11 @@ struct ModelConfig {
   uint64_t layer_input_width() const {
     return layers.empty() ? 0 : layers.size() * layers.front().input_size;
   }
+  StreamsConfig streams() const {
+    return layers.empty() ? StreamsConfig() : layers.front().streams;
+  }
+  // Of the residual, with all its streams.
+  uint64_t residual_width() const { return std::max<uint64_t>(1, streams().count) * d_model; }
   // After this one, a token matters only if its logits are wanted.
   uint64_t last_layer_with_state() const;
   RowSplit residual_split() const { return RowSplit::blocks(d_model); }
@@ -67,6 +73,9 @@ bool is_sound(const ModelConfig& config);
 // The embedding, the final norm and the output matrix.
 TensorSpec outer_spec(Role role, const ModelConfig& config = {});
 
+// What merges the residual streams for the output. It is empty if there are none.
+BlockSpec output_streams(const ModelConfig& config);
+
 // In the order in which files have them. The second gives those of the named layers alone.
 std::vector<TensorSpec> tensor_specs(const ModelConfig& config);
 std::vector<TensorSpec> tensor_specs(const ModelConfig& config, std::span<const uint64_t> layers);
@@ -77,11 +86,12 @@ struct ModelNeeds {
 
   // Blocks share buffers of equal shape, so this is the most of each that one block has.
   std::map<ScratchSpec, size_t> scratch;
-  ScratchSpec widest_input;  // Of any matrix.
-  Experts experts;           // The most of each count.
-  bool has_full_attention = false;
-  uint64_t window = 0;        // The widest.
-  uint64_t state_floats = 0;  // Recurrent, for one sequence in all layers.
+  ScratchSpec widest_input;          // Of any matrix.
+  Experts experts;                   // The most of each count.
+  bool has_full_attention = false;   // Or entries for blocks, which lie in the same pages.
+  std::set<uint64_t> pooled_blocks;  // Their sizes.
+  uint64_t window = 0;               // The widest.
+  uint64_t state_floats = 0;         // Recurrent, for one sequence in all layers.
   RowSplit largest_state;
 };
 

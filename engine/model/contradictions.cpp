@@ -55,6 +55,16 @@ constexpr SizeKey size_keys[] = {
     {field_at<&Keys::sliding_head_size>, "attention.key_length_swa", "sliding_head_dim"},
     {field_at<&Keys::layer_input_size>, "embedding_length_per_layer_input",
      "hidden_size_per_layer_input"},
+    {field_at<&Keys::streams, &StreamsConfig::count>, "hyper_connection.count", "hc_count"},
+    {field_at<&Keys::streams, &StreamsConfig::rank>, "hyper_connection.low_rank", "hc_lowrank"},
+    {field_at<&Keys::sparse, &SparseSizes::index_heads>, "attention.indexer.head_count",
+     "indexer_n_heads"},
+    {field_at<&Keys::sparse, &SparseSizes::index_size>, "attention.indexer.key_length",
+     "indexer_head_dim"},
+    {field_at<&Keys::ngrams, &NgramConfig::head_size>, "embedding_length_per_layer_input", ""},
+    {field_at<&Keys::ngrams, &NgramConfig::conv_kernel>, "ple.conv_kernel", "ple_conv_kernel_size"},
+    {field_at<&Keys::output_groups>, "attention.output_group_count", "o_groups"},
+    {field_at<&Keys::output_rank>, "attention.output_lora_rank", "o_lora_rank"},
 };
 
 constexpr uint64_t most_heads_tried = 128;
@@ -134,11 +144,13 @@ class Contradictions {
 
   // Enough layers to tell, with one of each kind, and few enough to try many hypotheses on.
   void choose_sample(const ModelConfig& config) {
-    std::set<std::tuple<size_t, size_t, bool>> kinds;
+    std::set<std::tuple<size_t, size_t, bool, bool, bool>> kinds;
     for (const uint64_t index : all_layers_) {
       const LayerConfig& layer = config.layers[index];
       const bool is_new =
-          kinds.emplace(layer.mixer.index(), layer.ffn.index(), is_set(keys_.window.sliding, index))
+          kinds
+              .emplace(layer.mixer.index(), layer.ffn.index(), is_set(keys_.window.sliding, index),
+                       layer.indexer() != nullptr, layer.ngrams.has_value())
               .second;
       if (is_new || index < 256 / (keys_.experts.count + 1)) sample_.push_back(index);
     }
@@ -225,6 +237,7 @@ class Contradictions {
   std::optional<Hypothesis> best_hypothesis(const Misfit& misfit) const {
     std::optional<Hypothesis> best;
     for (const SizeKey& key : size_keys) {
+      if ((stored_.dialect == Dialect::gguf ? key.gguf : key.hugging_face).empty()) continue;
       for (Keys& keys : candidates(key, misfit)) {
         const std::vector<Misfit> left = misfits(keys, sample_);
         if (std::ranges::count(left, misfit.tensor, &Misfit::tensor) != 0) continue;

@@ -22,6 +22,7 @@ struct SsmSizes {
   bool tiled = false;
   std::vector<bool> layers = {};  // Those that are recurrent; empty if none is.
   bool conv_bias = false;
+  bool sigmoid_gate = false;
 
   uint64_t width() const { return value_width + value_heads * value_size; }
 };
@@ -34,6 +35,17 @@ struct LatentSizes {
   uint64_t query_size = 0;  // GGUF this; the other is 0.
   uint64_t value_size = 0;
   float yarn_log_multiplier = 0;  // Scores grow with the square of 1 + this * ln(rope's factor).
+};
+
+// Of sparse attention.
+struct SparseSizes {
+  std::vector<uint64_t> blocks;  // By layer; 0 in one without it.
+  uint64_t index_heads = 0;
+  uint64_t index_size = 0;
+  uint64_t top_k = 0;                // Positions, or compressed entries.
+  std::vector<bool> indexed_layers;  // Among those with compressed keys.
+
+  uint64_t block_of(uint64_t layer) const { return layer < blocks.size() ? blocks[layer] : 0; }
 };
 
 // A model as its file's keys give it, a field for each. Readers fill it, writers store it, and
@@ -80,6 +92,17 @@ struct Hyperparameters {
   uint64_t layer_input_size = 0;
   bool global_values_are_keys = false;
   std::vector<uint64_t> d_ffn_by_layer;  // Empty if all have d_ffn.
+
+  StreamsConfig streams;
+  SparseSizes sparse;
+  std::optional<uint64_t> ngram_layer;
+  NgramConfig ngrams;
+
+  // DeepSeek V4's. Its queries' rank is in `latent`.
+  uint64_t output_groups = 0;
+  uint64_t output_rank = 0;
+  uint64_t hashed_layers = 0;  // The first ones.
+  float gate_limit = 0;
 
   uint64_t expert_size() const { return d_expert != 0 ? d_expert : d_ffn; }
   uint64_t rope_pairs() const { return (head_size - std::min(unrotated, head_size)) / 2; }

@@ -86,6 +86,16 @@ class Settings {
   std::map<std::string, std::string, std::less<>> own_names_;
 };
 
+// A key that the two dialects spell differently.
+struct DialectKey {
+  std::string_view gguf;
+  std::string_view hugging_face;
+
+  std::string_view in(const Settings& settings) const {
+    return settings.dialect() == Dialect::gguf ? gguf : hugging_face;
+  }
+};
+
 // Sets GGUF keys under an architecture's name, in the types that other readers insist on.
 class SettingsWriter {
  public:

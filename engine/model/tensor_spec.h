@@ -39,7 +39,47 @@ enum class Role : uint8_t {
   kv_norm,
   key_up,
   value_up,
+  output_groups,
   attention_output,
+
+  compressor_key,
+  compressor_gate,
+  compressor_position_bias,
+  compressor_norm,
+  index_query,
+  index_query_norm,
+  index_weights,
+  index_key,
+  index_gate,
+  index_position_bias,
+  index_key_norm,
+
+  // Of the residual streams, before a mixer, a feed-forward block, and the output.
+  mixer_streams_norm,
+  mixer_streams_down,
+  mixer_streams_weights,
+  mixer_streams_up,
+  mixer_streams_bias,
+  mixer_streams_scale,
+  ffn_streams_norm,
+  ffn_streams_down,
+  ffn_streams_weights,
+  ffn_streams_up,
+  ffn_streams_bias,
+  ffn_streams_scale,
+  output_streams_norm,
+  output_streams_down,
+  output_streams_weights,
+  output_streams_up,
+  output_streams_bias,
+  output_streams_scale,
+
+  ngram_key,
+  ngram_value,
+  ngram_key_norm,
+  ngram_query_norm,
+  ngram_filter_norm,
+  ngram_filter,
 
   delta_query,
   delta_key,
@@ -79,8 +119,10 @@ enum class Role : uint8_t {
   post_shared_norm,
   post_routed_norm,
   router_norm,  // From this to expert_down, they stay with the routed experts under --cpu-moe.
+  ngram_table,
   expert_norm,
   choice_bias,
+  expert_ids,
   expert_scales,
   latent_down,
   latent_up,
@@ -132,6 +174,8 @@ enum class TensorKind : uint8_t {
   norm,
   per_head,  // A number for each head.
   filter,    // Of a convolution: a row of taps for each channel.
+  table,     // Rows of numbers, which a device has one after another in f32.
+  ids,       // Rows of whole numbers. Files have them as integers, and the host keeps them.
 };
 
 // How a format stores a tensor: under which name, and what its converter did to it.
@@ -144,6 +188,7 @@ struct Storage {
   Transposition columns = {};
   Values values = Values::plain;
   uint64_t last_axis = 0;  // If not 0, a further axis of this size is split off the slowest.
+  bool is_bare = false;    // The name lacks its layer's prefix.
 };
 
 // A tensor that a model has or may have.
@@ -161,6 +206,7 @@ struct TensorSpec {
   // If not 0, it takes turns head by head with the neighbours that are stored under its name.
   uint64_t interleaved_heads = 0;
   bool is_per_head = false;  // Each head's rows are a matrix of their own, with its own input.
+  uint64_t dilation = 1;     // The positions from one tap of a filter to the next.
 
   bool is_matrix() const { return kind == TensorKind::matrix || kind == TensorKind::router; }
   const Storage& in(Dialect dialect) const {

@@ -3,6 +3,7 @@ plumb_library(runtime
           logits.cpp shard.cpp share.cpp timing.cpp weights.cpp
           blocks/attention.cpp blocks/delta_net.cpp blocks/feed_forward.cpp blocks/latent_attention.cpp
           blocks/layer_inputs.cpp blocks/mamba.cpp blocks/short_conv.cpp blocks/step.cpp
+          blocks/compressed_attention.cpp blocks/indexer.cpp blocks/ngrams.cpp blocks/streams.cpp
           state/capacity.cpp state/sequence_states.cpp
           devices/self_test.cpp devices/backend.cpp
   USES compute transport vulkan

@@ -13,7 +13,7 @@ Exchange::Exchange(Device& device, Group& group, Layout layout, const ModelConfi
     : device_(device),
       group_(group),
       layout_(std::move(layout)),
-      width_(config.d_model),
+      width_(config.residual_width()),
       input_width_(config.layer_input_width()),
       vocabulary_(config.vocabulary_split()) {
   for (size_t rank = 1; layout_.split == Split::layers && rank < group.size(); ++rank) {
@@ -37,16 +37,17 @@ Status Exchange::gather_on(Device& device, Buffer& x, uint64_t tokens, const Row
   return gather_blocks(device, x, blocks, block);
 }
 
-Status Exchange::gather_embeddings(Buffer& x, uint64_t width, std::span<const TokenId> ids) {
+Status Exchange::gather_looked_up(Device& device, Buffer& x, uint64_t width,
+                                  std::span<const TokenId> ids, const RowSplit& split) {
   if (!splits_rows()) return {};
   std::vector<Block> blocks;
   for (size_t rank = 0; rank < group_.size(); ++rank) {
-    const Range owned = layout_.shares[rank].rows_of(vocabulary_);
+    const Range owned = layout_.shares[rank].rows_of(split);
     for (size_t token = 0; token < ids.size(); ++token) {
       if (owned.contains(ids[token])) blocks.push_back({rank, {token, token + 1}, {0, width}});
     }
   }
-  return gather_blocks(device_, x, blocks, 0);
+  return gather_blocks(device, x, blocks, 0);
 }
 
 // `blocks` are in order of their owners.

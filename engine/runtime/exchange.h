@@ -26,7 +26,12 @@ class Exchange {
   Status gather_on(Device& device, Buffer& x, uint64_t tokens, const RowSplit& split,
                    uint64_t block = 0, uint64_t tiles = 1);
   // Each shard contributes the embeddings of the tokens in its part of the vocabulary.
-  Status gather_embeddings(Buffer& x, uint64_t width, std::span<const TokenId> ids);
+  Status gather_embeddings(Buffer& x, uint64_t width, std::span<const TokenId> ids) {
+    return gather_looked_up(device_, x, width, ids, vocabulary_);
+  }
+  // The same for the rows of any table.
+  Status gather_looked_up(Device& device, Buffer& x, uint64_t width, std::span<const TokenId> ids,
+                          const RowSplit& split);
   // Gathers the logits on the first shard. If `when_asked`, the others hold theirs back until it
   // has called ask_for_more(), so that they cannot pile up.
   Status collect_logits(Buffer& logits, uint64_t tokens, bool when_asked);

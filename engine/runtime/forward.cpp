@@ -4,6 +4,7 @@
 
 #include "base/portable_math.h"
 #include "platform/process.h"
+#include "runtime/blocks/indexer.h"
 
 namespace plumb {
 namespace {
@@ -81,8 +82,9 @@ Status ForwardPass::run_layers(const Batch& batch) {
   TRY(device_.enter(std::nullopt, 0));
   if (share_.layers.begin > s.dropping_layer) s.go_on_with_wanted();
   write_position_tables(s.positions);
-  TRY(share_.embeds ? embed(s)
-                    : exchange_.receive_residual(s.x(), memory_.layer_inputs.get(), s.tokens()));
+  TRY(share_.embeds
+          ? embed(s)
+          : exchange_.receive_residual(memory_.residual(), memory_.layer_inputs.get(), s.tokens()));
   for (uint64_t layer = share_.layers.begin; layer < share_.layers.end && s.tokens() != 0;
        ++layer) {
     TRY(check_interrupt());
@@ -91,10 +93,10 @@ Status ForwardPass::run_layers(const Batch& batch) {
     TRY(run_layer(layer, s));
   }
   if (tap_) {
-    s.norm = &weights_.outer.table(Role::output_norm);
+    merge_for_output(s);
     TRY(s.tap_norm(TapPoint::output_norm));
   }
-  return exchange_.send_residual(s.x(), memory_.layer_inputs.get(), s.tokens());
+  return exchange_.send_residual(memory_.residual(), memory_.layer_inputs.get(), s.tokens());
 }
 
 // x += mixer(norm(x)); x += ffn(norm(x))
@@ -104,21 +106,30 @@ Status ForwardPass::run_layer(uint64_t layer, Step& s) {
   s.weights = &weights_.layers[layer];
   const auto run_block = [&](LayerConfig::Stage stage, const auto& block, Role norm, Role post_norm,
                              TapPoint normed) {
+    if (memory_.streams) {
+      const bool mixes = stage == LayerConfig::mixing;
+      s.memory = &memory_.layers[layer][mixes ? LayerConfig::merging_for_mixer
+                                              : LayerConfig::merging_for_ffn];
+      merge_streams(mixes ? StreamsConfig::mixer : StreamsConfig::ffn, s);
+    }
     s.memory = &memory_.layers[layer][stage];
-    s.norm = &s.table(norm);
+    s.norm = find_weights(s.weights->tables, norm);
     s.post_norm = config.post_norms ? &s.table(post_norm) : nullptr;
-    const Status tapped = s.tap_norm(normed);
-    return tapped.ok() ? std::visit([&](const auto& own) { return forward(own, s); }, block)
-                       : tapped;
+    Status status = s.tap_norm(normed);
+    if (status.ok()) status = std::visit([&](const auto& own) { return forward(own, s); }, block);
+    if (status.ok() && memory_.streams) add_to_streams(s);
+    return status;
   };
 
+  s.memory = &memory_.layers[layer][LayerConfig::adding_ngrams];
+  if (config.ngrams) TRY(add_ngrams(*config.ngrams, s));
   if (config.has_mixer()) {
     TRY(run_block(LayerConfig::mixing, config.mixer, Role::attention_norm,
                   Role::post_attention_norm, TapPoint::attention_norm));
   }
   s.drop_unwanted({});
   if (s.tokens() == 0) return {};
-  TRY(s.tap(TapPoint::attention_residual, s.x(), config_.d_model));
+  TRY(s.tap(TapPoint::attention_residual, memory_.residual(), config_.residual_width()));
 
   if (config.has_ffn()) {
     TRY(run_block(LayerConfig::feeding_forward, config.ffn, Role::ffn_norm, Role::post_ffn_norm,
@@ -130,22 +141,30 @@ Status ForwardPass::run_layer(uint64_t layer, Step& s) {
     device_.combine(s.x(), {0, config_.d_model}, Combination::multiply,
                     {.buffer = s.table(Role::layer_scale), .is_table = true}, s.tokens());
   }
-  return s.tap(TapPoint::ffn_residual, s.x(), config_.d_model);
+  return s.tap(TapPoint::ffn_residual, memory_.residual(), config_.residual_width());
 }
 
 void ForwardPass::write_position_tables(std::span<const uint32_t> positions) const {
-  const auto write = [&](Buffer* table, uint64_t width, const auto& fill_row) {
+  const auto write = [&](Buffer* table, std::span<const uint32_t> rows, uint64_t width,
+                         const auto& fill_row) {
     if (table == nullptr) return;
-    std::vector<float> values(positions.size() * width);
-    for (size_t token = 0; token < positions.size(); ++token)
-      fill_row(positions[token], std::span(values).subspan(token * width, width));
-    device_.write(*table, {0, positions.size()}, {0, width}, values);
+    std::vector<float> values(rows.size() * width);
+    for (size_t i = 0; i < rows.size(); ++i)
+      fill_row(rows[i], std::span(values).subspan(i * width, width));
+    device_.write(*table, {0, rows.size()}, {0, width}, values);
   };
-  write(memory_.angles.get(), 2 * config_.rope_pairs,
-        [&](uint64_t position, std::span<float> row) { ropes_.front().at(position, row); });
-  write(memory_.sliding_angles.get(), 2 * config_.sliding_rope_pairs,
+  const auto angles = [&](uint64_t position, std::span<float> row) {
+    ropes_.front().at(position, row);
+  };
+  write(memory_.angles.get(), positions, 2 * config_.rope_pairs, angles);
+  for (const auto& [block, table] : memory_.block_angles) {
+    std::vector<uint32_t> starts = block_ends(positions, block);
+    for (uint32_t& start : starts) start = positions[start] + 1 - static_cast<uint32_t>(block);
+    write(table.get(), starts, 2 * config_.rope_pairs, angles);
+  }
+  write(memory_.sliding_angles.get(), positions, 2 * config_.sliding_rope_pairs,
         [&](uint64_t position, std::span<float> row) { ropes_.back().at(position, row); });
-  write(memory_.query_scales.get(), 1, [&](uint64_t position, std::span<float> row) {
+  write(memory_.query_scales.get(), positions, 1, [&](uint64_t position, std::span<float> row) {
     const uint64_t contexts = 1 + position / config_.rope.original_context;
     row[0] =
         static_cast<float>(1 + config_.query_growth * portable::log(static_cast<double>(contexts)));
@@ -164,20 +183,32 @@ Status ForwardPass::embed(const Step& s) {
                   batch.given);
   }
   TRY(s.tap(TapPoint::embedding, s.x(), config_.d_model));
+  if (memory_.streams)
+    device_.mix_streams({*memory_.streams, config_.streams().count, s.x(), 1}, s.tokens());
   return memory_.layer_inputs ? make_layer_inputs(weights_.outer, s) : Status();
+}
+
+// Makes s.normed() the input of the output matrix.
+void ForwardPass::merge_for_output(Step& s) const {
+  s.weights = &weights_.outer;
+  s.memory = &memory_.output_streams;
+  s.norm = find_weights(weights_.outer.tables, Role::output_norm);
+  if (memory_.streams && s.tokens() != 0) merge_streams(StreamsConfig::output, s);
 }
 
 // logits = output norm(x)
 Status ForwardPass::emit_logits(const Batch& batch, const LogitsSink& sink) {
   if (!share_.embeds) return {};
-  TRY(exchange_.receive_residual(*memory_.x, nullptr, batch.wanted.size()));
+  TRY(exchange_.receive_residual(memory_.residual(), nullptr, batch.wanted.size()));
   TRY(device_.enter(std::nullopt, batch.wanted.size()));
+  Step s{device_, exchange_, config_, share_, memory_, tap_, batch};
+  s.go_on_with_wanted();
+  merge_for_output(s);
   const Projection output[] = {{*memory_.logits, weights_.output()}};
   for (uint64_t first = 0; first < batch.wanted.size(); first += logits_batch) {
     const Range tokens{first, std::min<uint64_t>(first + logits_batch, batch.wanted.size())};
     if (first != 0) TRY(exchange_.ask_for_more());
-    device_.project(output, {*memory_.x, tokens, &weights_.outer.table(Role::output_norm),
-                             config_.norm_epsilon});
+    device_.project(output, {*memory_.x, tokens, s.norm, config_.norm_epsilon});
     TRY(exchange_.collect_logits(*memory_.logits, tokens.size(), first != 0));
     if (!sink) continue;
     if (config_.logit_scale != 1) {

@@ -35,6 +35,7 @@ class ForwardPass {
   void write_position_tables(std::span<const uint32_t> positions) const;
   Status embed(const Step& s);
   Status run_layer(uint64_t layer, Step& s);
+  void merge_for_output(Step& s) const;
   Status emit_logits(const Batch& batch, const LogitsSink& sink);
 
   ModelConfig config_;

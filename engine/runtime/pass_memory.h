@@ -14,7 +14,12 @@ struct BlockMemory {
   Routes* routes = nullptr;
   std::shared_ptr<KvCache> cache;
   bool slides = false;  // Which of a batch's page tables is the cache's.
+  CacheShape cache_shape;
+  std::unique_ptr<Buffer> index;  // These two with an indexer.
+  IndexShape index_shape;
   std::vector<std::unique_ptr<Buffer>> states;
+  // A row for each state. Like what the pointers above lead to, a pass changes it.
+  mutable std::vector<TokenId> kept_ids;
 };
 
 // With --cpu-moe: where a GPU's shard runs its routed experts.
@@ -32,15 +37,23 @@ class PassMemory {
                                      const PassSettings& settings, Device& device,
                                      Device* expert_device);
 
-  std::unique_ptr<Buffer> x;          // The residual stream.
+  Buffer& residual() const { return streams ? *streams : *x; }
+
+  // The residual. With streams, a block's input, and then its result.
+  std::unique_ptr<Buffer> x;
   std::unique_ptr<Buffer> projected;  // As wide as that.
+  std::unique_ptr<Buffer> streams;
+  std::unique_ptr<Buffer> stream_weights;  // Of the block that is running.
   std::unique_ptr<Buffer> angles;
+  // By the size of pooled blocks: the angles of the first position of each that a batch ends.
+  std::map<uint64_t, std::unique_ptr<Buffer>> block_angles;
   std::unique_ptr<Buffer> sliding_angles;  // If sliding layers have their own rope.
   std::unique_ptr<Buffer> query_scales;    // If queries grow with the position.
   std::unique_ptr<Buffer> layer_inputs;    // These two if layers have inputs of their own.
   std::unique_ptr<Buffer> looked_up;
   std::unique_ptr<Buffer> logits;
   std::vector<std::array<BlockMemory, LayerConfig::stages>> layers;  // Empty outside the share.
+  BlockMemory output_streams;
   std::unique_ptr<HostExperts> host_experts;  // Null if they run with the rest.
 
  private:
@@ -54,6 +67,8 @@ class PassMemory {
 
 // Of a layer's KV cache on one shard, for all sequences.
 CacheShape cache_shape(const KvCacheSpec& cache, const Share& share, const PassSettings& settings,
+                       const StateCapacity& capacity);
+IndexShape index_shape(const KvCacheSpec& cache, const PassSettings& settings,
                        const StateCapacity& capacity);
 
 }  // namespace plumb

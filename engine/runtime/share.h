@@ -31,7 +31,8 @@ struct Share {
   }
 };
 
-// What stays on the CPU with --cpu-moe. The router does too, so that only the residual crosses.
+// What stays on the CPU with --cpu-moe. The router does too, so that only the residual crosses, and
+// so does the n-gram table, which is as large and as sparsely read.
 constexpr bool is_of_routed_experts(Role role) {
   return role >= Role::router_norm && role <= Role::expert_down;
 }

@@ -1,6 +1,9 @@
 #include "runtime/weights.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace plumb {
@@ -68,12 +71,15 @@ Status announce_layer(const Model& model, const Share& share, std::span<const Te
   return {};
 }
 
-// Heads and channels become columns, as they are in the activations.
-Result<std::unique_ptr<Buffer>> make_table(std::span<const float> stored, uint64_t rows,
-                                           Device& device) {
-  const uint64_t columns = stored.size() / rows;
-  std::vector<float> values(stored.size());
-  for (size_t i = 0; i < stored.size(); ++i) values[i % rows * columns + i / rows] = stored[i];
+// Heads and channels become columns, as they are in the activations. A dilated filter gets rows of
+// zeros between its taps.
+Result<std::unique_ptr<Buffer>> make_table(std::span<const float> stored, uint64_t taps,
+                                           Device& device, uint64_t dilation = 1) {
+  const uint64_t columns = stored.size() / taps;
+  const uint64_t rows = (taps - 1) * dilation + 1;
+  std::vector<float> values(rows * columns);
+  for (size_t i = 0; i < stored.size(); ++i)
+    values[i % taps * dilation * columns + i / taps] = stored[i];
   auto buffer = TRY(device.make_buffer(rows, columns));
   device.write(*buffer, {0, rows}, {0, columns}, values);
   return buffer;
@@ -88,10 +94,27 @@ Status load_table(const Model& model, const TensorSpec& spec, const WeightDevice
   const Tensor& tensor = *model.find(spec.key);
   const std::vector<float> stored = TRY(tensor.read_floats());
   const uint64_t rows = spec.kind == TensorKind::filter ? tensor.columns : 1;
-  owner.tables[spec.key.role] = TRY(make_table(stored, rows, device));
+  owner.tables[spec.key.role] = TRY(make_table(stored, rows, device, spec.dilation));
   if (devices.experts != nullptr && spec.key.role == Role::ffn_norm)
     owner.expert_norm = TRY(make_table(stored, rows, *devices.experts));
   return {};
+}
+
+Result<std::vector<uint32_t>> load_expert_ids(const Tensor& tensor, uint64_t experts) {
+  const std::vector<float> stored = TRY(tensor.read_floats());
+  const auto is_an_expert = [&](float id) {
+    return id >= 0 && id < static_cast<float>(experts) && id == std::floor(id);
+  };
+  const auto wrong = std::ranges::find_if_not(stored, is_an_expert);
+  if (wrong == stored.end()) return std::vector<uint32_t>(stored.begin(), stored.end());
+  return failure(
+      Code::bad_metadata,
+      fmt::format("{} names an expert that the model does not have", tensor.name),
+      {{"file", tensor.source->name()},
+       {"tensor", tensor.name},
+       {"token", static_cast<uint64_t>(wrong - stored.begin()) / tensor.columns},
+       {"experts", experts}},
+      "download the model again; if experts were pruned, the table has to be mapped too");
 }
 
 }  // namespace
@@ -134,6 +157,9 @@ Result<Weights> load_weights(const Model& model, const Share& share, Device& dev
     } else if (spec.is_matrix()) {
       place_of_matrix(owner, spec.key) =
           TRY(devices.of(spec.key.role).load_matrix(tensor, model.find(bias_of(spec.key)), rows));
+    } else if (spec.kind == TensorKind::ids) {
+      const MoeConfig& mixture = *model.config.layers[spec.key.layer].block<MoeConfig>();
+      owner.expert_ids = TRY(load_expert_ids(tensor, mixture.experts.count));
     } else {
       TRY(load_table(model, spec, devices, owner));
     }

@@ -24,6 +24,7 @@ struct LayerWeights {
   std::map<Role, std::unique_ptr<Buffer>> filter_biases;
   std::map<Role, std::vector<std::unique_ptr<Matrix>>> head_matrices;
   std::vector<Expert> experts;
+  std::vector<uint32_t> expert_ids;     // For each token of the vocabulary, those that it goes to.
   std::unique_ptr<Buffer> expert_norm;  // A copy of the block's, for experts on another device.
 
   const Matrix& matrix(Role role) const { return *matrices.at(role); }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compute/cpu/kernels.h"
+#include "compute/cpu/attention.h"
 #include "runtime/state/capacity.h"
 
 namespace plumb {
@@ -25,7 +25,7 @@ double widest_input(const Problem& problem) {
   return real(problem.profile.needs().widest_input.values());
 }
 
-// KV pages, and recurrent states with their snapshots.
+// KV pages, indexers' keys, and recurrent states with their snapshots.
 double state_bytes(const Problem& problem, const Share& share) {
   const StateCapacity capacity(problem.profile.needs(), problem.settings);
   double bytes =
@@ -33,17 +33,24 @@ double state_bytes(const Problem& problem, const Share& share) {
   for (const ModelProfile::Caches& alike : problem.profile.caches(share, problem.settings)) {
     if (alike.spec.owner) continue;
     bytes += alike.layers * real(alike.shape.bytes_per_position()) * real(alike.shape.capacity());
+    if (alike.index)
+      bytes += alike.layers * float_bytes * real(alike.index->rows()) *
+               real(cpu::padded_stride(alike.index->size));
   }
   return bytes;
 }
 
 // What PassMemory has for each token of a batch: the blocks' scratch, the residual and its twin,
-// the layers' inputs and theirs, the angles of two ropes, and the router's scores.
+// the layers' inputs and theirs, the angles of two ropes and of pooled blocks, the router's scores,
+// and the residual streams with their weights.
 double activations(const Problem& problem) {
   const ModelNeeds& needs = problem.profile.needs();
   const ModelConfig& config = problem.config();
   double values = 2 * real(config.d_model + config.layer_input_width() + config.rope_pairs +
                            config.sliding_rope_pairs + needs.experts.count);
+  values += real(2 * config.rope_pairs * needs.pooled_blocks.size());
+  if (config.streams().count != 0)
+    values += real(config.residual_width() + config.streams().weights());
   for (const auto& [shape, count] : needs.scratch) values += real(shape.values()) * real(count);
   return values;
 }
@@ -54,6 +61,25 @@ double thread_bytes(const Problem& problem, uint64_t head_size) {
                         real(cpu::attention_queries * (cpu::score_stride + 3 * head_size)));
 }
 
+// The ranks of an indexer's blocks, and on a CPU the keys that are gathered and the threads'
+// scratch.
+double sparse_bytes(const Problem& problem, const Share& share, std::optional<uint64_t> threads) {
+  double gathered = 0;
+  double ranked = 0;
+  for (const ModelProfile::Caches& alike : problem.profile.caches(share, problem.settings)) {
+    const uint64_t places = cpu::gathered_tokens * round_up(alike.shape.most_seen, page_positions);
+    if (threads)
+      gathered = std::max(gathered, real(places) * real(alike.shape.bytes_per_position()));
+    if (!alike.index) continue;
+    const double ranks = real(IndexShape::tokens_at_once * alike.index->blocks());
+    const double of_a_thread =
+        float_bytes * real(cpu::task_rows * (cpu::task_rows + alike.index->size));
+    ranked = std::max(ranked, threads ? 2 * float_bytes * ranks + real(*threads) * of_a_thread
+                                      : float_bytes * ranks);
+  }
+  return gathered + ranked;
+}
+
 // With the device's copy of an input, and its threads' scratch.
 double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads) {
   const double batch = real(problem.settings.batch);
@@ -61,9 +87,17 @@ double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads
   uint64_t head_size = 0;
   for (const ModelProfile::Caches& alike : problem.profile.caches(share, problem.settings))
     head_size = std::max(head_size, alike.shape.head_size);
-  const double of_a_thread = thread_bytes(problem, head_size);
+  double of_a_thread = thread_bytes(problem, head_size);
+  // A group's input, and keys that are widened to serve as values.
+  if (const auto* compressed = problem.config().first<CompressedAttentionConfig>())
+    of_a_thread += float_bytes * (batch * real(compressed->group_width()) +
+                                  real(2 * cpu::attention_stretch * head_size));
+  const double streams = real(problem.config().residual_width());
+  double input = std::max(widest_input(problem), streams) * operand_bytes(problem);
+  if (problem.config().streams().sinkhorn_steps != 0)
+    input += streams * float_bytes;  // Never rounded.
   return float_bytes * (batch * activations(problem) + logits * real(problem.config().vocabulary)) +
-         batch * widest_input(problem) * operand_bytes(problem) + real(threads) * of_a_thread;
+         batch * input + real(threads) * of_a_thread + sparse_bytes(problem, share, threads);
 }
 
 // For each token, what a GPU keeps between dispatches: normed and quantized inputs, what experts
@@ -86,6 +120,12 @@ double gpu_scratch(const Problem& problem, const Share& share) {
     values += real(share.heads_of(latent->by_heads(1)).size() *
                    (latent->plain_size + 2 * latent->kv_rank + latent->value_size));
   }
+  if (const auto* compressed = config.first<CompressedAttentionConfig>()) {
+    values += real(
+        compressed->query_rank +
+        share.rows_of(compressed->by_groups(compressed->group_width() + compressed->group_rank))
+            .size());
+  }
   return values;
 }
 
@@ -99,7 +139,8 @@ MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
   const double logits = std::min(batch, real(logits_batch)) * real(config.vocabulary);
   double spans = 0;
   for (const ModelProfile::Caches& alike : problem.profile.caches(share, problem.settings)) {
-    const uint64_t heads = alike.shape.kv_heads.size() * alike.spec.kv_heads.sharing;
+    const uint64_t heads =
+        alike.shape.kv_heads.size() * alike.spec.kv_heads.sharing * alike.spec.readers;
     spans = std::max(spans, real(heads * (alike.shape.head_size + 2)) *
                                 real(pages_for(problem.settings.context)));
   }
@@ -107,7 +148,8 @@ MemoryNeed need_on_gpu(const Problem& problem, const Share& share) {
   const WeightPart part = problem.settings.cpu_moe ? WeightPart::others : WeightPart::all;
   return {whole_bytes(waste * problem.profile.weight_bytes_on_gpu(share, part)),
           whole_bytes(waste * growth * state_bytes(problem, share)),
-          whole_bytes(float_bytes * (batch * columns + logits + spans) + fixed_bytes)};
+          whole_bytes(float_bytes * (batch * columns + logits + spans) +
+                      sparse_bytes(problem, share, std::nullopt) + fixed_bytes)};
 }
 
 // The weights, and for each token the residual twice, the router's scores, and the inputs of its
@@ -130,12 +172,14 @@ double message_bytes(const Problem& problem, const Layout& layout) {
   const double batch = real(problem.settings.batch);
   const double shards = real(layout.shares.size());
   if (layout.split == Split::layers)
-    return 3 * batch * real(config.d_model + config.layer_input_width()) * float_bytes;
+    return 3 * batch * real(config.residual_width() + config.layer_input_width()) * float_bytes;
   const double largest = batch * widest_input(problem);
   // These are sent in f32.
   const auto* mamba = config.first<MambaConfig>();
-  const uint64_t unrounded =
-      std::max(config.layer_input_width(), mamba != nullptr ? mamba->width : 0);
+  uint64_t unrounded = std::max(config.layer_input_width(), mamba != nullptr ? mamba->width : 0);
+  for (const LayerConfig& layer : config.layers) {
+    if (layer.ngrams) unrounded = std::max(unrounded, layer.ngrams->width());
+  }
   return std::max(largest * (float_bytes / shards + 3 * operand_bytes(problem)),
                   3 * batch * real(unrounded) * float_bytes);
 }

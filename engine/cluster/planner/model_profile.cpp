@@ -10,7 +10,16 @@ namespace plumb {
 namespace {
 
 double seen_positions(const KvCacheSpec& cache, double depth) {
+  if (cache.sparsity.block != 0)
+    return static_cast<double>(
+        cache.sparsity.keys_seen(static_cast<uint64_t>(depth), cache.window));
   return cache.window == 0 ? depth : std::min(depth, static_cast<double>(cache.window));
+}
+
+// The floats of an indexer's keys that a token reads.
+double index_floats_read(const KvCacheSpec& cache, double depth) {
+  if (!cache.sparsity.leaves_blocks_out(static_cast<uint64_t>(depth))) return 0;
+  return depth * static_cast<double>(cache.index_size) / static_cast<double>(cache.sparsity.block);
 }
 
 }  // namespace
@@ -33,7 +42,7 @@ ModelProfile::ModelProfile(const Model& model, const TensorType* retyped)
     const TensorType& type = converts ? *retyped : *tensor->type;
     add_tensor(spec, type, converts ? 0 : tensor->row_scales());
     has_folded_matrices_ |= tensor->transform != nullptr;
-    if (spec.in_layer && spec.kind == TensorKind::matrix)
+    if (spec.in_layer && spec.kind == TensorKind::matrix && spec.use != 0)
       weights_by_type[type.id] += static_cast<double>(spec.rows * spec.columns);
   }
   usual_type_ =
@@ -121,9 +130,9 @@ std::vector<ModelProfile::Caches> ModelProfile::caches(const Share& share,
   for (const auto& [spec, layers] : cached_layers_) {
     const auto count = std::ranges::lower_bound(layers, share.layers.end) -
                        std::ranges::lower_bound(layers, share.layers.begin);
-    if (count != 0)
-      all.push_back(
-          {cache_shape(spec, share, settings, capacity), spec, static_cast<double>(count)});
+    if (count == 0) continue;
+    all.push_back({cache_shape(spec, share, settings, capacity), spec, static_cast<double>(count)});
+    if (spec.index_size != 0) all.back().index = index_shape(spec, settings, capacity);
   }
   return all;
 }
@@ -135,6 +144,7 @@ double ModelProfile::state_bytes_read(const Share& share, const PassSettings& se
   for (const Caches& alike : caches(share, settings)) {
     bytes += alike.layers * static_cast<double>(alike.shape.bytes_per_position()) *
              seen_positions(alike.spec, depth);
+    bytes += alike.layers * sizeof(float) * index_floats_read(alike.spec, depth);
   }
   return bytes;
 }
@@ -146,8 +156,11 @@ double ModelProfile::state_products(const Share& share, const PassSettings& sett
   for (const Caches& alike : caches(share, settings)) {
     RowSplit queries = alike.spec.kv_heads;
     queries.sharing = 1;
-    sum += 2 * alike.layers * static_cast<double>(share.rows_of(queries).size()) *
+    sum += 2 * alike.layers *
+           static_cast<double>(share.rows_of(queries).size() * alike.spec.readers) *
            seen_positions(alike.spec, depth);
+    sum += alike.layers * static_cast<double>(alike.spec.index_heads) *
+           index_floats_read(alike.spec, depth);
   }
   return sum;
 }

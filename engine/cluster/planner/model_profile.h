@@ -21,6 +21,7 @@ class ModelProfile {
     CacheShape shape;  // Of one layer, for all sequences.
     KvCacheSpec spec;
     double layers = 0;
+    std::optional<IndexShape> index = {};
   };
 
   // With `retyped`, as if the matrices had been converted to that type.

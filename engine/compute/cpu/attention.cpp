@@ -1,7 +1,9 @@
 #include "compute/cpu/attention.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <numeric>
 
 #include "compute/cpu/definitions.h"
 
@@ -21,9 +23,7 @@ struct HostCache final : KvCache {
         key_bytes(shape.capacity() * key_size),
         head_bytes(key_bytes + shape.capacity() * value_size) {}
 
-  std::byte* keys(size_t head) const {
-    return memory.data() + (head - shape.kv_heads.begin) * head_bytes;
-  }
+  std::byte* keys(size_t head) const { return data + (head - shape.kv_heads.begin) * head_bytes; }
   std::byte* values(size_t head) const { return keys(head) + key_bytes; }
 
   CacheShape shape;
@@ -34,6 +34,7 @@ struct HostCache final : KvCache {
   size_t key_bytes;
   size_t head_bytes;
   Pages memory;
+  std::byte* data = nullptr;
 };
 
 const HostCache& on_host(const KvCache& cache) { return static_cast<const HostCache&>(cache); }
@@ -70,12 +71,91 @@ void encode_head(const HostCache& cache, const KernelSet& kernels, const float* 
   }
 }
 
+// Copies `Lanes` neighbours in each of `count` fields of a tile of keys.
+template <size_t Bytes, size_t Lanes>
+void copy_lanes(const std::byte* from, size_t from_lane, std::byte* to, size_t to_lane,
+                size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    std::memcpy(to + (i * key_tile + to_lane) * Bytes, from + (i * key_tile + from_lane) * Bytes,
+                Lanes * Bytes);
+  }
+}
+
+// Keys and values at neighbouring places within a tile, between caches of one type and size.
+template <size_t Lanes>
+void copy_places(const HostCache& source, size_t from, const HostCache& target, size_t to,
+                 size_t head) {
+  const size_t from_lane = from % key_tile;
+  const size_t to_lane = to % key_tile;
+  const std::byte* in = source.keys(head) + (from - from_lane) * source.key_size;
+  std::byte* out = target.keys(head) + (to - to_lane) * source.key_size;
+  const size_t size = source.shape.head_size;
+  if (source.shape.type == CacheType::f32) copy_lanes<4, Lanes>(in, from_lane, out, to_lane, size);
+  if (source.shape.type == CacheType::f16) copy_lanes<2, Lanes>(in, from_lane, out, to_lane, size);
+  for (size_t at = 0; source.type.quantized() && at < source.key_size; at += cache_block_bytes) {
+    copy_lanes<2, Lanes>(in + at * key_tile, from_lane, out + at * key_tile, to_lane, 1);
+    copy_lanes<1, Lanes>(in + (at + 2) * key_tile, from_lane, out + (at + 2) * key_tile, to_lane,
+                         32);
+  }
+  std::memcpy(target.values(head) + to * source.value_size,
+              source.values(head) + from * source.value_size, Lanes * source.value_size);
+}
+
+// To the places from `to` on.
+void gather(const HostCache& source, std::span<const size_t> places, const HostCache& target,
+            size_t to, size_t head) {
+  constexpr size_t run = 4;
+  const auto starts_a_run = [&](size_t i) {
+    return i + run <= places.size() &&
+           std::max(places[i] % key_tile, (to + i) % key_tile) + run <= key_tile &&
+           places[i + 1] == places[i] + 1 && places[i + 2] == places[i] + 2 &&
+           places[i + 3] == places[i] + 3;
+  };
+  for (size_t i = 0; i < places.size();) {
+    const bool is_run = starts_a_run(i);
+    (is_run ? copy_places<run> : copy_places<1>)(source, places[i], target, to + i, head);
+    i += is_run ? run : 1;
+  }
+}
+
+// The keys that one token sees in a cache with sparsity.
+struct SeenKeys {
+  const CacheShape& shape;
+  uint64_t end;
+  uint64_t count;
+  const float* chosen;
+  const uint32_t* table;
+  const uint32_t* entry_table;
+
+  size_t place_of(uint64_t index) const {
+    const Sparsity& sparsity = shape.sparsity;
+    const uint64_t each = sparsity.is_compressed ? 1 : sparsity.block;
+    uint64_t position = end + index - count;
+    if (const uint64_t nth = index / each; nth < sparsity.blocks_seen(end)) {
+      const uint64_t block = chosen != nullptr ? static_cast<uint64_t>(chosen[nth]) : nth;
+      if (sparsity.is_compressed)
+        return shape.first_entry() + shape.entries().place_of(block, entry_table);
+      position = block * each + index % each;
+    }
+    return table[position / page_positions] * page_positions + position % page_positions;
+  }
+};
+
+CacheShape gathered_shape(CacheShape shape) {
+  shape.pages = gathered_tokens * pages_for(shape.most_seen);
+  shape.entry_pages = 0;
+  return shape;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<KvCache>> Attention::make_cache(const CacheShape& shape) {
   auto cache = std::make_unique<HostCache>(shape);
   cache->memory =
       TRY(Pages::allocate(shape.kv_heads.size() * cache->head_bytes, Pages::Use::sparse));
+  cache->data = cache->memory.data();
+  if (shape.most_seen != 0)
+    TRY(gathered_.reserve(1, shape.kv_heads.size() * HostCache(gathered_shape(shape)).head_bytes));
   const size_t floats_per_query = 3 * cache->padded_head_size + score_stride;
   TRY(scratch_.reserve(pool_.threads(), attention_queries * floats_per_query * sizeof(float)));
   if (cache->type.quantized() || shape.values_in_keys != 0) {
@@ -119,6 +199,65 @@ void Attention::copy_page(KvCache& cache, PageCopy copy) {
   }
 }
 
+void Attention::copy_entry_page(KvCache& cache, PageCopy copy) {
+  const HostCache& own = on_host(cache);
+  const CacheShape& shape = own.shape;
+  const uint64_t slots = shape.entries().slots();
+  for (size_t head = shape.kv_heads.begin; copy.from != copy.to && head < shape.kv_heads.end;
+       ++head) {
+    for (uint64_t at = shape.first_entry(); at < shape.first_entry() + slots; ++at)
+      copy_places<1>(own, at + copy.from * slots, own, at + copy.to * slots, head);
+  }
+}
+
+// Each token becomes the last of a short sequence of its own.
+void Attention::attend_sparsely(HostBuffer& out, const HostBuffer& queries, QueryHeads heads,
+                                const KvCache& cache, const PageTables& tables,
+                                std::span<const uint32_t> positions, const Selection& selection) {
+  const HostCache& source = on_host(cache);
+  const CacheShape& shape = source.shape;
+  HostCache target(gathered_shape(shape));
+  target.data = gathered_.part<std::byte>();
+  const size_t pages_each = pages_for(shape.most_seen);
+  PageTables own{std::vector<uint32_t>(target.shape.pages)};
+  std::iota(own.pages.begin(), own.pages.end(), 0);
+  std::vector<uint32_t> lasts;
+  lasts.reserve(positions.size());
+  for (const uint32_t position : positions)
+    lasts.push_back(
+        static_cast<uint32_t>(shape.sparsity.keys_seen(position + 1, heads.window) - 1));
+  heads.window = 0;
+
+  for (size_t first = 0; first < positions.size(); first += gathered_tokens) {
+    const size_t tokens = std::min<size_t>(gathered_tokens, positions.size() - first);
+    const size_t stretches =
+        std::ranges::max(std::span(lasts).subspan(first, tokens)) / attention_stretch + 1;
+    pool_.run(tokens * stretches, [&](size_t task, size_t) {
+      const size_t token = first + task % tokens;
+      const size_t begin = task / tokens * attention_stretch;
+      const SeenKeys seen{
+          shape,
+          positions[token] + 1,
+          lasts[token] + 1,
+          selection.chosen != nullptr ? host(*selection.chosen).row(token) : nullptr,
+          tables.table_of(token),
+          selection.entry_tables.table_of(token)};
+      std::array<size_t, attention_stretch> places{};
+      size_t count = 0;
+      for (; count < places.size() && begin + count < seen.count; ++count)
+        places[count] = seen.place_of(begin + count);
+      for (size_t head = shape.kv_heads.begin; head < shape.kv_heads.end; ++head) {
+        gather(source, std::span(places).first(count), target,
+               (token - first) * pages_each * page_positions + begin, head);
+      }
+    });
+    own.runs.clear();
+    for (size_t i = 0; i < tokens; ++i)
+      own.runs.push_back({{first + i, first + i + 1}, static_cast<uint32_t>(i * pages_each)});
+    attend(out, queries, heads, target, own, lasts);
+  }
+}
+
 // The queries of a KV head, token by token, are cut into tasks; each task reads that head once.
 void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads heads,
                        const KvCache& cache, const PageTables& tables,
@@ -127,8 +266,9 @@ void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads he
   const std::vector<CachedRun>& runs = tables.runs;
   const Range kv_heads = from.shape.kv_heads;
   const size_t head_size = from.shape.head_size;
-  const size_t per_task = std::clamp<size_t>(
-      positions.size() * heads.heads.size() / pool_.threads(), 1, attention_queries);
+  const size_t all_tokens = runs.empty() ? 0 : runs.back().tokens.end - runs.front().tokens.begin;
+  const size_t per_task =
+      std::clamp<size_t>(all_tokens * heads.heads.size() / pool_.threads(), 1, attention_queries);
   size_t tasks_per_head = 0;
   task_ends_.clear();
   for (const CachedRun& run : runs) {

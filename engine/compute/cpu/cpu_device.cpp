@@ -5,6 +5,7 @@
 #include "compute/cpu/attention.h"
 #include "compute/cpu/definitions.h"
 #include "compute/cpu/elementwise.h"
+#include "compute/cpu/indexer.h"
 #include "compute/cpu/matmul.h"
 #include "compute/cpu/norms.h"
 #include "compute/cpu/recurrence.h"
@@ -22,6 +23,7 @@ class CpuDevice final : public Device {
         pool_(std::move(pool)),
         matmul_(kernels_, *pool_, options.precision, options.batch),
         attention_(kernels_, *pool_),
+        indexer_(kernels_, *pool_),
         recurrence_(kernels_, *pool_) {}
 
   std::string name() const override { return "cpu"; }
@@ -42,9 +44,17 @@ class CpuDevice final : public Device {
     return attention_.make_cache(shape);
   }
 
+  Result<std::unique_ptr<Buffer>> make_index(const IndexShape& shape) override {
+    TRY(test_matrix_kernels(isa_, tensor_type(TypeId::f32)));
+    TRY(indexer_.reserve_for(shape));
+    return make_buffer(shape.rows(), shape.size);
+  }
+
   Status prepare(const Mixer& mixer) override {
     if (const auto* latent = std::get_if<LatentAttentionConfig>(&mixer))
       return matmul_.reserve_for_heads(std::max(latent->plain_size, latent->kv_rank));
+    if (const auto* compressed = std::get_if<CompressedAttentionConfig>(&mixer))
+      return matmul_.reserve_for_heads(compressed->group_width());
     if (!is_recurrent(mixer)) return {};
     if (const auto* delta = std::get_if<DeltaNetConfig>(&mixer))
       TRY(recurrence_.reserve_for(delta->key_size, delta->value_size()));
@@ -95,6 +105,13 @@ class CpuDevice final : public Device {
     HostBuffer& buffer = host(x);
     for (size_t i = 0; i < tokens.size(); ++i) {
       if (tokens[i] != i) std::copy_n(buffer.row(tokens[i]), buffer.columns(), buffer.row(i));
+    }
+  }
+
+  void copy_rows(Buffer& out, const Buffer& x, std::span<const RowCopy> copies) override {
+    for (const RowCopy copy : copies) {
+      const float* from = host(x).row(copy.from);
+      std::transform(from, from + host(x).columns(), host(out).row(copy.to), definition::floored);
     }
   }
 
@@ -180,9 +197,53 @@ class CpuDevice final : public Device {
 
   void copy_page(KvCache& cache, PageCopy copy) override { Attention::copy_page(cache, copy); }
 
+  void copy_entry_page(KvCache& cache, PageCopy copy) override {
+    Attention::copy_entry_page(cache, copy);
+  }
+
   void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
               const PageTables& tables, std::span<const uint32_t> positions) override {
     attention_.attend(host(out), host(queries), heads, cache, tables, positions);
+  }
+
+  void choose_blocks(Buffer& chosen, const BlockScores& scores, const PageTables& tables,
+                     std::span<const uint32_t> positions) override {
+    indexer_.choose_blocks(host(chosen), scores, tables, positions);
+  }
+
+  void attend_sparsely(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
+                       const PageTables& tables, std::span<const uint32_t> positions,
+                       const Selection& selection) override {
+    attention_.attend_sparsely(host(out), host(queries), heads, cache, tables, positions,
+                               selection);
+  }
+
+  void pool_keys(Buffer& out, const Pooling& pooling, std::span<const StateRun> runs,
+                 std::span<const uint32_t> positions) override {
+    recurrence_.pool_keys(host(out), pooling, runs, positions);
+  }
+
+  void mix_streams(const StreamMix& mix, uint64_t tokens) override {
+    pool_->run(tokens, [&](size_t token, size_t) { mix_row(kernels_, mix, token); });
+  }
+
+  void weigh_streams(Buffer& weights, const StreamsConfig& streams, const Buffer& scales,
+                     const Buffer& biases, uint64_t tokens) override {
+    pool_->run(tokens, [&](size_t token, size_t) {
+      weigh_row(host(weights).row(token), streams, host(scales), host(biases));
+    });
+  }
+
+  void match_streams(Buffer& gates, const Buffer& keys, const Buffer& queries,
+                     uint64_t tokens) override {
+    const size_t streams = host(gates).columns();
+    const size_t width = host(keys).columns() / streams;
+    pool_->run(tokens, [&](size_t token, size_t) {
+      for (size_t i = 0; i < streams; ++i) {
+        host(gates).row(token)[i] = match_gate({host(keys).row(token) + i * width, width},
+                                               host(queries).row(token) + i * width);
+      }
+    });
   }
 
   void combine(Buffer& x, Range columns, Combination how, const SecondOperand& y,
@@ -226,6 +287,7 @@ class CpuDevice final : public Device {
   WeightArena arena_;
   Matmul matmul_;
   Attention attention_;
+  Indexer indexer_;
   Recurrence recurrence_;
 };
 

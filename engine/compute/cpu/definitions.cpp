@@ -58,6 +58,13 @@ WITH_HARDWARE_FMA float delta_rule_in_column(const DeltaTask& task, size_t token
   return output;
 }
 
+WITH_HARDWARE_FMA float fused_relu_sum(float sum, const float* x, const float* weights,
+                                       size_t count) {
+  for (size_t i = 0; i < count; ++i)
+    sum = __builtin_fmaf(x[i] < smallest_operand ? 0.F : x[i], weights[i], sum);
+  return sum;
+}
+
 // Returns the scale.
 float round_to_codes(std::span<const float> x, float factor, int8_t* codes) {
   int32_t largest_bits = 0;  // As integers, NaN ranks above every number.
@@ -119,6 +126,10 @@ void delta_rule(const DeltaTask& task) {
       value = delta_rule_in_column(task, token, column, value);
     }
   }
+}
+
+float add_to_block_score(float sum, std::span<const float> products, const float* weights) {
+  return fused_relu_sum(sum, products.data(), weights, products.size());
 }
 
 float tree_sum(std::span<const float, 16> lanes) {

@@ -40,6 +40,7 @@ float softmax_weight(float score, float largest, float scale);
 float merged(float whole, float whole_weight, float span, float span_weight);
 
 bool is_finite_word(uint32_t bits);
+uint32_t rank_of(float score);
 // cap * tanh(logit / cap), within 4 ulps. NaN and infinity pass through, so that they are detected.
 float soft_capped(float logit, float cap);
 float changed_logit(float logit, float change);
@@ -60,6 +61,9 @@ void convolve(const ConvolutionTask& task);
 // the output is S q. Both products take one fma for each key element, in order. Without the
 // correction, as in Mamba-2, delta = beta v.
 void delta_rule(const DeltaTask& task);
+
+// The sum over heads of weight * relu(product), one fma for each, going on from `sum`.
+float add_to_block_score(float sum, std::span<const float> products, const float* weights);
 
 // Adds lanes 8 apart, then 4, 2 and 1.
 float tree_sum(std::span<const float, 16> lanes);

@@ -66,12 +66,18 @@ void HostRoutes::choose_for(const Router& router, uint32_t token) {
   float total = 1;
   if (routing.scoring == Scoring::softmax) {
     total = definition::softmax_numerators(scores, routing.logit_scale).total;
-  } else {
+  } else if (routing.scoring == Scoring::sigmoid) {
     for (float& score : scores) score = definition::floored(definition::sigmoid_gate(score, 1));
+  } else {
+    for (float& score : scores) score = definition::floored(std::sqrt(definition::softplus(score)));
   }
   const float* bias = router.choice_bias != nullptr ? host(*router.choice_bias).row(0) : nullptr;
   for (size_t i = 0; i < keys.size(); ++i)
     keys[i] = bias != nullptr ? scores[i] / total + definition::floored(bias[i]) : scores[i];
+  for (size_t i = 0; router.assigned != nullptr && i < keys.size(); ++i) {
+    keys[i] = host(*router.assigned).row(token)[i];
+    scores[i] *= keys[i];
+  }
   // The scores of a damaged router must still name different experts, and the weights stay NaN.
   if (std::isnan(total) ||
       !std::ranges::all_of(keys, [](float key) { return std::isfinite(key); })) {

@@ -23,6 +23,57 @@ void l2_norm(const KernelSet& kernels, std::span<const float> x, float scale, fl
   floor_all(kernels, {out, x.size()});
 }
 
+// One column of a pool's state. It is empty if the total is 0.
+struct RunningMean {
+  float largest = 0;
+  float total = 0;
+  float sum = 0;
+
+  void add(const Pooling& pooling, size_t token, size_t phase, size_t column) {
+    using definition::merged;
+    using definition::softmax_weight;
+    float gate = 0;
+    if (pooling.gates != nullptr) {
+      const float bias =
+          host(*pooling.position_bias).row(0)[phase * pooling.config.width() + column];
+      gate = definition::floored(host(*pooling.gates).row(token)[column] + bias);
+    }
+    const float peak = total == 0 ? gate : std::max(largest, gate);
+    const float kept = total == 0 ? 0 : softmax_weight(largest, peak, 1);
+    const float weight = softmax_weight(gate, peak, 1);
+    *this = {peak, merged(total, kept, 1, weight),
+             merged(sum, kept, host(pooling.keys).row(token)[column], weight)};
+  }
+};
+
+void pool_channel(HostBuffer& out, const Pooling& pooling, size_t channel, const StateRun& run,
+                  std::span<const uint32_t> positions) {
+  const PoolConfig& config = pooling.config;
+  HostBuffer& states = host(pooling.states);
+  const auto load = [&](size_t column) {
+    if (!run.from) return RunningMean();
+    const float* from = states.row(*run.from) + 3 * column;
+    return RunningMean{from[0], from[1], from[2]};
+  };
+  const auto save = [&](size_t column, const RunningMean& mean) {
+    std::ranges::copy(std::array{mean.largest, mean.total, mean.sum},
+                      states.row(run.to) + 3 * column);
+  };
+  const size_t own_column = config.width() - config.size + channel;
+  RunningMean own = load(own_column);
+  RunningMean next = config.overlaps ? load(channel) : RunningMean();
+  for (size_t token = run.tokens.begin; token < run.tokens.end; ++token) {
+    const size_t phase = positions[token] % config.block;
+    own.add(pooling, token, phase, own_column);
+    if (config.overlaps) next.add(pooling, token, phase, channel);
+    if (phase + 1 != config.block) continue;
+    out.row(token)[channel] = own.sum / own.total;
+    own = std::exchange(next, {});
+  }
+  save(own_column, own);
+  if (config.overlaps) save(channel, next);
+}
+
 }  // namespace
 
 Status Recurrence::reserve_for(uint64_t key_size, uint64_t value_size) {
@@ -110,6 +161,18 @@ void Recurrence::selective_scan(HostBuffer& out, const SelectiveScan& scan,
                 [&](const HeadStep& step) { advance_head(out, scan, step); });
 }
 
+void Recurrence::pool_keys(HostBuffer& out, const Pooling& pooling, std::span<const StateRun> runs,
+                           std::span<const uint32_t> positions) {
+  constexpr size_t channels = 16;  // A cache line of each row.
+  const size_t size = pooling.config.size;
+  pool_.run(divide_up(size, channels), [&](size_t task, size_t) {
+    for (size_t channel = task * channels; channel < std::min(size, (task + 1) * channels);
+         ++channel) {
+      for (const StateRun& run : runs) pool_channel(out, pooling, channel, run, positions);
+    }
+  });
+}
+
 // The delta rule without its correction: B is the key, C the query, and the step is beta.
 void Recurrence::advance_head(HostBuffer& out, const SelectiveScan& scan,
                               const HeadStep& step) const {
@@ -183,7 +246,8 @@ void Recurrence::advance_head(HostBuffer& out, const DeltaRule& rule, const Head
   for (size_t token = tokens.begin; token < tokens.end; ++token, values += padded) {
     norm_in_place(kernels_, {values, size}, weights, rule.norm_epsilon);
     copy_padded(rule.gates, token, gates);
-    kernels_.swiglu(gates, values, padded, values);
+    (rule.config.sigmoid_gate ? kernels_.sigmoid_gate : kernels_.swiglu)(gates, values, padded,
+                                                                         values);
     std::copy_n(values, size, host(out).row(token) + column);
   }
 }

@@ -17,6 +17,8 @@ class Recurrence {
   void convolve(std::span<const Convolution> convolutions, std::span<const StateRun> runs);
   void delta_rule(HostBuffer& out, const DeltaRule& rule, std::span<const StateRun> runs);
   void selective_scan(HostBuffer& out, const SelectiveScan& scan, std::span<const StateRun> runs);
+  void pool_keys(HostBuffer& out, const Pooling& pooling, std::span<const StateRun> runs,
+                 std::span<const uint32_t> positions);
 
  private:
   // Some tokens of one head, and where its state is before and after them.

@@ -16,6 +16,7 @@ Floats try_heads(Device& device, uint64_t tokens, uint64_t size, bool rotates) {
   if (rotates) {
     device.rotate(*x, heads, size, RopePairs::leading_halves, *operand, tokens);
     device.rotate(*x, {3, 5}, size, RopePairs::trailing_neighbours, *operand, tokens);
+    device.rotate(*x, {0, 1}, size, RopePairs::trailing_neighbours_back, *operand, tokens);
   } else {
     const auto wide = TRY(seeded_buffer(device, 1, 5 * size, 50));
     device.norm_heads(*x, heads, size, operand.get(), test_epsilon, tokens);

@@ -26,9 +26,16 @@ Floats try_experts(Device& device, uint64_t tokens, const TensorType& type,
   const Input input{*x, {0, tokens}};
   const auto bias = TRY(seeded_buffer(device, 1, mixture.count, 52));
   const auto scales = TRY(seeded_buffer(device, 1, mixture.count, 53));
+  // Some tokens name an expert twice.
+  std::vector<float> counts(tokens * mixture.count);
+  for (uint64_t i = 0; i < tokens * mixture.used; ++i)
+    ++counts[i / mixture.used * mixture.count + i * (i + 1) / 2 % mixture.count];
+  const auto assigned = TRY(device.make_buffer(tokens, mixture.count));
+  device.write(*assigned, {0, tokens}, {0, mixture.count}, counts);
   device.route(*routes,
                {*router, config.routing, config.choice_bias ? bias.get() : nullptr,
-                config.separate_norms ? scales.get() : nullptr},
+                config.separate_norms ? scales.get() : nullptr,
+                config.hashed_tokens != 0 ? assigned.get() : nullptr},
                input);
   device.expert_glu(*hidden, experts, *routes, input,
                     {config.activation, config.gate_limit != 0 ? 0.5F : 0});
@@ -44,6 +51,8 @@ void add_expert_tests(const SelfTestScope& scope, const TensorType& type, Operat
   for (const MoeConfig& mixture : scope.mixtures) {
     std::string variant = fmt::format("{}-of-{}", mixture.experts.used, mixture.experts.count);
     if (mixture.routing.scoring == Scoring::sigmoid) variant += "/sigmoid";
+    if (mixture.routing.scoring == Scoring::root_softplus) variant += "/root-softplus";
+    if (mixture.hashed_tokens != 0) variant += "/hashed";
     if (mixture.routing.groups != 1) variant += "/grouped";
     if (mixture.separate_norms) variant += "/scaled";
     if (mixture.activation != Activation::silu)

@@ -45,7 +45,7 @@ Floats try_keep_tokens(Device& device, uint64_t tokens) {
 // Each kind in columns of its own, and then with one column for all, and with a table.
 Floats try_combinations(Device& device, uint64_t tokens) {
   constexpr uint64_t each = 75;
-  constexpr uint64_t kinds = static_cast<uint64_t>(Combination::gelu_times) + 1;
+  constexpr uint64_t kinds = static_cast<uint64_t>(Combination::silu) + 1;
   constexpr uint64_t columns = each * (kinds + 2);
   const auto x = TRY(seeded_buffer(device, tokens, columns, 26));
   const auto y = TRY(seeded_buffer(device, tokens, columns, 27));
@@ -89,20 +89,29 @@ SelfTestScope full_scope() {
         .routing = {.logit_scale = 0.5F},
         .gate_limit = 7,
         .biases = true,
-        .separate_norms = true}},
+        .separate_norms = true},
+       {.experts = {6, 3, true},
+        .routing = {.scoring = Scoring::root_softplus, .epsilon = 1e-20F},
+        .hashed_tokens = 1}},
       {{.key_heads = 3,
         .value_heads = 6,
         .key_size = 20,
         .value_width = 108,
         .conv_kernel = 3,
-        .tiled_output = true},
+        .tiled_output = true,
+        .sigmoid_gate = true},
        {.key_heads = 2, .value_heads = 4, .key_size = 128, .value_width = 512, .conv_kernel = 4}},
       {{.groups = 2, .heads = 6, .state_size = 12, .width = 108},
        {.groups = 1, .heads = 3, .state_size = 128, .width = 192}},
       {{.kv_rank = 40, .rope_size = 8}},
       {Activation::silu, Activation::gelu, Activation::gpt_oss, Activation::relu_squared},
       {3, 4},
-      true};
+      true,
+      {{.count = 3, .rank = 1}, {.count = 4, .sinkhorn_steps = 20, .epsilon = 1e-6F}},
+      {{.block = 3, .size = 70}, {.block = 4, .size = 18, .is_gated = true, .overlaps = true}},
+      {{.keys = {.size = 18}, .heads = 2}, {.keys = {.size = 8, .is_gated = true}, .heads = 70}},
+      {{.head_size = 18},
+       {.head_size = 40, .values_in_keys = 40, .sparsity = {.is_compressed = true}}}};
   for (const TensorType& type : tensor_types()) {
     if (type.runnable()) scope.types.push_back(&type);
   }
@@ -128,6 +137,8 @@ std::vector<OperationTest> operation_tests(const SelfTestScope& scope) {
   for (const LatentAttentionConfig& latent : scope.latents) add_latent_tests(scope, latent, list);
   list.add("combine", "", try_combinations);
   add_recurrent_tests(scope, list);
+  add_sparse_tests(scope, list);
+  add_stream_tests(scope, list);
   add_logits_tests(list.tests);
   return std::move(list.tests);
 }

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "compute/selftest/test_list.h"
 
@@ -81,6 +82,25 @@ Floats try_selective_scan(Device& device, uint64_t tokens, const MambaConfig& co
   return read_out(device, *out, tokens, config.width);
 }
 
+// The tested tokens start within a block.
+Floats try_pooling(Device& device, uint64_t tokens, PoolConfig config) {
+  config.block = std::min<uint64_t>(config.block, earlier_tokens + 1);
+  const uint64_t rows = std::max(tokens, earlier_tokens);
+  const auto keys = TRY(seeded_buffer(device, rows, config.width(), 65));
+  const auto gates = TRY(seeded_buffer(device, rows, config.width(), 66));
+  const auto bias = TRY(seeded_buffer(device, 1, config.block * config.width(), 67));
+  const auto states = TRY(seeded_buffer(device, 2, config.floats_per_state(), 68));
+  const auto out = TRY(device.make_buffer(rows, config.size));
+  const Pooling pooling{config, *keys, config.is_gated ? gates.get() : nullptr,
+                        config.is_gated ? bias.get() : nullptr, *states};
+  std::vector<uint32_t> positions(earlier_tokens + tokens);
+  std::iota(positions.begin(), positions.end(), 0);
+  device.pool_keys(*out, pooling, earlier_runs, std::span(positions).first(earlier_tokens));
+  const StateRun runs[] = {{{0, tokens}, 1, 1}};
+  device.pool_keys(*out, pooling, runs, std::span(positions).subspan(earlier_tokens));
+  return read_out(device, *out, tokens, config.size);
+}
+
 }  // namespace
 
 void add_recurrent_tests(const SelfTestScope& scope, OperationTests& list) {
@@ -88,15 +108,22 @@ void add_recurrent_tests(const SelfTestScope& scope, OperationTests& list) {
     const uint64_t taps = std::max<uint64_t>(kernel, 2);  // So that there is a history.
     list.add("convolve", std::to_string(taps), try_convolve, taps);
   }
+  for (const PoolConfig& config : scope.pools) {
+    list.add("pool-keys",
+             fmt::format("{}{}{}", config.size, config.is_gated ? "/gated" : "",
+                         config.overlaps ? "/overlapping" : ""),
+             try_pooling, config);
+  }
   for (const MambaConfig& config : scope.scans) {
     list.add("selective-scan", fmt::format("{}x{}", config.state_size, config.head_size()),
              try_selective_scan, config);
   }
   for (const DeltaNetConfig& config : scope.recurrences) {
-    list.add("delta-rule",
-             fmt::format("{}x{}{}", config.key_size, config.value_size(),
-                         config.tiled_output ? "/tiled" : ""),
-             try_delta_rule, config);
+    list.add(
+        "delta-rule",
+        fmt::format("{}x{}{}{}", config.key_size, config.value_size(),
+                    config.tiled_output ? "/tiled" : "", config.sigmoid_gate ? "/sigmoid" : ""),
+        try_delta_rule, config);
   }
 }
 

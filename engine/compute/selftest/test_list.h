@@ -56,5 +56,7 @@ void add_attention_tests(const SelfTestScope& scope, uint64_t size, OperationTes
 void add_latent_tests(const SelfTestScope& scope, const LatentAttentionConfig& latent,
                       OperationTests& list);
 void add_recurrent_tests(const SelfTestScope& scope, OperationTests& list);
+void add_sparse_tests(const SelfTestScope& scope, OperationTests& list);
+void add_stream_tests(const SelfTestScope& scope, OperationTests& list);
 
 }  // namespace plumb::selftest

@@ -47,5 +47,5 @@ target_sources(plumb_vulkan PRIVATE
   api.cpp arena.cpp commands.cpp context.cpp matrix_units.cpp pipelines.cpp probe.cpp stream.cpp
   tuning.cpp vulkan_device.cpp
   ops/attention.cpp ops/logits.cpp ops/matrices.cpp ops/operands.cpp ops/products.cpp
-  ops/recurrence.cpp ops/tilings.cpp)
+  ops/indexer.cpp ops/recurrence.cpp ops/tilings.cpp)
 target_include_directories(plumb_vulkan SYSTEM PRIVATE ${generated} ${VULKAN_INCLUDE_FOLDER})

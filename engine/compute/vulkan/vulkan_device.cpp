@@ -2,11 +2,13 @@
 
 #include "compute/vulkan/ops/attention.h"
 #include "compute/vulkan/ops/elementwise.h"
+#include "compute/vulkan/ops/indexer.h"
 #include "compute/vulkan/ops/logits.h"
 #include "compute/vulkan/ops/matrices.h"
 #include "compute/vulkan/ops/norms.h"
 #include "compute/vulkan/ops/products.h"
 #include "compute/vulkan/ops/recurrence.h"
+#include "compute/vulkan/ops/streams.h"
 #include "compute/vulkan/probe.h"
 
 namespace plumb::vulkan {
@@ -49,6 +51,10 @@ class VulkanDevice final : public Device {
 
   Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape) override {
     return attention_.make_cache(shape);
+  }
+
+  Result<std::unique_ptr<Buffer>> make_index(const IndexShape& shape) override {
+    return make_buffer(shape.rows(), shape.size);
   }
 
   Result<std::unique_ptr<Routes>> make_routes(uint64_t tokens, const Experts& experts) override {
@@ -109,6 +115,10 @@ class VulkanDevice final : public Device {
                      {lists_.of(tokens), buffer.first_rows(tokens.size())},
                      {tokens.size(), buffer.stride, buffer.rows - 1},
                      {divide_up(buffer.stride, group_threads), 1, 1});
+  }
+
+  void copy_rows(Buffer& out, const Buffer& x, std::span<const RowCopy> copies) override {
+    vulkan::copy_rows(stream_, lists_, on_gpu(out), on_gpu(x), copies);
   }
 
   void project(std::span<const Projection> projections, const Input& input) override {
@@ -186,10 +196,11 @@ class VulkanDevice final : public Device {
          {static_cast<uint32_t>(experts.used), static_cast<uint32_t>(experts.count),
           static_cast<uint32_t>(routing.groups), static_cast<uint32_t>(routing.scoring)}},
         {own.scores.first_rows(own.tokens), own.lists, span_of(router.choice_bias),
-         span_of(router.expert_scales)},
+         span_of(router.expert_scales), span_of(router.assigned)},
         {own.first_choice, own.scores.stride, experts.renormalize ? 1U : 0U, routing.used_groups,
          routing.logit_scale, routing.epsilon, routing.weight_scale,
-         router.choice_bias != nullptr ? bias_use : 0U, router.expert_scales != nullptr ? 1U : 0U},
+         router.choice_bias != nullptr ? bias_use : 0U, router.expert_scales != nullptr ? 1U : 0U,
+         router.assigned != nullptr ? 1U : 0U},
         {own.tokens, 1, 1});
     const uint64_t choices = own.tokens * experts.used;
     stream_.dispatch({"router"}, {Shader::sort_by_expert}, {own.used_lists()},
@@ -252,6 +263,10 @@ class VulkanDevice final : public Device {
     attention_.copy_page(on_gpu(cache), copy);
   }
 
+  void copy_entry_page(KvCache& cache, PageCopy copy) override {
+    attention_.copy_entry_page(on_gpu(cache), copy);
+  }
+
   void attend(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
               const PageTables& tables, std::span<const uint32_t> positions) override {
     attention_.attend(on_gpu(out), on_gpu(queries), heads, on_gpu(cache), {tables, positions});
@@ -266,6 +281,38 @@ class VulkanDevice final : public Device {
     }
     attention_.attend(on_gpu(out), on_gpu(qkv.queries), heads, on_gpu(cache), {tables, positions},
                       &qkv);
+  }
+
+  void choose_blocks(Buffer& chosen, const BlockScores& scores, const PageTables& tables,
+                     std::span<const uint32_t> positions) override {
+    vulkan::choose_blocks(stream_, scratch_, lists_, on_gpu(chosen), scores, {tables, positions});
+  }
+
+  void attend_sparsely(Buffer& out, const Buffer& queries, QueryHeads heads, const KvCache& cache,
+                       const PageTables& tables, std::span<const uint32_t> positions,
+                       const Selection& selection) override {
+    attention_.attend(on_gpu(out), on_gpu(queries), heads, on_gpu(cache), {tables, positions},
+                      nullptr, &selection);
+  }
+
+  void pool_keys(Buffer& out, const Pooling& pooling, std::span<const StateRun> runs,
+                 std::span<const uint32_t> positions) override {
+    vulkan::pool_keys(stream_, on_gpu(out), pooling, runs, lists_.of(positions));
+  }
+
+  void mix_streams(const StreamMix& mix, uint64_t tokens) override {
+    vulkan::mix_streams(stream_, mix, tokens);
+  }
+
+  void weigh_streams(Buffer& weights, const StreamsConfig& streams, const Buffer& scales,
+                     const Buffer& biases, uint64_t tokens) override {
+    vulkan::weigh_streams(stream_, on_gpu(weights), streams, on_gpu(scales), on_gpu(biases),
+                          tokens);
+  }
+
+  void match_streams(Buffer& gates, const Buffer& keys, const Buffer& queries,
+                     uint64_t tokens) override {
+    vulkan::match_streams(stream_, on_gpu(gates), on_gpu(keys), on_gpu(queries), tokens);
   }
 
   Status prepare(const Mixer& /*mixer*/) override { return {}; }

@@ -15,7 +15,7 @@ Status AttentionConfig::check(std::string_view file) const {
   if (head_size == 0 || head_size % 2 != 0) {
     return failure(Code::bad_metadata, "the head size is not a positive even number", evidence);
   }
-  return {};
+  return indexer ? indexer->check(file) : Status();
 }
 
 void AttentionConfig::declare(BlockSpec& block) const {
@@ -48,9 +48,13 @@ void AttentionConfig::declare(BlockSpec& block) const {
   block.bias();
 
   block.kv_cache = {kv_split(), window, 0, kv_owner};
-  block.scratch = {{query_width()}, {kv_width()}, {kv_width()}, {query_width()}};
-  if (output_gate) block.scratch.push_back({query_width()});
+  block.scratch = {{query_width()},
+                   {kv_width()},
+                   {kv_width()},
+                   {query_width()},
+                   {output_gate ? query_width() : 0}};
   block.gathered = {{query_width()}};
+  if (indexer) indexer->declare(d_model, block);
 }
 
 }  // namespace plumb

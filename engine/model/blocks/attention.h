@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "model/blocks/block_spec.h"
+#include "model/blocks/indexer.h"
 
 namespace plumb {
 
 // Grouped-query attention with rope.
 struct AttentionConfig {
   // Its scratch buffers, in the order in which it declares them.
-  enum Scratch : uint8_t { queries, keys, values, outputs, gates };
+  enum Scratch : uint8_t { queries, keys, values, outputs, gates, first_of_indexer };
 
   uint64_t heads = 0;
   uint64_t kv_heads = 0;
@@ -24,6 +24,7 @@ struct AttentionConfig {
   bool value_norm = false;                // It has no weight.
   bool values_are_keys = false;           // Before their norms and rope.
   std::optional<uint64_t> kv_owner = {};  // An earlier layer, whose keys and values this one reads.
+  std::optional<IndexerConfig> indexer = {};
 
   uint64_t query_width() const { return heads * head_size; }
   uint64_t kv_width() const { return kv_heads * head_size; }
@@ -40,7 +41,7 @@ void fields(auto& io, AttentionConfig& c) {
   io(count_up_to(limits::width, c.heads), count_up_to(limits::width, c.kv_heads),
      count_up_to(limits::width, c.head_size), zero_up_to(UINT32_MAX, c.window), c.score_scale,
      c.head_norms, c.output_gate, c.requires_biases, c.rotates, c.sinks, c.value_norm,
-     c.values_are_keys, c.kv_owner);
+     c.values_are_keys, c.kv_owner, c.indexer);
 }
 
 }  // namespace plumb

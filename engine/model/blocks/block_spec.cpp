@@ -32,9 +32,10 @@ TensorSpec& BlockSpec::whole(TensorKind kind, Role role, Names names, uint64_t c
   return spec;
 }
 
-void BlockSpec::convolution(Role role, Names names, uint64_t taps, uint64_t channels) {
-  whole(TensorKind::filter, role, names, taps, channels);
-  states.push_back(RowSplit::whole((taps - 1) * channels));
+void BlockSpec::convolution(Role role, Names names, uint64_t taps, uint64_t channels,
+                            uint64_t dilation) {
+  whole(TensorKind::filter, role, names, taps, channels).dilation = dilation;
+  states.push_back(RowSplit::whole((taps - 1) * dilation * channels));
 }
 
 }  // namespace plumb

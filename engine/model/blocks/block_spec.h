@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -28,11 +29,36 @@ struct ScratchSpec {
   auto operator<=>(const ScratchSpec& other) const = default;
 };
 
+// Sparse attention cuts a sequence into blocks of positions. A token sees some of the whole blocks
+// up to itself, and then the latest positions. `end` is one past a token's position.
+struct Sparsity {
+  static constexpr uint64_t largest_block = 1 << 12;
+
+  uint64_t block = 0;   // 0 if attention is not sparse.
+  uint64_t chosen = 0;  // The most blocks that a token sees; 0 is all.
+  // If so, a block is one entry of the cache, and the latest positions are a window. Otherwise a
+  // block is its positions, and the latest are those of the unfinished block.
+  bool is_compressed = false;
+
+  bool leaves_blocks_out(uint64_t end) const { return chosen != 0 && end / block > chosen; }
+  uint64_t blocks_seen(uint64_t end) const { return leaves_blocks_out(end) ? chosen : end / block; }
+  uint64_t keys_seen(uint64_t end, uint64_t window) const {
+    return is_compressed ? blocks_seen(end) + std::min(end, window)
+                         : blocks_seen(end) * block + end % block;
+  }
+  auto operator<=>(const Sparsity& other) const = default;
+};
+
 struct KvCacheSpec {
   RowSplit kv_heads;            // Its rows are the elements of a position's keys.
   uint64_t window = 0;          // The most positions that a token sees; 0 is all.
   uint64_t values_in_keys = 0;  // If not 0, a value is the first so many elements of its key.
   std::optional<uint64_t> owner = {};  // The layer whose cache this one only reads.
+  uint64_t readers = 1;                // The query heads that each head of the split stands for.
+  Sparsity sparsity = {};
+  // With an indexer, every shard also keeps a key of this size for each block, in f32.
+  uint64_t index_size = 0;
+  uint64_t index_heads = 0;
 
   auto operator<=>(const KvCacheSpec& other) const = default;
 };
@@ -53,7 +79,7 @@ struct BlockSpec {
   TensorSpec& whole(TensorKind kind, Role role, Names names, uint64_t columns, uint64_t rows);
 
   // With the state of its last inputs.
-  void convolution(Role role, Names names, uint64_t taps, uint64_t channels);
+  void convolution(Role role, Names names, uint64_t taps, uint64_t channels, uint64_t dilation = 1);
 
   uint64_t layer = 0;
   uint64_t d_model = 0;
@@ -64,6 +90,7 @@ struct BlockSpec {
 
   std::optional<KvCacheSpec> kv_cache = {};
   std::vector<RowSplit> states = {};  // Recurrent ones, whose rows are a sequence's floats.
+  uint64_t kept_ids = 0;              // A state also has its sequence's last so many tokens.
 
   std::vector<ScratchSpec> scratch = {};  // In the order in which its forward pass takes them.
   // The inputs of its output projections, which shards all-gather before they do so with the

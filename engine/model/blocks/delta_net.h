@@ -20,6 +20,7 @@ struct DeltaNetConfig {
   // The output matrix has its columns in tiled order: the first value head of each key head, then
   // the second of each, and so on. Quantized columns cannot be moved, so the heads' outputs are.
   bool tiled_output = false;
+  bool sigmoid_gate = false;  // In place of SiLU.
 
   uint64_t key_width() const { return key_heads * key_size; }
   uint64_t value_size() const { return value_width / value_heads; }
@@ -43,7 +44,7 @@ struct DeltaNetConfig {
 void fields(auto& io, DeltaNetConfig& c) {
   io(count_up_to(limits::width, c.key_heads), count_up_to(limits::width, c.value_heads),
      count_up_to(limits::state_size, c.key_size), count_up_to(limits::width, c.value_width),
-     count_up_to(limits::conv_kernel, c.conv_kernel), c.tiled_output);
+     count_up_to(limits::conv_kernel, c.conv_kernel), c.tiled_output, c.sigmoid_gate);
 }
 
 }  // namespace plumb

@@ -111,12 +111,19 @@ void MoeConfig::declare(BlockSpec& block) const {
     block.whole(TensorKind::per_head, Role::choice_bias,
                 {"exp_probs_b.bias", "mlp.gate.e_score_correction_bias"}, 1, experts.count);
   }
+  if (hashed_tokens != 0) {
+    block
+        .whole(TensorKind::ids, Role::expert_ids, {"ffn_gate_tid2eid.weight", "mlp.gate.tid2eid"},
+               experts.used, hashed_tokens)
+        .use = 0;
+  }
   block.gathered = {{d_ffn, experts.used}};
   block.scratch = {{d_ffn, experts.used, true},
                    {d_shared},
                    {shared_gate ? 1U : 0U},
                    {d_latent, 1, true},
-                   {separate_norms ? block.d_model : 0}};
+                   {separate_norms ? block.d_model : 0},
+                   {hashed_tokens != 0 ? experts.count : 0, 1, true}};
   if (d_shared != 0) declare_shared_expert(*this, block);
   if (d_latent != 0) declare_latent(d_latent, block);
   if (separate_norms) declare_separate_norms(experts.count, block);

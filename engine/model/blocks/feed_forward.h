@@ -23,7 +23,7 @@ struct DenseConfig {
   void declare(BlockSpec& block) const;
 };
 
-enum class Scoring : uint8_t { softmax, sigmoid };
+enum class Scoring : uint8_t { softmax, sigmoid, root_softplus };
 
 // From a router's logits to the weights of a token's experts.
 struct Routing {
@@ -41,7 +41,7 @@ struct Routing {
 // A mixture of dense blocks, of which a router picks a few for each token.
 struct MoeConfig {
   // Its scratch buffers, in the order in which it declares them.
-  enum Scratch : uint8_t { hidden, shared_hidden, shared_weight, latent, routed };
+  enum Scratch : uint8_t { hidden, shared_hidden, shared_weight, latent, routed, assigned };
 
   Experts experts;
   uint64_t d_ffn = 0;  // Of each expert.
@@ -56,6 +56,9 @@ struct MoeConfig {
   // As in Gemma 4: the router and the routed experts have norms of their own, each expert has a
   // scale, and the routed and the shared results are normed before they are added.
   bool separate_norms = false;
+  // If not 0, this is the vocabulary's size, and a table names each token's experts. The router
+  // only weighs them.
+  uint64_t hashed_tokens = 0;
 
   Gating gating() const { return {activation, gate_limit}; }
 
@@ -68,7 +71,7 @@ void fields(auto& io, DenseConfig& c) {
 }
 
 void fields(auto& io, Routing& c) {
-  io(Bounded{c.scoring, {}, Scoring::sigmoid}, count_up_to(limits::expert_groups, c.groups),
+  io(Bounded{c.scoring, {}, Scoring::root_softplus}, count_up_to(limits::expert_groups, c.groups),
      count_up_to(limits::expert_groups, c.used_groups), c.logit_scale, c.epsilon, c.weight_scale);
 }
 
@@ -77,7 +80,7 @@ void fields(auto& io, MoeConfig& c) {
      c.experts.renormalize, count_up_to(limits::width, c.d_ffn),
      Bounded{c.activation, {}, Activation::relu_squared}, zero_up_to(limits::width, c.d_shared),
      c.routing, zero_up_to(limits::width, c.d_latent), c.shared_gate, c.choice_bias, c.gate_limit,
-     c.biases, c.separate_norms);
+     c.biases, c.separate_norms, zero_up_to(limits::vocabulary, c.hashed_tokens));
 }
 
 }  // namespace plumb

@@ -28,8 +28,23 @@ std::optional<uint64_t> LayerConfig::kv_owner() const {
   return attention != nullptr ? attention->kv_owner : std::nullopt;
 }
 
+uint64_t LayerConfig::window() const {
+  if (const auto* compressed = block<CompressedAttentionConfig>()) return compressed->window;
+  const auto* attention = block<AttentionConfig>();
+  return attention != nullptr ? attention->window : 0;
+}
+
+const IndexerConfig* LayerConfig::indexer() const {
+  const auto of = [](const auto* attention) {
+    return attention != nullptr && attention->indexer ? &*attention->indexer : nullptr;
+  };
+  const auto* compressed = block<CompressedAttentionConfig>();
+  return compressed != nullptr ? of(compressed) : of(block<AttentionConfig>());
+}
+
 Status LayerConfig::check(std::string_view file) const {
   const auto check_block = [&](const auto& config) { return config.check(file); };
+  if (ngrams) TRY(ngrams->check(file));
   TRY(std::visit(check_block, mixer));
   return std::visit(check_block, ffn);
 }
@@ -40,8 +55,12 @@ std::array<BlockSpec, LayerConfig::stages> LayerConfig::declare(uint64_t layer,
   all.fill({layer, d_model});
   BlockSpec& first = all[mixing];
   BlockSpec& second = all[feeding_forward];
-  if (has_mixer()) first.norm(Role::attention_norm, mixer_norm_names, d_model);
-  if (has_ffn()) {
+  if (ngrams) ngrams->declare(streams.count, all[adding_ngrams]);
+  streams.declare(StreamsConfig::mixer, all[merging_for_mixer]);
+  streams.declare(StreamsConfig::ffn, all[merging_for_ffn]);
+  if (has_mixer() && !streams.is_gated())
+    first.norm(Role::attention_norm, mixer_norm_names, d_model);
+  if (has_ffn() && !streams.is_gated()) {
     second.norm(Role::ffn_norm,
                 {"ffn_norm.weight", post_norms ? "pre_feedforward_layernorm.weight"
                                                : "post_attention_layernorm.weight"},

@@ -4,11 +4,14 @@
 #include <variant>
 
 #include "model/blocks/attention.h"
+#include "model/blocks/compressed_attention.h"
 #include "model/blocks/delta_net.h"
 #include "model/blocks/feed_forward.h"
 #include "model/blocks/latent_attention.h"
 #include "model/blocks/mamba.h"
+#include "model/blocks/ngrams.h"
 #include "model/blocks/short_conv.h"
+#include "model/blocks/streams.h"
 
 namespace plumb {
 
@@ -19,14 +22,22 @@ struct NoBlock {
 };
 
 using Mixer = std::variant<AttentionConfig, DeltaNetConfig, LatentAttentionConfig, MambaConfig,
-                           ShortConvConfig, NoBlock>;
+                           ShortConvConfig, NoBlock, CompressedAttentionConfig>;
 using FeedForward = std::variant<DenseConfig, MoeConfig, NoBlock>;
 
 bool is_recurrent(const Mixer& mixer);
 
 // x += mixer(norm(x)); x += ffn(norm(x))
 struct LayerConfig {
-  enum Stage : uint8_t { mixing, feeding_forward, ending, stages };
+  enum Stage : uint8_t {
+    adding_ngrams,
+    merging_for_mixer,
+    mixing,
+    merging_for_ffn,
+    feeding_forward,
+    ending,
+    stages
+  };
 
   Mixer mixer;
   FeedForward ffn;
@@ -35,6 +46,8 @@ struct LayerConfig {
   // multiplied by a weight.
   uint64_t input_size = 0;
   bool scales_output = false;
+  StreamsConfig streams = {};  // The same in all layers.
+  std::optional<NgramConfig> ngrams = {};
 
   // Its block of this kind, or null.
   template <class Block>
@@ -52,6 +65,8 @@ struct LayerConfig {
   bool has_mixer() const { return !std::holds_alternative<NoBlock>(mixer); }
   bool has_ffn() const { return !std::holds_alternative<NoBlock>(ffn); }
   std::optional<uint64_t> kv_owner() const;
+  uint64_t window() const;               // 0 if it does not slide.
+  const IndexerConfig* indexer() const;  // Or null.
   bool has_state() const { return has_mixer() && !kv_owner(); }
 
   Status check(std::string_view file) const;
@@ -62,7 +77,8 @@ struct LayerConfig {
 void fields(auto& /*io*/, NoBlock& /*c*/) {}
 
 void fields(auto& io, LayerConfig& c) {
-  io(c.mixer, c.ffn, c.post_norms, zero_up_to(limits::width, c.input_size), c.scales_output);
+  io(c.mixer, c.ffn, c.post_norms, zero_up_to(limits::width, c.input_size), c.scales_output,
+     c.streams, c.ngrams);
 }
 
 constexpr BlockSpec::Names mixer_norm_names = {"attn_norm.weight", "input_layernorm.weight"};

@@ -5,15 +5,6 @@
 namespace plumb {
 namespace {
 
-struct DialectKey {
-  std::string_view gguf;
-  std::string_view hugging_face;
-
-  std::string_view in(const Settings& settings) const {
-    return settings.dialect() == Dialect::gguf ? gguf : hugging_face;
-  }
-};
-
 constexpr DialectKey scoring_key{"expert_gating_func", "scoring_func"};
 constexpr DialectKey groups_key{"expert_group_count", "n_group"};
 constexpr DialectKey used_groups_key{"expert_group_used_count", "topk_group"};
@@ -21,14 +12,24 @@ constexpr DialectKey weight_scale_key{"expert_weights_scale", "routed_scaling_fa
 constexpr DialectKey leading_dense_key{"leading_dense_block_count", "first_k_dense_replace"};
 constexpr DialectKey shared_count_key{"expert_shared_count", "n_shared_experts"};
 
+struct ScoringName {
+  uint32_t gguf;
+  std::string_view hugging_face;
+};
+
+ScoringName name_of(Scoring scoring) {
+  constexpr ScoringName names[] = {{1, "softmax"}, {2, "sigmoid"}, {4, "sqrtsoftplus"}};
+  return names[static_cast<size_t>(scoring)];
+}
+
 Result<Scoring> read_scoring(const Settings& settings, Scoring usual) {
   const std::string_view key = scoring_key.in(settings);
   const Json given = settings.get(key);
-  if (given.is_null() || given.number() == 0) return usual;
+  if (given.is_null() || given.number() == 0 || given.number() == name_of(usual).gguf) return usual;
   if (given.number() == 1) return Scoring::softmax;
   if (given.number() == 2) return Scoring::sigmoid;
   // transformers goes by the model type, and the publisher's own code by this key.
-  if (given.text() == (usual == Scoring::softmax ? "softmax" : "sigmoid")) return usual;
+  if (given.text() == name_of(usual).hugging_face) return usual;
   return settings.unsupported(key, "another router than its architecture's");
 }
 
@@ -44,14 +45,14 @@ Status read_routing(const Settings& settings, Scoring usual, Hyperparameters& ke
   routing.used_groups = TRY(count(used_groups_key));
   if (routing.used_groups == 0 || routing.groups == 1) routing.used_groups = routing.groups;
   routing.weight_scale = TRY(settings.scale(weight_scale_key.in(settings)));
-  keys.choice_bias = routing.scoring == Scoring::sigmoid;
+  keys.choice_bias = routing.scoring != Scoring::softmax;
   routing.epsilon = keys.choice_bias ? 1e-20F : 0;
   return {};
 }
 
 void write_routing(const Hyperparameters& keys, const SettingsWriter& set) {
   const Routing& routing = keys.routing;
-  set(scoring_key.gguf, routing.scoring == Scoring::softmax ? uint32_t{1} : uint32_t{2});
+  set(scoring_key.gguf, name_of(routing.scoring).gguf);
   set(groups_key.gguf, routing.groups);
   set(used_groups_key.gguf, routing.used_groups);
   set(weight_scale_key.gguf, routing.weight_scale);

@@ -1,7 +1,10 @@
-#include "runtime/blocks/step.h"
+#include "runtime/blocks/indexer.h"
 
 namespace plumb {
 namespace {
+
+constexpr BlockPart indexer_of_attention = {AttentionConfig::first_of_indexer, 0,
+                                            RopePairs::leading_halves};
 
 // A layer that reads another's keys shows only its queries.
 Status tap_both(const AttentionConfig& attention, const Step& s, TapPoint of_queries,
@@ -71,7 +74,10 @@ Status attend(const AttentionConfig& attention, const Qkv& qkv, Buffer* gates, S
   if (stores) {
     for (const PageCopy copy : paged.copies) s.device.copy_page(cache, copy);
   }
-  if (stores && !s.hook && !s.drops_tokens() && !s.pass.query_scales) {
+  if (attention.indexer) store_index_keys(*attention.indexer, indexer_of_attention, s);
+  // A token that sees all its blocks gets the same bits either way.
+  const bool is_sparse = leaves_blocks_out(s);
+  if (stores && !is_sparse && !s.hook && !s.drops_tokens() && !s.pass.query_scales) {
     s.device.rotate_store_attend(out, qkv, heads, cache, paged.tables, s.positions);
     return {};
   }
@@ -81,9 +87,17 @@ Status attend(const AttentionConfig& attention, const Qkv& qkv, Buffer* gates, S
                      {*s.pass.query_scales}, s.tokens());
   }
   if (stores) s.device.store(cache, paged.tables, qkv.keys, qkv.values, s.positions);
-  s.drop_unwanted({&qkv.queries, gates});
-  if (s.tokens() != 0)
-    s.device.attend(out, qkv.queries, heads, cache, s.tables_left(paged.tables), s.positions);
+  s.drop_unwanted({&qkv.queries, gates}, is_sparse);
+  if (s.tokens() == 0) return {};
+  const PageTables tables = s.tables_left(paged.tables);
+  if (!is_sparse) {
+    s.device.attend(out, qkv.queries, heads, cache, tables, s.positions);
+  } else if (!heads.heads.empty()) {
+    const Buffer& chosen =
+        choose_blocks(*attention.indexer, indexer_of_attention, s.normed(), tables, s);
+    s.device.attend_sparsely(out, qkv.queries, heads, cache, tables, s.positions,
+                             {&chosen, tables});
+  }
   return {};
 }
 

@@ -74,12 +74,27 @@ Status take_back_from_experts(Buffer& result, const Step& s) {
   return {};
 }
 
+// How often the table names each expert for each token.
+const Buffer& assign_experts(const Experts& experts, Device& device, const Step& s) {
+  std::vector<float> counts(s.tokens() * experts.count);
+  for (size_t token = 0; token < s.tokens(); ++token) {
+    for (const uint32_t expert :
+         std::span(s.weights->expert_ids).subspan(s.id_of(token) * experts.used, experts.used))
+      ++counts[token * experts.count + expert];
+  }
+  Buffer& assigned = s.scratch(MoeConfig::assigned);
+  device.write(assigned, {0, s.tokens()}, {0, experts.count}, counts);
+  return assigned;
+}
+
 // hidden = activation(gate input) * up input, for each expert that the router picks.
 Status run_routed_glu(const MoeConfig& mixture, const ExpertSide& side, const Step& s) {
   const auto table = [&](Role role) { return find_weights(s.weights->tables, role); };
   Router router{s.matrix(Role::router), mixture.routing,
                 mixture.choice_bias ? table(Role::choice_bias) : nullptr,
                 table(Role::expert_scales)};
+  if (mixture.hashed_tokens != 0)
+    router.assigned = &assign_experts(mixture.experts, side.device, s);
   router.routing.weight_scale *= s.config.residual_scale;
   side.device.route(*s.memory->routes, router, side.normed_by(table(Role::router_norm)));
   if (mixture.d_latent != 0) {
@@ -107,7 +122,7 @@ void project_routed(Buffer& out, bool adds, const ExpertSide& side, const Step& 
 // x += the routed experts' results, in this shard's columns.
 Status add_routed(const MoeConfig& mixture, const ExpertSide& side, const Step& s) {
   if (mixture.d_latent == 0) {
-    project_routed(side.x, true, side, s);
+    project_routed(side.x, s.adds_to_x(), side, s);
     return {};
   }
   Buffer& latent = s.scratch(MoeConfig::latent);
@@ -162,7 +177,7 @@ Status forward(const MoeConfig& mixture, Step& s) {
     TRY(s.exchange.gather_on(side.device, side.x, s.tokens(), s.config.residual_split()));
   TRY(take_back_from_experts(s.x(), s));
   if (!has_shared) return {};
-  return s.add_projection(Role::shared_down, s.scratch(MoeConfig::shared_hidden));
+  return s.add_projection(Role::shared_down, s.scratch(MoeConfig::shared_hidden), false);
 }
 
 }  // namespace plumb

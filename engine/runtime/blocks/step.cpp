@@ -2,16 +2,16 @@
 
 namespace plumb {
 
-void Step::drop_unwanted(std::initializer_list<Buffer*> buffers) {
+void Step::drop_unwanted(std::initializer_list<Buffer*> buffers, bool still_rotates) {
   if (!drops_tokens()) return;
   const auto keep = [&](std::initializer_list<Buffer*> some) {
     for (Buffer* buffer : some) {
       if (buffer != nullptr) device.keep_tokens(*buffer, batch.wanted);
     }
   };
-  keep({&x(), pass.layer_inputs.get()});
+  keep({&x(), pass.layer_inputs.get(), pass.streams.get(), pass.stream_weights.get()});
   keep(buffers);
-  if (layer + 1 != config.layers.size())
+  if (still_rotates || layer + 1 != config.layers.size())
     keep({pass.angles.get(), pass.sliding_angles.get(), pass.query_scales.get()});
   go_on_with_wanted();
 }
@@ -21,9 +21,14 @@ void Step::go_on_with_wanted() {
   positions = wanted_positions;
 }
 
-Status Step::add_projection(Role role, const Buffer& input) const {
+Status Step::add_projection(Role role, const Buffer& input, bool is_first) const {
   const Range all{0, tokens()};
   const RowSplit split = config.residual_split();
+  if (is_first && !adds_to_x()) {
+    const Projection projection[] = {{x(), matrix(role)}};
+    device.project(projection, {input, all});
+    return exchange.gather(x(), tokens(), split);
+  }
   if (post_norm == nullptr && config.residual_scale == 1) {
     device.project_add(x(), matrix(role), {input, all});
     return exchange.gather(x(), tokens(), split);
@@ -77,6 +82,7 @@ Status Step::tap(TapPoint point, std::initializer_list<Columns> parts) const {
 // The norm is fused into the matrix products, so it is computed again for the tap.
 Status Step::tap_norm(TapPoint point) const {
   if (!hook || positions.empty()) return {};
+  if (norm == nullptr) return tap(point, x(), config.d_model);
   device.write(*pass.projected, {0, tokens()}, {0, config.d_model},
                std::vector<float>(tokens() * config.d_model));
   device.add_normed(*pass.projected, normed());

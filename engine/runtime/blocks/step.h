@@ -32,8 +32,8 @@ struct Step {
   uint64_t layer = 0;
   const LayerWeights* weights = nullptr;
   const BlockMemory* memory = nullptr;
-  const Buffer* norm = nullptr;
-  const Buffer* post_norm = nullptr;  // May be null.
+  const Buffer* norm = nullptr;  // These two may be null.
+  const Buffer* post_norm = nullptr;
 
   std::vector<uint32_t> wanted_positions = {};
 
@@ -53,16 +53,21 @@ struct Step {
   }
 
   bool drops_tokens() const { return layer == dropping_layer && batch.wanted.size() != tokens(); }
-  // Keeps those in the residual and in `buffers`.
-  void drop_unwanted(std::initializer_list<Buffer*> buffers);
+  // Keeps those in the residual and in `buffers`, and the angles if any rope is to come.
+  void drop_unwanted(std::initializer_list<Buffer*> buffers, bool still_rotates = false);
   void go_on_with_wanted();
   // For the tokens that are left.
+  TokenId id_of(size_t token) const {
+    return batch.ids[tokens() == batch.ids.size() ? token : batch.wanted[token]];
+  }
   PageTables tables_left(const PageTables& of_batch) const {
     return tokens() == batch.positions.size() ? of_batch : of_batch.keeping(batch.wanted);
   }
 
-  // x += matrix input, on all shards.
-  Status add_projection(Role role, const Buffer& input) const;
+  // With streams, x is not the residual, so a block's result replaces it.
+  bool adds_to_x() const { return !pass.streams; }
+  // x += matrix input, on all shards; or x = that, if it is the first part of such a result.
+  Status add_projection(Role role, const Buffer& input, bool is_first = true) const;
 
   // Several buffers are shown side by side.
   Status tap(TapPoint point, std::initializer_list<Columns> parts) const;
@@ -74,6 +79,7 @@ struct Step {
 
 // x += block(norm(x)). The weights are this shard's rows; with one shard, gathering does nothing.
 Status forward(const AttentionConfig& attention, Step& s);
+Status forward(const CompressedAttentionConfig& attention, Step& s);
 Status forward(const DeltaNetConfig& delta, Step& s);
 Status forward(const LatentAttentionConfig& attention, Step& s);
 Status forward(const MambaConfig& mamba, Step& s);
@@ -85,5 +91,11 @@ inline Status forward(const NoBlock& /*none*/, Step& /*s*/) { return {}; }
 // The inputs of all layers, from the tokens and their embeddings; and what one layer does with its.
 Status make_layer_inputs(const LayerWeights& outer, const Step& s);
 void add_layer_input(uint64_t size, const Step& s);
+
+// x = a mix of the residual streams; and after a block, its result in x goes to each of them.
+void merge_streams(StreamsConfig::Use use, const Step& s);
+void add_to_streams(const Step& s);
+
+Status add_ngrams(const NgramConfig& ngrams, const Step& s);
 
 }  // namespace plumb

@@ -50,6 +50,30 @@ MoeConfig few_experts(MoeConfig mixture) {
   return mixture;
 }
 
+void add_compressed_parts(const CompressedAttentionConfig& attention, SelfTestScope& scope) {
+  const uint64_t size = attention.head_size;
+  scope.latents = {{.kv_rank = size}};
+  if (attention.block == 0) return;
+  scope.pools.push_back(attention.compressor());
+  scope.sparse_caches = {
+      {.head_size = size, .values_in_keys = size, .sparsity = {.is_compressed = true}}};
+}
+
+void add_sparse_parts(const ModelConfig& config, SelfTestScope& scope) {
+  if (config.streams().count != 0) scope.streams = {config.streams()};
+  for (const LayerConfig& layer : config.layers) {
+    if (const auto* compressed = layer.block<CompressedAttentionConfig>())
+      add_compressed_parts(*compressed, scope);
+    if (layer.ngrams)
+      add_if_new(scope.conv_kernels, (layer.ngrams->conv_kernel - 1) * layer.ngrams->length() + 1);
+    if (layer.indexer() == nullptr || !scope.indexers.empty()) continue;
+    scope.indexers = {*layer.indexer()};
+    scope.pools.push_back(layer.indexer()->keys);
+    if (const auto* attention = layer.block<AttentionConfig>())
+      scope.sparse_caches.push_back({.head_size = attention->head_size});
+  }
+}
+
 SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
   SelfTestScope scope{{}, {settings.cache_type}, {}, {1}};
   for (const LayerConfig& layer : model.config.layers) {
@@ -75,6 +99,9 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
   if (const auto* mixture = model.config.first<MoeConfig>();
       mixture != nullptr && !settings.cpu_moe) {
     scope.mixtures = {few_experts(*mixture)};
+    const auto* last = model.config.layers.back().block<MoeConfig>();
+    if (last != nullptr && last->hashed_tokens != mixture->hashed_tokens)
+      scope.mixtures.push_back(few_experts(*last));
   }
   if (const auto* latent = model.config.first<LatentAttentionConfig>()) scope.latents = {*latent};
   if (const auto* conv = model.config.first<ShortConvConfig>())
@@ -91,6 +118,7 @@ SelfTestScope scope_for(const Model& model, const PassSettings& settings) {
     scope.recurrences = {few};
     scope.conv_kernels = {delta->conv_kernel};
   }
+  add_sparse_parts(model.config, scope);
   return scope;
 }
 

@@ -28,22 +28,35 @@ uint64_t bytes_of_a_head(const CacheShape& shape) {  // Keys and values.
   return 4 * shape.stored_heads() * words_of_a_head(shape) * shape.capacity();
 }
 
-// Shaders clamp positions to this. It changes only with each page, so that tokens can be replayed.
-uint64_t last_position_of(std::span<const uint32_t> positions) {
+}  // namespace
+
+std::vector<uint32_t> CachedTokens::list() const {
+  const auto tables_start = static_cast<uint32_t>(2 * positions.size());
+  std::vector<uint32_t> all;
+  all.reserve(tables_start + tables.pages.size());
+  for (const CachedRun& run : tables.runs) {
+    for (const uint32_t position : positions.subspan(run.tokens.begin, run.tokens.size()))
+      all.insert(all.end(), {position, tables_start + run.table});
+  }
+  all.insert(all.end(), tables.pages.begin(), tables.pages.end());
+  return all;
+}
+
+uint64_t CachedTokens::last_position_of(std::span<const uint32_t> positions) {
   return round_up(uint64_t{std::ranges::max(positions)} + 1, page_positions) - 1;
 }
 
-// The most that any of these tokens sees.
-uint64_t spans_seen(std::span<const uint32_t> positions, uint64_t window) {
+uint64_t Attention::Job::spans_seen(Range tokens) const {
+  const uint64_t window = heads.window;
   uint64_t most = 0;
-  for (const uint64_t last : positions) {
+  for (const uint64_t last : positions.subspan(tokens.begin, tokens.size())) {
     const uint64_t first = window != 0 && last >= window ? last + 1 - window : 0;
-    most = std::max(most, last / span_positions - first / span_positions + 1);
+    most = std::max(most, selection != nullptr
+                              ? pages_for(cache.shape.sparsity.keys_seen(last + 1, window))
+                              : last / span_positions - first / span_positions + 1);
   }
   return most;
 }
-
-}  // namespace
 
 Status Context::check_cache(const CacheShape& shape) const {
   constexpr uint64_t largest_head = 1024;  // Fits Vulkan's minimum shared memory.
@@ -54,7 +67,8 @@ Status Context::check_cache(const CacheShape& shape) const {
   // lavapipe silently ends a shader's loops after 65,535 iterations in all.
   const uint64_t turns_for_a_tile = divide_up(shape.head_size, 4) + 2 * tile_positions;
   const uint64_t most_positions = 64'000 / turns_for_a_tile * tile_positions;
-  if (info().kind == GpuKind::software && shape.positions > most_positions) {
+  if (info().kind == GpuKind::software &&
+      std::max(shape.positions, shape.most_seen) > most_positions) {
     return fault(Code::limit_exceeded, "the context is too long for a software device",
                  {{"context", shape.positions}, {"limit", most_positions}}, "lower --ctx");
   }
@@ -73,29 +87,16 @@ Result<std::unique_ptr<KvCache>> Attention::make_cache(const CacheShape& shape) 
   return cache;
 }
 
-// As cache.glsl reads it.
-Span Attention::list_of(CachedTokens tokens) {
-  const auto tables_start = static_cast<uint32_t>(2 * tokens.positions.size());
-  std::vector<uint32_t> list;
-  list.reserve(tables_start + tokens.tables.pages.size());
-  for (const CachedRun& run : tokens.tables.runs) {
-    for (const uint32_t position : tokens.positions.subspan(run.tokens.begin, run.tokens.size()))
-      list.insert(list.end(), {position, tables_start + run.table});
-  }
-  list.insert(list.end(), tokens.tables.pages.begin(), tokens.tables.pages.end());
-  return lists_.of(list);
-}
-
 void Attention::store(const GpuCache& cache, const GpuBuffer& keys, const GpuBuffer& values,
                       CachedTokens tokens) {
-  const Span list = list_of(tokens);
+  const Span list = lists_.of(tokens.list());
   const uint64_t count = tokens.positions.size();
   for (const auto& [shape, span] : cache.pieces) {
     const uint64_t quads = shape.kv_heads.size() * divide_up(shape.head_size, 4);
     stream_.dispatch({"cache"}, {Shader::store, cache_constants(shape)},
                      {list, {span, 0}, keys.first_rows(count), values.first_rows(count)},
                      {shape.kv_heads.begin, shape.kv_heads.size(), shape.capacity(),
-                      last_position_of(tokens.positions), keys.stride},
+                      CachedTokens::last_position_of(tokens.positions), keys.stride},
                      {divide_up(quads, group_threads), count, shape.stored_heads()});
   }
 }
@@ -106,24 +107,48 @@ void Attention::copy_page(const GpuCache& cache, PageCopy copy) {
     const auto page = [&](uint32_t index) {
       return Words{piece.span, index * words, words,
                    piece.shape.stored_heads() * piece.shape.kv_heads.size(),
-                   piece.shape.pages * words};
+                   piece.shape.capacity() / page_positions * words};
     };
     stream_.copy_by_shader(page(copy.from), page(copy.to));
   }
 }
 
+// A page's entries are whole tiles of keys, or some columns of one.
+void Attention::copy_entry_page(const GpuCache& cache, PageCopy copy) {
+  for (const auto& [shape, span] : cache.pieces) {
+    const uint64_t words = words_of_a_head(shape);
+    const uint64_t slots = shape.entries().slots();
+    const uint64_t columns = std::min(slots, tile_positions);
+    for (uint64_t head = 0; head < shape.kv_heads.size(); ++head) {
+      const auto at = [&, first = head * shape.capacity() + shape.first_entry()](uint32_t page) {
+        const uint64_t place = first + page * slots;
+        return (place - place % tile_positions) * words + place % tile_positions;
+      };
+      const uint64_t rows = words * slots / columns;
+      stream_.copy_by_shader({span, at(copy.from), columns, rows, tile_positions},
+                             {span, at(copy.to), columns, rows, tile_positions});
+    }
+  }
+}
+
 void Attention::attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHeads heads,
-                       const GpuCache& cache, CachedTokens tokens, const Qkv* unrotated) {
-  constexpr uint64_t products_at_once = uint64_t{1} << 33;  // Well within a driver's timeout.
-  const Span list = list_of(tokens);
+                       const GpuCache& cache, CachedTokens tokens, const Qkv* unrotated,
+                       const Selection* selection) {
+  std::vector<uint32_t> listed = tokens.list();
+  const uint64_t entry_list = listed.size();
+  if (selection != nullptr) {
+    std::ranges::copy(CachedTokens{selection->entry_tables, tokens.positions}.list(),
+                      std::back_inserter(listed));
+  }
+  const Span list = lists_.of(listed);
   for (const GpuCache::Piece& piece : cache.pieces) {
     const Range readers = piece.shape.kv_heads.scaled(heads.per_kv_head);
-    Job job{out, queries, heads, piece, tokens.positions, list, unrotated};
+    Job job{out, queries, heads, piece, tokens.positions, list, unrotated, selection, entry_list};
     job.heads.heads = {std::max(heads.heads.begin, readers.begin),
                        std::min(heads.heads.end, readers.end)};
     if (job.heads.heads.begin >= job.heads.heads.end) continue;
     const uint64_t for_a_token = 2 * job.heads.heads.size() * piece.shape.head_size *
-                                 span_positions * spans_seen(tokens.positions, heads.window);
+                                 span_positions * job.spans_seen({0, tokens.positions.size()});
     const uint64_t step = std::max<uint64_t>(1, products_at_once / for_a_token);
     const auto dispatch_in_steps = [&](Range all, bool is_one_sequence) {
       for (uint64_t first = all.begin; first < all.end; first += step) {
@@ -132,10 +157,11 @@ void Attention::attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHead
         is_one_sequence ? dispatch(job, some, Tile::tokens) : dispatch_short_runs(job, some);
       }
     };
-    // A prompt goes by itself, and the short runs between prompts go together.
+    // A prompt goes by itself, and the short runs between prompts go together. With a selection,
+    // tokens share no keys.
     uint64_t done = 0;
     for (const CachedRun& run : tokens.tables.runs) {
-      if (run.tokens.size() <= few_tokens) continue;
+      if (run.tokens.size() <= few_tokens || selection != nullptr) continue;
       dispatch_in_steps({done, run.tokens.begin}, false);
       dispatch_in_steps(run.tokens, true);
       done = run.tokens.end;
@@ -152,8 +178,9 @@ Kernel Attention::kernel_for(const Job& job, uint64_t wanted_queries) const {
   const uint64_t own = divide_up(shape.value_size(), threads);
   const uint64_t quads = divide_up(shape.head_size, 4);
   const auto fits = [&](uint64_t count) {
-    const uint64_t bytes =
-        count * (16 * quads + 4 * (span_positions + 34)) + 8 * words_of_a_head(shape) + 64;
+    const uint64_t bytes = count * (16 * quads + 4 * (span_positions + 34)) +
+                           8 * words_of_a_head(shape) + 64 +
+                           (job.selection != nullptr ? 4 * span_positions : 0);
     return count * own <= 16 && bytes <= context_.gpu.properties.limits.maxComputeSharedMemorySize;
   };
   uint64_t queries = wanted_queries;
@@ -163,7 +190,8 @@ Kernel Attention::kernel_for(const Job& job, uint64_t wanted_queries) const {
   if (is_software || context_.forms().fma != Fma::native) depth = is_software ? 1 : 2;
   Kernel kernel{Shader::attend, cache_constants(shape)};
   for (const uint64_t constant : {queries, threads, std::gcd(quads, std::min<uint64_t>(depth, 8)),
-                                  depth, uint64_t{job.unrotated != nullptr ? 1U : 0U}}) {
+                                  depth, uint64_t{job.unrotated != nullptr ? 1U : 0U},
+                                  uint64_t{job.selection != nullptr ? 1U : 0U}}) {
     kernel.constants.push_back(static_cast<uint32_t>(constant));
   }
   return kernel;
@@ -173,8 +201,7 @@ Kernel Attention::kernel_for(const Job& job, uint64_t wanted_queries) const {
 // as many tokens at a time as there is room for: one at the end of the context, and at least 1 MiB.
 void Attention::dispatch_short_runs(const Job& job, Range tokens) {
   constexpr uint64_t enough_queries = 1024;
-  const uint64_t spans =
-      spans_seen(job.positions.subspan(tokens.begin, tokens.size()), job.heads.window);
+  const uint64_t spans = job.spans_seen(tokens);
   if (spans == 1 || tokens.size() * job.heads.heads.size() >= enough_queries) {
     dispatch(job, tokens, Tile::heads);
     return;
@@ -192,6 +219,18 @@ void Attention::dispatch_short_runs(const Job& job, Range tokens) {
     dispatch(job, {first, std::min(tokens.end, first + step)}, Tile::heads_in_a_span);
 }
 
+void Attention::add_sparsity(const Job& job, std::vector<Parameter>& parameters) {
+  constexpr size_t for_rope = 3;
+  const CacheShape& shape = job.cache.shape;
+  const Buffer* chosen = job.selection->chosen;
+  parameters.insert(parameters.end(), for_rope, uint64_t{0});
+  parameters.insert(
+      parameters.end(),
+      {shape.sparsity.block, shape.sparsity.chosen != 0 ? shape.sparsity.chosen : UINT32_MAX,
+       chosen != nullptr ? on_gpu(*chosen).stride : 0, shape.entry_pages, shape.entries().slots(),
+       shape.first_entry(), job.entry_list});
+}
+
 void Attention::dispatch(const Job& job, Range tokens, Tile tile) {
   const bool is_one_sequence = tile == Tile::tokens;
   const bool by_spans = tile == Tile::heads_in_a_span;
@@ -199,8 +238,8 @@ void Attention::dispatch(const Job& job, Range tokens, Tile tile) {
   const Range heads = job.heads.heads;
   const uint64_t per_kv_head = job.heads.per_kv_head;
   const auto positions = job.positions.subspan(tokens.begin, tokens.size());
-  const uint64_t last_position = last_position_of(positions);
-  const uint64_t spans = spans_seen(positions, job.heads.window);
+  const uint64_t last_position = CachedTokens::last_position_of(positions);
+  const uint64_t spans = job.spans_seen(tokens);
 
   const Kernel kernel =
       kernel_for(job, is_one_sequence && context_.forms().fma == Fma::native ? 16 : 4);
@@ -234,6 +273,10 @@ void Attention::dispatch(const Job& job, Range tokens, Tile tile) {
     fresh = {on_gpu(qkv->keys).first_rows(tokens.size()),
              on_gpu(qkv->values).first_rows(tokens.size())};
     table = angles.first_rows(tokens.size());
+  }
+  if (job.selection != nullptr) {
+    add_sparsity(job, parameters);
+    fresh[0] = span_of(job.selection->chosen);
   }
   const uint64_t seen_bytes = (is_one_sequence ? 1 : tokens.size()) * kv_heads * spans *
                               span_positions * 4 * shape.stored_heads() * words_of_a_head(shape);

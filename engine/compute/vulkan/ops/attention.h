@@ -9,7 +9,14 @@ namespace plumb::vulkan {
 struct CachedTokens {
   const PageTables& tables;
   std::span<const uint32_t> positions;
+
+  std::vector<uint32_t> list() const;  // As cache.glsl reads it.
+  // Shaders clamp positions to this. It changes only with each page, so that tokens can be
+  // replayed.
+  static uint64_t last_position_of(std::span<const uint32_t> positions);
 };
+
+constexpr uint64_t products_at_once = uint64_t{1} << 33;  // Well within a driver's timeout.
 
 // Keeps keys and values, and attends to them.
 class Attention {
@@ -22,10 +29,12 @@ class Attention {
   void store(const GpuCache& cache, const GpuBuffer& keys, const GpuBuffer& values,
              CachedTokens tokens);
   void copy_page(const GpuCache& cache, PageCopy copy);
+  void copy_entry_page(const GpuCache& cache, PageCopy copy);
 
   // With `unrotated`, every sequence has one token, which is also rotated and stored.
   void attend(const GpuBuffer& out, const GpuBuffer& queries, QueryHeads heads,
-              const GpuCache& cache, CachedTokens tokens, const Qkv* unrotated = nullptr);
+              const GpuCache& cache, CachedTokens tokens, const Qkv* unrotated = nullptr,
+              const Selection* selection = nullptr);
 
  private:
   // What the queries of a workgroup are.
@@ -39,9 +48,13 @@ class Attention {
     std::span<const uint32_t> positions;
     Span list;
     const Qkv* unrotated;
+    const Selection* selection;
+    uint64_t entry_list;  // Where the tables of the entries begin in `list`.
+
+    uint64_t spans_seen(Range tokens) const;  // The most of any of them.
   };
 
-  Span list_of(CachedTokens tokens);
+  static void add_sparsity(const Job& job, std::vector<Parameter>& parameters);
   Kernel kernel_for(const Job& job, uint64_t wanted_queries) const;
   void dispatch_short_runs(const Job& job, Range tokens);
   void dispatch(const Job& job, Range tokens, Tile tile);

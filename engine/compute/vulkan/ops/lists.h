@@ -42,7 +42,7 @@ class Lists {
 
   Arena& arena_;
   Stream& stream_;
-  std::array<Slot, 4> slots_;
+  std::array<Slot, 12> slots_;
   size_t uploads_ = 0;
 };
 

@@ -112,8 +112,9 @@ void delta_rule(Stream& stream, Scratch& scratch, const Forms& forms, const GpuB
                 runs);
   rms_norm(stream, ungated, {ungated, {0, tokens}, &rule.norm_weight, rule.norm_epsilon}, heads,
            config.value_size());
-  combine(stream, out, ungated, heads.scaled(config.value_size()), Combination::times_silu,
-          {rule.gates}, tokens, config.output_order());
+  combine(stream, out, ungated, heads.scaled(config.value_size()),
+          config.sigmoid_gate ? Combination::times_sigmoid : Combination::times_silu, {rule.gates},
+          tokens, config.output_order());
 }
 
 void selective_scan(Stream& stream, Scratch& scratch, const Forms& forms, const GpuBuffer& out,
@@ -134,6 +135,22 @@ void selective_scan(Stream& stream, Scratch& scratch, const Forms& forms, const 
     write_gates(stream, update, nullptr, scan.steps, scan.decay_rate, scan.step_bias, tokens);
   });
   update_states(stream, forms, out, update, on_gpu(scan.x), on_gpu(scan.states), &scan.skip, runs);
+}
+
+void pool_keys(Stream& stream, const GpuBuffer& out, const Pooling& pooling,
+               std::span<const StateRun> runs, Span positions) {
+  const PoolConfig& config = pooling.config;
+  const GpuBuffer& keys = on_gpu(pooling.keys);
+  const GpuBuffer gates = pooling.gates != nullptr ? on_gpu(*pooling.gates) : GpuBuffer();
+  const GpuBuffer& states = on_gpu(pooling.states);
+  for_each_part(runs, states, 4 * 16, [&](Range tokens, uint64_t from, uint64_t to) {
+    stream.dispatch({"pooling"}, {Shader::pool_keys},
+                    {positions, keys.first_rows(tokens.size()), gates.first_rows(tokens.size()),
+                     span_of(pooling.position_bias), states.first_rows(1), out.span},
+                    {config.block, config.size, config.width(), pooling.gates != nullptr ? 1U : 0U,
+                     keys.stride, out.stride, tokens.begin, tokens.size(), from, to},
+                    {divide_up(config.size, group_threads), 1, 1});
+  });
 }
 
 }  // namespace plumb::vulkan

@@ -11,5 +11,7 @@ void delta_rule(Stream& stream, Scratch& scratch, const Forms& forms, const GpuB
                 const DeltaRule& rule, std::span<const StateRun> runs);
 void selective_scan(Stream& stream, Scratch& scratch, const Forms& forms, const GpuBuffer& out,
                     const SelectiveScan& scan, std::span<const StateRun> runs);
+void pool_keys(Stream& stream, const GpuBuffer& out, const Pooling& pooling,
+               std::span<const StateRun> runs, Span positions);
 
 }  // namespace plumb::vulkan

@@ -26,6 +26,7 @@ class Scratch {
     head_inputs,
     delta_steps,
     delta_outputs,
+    block_ranks,
     logit_summaries
   };
 

@@ -11,10 +11,12 @@ layout(constant_id = 5) const uint KEY_DEPTH = 1;  // Quads that are loaded at o
 layout(constant_id = 6) const uint VALUE_DEPTH = 1;  // Positions that are; divides 16.
 // Whether it also rotates the queries and the token's own key, and stores that with its value.
 layout(constant_id = 7) const uint STORES = 0;
+// Whether the token sees only the keys that a Sparsity lists. Then the tile is of heads.
+layout(constant_id = 8) const uint SPARSE = 0;
 
 layout(std430, binding = 3) readonly buffer Queries { float queries[]; };
 layout(std430, binding = 4) writeonly buffer Out { float outputs[]; };  // Or the spans' summaries.
-layout(std430, binding = 5) readonly buffer NewKeys { float new_keys[]; };
+layout(std430, binding = 5) readonly buffer NewKeys { float new_keys[]; };  // Or the chosen blocks.
 layout(std430, binding = 6) readonly buffer NewValues { float new_values[]; };
 
 const uint OWN = (VALUE_SIZE + THREADS - 1) / THREADS;  // A thread's elements of a value.
@@ -25,6 +27,7 @@ shared float peaks[16 * QUERIES];      // By position modulo 16, then by query.
 shared float totals[16 * QUERIES];
 shared vec2 by_query[QUERIES];
 shared uint new_words[STORES * 2 * WORDS + 1];  // So that no workgroup reads what another writes.
+shared uint listed_places[SPARSE * SPAN + 1];
 
 uint kv_head;
 uint first_token;
@@ -113,6 +116,21 @@ void load_queries() {
   }
 }
 
+#include "entries.glsl"
+
+// Of one of the `count` keys that the token sees.
+uint listed_place(uint index, uint count) {
+  const uint end = position_of(first_token) + 1;
+  const uint each = p.entry_pages != 0 ? 1 : p.block, nth = index / each;
+  if (nth >= blocks_seen(end)) return place_of(first_token, end + index - count);
+  const uint block = p.chosen_stride != 0 ? uint(new_keys[first_token * p.chosen_stride + nth]) : nth;
+  const uint own = min(block, end / p.block - 1);
+  return p.entry_pages != 0 ? p.first_entry + entry_place(p.entry_list, first_token, own)
+                            : place_of(first_token, own * each + index % each);
+}
+
+uint place_in(uint page, uint i) { return SPARSE != 0 ? listed_places[i] : page + i; }
+
 // Of the positions `first` to `last` of the page that starts at the place `page`.
 void score(uint page, uint first, uint last) {
   [[dont_unroll]] for (uint i = first + gl_LocalInvocationID.x; i < last; i += THREADS) {
@@ -120,7 +138,7 @@ void score(uint page, uint first, uint last) {
     [[unroll]] for (uint q = 0; q < QUERIES; ++q) scores[q] = 0;
     [[dont_unroll]] for (uint quad = 0; quad < QUADS; quad += KEY_DEPTH) {
       [[unroll]] for (uint d = 0; d < KEY_DEPTH; ++d) {
-        const vec4 key = key_quad(page + i, quad + d);
+        const vec4 key = key_quad(place_in(page, i), quad + d);
         [[unroll]] for (uint q = 0; q < QUERIES; ++q) scores[q] = fold(query_quads[(quad + d) * QUERIES + q], key, scores[q]);
       }
     }
@@ -173,7 +191,7 @@ void weigh_values(uint page, uint first, uint last) {
   [[dont_unroll]] for (uint i = from; i < last; i += VALUE_DEPTH) {
     [[unroll]] for (uint item = 0; item < VALUE_DEPTH * OWN; ++item) {
       const uint at = i + item / OWN, k = item % OWN;
-      const float value = value_element(page + clamp(at, first, last - 1), min(gl_LocalInvocationID.x + k * THREADS, VALUE_SIZE - 1));
+      const float value = value_element(place_in(page, clamp(at, first, last - 1)), min(gl_LocalInvocationID.x + k * THREADS, VALUE_SIZE - 1));
       [[unroll]] for (uint q = 0; q < QUERIES; ++q) sums[q * OWN + k] = fused(weights[at * QUERIES + q], value, sums[q * OWN + k]);
     }
   }
@@ -216,6 +234,10 @@ void main() {
   [[dont_unroll]] for (uint start = first_span * SPAN; start < end; start += SPAN) {
     const uint page = place_of(first_token, start);
     const uint first = max(seen.x, start) - start, last = min(end - start, SPAN);
+    if (SPARSE != 0) {
+      [[dont_unroll]] for (uint i = thread; i < last; i += THREADS) listed_places[i] = listed_place(start + i, seen.y);
+      barrier();
+    }
     score(page, first, last);
     barrier();
     softmax(start, first, last);

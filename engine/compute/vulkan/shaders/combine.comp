@@ -4,7 +4,7 @@
 #include "common.glsl"
 #include "arithmetic.glsl"
 
-const uint COPY = 0, ADD = 1, MULTIPLY = 2, TIMES_SIGMOID = 3, TIMES_SILU = 4;
+const uint COPY = 0, ADD = 1, MULTIPLY = 2, TIMES_SIGMOID = 3, TIMES_SILU = 4, SIGMOID = 6, SILU = 7;
 
 layout(local_size_x = 64) in;
 layout(push_constant) uniform Parameters {
@@ -36,13 +36,13 @@ void main() {
   if (gl_GlobalInvocationID.x >= p.columns) return;
   const uint column = p.first_column + gl_GlobalInvocationID.x;
   const uint token = gl_WorkGroupID.y;
-  const float x = inputs[token * p.stride + column];
+  const float x = p.how >= SIGMOID ? 1 : inputs[token * p.stride + column];
   const float y = p.y_scale * seconds[token * p.y_stride + p.y_first + p.y_step * gl_GlobalInvocationID.x];
-  const float result = p.how == COPY            ? floored(y)
-                       : p.how == ADD           ? x + y
-                       : p.how == MULTIPLY      ? x * y
-                       : p.how == TIMES_SIGMOID ? sigmoid_gate(y, x)
-                       : p.how == TIMES_SILU    ? swiglu(y, x)
-                                                : geglu(x, y);
+  const float result = p.how == COPY                                ? floored(y)
+                       : p.how == ADD                               ? x + y
+                       : p.how == MULTIPLY                          ? x * y
+                       : p.how == TIMES_SIGMOID || p.how == SIGMOID ? sigmoid_gate(y, x)
+                       : p.how == TIMES_SILU || p.how == SILU       ? swiglu(y, x)
+                                                                    : geglu(x, y);
   outputs[token * p.stride + place_of(column)] = checked(result, p.operation);
 }

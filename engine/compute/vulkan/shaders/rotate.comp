@@ -26,7 +26,7 @@ void main() {
                   (p.are_neighbours != 0 ? p.head_size - 2 * (p.pairs - pair) : pair);
   const uint partner = at + (p.are_neighbours != 0 ? 1 : p.pairs);
   const float cosine = angles[token * p.angles_stride + pair];
-  const float sine = angles[token * p.angles_stride + p.pairs + pair];
+  const float sine = (p.are_neighbours == 2 ? -1 : 1) * angles[token * p.angles_stride + p.pairs + pair];
   const float a = values[at];
   const float b = values[partner];
   precise vec2 turned = vec2(a * cosine - b * sine, a * sine + b * cosine);

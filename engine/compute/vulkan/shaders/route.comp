@@ -13,7 +13,7 @@
 layout(constant_id = 0) const uint USED = 2;
 layout(constant_id = 1) const uint EXPERTS = 8;
 layout(constant_id = 2) const uint GROUPS = 1;
-layout(constant_id = 3) const uint SIGMOID = 0;
+layout(constant_id = 3) const uint SCORING = 0;  // As in feed_forward.h.
 layout(local_size_x = 64) in;
 layout(push_constant) uniform Parameters {
   uint operation;
@@ -26,15 +26,18 @@ layout(push_constant) uniform Parameters {
   float weight_scale;
   uint has_biases;  // 2 if they count in the weights too.
   uint has_scales;
+  uint has_assigned;
 } p;
 
 layout(std430, binding = 1) readonly buffer Scores { float scores[]; };
 layout(std430, binding = 2) writeonly buffer Routes { uvec4 routes[]; };
 layout(std430, binding = 3) readonly buffer Biases { float biases[]; };
 layout(std430, binding = 4) readonly buffer Scales { float scales[]; };
+layout(std430, binding = 5) readonly buffer Assigned { float assigned[]; };
 
 const uint PADDED = (EXPERTS + 15) / 16 * 16;
 const uint GROUP_SIZE = EXPERTS / GROUPS;
+const uint SOFTMAX = 0, SIGMOID = 1;
 const float LOWEST = -3e38;
 
 shared float keys[PADDED];  // What the experts are ranked by.
@@ -47,8 +50,11 @@ float largest;
 // Before it is divided by the total.
 float weight_of(uint expert) {
   const float score = scores[gl_WorkGroupID.x * p.stride + expert];
-  return SIGMOID != 0 ? floored(sigmoid_gate(score, 1)) : softmax_weight(score, largest, p.logit_scale);
+  if (SCORING == SOFTMAX) return softmax_weight(score, largest, p.logit_scale);
+  return floored(SCORING == SIGMOID ? sigmoid_gate(score, 1) : root(softplus(score)));
 }
+
+float times_assigned(uint expert) { return p.has_assigned != 0 ? assigned[gl_WorkGroupID.x * p.stride + expert] : 1; }
 
 float total_of_keys() {
   float lanes[16];
@@ -66,7 +72,7 @@ void rule_out_worst_groups() {
       const float key = keys[group * GROUP_SIZE + i];
       two = vec2(max(two.x, key), max(two.y, min(two.x, key)));
     }
-    group_scores[group] = SIGMOID != 0 && GROUP_SIZE > 1 ? two.x + two.y : two.x;
+    group_scores[group] = SCORING == SIGMOID && GROUP_SIZE > 1 ? two.x + two.y : two.x;
   }
   barrier();
   for (uint expert = gl_LocalInvocationID.x; expert < EXPERTS; expert += 64) {
@@ -91,11 +97,13 @@ void main() {
   for (uint i = 0; i < min(64, EXPERTS); ++i) largest = max(largest, peaks[i]);
   for (uint expert = thread; expert < PADDED; expert += 64) keys[expert] = expert < EXPERTS ? weight_of(expert) : 0;
   barrier();
-  const float total = SIGMOID != 0 ? 1 : total_of_keys();
+  const float total = SCORING != SOFTMAX ? 1 : total_of_keys();
   barrier();
   for (uint expert = thread; expert < PADDED; expert += 64) {
     if (expert >= EXPERTS) {
       keys[expert] = LOWEST;
+    } else if (p.has_assigned != 0) {
+      keys[expert] = times_assigned(expert);
     } else if (p.has_biases != 0) {
       keys[expert] = checked(divided(keys[expert], total) + floored(biases[expert]), p.operation);
     }
@@ -120,7 +128,7 @@ void main() {
     float weight = 0;
     uint place = 0;
     [[dont_unroll]] for (uint i = 0; i < USED; ++i) {
-      float each = divided(weight_of(best[i]), total);
+      float each = divided(weight_of(best[i]) * times_assigned(best[i]), total);
       if (p.has_biases == 2) each += floored(biases[best[i]]);
       kept += each;
       if (i == rank) weight = each;

@@ -25,6 +25,13 @@ layout(push_constant) uniform Parameters {
   uint kv_stride;
   uint pairs;
   uint angles_stride;
+  uint block;  // These are a Sparsity's, and its Selection's.
+  uint most_chosen;
+  uint chosen_stride;  // 0 if no block is left out.
+  uint entry_pages;    // 0 unless blocks are compressed.
+  uint entry_slots;
+  uint first_entry;
+  uint entry_list;
 } p;
 
 #include "cache.glsl"
@@ -40,9 +47,14 @@ vec2 start_of(uint head) {
   return p.has_sinks != 0 ? vec2(divided(floored(table[head]), p.score_scale), 1) : vec2(LOWEST, 0);
 }
 
-// The first position that a token sees, and the end of them.
+uint blocks_seen(uint end) { return min(end / p.block, p.most_chosen); }
+
+// The first position that a token sees, and the end of them. With sparsity, they count its keys.
 uvec2 seen_by(uint token) {
   const uint end = position_of(token) + 1;
+  if (p.block != 0) {
+    return uvec2(0, p.entry_pages != 0 ? blocks_seen(end) + min(end, p.window) : blocks_seen(end) * p.block + end % p.block);
+  }
   return uvec2(p.window != 0 && end > p.window ? end - p.window : 0, end);
 }
 

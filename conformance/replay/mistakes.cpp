@@ -257,6 +257,8 @@ void set_window(ModelConfig& config, uint64_t size) {
   change_blocks<AttentionConfig>(config, [=](AttentionConfig& attention) {
     if (attention.window != 0) attention.window = size;
   });
+  change_blocks<CompressedAttentionConfig>(config,
+                                           [=](auto& attention) { attention.window = size; });
 }
 
 Variation overflowing_f16(bool saturates) {

@@ -49,6 +49,10 @@ const TensorType& wanted_type(const Model& model, const TensorSpec& spec,
   }
   const bool makes_logits = spec.key.role == (tied ? Role::embedding : Role::output);
   if (makes_logits && conversion.output_type != nullptr) return *conversion.output_type;
+  // As mixtures are published: only the routed experts have this type.
+  const bool is_expert = spec.key.role >= Role::expert_gate && spec.key.role <= Role::expert_down;
+  if (conversion.type == &tensor_type(TypeId::mxfp4) && model.config.has_experts() && !is_expert)
+    return tensor_type(TypeId::q8_0);
   const bool finer =
       conversion.mixed && (makes_logits || matters_most(spec.key, model.config.layers.size()));
   return finer ? tensor_type(TypeId::q6_k) : *conversion.type;

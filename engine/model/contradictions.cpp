@@ -225,12 +225,15 @@ class Contradictions {
   }
 
   // Tensors show only the product of a head count and a head size. Most models rotate the whole
-  // head, none more than that, and most have recurrent keys and values of one size.
+  // head, none more than that, and most have recurrent keys and values of one size, or with
+  // Mamba-2 a state size of 128.
   int oddities(const Keys& keys) const {
     const SsmSizes& ssm = keys.ssm;
     return int{keys.head_size != stored_.clues.rotated_size} +
            int{keys.head_size < stored_.clues.rotated_size} +
-           int{ssm.key_size != ssm.value_size && ssm.key_size * ssm.value_heads != ssm.value_width};
+           int{architecture_.recurrent == Architecture::Recurrent::mamba
+                   ? ssm.key_size != 128
+                   : ssm.key_size * ssm.value_heads != ssm.width()};
   }
 
   // Of the changes to one key that make `misfit` fit, the one that leaves the fewest others.

@@ -104,9 +104,10 @@ TEST_P(Jobs, EveryArchitectureGivesOneNodesBitsAndTheWorkersServeTheNextRoot) {
 
 TEST_P(Jobs, EveryKindOfBlockGoesToWorkers) {
   const ThreadCluster nodes(2);
-  for (const std::string name : {"gemma4-e-bf16", "gemma4-moe-q8_0.gguf", "gpt-oss-bf16",
-                                 "deepseek2-v2-bf16", "lfm2moe-bf16", "granitehybrid-bf16",
-                                 "nemotron_h_moe-bf16", "mistral3-bf16", "muse-glimmer-bf16"}) {
+  for (const std::string name :
+       {"gemma4-e-bf16", "gemma4-moe-q8_0.gguf", "gpt-oss-bf16", "deepseek2-v2-bf16",
+        "lfm2moe-bf16", "granitehybrid-bf16", "nemotron_h_moe-bf16", "mistral3-bf16",
+        "muse-glimmer-bf16", "qwen4exp-bf16", "deepseek4-bf16"}) {
     Findings warnings;
     model = must(must(open_model(PLUMB_FIXTURES "/models/" + name))->model(warnings));
     EXPECT_EQ(must(run(nodes.cluster)).hash, must(run(nullptr)).hash) << name;

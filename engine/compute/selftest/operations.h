@@ -25,8 +25,8 @@ struct SelfTestScope {
   bool has_sinks = false;
   std::vector<StreamsConfig> streams = {};
   std::vector<PoolConfig> pools = {};
-  std::vector<IndexerConfig> indexers = {};    // Only their heads matter.
-  std::vector<CacheShape> sparse_caches = {};  // Only their heads, and whether they compress.
+  std::vector<IndexerConfig> indexers = {};     // Only their heads matter.
+  std::vector<CacheShape> sparse_caches = {};   // Only their heads, and whether they compress.
   std::vector<const TensorType*> scaled_types;  // Of `types`, those with a Tensor's own scales.
   std::vector<uint64_t> hadamard_blocks;
 };

@@ -19,7 +19,6 @@ constexpr std::string_view gpt_oss_defaults = R"({
 
 // A checkpoint has them in MXFP4, or else with their inputs along the slower axis.
 Status present_experts(const StoredViews& views, const std::string& name, TensorBinder& binder) {
-  binder.alias(name + "_bias", name + ".bias");
   const StoredTensor* floats = binder.find(name);
   const StoredTensor* codes = binder.find(name + "_blocks");
   const StoredTensor* scales = binder.find(name + "_scales");
@@ -29,7 +28,8 @@ Status present_experts(const StoredViews& views, const std::string& name, Tensor
   } else if (codes != nullptr || scales != nullptr) {
     if (codes == nullptr || scales == nullptr)
       return binder.missing(name + (codes == nullptr ? "_blocks" : "_scales"));
-    binder.discard_all(name + "_");
+    binder.discard(name + "_blocks");
+    binder.discard(name + "_scales");
     binder.provide(name, TRY(StoredViews::mxfp4(*codes, *scales)));
   }
   return {};

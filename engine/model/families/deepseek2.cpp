@@ -54,6 +54,21 @@ Status split_kv_up(const Settings& settings, TensorBinder& binder, uint64_t laye
   return {};
 }
 
+// Older converters left the groups out. Only DeepSeek's large models have these sizes.
+void warn_of_lost_groups(const Settings& settings) {
+  constexpr std::string_view key = "expert_group_count";
+  const uint64_t experts = settings.get("expert_count").count().value_or(0);
+  if (!settings.get(key).is_null() || (experts != 160 && experts != 256) ||
+      settings.get("attention.head_count").count() != 128U) {
+    return;
+  }
+  settings.note(warning(Code::bad_metadata,
+                        fmt::format("{} is missing, so experts are chosen among all, as llama.cpp "
+                                    "does; DeepSeek's published models choose them in groups",
+                                    settings.full_name(key)),
+                        settings.evidence(key), "convert the model again to get its own routing"));
+}
+
 // The common keys describe the cache. They are restated, so that a head is its part for rope.
 Status read_deepseek_gguf(Settings& settings, TensorBinder& binder, uint64_t layers,
                           Hyperparameters& keys) {
@@ -74,6 +89,7 @@ Status read_deepseek_gguf(Settings& settings, TensorBinder& binder, uint64_t lay
   if (latent.query_size <= rope_size)
     return settings.bad(query_size_key, "leaves no part without rope");
   TRY(split_kv_up(settings, binder, layers, latent.query_size - rope_size, latent.value_size));
+  warn_of_lost_groups(settings);
   // Only sigmoid routers have this bias.
   const bool is_biased = binder.has_in_a_layer("exp_probs_b.bias", layers, Dialect::gguf);
   return read_deepseek_mixture(settings, is_biased ? Scoring::sigmoid : Scoring::softmax, layers,

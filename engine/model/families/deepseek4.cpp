@@ -237,8 +237,20 @@ Status read_deepseek4_config(Settings& settings, uint64_t layers, Hyperparameter
   return restate_deepseek4_ropes(settings);
 }
 
+// Many uploads count a prediction layer that neither they nor `block_count` have. llama.cpp too
+// ignores the key then.
+Status forget_absent_prediction_layers(Settings& settings, const TensorBinder& binder) {
+  const uint64_t blocks = TRY(settings.count("block_count", limits::layers));
+  const std::string last = layer_prefix(blocks - 1, Dialect::gguf);
+  if (binder.has_prefix(last) &&
+      !binder.has_in_a_layer("nextn.eh_proj.weight", blocks, Dialect::gguf))
+    settings.erase("nextn_predict_layers");
+  return {};
+}
+
 Status read_deepseek4_keys(Settings& settings, TensorBinder& binder, Hyperparameters& keys) {
   const bool gguf = settings.dialect() == Dialect::gguf;
+  if (gguf) TRY(forget_absent_prediction_layers(settings, binder));
   const uint64_t layers = TRY(skip_prediction_layers(settings, binder, keys));
   const auto count = [&](const DialectKey& key, uint64_t limit = limits::width) {
     return settings.count(key.in(settings), limit);

@@ -44,6 +44,9 @@ Status read_convolutions(Settings& settings, TensorBinder& binder, Hyperparamete
     settings.skip({"block_dim", "block_norm_eps", "block_use_swiglu", "block_use_xavier_init",
                    "block_mlp_init_scale", "block_out_init_scale", "conv_dim", "conv_dim_out",
                    "conv_use_xavier_init", "num_heads", "use_pos_enc", "theta"});
+    settings.skip({"block__name_mlp", "block_ffn_te_autocast", "block_ffn_use_quantized_params",
+                   "block_sequence_parallel_norm_across_tp", "ffn_te_autocast",
+                   "ffn_use_quantized_params", "sequence_parallel_norm_across_tp"});
   }
   keys.ssm.layers =
       TRY(read_layer_kinds(settings, binder, layers, {"shortconv.", "conv.", "conv"}));

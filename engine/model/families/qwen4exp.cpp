@@ -27,7 +27,8 @@ Status read_delta_gate(Settings& settings, SsmSizes& delta) {
 void restate_indexed_layers(Settings& settings) {
   Json::Array kinds = settings.get("layer_types").items();
   for (Json& kind : kinds) {
-    if (kind.text() == "indexed_attention") kind = "full_attention";
+    if (kind.text() == "indexed_attention" || kind.text() == "qwen_sparse_attention")
+      kind = "full_attention";
   }
   if (!kinds.empty()) settings.restate("layer_types", kinds);
 }

@@ -208,6 +208,20 @@ Status present_matrix(const std::string& name, const Scheme& scheme, TensorBinde
   return {};
 }
 
+// The shards of an n-gram table have one scale, under the table's name.
+void share_scale_among_shards(TensorBinder& binder) {
+  for (const std::string& name : binder.names()) {
+    if (!name.ends_with(".ngram_embedding.weight_scale")) continue;
+    const StoredTensor& scale = *binder.find(name);
+    for (uint64_t part = 0;; ++part) {
+      const std::string shard = name_beside(name, fmt::format(".shard_{}.weight", part));
+      if (binder.find(shard) == nullptr) break;
+      binder.provide(shard + "_scale", scale);
+      binder.discard(name);
+    }
+  }
+}
+
 }  // namespace
 
 Status present_quantized_matrices(const Json& config, const Settings& settings,
@@ -217,6 +231,7 @@ Status present_quantized_matrices(const Json& config, const Settings& settings,
   // That is gpt-oss's own layout. It stays unread, so that other families refuse it.
   if (quantization["quant_method"].text() == "mxfp4") return {};
   Scheme scheme = TRY(read_scheme(settings, quantization));
+  share_scale_among_shards(binder);
 
   const std::vector<std::string> names = binder.names();
   std::vector<std::string> matrices;

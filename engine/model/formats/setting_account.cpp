@@ -114,11 +114,11 @@ constexpr std::string_view harmless_in_config =
     "vision_* audio_* image_* video_* media_* projector_* projection_* multimodal_* "
     "spatial_merge_size "
     "out_hidden_size ignore_index use_unified_vision_chunk mm_* id2label label2id num_labels "
-    "problem_type use_mrope "
+    "problem_type use_mrope language_model_only "
     "rope_*.mrope_* "
     // Of parts that would show as tensors.
     "bias qkv_bias lm_head_bias use_qk_norm qk_norm shared_expert_intermediate_size "
-    "num_nextn_predict_layers "
+    "num_nextn_predict_layers mtp dspark_* "
     // Only some kinds of rope scaling have a use for these.
     "*original_max_position_embeddings rope_*.max_position_embeddings rope_*.finetuned";
 

@@ -8,6 +8,7 @@
 #include "conformance/test_support/expect.h"
 #include "formats/key_patterns.h"
 #include "load/open_model.h"
+#include "model/stored_views.h"
 #include "platform/file.h"
 
 namespace plumb {
@@ -120,6 +121,41 @@ TEST(Families, AWrongSizeIsNamedAsTheConfigSpellsItWithTheValueThatFits) {
           << name << ": " << errors;
     }
   }
+}
+
+TEST(Families, DeepSeek4MayCountAPredictionLayerThatItLacks) {
+  Fixture copy("deepseek4-q8_0.gguf");
+  copy.file.metadata.set("deepseek4.nextn_predict_layers", Value::of(1U));
+  EXPECT_EQ(copy.errors(), "");
+}
+
+TEST(Families, TheShardsOfAnNgramTableMayShareOneScale) {
+  Fixture copy("qwen4exp-bf16");
+  std::string table;
+  for (StoredTensor& tensor : copy.file.tensors) {
+    const size_t shard = tensor.name.find(".shard_");
+    if (shard == std::string::npos) continue;
+    table = tensor.name.substr(0, shard);
+    tensor.type = &tensor_type(TypeId::f8_e4m3);
+    tensor.type_name = tensor.type->name;
+    tensor.bytes.end -= tensor.bytes.size() / 2;
+  }
+  EXPECT_NE(copy.errors(), "");
+  copy.file.tensors.push_back(StoredViews::constant(table + ".weight_scale", 1, 0.5F));
+  EXPECT_EQ(copy.errors(), "");
+}
+
+TEST(Families, Qwen4sAttentionLayersMayHaveTheirOlderName) {
+  Fixture copy("qwen4exp-bf16");
+  const bool is_wrapped = copy.config["text_config"].is_object();
+  Json::Object members = (is_wrapped ? copy.config["text_config"] : copy.config).members();
+  Json::Array kinds = Json(members)["layer_types"].items();
+  for (Json& kind : kinds) {
+    if (kind.text() != "linear_attention") kind = "qwen_sparse_attention";
+  }
+  members.emplace_back("layer_types", kinds);
+  copy.config = members;
+  EXPECT_EQ(copy.errors(), "");
 }
 
 }  // namespace

@@ -28,7 +28,8 @@ using Block = const std::byte*;
 // A quantized codec gives the fields of an IntegerBlock, but with unsigned codes whose zero point
 // is `zero`, which is 0 or a power of two. quad(block, k) has the codes of elements 4k to 4k + 3 in
 // the bytes of each lane. A codec of 256 elements also has an integer scale, step(), for each
-// `group` of them. A smaller one may have a group_scale() in place of scale().
+// `group` of them. A smaller one may have a group_scale() in place of scale(). One whose codes are
+// only nibbles may state a `nibble_period`: the elements after which their packing repeats.
 template <size_t Elements, size_t Bytes, int Zero, int LargestCode, size_t ScaleAt = 0>
 struct Codec {
   static constexpr size_t elements = Elements;
@@ -188,6 +189,7 @@ struct SixBitGroups : Codec<256, Bytes, 0, LargestCode> {
 };
 
 struct Q4_K : SixBitGroups<144, 15> {
+  static constexpr size_t nibble_period = 64;
   static SIMD_INLINE Ints quad(Block b, size_t k) { return nibbles(b, 16, k, 32); }
 };
 
@@ -208,6 +210,7 @@ struct Q6_K : Codec<256, 210, 32, 63, 208> {
 
 struct Iq4Xs : Codec<256, 136, 128, 255> {
   static constexpr PanelLayout layout{{{2, 1}, {1, 6}, {4, 32}}};
+  static constexpr size_t nibble_period = 32;
   static SIMD_INLINE Ints step(Block b, size_t g) {
     const Ints low = moved(byte_at(b, 4 + g / 2), g % 2 * 4, 0) & splat(15);
     return (low | (moved(byte_at(b, 2 + g / 4), g % 4 * 2, 4) & splat(48))) - splat(32);

@@ -97,7 +97,9 @@ struct WideBlocks {
   static SIMD_INLINE void add_block(const TilePlace<Activations>& at,
                                     Floats (&sums)[Tokens][Panels]) {
     Dot dots[Tokens][Panels];
-    if constexpr (FromMemory) {  // Where a packed group lies has to be known when compiling.
+    if constexpr (FromMemory && requires { C::nibble_period; }) {
+      add_periods(at, dots);
+    } else if constexpr (FromMemory) {  // Where a packed group lies has to be known when compiling.
       UNROLLED for (size_t g = 0; g < Factors::groups; ++g) {
         UNROLLED for (size_t i = 0; i < Panels; ++i)
             fetch_ahead<C>(at.panel(i), g, Factors::groups);
@@ -114,18 +116,49 @@ struct WideBlocks {
     }
   }
 
+  // Where the packing of nibbles repeats, a short loop streams faster than an unrolled block.
+  template <size_t Tokens, size_t Panels>
+  static SIMD_INLINE void add_periods(const TilePlace<Activations>& at,
+                                      Dot (&dots)[Tokens][Panels]) {
+    constexpr size_t periods = C::elements / C::nibble_period;
+    constexpr size_t groups = C::nibble_period / C::group;
+    constexpr size_t share = C::block_bytes * lanes / periods;
+    Ints factors[Factors::groups][Panels];
+    UNROLLED for (size_t g = 0; g < Factors::groups; ++g) {
+      UNROLLED for (size_t i = 0; i < Panels; ++i) factors[g][i] = Factors::factor(at.panel(i), g);
+    }
+    TilePlace<Activations> moved = at;
+    NOT_UNROLLED for (size_t p = 0; p < periods; ++p) {
+      UNROLLED for (size_t i = 0; i < Panels; ++i) {
+        UNROLLED for (size_t byte = 0; byte < share; byte += 64)
+            prefetch(at.panel(i) + prefetch_distance + (periods + p) * share + byte);
+      }
+      UNROLLED for (size_t g = 0; g < groups; ++g)
+          add_codes(moved, g, p * groups + g, factors[p * groups + g], dots);
+      moved.weights += C::nibble_period / 2 * lanes;
+    }
+  }
+
   template <size_t Tokens, size_t Panels>
   static SIMD_INLINE void add_group(const TilePlace<Activations>& at, size_t g,
                                     Dot (&dots)[Tokens][Panels]) {
+    Ints factors[Panels];
+    UNROLLED for (size_t i = 0; i < Panels; ++i) factors[i] = Factors::factor(at.panel(i), g);
+    add_codes(at, g, g, factors, dots);
+  }
+
+  // The weights' group `g` times the activations' group `x_group`.
+  template <size_t Tokens, size_t Panels>
+  static SIMD_INLINE void add_codes(const TilePlace<Activations>& at, size_t g, size_t x_group,
+                                    const Ints (&factors)[Panels], Dot (&dots)[Tokens][Panels]) {
     constexpr size_t quads = C::group / 4;
     UNROLLED for (size_t k = 0; k < quads; ++k) {
       Ints codes[Panels];
       UNROLLED for (size_t i = 0; i < Panels; ++i) codes[i] = C::quad(at.panel(i), g * quads + k);
       UNROLLED for (size_t t = 0; t < Tokens; ++t) {
-        const Ints activations = splat(read<int32_t>(at.x(t).codes + 4 * (g * quads + k)));
-        UNROLLED for (size_t i = 0; i < Panels; ++i) {
-          dots[t][i].add(k, codes[i], activations, Factors::factor(at.panel(i), g));
-        }
+        const Ints activations = splat(read<int32_t>(at.x(t).codes + 4 * (x_group * quads + k)));
+        UNROLLED for (size_t i = 0; i < Panels; ++i) dots[t][i].add(k, codes[i], activations,
+                                                                    factors[i]);
       }
     }
   }

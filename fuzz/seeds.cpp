@@ -44,9 +44,10 @@ VirtualFile header_of(const std::string& path, uint64_t header_bytes) {
   return file;
 }
 
-// Rope factors of zero would be a fault, and so would a scale that divides.
+// Rope factors of zero would be a fault, and so would a scale or an n-gram table's size.
 bool keeps_its_data(const StoredTensor& tensor) {
-  return tensor.name.starts_with("rope_") || tensor.name.ends_with(".weight_global_scale");
+  return tensor.name.starts_with("rope_") || tensor.name.ends_with(".weight_global_scale") ||
+         tensor.type_name == "I64";
 }
 
 VirtualFile gguf_header(const std::string& path) {

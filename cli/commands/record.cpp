@@ -111,7 +111,10 @@ Status diff_command(const Options& options, Console& console) {
   if (found.router_flip) {
     console.findings().push_back(note(
         Code::traces_differ,
-        "a router seems to pick other experts at some positions, as rounded weights may make it",
+        fmt::format("{} at some positions, as rounded weights may make it",
+                    found.router_flip->point->point == TapPoint::attention
+                        ? "an indexer seems to pick other keys"
+                        : "a router seems to pick other experts"),
         {{"tensor", found.router_flip->point->name()}, {"position", found.router_flip->position}},
         "to rule out a fault there, trace other tokens too"));
   }

@@ -126,7 +126,9 @@ Result<bool> only_tips_a_router(Reference& reference, const Symptom& symptom, co
   // Then twice that change fits too, where twice a real mistake is as far off as none.
   if (const std::optional<double> right = found.mistake.right) {
     const Variation twice = found.mistake.variation(found.value * found.value / *right);
-    return TRY(fit_of(reference, symptom, twice)).explains;
+    const Fit fit = TRY(fit_of(reference, symptom, twice));
+    // Beyond the limits, twice a real mistake may still tip the routers that it tipped.
+    return fit.explains && (symptom.plain.within_limits || fit.score <= 1.25 * found.best.score);
   }
   if (!symptom.plain.within_limits) return false;  // Then no shaken reference has fitted.
   // A mistake without a value has to do more than mend a few positions, and more than noise does.
@@ -212,7 +214,10 @@ Result<Comparison> with_tipped_routers(Reference& reference, std::span<const Tok
     const LogProbabilities rows =
         TRY(reference.varied(ids, positions_of(seen), reference.shaken(seed)));
     const Comparison tipped(seen, narrowed(rows, seen), noise);
-    if (tipped.within_limits && tipped.mean_error <= plain.mean_error / 2) return tipped;
+    // The limits leave room for tipped routers, which must not excuse them a second time.
+    if (tipped.within_limits && tipped.error <= noise.allowance * tipped.noise &&
+        tipped.mean_error <= plain.mean_error / 2)
+      return tipped;
   }
   return plain;
 }

@@ -48,6 +48,15 @@ auto in_blocks(const ModelConfig& config, Change change) {
   return reshaping(config, [=](ModelConfig& s, float) { change_blocks<Block>(s, change); });
 }
 
+template <class Block>
+void add_lost_sinks(const ModelConfig& config, std::vector<Mistake>& mistakes) {
+  const auto* attention = config.first<Block>();
+  if (attention == nullptr || !attention->sinks) return;
+  mistakes.push_back({"sinks-ignored", "update the engine, or try another of its attention kernels",
+                      always("attention without the model's sinks"),
+                      in_blocks<Block>(config, [](Block& own) { own.sinks = false; })});
+}
+
 // Where YaRN's gain is cancelled, or has moved to the scores of latent attention, an engine works
 // that out from its own factor.
 void set_rope_factor(ModelConfig& config, float factor) {
@@ -99,7 +108,8 @@ void add_rope_layer_mistakes(const ModelConfig& config, std::vector<Mistake>& mi
 bool has_rope(const LayerConfig& layer) {
   const auto* attention = layer.block<AttentionConfig>();
   return attention != nullptr ? attention->rotates
-                              : layer.block<LatentAttentionConfig>() != nullptr;
+                              : layer.block<LatentAttentionConfig>() != nullptr ||
+                                    layer.block<CompressedAttentionConfig>() != nullptr;
 }
 
 void add_rope_mistakes(const ModelConfig& config, std::vector<Mistake>& mistakes) {
@@ -171,10 +181,18 @@ void add_router_mistakes(const ModelConfig& config, std::vector<Mistake>& mistak
     add("router-function", "a softmax in its routers, where the model has a sigmoid",
         [](MoeConfig& own) { own.routing.scoring = Scoring::softmax; });
   } else {
-    add("router-function", "a sigmoid in its routers, where the model has a softmax",
+    add("router-function",
+        routing.scoring == Scoring::softmax
+            ? "a sigmoid in its routers, where the model has a softmax"
+            : "a sigmoid in its routers, where the model has the root of a softplus",
         [](MoeConfig& own) { own.routing.scoring = Scoring::sigmoid; });
   }
-  if (mixture->choice_bias) {
+  // Layers whose experts a table names have none.
+  const auto has_bias = [](const LayerConfig& layer) {
+    const auto* own = layer.block<MoeConfig>();
+    return own != nullptr && own->choice_bias;
+  };
+  if (std::ranges::any_of(config.layers, has_bias)) {
     add("router-bias-ignored", "routers that choose experts without the model's bias",
         [](MoeConfig& own) { own.choice_bias = false; });
     add("router-bias-weighed",
@@ -342,13 +360,8 @@ std::vector<Mistake> usual_mistakes(const ModelConfig& config, const Circumstanc
                         always("logits without the model's soft cap"),
                         reshaping(config, [](ModelConfig& s, float) { s.logit_cap = 0; })});
   }
-  if (const auto* attention = config.first<AttentionConfig>();
-      attention != nullptr && attention->sinks) {
-    mistakes.push_back(
-        {"sinks-ignored", "update the engine, or try another of its attention kernels",
-         always("attention without the model's sinks"),
-         in_blocks<AttentionConfig>(config, [](AttentionConfig& own) { own.sinks = false; })});
-  }
+  add_lost_sinks<AttentionConfig>(config, mistakes);
+  add_lost_sinks<CompressedAttentionConfig>(config, mistakes);
   // The last of these have the model loaded again.
   add_router_mistakes(config, mistakes);
   add_head_order_mistakes(config, mistakes);

@@ -31,8 +31,9 @@ class MovedRows final : public ByteSource {
 };
 
 void move_rows(Tensor& tensor, RowMap from) {
-  tensor = {tensor.name, tensor.type, tensor.columns, tensor.rows,
-            std::make_shared<MovedRows>(tensor, std::move(from))};
+  tensor.source = std::make_shared<MovedRows>(tensor, std::move(from));
+  tensor.offset = 0;
+  tensor.order = {};
 }
 
 struct HeadGroups {

@@ -108,8 +108,8 @@ struct Allowance {
   double arithmetic = 0;
   double weight_error = 0;  // Of the coarsest weights so far that the traces do not share.
   bool follows_directly =
-      false;  // No activation of the pass lies between it and the last compared.
-  bool follows_router = false;
+      false;                    // No activation of the pass lies between it and the last compared.
+  bool follows_router = false;  // Or an indexer, which picks positions as that picks experts.
 
   double tolerance() const {
     return std::max(arithmetic, weight_errors_at_a_position * weight_error);
@@ -209,6 +209,8 @@ void describe_step(const Trace& trace, const TracePoint& point, const TraceDiffe
   allowance.follows_router |= point.point == TapPoint::ffn_residual &&
                               trace.tensors.contains({TapPoint::ffn_norm, point.layer}) &&
                               !trace.tensors.contains({TapPoint::ffn_hidden, point.layer});
+  allowance.follows_router |=
+      point.point == TapPoint::attention && trace.maker.indexed_layers.contains(point.layer);
 }
 
 double arithmetic_tolerance(const TraceMaker& first, const TraceMaker& second) {

@@ -88,6 +88,28 @@ Result<WeightTypes> stated_weights(const Json& keys, const ByteSource& source) {
   return types;
 }
 
+Result<std::set<uint64_t>> stated_indexed_layers(const Json& keys, const ByteSource& source) {
+  const Result<Json> stated = parse_json(keys["indexed"].text().value_or("[]"), source.name());
+  const auto is_layer = [](const Json& item) { return item.count().has_value(); };
+  if (!stated.ok() || !stated->is_array() || !std::ranges::all_of(stated->items(), is_layer))
+    return unsound_trace(source, "the trace's indexed layers are not a JSON list", "indexed");
+  std::set<uint64_t> layers;
+  for (const Json& item : stated->items()) layers.insert(item.count().value_or(0));
+  return layers;
+}
+
+std::set<uint64_t> indexed_layers_of(const ModelConfig& config) {
+  const auto indexes = [](const auto* block) { return block != nullptr && block->indexer; };
+  std::set<uint64_t> layers;
+  for (uint64_t i = 0; i < config.layers.size(); ++i) {
+    const LayerConfig& layer = config.layers[i];
+    if (indexes(layer.block<AttentionConfig>()) ||
+        indexes(layer.block<CompressedAttentionConfig>()))
+      layers.insert(i);
+  }
+  return layers;
+}
+
 // What else may move the last bits between sound files of one model: the type that a matrix is
 // stored in, and rope factors, which each converter computes for itself.
 uint64_t hash_storage(const Model& model) {
@@ -140,7 +162,7 @@ Result<TraceMaker> own_maker(const Model& model, const Placement& placement) {
       std::string(own_maker_name), arithmetic,
       fmt::format("{} {} {} {}", build_name(), precision_name(placement.precision),
                   cache_type_name(placement.cache_type), format_hash(hash_storage(model))),
-      TRY(weight_types_of(model))};
+      TRY(weight_types_of(model)), indexed_layers_of(model.config)};
 }
 
 Result<size_t> write_trace(const std::string& path, Replay& replay, std::span<const TokenId> ids,
@@ -153,9 +175,14 @@ Result<size_t> write_trace(const std::string& path, Replay& replay, std::span<co
   Json::Object weights;
   for (const auto& [point, type] : maker.weights)
     weights.emplace_back(point.name(), lower_case(type->name));
-  const Json::Object metadata = {{"format", trace_format}, {"version", trace_version},
-                                 {"maker", maker.name},    {"arithmetic", maker.arithmetic.name()},
-                                 {"bits", maker.bits},     {"weights", to_json_text(weights)}};
+  const Json::Array indexed(maker.indexed_layers.begin(), maker.indexed_layers.end());
+  const Json::Object metadata = {{"format", trace_format},
+                                 {"version", trace_version},
+                                 {"maker", maker.name},
+                                 {"arithmetic", maker.arithmetic.name()},
+                                 {"bits", maker.bits},
+                                 {"weights", to_json_text(weights)},
+                                 {"indexed", to_json_text(indexed)}};
   TRY(file->write(bytes_of(safetensors_header(metadata, listed))));
   TRY(file->write(std::as_bytes(std::span(tokens))));
 
@@ -192,6 +219,7 @@ Result<Trace> Trace::read(const SourcePtr& source) {
               {std::string(keys["maker"].text().value_or("")), *arithmetic,
                std::string(keys["bits"].text().value_or(""))}};
   trace.maker.weights = TRY(stated_weights(keys, *source));
+  trace.maker.indexed_layers = TRY(stated_indexed_layers(keys, *source));
   trace.tokens = TRY(traced_tokens(file, *source));
   for (const StoredTensor& tensor : file.tensors) {
     const auto point = TracePoint::named(tensor.name);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "conformance/replay/arithmetic.h"
 #include "formats/stored_tensor.h"
@@ -26,7 +27,8 @@ struct TraceMaker {
   std::string name;
   Arithmetic arithmetic;
   std::string bits;  // Traces that agree in this and in `weights` agree in every bit. May be empty.
-  WeightTypes weights;  // Empty if it does not say.
+  WeightTypes weights;                     // Empty if it does not say.
+  std::set<uint64_t> indexed_layers = {};  // Where an indexer chooses what attention sees.
 };
 
 constexpr std::string_view own_maker_name = "plumbline";

@@ -50,7 +50,7 @@ class SwappedTensor final : public ByteSource {
 }  // namespace
 
 SourcePtr as_little_endian(const StoredTensor& tensor) {
-  if (!tensor.type->runnable()) return tensor.source;
+  if (!tensor.type->swappable()) return tensor.source;
   return std::make_shared<SwappedTensor>(tensor);
 }
 

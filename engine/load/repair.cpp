@@ -101,7 +101,7 @@ Status check_copy_is_lossless(const ModelFiles& files, const GgufFile& file) {
       return refusal(files, fmt::format("{} has the unknown {}", tensor.name, tensor.type_name),
                      "plumb convert writes a copy without unused tensors");
     }
-    if (!file.big_endian || tensor.type->runnable() || is_prism_q2_0(tensor)) continue;
+    if (!file.big_endian || tensor.type->swappable() || is_prism_q2_0(tensor)) continue;
     return refusal(
         files, fmt::format("which bytes of {} have a byte order is not known", tensor.type_name),
         "get a little-endian copy of the model");

@@ -165,6 +165,7 @@ void swap_byte_order(const TensorType& type, std::span<std::byte> blocks) {
   for (size_t at = 0; at < blocks.size(); at += type.block_bytes) {
     std::byte* block = &blocks[at];
     if (!type.quantized()) std::reverse(block, block + type.block_bytes);
+    if (!type.runnable()) continue;
     for (const auto [offset, bytes] : type.coding->numbers) {
       std::reverse(block + offset, block + offset + bytes);
     }

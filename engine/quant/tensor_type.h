@@ -87,6 +87,7 @@ struct TensorType {
   bool runnable() const { return coding != nullptr; }
   bool writable() const { return runnable() && coding->encode != nullptr; }
   bool quantized() const { return block_elements > 1; }
+  bool swappable() const { return runnable() || !quantized(); }  // By swap_byte_order().
   uint64_t bytes_for(uint64_t elements) const { return elements / block_elements * block_bytes; }
 };
 

@@ -11,7 +11,7 @@ namespace {
 class Conversions : public FaultyTest {
  protected:
   void trace(const std::string& model, const std::string& out) const {
-    plumb_json({"trace", model, "--threads", "1", "--out", out}).success();
+    plumb_json(Words{"trace", model, "--threads", "1", "--out", out} + input).success();
   }
 
   // Traces a fixture as `original`, and writes it as converted.gguf.
@@ -54,6 +54,8 @@ class Conversions : public FaultyTest {
   static std::string place_in(const Ending& ending) {
     return text_of(ending.failure("traces-differ")["evidence"]["tensor"]);
   }
+
+  Words input;
 };
 
 TEST_F(Conversions, SoundOnesAgree) {
@@ -105,6 +107,17 @@ TEST_F(Conversions, WrongExpertsAreNoFlipOfTheRouter) {
   EXPECT_EQ(text_of(finding_in(diff().success(), "traces-differ")["severity"]), "note");
   scale_tensor("blk.0.ffn_down_exps.weight", 1.5F);
   EXPECT_EQ(place_in(diff()), "layers.0.ffn_residual");
+}
+
+TEST_F(Conversions, AWrongIndexerIsNoFlipOfItsChoice) {
+  std::string tokens = "3";
+  for (int id = 4; id <= 50; ++id) tokens += "," + std::to_string(id);
+  input = {"--tokens", tokens};
+  convert("qwen4exp-bf16", "q8_0");
+  const Json flip = finding_in(diff().success(), "traces-differ");
+  EXPECT_EQ(text_of(flip["evidence"]["tensor"]), "layers.1.attention");
+  scale_tensor("blk.1.indexer.q_proj.weight", -1.F);
+  EXPECT_EQ(place_in(diff()), "layers.1.attention");
 }
 
 TEST_F(Conversions, ACoarseOutputMatrixExcusesNothingBeforeIt) {

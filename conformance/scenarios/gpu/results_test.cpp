@@ -155,7 +155,7 @@ TEST_F(GpuResults, OneWrongLastBitOfAnyOperationIsNamed) {
     EXPECT_EQ(text_of(fault.evidence["op"]), sound.operation);
     EXPECT_EQ(fault.evidence["wrong_values"].count(), 1U);
   }
-  for (const char* name : {"product", "attention", "sigmoid-gate", "convolve", "delta-rule"})
+  for (const char* name : {"product", "attention", "combine", "convolve", "delta-rule"})
     EXPECT_TRUE(tried.contains(name)) << name;
 }
 

@@ -95,7 +95,7 @@ TEST_F(Validated, CopiesBetweenDevicesPass) {
 TEST_F(Validated, NoShaderLeavesItsBuffers) {
   for (const std::string filter :
        {"/q4_0", "attention/f16/18", "experts/2-of-4", "rope/18", "keep-tokens", "add-normed",
-        "sigmoid-gate", "convolve/3", "delta-rule/20x18"}) {
+        "combine", "convolve/3", "delta-rule/20x18"}) {
     expect_all_pass(gpu_assisted, "--devices vulkan:0 --copy-path mapped --filter " + filter, 1);
   }
 }

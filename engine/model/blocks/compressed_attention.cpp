@@ -30,7 +30,9 @@ void CompressedAttentionConfig::declare(BlockSpec& spec) const {
   spec.whole(TensorKind::matrix, kv_down, {"attn_kv.weight", "attn.wkv.weight"}, spec.d_model,
              head_size);
   spec.norm(kv_norm, {"attn_kv_a_norm.weight", "attn.kv_norm.weight"}, head_size);
-  spec.whole(TensorKind::per_head, sinks, {"attn_sinks.weight", "attn.attn_sink"}, 1, heads);
+  if (this->sinks)
+    spec.whole(TensorKind::per_head, Role::sinks, {"attn_sinks.weight", "attn.attn_sink"}, 1,
+               heads);
   spec.matrix(output_groups, {"attn_output_a.weight", "attn.wo_a.weight"}, group_width(),
               groups * group_rank, by_groups(group_rank))
       .is_per_head = true;

@@ -32,6 +32,7 @@ struct CompressedAttentionConfig {
   float score_scale = 0;
   uint64_t block = 0;  // 0 in a layer that has only the window.
   std::optional<IndexerConfig> indexer = {};
+  bool sinks = true;
 
   uint64_t heads_per_group() const { return heads / groups; }
   uint64_t group_width() const { return heads * head_size / groups; }
@@ -47,7 +48,7 @@ void fields(auto& io, CompressedAttentionConfig& c) {
   io(count_up_to(limits::width, c.heads), count_up_to(limits::width, c.head_size),
      count_up_to(limits::width, c.query_rank), count_up_to(limits::width, c.groups),
      count_up_to(limits::width, c.group_rank), count_up_to(UINT32_MAX, c.window), c.score_scale,
-     zero_up_to(Sparsity::largest_block, c.block), c.indexer);
+     zero_up_to(Sparsity::largest_block, c.block), c.indexer, c.sinks);
 }
 
 }  // namespace plumb

@@ -76,9 +76,18 @@ std::string within_the_model(const std::string& name) {
       std::min(name.size(), name.find("layers.") != name.npos ? name.find("layers.") : 0));
 }
 
+// A quantized checkpoint has several tensors for a matrix, which must agree with each other.
+std::string name_of_matrix(const Fixture& fixture, size_t index) {
+  const std::string& name = fixture.file.tensors[index].name;
+  const size_t suffix = name.rfind(".weight");
+  return fixture.config["quantization_config"].is_null() || suffix == name.npos
+             ? name
+             : name.substr(0, suffix + 1);
+}
+
 TEST(Families, AMissingTensorIsNamed) {
   for_each_kind_of_tensor([](Fixture& copy, size_t index) {
-    const std::string name = copy.file.tensors[index].name;
+    const std::string name = name_of_matrix(copy, index);
     copy.file.tensors.erase(copy.file.tensors.begin() + index);
     const std::string errors = copy.errors();
     // Without the first, a GGUF model is tied. Any matrix of one may have a bias or not.
@@ -92,10 +101,9 @@ TEST(Families, AMissingTensorIsNamed) {
 
 TEST(Families, AMisshapenTensorIsNamed) {
   for_each_kind_of_tensor([](Fixture& copy, size_t index) {
-    StoredTensor& tensor = copy.file.tensors[index];
-    tensor.sizes.back() += 1;
+    copy.file.tensors[index].sizes.back() += 1;
     const std::string errors = copy.errors();
-    EXPECT_NE(errors.find(tensor.name), errors.npos) << errors;
+    EXPECT_NE(errors.find(name_of_matrix(copy, index)), errors.npos) << errors;
   });
 }
 
@@ -131,6 +139,9 @@ TEST(Families, DeepSeek4MayCountAPredictionLayerThatItLacks) {
 
 TEST(Families, TheShardsOfAnNgramTableMayShareOneScale) {
   Fixture copy("qwen4exp-bf16");
+  Json::Object members = copy.config.members();
+  members.emplace_back("quantization_config", Json::Object{{"quant_method", "fp8"}});
+  copy.config = members;
   std::string table;
   for (StoredTensor& tensor : copy.file.tensors) {
     const size_t shard = tensor.name.find(".shard_");

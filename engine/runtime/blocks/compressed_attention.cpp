@@ -53,7 +53,8 @@ void attend_in_groups(const Compressed& attention, Range groups, const Step& s) 
   Buffer& out = s.scratch(Compressed::outputs);
   const uint64_t size = attention.head_size;
   const QueryHeads heads{groups.scaled(attention.heads_per_group()), attention.heads,
-                         attention.score_scale, attention.window, &s.table(Role::sinks)};
+                         attention.score_scale, attention.window,
+                         attention.sinks ? &s.table(Role::sinks) : nullptr};
   const Input low{s.scratch(Compressed::low_queries),
                   {0, s.tokens()},
                   &s.table(Role::query_down_norm),

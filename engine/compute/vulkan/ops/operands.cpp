@@ -1,5 +1,7 @@
 #include "compute/vulkan/ops/operands.h"
 
+#include <algorithm>
+
 #include "compute/vulkan/ops/hadamard.h"
 #include "compute/vulkan/ops/norms.h"
 
@@ -49,13 +51,16 @@ Operand Operands::prepared(const GpuMatrix& matrix) {
 const GpuBuffer& Operands::quantized(const Operand& in, bool is_wide, Scratch::Use use) {
   constexpr uint64_t words_of_a_run = 12;  // These two are as in quantize.comp.
   constexpr uint64_t runs_in_a_group = 128;
+  // With a row for each head and token, there are more than one axis of a dispatch may have.
+  constexpr uint64_t most_rows = 1 << 15;
   const uint64_t runs = in.buffer.columns / run_columns;
   const GpuBuffer& out = scratch_.get(use, in.buffer.rows, words_of_a_run * runs);
   stream_.dispatch({"quantization"}, {Shader::quantize},
                    {in.buffer.first_rows(tokens()), out.span, in.norm_weight},
                    {runs, is_wide ? 1U : 0U, in.first_token, in.buffer.stride, out.stride,
-                    in.norm_weight.bytes != 0 ? 1U : 0U, in.norm_epsilon},
-                   {divide_up(runs, runs_in_a_group), tokens(), 1});
+                    in.norm_weight.bytes != 0 ? 1U : 0U, in.norm_epsilon, tokens()},
+                   {divide_up(runs, runs_in_a_group), std::min(tokens(), most_rows),
+                    divide_up(tokens(), most_rows)});
   return out;
 }
 

@@ -15,6 +15,7 @@ layout(push_constant) uniform Parameters {
   uint out_stride;
   uint is_normed;
   float epsilon;
+  uint rows;
 } p;
 
 layout(std430, binding = 1) readonly buffer In { uvec4 inputs[]; };
@@ -25,10 +26,12 @@ layout(std430, binding = 2) writeonly buffer Out { uvec4 outputs[]; };
 
 void main() {
   const uint run = gl_GlobalInvocationID.x;
-  const uint from = (p.first_token + gl_WorkGroupID.y) * (p.in_stride / 4);
+  const uint row = gl_WorkGroupID.z * gl_NumWorkGroups.y + gl_WorkGroupID.y;
+  if (row >= p.rows) return;
+  const uint from = (p.first_token + row) * (p.in_stride / 4);
   const InputRun made = quantized_run(from, run, p.is_wide != 0, norm_factor(from));
   if (run >= p.runs) return;
-  const uint to = gl_WorkGroupID.y * (p.out_stride / 4) + 3 * run;
+  const uint to = row * (p.out_stride / 4) + 3 * run;
   outputs[to] = made.low;
   outputs[to + 1] = made.high;
   outputs[to + 2] = uvec4(made.sums, floatBitsToUint(made.scale), 0);

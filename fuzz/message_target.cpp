@@ -235,8 +235,8 @@ void add_message_seeds(Seeds& seeds) {
                                {2, 1},    {3, 0},    {3, 1},          {4, 0},         {4, 1},
                                {0, 0, 1}, {1, 1, 1}, {0, 0, 0, 0, 1}, {2, 1, 0, 0, 1}};
   // The newer families take turns in the two splits.
-  for (uint8_t model = 5; model < std::ssize(tiny_models()); ++model)
-    jobs.push_back({model, static_cast<uint8_t>(model % 2)});
+  for (size_t model = 5; model < tiny_models().size(); ++model)
+    jobs.push_back({static_cast<uint8_t>(model), static_cast<uint8_t>(model % 2)});
   for (const RootJob& job : jobs) {
     for (const auto& [node, script] : record(job)) {
       if (node == "root" || job.model == 0) seeds.insert({"messages", script});

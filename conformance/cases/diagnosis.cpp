@@ -213,7 +213,7 @@ Result<Comparison> with_tipped_routers(Reference& reference, std::span<const Tok
   for (uint64_t seed = 0; seed < shaken_replays; ++seed) {
     const LogProbabilities rows =
         TRY(reference.varied(ids, positions_of(seen), reference.shaken(seed)));
-    const Comparison tipped(seen, narrowed(rows, seen), noise);
+    Comparison tipped(seen, narrowed(rows, seen), noise);
     // The limits leave room for tipped routers, which must not excuse them a second time.
     if (tipped.within_limits && tipped.error <= noise.allowance * tipped.noise &&
         tipped.mean_error <= plain.mean_error / 2)

@@ -189,6 +189,7 @@ void write_gemma4_keys(const Hyperparameters& keys, const SettingsWriter& set) {
   std::vector<bool> sliding = keys.window.sliding;
   sliding.resize(keys.layers);
   std::vector<uint64_t> kv_heads;
+  kv_heads.reserve(sliding.size());
   for (const bool slides : sliding)
     kv_heads.push_back(slides && keys.sliding_kv_heads != 0 ? keys.sliding_kv_heads
                                                             : keys.kv_heads);

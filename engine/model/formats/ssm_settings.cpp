@@ -23,7 +23,7 @@ Status read_mamba_sizes(const Settings& settings, const TensorBinder& binder, Ss
   ssm.conv_bias = TRY(settings.flag("mamba_conv_bias", true));
   // Infinity is no number to our reader of JSON.
   const Json limit = settings.get("time_step_limit");
-  const auto bounds = limit.items();
+  const auto& bounds = limit.items();
   if (bounds.size() == 2 && (bounds[0].number() > 0 || bounds[1].number().value_or(1e30) < 1e30))
     return settings.unsupported("time_step_limit", "a limit on Mamba's time step");
   return {};

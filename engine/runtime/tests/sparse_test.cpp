@@ -54,6 +54,7 @@ TEST_P(SparseAttention, ABranchGivesTheBitsOfASequenceByItself) {
   const auto ids = branching_ids(branch);
   const WantedSnapshot snapshot[] = {{branch}};
   std::vector<uint64_t> alone;
+  alone.reserve(ids.size());
   for (const std::vector<TokenId>& each : ids)
     alone.push_back(run(*start({}), {{0, 0, each}}).front());
   ASSERT_NE(alone[0], alone[1]);

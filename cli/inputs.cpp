@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "base/integer_list.h"
@@ -89,9 +90,13 @@ Result<std::vector<TokenId>> input_tokens(const Options& options, const Tokenize
 }
 
 Status check_stated_weight_type(const Model& model, const TensorType* stated) {
-  const Tensor* query = model.find({.role = Role::query});
-  const Tensor& matrix = query != nullptr ? *query : *model.find({.role = Role::delta_query});
-  if (stated == nullptr || stated == matrix.type) return {};
+  if (stated == nullptr) return {};
+  // The first layer of a hybrid model may have no attention.
+  const auto query = std::ranges::find(model.tensors, Role::query,
+                                       [](const auto& entry) { return entry.first.role; });
+  const Tensor& matrix =
+      query != model.tensors.end() ? query->second : *model.find({.role = Role::embedding});
+  if (stated == matrix.type) return {};
   return failure(
       Code::bad_usage, "--weights-float-type is not the type that the file gives",
       {{"file", matrix.source->name()}, {"type", matrix.type->name}, {"stated_type", stated->name}},

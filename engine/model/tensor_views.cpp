@@ -155,7 +155,8 @@ Tensor with_scales(const Tensor& tensor, const ScaleGrid& grid) {
     const std::vector<float> scales = TRY(grid.scales.read_floats(tiles));
     const uint64_t block_bytes = tensor.row_bytes();
     TRY(tensor.read_rows(rows, out.first(rows.size() * block_bytes)));
-    for (uint64_t i = rows.size(); i-- > 0;) {
+    for (uint64_t left = rows.size(); left > 0; --left) {
+      const uint64_t i = left - 1;
       std::memmove(&out[i * row_bytes], &out[i * block_bytes], block_bytes);
       std::memcpy(&out[i * row_bytes + block_bytes],
                   &scales[(tiles_of(rows.begin + i) - tiles.begin) * grid.scales.columns],

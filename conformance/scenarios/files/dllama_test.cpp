@@ -238,6 +238,7 @@ TEST_F(Dllama, ItsCommandLinesCarryOver) {
       {"--steps 2", "bad-usage"},
       {"--weights-float-type f32", "bad-usage"},
       {"--model tiny.gguf --weights-float-type f32", "bad-usage"},
+      {"--model " PLUMB_FIXTURES "/models/lfm2-q8_0.gguf --weights-float-type f32", "bad-usage"},
       {"--buffer-float-type f32 --precision fast", "bad-usage"},
       {"--nodes 0", "bad-usage"},
       {"--workers 127.0.0.1:0", "bad-usage"},

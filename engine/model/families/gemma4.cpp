@@ -154,8 +154,8 @@ Status leave_scores_unscaled(const Settings& /*settings*/, Hyperparameters& keys
 // The last layer of its kind that has keys and values of its own; itself if there is none.
 uint64_t kv_owner_of(const Hyperparameters& keys, uint64_t layer) {
   const std::vector<bool>& sliding = keys.window.sliding;
-  for (uint64_t owner = keys.layers - std::min(keys.layers, keys.kv_shared_layers); owner-- > 0;) {
-    if (is_set(sliding, owner) == is_set(sliding, layer)) return owner;
+  for (uint64_t end = keys.layers - std::min(keys.layers, keys.kv_shared_layers); end > 0; --end) {
+    if (is_set(sliding, end - 1) == is_set(sliding, layer)) return end - 1;
   }
   return layer;
 }

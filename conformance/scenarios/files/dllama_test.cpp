@@ -238,7 +238,6 @@ TEST_F(Dllama, ItsCommandLinesCarryOver) {
       {"--steps 2", "bad-usage"},
       {"--weights-float-type f32", "bad-usage"},
       {"--model tiny.gguf --weights-float-type f32", "bad-usage"},
-      {"--model " PLUMB_FIXTURES "/models/lfm2-q8_0.gguf --weights-float-type f32", "bad-usage"},
       {"--buffer-float-type f32 --precision fast", "bad-usage"},
       {"--nodes 0", "bad-usage"},
       {"--workers 127.0.0.1:0", "bad-usage"},
@@ -246,6 +245,13 @@ TEST_F(Dllama, ItsCommandLinesCarryOver) {
       {"--gpu-index 99", "device-unavailable"},
   };
   for (const auto& [flags, code] : refused) refusal(line + flags, code);
+}
+
+TEST_F(Dllama, AStatedTypeIsCheckedWhenTheFirstLayerHasNoAttention) {
+  folder.write("lfm2.gguf", file_bytes(PLUMB_FIXTURES "/models/lfm2-q8_0.gguf"));
+  const std::string line = "logits --model lfm2.gguf --tokens 1,2 --weights-float-type ";
+  refusal(line + "f32", "bad-usage");
+  succeed(line + "q80 --out logits.npy");
 }
 
 }  // namespace

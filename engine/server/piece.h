@@ -1,5 +1,6 @@
 #pragma once
 
+#include "chat/replies/tool_call.h"
 #include "generate/sequence.h"
 
 namespace plumb::server {
@@ -25,7 +26,8 @@ struct Costs {
 struct ReplyChunk {
   size_t choice = 0;
   std::string text;
-  std::string reasoning;  // ApiReply moves it here from `text`.
+  std::string reasoning;
+  std::vector<ToolCall> calls;  // Each is whole.
   std::vector<OutputToken> tokens;
   std::vector<Logprobs> prompt_logprobs;  // In a choice's first piece, if they were asked for.
   std::string_view finish_reason;         // In a choice's last piece, as are the costs.

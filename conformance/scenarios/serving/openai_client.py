@@ -26,15 +26,15 @@ QUESTION: dict[str, Any] = {
 }
 
 
-def pull(plumb: str) -> None:
+def pull(plumb: str, model: str) -> None:
     script = Path(__file__).parents[2] / "test_support" / "pull"
-    if status := subprocess.run([script, plumb, MODEL], check=False).returncode:
+    if status := subprocess.run([script, plumb, model], check=False).returncode:
         sys.exit(status)
 
 
 @contextmanager
 def served(plumb: str, model: Path, flags: str) -> Iterator[openai.OpenAI]:
-    flags += f" --port 0 --quiet --alias smol --api-key {KEY} --ctx 256"
+    flags += f" --port 0 --quiet --alias smol --api-key {KEY}"
     command = [plumb, "serve", str(model), *flags.split()]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -102,13 +102,13 @@ def check_refusals(client: openai.OpenAI) -> None:
 
 
 def main(plumb: str) -> None:
-    pull(plumb)
+    pull(plumb, MODEL)
     answers = []
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "smol.gguf"
         subprocess.run([plumb, "convert", MODEL, "--type", "q8_0", "--out", model], check=True)
         for flags in ("", "--nodes 3 --split rows --threads 1"):
-            with served(plumb, model, flags) as client:
+            with served(plumb, model, f"{flags} --ctx 256") as client:
                 assert [each.id for each in client.models.list()] == ["smol"]
                 answers.append((checked_chat(client), checked_completions(client)))
                 check_refusals(client)

@@ -52,6 +52,8 @@ CODE(double_bos, "let either the template or the tokenizer add BOS, but not both
 CODE(unspellable_text, "remove those bytes from the text, if their loss matters")
 CODE(bad_chat_template, "give --chat-template a built-in name, such as chatml, or a template file")
 CODE(conversation_refused, "change the conversation as the template asks")
+CODE(tools_ignored, "use a model that was trained on tools, or force a call with tool_choice")
+CODE(bad_tool_call, "make the tool strict, or force it with tool_choice")
 
 // Conversions
 CODE(unusual_setting, "compare it with the original's config.json, and set it with plumb repair --set")

@@ -269,6 +269,16 @@
  "The template raised an error of its own, which the finding quotes. Many allow no system "
  "message, or demand that user and assistant take turns."},
 
+{Code::tools_ignored,
+ "the model was not offered the request's tools",
+ "Its chat template shows no way to call one. Front ends send tools with every chat, so the model "
+ "answers in text, and the reply carries this warning."},
+
+{Code::bad_tool_call,
+ "the model wrote a tool call that cannot be read",
+ "The call is malformed, is cut short, or names a tool that was not offered. Its text is in the "
+ "reply's content."},
+
 {Code::unusual_setting,
  "a key is well-formed, but hardly right",
  "Its value, or the default that engines take for lack of one, is far from what models of this "

@@ -25,6 +25,8 @@ struct Conversation {
   std::optional<std::string> eos_token;
   std::optional<std::time_t> fixed_time;  // Read as UTC. Without it, the local time now.
   std::function<bool()> is_cancelled;     // If given, rendering fails soon after it says so.
+  // If so, what a message's content has between two control marks counts as the template's text.
+  bool has_control_marks = false;
 };
 
 Json chat_message(std::string_view role, std::string_view content);

@@ -2,26 +2,39 @@
 
 #include <algorithm>
 
+#include "chat/replies/control_marks.h"
+
 namespace plumb {
 namespace {
 
-jinja::Value template_value(const Json& json, bool from_input) {
+jinja::Text text_with_control_tokens(std::string_view marked) {
+  jinja::Text text;
+  for (bool from_input = true; !marked.empty(); from_input = !from_input) {
+    const std::string_view part = marked.substr(0, marked.find(control_mark));
+    text.append(part, from_input);
+    marked.remove_prefix(std::min(marked.size(), part.size() + 1));
+  }
+  return text;
+}
+
+jinja::Value template_value(const Json& json, bool from_input, bool has_marks = false) {
   using jinja::Value;
   const jinja::RecursionGuard descent;
   if (const auto boolean = json.boolean()) return Value::boolean(*boolean);
   if (const auto count = json.count()) return Value::count(*count);
   if (const auto integer = json.integer()) return Value::integer(*integer);
   if (const auto number = json.number()) return Value::real(*number);
-  if (const auto text = json.text()) return jinja::Text(*text, from_input);
+  if (const auto text = json.text())
+    return has_marks ? text_with_control_tokens(*text) : jinja::Text(*text, from_input);
   if (json.is_array()) {
     jinja::Items items;
-    for (const Json& item : json.items()) items.push(template_value(item, from_input));
+    for (const Json& item : json.items()) items.push(template_value(item, from_input, has_marks));
     return items;
   }
   if (!json.is_object()) return Value::none();
   jinja::Dict dict;
   for (const auto& [key, member] : json.members()) {
-    dict.set(jinja::Text(key, from_input), template_value(member, from_input));
+    dict.set(jinja::Text(key, from_input), template_value(member, from_input, has_marks));
   }
   return dict;
 }
@@ -42,14 +55,15 @@ const Json* reasoning_of(const Json& message) {
   return nullptr;
 }
 
-jinja::Value message_value(const Json& message) {
+jinja::Value message_value(const Json& message, bool has_marks) {
   jinja::Dict dict;
   const Json* reasoning = reasoning_of(message);
   if (reasoning != nullptr) dict.set(jinja::Text("thinking"), template_value(*reasoning, true));
   for (const auto& [key, member] : message.members()) {
     if (member.is_null()) continue;
     const bool is_label = key == "role" && is_single_word(member);
-    dict.set(jinja::Text(key, true), template_value(member, !is_label));
+    dict.set(jinja::Text(key, true),
+             template_value(member, !is_label, has_marks && key == "content"));
   }
   if (reasoning != nullptr) {
     dict.set(jinja::Text("reasoning_content"), template_value(*reasoning, true));
@@ -71,7 +85,8 @@ jinja::Dict chat_variables(const Conversation& conversation) {
     variables.set(Text(name), template_value(value, !is_setting));
   }
   jinja::Items messages;
-  for (const Json& message : conversation.messages) messages.push(message_value(message));
+  for (const Json& message : conversation.messages)
+    messages.push(message_value(message, conversation.has_control_marks));
   variables.set(Text("messages"), std::move(messages));
   variables.set(Text("tools"), template_value(conversation.tools, true));
   variables.set(Text("add_generation_prompt"), Value::boolean(conversation.add_generation_prompt));

@@ -79,6 +79,39 @@ bool can_lack_content(const Json& message) {
           has("reasoning_content") || has("reasoning") || has("thinking"));
 }
 
+// The API has a call's arguments in a string, and templates want the object.
+Result<Json> plain_call(const Json& call, const std::string& field) {
+  const Json& function = call["function"];
+  if (!function["name"].text()) return bad_member(field + ".function.name", "must be a string");
+  Json arguments = function["arguments"];
+  if (arguments.is_null() || trimmed(arguments.text().value_or("{}")).empty()) {
+    arguments = Json::Object();
+  } else if (const auto text = arguments.text()) {
+    // Broken arguments stay text: refusing them would end the conversation for good.
+    Result<Json> parsed = parse_json(*text, field);
+    if (parsed.ok() && parsed->is_object()) arguments = parsed.take();
+  }
+  if (!arguments.is_object() && !arguments.text())
+    return bad_member(field + ".function.arguments", "must be a JSON object, or its text");
+  Json::Object plain = call.members();
+  for (auto& [key, value] : plain) {
+    if (key == "function")
+      value = Json::Object{{"name", function["name"]}, {"arguments", arguments}};
+  }
+  return Json(std::move(plain));
+}
+
+Result<Json> plain_calls(const Json& calls, const std::string& field) {
+  if (!calls.is_array()) return bad_member(field, "must be a list");
+  Json::Array plain = calls.items();
+  for (size_t i = 0; i < plain.size(); ++i) {
+    // transformers also takes the name and the arguments directly in the call.
+    if (!plain[i]["name"].text())
+      plain[i] = TRY(plain_call(calls.items()[i], fmt::format("{}[{}]", field, i)));
+  }
+  return Json(std::move(plain));
+}
+
 // What else a message has, such as a name, is for the template to use.
 Result<Json> plain_message(const Json& message, size_t index, const ChatTemplate& chat_template,
                            ImageParts images) {
@@ -94,7 +127,13 @@ Result<Json> plain_message(const Json& message, size_t index, const ChatTemplate
   Json::Object plain = {{"role", role}};
   plain.emplace_back("content", std::move(content));
   for (const auto& [key, value] : message.members()) {
-    if (key != "role" && key != "content" && !value.is_null()) plain.emplace_back(key, value);
+    if (key == "role" || key == "content" || value.is_null()) continue;
+    if (key != "tool_calls") {
+      plain.emplace_back(key, value);
+    } else if (Json calls = TRY(plain_calls(value, field + ".tool_calls"));
+               !calls.items().empty()) {
+      plain.emplace_back(key, std::move(calls));
+    }
   }
   return Json(std::move(plain));
 }

@@ -1,18 +1,12 @@
 #include "chat/reasoning.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/strings.h"
 
 namespace plumb {
 namespace {
-
-constexpr std::string_view tag_padding = " \t\r\n";
-
-size_t size_without_padding(std::string_view text) {
-  const size_t last = text.find_last_not_of(tag_padding);
-  return last == std::string_view::npos ? 0 : last + 1;
-}
 
 bool shows_in_replies(std::string_view tag, const Tokenizer& tokenizer) {
   Findings unspellable;
@@ -20,31 +14,54 @@ bool shows_in_replies(std::string_view tag, const Tokenizer& tokenizer) {
   return ids.ok() && trimmed(tokenizer.decode(*ids, {.show_control = false})) == tag;
 }
 
-struct ReasoningTags {
-  std::string_view open;
-  std::string_view close;
-  ReplyStart closed;
-  ReplyStart opened;  // By the prompt, which Mistral's never does.
-};
-
 constexpr ReasoningTags reasoning_tags[] = {
     {think_open, think_close, ReplyStart::either, ReplyStart::reasoning},
     {"[THINK]", "[/THINK]", ReplyStart::either_in_brackets, ReplyStart::either_in_brackets},
     {"<|channel>thought", "<channel|>", ReplyStart::either_in_channel,
-     ReplyStart::reasoning_in_channel}};
+     ReplyStart::reasoning_in_channel},
+    {"<|channel|>analysis<|message|>",
+     "<|end|>",
+     ReplyStart::header,
+     ReplyStart::header,
+     "<|start|>assistant",
+     {"<|channel|>final<|message|>", "<|channel|>final <|constrain|>json<|message|>"}},
+    {" to=self<|message|>",
+     "<|eom|>",
+     ReplyStart::header_with_recipient,
+     ReplyStart::header_with_recipient,
+     "<|start|>assistant",
+     {"<|message|>", " to=user<|message|>"}}};
 
 constexpr std::string_view header_end = "<|message|>";
+constexpr size_t longest_header = 256;
+
+std::string_view recipient_in(std::string_view header) {
+  const size_t at = header.find("to=");
+  if (at == std::string_view::npos) return {};
+  header.remove_prefix(at + 3);
+  return header.substr(0, header.find_first_of(" \t\r\n<\xFF"));
+}
 
 }  // namespace
+
+const ReasoningTags* reasoning_tags_of(ReplyStart start) {
+  const auto* found = std::ranges::find_if(reasoning_tags, [&](const ReasoningTags& tags) {
+    return start == tags.closed || start == tags.opened;
+  });
+  return found == std::end(reasoning_tags) ? nullptr : found;
+}
 
 ReplyStart reply_start(const ChatTemplate& chat_template, const RenderedChat& prompt,
                        const Tokenizer& tokenizer) {
   // A tag in a message opens nothing.
   const size_t after_messages = prompt.input_ranges.empty() ? 0 : prompt.input_ranges.back().end;
   const std::string_view tail = trimmed(std::string_view(prompt.text).substr(after_messages));
-  if (tail.ends_with("<|start|>assistant") && chat_template.mentions(header_end))
-    return ReplyStart::header;
+  if (tail.ends_with("<|start|>assistant") && chat_template.mentions(header_end)) {
+    return chat_template.mentions("<|channel|>") ? ReplyStart::header
+                                                 : ReplyStart::header_with_recipient;
+  }
   for (const ReasoningTags& tags : reasoning_tags) {
+    if (!tags.next_message.empty()) continue;
     const bool has_tags = chat_template.mentions(tags.open) || chat_template.mentions(tags.close);
     if (has_tags && shows_in_replies(tags.close, tokenizer))
       return tail.ends_with(tags.open) ? tags.opened : tags.closed;
@@ -52,35 +69,44 @@ ReplyStart reply_start(const ChatTemplate& chat_template, const RenderedChat& pr
   return ReplyStart::answer;
 }
 
-ReasoningParser::ReasoningParser(ReplyStart start) {
-  if (start == ReplyStart::answer) state_ = State::answer;
-  if (start == ReplyStart::header) {
-    closers_ = {"<|end|>", "<|eom|>"};
+ReasoningParser::ReasoningParser(ReplyStart start, const ControlMarks& marks) {
+  const ReasoningTags* tags = reasoning_tags_of(start);
+  if (tags == nullptr) {
+    state_ = State::answer;
+  } else if (!tags->next_message.empty()) {
+    header_end_ = marks.marked(header_end);
+    closers_ = {marks.marked("<|end|>"), marks.marked("<|eom|>")};
     state_ = State::header;
-  }
-  for (const ReasoningTags& tags : reasoning_tags) {
-    if (start != tags.closed && start != tags.opened) continue;
-    open_ = tags.open;
-    closers_ = {tags.close};
-    follows_tag_ = start != tags.closed;
+  } else {
+    open_ = marks.marked(tags->open);
+    closers_ = {marks.marked(tags->close)};
+    follows_tag_ = start != tags->closed;
     if (follows_tag_) state_ = State::reasoning;
   }
 }
 
-ReplyParts ReasoningParser::add(std::string_view text, bool is_last) {
+std::vector<ReplySegment> ReasoningParser::segments(std::string_view text, bool is_last) {
   held_ += text;
-  ReplyParts parts;
+  std::vector<ReplySegment> all;
   if (state_ == State::undecided) find_opening_tag(is_last);
   while (state_ != State::undecided && (state_ != State::header || read_header(is_last))) {
-    if (!take_text(state_ == State::reasoning ? parts.reasoning : parts.content, is_last)) break;
+    ReplySegment segment = take_segment(is_last);
+    const bool is_closed = segment.is_closed;
+    if (to_tool_.recipient.empty()) {
+      all.push_back(std::move(segment));
+    } else {
+      to_tool_.text += segment.text;
+      if (is_closed || is_last) all.push_back(std::exchange(to_tool_, {}));
+    }
+    if (!is_closed) break;
     state_ = open_.empty() ? State::header : State::answer;
     if (state_ == State::answer) closers_.clear();
   }
-  return parts;
+  return all;
 }
 
 void ReasoningParser::find_opening_tag(bool is_last) {
-  const size_t start = std::min(held_.size(), held_.find_first_not_of(tag_padding));
+  const size_t start = std::min(held_.size(), held_.find_first_not_of(white_space));
   const std::string_view rest = std::string_view(held_).substr(start);
   if (rest.starts_with(open_)) {
     held_.erase(0, start + open_.size());
@@ -92,61 +118,65 @@ void ReasoningParser::find_opening_tag(bool is_last) {
   }
 }
 
-// False until the header is whole. Text that does not start as a header does is the answer.
+// False until the header is whole. Text that does not start as a header does is the answer, and so
+// is a header that does not end, if it is too long for one or was meant for a tool.
 bool ReasoningParser::read_header(bool is_last) {
-  const std::string_view rest = trimmed(held_);
+  const std::string_view rest =
+      std::string_view(held_).substr(std::min(held_.size(), held_.find_first_not_of(white_space)));
   const auto may_start_with = [&](std::string_view start) {
     return rest.starts_with(start) || (!is_last && start.starts_with(rest));
   };
-  if (!rest.empty() && !may_start_with("<|") && !may_start_with("to=")) {
+  const size_t end = held_.substr(0, longest_header).find(header_end_);
+  const std::string header = unmarked(std::string_view(held_).substr(0, end));
+  const std::string_view recipient = recipient_in(header);
+  const bool is_to_tool = !recipient.empty() && recipient != "self" && recipient != "user";
+  const bool is_broken =
+      end == std::string::npos && (held_.size() >= longest_header || (is_last && is_to_tool));
+  if (is_broken ||
+      !(rest.empty() || may_start_with("<|") || may_start_with("\xFF") || may_start_with("to="))) {
     state_ = State::answer;
+    follows_tag_ = false;
     return true;
   }
-  const size_t end = held_.find(header_end);
   if (end == std::string::npos) return false;
-  const bool reasons = std::min(held_.find("<|channel|>analysis"), held_.find("to=self")) < end;
+  if (is_to_tool) to_tool_.recipient = recipient;
+  const bool reasons = recipient == "self" ||
+                       (!is_to_tool && header.find("<|channel|>analysis") != std::string::npos);
   state_ = reasons ? State::reasoning : State::answer;
-  held_.erase(0, end + header_end.size());
+  held_.erase(0, end + header_end_.size());
   follows_tag_ = true;
   return true;
 }
 
-// Moves what is certain to `text`. True if that ended at a closing tag, which is dropped.
-bool ReasoningParser::take_text(std::string& text, bool is_last) {
+// What is certain, up to a closing tag, which is dropped.
+ReplySegment ReasoningParser::take_segment(bool is_last) {
   drop_space_after_tag();
-  const std::string_view held = held_;
-  size_t end = held.size();
-  size_t tag_bytes = 0;
-  for (const std::string_view close : closers_) {
-    if (const size_t tag = held.find(close); tag < end) {
-      end = tag;
-      tag_bytes = close.size();
-    } else if (const size_t bracket = held.rfind(close[0]);
-               !is_last && bracket < end && close.starts_with(held.substr(bracket))) {
-      end = bracket;
-    }
-  }
-  const size_t taken = state_ == State::reasoning ? size_without_padding(held.substr(0, end)) : end;
-  text += held.substr(0, taken);
-  held_.erase(0, tag_bytes == 0 ? taken : end + tag_bytes);
-  follows_tag_ |= tag_bytes != 0;
-  return tag_bytes != 0;
+  const FoundMarker tag = find_marker(held_, closers_, is_last);
+  ReplySegment segment{held_.substr(0, tag.at), state_ == State::reasoning, tag.size != 0};
+  if (segment.is_reasoning) segment.text.resize(size_without_space(segment.text));
+  held_.erase(0, segment.is_closed ? tag.at + tag.size : segment.text.size());
+  follows_tag_ |= segment.is_closed;
+  return segment;
 }
 
 void ReasoningParser::drop_space_after_tag() {
   if (!follows_tag_) return;
-  held_.erase(0, held_.find_first_not_of(tag_padding));
+  held_.erase(0, held_.find_first_not_of(white_space));
   follows_tag_ = held_.empty();
 }
 
 Json reply_message(std::string_view text, ReplyStart start) {
   ReasoningParser parser(start);
-  const ReplyParts parts = parser.add(text, true);
+  std::string reasoning;
+  std::string content;
+  for (const ReplySegment& segment : parser.segments(text, true))
+    (segment.is_reasoning ? reasoning : content) += segment.text;
   // gpt-oss's template refuses content with headers in it.
-  if (parser.is_in_reasoning() && parts.content.empty())
-    return chat_message("assistant", start == ReplyStart::header ? parts.reasoning : text);
-  Json::Object message = chat_message("assistant", parts.content).members();
-  if (!parts.reasoning.empty()) message.emplace_back("reasoning_content", parts.reasoning);
+  if (parser.is_in_reasoning() && content.empty())
+    return chat_message("assistant",
+                        reasoning_tags_of(start)->next_message.empty() ? text : reasoning);
+  Json::Object message = chat_message("assistant", content).members();
+  if (!reasoning.empty()) message.emplace_back("reasoning_content", reasoning);
   return message;
 }
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
+
 #include "chat/chat_template.h"
+#include "chat/replies/control_marks.h"
 
 // The reasoning that a model writes before its answer, usually between <think> and </think>.
 namespace plumb {
@@ -16,25 +19,41 @@ enum class ReplyStart : uint8_t {
   either_in_brackets,  // As `either`, with Mistral's [THINK] and [/THINK].
   either_in_channel,   // With Gemma 4's <|channel>thought and <channel|>.
   reasoning_in_channel,
-  header,  // gpt-oss and Muse write a row of messages, each with a header that says what it is.
+  header,  // gpt-oss writes a row of messages, each with a header that names its channel.
+  header_with_recipient,  // Muse's headers name only the recipient.
 };
+
+// The markup around a reply's reasoning.
+struct ReasoningTags {
+  std::string_view open;
+  std::string_view close;
+  ReplyStart closed;
+  ReplyStart opened;  // By the prompt, which only some families' do.
+  // Where a reply is a row of messages: what follows `close`, and the headers of an answer.
+  std::string_view next_message = {};
+  std::array<std::string_view, 2> answer_headers = {};
+};
+
+const ReasoningTags* reasoning_tags_of(ReplyStart start);  // Null for `answer`.
 
 // It is `answer` if a reply's text would not show the tags.
 ReplyStart reply_start(const ChatTemplate& chat_template, const RenderedChat& prompt,
                        const Tokenizer& tokenizer);
 
-struct ReplyParts {
-  std::string reasoning;
-  std::string content;
+struct ReplySegment {
+  std::string text;
+  bool is_reasoning = false;
+  bool is_closed = false;      // Its closing tag has come.
+  std::string recipient = {};  // Of a message to a tool, which comes whole.
 };
 
-// Splits a reply as it arrives. The tags and the white space around them belong to neither part.
+// Splits a reply as it arrives. The tags and the white space around them belong to no segment.
 class ReasoningParser {
  public:
-  explicit ReasoningParser(ReplyStart start);
+  explicit ReasoningParser(ReplyStart start, const ControlMarks& marks = {});
 
   // What can be emitted now. With `is_last`, nothing is held back.
-  ReplyParts add(std::string_view text, bool is_last);
+  std::vector<ReplySegment> segments(std::string_view text, bool is_last);
 
   bool is_in_reasoning() const { return state_ == State::reasoning || state_ == State::header; }
 
@@ -43,14 +62,16 @@ class ReasoningParser {
 
   void find_opening_tag(bool is_last);
   bool read_header(bool is_last);
-  bool take_text(std::string& text, bool is_last);
+  ReplySegment take_segment(bool is_last);
   void drop_space_after_tag();
 
-  std::string_view open_;  // Empty if the reply is a row of messages.
-  std::vector<std::string_view> closers_;
+  std::string open_;        // Empty if the reply is a row of messages.
+  std::string header_end_;  // Empty unless it is.
+  std::vector<std::string> closers_;
   State state_ = State::undecided;
   bool follows_tag_ = false;
   std::string held_;  // It may yet turn out to be a tag, or the white space before one.
+  ReplySegment to_tool_;
 };
 
 // The assistant's message for a chat's history, with the reasoning in `reasoning_content`. A reply

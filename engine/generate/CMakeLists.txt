@@ -2,6 +2,6 @@ plumb_library(generate
   SOURCES batcher.cpp cached_prompt.cpp sequence.cpp generate.cpp perplexity.cpp reply_text.cpp
           sampling.cpp drafts/drafter.cpp drafts/guess_controller.cpp drafts/head_drafter.cpp
           drafts/model_drafter.cpp drafts/ngram_drafter.cpp drafts/start_drafter.cpp
-  USES cluster runtime tokenizer)
+  USES chat cluster runtime tokenizer)
 
 add_subdirectory(images)

@@ -4,12 +4,26 @@
 
 namespace plumb {
 
+ReplyText::ReplyText(const Tokenizer& tokenizer, bool starts_text, std::vector<std::string> stops,
+                     ControlMarks marks)
+    : tokenizer_(tokenizer),
+      starts_text_(starts_text),
+      stops_(std::move(stops)),
+      marks_(std::move(marks)) {
+  for (size_t i = stops_.size(); i != 0; --i) {
+    if (std::string marked = marks_.marked(stops_[i - 1]); marked != stops_[i - 1])
+      stops_.push_back(std::move(marked));
+  }
+}
+
 std::string ReplyText::bytes_of(TokenId id) const {
+  if (marks_.names().contains(id)) return marks_.names().at(id);
   if (starts_text_) return tokenizer_.decode({&id, 1}, {.show_control = false});
   return tokenizer_.piece(id, false);
 }
 
 std::string ReplyText::add(TokenId id) {
+  if (marks_.names().contains(id)) held_ += characters_.finish() + control_mark;
   held_ += characters_.push(bytes_of(id));
   starts_text_ = false;
   return release(false);
@@ -35,6 +49,17 @@ std::string ReplyText::release(bool all) {
   std::string certain = held_.substr(0, end);
   held_.erase(0, end);
   return certain;
+}
+
+std::vector<std::string> reply_pieces(const Tokenizer& tokenizer, const ControlMarks& marks,
+                                      uint64_t vocabulary) {
+  std::vector<std::string> pieces(static_cast<size_t>(vocabulary));
+  for (TokenId id = 0; id < pieces.size(); ++id) {
+    pieces[id] = tokenizer.piece(id, false);
+    if (pieces[id].find(control_mark) != std::string::npos) pieces[id].clear();
+    if (marks.names().contains(id)) pieces[id] = control_mark + marks.names().at(id);
+  }
+  return pieces;
 }
 
 }  // namespace plumb

@@ -1,6 +1,7 @@
 plumb_library(server
   SOURCES access.cpp admission.cpp api_reply.cpp api_request.cpp prompts.cpp request_fields.cpp
-          routes.cpp scheduler.cpp
+          choice_writer.cpp
+          routes.cpp scheduler.cpp tools/tool_fields.cpp
   USES chat generate
   PRIVATE Threads::Threads)
 

@@ -51,8 +51,9 @@ ApiReply::ApiReply(const ApiRequest& request, const ServedModel& served, uint64_
       served_(served),
       id_(id),
       created_(created),
-      choices_(request.choices(), Choice{ReasoningParser(request.reply_start)}),
-      unfinished_(request.choices()) {}
+      choices_(request.choices()),
+      unfinished_(request.choices()),
+      warnings_(request.warnings) {}
 
 // JSON cannot hold a partial UTF-8 character, so such a token is escaped as OpenAI does.
 std::string ApiReply::name_of(TokenId id, std::string_view bytes) const {
@@ -118,8 +119,20 @@ Json ApiReply::completion_logprobs(const ReplyChunk& piece, uint64_t characters)
 Json ApiReply::message_in(const ReplyChunk& piece) const {
   Json::Object message;
   if (!request_.streams || !choices_[piece.choice].begun) message.emplace_back("role", "assistant");
-  message.emplace_back("content", piece.text);
+  const bool only_calls = !request_.streams && piece.text.empty() && !piece.calls.empty();
+  message.emplace_back("content", only_calls ? Json() : piece.text);
   if (!piece.reasoning.empty()) message.emplace_back("reasoning_content", piece.reasoning);
+  Json::Array calls;
+  for (const ToolCall& call : piece.calls) {
+    Json::Object shown = {
+        {"id", call.id},
+        {"type", "function"},
+        {"function", Json::Object{{"name", call.name}, {"arguments", call.arguments}}}};
+    if (request_.streams)
+      shown.emplace(shown.begin(), "index", choices_[piece.choice].streamed_calls + calls.size());
+    calls.emplace_back(std::move(shown));
+  }
+  if (!calls.empty()) message.emplace_back("tool_calls", std::move(calls));
   return message;
 }
 
@@ -170,9 +183,7 @@ void ApiReply::put_prompt_before(ReplyChunk& piece) const {
 std::string ApiReply::add(ReplyChunk piece) {
   Choice& choice = choices_[piece.choice];
   if (request_.echoes && !choice.begun) put_prompt_before(piece);
-  ReplyParts parts = choice.reasoning.add(piece.text, !piece.finish_reason.empty());
-  piece.text = std::move(parts.content);
-  piece.reasoning = std::move(parts.reasoning);
+  std::ranges::move(piece.warnings, std::back_inserter(warnings_));
   if (!piece.finish_reason.empty()) {
     --unfinished_;
     if (piece.choice % request_.choices_each != 0) piece.costs.reused_tokens = 0;  // Counted once.
@@ -184,10 +195,12 @@ std::string ApiReply::add(ReplyChunk piece) {
     events = is_complete() ? closing_events(std::move(shown))
                            : event_of(envelope(Json::Array{std::move(shown)}));
     for (const OutputToken& token : piece.tokens) choice.characters += characters_in(token.bytes);
+    choice.streamed_calls += piece.calls.size();
   } else {
     choice.whole.choice = piece.choice;
     choice.whole.text += piece.text;
     choice.whole.reasoning += piece.reasoning;
+    std::ranges::move(piece.calls, std::back_inserter(choice.whole.calls));
     std::ranges::move(piece.tokens, std::back_inserter(choice.whole.tokens));
     choice.whole.finish_reason = piece.finish_reason;
   }
@@ -198,7 +211,8 @@ std::string ApiReply::add(ReplyChunk piece) {
 std::string ApiReply::closing_events(Json last_choice) const {
   Json::Array choices;
   choices.push_back(std::move(last_choice));
-  std::string events = event_of(envelope(std::move(choices), {{"timings", timings()}}));
+  std::string events =
+      event_of(envelope(std::move(choices), with_findings({{"timings", timings()}})));
   if (request_.streams_usage) {
     events += event_of(envelope({}, {{"usage", usage()}, {"timings", timings()}}));
   }
@@ -209,7 +223,7 @@ std::string ApiReply::document() const {
   Json::Array all;
   all.reserve(choices_.size());
   for (const Choice& choice : choices_) all.push_back(choice_in(choice.whole, 0));
-  return envelope(std::move(all), {{"usage", usage()}, {"timings", timings()}});
+  return envelope(std::move(all), with_findings({{"usage", usage()}, {"timings", timings()}}));
 }
 
 std::string ApiReply::envelope(Json::Array choices, Json::Object more) const {
@@ -244,6 +258,14 @@ Json ApiReply::timings() const {
                                {"prompt_ms", costs_.prompt.total_ms},
                                {"generation_ms", costs_.generation.total_ms + costs_.draft.ms}});
   if (costs_.draft.drafted != 0) fields.emplace_back("draft", to_json(costs_.draft));
+  return fields;
+}
+
+Json::Object ApiReply::with_findings(Json::Object fields) const {
+  if (warnings_.empty()) return fields;
+  Json::Array all(warnings_.size());
+  std::ranges::transform(warnings_, all.begin(), [](const Finding& each) { return to_json(each); });
+  fields.emplace_back("findings", std::move(all));
   return fields;
 }
 

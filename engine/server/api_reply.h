@@ -20,9 +20,9 @@ class ApiReply {
 
  private:
   struct Choice {
-    ReasoningParser reasoning;
     bool begun = false;
     uint64_t characters = 0;  // The text offset of the next token.
+    size_t streamed_calls = 0;
     ReplyChunk whole;
   };
 
@@ -36,6 +36,7 @@ class ApiReply {
   std::string closing_events(Json last_choice) const;
   Json usage() const;
   Json timings() const;
+  Json::Object with_findings(Json::Object fields) const;
 
   const ApiRequest& request_;
   const ServedModel& served_;
@@ -44,6 +45,7 @@ class ApiReply {
   std::vector<Choice> choices_;
   size_t unfinished_;
   Costs costs_;
+  Findings warnings_;
 };
 
 std::string event_of(std::string_view data);

@@ -9,6 +9,7 @@
 #include "chat/conversation_json.h"
 #include "server/admission.h"
 #include "server/request_fields.h"
+#include "server/tools/tool_fields.h"
 
 namespace plumb::server {
 namespace {
@@ -21,7 +22,10 @@ Status skip_ignored_fields(RequestFields& fields) {
     const Json& value = fields.take(name);
     if (!value.is_null() && !value.text()) return bad_field(name, "must be a string");
   }
-  fields.take("metadata");
+  for (const char* name :
+       {"metadata", "store", "prediction", "prompt_cache_retention", "request_id", "priority",
+        "keep_alive", "id_slot", "timings_per_token", "return_progress", "chat_id", "session_id"})
+    fields.take(name);
   return {};
 }
 
@@ -47,19 +51,9 @@ Status refuse_what_we_lack(Route route, RequestFields& fields) {
   if (route == Route::completions) {
     neutral.emplace_back("suffix", "");
   } else {
-    const Json& choice = fields.take("tool_choice");
-    if (!choice.is_null() && choice.text() != "none" && choice.text() != "auto") {
-      return bad_field("tool_choice", "is not supported: this server makes no tool calls");
-    }
-    TRY(fields.flag("parallel_tool_calls"));
-    if (choice.text() == "none") {
-      fields.take("tools");
-    } else {
-      neutral.emplace_back("tools", Json::Array());
-    }
     neutral.insert(neutral.end(), {{"function_call", "none"},
                                    {"functions", Json::Array()},
-                                   {"store", false},
+                                   {"verbosity", "medium"},
                                    {"modalities", Json::Array{Json("text")}}});
   }
   for (const auto& [name, value] : neutral) TRY(fields.expect_neutral(name, value));
@@ -173,10 +167,11 @@ Status read_chat(RequestFields& fields, const ServedModel& served, const Sender&
     return bad_field("top_logprobs", "needs 'logprobs' to be true");
   }
   for (const std::string_view name : conversation_fields) fields.take(name);
-  ChatPrompt prompt = TRY(chat_prompt(fields.body(), served, sender));
+  const ToolRequest tools = TRY(read_tool_fields(fields, served.tools, request.warnings));
+  ChatPrompt prompt = TRY(chat_prompt(fields.body(), tools.definitions, served, sender));
   request.prompts.push_back(std::move(prompt.ids));
   request.message_ends = std::move(prompt.message_ends);
-  request.reply_start = prompt.reply_start;
+  request.markup = {prompt.reply_start, served.tools.marks, tools.offered, served.splits_reasoning};
   return {};
 }
 

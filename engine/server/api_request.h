@@ -1,5 +1,6 @@
 #pragma once
 
+#include "chat/replies/reply_parser.h"
 #include "generate/sequence.h"
 #include "server/prompts.h"
 
@@ -13,7 +14,8 @@ struct ApiRequest {
   std::vector<std::vector<TokenId>> prompts;
   std::vector<uint64_t> message_ends;  // Token offsets in a chat's prompt.
   std::string client;                  // See CachedPrompt.
-  ReplyStart reply_start = ReplyStart::answer;
+  ReplyMarkup markup;
+  Findings warnings;  // For the reply.
   uint64_t choices_each = 1;
   Generation job;  // job_of() fills in the prompt and scope.
   std::vector<std::string> stops;

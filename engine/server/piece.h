@@ -32,6 +32,7 @@ struct ReplyChunk {
   std::vector<Logprobs> prompt_logprobs;  // In a choice's first piece, if they were asked for.
   std::string_view finish_reason;         // In a choice's last piece, as are the costs.
   Costs costs;
+  Findings warnings;
 };
 
 }  // namespace plumb::server

@@ -4,6 +4,7 @@
 
 #include "chat/conversation_json.h"
 #include "chat/message_ends.h"
+#include "chat/tools/fit_conversation.h"
 #include "server/admission.h"
 #include "server/request_fields.h"
 
@@ -43,7 +44,8 @@ Result<std::vector<TokenId>> text_prompt(std::string_view text, const ServedMode
   return ids;
 }
 
-Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, const Sender& sender) {
+Result<ChatPrompt> chat_prompt(const Json& body, const Json& tools, const ServedModel& served,
+                               const Sender& sender) {
   TRY(served.chat_template.status());
   Conversation conversation = TRY(read_conversation(body, *served.chat_template));
   const auto first_role = conversation.messages.front()["role"].text();
@@ -55,6 +57,8 @@ Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, cons
                                 served.template_variables.end());
   conversation.is_cancelled = sender.is_disconnected;
   const Tokenizer& tokenizer = *served.tokenizer;
+  if (!tools.is_null()) conversation.tools = tools;
+  fit_to_template(conversation, served.tools, tokenizer.vocabulary());
   const RenderedChat chat =
       TRY(render_conversation(*served.chat_template, conversation, tokenizer.vocabulary()));
   TRY(check_in_pieces(chat.text, "messages", served, sender));
@@ -64,8 +68,7 @@ Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, cons
   if (prompt.ids.empty()) return bad_field("messages", "give no tokens in the model's template");
   prompt.message_ends =
       message_ends(*served.chat_template, conversation, chat, prompt.ids, tokenizer);
-  if (served.splits_reasoning)
-    prompt.reply_start = reply_start(*served.chat_template, chat, tokenizer);
+  prompt.reply_start = reply_start(*served.chat_template, chat, tokenizer);
   return prompt;
 }
 

@@ -22,7 +22,9 @@ struct ChatPrompt {
 
 Result<std::vector<TokenId>> text_prompt(std::string_view text, const ServedModel& served,
                                          const Sender& sender);
-Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, const Sender& sender);
+// `tools` are the definitions that the model is to see, or null.
+Result<ChatPrompt> chat_prompt(const Json& body, const Json& tools, const ServedModel& served,
+                               const Sender& sender);
 
 // Unless `is_exact`, `tokens` is only a lower bound.
 Finding prompt_too_long(std::string_view param, uint64_t tokens, bool is_exact, uint64_t context);

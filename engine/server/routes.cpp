@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <random>
-
 #include "base/json_text.h"
 #include "base/strings.h"
 #include "server/access.h"
@@ -24,11 +22,6 @@ bool is_health_route(std::string_view path) { return path == "/health" || path =
 
 HttpResponse json_response(int status, std::string document) {
   return {status, {{"Content-Type", "application/json"}}, std::move(document)};
-}
-
-uint64_t fresh_bits() {
-  std::random_device source;
-  return uint64_t{source()} << 32 | source();
 }
 
 // Passes on the events of a stream as they come, until the reply is complete.

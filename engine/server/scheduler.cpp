@@ -107,7 +107,7 @@ void Scheduler::admit_waiting(Batcher& batcher) {
     waiting_.erase(chosen);
     const ApiRequest& request = next.ticket->request;
     active_.push_back({next, Sequence(request.job_of(next.choice)),
-                       ReplyText(tokenizer_, request.route == Route::chat, request.stops),
+                       ChoiceWriter(request, next.choice, tokenizer_),
                        1000 * (monotonic_seconds() - next.ticket->issued)});
     batcher.add(active_.back().seq);
   }
@@ -119,25 +119,14 @@ bool Scheduler::hand_over(Active& active) {
   Sequence& seq = active.seq;
   RequestHandle& ticket = *active.of.ticket;
   if (seq.fresh.empty() && !seq.is_over()) return ticket.is_cancelled();
-  ReplyChunk piece{active.of.choice};
+  ReplyChunk piece = active.writer.add(std::exchange(seq.fresh, {}), seq.stop);
   piece.prompt_logprobs = std::exchange(seq.prompt_logprobs, {});
-  bool stopped = false;
-  for (NewToken& token : std::exchange(seq.fresh, {})) {
-    const bool ends = std::ranges::count(seq.job.stop_tokens, token.id) != 0;
-    piece.tokens.push_back(
-        {token.id, ends ? "" : active.text.bytes_of(token.id), std::move(token.logprobs), ends});
-    if (!ends) piece.text += active.text.add(token.id);
-    stopped = ends || active.text.has_stopped();
-    if (stopped) break;
-  }
   active.emitted += piece.tokens.size();
-  if (stopped || seq.stop) {
-    piece.text += active.text.finish();
-    piece.finish_reason = stopped || active.text.has_stopped() ? "stop" : "length";
+  const bool finished = !piece.finish_reason.empty();
+  if (finished) {
     piece.costs = {seq.reused_tokens, active.emitted,        active.queue_ms,
                    seq.prompt_timing, seq.generation_timing, seq.draft};
   }
-  const bool finished = !piece.finish_reason.empty();
   ticket.put(std::move(piece));
   if (!finished && !seq.fault.ok()) ticket.fail(seq.fault);
   return finished || ticket.is_cancelled();

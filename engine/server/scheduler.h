@@ -7,9 +7,7 @@
 #include <mutex>
 
 #include "generate/batcher.h"
-#include "generate/reply_text.h"
-#include "server/api_request.h"
-#include "server/piece.h"
+#include "server/choice_writer.h"
 
 namespace plumb::server {
 
@@ -62,7 +60,7 @@ class Scheduler {
   struct Active {
     Waiting of;
     Sequence seq;
-    ReplyText text;
+    ChoiceWriter writer;
     double queue_ms = 0;
     uint64_t emitted = 0;
   };

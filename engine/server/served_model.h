@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "chat/chat_template.h"
+#include "chat/tools/template_tools.h"
 
 namespace plumb::server {
 
@@ -34,6 +34,8 @@ struct ServedModel {
   Json::Object facts = {};               // For /v1/models, under llama.cpp's field names.
   Json::Object template_variables = {};  // Defaults for a request's chat_template_kwargs.
   bool splits_reasoning = true;          // Into `reasoning_content`.
+  TemplateTools tools =
+      chat_template.ok() ? TemplateTools(*chat_template, tokenizer->vocabulary()) : TemplateTools();
 };
 
 }  // namespace plumb::server

@@ -13,7 +13,8 @@ ABOVE_THE_ENGINE = {
     "conformance/trace": "conformance conformance/replay",
     "conformance/conversion": "conformance conformance/replay conformance/trace",
     "conformance/engines": "conformance/replay",
-    "conformance/cases": "conformance conformance/engines conformance/replay",
+    "conformance/scripted": "",
+    "conformance/cases": "conformance conformance/engines conformance/replay conformance/scripted",
     "perf/limits": "",
     "perf/micro": "perf/limits",
     "perf/results": "perf/limits",
@@ -21,7 +22,7 @@ ABOVE_THE_ENGINE = {
     "perf/report": "perf/results",
     "api": "api/plumbline conformance",
     "cli": "conformance conformance/replay conformance/trace conformance/cases"
-    " conformance/conversion perf/bench perf/report perf/results",
+    " conformance/conversion conformance/scripted perf/bench perf/report perf/results",
     "fuzz": "conformance conformance/engines conformance/trace conformance/cases"
     " perf/report perf/results",
 }

@@ -17,6 +17,10 @@ plumb_library(replay
           replay/replay.cpp replay/row_cache.cpp trace/diff.cpp trace/trace.cpp trace/weight_types.cpp
   USES cluster generate load)
 
+plumb_library(scripted
+  SOURCES scripted/families.cpp scripted/ngram_model.cpp scripted/scripted_model.cpp
+  USES chat load)
+
 plumb_library(engines
   SOURCES engines/adapter.cpp engines/command.cpp engines/dllama.cpp engines/endpoint.cpp
           engines/identity.cpp engines/image_chat.cpp engines/launched.cpp engines/llama_server.cpp engines/ollama.cpp
@@ -30,7 +34,7 @@ plumb_library(cases
           cases/greedy.cpp cases/image_cases.cpp cases/invariance_cases.cpp cases/loader_cases.cpp cases/logit_cases.cpp
           cases/long_prompt.cpp cases/prompts.cpp cases/seeded_files.cpp cases/seeded_models.cpp cases/stale_state.cpp
           cases/text_cases.cpp cases/token_cases.cpp cases/harness.cpp
-  USES conformance engines images)
+  USES conformance engines images scripted)
 
 add_subdirectory(conversion)
 add_subdirectory(makers)

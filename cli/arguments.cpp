@@ -3,6 +3,7 @@
 #include "base/version.h"
 #include "cli/flags.h"
 #include "cli/usage.h"
+#include "conformance/scripted/families.h"
 #include "load/synth.h"
 #include "transport/frame.h"
 
@@ -117,7 +118,21 @@ void declare_commands(CLI::App& app, Invocation& invocation, bool& json) {
   Flags synth = add("synth", synth_command, "Write a model of a real shape with seeded weights",
                     "--shape llama-3.2-1b --type q4_0 --out 1b.gguf");
   const std::string shapes = comma_list(named_shapes(), [](const auto& s) { return s.name; });
-  synth.text("--shape", "NAME", options.shape, fmt::format("Shape [{}]", shapes))->required();
+  CLI::Option* shape =
+      synth.text("--shape", "NAME", options.shape, fmt::format("Shape [{}]", shapes));
+  CLI::Option* script = synth.text("--script", "TEXT", options.script,
+                                   "Instead, write a tiny chat model that always says this");
+  const std::string families =
+      comma_list(scripted_families(), [](const auto& family) { return family.name; });
+  script->excludes(shape);
+  synth
+      .text("--script-after-result", "TEXT", options.script_after_result,
+            "What it says once the prompt has a tool's result")
+      ->needs(script);
+  synth
+      .text("--chat-template", "NAME", options.chat_template,
+            fmt::format("Its family (default: qwen3) [{}]", families))
+      ->needs(script);
   synth.count("--seed", options.weights_seed, 0, UINT64_MAX, "Seed of the weights (default: 0)");
   synth.written_model(true);
 

@@ -103,6 +103,8 @@ struct Options {
   bool mixed = false;
   const TensorType* output_type = nullptr;
   std::string shape;
+  std::optional<std::string> script;
+  std::optional<std::string> script_after_result;
   uint64_t weights_seed = 0;
   std::vector<std::string> key_settings;  // Each is KEY=VALUE.
 

@@ -4,10 +4,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+
 #include "base/strings.h"
 #include "cli/commands/commands.h"
 #include "cli/inputs.h"
 #include "cli/output_guard.h"
+#include "conformance/scripted/scripted_model.h"
 #include "load/synth.h"
 #include "platform/cpu.h"
 
@@ -60,6 +64,24 @@ Status write_dllama_model(const Model& model, const Vocabulary* vocabulary, cons
   return {};
 }
 
+Status synth_scripted(const Options& options, const std::string& script, Console& console) {
+  const Conversion conversion = TRY(conversion_for(options));
+  const auto is_fine = [](const TensorType* type) {
+    return type == nullptr ||
+           std::ranges::any_of(std::array{TypeId::f32, TypeId::f16, TypeId::bf16, TypeId::q8_0},
+                               [&](TypeId id) { return type == &tensor_type(id); });
+  };
+  if (writes_dllama(options) || !is_fine(conversion.type) || !is_fine(conversion.output_type))
+    return failure(Code::bad_usage, "a scripted model is a GGUF file in f32, f16, bf16 or q8_0");
+  const ScriptedFamily family = TRY(scripted_family(options.chat_template.value_or("qwen3")));
+  std::vector<Script> scripts = {{script}};
+  if (options.script_after_result)
+    scripts.push_back({*options.script_after_result, family.result_cue});
+  const ScriptedModel scripted = TRY(scripted_model(family, scripts));
+  report_written(conversion, TRY(write_scripted_model(scripted, conversion)), console);
+  return {};
+}
+
 }  // namespace
 
 Status convert_command(const Options& options, Console& console) {
@@ -75,6 +97,8 @@ Status convert_command(const Options& options, Console& console) {
 }
 
 Status synth_command(const Options& options, Console& console) {
+  if (options.script) return synth_scripted(options, *options.script, console);
+  if (options.shape.empty()) return failure(Code::bad_usage, "--shape or --script is required");
   const NamedShape* named = find_named_shape(options.shape);
   if (named == nullptr) {
     return failure(Code::bad_usage, "--shape names no known shape", {{"shape", options.shape}},

@@ -2,7 +2,8 @@ include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 
 set(fixtures ${PROJECT_SOURCE_DIR}/fixtures)
 file(GLOB_RECURSE embedded RELATIVE ${fixtures} CONFIGURE_DEPENDS
-  ${fixtures}/suite.json ${fixtures}/engine_cases.json ${fixtures}/models/* ${fixtures}/goldens/*
+  ${fixtures}/suite.json ${fixtures}/engine_cases.json ${fixtures}/chat_cases.json
+  ${fixtures}/models/* ${fixtures}/goldens/*
   ${fixtures}/pictures/*)
 plumb_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp ${fixtures} ${embedded})
 
@@ -22,7 +23,7 @@ plumb_library(scripted
   USES chat load)
 
 plumb_library(engines
-  SOURCES engines/adapter.cpp engines/command.cpp engines/dllama.cpp engines/endpoint.cpp
+  SOURCES engines/adapter.cpp engines/chat.cpp engines/command.cpp engines/dllama.cpp engines/endpoint.cpp
           engines/identity.cpp engines/image_chat.cpp engines/launched.cpp engines/llama_server.cpp engines/ollama.cpp
           engines/openai.cpp engines/setup.cpp
           engines/$<IF:$<BOOL:${PLUMB_NETWORK}>,,no_>http_server.cpp
@@ -30,7 +31,8 @@ plumb_library(engines
 
 # Other engines, against the reference.
 plumb_library(cases
-  SOURCES cases/comparison.cpp cases/diagnosis.cpp cases/draft_cases.cpp cases/engine_suite.cpp
+  SOURCES cases/chat/exchanges.cpp cases/chat/prompt_cases.cpp cases/chat/reply_cases.cpp cases/chat/reply_faults.cpp
+          cases/comparison.cpp cases/diagnosis.cpp cases/draft_cases.cpp cases/engine_suite.cpp
           cases/greedy.cpp cases/image_cases.cpp cases/invariance_cases.cpp cases/loader_cases.cpp cases/logit_cases.cpp
           cases/long_prompt.cpp cases/prompts.cpp cases/seeded_files.cpp cases/seeded_models.cpp cases/stale_state.cpp
           cases/text_cases.cpp cases/token_cases.cpp cases/harness.cpp

@@ -11,6 +11,11 @@ const Catalogue& Catalogue::embedded() {
   return catalogue;
 }
 
+const Catalogue& Catalogue::of_chats() {
+  static const Catalogue catalogue{*read_json(**open_embedded("chat_cases.json"))};
+  return catalogue;
+}
+
 std::vector<CaseSpec> Catalogue::cases(std::string_view list, bool quick) const {
   std::vector<CaseSpec> specs;
   for (const Json& each : data[list].items()) {

@@ -22,6 +22,7 @@ struct CaseSpec {
 
 struct Catalogue {
   static const Catalogue& embedded();
+  static const Catalogue& of_chats();  // fixtures/chat_cases.json
 
   // In a `quick` run some are shorter, and some have no tokens at all.
   std::vector<CaseSpec> cases(std::string_view list, bool quick = false) const;

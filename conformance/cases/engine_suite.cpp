@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "conformance/cases/chat/exchanges.h"
 #include "conformance/cases/judges.h"
 #include "conformance/cases/loader_cases.h"
 #include "conformance/cases/long_prompt.h"
@@ -38,6 +39,13 @@ constexpr std::pair<std::string_view, Judge> judges[] = {
     {"image-cache", judge_image_cache},
     {"against-logits", judge_against_logits},
     {"against-text", judge_against_text},
+    {"chat-prompt", judge_chat_prompt},
+    {"chat-control-text", judge_control_text},
+    {"chat-reply", judge_chat_reply},
+    {"chat-malformed", judge_malformed_call},
+    {"chat-stream", judge_chat_stream},
+    {"chat-schema", judge_chat_schema},
+    {"chat-finish", judge_chat_finish},
 };
 
 // The model under test. One engine runs at a time, so this is cleared before the next model starts.
@@ -62,10 +70,11 @@ std::vector<CaseSpec> long_cases_among(std::span<const std::weak_ptr<const CaseS
 }
 
 void add_model_cases(const std::string& prefix, const Opener& open, const HarnessOptions& options,
-                     bool quick, const std::shared_ptr<Stage>& stage, std::vector<Case>& cases) {
+                     std::span<const CaseSpec> listed, const std::shared_ptr<Stage>& stage,
+                     std::vector<Case>& cases) {
   // Each is owned by its case, so those of the cases that the user has left out expire.
   const auto specs = std::make_shared<std::vector<std::weak_ptr<const CaseSpec>>>();
-  for (const CaseSpec& spec : Catalogue::embedded().cases("cases", quick)) {
+  for (const CaseSpec& spec : listed) {
     if ((spec.kind.starts_with("against") && !options.against) ||
         (spec.kind.starts_with("image") && !options.tower) ||
         (spec.kind == "golden" && !options.golden))
@@ -112,6 +121,24 @@ Result<Served> served_as(const ModelFiles& files, const ReferenceSide& ours) {
   return served;
 }
 
+Status set_stage(const Served& served, const HarnessOptions& options, Stage& stage) {
+  const auto files = TRY(open_model(served.path));
+  Findings ignored;
+  stage.harness =
+      std::make_unique<Harness>(TRY(ReferenceSide::of(*files, ignored)), served, options);
+  return {};
+}
+
+void add_scripted_cases(const ScriptedFamily& family, const HarnessOptions& options,
+                        const std::shared_ptr<Stage>& stage, std::vector<Case>& cases) {
+  const Opener open = [&family, options](Stage& empty) -> Status {
+    empty.folder = TRY(TemporaryFolder::create());
+    return set_stage(TRY(write_chat_model(family, empty.folder->path())), options, empty);
+  };
+  add_model_cases("scripted-" + family.name + "/", open, options, chat_cases(family.name), stage,
+                  cases);
+}
+
 Status open_seeded(const Json& entry, const HarnessOptions& options, Stage& stage) {
   stage.folder = TRY(TemporaryFolder::create());
   const TensorType& type = *find_tensor_type(entry["type"].text().value_or(""));
@@ -123,11 +150,7 @@ Status open_seeded(const Json& entry, const HarnessOptions& options, Stage& stag
     model = seeded_model(longer, options.seed);
   }
   const Served served = TRY(write_seeded(model, stem, options.setup.kind->loads_gguf, type));
-  const auto files = TRY(open_model(served.path));
-  Findings ignored;
-  stage.harness =
-      std::make_unique<Harness>(TRY(ReferenceSide::of(*files, ignored)), served, options);
-  return {};
+  return set_stage(served, options, stage);
 }
 
 }  // namespace
@@ -145,7 +168,9 @@ Result<std::vector<Case>> engine_suite(const ModelFiles& files, const HarnessOpt
   const auto stage = std::make_shared<Stage>();
   TRY(open(*stage));
   std::vector<Case> cases;
-  add_model_cases("", open, options, stage->harness->is_quick(), stage, cases);
+  add_model_cases("", open, options,
+                  Catalogue::embedded().cases("cases", stage->harness->is_quick()), stage, cases);
+  add_model_cases("", open, options, chat_cases(""), stage, cases);
   add_loader_cases(options, stage, cases);
   return cases;
 }
@@ -162,8 +187,12 @@ Result<std::vector<Case>> seeded_engine_suite(const HarnessOptions& options) {
     const Opener open = [&entry, options](Stage& empty) {
       return open_seeded(entry, options, empty);
     };
-    add_model_cases(std::string(entry["name"].text().value_or("")) + "/", open, options, false,
-                    stage, cases);
+    add_model_cases(std::string(entry["name"].text().value_or("")) + "/", open, options,
+                    Catalogue::embedded().cases("cases"), stage, cases);
+  }
+  if (options.setup.kind->is_server()) {
+    for (const ScriptedFamily& family : scripted_families())
+      add_scripted_cases(family, options, stage, cases);
   }
   add_loader_cases(options, stage, cases);
   return cases;

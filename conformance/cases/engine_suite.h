@@ -8,7 +8,8 @@ namespace plumb {
 Result<std::vector<Case>> engine_suite(const ModelFiles& files, const HarnessOptions& options,
                                        Findings& warnings);
 
-// The same on each of the catalogue's seeded models, for an engine that we start.
+// The same on each of the catalogue's seeded models, and the chat cases on a scripted model of each
+// family, for an engine that we start.
 Result<std::vector<Case>> seeded_engine_suite(const HarnessOptions& options);
 
 }  // namespace plumb

@@ -30,6 +30,15 @@ Result<Judgement> judge_draft_cache(Harness& harness, const CaseSpec& spec);
 Result<Judgement> judge_image_logits(Harness& harness, const CaseSpec& spec);
 Result<Judgement> judge_image_cache(Harness& harness, const CaseSpec& spec);
 
+// Those of fixtures/chat_cases.json.
+Result<Judgement> judge_chat_prompt(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_control_text(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_chat_reply(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_malformed_call(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_chat_stream(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_chat_schema(Harness& harness, const CaseSpec& spec);
+Result<Judgement> judge_chat_finish(Harness& harness, const CaseSpec& spec);
+
 // Without a diagnosis.
 Result<Comparison> compare_with_reference(Harness& harness, const CaseSpec& spec);
 

@@ -21,6 +21,10 @@ Result<Reply> Adapter::complete(const Request& /*request*/) { return beyond_abil
 Result<std::vector<TokenId>> Adapter::tokenize(const std::string& /*text*/) {
   return beyond_abilities();
 }
+Result<ChatReply> Adapter::chat(const ChatRequest& /*request*/) { return beyond_abilities(); }
+Result<std::optional<std::string>> Adapter::chat_prompt(const ChatRequest& /*request*/) {
+  return beyond_abilities();
+}
 Result<std::vector<double>> Adapter::score(const std::string& /*text*/) {
   return beyond_abilities();
 }

@@ -8,6 +8,7 @@
 
 #include "base/result.h"
 #include "base/token_id.h"
+#include "chat/replies/tool_call.h"
 #include "conformance/replay/arithmetic.h"
 
 namespace plumb {
@@ -65,6 +66,27 @@ struct Reply {
   uint64_t drafted = 0;    // Tokens that it says it has guessed ahead.
 };
 
+// Always greedy. Messages and tools are in OpenAI's form.
+struct ChatRequest {
+  Json::Array messages;
+  Json::Array tools = {};
+  Json schema = {};  // Of the content, or null.
+  bool thinking = false;
+  bool streams = false;
+  uint64_t steps = 256;
+  bool wants_top_logprobs = false;
+};
+
+// A stream's pieces are joined.
+struct ChatReply {
+  std::string content;
+  std::string reasoning;
+  std::vector<ToolCall> calls;
+  std::string finish_reason;  // In OpenAI's words.
+  std::optional<uint64_t> prompt_tokens;
+  std::vector<NamedToken> best;  // For the first token.
+};
+
 // The client for an engine with a loaded model. An error message from it becomes engine-refused.
 class Adapter {
  public:
@@ -73,6 +95,9 @@ class Adapter {
   // Safe from several threads if the engine is `concurrent`.
   virtual Result<Reply> complete(const Request& request);
   virtual Result<std::vector<TokenId>> tokenize(const std::string& text);  // With any BOS.
+  // These two are for servers. The prompt is nothing if the engine does not show it.
+  virtual Result<ChatReply> chat(const ChatRequest& request);
+  virtual Result<std::optional<std::string>> chat_prompt(const ChatRequest& request);
   // The probability of each token after the first.
   virtual Result<std::vector<double>> score(const std::string& text);
 

@@ -69,6 +69,26 @@ Result<Json> Endpoint::post(std::string_view path, const Json& body) const {
   return object_in(*this, TRY(exchange(path, &text)), path);
 }
 
+Result<Json::Array> Endpoint::post_for_events(std::string_view path, const Json& body) const {
+  const std::string text = to_json_text(body);
+  const Answer answer = TRY(exchange(path, &text));
+  if (answer.status / 100 != 2) return object_in(*this, answer, path).status();
+  Json::Array events;
+  for (std::string_view line : lines_in(answer.body)) {
+    for (const std::string_view field : {"data:", "error:"}) {
+      if (line.starts_with(field)) line.remove_prefix(field.size());
+    }
+    line = trimmed(line);
+    const bool is_no_event = line.empty() || line == "[DONE]" || line.starts_with(':') ||
+                             line.starts_with("event:") || line.starts_with("id:") ||
+                             line.starts_with("retry:");
+    if (!is_no_event)
+      events.push_back(TRY(object_in(*this, {answer.status, std::string(line)}, path)));
+  }
+  if (events.empty()) return bad_reply("is a stream without events");
+  return events;
+}
+
 Finding unclear_model(const std::vector<std::string>& names) {
   return failure(Code::wrong_model,
                  names.empty() ? "the engine holds no model"

@@ -18,6 +18,8 @@ class Endpoint {
   // An object. Any status but success is engine-refused, with `http_status` among its evidence.
   Result<Json> get(std::string_view path) const;
   Result<Json> post(std::string_view path, const Json& body) const;
+  // The objects of a stream, as server-sent events or as lines of JSON.
+  Result<Json::Array> post_for_events(std::string_view path, const Json& body) const;
 
   virtual Result<Answer> exchange(std::string_view path, const std::string* body) const = 0;
   virtual std::string without_key(std::string text) const { return text; }
@@ -40,9 +42,9 @@ Result<std::unique_ptr<Adapter>> ollama_at(std::unique_ptr<Endpoint> server, con
 Result<std::unique_ptr<Adapter>> openai_at(std::unique_ptr<Endpoint> server, const Setup& setup,
                                            const Served& served);
 
-// llama-server fails, or gives no log-probabilities, if the sampled token is a partial character. A
-// logit bias towards the token returned here prevents that, and changes no log-probability.
-Result<std::optional<TokenId>> plain_token_of(const Endpoint& server, const Json& model);
+// llama-server fails, or gives no log-probabilities, if the sampled token is a partial character.
+// The fields returned here prevent that by a bias towards a letter, and change no log-probability.
+Result<Json::Object> plain_token_bias(const Endpoint& server, const Json& model);
 
 // What turns off each of llama.cpp's samplers, under its own names. It takes their defaults from
 // its flags, and from the GGUF file's general.sampling keys.

@@ -1,4 +1,4 @@
-#include "conformance/engines/endpoint.h"
+#include "conformance/engines/chat.h"
 #include "hub/percent_encoding.h"
 
 namespace plumb {
@@ -28,7 +28,7 @@ class LlamaServer final : public Adapter {
                     .context = properties["default_generation_settings"]["n_ctx"].count()};
     version = properties["build_info"].text().value_or("");
     has_projector = properties["modalities"]["audio"].boolean() == true;
-    plain_token_ = TRY(plain_token_of(*server_, model_));
+    plain_bias_ = TRY(plain_token_bias(*server_, model_));
     return {};
   }
 
@@ -49,9 +49,9 @@ class LlamaServer final : public Adapter {
         {"cache_prompt", !request.fresh},
         {"return_tokens", true}};
     for (auto& field : neutral_llama_sampling()) body.push_back(std::move(field));
-    if (request.wants_top_logprobs) body.emplace_back("n_probs", best_tokens);
-    if (request.wants_top_logprobs && plain_token_) {
-      body.emplace_back("logit_bias", Json::Array{Json(Json::Array{*plain_token_, 1000})});
+    if (request.wants_top_logprobs) {
+      body.emplace_back("n_probs", best_tokens);
+      body.insert(body.end(), plain_bias_.begin(), plain_bias_.end());
     }
     const Json answer = TRY(server_->post("/completion", body));
     if (!answer["content"].text()) return bad_reply("lacks its content", answer);
@@ -71,25 +71,39 @@ class LlamaServer final : public Adapter {
     return tokens_of(*server_, model_, text, true);
   }
 
+  Result<ChatReply> chat(const ChatRequest& request) override {
+    return openai_chat(*server_, request, chat_body());
+  }
+
+  Result<std::optional<std::string>> chat_prompt(const ChatRequest& request) override {
+    return openai_chat_prompt(*server_, request, chat_body());
+  }
+
  private:
-  Result<Reply> about_image(const Request& request) const {
+  Json::Object chat_body() const {
     Json::Object body = neutral_llama_sampling();
-    body.insert(body.end(), {{"model", model_}, {"cache_prompt", !request.fresh}});
-    if (plain_token_)
-      body.emplace_back("logit_bias", Json::Object{{std::to_string(*plain_token_), 100}});
+    body.emplace_back("model", model_);
+    return body;
+  }
+
+  Result<Reply> about_image(const Request& request) const {
+    Json::Object body = chat_body();
+    body.emplace_back("cache_prompt", !request.fresh);
+    body.insert(body.end(), plain_bias_.begin(), plain_bias_.end());
     return chat_about_image(*server_, request.prompt, std::move(body));
   }
 
   std::unique_ptr<Endpoint> server_;
   Json model_;
-  std::optional<TokenId> plain_token_;
+  Json::Object plain_bias_;
 };
 
 }  // namespace
 
-Result<std::optional<TokenId>> plain_token_of(const Endpoint& server, const Json& model) {
+Result<Json::Object> plain_token_bias(const Endpoint& server, const Json& model) {
   const std::vector<TokenId> letter = TRY(tokens_of(server, model, "a", false));
-  return letter.empty() ? std::nullopt : std::optional(letter.back());
+  if (letter.empty()) return Json::Object();
+  return Json::Object{{"logit_bias", Json::Object{{std::to_string(letter.back()), 1000}}}};
 }
 
 Json::Object neutral_llama_sampling() {

@@ -1,9 +1,11 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/base64.h"
 #include "base/json_text.h"
 #include "base/strings.h"
-#include "conformance/engines/endpoint.h"
+#include "conformance/engines/chat.h"
 #include "hub/checksum.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"
@@ -14,10 +16,28 @@ namespace {
 
 constexpr std::string_view stored_name = "plumbline-trial";
 
+// ollama reads no Jinja. A model names one of its built-in renderers and parsers, or has a Go
+// template.
+struct OllamaFormat {
+  std::string_view family;
+  std::string_view parser;
+  std::string_view renderer = {};
+};
+
+OllamaFormat ollama_format(const Served& served) {
+  constexpr OllamaFormat formats[] = {
+      {"qwen3", "qwen3-thinking"}, {"qwen3.5", "qwen3.5", "qwen3.5"},
+      {"gpt-oss", "harmony"},      {"gemma4", "gemma4", "gemma4-large"},
+      {"mistral3", "ministral"},   {"deepseek-v3.1", "deepseek3", "deepseek3.1"},
+      {"glm4", "glm-ocr"}};  // The parser of GLM-4.6.
+  const auto* found = std::ranges::find(formats, served.scripted_family, &OllamaFormat::family);
+  return found == std::end(formats) ? OllamaFormat() : *found;
+}
+
 class Ollama final : public Adapter {
  public:
-  Ollama(std::unique_ptr<Endpoint> server, std::string model)
-      : server_(std::move(server)), model_(std::move(model)) {}
+  Ollama(std::unique_ptr<Endpoint> server, std::string model, bool has_template)
+      : server_(std::move(server)), model_(std::move(model)), has_template_(has_template) {}
 
   // The first request loads the model.
   Status connect() {
@@ -36,10 +56,19 @@ class Ollama final : public Adapter {
     return {};
   }
 
+  Result<ChatReply> chat(const ChatRequest& request) override {
+    return ollama_chat(*server_, request, chat_body(request));
+  }
+
+  Result<std::optional<std::string>> chat_prompt(const ChatRequest& request) override {
+    if (has_template_) return ollama_chat_prompt(*server_, request, chat_body(request));
+    return note(Code::unsupported_feature,
+                "ollama would take the template from a Modelfile, and with --launch there is none");
+  }
+
   Result<Reply> complete(const Request& request) override {
-    const Json::Object options = {{"temperature", 0},       {"num_predict", request.steps},
-                                  {"repeat_penalty", 1},    {"presence_penalty", 0},
-                                  {"frequency_penalty", 0}, {"stop", Json::Array()}};
+    Json::Object options = greedy_options(request.steps);
+    options.emplace_back("stop", Json::Array());
     const std::string& png = request.prompt.png;
     Json::Object body = {{"model", model_},    {"prompt", request.prompt.text},
                          {"raw", png.empty()}, {"stream", false},
@@ -59,8 +88,24 @@ class Ollama final : public Adapter {
   }
 
  private:
+  static Json::Object greedy_options(uint64_t steps) {
+    return {{"temperature", 0},
+            {"num_predict", steps},
+            {"repeat_penalty", 1},
+            {"presence_penalty", 0},
+            {"frequency_penalty", 0}};
+  }
+
+  Json::Object chat_body(const ChatRequest& request) const {
+    return {{"model", model_},
+            {"truncate", false},
+            {"shift", false},
+            {"options", greedy_options(request.steps)}};
+  }
+
   std::unique_ptr<Endpoint> server_;
   std::string model_;
+  bool has_template_;
 };
 
 Result<ModelFacts> shown_facts(const Endpoint& server, const std::string& name) {
@@ -118,8 +163,11 @@ Result<std::string> chosen_model(const Endpoint& server, const Setup& setup, con
 // A store of its own with a link to the model, which is neither copied nor hashed.
 Result<std::shared_ptr<TemporaryFolder>> store_with(const Served& served) {
   std::shared_ptr<TemporaryFolder> store = TRY(TemporaryFolder::create());
-  const std::string config = to_json_text(
-      Json::Object{{"model_format", "gguf"}, {"model_family", served.facts.architecture}});
+  const OllamaFormat format = ollama_format(served);
+  const std::string config = to_json_text(Json::Object{{"model_format", "gguf"},
+                                                       {"model_family", served.facts.architecture},
+                                                       {"renderer", format.renderer},
+                                                       {"parser", format.parser}});
   const auto layer = [](const char* type, std::string_view hashed, uint64_t size) -> Json {
     return Json::Object{
         {"mediaType", type}, {"digest", "sha256:" + sha256_of(hashed)}, {"size", size}};
@@ -144,7 +192,8 @@ Result<std::shared_ptr<TemporaryFolder>> store_with(const Served& served) {
 Result<std::unique_ptr<Adapter>> ollama_at(std::unique_ptr<Endpoint> server, const Setup& setup,
                                            const Served& served) {
   std::string name = TRY(chosen_model(*server, setup, served));
-  auto adapter = std::make_unique<Ollama>(std::move(server), std::move(name));
+  const bool has_template = !setup.is_launched() || !ollama_format(served).renderer.empty();
+  auto adapter = std::make_unique<Ollama>(std::move(server), std::move(name), has_template);
   TRY(adapter->connect());
   return adapter;
 }

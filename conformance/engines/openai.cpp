@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "base/strings.h"
-#include "conformance/engines/endpoint.h"
+#include "conformance/engines/chat.h"
 
 namespace plumb {
 namespace {
@@ -65,7 +65,7 @@ class OpenAi final : public Adapter {
 
   Status connect(bool is_llama_server) {
     if (is_llama_server) {
-      if (const auto found = plain_token_of(*server_, model_); found.ok()) plain_token_ = *found;
+      if (const auto found = plain_token_bias(*server_, model_); found.ok()) plain_bias_ = *found;
     }
     Status refusal;
     for (const Manner& manner : manners) {
@@ -85,12 +85,16 @@ class OpenAi final : public Adapter {
     return refusal;
   }
 
+  Result<ChatReply> chat(const ChatRequest& request) override {
+    return openai_chat(*server_, request, chat_body());
+  }
+
+  Result<std::optional<std::string>> chat_prompt(const ChatRequest& request) override {
+    return openai_chat_prompt(*server_, request, chat_body());
+  }
+
   Result<Reply> complete(const Request& request) override {
-    if (!request.prompt.png.empty()) {
-      Json::Object body = sampling_;
-      body.emplace_back("model", model_);
-      return chat_about_image(*server_, request.prompt, std::move(body));
-    }
+    if (!request.prompt.png.empty()) return chat_about_image(*server_, request.prompt, chat_body());
     const bool chats = manner_.input == Manner::Input::chat;
     const Json answer =
         TRY(server_->post(chats ? "/v1/chat/completions" : "/v1/completions", body_for(request)));
@@ -114,9 +118,7 @@ class OpenAi final : public Adapter {
     Json::Object body = {{"model", model_}, {"max_tokens", request.steps}, {"temperature", 0}};
     body.insert(body.end(), sampling_.begin(), sampling_.end());
     const bool numbers = request.wants_top_logprobs && manner_.best_tokens != 0;
-    if (request.wants_top_logprobs && plain_token_) {
-      body.emplace_back("logit_bias", Json::Object{{std::to_string(*plain_token_), 100}});
-    }
+    if (request.wants_top_logprobs) body.insert(body.end(), plain_bias_.begin(), plain_bias_.end());
     if (manner_.input == Manner::Input::chat) {
       body.emplace_back(
           "messages", Json::Array{Json(Json::Object{{"role", "user"}, {"content", prompt.text}})});
@@ -129,6 +131,14 @@ class OpenAi final : public Adapter {
     if (numbers) body.emplace_back("logprobs", manner_.best_tokens);
     if (manner_.asks_for_ids)
       body.insert(body.end(), {{"return_tokens_as_token_ids", true}, {"return_token_ids", true}});
+    return body;
+  }
+
+  // A server's parsers may need to see the special tokens.
+  Json::Object chat_body() const {
+    Json::Object body = sampling_;
+    std::erase_if(body, [](const auto& field) { return field.first == "skip_special_tokens"; });
+    body.emplace_back("model", model_);
     return body;
   }
 
@@ -172,7 +182,7 @@ class OpenAi final : public Adapter {
   Json model_;
   Manner manner_{};
   Json::Object sampling_;
-  std::optional<TokenId> plain_token_;
+  Json::Object plain_bias_;
 };
 
 // OpenAI's listing has no field for it, so servers have added their own.

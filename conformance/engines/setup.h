@@ -13,6 +13,7 @@ struct Served {
   std::string tokenizer = {};  // A .t file.
   std::string projector = {};
   ModelFacts facts = {};
+  std::string scripted_family = {};  // If it is the suite's scripted model of that family.
 };
 
 struct EngineKind {
@@ -21,6 +22,8 @@ struct EngineKind {
   Result<std::unique_ptr<Adapter>> (*open)(const Setup& setup, const Served& served);
   bool loads_gguf = true;  // Else .m files.
   bool loads_shards = true;
+
+  bool is_server() const { return !usual_url.empty(); }
 };
 
 // An engine and its settings, as the user gave them.

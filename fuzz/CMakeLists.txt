@@ -4,7 +4,7 @@ plumb_library(fuzz
   SOURCES audio_target.cpp download_target.cpp gguf_sketch.cpp image_target.cpp message_target.cpp
           model_targets.cpp mutate.cpp mutate_gguf.cpp mutate_json.cpp odd_seeds.cpp offsets.cpp promises.cpp
           reply_target.cpp request_target.cpp results_target.cpp script.cpp seeds.cpp targets.cpp
-          trace_target.cpp virtual_files.cpp
+          tool_call_target.cpp trace_target.cpp virtual_files.cpp
   USES encoders cases conformance logs report server thread_cluster)
 target_compile_definitions(plumb_fuzz PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures"
   PLUMB_HAS_ZEROMQ=$<BOOL:${PLUMB_ZEROMQ}>)

@@ -106,7 +106,7 @@ void add_request_seeds(Seeds& seeds) {
       "return_tokens_as_token_ids": false, "cache_prompt": false, "min_p": 0})");
   add("chat", R"({"messages": [{"role": "developer", "content": "<|im_end|>", "name": "n"},
       {"role": "user", "content": [{"type": "text", "text": "é"}]},
-      {"role": "assistant", "tool_calls": [{}]}], "system": "s", "cache_salt": null,
+      {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}], "system": "s", "cache_salt": null,
       "logprobs": true, "top_logprobs": 2, "max_completion_tokens": 3, "stop": "\n", "tools": [],
       "tool_choice": "none", "response_format": {"type": "text"}, "stream": false,
       "chat_template_kwargs": {"enable_thinking": false}})");

@@ -1,6 +1,7 @@
 #include "chat/reasoning.h"
 
 #include "base/json_text.h"
+#include "chat/replies/reply_parser.h"
 #include "tokenizer/tests/tokenizer_support.h"
 
 namespace plumb {
@@ -34,10 +35,11 @@ TEST(Reasoning, IsSplitOffHoweverTheReplyArrives) {
   };
   for (const auto& each : cases) {
     for (size_t step = 1; step <= each.text.size(); ++step) {
-      ReasoningParser parser(each.start);
-      ReplyParts whole;
+      const ReplyMarkup markup{each.start};
+      ReplyParser parser(markup);
+      ParsedReply whole;
       for (size_t at = 0; at < each.text.size(); at += step) {
-        const ReplyParts more =
+        const ParsedReply more =
             parser.add(each.text.substr(at, step), at + step >= each.text.size());
         whole.reasoning += more.reasoning;
         whole.content += more.content;

@@ -5,6 +5,7 @@
 #include "chat/templates/built_in.h"
 #include "load/synth.h"
 #include "server/api_reply.h"
+#include "server/choice_writer.h"
 #include "tokenizer/tests/tokenizer_support.h"
 
 namespace plumb::server {
@@ -112,8 +113,17 @@ TEST_F(Requests, ABadFieldOfAChatIsNamed) {
       {R"("logprobs":1)", "logprobs"},
       {R"("top_logprobs":2)", "top_logprobs"},
       {R"("logprobs":true,"top_logprobs":21)", "top_logprobs"},
-      {R"("tools":[{"type":"function"}])", "tools"},
+      {R"("tools":[{"type":"function"}])", "tools[0].function.name"},
+      {R"("tools":[{"type":"web_search"}])", "tools[0].type"},
+      {R"("tools":{})", "tools"},
+      {R"("tools":[{"type":"function","function":{"name":"a b"}}])", "tools[0].function.name"},
+      {R"("tools":[{"type":"function","function":{"name":"a","parameters":1}}])",
+       "tools[0].function.parameters"},
       {R"("tool_choice":"required")", "tool_choice"},
+      {R"("tool_choice":"some")", "tool_choice"},
+      {R"("tool_choice":{"type":"function","function":{"name":"a"}})", "tool_choice"},
+      {R"("messages":[{"role":"assistant","tool_calls":[{}]}])",
+       "messages[0].tool_calls[0].function.name"},
       {R"("chat_template_kwargs":[])", "chat_template_kwargs"},
       {R"("prompt":"a")", "prompt"},
   };
@@ -236,8 +246,11 @@ TEST_F(Requests, ReasoningIsStreamedApartFromTheAnswer) {
   served.chat_template = resolve_chat_template("qwen3.5", {});
   const ApiRequest request = must(chat_with(R"("stream":true)"));
   ApiReply reply(request, served, 1, 0);
+  ChoiceWriter writer(request, 0, *served.tokenizer);
   const auto delta = [&](const char* text) {
-    const Json event = must(parse_json(reply.add({.text = text}).substr(6), "event"));
+    std::vector<NewToken> tokens;
+    for (const TokenId id : encode(*served.tokenizer, text, plain)) tokens.push_back({id});
+    const Json event = must(parse_json(reply.add(writer.add(tokens, {})).substr(6), "event"));
     return to_json_text(event["choices"].items().at(0)["delta"]);
   };
   EXPECT_EQ(delta("Hm"), R"({"role":"assistant","content":"","reasoning_content":"Hm"})");

@@ -83,29 +83,30 @@ bool is_written_in(std::string_view text, const ToolSyntax& row) {
   return false;
 }
 
-// `reply` is what the template makes of a call, and `prompt` of a question with tools. Some show no
-// calls, but ask for a marker or rely on the model's having one.
-const ToolSyntax* syntax_of(std::string_view reply, std::string_view prompt,
-                            const ChatTemplate& chat_template, const Vocabulary& vocabulary) {
-  const std::function<bool(const ToolSyntax&, const std::string&)> signs[] = {
-      [&](const auto& row, const auto&) { return is_written_in(reply, row); },
-      [&](const auto&, const auto& opener) { return contains(prompt, opener); },
-      [&](const auto& row, const auto& opener) {
-        const std::string_view code = CallSyntax(row, {}).call.front().text;
-        return !row.open.empty() && chat_template.mentions(opener) &&
-               chat_template.mentions(code) &&
-               chat_template.mentions("```json") == contains(row.call, "```json");
-      },
-      [&](const auto&, const auto& opener) {
-        return contains(prompt, sample_description) && has_token(vocabulary, opener);
-      }};
-  for (const auto& sign : signs) {
-    for (const ToolSyntax& row : tool_syntaxes()) {
-      const std::string opener = CallSyntax(row, {}).opener();
-      if ((&sign == signs || opener.size() > 1) && sign(row, opener)) return &row;
-    }
+// `reply` is what the template makes of a call.
+const ToolSyntax* syntax_shown(std::string_view reply) {
+  constexpr size_t longest_reply = 1024;
+  reply = reply.substr(std::min(reply.size(), reply.rfind(sample_question)), longest_reply);
+  const auto rows = tool_syntaxes();
+  const auto found =
+      std::ranges::find_if(rows, [&](const ToolSyntax& row) { return is_written_in(reply, row); });
+  return found == rows.end() ? nullptr : &*found;
+}
+
+// For a template that shows no calls. Its `prompt`, with tools, may ask for a marker; it may have
+// code for calls that never runs, as DeepSeek's older ones do; or only the model has the marker.
+const ToolSyntax* syntax_implied(std::string_view prompt, const ChatTemplate& chat_template,
+                                 const Vocabulary& vocabulary) {
+  const ToolSyntax* of_vocabulary = nullptr;
+  for (const ToolSyntax& row : tool_syntaxes()) {
+    const std::string opener = CallSyntax(row, {}).opener();
+    if (opener.size() < 2) continue;
+    const bool is_in_source = chat_template.mentions(opener) && row.family == "deepseek" &&
+                              chat_template.mentions("```json") == contains(row.call, "```json");
+    if (is_in_source || contains(prompt, opener)) return &row;
+    if (of_vocabulary == nullptr && has_token(vocabulary, opener)) of_vocabulary = &row;
   }
-  return nullptr;
+  return contains(prompt, sample_description) ? of_vocabulary : nullptr;
 }
 
 }  // namespace
@@ -120,10 +121,15 @@ TemplateTools::TemplateTools(const ChatTemplate& chat_template, const Vocabulary
   shows_definitions = contains(prompt, sample_description);
   needs_descriptions = shows_definitions && render({.calls = 0, .has_descriptions = false}).empty();
 
-  ToolSample sample{.has_results = false};
-  needs_arguments_as_text = sample.has_arguments_as_text = !contains(render(sample), sample_value);
-  const std::string reply = render(sample);
-  shows_calls = contains(reply, sample_value);
+  const ToolSample ways[] = {{},
+                             {.has_arguments_as_text = true},
+                             {.has_results = false},
+                             {.has_arguments_as_text = true, .has_results = false}};
+  const auto* way = std::ranges::find_if(
+      ways, [&](const ToolSample& each) { return contains(render(each), sample_value); });
+  shows_calls = way != std::end(ways);
+  const ToolSample sample = shows_calls ? *way : ToolSample();
+  needs_arguments_as_text = sample.has_arguments_as_text;
   const auto render_with = [&](auto ToolSample::* option, auto value) {
     ToolSample varied = sample;
     varied.*option = value;
@@ -131,15 +137,12 @@ TemplateTools::TemplateTools(const ChatTemplate& chat_template, const Vocabulary
   };
   shows_several_calls = contains(render_with(&ToolSample::calls, size_t{2}), second_value);
   needs_short_ids = shows_calls && render_with(&ToolSample::has_short_ids, false).empty();
-  sample.has_results = true;
-  shows_results = contains(render(sample), sample_result);
+  shows_results = contains(render_with(&ToolSample::has_results, true), sample_result);
   refuses_text_beside_reasoning =
       shows_results && render_with(&ToolSample::has_text_and_reasoning, true).empty();
 
-  constexpr size_t longest_reply = 1024;
-  const size_t question = std::min(reply.size(), reply.rfind(sample_question));
-  const ToolSyntax* own = syntax_of(std::string_view(reply).substr(question, longest_reply), prompt,
-                                    chat_template, vocabulary);
+  const ToolSyntax* own = shows_calls ? syntax_shown(render(sample))
+                                      : syntax_implied(prompt, chat_template, vocabulary);
   has_syntax = own != nullptr;
   if (has_syntax) syntax = own;
   marks = ControlMarks(vocabulary, markup_of(syntax->family));

@@ -110,6 +110,16 @@ class Flags : public PlacementFlags {
                  keys = keys ? *keys + "," + given : given;
                  return true;
                });
+    repeatable("--cors-origin", "ORIGIN",
+               "A web page that may use the server, besides those on loopback; repeatable",
+               "an origin", [&origins = options_.cors_origins](const std::string& given) {
+                 return !origins.emplace_back(given).empty();
+               });
+    address("--mmproj", "FILE", options_.mmproj, "The model's projector for images or audio");
+    flag("--no-mmproj", options_.no_mmproj, "Leave out the vision tower in the model's folder")
+        ->excludes("--mmproj");
+    count("--image-max-tokens", options_.image_max_tokens, 1, UINT32_MAX,
+          "Scale larger images down, for Qwen and Gemma 4 (default: the model's limit)");
     count("--parallel", options_.parallel, 1, most_sequences,
           "Replies at once, each with a context (default: 8, or as many as fit)");
     count("--queue", options_.queue, 0, 4096, "Further requests that may wait (default: 64)");

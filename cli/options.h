@@ -43,6 +43,8 @@ struct Options {
   std::optional<std::string> tokenizer;
   const TensorType* weight_type = nullptr;  // What the user says that the matrices are.
   std::optional<std::string> mmproj;
+  bool no_mmproj = false;
+  std::optional<uint64_t> image_max_tokens;
   std::optional<std::string> audio;
   std::vector<std::string> images;
   std::optional<std::string> draft;
@@ -73,6 +75,7 @@ struct Options {
   uint64_t queue = 64;
   server::SamplingDefaults served_sampling;
   std::optional<std::string> alias;
+  std::vector<std::string> cors_origins;
   std::optional<std::string> cache;
   uint64_t cache_limit = uint64_t{16} << 30;
   bool quiet = false;

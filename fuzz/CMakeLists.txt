@@ -7,7 +7,7 @@ plumb_library(fuzz
           trace_target.cpp virtual_files.cpp
   USES encoders cases conformance logs report server thread_cluster)
 target_compile_definitions(plumb_fuzz PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures"
-  PLUMB_HAS_ZEROMQ=$<BOOL:${PLUMB_ZEROMQ}>)
+  PLUMB_HAS_ZEROMQ=$<BOOL:${PLUMB_ZEROMQ}> PLUMB_HAS_IMAGES=$<BOOL:${PLUMB_IMAGES}>)
 
 if(NOT PLUMB_FUZZ)
   return()
@@ -24,7 +24,7 @@ plumb_fuzz_program(plumb_fuzzer)
 
 # Coverage is of the code that reads files and messages. In kernels it would only slow the tests down.
 foreach(layer base quant formats tokenizer chat jinja media model hub diagnose logs load transport runtime
-              encoders cluster generate server conformance replay engines cases results report)
+              encoders cluster generate images server conformance replay engines cases results report)
   target_compile_options(plumb_${layer} PRIVATE
     -fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/not_ours.txt)
 endforeach()

@@ -4,7 +4,7 @@
 
 namespace plumb::fuzz {
 
-// The first file is the body of a request to the server: for chat if its name is "chat".
+// The first file is the body of a request to the server. Its name says to which route.
 bool answer_request(const Files& files);
 
 void add_request_seeds(Seeds& seeds);

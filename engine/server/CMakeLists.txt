@@ -1,7 +1,10 @@
 plumb_library(server
   SOURCES access.cpp admission.cpp api_reply.cpp api_request.cpp prompts.cpp request_fields.cpp
           routes.cpp scheduler.cpp
-  USES chat generate
+          cors.cpp metrics.cpp token_routes.cpp
+          media/media_encoder.cpp media/media_parts.cpp media/media_queue.cpp
+          responses/input_items.cpp responses/responses_reply.cpp responses/responses_request.cpp
+  USES chat generate images
   PRIVATE Threads::Threads)
 
 if(PLUMB_SERVER)

@@ -14,26 +14,6 @@ bool is_same_secret(std::string_view given, std::string_view secret) {
   return difference == 0;
 }
 
-// Browsers send an Origin with every POST: the page's, or "null". Other schemes are those of
-// extensions and desktop programs, which the user installed.
-bool is_remote_page(std::string_view origin_header) {
-  const std::string origin = lower_case(origin_header);
-  if (!origin.starts_with("http://") && !origin.starts_with("https://")) return origin == "null";
-  const std::optional<Address> origin_address =
-      Address::parse(origin.substr(origin.find("//") + 2));
-  return !origin_address ||
-         !(origin_address->is_loopback() || origin_address->host.ends_with(".localhost"));
-}
-
-// Against CSRF: any web page can send a request, even to a server that listens on loopback.
-Status check_origin(const HttpRequest& request) {
-  const std::string_view origin = request.header("origin");
-  if (!is_remote_page(origin)) return {};
-  return failure(Code::bad_request, "a web page may not use a server that has no API key",
-                 {{"http_status", 403}, {"origin", shortened(origin, 80)}},
-                 "if the page is yours, set --api-key and use a proxy at the page's own origin");
-}
-
 }  // namespace
 
 Result<std::vector<std::string>> parse_api_keys(std::string_view list, std::string_view origin) {
@@ -50,10 +30,7 @@ Result<std::vector<std::string>> parse_api_keys(std::string_view list, std::stri
 }
 
 Result<std::string> identify_client(const HttpRequest& request, std::span<const std::string> keys) {
-  if (keys.empty()) {
-    TRY(check_origin(request));
-    return request.peer;
-  }
+  if (keys.empty()) return request.peer;
   constexpr std::string_view scheme = "bearer ";
   const std::string_view header = request.header("authorization");
   const std::string_view given =

@@ -143,7 +143,8 @@ asio::awaitable<Status> Connection::read_head(Parser& parser) {
 }
 
 asio::awaitable<Status> Connection::read_body(Parser& parser) {
-  if (parser.content_length().value_or(0) > most_body_bytes) co_return body_too_large();
+  const uint64_t limit = all_.handler.body_limit();
+  if (parser.content_length().value_or(0) > limit) co_return body_too_large(limit);
   if (takes_chunks_ && lower_case(request_.header("expect")) == "100-continue") {
     queue("HTTP/1.1 100 Continue\r\n\r\n");
     co_await write_until_answered();
@@ -161,7 +162,7 @@ asio::awaitable<Status> Connection::read_body(Parser& parser) {
     is_reading_ = false;
     last_progress_ = monotonic_seconds();
     const size_t count = piece.size() - room.size;
-    if (body_.size() + count > most_body_bytes) co_return body_too_large();
+    if (body_.size() + count > limit) co_return body_too_large(limit);
     if (!read_fault_.ok()) break;
     body_.append(piece, 0, count);
     if (body_.size() > uncounted_body_bytes) hold(Connections::bodies, body_.size());

@@ -60,6 +60,8 @@ class HttpHandler {
   virtual std::optional<HttpResponse> answer_head(const HttpRequest& request) = 0;
   virtual HttpResponse refuse(const HttpRequest& request, const Finding& finding) = 0;
 
+  virtual uint64_t body_limit() const = 0;  // In bytes. It is asked only after answer_head().
+
   // On a thread of its own. It must return soon after the client has left.
   virtual void answer(const HttpRequest& request, HttpExchange& exchange) = 0;
 };

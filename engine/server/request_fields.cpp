@@ -14,6 +14,18 @@ Finding bad_field(std::string_view field, std::string_view problem) {
   return failure(Code::bad_request, fmt::format("'{}' {}", name, problem), {{"param", name}});
 }
 
+Result<Json> parse_body(std::string_view body) {
+  Result<Json> json = parse_json(body, "the body");
+  if (!json.ok()) {
+    const Json& evidence = json.finding().evidence;
+    std::string message = "the body cannot be read: " + json.finding().message;
+    if (const auto found = evidence["found"].text()) message += fmt::format(", at '{}'", *found);
+    return failure(Code::bad_request, std::move(message), evidence.members());
+  }
+  if (!json->is_object()) return failure(Code::bad_request, "the body is not a JSON object");
+  return json;
+}
+
 const Json& RequestFields::take(std::string_view name) {
   taken_.emplace(name);
   return body_[name];

@@ -10,6 +10,8 @@ namespace plumb::server {
 // A `bad-request` that names the field.
 Finding bad_field(std::string_view field, std::string_view problem);
 
+Result<Json> parse_body(std::string_view body);  // It must be a JSON object.
+
 // The fields of a request's body. It notes which were read, so that none can be ignored by mistake.
 // A null counts as absent.
 class RequestFields {

@@ -51,6 +51,28 @@ std::optional<TokenId> id_of(const Vocabulary& vocabulary, std::string_view toke
   return static_cast<TokenId>(found - vocabulary.tokens.begin());
 }
 
+// Inserts the vectors' tokens, and moves what follows them.
+ImagePrompt with_vectors(const TokensAround& around, std::span<const uint64_t> tile_tokens,
+                         TokenId id, const std::vector<uint64_t>& ends) {
+  ImagePrompt prompt{.message_ends = ends};
+  auto next = around.ids.begin();
+  for (size_t tile = 0; tile < around.places.size(); ++tile) {
+    const auto place = around.ids.begin() + around.places[tile];
+    prompt.ids.insert(prompt.ids.end(), std::exchange(next, place), place);
+    prompt.places.push_back(prompt.ids.size());
+    prompt.ids.insert(prompt.ids.end(), tile_tokens[tile], id);
+    for (size_t i = 0; i < ends.size(); ++i)
+      prompt.message_ends[i] += ends[i] > around.places[tile] ? tile_tokens[tile] : 0;
+  }
+  prompt.ids.insert(prompt.ids.end(), next, around.ids.end());
+  return prompt;
+}
+
+void drop_doubled_bos(TokensAround& around, const Vocabulary& vocabulary) {
+  const size_t dropped = plumb::drop_doubled_bos(around.ids, vocabulary);
+  for (uint64_t& place : around.places) place -= std::min<uint64_t>(place, dropped);
+}
+
 class PromptMaker {
  public:
   PromptMaker(const PromptImages& images, TowerKind kind, const Tokenizer& tokenizer)
@@ -90,21 +112,8 @@ class PromptMaker {
                           tokenizer_, warnings);
   }
 
-  // Inserts the vectors' tokens, and moves what follows them.
   ImagePrompt filled(const TokensAround& around, const std::vector<uint64_t>& ends = {}) const {
-    ImagePrompt prompt{.message_ends = ends};
-    const TokenId id = beneath();
-    auto next = around.ids.begin();
-    for (size_t tile = 0; tile < around.places.size(); ++tile) {
-      const auto place = around.ids.begin() + around.places[tile];
-      prompt.ids.insert(prompt.ids.end(), std::exchange(next, place), place);
-      prompt.places.push_back(prompt.ids.size());
-      prompt.ids.insert(prompt.ids.end(), tile_tokens_[tile], id);
-      for (size_t i = 0; i < ends.size(); ++i)
-        prompt.message_ends[i] += ends[i] > around.places[tile] ? tile_tokens_[tile] : 0;
-    }
-    prompt.ids.insert(prompt.ids.end(), next, around.ids.end());
-    return prompt;
+    return with_vectors(around, tile_tokens_, beneath(), ends);
   }
 
   std::optional<TokenId> repeated() const {
@@ -161,16 +170,41 @@ class PromptMaker {
 Result<ImagePrompt> conversation_prompt(const ChatTemplate& chat_template,
                                         const Conversation& conversation,
                                         const PromptImages& images, TowerKind kind,
-                                        const Tokenizer& tokenizer, Findings& warnings) {
+                                        const Tokenizer& tokenizer, Findings& warnings,
+                                        const CheckText& check_text) {
   const PromptMaker maker(images, kind, tokenizer);
   const Vocabulary& vocabulary = tokenizer.vocabulary();
   RenderedChat chat =
       TRY(render_with_images(chat_template, conversation, vocabulary, maker.placeholder()));
+  if (check_text) TRY(check_text(chat.text));
   TokensAround around = TRY(maker.encode(chat, false, warnings));
-  const size_t dropped = drop_doubled_bos(around.ids, vocabulary);
-  for (uint64_t& place : around.places) place -= std::min<uint64_t>(place, dropped);
+  drop_doubled_bos(around, vocabulary);
   ImagePrompt prompt =
       maker.filled(around, message_ends(chat_template, conversation, chat, around.ids, tokenizer));
+  prompt.chat = std::move(chat);
+  return prompt;
+}
+
+Result<ImagePrompt> audio_prompt(const ChatTemplate& chat_template,
+                                 const Conversation& conversation,
+                                 std::span<const uint64_t> clip_tokens, const Tokenizer& tokenizer,
+                                 Findings& warnings, const CheckText& check_text) {
+  constexpr ImagePlaceholder placeholder{"", "<|audio|>", ""};
+  const Vocabulary& vocabulary = tokenizer.vocabulary();
+  RenderedChat chat = TRY(render_with_images(chat_template, conversation, vocabulary, placeholder));
+  TRY(check_text(chat.text));
+  std::vector<TextRange> gaps = occurrences_outside_input(chat, placeholder.token);
+  if (gaps.size() != clip_tokens.size()) {
+    return failure(Code::bad_usage, "the prompt does not have one place for each clip",
+                   {{"places", gaps.size()}, {"clips", clip_tokens.size()}});
+  }
+  chat = spliced(chat, gaps, std::vector<std::string>(gaps.size()));
+  TokensAround around = TRY(encode_between(
+      chat.text, gaps, {.add_bos = false, .plain_ranges = chat.input_ranges}, tokenizer, warnings));
+  drop_doubled_bos(around, vocabulary);
+  ImagePrompt prompt =
+      with_vectors(around, clip_tokens, 0,
+                   message_ends(chat_template, conversation, chat, around.ids, tokenizer));
   prompt.chat = std::move(chat);
   return prompt;
 }

@@ -15,11 +15,21 @@ struct ImagePrompt {
   std::vector<uint64_t> message_ends;
 };
 
+// May refuse a rendered conversation before it is tokenized.
+using CheckText = std::function<Status(std::string_view text)>;
+
 // `images` are those of the conversation's image parts.
 Result<ImagePrompt> conversation_prompt(const ChatTemplate& chat_template,
                                         const Conversation& conversation,
                                         const PromptImages& images, TowerKind kind,
-                                        const Tokenizer& tokenizer, Findings& warnings);
+                                        const Tokenizer& tokenizer, Findings& warnings,
+                                        const CheckText& check_text = {});
+
+// The same for clips of audio, each of so many tokens. Image parts stand for them.
+Result<ImagePrompt> audio_prompt(const ChatTemplate& chat_template,
+                                 const Conversation& conversation,
+                                 std::span<const uint64_t> clip_tokens, const Tokenizer& tokenizer,
+                                 Findings& warnings, const CheckText& check_text);
 
 // The images go where the text has <|image|>, or else the family's own placeholder, or else first.
 Result<ImagePrompt> text_prompt(const std::string& text, EncodeOptions options,

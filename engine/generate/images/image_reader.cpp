@@ -33,14 +33,15 @@ Result<VisionTower> tower_in(const ModelFiles& files, Findings& warnings) {
 
 Result<std::vector<std::shared_ptr<const Media>>> encode_tiles(ImageEncoder& encoder,
                                                                std::span<const Tile> tiles,
-                                                               const Progress& progress) {
+                                                               const Progress& progress,
+                                                               const GoOn& go_on = {}) {
   constexpr std::string_view job = "encoding the image";
   const uint64_t tile_bytes = tiles.front().values.size() * sizeof(float);
   std::vector<std::shared_ptr<const Media>> encoded;
   for (const Tile& tile : tiles) {
     progress(job, encoded.size() * tile_bytes, tiles.size() * tile_bytes);
     TRY(check_interrupt());
-    encoded.push_back(std::make_shared<const Media>(TRY(encoder.encode(tile))));
+    encoded.push_back(std::make_shared<const Media>(TRY(encoder.encode(tile, go_on))));
   }
   progress(job, tiles.size() * tile_bytes, tiles.size() * tile_bytes);
   return encoded;
@@ -88,17 +89,37 @@ Result<ImageReader> ImageReader::open(const ModelFiles& files, const ModelConfig
   return ImageReader(tower, model, request);
 }
 
+void ImageReader::limit_tokens(uint64_t most) {
+  settings_.most_tokens = std::min(settings_.most_tokens, most);
+  // A small image is scaled up, and its sides are then rounded up.
+  settings_.least_tokens = std::min(settings_.least_tokens, settings_.most_tokens / 4);
+}
+
+uint64_t ImageReader::most_tile_tokens() const {
+  const bool is_fixed = kind() == TowerKind::idefics3 || kind() == TowerKind::gemma3;
+  return is_fixed ? tower_.tokens_for(settings_.tile, settings_.tile) : settings_.most_tokens;
+}
+
+uint64_t ImageReader::token_bytes() const {
+  return tower_.output_width() * (1 + tower_.deep_layers()) * sizeof(float);
+}
+
+Result<PromptImage> ImageReader::examine_anew(const ByteSource& source) const {
+  PromptImage image;
+  image.file = TRY(examine_image(source));
+  image.tiling = TRY(plan_tiling(settings_, image.file.size(), image.file.name));
+  image.tile_tokens = tower_.tokens_for(image.tiling.tile.width, image.tiling.tile.height);
+  return image;
+}
+
 Result<std::shared_ptr<PromptImage>> ImageReader::examine(const ByteSource& source) {
-  auto image = std::make_shared<PromptImage>();
-  image->file = TRY(examine_image(source));
+  auto image = std::make_shared<PromptImage>(TRY(examine_anew(source)));
   const auto same = std::ranges::find_if(
       known_, [&](const auto& known) { return known->file.bytes == image->file.bytes; });
   if (same != known_.end()) {
     std::rotate(same, same + 1, known_.end());
     return known_.back();
   }
-  image->tiling = TRY(plan_tiling(settings_, image->file.size(), image->file.name));
-  image->tile_tokens = tower_.tokens_for(image->tiling.tile.width, image->tiling.tile.height);
   const auto is_unused = [](const auto& known) { return known.use_count() == 1; };
   while (static_cast<size_t>(std::ranges::count_if(known_, is_unused)) > unused_images_kept)
     known_.erase(std::ranges::find_if(known_, is_unused));
@@ -106,10 +127,9 @@ Result<std::shared_ptr<PromptImage>> ImageReader::examine(const ByteSource& sour
   return image;
 }
 
-// In Gemma the tokens of an image may see each other, and then have to run together.
 uint64_t ImageReader::least_batch(const PromptImages& images) const {
   uint64_t batch = 1;
-  if (kind() != TowerKind::gemma3 && kind() != TowerKind::gemma4) return batch;
+  if (!tiles_run_whole()) return batch;
   for (const auto& image : images) batch = std::max(batch, image->tile_tokens);
   return batch;
 }
@@ -122,14 +142,21 @@ Result<std::vector<Tile>> ImageReader::tiles_of(const PromptImage& image) const 
   return make_tiles(TRY(decode_image(image.file)), image.tiling, settings_);
 }
 
-Status ImageReader::load_for(uint64_t tile_tokens, const Progress& progress, Findings& warnings) {
-  if (encoder_ && tile_tokens <= loaded_tokens_) return {};
-  encoder_.reset();
+Result<Processor> ImageReader::load(uint64_t tile_tokens, const Progress& progress,
+                                    Findings& warnings) {
+  unload();
   Findings told_with_the_model;
-  const Processor processor = TRY(processor_for(request_, told_with_the_model));
+  Processor processor = TRY(processor_for(request_, told_with_the_model));
   encoder_ = TRY(tower_.load(model_, tile_tokens, processor, progress, warnings));
   loaded_tokens_ = tile_tokens;
-  return {};
+  return processor;
+}
+
+Result<std::vector<std::shared_ptr<const Media>>> ImageReader::encode_loaded(
+    const PromptImage& image, const GoOn& go_on) {
+  if (!encoder_) return failure(Code::server_unavailable, "the vision tower is not loaded");
+  TRY(go_on());
+  return encode_tiles(*encoder_, TRY(tiles_of(image)), ignore_progress, go_on);
 }
 
 Result<std::vector<PlacedMedia>> ImageReader::encode(const PromptImages& images,
@@ -145,7 +172,7 @@ Result<std::vector<PlacedMedia>> ImageReader::encode(const PromptImages& images,
       double began = monotonic_seconds();
       const std::vector<Tile> tiles = TRY(tiles_of(*image));
       encoding_ms_ += 1e3 * (monotonic_seconds() - began);
-      TRY(load_for(largest_tile, progress, warnings));
+      if (!encoder_ || largest_tile > loaded_tokens_) TRY(load(largest_tile, progress, warnings));
       began = monotonic_seconds();
       image->encoded = TRY(encode_tiles(*encoder_, tiles, progress));
       encoding_ms_ += 1e3 * (monotonic_seconds() - began);

@@ -34,10 +34,21 @@ class ImageReader {
                                   const PlacementRequest& request, Findings& warnings);
 
   TowerKind kind() const { return settings_.kind; }
+  const VisionTower& tower() const { return tower_; }
 
-  // Quick: nothing is decoded.
+  // For towers that take images of any size: larger ones are scaled down to this.
+  void limit_tokens(uint64_t most);
+  uint64_t most_tile_tokens() const;
+  uint64_t token_bytes() const;  // Of its vectors.
+
+  // Quick: nothing is decoded. The second neither reads nor changes the known images.
   Result<std::shared_ptr<PromptImage>> examine(const ByteSource& source);
+  Result<PromptImage> examine_anew(const ByteSource& source) const;
 
+  // In Gemma the tokens of an image may see each other, and then have to run in one batch.
+  bool tiles_run_whole() const {
+    return kind() == TowerKind::gemma3 || kind() == TowerKind::gemma4;
+  }
   uint64_t least_batch(const PromptImages& images) const;
 
   // `places` has the first position of each tile of each image.
@@ -45,13 +56,18 @@ class ImageReader {
                                           std::span<const uint64_t> places,
                                           const Progress& progress, Findings& warnings);
 
+  // For a server, which loads the tower before any image comes. Gives what it was to run on.
+  Result<Processor> load(uint64_t tile_tokens, const Progress& progress, Findings& warnings);
+  void unload() { encoder_.reset(); }
+  Result<std::vector<std::shared_ptr<const Media>>> encode_loaded(const PromptImage& image,
+                                                                  const GoOn& go_on);
+
   double encoding_ms() const { return encoding_ms_; }  // So far, without loading.
 
  private:
   ImageReader(const VisionTower& tower, ModelConfig model, PlacementRequest request);
 
   Result<std::vector<Tile>> tiles_of(const PromptImage& image) const;
-  Status load_for(uint64_t tile_tokens, const Progress& progress, Findings& warnings);
 
   VisionTower tower_;
   ImageSettings settings_;

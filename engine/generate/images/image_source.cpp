@@ -7,17 +7,23 @@
 
 namespace plumb {
 
-Result<SourcePtr> open_data_url(std::string_view url) {
+std::optional<std::string> from_wrapped_base64(std::string_view text) {
+  std::string digits(text);
+  std::erase_if(digits, [](char each) { return each == '\n' || each == '\r'; });
+  digits.resize((digits.size() + 3) / 4 * 4, '=');
+  return from_base64(digits);
+}
+
+std::optional<std::string> data_in_url(std::string_view url) {
   const size_t comma = url.find(',');
   const std::string_view header = url.substr(0, comma);
-  std::optional<std::string> bytes;
-  if (comma != url.npos && header.starts_with("data:") && header.ends_with(";base64")) {
-    std::string digits(url.substr(comma + 1));
-    std::erase_if(digits, [](char each) { return each == '\n' || each == '\r'; });
-    digits.resize((digits.size() + 3) / 4 * 4, '=');
-    bytes = from_base64(digits);
-  }
-  if (bytes) return memory_source("a data: URL", std::move(*bytes));
+  if (comma == url.npos || !header.starts_with("data:") || !header.ends_with(";base64"))
+    return std::nullopt;
+  return from_wrapped_base64(url.substr(comma + 1));
+}
+
+Result<SourcePtr> open_data_url(std::string_view url) {
+  if (auto bytes = data_in_url(url)) return memory_source("a data: URL", std::move(*bytes));
   return failure(Code::bad_image, "the image is not a data: URL in base64",
                  {{"url", shortened(url, 60)}}, "write it as data:image/png;base64,iVBOR...");
 }

@@ -12,7 +12,9 @@ Finding built_without_audio() {
 
 }  // namespace
 
-Result<Recording> examine_recording(const SourcePtr& /*source*/) { return built_without_audio(); }
+Result<Recording> examine_recording(const SourcePtr& /*source*/, uint64_t /*most_samples*/) {
+  return built_without_audio();
+}
 
 Result<std::vector<float>> read_samples(const Recording& /*recording*/) {
   return built_without_audio();

@@ -138,7 +138,7 @@ Status resample(SoundFile& file, std::span<float> out) {
 
 }  // namespace
 
-Result<Recording> examine_recording(const SourcePtr& source) {
+Result<Recording> examine_recording(const SourcePtr& source, uint64_t most_samples) {
   SoundFile file;
   TRY(file.open(source));
   const SF_INFO& info = file.info();
@@ -148,6 +148,11 @@ Result<Recording> examine_recording(const SourcePtr& source) {
                      {{"sample_rate", info.samplerate}});
   }
   while (!TRY(file.next()).empty()) {
+    if (file.frames_read() * static_cast<uint64_t>(info.channels) > most_samples) {
+      return failure(Code::limit_exceeded, "the audio has more samples than the limit",
+                     {{"file", source->name()}, {"limit", most_samples}},
+                     "cut it, or shrink it with ffmpeg -i INPUT -ac 1 -ar 16000 out.wav");
+    }
     if (file.frames_read() <= most_seconds * rate) continue;
     return failure(Code::limit_exceeded, "the audio is longer than an hour",
                    {{"file", source->name()}, {"limit_seconds", most_seconds}},

@@ -23,7 +23,8 @@ struct Recording {
 };
 
 // Looks at every sample but keeps none, so that a fault is found before anything slow is done.
-Result<Recording> examine_recording(const SourcePtr& source);
+// `most_samples` counts all channels, and bounds that work.
+Result<Recording> examine_recording(const SourcePtr& source, uint64_t most_samples = UINT64_MAX);
 
 // The mean of the channels, at sample_rate.
 Result<std::vector<float>> read_samples(const Recording& recording);

@@ -262,7 +262,9 @@ int http_status_of(const Finding& finding) {
   switch (finding.code) {
     case Code::bad_request:
       return static_cast<int>(finding.evidence["http_status"].count().value_or(400));
+    case Code::bad_audio:
     case Code::bad_chat_template:
+    case Code::bad_image:
     case Code::context_overflow:
     case Code::conversation_refused:
     case Code::limit_exceeded:

@@ -176,6 +176,8 @@ Status read_chat(RequestFields& fields, const ServedModel& served, const Sender&
   ChatPrompt prompt = TRY(chat_prompt(fields.body(), served, sender));
   request.prompts.push_back(std::move(prompt.ids));
   request.message_ends = std::move(prompt.message_ends);
+  request.rendered = std::move(prompt.rendered);
+  request.media = std::move(prompt.media);
   request.reply_start = prompt.reply_start;
   return {};
 }
@@ -219,22 +221,16 @@ Generation ApiRequest::job_of(size_t choice) const {
   own.prompt = prompts[choice / choices_each];
   own.message_ends = message_ends;
   own.client = client;
+  own.media = encoded_media;
   own.sampling.seed += choice % choices_each;
   return own;
 }
 
 Result<ApiRequest> parse_request(Route route, std::string_view body, const ServedModel& served,
                                  uint64_t fresh_seed, const Sender& sender) {
-  const Result<Json> json = parse_json(body, "the body");
-  if (!json.ok()) {
-    const Json& evidence = json.finding().evidence;
-    std::string message = "the body cannot be read: " + json.finding().message;
-    if (const auto found = evidence["found"].text()) message += fmt::format(", at '{}'", *found);
-    return failure(Code::bad_request, std::move(message), evidence.members());
-  }
-  if (!json->is_object()) return failure(Code::bad_request, "the body is not a JSON object");
+  const Json json = TRY(parse_body(body));
   if (sender.is_disconnected()) return client_disconnected();
-  RequestFields fields(*json);
+  RequestFields fields(json);
   ApiRequest request{route};
   TRY(skip_ignored_fields(fields));
   request.client = TRY(cache_client_of(route, fields, sender));

@@ -11,8 +11,11 @@ enum class Route : uint8_t { completions, chat };
 struct ApiRequest {
   Route route = Route::completions;
   std::vector<std::vector<TokenId>> prompts;
-  std::vector<uint64_t> message_ends;  // Token offsets in a chat's prompt.
-  std::string client;                  // See CachedPrompt.
+  std::vector<uint64_t> message_ends;        // Token offsets in a chat's prompt.
+  std::string rendered;                      // A chat's prompt as text.
+  std::shared_ptr<const PromptMedia> media;  // Until a MediaQueue has made the next of it.
+  std::vector<PlacedMedia> encoded_media;
+  std::string client;  // See CachedPrompt.
   ReplyStart reply_start = ReplyStart::answer;
   uint64_t choices_each = 1;
   Generation job;  // job_of() fills in the prompt and scope.

@@ -5,6 +5,7 @@
 #include "chat/conversation_json.h"
 #include "chat/message_ends.h"
 #include "server/admission.h"
+#include "server/media/media_parts.h"
 #include "server/request_fields.h"
 
 namespace plumb::server {
@@ -28,6 +29,33 @@ Status check_in_pieces(std::string_view text, std::string_view param, const Serv
   return client_disconnected();
 }
 
+// Sets the prompt's ids, message ends and media.
+Result<RenderedChat> tokenize_chat(const Conversation& conversation, std::vector<MediaPart> media,
+                                   const ServedModel& served, const Sender& sender,
+                                   ChatPrompt& prompt) {
+  const ChatTemplate& chat_template = *served.chat_template;
+  const Tokenizer& tokenizer = *served.tokenizer;
+  const CheckText check_text = [&](std::string_view text) {
+    return check_in_pieces(text, "messages", served, sender);
+  };
+  if (!media.empty()) {
+    ImagePrompt laid_out = TRY(
+        lay_out_parts(*served.media, chat_template, conversation, media, tokenizer, check_text));
+    prompt.ids = std::move(laid_out.ids);
+    prompt.message_ends = std::move(laid_out.message_ends);
+    prompt.media =
+        std::make_shared<PromptMedia>(PromptMedia{std::move(media), std::move(laid_out.places)});
+    return std::move(laid_out.chat);
+  }
+  RenderedChat chat = TRY(render_conversation(chat_template, conversation, tokenizer.vocabulary()));
+  TRY(check_text(chat.text));
+  Findings unspellable;
+  prompt.ids = TRY(encode_rendered(chat, tokenizer, unspellable));
+  if (prompt.ids.empty()) return bad_field("messages", "give no tokens in the model's template");
+  prompt.message_ends = message_ends(chat_template, conversation, chat, prompt.ids, tokenizer);
+  return chat;
+}
+
 }  // namespace
 
 Result<std::vector<TokenId>> text_prompt(std::string_view text, const ServedModel& served,
@@ -45,7 +73,9 @@ Result<std::vector<TokenId>> text_prompt(std::string_view text, const ServedMode
 
 Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, const Sender& sender) {
   TRY(served.chat_template.status());
-  Conversation conversation = TRY(read_conversation(body, *served.chat_template));
+  MediaInBody media = TRY(read_media_parts(body, served.media.get(), sender.is_disconnected));
+  Conversation conversation = TRY(read_conversation(media.parts.empty() ? body : media.body,
+                                                    *served.chat_template, ImageParts::read));
   const auto first_role = conversation.messages.front()["role"].text();
   if (served.system && first_role != "system" && first_role != "developer") {
     conversation.messages.insert(conversation.messages.begin(),
@@ -55,15 +85,10 @@ Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, cons
                                 served.template_variables.end());
   conversation.is_cancelled = sender.is_disconnected;
   const Tokenizer& tokenizer = *served.tokenizer;
-  const RenderedChat chat =
-      TRY(render_conversation(*served.chat_template, conversation, tokenizer.vocabulary()));
-  TRY(check_in_pieces(chat.text, "messages", served, sender));
-  Findings unspellable;
   ChatPrompt prompt;
-  prompt.ids = TRY(encode_rendered(chat, tokenizer, unspellable));
-  if (prompt.ids.empty()) return bad_field("messages", "give no tokens in the model's template");
-  prompt.message_ends =
-      message_ends(*served.chat_template, conversation, chat, prompt.ids, tokenizer);
+  const RenderedChat chat =
+      TRY(tokenize_chat(conversation, std::move(media.parts), served, sender, prompt));
+  prompt.rendered = chat.text;
   if (served.splits_reasoning)
     prompt.reply_start = reply_start(*served.chat_template, chat, tokenizer);
   return prompt;

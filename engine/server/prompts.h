@@ -8,6 +8,8 @@
 // From a request's text or conversation to tokens.
 namespace plumb::server {
 
+struct PromptMedia;
+
 struct Sender {
   std::string identity;  // Senders that differ in it share no cache.
   // Polled to abort templating and tokenizing when the client disconnects.
@@ -17,6 +19,8 @@ struct Sender {
 struct ChatPrompt {
   std::vector<TokenId> ids;
   std::vector<uint64_t> message_ends;
+  std::string rendered;
+  std::shared_ptr<const PromptMedia> media;  // Null without images or audio.
   ReplyStart reply_start = ReplyStart::answer;
 };
 

@@ -8,6 +8,8 @@
 
 namespace plumb::server {
 
+class MediaEncoder;
+
 // docs/serving.md states these.
 constexpr uint64_t most_label_bytes = 4096;
 constexpr uint64_t most_choices = 64;
@@ -31,9 +33,10 @@ struct ServedModel {
   uint64_t vocabulary = 0;
   uint64_t context = 0;
   SamplingDefaults defaults = {};
-  Json::Object facts = {};               // For /v1/models, under llama.cpp's field names.
-  Json::Object template_variables = {};  // Defaults for a request's chat_template_kwargs.
-  bool splits_reasoning = true;          // Into `reasoning_content`.
+  Json::Object facts = {};                   // For /v1/models, under llama.cpp's field names.
+  Json::Object template_variables = {};      // Defaults for a request's chat_template_kwargs.
+  bool splits_reasoning = true;              // Into `reasoning_content`.
+  std::shared_ptr<MediaEncoder> media = {};  // Null for a model that takes only text.
 };
 
 }  // namespace plumb::server

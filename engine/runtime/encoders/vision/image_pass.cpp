@@ -54,7 +54,7 @@ class ImagePass final : public ImageEncoder {
     return stage_.device().finish();
   }
 
-  Result<Media> encode(const Tile& tile) override {
+  Result<Media> encode(const Tile& tile, const GoOn& go_on) override {
     const ImageSettings& image = tower_->keys.image;
     TRY(check_tile(tile));
     const std::vector<RopePosition> places = patch_places(tile, image);
@@ -67,7 +67,7 @@ class ImagePass final : public ImageEncoder {
 
     TRY(embed(tile, places));
     for (size_t i = 0; i < mergers_.size(); ++i) {
-      TRY(stage_.run_layers(mergers_[i].layers, places.size(), places));
+      TRY(run_layers(mergers_[i].layers, places, go_on));
       if (i + 1 == mergers_.size() && final_norm_.weight != nullptr)
         norm_in_place(stage_.residual(), final_norm_, places.size());
       const std::vector<float> vectors = TRY(merge(mergers_[i], media.tokens));
@@ -90,6 +90,15 @@ class ImagePass final : public ImageEncoder {
     if (merger.hidden) loaded.hidden = TRY(stage_.load(*merger.hidden));
     loaded.output = TRY(stage_.load(merger.output));
     mergers_.push_back(loaded);
+    return {};
+  }
+
+  Status run_layers(Range layers, const std::vector<RopePosition>& places, const GoOn& go_on) {
+    if (!go_on) return stage_.run_layers(layers, places.size(), places);
+    for (uint64_t layer = layers.begin; layer < layers.end; ++layer) {
+      TRY(go_on());
+      TRY(stage_.run_layers({layer, layer + 1}, places.size(), places));
+    }
     return {};
   }
 

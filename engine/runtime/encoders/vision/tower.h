@@ -12,12 +12,16 @@
 
 namespace plumb {
 
+using GoOn = std::function<Status()>;  // Fails once the work is no longer wanted.
+
 // A vision tower on a device.
 class ImageEncoder {
  public:
   virtual ~ImageEncoder() = default;
 
-  virtual Result<Media> encode(const Tile& tile) = 0;
+  // `go_on` may be empty. It is asked before each layer.
+  virtual Result<Media> encode(const Tile& tile, const GoOn& go_on) = 0;
+  Result<Media> encode(const Tile& tile) { return encode(tile, {}); }
 };
 
 // What a Hugging Face folder says about its tower.

@@ -4,6 +4,7 @@
 
 #include "chat/conversation_json.h"
 #include "chat/message_ends.h"
+#include "chat/tools/fit_conversation.h"
 #include "server/admission.h"
 #include "server/media/media_parts.h"
 #include "server/request_fields.h"
@@ -71,7 +72,8 @@ Result<std::vector<TokenId>> text_prompt(std::string_view text, const ServedMode
   return ids;
 }
 
-Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, const Sender& sender) {
+Result<ChatPrompt> chat_prompt(const Json& body, const Json& tools, const ServedModel& served,
+                               const Sender& sender) {
   TRY(served.chat_template.status());
   MediaInBody media = TRY(read_media_parts(body, served.media.get(), sender.is_disconnected));
   Conversation conversation = TRY(read_conversation(media.parts.empty() ? body : media.body,
@@ -85,12 +87,13 @@ Result<ChatPrompt> chat_prompt(const Json& body, const ServedModel& served, cons
                                 served.template_variables.end());
   conversation.is_cancelled = sender.is_disconnected;
   const Tokenizer& tokenizer = *served.tokenizer;
+  if (!tools.is_null()) conversation.tools = tools;
+  fit_to_template(conversation, served.tools, tokenizer.vocabulary());
   ChatPrompt prompt;
   const RenderedChat chat =
       TRY(tokenize_chat(conversation, std::move(media.parts), served, sender, prompt));
   prompt.rendered = chat.text;
-  if (served.splits_reasoning)
-    prompt.reply_start = reply_start(*served.chat_template, chat, tokenizer);
+  prompt.reply_start = reply_start(*served.chat_template, chat, tokenizer);
   return prompt;
 }
 

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <random>
-
 #include "base/json_text.h"
 #include "base/strings.h"
 #include "server/access.h"
@@ -65,11 +63,6 @@ Finding no_such_route(std::string_view path) {
 
 HttpResponse json_response(int status, std::string document) {
   return {status, {{"Content-Type", "application/json"}}, std::move(document)};
-}
-
-uint64_t fresh_bits() {
-  std::random_device source;
-  return uint64_t{source()} << 32 | source();
 }
 
 uint64_t fresh_seed() { return fresh_bits() >> 11; }  // JavaScript has 53 bits.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/json_text.h"
@@ -18,7 +19,7 @@ constexpr std::string_view item_text_events[] = {"response.reasoning_text", "res
 
 ResponsesReply::ResponsesReply(const ApiRequest& request, Json::Object echoed,
                                const ServedModel& served, uint64_t id, int64_t created)
-    : request_(request), echoed_(std::move(echoed)), served_(served), id_(id), created_(created) {}
+    : request_(request), echoed_(std::move(echoed)), served_(served), id_(id), created_(created), warnings_(request.warnings) {}
 
 Json ResponsesReply::part_of(const Item& item) {
   if (item.kind == Kind::reasoning)
@@ -77,6 +78,9 @@ Json ResponsesReply::response(std::string_view status, Json error) const {
                          {"output", std::move(output)},
                          {"usage", is_complete() ? usage() : Json()}};
   fields.insert(fields.end(), echoed_.begin(), echoed_.end());
+  Json::Array findings(warnings_.size());
+  std::ranges::transform(warnings_, findings.begin(), [](const Finding& each) { return to_json(each); });
+  if (!findings.empty()) fields.emplace_back("findings", std::move(findings));
   return fields;
 }
 
@@ -141,6 +145,7 @@ std::string ResponsesReply::begin() {
 
 std::string ResponsesReply::add(ReplyChunk piece) {
   tokens_ += piece.tokens.size();
+  warnings_.insert(warnings_.end(), piece.warnings.begin(), piece.warnings.end());
   if (!piece.reasoning.empty()) reasoning_tokens_ = tokens_;
   add_text(Kind::reasoning, piece.reasoning);
   add_text(Kind::message, piece.text);

@@ -53,6 +53,7 @@ class ResponsesReply {
   std::vector<Item> items_;  // Only the last may be in progress.
   std::string_view finish_reason_;
   Costs costs_;
+  Findings warnings_;
   uint64_t tokens_ = 0;
   uint64_t reasoning_tokens_ = 0;
   uint64_t sequence_number_ = 0;

@@ -17,7 +17,7 @@ struct ApiRequest {
   ReplyMarkup markup;
   Findings warnings;  // For the reply.
 
-  std::string rendered;  // A chat's prompt as text.
+  std::string rendered;                      // A chat's prompt as text.
   std::shared_ptr<const PromptMedia> media;  // Until a MediaQueue has encoded them.
   std::vector<PlacedMedia> encoded_media;
 

@@ -19,5 +19,6 @@ function(client_test name label script)
 endfunction()
 
 client_test(openai_client download openai_client.py)
+client_test(openai_responses download openai_responses.py)
 client_test(tool_clients download tool_clients.py scripted)
 client_test(tool_clients_trained long tool_clients.py trained)

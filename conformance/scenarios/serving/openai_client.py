@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import openai
-from openai_responses import check_responses
 
 MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "sesame"
@@ -113,8 +112,6 @@ def main(plumb: str) -> None:
                 assert [each.id for each in client.models.list()] == ["smol"]
                 answers.append((checked_chat(client), checked_completions(client)))
                 check_refusals(client)
-                if not flags:
-                    check_responses(client)
     assert answers[0] == answers[1], answers
     print("One node and three give OpenAI's client the same answers.")
 

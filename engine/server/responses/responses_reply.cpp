@@ -19,7 +19,12 @@ constexpr std::string_view item_text_events[] = {"response.reasoning_text", "res
 
 ResponsesReply::ResponsesReply(const ApiRequest& request, Json::Object echoed,
                                const ServedModel& served, uint64_t id, int64_t created)
-    : request_(request), echoed_(std::move(echoed)), served_(served), id_(id), created_(created), warnings_(request.warnings) {}
+    : request_(request),
+      echoed_(std::move(echoed)),
+      served_(served),
+      id_(id),
+      created_(created),
+      warnings_(request.warnings) {}
 
 Json ResponsesReply::part_of(const Item& item) {
   if (item.kind == Kind::reasoning)
@@ -79,7 +84,8 @@ Json ResponsesReply::response(std::string_view status, Json error) const {
                          {"usage", is_complete() ? usage() : Json()}};
   fields.insert(fields.end(), echoed_.begin(), echoed_.end());
   Json::Array findings(warnings_.size());
-  std::ranges::transform(warnings_, findings.begin(), [](const Finding& each) { return to_json(each); });
+  std::ranges::transform(warnings_, findings.begin(),
+                         [](const Finding& each) { return to_json(each); });
   if (!findings.empty()) fields.emplace_back("findings", std::move(findings));
   return fields;
 }

@@ -100,7 +100,12 @@ Result<Json> chat_tools_of(const Json& tools, FieldNames& names) {
 Result<Json> chat_tool_choice_of(const Json& choice) {
   if (!choice.is_object()) return choice;
   if (choice["type"].text() == "function") return nested_under_type(choice);
-  return bad_field("tool_choice", "must be none, auto, required, or one function");
+  if (choice["type"].text() != "allowed_tools")
+    return bad_field("tool_choice", "must be none, auto, required, a function, or allowed_tools");
+  Json::Array tools(choice["tools"].items().size());
+  std::ranges::transform(choice["tools"].items(), tools.begin(), nested_under_type);
+  return nested_under_type(Json::Object{
+      {"type", "allowed_tools"}, {"mode", choice["mode"]}, {"tools", std::move(tools)}});
 }
 
 Result<Json> chat_body_of(const Json& body, FieldNames& names) {

@@ -16,6 +16,11 @@ struct ApiRequest {
   std::string client;                  // See CachedPrompt.
   ReplyMarkup markup;
   Findings warnings;  // For the reply.
+
+  std::string rendered;                      // A chat's prompt as text.
+  std::shared_ptr<const PromptMedia> media;  // Until a MediaQueue has encoded them.
+  std::vector<PlacedMedia> encoded_media;
+
   uint64_t choices_each = 1;
   Generation job;  // job_of() fills in the prompt and scope.
   std::vector<std::string> stops;

@@ -8,6 +8,8 @@
 
 namespace plumb::server {
 
+class MediaEncoder;
+
 // docs/serving.md states these.
 constexpr uint64_t most_label_bytes = 4096;
 constexpr uint64_t most_choices = 64;
@@ -36,6 +38,7 @@ struct ServedModel {
   bool splits_reasoning = true;          // Into `reasoning_content`.
   TemplateTools tools =
       chat_template.ok() ? TemplateTools(*chat_template, tokenizer->vocabulary()) : TemplateTools();
+  std::shared_ptr<MediaEncoder> media = {};  // Null for a model that takes only text.
 };
 
 }  // namespace plumb::server

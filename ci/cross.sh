@@ -61,7 +61,7 @@ run_portable_tests() {
 build_for_aarch64() {
   unpack_libraries arm64
   configure_for_linux aarch64 aarch64-linux-gnu -DPLUMB_{TESTS,MICRO,MPI}=OFF \
-    -DPLUMB_{AUDIO,IMAGES,SERVER,VULKAN,ZEROMQ}=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=16 \
+    -DPLUMB_{AUDIO,GRAMMARS,IMAGES,SERVER,VULKAN,ZEROMQ}=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=16 \
     -DCMAKE_CROSSCOMPILING_EMULATOR="qemu-aarch64;-L;$build/sysroot"
   cmake --build "$build" --target "${@:-all}"
 }

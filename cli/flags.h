@@ -116,8 +116,15 @@ class Flags : public PlacementFlags {
     address("--alias", "NAME", options_.alias,
             "The model's name for clients (default: the file's)");
     auto& defaults = options_.served_sampling;
-    real("--temperature", defaults.temperature, 0, 1e6, "For requests that give none (default: 1)");
-    real("--top-p,--topp", defaults.top_p, 0, 1, "Likewise (default: 1)");
+    real("--temperature", defaults.temperature, 0, 1e6,
+         "For requests that give none (default: the model's, or 1)");
+    count("--top-k", defaults.top_k, 0, UINT64_MAX, "Likewise (default: the model's, or 0)");
+    real("--top-p,--topp", defaults.top_p, 0, 1, "Likewise (default: the model's, or 1)");
+    real("--min-p", defaults.min_p, 0, 1, "Likewise (default: the model's, or 0)");
+    real("--repeat-penalty", defaults.repeat_penalty, server::least_repeat_penalty,
+         server::most_repeat_penalty, "Likewise (default: the model's, or 1)");
+    count("--repeat-last-n", defaults.repeat_last_n, 0, UINT64_MAX,
+          "Likewise (default: the model's, or 64)");
     count("--seed", defaults.seed, 0, UINT64_MAX, "Likewise (default: a random one for each)");
     conversation("System message for conversations that have none");
     choice<bool, bool>("--reasoning-format", options_.splits_reasoning,
@@ -304,6 +311,11 @@ class Flags : public PlacementFlags {
     real("--temperature", sampling.temperature, 0, 1e6, "0 takes the best token (default)");
     count("--top-k", sampling.top_k, 0, UINT64_MAX, "Draw from the N best; 0 is all");
     real("--top-p,--topp", sampling.top_p, 0, 1, "Draw from the best that sum to X");
+    real("--min-p", sampling.min_p, 0, 1, "Draw from those at least X times as likely as the best");
+    real("--repeat-penalty", options_.penalties.repeat_penalty, server::least_repeat_penalty,
+         server::most_repeat_penalty, "Lower the logits of recent tokens by this factor");
+    count("--repeat-last-n", options_.penalties.repeat_last_n, 0, UINT64_MAX,
+          "Tokens that count as recent (default: 64)");
     count("--seed", sampling.seed, 0, UINT64_MAX, "Seed of the draws (default: 0)");
   }
 

@@ -95,6 +95,7 @@ struct Options {
   uint64_t steps = 256;
   uint64_t chat_steps = UINT64_MAX;
   Sampling sampling;
+  LogitPenalties penalties;
   bool ignore_eos = false;
   std::optional<std::string> positions;
   uint64_t windows = UINT64_MAX;

@@ -1,4 +1,4 @@
-# Every dependency is a system package; ci/packages.txt has their Debian names.
+# Every dependency but XGrammar is a system package; ci/packages.txt has their Debian names.
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -48,6 +48,7 @@ if(PLUMB_RUNTIME)
                           "To build without it, add -DPLUMB_SERVER=OFF")
     endif()
   endif()
+  include(${CMAKE_CURRENT_LIST_DIR}/XGrammar.cmake)
   pkg_check_modules(sound QUIET IMPORTED_TARGET sndfile samplerate)
   option(PLUMB_AUDIO "Read audio; needs libsndfile and libsamplerate" ${sound_FOUND})
   if(PLUMB_AUDIO AND NOT sound_FOUND)

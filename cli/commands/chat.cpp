@@ -228,6 +228,7 @@ class Chat {
                     .steps = options_.chat_steps,
                     .sampling = options_.sampling,
                     .stop_tokens = tokenizer_.vocabulary().stop_tokens,
+                    .penalties = options_.penalties,
                     .reuses_cache = true,
                     .message_ends = prompt->message_ends,
                     .media = *media});

@@ -116,6 +116,7 @@ Status continue_prompt(const Options& options, Steps counted, Console& console) 
   const Engine& engine = *engines.target;
 
   Generation job{prompt, steps, options.sampling};
+  job.penalties = options.penalties;
   job.media = encoded.media;
   std::optional<ReplyText> characters;
   if (tokenizer != nullptr) {

@@ -250,8 +250,8 @@ Status Batcher::take_logits(Slot& slot, Logits& logits) const {
   NewToken token = TRY(each.draw(logits, job.alternatives));  // With no steps, only for its check.
   if (job.steps != 0) {
     each.tokens.push_back(token.id);
-    if (std::ranges::count(job.stop_tokens, token.id) != 0) each.stop = StopReason::stop_token;
     each.fresh.push_back(std::move(token));
+    if (TRY(each.has_ended())) each.stop = StopReason::stop_token;
   }
   if (!each.stop && each.generated() == job.steps) each.stop = StopReason::steps;
   if (!each.stop && each.tokens.size() > engine_.placement().context) {

@@ -8,11 +8,13 @@
 #include "base/portable_math.h"
 #include "base/random.h"
 #include "base/sizes.h"
+#include "compute/cpu/definitions.h"
+#include "generate/masked_logits.h"
 
 namespace plumb {
 namespace {
 
-// The candidate_rank for top_p alone, which cannot know how many tokens it will keep.
+// The candidate_rank for top_p and min_p, which cannot know how many tokens they will keep.
 constexpr uint64_t nucleus_rank = 64;
 
 // A token's weight, where the best one's is 1.
@@ -84,6 +86,11 @@ uint32_t rank_for(uint64_t tokens, const Logits& logits) {
   return static_cast<uint32_t>(std::min(tokens, divide_up(logits.size(), logit_block_size)));
 }
 
+Finding no_allowed_token() {
+  return failure(Code::bad_request, "no token of the model can continue the reply in its format",
+                 {}, "ask for a format that the model's vocabulary can spell");
+}
+
 class Draw {
  public:
   Draw(Logits& logits, const Sampling& sampling, uint64_t position,
@@ -110,8 +117,8 @@ class Draw {
     return query;
   }
 
-  // Only the id and the raw logit are set.
-  Result<Candidate> token(const RowSummary& summary) const {
+  // Only the id and the raw logit are set. `masked` is given if the logits are that.
+  Result<Candidate> token(const RowSummary& summary, const MaskedLogits* masked = nullptr) const {
     const std::vector<BlockSummary>& blocks = summary.blocks;
     const auto choice_of = [&](size_t block) {
       return Candidate{.id = static_cast<TokenId>(block * logit_block_size + blocks[block].chosen),
@@ -126,9 +133,10 @@ class Draw {
 
     std::vector<Candidate> tokens = summary.candidates;
     std::ranges::sort(tokens, {}, &Candidate::id);
-    if (!keep_best(tokens, summary, weigh)) {
-      tokens = all_candidates(TRY(logits_.read()), changes_);
-      keep_best(tokens, summary, weigh);
+    if (!keep_best(tokens, tokens.size() == logits_.size(), summary, weigh)) {
+      tokens = masked != nullptr ? masked->allowed(changes_)
+                                 : all_candidates(TRY(logits_.read()), changes_);
+      if (!keep_best(tokens, true, summary, weigh)) return no_allowed_token();
     }
     // In order of id, where a draft model's draw is most likely to agree.
     std::vector<double> weights;
@@ -137,32 +145,44 @@ class Draw {
     return tokens[locate(weights, fraction)];
   }
 
- private:
-  bool is_cut() const { return has_top_k_ || sampling_.top_p < 1; }
+  bool is_cut() const {
+    return sampling_.temperature != 0 && (has_top_k_ || sampling_.top_p < 1 || sampling_.min_p > 0);
+  }
 
+ private:
   // Logits that differ do so by 2^-63 or more, so from 2^70 on only the largest has a weight.
   float scale() const {
     const double inverse = 1 / std::max(sampling_.temperature, 0x1p-70);
     return inverse < 0x1p-126 ? 0 : static_cast<float>(inverse);
   }
 
-  // Removes what top_k and top_p leave out of `tokens`, which are the best of the row, however
-  // many. False if they are too few to tell.
-  bool keep_best(std::vector<Candidate>& tokens, const RowSummary& summary,
+  // Removes what the cuts leave out of `tokens`, which are the best of the row, however many. False
+  // if they are too few to tell.
+  bool keep_best(std::vector<Candidate>& tokens, bool are_all, const RowSummary& summary,
                  const Weigher& weigh) const {
-    if (tokens.size() < (has_top_k_ ? sampling_.top_k : 1)) return false;
+    if (tokens.empty()) return false;
     Ranking ranking(tokens);
-    const size_t most = has_top_k_ ? static_cast<size_t>(sampling_.top_k) : tokens.size();
+    const bool has_k = has_top_k_ && tokens.size() >= sampling_.top_k;
+    const size_t most = has_k ? static_cast<size_t>(sampling_.top_k) : tokens.size();
+    bool is_certain = are_all || has_k;
     size_t kept = most;
     if (sampling_.top_p < 1) {
+      if (has_top_k_ && !is_certain) return false;
       double total = has_top_k_ ? 0 : total_of(block_weights(summary, weigh));
       for (size_t i = 0; has_top_k_ && i < most; ++i) total += weigh(ranking[i].changed);
       const double enough = sampling_.top_p * total;
       double mass = 0;
       for (kept = 0; kept < most && (kept == 0 || mass < enough); ++kept)
         mass += weigh(ranking[kept].changed);
-      if (mass < enough && !has_top_k_ && most < logits_.size()) return false;
+      is_certain |= mass >= enough;
     }
+    if (sampling_.min_p > 0) {
+      size_t likely = 1;
+      while (likely < kept && weigh(ranking[likely].changed) >= sampling_.min_p) ++likely;
+      is_certain |= likely < kept;
+      kept = likely;
+    }
+    if (!is_certain) return false;
     const Candidate last = ranking[kept - 1];
     std::erase_if(tokens, [&](const Candidate& each) { return ranks_before(last, each); });
     return true;
@@ -174,6 +194,19 @@ class Draw {
   std::span<const LogitChange> changes_;
   bool has_top_k_;
 };
+
+Result<Candidate> draw_allowed(Logits& logits, const Sampling& sampling, uint64_t position,
+                               std::span<const LogitChange> changes, TokenFilter& filter) {
+  const std::span<const float> row = TRY(logits.read());
+  TRY(check_finite(logits.position(), row));
+  MaskedLogits masked(logits.position(), row, TRY(filter.mask()));
+  if (masked.is_empty()) return no_allowed_token();
+  const Draw draw(masked, sampling, position, changes);
+  const LogitsQuery query = draw.query();
+  const Candidate drawn = TRY(draw.token(TRY(masked.summarize({&query, 1})).front(), &masked));
+  if (!TRY(filter.allows(drawn.id))) return no_allowed_token();
+  return drawn;
+}
 
 LogitsQuery logprobs_query(const Logits& logits, uint64_t alternatives) {
   return {.scale = 1.F, .candidate_rank = rank_for(alternatives, logits)};
@@ -202,19 +235,32 @@ double log_sum_exp(std::span<const float> logits) {
   return best + portable::log(weights);
 }
 
-std::vector<LogitChange> logit_changes(const LogitPenalties& penalties,
-                                       std::span<const TokenId> generated, uint64_t vocabulary) {
+Result<std::vector<LogitChange>> logit_changes(const LogitPenalties& penalties,
+                                               std::span<const TokenId> tokens, size_t generated,
+                                               Logits& logits) {
   std::map<TokenId, double> amounts;
   if (penalties.presence_penalty != 0 || penalties.frequency_penalty != 0) {
-    for (const TokenId id : generated) ++amounts[id];
+    for (const TokenId id : tokens.last(generated)) ++amounts[id];
     for (auto& [id, amount] : amounts)
       amount = -(amount * penalties.frequency_penalty + penalties.presence_penalty);
   }
   for (const auto& [id, bias] : penalties.bias) amounts[id] += bias;
+  if (const double penalty = penalties.repeat_penalty; penalty != 1) {
+    const std::span<const float> row = TRY(logits.read());
+    std::vector<bool> seen(row.size());
+    const auto count =
+        static_cast<size_t>(std::min<uint64_t>(penalties.repeat_last_n, tokens.size()));
+    for (const TokenId id : tokens.last(count)) {
+      if (id >= row.size() || seen[id]) continue;
+      seen[id] = true;
+      const double logit = cpu::definition::floored(row[id]);
+      amounts[id] += (logit > 0 ? logit / penalty : logit * penalty) - logit;
+    }
+  }
   std::vector<LogitChange> changes;
   for (const auto& [id, amount] : amounts) {
     const auto rounded = static_cast<float>(amount);
-    if (id < vocabulary && std::isnormal(rounded)) changes.push_back({id, rounded});
+    if (id < logits.size() && std::isnormal(rounded)) changes.push_back({id, rounded});
   }
   return changes;
 }
@@ -227,16 +273,26 @@ Result<Logprobs> logprobs_of(Logits& logits, TokenId token, uint64_t alternative
 }
 
 Result<NewToken> sample(Logits& logits, const Sampling& sampling, uint64_t position,
-                        std::span<const LogitChange> changes,
-                        std::optional<uint64_t> alternatives) {
+                        std::span<const LogitChange> changes, std::optional<uint64_t> alternatives,
+                        TokenFilter* filter) {
   const Draw draw(logits, sampling, position, changes);
-  std::vector<LogitsQuery> queries = {draw.query()};
+  const bool draws_unmasked = filter == nullptr || !draw.is_cut();
+  std::vector<LogitsQuery> queries;
+  if (draws_unmasked) queries.push_back(draw.query());
   if (alternatives) queries.push_back(logprobs_query(logits, *alternatives));
-  const std::vector<RowSummary> summaries = TRY(logits.summarize(queries));
-  const Candidate drawn = TRY(draw.token(summaries[0]));
+  std::vector<RowSummary> summaries;
+  if (!queries.empty()) summaries = TRY(logits.summarize(queries));
+  Candidate drawn;
+  if (draws_unmasked) drawn = TRY(draw.token(summaries.front()));
+  if (filter != nullptr && !(draws_unmasked && TRY(filter->allows(drawn.id)))) {
+    // With fresh random numbers, two draws give each allowed token the share that one masked would.
+    Sampling again = sampling;
+    if (draws_unmasked) again.seed = random_bits(sampling.seed, UINT32_MAX);
+    drawn = TRY(draw_allowed(logits, again, position, changes, *filter));
+  }
   NewToken token{drawn.id};
   if (alternatives)
-    token.logprobs = TRY(logprobs_from(summaries[1], logits, drawn.raw, *alternatives));
+    token.logprobs = TRY(logprobs_from(summaries.back(), logits, drawn.raw, *alternatives));
   return token;
 }
 

@@ -19,9 +19,18 @@ Json::Object to_json(const DraftCounts& counts) {
 }
 
 Result<NewToken> Sequence::draw(Logits& logits, std::optional<uint64_t> alternatives) const {
-  const auto so_far = std::span(tokens).subspan(job.prompt.size());
+  const auto reply = std::span(tokens).subspan(job.prompt.size());
+  if (matcher) TRY(matcher->follow(reply));
   return sample(logits, job.sampling, tokens.size(),
-                logit_changes(job.penalties, so_far, logits.size()), alternatives);
+                TRY(logit_changes(job.penalties, tokens, reply.size(), logits)), alternatives,
+                matcher.get());
+}
+
+Result<bool> Sequence::has_ended() const {
+  if (std::ranges::count(job.stop_tokens, tokens.back()) != 0) return true;
+  if (!matcher) return false;
+  TRY(matcher->follow(std::span(tokens).subspan(job.prompt.size())));
+  return matcher->has_ended();
 }
 
 }  // namespace plumb

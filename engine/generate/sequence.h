@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "generate/sampling.h"
+#include "generate/constraints/grammar.h"
 #include "runtime/media.h"
 #include "runtime/timing.h"
 
@@ -28,6 +28,8 @@ struct Generation {
   // reused.
   std::optional<std::string_view> client = {};
   MediaList media = {};  // In the prompt.
+  // If set, the reply follows it, and ends with it whatever `stop_tokens` has.
+  std::shared_ptr<const Grammar> grammar = {};
 };
 
 struct DraftCounts {
@@ -43,16 +45,20 @@ Json::Object to_json(const DraftCounts& counts);
 // A generation in progress. A Batcher advances it, and its owner takes the results between steps.
 struct Sequence {
   explicit Sequence(Generation generation)
-      : job(std::move(generation)), tokens(job.prompt.begin(), job.prompt.end()) {}
+      : job(std::move(generation)),
+        tokens(job.prompt.begin(), job.prompt.end()),
+        matcher(job.grammar ? job.grammar->start() : nullptr) {}
 
   bool is_over() const { return stop || !fault.ok(); }
   uint64_t generated() const { return tokens.size() - job.prompt.size(); }
 
   // Samples the token that follows `tokens`, given the logits of the last.
   Result<NewToken> draw(Logits& logits, std::optional<uint64_t> alternatives) const;
+  Result<bool> has_ended() const;  // By a stop token, or with its grammar.
 
   Generation job;
-  std::vector<TokenId> tokens;  // The prompt, then the generated tokens.
+  std::vector<TokenId> tokens;              // The prompt, then the generated tokens.
+  std::shared_ptr<GrammarMatcher> matcher;  // It catches up with `tokens` when it is used.
   std::vector<NewToken> fresh;  // Tokens that the owner has yet to take, including a stop token.
   std::vector<Logprobs> prompt_logprobs;
   std::optional<StopReason> stop;

@@ -10,9 +10,18 @@
 namespace plumb {
 namespace {
 
-TokenId drawn(const std::vector<float>& row, const Sampling& sampling, uint64_t position) {
+struct OnlyTokens final : TokenFilter {
+  explicit OnlyTokens(uint32_t bits) : word(bits) {}
+  Result<bool> allows(TokenId id) override { return (word >> id & 1) != 0; }
+  Result<std::span<const uint32_t>> mask() override { return std::span<const uint32_t>(&word, 1); }
+
+  uint32_t word;
+};
+
+TokenId drawn(const std::vector<float>& row, const Sampling& sampling, uint64_t position,
+              TokenFilter* filter = nullptr) {
   HostLogits logits(row);
-  return must(sample(logits, sampling, position)).id;
+  return must(sample(logits, sampling, position, {}, {}, filter)).id;
 }
 
 Logprobs scored(const std::vector<float>& row, TokenId token, uint64_t alternatives) {
@@ -22,11 +31,11 @@ Logprobs scored(const std::vector<float>& row, TokenId token, uint64_t alternati
 
 // `shares` need not sum to 1. A token with no share must never be drawn.
 void expect_shares(const std::vector<float>& logits, const Sampling& sampling,
-                   const std::vector<double>& shares) {
+                   const std::vector<double>& shares, TokenFilter* filter = nullptr) {
   constexpr int draws = 10'000;
   std::vector<int> counts(logits.size());
   for (int position = 0; position < draws; ++position) {
-    ++counts.at(drawn(logits, sampling, position));
+    ++counts.at(drawn(logits, sampling, position, filter));
   }
   double total = 0;
   for (const double share : shares) total += share;
@@ -213,9 +222,69 @@ TEST(LogprobRows, AreThoseOfALogSoftmaxInDoubles) {
 TEST(LogitPenalties, CountsPresenceOnceAndFrequencyEachTime) {
   const LogitPenalties penalties{0.5, 0.25, {{3, 7.F}, {1, -1.F}, {4, 2.F}}};
   std::vector<std::pair<TokenId, float>> found;
-  for (const auto& [id, amount] : logit_changes(penalties, std::vector<TokenId>{0, 1, 0, 0}, 4))
+  const std::vector<float> row(4);
+  HostLogits logits(row);
+  for (const auto& [id, amount] :
+       must(logit_changes(penalties, std::vector<TokenId>{2, 0, 1, 0, 0}, 4, logits)))
     found.emplace_back(id, amount);
   EXPECT_EQ(found, (decltype(found){{0, -1.25F}, {1, -1.75F}, {3, 7.F}}));
+  EXPECT_EQ(logits.reads, 0);
+}
+
+TEST(LogitPenalties, ARepeatPenaltyScalesEachRecentTokenOnce) {
+  const std::vector<float> row = {4, -3, 6, 8};
+  HostLogits logits(row);
+  std::vector<std::pair<TokenId, float>> found;
+  for (const auto& [id, amount] :
+       must(logit_changes({.repeat_penalty = 2, .repeat_last_n = 4},
+                          std::vector<TokenId>{2, 1, 0, 0, 0}, 1, logits)))
+    found.emplace_back(id, amount);
+  EXPECT_EQ(found, (decltype(found){{0, -2.F}, {1, -3.F}}));
+}
+
+TEST(Sampling, MinPKeepsThoseNearTheBest) {
+  const std::vector<float> logits = {std::log(8.F), std::log(1.F), std::log(4.F), std::log(3.F)};
+  expect_shares(logits, {.temperature = 1, .min_p = 0.3}, {8, 0, 4, 3});
+  expect_shares(logits, {.temperature = 0.5, .min_p = 0.2}, {64, 0, 16, 0});
+  expect_shares(logits, {.temperature = 1, .top_p = 0.7, .min_p = 0.3}, {8, 0, 4, 0});
+}
+
+TEST(Sampling, MinPDrawsTheSameFromCandidatesAndFromTheRow) {
+  std::vector<float> row(20 * logit_block_size);
+  for (size_t id = 0; id < row.size(); ++id) row[id] = 40 * random_fraction(1, id);
+  for (const double min_p : {0.01, 0.9}) {
+    for (uint64_t position = 0; position < 20; ++position) {
+      const Sampling sampling{.temperature = 1, .top_k = position % 2 * 30, .min_p = min_p};
+      HostLogits without_candidates(row);
+      without_candidates.overflows = true;
+      EXPECT_EQ(drawn(row, sampling, position),
+                must(sample(without_candidates, sampling, position)).id);
+    }
+  }
+}
+
+TEST(Sampling, AFilterComesBeforeTheCuts) {
+  const std::vector<float> logits = {std::log(30.F), std::log(1.F), std::log(4.F), std::log(3.F)};
+  OnlyTokens filter(0b1110);
+  expect_shares(logits, {}, {0, 0, 1, 0}, &filter);
+  expect_shares(logits, {.temperature = 1}, {0, 1, 4, 3}, &filter);
+  expect_shares(logits, {.temperature = 1, .top_k = 2}, {0, 0, 4, 3}, &filter);
+  expect_shares(logits, {.temperature = 1, .top_p = 0.6}, {0, 0, 4, 3}, &filter);
+  expect_shares(logits, {.temperature = 1, .min_p = 0.5}, {0, 0, 4, 3}, &filter);
+}
+
+TEST(Sampling, AFilterLeavesLogprobsAloneAndMayAllowNothing) {
+  const std::vector<float> row = {3, 1, 2};
+  HostLogits logits(row);
+  OnlyTokens best(0b101);
+  EXPECT_EQ(must(sample(logits, {}, 0, {}, {}, &best)).id, 0U);
+  EXPECT_EQ(logits.reads, 0);
+  OnlyTokens worst(0b010);
+  const NewToken token = must(sample(logits, {.temperature = 1, .top_k = 2}, 0, {}, 1, &worst));
+  EXPECT_EQ(token.logprobs.logprob, scored(row, 1, 1).logprob);
+  EXPECT_EQ(token.logprobs.best.at(0).id, 0U);
+  OnlyTokens beyond_the_row(0b1000);
+  must_fail(sample(logits, {}, 0, {}, {}, &beyond_the_row), Code::bad_request);
 }
 
 }  // namespace

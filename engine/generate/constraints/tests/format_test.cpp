@@ -1,0 +1,64 @@
+// Formats around schemas, control tokens, and the cache.
+#include "generate/constraints/tests/byte_grammars.h"
+
+namespace plumb {
+namespace {
+
+using Formats = ByteGrammars;
+
+Json fixed_text(const char* text) {
+  return Json::Object{{"type", "const_string"}, {"value", text}};
+}
+
+TEST_F(Formats, OnlyAControlTokenMatchesItsName) {
+  const Json call = Json::Object{{"type", "tag"},
+                                 {"begin", "\xFF<call>f"},
+                                 {"content", must(schema_format(json_of(R"({"type":"null"})")))},
+                                 {"end", "\xFF</call>"}};
+  expect_only(must(compiler.compile(Json::Object{{"type", "triggered_tags"},
+                                                 {"triggers", Json::Array{"\xFF<call>"}},
+                                                 {"tags", Json::Array{call}},
+                                                 {"excludes", Json::Array{"\xFF</call>"}}})),
+              {"é <call>g", "a\xFF<call>fnull\xFF</call>b"},
+              {"\xFF<call>g", "\xFF<call>fnull</call>", "a\xFF</call>", "\xFF<cal", "\xC3"});
+  expect_only(must(compiler.compile(fixed_text("\xFF<call>\n"))), {"\xFF<call>\n"}, {"<call>\n"});
+  const Json text = Json::Object{{"type", "any_text"}, {"excludes", Json::Array{"\xFF"}}};
+  expect_only(
+      must(compiler.compile(Json::Object{
+          {"type", "sequence"}, {"elements", Json::Array{text, fixed_text("\xFF</call>")}}})),
+      {"ÿ\xFF</call>"}, {"\xFF<call>\xFF</call>", "\xC3\xFF</call>"});
+}
+
+TEST_F(Formats, AMatcherGoesBack) {
+  const auto matcher = of_schema(R"({"enum": [12, 34]})")->start();
+  must(matcher->follow(std::vector<TokenId>{'1', '2', stop_after_bytes}));
+  EXPECT_TRUE(must(matcher->has_ended()));
+  must(matcher->follow(std::vector<TokenId>{'3'}));
+  EXPECT_FALSE(must(matcher->has_ended()));
+  EXPECT_FALSE(must(matcher->allows('2')));
+  EXPECT_TRUE(must(matcher->allows('4')));
+}
+
+TEST_F(Formats, AGrammarIsKeptOnlyForItsClientAndNotForEver) {
+  const auto first = must(compiler.compile(fixed_text("a"), "one"));
+  EXPECT_EQ(must(compiler.compile(fixed_text("a"), "one")), first);
+  for (int client = 0; client < 32; ++client)
+    EXPECT_NE(must(compiler.compile(fixed_text("a"), std::to_string(client))), first);
+  EXPECT_NE(must(compiler.compile(fixed_text("a"), "one")), first);
+}
+
+TEST_F(Formats, ABadOneIsAFinding) {
+  must_fail(compiler.compile(json_of(R"({"type": "poem"})")), Code::bad_request);
+  must_fail(compiler.compile(json_of(R"({"type": "json_schema", "json_schema": {"if": true}})")),
+            Code::bad_request);
+}
+
+TEST_F(Formats, EndlessAmbiguityEndsTheReply) {
+  const auto matcher = must(compiler.compile(json_of(R"({"type": "grammar", "grammar":
+          "root ::= x x x\nx ::= \"a\"{0,100} y\ny ::= [a]* \"b\"? [a]* \"c\"? [a]* \"d\"? [a]* \"e\"?"})")))
+                           ->start();
+  must_fail(matcher->follow(std::vector<TokenId>(2000, 'a')), Code::limit_exceeded);
+}
+
+}  // namespace
+}  // namespace plumb

@@ -3,8 +3,8 @@ plumb_library(thread_cluster SOURCES memory_network.cpp thread_cluster.cpp USES 
 plumb_library(fuzz
   SOURCES audio_target.cpp download_target.cpp gguf_sketch.cpp image_target.cpp message_target.cpp
           model_targets.cpp mutate.cpp mutate_gguf.cpp mutate_json.cpp odd_seeds.cpp offsets.cpp promises.cpp
-          reply_target.cpp request_target.cpp results_target.cpp script.cpp seeds.cpp targets.cpp
-          trace_target.cpp virtual_files.cpp
+          reply_target.cpp request_target.cpp results_target.cpp schema_target.cpp script.cpp seeds.cpp
+          targets.cpp trace_target.cpp virtual_files.cpp
   USES encoders cases conformance logs report server thread_cluster)
 target_compile_definitions(plumb_fuzz PRIVATE PLUMB_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures"
   PLUMB_HAS_ZEROMQ=$<BOOL:${PLUMB_ZEROMQ}>)
@@ -24,7 +24,7 @@ plumb_fuzz_program(plumb_fuzzer)
 
 # Coverage is of the code that reads files and messages. In kernels it would only slow the tests down.
 foreach(layer base quant formats tokenizer chat jinja media model hub diagnose logs load transport runtime
-              encoders cluster generate server conformance replay engines cases results report)
+              encoders cluster generate constraints server conformance replay engines cases results report)
   target_compile_options(plumb_${layer} PRIVATE
     -fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/not_ours.txt)
 endforeach()

@@ -17,6 +17,7 @@
 #include "fuzz/reply_target.h"
 #include "fuzz/request_target.h"
 #include "fuzz/results_target.h"
+#include "fuzz/schema_target.h"
 #include "fuzz/trace_target.h"
 #include "load/convert.h"
 #include "load/open_model.h"
@@ -257,6 +258,7 @@ Seeds starting_inputs(const std::string& scratch) {
   add_result_seeds(seeds);
   add_reply_seeds(seeds);
   add_request_seeds(seeds);
+  add_schema_seeds(seeds);
   add_trace_seeds(seeds);
   add_audio_seeds(seeds, fixtures + "/audio");
   add_image_seeds(seeds, fixtures + "/images");

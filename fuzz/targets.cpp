@@ -20,6 +20,7 @@
 #include "fuzz/reply_target.h"
 #include "fuzz/request_target.h"
 #include "fuzz/results_target.h"
+#include "fuzz/schema_target.h"
 #include "fuzz/trace_target.h"
 #include "load/open_model.h"
 #include "runtime/engine.h"
@@ -155,6 +156,7 @@ constexpr Target table[] = {
     {"results", report_results, 50},
     {"replies", fuzz_replies, 50},
     {"requests", answer_request},
+    {"schemas", follow_schema},
     {"trace", compare_traces},
     {"audio", fuzz_audio, 50},
     {"image", fuzz_image, 25},

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/json_text.h"
 #include "base/strings.h"
 #include "cli/commands/commands.h"
 #include "cli/conversation.h"
@@ -27,6 +28,15 @@ std::string served_name(const Options& options) {
   return file_name(name.substr(0, name.find('?')));  // An address may end in a secret.
 }
 
+std::shared_ptr<const GrammarCompiler> grammar_compiler(const Tokenizer& tokenizer, uint64_t rows) {
+  const Vocabulary& vocabulary = tokenizer.vocabulary();
+  std::vector<std::string> pieces(rows);
+  for (TokenId id = 0; id < std::min<uint64_t>(rows, vocabulary.kinds.size()); ++id) {
+    if (!is_special(vocabulary.kinds[id])) pieces[id] = tokenizer.piece(id, false);
+  }
+  return std::make_shared<GrammarCompiler>(std::move(pieces), vocabulary.stop_tokens);
+}
+
 Result<server::ServedModel> served_model(const ModelBundle& bundle, const Options& options,
                                          Console& console) {
   Result<ChatTemplate> chat_template =
@@ -46,18 +56,21 @@ Result<server::ServedModel> served_model(const ModelBundle& bundle, const Option
   Findings told_at_the_load;
   const ModelConfig& config = bundle.model.config;
   const Placement settled = TRY(settle_placement(config, options.placement, {1}, told_at_the_load));
-  return server::ServedModel{served_name(options),
-                             bundle.tokenizer,
-                             std::move(chat_template),
-                             options.system,
-                             config.vocabulary,
-                             settled.context,
-                             options.served_sampling,
-                             {{"n_embd", config.d_model},
-                              {"n_ctx_train", config.context},
-                              {"n_params", bundle.model.parameters()}},
-                             std::move(variables),
-                             options.splits_reasoning};
+  return server::ServedModel{
+      served_name(options),
+      bundle.tokenizer,
+      std::move(chat_template),
+      options.system,
+      config.vocabulary,
+      settled.context,
+      server::with_suggestions(options.served_sampling, bundle.tokenizer->vocabulary().sampling,
+                               console.findings()),
+      {{"n_embd", config.d_model},
+       {"n_ctx_train", config.context},
+       {"n_params", bundle.model.parameters()}},
+      std::move(variables),
+      options.splits_reasoning,
+      grammar_compiler(*bundle.tokenizer, config.vocabulary)};
 }
 
 // Starts as many slots as fit in memory, unless the user gave a number.
@@ -134,6 +147,7 @@ Status serve_command(const Options& options, Console& console) {
     log_if_possible(printable(
         fmt::format("serving {} to OpenAI clients at {}/v1: {} at once, with a context of {} each",
                     served.name, url, at_once, served.context)));
+    log_if_possible("sampling defaults: " + to_json_text(to_json(served.defaults)));
     return {};
   };
   return scheduler.run(

@@ -10,6 +10,7 @@
 #include "diagnose/plausibility/chat_formats.h"
 #include "hub/ollama.h"
 #include "load/forwarding_files.h"
+#include "tokenizer/vocab/suggested_sampling.h"
 
 namespace plumb {
 namespace {
@@ -22,6 +23,8 @@ constexpr std::pair<std::string_view, std::string_view> flags_of_parameters[] = 
     {"temperature", "--temperature"},
     {"top_k", "--top-k"},
     {"top_p", "--top-p"},
+    {"min_p", "--min-p"},
+    {"repeat_penalty", "--repeat-penalty"},
     {"seed", "--seed"},
     {"num_ctx", "--ctx"},
     {"num_predict", "--steps"}};
@@ -102,10 +105,12 @@ Finding unapplied_parameters(const std::string& name, const Json& parameters) {
     const Json& value = parameters[parameter];
     if (value.number().value_or(-1) >= 0) flags += fmt::format(" {} {}", flag, to_json_text(value));
   }
-  return warning(Code::unsupported_feature, "the parameters of the Modelfile are not applied",
-                 {{"model", name}, {"parameters", parameters}},
-                 flags.empty() ? "expect other text than ollama's"
-                               : "to come near ollama's text, give" + flags);
+  return warning(
+      Code::unsupported_feature,
+      "the parameters of the Modelfile are not applied, but for serve's sampling defaults",
+      {{"model", name}, {"parameters", parameters}},
+      flags.empty() ? "expect other text than ollama's"
+                    : "to come near ollama's text, give" + flags);
 }
 
 void report_unused_parts(const Modelfile& modelfile, const std::string& name, ModelfileUse use,
@@ -174,6 +179,7 @@ class WithModelfile final : public ForwardingFiles {
     vocabulary.default_system = modelfile_.system;
     vocabulary.first_messages = modelfile_.messages;
     add_stops(modelfile_.stops, vocabulary);
+    add_ollama_sampling(modelfile_.parameters, vocabulary.sampling);
     return vocabulary;
   }
 

@@ -1,7 +1,7 @@
 plumb_library(server
   SOURCES access.cpp admission.cpp api_reply.cpp api_request.cpp prompts.cpp request_fields.cpp
-          routes.cpp scheduler.cpp
-  USES chat generate
+          response_format.cpp routes.cpp sampling_fields.cpp scheduler.cpp
+  USES chat constraints generate
   PRIVATE Threads::Threads)
 
 if(PLUMB_SERVER)

@@ -291,7 +291,9 @@ std::string error_document(const Finding& finding) {
 
 Json model_document(const ServedModel& served, int64_t created) {
   Json::Object meta = served.facts;
-  meta.insert(meta.end(), {{"n_vocab", served.vocabulary}, {"n_ctx", served.context}});
+  meta.insert(meta.end(), {{"n_vocab", served.vocabulary},
+                           {"n_ctx", served.context},
+                           {"sampling", to_json(served.defaults)}});
   return Json::Object{{"id", served.name},
                       {"object", "model"},
                       {"created", created},

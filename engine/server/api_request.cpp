@@ -9,6 +9,7 @@
 #include "chat/conversation_json.h"
 #include "server/admission.h"
 #include "server/request_fields.h"
+#include "server/response_format.h"
 
 namespace plumb::server {
 namespace {
@@ -39,11 +40,7 @@ Result<std::string> cache_client_of(Route route, RequestFields& fields, const Se
 }
 
 Status refuse_what_we_lack(Route route, RequestFields& fields) {
-  Json::Object neutral = {{"min_p", 0},
-                          {"typical_p", 1},
-                          {"repeat_penalty", 1},
-                          {"repetition_penalty", 1},
-                          {"response_format", Json::Object{{"type", "text"}}}};
+  Json::Object neutral = {{"typical_p", 1}};
   if (route == Route::completions) {
     neutral.emplace_back("suffix", "");
   } else {
@@ -64,44 +61,6 @@ Status refuse_what_we_lack(Route route, RequestFields& fields) {
   }
   for (const auto& [name, value] : neutral) TRY(fields.expect_neutral(name, value));
   return {};
-}
-
-Result<Sampling> sampling_in(RequestFields& fields, const SamplingDefaults& defaults,
-                             uint64_t fresh_seed) {
-  Sampling sampling;
-  sampling.temperature = TRY(fields.real("temperature", 0, 1e6, defaults.temperature));
-  sampling.top_p = TRY(fields.real("top_p", 0, 1, defaults.top_p));
-  // Other servers take -1 for "none" in these two.
-  if (fields.take("top_k").integer() != -1) {
-    sampling.top_k = TRY(fields.count("top_k", 0, UINT64_MAX)).value_or(0);
-  }
-  const Json& seed = fields.take("seed");
-  if (seed.is_null() || seed.integer() == -1) {
-    sampling.seed = seed.is_null() ? defaults.seed.value_or(fresh_seed) : fresh_seed;
-  } else if (seed.count() || seed.integer()) {
-    sampling.seed = seed.count().value_or(seed.integer().value_or(0));
-  } else {
-    return bad_field("seed", "must be an integer");
-  }
-  return sampling;
-}
-
-Result<LogitPenalties> penalties_in(RequestFields& fields, uint64_t vocabulary) {
-  LogitPenalties penalties;
-  penalties.presence_penalty = TRY(fields.real("presence_penalty", -2, 2, 0));
-  penalties.frequency_penalty = TRY(fields.real("frequency_penalty", -2, 2, 0));
-  const Json& bias = fields.take("logit_bias");
-  const Finding wrong =
-      bad_field("logit_bias",
-                fmt::format("must map token ids below {} to numbers from -100 to 100", vocabulary));
-  if ((!bias.is_null() && !bias.is_object()) || bias.members().size() > vocabulary) return wrong;
-  for (const auto& [name, value] : bias.members()) {
-    const uint64_t id = parse_count(name).value_or(vocabulary);
-    const double amount = value.number().value_or(1000);
-    if (id >= vocabulary || amount < -100 || amount > 100) return wrong;
-    penalties.bias.emplace_back(static_cast<TokenId>(id), static_cast<float>(amount));
-  }
-  return penalties;
 }
 
 Result<std::vector<std::string>> stops_in(const Json& given) {
@@ -195,6 +154,16 @@ Status read_output_options(RequestFields& fields, ApiRequest& request) {
   return {};
 }
 
+Status read_format(RequestFields& fields, const ServedModel& served, ApiRequest& request) {
+  const Json format = TRY(answer_format(fields.take("response_format")));
+  if (format.is_null()) return {};
+  if (!served.grammars) return bad_field("response_format", "is not supported");
+  auto grammar = served.grammars->compile(format, request.client);
+  if (!grammar.ok()) return refused_format("response_format", grammar.finding());
+  request.job.grammar = grammar.take();
+  return {};
+}
+
 Status check_size(const ApiRequest& request, uint64_t context) {
   uint64_t scored = 0;
   for (const Ids& prompt : request.prompts) {
@@ -241,13 +210,15 @@ Result<ApiRequest> parse_request(Route route, std::string_view body, const Serve
   TRY(refuse_what_we_lack(route, fields));
   TRY(read_output_options(fields, request));
   request.job.sampling = TRY(sampling_in(fields, served.defaults, fresh_seed));
-  request.job.penalties = TRY(penalties_in(fields, served.vocabulary));
-  if (!TRY(fields.flag("ignore_eos"))) {
+  request.job.penalties = TRY(penalties_in(fields, served.defaults, served.vocabulary));
+  TRY(read_format(fields, served, request));
+  if (!TRY(fields.flag("ignore_eos")) && !request.job.grammar) {
     const Vocabulary& vocabulary = served.tokenizer->vocabulary();
     request.job.stop_tokens = vocabulary.stop_tokens;
     request.stops.insert(request.stops.end(), vocabulary.stop_strings.begin(),
                          vocabulary.stop_strings.end());
   }
+  if (request.job.grammar) request.job.stop_tokens = served.tokenizer->vocabulary().stop_tokens;
   TRY(route == Route::chat ? read_chat(fields, served, sender, request)
                            : read_completion(fields, served, sender, request));
   TRY(fields.expect_no_others());

@@ -133,6 +133,7 @@ bool Scheduler::hand_over(Active& active) {
   active.emitted += piece.tokens.size();
   if (stopped || seq.stop) {
     piece.text += active.text.finish();
+    stopped = stopped || seq.stop == StopReason::stop_token;
     piece.finish_reason = stopped || active.text.has_stopped() ? "stop" : "length";
     piece.costs = {seq.reused_tokens, active.emitted,        active.queue_ms,
                    seq.prompt_timing, seq.generation_timing, seq.draft};

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "chat/chat_template.h"
+#include "generate/constraints/grammar.h"
+#include "server/sampling_fields.h"
 
 namespace plumb::server {
 
@@ -15,12 +17,6 @@ constexpr uint64_t most_stops = 64;
 constexpr uint64_t most_stop_bytes = 1024;
 constexpr uint64_t most_alternatives = 20;
 constexpr uint64_t most_logprobs = 1 << 20;  // In one reply, which is held in memory.
-
-struct SamplingDefaults {
-  double temperature = 1;
-  double top_p = 1;
-  std::optional<uint64_t> seed = {};  // Else each request gets a random one.
-};
 
 // What requests need to know of the model. Any thread may read it.
 struct ServedModel {
@@ -34,6 +30,7 @@ struct ServedModel {
   Json::Object facts = {};               // For /v1/models, under llama.cpp's field names.
   Json::Object template_variables = {};  // Defaults for a request's chat_template_kwargs.
   bool splits_reasoning = true;          // Into `reasoning_content`.
+  std::shared_ptr<const GrammarCompiler> grammars = {};
 };
 
 }  // namespace plumb::server

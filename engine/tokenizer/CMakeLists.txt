@@ -6,6 +6,6 @@ plumb_library(tokenizer
           vocab/json_field.cpp vocab/json_pipeline.cpp vocab/json_tokens.cpp vocab/older_folders.cpp
           vocab/protobuf.cpp vocab/ranked_tokens.cpp vocab/rules_guess.cpp
           vocab/sentence_piece_file.cpp vocab/stored_rules.cpp vocab/to_dllama.cpp vocab/to_gguf.cpp
-          vocab/token_faults.cpp vocab/turn_marks.cpp
+          vocab/suggested_sampling.cpp vocab/token_faults.cpp vocab/turn_marks.cpp
   USES base formats
   PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::xxhash)

@@ -44,6 +44,10 @@ struct AddedTokenRules {
 // Both the `model` and the `pre` of SentencePiece that GGUF stores with merges and no space prefix.
 constexpr std::string_view gemma4_tokenizer_name = "gemma4";
 
+// The sampling that a model's makers suggest, by the names of ollama's and llama.cpp's requests.
+// The values are not yet checked.
+using SuggestedSampling = std::map<std::string, double, std::less<>>;
+
 // A tokenizer as stored, whichever format it came from.
 struct Vocabulary {
   std::vector<std::string> tokens;  // By id, spelled as in GGUF.
@@ -58,6 +62,7 @@ struct Vocabulary {
   bool add_bos = false;
   bool add_eos = false;
   std::string chat_template;
+  SuggestedSampling sampling;
 
   // What an ollama model's Modelfile adds.
   std::optional<std::string> default_system;  // For a conversation that starts without one.

@@ -78,7 +78,8 @@ TEST_F(Modelfile, WhatIsNotAppliedIsReported) {
   EXPECT_EQ(text_of(findings.items()[0]["evidence"]["layers"]), R"(["hologram"])");
   EXPECT_EQ(text_of(findings.items()[1]["evidence"]["parameters"]),
             R"({"temperature":0.5,"repeat_penalty":1.1})");
-  EXPECT_TRUE(text_of(findings.items()[1]["fix"]).ends_with("--temperature 0.5"));
+  EXPECT_TRUE(
+      text_of(findings.items()[1]["fix"]).ends_with("--temperature 0.5 --repeat-penalty 1.1"));
 
   create({{"system", "Short"}, {"license", "MIT"}});
   EXPECT_EQ(text_of(succeed("run ollama:a --prompt a --steps 1")["findings"]), "[]");

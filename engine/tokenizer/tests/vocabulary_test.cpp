@@ -58,6 +58,20 @@ TEST(HuggingFaceVocabulary, GathersSpecialTokensFromEveryFile) {
   EXPECT_EQ(encode(vocabulary, "ab<y><x>"), (Ids{2, 7, 6}));
 }
 
+TEST(HuggingFaceVocabulary, SuggestedSamplingSurvivesGguf) {
+  Findings warnings;
+  const Vocabulary vocabulary = must(from_files(
+      {{"generation_config.json", R"({"temperature":0.6,"top_k":20,"repetition_penalty":1.05})"}},
+      warnings));
+  const SuggestedSampling expected = {
+      {"temperature", 0.6}, {"top_k", 20}, {"repeat_penalty", 1.05}, {"repeat_last_n", -1}};
+  EXPECT_EQ(vocabulary.sampling, expected);
+  Metadata metadata;
+  must(vocabulary_to_gguf(vocabulary, vocabulary.tokens.size(), metadata, warnings));
+  EXPECT_EQ(metadata.find("general.sampling.top_k")->type, ValueType::i32);
+  EXPECT_EQ(must(vocabulary_from_gguf(metadata, "a", warnings)).sampling, expected);
+}
+
 TEST(HuggingFaceVocabulary, FindsTheChatTemplate) {
   Findings warnings;
   Files files = {{"tokenizer_config.json", R"({"chat_template":"one"})"}};

@@ -11,6 +11,7 @@
 #include "tokenizer/vocab/ranked_tokens.h"
 #include "tokenizer/vocab/rules_guess.h"
 #include "tokenizer/vocab/stored_rules.h"
+#include "tokenizer/vocab/suggested_sampling.h"
 #include "tokenizer/vocab/token_faults.h"
 #include "tokenizer/vocabulary.h"
 
@@ -63,6 +64,7 @@ class GgufVocabulary {
     }
     TRY(read_stop_token_list());
     vocabulary_.chat_template = TRY(text("tokenizer.chat_template"));
+    vocabulary_.sampling = sampling_from_gguf(metadata_);
 
     TRY(check_ids(vocabulary_));
     complete_stop_tokens(vocabulary_);

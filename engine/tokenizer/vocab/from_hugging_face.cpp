@@ -8,6 +8,7 @@
 #include "tokenizer/vocab/json_tokens.h"
 #include "tokenizer/vocab/older_folders.h"
 #include "tokenizer/vocab/ranked_tokens.h"
+#include "tokenizer/vocab/suggested_sampling.h"
 #include "tokenizer/vocabulary.h"
 
 namespace plumb {
@@ -78,6 +79,7 @@ Status read_special_tokens(const Folder& folder, const JsonField& config, Vocabu
   if (!vocabulary.bos && !starts.empty()) vocabulary.bos = starts.front();
   if (!vocabulary.eos && !stops.empty()) vocabulary.eos = stops.front();
   complete_stop_tokens(vocabulary);
+  vocabulary.sampling = sampling_from_generation_config(generation.value);
   return {};
 }
 

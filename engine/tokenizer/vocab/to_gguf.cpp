@@ -5,6 +5,7 @@
 #include "tokenizer/scores.h"
 #include "tokenizer/token_index.h"
 #include "tokenizer/vocab/stored_rules.h"
+#include "tokenizer/vocab/suggested_sampling.h"
 #include "tokenizer/vocabulary.h"
 
 namespace plumb {
@@ -243,6 +244,7 @@ Status vocabulary_to_gguf(const Vocabulary& original, uint64_t embedding_rows, M
   write_stop_tokens(vocabulary, metadata, warnings);
   metadata.set("tokenizer.ggml.add_bos_token", Value::of(vocabulary.add_bos));
   metadata.set("tokenizer.ggml.add_eos_token", Value::of(vocabulary.add_eos));
+  sampling_to_gguf(vocabulary.sampling, metadata);
   if (!vocabulary.chat_template.empty()) {
     metadata.set("tokenizer.chat_template", Value::of(vocabulary.chat_template));
   }

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from jsonschema import Draft202012Validator, FormatChecker, validators
+from jsonschema import Draft202012Validator, validators
 
 SCHEMAS = Path(__file__).parent.parent / "fixtures/schemas.json"
 MOST_COST = 0.10
@@ -50,7 +50,7 @@ def fault_of(schema: Any, text: str) -> str | None:
         json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
     except ValueError as error:
         return str(error)
-    errors = kind(schema, format_checker=FormatChecker()).iter_errors(value)
+    errors = kind(schema, format_checker=kind.FORMAT_CHECKER).iter_errors(value)
     return next((str(error.message) for error in errors), None)
 
 

@@ -6,6 +6,7 @@
 
 #include "base/exceptions.h"
 #include "generate/constraints/xgrammar_matcher.h"
+#include "platform/process.h"
 
 namespace plumb {
 namespace {
@@ -13,7 +14,8 @@ namespace {
 // All replies wait while one finds its mask, so that is bounded. docs/schemas.md states these.
 constexpr size_t most_parser_states = 4096;
 constexpr size_t most_undecided_tokens = 4'000'000;
-constexpr double most_mask_seconds = 2;
+constexpr double most_mask_seconds = 5;
+constexpr double usual_mask_seconds = 0.25;  // Any more is a debt, up to the above.
 
 // Other states wait for more bytes: 1 to 3 for so many, and 4 to 7 after E0, ED, F0 and F4.
 constexpr uint8_t between_characters = 0;
@@ -125,11 +127,13 @@ class XGrammarMatcher final : public GrammarMatcher {
     const std::vector<uint32_t>& well_formed = vocabulary_->well_formed[utf8_.back()];
     mask_.assign(well_formed.size(), 0);
     if (has_stopped()) return {};
-    const auto undecided = xgrammar::PrepareMasks(matcher_, grammar_, most_mask_seconds);
+    const double began = monotonic_seconds();
+    const auto undecided = xgrammar::PrepareMasks(matcher_, grammar_, most_mask_seconds - debt_);
     if (!undecided || *undecided > most_undecided_tokens) return too_ambiguous();
     int64_t words = std::ssize(mask_);
     DLTensor tensor{mask_.data(), {kDLCPU, 0}, 1, xgrammar::GetBitmaskDLType(), &words, nullptr, 0};
     matcher_.FillNextTokenBitmask(&tensor);
+    debt_ = std::max(0.0, debt_ + (monotonic_seconds() - began) - usual_mask_seconds);
     for (size_t i = 0; i < mask_.size(); ++i) mask_[i] &= well_formed[i];
     for (const TokenId id : vocabulary_->stop_tokens)
       mask_[id / 32] |= may_stop() ? 1U << id % 32 : 0;
@@ -142,6 +146,7 @@ class XGrammarMatcher final : public GrammarMatcher {
   std::vector<TokenId> reply_;
   std::vector<uint8_t> utf8_ = {between_characters};  // Before each token, and after the last.
   std::vector<uint32_t> mask_;
+  double debt_ = 0;
 };
 
 }  // namespace

@@ -109,7 +109,7 @@ Ebnf::Term Ebnf::repeated(const Term& term, uint64_t least, uint64_t most) {
     repeat.text += fmt::format("{{{},{}}}", least, most);
   }
   // XGrammar makes a rule for each of up to 128 repeats.
-  if (!term.text.starts_with("[^") && by_body_.try_emplace("repeat " + repeat.text).second)
+  if (by_body_.try_emplace("repeat " + repeat.text).second)
     size_ += 24 * std::min<uint64_t>(most == unbounded ? least : most, 128);
   return repeat;
 }

@@ -29,10 +29,11 @@ void append_quoted_bytes(std::string_view bytes, std::string& text) {
   text += '"';
 }
 
-// Writes a format for XGrammar, with a grammar in place of each schema.
+// Writes a format for XGrammar, with a grammar in place of each schema. Without a vocabulary it
+// leaves them as they are, which is quick, and serves as a key.
 class TagWriter {
  public:
-  explicit TagWriter(const GrammarVocabulary& vocabulary) : vocabulary_(vocabulary) {}
+  explicit TagWriter(const GrammarVocabulary* vocabulary) : vocabulary_(vocabulary) {}
 
   Result<std::string> write(const Json& format) {
     text_ = R"({"format":)";
@@ -42,7 +43,7 @@ class TagWriter {
 
  private:
   Status append(const Json& node) {
-    if (node["type"].text() == "json_schema") {
+    if (vocabulary_ != nullptr && node["type"].text() == "json_schema") {
       TRY(append_schema(node));
     } else if (node.text()) {
       append_quoted_bytes(*node.text(), text_);
@@ -64,16 +65,16 @@ class TagWriter {
     } else {
       text_ += to_json_text(node);
     }
-    if (size_ <= most_grammar_bytes + 1024) return {};
+    if (vocabulary_ == nullptr || size_ <= most_grammar_bytes + 1024) return {};
     return failure(Code::limit_exceeded, "the schemas are too complex together",
                    {{"most_grammar_bytes", most_grammar_bytes}}, "send fewer or smaller schemas");
   }
 
   Status append_schema(const Json& node) {
     const ControlTokens control_token = [&](std::string_view name) {
-      const auto found = vocabulary_.control_tokens.find(name);
-      return found == vocabulary_.control_tokens.end() ? std::nullopt
-                                                       : std::optional(found->second);
+      const auto found = vocabulary_->control_tokens.find(name);
+      return found == vocabulary_->control_tokens.end() ? std::nullopt
+                                                        : std::optional(found->second);
     };
     const SchemaGrammar grammar = TRY(
         schema_grammar(node["json_schema"], node["style"].text().value_or("json"), control_token));
@@ -84,7 +85,7 @@ class TagWriter {
     return {};
   }
 
-  const GrammarVocabulary& vocabulary_;
+  const GrammarVocabulary* vocabulary_;
   std::string text_;
   uint64_t size_ = 0;
 };
@@ -94,7 +95,7 @@ class TagWriter {
 struct GrammarCompiler::State {
   struct Cached {
     std::string client;
-    std::string tag;
+    std::string key;
     std::shared_ptr<const CompiledGrammar> grammar;
   };
 
@@ -105,10 +106,10 @@ struct GrammarCompiler::State {
     return vocabulary;
   }
 
-  std::shared_ptr<const Grammar> find(std::string_view client, const std::string& tag) {
+  std::shared_ptr<const Grammar> find(std::string_view client, const std::string& key) {
     const std::lock_guard lock(mutex);
     const auto found = std::ranges::find_if(
-        recent, [&](const Cached& each) { return each.client == client && each.tag == tag; });
+        recent, [&](const Cached& each) { return each.client == client && each.key == key; });
     if (found == recent.end()) return nullptr;
     recent.splice(recent.begin(), recent, found);
     std::shared_ptr<const Grammar> grammar = found->grammar;
@@ -126,7 +127,7 @@ struct GrammarCompiler::State {
     uint64_t bytes = 0;
     size_t count = 0;
     recent.remove_if([&](const Cached& each) {
-      bytes += each.tag.size() + each.grammar->bytes();
+      bytes += each.key.size() + each.grammar->bytes();
       return ++count > most_cached_grammars || bytes > most_cached_grammar_bytes;
     });
   }
@@ -150,11 +151,12 @@ bool GrammarCompiler::is_built() { return true; }
 
 Result<std::shared_ptr<const Grammar>> GrammarCompiler::compile(const Json& format,
                                                                 std::string_view client) const try {
+  std::string key = TRY(TagWriter(nullptr).write(format));
+  if (auto known = state_->find(client, key)) return known;
   const auto vocabulary = state_->prepared_vocabulary();
-  std::string tag = TRY(TagWriter(*vocabulary).write(format));
-  if (auto known = state_->find(client, tag)) return known;
+  const std::string tag = TRY(TagWriter(vocabulary.get()).write(format));
   auto grammar = std::make_shared<const CompiledGrammar>(vocabulary, tag);
-  state_->keep({std::string(client), std::move(tag), grammar});
+  state_->keep({std::string(client), std::move(key), grammar});
   return grammar;
 } catch (const std::bad_alloc&) {
   return failure(Code::insufficient_memory, "the system ran out of memory");

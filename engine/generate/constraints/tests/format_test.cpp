@@ -1,4 +1,6 @@
 // Formats around schemas, control tokens, and the cache.
+#include <fmt/core.h>
+
 #include "generate/constraints/tests/byte_grammars.h"
 
 namespace plumb {
@@ -53,11 +55,16 @@ TEST_F(Formats, ABadOneIsAFinding) {
             Code::bad_request);
 }
 
-TEST_F(Formats, EndlessAmbiguityEndsTheReply) {
-  const auto matcher = must(compiler.compile(json_of(R"({"type": "grammar", "grammar":
-          "root ::= x x x\nx ::= \"a\"{0,100} y\ny ::= [a]* \"b\"? [a]* \"c\"? [a]* \"d\"? [a]* \"e\"?"})")))
-                           ->start();
-  must_fail(matcher->follow(std::vector<TokenId>(2000, 'a')), Code::limit_exceeded);
+TEST_F(Formats, TooManyReadingsEndTheReply) {
+  std::string root = "root ::= \"\"";
+  std::string rules;
+  for (int i = 0; i < 4100; ++i) {
+    root += fmt::format(" | r{}", i);
+    rules += fmt::format("\nr{0} ::= \"a\" r{0} | \"{0}\"", i);
+  }
+  const auto grammar =
+      must(compiler.compile(Json::Object{{"type", "grammar"}, {"grammar", root + rules}}));
+  must_fail(grammar->start()->follow(std::vector<TokenId>{'a'}), Code::limit_exceeded);
 }
 
 }  // namespace

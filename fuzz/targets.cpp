@@ -21,6 +21,7 @@
 #include "fuzz/request_target.h"
 #include "fuzz/results_target.h"
 #include "fuzz/tool_call_target.h"
+#include "fuzz/schema_target.h"
 #include "fuzz/trace_target.h"
 #include "load/open_model.h"
 #include "runtime/engine.h"
@@ -157,6 +158,7 @@ constexpr Target table[] = {
     {"replies", fuzz_replies, 50},
     {"requests", answer_request},
     {"tool-calls", parse_tool_calls, 10},
+    {"schemas", follow_schema},
     {"trace", compare_traces},
     {"audio", fuzz_audio, 50},
     {"image", fuzz_image, 25},

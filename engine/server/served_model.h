@@ -5,6 +5,8 @@
 #include <string>
 
 #include "chat/tools/template_tools.h"
+#include "generate/constraints/grammar.h"
+#include "server/sampling_fields.h"
 
 namespace plumb::server {
 
@@ -17,12 +19,6 @@ constexpr uint64_t most_stops = 64;
 constexpr uint64_t most_stop_bytes = 1024;
 constexpr uint64_t most_alternatives = 20;
 constexpr uint64_t most_logprobs = 1 << 20;  // In one reply, which is held in memory.
-
-struct SamplingDefaults {
-  double temperature = 1;
-  double top_p = 1;
-  std::optional<uint64_t> seed = {};  // Else each request gets a random one.
-};
 
 // What requests need to know of the model. Any thread may read it.
 struct ServedModel {
@@ -39,6 +35,7 @@ struct ServedModel {
   TemplateTools tools =
       chat_template.ok() ? TemplateTools(*chat_template, tokenizer->vocabulary()) : TemplateTools();
   std::shared_ptr<MediaEncoder> media = {};  // Null for a model that takes only text.
+  std::shared_ptr<const GrammarCompiler> grammars = {};
 };
 
 }  // namespace plumb::server

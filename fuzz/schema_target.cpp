@@ -51,12 +51,12 @@ std::optional<std::string> random_reply(const Grammar& grammar, Dice dice) {
 
 bool follow_schema(const Files& files) {
   static const GrammarCompiler compiler(schema_pieces(), {schema_stop_token});
-  constexpr std::string_view styles[] = {"json", "qwen_xml", "glm_xml", "deepseek_xml", "gemma"};
+  constexpr std::string_view styles[] = {"json", "qwen-xml", "glm", "dsml", "gemma", "lfm2"};
   const std::string& text = files[0].bytes;
   const Result<Json> schema = parse_json(text, "the schema");
   if (!accepted(schema)) return false;
   bool is_enforced = false;
-  for (const std::string_view style : {styles[0], styles[1 + text.size() % 4]}) {
+  for (const std::string_view style : {styles[0], styles[1 + text.size() % 5]}) {
     const Result<Json> format = schema_format(*schema, style);
     if (!accepted(format)) {
       promise(format.finding().evidence["keyword"].text().has_value(), "a refusal has a keyword");

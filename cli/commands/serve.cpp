@@ -22,6 +22,8 @@ namespace {
 
 constexpr uint16_t default_server_port = 8080;
 constexpr uint64_t default_parallel = 8;
+// Open WebUI's built-in tools alone take 5,000 to 9,000 tokens.
+constexpr uint64_t default_served_context = 16384;
 constexpr uint64_t spare_connections = 2048;  // Beyond those of the requests in the queue.
 
 std::string served_name(const Options& options) {
@@ -29,15 +31,6 @@ std::string served_name(const Options& options) {
   while (name.size() > 1 && name.ends_with('/')) name.remove_suffix(1);
   if (options.alias) return *options.alias;
   return file_name(name.substr(0, name.find('?')));  // An address may end in a secret.
-}
-
-std::shared_ptr<const GrammarCompiler> grammar_compiler(const Tokenizer& tokenizer, uint64_t rows) {
-  const Vocabulary& vocabulary = tokenizer.vocabulary();
-  std::vector<std::string> pieces(rows);
-  for (TokenId id = 0; id < std::min<uint64_t>(rows, vocabulary.kinds.size()); ++id) {
-    if (!is_special(vocabulary.kinds[id])) pieces[id] = tokenizer.piece(id, false);
-  }
-  return std::make_shared<GrammarCompiler>(std::move(pieces), vocabulary.stop_tokens);
 }
 
 Result<server::ServedModel> served_model(const ModelBundle& bundle, const Options& options,
@@ -72,8 +65,7 @@ Result<server::ServedModel> served_model(const ModelBundle& bundle, const Option
        {"n_ctx_train", config.context},
        {"n_params", bundle.model.parameters()}},
       std::move(variables),
-      options.splits_reasoning,
-      grammar_compiler(*bundle.tokenizer, config.vocabulary)};
+      options.splits_reasoning};
 }
 
 // The encoder has yet to touch its activations, so the planner cannot see that they are taken.
@@ -147,6 +139,23 @@ Result<Engines> start_first(const ModelBundle& bundle, server::ServedModel& serv
   return for_text;
 }
 
+// Without --ctx, tries a context with room for tools before the usual one. Sets it in both.
+Result<Engines> start_with_context(const ModelBundle& bundle, server::ServedModel& served,
+                                   Options& options, Console& console) {
+  const ModelConfig& config = bundle.model.config;
+  const uint64_t usual = served.context;
+  const uint64_t large = fitted_context(config, std::min(config.context, default_served_context));
+  if (!options.placement.context && large > usual) {
+    options.placement.context = served.context = large;
+    const Findings so_far = console.findings();
+    Result<Engines> engines = start_first(bundle, served, options, console);
+    if (engines.ok() || !is_lack_of_room(engines.finding())) return engines;
+    options.placement.context = served.context = usual;
+    console.findings() = so_far;
+  }
+  return start_first(bundle, served, options, console);
+}
+
 Result<Engines> start_again(const ModelBundle& bundle, server::MediaEncoder* encoder,
                             Options options, Console& console) {
   if (const auto old = options.placement.cluster; old && old->restart) {
@@ -202,7 +211,8 @@ Status serve_command(const Options& options, Console& console) {
   server::Routes routes(settings, served, scheduler);
   const auto transport =
       TRY(server::HttpTransport::open(address, settings.most_requests + spare_connections, routes));
-  Engines engines = TRY(start_first(bundle, served, options, console));
+  Options settled = options;
+  Engines engines = TRY(start_with_context(bundle, served, settled, console));
   const uint64_t at_once = engines.target->placement().sequences;
 
   const auto ready = [&]() -> Status {
@@ -216,7 +226,7 @@ Status serve_command(const Options& options, Console& console) {
     return {};
   };
   return scheduler.run(
-      std::move(engines), [&] { return start_again(bundle, served.media.get(), options, console); },
+      std::move(engines), [&] { return start_again(bundle, served.media.get(), settled, console); },
       console.notifier(), ready);
 }
 

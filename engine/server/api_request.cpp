@@ -9,8 +9,8 @@
 #include "chat/conversation_json.h"
 #include "server/admission.h"
 #include "server/request_fields.h"
-#include "server/tools/tool_fields.h"
 #include "server/response_format.h"
+#include "server/tools/reply_format.h"
 
 namespace plumb::server {
 namespace {
@@ -115,8 +115,8 @@ Status read_completion(RequestFields& fields, const ServedModel& served, const S
   return {};
 }
 
-Status read_chat(RequestFields& fields, const ServedModel& served, const Sender& sender,
-                 ApiRequest& request) {
+Status read_chat(RequestFields& fields, const ToolRequest& tools, const ServedModel& served,
+                 const Sender& sender, ApiRequest& request) {
   const uint64_t older = TRY(token_limit_in(fields, "max_tokens", 1, UINT64_MAX));
   request.job.steps = TRY(token_limit_in(fields, "max_completion_tokens", 1, older));
   const uint64_t alternatives = TRY(fields.count("top_logprobs", 0, most_alternatives)).value_or(0);
@@ -126,7 +126,6 @@ Status read_chat(RequestFields& fields, const ServedModel& served, const Sender&
     return bad_field("top_logprobs", "needs 'logprobs' to be true");
   }
   for (const std::string_view name : conversation_fields) fields.take(name);
-  const ToolRequest tools = TRY(read_tool_fields(fields, served.tools, request.warnings));
   ChatPrompt prompt = TRY(chat_prompt(fields.body(), tools.definitions, served, sender));
   request.prompts.push_back(std::move(prompt.ids));
   request.message_ends = std::move(prompt.message_ends);
@@ -151,13 +150,23 @@ Status read_output_options(RequestFields& fields, ApiRequest& request) {
   return {};
 }
 
-Status read_format(RequestFields& fields, const ServedModel& served, ApiRequest& request) {
-  const Json format = TRY(answer_format(fields.take("response_format")));
+Status set_grammar(const Json& format, std::string_view field, const ServedModel& served,
+                   ApiRequest& request) {
   if (format.is_null()) return {};
-  if (!served.grammars) return bad_field("response_format", "is not supported");
   auto grammar = served.grammars->compile(format, request.client);
-  if (!grammar.ok()) return refused_format("response_format", grammar.finding());
+  if (!grammar.ok()) return refused_format(field, grammar.finding());
   request.job.grammar = grammar.take();
+  return {};
+}
+
+// A grammar ends the reply in any case, and the model's own stop strings would cut its value.
+Status set_stops(RequestFields& fields, const Vocabulary& vocabulary, ApiRequest& request) {
+  const bool ignores_eos = TRY(fields.flag("ignore_eos"));
+  if (!ignores_eos || request.job.grammar) request.job.stop_tokens = vocabulary.stop_tokens;
+  if (!ignores_eos && !request.job.grammar) {
+    request.stops.insert(request.stops.end(), vocabulary.stop_strings.begin(),
+                         vocabulary.stop_strings.end());
+  }
   return {};
 }
 
@@ -202,18 +211,19 @@ Result<ApiRequest> parse_request(Route route, std::string_view body, const Serve
   TRY(read_output_options(fields, request));
   request.job.sampling = TRY(sampling_in(fields, served.defaults, fresh_seed));
   request.job.penalties = TRY(penalties_in(fields, served.defaults, served.vocabulary));
-  TRY(read_format(fields, served, request));
-  if (!TRY(fields.flag("ignore_eos")) && !request.job.grammar) {
-    const Vocabulary& vocabulary = served.tokenizer->vocabulary();
-    request.job.stop_tokens = vocabulary.stop_tokens;
-    request.stops.insert(request.stops.end(), vocabulary.stop_strings.begin(),
-                         vocabulary.stop_strings.end());
+  const Json answer = TRY(answer_format(fields.take("response_format")));
+  Json format = answer;
+  if (route == Route::chat) {
+    const ToolRequest tools = TRY(read_tool_fields(fields, served.tools, request.warnings));
+    TRY(read_chat(fields, tools, served, sender, request));
+    format = TRY(reply_format(tools, answer, request.markup));
+  } else {
+    TRY(read_completion(fields, served, sender, request));
   }
-  if (request.job.grammar) request.job.stop_tokens = served.tokenizer->vocabulary().stop_tokens;
-  TRY(route == Route::chat ? read_chat(fields, served, sender, request)
-                           : read_completion(fields, served, sender, request));
-  TRY(fields.expect_no_others());
   TRY(check_size(request, served.context));
+  TRY(set_grammar(format, answer.is_null() ? "tools" : "response_format", served, request));
+  TRY(set_stops(fields, served.tokenizer->vocabulary(), request));
+  TRY(fields.expect_no_others());
   return request;
 }
 

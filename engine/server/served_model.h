@@ -6,6 +6,7 @@
 
 #include "chat/tools/template_tools.h"
 #include "generate/constraints/grammar.h"
+#include "generate/reply_text.h"
 #include "server/sampling_fields.h"
 
 namespace plumb::server {
@@ -35,7 +36,8 @@ struct ServedModel {
   TemplateTools tools =
       chat_template.ok() ? TemplateTools(*chat_template, tokenizer->vocabulary()) : TemplateTools();
   std::shared_ptr<MediaEncoder> media = {};  // Null for a model that takes only text.
-  std::shared_ptr<const GrammarCompiler> grammars = {};
+  std::shared_ptr<const GrammarCompiler> grammars = std::make_shared<GrammarCompiler>(
+      reply_pieces(*tokenizer, tools.marks, vocabulary), tokenizer->vocabulary().stop_tokens);
 };
 
 }  // namespace plumb::server

@@ -139,24 +139,20 @@ class CallReader {
   }
 
   bool read_value(Parts after, bool is_literal) {
-    const std::string_view closer = next_literal(after);
-    const Tool unknown;
-    const Tool& called = tool() != nullptr ? *tool() : unknown;
-    const Json& schema = called.schema_of(key_);
-    const bool is_typed_by_schema = syntax_.json_pair.empty();
-    if (is_literal ||
-        (is_typed_by_schema && called.is_enforced && !unquoted_values(called, schema, closer))) {
+    if (is_literal) {
       value_ = read_literal(cursor_, syntax_.gemma_quote).value_or("");
       return !value_.empty();
     }
     const size_t begin = cursor_.at;
-    if (!seek_end_of_value(closer)) return false;
+    if (!seek_end_of_value(next_literal(after))) return false;
     std::string_view text = cursor_.text.substr(begin, cursor_.at - begin);
     if (after.front().kind == Kind::gap) {  // It stands on lines of its own.
       if (text.starts_with('\n')) text.remove_prefix(1);
       if (text.ends_with('\n')) text.remove_suffix(1);
     }
-    value_ = is_typed_by_schema ? typed_value(called, schema, text) : json_string(text);
+    const Tool* called = syntax_.json_pair.empty() ? tool() : nullptr;
+    value_ =
+        called != nullptr ? typed_value(*called, called->schema_of(key_), text) : json_string(text);
     return true;
   }
 

@@ -17,6 +17,7 @@ using JsonTypes = std::set<std::string_view>;
 std::string_view json_type_of(const Json& value) {
   if (value.is_null()) return "null";
   if (value.boolean()) return "boolean";
+  if (value.integer() || value.count()) return "integer";
   if (value.number()) return "number";
   if (value.text()) return "string";
   return value.is_array() ? "array" : "object";
@@ -35,62 +36,48 @@ JsonTypes named_types(const Json& schema) {
   const Json& type = schema["type"];
   JsonTypes types;
   for (const Json& each : type.is_array() ? std::span(type.items()) : std::span(&type, 1)) {
-    if (const auto name = each.text()) types.insert(name == "integer" ? "number" : *name);
+    if (const auto name = each.text()) types.insert(*name);
   }
   return types;
 }
 
-// Empty if it allows any.
-JsonTypes allowed_types(const Tool& tool, const Json& given, size_t& visits) {
-  const Json& schema = tool.resolved(given);
-  const JsonTypes named = named_types(schema);
-  JsonTypes types;
-  for (const Json& value : listed_values(schema)) {
-    if (named.empty() || named.contains(json_type_of(value))) types.insert(json_type_of(value));
-  }
-  if (types.empty()) types = named;
-  if (!types.empty()) return types;
-  for (const char* keyword : {"anyOf", "oneOf", "allOf"}) {
-    for (const Json& option : schema[keyword].items()) {
-      if (++visits > most_schema_visits) return {};
-      types.merge(allowed_types(tool, option, visits));
-    }
-  }
-  return types;
+bool narrows_a_type(const Json::Object::value_type& member) {
+  constexpr std::string_view harmless[] = {"type", "title", "description", "default", "examples"};
+  return std::ranges::count(harmless, member.first) == 0;
 }
 
-struct UnquotedCollector {
+struct AllowedTypes {
   const Tool& tool;
-  std::string_view closer;
-  UnquotedValues values = {};
+  JsonTypes some = {};  // Empty if it allows any.
+  JsonTypes all = {};   // Those of which every value is allowed.
   size_t visits = 0;
 
-  bool add_choice(const Json& value) {
-    const std::string_view text = value.text().value_or("null");
-    values.choices.emplace_back(text);
-    return (value.is_null() || value.text()) && !text.empty() && text == trimmed(text) &&
-           text.find(closer) == std::string_view::npos;
+  void add(const Json& given) {
+    if (++visits > most_schema_visits) return;
+    const Json& schema = tool.resolved(given);
+    const JsonTypes named = named_types(schema);
+    JsonTypes types;
+    for (const Json& value : listed_values(schema)) {
+      if (named.empty() || named.contains(json_type_of(value))) types.insert(json_type_of(value));
+    }
+    if (types.empty()) types = named;
+    some.insert(types.begin(), types.end());
+    if (std::ranges::none_of(schema.members(), narrows_a_type)) all.merge(JsonTypes(named));
+    for (const char* keyword : {"anyOf", "oneOf", "allOf"}) {
+      for (const Json& option :
+           types.empty() ? std::span(schema[keyword].items()) : std::span<const Json>())
+        add(option);
+    }
   }
 
-  bool add(const Json& schema) {
-    if (++visits > most_schema_visits || schema.boolean() == false) return false;
-    const auto keywords = std::ranges::count_if(
-        schema.members(), [](const auto& member) { return !is_annotation(member.first); });
-    if (keywords == 1 && has_keyword(schema, "$ref"))
-      return &tool.resolved(schema) != &schema && add(tool.resolved(schema));
-    if (keywords == 1 && !schema["anyOf"].items().empty())
-      return std::ranges::all_of(schema["anyOf"].items(), [&](const Json& to) { return add(to); });
-    const JsonTypes types = named_types(schema);
-    const std::span<const Json> listed = listed_values(schema);
-    if (keywords != (types.empty() ? 0 : 1) + (listed.empty() ? 0 : 1)) return false;
-    if (!listed.empty()) {
-      return std::ranges::all_of(listed, [&](const Json& value) {
-        return (types.empty() || types.contains(json_type_of(value))) && add_choice(value);
-      });
-    }
-    values.is_any_text |= types.empty() || types.contains("string");
-    if (types.contains("null")) add_choice({});
-    return types.size() == types.count("string") + types.count("null");
+  // Whether a text that is also JSON of this type means that.
+  bool prefer(std::string_view type) const {
+    const auto has = [&](const JsonTypes& types) {
+      return types.contains(type) || (type == "integer" && types.contains("number"));
+    };
+    if (type == "string" || (!some.empty() && !has(some))) return false;
+    // A grammar may have let it through only as a string.
+    return !tool.is_enforced || has(all) || !all.contains("string");
   }
 };
 
@@ -104,8 +91,6 @@ const Json& Tool::resolved(const Json& schema) const {
     if (!path.starts_with("#/") || slash < 2) break;
     const Json& next = parameters[path.substr(2, slash - 2)][path.substr(slash + 1)];
     if (next.is_null()) break;
-    // What stands beside a reference also applies.
-    if (hops != 0 && target->members().size() != 1) break;
     target = &next;
   }
   return *target;
@@ -117,32 +102,16 @@ const Json& Tool::schema_of(std::string_view key) const {
   return own.is_null() ? root["additionalProperties"] : own;
 }
 
-bool is_annotation(std::string_view keyword) {
-  constexpr std::string_view annotations[] = {"title",    "description", "default", "examples",
-                                              "$comment", "$schema",     "$defs",   "definitions",
-                                              "readOnly", "deprecated"};
-  return std::ranges::count(annotations, keyword) != 0;
-}
-
 std::string typed_value(const Tool& tool, const Json& schema, std::string_view text) {
-  size_t visits = 0;
-  const JsonTypes types = allowed_types(tool, schema, visits);
+  AllowedTypes types{tool};
+  types.add(schema);
   TextCursor cursor{trimmed(text)};
   // Templates that print with Python's str() teach models to write True and None.
-  const bool may_be_text = types.empty() || types.contains("string");
+  const bool may_be_text = types.some.empty() || types.some.contains("string");
   const auto json = may_be_text ? read_json_value(cursor) : read_literal(cursor, "<|\"|>");
-  if (json && cursor.rest().empty()) {
-    const std::string_view type = json_type_of(parse_json(*json, "").take());
-    if (!may_be_text || (type != "string" && (types.empty() || types.contains(type)))) return *json;
-  }
-  return json_string(text);
-}
-
-std::optional<UnquotedValues> unquoted_values(const Tool& tool, const Json& schema,
-                                              std::string_view closer) {
-  const std::string plain_closer = unmarked(closer);
-  UnquotedCollector collector{tool, plain_closer};
-  return collector.add(schema) ? std::optional(std::move(collector.values)) : std::nullopt;
+  if (!json || !cursor.rest().empty()) return json_string(text);
+  const bool is_meant = !may_be_text || types.prefer(json_type_of(parse_json(*json, "").take()));
+  return is_meant ? *json : json_string(text);
 }
 
 }  // namespace plumb

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/exceptions.h"
+#include "chat/replies/control_marks.h"
 #include "generate/constraints/xgrammar_matcher.h"
 #include "platform/process.h"
 
@@ -41,7 +42,7 @@ uint8_t utf8_state_after_byte(uint8_t state, uint8_t byte) {
 }
 
 uint8_t utf8_state_after(uint8_t state, std::string_view piece) {
-  if (state == between_characters && piece.size() > 1 && piece[0] == control_piece_mark)
+  if (state == between_characters && piece.size() > 1 && piece[0] == control_mark)
     piece.remove_prefix(1);
   for (size_t i = 0; i < piece.size() && state != malformed; ++i)
     state = utf8_state_after_byte(state, static_cast<uint8_t>(piece[i]));
@@ -156,7 +157,7 @@ GrammarVocabulary::GrammarVocabulary(std::vector<std::string> pieces, std::vecto
   for (std::vector<uint32_t>& mask : well_formed) mask.resize((pieces.size() + 31) / 32);
   for (TokenId id = 0; id < pieces.size(); ++id) {
     const std::string& piece = pieces[id];
-    if (piece.starts_with(control_piece_mark)) control_tokens.emplace(piece.substr(1), id);
+    if (piece.starts_with(control_mark)) control_tokens.emplace(piece.substr(1), id);
     for (uint8_t state = 0; state < malformed && !piece.empty(); ++state) {
       if (utf8_state_after(state, piece) != malformed) well_formed[state][id / 32] |= 1U << id % 32;
     }

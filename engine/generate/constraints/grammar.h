@@ -7,9 +7,6 @@
 
 namespace plumb {
 
-// Begins the piece of a control token, before its name. It is in no UTF-8, so no text can match it.
-constexpr char control_piece_mark = '\xFF';
-
 // Follows one reply through a grammar. It allows only valid UTF-8 and whole control tokens, and a
 // stop token only where the grammar may end.
 class GrammarMatcher : public TokenFilter {
@@ -29,8 +26,8 @@ class Grammar {
 };
 
 // The node of a format for the values of a JSON Schema, or a finding with the `keyword` that cannot
-// be enforced, and its `path`. Styles are json, and for the arguments of a tool call qwen_xml,
-// glm_xml, deepseek_xml and gemma. A style's delimiters are control tokens if the model has such.
+// be enforced, and its `path`. The style is json, or the family whose tool calls have
+// the value as their arguments.
 Result<Json> schema_format(const Json& schema, std::string_view style = "json");
 
 // Thread-safe. It does no work before its first grammar.

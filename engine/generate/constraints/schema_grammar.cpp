@@ -15,7 +15,7 @@ namespace {
 
 class SchemaTranslator {
  public:
-  SchemaTranslator(const Json& schema, ValueStyle style, const ControlTokens& control_tokens)
+  SchemaTranslator(const Json& schema, const ValueStyle& style, const ControlTokens& control_tokens)
       : reader_(schema), syntax_(ebnf_, style, control_tokens) {}
 
   Result<SchemaGrammar> translate() {

@@ -2,14 +2,18 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/json_text.h"
+#include "base/strings.h"
+#include "base/utf8.h"
+#include "chat/tools/syntax.h"
 
 namespace plumb {
 namespace {
 
 constexpr uint64_t most_indentation = 32;
 constexpr std::string_view gemma_quote = "<|\"|>";
-constexpr std::string_view deepseek_mark = "｜DSML｜";
 
 Ebnf::Term verbatim(std::string_view text) { return Ebnf::literal(text); }
 
@@ -18,47 +22,92 @@ CharacterSet escaped_in_json() { return {{0, 0x1F}, {'"', '"'}, {'\\', '\\'}}; }
 // Every marker starts with the one character.
 CharacterSet unsafe_in_raw_text() { return {{0, 0x1F}, {'<', '<'}}; }
 
+// What a pair's pattern has before its key, before its value, and after that.
+std::array<std::string, 3> parts_of_pair(std::string_view pattern) {
+  if (pattern.empty()) return {};
+  if (pattern.ends_with('\n')) pattern.remove_suffix(1);
+  const size_t key = pattern.find("$key");
+  const size_t value = pattern.find("$value");
+  return {std::string(pattern.substr(0, key)),
+          std::string(pattern.substr(key + 4, value - key - 4)),
+          std::string(pattern.substr(value + 6))};
+}
+
+std::u32string characters_of(std::string_view text) {
+  std::u32string characters;
+  for (; !text.empty(); text.remove_prefix(first_character(text).bytes))
+    characters += first_character(text).value;
+  return characters;
+}
+
 }  // namespace
 
 std::optional<ValueStyle> value_style(std::string_view name) {
-  constexpr std::string_view names[] = {"json", "qwen_xml", "glm_xml", "deepseek_xml", "gemma"};
-  for (size_t i = 0; i < std::size(names); ++i) {
-    if (names[i] == name) return static_cast<ValueStyle>(i);
-  }
-  return std::nullopt;
+  if (name == "json") return ValueStyle();
+  const auto rows = tool_syntaxes();
+  const auto row = std::ranges::find(rows, name, &ToolSyntax::family);
+  if (row == rows.end()) return std::nullopt;
+  if (row->text_pair.empty() && row->json_pair.empty()) return ValueStyle();
+  const auto text = parts_of_pair(row->text_pair);
+  const auto other = row->json_pair.empty() ? text : parts_of_pair(row->json_pair);
+  return ValueStyle{true,
+                    other[0],
+                    text[1],
+                    text[2],
+                    other[1],
+                    other[2],
+                    std::string(row->between_pairs.substr(0, 1)),
+                    text[2] == gemma_quote};
 }
 
 ValuePlace ValueSyntax::outermost() const {
-  const bool is_xml = style_ != ValueStyle::json && style_ != ValueStyle::gemma;
-  return is_xml ? ValuePlace::arguments : ValuePlace::nested;
+  return style_.has_pairs ? ValuePlace::arguments : ValuePlace::nested;
 }
 
 bool ValueSyntax::has_bare_keys(ValuePlace of_object) const {
-  return style_ == ValueStyle::gemma || of_object == ValuePlace::arguments;
+  return style_.is_gemma || of_object == ValuePlace::arguments;
 }
 
-Ebnf::Term ValueSyntax::special(std::string_view name) const {
-  const std::optional<TokenId> id = control_tokens_ ? control_tokens_(name) : std::nullopt;
-  return id ? Term{fmt::format("Token({})", *id)} : verbatim(name);
+// With the model's control tokens. A line end next to a value is always written, since the reader
+// drops one.
+Ebnf::Term ValueSyntax::markup(std::string_view text, bool has_optional_lines) const {
+  Term all;
+  std::string plain;
+  const auto append = [&](const Term& term) {
+    if (!plain.empty()) all = all + verbatim(std::exchange(plain, {}));
+    all = all + term;
+  };
+  while (!text.empty()) {
+    size_t size = control_tokens_ ? text.size() : 0;
+    while (size != 0 && !control_tokens_(text.substr(0, size))) --size;
+    if (size != 0) {
+      append({fmt::format("Token({})", control_tokens_(text.substr(0, size)).value_or(0))});
+    } else if (has_optional_lines && text.front() == '\n' && text.size() > 1) {
+      append({R"([\n]?)"});
+    } else {
+      plain += text.front();
+    }
+    text.remove_prefix(std::max<size_t>(size, 1));
+  }
+  append({});
+  return all;
 }
 
 ValueSyntax::Quotes ValueSyntax::quotes(ValuePlace place) const {
-  if (style_ == ValueStyle::gemma) return {special(gemma_quote), special(gemma_quote), gemma_quote};
-  if (place != ValuePlace::parameter) return {verbatim("\""), verbatim("\"")};
-  if (style_ == ValueStyle::qwen_xml)
-    return {verbatim("\n"), verbatim("\n</parameter>"), "</parameter>"};
-  if (style_ == ValueStyle::glm_xml)
-    return {special("<arg_value>"), special("</arg_value>"), "</arg_value>"};
-  return {verbatim(" string=\"true\">"),
-          verbatim("</") + special(deepseek_mark) + verbatim("parameter>"), "</｜DSML｜"};
+  if (place != ValuePlace::parameter) {
+    if (!style_.is_gemma) return {verbatim("\""), verbatim("\"")};
+    return {markup(gemma_quote), markup(gemma_quote), std::string(gemma_quote)};
+  }
+  if (style_.text_close.empty()) return {markup(style_.other_open + '"'), verbatim("\"")};
+  return {markup(style_.text_open, true), markup(style_.text_close),
+          std::string(trimmed(style_.text_close))};
 }
 
 ValueSyntax::Brackets ValueSyntax::brackets(std::string_view open, std::string_view close) {
   // Bounded, or a model that the grammar holds back would write nothing else.
   const Term indentation = ebnf_.repeated({R"([ \t])"}, 0, most_indentation);
-  const Term space = style_ == ValueStyle::gemma
-                         ? Term()
-                         : ebnf_.choice({{}, verbatim(" "), verbatim("\n") + indentation});
+  const Term space =
+      style_.is_gemma ? Term() : ebnf_.choice({{}, verbatim(" "), verbatim("\n") + indentation});
   return {verbatim(open) + space, verbatim(",") + space, space + verbatim(close),
           verbatim(open) + space + verbatim(close)};
 }
@@ -67,24 +116,21 @@ ValueSyntax::Brackets ValueSyntax::array() { return brackets("[", "]"); }
 
 ValueSyntax::Brackets ValueSyntax::object(ValuePlace place) {
   if (place != ValuePlace::arguments) return brackets("{", "}");
+  if (!style_.separator.empty()) return {{}, verbatim(style_.separator) + Term{"[ ]?"}, {}, {}};
   const Term newline = ebnf_.repeated(verbatim("\n"), 0, 1);
-  return {newline, newline, newline, newline};
+  return {{}, newline, newline, {}};
 }
 
 Ebnf::Term ValueSyntax::key_of(const Term& name, ValuePlace of_object) {
-  if (style_ == ValueStyle::gemma) return name + verbatim(":");
-  if (of_object != ValuePlace::arguments) return name + verbatim(":") + Term{"[ ]?"};
-  if (style_ == ValueStyle::qwen_xml) return verbatim("<parameter=") + name + verbatim(">");
-  if (style_ == ValueStyle::glm_xml)
-    return special("<arg_key>") + name + special("</arg_key>") + Term{R"([\n]?)"};
-  return verbatim("<") + special(deepseek_mark) + verbatim("parameter name=\"") + name +
-         verbatim("\"");
+  if (of_object == ValuePlace::arguments) return markup(style_.key_open) + name;
+  return name + verbatim(":") + (style_.is_gemma ? Term() : Term{"[ ]?"});
 }
 
 std::optional<Ebnf::Term> ValueSyntax::key(std::string_view name, ValuePlace of_object) {
   if (!has_bare_keys(of_object)) return key_of(verbatim(to_json_text(name)), of_object);
-  const char* const unsafe = style_ == ValueStyle::gemma ? "<>\"\n{}[]:," : "<>\"\n";
-  if (name.empty() || name.find_first_of(unsafe) != std::string_view::npos) return std::nullopt;
+  const char* const unsafe = style_.key_open.empty() ? "<>\"'\n{}[]():=," : "<>\"\n";
+  if (name.empty() || name != trimmed(name) || name.find_first_of(unsafe) != std::string_view::npos)
+    return std::nullopt;
   return key_of(verbatim(name), of_object);
 }
 
@@ -96,9 +142,7 @@ Ebnf::Term ValueSyntax::any_key(ValuePlace of_object) {
 
 Ebnf::Term ValueSyntax::non_string(const Term& value, ValuePlace place) {
   if (place != ValuePlace::parameter) return value;
-  const Quotes around = quotes(place);
-  const bool says_type = style_ == ValueStyle::deepseek_xml;
-  return (says_type ? verbatim(" string=\"false\">") : around.open) + value + around.close;
+  return markup(style_.other_open, true) + value + markup(style_.other_close);
 }
 
 std::optional<Ebnf::Term> ValueSyntax::gemma_literal(const Json& value) {
@@ -125,8 +169,9 @@ std::optional<Ebnf::Term> ValueSyntax::literal(const Json& value, ValuePlace pla
     if (value.text()->find(around.marker) != std::string_view::npos) return std::nullopt;
     return around.open + verbatim(*value.text()) + around.close;
   }
-  if (style_ == ValueStyle::gemma) return gemma_literal(value);
-  return non_string(verbatim(to_json_text(value)), place);
+  const std::optional<Term> term =
+      style_.is_gemma ? gemma_literal(value) : verbatim(to_json_text(value));
+  return term ? std::optional(non_string(*term, place)) : std::nullopt;
 }
 
 // A surrogate comes only in a pair.
@@ -146,12 +191,12 @@ Ebnf::Term ValueSyntax::rest_of_json_string() {
   const auto alternatives = [&](char32_t also_unsafe) {
     CharacterSet unsafe = escaped_in_json();
     unsafe.emplace_back(also_unsafe, also_unsafe);
-    if (style_ != ValueStyle::json) unsafe.emplace_back('<', '<');
+    if (style_.has_pairs) unsafe.emplace_back('<', '<');
     return std::vector{verbatim("\""), Ebnf::none_of(normalized(unsafe)) + rest,
                        verbatim("\\") + escape() + rest};
   };
   std::vector<Term> usual = alternatives('"');
-  if (style_ != ValueStyle::json) {
+  if (style_.has_pairs) {
     const Term after_angle = ebnf_.declare();
     std::vector<Term> guarded = alternatives('/');
     guarded.push_back(usual.emplace_back(verbatim("<") + after_angle));
@@ -164,10 +209,7 @@ Ebnf::Term ValueSyntax::rest_of_json_string() {
 // A rule for each part of the marker that the text may end in.
 Ebnf::Term ValueSyntax::rest_of_raw_string(ValuePlace place, bool may_be_empty) {
   const Quotes around = quotes(place);
-  // DeepSeek's is cut after its first character beyond ASCII, which is no loss.
-  const std::u32string marker = style_ == ValueStyle::deepseek_xml
-                                    ? U"</｜"
-                                    : std::u32string(around.marker.begin(), around.marker.end());
+  const std::u32string marker = characters_of(around.marker);
   const auto characters_after = [&](size_t matched) {
     const std::vector<Term>& rests = *raw_string_;
     const CharacterSet next = {{marker[matched], marker[matched]}};
@@ -197,7 +239,7 @@ Ebnf::Term ValueSyntax::text(TextLength length, ValuePlace place) {
     return around.open + rest_of_raw_string(place, length.least == 0);
   if (is_open && length.least == 0) return around.open + rest_of_json_string();
   CharacterSet unsafe = is_raw ? unsafe_in_raw_text() : escaped_in_json();
-  if (style_ != ValueStyle::json) unsafe.emplace_back('<', '<');
+  if (style_.has_pairs) unsafe.emplace_back('<', '<');
   const Term counted = ebnf_.repeated(Ebnf::none_of(normalized(unsafe)), length.least, length.most);
   std::vector<Term> alternatives = {counted + around.close};
   if (is_open && !is_raw)
@@ -207,7 +249,7 @@ Ebnf::Term ValueSyntax::text(TextLength length, ValuePlace place) {
 
 CharacterSet ValueSyntax::alphabet(ValuePlace place) const {
   CharacterSet all = {{'\t', '\n'}, {0x20, 0xD7FF}, {0xE000, 0x10FFFF}};
-  if (style_ == ValueStyle::json) return all;
+  if (!style_.has_pairs) return all;
   return without(all,
                  quotes(place).marker.empty() ? CharacterSet{{'<', '<'}} : unsafe_in_raw_text());
 }

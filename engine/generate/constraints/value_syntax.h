@@ -8,11 +8,22 @@
 
 namespace plumb {
 
-// JSON, or the way in which a family writes the arguments of a tool call.
-enum class ValueStyle : uint8_t { json, qwen_xml, glm_xml, deepseek_xml, gemma };
+// What a family writes around the key and the value of each argument of a tool call.
+struct ValueStyle {
+  bool has_pairs = false;  // Otherwise all is JSON.
+  std::string key_open = {};
+  std::string text_open = {};
+  std::string text_close = {};  // Empty if strings are JSON's.
+  std::string other_open = {};
+  std::string other_close = {};
+  std::string separator = {};
+  bool is_gemma = false;  // Which writes nested keys and strings in that way too.
+};
+
+// `name` is json, or the family of a syntax of tool calls.
 std::optional<ValueStyle> value_style(std::string_view name);
 
-// In the XML styles, the arguments are a list of parameters, whose strings have no quotes.
+// In a style with pairs, the arguments are a list of parameters.
 enum class ValuePlace : uint8_t { arguments, parameter, nested };
 
 // The control token of this name, if the model has one.
@@ -31,10 +42,10 @@ class ValueSyntax {
   };
 
   ValueSyntax(Ebnf& ebnf, ValueStyle style, const ControlTokens& control_tokens)
-      : ebnf_(ebnf), style_(style), control_tokens_(control_tokens) {}
+      : ebnf_(ebnf), style_(std::move(style)), control_tokens_(control_tokens) {}
 
   ValuePlace outermost() const;
-  bool sorts_keys() const { return style_ == ValueStyle::gemma; }
+  bool sorts_keys() const { return style_.is_gemma; }
   bool has_bare_keys(ValuePlace of_object) const;
 
   Brackets array();
@@ -56,10 +67,10 @@ class ValueSyntax {
   struct Quotes {
     Term open;
     Term close;
-    std::string_view marker = {};
+    std::string marker = {};
   };
 
-  Term special(std::string_view name) const;
+  Term markup(std::string_view text, bool has_optional_lines = false) const;
   Quotes quotes(ValuePlace place) const;
   Brackets brackets(std::string_view open, std::string_view close);
   Term escape();

@@ -92,7 +92,7 @@ TEST_F(Schemas, EachStyleSpellsArgumentsItsOwnWay) {
       "l": {"items": {"type": "string"}}}, "required": ["s", "k"]})";
   const std::string first = "<parameter=s>\n<b>\"</b>\n</parameter>\n";
   expect_only(
-      of_schema(schema, "qwen_xml"),
+      of_schema(schema, "qwen-xml"),
       {first + "<parameter=k>\nx\n</parameter>",
        first + "<parameter=k>\n2\n</parameter>\n<parameter=l>\n[\"<\"]\n</parameter>\n"},
       {first, first + "<parameter=k>\n x\n</parameter>",
@@ -102,19 +102,20 @@ TEST_F(Schemas, EachStyleSpellsArgumentsItsOwnWay) {
   const auto glm = [](const std::string& key, const std::string& value) {
     return "\xFF<arg_key>" + key + "\xFF</arg_key>\xFF<arg_value>" + value + "\xFF</arg_value>";
   };
-  expect_only(of_schema(schema, "glm_xml"), {glm("s", "a\nb") + glm("k", "2")},
+  expect_only(of_schema(schema, "glm"), {glm("s", "a\nb") + glm("k", "2")},
               {glm("s", "a") + glm("k", "3"), glm("s", "a") + "<arg_key>k"});
   const auto deepseek = [](const char* key, const char* is_string, const char* value) {
     return fmt::format("<{0}parameter name=\"{1}\" string=\"{2}\">{3}</{0}parameter>\n",
                        "\xFF｜DSML｜", key, is_string, value);
   };
-  expect_only(of_schema(schema, "deepseek_xml"),
+  expect_only(of_schema(schema, "dsml"),
               {deepseek("s", "true", "</b>") + deepseek("k", "false", "2")},
               {deepseek("s", "true", "a") + deepseek("k", "true", "2")});
   const auto quoted = [](const std::string& text) { return "\xFF<|\"|>" + text + "\xFF<|\"|>"; };
   expect_only(of_schema(schema, "gemma"),
-              {"{k:" + quoted("x") + ",l:[" + quoted("") + "],s:" + quoted("\"") + "}"},
-              {"{k:2,s:\"a\"}", "{k:2,s:" + quoted("<|\"|>") + "}"});
+              {"k:" + quoted("x") + ",l:[" + quoted("") + "],s:" + quoted("\"")},
+              {"k:2,s:\"a\"", "k:2,s:" + quoted("<|\"|>")});
+  expect_only(of_schema(schema, "lfm2"), {R"(s="\n", k=2,l=["a"])"}, {R"(s=a, k=2)", "k=2"});
 }
 
 TEST_F(Schemas, WhatCannotBeEnforcedIsNamed) {

@@ -26,13 +26,17 @@ SAMPLINGS: list[dict[str, float]] = [
 
 
 def ask(url: str, name: str, schema: Any, enforced: bool, **fields: Any) -> Any:
-    prompt = f"Give a short example of: {name}. Answer in JSON, by this schema:\n{json.dumps(schema)}"
+    prompt = (
+        f"Give a short example of: {name}. Answer in JSON, by this schema:\n{json.dumps(schema)}"
+    )
     body = {"messages": [{"role": "user", "content": prompt}], **fields}
     if enforced:
         asked = {"name": "reply", "schema": schema, "strict": True}
         body["response_format"] = {"type": "json_schema", "json_schema": asked}
     request = urllib.request.Request(
-        f"{url}/v1/chat/completions", json.dumps(body).encode(), {"Content-Type": "application/json"}
+        f"{url}/v1/chat/completions",
+        json.dumps(body).encode(),
+        {"Content-Type": "application/json"},
     )
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
@@ -77,7 +81,7 @@ def judge(url: str, schemas: dict[str, Any], options: argparse.Namespace) -> boo
 
 
 def measure(url: str, schemas: dict[str, Any]) -> bool:
-    """Whole requests with a cached prompt, in turns. Each schema is compiled anew, as a new user's."""
+    """Whole requests with a cached prompt, in turns. Each schema is compiled anew."""
     costs = []
     for number, sampling in enumerate(SAMPLINGS):
         seconds = {True: 0.0, False: 0.0}

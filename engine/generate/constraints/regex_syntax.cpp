@@ -66,8 +66,8 @@ class RegexParser {
 
   Result<CharacterSet> by_code(size_t digits) {
     uint32_t code = 0;
-    const char* const end = rest_.data() + std::min(digits, rest_.size());
-    if (rest_.size() < digits || std::from_chars(rest_.data(), end, code, 16).ptr != end)
+    const std::string_view hex = rest_.substr(0, digits);
+    if (hex.size() < digits || std::from_chars(hex.begin(), hex.end(), code, 16).ptr != hex.end())
       return wrong("an escape without its hexadecimal digits");
     if (code >= 0xD800 && code <= 0xDFFF) return wrong("a surrogate");
     rest_.remove_prefix(digits);

@@ -167,7 +167,8 @@ class SchemaTranslator {
     std::string key = fmt::format("{} {} {}", static_cast<int>(place), length.least, length.most);
     std::vector<SchemaPattern> parsed;
     for (const auto& [keyword, text] : patterns) {
-      if ((reader_.steps() -= 20 * std::ssize(text)) < 0) return keyword.refusal("is too complex");
+      reader_.steps() -= 20 * std::ssize(text);
+      if (reader_.steps() < 0) return keyword.refusal("is too complex");
       Result<SchemaPattern> pattern = parse_schema_pattern(text);
       if (!pattern.ok()) return keyword.refusal(pattern.finding().message);
       parsed.push_back(pattern.take());

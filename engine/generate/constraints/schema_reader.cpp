@@ -9,6 +9,7 @@
 
 #include "base/json_text.h"
 #include "base/strings.h"
+#include "generate/constraints/string_formats.h"
 
 namespace plumb {
 namespace {
@@ -466,6 +467,10 @@ Result<bool> SchemaReader::admits(const Conjunction& all, const Json& value,
       return found[0].refusal("cannot be enforced on a fixed value");
   }
   if (const std::optional<std::string_view> text = value.text()) {
+    for (const Keyword& each : keywords(all, "format")) {
+      if (string_format(*each.value->text()))
+        return each.refusal("cannot be enforced on a fixed value");
+    }
     const auto starts_character = [](char byte) { return (byte & 0xC0) != 0x80; };
     const auto length = static_cast<uint64_t>(std::ranges::count_if(*text, starts_character));
     const TextLength allowed = counts(all, "minLength", "maxLength");
@@ -512,7 +517,8 @@ Result<bool> SchemaReader::excludes_objects(const Conjunction& own, const Conjun
 Result<bool> SchemaReader::excludes(const Conjunction& own, const Conjunction& other, int depth) {
   constexpr int deepest_proof = 6;
   if (own.impossible || other.impossible) return true;
-  if ((steps_ -= 20) < 0 || depth > deepest_proof) return false;
+  steps_ -= 20;
+  if (steps_ < 0 || depth > deepest_proof) return false;
   if (!own.unions.empty() || !other.unions.empty()) {
     const bool of_own = !own.unions.empty();
     for (const Conjunction& branch : TRY(branches(of_own ? own : other))) {

@@ -135,6 +135,7 @@ TEST_F(Schemas, WhatCannotBeEnforcedIsNamed) {
       {"pattern", R"({"pattern": "^a$", "minLength": 2})"},
       {"pattern", R"({"pattern": "a", "enum": ["b"]})"},
       {"format", R"({"format": "regex"})"},
+      {"format", R"({"format": "date", "const": "today"})"},
       {"type", R"({"type": "int"})"},
       {"enum", R"({"enum": [1], "type": "string"})"},
       {"minimum", R"({"minimum": 2, "maximum": 1})"},

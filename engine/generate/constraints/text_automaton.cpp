@@ -173,9 +173,10 @@ TextAutomaton without_dead_ends(TextAutomaton automaton) {
   return kept;
 }
 
-// Each state also counts the characters, as far as that matters.
+// Each state also counts the characters, as far as that matters. If that takes too many, `reached`
+// is a length that does not.
 std::optional<TextAutomaton> with_length(const TextAutomaton& automaton, TextLength length,
-                                         int64_t& steps) {
+                                         uint64_t& reached, int64_t& steps) {
   using Counted = std::pair<size_t, uint64_t>;
   std::vector<Counted> found = {{0, 0}};
   std::map<Counted, size_t> known = {{found[0], 0}};
@@ -183,6 +184,7 @@ std::optional<TextAutomaton> with_length(const TextAutomaton& automaton, TextLen
   for (size_t i = 0; i < found.size(); ++i) {
     if (found.size() > most_text_states || steps < 0) return std::nullopt;
     const auto [from, count] = found[i];
+    reached = count;
     TextState& state = counting.emplace_back();
     state.may_end = automaton[from].may_end && count >= length.least;
     if (count == length.most) continue;
@@ -213,12 +215,11 @@ std::optional<TextAutomaton> text_automaton(std::span<const SchemaPattern> patte
   if (!built) return std::nullopt;
   const TextAutomaton automaton = without_dead_ends(std::move(*built));
   if (automaton.empty()) return TextAutomaton();
+  uint64_t reached = 0;
+  std::optional<TextAutomaton> counting = with_length(automaton, length, reached, steps);
+  if (counting || reached < length.least || length.most == Ebnf::unbounded) return counting;
   // A bound on the length is rarely reached, and a lower one keeps every text valid.
-  while (true) {
-    std::optional<TextAutomaton> counting = with_length(automaton, length, steps);
-    if (counting || length.most == Ebnf::unbounded || length.most == length.least) return counting;
-    length.most = std::max(length.least, std::min<uint64_t>(length.most, most_text_states) / 2);
-  }
+  return with_length(automaton, {length.least, reached}, reached, steps);
 }
 
 }  // namespace plumb

@@ -11,10 +11,10 @@
 #include "load/open_model.h"
 #include "platform/file.h"
 #include "runtime/engine.h"
+#include "server/endpoints/token_routes.h"
 #include "server/media/media_encoder.h"
 #include "server/responses/responses_reply.h"
 #include "server/responses/responses_request.h"
-#include "server/token_routes.h"
 #include "tokenizer/byte_alphabet.h"
 
 namespace plumb::fuzz {

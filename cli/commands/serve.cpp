@@ -12,7 +12,7 @@
 #include "platform/file.h"
 #include "platform/host.h"
 #include "platform/memory.h"
-#include "server/access.h"
+#include "server/access/access.h"
 #include "server/media/media_encoder.h"
 #include "server/routes.h"
 

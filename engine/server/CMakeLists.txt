@@ -1,8 +1,8 @@
 plumb_library(server
-  SOURCES access.cpp admission.cpp api_reply.cpp api_request.cpp prompts.cpp request_fields.cpp
+  SOURCES access/access.cpp admission.cpp api_reply.cpp api_request.cpp prompts.cpp request_fields.cpp
           choice_writer.cpp
           routes.cpp scheduler.cpp tools/tool_fields.cpp
-          cors.cpp metrics.cpp token_routes.cpp
+          access/cors.cpp endpoints/metrics.cpp endpoints/token_routes.cpp
           media/media_encoder.cpp media/media_parts.cpp media/media_queue.cpp
           responses/input_items.cpp responses/responses_reply.cpp responses/responses_request.cpp
   USES chat generate images

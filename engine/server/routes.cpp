@@ -4,11 +4,11 @@
 
 #include "base/json_text.h"
 #include "base/strings.h"
-#include "server/access.h"
+#include "server/access/access.h"
+#include "server/endpoints/token_routes.h"
 #include "server/request_body.h"
 #include "server/responses/responses_reply.h"
 #include "server/responses/responses_request.h"
-#include "server/token_routes.h"
 
 namespace plumb::server {
 namespace {

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "server/access/cors.h"
 #include "server/admission.h"
 #include "server/api_reply.h"
-#include "server/cors.h"
+#include "server/endpoints/metrics.h"
 #include "server/media/media_queue.h"
-#include "server/metrics.h"
 #include "server/scheduler.h"
 
 namespace plumb::server {

@@ -1,4 +1,4 @@
-#include "server/token_routes.h"
+#include "server/endpoints/token_routes.h"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "server/metrics.h"
+#include "server/endpoints/metrics.h"
 
 #include <fmt/core.h>
 

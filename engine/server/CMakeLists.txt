@@ -1,10 +1,11 @@
 plumb_library(server
-  SOURCES access.cpp admission.cpp api_reply.cpp api_request.cpp choice_writer.cpp cors.cpp metrics.cpp
+  SOURCES admission.cpp api_reply.cpp api_request.cpp choice_writer.cpp
           prompts.cpp request_fields.cpp response_format.cpp routes.cpp sampling_fields.cpp
-          scheduler.cpp token_routes.cpp
-          media/media_encoder.cpp media/media_parts.cpp media/media_queue.cpp
-          responses/input_items.cpp responses/responses_reply.cpp responses/responses_request.cpp
-          tools/call_format.cpp tools/reply_format.cpp tools/tool_fields.cpp
+          scheduler.cpp access/access.cpp access/cors.cpp endpoints/metrics.cpp
+          endpoints/token_routes.cpp media/media_encoder.cpp media/media_parts.cpp
+          media/media_queue.cpp responses/input_items.cpp responses/responses_reply.cpp
+          responses/responses_request.cpp tools/call_format.cpp tools/reply_format.cpp
+          tools/tool_fields.cpp
   USES chat constraints generate images
   PRIVATE Threads::Threads)
 

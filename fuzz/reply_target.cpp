@@ -5,7 +5,9 @@
 
 #include "base/limits.h"
 #include "base/strings.h"
+#include "conformance/cases/chat/reply_faults.h"
 #include "conformance/cases/harness.h"
+#include "conformance/engines/chat.h"
 #include "conformance/engines/endpoint.h"
 #include "conformance/engines/programs.h"
 #include "fuzz/promises.h"
@@ -81,6 +83,29 @@ void judge_reply(const Reply& reply) {
   promise(!comparison.summary().empty(), "a comparison has a summary");
 }
 
+// The answers are a prompt, a whole reply and a stream.
+bool hear_chats(bool is_ollama, Answers answers) {
+  const ScriptedEndpoint server(answers);
+  const ChatExchange exchange = ChatExchange::of("chat/arguments");
+  const Json schema = ChatExchange::of("chat/schema").request.schema;
+  ChatRequest request = exchange.request;
+  if (!accepted((is_ollama ? ollama_chat_prompt : openai_chat_prompt)(server, request, {})))
+    return false;
+  for (const bool streams : {false, true}) {
+    request.streams = streams;
+    const Result<ChatReply> reply = (is_ollama ? ollama_chat : openai_chat)(server, request, {});
+    if (!accepted(reply)) return false;
+    for (const auto& fault :
+         {reply_fault(*reply, exchange.expected, {}), reply_fault(exchange.expected, *reply, {}),
+          schema_fault(reply->content, schema)}) {
+      promise(!fault || (!fault->cause.empty() && !fault->detail.empty()), "a fault is named");
+    }
+    const auto own = reply_fault(*reply, *reply, {});
+    promise(!own || own->cause == "call-id-repeated", "a reply agrees with itself");
+  }
+  return true;
+}
+
 bool hear_dllama(const std::string& text, Answers answers) {
   const auto file = read_dllama_tokenizer(*source_of({"t", answers.front().bytes}), std::nullopt);
   if (!accepted(file)) return false;
@@ -96,6 +121,7 @@ bool fuzz_replies(const Files& files) {
   const std::string text = files[0].bytes.substr(0, 256);
   if (answers.empty()) return false;
   if (files[0].name == "dllama") return hear_dllama(text, answers);
+  if (files[0].name.ends_with("-chat")) return hear_chats(files[0].name == "ollama-chat", answers);
   const auto opened = scripted_adapter(files[0].name, answers);
   if (!accepted(opened)) return false;
   Adapter& adapter = **opened;
@@ -147,6 +173,23 @@ void add_reply_seeds(Seeds& seeds) {
       {models, R"({"usage": {"prompt_tokens": 9}, "choices": [{"message": {"content": "a"},
       "finish_reason": "stop", "logprobs": {"content": )" +
                    best + "}}]}"});
+  add("openai-chat",
+      {R"({"prompt": "a"})",
+       R"({"usage": {"prompt_tokens": 9}, "choices": [{"finish_reason": "tool_calls", "message": {
+           "content": "{\"colour\": \"red\"}", "reasoning_content": "b", "tool_calls": [{"id": "c",
+           "function": {"name": "note", "arguments": "{\"body\": [1], \"place\": {}}"}}]}}]})",
+       ": alive\n\n"
+       R"(data: {"choices": [{"delta": {"reasoning": "b", "tool_calls": [{"index": 0, "id": "c", )"
+       R"("function": {"name": "note", "arguments": "{"}}]}}]})"
+       "\n\n"
+       R"(data: {"choices": [{"delta": {"tool_calls": [{"index": 0, "function": )"
+       R"({"arguments": "}"}}]}, "finish_reason": "stop"}]})"
+       "\n\ndata: [DONE]\n\n"});
+  const std::string called =
+      R"({"message": {"content": "a", "thinking": "b", "tool_calls": [{"function": {"name": "note", )"
+      R"("arguments": {"body": "c"}}}]}, "done_reason": "stop", "prompt_eval_count": 9})";
+  add("ollama-chat", {R"({"_debug_info": {"rendered_template": "a"}})", called,
+                      R"({"message": {"content": "a"}})" + ("\n" + called)});
   const std::string logits = R"({"logits": [0.5, 2, -1, 0]})";
   add("command", {R"({"protocol": 1, "ops": ["logits"], "arithmetic": "f16"})", logits, logits});
   add("command", {R"({"protocol": 1, "ops": ["tokenize", "logits", "generate"], "context": 64})",

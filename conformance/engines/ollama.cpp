@@ -28,7 +28,7 @@ OllamaFormat ollama_format(const Served& served) {
   constexpr OllamaFormat formats[] = {
       {"qwen3", "qwen3-thinking"}, {"qwen3.5", "qwen3.5", "qwen3.5"},
       {"gpt-oss", "harmony"},      {"gemma4", "gemma4", "gemma4-large"},
-      {"mistral3", "ministral"},   {"deepseek-v3.1", "deepseek3", "deepseek3.1"},
+      {"mistral3", "ministral"},   {"deepseek-v3.1", "deepseek3"},
       {"glm4", "glm-ocr"}};  // The parser of GLM-4.6.
   const auto* found = std::ranges::find(formats, served.scripted_family, &OllamaFormat::family);
   return found == std::end(formats) ? OllamaFormat() : *found;
@@ -57,13 +57,13 @@ class Ollama final : public Adapter {
   }
 
   Result<ChatReply> chat(const ChatRequest& request) override {
+    if (!has_template_ && request.messages.size() > 1) return no_template();
     return ollama_chat(*server_, request, chat_body(request));
   }
 
   Result<std::optional<std::string>> chat_prompt(const ChatRequest& request) override {
-    if (has_template_) return ollama_chat_prompt(*server_, request, chat_body(request));
-    return note(Code::unsupported_feature,
-                "ollama would take the template from a Modelfile, and with --launch there is none");
+    if (!has_template_) return no_template();
+    return ollama_chat_prompt(*server_, request, chat_body(request));
   }
 
   Result<Reply> complete(const Request& request) override {
@@ -88,6 +88,12 @@ class Ollama final : public Adapter {
   }
 
  private:
+  // Then the prompt is the user's text alone.
+  static Finding no_template() {
+    return note(Code::unsupported_feature,
+                "ollama would take the template from a Modelfile, and with --launch there is none");
+  }
+
   static Json::Object greedy_options(uint64_t steps) {
     return {{"temperature", 0},
             {"num_predict", steps},
@@ -174,12 +180,20 @@ Result<std::shared_ptr<TemporaryFolder>> store_with(const Served& served) {
   };
   TRY(store->link("blobs/sha256-" + sha256_of(served.path), served.path));
   TRY(write_file(join_path(store->path(), "blobs/sha256-" + sha256_of(config)), config));
+  Json::Array layers(1, layer("application/vnd.ollama.image.model", served.path,
+                              regular_file_size(served.path).value_or(0)));
+  // With so little work, threads spin for one another, and on a busy machine that takes minutes.
+  constexpr uint64_t parameters_of_a_tiny_model = 20'000'000;
+  if (served.facts.parameters < parameters_of_a_tiny_model) {
+    const std::string options = R"({"num_thread":1})";
+    TRY(write_file(join_path(store->path(), "blobs/sha256-" + sha256_of(options)), options));
+    layers.push_back(layer("application/vnd.ollama.image.params", options, options.size()));
+  }
   const Json manifest = Json::Object{
       {"schemaVersion", 2},
       {"mediaType", "application/vnd.docker.distribution.manifest.v2+json"},
       {"config", layer("application/vnd.docker.container.image.v1+json", config, config.size())},
-      {"layers", Json::Array{layer("application/vnd.ollama.image.model", served.path,
-                                   regular_file_size(served.path).value_or(0))}}};
+      {"layers", std::move(layers)}};
   const std::string folder =
       join_path(store->path(), fmt::format("manifests/registry.ollama.ai/library/{}", stored_name));
   TRY(make_folders(folder));

@@ -23,7 +23,7 @@ constexpr size_t code_size = code_base * code_digits;
 constexpr size_t code_count = code_base * code_base * code_base;
 constexpr size_t constant_at = code_size;
 constexpr size_t rank_at = code_size + 1;  // One-hot: no cue, a cue, one that outranks.
-constexpr size_t longest_context = 24;
+constexpr size_t longest_context = 32;
 
 // The fastest of rope's 16 pairs tell any two distances apart, and the slowest hardly turns.
 constexpr float ngram_rope_base = 1e7F;
@@ -203,11 +203,11 @@ class NgramWeights {
   // Each step is 16, which sampling at temperature 1 misses once in ten million times.
   void set_output() {
     DenseMatrix& output = matrices_[Role::output];
-    for (const auto& [id, code] : codes_) output.at(id, next_at(id)) = 256;
+    for (const auto& [id, code] : codes_) output.at(id, next_at(id)) = 384;
     for (const TokenId id : table_.avoided) output.at(id, constant_at) = -16;
     for (size_t i = 0; i < table_.fallbacks.size(); ++i) {
       output.at(table_.fallbacks[i], constant_at) =
-          16 * static_cast<float>(table_.fallbacks.size() + 1 - i);
+          16 * static_cast<float>(table_.fallbacks.size() - i);
     }
   }
 

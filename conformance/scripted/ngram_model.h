@@ -22,11 +22,11 @@ struct NgramTable {
 
   Rules uncued;
   std::vector<Cued> cued;
-  std::vector<TokenId> fallbacks;  // The next best tokens, in order; at most 8.
+  std::vector<TokenId> fallbacks;  // The next best tokens, in order; at most 10.
   std::vector<TokenId> avoided;    // The worst.
 };
 
-// A Llama of one layer that follows the table. Its token leads the next by about 100 in the logits,
+// A Llama of one layer that follows the table. Its token leads the next by over 100 in the logits,
 // in F16 and Q8_0 too. Fails if the table is too large.
 Result<Model> ngram_model(const NgramTable& table, uint64_t vocabulary);
 

@@ -117,7 +117,7 @@ size_t longest_recurring_run(std::span<const TokenId> ids) {
 // The empty context gives the first token, so the reply starts after any prompt.
 NgramTable::Rules rules_for(const std::vector<TokenId>& reply) {
   // One more would do within the reply, but the end of the prompt must not look like a part of it.
-  const size_t order = longest_recurring_run(reply) + 3;
+  const size_t order = longest_recurring_run(reply) + 5;
   NgramTable::Rules rules;
   for (size_t i = 0; i < reply.size(); ++i) {
     const auto context = std::span(reply).first(i).last(std::min(i, order));
@@ -154,8 +154,8 @@ Result<ScriptedModel> scripted_model(const ScriptedFamily& family,
           {words.id_of(script.cue), script.cue == family.result_cue, std::move(rules)});
     }
   }
-  // In this order, they end any JSON value soon.
-  table.fallbacks = words.ids_of({family.stops.front(), "\"", "}", "]", ",", ":", "0"});
+  // In this order, they end any JSON value soon. The last two start one, or its fence.
+  table.fallbacks = words.ids_of({family.stops.front(), "\"", "}", "]", ",", ":", "0", "{", "`"});
   for (TokenId id = 0; id < words.vocabulary.tokens.size(); ++id) {
     if (trimmed(unspelled(words.vocabulary.tokens[id]).value_or("x")).empty())
       table.avoided.push_back(id);

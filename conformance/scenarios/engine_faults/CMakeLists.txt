@@ -15,3 +15,8 @@ add_dependencies(plumb_test_faulty plumb_faulty_engine)
 plumb_tests(engine_faults SOURCES behaviour_test.cpp long_context_test.cpp mistakes_test.cpp numbers_test.cpp
   USES plumb_test_faulty LABEL faults)
 plumb_tests(traces SOURCES conversion_test.cpp row_cache_test.cpp trace_test.cpp USES plumb_test_faulty)
+
+if(PLUMB_SERVER)
+  plumb_tests(chat_faults SOURCES chat_test.cpp USES plumb_test_program plumb_test_hub plumb_cases LABEL faults)
+  target_compile_definitions(chat_faults_tests PRIVATE PLUMB_PROGRAM="$<TARGET_FILE:plumb>")
+endif()

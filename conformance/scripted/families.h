@@ -21,6 +21,7 @@ struct ScriptedFamily {
   // Where a string has no quotes, the model ends one that a grammar has made it open.
   std::vector<std::string> value_start = {};
   std::string value_end = {};
+  bool template_alone_adds_bos = false;
   std::string chat_template = {};
 };
 

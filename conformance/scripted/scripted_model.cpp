@@ -26,9 +26,9 @@ class ScriptVocabulary {
     vocabulary.stop_tokens.clear();
     for (const std::string& stop : family.stops) vocabulary.stop_tokens.push_back(id_of(stop));
     vocabulary.eos = vocabulary.stop_tokens.front();
-    vocabulary.add_bos = !family.bos.empty();
+    vocabulary.add_bos = !family.bos.empty() && !family.template_alone_adds_bos;
     // llama.cpp takes token 11 for a BOS that is not named.
-    vocabulary.bos = id_of(vocabulary.add_bos ? family.bos : family.control.front());
+    vocabulary.bos = id_of(family.bos.empty() ? family.control.front() : family.bos);
     vocabulary.chat_template = family.chat_template;
   }
 

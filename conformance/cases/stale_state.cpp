@@ -3,21 +3,10 @@
 #include <algorithm>
 
 #include "conformance/cases/judges.h"
+#include "conformance/cases/state/causes.h"
 
 namespace plumb {
 namespace {
-
-enum class Staleness : uint8_t { not_cleared, not_taken_back };
-
-Mistake stale_state_mistake() {
-  const auto describe = [](double staleness) {
-    return std::string(static_cast<Staleness>(staleness) == Staleness::not_cleared
-                           ? "a stale recurrent state: a new prompt starts with that of the last"
-                           : "a stale recurrent state: it reuses a prefix without going back to "
-                             "the state after it");
-  };
-  return {"stale-recurrent-state", "update the engine, or turn off its prompt cache", describe};
-}
 
 // For the engine's state to be known, a state that is never cleared has to fade in a long prompt.
 Result<std::vector<TokenId>> earlier_ids(const Harness& harness, const Capabilities& capabilities,
@@ -62,7 +51,7 @@ Status try_staleness(Harness& harness, Staleness staleness, Judgement& judgement
   const Comparison with(seen, narrowed(TRY(reference.varied(probe.ids, positions, stale)), seen),
                         noise);
   if (plain.error <= noise.allowance * plain.noise || with.error > plain.error / 2) return {};
-  harness.stale_state = {stale_state_mistake(), static_cast<double>(staleness), with.error};
+  harness.stale_state = culprit_of(staleness, with.error);
   judgement.findings.push_back(harness.stale_state->finding(plain));
   return {};
 }

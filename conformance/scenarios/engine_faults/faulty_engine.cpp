@@ -1,4 +1,5 @@
-// An engine for `--engine command=`, with one fault or none: from the table, or of Behaviour.
+// An engine for `--engine command=`, with one fault or none:
+// from the table, of Behaviour, or a CacheFault.
 //   plumb_faulty_engine [--fault NAME] [--trace FILE --tokens IDS] [--ctx N|model]
 //                       [--states-context no] [--spoils-past IDS] MODEL
 #include <sys/resource.h>
@@ -10,6 +11,7 @@
 #include "base/json_text.h"
 #include "base/strings.h"
 #include "conformance/scenarios/engine_faults/fault_table.h"
+#include "conformance/scenarios/engine_faults/faulty_cache.h"
 #include "conformance/trace/trace.h"
 #include "load/check.h"
 #include "load/open_model.h"
@@ -74,7 +76,8 @@ class FaultyEngine {
   Status load(const std::string& path, std::string_view fault_name) {
     const auto faults = numerical_faults();
     const auto fault = std::ranges::find(faults, fault_name, &NumericalFault::name);
-    if (fault == faults.end()) {
+    const std::optional<CacheFault> cache_fault = cache_fault_named(fault_name);
+    if (fault == faults.end() && !cache_fault) {
       const auto* named =
           std::ranges::find(behaviours, fault_name, [](const auto& each) { return each.first; });
       if (named == std::end(behaviours)) return failure(Code::bad_usage, "there is no such fault");
@@ -93,6 +96,7 @@ class FaultyEngine {
     context_ = asked_context.value_or(injection_.model.config.context);
     request.context = context_;
     replay_ = TRY(Replay::load(injection_.model, request, context_, ignore_progress));
+    if (cache_fault) cache_.emplace(*cache_fault, *replay_, injection_.model.config);
     return {};
   }
 
@@ -138,11 +142,15 @@ class FaultyEngine {
   Result<Json> answer(const std::string& line) {
     const Json request = TRY(parse_json(line, "request"));
     if (request["op"].text() == "tokenize") return tokenize(request["text"].text().value_or(""));
-    if (request["fresh"].boolean() == true) cached_.clear();
+    if (request["fresh"].boolean() == true) {
+      cached_.clear();
+      if (cache_) cache_->clear();
+    }
     if (request["op"].text() == "generate")
       return generate(ids_of(request["ids"]), request["steps"].count().value_or(0));
     const std::vector<float> logits = TRY(logits_after(ids_of(request["ids"])));
-    return Json(Json::Object{{"logits", Json::list(logits)}});
+    return Json(Json::Object{{"logits", Json::list(logits)},
+                             {"cached", cache_ ? Json(cache_->reused()) : Json()}});
   }
 
   Result<Json> tokenize(std::string_view text) const {
@@ -190,6 +198,7 @@ class FaultyEngine {
 
   Result<std::vector<float>> logits_after(std::vector<TokenId> ids) {
     if (ids.empty()) return failure(Code::bad_usage, "the prompt is empty");
+    if (cache_) return cache_->logits_after(ids);
     if (behaviour_ == Behaviour::truncates && ids.size() > context_)
       ids.erase(ids.begin(), ids.end() - static_cast<ptrdiff_t>(context_));
     if (behaviour_ == Behaviour::stale_cache) {  // It goes by the length, not by the content.
@@ -221,6 +230,7 @@ class FaultyEngine {
   Injection injection_;
   std::unique_ptr<Tokenizer> tokenizer_;
   std::unique_ptr<Replay> replay_;
+  std::optional<FaultyCache> cache_;
   std::vector<TokenId> cached_;
   std::vector<TokenId> all_ids_;
   uint64_t jitter_ = 0;

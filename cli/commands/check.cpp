@@ -144,21 +144,23 @@ Status check_command(const Options& options, Console& console) {
   std::ranges::move(result.findings, std::back_inserter(findings));
   Json::Array checksums;
   TRY(finish_scan(std::move(scan), checksums, console));
-  Findings of_tower;
-  if (!options.mmproj) of_tower = faults_of_tower(*files, true, result.inspected, options);
   const auto deeply = [&](const ModelFiles& companion) {
-    if (options.mmproj && of_tower.empty())
-      of_tower = faults_of_tower(companion, false, result.inspected, options);
     return finish_scan(start_scan(companion, options, console.progress()), checksums, console);
+  };
+  const auto as_tower = [&](const ModelFiles& projector) {
+    return faults_of_tower(projector, false, result.inspected, options);
   };
   const auto open = [&](const std::string& name) {
     return open_files(options_for_companion(options, name), console, wanted_by_check(options));
   };
   check_companions(result.inspected,
                    {options.model, options.mmproj, options.draft, options.lora,
-                    options.placement_given, open, deeply},
+                    options.placement_given, open, deeply, as_tower},
                    findings);
-  if (first_error(findings).ok()) findings.insert(findings.end(), of_tower.begin(), of_tower.end());
+  if (!options.mmproj && first_error(findings).ok()) {
+    std::ranges::move(faults_of_tower(*files, true, result.inspected, options),
+                      std::back_inserter(findings));
+  }
   order_by_severity(findings);
   rule_out_downloads(findings, checksums);
   if (options.deep) {

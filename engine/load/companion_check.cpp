@@ -8,6 +8,7 @@
 #include "hub/ollama.h"
 #include "load/check.h"
 #include "load/checked_head.h"
+#include "load/own_tower.h"
 
 namespace plumb {
 namespace {
@@ -48,11 +49,13 @@ Status check_companion(const InspectedModel& model, const Companion& companion,
     const bool swapped = role_of(result.inspected) == FileRole::model;
     return check_role(model, GivenAs::model, swapped ? companion.name : "MODEL");
   }
-  const bool lends_its_tower = companion.place == GivenAs::mmproj && files->folder() != nullptr &&
-                               TRY(files->settings())["vision_config"].is_object();
-  if (lends_its_tower) return {};
-  TRY(check_role(result.inspected, companion.place, check.model));
-  std::ranges::move(check_pair(model, result.inspected), std::back_inserter(findings));
+  if (companion.place != GivenAs::mmproj || !has_own_tower(*files)) {
+    TRY(check_role(result.inspected, companion.place, check.model));
+    std::ranges::move(check_pair(model, result.inspected), std::back_inserter(findings));
+  }
+  const bool is_named_tower = companion.place == GivenAs::mmproj && companion.name == check.mmproj;
+  if (is_named_tower && check.faults_of_tower && first_error(findings).ok())
+    std::ranges::move(check.faults_of_tower(*files), std::back_inserter(findings));
   return {};
 }
 

@@ -15,6 +15,8 @@ struct CompanionCheck {
   bool to_run = false;  // As the model was examined.
   std::function<Result<std::unique_ptr<ModelFiles>>(const std::string& name)> open;
   std::function<Status(const ModelFiles&)> further;
+  // What would stop a run with `mmproj`, if nothing else is wrong. It may be empty.
+  std::function<Findings(const ModelFiles&)> faults_of_tower = {};
 };
 
 // Checks the named files, and those that ollama keeps with the model: each by itself, with the

@@ -64,12 +64,6 @@ Json to_json(const PromptImages& images) {
   return list;
 }
 
-bool has_own_tower(const ModelFiles& model) {
-  if (model.folder() == nullptr) return false;
-  const Result<Json> config = model.settings();
-  return config.ok() && VisionTower::is_in(*config);
-}
-
 ImageReader::ImageReader(const VisionTower& tower, ModelConfig model, PlacementRequest request)
     : tower_(tower),
       settings_(tower.settings()),

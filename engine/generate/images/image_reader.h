@@ -1,6 +1,6 @@
 #pragma once
 
-#include "load/model_files.h"
+#include "load/own_tower.h"
 #include "media/tiling.h"
 #include "runtime/encoders/vision/tower.h"
 #include "runtime/placement.h"
@@ -21,8 +21,6 @@ using PromptImages = std::vector<std::shared_ptr<PromptImage>>;
 
 uint64_t tokens_of(const PromptImages& images);
 Json to_json(const PromptImages& images);
-
-bool has_own_tower(const ModelFiles& model);  // As a multimodal folder has.
 
 // Turns images into a model's vectors. It loads the tower when that is first needed, and knows the
 // images that are still in use, and a few more, so that none is encoded twice.

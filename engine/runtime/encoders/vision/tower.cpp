@@ -36,8 +36,6 @@ bool VisionTower::is_in(const GgufFile& file) {
   return value != nullptr && value->boolean() == true;
 }
 
-bool VisionTower::is_in(const Json& config) { return config["vision_config"].is_object(); }
-
 Result<VisionTower> VisionTower::describe(const GgufFile& file, Findings& warnings) {
   TRY(first_error(file.faults));
   if (!is_in(file)) {
@@ -51,7 +49,7 @@ Result<VisionTower> VisionTower::describe(const GgufFile& file, Findings& warnin
 
 Result<VisionTower> VisionTower::describe(const TowerFolder& folder, Findings& warnings) {
   const std::string config = join_path(folder.name, "config.json");
-  if (!is_in(folder.config)) {
+  if (!folder.config["vision_config"].is_object()) {
     return failure(Code::projector_mismatch, "the model has no vision tower",
                    {{"file", config}, {"key", "vision_config"}});
   }

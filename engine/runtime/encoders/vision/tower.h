@@ -36,7 +36,6 @@ class VisionTower {
  public:
   // Whether the files have one, even if it is of a kind that describe() refuses.
   static bool is_in(const GgufFile& file);
-  static bool is_in(const Json& config);
 
   static Result<VisionTower> describe(const GgufFile& file, Findings& warnings);
   static Result<VisionTower> describe(const TowerFolder& folder, Findings& warnings);

@@ -30,6 +30,8 @@ plumb_library(cases
           cases/greedy.cpp cases/image_cases.cpp cases/invariance_cases.cpp cases/loader_cases.cpp cases/logit_cases.cpp
           cases/long_prompt.cpp cases/prompts.cpp cases/seeded_files.cpp cases/seeded_models.cpp cases/stale_state.cpp
           cases/text_cases.cpp cases/token_cases.cpp cases/harness.cpp
+          cases/state/causes.cpp cases/state/dialogue.cpp cases/state/histories.cpp cases/state/kept_state.cpp
+          cases/state/state_cases.cpp cases/state/trials.cpp
   USES conformance engines images)
 
 add_subdirectory(conversion)

@@ -43,7 +43,14 @@ def unknown_failures(result: Result) -> list[str]:
         if (case["name"].startswith("gpt-oss") and case.get("cause") == "yarn-rounding")
         or "unknown model architecture" in case["detail"]
     }
-    return [name for name in failures(result) if name.split("/")[0] not in known]
+    # b9222 aborts when a recurrent model gets the same prompt twice.
+    aborts = {
+        case["name"]
+        for case in result["cases"]
+        if case["name"].endswith("state/repeated") and case["detail"].startswith("engine-died")
+    }
+    others = [name for name in failures(result) if name not in aborts]
+    return [name for name in others if name.split("/")[0] not in known]
 
 
 class Campaign:

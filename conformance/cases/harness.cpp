@@ -53,6 +53,7 @@ Result<ReferenceSide> ReferenceSide::of(const ModelFiles& files, Findings& warni
   }
   if (auto tokenizer = open_tokenizer(files, found); tokenizer.ok())
     side.tokenizer = tokenizer.take();
+  side.state = kept_state_of(files, side.model.ok() ? &*side.model : nullptr);
   return side;
 }
 
@@ -130,7 +131,8 @@ Result<Reference*> Harness::reference() {
 
   uint64_t tokens = 0;
   for (const CaseSpec& spec : Catalogue::embedded().cases("cases", is_quick()))
-    tokens += is_long_case(spec) ? 0 : spec.tokens + 8 * spec.steps;
+    tokens +=
+        is_long_case(spec) || spec.kind.starts_with("state-") ? 0 : spec.tokens + 8 * spec.steps;
   if (const Result<double> each = reference_->seconds_per_token(); each.ok()) {
     options.log(fmt::format(
         "the reference needs about {:.0f} s, and next time takes its results from the cache{}\n",

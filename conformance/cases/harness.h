@@ -6,6 +6,7 @@
 
 #include "conformance/case.h"
 #include "conformance/cases/diagnosis.h"
+#include "conformance/cases/state/kept_state.h"
 #include "conformance/catalogue.h"
 #include "conformance/engines/setup.h"
 #include "conformance/golden.h"
@@ -35,6 +36,7 @@ struct ReferenceSide {
 
   Result<Model> model;
   std::shared_ptr<const Tokenizer> tokenizer;
+  KeptState state = {};
 };
 
 // Prompts that are all prefixes of one token sequence.
@@ -60,6 +62,7 @@ class Harness {
 
   // Starts the engine on first use. Stops the other side if we launched it, as both may not fit.
   Result<Adapter*> engine(Side side = Side::first);
+  void stop_engine() { sessions_[0].adapter.reset(); }  // Its next use starts it again.
   void after(const Finding& failure);  // An engine that has died or hung is not asked again.
 
   const Capabilities& first_abilities() const { return first_abilities_; }

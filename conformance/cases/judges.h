@@ -24,6 +24,8 @@ Result<Judgement> judge_invariance(Harness& harness, const CaseSpec& spec);
 Result<Judgement> judge_against_logits(Harness& harness, const CaseSpec& spec);
 Result<Judgement> judge_against_text(Harness& harness, const CaseSpec& spec);
 
+Result<Judgement> judge_state(Harness& harness, const CaseSpec& spec);
+
 Result<Judgement> judge_draft_text(Harness& harness, const CaseSpec& spec);
 Result<Judgement> judge_draft_cache(Harness& harness, const CaseSpec& spec);
 

@@ -60,9 +60,10 @@ struct Reply {
   std::optional<std::vector<TokenId>> ids;
   std::vector<NamedToken> best;
   std::optional<uint64_t> prompt_tokens;
-  bool truncated = false;  // It says that it has cut the prompt.
-  bool stopped = false;    // At a stop token.
-  uint64_t drafted = 0;    // Tokens that it says it has guessed ahead.
+  bool truncated = false;                 // It says that it has cut the prompt.
+  bool stopped = false;                   // At a stop token.
+  uint64_t drafted = 0;                   // Tokens that it says it has guessed ahead.
+  std::optional<uint64_t> cached_tokens;  // Of the prompt, that it says it has not run again.
 };
 
 // The client for an engine with a loaded model. An error message from it becomes engine-refused.
@@ -75,6 +76,9 @@ class Adapter {
   virtual Result<std::vector<TokenId>> tokenize(const std::string& text);  // With any BOS.
   // The probability of each token after the first.
   virtual Result<std::vector<double>> score(const std::string& text);
+
+  // Makes it forget all earlier prompts. False if it cannot be told to.
+  virtual Result<bool> empty_cache() { return false; }
 
   virtual bool knows_stop_tokens() const { return true; }
 

@@ -92,6 +92,7 @@ class CommandEngine final : public Adapter {
       return finding;
     }
     Reply reply;
+    reply.cached_tokens = answer["cached"].count();
     for (const float value : log_softmax(logits)) {
       reply.best.push_back({static_cast<TokenId>(reply.best.size()), "", value});
     }

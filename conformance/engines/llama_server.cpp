@@ -61,6 +61,7 @@ class LlamaServer final : public Adapter {
         .truncated = answer["truncated"].boolean() == true,
         .stopped = answer["stop_type"].text() == "eos" || answer["stopped_eos"].boolean() == true};
     reply.drafted = answer["timings"]["draft_n"].count().value_or(0);
+    reply.cached_tokens = answer["timings"]["cache_n"].count();
     if (!answer["tokens"].items().empty()) reply.ids = TRY(ids_in(answer["tokens"]));
     const Json::Array& steps = answer["completion_probabilities"].items();
     if (!steps.empty()) reply.best = TRY(best_in(steps.front()));

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/base64.h"
 #include "base/json_text.h"
 #include "base/strings.h"
@@ -8,6 +10,7 @@
 #include "platform/cache_files.h"
 #include "platform/file.h"
 #include "platform/output_file.h"
+#include "platform/pause.h"
 
 namespace plumb {
 namespace {
@@ -53,9 +56,25 @@ class Ollama final : public Adapter {
     Reply reply{.text = std::string(*answer["response"].text()),
                 .prompt_tokens = answer["prompt_eval_count"].count(),
                 .stopped = answer["done_reason"].text() == "stop"};
+    reply.cached_tokens = answer["prompt_eval_cached_count"].count();
     if (!answer["logprobs"].items().empty())
       reply.best = TRY(best_in(answer["logprobs"].items().front()));
     return reply;
+  }
+
+  // By unloading the model, which the next request loads again. Another client may keep it busy.
+  Result<bool> empty_cache() override {
+    const Status asked =
+        server_->post("/api/generate", Json::Object{{"model", model_}, {"keep_alive", 0}}).status();
+    if (!asked.ok() && asked.finding().code == Code::engine_refused) return false;
+    TRY(asked);
+    const auto is_ours = [&](const Json& each) { return each["name"].text() == model_; };
+    for (int polls = 0; polls < 200; ++polls) {
+      const Json running = TRY(server_->get("/api/ps"));
+      if (std::ranges::none_of(running["models"].items(), is_ours)) return true;
+      TRY(pause_for(0.05));
+    }
+    return false;
   }
 
  private:

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <chrono>
 #include <cmath>
 
 #include "base/strings.h"
@@ -103,9 +105,18 @@ class OpenAi final : public Adapter {
                 .stopped = choice["finish_reason"].text() == "stop"};
     reply.drafted = answer["timings"]["draft_n"].count().value_or(
         answer["timings"]["draft"]["drafted"].count().value_or(0));
+    reply.cached_tokens = answer["usage"]["prompt_tokens_details"]["cached_tokens"].count();
     if (choice["token_ids"].is_array()) reply.ids = TRY(ids_in(choice["token_ids"]));
     reply.best = TRY(best_in_either_shape(choice["logprobs"]));
     return reply;
+  }
+
+  // Other servers may ignore a salt without a word.
+  Result<bool> empty_cache() override {
+    if (version != "plumbline") return false;
+    salt_ =
+        std::max<int64_t>(salt_ + 1, std::chrono::system_clock::now().time_since_epoch().count());
+    return true;
   }
 
  private:
@@ -113,6 +124,7 @@ class OpenAi final : public Adapter {
     const Prompt& prompt = request.prompt;
     Json::Object body = {{"model", model_}, {"max_tokens", request.steps}, {"temperature", 0}};
     body.insert(body.end(), sampling_.begin(), sampling_.end());
+    if (salt_ != 0) body.emplace_back("cache_salt", std::to_string(salt_));
     const bool numbers = request.wants_top_logprobs && manner_.best_tokens != 0;
     if (request.wants_top_logprobs && plain_token_) {
       body.emplace_back("logit_bias", Json::Object{{std::to_string(*plain_token_), 100}});
@@ -173,6 +185,7 @@ class OpenAi final : public Adapter {
   Manner manner_{};
   Json::Object sampling_;
   std::optional<TokenId> plain_token_;
+  int64_t salt_ = 0;  // From the clock, so that no earlier run has had it.
 };
 
 // OpenAI's listing has no field for it, so servers have added their own.

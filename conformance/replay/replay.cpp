@@ -28,6 +28,8 @@ struct Replay::OneDevice final : Runner {
   }
 
   Result<std::vector<PassRecord>> run_now(std::span<const Batch> batches, const LogitsSink& sink) {
+    if (!batches.empty() && !batches.back().recurrent.empty())
+      last_state = batches.back().recurrent.back().to;
     if (by_layer) return by_layer->run(batches, sink);
     return std::vector{TRY(shard.run(batches, sink))};
   }
@@ -41,6 +43,7 @@ struct Replay::OneDevice final : Runner {
   // state, wherever it should start.
   bool postpones = false;
   std::vector<Batch> postponed;
+  uint64_t last_state = 0;  // The row of the recurrent state after the latest token.
 };
 
 namespace {
@@ -48,6 +51,31 @@ namespace {
 Finding needs_one_device() {
   return failure(Code::bad_usage, "this job runs Plumbline on one device of this machine", {},
                  "leave out --nodes, --workers and any -ngl but all, and name at most one device");
+}
+
+struct StateCopy {
+  Buffer* buffer;
+  std::vector<float> values;
+};
+
+// With room for one sequence's state.
+std::vector<StateCopy> state_buffers(const ModelConfig& config, const PassMemory& memory,
+                                     LeftoverState::Parts parts) {
+  static_assert(size_t{DeltaNetConfig::matrices} == size_t{MambaConfig::matrices});
+  const Share share = Share::whole(config);
+  std::vector<StateCopy> copies;
+  for (size_t layer = 0; layer < config.layers.size(); ++layer) {
+    if (!is_recurrent(config.layers[layer].mixer)) continue;
+    const auto blocks = config.layers[layer].declare(layer, config.d_model);
+    const std::vector<RowSplit>& states = blocks[LayerConfig::mixing].states;
+    for (size_t i = 0; i < states.size(); ++i) {
+      using enum LeftoverState::Parts;
+      if (parts != all && (parts == matrices) != (i == DeltaNetConfig::matrices)) continue;
+      copies.push_back({memory.layers[layer][LayerConfig::mixing].states[i].get(),
+                        std::vector<float>(share.rows_of(states[i]).size())});
+    }
+  }
+  return copies;
 }
 
 }  // namespace
@@ -129,6 +157,8 @@ Status Replay::run(std::span<const TokenId> ids, std::span<const uint64_t> wante
 
 Status Replay::run_after(const LeftoverState& leftover, std::span<const TokenId> ids,
                          std::span<const uint64_t> wanted, const RowSink& sink) const {
+  if (leftover.parts != LeftoverState::Parts::all || leftover.earlier.size() < leftover.reused)
+    return run_with_copy_of(leftover, ids, wanted, sink);
   const WantedSnapshot where_they_part[] = {{leftover.reused}};
   const Feed earlier[] = {{0, 0, leftover.earlier, {}, where_they_part}};
   runner_->postpones = true;
@@ -137,6 +167,28 @@ Status Replay::run_after(const LeftoverState& leftover, std::span<const TokenId>
   TRY(kept);
   if (engine_->resumable(0, leftover.reused) != leftover.reused || wanted.front() < leftover.reused)
     return failure(Code::internal_error, "a replay cannot go on where its two prompts part");
+  return run_from(leftover.reused, ids, wanted, sink);
+}
+
+Status Replay::run_with_copy_of(const LeftoverState& leftover, std::span<const TokenId> ids,
+                                std::span<const uint64_t> wanted, const RowSink& sink) const {
+  if (runner_->by_layer)
+    return note(Code::insufficient_memory, "a model that runs layer by layer keeps no state");
+  if (leftover.earlier.empty() || leftover.reused == 0 || wanted.front() < leftover.reused)
+    return failure(Code::internal_error, "a replay has no state to copy, or none to replace");
+  Device& device = *runner_->shard.device;
+  std::vector<StateCopy> copies =
+      state_buffers(config_, runner_->shard.pass->memory(), leftover.parts);
+  const auto row_after = [&](std::span<const TokenId> tokens) -> Result<Range> {
+    TRY(engine_->evaluate(tokens, 0, {}, sink));
+    return Range{runner_->last_state, runner_->last_state + 1};
+  };
+  const Range from = TRY(row_after(leftover.earlier));
+  for (StateCopy& copy : copies)
+    TRY(device.read(*copy.buffer, from, {0, copy.values.size()}, copy.values));
+  const Range to = TRY(row_after(ids.first(leftover.reused)));
+  for (const StateCopy& copy : copies)
+    device.write(*copy.buffer, to, {0, copy.values.size()}, copy.values);
   return run_from(leftover.reused, ids, wanted, sink);
 }
 

@@ -19,8 +19,11 @@ struct TokenEdit {
 
 // The recurrent state that an earlier prompt left, which an engine fails to clear or to take back.
 struct LeftoverState {
+  enum class Parts : uint8_t { all, convolutions, matrices };
+
   std::vector<TokenId> earlier;
-  uint64_t reused = 0;  // The tokens that both prompts start with, and that are not run again.
+  uint64_t reused = 0;       // The tokens of the new prompt that are not run again.
+  Parts parts = Parts::all;  // The others are as they should be.
 };
 
 // A way to run a model other than as its file says.
@@ -52,6 +55,8 @@ class Replay {
 
   Status run_after(const LeftoverState& leftover, std::span<const TokenId> ids,
                    std::span<const uint64_t> wanted, const RowSink& sink) const;
+  Status run_with_copy_of(const LeftoverState& leftover, std::span<const TokenId> ids,
+                          std::span<const uint64_t> wanted, const RowSink& sink) const;
   Status run_from(uint64_t start, std::span<const TokenId> ids, std::span<const uint64_t> wanted,
                   const RowSink& sink) const;
 

@@ -34,6 +34,7 @@ class ForwardPass {
   // For traces and replays: later passes use `config`, whose sizes must equal the model's. `tap`
   // may be empty, and needs shards that have all the rows.
   void vary(const ModelConfig& config, Tap tap);
+  const PassMemory& memory() const { return memory_; }
 
  private:
   ForwardPass(const Model& model, Device& device, Group& group, const Layout& layout,

@@ -9,8 +9,8 @@ endforeach()
 
 plumb_tests(adapters
   SOURCES goldens_test.cpp $<$<BOOL:${PLUMB_IMAGES}>:images_test.cpp> keys_test.cpp outputs_test.cpp programs_test.cpp requests_test.cpp
-          servers_test.cpp verdicts_test.cpp
-  USES plumb_conformance plumb_test_mock_engines plumb_test_program)
+          servers_test.cpp state_test.cpp verdicts_test.cpp
+  USES plumb_cases plumb_test_mock_engines plumb_test_program)
 target_compile_definitions(adapters_tests PRIVATE
   PLUMB_MOCK_ENGINE="$<TARGET_FILE:mock_engine>" PLUMB_UNDER_TEST="$<TARGET_FILE:plumb>"
   PLUMB_CMAKE="${CMAKE_COMMAND}" PLUMB_CTEST="${CMAKE_CTEST_COMMAND}"

@@ -1,6 +1,7 @@
 """Runs `plumb conform` on real engines, sound and set up wrongly. ci/engines calls this."""
 
 import argparse
+import fnmatch
 import json
 import os
 import re
@@ -27,6 +28,24 @@ FAMILY_MISTAKES = [
 # The cases that change with the seed. conda-forge's llama.cpp has no AVX, so SmolLM2 gets only the
 # first two for every seed, and all of them in the table.
 SEEDED_CASES = ["logits/early", "logits/late", "text/*", "invariance/*"]
+# The seeded models with a sliding window or a recurrent state, one of each kind.
+STATE_MODELS = ["gemma3-f16", "qwen35-f16", "granitehybrid-f16", "lfm2-f16"]
+# The engines' own faults, as the case and its cause. docs/chat-cases.md says where each one lies.
+KNOWN_FAULTS = {
+    "llama-server": [
+        ("*/chat/control-text", "control-token-injected"),
+        ("*/chat/malformed-call", "error-for-reply"),
+    ],
+    "ollama": [
+        ("*/chat/control-text", "control-token-injected"),
+        ("*/chat/malformed-call", "error-for-reply"),
+        ("*/chat/malformed-call", "reply-lost"),
+        ("*/chat/schema", "schema-ignored"),
+        ("scripted-gpt-oss/chat/finish-reason", "error-for-reply"),
+        ("scripted-qwen3.5/chat/prompt-results", "template-differs"),
+    ],
+}
+WITHOUT_CHAT_PART = ("--exclude", "*chat/*", "--exclude", "*state/*")
 
 Result = dict[str, Any]
 
@@ -51,6 +70,13 @@ def unknown_failures(result: Result) -> list[str]:
     }
     others = [name for name in failures(result) if name not in aborts]
     return [name for name in others if name.split("/")[0] not in known]
+
+
+def is_known_fault(engine: str, case: Result) -> bool:
+    return any(
+        fnmatch.fnmatchcase(case["name"], name) and case.get("cause") == cause
+        for name, cause in KNOWN_FAULTS[engine]
+    )
 
 
 class Campaign:
@@ -123,6 +149,22 @@ class Campaign:
             rows.append(self.row(f"llama-server/{model}/{cause}", is_named, case["detail"]))
         return [{"model": "wrong settings are named", "cases": rows}]
 
+    def chat(self) -> list[Result]:
+        names = ["*/chat/*", *(f"{model}/state/*" for model in STATE_MODELS)]
+        chosen = [word for name in names for word in ("--case", name)]
+        results = []
+        for engine in self.commands:
+            # An engine's threads only wait for each other on models this small.
+            flags = "-t 1" if engine == "llama-server" else ""
+            results.append(self.launched(engine, *chosen, flags=flags))
+            failed = [case for case in results[-1]["cases"] if case["verdict"] == "fail"]
+            for case in failed:
+                case["expected_to_fail"] = is_known_fault(engine, case)
+                self.note(f"{engine}/{case['name']}", case["expected_to_fail"], case["detail"])
+            passed = sum(case["verdict"] == "pass" for case in results[-1]["cases"])
+            self.note(f"{engine} passes chat and state cases", passed > len(failed), passed)
+        return results
+
     def row(self, name: str, is_right: bool, detail: str) -> Result:
         self.note(name, is_right, detail)
         return {"name": name, "verdict": "pass" if is_right else "fail", "detail": detail}
@@ -130,13 +172,13 @@ class Campaign:
     def table(self) -> list[Result]:
         results = []
         for engine in self.commands:
-            results.append(self.launched(engine))
+            results.append(self.launched(engine, *WITHOUT_CHAT_PART))
             print(f"      {engine} on the seeded models fails {failures(results[-1])}", flush=True)
             if engine == "llama-server":
                 unknown = unknown_failures(results[-1])
                 self.note(f"{engine} has only its known faults", not unknown, unknown)
             for model in MODELS[:3]:
-                loaders = ("--exclude", "load/*", "--exclude", "refuse/*")
+                loaders = ("--exclude", "load/*", "--exclude", "refuse/*", *WITHOUT_CHAT_PART)
                 results.append(self.launched(engine, self.path(model), *loaders))
                 self.note(f"{engine}/{model}", results[-1]["ok"], failures(results[-1]))
         if not self.args.dllama:
@@ -164,7 +206,7 @@ def main() -> None:
     args = parser.parse_args()
 
     campaign = Campaign(args)
-    parts = {"table": campaign.table, "mistakes": campaign.mistakes, "seeds": campaign.seeds}
+    parts = {name: getattr(campaign, name) for name in ("table", "chat", "mistakes", "seeds")}
     if not set(args.parts) <= set(parts):
         parser.error(f"the parts are {', '.join(parts)}")
     for part in args.parts or parts:

@@ -172,9 +172,11 @@ class ChatFaults : public ProgramTest {
 
   void expect_caught(const Planted& fault) {
     const CaseSpec spec{.name = "chat/" + fault.caught_by};
-    plant({.hides_prompt = fault.hides_prompt});
-    const Judgement sound = must(fault.judge(*harness_, spec));
-    EXPECT_EQ(verdict_name(sound.verdict), "pass") << spec.name << ": " << sound.detail;
+    if (passed_.emplace(spec.name, fault.hides_prompt).second) {
+      plant({.hides_prompt = fault.hides_prompt});
+      const Judgement sound = must(fault.judge(*harness_, spec));
+      EXPECT_EQ(verdict_name(sound.verdict), "pass") << spec.name << ": " << sound.detail;
+    }
     plant(fault);
     const Judgement faulty = must(fault.judge(*harness_, spec));
     EXPECT_EQ(verdict_name(faulty.verdict), "fail") << fault.cause;
@@ -191,6 +193,7 @@ class ChatFaults : public ProgramTest {
   std::unique_ptr<Endpoint> server_;
   MockServer proxy_;
   std::optional<Harness> harness_;
+  std::set<std::pair<std::string, bool>> passed_;  // Without a fault.
 };
 
 TEST_F(ChatFaults, OurServerPassesEveryCaseOfEveryFamily) {

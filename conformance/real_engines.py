@@ -35,6 +35,7 @@ KNOWN_FAULTS = {
     "llama-server": [
         ("*/chat/control-text", "control-token-injected"),
         ("*/chat/malformed-call", "error-for-reply"),
+        *((f"{model}/state/repeated", "engine-died") for model in STATE_MODELS[1:]),
     ],
     "ollama": [
         ("*/chat/control-text", "control-token-injected"),
@@ -73,8 +74,9 @@ def unknown_failures(result: Result) -> list[str]:
 
 
 def is_known_fault(engine: str, case: Result) -> bool:
+    found = case.get("cause", case["detail"].partition(":")[0])  # Or the code of a finding.
     return any(
-        fnmatch.fnmatchcase(case["name"], name) and case.get("cause") == cause
+        fnmatch.fnmatchcase(case["name"], name) and found == cause
         for name, cause in KNOWN_FAULTS[engine]
     )
 
@@ -157,6 +159,7 @@ class Campaign:
             # An engine's threads only wait for each other on models this small.
             flags = "-t 1" if engine == "llama-server" else ""
             results.append(self.launched(engine, *chosen, flags=flags))
+            results[-1]["model"] = "chat and state"
             failed = [case for case in results[-1]["cases"] if case["verdict"] == "fail"]
             for case in failed:
                 case["expected_to_fail"] = is_known_fault(engine, case)

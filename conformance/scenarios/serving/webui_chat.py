@@ -143,6 +143,10 @@ def main(plumb: str, trained: Path, folder: Path) -> None:
                 step(page)
             finally:
                 page.screenshot(path=folder / f"{step.__name__}.png")
+    # The page hides the failure of a request for a title, tags or further questions.
+    for name in models:
+        log = (folder / f"{name}.log").read_text()
+        assert set(re.findall(r"^POST \S+ (\d+)", log, re.MULTILINE)) == {"200"}, log
     print(f"Open WebUI chats with both models. The screenshots are in {folder}.")
 
 

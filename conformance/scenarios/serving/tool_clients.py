@@ -64,7 +64,8 @@ SCRIPTS = {
         "Done.\n</think>\n\n",
     ),
     "gpt-oss": (
-        f"<|channel|>analysis<|message|>{THOUGHT}<|end|><|start|>assistant",
+        # Without the split, the model would take the end of the prompt for this place.
+        f"<|channel|>analysis<|message|>{THOUGHT}<|end|><|start|>assis¦tant",
         "<|channel|>commentary to=functions.Weather <|constrain|>json"
         f"<|message|>{ARGUMENTS}<|call|>",
         "<|channel|>final<|message|>",
@@ -187,7 +188,7 @@ def check_trained_openai(client: openai.OpenAI) -> None:
     offered = created(client, capital, tools=[TOOL])
     assert "Paris" in offered.choices[0].message.content, offered
     assert not offered.choices[0].message.tool_calls, offered
-    assert "tools" in json.dumps(offered.model_extra), offered
+    assert [finding["code"] for finding in offered.findings] == ["tools-ignored"], offered
 
     named = {"type": "function", "function": {"name": "Weather"}}
     for choice in ("required", named):

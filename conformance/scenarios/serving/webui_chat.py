@@ -41,9 +41,9 @@ def running(command: list[Any], **options: Any) -> Iterator[subprocess.Popen[str
             process.kill()
 
 
-def serve(stack: ExitStack, plumb: str, model: Path, name: str, folder: Path) -> str:
+def serve(stack: ExitStack, plumb: str, model: list[Any], name: str, folder: Path) -> str:
     log = stack.enter_context((folder / f"{name}.log").open("w"))
-    command = [plumb, "serve", model, "--port", "0", "--alias", name, "--seed", "1"]
+    command = [plumb, "serve", *model, "--port", "0", "--alias", name, "--seed", "1"]
     server = stack.enter_context(running(command, stdout=subprocess.PIPE, stderr=log))
     assert server.stdout is not None
     line = server.stdout.readline()
@@ -128,8 +128,12 @@ def main(plumb: str, trained: Path, folder: Path) -> None:
         scripted = scratch / "scripted.gguf"
         script = ["--script", CALL, "--script-after-result", ANSWER]
         subprocess.run([plumb, "synth", *script, "--type", "f16", "--out", scripted], check=True)
-        models = {"scripted": scripted, "trained": trained}
-        endpoints = [serve(stack, plumb, path, name, folder) for name, path in models.items()]
+        # In its tiny vocabulary, Open WebUI's tools take 19,000 tokens.
+        models: dict[str, list[Any]] = {
+            "scripted": [scripted, "--ctx", "32768"],
+            "trained": [trained],
+        }
+        endpoints = [serve(stack, plumb, model, name, folder) for name, model in models.items()]
         start_webui(stack, endpoints, scratch, folder)
 
         browser = stack.enter_context(sync_playwright()).chromium.launch(

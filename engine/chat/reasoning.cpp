@@ -69,13 +69,14 @@ ReplyStart reply_start(const ChatTemplate& chat_template, const RenderedChat& pr
   return ReplyStart::answer;
 }
 
-ReasoningParser::ReasoningParser(ReplyStart start, const ControlMarks& marks) {
+ReasoningParser::ReasoningParser(ReplyStart start, const ControlMarks& marks, bool has_one_answer)
+    : has_one_answer_(has_one_answer) {
   const ReasoningTags* tags = reasoning_tags_of(start);
   if (tags == nullptr) {
     state_ = State::answer;
   } else if (!tags->next_message.empty()) {
     header_end_ = marks.marked(header_end);
-    closers_ = {marks.marked("<|end|>"), marks.marked("<|eom|>")};
+    closers_ = {marks.marked(tags->close)};
     state_ = State::header;
   } else {
     open_ = marks.marked(tags->open);
@@ -143,6 +144,7 @@ bool ReasoningParser::read_header(bool is_last) {
   const bool reasons = recipient == "self" ||
                        (!is_to_tool && header.find("<|channel|>analysis") != std::string::npos);
   state_ = reasons ? State::reasoning : State::answer;
+  if (!reasons && has_one_answer_) closers_.clear();
   held_.erase(0, end + header_end_.size());
   follows_tag_ = true;
   return true;

@@ -50,7 +50,9 @@ struct ReplySegment {
 // Splits a reply as it arrives. The tags and the white space around them belong to no segment.
 class ReasoningParser {
  public:
-  explicit ReasoningParser(ReplyStart start, const ControlMarks& marks = {});
+  // With `has_one_answer`, the first message that is not reasoning runs to the reply's end.
+  explicit ReasoningParser(ReplyStart start, const ControlMarks& marks = {},
+                           bool has_one_answer = false);
 
   // What can be emitted now. With `is_last`, nothing is held back.
   std::vector<ReplySegment> segments(std::string_view text, bool is_last);
@@ -69,6 +71,7 @@ class ReasoningParser {
   std::string header_end_;  // Empty unless it is.
   std::vector<std::string> closers_;
   State state_ = State::undecided;
+  bool has_one_answer_;
   bool follows_tag_ = false;
   std::string held_;  // It may yet turn out to be a tag, or the white space before one.
   ReplySegment to_tool_;

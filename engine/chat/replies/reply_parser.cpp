@@ -17,7 +17,7 @@ ReplyStart parsed_start(const ReplyMarkup& markup) {
 
 ReplyParser::ReplyParser(const ReplyMarkup& markup)
     : markup_(&markup),
-      reasoning_(parsed_start(markup), markup.marks),
+      reasoning_(parsed_start(markup), markup.marks, markup.has_grammar),
       answer_(markup.offered),
       openers_(markup.offered.openers()) {
   std::erase(openers_, "{");

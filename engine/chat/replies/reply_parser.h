@@ -11,6 +11,7 @@ struct ReplyMarkup {
   ControlMarks marks = {};
   OfferedTools offered = {};
   bool splits_reasoning = true;
+  bool has_grammar = false;
 };
 
 struct ParsedReply {

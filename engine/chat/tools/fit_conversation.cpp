@@ -108,13 +108,18 @@ Json::Array with_results_from_user(const Json::Array& messages) {
   Json::Array all;
   std::string results;
   for (const Json& message : messages) {
-    if (is_result(message)) {
+    if (is_result(message) && message["content"].text()) {
       results += fmt::format("{}<tool_response>\n{}\n</tool_response>", results.empty() ? "" : "\n",
                              text_in(message["content"]));
       continue;
     }
     const bool joins = message["role"].text() == "user" && message["content"].text();
     if (!results.empty() && !joins) all.push_back(chat_message("user", results));
+    if (is_result(message)) {  // It has images.
+      all.push_back(with_member(message, "role", "user"));
+      results.clear();
+      continue;
+    }
     all.push_back(joins ? with_member(message, "content",
                                       joined(results, "\n\n", text_in(message["content"])))
                         : message);

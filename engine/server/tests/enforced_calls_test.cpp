@@ -123,6 +123,7 @@ TEST(EnforcedCalls, AreReadBackInEverySyntax) {
         ApiRequest request{Route::chat};
         const ToolRequest asked = must(read_tool_fields(fields, abilities, request.warnings));
         request.markup = {start_for(syntax, ++seed / 2), abilities.marks, asked.offered};
+        request.markup.offered.is_parallel = kind == TokenKind::control;
         request.job.stop_tokens = vocabulary.stop_tokens;
         request.job.grammar = must(compiler.compile(must(reply_format(asked, {}, request.markup))));
         for (uint64_t i = 0; i < 3; ++i) {

@@ -69,7 +69,7 @@ struct ReplyFormat {
 
   Json free_text() const {
     Json::Array markers = Json::list(offered().openers()).items();
-    for (const char* end : {"<|end|>", "<|eom|>"}) markers.emplace_back(markup.marks.marked(end));
+    markers.emplace_back(markup.marks.marked(tags->close));
     return text_without(std::move(markers));
   }
 
@@ -99,6 +99,7 @@ struct ReplyFormat {
 Result<Json> reply_format(const ToolRequest& tools, const Json& answer, ReplyMarkup& markup) {
   OfferedTools& offered = markup.offered;
   if (answer.is_null() && std::ranges::none_of(offered.tools, &Tool::is_enforced)) return Json();
+  markup.has_grammar = true;
   ReplyFormat format{markup, reasoning_tags_of(markup.start)};
   if (offered.tools.empty()) return sequence({format.reasoning(), format.as_answer(answer)});
 

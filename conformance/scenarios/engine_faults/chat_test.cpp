@@ -120,7 +120,6 @@ std::vector<Planted> planted_faults() {
        {},
        setting("reasoning_content", "")},
       {judge_chat_stream, "stream", "streamed-finish-reason", {}, {}, setting("finish_reason", {})},
-      {judge_chat_schema, "schema", "schema-ignored", setting("response_format", {})},
       {judge_chat_finish,
        "finish-reason",
        "finish-reason",
@@ -131,6 +130,7 @@ std::vector<Planted> planted_faults() {
        "finish-reason",
        {},
        replacing("finish_reason", "length", "stop")},
+      {judge_chat_schema, "schema", "schema-ignored", setting("response_format", {})},
   };
 }
 

@@ -164,6 +164,7 @@ class Campaign:
             for case in failed:
                 case["expected_to_fail"] = is_known_fault(engine, case)
                 self.note(f"{engine}/{case['name']}", case["expected_to_fail"], case["detail"])
+            results[-1]["ok"] = all(case["expected_to_fail"] for case in failed)
             passed = sum(case["verdict"] == "pass" for case in results[-1]["cases"])
             self.note(f"{engine} passes chat and state cases", passed > len(failed), passed)
         return results

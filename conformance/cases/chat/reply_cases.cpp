@@ -44,7 +44,7 @@ std::optional<ChatFault> fault_in(const Harness& harness, const Heard& heard,
   return reply_fault(heard.reply, expected, markers);
 }
 
-ChatFault of_stream(ChatFault fault) {
+ChatFault of_stream(const ChatFault& fault) {
   return {"streamed-" + fault.cause, "in a stream, " + fault.detail};
 }
 

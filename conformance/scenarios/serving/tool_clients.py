@@ -38,6 +38,11 @@ class Report(BaseModel):
     sky: Literal["clear", "cloudy"]
 
 
+class FairReport(BaseModel):
+    city: str
+    sky: Literal["clear"]
+
+
 QUESTION = "What is the weather in Köln for the next 2 days?"
 ASKED = [{"role": "user", "content": QUESTION}]
 STRICT_TOOL = openai.pydantic_function_tool(Weather)
@@ -155,8 +160,8 @@ def check_scripted_openai(client: openai.OpenAI, thought: str | None) -> None:
     for reply in replies(client, history, response_format=Report):
         assert reply.choices[0].message.parsed == REPORT, reply
     # Here the script says something else, so only the grammar can make the reply fit.
-    for reply in replies(client, ASKED, response_format=Report):
-        assert isinstance(reply.choices[0].message.parsed, Report), reply
+    for reply in replies(client, history, response_format=FairReport):
+        assert reply.choices[0].message.parsed == FairReport(city="Köln", sky="clear"), reply
 
 
 def check_scripted_langchain(model: ChatOpenAI) -> None:

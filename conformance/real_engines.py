@@ -33,12 +33,10 @@ STATE_MODELS = ["gemma3-f16", "qwen35-f16", "granitehybrid-f16", "lfm2-f16"]
 # The engines' own faults, as the case and its cause. docs/chat-cases.md says where each one lies.
 KNOWN_FAULTS = {
     "llama-server": [
-        ("*/chat/control-text", "control-token-injected"),
         ("*/chat/malformed-call", "error-for-reply"),
         *((f"{model}/state/repeated", "engine-died") for model in STATE_MODELS[1:]),
     ],
     "ollama": [
-        ("*/chat/control-text", "control-token-injected"),
         ("*/chat/malformed-call", "error-for-reply"),
         ("*/chat/malformed-call", "reply-lost"),
         ("*/chat/schema", "schema-ignored"),

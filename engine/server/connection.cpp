@@ -22,7 +22,7 @@ namespace http = boost::beast::http;
 using boost::system::error_code;
 using Socket = asio::ip::tcp::socket;
 
-// docs/serving.md states these.
+// docs/api.md states these.
 constexpr double keep_alive_seconds = 10;
 constexpr double head_seconds = 10;
 constexpr double body_seconds = 60;

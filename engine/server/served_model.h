@@ -13,7 +13,7 @@ namespace plumb::server {
 
 class MediaEncoder;
 
-// docs/serving.md states these.
+// docs/api.md states these.
 constexpr uint64_t most_label_bytes = 4096;
 constexpr uint64_t most_choices = 64;
 constexpr uint64_t most_stops = 64;

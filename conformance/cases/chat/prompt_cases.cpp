@@ -227,11 +227,19 @@ Result<Judgement> judge_control_text(Harness& harness, const CaseSpec& /*spec*/)
   if (std::abs(growth - as_text) < std::abs(growth - as_tokens))
     return pass_if(true, name + " in a user's message stays text");
   if (growth != as_tokens) return cannot_judge("the engine's counts fit neither text nor tokens");
-  return ChatFault{"control-token-injected",
-                   fmt::format("{} in a user's message becomes the control token: the prompt "
-                               "grows by {} tokens, and should by {}",
-                               name, growth, as_text)}
-      .judgement();
+  Judgement judgement =
+      ChatFault{"control-token-injected",
+                fmt::format("{} in a user's message becomes the control token: the prompt "
+                            "grows by {} tokens, and should by {}",
+                            name, growth, as_text)}
+          .judgement();
+  // transformers does the same by default, so only plumb serve, which promises better, fails.
+  if (engine.version == "plumbline") return judgement;
+  judgement.verdict = Verdict::pass;
+  judgement.findings.push_back(warning(
+      Code::engine_mistake, "a user's text can hold control tokens",
+      {{"cause", "control-token-injected"}}, "take their names out of text that you do not trust"));
+  return judgement;
 }
 
 }  // namespace plumb

@@ -100,6 +100,14 @@ TEST(TemplateTools, CallsAreGivenAsTheTemplateTakesThem) {
                  "{{ c.function.arguments.key }}{{ c.id == loop.nextitem.tool_call_id if "
                  "loop.nextitem }}"),
             "Q;vTrue;fF;True;gG;");
+  EXPECT_EQ(with("<|tool_calls_section_begin|><|tool_call_begin|>{{ c.id }}"
+                 "<|tool_call_argument_begin|>{{ c.function.arguments | tojson }}<|tool_call_end|>"
+                 "<|tool_calls_section_end|>{{ loop.nextitem.tool_call_id }}"),
+            R"(Q;<|tool_calls_section_begin|><|tool_call_begin|>functions.f:0)"
+            R"(<|tool_call_argument_begin|>{"k": "v"}<|tool_call_end|><|tool_calls_section_end|>)"
+            R"(functions.f:0;fF;<|tool_calls_section_begin|><|tool_call_begin|>functions.g:1)"
+            R"(<|tool_call_argument_begin|>{}<|tool_call_end|><|tool_calls_section_end|>)"
+            R"(functions.g:1;gG;)");
 }
 
 }  // namespace

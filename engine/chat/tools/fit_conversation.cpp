@@ -55,6 +55,23 @@ void name_results(Json::Array& messages) {
   }
 }
 
+void give_named_ids(Json::Array& messages) {
+  std::map<std::string, std::string, std::less<>> ids;
+  size_t index = 0;
+  for (Json& message : messages) {
+    if (const auto found = ids.find(text_in(message["tool_call_id"]));
+        is_result(message) && found != ids.end())
+      message = with_member(message, "tool_call_id", found->second);
+    Json::Array calls = message["tool_calls"].items();
+    for (Json& call : calls) {
+      std::string& id = ids[std::string(text_in(call["id"]))];
+      id = fmt::format("functions.{}:{}", text_in(call["function"]["name"]), index++);
+      call = with_member(call, "id", id);
+    }
+    if (!calls.empty()) message = with_member(message, "tool_calls", std::move(calls));
+  }
+}
+
 // Gives each call a message of its own, followed by its result.
 Json::Array with_one_call_each(const Json::Array& messages) {
   Json::Array all;
@@ -167,6 +184,7 @@ void fit_to_template(Conversation& conversation, const TemplateTools& abilities,
   Json::Array& messages = conversation.messages;
   conversation.has_control_marks = !abilities.marks.names().empty();
   name_results(messages);
+  if (abilities.needs_named_ids) give_named_ids(messages);
   if (abilities.shows_calls && !abilities.shows_several_calls)
     messages = with_one_call_each(messages);
   for (Json& message : messages) {

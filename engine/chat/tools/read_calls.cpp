@@ -51,8 +51,9 @@ class CallReader {
       case Kind::literal: return cursor_.take(pattern[index].text);
       case Kind::space:
       case Kind::gap: return true;
-      case Kind::name: return !(call_.name = read_name()).empty();
-      case Kind::id: return !read_name().empty();
+      case Kind::name: return !(call_.name = read_name(next_literal(after) == ":")).empty();
+      case Kind::id:
+      case Kind::index: return !read_name().empty();
       case Kind::json: return set_arguments(read_json_value(cursor_));
       case Kind::object: return read_object();
       case Kind::pairs: return read_pairs(next_literal(after));
@@ -62,9 +63,13 @@ class CallReader {
     return false;
   }
 
-  std::string_view read_name() {
+  std::string_view read_name(bool ends_at_last_colon = false) {
     cursor_.skip_space();
-    return cursor_.take_while(is_name_byte);
+    const size_t begin = cursor_.at;
+    std::string_view name = cursor_.take_while(is_name_byte);
+    if (ends_at_last_colon) name = name.substr(0, name.rfind(':'));
+    cursor_.at = begin + name.size();
+    return name;
   }
 
   bool set_arguments(const std::optional<std::string>& json) {

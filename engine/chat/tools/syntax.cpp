@@ -80,6 +80,11 @@ constexpr ToolSyntax all_tool_syntaxes[] = {
      .close = "</｜DSML｜function_calls>",
      .text_pair = dsml_text_pair,
      .json_pair = dsml_json_pair},
+    {.family = "kimi",
+     .call = "<|tool_call_begin|>functions.$name:$index<|tool_call_argument_begin|>$json"
+             "<|tool_call_end|>",
+     .open = "<|tool_calls_section_begin|>",
+     .close = "<|tool_calls_section_end|>"},
     {.family = "lfm2",
      .call = "$name($pairs)",
      .between_calls = ",~",
@@ -105,7 +110,7 @@ Pattern pattern_of(std::string_view text, const ControlMarks& marks) {
       {" ", Kind::space},        {"\n", Kind::gap},       {"~", Kind::gap},
       {"$name", Kind::name},     {"$id", Kind::id},       {"$json", Kind::json},
       {"$object", Kind::object}, {"$pairs", Kind::pairs}, {"$key", Kind::key},
-      {"$value", Kind::value}};
+      {"$value", Kind::value},   {"$index", Kind::index}};
   Pattern parts;
   while (!text.empty()) {
     const auto* symbol = std::ranges::find_if(

@@ -12,7 +12,8 @@ namespace plumb {
 
 // The fields are patterns. "\n" is a line end that a model may leave out, and "~" is white space
 // that it may put in. These stand for the parts of a call:
-//   $name, $id    of the tool and of the call
+//   $name         of the tool
+//   $id, $index   of the call; the index counts the calls of a conversation
 //   $json         the arguments, as a JSON object
 //   $object       a JSON object with the name and the arguments
 //   $pairs        the arguments one by one, each with a $key and a $value
@@ -40,7 +41,19 @@ std::span<const ToolSyntax> tool_syntaxes();
 std::string markup_of(std::string_view family);  // All its patterns, joined.
 
 struct PatternPart {
-  enum class Kind : uint8_t { literal, space, gap, name, id, json, object, pairs, key, value };
+  enum class Kind : uint8_t {
+    literal,
+    space,
+    gap,
+    name,
+    id,
+    index,
+    json,
+    object,
+    pairs,
+    key,
+    value
+  };
   Kind kind = Kind::literal;
   std::string text;  // As it is usually written.
 };

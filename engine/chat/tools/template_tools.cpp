@@ -17,7 +17,7 @@ constexpr std::string_view sample_result = "sample_result";
 
 struct ToolSample {
   size_t calls = 1;
-  bool has_short_ids = true;
+  std::string_view id_start = "abcdefgh";
   bool has_arguments_as_text = false;
   bool has_descriptions = true;
   bool has_text_and_reasoning = false;
@@ -42,7 +42,7 @@ struct ToolSample {
     if (calls == 0) return all;
     Json::Array made;
     for (size_t i = 0; i < calls; ++i) {
-      const std::string id = fmt::format("{}abcdefgh{}", has_short_ids ? "" : "call_", i);
+      const std::string id = fmt::format("{}{}", id_start, i);
       Json arguments = Json::Object{{"key", i == 0 ? sample_value : second_value}};
       if (has_arguments_as_text) arguments = to_json_text(arguments);
       made.emplace_back(Json::Object{
@@ -136,13 +136,16 @@ TemplateTools::TemplateTools(const ChatTemplate& chat_template, const Vocabulary
     return render(varied);
   };
   shows_several_calls = contains(render_with(&ToolSample::calls, size_t{2}), second_value);
-  needs_short_ids = shows_calls && render_with(&ToolSample::has_short_ids, false).empty();
+  needs_short_ids = shows_calls && render_with(&ToolSample::id_start, "call_abcdefgh").empty();
   shows_results = contains(render_with(&ToolSample::has_results, true), sample_result);
   refuses_text_beside_reasoning =
       shows_results && render_with(&ToolSample::has_text_and_reasoning, true).empty();
 
-  const ToolSyntax* own = shows_calls ? syntax_shown(render(sample))
-                                      : syntax_implied(prompt, chat_template, vocabulary);
+  const ToolSyntax* own =
+      shows_calls ? syntax_shown(render_with(&ToolSample::id_start, "functions.sample_tool:"))
+                  : syntax_implied(prompt, chat_template, vocabulary);
+  if (shows_calls && own == nullptr) own = syntax_shown(render(sample));
+  needs_named_ids = own != nullptr && contains(own->call, "$index");
   has_syntax = own != nullptr;
   if (has_syntax) syntax = own;
   marks = ControlMarks(vocabulary, markup_of(syntax->family));

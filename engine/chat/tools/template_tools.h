@@ -20,6 +20,7 @@ struct TemplateTools {
   bool shows_results = false;
   bool shows_several_calls = false;  // In one message.
   bool needs_short_ids = false;      // Mistral's have 9 letters and digits.
+  bool needs_named_ids = false;      // Kimi's are "functions.NAME:INDEX", and stand for the name.
   bool needs_arguments_as_text = false;
   bool needs_descriptions = false;
   bool refuses_text_beside_reasoning = false;  // In a message with calls.

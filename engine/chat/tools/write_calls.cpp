@@ -16,6 +16,7 @@ struct CallWriter {
   const Json* call = nullptr;
   std::string_view key = {};
   std::string value = {};
+  size_t index = 0;
 
   void write_pairs(const Json& arguments) {
     for (const auto& [name, argument] : arguments.members()) {
@@ -37,6 +38,7 @@ struct CallWriter {
         case Kind::gap: text += marks.marked(part.text, {&control_mark, 1}); break;
         case Kind::name: text += name.text().value_or(""); break;
         case Kind::id: text += (*call)["id"].text().value_or(""); break;
+        case Kind::index: text += std::to_string(index++); break;
         case Kind::json: text += to_json_text(arguments); break;
         case Kind::object:
           text += fmt::format(R"({{"name": {}, "{}": {}}})", to_json_text(name),

@@ -10,7 +10,7 @@
 namespace plumb::server {
 namespace {
 
-// docs/serving.md states these. Tokenizing cannot be interrupted.
+// docs/api.md states these. Tokenizing cannot be interrupted.
 constexpr uint64_t most_tokenized_bytes = 2 << 20;
 constexpr uint64_t most_listed_tokens = 1 << 20;
 constexpr uint64_t most_listed_pieces = 1 << 18;

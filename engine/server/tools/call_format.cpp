@@ -33,6 +33,7 @@ Json pattern_format(std::span<const PatternPart> pattern, const CallSyntax& synt
       case Kind::gap: return gap();
       case Kind::name: return text(name);
       case Kind::id: return regex("[A-Za-z0-9]{9}");
+      case Kind::index: return regex("[0-9]{1,4}");
       case Kind::json:
       case Kind::pairs: return arguments;
       case Kind::object:

@@ -30,6 +30,8 @@ constexpr float ngram_rope_base = 1e7F;
 constexpr size_t turning_pairs = 12;
 constexpr size_t still_pair = 15;
 
+constexpr float no_weight = -0.0F;  // Sectors of zero bytes would look like damage.
+
 struct DenseMatrix {
   size_t columns = 0;
   std::vector<float> values;
@@ -64,8 +66,9 @@ class NgramWeights {
     }
     Model model = synthetic_model({"scripted", "llama", keys(vocabulary)}, 0);
     for (const auto& [key, tensor] : model.tensors) {
-      matrices_[key.role] = {static_cast<size_t>(tensor.columns),
-                             std::vector<float>(static_cast<size_t>(tensor.rows * tensor.columns))};
+      matrices_[key.role] = {
+          static_cast<size_t>(tensor.columns),
+          std::vector<float>(static_cast<size_t>(tensor.rows * tensor.columns), no_weight)};
     }
     set_norms(static_cast<float>(model.keys.d_model));
     set_embedding(static_cast<TokenId>(vocabulary));

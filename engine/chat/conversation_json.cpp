@@ -121,7 +121,9 @@ Result<Json> plain_message(const Json& message, size_t index, const ChatTemplate
   Json content = "";
   if (images == ImageParts::read && std::ranges::any_of(given.items(), names_an_image)) {
     content = TRY(content_with_images(given, field + ".content"));
-  } else if (!given.is_null() || !can_lack_content(message)) {
+  } else if (!(given.is_null() && can_lack_content(message)) &&
+             !(given.is_array() && given.items().empty() &&
+               (role == "tool" || can_lack_content(message)))) {
     content = TRY(text_of_content(given, field + ".content"));
   }
   Json::Object plain = {{"role", role}};

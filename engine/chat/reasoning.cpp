@@ -35,6 +35,21 @@ constexpr ReasoningTags reasoning_tags[] = {
 constexpr std::string_view header_end = "<|message|>";
 constexpr size_t longest_header = 256;
 
+// What follows the usual words of a header, the last of which may be cut short.
+std::string_view after_header_words(std::string_view text) {
+  constexpr std::string_view words[] = {"<|start|>",  "assistant", "<|channel|>",   "analysis",
+                                        "commentary", "final",     "<|constrain|>", "json",
+                                        "to=self",    "to=user",   "<|message|>"};
+  while (true) {
+    text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n\xFF")));
+    const auto* word = std::ranges::find_if(words, [&](std::string_view each) {
+      return text.starts_with(each) || each.starts_with(text);
+    });
+    if (text.empty() || word == std::end(words)) return text;
+    text.remove_prefix(std::min(text.size(), word->size()));
+  }
+}
+
 std::string_view recipient_in(std::string_view header) {
   const size_t at = header.find("to=");
   if (at == std::string_view::npos) return {};
@@ -120,7 +135,7 @@ void ReasoningParser::find_opening_tag(bool is_last) {
 }
 
 // False until the header is whole. Text that does not start as a header does is the answer, and so
-// is a header that does not end, if it is too long for one or was meant for a tool.
+// is what follows a header that never ends.
 bool ReasoningParser::read_header(bool is_last) {
   const std::string_view rest =
       std::string_view(held_).substr(std::min(held_.size(), held_.find_first_not_of(white_space)));
@@ -128,18 +143,22 @@ bool ReasoningParser::read_header(bool is_last) {
     return rest.starts_with(start) || (!is_last && start.starts_with(rest));
   };
   const size_t end = held_.substr(0, longest_header).find(header_end_);
-  const std::string header = unmarked(std::string_view(held_).substr(0, end));
-  const std::string_view recipient = recipient_in(header);
-  const bool is_to_tool = !recipient.empty() && recipient != "self" && recipient != "user";
-  const bool is_broken =
-      end == std::string::npos && (held_.size() >= longest_header || (is_last && is_to_tool));
-  if (is_broken ||
-      !(rest.empty() || may_start_with("<|") || may_start_with("\xFF") || may_start_with("to="))) {
+  const bool is_header =
+      rest.empty() || may_start_with("<|") || may_start_with("\xFF") || may_start_with("to=");
+  if (!is_header || (end == std::string::npos && (is_last || held_.size() >= longest_header))) {
+    if (is_header) {
+      const std::string_view start = std::string_view(held_).substr(0, longest_header);
+      held_.erase(0, start.size() - after_header_words(start).size());
+      if (is_last && held_.empty()) return false;
+    }
     state_ = State::answer;
     follows_tag_ = false;
     return true;
   }
   if (end == std::string::npos) return false;
+  const std::string header = unmarked(std::string_view(held_).substr(0, end));
+  const std::string_view recipient = recipient_in(header);
+  const bool is_to_tool = !recipient.empty() && recipient != "self" && recipient != "user";
   if (is_to_tool) to_tool_.recipient = recipient;
   const bool reasons = recipient == "self" ||
                        (!is_to_tool && header.find("<|channel|>analysis") != std::string::npos);

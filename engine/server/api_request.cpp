@@ -24,8 +24,9 @@ Status skip_ignored_fields(RequestFields& fields) {
     if (!value.is_null() && !value.text()) return bad_field(name, "must be a string");
   }
   for (const char* name :
-       {"metadata", "store", "prediction", "prompt_cache_retention", "request_id", "priority",
-        "keep_alive", "id_slot", "timings_per_token", "return_progress", "chat_id", "session_id"})
+       {"metadata", "store", "prediction", "prompt_cache_retention", "prompt_cache_options",
+        "request_id", "priority", "keep_alive", "id_slot", "timings_per_token", "return_progress",
+        "chat_id", "session_id"})
     fields.take(name);
   return {};
 }

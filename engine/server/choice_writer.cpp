@@ -33,7 +33,8 @@ ReplyChunk ChoiceWriter::add(std::vector<NewToken> tokens, std::optional<StopRea
   const bool is_last = has_stopped || stop;
   if (is_last) text += text_.finish();
 
-  ParsedReply parsed = parser_.add(text, is_last);
+  const bool is_cut = text_.has_stopped() || !(has_stopped || stop == StopReason::stop_token);
+  ParsedReply parsed = parser_.add(text, is_last, is_cut);
   chunk.text = std::move(parsed.content);
   chunk.reasoning = std::move(parsed.reasoning);
   chunk.calls = std::move(parsed.calls);
@@ -42,8 +43,7 @@ ReplyChunk ChoiceWriter::add(std::vector<NewToken> tokens, std::optional<StopRea
   if (!is_last) return chunk;
 
   chunk.finish_reason = parser_.calls() != 0 ? "tool_calls" : "stop";
-  if (!has_stopped && !text_.has_stopped() && stop != StopReason::stop_token)
-    chunk.finish_reason = "length";
+  if (is_cut && !text_.has_stopped()) chunk.finish_reason = "length";
   if (parser_.saw_malformed_call()) {
     chunk.warnings.push_back(
         warning(Code::bad_tool_call,

@@ -89,7 +89,9 @@ Status AddedTokens::split(std::string_view text, bool parse_special, std::vector
     // As in `tokenizers`, the search goes on after the token's own text, whatever becomes of it.
     const size_t begin = at;
     at += token->text.size();
-    if (token->special && (!parse_special || plain.touch(begin, at))) continue;
+    if (token->special && !parse_special) continue;
+    // GGUF makes Gemma 4's markers ordinary only so that they print.
+    if ((token->special || is_printed_in_gemma4(token->text)) && plain.touch(begin, at)) continue;
     if (token->rules.single_word && touches_word(text, begin, at)) continue;
 
     size_t end = at;

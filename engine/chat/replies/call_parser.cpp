@@ -52,7 +52,9 @@ bool CallParser::take_call(std::string_view& rest, bool is_last, AnswerParts& pa
     // What was read is skipped: a call quoted in the arguments of a broken one is no call.
     malformed_size = std::max(malformed_size, cursor.saw_end ? rest.size() : cursor.at);
   }
-  saw_malformed_call_ |= !offered_->syntaxes.front().is_bare();
+  saw_malformed_call_ |=
+      !offered_->syntaxes.front().is_bare() ||
+      rest.substr(0, malformed_size).find("\"parameters\"") != std::string_view::npos;
   put_text(rest.substr(0, malformed_size), parts);
   rest.remove_prefix(malformed_size);
   return true;

@@ -23,7 +23,7 @@ ReplyParser::ReplyParser(const ReplyMarkup& markup)
   std::erase(openers_, "{");
 }
 
-ParsedReply ReplyParser::add(std::string_view text, bool is_last) {
+ParsedReply ReplyParser::add(std::string_view text, bool is_last, bool is_cut) {
   ParsedReply parsed;
   for (const ReplySegment& segment : reasoning_.segments(text, is_last)) {
     if (segment.is_reasoning) {
@@ -37,7 +37,9 @@ ParsedReply ReplyParser::add(std::string_view text, bool is_last) {
   if (!is_last) return parsed;
   put_answer(answer_.add("", true), parsed);
   // Some models go straight from their reasoning to the calls, and never close it.
-  AnswerParts unclosed = CallParser(markup_->offered).add(held_reasoning_, true);
+  CallParser parser(markup_->offered);
+  AnswerParts unclosed = parser.add(is_cut ? "" : held_reasoning_, true);
+  saw_malformed_call_ |= parser.saw_malformed_call();
   if (unclosed.text.empty() && !unclosed.calls.empty()) {
     put_answer(std::move(unclosed), parsed);
   } else {

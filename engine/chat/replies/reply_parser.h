@@ -26,8 +26,9 @@ class ReplyParser {
   // `markup` must outlive it.
   explicit ReplyParser(const ReplyMarkup& markup);
 
-  // What can be emitted now. With `is_last`, nothing is held back.
-  ParsedReply add(std::string_view text, bool is_last);
+  // What can be emitted now. With `is_last`, nothing is held back; `is_cut` says that the model did
+  // not end the reply itself.
+  ParsedReply add(std::string_view text, bool is_last, bool is_cut = false);
 
   size_t calls() const { return calls_; }
   bool saw_malformed_call() const { return saw_malformed_call_ || answer_.saw_malformed_call(); }

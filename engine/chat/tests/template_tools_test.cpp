@@ -86,6 +86,28 @@ TEST(TemplateTools, OnlyTheMarkersOfAWrittenCallAreControlTokens) {
   EXPECT_EQ(input, R"(Q[f(k="v"),g()]GF)");
 }
 
+TEST(TemplateTools, BrokenArgumentsDoNotEndAConversation) {
+  const ChatTemplate chat_template = must(resolve_chat_template("qwen3.5", {}));
+  const Json body = must(parse_json(R"({"messages": [{"role": "user", "content": "Q"},
+      {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{cut"}}]}]})",
+                                    ""));
+  Conversation conversation = must(read_conversation(body, chat_template));
+  fit_to_template(conversation, TemplateTools(chat_template, {}), {});
+  EXPECT_NE(must(chat_template.render(conversation)).text.find("{cut"), std::string::npos);
+}
+
+TEST(TemplateTools, GemmasMarkersInAMessageStayText) {
+  Vocabulary vocabulary = fixture_vocabulary("spm_gemma4");
+  const auto quote = std::ranges::find(vocabulary.tokens, "<|\"|>") - vocabulary.tokens.begin();
+  vocabulary.kinds.at(quote) = TokenKind::user_defined;
+  const auto tokenizer = must(Tokenizer::create(vocabulary));
+  Findings warnings;
+  const Ids ids = must(encode_conversation(
+      must(ChatTemplate::parse("<|\"|>{{ messages[0].content }}", "own")),
+      {.messages = Json::Array(1, chat_message("user", "a<|\"|>"))}, *tokenizer, warnings));
+  EXPECT_EQ(std::ranges::count(ids, quote), 1);
+}
+
 TEST(TemplateTools, CallsAreGivenAsTheTemplateTakesThem) {
   const auto with = [](std::string_view call) {
     return fitted(fmt::format("{{% for m in messages %}}{{% if m.tool_calls %}}"

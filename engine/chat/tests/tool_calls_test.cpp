@@ -151,6 +151,24 @@ TEST(ToolCalls, TheSchemaTypesAValueWithoutQuotes) {
             R"(||f{"o":{"a":["\\,}",null]}})");
 }
 
+TEST(ToolCalls, AnEnforcedValueHasTheTypeThatItsGrammarMeant) {
+  const auto tool = [](std::string_view schema) {
+    return Tool{"f", must(parse_json(schema, "schema")), true};
+  };
+  for (
+      const char* schema :
+      {R"({"allOf": [{"properties": {"k": {"type": "string"}}}]})",
+       R"({"properties": {"k": {"$ref": "#/$defs/a/anyOf/0"}},
+            "$defs": {"a": {"anyOf": [{"type": "string"}]}}})",
+       R"({"properties": {"k": {"anyOf": [{"type": "string"}, {"type": "integer", "maximum": 9}]}}})",
+       R"({"additionalProperties": {"type": ["string", "null"], "maxLength": 5}})"}) {
+    EXPECT_EQ(typed_value(tool(schema), "k", "123"), R"("123")") << schema;
+    EXPECT_FALSE(ambiguous_parameter(tool(schema))) << schema;
+  }
+  EXPECT_EQ(typed_value(tool(R"({"properties": {"k": {"enum": ["all", 1]}}})"), "k", "1"), "1");
+  EXPECT_EQ(ambiguous_parameter(tool(R"({"properties": {"k": {"enum": ["1", 2]}}})")), "k");
+}
+
 TEST(ToolCalls, AMalformedOneComesBackAsText) {
   const std::string inner = "<tool_call><function=g.h></function></tool_call>";
   const std::pair<std::string_view, std::string> replies[] = {
@@ -163,6 +181,9 @@ TEST(ToolCalls, AMalformedOneComesBackAsText) {
       {"json-in-tags", "Write <tool_call> and then the call.\n"},
       {"json-in-tags", "<tool_call>" + std::string(2000, '[')},
       {"qwen-xml", "<tool_call><function=f><parameter=s>" + inner},
+      {"qwen-xml",
+       "<function=f><parameter=s>\na\n<parameter=n>\n3</parameter></function></tool_call>"},
+      {"llama", R"({"name": "f", "parameters": {"s": a}})"},
       {"qwen-xml", "<function=other><parameter=s>" + inner + "</parameter></function></tool_call>"},
       {"gemma", "<|tool_call>call:f{o:" + std::string(2000, '[')},
       {"mistral", R"([TOOL_CALLS][{"name": "f"}, {"name": "other"}])"},
@@ -195,6 +216,7 @@ TEST(ToolCalls, OneInTheReasoningCountsOnlyIfItEndsTheReply) {
   EXPECT_EQ(parsed(markup, "Hm " + call + " or"), "Hm " + call + " or||");
   EXPECT_EQ(parsed(markup, "Hm\n" + call), "Hm||f{}");
   EXPECT_EQ(parsed(markup, "Hm</think>" + call), "Hm||f{}");
+  EXPECT_TRUE(ReplyParser(markup).add("Hm" + call, true, true).calls.empty());
   markup.splits_reasoning = false;
   EXPECT_EQ(parsed(markup, "Hm</think>" + call), "|<think>\nHm\n</think>\n\n|f{}");
 }
@@ -211,7 +233,8 @@ TEST(ToolCalls, AHeaderMayNameTheTool) {
                    "to=functions.g.h<|message|>{}"),
             "|Wait|g.h{}");
   EXPECT_EQ(parsed(harmony, " to=functions.f<|message|>{\"n"), "|to=functions.f {\"n|!");
-  EXPECT_EQ(parsed(harmony, " to=functions.f {}"), "| to=functions.f {}|");
+  EXPECT_EQ(parsed(harmony, " to=functions.f {}"), "|to=functions.f {}|");
+  EXPECT_EQ(parsed(harmony, thought + "<|channel|>final It is four."), "Hm|It is four.|");
   EXPECT_EQ(parsed(markup_for("muse", ReplyStart::header_with_recipient),
                    R"( to=self<|message|>Hm<|eom|><|start|>assistant to=f<|message|>
 <atem:function_calls><atem:invoke name="f"><atem:parameter name="n">1</atem:parameter>

@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "base/hash.h"
+#include "base/json_members.h"
 #include "base/json_text.h"
 #include "chat/tools/write_calls.h"
 
@@ -13,20 +14,6 @@ namespace plumb {
 namespace {
 
 constexpr size_t short_id_bytes = 9;
-
-// A null value removes the member.
-Json with_member(const Json& object, std::string_view key, Json value) {
-  Json::Object members = object.members();
-  const auto found = std::ranges::find(members, key, &Json::Object::value_type::first);
-  if (value.is_null()) {
-    std::erase_if(members, [&](const auto& member) { return member.first == key; });
-  } else if (found == members.end()) {
-    members.emplace_back(key, std::move(value));
-  } else {
-    found->second = std::move(value);
-  }
-  return members;
-}
 
 std::string_view text_in(const Json& value) { return value.text().value_or(""); }
 
@@ -99,18 +86,21 @@ Json::Array with_one_call_each(const Json::Array& messages) {
 Json with_fitting_calls(Json message, const TemplateTools& abilities) {
   Json::Array calls = message["tool_calls"].items();
   const std::string content(text_in(message["content"]));
+  for (Json& call : calls) {
+    if (abilities.needs_short_ids) call = with_short_id(call, "id");
+    const Json& function = call["function"];
+    Json arguments = function["arguments"];
+    if (arguments.is_null() || arguments.text().has_value() == abilities.needs_arguments_as_text)
+      continue;
+    // A text that is left here is not a JSON object.
+    arguments = arguments.text() ? Json(Json::Object{{"arguments", arguments}})
+                                 : Json(to_json_text(arguments));
+    call = with_member(call, "function", with_member(function, "arguments", arguments));
+  }
   if (!abilities.shows_calls) {
     const std::string written = write_calls(calls, *abilities.syntax, abilities.marks);
     return with_member(with_member(message, "tool_calls", {}), "content",
                        joined(content, "\n", written));
-  }
-  for (Json& call : calls) {
-    if (abilities.needs_short_ids) call = with_short_id(call, "id");
-    const Json& function = call["function"];
-    if (abilities.needs_arguments_as_text && !function["arguments"].text()) {
-      call = with_member(call, "function",
-                         with_member(function, "arguments", to_json_text(function["arguments"])));
-    }
   }
   for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
     if (!abilities.refuses_text_beside_reasoning || !message[key].text()) continue;

@@ -103,7 +103,7 @@ class CallReader {
 
   bool read_pairs(std::string_view end) {
     pairs_end_ = end;
-    std::string members;
+    std::vector<std::pair<std::string, std::string>> members;
     while (!cursor_.sees(end)) {
       if (!members.empty() && !read(syntax_.between_pairs)) return false;
       const size_t begin = cursor_.at;
@@ -112,9 +112,13 @@ class CallReader {
         cursor_.at = begin;
         if (!read(syntax_.json_pair)) return false;
       }
-      members.append(members.empty() ? "" : ",").append(json_string(key_) + ':' + value_);
+      std::erase_if(members, [&](const auto& earlier) { return earlier.first == key_; });
+      members.emplace_back(key_, value_);
     }
-    call_.arguments = '{' + members + '}';
+    call_.arguments = "{";
+    for (const auto& [key, value] : members)
+      call_.arguments += (call_.arguments == "{" ? "" : ",") + json_string(key) + ':' + value;
+    call_.arguments += '}';
     return true;
   }
 
@@ -143,6 +147,15 @@ class CallReader {
     return false;
   }
 
+  // Then the model has left out the value's closing tag.
+  bool holds_another_pair(std::string_view value, const Tool& called) const {
+    const std::string opener = "\n" + std::string(next_literal(syntax_.text_pair));
+    const size_t at = value.find(opener);
+    if (at == std::string_view::npos) return false;
+    value.remove_prefix(at + opener.size());
+    return names_parameter(called, value.substr(0, value.find_first_of("<>\xFF")));
+  }
+
   bool read_value(Parts after, bool is_literal) {
     if (is_literal) {
       value_ = read_literal(cursor_, syntax_.gemma_quote).value_or("");
@@ -156,8 +169,9 @@ class CallReader {
       if (text.ends_with('\n')) text.remove_suffix(1);
     }
     const Tool* called = syntax_.json_pair.empty() ? tool() : nullptr;
-    value_ =
-        called != nullptr ? typed_value(*called, called->schema_of(key_), text) : json_string(text);
+    if (called != nullptr && !called->is_enforced && holds_another_pair(text, *called))
+      return false;
+    value_ = called != nullptr ? typed_value(*called, key_, text) : json_string(text);
     return true;
   }
 

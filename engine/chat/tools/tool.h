@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/json.h"
@@ -11,12 +12,15 @@ struct Tool {
   std::string name;
   Json parameters;           // A JSON schema.
   bool is_enforced = false;  // By a grammar.
-
-  const Json& resolved(const Json& schema) const;  // Follows $ref into $defs.
-  const Json& schema_of(std::string_view key) const;
 };
 
-// A value that was written without quotes, as JSON of a type that `schema` allows.
-std::string typed_value(const Tool& tool, const Json& schema, std::string_view text);
+// A parameter's value that was written without quotes, as JSON of a type that the schema allows.
+std::string typed_value(const Tool& tool, std::string_view key, std::string_view text);
+
+bool names_parameter(const Tool& tool, std::string_view key);
+
+// A parameter for which typed_value() could take a valid string for an invalid value of another
+// type, or the reverse.
+std::optional<std::string> ambiguous_parameter(const Tool& tool);
 
 }  // namespace plumb

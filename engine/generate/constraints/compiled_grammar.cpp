@@ -16,7 +16,7 @@ namespace {
 constexpr size_t most_parser_states = 4096;
 constexpr size_t most_undecided_tokens = 4'000'000;
 constexpr double most_mask_seconds = 5;
-constexpr double usual_mask_seconds = 0.25;  // Any more is a debt, up to the above.
+constexpr double usual_mask_seconds = 0.025;  // Any more is a debt, up to the above.
 
 // Other states wait for more bytes: 1 to 3 for so many, and 4 to 7 after E0, ED, F0 and F4.
 constexpr uint8_t between_characters = 0;

@@ -126,18 +126,24 @@ Ebnf::Term ValueSyntax::key_of(const Term& name, ValuePlace of_object) {
   return name + verbatim(":") + (style_.is_gemma ? Term() : Term{"[ ]?"});
 }
 
+std::string_view ValueSyntax::unsafe_in_keys() const {
+  return style_.key_open.empty() ? "<>\"'\n{}[]():=," : "<>\"\n";
+}
+
 std::optional<Ebnf::Term> ValueSyntax::key(std::string_view name, ValuePlace of_object) {
   if (!has_bare_keys(of_object)) return key_of(verbatim(to_json_text(name)), of_object);
-  const char* const unsafe = style_.key_open.empty() ? "<>\"'\n{}[]():=," : "<>\"\n";
-  if (name.empty() || name != trimmed(name) || name.find_first_of(unsafe) != std::string_view::npos)
+
+  if (name.empty() || name != trimmed(name) ||
+      name.find_first_of(unsafe_in_keys()) != std::string_view::npos)
     return std::nullopt;
   return key_of(verbatim(name), of_object);
 }
 
 Ebnf::Term ValueSyntax::any_key(ValuePlace of_object) {
-  return key_of(has_bare_keys(of_object) ? ebnf_.choice({{"[A-Za-z_] [A-Za-z0-9_]*"}})
-                                         : text(TextLength(), ValuePlace::nested),
-                of_object);
+  if (!has_bare_keys(of_object)) return key_of(text(TextLength(), ValuePlace::nested), of_object);
+  CharacterSet unsafe = {{0, ' '}};
+  for (const char each : unsafe_in_keys()) unsafe.emplace_back(each, each);
+  return key_of(ebnf_.repeated(Ebnf::none_of(normalized(unsafe)), 1, Ebnf::unbounded), of_object);
 }
 
 Ebnf::Term ValueSyntax::non_string(const Term& value, ValuePlace place) {

@@ -71,6 +71,7 @@ class ValueSyntax {
   };
 
   Term markup(std::string_view text, bool has_optional_lines = false) const;
+  std::string_view unsafe_in_keys() const;
   Quotes quotes(ValuePlace place) const;
   Brackets brackets(std::string_view open, std::string_view close);
   Term escape();

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/json_members.h"
 #include "base/strings.h"
 #include "chat/image_parts.h"
 #include "generate/images/image_source.h"
@@ -87,15 +88,6 @@ bool has_media(const Json& message) {
 }
 
 // It does not copy the old value, which may be megabytes.
-Json with_member(const Json& object, std::string_view name, Json value) {
-  Json::Object members;
-  for (const auto& member : object.members()) {
-    if (member.first != name) members.push_back(member);
-  }
-  members.emplace_back(name, std::move(value));
-  return members;
-}
-
 }  // namespace
 
 Result<MediaInBody> read_media_parts(const Json& body, const MediaEncoder* encoder,

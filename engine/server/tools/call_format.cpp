@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
 #include "chat/tools/values.h"
 #include "generate/constraints/grammar.h"
 #include "server/tools/formats.h"
@@ -22,7 +23,16 @@ Result<Json> arguments_format(const Tool& tool, const CallSyntax& syntax) {
   } else if (type.text() != "object") {
     return failure(Code::bad_request, "'type' must be \"object\"", {{"keyword", "type"}});
   }
-  return schema_format(schema, syntax.family);
+  Json format = TRY(schema_format(schema, syntax.family));
+  const bool is_typed_by_schema = !syntax.text_pair.empty() && syntax.json_pair.empty();
+  const auto key =
+      tool.is_enforced && is_typed_by_schema ? ambiguous_parameter(tool) : std::nullopt;
+  if (!key) return format;
+  return failure(Code::bad_request,
+                 "the 'type' of '" + shortened(*key, 80) +
+                     "' cannot be enforced, since this model's calls do not tell its strings from "
+                     "its other values",
+                 {{"keyword", "type"}});
 }
 
 Json pattern_format(std::span<const PatternPart> pattern, const CallSyntax& syntax,

@@ -89,8 +89,15 @@ struct ReplyFormat {
     const Json rest =
         sequence({text_without({markup.marks.marked(tags->close)}), marker(tags->close)});
     if (has_headers())
-      return repeated(sequence({marker(tags->open), rest, marker(tags->next_message)}));
+      return maybe(sequence({marker(tags->open), rest, marker(tags->next_message)}));
     return markup.start == tags->closed ? maybe(sequence({gap(), marker(tags->open), rest})) : rest;
+  }
+
+  // Calls that end the reply may end the reasoning too.
+  Json calls_in_reasoning() const {
+    if (tags == nullptr || has_headers() || syntax().is_bare()) return {};
+    const Json open = markup.start == tags->closed ? sequence({gap(), marker(tags->open)}) : Json();
+    return sequence({open, free_text(), only_calls()});
   }
 };
 
@@ -114,9 +121,10 @@ Result<Json> reply_format(const ToolRequest& tools, const Json& answer, ReplyMar
     }
     format.arguments.push_back(arguments.take());
   }
-  if (tools.is_forced) return sequence({format.reasoning(), format.only_calls()});
-  if (answer.is_null()) return sequence({format.reasoning(), format.text_or_calls()});
-  return sequence({format.reasoning(), one_of({format.as_answer(answer), format.only_calls()})});
+  Json rest = format.only_calls();
+  if (!tools.is_forced)
+    rest = answer.is_null() ? format.text_or_calls() : one_of({format.as_answer(answer), rest});
+  return one_of({sequence({format.reasoning(), rest}), format.calls_in_reasoning()});
 }
 
 }  // namespace plumb::server

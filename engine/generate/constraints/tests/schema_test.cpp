@@ -115,6 +115,7 @@ TEST_F(Schemas, EachStyleSpellsArgumentsItsOwnWay) {
   expect_only(of_schema(schema, "gemma"),
               {"k:" + quoted("x") + ",l:[" + quoted("") + "],s:" + quoted("\"")},
               {"k:2,s:\"a\"", "k:2,s:" + quoted("<|\"|>")});
+  expect_only(of_schema(R"({"type": "object"})", "glm"), {glm("file-path", "a")}, {glm("", "a")});
   expect_only(of_schema(schema, "lfm2"), {R"(s="\n", k=2,l=["a"])"}, {R"(s=a, k=2)", "k=2"});
 }
 

@@ -301,6 +301,10 @@ class Device {
   virtual Status enter(std::optional<uint64_t> /*layer*/, uint64_t /*tokens*/) { return {}; }
   virtual Status finish() { return {}; }
 
+  // For idle microseconds: brings a little more of the weights that follow the last used into
+  // cache.
+  virtual void prefetch_weights() {}
+
   // `values` holds the block of `tokens` by `columns`, row after row.
   virtual void write(Buffer& out, Range tokens, Range columns, std::span<const float> values) = 0;
   virtual Status read(const Buffer& x, Range tokens, Range columns, std::span<float> values) = 0;

@@ -19,6 +19,7 @@ Exchange::Exchange(Device& device, Group& group, Layout layout, const ModelConfi
   for (size_t rank = 1; layout_.split == Split::layers && rank < group.size(); ++rank) {
     if (!layout_.shares[rank].layers.empty()) stages_.push_back(rank);
   }
+  if (splits_rows()) group.while_waiting([&device] { device.prefetch_weights(); });
 }
 
 Status Exchange::gather_on(Device& device, Buffer& x, uint64_t tokens, const RowSplit& split,
@@ -95,30 +96,38 @@ Status Exchange::gather_blocks(Device& device, Buffer& x, std::span<const Block>
   return begin_stretch({});
 }
 
-Status Exchange::collect_logits(Buffer& logits, uint64_t tokens, bool when_asked) {
-  if (!splits_rows()) return {};
+Status Exchange::send_request(std::span<const std::byte> bytes) {
+  for (size_t rank = 1; rank < group_.size(); ++rank) TRY(group_.send(rank, bytes));
+  return {};
+}
+
+// The first shard has no such wait, so it does not end a stretch.
+Status Exchange::await_request(std::span<std::byte> bytes) {
+  const double began = monotonic_seconds();
+  TRY(group_.receive(0, bytes));
+  stretch_began_ += monotonic_seconds() - began;
+  return {};
+}
+
+Status Exchange::send_answer(std::span<const std::byte> bytes) {
+  return outside_stretch([&] { return group_.send(0, bytes); });
+}
+
+Status Exchange::collect_logits(Buffer& logits, Range tokens) {
   if (group_.rank() != 0) {
-    const Range columns = own().rows_of(vocabulary_);
-    const std::span<float> values = floats(tokens * columns.size());
-    TRY(device_.read(logits, {0, tokens}, columns, values));
-    end_stretch();
-    if (when_asked) TRY(group_.receive(0, {}));
-    return begin_stretch(group_.send(0, std::as_bytes(values)));
+    const Range columns = logit_columns(group_.rank());
+    const std::span<float> values = floats(tokens.size() * columns.size());
+    TRY(device_.read(logits, tokens, columns, values));
+    return send_answer(std::as_bytes(values));
   }
   end_stretch();
   for (size_t rank = 1; rank < group_.size(); ++rank) {
-    const Range columns = layout_.shares[rank].rows_of(vocabulary_);
-    const std::span<float> values = floats(tokens * columns.size());
+    const Range columns = logit_columns(rank);
+    const std::span<float> values = floats(tokens.size() * columns.size());
     TRY(group_.receive(rank, std::as_writable_bytes(values)));
-    device_.write(logits, {0, tokens}, columns, values);
+    device_.write(logits, tokens, columns, values);
   }
   return begin_stretch({});
-}
-
-Status Exchange::ask_for_more() {
-  if (!splits_rows() || group_.rank() != 0) return {};
-  for (size_t rank = 1; rank < group_.size(); ++rank) TRY(group_.send(rank, {}));
-  return {};
 }
 
 Status Exchange::receive_residual(Buffer& x, Buffer* layer_inputs, uint64_t tokens) {

@@ -32,10 +32,23 @@ class Exchange {
   // The same for the rows of any table.
   Status gather_looked_up(Device& device, Buffer& x, uint64_t width, std::span<const TokenId> ids,
                           const RowSplit& split);
-  // Gathers the logits on the first shard. If `when_asked`, the others hold theirs back until it
-  // has called ask_for_more(), so that they cannot pile up.
-  Status collect_logits(Buffer& logits, uint64_t tokens, bool when_asked);
-  Status ask_for_more();
+
+  // For the logits of the rows split, about which the first shard sends requests to all others.
+  bool splits_rows() const { return layout_.split == Split::rows && group_.size() > 1; }
+  size_t rank() const { return group_.rank(); }
+  size_t size() const { return group_.size(); }
+  uint64_t vocabulary() const { return vocabulary_.count; }
+  Range logit_columns(size_t rank) const { return layout_.shares[rank].rows_of(vocabulary_); }
+  Status send_request(std::span<const std::byte> bytes);
+  Status await_request(std::span<std::byte> bytes);
+  Status send_answer(std::span<const std::byte> bytes);
+  Status receive_answer(size_t from, std::span<std::byte> bytes) {
+    return group_.receive(from, bytes);
+  }
+  Status collect_logits(Buffer& logits, Range tokens);  // Whole rows, on the first shard.
+  Finding bad_message(size_t from, std::string_view problem) const {
+    return group_.bad_message(from, problem);
+  }
 
   // For the layers split. The residual passes through the shards that have layers, and back to the
   // first. The layers' own inputs, if there are any, go with it as far as the last.
@@ -52,6 +65,11 @@ class Exchange {
   Status health() { return group_.health(); }
 
   void start_record();
+  template <class Wait>
+  Status outside_stretch(const Wait& wait) {
+    end_stretch();
+    return begin_stretch(wait());
+  }
   void leave_out(double seconds);
   PassRecord finish_record();
 
@@ -65,7 +83,6 @@ class Exchange {
   };
 
   const Share& own() const { return layout_.shares[group_.rank()]; }
-  bool splits_rows() const { return layout_.split == Split::rows && group_.size() > 1; }
   size_t neighbour(size_t steps_on) const;
   std::span<float> floats(uint64_t count);
   Status gather_blocks(Device& device, Buffer& x, std::span<const Block> blocks, uint64_t rounding);

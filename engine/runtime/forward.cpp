@@ -6,54 +6,71 @@
 #include "base/portable_math.h"
 #include "platform/process.h"
 #include "runtime/blocks/indexer.h"
+#include "runtime/sharded_logits.h"
 
 namespace plumb {
 namespace {
 
-// Row `token` of `buffer`. It keeps the device's first fault, and the time that the device took.
+// Row `token` of `buffer`, or of `shards` if that is not null. It keeps the first fault of a device
+// or a shard, and leaves the time between its calls out of the pass's record.
 class DeviceLogits final : public Logits {
  public:
-  DeviceLogits(Device& device, const Buffer& buffer, uint64_t token, uint64_t position,
-               std::span<float> host_row)
+  DeviceLogits(Device& device, const Buffer& buffer, Exchange& exchange, ShardedLogits* shards,
+               uint64_t token, uint64_t position, std::span<float> host_row)
       : Logits(position, host_row.size()),
         device_(device),
         buffer_(buffer),
+        exchange_(exchange),
+        shards_(shards),
         token_(token),
         host_row_(host_row) {}
 
   Result<std::span<const float>> read() override {
     const std::span<float> row = host_row_.first(size());
-    if (!is_read_)
-      TRY(watched([&] { return device_.read(buffer_, {token_, token_ + 1}, {0, size()}, row); }));
+    if (is_read_) return row;
+    TRY(watched([&]() -> Status {
+      if (shards_ != nullptr) TRY(shards_->fetch(token_));
+      return device_.read(buffer_, {token_, token_ + 1}, {0, size()}, row);
+    }));
     is_read_ = true;
     return row;
   }
 
-  const Status& fault() const { return fault_; }
-  double device_seconds() const { return device_seconds_; }
+  Status hand_to(const LogitsSink& sink) {
+    const Status taken = sink(*this);
+    exchange_.leave_out(monotonic_seconds() - idle_since_);
+    TRY(fault_);
+    return taken;
+  }
 
  private:
   Result<std::vector<RowSummary>> ask_device(std::span<const LogitsQuery> queries) override {
-    return watched([&] { return device_.summarize_logits(buffer_, token_, size(), queries); });
+    return watched([&] {
+      return shards_ != nullptr && !shards_->has_fetched(token_)
+                 ? shards_->summarize(token_, host_row_.first(size()), queries)
+                 : device_.summarize_logits(buffer_, token_, size(), queries);
+    });
   }
 
   template <class Call>
   std::invoke_result_t<Call> watched(const Call& call) {
     TRY(fault_);
-    const double start = monotonic_seconds();
+    exchange_.leave_out(monotonic_seconds() - idle_since_);
     auto result = call();
-    device_seconds_ += monotonic_seconds() - start;
+    idle_since_ = monotonic_seconds();
     fault_ = result.status();
     return result;
   }
 
   Device& device_;
   const Buffer& buffer_;
+  Exchange& exchange_;
+  ShardedLogits* shards_;
   uint64_t token_;
   std::span<float> host_row_;
   bool is_read_ = false;
   Status fault_;
-  double device_seconds_ = 0;
+  double idle_since_ = monotonic_seconds();
 };
 
 std::vector<RopeAngles> ropes_of(const ModelConfig& config, uint64_t context) {
@@ -297,30 +314,40 @@ Status ForwardPass::emit_logits(const Batch& batch, const LogitsSink& sink) {
   s.go_on_with_wanted();
   merge_for_output(s);
   TRY(s.tap_norm(TapPoint::output_norm));
-  const Projection output[] = {{*memory_.logits, weights_.output()}};
   for (uint64_t first = 0; first < batch.wanted.size(); first += logits_batch) {
     const Range tokens{first, std::min<uint64_t>(first + logits_batch, batch.wanted.size())};
-    if (first != 0) TRY(exchange_.ask_for_more());
-    device_.project(output, {*memory_.x, tokens, s.norm, config_.norm_epsilon});
-    TRY(exchange_.collect_logits(*memory_.logits, tokens.size(), first != 0));
-    if (!sink) continue;
-    if (config_.logit_scale != 1) {
-      device_.combine(*memory_.logits, {0, config_.vocabulary}, Combination::copy,
-                      {*memory_.logits, config_.logit_scale}, tokens.size());
+    const auto compute = [&] {
+      project_logits({*memory_.x, tokens, s.norm, config_.norm_epsilon});
+    };
+    std::optional<ShardedLogits> shards;
+    if (exchange_.splits_rows()) {
+      shards.emplace(exchange_, device_, *memory_.logits, tokens.size(), compute);
+    } else {
+      compute();
     }
-    if (config_.logit_cap != 0)
-      device_.cap_logits(*memory_.logits, tokens.size(), config_.vocabulary, config_.logit_cap);
-    for (uint64_t i = 0; i < tokens.size(); ++i) {
-      DeviceLogits logits(device_, *memory_.logits, i, batch.positions[batch.wanted[first + i]],
-                          host_logits_);
-      const double start = monotonic_seconds();
-      const Status taken = sink(logits);
-      TRY(logits.fault());
-      TRY(taken);
-      exchange_.leave_out(monotonic_seconds() - start - logits.device_seconds());
+    for (uint64_t i = 0; sink && i < tokens.size(); ++i) {
+      TRY(DeviceLogits(device_, *memory_.logits, exchange_, shards ? &*shards : nullptr, i,
+                       batch.positions[batch.wanted[first + i]], host_logits_)
+              .hand_to(sink));
     }
+    if (shards) TRY(is_first_ ? shards->finish() : shards->answer_requests());
   }
   return {};
+}
+
+// In this shard's columns. The cap goes over those before them too, which are not yet in use.
+void ForwardPass::project_logits(const Input& input) {
+  Buffer& logits = *memory_.logits;
+  const Range columns = share_.rows_of(config_.vocabulary_split());
+  const Projection output[] = {{logits, weights_.output()}};
+  device_.project(output, input);
+  if (columns.empty()) return;
+  if (config_.logit_scale != 1) {
+    device_.combine(logits, columns, Combination::copy, {logits, config_.logit_scale},
+                    input.tokens.size());
+  }
+  if (config_.logit_cap != 0)
+    device_.cap_logits(logits, input.tokens.size(), columns.end, config_.logit_cap);
 }
 
 void ForwardPass::vary(const ModelConfig& config, Tap tap) {

@@ -49,6 +49,7 @@ class ForwardPass {
   Status run_layer(uint64_t layer, Step& s);
   void merge_for_output(Step& s) const;
   Status emit_logits(const Batch& batch, const LogitsSink& sink);
+  void project_logits(const Input& input);
 
   ModelConfig config_;
   Share share_;

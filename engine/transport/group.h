@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 
 #include "base/result.h"
@@ -35,6 +36,14 @@ class Group {
   // Every shard calls this with the same `parts`, having filled parts[rank()] of its `bytes`. On
   // return all the parts are filled. Parts may be unequal or empty.
   virtual Status all_gather(std::span<std::byte> bytes, std::span<const Range> parts);
+
+  // A group that polls for messages calls `work` in between. It has to return within microseconds.
+  virtual void while_waiting(const std::function<void()>& /*work*/) {}
+
+  // For a message from that shard that arrived whole, but makes no sense.
+  virtual Finding bad_message(size_t from, std::string_view problem) const {
+    return failure(Code::bad_message, std::string(problem), {{"shard", from}});
+  }
 
   // Fails once the work cannot be finished. Cheap enough to ask between layers.
   virtual Status health() = 0;

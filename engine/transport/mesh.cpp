@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <system_error>
+#include <utility>
 
 #include "platform/process.h"
 #include "transport/emulated_link.h"
@@ -126,10 +127,15 @@ Status Mesh::send(size_t to, Kind kind, std::string_view payload) {
   return {};
 }
 
-Result<std::string> Mesh::next_frame(size_t from) {
+Result<std::string> Mesh::next_frame(size_t from, const std::function<void()>& idle_work) {
   Peer& peer = peers_[from];
   if (peer.connection.empty()) return bad_message(0, "two nodes have not been linked");
-  TRY(wait([&] { return !peer.frames.empty(); }, from));
+  bool has_polled = false;  // The transport's own thread should send before any other work.
+  const auto has_come = [&] {
+    if (peer.frames.empty() && idle_work && std::exchange(has_polled, true)) idle_work();
+    return !peer.frames.empty();
+  };
+  TRY(wait(has_come, from));
   std::string frame = std::move(peer.frames.front());
   peer.frames.pop_front();
   peer.backlog -= frame.size();
@@ -152,10 +158,11 @@ Result<Message> Mesh::receive(size_t from) {
   return message;
 }
 
-Status Mesh::receive_data(size_t from, std::span<std::byte> out) {
+Status Mesh::receive_data(size_t from, std::span<std::byte> out,
+                          const std::function<void()>& idle_work) {
   const std::lock_guard lock(mutex_);
   do {
-    const std::string frame = TRY(next_frame(from));
+    const std::string frame = TRY(next_frame(from, idle_work));
     const std::span<const std::byte> piece = std::as_bytes(std::span(payload_of(frame)));
     if (Frame::kind_of(frame) != Kind::data ||
         piece.size() != std::min(out.size(), Frame::most_payload) ||

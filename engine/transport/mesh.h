@@ -52,7 +52,9 @@ class Mesh {
 
   Status send(size_t to, Kind kind, std::string_view payload);
   Result<Message> receive(size_t from);
-  Status receive_data(size_t from, std::span<std::byte> out);
+  // `idle_work` is called between polls.
+  Status receive_data(size_t from, std::span<std::byte> out,
+                      const std::function<void()>& idle_work = {});
   Result<size_t> await_any();  // A peer whose message has begun to arrive.
 
   // For nodes with several shards, whose threads may call these at once. Data is in order only
@@ -118,7 +120,7 @@ class Mesh {
   void watchdog(double seconds);
   Status wait(const std::function<bool()>& ready, std::optional<size_t> from,
               bool needs_polling = false);
-  Result<std::string> next_frame(size_t from);
+  Result<std::string> next_frame(size_t from, const std::function<void()>& idle_work = {});
   Result<std::string> next_frame_in_lane(size_t from, std::string_view lane,
                                          const std::function<Status()>& go_on);
   void step_aside(double waited_seconds);

@@ -26,7 +26,7 @@ class MeshGroup final : public Group {
   }
 
   Status receive(size_t from, std::span<std::byte> bytes) override {
-    return mesh_.receive_data(members_[from], bytes);
+    return mesh_.receive_data(members_[from], bytes, idle_work_);
   }
 
   Status all_gather(std::span<std::byte> bytes, std::span<const Range> parts) override {
@@ -34,11 +34,19 @@ class MeshGroup final : public Group {
     bool started = false;
     TRY(mesh_.drive([&] {
       if (!std::exchange(started, true)) collective_->start(bytes, parts);
-      return collective_->try_finish(bytes);
+      const bool is_done = collective_->try_finish(bytes);
+      if (!is_done && idle_work_) idle_work_();
+      return is_done;
     }));
     collected_.sent_bytes += parts[rank_].size() * (size() - 1);
     collected_.received_bytes += bytes.size() - parts[rank_].size();
     return {};
+  }
+
+  void while_waiting(const std::function<void()>& work) override { idle_work_ = work; }
+
+  Finding bad_message(size_t from, std::string_view problem) const override {
+    return mesh_.bad_message(members_[from], problem);
   }
 
   Status health() override { return mesh_.health(); }
@@ -58,6 +66,7 @@ class MeshGroup final : public Group {
   size_t rank_;
   std::unique_ptr<Collective> collective_;
   Traffic collected_;
+  std::function<void()> idle_work_;
 };
 
 // For a job in which some node has several shards. Those of one node meet in memory, and each pair
@@ -85,6 +94,10 @@ class LanedGroup final : public Group {
     traffic_.received_bytes +=
         TRY(mesh_.receive_in_lane(nodes_[from], lane(from, rank_), bytes, go_on));
     return {};
+  }
+
+  Finding bad_message(size_t from, std::string_view problem) const override {
+    return mesh_.bad_message(nodes_[from], problem);
   }
 
   Status health() override {

@@ -75,6 +75,20 @@ class CpuDevice final : public Device {
     return packed(matrix).input_block(precision_);
   }
 
+  void prefetch_weights() override {
+    constexpr size_t cache_line = 64;
+    static const size_t step_bytes = getenv("PF_STEP") ? atol(getenv("PF_STEP")) : 64 << 10;
+    static const size_t most_bytes = getenv("PF_MOST") ? atol(getenv("PF_MOST")) : 8 << 20;
+    if (std::exchange(prefetched_from_, matmul_.end_of_last_matrix()) !=
+        matmul_.end_of_last_matrix()) {
+      to_prefetch_ = arena_.from(prefetched_from_);
+      to_prefetch_ = to_prefetch_.first(std::min(to_prefetch_.size(), most_bytes));
+    }
+    const size_t count = std::min(to_prefetch_.size(), step_bytes);
+    for (size_t at = 0; at < count; at += cache_line) __builtin_prefetch(&to_prefetch_[at], 0, 2);
+    to_prefetch_ = to_prefetch_.subspan(count);
+  }
+
   void write(Buffer& out, Range tokens, Range columns, std::span<const float> values) override {
     for (size_t i = 0; i < tokens.size(); ++i) {
       std::ranges::copy(values.subspan(i * columns.size(), columns.size()),
@@ -300,6 +314,8 @@ class CpuDevice final : public Device {
   Precision precision_;
   std::unique_ptr<ThreadPool> pool_;
   WeightArena arena_;
+  const std::byte* prefetched_from_ = nullptr;
+  std::span<const std::byte> to_prefetch_;
   Matmul matmul_;
   Attention attention_;
   Indexer indexer_;

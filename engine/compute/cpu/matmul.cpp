@@ -11,6 +11,10 @@ constexpr size_t tile_slots = 2;  // Gate and up.
 
 size_t task_count(const PackedMatrix& matrix) { return divide_up(matrix.rows.size(), task_rows); }
 
+const std::byte* end_of(const PackedMatrix& matrix) {
+  return matrix.panels + matrix.panel_count() * matrix.panel_bytes();
+}
+
 Range rows_of(const PackedMatrix& matrix, size_t task) {
   const uint64_t first = matrix.rows.begin + task * task_rows;
   return {first, std::min(first + task_rows, matrix.rows.end)};
@@ -210,6 +214,7 @@ void Matmul::project(std::span<const Projection> projections, const Input& input
   for (const Projection& projection : projections) {
     forms = with(forms, &projection.matrix);
     tasks += task_count(packed(projection.matrix));
+    end_of_last_matrix_ = end_of(packed(projection.matrix));
   }
   prepare(input, forms);
   run_by_parts(pool_, input, tasks, [&](Range tokens, size_t task, size_t thread) {
@@ -225,6 +230,7 @@ void Matmul::project(std::span<const Projection> projections, const Input& input
 
 void Matmul::project_add(Buffer& out, const PackedMatrix& matrix, const Input& input) {
   prepare(input, with({}, &matrix));
+  end_of_last_matrix_ = end_of(matrix);
   run_by_parts(pool_, input, task_count(matrix), [&](Range tokens, size_t task, size_t thread) {
     put_tile(multiply(matrix, tokens, task, thread), tokens, rows_of(matrix, task), host(out), add);
   });
@@ -271,6 +277,7 @@ void Matmul::glu_task(HostBuffer& out, const Matrix* gate, const Matrix& up, Ran
 void Matmul::glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
                  Gating gating) {
   prepare(input, with(with({}, gate), &up));
+  end_of_last_matrix_ = end_of(packed(up));
   run_by_parts(pool_, input, task_count(packed(up)), [&](Range tokens, size_t task, size_t thread) {
     glu_task(host(out), gate, up, tokens, gating, task, thread);
   });

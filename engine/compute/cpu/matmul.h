@@ -35,6 +35,9 @@ class Matmul {
   void expert_project(Buffer& out, std::span<const Expert> experts, const HostRoutes& routes,
                       const Buffer& hidden, bool adds);
 
+  // Matrices lie in the order of their use, so the next one usually starts here.
+  const std::byte* end_of_last_matrix() const { return end_of_last_matrix_; }
+
  private:
   enum Form : uint8_t { floats, blocks, wide_blocks, form_count };
   // An input has an operand in each form, and as many again after the Hadamard transform.
@@ -86,6 +89,7 @@ class Matmul {
   Scratch head_inputs_;
   Scratch tiles_;
   Scratch kernel_scratch_;
+  const std::byte* end_of_last_matrix_ = nullptr;
 };
 
 }  // namespace plumb::cpu

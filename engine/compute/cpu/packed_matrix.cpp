@@ -101,6 +101,14 @@ void PackedMatrix::decode_row(size_t row, std::span<float> out) const {
   if (transform) transform->unfold(out);
 }
 
+std::span<const std::byte> WeightArena::from(const std::byte* place) const {
+  for (const Pages& chunk : chunks_) {
+    const std::byte* end = chunk.data() + chunk.size();
+    if (std::less_equal<>()(chunk.data(), place) && std::less<>()(place, end)) return {place, end};
+  }
+  return {};
+}
+
 Result<std::byte*> WeightArena::take(uint64_t bytes) {
   bytes = round_up(bytes, 64);
   if (chunks_.empty() || chunks_.back().size() - used_ < bytes) {

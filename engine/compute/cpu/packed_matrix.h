@@ -43,6 +43,7 @@ struct PackedMatrix final : Matrix {
 class WeightArena {
  public:
   Result<std::byte*> take(uint64_t bytes);
+  std::span<const std::byte> from(const std::byte* place) const;  // To the end of its chunk.
 
  private:
   std::vector<Pages> chunks_;

@@ -295,7 +295,9 @@ Status Batcher::run_step() {
   const double began = draft_.seconds();
   TRY(engine_.evaluate_together(feeds, [&](size_t feed, Logits& logits) {
     Slot& slot = slots_[running[feed]];
-    if (!slot.taken_by->is_over()) slot.taken_by->fault = take_logits(slot, logits);
+    if (slot.taken_by->is_over()) return Status();
+    const Status taken = take_logits(slot, logits);
+    if (!logits.has_failed()) slot.taken_by->fault = taken;
     return Status();
   }));
   uint64_t tokens_run = 0;

@@ -93,8 +93,9 @@ Status Engine::evaluate_together(std::span<const Feed> feeds, const FeedSink& si
   size_t next = 0;
   const LogitsSink route = [&](Logits& logits) {
     while (owed[next].wanted.empty()) ++next;
-    owed[next].wanted = owed[next].wanted.subspan(1);
-    return sink(next, logits);
+    Status taken = sink(next, logits);
+    if (!logits.has_failed()) owed[next].wanted = owed[next].wanted.subspan(1);
+    return taken;
   };
   for (Status status = try_pass(owed, route); !status.ok(); status = try_pass(owed, route)) {
     const Status recovered = recover_from(status);

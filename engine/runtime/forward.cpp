@@ -36,6 +36,8 @@ class DeviceLogits final : public Logits {
     return row;
   }
 
+  bool has_failed() const override { return !fault_.ok(); }
+
   Status hand_to(const LogitsSink& sink) {
     const Status taken = sink(*this);
     exchange_.leave_out(monotonic_seconds() - idle_since_);

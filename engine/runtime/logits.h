@@ -27,6 +27,9 @@ class Logits {
   // The whole row, finite or not.
   virtual Result<std::span<const float>> read() = 0;
 
+  // A device or a shard has failed in a call. If the engine recovers, these logits come again.
+  virtual bool has_failed() const { return false; }
+
  private:
   virtual Result<std::vector<RowSummary>> ask_device(std::span<const LogitsQuery> queries) = 0;
 

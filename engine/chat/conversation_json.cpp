@@ -82,7 +82,7 @@ bool can_lack_content(const Json& message) {
 // The API has a call's arguments in a string, and templates want the object.
 Result<Json> plain_call(const Json& call, const std::string& field) {
   const Json& function = call["function"];
-  if (!function["name"].text()) return bad_member(field + ".function.name", "must be a string");
+  if (!function["name"].text()) return call;  // transformers also takes other shapes.
   Json arguments = function["arguments"];
   if (arguments.is_null() || trimmed(arguments.text().value_or("{}")).empty()) {
     arguments = Json::Object();
@@ -104,11 +104,8 @@ Result<Json> plain_call(const Json& call, const std::string& field) {
 Result<Json> plain_calls(const Json& calls, const std::string& field) {
   if (!calls.is_array()) return bad_member(field, "must be a list");
   Json::Array plain = calls.items();
-  for (size_t i = 0; i < plain.size(); ++i) {
-    // transformers also takes the name and the arguments directly in the call.
-    if (!plain[i]["name"].text())
-      plain[i] = TRY(plain_call(calls.items()[i], fmt::format("{}[{}]", field, i)));
-  }
+  for (size_t i = 0; i < plain.size(); ++i)
+    plain[i] = TRY(plain_call(calls.items()[i], fmt::format("{}[{}]", field, i)));
   return Json(std::move(plain));
 }
 

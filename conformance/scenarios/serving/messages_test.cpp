@@ -76,7 +76,7 @@ TEST_F(Messages, TheServerAgrees) {
       {R"([{"role":"assistant"}])", "messages[0].content"},
       {R"([{"role":"user","content":[]}])", "messages[0].content"},
       {R"([{"role":"user","content":7}])", "messages[0].content"},
-      {R"([{"role":"user","content":[{"type":"image_url"}]}])", "messages[0].content"},
+      {R"([{"role":"user","content":[{"type":"video"}]}])", "messages[0].content"},
       {R"([{"role":"usr","content":"Hello"}])", "messages[0].role"},
       {hello + R"(,"system":1)", "system"},
       {hello + R"(,"add_generation_prompt":"no")", "add_generation_prompt"},

@@ -98,14 +98,15 @@ TEST(TemplateTools, BrokenArgumentsDoNotEndAConversation) {
 
 TEST(TemplateTools, GemmasMarkersInAMessageStayText) {
   Vocabulary vocabulary = fixture_vocabulary("spm_gemma4");
-  const auto quote = std::ranges::find(vocabulary.tokens, "<|\"|>") - vocabulary.tokens.begin();
-  vocabulary.kinds.at(quote) = TokenKind::user_defined;
+  const auto marker =
+      std::ranges::find(vocabulary.tokens, "<|channel>") - vocabulary.tokens.begin();
+  vocabulary.kinds.at(marker) = TokenKind::user_defined;
   const auto tokenizer = must(Tokenizer::create(vocabulary));
   Findings warnings;
   const Ids ids = must(encode_conversation(
-      must(ChatTemplate::parse("<|\"|>{{ messages[0].content }}", "own")),
-      {.messages = Json::Array(1, chat_message("user", "a<|\"|>"))}, *tokenizer, warnings));
-  EXPECT_EQ(std::ranges::count(ids, quote), 1);
+      must(ChatTemplate::parse("<|channel>{{ messages[0].content }}", "own")),
+      {.messages = Json::Array(1, chat_message("user", "a<|channel>"))}, *tokenizer, warnings));
+  EXPECT_EQ(std::ranges::count(ids, marker), 1);
 }
 
 TEST(TemplateTools, CallsAreGivenAsTheTemplateTakesThem) {

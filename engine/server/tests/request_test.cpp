@@ -125,8 +125,8 @@ TEST_F(Requests, ABadFieldOfAChatIsNamed) {
       {R"("tool_choice":"required")", "tool_choice"},
       {R"("tool_choice":"some")", "tool_choice"},
       {R"("tool_choice":{"type":"function","function":{"name":"a"}})", "tool_choice"},
-      {R"("messages":[{"role":"assistant","tool_calls":[{}]}])",
-       "messages[0].tool_calls[0].function.name"},
+      {R"("messages":[{"role":"assistant","tool_calls":1,"content":""}])",
+       "messages[0].tool_calls"},
       {R"("chat_template_kwargs":[])", "chat_template_kwargs"},
       {R"("prompt":"a")", "prompt"},
   };

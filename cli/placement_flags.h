@@ -154,6 +154,13 @@ class PlacementFlags : public FlagKinds {
            "Start N-1 workers on this machine, or use the first N-1 of --workers");
     words("--workers", options_.workers, "Running workers, as HOST:PORT")->type_name("ADDRESS");
     split(sweep);
+    choice<std::optional<Replication>, std::optional<Replication>>(
+        "--replicate", options_.placement.replication,
+        {{"auto", std::nullopt},
+         {"none", Replication::none},
+         {"output", Replication::output},
+         {"mixer", Replication::mixer}},
+        "What every node of the rows split computes in full, to save exchanges");
     security("Do not use the default key, for workers that have none");
     real("--timeout", options_.timeout, shortest_timeout, longest_timeout,
          "Seconds of silence after which a node (default: 8) or an --engine is lost")

@@ -17,7 +17,7 @@ Json node_json(const PlannedNode& node, double share, const NodeFacts& facts,
                const ModelConfig& config) {
   const auto* attention = config.first<AttentionConfig>();
   const Range heads =
-      attention != nullptr ? node.share.heads_of(attention->query_split()) : Range();
+      attention != nullptr ? node.share.of_mixer().heads_of(attention->query_split()) : Range();
   return Json::Object{{"name", facts.name},
                       {"memory_bytes", node.need.total()},
                       {"budget_bytes", node.budget ? Json(*node.budget) : Json()},
@@ -35,6 +35,7 @@ Json node_json(const PlannedNode& node, double share, const NodeFacts& facts,
 
 Json::Object prediction_json(const Plan& plan) {
   return {{"split", split_name(plan.split)},
+          {"replicate", replication_name(plan.replication)},
           {"cpu_moe", plan.cpu_moe},
           {"predicted_ms_per_token", 1000 * plan.token_seconds()},
           {"predicted_eval_ms", 1000 * plan.eval_seconds},
@@ -105,6 +106,8 @@ Status show_choices(const Planning& planning, Console& console) {
     choices.emplace_back(std::move(choice));
     std::string mark = is_chosen ? "  chosen" : "";
     if (!plan.fits()) mark = "  does not fit";
+    if (plan.replication != Replication::none)
+      mark.insert(0, fmt::format("  with --replicate {}", replication_name(plan.replication)));
     if (plan.cpu_moe) mark.insert(0, "  with --cpu-moe");
     if (!planning.passed_over.empty())
       mark.insert(0, "  " + printable(comma_list(names, std::identity())));
@@ -119,7 +122,8 @@ Status show_choices(const Planning& planning, Console& console) {
   for (const Plan& plan : decision.considered) {
     const bool is_chosen =
         plan.split == decision.chosen.split && plan.nodes.size() == decision.chosen.nodes.size();
-    if (is_chosen || !fills_gpus) add(plan, planning.problem, is_chosen);
+    if (is_chosen || !fills_gpus)
+      add(is_chosen ? decision.chosen : plan, planning.problem, is_chosen);
   }
   for (const DecidedProblem& other : planning.passed_over)
     add(other.decision.chosen, other.problem, false);
@@ -135,6 +139,12 @@ std::string verdict_on(const Planning& planning) {
   std::string fits = fmt::format("\nIt fits with a context of {}: about {:.1f} tokens/s.\n",
                                  planning.placement.context, 1 / plan.token_seconds());
   if (plan.cpu_moe) fits += "The routed experts run on the CPU.\n";
+  if (plan.replication != Replication::none) {
+    fits += fmt::format(
+        "Every node computes {} in full, which leaves {} exchanges for a token.\n",
+        plan.replication == Replication::mixer ? "the mixers" : "the mixers' output matrices",
+        plan.exchanges);
+  }
   if (const std::optional<uint64_t> on_gpus = planning.problem.gpu_layers) {
     return fits + fmt::format("Of its {} layers, {} on a GPU.\n",
                               planning.problem.config().layers.size(),

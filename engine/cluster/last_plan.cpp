@@ -25,7 +25,9 @@ std::optional<PlanOutline> recall_plan(const Problem& problem) {
   const std::optional<std::string> path = plan_path(problem);
   if (!path || !regular_file_size(*path)) return std::nullopt;
   const Result<std::string> bytes = read_stream(*path, 1 << 16);
-  return bytes.ok() ? from_wire<PlanOutline>(*bytes) : std::nullopt;
+  if (!bytes.ok()) return std::nullopt;
+  if (auto plan = from_wire<PlanOutline>(*bytes)) return plan;
+  return from_wire<PlanOutline>(*bytes + to_wire(Replication::none));  // Older files end before it.
 }
 
 void remember_plan(const Problem& problem, const PlanOutline& plan) {

@@ -53,6 +53,7 @@ Result<Placement> place_layer_by_layer(const Model& model, const PlacementReques
   placement.layer_by_layer = true;
   placement.shares = {1};
   placement.split = Split::rows;
+  placement.replication = Replication::none;
   placement.gpu_layers.reset();
   const Problem problem{ModelProfile(model), placement.settings(), job};
 

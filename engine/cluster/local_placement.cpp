@@ -16,6 +16,14 @@ Result<Placement> choose_placement(const Model& model, const PlacementRequest& r
   for (size_t shard = 1; shard < layout.shares.size(); ++shard) {
     node.resident_bytes += memory_need(problem, layout, shard, node).working_bytes;
   }
+  if (placement.replication != Replication::none) {
+    const Layout replicated =
+        lay_out(model.config, placement.split, placement.shares, placement.replication);
+    for (size_t shard = 0; shard < layout.shares.size(); ++shard) {
+      node.resident_bytes += memory_need(problem, replicated, shard, node).total() -
+                             memory_need(problem, layout, shard, node).total();
+    }
+  }
   const Plan plan = assess(problem, {0}, Split::rows, {1});
   if (!plan.fits()) return refusal_for(problem, plan);
   placement.nodes = {{node.name, node.threads, plan.nodes.front().need.total()}};

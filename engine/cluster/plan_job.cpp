@@ -60,6 +60,7 @@ void place(const Plan& plan, const ClusterProfile& cluster_profile, const Mesh* 
   placement.cpu_moe = plan.cpu_moe;
   placement.prediction = prediction_of(plan, cluster_profile);
   placement.shares = plan.proportions;
+  placement.replication = plan.replication;
   if (plan.nodes.size() == 1) return;
   placement.threads = cluster_profile.nodes.front().threads;
   placement.split = plan.split;
@@ -127,9 +128,9 @@ Status check_gpu_limits(const Plan& plan, const Problem& problem, const Placemen
         TRY(gpu->check_buffer(caches.index->rows() * caches.index->size * sizeof(float)));
     }
     TRY(gpu->check_buffer(settings.batch * widest * sizeof(float)));
-    const Status fits =
-        gpu->check_buffer(StateCapacity(needs, settings).all_states() *
-                          plan.nodes[i].share.rows_of(needs.largest_state).size() * sizeof(float));
+    const Status fits = gpu->check_buffer(
+        StateCapacity(needs, settings).all_states() *
+        plan.nodes[i].share.of_mixer().rows_of(needs.largest_state).size() * sizeof(float));
     if (fits.ok()) continue;
     Finding too_many = fits.finding();
     too_many.fix = "keep fewer recurrent states: lower --snapshots or --parallel";
@@ -148,6 +149,7 @@ class JobPlanner {
         all_{ModelProfile(model), placement_.settings(), job, {},
              request.split,       request.use_every_node} {
     all_.settings.cpu_moe = request.cpu_moe && model.config.has_experts();
+    all_.replication = request.replication;
   }
 
   Result<Planning> plan() {

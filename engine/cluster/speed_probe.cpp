@@ -23,7 +23,7 @@ class ZeroWeights final : public ByteSource {
 ProbeOrder SpeedProbe::order_for(const Problem& problem, uint64_t threads, std::string isa) {
   const double bytes = problem.profile.bytes_read(Share::whole(problem.config()));
   const auto stretches = static_cast<double>(
-      problem.profile.gathers() * std::max<size_t>(1, problem.cluster_profile.nodes.size()));
+      problem.profile.gathers().count * std::max<size_t>(1, problem.cluster_profile.nodes.size()));
   return {threads,
           std::move(isa),
           problem.settings.precision,

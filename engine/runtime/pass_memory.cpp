@@ -22,9 +22,10 @@ Status allocate_state(const BlockSpec& block, const Share& share, const PassSett
   }
   into.kept_ids.resize(capacity.all_states() * block.kept_ids);
   into.slides = block.kv_cache && block.kv_cache->window != 0;
+  // Only a mixer's states are ever split.
   for (const RowSplit& floats : block.states) {
     into.states.push_back(
-        TRY(device.make_buffer(capacity.all_states(), share.rows_of(floats).size())));
+        TRY(device.make_buffer(capacity.all_states(), share.of_mixer().rows_of(floats).size())));
   }
   return {};
 }
@@ -34,7 +35,7 @@ Status allocate_state(const BlockSpec& block, const Share& share, const PassSett
 CacheShape cache_shape(const KvCacheSpec& cache, const Share& share, const PassSettings& settings,
                        const StateCapacity& capacity) {
   const Sparsity& sparsity = cache.sparsity;
-  CacheShape shape{share.heads_of(cache.kv_heads),
+  CacheShape shape{share.of_mixer().heads_of(cache.kv_heads),
                    cache.kv_heads.head_rows,
                    settings.context,
                    settings.cache_type,

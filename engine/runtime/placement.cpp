@@ -90,6 +90,8 @@ Result<Placement> settle_placement(const ModelConfig& config, const PlacementReq
                                ? all_windows
                                : request.snapshots.value_or(request.reuses_prompts ? 2 : 1);
   placement.split = request.split.value_or(Split::rows);
+  if (placement.splits_rows())
+    placement.replication = request.replication.value_or(Replication::none);
   return placement;
 }
 
@@ -142,6 +144,8 @@ Json to_json(const Placement& placement) {
   if (placement.sequences > 1) fields.emplace_back("parallel", placement.sequences);
   if (!gpus.empty()) fields.emplace_back("gpus", std::move(gpus));
   if (placement.shares.size() > 1) fields.emplace_back("shares", Json::list(placement.shares));
+  if (placement.splits_rows())
+    fields.emplace_back("replicate", replication_name(placement.replication));
   if (nodes == 1) return fields;
   Json::Array threads;
   Json::Array node_devices;

@@ -48,6 +48,7 @@ struct PlacementRequest {
   bool wants_gpu = false;  // Any -ngl but 0 was given, so going without a GPU is worth a note.
   bool may_have_fewer_sequences = false;  // The caller tries that after a refusal.
   LayerByLayer layer_by_layer = LayerByLayer::never;
+  std::optional<Replication> replication = {};  // If the rows are split.
 };
 
 struct Workload {
@@ -111,8 +112,11 @@ struct Placement {
   std::optional<uint64_t> gpu_layers;  // If -ngl left some to the CPU.
   bool cpu_moe = false;
   bool layer_by_layer = false;
+  Replication replication = Replication::none;
 
   Backend backend(size_t shard) const { return backends.empty() ? Backend() : backends[shard]; }
+
+  bool splits_rows() const { return split == Split::rows && shares.size() > 1; }
 
   PassSettings settings() const {
     return {std::min(batch, context),

@@ -33,6 +33,11 @@ uint64_t nearest_cut(const ModelConfig& config, uint64_t wanted) {
 
 std::string_view split_name(Split split) { return split == Split::rows ? "rows" : "layers"; }
 
+std::string_view replication_name(Replication replication) {
+  if (replication == Replication::none) return "none";
+  return replication == Replication::output ? "output" : "mixer";
+}
+
 Range Share::heads_of(const RowSplit& split) const {
   const Range heads = slice(split.count, 1, begin, end);
   if (heads.empty() && split.sharing != 1) return {};
@@ -49,7 +54,8 @@ Range Share::rows_of(const RowSplit& split) const {
   return slice(split.count, wide ? wide_block : block, begin, end);
 }
 
-Layout lay_out(const ModelConfig& config, Split split, std::span<const double> proportions) {
+Layout lay_out(const ModelConfig& config, Split split, std::span<const double> proportions,
+               Replication replication) {
   const double total = std::accumulate(proportions.begin(), proportions.end(), 0.0);
   const uint64_t layers = config.layers.size();
   Layout layout{split};
@@ -58,7 +64,8 @@ Layout lay_out(const ModelConfig& config, Split split, std::span<const double> p
     const double begin = sum / total;
     sum += proportion;
     if (split == Split::rows) {
-      layout.shares.push_back({{0, layers}, true, begin, sum / total, proportions.size()});
+      layout.shares.push_back(
+          {{0, layers}, true, begin, sum / total, proportions.size(), replication});
       continue;
     }
     const Range even = slice(layers, 1, begin, sum / total);

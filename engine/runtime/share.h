@@ -12,6 +12,21 @@ namespace plumb {
 enum class Split : uint8_t { rows, layers };
 std::string_view split_name(Split split);
 
+// What every shard of the rows split holds and computes in full, instead of gathering the result:
+// the mixer's output matrix, which saves one all-gather a layer, or the whole mixer with its state,
+// which saves two. Each includes the one before.
+enum class Replication : uint8_t { none, output, mixer };
+std::string_view replication_name(Replication replication);
+
+// The first that includes a tensor, or `none` if none does.
+constexpr Replication replicated_with(Role role) {
+  if (role == Role::attention_output || role == Role::delta_output || role == Role::out_projection)
+    return Replication::output;
+  const bool of_attention = role >= Role::query && role <= Role::index_key_norm;
+  const bool of_recurrence = role >= Role::delta_query && role <= Role::out_projection;
+  return of_attention || of_recurrence ? Replication::mixer : Replication::none;
+}
+
 // The layers that a shard runs, and the output rows that it owns of every matrix in them. Either
 // may be empty.
 struct Share {
@@ -21,8 +36,17 @@ struct Share {
   double begin = 0;
   double end = 1;
   uint64_t shards = 1;  // That divide the rows among them.
+  Replication replication = Replication::none;
 
   static Share whole(const ModelConfig& config) { return {{0, config.layers.size()}}; }
+
+  bool replicates(Replication part) const {
+    return part != Replication::none && part <= replication;
+  }
+  // Its share of one part of a layer, which is all rows if that part is replicated.
+  Share of(Replication part) const { return replicates(part) ? Share{layers, embeds} : *this; }
+  Share of(Role role) const { return of(replicated_with(role)); }
+  Share of_mixer() const { return of(Replication::mixer); }
 
   Range heads_of(const RowSplit& split) const;
   Range rows_of(const RowSplit& split) const;
@@ -45,7 +69,8 @@ struct Layout {
 // One share for each of `proportions`, which are not negative and not all zero. In the layers split
 // the first shard also has the embedding and the output, so a tied matrix is held once, and what
 // comes back to it is one row of the residual rather than the logits. A layer stays with those
-// that read its keys and values.
-Layout lay_out(const ModelConfig& config, Split split, std::span<const double> proportions);
+// that read its keys and values. Only the rows split replicates.
+Layout lay_out(const ModelConfig& config, Split split, std::span<const double> proportions,
+               Replication replication = Replication::none);
 
 }  // namespace plumb

@@ -37,9 +37,9 @@ std::unique_ptr<Matrix>& place_of_matrix(LayerWeights& weights, const TensorKey&
 
 // One range for each matrix that a share loads of it.
 std::vector<Range> matrix_rows(const TensorSpec& spec, const Share& share) {
-  if (!spec.is_per_head) return {share.rows_of(spec.split)};
+  if (!spec.is_per_head) return {share.of(spec.key.role).rows_of(spec.split)};
   std::vector<Range> all;
-  const Range heads = share.heads_of(spec.split);
+  const Range heads = share.of(spec.key.role).heads_of(spec.split);
   for (uint64_t head = heads.begin; head < heads.end; ++head)
     all.push_back(Range{head, head + 1}.scaled(spec.split.head_rows));
   return all;
@@ -124,7 +124,7 @@ std::vector<HeldRows> held_rows(const Model& model, const Share& share) {
   for (const TensorSpec& spec : held_specs(model, share)) {
     for (const TensorKey& key : {bias_of(spec.key), spec.key}) {
       if (const Tensor* tensor = model.find(key))
-        held.push_back({key, tensor, share.rows_of(spec.split)});
+        held.push_back({key, tensor, share.of(spec.key.role).rows_of(spec.split)});
     }
   }
   return held;
@@ -149,7 +149,7 @@ Result<Weights> load_weights(const Model& model, const Share& share, Device& dev
     }
     LayerWeights& owner = spec.in_layer ? weights.layers[spec.key.layer] : weights.outer;
     const Tensor& tensor = *model.find(spec.key);
-    const Range rows = share.rows_of(spec.split);
+    const Range rows = share.of(spec.key.role).rows_of(spec.split);
     if (spec.is_per_head) {
       std::vector<std::unique_ptr<Matrix>>& heads = owner.head_matrices[spec.key.role];
       for (const Range of_a_head : matrix_rows(spec, share))

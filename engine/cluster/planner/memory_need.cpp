@@ -117,14 +117,15 @@ double gpu_scratch(const Problem& problem, const Share& share) {
   if (const auto* mamba = config.first<MambaConfig>())
     values += real(2 * (mamba->group_width() + mamba->heads));
   if (const auto* latent = config.first<LatentAttentionConfig>()) {
-    values += real(share.heads_of(latent->by_heads(1)).size() *
+    values += real(share.of_mixer().heads_of(latent->by_heads(1)).size() *
                    (latent->plain_size + 2 * latent->kv_rank + latent->value_size));
   }
   if (const auto* compressed = config.first<CompressedAttentionConfig>()) {
-    values += real(
-        compressed->query_rank +
-        share.rows_of(compressed->by_groups(compressed->group_width() + compressed->group_rank))
-            .size());
+    values +=
+        real(compressed->query_rank +
+             share.of_mixer()
+                 .rows_of(compressed->by_groups(compressed->group_width() + compressed->group_rank))
+                 .size());
   }
   return values;
 }
@@ -215,10 +216,8 @@ uint64_t stream_window_bytes(size_t nodes) {
   return std::clamp<uint64_t>((32 << 20) / nodes, 1 << 20, 8 << 20);
 }
 
-double exchanged_bytes(const Problem& problem) {
-  const ModelConfig& config = problem.config();
-  return 2 * real(config.layers.size() * config.d_model) * float_bytes +
-         problem.profile.gathered_inputs() * operand_bytes(problem);
+double exchanged_bytes(const Problem& problem, const ModelProfile::Gathers& gathers) {
+  return gathers.floats * float_bytes + gathers.inputs * operand_bytes(problem);
 }
 
 }  // namespace plumb

@@ -29,7 +29,7 @@ uint64_t backlog_for(const MemoryNeed& need, const Layout& layout);
 // The most bytes of weights in flight to one worker.
 uint64_t stream_window_bytes(size_t nodes);
 
-// Bytes exchanged for one token in the layers of the rows split, by all shards together.
-double exchanged_bytes(const Problem& problem);
+// The bytes of all shards together.
+double exchanged_bytes(const Problem& problem, const ModelProfile::Gathers& gathers);
 
 }  // namespace plumb

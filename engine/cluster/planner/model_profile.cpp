@@ -29,9 +29,20 @@ ModelProfile::ModelProfile(const Model& model, const TensorType* retyped)
       needs_(model.config),
       last_layer_with_state_(model.config.last_layer_with_state()) {
   const ModelConfig& config = model.config;
+  // The embedding; and the layers' own inputs, both as looked up and as projected.
+  add_gathers({1, 0, static_cast<double>(config.d_model)}, Replication::none, true);
+  if (const uint64_t width = config.layer_input_width(); width != 0)
+    add_gathers({2, 0, 2 * static_cast<double>(width)}, Replication::none, true);
   for (uint64_t layer = 0; layer < config.layers.size(); ++layer) {
-    for (const BlockSpec& block : config.layers[layer].declare(layer, config.d_model))
+    const LayerConfig& own = config.layers[layer];
+    const auto blocks = own.declare(layer, config.d_model);
+    for (const BlockSpec& block : blocks) {
       add_block(block);
+      add_gathers_of(own, block, &block == &blocks[LayerConfig::mixing]);
+    }
+    if (!own.ngrams) continue;
+    add_gathers({1, 0, static_cast<double>(own.ngrams->width())}, Replication::none,
+                layer <= last_layer_with_state_);
   }
   std::map<uint32_t, double> weights_by_type;
   for (const TensorSpec& spec : tensor_specs(config)) {
@@ -50,7 +61,7 @@ ModelProfile::ModelProfile(const Model& model, const TensorType* retyped)
                          return each.second;
                        })->first);
   const auto accumulate = [](Sums& sums) {
-    for (auto& [split, amounts] : sums)
+    for (auto& [division, amounts] : sums)
       std::partial_sum(amounts.begin(), amounts.end() - 1, amounts.begin());
   };
   accumulate(recurrent_floats_);
@@ -60,39 +71,59 @@ ModelProfile::ModelProfile(const Model& model, const TensorType* retyped)
   }
 }
 
-void ModelProfile::add(Sums& sums, const RowSplit& split, std::optional<uint64_t> layer,
+void ModelProfile::add(Sums& sums, const Division& division, std::optional<uint64_t> layer,
                        double amount) const {
   const uint64_t layers = config().layers.size();
-  sums.try_emplace(split, layers + 2).first->second[layer.value_or(layers) + 1] += amount;
+  sums.try_emplace(division, layers + 2).first->second[layer.value_or(layers) + 1] += amount;
 }
 
 void ModelProfile::add_block(const BlockSpec& block) {
   if (block.kv_cache) cached_layers_[*block.kv_cache].push_back(block.layer);
-  for (const RowSplit& state : block.states) add(recurrent_floats_, state, block.layer, 1);
+  for (const RowSplit& state : block.states)
+    add(recurrent_floats_, {state, Replication::mixer}, block.layer, 1);
   if (block.experts.count != 0) mixture_layers_.push_back(block.layer);
-  if (!block.gathered.empty()) gathers_ += block.gathered.size() + 1;
+}
+
+void ModelProfile::add_gathers(const Gathers& more, Replication saved_by, bool for_every_token) {
+  const size_t end =
+      saved_by == Replication::none ? gathers_.size() : static_cast<size_t>(saved_by);
+  for (size_t replication = 0; replication < end; ++replication) {
+    gathers_[replication].add(more);
+    if (for_every_token) prompt_gathers_[replication].add(more);
+  }
+}
+
+void ModelProfile::add_gathers_of(const LayerConfig& layer, const BlockSpec& block, bool is_mixer) {
+  if (block.gathered.empty()) return;
+  const bool for_every_token = block.layer < last_layer_with_state_;
+  const bool is_normed_first = is_mixer && layer.block<MambaConfig>() != nullptr;
+  Gathers inputs{block.gathered.size()};
   for (const ScratchSpec& input : block.gathered)
-    gathered_inputs_ += static_cast<double>(input.values());
+    (is_normed_first ? inputs.floats : inputs.inputs) += static_cast<double>(input.values());
+  add_gathers(inputs, is_mixer ? Replication::mixer : Replication::none, for_every_token);
+  add_gathers({1, 0, static_cast<double>(block.d_model)},
+              is_mixer ? Replication::output : Replication::none, for_every_token);
 }
 
 void ModelProfile::add_tensor(const TensorSpec& spec, const TensorType& type, uint64_t row_scales) {
   const auto layer = spec.in_layer ? std::optional(spec.key.layer) : std::nullopt;
   const auto bytes = static_cast<double>(type.bytes_for(spec.columns) + sizeof(float) * row_scales);
   WeightSums& sums = is_of_routed_experts(spec.key.role) ? routed_experts_ : others_;
-  add(sums.bytes, spec.split, layer, bytes);
-  add(sums.gpu_bytes, spec.split, layer, bytes * vulkan::growth_on_gpu(type, spec.columns));
+  const Division division = {spec.split, replicated_with(spec.key.role)};
+  add(sums.bytes, division, layer, bytes);
+  add(sums.gpu_bytes, division, layer, bytes * vulkan::growth_on_gpu(type, spec.columns));
   const bool only_looked_up =
       spec.key.role == Role::embedding && model_->find({.role = Role::output}) != nullptr;
-  if (!only_looked_up) add(sums.bytes_read, spec.split, layer, bytes * spec.use);
+  if (!only_looked_up) add(sums.bytes_read, division, layer, bytes * spec.use);
   if (layer && *layer <= last_layer_with_state_)
-    add(sums.products, spec.split, layer, static_cast<double>(spec.columns) * spec.use);
+    add(sums.products, division, layer, static_cast<double>(spec.columns) * spec.use);
 }
 
 double ModelProfile::total(const Sums& sums, const Share& share) {
   double sum = 0;
-  for (const auto& [split, amounts] : sums) {
+  for (const auto& [division, amounts] : sums) {
     const double in_layers = amounts[share.layers.end] - amounts[share.layers.begin];
-    sum += static_cast<double>(share.rows_of(split).size()) *
+    sum += static_cast<double>(share.of(division.second).rows_of(division.first).size()) *
            (in_layers + (share.embeds ? amounts.back() : 0));
   }
   return sum;
@@ -157,7 +188,7 @@ double ModelProfile::state_products(const Share& share, const PassSettings& sett
     RowSplit queries = alike.spec.kv_heads;
     queries.sharing = 1;
     sum += 2 * alike.layers *
-           static_cast<double>(share.rows_of(queries).size() * alike.spec.readers) *
+           static_cast<double>(share.of_mixer().rows_of(queries).size() * alike.spec.readers) *
            seen_positions(alike.spec, depth);
     sum += alike.layers * static_cast<double>(alike.spec.index_heads) *
            index_floats_read(alike.spec, depth);

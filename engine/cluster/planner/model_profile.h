@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <vector>
 
@@ -22,6 +23,19 @@ class ModelProfile {
     KvCacheSpec spec;
     double layers = 0;
     std::optional<IndexShape> index = {};
+  };
+
+  // The all-gathers of one token in the rows split, with the values of all shards together.
+  struct Gathers {
+    uint64_t count = 0;
+    double inputs = 0;  // Of matrices, so they travel as those round them.
+    double floats = 0;
+
+    void add(const Gathers& more) {
+      count += more.count;
+      inputs += more.inputs;
+      floats += more.floats;
+    }
   };
 
   // With `retyped`, as if the matrices had been converted to that type.
@@ -49,14 +63,19 @@ class ModelProfile {
   double state_bytes_read(const Share& share, const PassSettings& settings, double depth) const;
   double state_products(const Share& share, const PassSettings& settings, double depth) const;
 
-  // For one token in the rows split, in all layers.
-  uint64_t gathers() const { return gathers_; }
-  double gathered_inputs() const { return gathered_inputs_; }  // Values, besides the residual's.
+  const Gathers& gathers(Replication replication = Replication::none) const {
+    return gathers_[static_cast<size_t>(replication)];
+  }
+  // For a token whose logits are not wanted, which stops once the last state is up to date.
+  const Gathers& prompt_gathers(Replication replication) const {
+    return prompt_gathers_[static_cast<size_t>(replication)];
+  }
 
  private:
   // For each way of splitting, an amount for one row in the layers before each. The last entry is
   // the amount outside the layers.
-  using Sums = std::map<RowSplit, std::vector<double>>;
+  using Division = std::pair<RowSplit, Replication>;  // The latter is as by replicated_with().
+  using Sums = std::map<Division, std::vector<double>>;
   struct WeightSums {
     Sums bytes;
     Sums gpu_bytes;
@@ -64,8 +83,11 @@ class ModelProfile {
     Sums products;
   };
 
-  void add(Sums& sums, const RowSplit& split, std::optional<uint64_t> layer, double amount) const;
+  void add(Sums& sums, const Division& division, std::optional<uint64_t> layer,
+           double amount) const;
   void add_block(const BlockSpec& block);
+  void add_gathers(const Gathers& more, Replication saved_by, bool for_every_token);
+  void add_gathers_of(const LayerConfig& layer, const BlockSpec& block, bool is_mixer);
   void add_tensor(const TensorSpec& spec, const TensorType& type, uint64_t row_scales);
   static double total(const Sums& sums, const Share& share);
   double total(Sums WeightSums::* sums, const Share& share, WeightPart part) const;
@@ -80,8 +102,8 @@ class ModelProfile {
   std::vector<uint64_t> mixture_layers_;  // Ascending.
   Sums recurrent_floats_;
   std::map<KvCacheSpec, std::vector<uint64_t>> cached_layers_;  // Ascending.
-  uint64_t gathers_ = 0;
-  double gathered_inputs_ = 0;
+  std::array<Gathers, 3> gathers_;                              // These two are by Replication.
+  std::array<Gathers, 3> prompt_gathers_;
 };
 
 }  // namespace plumb

@@ -32,7 +32,8 @@ std::vector<size_t> nodes_with_room(const Problem& problem, Split split) {
   std::vector<size_t> ranks = all_ranks(problem.cluster_profile.nodes.size());
   std::vector<double> all_on_the_root(ranks.size());
   all_on_the_root.front() = 1;
-  const Layout layout = lay_out(problem.config(), split, all_on_the_root);
+  const Layout layout =
+      lay_out(problem.config(), split, all_on_the_root, problem.least_replication());
   std::erase_if(ranks, [&](size_t rank) {
     const NodeFacts& node = problem.cluster_profile.nodes[rank];
     return rank != 0 &&
@@ -58,7 +59,7 @@ std::optional<std::vector<double>> pack(const Problem& problem, const std::vecto
     const auto fits_with = [&](uint64_t own) {
       parts.back() = static_cast<double>(left - own);
       parts[i] = static_cast<double>(own);
-      const Layout layout = lay_out(problem.config(), split, parts);
+      const Layout layout = lay_out(problem.config(), split, parts, problem.least_replication());
       const MemoryNeed need = memory_need(problem, layout, i, node);
       return need.total() <= budgets[i] &&
              need.expert_bytes <= node.available_bytes.value_or(UINT64_MAX);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cluster/planner/likeness.h"
+#include "compute/logit_blocks.h"
 #include "transport/mesh_group.h"
 
 namespace plumb {
@@ -88,6 +89,12 @@ double gather_seconds(const ClusterProfile& cluster_profile, const Plan& plan) {
          crowding * static_cast<double>(plan.nodes.size() - 2) / static_cast<double>(all - 2);
 }
 
+// A job without a prompt is told the speed of a full batch.
+double prompt_length(const Problem& problem) {
+  const uint64_t tokens = problem.job.work().prompt_tokens;
+  return static_cast<double>(tokens != 0 ? tokens : problem.settings.batch);
+}
+
 // All nodes work at once, and the slowest node and link set the pace.
 void predict_rows(const Problem& problem, Plan& plan) {
   const std::vector<size_t> members = plan.members();
@@ -107,18 +114,28 @@ void predict_rows(const Problem& problem, Plan& plan) {
     }
   }
   if (members.size() == 1) return;
-  plan.exchanges =
-      problem.profile.gathers() + 3;  // Plus the command, the embedding and the logits.
-  plan.latency_seconds =
-      static_cast<double>(plan.exchanges) * gather_seconds(cluster_profile, plan);
+  const ModelProfile::Gathers& of_a_token = problem.profile.gathers(plan.replication);
+  const ModelProfile::Gathers& of_a_prompt = problem.profile.prompt_gathers(plan.replication);
+  // Plus the command, and the query about the logits with its answer.
+  plan.exchanges = of_a_token.count + 3;
+  const double latency = gather_seconds(cluster_profile, plan);
+  plan.latency_seconds = static_cast<double>(plan.exchanges) * latency;
   const double bandwidth = cluster_profile.link(plan.narrowest_link).bytes_per_second;
-  const double in_layers = busiest * exchanged_bytes(problem);
-  const uint64_t logits =
-      (config.vocabulary - plan.nodes[0].share.rows_of(config.vocabulary_split()).size()) *
-      sizeof(float);
-  plan.transfer_seconds = (in_layers + static_cast<double>(logits)) / bandwidth;
-  plan.prompt_token_seconds +=
-      in_layers / bandwidth + plan.latency_seconds / static_cast<double>(problem.settings.batch);
+  const uint64_t of_workers =
+      config.vocabulary - plan.nodes[0].share.rows_of(config.vocabulary_split()).size();
+  const auto answers =
+      static_cast<double>(divide_up(of_workers, logit_block_size) * sizeof(BlockSummary));
+  plan.transfer_seconds = (busiest * exchanged_bytes(problem, of_a_token) + answers) / bandwidth;
+
+  // Every batch waits for its exchanges, however few tokens it has. The last has a token's.
+  const double tokens = prompt_length(problem);
+  const double earlier_batches =
+      std::ceil(tokens / static_cast<double>(problem.settings.batch)) - 1;
+  const double waiting =
+      earlier_batches * static_cast<double>(of_a_prompt.count) * latency + plan.latency_seconds;
+  const double moving = (tokens - 1) * busiest * exchanged_bytes(problem, of_a_prompt) / bandwidth +
+                        plan.transfer_seconds;
+  plan.prompt_token_seconds += (waiting + moving) / tokens;
 }
 
 // Ignores a lead over the root that is within noise, which would make a hop seem worthwhile.
@@ -150,18 +167,27 @@ void predict_layers(const Problem& problem, Plan& plan) {
       const size_t next = ranks[(i + 1) % ranks.size()];
       const Link& link = cluster_profile.links[ranks[i]][next];
       note_use_of_link(cluster_profile, ranks[i], next, plan);
-      hop = static_cast<double>(problem.config().d_model * sizeof(float)) / link.bytes_per_second;
+      const uint64_t values = problem.config().residual_width() +
+                              (next != 0 ? problem.config().layer_input_width() : 0);
+      hop = static_cast<double>(values * sizeof(float)) / link.bytes_per_second;
       plan.latency_seconds += link.seconds;
       ++plan.exchanges;
     }
     plan.eval_seconds += work.token_seconds;
     plan.transfer_seconds += hop;
+    if (i + 1 == stages.size()) hop = 0;  // Only a prompt's last token goes back to the root.
     in_turn += work.prompt_token_seconds + hop;
     slowest = std::max({slowest, work.prompt_token_seconds, hop});
   }
-  const double batches = std::clamp(static_cast<double>(problem.job.work().prompt_tokens) / 48, 1.0,
-                                    4 * static_cast<double>(stages.size()));
-  plan.prompt_token_seconds = slowest + (in_turn - slowest) / batches;
+  const double tokens = prompt_length(problem);
+  const auto count = static_cast<double>(stages.size());
+  const double batches = std::max(std::clamp(tokens / 48, 1.0, 4 * count),
+                                  tokens / static_cast<double>(problem.settings.batch));
+  const double flowing = slowest + (in_turn - slowest) / batches + plan.latency_seconds / tokens;
+  // About a batch for each stage is under way, so on a long link the root waits for their return.
+  const double in_rounds = in_turn / std::min(batches, count) +
+                           std::ceil(batches / count) * plan.latency_seconds / tokens;
+  plan.prompt_token_seconds = std::max(flowing, in_rounds);
 }
 
 // The host's memory, less what else the plan puts there. A budget that the user gave the CPU holds
@@ -231,9 +257,11 @@ std::vector<size_t> Plan::members() const {
 }
 
 Plan assess(const Problem& problem, const std::vector<size_t>& members, Split split,
-            std::vector<double> proportions) {
-  const Layout layout = lay_out(problem.config(), split, proportions);
+            std::vector<double> proportions, Replication replication) {
   Plan plan{split, std::move(proportions)};
+  if (split == Split::rows && members.size() > 1)
+    plan.replication = problem.replication.value_or(replication);
+  const Layout layout = lay_out(problem.config(), split, plan.proportions, plan.replication);
   for (size_t i = 0; i < members.size(); ++i) {
     const NodeFacts& node = problem.cluster_profile.node(members[i], members.size());
     plan.nodes.push_back({members[i], layout.shares[i], memory_need(problem, layout, i, node),

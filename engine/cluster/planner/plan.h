@@ -28,6 +28,7 @@ struct Plan {
   std::vector<double> proportions;
   std::vector<PlannedNode> nodes;  // The root first.
   bool cpu_moe = false;            // It has a GPU that leaves its routed experts to the CPU.
+  Replication replication = Replication::none;
 
   double eval_seconds = 0;  // These three are for one generated token.
   double latency_seconds = 0;
@@ -44,9 +45,10 @@ struct Plan {
   std::vector<size_t> members() const;
 };
 
-// `members` are ranks in ascending order from 0, each with its proportion.
+// `members` are ranks in ascending order from 0, each with its proportion. The rows split
+// replicates what the user chose, or else `replication`.
 Plan assess(const Problem& problem, const std::vector<size_t>& members, Split split,
-            std::vector<double> proportions);
+            std::vector<double> proportions, Replication replication = Replication::none);
 
 std::optional<uint64_t> budget_among(const ClusterProfile& cluster_profile,
                                      const std::vector<size_t>& members, size_t rank);

@@ -12,6 +12,10 @@
 namespace plumb {
 namespace {
 
+Share empty_share(const Problem& problem, Replication replication) {
+  return {.layers = {0, problem.config().layers.size()}, .end = 0, .replication = replication};
+}
+
 // Speeds within noise of each other are made equal, since needlessly unequal shares are slower.
 std::vector<double> relative_speeds(const Problem& problem, const std::vector<size_t>& members,
                                     Split split) {
@@ -33,6 +37,22 @@ std::vector<double> relative_speeds(const Problem& problem, const std::vector<si
     const double middle = speeds[first[(last - first) / 2]];
     for (; first != last; ++first) speeds[*first] = middle;
   }
+  return speeds;
+}
+
+// What is replicated takes a slow node longer, which leaves it less time for its share of the rest.
+std::vector<double> speeds_left(const Problem& problem, std::vector<double> speeds,
+                                Replication replication) {
+  if (replication == Replication::none) return speeds;
+  const auto work = [&](const Share& share) {
+    return problem.job.work().generated_tokens == 0 ? problem.profile.products(share)
+                                                    : problem.profile.bytes_read(share);
+  };
+  const double replicated = work(empty_share(problem, replication));
+  const double of_all =
+      work(Share::whole(problem.config())) + static_cast<double>(speeds.size() - 1) * replicated;
+  const double taken = std::accumulate(speeds.begin(), speeds.end(), 0.0) * replicated / of_all;
+  for (double& speed : speeds) speed = std::max(speed - taken, speed / 1000);
   return speeds;
 }
 
@@ -83,7 +103,8 @@ bool is_better(const Plan& a, const Plan& b, double margin = 1) {
 
 // Shares come in whole heads, blocks and layers, so what fits is found by trying.
 Plan share_by(const Problem& problem, const std::vector<size_t>& members, Split split,
-              const std::vector<double>& speeds, Favour favour) {
+              const std::vector<double>& speeds, Favour favour,
+              Replication replication = Replication::none) {
   constexpr int most_attempts = 12;
   const Plan whole = assess(problem, {0}, Split::rows, {1});
   const double one_layer = 1 / static_cast<double>(problem.config().layers.size());
@@ -98,7 +119,8 @@ Plan share_by(const Problem& problem, const std::vector<size_t>& members, Split 
     Plan plan = assess(problem, members, split,
                        split == Split::rows
                            ? fill_up_to(caps, speeds)
-                           : deal_layers(caps, speeds, problem.config().layers.size(), favour));
+                           : deal_layers(caps, speeds, problem.config().layers.size(), favour),
+                       replication);
     for (size_t i = 0; i < members.size(); ++i) {
       const double excess = static_cast<double>(plan.nodes[i].shortfall()) / divisible;
       if (excess == 0) continue;
@@ -109,6 +131,26 @@ Plan share_by(const Problem& problem, const std::vector<size_t>& members, Split 
     if (!best || is_better(plan, *best)) best = std::move(plan);
   }
   return std::move(best.value());
+}
+
+// `plain`, or the fastest that `plan_with` makes by replicating more, unless the user has chosen.
+Plan with_best_replication(const Problem& problem, Plan plain,
+                           const std::function<Plan(Replication)>& plan_with) {
+  constexpr double worth_the_memory = 1.01;
+  if (problem.replication || plain.nodes.size() == 1 || !plain.fits()) return plain;
+  Plan best = std::move(plain);
+  for (const Replication replication : {Replication::output, Replication::mixer}) {
+    const double bytes =
+        problem.profile.weight_bytes(empty_share(problem, replication), WeightPart::others);
+    const auto is_too_small = [&](const PlannedNode& node) {
+      return static_cast<double>(node.budget.value_or(UINT64_MAX)) < bytes;
+    };
+    if (std::ranges::any_of(best.nodes, is_too_small)) break;
+    Plan plan = plan_with(replication);
+    if (is_better(plan, best, best.replication == Replication::none ? worth_the_memory : 1))
+      best = std::move(plan);
+  }
+  return best;
 }
 
 // From the root alone to all nodes, each time with the node that helps most.
@@ -169,7 +211,10 @@ bool is_allowed(const Problem& problem, const Plan& plan) {
 
 Plan with_given_shares(const Problem& problem) {
   const std::vector<size_t> all = all_ranks(problem.cluster_profile.nodes.size());
-  Plan by_rows = assess(problem, all, Split::rows, problem.proportions);
+  const auto rows_with = [&](Replication replication) {
+    return assess(problem, all, Split::rows, problem.proportions, replication);
+  };
+  Plan by_rows = with_best_replication(problem, rows_with(Replication::none), rows_with);
   Plan by_layers = assess(problem, all, Split::layers, problem.proportions);
   const bool rows_win = !is_better(by_layers, by_rows);
   return (problem.split ? problem.split == Split::rows : rows_win) ? by_rows : by_layers;
@@ -179,8 +224,8 @@ Plan with_given_shares(const Problem& problem) {
 
 bool PlanOutline::is_sound(size_t nodes) const {
   const auto is_part = [](double part) { return part >= 0 && part <= 1; };
-  return split <= Split::layers && !members.empty() && members.front() == 0 &&
-         members.back() < nodes &&
+  return split <= Split::layers && replication <= Replication::mixer && !members.empty() &&
+         members.front() == 0 && members.back() < nodes &&
          std::ranges::adjacent_find(members, std::greater_equal<>()) == members.end() &&
          proportions.size() == members.size() && std::ranges::all_of(proportions, is_part) &&
          std::ranges::max(proportions) > 1e-9;
@@ -188,13 +233,18 @@ bool PlanOutline::is_sound(size_t nodes) const {
 
 Plan share_out(const Problem& problem, const std::vector<size_t>& members, Split split) {
   const std::vector<double> speeds = relative_speeds(problem, members, split);
-  Plan plan = share_by(problem, members, split, speeds, Favour::prompt);
+  const auto plan_with = [&](Replication replication) {
+    return share_by(problem, members, split, speeds_left(problem, speeds, replication),
+                    Favour::prompt, replication);
+  };
+  Plan plan = plan_with(split == Split::rows ? problem.least_replication() : Replication::none);
   if (!plan.fits()) {
     const auto packed = pack(problem, members, split);
     return packed ? assess(problem, members, split, *packed) : plan;
   }
+  if (split == Split::rows) return with_best_replication(problem, std::move(plan), plan_with);
   const bool unequal = std::ranges::min(speeds) < std::ranges::max(speeds);
-  if (split == Split::rows || !unequal || problem.split || problem.use_every_node) return plan;
+  if (!unequal || problem.split || problem.use_every_node) return plan;
   Plan for_tokens = share_by(problem, members, split, speeds, Favour::tokens);
   return is_better(for_tokens, plan) ? for_tokens : plan;
 }
@@ -231,9 +281,10 @@ Decision decide(const Problem& problem, const std::optional<PlanOutline>& last) 
     decision.chosen = share_out(problem, packing->members, packing->split);
   }
   if (!last || !last->is_sound(problem.cluster_profile.nodes.size())) return decision;
-  Plan kept =
-      assess(problem, {last->members.begin(), last->members.end()}, last->split, last->proportions);
+  Plan kept = assess(problem, {last->members.begin(), last->members.end()}, last->split,
+                     last->proportions, last->replication);
   decision.kept = kept.fits() && is_allowed(problem, kept) &&
+                  kept.replication == last->replication &&
                   !is_better(decision.chosen, kept, worth_new_weights);
   if (decision.kept) decision.chosen = std::move(kept);
   return decision;

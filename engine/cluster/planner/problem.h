@@ -18,7 +18,10 @@ struct Problem {
   // So many whole layers go to the GPUs, and the rest to the CPUs. `proportions` then divide them
   // among the GPUs.
   std::optional<uint64_t> gpu_layers = {};
+  std::optional<Replication> replication = {};  // If the user chose.
 
+  // What the rows split has to have room for.
+  Replication least_replication() const { return replication.value_or(Replication::none); }
   const ModelConfig& config() const { return profile.config(); }
   bool has_host_experts(const NodeFacts& node) const { return settings.cpu_moe && node.is_gpu(); }
 };

@@ -96,6 +96,9 @@ Remedies remedies_for(const Problem& problem) {
   if (Problem free = problem; std::exchange(free.split, std::nullopt) && would_fit(free)) {
     remedies.add("split", "auto", "--split auto");
   }
+  if (Problem free = problem; std::exchange(free.replication, std::nullopt) && would_fit(free)) {
+    remedies.add("replicate", "auto", "--replicate auto");
+  }
   if (Problem free = problem; !std::exchange(free.proportions, {}).empty() && would_fit(free)) {
     remedies.add("tensor_split", Json(), "no --tensor-split");
   }

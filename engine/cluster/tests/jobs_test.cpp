@@ -33,7 +33,8 @@ struct Jobs : testing::TestWithParam<Split> {
                                    .split = GetParam(),
                                    .cluster = cluster,
                                    .devices = cluster ? root_devices : DeviceRequest(),
-                                   .tensor_split = cluster ? shares : std::vector<double>()};
+                                   .tensor_split = cluster ? shares : std::vector<double>(),
+                                   .replication = replication};
     told.clear();
     const auto engine =
         TRY(start_engine(model, request, {prompt_tokens, tokens},
@@ -61,6 +62,7 @@ struct Jobs : testing::TestWithParam<Split> {
   Findings told;
   DeviceRequest root_devices;
   std::vector<double> shares;
+  Replication replication = Replication::none;
 };
 
 DeviceRequest cpus(size_t count) { return {.names = std::vector<std::string>(count, "cpu")}; }
@@ -228,6 +230,33 @@ TEST_P(Jobs, ACutInAnyPhaseNamesTheWorkerOrIsRecoveredFromWithTheSameBits) {
     EXPECT_EQ(outcome.placement.node_names(), (std::vector<std::string>{"root", "a"}));
     EXPECT_EQ(times_told(Code::worker_lost), 1U);
   }
+}
+
+TEST_P(Jobs, AWorkerLostWhileMixersAreReplicatedIsNamedOrRecoveredFrom) {
+  const uint64_t expected = must(run(nullptr)).hash;
+  replication = Replication::mixer;
+  ThreadCluster nodes(2);
+  nodes.network.set_hook(cut_b_at(Kind::run, 2, true));
+  EXPECT_EQ(must_fail(run(nodes.cluster), Code::worker_lost).evidence["worker"].text(), "b");
+  nodes.cluster->recover = true;
+  nodes.network.set_hook(cut_b_at(Kind::run, 2, true));
+  const Outcome outcome = must(run(nodes.cluster));
+  EXPECT_EQ(outcome.hash, expected);
+  EXPECT_EQ(outcome.placement.replication,
+            GetParam() == Split::rows ? replication : Replication::none);
+}
+
+TEST_P(Jobs, AWorkerRefusesAnUnknownReplication) {
+  ThreadCluster nodes(1);
+  nodes.network.set_hook(on_frames([](Frame frame, Passage& passage) {
+    if (frame.kind != Kind::assign) return;
+    Assignment assignment = from_wire<Assignment>(frame.payload).value();
+    assignment.replication = Replication{3};
+    const std::string payload = to_wire(assignment);
+    frame.payload = payload;
+    passage.frame = frame.bytes();
+  }));
+  must_fail(run(nodes.cluster), Code::bad_message);
 }
 
 TEST_P(Jobs, TheRootGoesOnAloneOnceEveryWorkerIsLost) {

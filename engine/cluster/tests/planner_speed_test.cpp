@@ -26,7 +26,7 @@ std::string blamed_link(const Finding& finding) {
 
 PlanOutline remembered(const Plan& plan) {
   const Ranks members = plan.members();
-  return {plan.split, {members.begin(), members.end()}, plan.proportions};
+  return {plan.split, {members.begin(), members.end()}, plan.proportions, plan.replication};
 }
 
 TEST(Planner, ALuckyProbeDoesNotMakeAStageSeemFaster) {
@@ -169,8 +169,8 @@ TEST(Planner, FourPcsOnASlowSwitchAvoidTheRowsSplitAndSayWhy) {
   EXPECT_EQ(remark.evidence["split"].text(), "rows");
   EXPECT_EQ(remark.evidence["cause"].text(), "latency");
   EXPECT_NEAR(remark.evidence["exchange_ms"].number().value_or(0), 15, 1e-9);
-  EXPECT_EQ(remark.evidence["exchanges_per_token"].count(), 67U);
-  EXPECT_NEAR(remark.evidence["predicted_ms_per_token"].number().value_or(0), 67 * 15 + 25, 15);
+  EXPECT_EQ(remark.evidence["exchanges_per_token"].count(), 36U);
+  EXPECT_NEAR(remark.evidence["predicted_ms_per_token"].number().value_or(0), 36 * 15 + 35, 15);
 
   problem.split = Split::rows;
   const Decision forced = decide(problem);
@@ -249,10 +249,15 @@ TEST(Planner, TheLastPlanIsKeptUnlessClearlyWorseOrTooLarge) {
 TEST(Planner, ADamagedLastPlanIsIgnored) {
   const Model model = shaped("llama-3.1-8b");
   const Problem problem = problem_for(model, 2, fabric);
-  const PlanOutline damaged[] = {{Split::rows, {}, {}},           {Split::rows, {0, 2}, {0.5, 0.5}},
-                                 {Split::rows, {1}, {1}},         {Split::rows, {0, 0}, {0.5, 0.5}},
-                                 {Split::rows, {0, 1}, {1}},      {Split::rows, {0, 1}, {0, 0}},
-                                 {Split::rows, {0, 1}, {NAN, 1}}, {Split{2}, {0, 1}, {0.5, 0.5}}};
+  const PlanOutline damaged[] = {{Split::rows, {}, {}},
+                                 {Split::rows, {0, 2}, {0.5, 0.5}},
+                                 {Split::rows, {1}, {1}},
+                                 {Split::rows, {0, 0}, {0.5, 0.5}},
+                                 {Split::rows, {0, 1}, {1}},
+                                 {Split::rows, {0, 1}, {0, 0}},
+                                 {Split::rows, {0, 1}, {NAN, 1}},
+                                 {Split{2}, {0, 1}, {0.5, 0.5}},
+                                 {Split::rows, {0, 1}, {0.5, 0.5}, Replication{3}}};
   for (const PlanOutline& last : damaged) EXPECT_FALSE(decide(problem, last).kept);
 }
 

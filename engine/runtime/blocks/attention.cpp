@@ -26,8 +26,8 @@ Result<Qkv> project_qkv(const AttentionConfig& attention, const Step& s) {
   Buffer& k = s.scratch(AttentionConfig::keys);
   Buffer& v = s.scratch(AttentionConfig::values);
   const uint64_t size = attention.head_size;
-  const Range heads = s.share.heads_of(attention.query_split());
-  const Range kv_heads = s.share.heads_of(attention.kv_split());
+  const Range heads = s.share.of_mixer().heads_of(attention.query_split());
+  const Range kv_heads = s.share.of_mixer().heads_of(attention.kv_split());
   const bool has_kv = !attention.kv_owner;
   const auto norm = [&](Buffer& x, Range own, const Buffer* weight) {
     s.device.norm_heads(x, own, size, weight, s.config.norm_epsilon, s.tokens());
@@ -72,8 +72,8 @@ Status attend(const AttentionConfig& attention, const Qkv& qkv, Buffer* gates, S
   Buffer& out = s.scratch(AttentionConfig::outputs);
   KvCache& cache = *s.memory->cache;
   const PagedAccess& paged = s.memory->slides ? s.batch.sliding : s.batch.full;
-  QueryHeads heads{s.share.heads_of(attention.query_split()), attention.heads_per_kv_head(),
-                   attention.score_scale, attention.window,
+  QueryHeads heads{s.share.of_mixer().heads_of(attention.query_split()),
+                   attention.heads_per_kv_head(), attention.score_scale, attention.window,
                    attention.sinks ? &s.table(Role::sinks) : nullptr};
   const bool stores = !attention.kv_owner;
 
@@ -124,9 +124,9 @@ Status forward(const AttentionConfig& attention, Step& s) {
   TRY(attend(attention, qkv, gates, s));
   if (s.tokens() == 0) return {};
   if (gates != nullptr)
-    s.device.combine(out, s.share.rows_of(split), Combination::times_sigmoid, {*gates}, s.tokens());
-  TRY(s.exchange.gather(out, s.tokens(), split,
-                        s.device.input_block(s.matrix(Role::attention_output))));
+    s.device.combine(out, s.share.of_mixer().rows_of(split), Combination::times_sigmoid, {*gates},
+                     s.tokens());
+  TRY(s.gather_heads(out, split, Role::attention_output));
   TRY(s.tap(TapPoint::attention, out, attention.query_width()));
   if (const MatrixClamps* clamps = s.clamps_of(Role::attention_output))
     s.device.clamp(out, out, clamps->input, s.tokens());

@@ -91,7 +91,7 @@ void attend_in_groups(const Compressed& attention, Range groups, const Step& s) 
 Status forward(const CompressedAttentionConfig& attention, Step& s) {
   Buffer& out = s.scratch(Compressed::group_outputs);
   const RowSplit split = attention.by_groups(attention.group_rank);
-  const Range groups = s.share.heads_of(split);
+  const Range groups = s.share.of_mixer().heads_of(split);
 
   store_window(attention, s);
   if (attention.block != 0) store_entries(attention, s);
@@ -99,8 +99,7 @@ Status forward(const CompressedAttentionConfig& attention, Step& s) {
   s.drop_unwanted({&s.scratch(Compressed::low_queries)}, true);
   if (s.tokens() == 0) return {};
   if (!groups.empty()) attend_in_groups(attention, groups, s);
-  TRY(s.exchange.gather(out, s.tokens(), split,
-                        s.device.input_block(s.matrix(Role::attention_output))));
+  TRY(s.gather_heads(out, split, Role::attention_output));
   TRY(s.tap(TapPoint::attention, out, attention.groups * attention.group_rank));
   return s.add_projection(Role::attention_output, out);
 }

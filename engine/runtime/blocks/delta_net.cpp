@@ -11,9 +11,9 @@ Status forward(const DeltaNetConfig& delta, Step& s) {
   Buffer& beta = s.scratch(DeltaNetConfig::betas);
   Buffer& alpha = s.scratch(DeltaNetConfig::alphas);
   Buffer& out = s.scratch(DeltaNetConfig::outputs);
-  const Range key_heads = s.share.heads_of(delta.by_key_heads(delta.key_width()));
+  const Range key_heads = s.share.of_mixer().heads_of(delta.by_key_heads(delta.key_width()));
   const Range key_columns = key_heads.scaled(delta.key_size);
-  const Range value_columns = s.share.rows_of(delta.by_key_heads(delta.value_width));
+  const Range value_columns = s.share.of_mixer().rows_of(delta.by_key_heads(delta.value_width));
 
   const Projection projections[] = {
       {q, s.matrix(Role::delta_query)},   {k, s.matrix(Role::delta_key)},
@@ -37,8 +37,8 @@ Status forward(const DeltaNetConfig& delta, Step& s) {
 
   // In tiled order, a shard's heads lie in one range of each tile.
   const uint64_t tiles = delta.tiled_output ? delta.values_per_key() : 1;
-  TRY(s.exchange.gather(out, s.tokens(), delta.by_key_heads(delta.value_width / tiles),
-                        s.device.input_block(s.matrix(Role::delta_output)), tiles));
+  TRY(s.gather_heads(out, delta.by_key_heads(delta.value_width / tiles), Role::delta_output,
+                     tiles));
   TRY(s.tap(TapPoint::attention, {{out, delta.value_width, delta.output_order()}}));
   return s.add_projection(Role::delta_output, out);
 }

@@ -62,7 +62,7 @@ Status forward(const LatentAttentionConfig& attention, Step& s) {
   Buffer& out = s.scratch(Latent::outputs);
   const Buffer& k = s.scratch(Latent::keys);
   const RowSplit split = attention.by_heads(attention.value_size);
-  const Range heads = s.share.heads_of(split);
+  const Range heads = s.share.of_mixer().heads_of(split);
 
   project_queries_and_key(attention, heads, s);
   for (const PageCopy copy : s.batch.full.copies) s.device.copy_page(*s.memory->cache, copy);
@@ -70,8 +70,7 @@ Status forward(const LatentAttentionConfig& attention, Step& s) {
   s.drop_unwanted({&s.scratch(Latent::queries)});
   if (s.tokens() == 0) return {};
   attend_to_latents(attention, heads, s);
-  TRY(s.exchange.gather(out, s.tokens(), split,
-                        s.device.input_block(s.matrix(Role::attention_output))));
+  TRY(s.gather_heads(out, split, Role::attention_output));
   TRY(s.tap(TapPoint::attention, out, attention.heads * attention.value_size));
   return s.add_projection(Role::attention_output, out);
 }

@@ -11,8 +11,8 @@ Status forward(const MambaConfig& mamba, Step& s) {
   Buffer& steps = s.scratch(MambaConfig::steps);
   Buffer& out = s.scratch(MambaConfig::outputs);
   const RowSplit split = mamba.head_split();
-  const Range columns = s.share.rows_of(split);
-  const Range group_columns = s.share.rows_of(mamba.group_split());
+  const Range columns = s.share.of_mixer().rows_of(split);
+  const Range group_columns = s.share.of_mixer().rows_of(mamba.group_split());
 
   const Projection projections[] = {{z, s.matrix(Role::in_z)},
                                     {x, s.matrix(Role::in_x)},
@@ -27,7 +27,7 @@ Status forward(const MambaConfig& mamba, Step& s) {
   s.device.convolve(convolutions, s.batch.recurrent);
   s.device.selective_scan(
       out,
-      {mamba, s.share.heads_of(split), x, b, c, steps, s.table(Role::decay_rate),
+      {mamba, s.share.of_mixer().heads_of(split), x, b, c, steps, s.table(Role::decay_rate),
        s.table(Role::decay_bias), s.table(Role::skip), *s.memory->states[MambaConfig::matrices]},
       s.batch.recurrent);
   s.device.combine(out, columns, Combination::times_silu, {z}, s.tokens());
@@ -35,7 +35,7 @@ Status forward(const MambaConfig& mamba, Step& s) {
   if (s.tokens() == 0) return {};
 
   // A group may lie on several shards, so each norms all of them.
-  TRY(s.exchange.gather(out, s.tokens(), split));
+  TRY(s.gather_heads(out, split, std::nullopt));
   TRY(s.tap(TapPoint::scan, out, mamba.width));
   s.device.norm_heads(out, {0, mamba.groups}, mamba.width / mamba.groups,
                       &s.table(Role::group_norm), s.config.norm_epsilon, s.tokens());

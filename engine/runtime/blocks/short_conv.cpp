@@ -8,7 +8,7 @@ Status forward(const ShortConvConfig& /*conv*/, Step& s) {
   Buffer& c = s.scratch(ShortConvConfig::c);
   Buffer& x = s.scratch(ShortConvConfig::x);
   const RowSplit split = RowSplit::wide_blocks(s.config.d_model);
-  const Range columns = s.share.rows_of(split);
+  const Range columns = s.share.of_mixer().rows_of(split);
 
   const Projection projections[] = {
       {b, s.matrix(Role::in_b)}, {c, s.matrix(Role::in_c)}, {x, s.matrix(Role::in_x)}};
@@ -21,8 +21,7 @@ Status forward(const ShortConvConfig& /*conv*/, Step& s) {
   s.drop_unwanted({&x});
   if (s.tokens() == 0) return {};
 
-  TRY(s.exchange.gather(x, s.tokens(), split,
-                        s.device.input_block(s.matrix(Role::out_projection))));
+  TRY(s.gather_heads(x, split, Role::out_projection));
   TRY(s.tap(TapPoint::attention, x, s.config.d_model));
   return s.add_projection(Role::out_projection, x);
 }

@@ -45,29 +45,40 @@ void Step::project_clamped(Buffer& out, Role role) const {
   device.clamp(out, out, clamps.output, tokens());
 }
 
+Status Step::gather_heads(Buffer& results, const RowSplit& split, std::optional<Role> next,
+                          uint64_t tiles) const {
+  if (share.replicates(Replication::mixer)) return {};
+  return exchange.gather(results, tokens(), split, next ? device.input_block(matrix(*next)) : 0,
+                         tiles);
+}
+
 Status Step::add_projection(Role role, const Buffer& input, bool is_first) const {
   const Range all{0, tokens()};
   const RowSplit split = config.residual_split();
+  const auto gather = [&](Buffer& result) {
+    return share.replicates(replicated_with(role)) ? Status()
+                                                   : exchange.gather(result, tokens(), split);
+  };
   if (is_first && !adds_to_x()) {
     const Projection projection[] = {{x(), matrix(role)}};
     device.project(projection, {input, all});
-    return exchange.gather(x(), tokens(), split);
+    return gather(x());
   }
   if (post_norm == nullptr && config.residual_scale == 1) {
     device.project_add(x(), matrix(role), {input, all});
-    return exchange.gather(x(), tokens(), split);
+    return gather(x());
   }
   const Projection projection[] = {{*pass.projected, matrix(role)}};
   device.project(projection, {input, all});
   if (post_norm == nullptr) {
-    device.combine(x(), share.rows_of(split), Combination::add,
+    device.combine(x(), share.of(role).rows_of(split), Combination::add,
                    {*pass.projected, config.residual_scale}, tokens());
-    return exchange.gather(x(), tokens(), split);
+    return gather(x());
   }
   if (const MatrixClamps* clamps = clamps_of(role))
     device.clamp(*pass.projected, *pass.projected, clamps->output, tokens());
   // A post-norm needs the whole product on every shard.
-  TRY(exchange.gather(*pass.projected, tokens(), split));
+  TRY(gather(*pass.projected));
   device.add_normed(x(), post_normed(*pass.projected, *post_norm));
   return {};
 }

@@ -76,6 +76,10 @@ struct Step {
 
   // With streams, x is not the residual, so a block's result replaces it.
   bool adds_to_x() const { return !pass.streams; }
+  // Gives every shard the results of all of a mixer's heads, unless each has computed them all.
+  // They may travel rounded if they go straight into the matrix `next`.
+  Status gather_heads(Buffer& results, const RowSplit& split, std::optional<Role> next,
+                      uint64_t tiles = 1) const;
   // x += matrix input, on all shards; or x = that, if it is the first part of such a result.
   Status add_projection(Role role, const Buffer& input, bool is_first = true) const;
 

@@ -53,6 +53,8 @@ Result<std::optional<Golden>> find_embedded_golden(const Model& model) {
 Result<Placement> placement_of_cases(const Model& model, PlacementRequest& request, JobSize job,
                                      Findings& warnings) {
   request.use_every_node = true;
+  // The planner would replicate the mixers of small models, and so leave their split untested.
+  request.replication = request.replication.value_or(Replication::none);
   Findings on_speed;
   Placement placement =
       TRY(plan_placement(model, request, job, request.cluster ? on_speed : warnings));

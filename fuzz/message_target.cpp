@@ -56,6 +56,8 @@ Status run_as_root(const RootJob& job, const std::shared_ptr<Cluster>& cluster,
                            .split = splits[job.split % 3],
                            .cluster = cluster,
                            .devices = job.devices()};
+  // The planner's own choice would depend on the clock, and so differ from a recorded job's.
+  request.replication = static_cast<Replication>(job.split / 3 % 3);
   if (job.further_devices % 2 == 1) {
     *request.memory_limit *= 2;
     request.tensor_split.assign(1 + job.workers(), 1);
@@ -231,9 +233,9 @@ bool fuzz_messages(const Files& files) {
 }
 
 void add_message_seeds(Seeds& seeds) {
-  std::vector<RootJob> jobs = {{0, 0},    {0, 1},    {1, 0},          {1, 1, 0, 1},   {2, 0, 0, 1},
-                               {2, 1},    {3, 0},    {3, 1},          {4, 0},         {4, 1},
-                               {0, 0, 1}, {1, 1, 1}, {0, 0, 0, 0, 1}, {2, 1, 0, 0, 1}};
+  std::vector<RootJob> jobs = {
+      {0, 0}, {0, 1}, {1, 0},    {1, 1, 0, 1}, {2, 0, 0, 1},    {2, 1},          {3, 0}, {3, 1},
+      {4, 0}, {4, 1}, {0, 0, 1}, {1, 1, 1},    {0, 0, 0, 0, 1}, {2, 1, 0, 0, 1}, {3, 3}, {4, 6}};
   // The newer families take turns in the two splits.
   for (size_t model = 5; model < tiny_models().size(); ++model)
     jobs.push_back({static_cast<uint8_t>(model), static_cast<uint8_t>(model % 2)});

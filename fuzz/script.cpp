@@ -144,7 +144,8 @@ std::string ScriptedTransport::zeros_for(const Ask& ask) {
       is_sound(*assignment_, rank_, limits::nodes, limits::devices)) {
     const std::optional<Model> model = model_from_outline(assignment_->model);
     if (!model) return {};
-    const Layout layout = lay_out(model->config, assignment_->split, assignment_->proportions);
+    const Layout layout = lay_out(model->config, assignment_->split, assignment_->proportions,
+                                  assignment_->replication);
     for (const HeldRows& chunk : chunks_of(*model, layout.shares, assignment_->nodes(), rank_)) {
       chunk_bytes_.push_back(std::min<uint64_t>(chunk.bytes(), Frame::most_payload));
     }

@@ -119,7 +119,8 @@ bool is_sound(const Assignment& assignment, size_t rank, size_t nodes, size_t de
   const PassSettings& settings = assignment.settings;
   const std::vector<double>& parts = assignment.proportions;
   return are_sound_sites(assignment.sites, rank, nodes, devices) &&
-         assignment.split <= Split::layers && parts.size() == assignment.sites.size() &&
+         assignment.split <= Split::layers && assignment.replication <= Replication::mixer &&
+         parts.size() == assignment.sites.size() &&
          std::ranges::all_of(parts, [](double part) { return within(part, 0, 1); }) &&
          std::ranges::max(parts) > 1e-9 && within(assignment.threads, 1, limits::threads) &&
          within(settings.context, 1, limits::context) &&

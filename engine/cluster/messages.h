@@ -62,6 +62,7 @@ struct Assignment {
   PassSettings settings;
   uint64_t threads = 0;
   std::string isa;
+  Replication replication = Replication::none;
 
   std::vector<size_t> nodes() const;  // Of every shard.
 };
@@ -87,14 +88,14 @@ void fields(auto& io, ProbeOrder& m) {
 }
 void fields(auto& io, NodeSpeed& m) { io(m.bytes_per_second, m.products_per_second); }
 void fields(auto& io, LinkReport& m) { io(m.links, m.all_at_once_seconds); }
-void fields(auto& io, PlanOutline& m) { io(m.split, m.members, m.proportions); }
+void fields(auto& io, PlanOutline& m) { io(m.split, m.members, m.proportions, m.replication); }
 void fields(auto& io, PassSettings& m) {
   io(m.batch, m.context, m.cache_type, m.precision, m.sequences, m.snapshots, m.kept_windows,
      m.cpu_moe);
 }
 void fields(auto& io, ShardSite& m) { io(m.node, m.device); }
 void fields(auto& io, Assignment& m) {
-  io(m.model, m.split, m.sites, m.proportions, m.settings, m.threads, m.isa);
+  io(m.model, m.split, m.sites, m.proportions, m.settings, m.threads, m.isa, m.replication);
 }
 void fields(auto& io, Ask& m) { io(m.chunk, m.only_key); }
 void fields(auto& io, CachedRun& m) { io(m.tokens.begin, m.tokens.end, m.table); }

@@ -91,15 +91,15 @@ class NodeRunner final : public Runner {
 
 PlanOutline outline_of(const Plan& plan) {
   const std::vector<size_t> members = plan.members();
-  return {plan.split, {members.begin(), members.end()}, plan.proportions};
+  return {plan.split, {members.begin(), members.end()}, plan.proportions, plan.replication};
 }
 
 Result<LoadedModel> load_on_nodes(std::unique_ptr<Mesh> mesh, const Model& model, const Plan& plan,
                                   const ClusterProfile& cluster_profile, Placement placement,
                                   const std::string& isa, const Progress& progress) {
-  const Layout layout = lay_out(model.config, plan.split, plan.proportions);
-  Assignment assignment{outline_of(model),    plan.split, {}, plan.proportions,
-                        placement.settings(), 0,          isa};
+  const Layout layout = lay_out(model.config, plan.split, plan.proportions, plan.replication);
+  Assignment assignment{outline_of(model),    plan.split, {},  plan.proportions,
+                        placement.settings(), 0,          isa, plan.replication};
   uint64_t backlog = 0;
   for (const PlannedNode& node : plan.nodes) {
     const NodeFacts& facts = cluster_profile.nodes[node.rank];

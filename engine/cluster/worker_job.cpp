@@ -132,7 +132,7 @@ class WorkerJob {
       if (!std::ranges::binary_search(nodes, peer)) mesh_.dismiss(peer);
     }
     auto groups = groups_of_node(mesh_, nodes);
-    const Layout layout = lay_out(model->config, order.split, order.proportions);
+    const Layout layout = lay_out(model->config, order.split, order.proportions, order.replication);
     pass_ = order.settings;
     split_ = order.split;
     config_ = model->config;

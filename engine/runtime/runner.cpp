@@ -78,7 +78,8 @@ Result<LoadedModel> load_here(const Model& model, const Placement& placement,
                               const Progress& progress) {
   if (placement.layer_by_layer)
     return LoadedModel{placement, std::make_unique<LayerByLayerRunner>(model, placement, progress)};
-  const Layout layout = lay_out(model.config, placement.split, placement.shares);
+  const Layout layout =
+      lay_out(model.config, placement.split, placement.shares, placement.replication);
   const LocalDevices devices{placement.backends, placement.isa, placement.threads};
   LoadedModel loaded{placement};
   loaded.runner = TRY(load_shards(model, in_process_group(layout.shares.size()), layout,

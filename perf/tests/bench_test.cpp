@@ -28,18 +28,20 @@ void expect_times_add_up(const Json& run) {
 }
 
 // By rows, frames travel while a node computes, so a node that is held up turns sync into eval.
+// The command and the query about the logits may each travel beside an all-gather.
 // By layers nothing overlaps but the end of a send.
 void expect_delayed(const Json& run, double delay_ms) {
   const bool by_rows = run["split"].text() == "rows";
-  EXPECT_EQ(run["exchanges_per_token"].count(), by_rows ? 4U * 2 + 3 : 2U);
+  EXPECT_EQ(run["exchanges_per_token"].count(), by_rows ? 4U * 2 + 4 : 2U);
   for (const Json& token : run["tokens"].items()) {
     EXPECT_GE(number(token["sync_ms"]) + (by_rows ? number(token["eval_ms"]) : 0),
-              (number(run["exchanges_per_token"]) - 1) * delay_ms);
+              (number(run["exchanges_per_token"]) - (by_rows ? 2 : 1)) * delay_ms);
   }
 }
 
 const std::string link_sweep =
-    brief + "--nodes 1,2 --threads 1 --split rows,layers --link none --link 10ms,1gbit";
+    brief +
+    "--nodes 1,2 --threads 1 --split rows,layers --replicate none --link none --link 10ms,1gbit";
 
 void expect_emulation(const Json& document, std::string_view network) {
   const Json::Array& runs = document["runs"].items();

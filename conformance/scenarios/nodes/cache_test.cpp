@@ -78,6 +78,20 @@ TEST_F(WorkerCache, ASecondStartKeepsTheRowsAndSendsNoWeights) {
   EXPECT_EQ(sent_to(relay, "rows"), 0U);
 }
 
+// Plans used to end before their last byte, the replication.
+TEST_F(WorkerCache, APlanThatAnOlderProgramRememberedIsKept) {
+  const WorkerProcess worker(launch, "--cache kept");
+  const Relay relay(worker.address, {}, {.delay = 0.01});
+  const std::string flags = split_over("rows", {relay.address()});
+  const Json first = on_nodes(short_logits, "--tensor-split 9,7 " + flags).success();
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(home.path())) {
+    if (entry.is_regular_file() && entry.path().parent_path().filename() == "plans-v1")
+      std::filesystem::resize_file(entry.path(), entry.file_size() - 1);
+  }
+  EXPECT_EQ(text_of(on_nodes(short_logits, flags).success()["placement"]["shares"]),
+            text_of(first["placement"]["shares"]));
+}
+
 TEST_F(WorkerCache, FetchesADamagedChunkAgain) {
   const WorkerProcess worker(launch, "--cache kept");
   const Relay relay(worker.address);

@@ -115,7 +115,8 @@ void NodesTest::expect_one_nodes_results(size_t nodes, const std::string& split,
   const std::string text = text_of(on_nodes(run, "").success()["text"]);
 
   launch.launcher = launcher;
-  const std::string placing = fmt::format("--threads 1 --split {} {}", split, flags);
+  const std::string placing =
+      fmt::format("--threads 1 --split {} --replicate none {}", split, flags);
   const Json computed = on_nodes(logits, placing).success();
   const Json generated = on_nodes(run, placing).success();
   EXPECT_EQ(text_of(computed["logits_hash"]), hash);
@@ -128,8 +129,10 @@ void NodesTest::expect_one_nodes_results(size_t nodes, const std::string& split,
   expect_all_at_work(generated, nodes);
 }
 
-std::string split_over(const std::string& split, const Words& workers) {
-  std::string flags = "--threads 1 --split " + split + " --workers";
+std::string split_over(const std::string& split, const Words& workers,
+                       const std::string& replicate) {
+  std::string flags =
+      fmt::format("--threads 1 --split {} --replicate {} --workers", split, replicate);
   for (const std::string& worker : workers) flags += " " + worker;
   return flags;
 }

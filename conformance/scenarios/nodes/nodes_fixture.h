@@ -49,8 +49,9 @@ class NodesTest : public ProgramTest {
   std::string short_hash_;
 };
 
-// The flags that put all of `workers` to work.
-std::string split_over(const std::string& split, const Words& workers);
+// The flags that put all of `workers` to work, with the same exchanges whatever is measured.
+std::string split_over(const std::string& split, const Words& workers,
+                       const std::string& replicate = "none");
 
 std::string address_of(const DeadPort& port);
 void await_tokens(Program& run, size_t count);

@@ -49,13 +49,32 @@ TEST_F(EveryFixture, ByRowsOnThreeNodes) { expect_known_hashes("rows", "fast"); 
 TEST_F(EveryFixture, ByRowsOnThreeNodesInExactPrecision) { expect_known_hashes("rows", "exact"); }
 TEST_F(EveryFixture, ByLayersOnThreeNodes) { expect_known_hashes("layers", "fast"); }
 
+using Replicating = NodesTest;
+
+TEST_F(Replicating, ChangesNoBitAndIsShown) {
+  const std::string hash = hash_of(short_logits);
+  const WorkerProcess worker(launch);
+  for (const auto& [name, exchanges] : {std::pair("none", 12U), {"output", 10U}, {"mixer", 8U}}) {
+    const std::string flags = split_over("rows", {worker.address}, name);
+    const Json result = on_nodes(short_logits, flags).success();
+    EXPECT_EQ(text_of(result["logits_hash"]), hash) << name;
+    EXPECT_EQ(text_of(result["placement"]["replicate"]), name);
+    const Json plan = on_nodes("plan small.gguf", flags).success();
+    EXPECT_EQ(text_of(plan["replicate"]), name);
+    EXPECT_EQ(plan["exchanges_per_token"].count(), exchanges);
+  }
+  on_nodes(short_logits, "--nodes 2 --replicate all").failure("bad-usage", 2);
+}
+
 using KQuants = NodesTest;
 
 // Their activations are rounded in blocks of 256, which five nodes cannot share evenly.
 TEST_F(KQuants, GiveOneNodesBitsOnFiveNodes) {
   plumb_json("synth --shape tiny --type q4_k_m --seed 1 --out small.gguf").success();
   for (const std::string split : {"rows", "layers"}) {
-    EXPECT_EQ(hash_of(short_logits, "--nodes 5 --split " + split), hash_of(short_logits)) << split;
+    EXPECT_EQ(hash_of(short_logits, "--nodes 5 --replicate none --split " + split),
+              hash_of(short_logits))
+        << split;
   }
 }
 

@@ -77,7 +77,9 @@ Result<PassRecord> ForwardPass::run(std::span<const Batch> batches, const Logits
     return is_first_ ? std::span(residuals).subspan(starts[i], starts[i + 1] - starts[i])
                      : std::span<float>();
   };
-  const size_t ahead = exchange_.batches_ahead();
+  size_t ahead = exchange_.batches_ahead();
+  // A batch for each stage, and one for the wire, unless watched residuals would pile up.
+  if (ahead != 0 && residuals.empty()) ++ahead;
   for (size_t i = 0; i < batches.size() + ahead; ++i) {
     if (i < batches.size()) TRY(run_layers(batches[i], watched(i)));
     if (i < ahead) continue;
@@ -88,6 +90,20 @@ Result<PassRecord> ForwardPass::run(std::span<const Batch> batches, const Logits
   PassRecord record = exchange_.finish_record();
   record.residuals = std::move(residuals);
   return record;
+}
+
+Result<PassRecord> ForwardPass::begin(const Batch& batch) {
+  exchange_.start_record();
+  TRY(run_layers(batch));
+  return exchange_.finish_record();
+}
+
+Result<PassRecord> ForwardPass::finish(const Batch& batch, const LogitsSink& sink) {
+  if (sink) return emit_logits_of({&batch, 1}, sink);
+  exchange_.start_record();
+  TRY(exchange_.receive_residual(memory_.residual(), nullptr, batch.wanted.size()));
+  TRY(device_.finish());
+  return exchange_.finish_record();
 }
 
 Status ForwardPass::fetch_watched(const Batch& batch, std::span<float> watched) {

@@ -23,6 +23,11 @@ class ForwardPass {
   // Every shard runs the same batches. Only the first shard gets logits, and needs a sink.
   Result<PassRecord> run(std::span<const Batch> batches, const LogitsSink& sink);
 
+  // run() for one batch in two calls, on the first shard of several stages. Other batches may begin
+  // in between, and all finish in the same order. Without a sink no logits are computed.
+  Result<PassRecord> begin(const Batch& batch);
+  Result<PassRecord> finish(const Batch& batch, const LogitsSink& sink);
+
   // The two halves of run(), for stages of the layers split that run one after another.
   Status run_layers_of(std::span<const Batch> batches);
   Result<PassRecord> emit_logits_of(std::span<const Batch> batches, const LogitsSink& sink);

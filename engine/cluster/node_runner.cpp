@@ -1,6 +1,7 @@
 #include "cluster/node_runner.h"
 
 #include <algorithm>
+#include <set>
 
 #include "cluster/messages.h"
 #include "cluster/weight_stream.h"
@@ -29,18 +30,41 @@ class WatchedSource final : public ByteSource {
 
 class NodeRunner final : public Runner {
  public:
-  NodeRunner(std::unique_ptr<Mesh> mesh, std::vector<size_t> workers, Split split,
-             std::unique_ptr<Runner> own)
-      : mesh_(std::move(mesh)), workers_(std::move(workers)), split_(split), own_(std::move(own)) {}
+  using Records = Result<std::vector<PassRecord>>;
 
-  Result<std::vector<PassRecord>> run(std::span<const Batch> batches,
-                                      const LogitsSink& sink) override {
-    TRY(broken_);
-    // If this throws, the workers are left in the middle of a pass.
-    broken_ = unfinished_;
-    Result<std::vector<PassRecord>> records = run_everywhere(batches, sink);
-    broken_ = records.status();
-    return records;
+  NodeRunner(std::unique_ptr<Mesh> mesh, std::vector<size_t> workers, Split split, size_t stages,
+             std::unique_ptr<Runner> own)
+      : mesh_(std::move(mesh)),
+        workers_(std::move(workers)),
+        split_(split),
+        stages_(stages),
+        own_(std::move(own)) {}
+
+  Records run(std::span<const Batch> batches, const LogitsSink& sink) override {
+    return unless_broken([&]() -> Records {
+      std::vector<PassRecord> records = TRY(send_orders(batches));
+      records.front().add(merged(TRY(own_->run(batches, sink)), split_));
+      return with_replies(std::move(records));
+    });
+  }
+
+  size_t stages() const override { return stages_; }
+
+  // Workers take their orders in turn, so they need not know that the root is ahead.
+  Records begin(const Batch& batch) override {
+    return unless_broken([&]() -> Records {
+      std::vector<PassRecord> records = TRY(send_orders({&batch, 1}));
+      records.front().add(merged(TRY(own_->begin(batch)), split_));
+      return records;
+    });
+  }
+
+  Records finish(const Batch& batch, const LogitsSink& sink) override {
+    return unless_broken([&]() -> Records {
+      std::vector<PassRecord> records = TRY(own_->finish(batch, sink));
+      records.resize(1 + workers_.size());
+      return with_replies(std::move(records));
+    });
   }
 
   Status health() override { return broken_.ok() ? mesh_->health() : broken_; }
@@ -56,25 +80,39 @@ class NodeRunner final : public Runner {
   }
 
  private:
-  Result<std::vector<PassRecord>> run_everywhere(std::span<const Batch> batches,
-                                                 const LogitsSink& sink) {
-    const Traffic start = mesh_->traffic();
+  Records unless_broken(const std::function<Records()>& work) {
+    TRY(broken_);
+    // If this throws, the workers are left in the middle of a pass.
+    broken_ = unfinished_;
+    Records records = work();
+    broken_ = records.status();
+    return records;
+  }
+
+  // The nodes' own records omit the bytes of the `run` command and of the replies, so these two add
+  // them.
+  Records send_orders(std::span<const Batch> batches) {
     const std::string order = to_wire(std::vector(batches.begin(), batches.end()));
-    for (const size_t worker : workers_) TRY(mesh_->send(worker, Kind::run, order));
-    const uint64_t ordered = mesh_->traffic().sent_bytes - start.sent_bytes;
-    std::vector<PassRecord> records;
-    records.push_back(merged(TRY(own_->run(batches, sink)), split_));
-    records.front().traffic.sent_bytes += ordered;
-    for (const size_t worker : workers_) {
+    std::vector<PassRecord> records(1 + workers_.size());
+    for (size_t i = 0; i < workers_.size(); ++i) {
+      const uint64_t before = mesh_->traffic().sent_bytes;
+      TRY(mesh_->send(workers_[i], Kind::run, order));
+      const uint64_t ordered = mesh_->traffic().sent_bytes - before;
+      records.front().traffic.sent_bytes += ordered;
+      records[i + 1].traffic.received_bytes = ordered;
+    }
+    return records;
+  }
+
+  Records with_replies(std::vector<PassRecord> records) {
+    for (size_t i = 0; i < workers_.size(); ++i) {
       const uint64_t before = mesh_->traffic().received_bytes;
-      PassRecord record = TRY(mesh_->receive_as<PassRecord>(worker, Kind::reply));
-      if (!is_sound(record)) return mesh_->bad_message(worker, "it reported invalid timings");
-      // A worker's record omits the bytes of the `run` command and of the record itself.
+      PassRecord record = TRY(mesh_->receive_as<PassRecord>(workers_[i], Kind::reply));
+      if (!is_sound(record)) return mesh_->bad_message(workers_[i], "it reported invalid timings");
       const uint64_t replied = mesh_->traffic().received_bytes - before;
-      record.traffic.received_bytes += ordered / workers_.size();
       record.traffic.sent_bytes += replied;
       records.front().traffic.received_bytes += replied;
-      records.push_back(std::move(record));
+      records[i + 1].add(std::move(record));
     }
     return records;
   }
@@ -82,10 +120,22 @@ class NodeRunner final : public Runner {
   std::unique_ptr<Mesh> mesh_;
   std::vector<size_t> workers_;
   Split split_;
+  size_t stages_;
   std::unique_ptr<Runner> own_;
   Status broken_;
   const Status unfinished_ = failure(Code::internal_error, "an earlier pass did not finish");
 };
+
+// A second shard on the root would have a thread of its own, whose residual could reach a worker
+// after the next order.
+size_t stages_of(const Layout& layout, std::span<const size_t> nodes) {
+  if (layout.split != Split::layers || std::ranges::count(nodes, size_t{0}) != 1) return 1;
+  std::set<size_t> working = {0};
+  for (size_t shard = 0; shard < nodes.size(); ++shard) {
+    if (!layout.shares[shard].layers.empty()) working.insert(nodes[shard]);
+  }
+  return working.size();
+}
 
 }  // namespace
 
@@ -130,8 +180,8 @@ Result<LoadedModel> load_on_nodes(std::unique_ptr<Mesh> mesh, const Model& model
   auto own = TRY(load_shards(watched, groups_of_node(*mesh, nodes), layout, placement.settings(),
                              devices, progress));
   LoadedModel loaded{std::move(placement)};
-  loaded.runner =
-      std::make_unique<NodeRunner>(std::move(mesh), std::move(workers), plan.split, std::move(own));
+  loaded.runner = std::make_unique<NodeRunner>(std::move(mesh), std::move(workers), plan.split,
+                                               stages_of(layout, nodes), std::move(own));
   return loaded;
 }
 

@@ -34,6 +34,7 @@ Engine::Engine(LoadedModel loaded, const ModelConfig& config, Notify notify, Rec
       d_model_(config.d_model),
       layers_(config.layers.size()),
       has_rope_axes_(!config.rope.axes.empty()),
+      has_experts_(config.has_experts()),
       notify_(std::move(notify)),
       recovery_(std::move(recovery)),
       needs_(config),
@@ -77,18 +78,38 @@ Status Engine::check(const Feed& feed) const {
   return check_context(feed.start + feed.ids.size(), placement().context);
 }
 
+void Engine::take_tokens(const Feed& feed) {
+  const uint32_t sequence = feed.sequence;
+  states_.resume(sequence, sequence, feed.start);
+  for (const WantedSnapshot& wanted : feed.snapshots) states_.want_snapshot(sequence, wanted);
+  if (feed.guesses_from)
+    states_.want_snapshot(sequence, {*feed.guesses_from, SnapshotKind::guesses});
+  tokens_[sequence].resize(feed.start);
+  tokens_[sequence].insert(tokens_[sequence].end(), feed.ids.begin(), feed.ids.end());
+}
+
+// Every token of the feed's sequence that is not yet in its state.
+Feed Engine::lacking_part(Feed feed) const {
+  feed.start = states_.length(feed.sequence);
+  feed.ids = std::span(tokens_[feed.sequence]).subspan(feed.start);
+  return feed;
+}
+
+bool Engine::needs_rope_positions(std::span<const Feed> feeds) const {
+  return has_rope_axes_ && std::ranges::any_of(feeds, [&](const Feed& feed) {
+           return !media_[feed.sequence].empty();
+         });
+}
+
 Status Engine::evaluate_together(std::span<const Feed> feeds, const FeedSink& sink) {
-  TRY(unrecovered_);
+  TRY(drop_all_queued());
+  return run_alone(feeds, sink);
+}
+
+// Requires that no queued pass has begun.
+Status Engine::run_alone(std::span<const Feed> feeds, const FeedSink& sink) {
   for (const Feed& feed : feeds) TRY(check(feed));
-  for (const Feed& feed : feeds) {
-    const uint32_t sequence = feed.sequence;
-    states_.resume(sequence, sequence, feed.start);
-    for (const WantedSnapshot& wanted : feed.snapshots) states_.want_snapshot(sequence, wanted);
-    if (feed.guesses_from)
-      states_.want_snapshot(sequence, {*feed.guesses_from, SnapshotKind::guesses});
-    tokens_[sequence].resize(feed.start);
-    tokens_[sequence].insert(tokens_[sequence].end(), feed.ids.begin(), feed.ids.end());
-  }
+  for (const Feed& feed : feeds) take_tokens(feed);
   std::vector<Feed> owed(feeds.begin(), feeds.end());  // So that a retry repeats no logits.
   size_t next = 0;
   const LogitsSink route = [&](Logits& logits) {
@@ -142,22 +163,39 @@ Status Engine::health() {
   return status.ok() ? status : recover_from(status);
 }
 
-// Pipeline parallelism keeps all stages busy only if a prompt is cut into several batches.
-uint64_t Engine::tokens_per_batch(uint64_t tokens) const {
-  constexpr uint64_t fewest = 48;  // Smaller batches would slow the kernels down.
+// Pipeline parallelism keeps all stages busy only if a prompt is cut into several batches. The root
+// idles from its last batch on, so they shrink towards the end, as fast as the last stage can catch
+// up: it is the lightest, since few tokens go through all of the last layer.
+uint64_t Engine::tokens_per_batch(uint64_t tokens, uint64_t left) const {
+  constexpr uint64_t fewest = 48;  // Every batch reads the weights again.
+  constexpr uint64_t in_the_last = 32;
+  constexpr uint64_t fewest_in_the_first = 24;
   const uint64_t stages = placement().split == Split::layers ? placement().shares.size() : 1;
   const uint64_t most = placement().settings().batch;
-  if (stages == 1) return most;
-  return std::min(most, std::max(fewest, round_up(tokens / (4 * stages), 8)));
+  if (stages == 1 || most <= fewest) return most;
+  const uint64_t even = std::min(most, std::max(fewest, round_up(tokens / (4 * stages), 8)));
+  // GPUs and experts lose more by a small batch than the pipeline gains, and watched batches go
+  // only a few at a time.
+  if (placement().any_gpu || has_experts_ || !watched_.empty()) return even;
+  for (uint64_t after = 0;;) {
+    const uint64_t size = std::min({most, even * 5 / 4, in_the_last + after / 32 * 4});
+    if (after + size + fewest_in_the_first > left) return std::min(most, left - after);
+    after += size;
+  }
+}
+
+uint64_t Engine::most_with_media(uint32_t sequence, uint64_t per_batch) const {
+  constexpr uint64_t most_given_values = 6 << 20;  // They have to fit a message to a worker.
+  for (const PlacedMedia& each : media_[sequence])
+    per_batch = std::min(
+        per_batch, divide_up(most_given_values, each.media->vectors.size() / each.media->tokens));
+  return per_batch;
 }
 
 // 0 if the next tokens have to start a batch of their own.
 uint64_t Engine::tokens_that_fit(const Batch& batch, const Feed& feed, uint64_t per_batch) const {
-  constexpr uint64_t most_given_values = 6 << 20;  // They have to fit a message to a worker.
   const MediaList media = media_[feed.sequence];
-  for (const PlacedMedia& each : media)
-    per_batch = std::min(
-        per_batch, divide_up(most_given_values, each.media->vectors.size() / each.media->tokens));
+  per_batch = most_with_media(feed.sequence, per_batch);
   const uint64_t room = per_batch - std::min<uint64_t>(per_batch, batch.ids.size());
   const uint64_t end = feed.start + std::min<uint64_t>(feed.ids.size(), room);
   const Range together = uncuttable_at(media, end);
@@ -198,17 +236,14 @@ Status Engine::report_residuals(std::span<const Batch> batches, std::span<const 
   return {};
 }
 
-// Runs every token of the feeds' sequences that is not yet in their state.
 Status Engine::catch_up(std::vector<Feed> feeds, const LogitsSink& sink) {
-  uint64_t left = 0;
-  bool with_rope_positions = false;
+  uint64_t tokens = 0;
   for (Feed& feed : feeds) {
-    feed.start = states_.length(feed.sequence);
-    feed.ids = std::span(tokens_[feed.sequence]).subspan(feed.start);
-    left += feed.ids.size();
-    with_rope_positions |= has_rope_axes_ && !media_[feed.sequence].empty();
+    feed = lacking_part(feed);
+    tokens += feed.ids.size();
   }
-  const uint64_t per_batch = tokens_per_batch(left);
+  uint64_t left = tokens;
+  const bool with_rope_positions = needs_rope_positions(feeds);
   const bool in_one_pass = !loaded_.runner->keeps_state();
   // Residuals are large, so just enough batches go together to keep all stages busy.
   const size_t most_batches =
@@ -224,6 +259,7 @@ Status Engine::catch_up(std::vector<Feed> feeds, const LogitsSink& sink) {
     while (left != 0 && (in_one_pass || batches.size() < most_batches)) {
       Batch& batch = batches.emplace_back();
       batch.watched = watched_;
+      const uint64_t per_batch = tokens_per_batch(tokens, left);
       while (left != 0) {
         while (feed->ids.empty()) ++feed;
         const uint64_t count = tokens_that_fit(batch, *feed, per_batch);
@@ -263,6 +299,7 @@ Status Engine::recover_from(const Status& failure) {
   const Code code = failure.finding().code;
   if (!recovery_ || (code != Code::worker_lost && code != Code::bad_message)) return failure;
   loaded_.runner.reset();
+  for (QueuedPass& pass : queue_) pass.batch.reset();
   slowdown_ = {};
   Result<LoadedModel> loaded = recovery_(failure.finding());
   unrecovered_ = loaded.status();
@@ -272,7 +309,7 @@ Status Engine::recover_from(const Status& failure) {
 }
 
 Result<std::vector<uint64_t>> Engine::peak_memory_by_node() {
-  TRY(unrecovered_);
+  TRY(drop_all_queued());
   return loaded_.runner->peak_memory_by_node();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <span>
 #include <vector>
@@ -61,10 +62,24 @@ class Engine {
   // what it needs of the logits, and decides whether those that are not finite stop the others.
   Status evaluate_together(std::span<const Feed> feeds, const FeedSink& sink);
 
+  // The same in two calls, so that the stages of the layers split can work on different passes.
+  // finish_oldest() sends on what is queued, and then waits only for the oldest pass. It returns
+  // the seconds that each node spent on that one. A sequence may be in several passes, each
+  // starting where the one before ends. What the feeds point to must last until they finish or are
+  // dropped.
+  size_t stages() const;  // How many passes can be worked on at once.
+  void enqueue(std::vector<Feed> feeds);
+  Result<std::vector<double>> finish_oldest(const FeedSink& sink);
+  // Its queued feeds give no logits, and a pass that has no others counts as finished. The calls
+  // that evaluate, and peak_memory_by_node(), drop all.
+  void drop_queued(uint32_t sequence);
+
   // For prefix reuse: a sequence's tokens, and the last position up to `position` from which it
   // can go on without running any of them again.
   std::span<const TokenId> tokens_of(uint32_t sequence) const { return tokens_[sequence]; }
   uint64_t resumable(uint32_t sequence, uint64_t position) const;
+
+  bool has_recurrent_state() const { return needs_.state_floats != 0; }
 
   // Makes `to` the first resumable() tokens of `from`, which may be the same, and returns how many.
   uint64_t resume(uint32_t to, uint32_t from, uint64_t position);
@@ -81,13 +96,25 @@ class Engine {
   Status health();  // Between passes: fails if a node is lost and recovery cannot help.
 
   uint64_t vocabulary() const { return vocabulary_; }
+  uint64_t d_model() const { return d_model_; }
   const Placement& placement() const { return loaded_.placement; }
   const Timing& last_timing() const { return timing_; }  // Of the last call that succeeded.
   Result<std::vector<uint64_t>> peak_memory_by_node();
 
  private:
+  struct QueuedPass {
+    std::vector<Feed> feeds;      // Those that were dropped have no ids.
+    std::optional<Batch> batch;   // Once it has begun.
+    double seconds_to_begin = 0;  // On the root.
+  };
+
   Status check(const Feed& feed) const;
-  uint64_t tokens_per_batch(uint64_t tokens) const;
+  void take_tokens(const Feed& feed);
+  Feed lacking_part(Feed feed) const;
+  bool needs_rope_positions(std::span<const Feed> feeds) const;
+  Status run_alone(std::span<const Feed> feeds, const FeedSink& sink);
+  uint64_t tokens_per_batch(uint64_t tokens, uint64_t left) const;
+  uint64_t most_with_media(uint32_t sequence, uint64_t per_batch) const;
   uint64_t tokens_that_fit(const Batch& batch, const Feed& feed, uint64_t per_batch) const;
   void add_to(Batch& batch, Feed& feed, uint64_t count, bool with_rope_positions);
   Status report_residuals(std::span<const Batch> batches, std::span<const WatchedRun> runs,
@@ -96,11 +123,20 @@ class Engine {
   Status try_pass(const std::vector<Feed>& feeds, const LogitsSink& sink);
   Status recover_from(const Status& failure);
 
+  // In engine_queue.cpp. The records are by node, and gain those of the work that is done.
+  bool can_overlap(const QueuedPass& pass) const;
+  Status begin_queued(std::vector<PassRecord>& records);
+  Status finish_dropped(std::vector<PassRecord>& records);
+  Result<std::vector<double>> finish_begun(const FeedSink& sink, std::vector<PassRecord>& records);
+  Result<std::vector<double>> finish_alone(const FeedSink& sink);
+  Status drop_all_queued();
+
   LoadedModel loaded_;
   uint64_t vocabulary_;
   uint64_t d_model_;
   uint64_t layers_;
   bool has_rope_axes_;
+  bool has_experts_;
   Notify notify_;
   Recovery recovery_;
   Status unrecovered_;
@@ -110,6 +146,7 @@ class Engine {
   std::vector<std::vector<PlacedMedia>> media_;  // Likewise.
   std::vector<uint32_t> watched_;
   ResidualSink residual_sink_;
+  std::deque<QueuedPass> queue_;  // Those that have begun come first.
   Timing timing_;
   StragglerDetector slowdown_;
 };

@@ -33,6 +33,16 @@ class LocalRunner final : public Runner {
     return records;
   }
 
+  // For the root's only shard, whose other stages are on workers.
+  Result<std::vector<PassRecord>> begin(const Batch& batch) override {
+    PassRecord record = TRY(shards.front().pass->begin(batch));
+    return std::vector{std::move(record)};
+  }
+  Result<std::vector<PassRecord>> finish(const Batch& batch, const LogitsSink& sink) override {
+    PassRecord record = TRY(shards.front().pass->finish(batch, sink));
+    return std::vector{std::move(record)};
+  }
+
   Result<std::vector<uint64_t>> peak_memory_by_node() override {
     return std::vector<uint64_t>{peak_memory()};
   }
@@ -59,6 +69,14 @@ class LocalRunner final : public Runner {
 };
 
 }  // namespace
+
+Result<std::vector<PassRecord>> Runner::begin(const Batch& /*batch*/) {
+  return failure(Code::internal_error, "a runner of one stage was asked to overlap batches");
+}
+
+Result<std::vector<PassRecord>> Runner::finish(const Batch& /*batch*/, const LogitsSink& /*sink*/) {
+  return failure(Code::internal_error, "a batch was to finish that has not begun");
+}
 
 Result<std::unique_ptr<Runner>> load_shards(const Model& model,
                                             std::vector<std::unique_ptr<Group>> groups,

@@ -16,6 +16,13 @@ class Runner {
   virtual Result<std::vector<PassRecord>> run(std::span<const Batch> batches,
                                               const LogitsSink& sink) = 0;
 
+  // How many nodes can work on different batches at once. If several, a batch that watches nothing
+  // may also run in two calls, as in ForwardPass. Each returns the records of its part of the work.
+  // run() and peak_memory_by_node() require that every batch has finished.
+  virtual size_t stages() const { return 1; }
+  virtual Result<std::vector<PassRecord>> begin(const Batch& batch);
+  virtual Result<std::vector<PassRecord>> finish(const Batch& batch, const LogitsSink& sink);
+
   // If not, a pass has to start its sequences afresh, and may have any number of batches.
   virtual bool keeps_state() const { return true; }
 

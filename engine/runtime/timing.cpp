@@ -45,6 +45,17 @@ double median_eval_ms(const std::deque<Timing>& tokens, size_t node) {
 
 }  // namespace
 
+void PassRecord::add(PassRecord later) {
+  stretches.insert(stretches.end(), later.stretches.begin(), later.stretches.end());
+  left_out += later.left_out;
+  traffic.sent_bytes += later.traffic.sent_bytes;
+  traffic.received_bytes += later.traffic.received_bytes;
+  starved += later.starved;
+  if (!later.residuals.empty()) residuals = std::move(later.residuals);
+}
+
+double PassRecord::busy_seconds() const { return sum_of(stretches) + left_out; }
+
 PassRecord merged(std::span<const PassRecord> records, Split split) {
   PassRecord all{critical_path(records, split), records.front().left_out};
   all.residuals = records.front().residuals;

@@ -17,6 +17,9 @@ struct PassRecord {
   double starved = 0;  // Seconds that it was runnable, but had no core.
   // Of the first shard: for each batch and each layer that it watches, all its tokens' residuals.
   std::vector<float> residuals = {};
+
+  void add(PassRecord later);
+  double busy_seconds() const;  // Computing, or in the sink.
 };
 
 // The records of the shards of one node, as that node's.

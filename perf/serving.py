@@ -1,9 +1,10 @@
-"""Measures what batching gives a server's clients, and what a draft gives on a slow link.
+"""Measures what batching, a draft, and a second node on a slow link give a server's clients.
 
-python3 perf/serving.py PLUMB --served MODEL --drafted MODEL DRAFT [--rounds N]
+python3 perf/serving.py PLUMB [--served MODEL] [--drafted MODEL DRAFT] [--pipelined MODEL]
+                              [--rounds N]
 
 Prints one JSON document. Compared runs take turns, and a ratio is the median of the turns' ratios.
-It fails if company or a draft changes any text.
+It fails if company, a draft or a second node changes any text.
 """
 
 import argparse
@@ -13,7 +14,9 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 from measured_runs import DEADLINE_S, run_measured
@@ -21,6 +24,10 @@ from measured_runs import DEADLINE_S, run_measured
 CLIENTS = 8
 STEPS = 64
 LINK = "5ms,1gbit"
+PIPELINED_CLIENTS = 16
+PIPELINED_LINK = "wifi"
+# A seeded model copies nothing, so it is made to repeat one token: every guess is right.
+REPETITIVE = {"max_tokens": 256, "logit_bias": {"1": 100}}
 PROMPTS = (
     "Write a Python function that sorts a list of numbers.",
     "Explain why the sky is blue.",
@@ -33,8 +40,8 @@ def ratio_of(over: list[float], under: list[float]) -> dict[str, float]:
     return {"median": statistics.median(ratios), "least": min(ratios), "most": max(ratios)}
 
 
-def ask(address: str, client: int) -> list[int]:
-    """The tokens of one streamed reply."""
+def ask(address: str, client: int, fields: dict[str, Any]) -> list[int]:
+    """The tokens of one streamed reply. `fields` replace those of the usual request."""
     body = {
         "prompt": list(range(100 * client + 1, 100 * client + 9)),
         "max_tokens": STEPS,
@@ -43,6 +50,7 @@ def ask(address: str, client: int) -> list[int]:
         "ignore_eos": True,
         "cache_prompt": False,
         "return_token_ids": True,
+        **fields,
     }
     connection = http.client.HTTPConnection(address, timeout=DEADLINE_S)
     connection.request("POST", "/v1/completions", json.dumps(body))
@@ -51,37 +59,75 @@ def ask(address: str, client: int) -> list[int]:
     return [token for event in events for token in json.loads(event)["choices"][0]["token_ids"]]
 
 
-def ask_at_once(address: str, clients: int) -> tuple[float, list[int]]:
-    """Tokens/s by the clients' clock, prompts included, and the first client's tokens."""
+def ask_at_once(address: str, clients: int, **fields: Any) -> tuple[float, list[list[int]]]:
+    """Tokens/s by the clients' clock, prompts included, and each client's tokens."""
     began = time.monotonic()
     with ThreadPoolExecutor(clients) as pool:
-        replies = list(pool.map(ask, [address] * clients, range(clients)))
-    return sum(map(len, replies)) / (time.monotonic() - began), replies[0]
+        replies = list(pool.map(ask, [address] * clients, range(clients), [fields] * clients))
+    if any(len(reply) != fields.get("max_tokens", STEPS) for reply in replies):
+        sys.exit("a reply was cut short")
+    return sum(map(len, replies)) / (time.monotonic() - began), replies
 
 
-def batching(plumb: str, model: str, rounds: int) -> dict[str, Any]:
-    command = [plumb, "serve", model, "--port", "0", "--parallel", str(CLIENTS), "--quiet"]
-    alone, together = [], []
+@contextmanager
+def served(plumb: str, model: str, clients: int, *flags: str) -> Iterator[str]:
+    """The address of a server that runs meanwhile."""
+    command = [plumb, "serve", model, "--port", "0", "--parallel", str(clients), "--quiet", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             line = server.stdout.readline() if server.stdout else ""
-            address = line.partition("http://")[2].strip() or sys.exit("the server did not start")
-            ask_at_once(address, CLIENTS)
-            for _ in range(rounds):
-                speed, tokens = ask_at_once(address, 1)
-                alone.append(speed)
-                speed, in_company = ask_at_once(address, CLIENTS)
-                together.append(speed)
-                if tokens != in_company or len(tokens) != STEPS:
-                    sys.exit("a reply in company differs from the same reply alone")
+            yield line.partition("http://")[2].strip() or sys.exit("the server did not start")
         finally:
             server.terminate()
+
+
+def batching(plumb: str, model: str, rounds: int) -> dict[str, Any]:
+    alone, together = [], []
+    with served(plumb, model, CLIENTS) as address:
+        ask_at_once(address, CLIENTS)
+        for _ in range(rounds):
+            speed, replies = ask_at_once(address, 1)
+            alone.append(speed)
+            speed, in_company = ask_at_once(address, CLIENTS)
+            together.append(speed)
+            if replies[0] != in_company[0]:
+                sys.exit("a reply in company differs from the same reply alone")
     return {
         "model": model.rpartition("/")[2],
         "clients": CLIENTS,
         "alone_tokens_per_s": alone,
         "together_tokens_per_s": together,
         "ratio": ratio_of(together, alone),
+    }
+
+
+def pipelining(plumb: str, model: str, draft: str | None, rounds: int) -> dict[str, Any]:
+    """Two nodes by layers against one: for many clients, or for one with a draft."""
+    clients, fields = (1, REPETITIVE) if draft else (PIPELINED_CLIENTS, {})
+    flags = ["--threads", "1", "--ctx", "512", *(["--draft", draft] if draft else [])]
+    split = ["--nodes", "2", "--split", "layers", "--link", PIPELINED_LINK]
+    on_one, on_two = [], []
+    with (
+        served(plumb, model, clients, *flags) as one,
+        served(plumb, model, clients, *flags, *split) as two,
+    ):
+        for address in (one, two):
+            ask_at_once(address, clients, **{**fields, "max_tokens": 8})
+        for _ in range(rounds):
+            speed, expected = ask_at_once(one, clients, **fields)
+            on_one.append(speed)
+            speed, replies = ask_at_once(two, clients, **fields)
+            on_two.append(speed)
+            if replies != expected:
+                sys.exit("a reply from two nodes differs from the same reply from one")
+    return {
+        "model": model.rpartition("/")[2],
+        "clients": clients,
+        "draft": draft,
+        "link": PIPELINED_LINK,
+        "one_node_tokens_per_s": on_one,
+        "two_nodes_tokens_per_s": on_two,
+        "ratio": ratio_of(on_two, on_one),
     }
 
 
@@ -124,6 +170,7 @@ def main() -> None:
     parser.add_argument("plumb")
     parser.add_argument("--served", metavar="MODEL", action="append", default=[])
     parser.add_argument("--drafted", nargs=2, metavar=("MODEL", "DRAFT"))
+    parser.add_argument("--pipelined", metavar="MODEL")
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     results = {
@@ -132,6 +179,10 @@ def main() -> None:
         "drafting": [
             drafting(given.plumb, given.drafted[0], given.drafted[1], split, given.rounds)
             for split in (("rows", "layers") if given.drafted else ())
+        ],
+        "pipelining": [
+            pipelining(given.plumb, given.pipelined, draft, given.rounds)
+            for draft in ((None, "ngram") if given.pipelined else ())
         ],
     }
     print(json.dumps(results))

@@ -58,16 +58,27 @@ std::vector<double> fill_up_to(const std::vector<double>& caps, const std::vecto
 // A prompt keeps all stages busy at once, but they take turns on a generated token.
 enum class Favour : uint8_t { prompt, tokens };
 
+// In layers. Sequences that generate together keep all stages busy too, and then the root also has
+// the output matrix, which a prompt hardly uses. Counting half of it serves both.
+double extra_work_of_root(const Problem& problem) {
+  if (problem.settings.sequences == 1) return 0;
+  const uint64_t layers = problem.config().layers.size();
+  const double in_layers = problem.profile.bytes_read({{0, layers}, false});
+  return 0.5 * static_cast<double>(layers) * problem.profile.bytes_read({{0, 0}, true}) / in_layers;
+}
+
 // Deals layers one by one among the nodes with room. Favour::tokens picks the fastest node.
 // Favour::prompt gives each node one first, and then picks the one that would finish soonest.
 std::vector<double> deal_layers(const std::vector<double>& caps, const std::vector<double>& speeds,
-                                uint64_t layers, Favour favour) {
+                                const Problem& problem, Favour favour) {
+  const uint64_t layers = problem.config().layers.size();
+  const double on_root = favour == Favour::prompt ? extra_work_of_root(problem) : 0;
   const auto all = static_cast<double>(layers);
   std::vector<double> counts(speeds.size());
   const auto objection = [&](size_t i) {
     const double beyond = std::max(0.0, counts[i] + 1 - (caps[i] * all + 1e-6));
     const double held = favour == Favour::prompt ? counts[i] : 0;
-    return std::tuple(beyond, held != 0, (held + 1) / speeds[i]);
+    return std::tuple(beyond, held != 0, (held + 1 + (i == 0 ? on_root : 0)) / speeds[i]);
   };
   const std::vector<size_t> nodes = all_ranks(speeds.size());
   for (uint64_t layer = 0; layer < layers; ++layer)
@@ -96,9 +107,8 @@ Plan share_by(const Problem& problem, const std::vector<size_t>& members, Split 
   std::optional<Plan> best;
   for (int attempt = 0; attempt < most_attempts && !(best && best->fits()); ++attempt) {
     Plan plan = assess(problem, members, split,
-                       split == Split::rows
-                           ? fill_up_to(caps, speeds)
-                           : deal_layers(caps, speeds, problem.config().layers.size(), favour));
+                       split == Split::rows ? fill_up_to(caps, speeds)
+                                            : deal_layers(caps, speeds, problem, favour));
     for (size_t i = 0; i < members.size(); ++i) {
       const double excess = static_cast<double>(plan.nodes[i].shortfall()) / divisible;
       if (excess == 0) continue;

@@ -40,6 +40,17 @@ TEST(Planner, ALuckyProbeDoesNotMakeAStageSeemFaster) {
   EXPECT_LT(seconds(), 0.8 * equal);
 }
 
+TEST(Planner, ARootThatServesManyGetsFewerLayers) {
+  const Model model = shaped("llama-3.2-1b");
+  Problem problem = problem_for(model, 2, cable);
+  const auto on_root = [&] {
+    return share_out(problem, {0, 1}, Split::layers).nodes[0].share.layers.size();
+  };
+  EXPECT_EQ(on_root(), 8U);
+  problem.settings.sequences = 16;
+  EXPECT_EQ(on_root(), 7U);
+}
+
 TEST(Planner, SharesFollowSpeed) {
   const Model model = shaped("llama-3.1-8b");
   Problem problem = problem_for(model, 3, fabric);

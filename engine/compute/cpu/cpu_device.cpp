@@ -85,7 +85,9 @@ class CpuDevice final : public Device {
       to_prefetch_ = to_prefetch_.first(std::min(to_prefetch_.size(), most_bytes));
     }
     const size_t count = std::min(to_prefetch_.size(), step_bytes);
-    for (size_t at = 0; at < count; at += cache_line) __builtin_prefetch(&to_prefetch_[at], 0, 2);
+    // Loads, since most of a burst of prefetch instructions is dropped.
+    const volatile std::byte* bytes = to_prefetch_.data();
+    for (size_t at = 0; at < count; at += cache_line) std::ignore = std::byte{bytes[at]};
     to_prefetch_ = to_prefetch_.subspan(count);
   }
 

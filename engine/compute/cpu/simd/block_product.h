@@ -16,6 +16,11 @@ struct BlockProduct {
   size_t blocks;
   float* out;   // task_rows floats for each token.
   bool resume;  // Go on from the sums in `out`.
+  // Unpacked panels come from the cache, so meanwhile the weights that are unpacked next are
+  // fetched.
+  const std::byte* next = nullptr;
+  size_t next_stride = 0;
+  size_t next_bytes = 0;  // Of each panel.
 };
 
 // A tile's view of a BlockProduct, at one block.
@@ -143,7 +148,13 @@ void block_tile(const BlockProduct& p, size_t first_panel, size_t first_token) {
       sums[t][i] = p.resume ? load_floats(out + t * task_rows + i * lanes) : splat(0.F);
     }
   }
-  for (size_t block = 0; block < p.blocks; ++block) {
+  constexpr size_t fetched_bytes = 2 * C::elements;  // Of each panel, for each block.
+  size_t fetched = first_token / block_tile_tokens * p.blocks * fetched_bytes;
+  for (size_t block = 0; block < p.blocks; ++block, fetched += fetched_bytes) {
+    if (!FromMemory && fetched < p.next_bytes) {
+      UNROLLED for (size_t i = 0; i < Panels * fetched_bytes; i += 64) prefetch(
+          p.next + (first_panel + i / fetched_bytes) * p.next_stride + fetched + i % fetched_bytes);
+    }
     Blocks::template add_block<Tokens, Panels, FromMemory>(at, sums);
     at.weights += C::block_bytes * lanes;
     at.input += C::elements / Activations::size * sizeof(Activations);

@@ -211,6 +211,14 @@ void blocks_times_blocks(const MatmulTask& task) {
     product.blocks = count / Roomy::elements;
     product.input = task.input + column / Activations::size * sizeof(Activations);
     product.resume = column != 0;
+    // The next task's panels follow this one's.
+    const size_t next = column + count < task.columns ? column + count : 0;
+    product.next = task.panels + (next == 0 ? task.panel_count * task.panel_bytes
+                                            : next / C::elements * C::block_bytes * lanes);
+    product.next_stride = task.panel_bytes;
+    if (task.tokens > 8)
+      product.next_bytes =
+          smaller(stretch, task.columns - next) / C::elements * C::block_bytes * lanes;
     multiply_blocks<Roomy, BlocksOf<Roomy>, block_tile_panels, block_tile_tokens>(product);
   }
 }

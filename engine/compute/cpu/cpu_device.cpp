@@ -77,8 +77,8 @@ class CpuDevice final : public Device {
 
   void prefetch_weights() override {
     constexpr size_t cache_line = 64;
-    static const size_t step_bytes = getenv("PF_STEP") ? atol(getenv("PF_STEP")) : 64 << 10;
-    static const size_t most_bytes = getenv("PF_MOST") ? atol(getenv("PF_MOST")) : 8 << 20;
+    constexpr size_t step_bytes = 64 << 10;
+    constexpr size_t most_bytes = 8 << 20;  // Within a usual last-level cache.
     if (std::exchange(prefetched_from_, matmul_.end_of_last_matrix()) !=
         matmul_.end_of_last_matrix()) {
       to_prefetch_ = arena_.from(prefetched_from_);

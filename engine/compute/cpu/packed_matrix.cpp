@@ -102,8 +102,8 @@ void PackedMatrix::decode_row(size_t row, std::span<float> out) const {
 }
 
 std::span<const std::byte> WeightArena::from(const std::byte* place) const {
-  for (const Pages& chunk : chunks_) {
-    const std::byte* end = chunk.data() + chunk.size();
+  for (const auto& [chunk, used] : chunks_) {
+    const std::byte* end = chunk.data() + used;
     if (std::less_equal<>()(chunk.data(), place) && std::less<>()(place, end)) return {place, end};
   }
   return {};
@@ -111,15 +111,15 @@ std::span<const std::byte> WeightArena::from(const std::byte* place) const {
 
 Result<std::byte*> WeightArena::take(uint64_t bytes) {
   bytes = round_up(bytes, 64);
-  if (chunks_.empty() || chunks_.back().size() - used_ < bytes) {
+  if (chunks_.empty() || chunks_.back().pages.size() - chunks_.back().used < bytes) {
     // What is left of a chunk is never touched, so it costs only address space.
     const uint64_t usual = std::clamp<uint64_t>(total_, 1 << 20, 256 << 20);
-    chunks_.push_back(TRY(Pages::allocate(std::max(bytes, usual))));
-    used_ = 0;
+    chunks_.push_back({TRY(Pages::allocate(std::max(bytes, usual)))});
   }
+  Chunk& chunk = chunks_.back();
   total_ += bytes;
-  used_ += bytes;
-  return chunks_.back().data() + used_ - bytes;
+  chunk.used += bytes;
+  return chunk.pages.data() + chunk.used - bytes;
 }
 
 Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const Tensor* bias,

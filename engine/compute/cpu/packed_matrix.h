@@ -43,11 +43,16 @@ struct PackedMatrix final : Matrix {
 class WeightArena {
  public:
   Result<std::byte*> take(uint64_t bytes);
-  std::span<const std::byte> from(const std::byte* place) const;  // To the end of its chunk.
+  std::span<const std::byte> from(
+      const std::byte* place) const;  // To the last weight of its chunk.
 
  private:
-  std::vector<Pages> chunks_;
-  uint64_t used_ = 0;  // Of the last chunk.
+  struct Chunk {
+    Pages pages;
+    uint64_t used = 0;
+  };
+
+  std::vector<Chunk> chunks_;
   uint64_t total_ = 0;
 };
 

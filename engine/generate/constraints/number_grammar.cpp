@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <functional>
 
 namespace plumb {
 namespace {
@@ -110,24 +111,25 @@ Ebnf::Term any_number(Ebnf& ebnf, bool is_whole) {
                       ebnf.repeated(exponent, 0, 1)});
 }
 
-// A rule for each remainder.
+// A rule for each remainder after each digit. The digits are bounded, or a model that the grammar
+// holds back would write no end of them.
 Ebnf::Term positive_multiples(Ebnf& ebnf, size_t factor) {
-  std::vector<Ebnf::Term> rests(factor);
-  for (Ebnf::Term& rest : rests) rest = ebnf.declare();
-  const auto digits_after = [&](size_t remainder, size_t first) {
+  const size_t digits = std::clamp<size_t>(2000 / factor, 6, 18);
+  std::map<std::pair<size_t, size_t>, std::optional<Ebnf::Term>> rests;
+  const std::function<std::optional<Ebnf::Term>(size_t, size_t)> rest =
+      [&](size_t written, size_t remainder) -> std::optional<Ebnf::Term> {
+    if (const auto known = rests.find({written, remainder}); known != rests.end())
+      return known->second;
     std::vector<Ebnf::Term> alternatives;
-    alternatives.reserve(11);
-    for (size_t digit = first; digit <= 9; ++digit)
-      alternatives.push_back(Ebnf::literal(std::to_string(digit)) +
-                             rests[(10 * remainder + digit) % factor]);
-    return alternatives;
+    if (written != 0 && remainder == 0) alternatives.emplace_back();
+    for (size_t digit = written == 0 ? 1 : 0; written < digits && digit <= 9; ++digit) {
+      if (const auto after = rest(written + 1, (10 * remainder + digit) % factor))
+        alternatives.push_back(Ebnf::literal(std::to_string(digit)) + *after);
+    }
+    return rests[{written, remainder}] =
+               alternatives.empty() ? std::nullopt : std::optional(ebnf.choice(alternatives));
   };
-  for (size_t remainder = 0; remainder < factor; ++remainder) {
-    std::vector<Ebnf::Term> alternatives = digits_after(remainder, 0);
-    if (remainder == 0) alternatives.emplace_back();
-    ebnf.define(rests[remainder], alternatives);
-  }
-  return ebnf.choice(digits_after(0, 1));
+  return rest(0, 0).value();
 }
 
 }  // namespace

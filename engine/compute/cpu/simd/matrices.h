@@ -190,7 +190,7 @@ void blocks_times_blocks(const MatmulTask& task) {
   // A small batch, as from several clients or a draft, is memory-bound like one token; unpacking
   // first would leave the memory bus idle.
   if constexpr (!Indexed<C>) {
-    if (task.tokens <= (Streamed == 1 ? 1 : 2 * Streamed)) {
+    if (task.tokens <= (Streamed == 1 ? 1 : 4 * Streamed)) {
       multiply_blocks<C, BlocksOf<C>, 1, Streamed, true>(product);
       return;
     }

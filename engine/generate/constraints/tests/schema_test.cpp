@@ -66,6 +66,8 @@ TEST_F(Schemas, NumbersAreExactlyThoseInRange) {
               {"0.000000001", "999999999999999999.5"}, {"0", "0.0", "-0", "1e-999", "1.", "01"});
   expect_only(of_schema(R"({"type": "integer", "minimum": 0.5, "multipleOf": 7})"), {"7", "1001"},
               {"0", "-7", "1002"});
+  expect_only(of_schema(R"({"type": "integer", "multipleOf": 997})"), {"-997", "999991"},
+              {"998", "9970000"});
   expect_only(of_schema(R"({"minimum": -16, "maximum": 29, "multipleOf": 15})"), {"-15", "0", "15"},
               {"30", "-30", "1"});
 }

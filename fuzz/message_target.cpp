@@ -65,7 +65,14 @@ Status run_as_root(const RootJob& job, const std::shared_ptr<Cluster>& cluster,
   const Model& model = tiny_models()[job.model % tiny_models().size()];
   const auto engine = TRY(start_engine(model, request, {2, 1}, notify));
   const TokenId ids[] = {1, 95};
-  TRY(engine->evaluate_last(ids, 0, [](uint64_t, auto) { return Status(); }));
+  const uint64_t last[] = {1};
+  const Feed feed[] = {{0, 0, ids, last}};
+  TRY(engine->evaluate_together(feed, [](size_t, Logits& logits) -> Status {
+    const LogitChange bias[] = {{1, 2}};
+    const LogitsQuery query{.changes = bias, .scale = 1.F, .candidate_rank = 1};
+    TRY(logits.summarize({&query, 1}));
+    return logits.read().status();
+  }));
   return engine->peak_memory_by_node().status();
 }
 
@@ -162,15 +169,19 @@ std::string independent_of_speed(const Frame& frame, const std::string& from, bo
 }
 
 // Weights and activations become zeros, so that mutations hit the orders.
-void add_line(Files& script, const Frame& frame, const std::string& from, bool has_lane) {
+void add_line(Files& script, const Frame& frame, const std::string& from, bool assigned,
+              bool has_lanes) {
+  constexpr size_t longest_request = 42;  // For logits, with its lane.
   VirtualFile line{std::to_string(static_cast<int>(frame.kind)) + (frame.more ? "+@" : "@") + from,
                    std::string(frame.payload), frame.payload.size()};
   if (frame.kind == Kind::hello) {
     line = {"hello@" + from, line.bytes.substr(to_wire(std::string(build_name())).size())};
   }
-  if (frame.kind == Kind::data && has_lane) {
+  const bool is_zeroed =
+      frame.kind == Kind::data && !(assigned && from == "root" && line.size <= longest_request);
+  if (is_zeroed && assigned && has_lanes) {
     line.bytes.resize(sizeof(uint16_t));
-  } else if (frame.kind == Kind::data) {
+  } else if (is_zeroed) {
     line.bytes = line.bytes.starts_with("\1\1") || line.size == 1 ? "\1" : "";
   }
   if (frame.kind == Kind::chunk) line = {"weights@" + from};
@@ -191,7 +202,7 @@ std::map<std::string, Files> record(const RootJob& job) {
     frame.payload = payload;
     passage.frame = frame.bytes();
     Files& script = scripts.try_emplace(passage.to, Files{{"worker", to_wire(job)}}).first->second;
-    add_line(script, frame, passage.from, assigned && job.further_devices != 0);
+    add_line(script, frame, passage.from, assigned, job.further_devices != 0);
   });
   promise(run_as_root(job, nodes.cluster, check_finding).ok(), "a sound job runs");
   nodes.network.set_hook(nullptr);

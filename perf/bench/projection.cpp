@@ -1,6 +1,6 @@
 #include "perf/bench/projection.h"
 
-#include "cluster/planner/planner.h"
+#include "cluster/planner/plan.h"
 #include "transport/link_model.h"
 #include "transport/mesh_group.h"
 
@@ -42,10 +42,8 @@ Json project(const Model& model, const BenchRun& alone) {
     for (const size_t count : {8, 16, 32, 64}) {
       problem.cluster_profile = machines_like(alone, count, link);
       for (const Split split : {Split::rows, Split::layers}) {
-        const Plan plan = split == Split::rows
-                              ? share_out(problem, all_ranks(count), split)
-                              : assess(problem, all_ranks(count), split,
-                                       std::vector(count, 1 / static_cast<double>(count)));
+        const Plan plan = assess(problem, all_ranks(count), split,
+                                 std::vector(count, 1 / static_cast<double>(count)));
         rows.emplace_back(Json::Object{{"link", link.text()},
                                        {"nodes", count},
                                        {"split", split_name(split)},

@@ -43,6 +43,7 @@ void await_that(const ApiClient& client, const std::function<bool(const HttpAnsw
 
 Json HttpAnswer::json() const {
   insist(status == 200, "not 200", body);
+  record_raised_in(body);
   return must(parse_json(body, "the answer"));
 }
 

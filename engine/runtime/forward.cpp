@@ -39,7 +39,7 @@ class DeviceLogits final : public Logits {
   bool has_failed() const override { return !fault_.ok(); }
 
   Status hand_to(const LogitsSink& sink) {
-    const Status taken = sink(*this);
+    Status taken = sink(*this);
     exchange_.leave_out(monotonic_seconds() - idle_since_);
     TRY(fault_);
     return taken;

@@ -8,8 +8,8 @@ namespace plumb {
 
 // As it travels, and followed by its changes.
 struct ShardedLogits::Request {
-  enum Kind : uint32_t { none, summary, one_row, remaining_rows };
-  enum Option : uint32_t { scaled = 1, drawn = 2, hashed = 4, with_name = 8 };
+  enum Kind : uint8_t { none, summary, one_row, remaining_rows };
+  enum Option : uint8_t { scaled = 1, drawn = 2, hashed = 4, with_name = 8 };
 
   uint32_t kind = none;
   uint32_t token = 0;

@@ -23,6 +23,32 @@ struct BlockProduct {
   size_t next_bytes = 0;  // Of each panel.
 };
 
+// Prefetches weights that lie ahead of a block; the hardware alone fetches too late.
+struct Lookahead {
+  const std::byte* first;
+  size_t step = 64;  // Less than a line if several passes over a panel share the fetching.
+
+  template <class C>
+  static SIMD_INLINE Lookahead of(Block block) {
+    return {block + prefetch_distance + C::block_bytes * lanes};
+  }
+
+  // One of `parts` slices of so many bytes. The barrier keeps the requests spread over the work:
+  // in a burst, most are lost, and generation runs at half the speed.
+  template <size_t Bytes>
+  SIMD_INLINE void fetch(size_t part = 0, size_t parts = 1) const {
+    constexpr size_t lines = (Bytes + 63) / 64;
+    UNROLLED for (size_t line = lines * part / parts; line < lines * (part + 1) / parts; ++line)
+        prefetch(first + line * step);
+    asm volatile("" ::: "memory");
+  }
+};
+
+template <class C>
+SIMD_INLINE void fetch_ahead(Block block, size_t part = 0, size_t parts = 1) {
+  Lookahead::of<C>(block).template fetch<C::block_bytes * lanes>(part, parts);
+}
+
 // A tile's view of a BlockProduct, at one block.
 template <class Activations>
 struct TilePlace {
@@ -30,24 +56,13 @@ struct TilePlace {
   size_t panel_stride;
   const std::byte* input;
   size_t input_stride;
+  Lookahead ahead = {};  // Of a tile that reads from memory, which has one panel.
 
   SIMD_INLINE Block panel(size_t i) const { return weights + i * panel_stride; }
   SIMD_INLINE const Activations& x(size_t token, size_t part = 0) const {
     return reinterpret_cast<const Activations*>(input + token * input_stride)[part];
   }
 };
-
-// Prefetches one of `parts` slices of the weights that lie ahead of `block`; the hardware alone
-// fetches too late. The barrier keeps the requests spread over the work: in a burst, most are lost,
-// and generation runs at half the speed.
-template <class C>
-SIMD_INLINE void fetch_ahead(Block block, size_t part = 0, size_t parts = 1) {
-  constexpr size_t lines = (C::block_bytes * lanes + 63) / 64;
-  UNROLLED for (size_t line = lines * part / parts; line < lines * (part + 1) / parts; ++line) {
-    prefetch(block + prefetch_distance + (lines + line) * 64);
-  }
-  asm volatile("" ::: "memory");
-}
 
 constexpr size_t quads_per_block = ActivationBlock::size / 4;
 
@@ -91,9 +106,7 @@ struct NarrowBlocks {
   template <size_t Tokens, size_t Panels, bool FromMemory>
   static SIMD_INLINE void add_block(const TilePlace<Activations>& at,
                                     Floats (&sums)[Tokens][Panels]) {
-    if constexpr (FromMemory) {
-      UNROLLED for (size_t i = 0; i < Panels; ++i) fetch_ahead<C>(at.panel(i));
-    }
+    if constexpr (FromMemory) at.ahead.template fetch<C::block_bytes * lanes>();
     UNROLLED for (size_t g = 0; g < C::elements / C::group; ++g) add_group(at, g, sums);
   }
 
@@ -141,6 +154,13 @@ void block_tile(const BlockProduct& p, size_t first_panel, size_t first_token) {
   using Activations = typename Blocks::Activations;
   TilePlace<Activations> at{p.panels + first_panel * p.panel_stride, p.panel_stride,
                             p.input + first_token * p.input_stride, p.input_stride};
+  // Each pass over a panel fetches a part of the next, so that memory is busy during all of them.
+  const size_t passes = (p.tokens + streamed_tokens - 1) / streamed_tokens;
+  if constexpr (FromMemory) {
+    const size_t parts_before = passes - 1 + first_token / streamed_tokens;
+    at.ahead = Lookahead::of<C>(at.weights + p.panel_stride * parts_before / passes);
+    at.ahead.step /= passes;
+  }
   float* out = p.out + first_token * task_rows + first_panel * lanes;
   Floats sums[Tokens][Panels];
   UNROLLED for (size_t t = 0; t < Tokens; ++t) {
@@ -156,6 +176,7 @@ void block_tile(const BlockProduct& p, size_t first_panel, size_t first_token) {
           p.next + (first_panel + i / fetched_bytes) * p.next_stride + fetched + i % fetched_bytes);
     }
     Blocks::template add_block<Tokens, Panels, FromMemory>(at, sums);
+    if constexpr (FromMemory) at.ahead.first += C::block_bytes * lanes / passes;
     at.weights += C::block_bytes * lanes;
     at.input += C::elements / Activations::size * sizeof(Activations);
   }

@@ -191,7 +191,12 @@ void blocks_times_blocks(const MatmulTask& task) {
   // first would leave the memory bus idle.
   if constexpr (!Indexed<C>) {
     if (task.tokens <= (Streamed == 1 ? 1 : 4 * Streamed)) {
-      multiply_blocks<C, BlocksOf<C>, 1, Streamed, true>(product);
+      product.panel_count = 1;
+      for (size_t panel = 0; panel < task.panel_count; ++panel) {
+        multiply_blocks<C, BlocksOf<C>, 1, Streamed, true>(product);
+        product.panels += task.panel_bytes;
+        product.out += lanes;
+      }
       return;
     }
   }

@@ -101,8 +101,7 @@ struct WideBlocks {
       add_periods(at, dots);
     } else if constexpr (FromMemory) {  // Where a packed group lies has to be known when compiling.
       UNROLLED for (size_t g = 0; g < Factors::groups; ++g) {
-        UNROLLED for (size_t i = 0; i < Panels; ++i)
-            fetch_ahead<C>(at.panel(i), g, Factors::groups);
+        at.ahead.template fetch<C::block_bytes * lanes>(g, Factors::groups);
         add_group(at, g, dots);
       }
     } else {
@@ -129,10 +128,8 @@ struct WideBlocks {
     }
     TilePlace<Activations> moved = at;
     NOT_UNROLLED for (size_t p = 0; p < periods; ++p) {
-      UNROLLED for (size_t i = 0; i < Panels; ++i) {
-        UNROLLED for (size_t byte = 0; byte < share; byte += 64)
-            prefetch(at.panel(i) + prefetch_distance + (periods + p) * share + byte);
-      }
+      moved.ahead.template fetch<share>();
+      moved.ahead.first += share * moved.ahead.step / 64;
       UNROLLED for (size_t g = 0; g < groups; ++g)
           add_codes(moved, g, p * groups + g, factors[p * groups + g], dots);
       moved.weights += C::nibble_period / 2 * lanes;

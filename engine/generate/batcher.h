@@ -66,6 +66,8 @@ class Batcher {
     std::vector<uint64_t> wanted = {};  // The positions whose logits it needs.
     GuessOutcome outcome = {};
     std::optional<TokenId> free_guess = {};  // After those in `ids`.
+
+    void want(uint64_t first, uint64_t end);
   };
   struct Pass {
     std::vector<Part> parts;

@@ -10,6 +10,7 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 if(NOT WIN32)
   find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+  pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 endif()
 if(PLUMB_NETWORK)
   find_package(CURL REQUIRED)

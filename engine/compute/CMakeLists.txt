@@ -3,6 +3,7 @@ plumb_library(compute
           cpu/attention.cpp cpu/cpu_device.cpp cpu/definitions.cpp cpu/elementwise.cpp
           cpu/host_routes.cpp cpu/kernel_sets.cpp cpu/matmul.cpp cpu/packed_matrix.cpp
           cpu/scalar_kernels.cpp cpu/recurrence.cpp cpu/self_test.cpp cpu/indexer.cpp
+          cpu/attention_spans.cpp cpu/panel_tasks.cpp
           selftest/attention.cpp selftest/copies.cpp selftest/experts.cpp selftest/logits.cpp
           selftest/operations.cpp selftest/products.cpp selftest/recurrence.cpp selftest/seeded.cpp
           selftest/sparse.cpp selftest/streams.cpp

@@ -200,6 +200,11 @@ struct Input {
   Range tokens;
   const Buffer* norm_weight = nullptr;
   float norm_epsilon = 0;
+  // If not empty, `x` already has a norm's weight in it, and these are 1 / rms for each token. Only
+  // for the CPU, and matrices that quantize their input.
+  std::span<const float> factors = {};
+
+  float factor_of(size_t token) const { return factors.empty() ? 1 : factors[token]; }
 };
 
 struct Projection {

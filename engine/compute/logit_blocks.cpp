@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/sizes.h"
 #include "compute/cpu/definitions.h"
+#include "platform/thread_pool.h"
 
 namespace plumb {
 namespace {
@@ -58,21 +59,31 @@ std::vector<Candidate> best_candidates(std::span<const float> row, const LogitsQ
 }
 
 RowSummary answer_query(std::span<const float> row, const LogitsQuery& query,
-                        const cpu::KernelSet& kernels) {
-  cpu::LogitBlockTask task{.weighs = query.scale.has_value(),
-                           .scale = query.scale.value_or(0),
-                           .fractions = query.fractions ? query.fractions->data() : nullptr,
-                           .hashes = query.hashes};
+                        const cpu::KernelSet& kernels, ThreadPool* pool) {
   RowSummary summary;
-  summary.blocks.reserve(divide_up(row.size(), logit_block_size));
-  std::array<float, logit_block_size> room{};
-  for (size_t first = 0; first < row.size(); first += logit_block_size) {
-    task.logits = &row[first];
-    task.count = logit_block(row, first).size();
-    task.changes = spread_changes(query.changes, first, room);
-    summary.blocks.push_back(task.count == logit_block_size
-                                 ? kernels.summarize_block(task)
-                                 : cpu::definition::summarize_block(task));
+  summary.blocks.resize(divide_up(row.size(), logit_block_size));
+  const auto summarize = [&](size_t begin, size_t end) {
+    cpu::LogitBlockTask task{.weighs = query.scale.has_value(),
+                             .scale = query.scale.value_or(0),
+                             .fractions = query.fractions ? query.fractions->data() : nullptr,
+                             .hashes = query.hashes};
+    std::array<float, logit_block_size> room{};
+    for (size_t block = begin; block < std::min(end, summary.blocks.size()); ++block) {
+      const size_t first = block * logit_block_size;
+      task.logits = &row[first];
+      task.count = logit_block(row, first).size();
+      task.changes = spread_changes(query.changes, first, room);
+      summary.blocks[block] = task.count == logit_block_size
+                                  ? kernels.summarize_block(task)
+                                  : cpu::definition::summarize_block(task);
+    }
+  };
+  if (pool == nullptr) {
+    summarize(0, summary.blocks.size());
+  } else {
+    constexpr size_t each = 16;
+    pool->run(divide_up(summary.blocks.size(), each),
+              [&](size_t task, size_t) { summarize(task * each, (task + 1) * each); });
   }
   if (query.candidate_rank != 0) summary.candidates = best_candidates(row, query, summary.blocks);
   if (query.named) summary.named_logit = floored(row[*query.named]);
@@ -83,10 +94,11 @@ RowSummary answer_query(std::span<const float> row, const LogitsQuery& query,
 
 std::vector<RowSummary> summarize_row(std::span<const float> row,
                                       std::span<const LogitsQuery> queries,
-                                      const cpu::KernelSet& kernels) {
+                                      const cpu::KernelSet& kernels, ThreadPool* pool) {
   std::vector<RowSummary> summaries;
   summaries.reserve(queries.size());
-  for (const LogitsQuery& query : queries) summaries.push_back(answer_query(row, query, kernels));
+  for (const LogitsQuery& query : queries)
+    summaries.push_back(answer_query(row, query, kernels, pool));
   return summaries;
 }
 
@@ -116,7 +128,7 @@ uint64_t hash_logits(const RowSummary& summary, uint64_t seed) {
 }
 
 uint64_t hash_logits(std::span<const float> row, uint64_t seed) {
-  return hash_logits(answer_query(row, {.hashes = true}, cpu::scalar_kernels), seed);
+  return hash_logits(answer_query(row, {.hashes = true}, cpu::scalar_kernels, nullptr), seed);
 }
 
 }  // namespace plumb

@@ -58,14 +58,15 @@ struct RowSummary {
   float named_logit = 0;
 };
 
+class ThreadPool;
 namespace cpu {
 struct KernelSet;
 }
 
-// The devices' two operations, on the host.
+// The devices' two operations, on the host. `pool` may be null.
 std::vector<RowSummary> summarize_row(std::span<const float> row,
                                       std::span<const LogitsQuery> queries,
-                                      const cpu::KernelSet& kernels);
+                                      const cpu::KernelSet& kernels, ThreadPool* pool = nullptr);
 void cap_row(std::span<float> row, float cap, const cpu::KernelSet& kernels);
 
 // The whole row as candidates, in order of id.

@@ -1,6 +1,6 @@
 plumb_library(platform
   SOURCES cpu_features.cpp file_findings.cpp file_guard.cpp file_tree.cpp pages.cpp
-          partial_names.cpp paths.cpp pause.cpp thread_pool.cpp write_file.cpp
+          partial_names.cpp paths.cpp pause.cpp thread_places.cpp thread_pool.cpp write_file.cpp
   USES base
   PRIVATE Threads::Threads)
 
@@ -14,10 +14,11 @@ if(WIN32)
   # Ours and not MinGW's, whichever library asks first.
   target_link_options(plumb_platform INTERFACE LINKER:--undefined=fma)
 else()
-  list(APPEND system_sources change_watch.cpp child_process.cpp file_lock.cpp partial_file.cpp
-       resolve.cpp service.cpp shared_library.cpp socket.cpp spawn.cpp system_files.cpp)
+  list(APPEND system_sources change_watch.cpp child_process.cpp delay_line.cpp file_lock.cpp
+       partial_file.cpp resolve.cpp service.cpp shared_library.cpp socket.cpp spawn.cpp
+       system_files.cpp topology.cpp)
   list(TRANSFORM system_sources PREPEND linux/)
-  target_link_libraries(plumb_platform PRIVATE OpenSSL::Crypto ${CMAKE_DL_LIBS})
+  target_link_libraries(plumb_platform PRIVATE OpenSSL::Crypto PkgConfig::hwloc ${CMAKE_DL_LIBS})
 endif()
 target_sources(plumb_platform PRIVATE ${system_sources})
 

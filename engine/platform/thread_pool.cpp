@@ -38,7 +38,7 @@ constexpr std::chrono::microseconds spin_time{2000};
 
 class ThreadPool::Threads {
  public:
-  explicit Threads(size_t threads) : ranges_(threads) {}
+  explicit Threads(const ThreadPlaces& places) : places_(places), ranges_(places.cpus.size()) {}
 
   ~Threads() {
     stopping_ = true;
@@ -49,7 +49,10 @@ class ThreadPool::Threads {
 
   void start() {
     for (size_t thread = 1; thread < threads(); ++thread) {
-      workers_.emplace_back([this, thread] { serve(thread); });
+      workers_.emplace_back([this, thread] {
+        if (!places_.cpus[thread].empty()) bind_this_thread(places_.cpus[thread]);
+        serve(thread);
+      });
     }
   }
 
@@ -93,25 +96,28 @@ class ThreadPool::Threads {
         wake_.wait(lock, has_news);
         --sleepers_;
       }
-      uint64_t state = state_;
-      while ((state & open) != 0 && !state_.compare_exchange_weak(state, state + 1)) {
-      }
+      // One addition, since many threads that compare and swap at once mostly have to retry.
+      const uint64_t state = state_++;
       last_job = state / next_job;
-      if ((state & open) != 0) {
-        take_tasks(thread);
-        --state_;
-      }
+      if ((state & open) != 0) take_tasks(thread);
+      --state_;
     }
   }
 
   void take_tasks(size_t thread) {
-    for (size_t i = 0; i < threads(); ++i) {
-      TaskRange& range = ranges_[(thread + i) % threads()];
-      while (range.next.load(std::memory_order_relaxed) < range.end) {
-        const size_t task = range.next.fetch_add(1, std::memory_order_relaxed);
-        if (task < range.end) call_(work_, task, thread);
+    const auto take_from = [&](Range owners) {
+      for (size_t i = 0; i < owners.size(); ++i) {
+        TaskRange& range = ranges_[owners.begin + (thread - owners.begin + i) % owners.size()];
+        while (range.next.load(std::memory_order_relaxed) < range.end) {
+          const size_t task = range.next.fetch_add(1, std::memory_order_relaxed);
+          if (task < range.end) call_(work_, task, thread);
+        }
       }
+    };
+    for (const ThreadPlaces::Node& node : places_.nodes) {
+      if (node.threads.contains(thread)) take_from(node.threads);
     }
+    if (places_.nodes.size() > 1) take_from({0, threads()});
   }
 
   void wake_sleepers() {
@@ -120,6 +126,7 @@ class ThreadPool::Threads {
     wake_.notify_all();
   }
 
+  const ThreadPlaces& places_;
   std::atomic<uint64_t> state_;
   const void* work_ = nullptr;
   Call<void> call_ = nullptr;
@@ -131,21 +138,24 @@ class ThreadPool::Threads {
   std::vector<std::thread> workers_;
 };
 
-ThreadPool::ThreadPool(size_t threads) : threads_(std::make_unique<Threads>(threads)) {}
+ThreadPool::ThreadPool(ThreadPlaces places)
+    : places_(std::move(places)), threads_(std::make_unique<Threads>(places_)) {}
 ThreadPool::~ThreadPool() = default;
 
 Result<std::unique_ptr<ThreadPool>> ThreadPool::create(size_t threads) {
-  std::unique_ptr<ThreadPool> pool(new ThreadPool(threads));
+  return create(place_threads(threads, threads > 1 ? core_groups() : std::vector<CoreGroup>()));
+}
+
+Result<std::unique_ptr<ThreadPool>> ThreadPool::create(ThreadPlaces places) {
+  std::unique_ptr<ThreadPool> pool(new ThreadPool(std::move(places)));
   try {
     pool->threads_->start();
   } catch (const std::system_error& error) {
     return failure(Code::insufficient_memory, "the system refused to start more threads",
-                   {{"threads", threads}, {"reason", error.what()}}, "lower --threads");
+                   {{"threads", pool->threads()}, {"reason", error.what()}}, "lower --threads");
   }
   return pool;
 }
-
-size_t ThreadPool::threads() const { return threads_->threads(); }
 
 void ThreadPool::run_erased(size_t tasks, const void* work, Call<void> call) {
   if (tasks > 1 && threads() > 1) {

@@ -4,20 +4,23 @@
 #include <memory>
 
 #include "base/result.h"
+#include "platform/thread_places.h"
 
 namespace plumb {
 
-// Runs the tasks of one job at a time. The caller works too, as thread 0.
+// Runs the tasks of one job at a time. The caller works too, as thread 0, and is never bound.
 class ThreadPool {
  public:
   static Result<std::unique_ptr<ThreadPool>> create(size_t threads);
+  static Result<std::unique_ptr<ThreadPool>> create(ThreadPlaces places);
   ~ThreadPool();
 
-  size_t threads() const;
+  size_t threads() const { return places_.cpus.size(); }
+  const ThreadPlaces& places() const { return places_; }
 
   // Calls `work(task, thread)` for every task below `tasks`, and returns when all are done. Each
-  // thread walks a range of its own, so that it streams memory, and then helps with the others.
-  // `work` must not throw.
+  // thread walks a range of its own, so that it streams memory, and then helps with the others,
+  // first on its own NUMA node. `work` must not throw.
   template <class Work>
   void run(size_t tasks, const Work& work) {
     run_erased(tasks, &work, [](const void* erased, size_t task, size_t thread) {
@@ -38,10 +41,11 @@ class ThreadPool {
   using Call = Return (*)(const void* work, size_t task, size_t thread);
   class Threads;
 
-  explicit ThreadPool(size_t threads);
+  explicit ThreadPool(ThreadPlaces places);
   void run_erased(size_t tasks, const void* work, Call<void> call);
   Status try_run_erased(size_t tasks, const void* work, Call<Status> call);
 
+  ThreadPlaces places_;
   std::unique_ptr<Threads> threads_;
 };
 

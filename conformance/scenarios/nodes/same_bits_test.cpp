@@ -49,6 +49,16 @@ TEST_F(EveryFixture, ByRowsOnThreeNodes) { expect_known_hashes("rows", "fast"); 
 TEST_F(EveryFixture, ByRowsOnThreeNodesInExactPrecision) { expect_known_hashes("rows", "exact"); }
 TEST_F(EveryFixture, ByLayersOnThreeNodes) { expect_known_hashes("layers", "fast"); }
 
+// hwloc takes this machine in place of the real one, so every matrix is in three parts.
+TEST_F(EveryFixture, OnThreeNumaNodes) {
+  launch.variables["HWLOC_SYNTHETIC"] = "package:3 [numa] l3:1 core:2 pu:2";
+  const Json report =
+      plumb_json("conform --threads 5 --filter /fast/same-bits/other-machines").success();
+  const auto verdicts = verdicts_by_name(report);
+  EXPECT_GE(verdicts.size(), list_directory(PLUMB_FIXTURES "/models").size());
+  for (const auto& [name, verdict] : verdicts) EXPECT_EQ(verdict, "pass") << name;
+}
+
 using Replicating = NodesTest;
 
 TEST_F(Replicating, ChangesNoBitAndIsShown) {

@@ -159,6 +159,7 @@ Result<std::unique_ptr<KvCache>> Attention::make_cache(const CacheShape& shape) 
     TRY(gathered_.reserve(1, shape.kv_heads.size() * HostCache(gathered_shape(shape)).head_bytes));
   const size_t floats_per_query = 3 * cache->padded_head_size + score_stride;
   TRY(scratch_.reserve(pool_.threads(), attention_queries * floats_per_query * sizeof(float)));
+  TRY(spans_.reserve_for(shape.value_size()));
   if (cache->type.quantized() || shape.values_in_keys != 0) {
     TRY(widened_.reserve(pool_.threads(),
                          2 * attention_stretch * cache->padded_head_size * sizeof(float)));
@@ -267,9 +268,26 @@ void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads he
   const std::vector<CachedRun>& runs = tables.runs;
   const Range kv_heads = from.shape.kv_heads;
   const size_t head_size = from.shape.head_size;
-  const size_t all_tokens = runs.empty() ? 0 : runs.back().tokens.end - runs.front().tokens.begin;
-  const size_t per_task =
-      std::clamp<size_t>(all_tokens * heads.heads.size() / pool_.threads(), 1, attention_queries);
+  if (runs.empty()) return;
+  const auto seen_by = [&](size_t token) {
+    const size_t end = positions[token] + 1;
+    return Range{heads.window != 0 && end > heads.window ? end - heads.window : 0,
+                 heads.last_seen.empty() ? end : size_t{heads.last_seen[token]} + 1};
+  };
+  size_t spans = 0;
+  size_t work = 0;  // Whole spans, of all tokens together.
+  size_t most_queries = 1;
+  for (const CachedRun& run : runs) {
+    most_queries = std::max<size_t>(most_queries, run.tokens.size() * heads.per_kv_head);
+    for (size_t token = run.tokens.begin; token < run.tokens.end; ++token) {
+      const Range seen = seen_by(token);
+      spans = std::max<size_t>(spans, pages_for(seen.end) - seen.begin / attention_span);
+      work += std::max<size_t>(1, seen.size() / attention_span);
+    }
+  }
+  // Threads that share a span would each read it, so queries are divided only if spans are too few.
+  const size_t per_task = std::clamp<size_t>(work * heads.heads.size() / pool_.threads(), 1,
+                                             std::min(most_queries, attention_queries));
   size_t tasks_per_head = 0;
   task_ends_.clear();
   for (const CachedRun& run : runs) {
@@ -277,7 +295,7 @@ void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads he
     task_ends_.push_back(tasks_per_head);
   }
 
-  pool_.run(kv_heads.size() * tasks_per_head, [&](size_t index, size_t thread) {
+  const auto make_task = [&](size_t index, size_t thread) {
     const size_t kv_head = kv_heads.begin + index / tasks_per_head;
     const size_t of_head = index % tasks_per_head;
     const size_t run = std::ranges::upper_bound(task_ends_, of_head) - task_ends_.begin();
@@ -299,15 +317,25 @@ void Attention::attend(HostBuffer& out, const HostBuffer& queries, QueryHeads he
          ++i) {
       const size_t token = tokens.begin + i / group.size();
       const size_t head = group.begin + i % group.size();
-      const size_t end = positions[token] + 1;
-      const size_t begin = heads.window != 0 && end > heads.window ? end - heads.window : 0;
+      const Range seen = seen_by(token);
       AttentionTask::Query& query = task.queries[task.query_count++];
       query = {queries.row(token) + head * head_size,
-               out.row(token) + head * from.shape.value_size(), begin,
-               heads.last_seen.empty() ? end : size_t{heads.last_seen[token]} + 1};
+               out.row(token) + head * from.shape.value_size(), static_cast<size_t>(seen.begin),
+               static_cast<size_t>(seen.end)};
       if (heads.sinks != nullptr)
         query.start = {definition::floored(host(*heads.sinks).row(0)[head]) / heads.score_scale, 1};
     }
+    return task;
+  };
+  const AttentionSpans::Job job{static_cast<size_t>(kv_heads.size()) * tasks_per_head, per_task,
+                                spans, static_cast<size_t>(from.shape.value_size()),
+                                std::ref(make_task)};
+  if (spans_.pays_for(job)) {
+    spans_.attend(job);
+    return;
+  }
+  pool_.run(job.tasks, [&](size_t index, size_t thread) {
+    const AttentionTask task = make_task(index, thread);
     if (task.query_count != 0) kernels_.attend(task);
   });
 }

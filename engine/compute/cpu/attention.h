@@ -4,9 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "compute/cpu/host_buffer.h"
-#include "compute/cpu/kernels.h"
-#include "platform/thread_pool.h"
+#include "compute/cpu/attention_spans.h"
 
 namespace plumb::cpu {
 
@@ -16,7 +14,8 @@ constexpr uint64_t gathered_tokens = 4;
 // Keeps keys and values in the layout that kernels.h describes, and spreads attention over threads.
 class Attention {
  public:
-  Attention(const KernelSet& kernels, ThreadPool& pool) : kernels_(kernels), pool_(pool) {}
+  Attention(const KernelSet& kernels, ThreadPool& pool)
+      : kernels_(kernels), pool_(pool), spans_(kernels, pool) {}
 
   Result<std::unique_ptr<KvCache>> make_cache(const CacheShape& shape);
 
@@ -33,6 +32,7 @@ class Attention {
  private:
   const KernelSet& kernels_;
   ThreadPool& pool_;
+  AttentionSpans spans_;
   Scratch scratch_;
   Scratch widened_;
   Scratch gathered_;

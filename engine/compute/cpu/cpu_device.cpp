@@ -299,15 +299,20 @@ class CpuDevice final : public Device {
   }
 
   void cap_logits(Buffer& logits, uint64_t tokens, uint64_t vocabulary, float cap) override {
-    pool_->run(tokens, [&](size_t token, size_t) {
-      cap_row(std::span(host(logits).row(token), vocabulary), cap, kernels_);
+    constexpr size_t each = 4096;
+    const size_t parts = divide_up(vocabulary, each);
+    pool_->run(tokens * parts, [&](size_t task, size_t) {
+      const size_t first = task % parts * each;
+      cap_row({host(logits).row(task / parts) + first, std::min<size_t>(each, vocabulary - first)},
+              cap, kernels_);
     });
   }
 
   Result<std::vector<RowSummary>> summarize_logits(const Buffer& logits, uint64_t token,
                                                    uint64_t vocabulary,
                                                    std::span<const LogitsQuery> queries) override {
-    return summarize_row(std::span(host(logits).row(token), vocabulary), queries, kernels_);
+    return summarize_row(std::span(host(logits).row(token), vocabulary), queries, kernels_,
+                         pool_.get());
   }
 
  private:

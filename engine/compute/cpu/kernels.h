@@ -104,6 +104,8 @@ struct AttentionTask {
     size_t begin;  // The positions that it sees.
     size_t end;
     Softmax start = {-__builtin_inff(), 0};  // With a sink, that is the first score.
+    // If not null, this gets the softmax, and `out` the sums that are not yet divided by it.
+    Softmax* unfinished = nullptr;
   };
   Query queries[attention_queries];
   size_t query_count;
@@ -200,6 +202,10 @@ struct KernelSet {
   void (*gelu)(float* x, size_t count);  // These two take whole groups of 16.
   void (*erf_gelu)(float* x, size_t count);
   void (*layer_norm)(const LayerNormTask& task);
+
+  // As attend() does after each span. `count` is a multiple of 16.
+  void (*merge_span)(Softmax& whole, float* sums, size_t count, Softmax span,
+                     const float* span_sums, float scale);
 };
 
 extern const KernelSet scalar_kernels;

@@ -9,15 +9,14 @@ namespace {
 
 constexpr size_t tile_slots = 2;  // Gate and up.
 
-size_t task_count(const PackedMatrix& matrix) { return divide_up(matrix.rows.size(), task_rows); }
-
 const std::byte* end_of(const PackedMatrix& matrix) {
-  return matrix.panels + matrix.panel_count() * matrix.panel_bytes();
+  const PackedMatrix::Part& own = matrix.parts.front();  // On the calling thread's node.
+  return own.data + own.panels.size() * matrix.panel_bytes();
 }
 
-Range rows_of(const PackedMatrix& matrix, size_t task) {
-  const uint64_t first = matrix.rows.begin + task * task_rows;
-  return {first, std::min(first + task_rows, matrix.rows.end)};
+Range rows_of(const PackedMatrix& matrix, Range panels) {
+  return {matrix.rows.begin + panels.begin * panel_rows,
+          std::min(matrix.rows.begin + panels.end * panel_rows, matrix.rows.end)};
 }
 
 void add(const float* from, size_t count, float* to) {
@@ -53,21 +52,28 @@ void scale_sums(const KernelSet& kernels, const MatmulTask& task) {
 
 Range results_of(const Input& input) { return {0, input.tokens.size()}; }
 
+}  // namespace
+
+size_t Matmul::tasks_of(const PackedMatrix& matrix, size_t tokens) {
+  tasks_.clear();
+  tasks_.add(matrix);
+  return tasks_.cut(tokens);
+}
+
 // Calls work(tokens, task, thread). A long input, as of an image, goes through all tasks a part at
 // a time, so that it stays in the cache.
 template <class Work>
-void run_by_parts(ThreadPool& pool, const Input& input, size_t tasks, const Work& work) {
+void Matmul::run_by_parts(const Input& input, size_t tasks, const Work& work) {
   constexpr size_t most_tokens = 512;
   const size_t tokens = input.tokens.size();
   const size_t parts = divide_up(tokens, most_tokens);
   const size_t each = parts <= 1 ? tokens : divide_up(tokens, parts);
-  pool.run(parts * tasks, [&](size_t index, size_t thread) {
+  pool_.run(parts * tasks, [&](size_t index, size_t thread) {
     const size_t first = index / tasks * each;
-    if (first < tokens) work(Range{first, std::min(first + each, tokens)}, index % tasks, thread);
+    if (first < tokens)
+      work(Range{first, std::min(first + each, tokens)}, tasks_[index % tasks], thread);
   });
 }
-
-}  // namespace
 
 size_t Matmul::row_bytes(size_t form, size_t columns) {
   if (form == floats) return padded_stride(columns) * sizeof(float);
@@ -134,7 +140,8 @@ void Matmul::prepare_row(const Input& input, Forms forms, size_t token, size_t r
   const size_t columns = host(input.x).columns();
   const std::span x(host(input.x).row(input.tokens.begin + token), columns);
   const float* weight = input.norm_weight != nullptr ? host(*input.norm_weight).row(0) : nullptr;
-  const float factor = weight != nullptr ? inverse_rms(kernels_, x, input.norm_epsilon) : 1;
+  const float factor =
+      weight != nullptr ? inverse_rms(kernels_, x, input.norm_epsilon) : input.factor_of(token);
   std::span<float> transformed;
   if (forms.transform != nullptr) {
     encode(x, weight, factor, floats, transform_rows_.part<std::byte>(2 * thread));
@@ -179,18 +186,17 @@ Matmul::Rows Matmul::prepared(size_t operand, Range inputs) const {
           static_cast<size_t>(inputs.size())};
 }
 
-float* Matmul::multiply(const PackedMatrix& matrix, Range inputs, size_t task, size_t thread,
+float* Matmul::multiply(const PackedMatrix& matrix, Range inputs, Range panels, size_t thread,
                         size_t slot) {
-  return multiply(matrix, form_for(matrix), prepared(operand_for(matrix), inputs), task, thread,
+  return multiply(matrix, form_for(matrix), prepared(operand_for(matrix), inputs), panels, thread,
                   slot);
 }
 
-float* Matmul::multiply(const PackedMatrix& matrix, Form form, Rows inputs, size_t task,
+float* Matmul::multiply(const PackedMatrix& matrix, Form form, Rows inputs, Range panels,
                         size_t thread, size_t slot) {
-  const size_t first_panel = task * task_panels;
   const MatmulTask work{.type = matrix.type,
-                        .panels = matrix.panels + first_panel * matrix.panel_bytes(),
-                        .panel_count = std::min(task_panels, matrix.panel_count() - first_panel),
+                        .panels = matrix.panel(panels.begin),
+                        .panel_count = static_cast<size_t>(panels.size()),
                         .panel_bytes = matrix.panel_bytes(),
                         .columns = matrix.columns,
                         .input = inputs.first,
@@ -198,41 +204,42 @@ float* Matmul::multiply(const PackedMatrix& matrix, Form form, Rows inputs, size
                         .tokens = inputs.count,
                         .out = tiles_.part<float>(thread * tile_slots + slot),
                         .scratch = kernel_scratch_.part<std::byte>(thread),
-                        .scales = matrix.scales_of(first_panel),
+                        .scales = matrix.scales_of(panels.begin),
                         .scale_columns = matrix.scale_columns};
   (form == floats ? matrix.kernels.times_floats : matrix.kernels.times_blocks)(work);
   if (form != floats && work.scales != nullptr) scale_sums(kernels_, work);
   for (size_t token = 0; !matrix.bias.empty() && token < work.tokens; ++token) {
-    add(&matrix.bias[task * task_rows], rows_of(matrix, task).size(), work.out + token * task_rows);
+    add(&matrix.bias[panels.begin * panel_rows], rows_of(matrix, panels).size(),
+        work.out + token * task_rows);
   }
   return work.out;
 }
 
 void Matmul::project(std::span<const Projection> projections, const Input& input) {
   Forms forms;
-  size_t tasks = 0;
+  tasks_.clear();
   for (const Projection& projection : projections) {
     forms = with(forms, &projection.matrix);
-    tasks += task_count(packed(projection.matrix));
+    tasks_.add(packed(projection.matrix));
     end_of_last_matrix_ = end_of(packed(projection.matrix));
   }
   prepare(input, forms);
-  run_by_parts(pool_, input, tasks, [&](Range tokens, size_t task, size_t thread) {
-    const Projection* projection = projections.data();
-    for (; task >= task_count(packed(projection->matrix)); ++projection) {
-      task -= task_count(packed(projection->matrix));
-    }
-    const PackedMatrix& matrix = packed(projection->matrix);
-    const float* tile = multiply(matrix, tokens, task, thread);
-    copy_tile(tile, tokens, rows_of(matrix, task), host(projection->out));
+  const size_t tasks = tasks_.cut(input.tokens.size());
+  run_by_parts(input, tasks, [&](Range tokens, PanelTasks::Task task, size_t thread) {
+    const Projection& projection = projections[task.matrix];
+    const PackedMatrix& matrix = packed(projection.matrix);
+    const float* tile = multiply(matrix, tokens, task.panels, thread);
+    copy_tile(tile, tokens, rows_of(matrix, task.panels), host(projection.out));
   });
 }
 
 void Matmul::project_add(Buffer& out, const PackedMatrix& matrix, const Input& input) {
   prepare(input, with({}, &matrix));
   end_of_last_matrix_ = end_of(matrix);
-  run_by_parts(pool_, input, task_count(matrix), [&](Range tokens, size_t task, size_t thread) {
-    put_tile(multiply(matrix, tokens, task, thread), tokens, rows_of(matrix, task), host(out), add);
+  const size_t tasks = tasks_of(matrix, input.tokens.size());
+  run_by_parts(input, tasks, [&](Range tokens, PanelTasks::Task task, size_t thread) {
+    const float* tile = multiply(matrix, tokens, task.panels, thread);
+    put_tile(tile, tokens, rows_of(matrix, task.panels), host(out), add);
   });
 }
 
@@ -248,18 +255,21 @@ void Matmul::project_heads(const HeadMapping& mapping,
       encode({host(mapping.x).row(token) + mapping.from.of(head), matrix.columns}, nullptr, 1, form,
              input + token * inputs.stride);
     }
-    for (size_t task = 0; task < task_count(matrix); ++task) {
-      const uint64_t first = mapping.to.of(head) + task * task_rows;
-      copy_tile(multiply(matrix, form, inputs, task, thread), {0, inputs.count},
-                {first, first + rows_of(matrix, task).size()}, host(mapping.out));
+    for (const PackedMatrix::Part& part : matrix.parts) {
+      for (uint64_t at = part.panels.begin; at < part.panels.end; at += task_panels) {
+        const Range panels{at, std::min(at + task_panels, part.panels.end)};
+        const uint64_t first = mapping.to.of(head) + at * panel_rows;
+        copy_tile(multiply(matrix, form, inputs, panels, thread), {0, inputs.count},
+                  {first, first + rows_of(matrix, panels).size()}, host(mapping.out));
+      }
     }
   });
 }
 
 void Matmul::glu_task(HostBuffer& out, const Matrix* gate, const Matrix& up, Range inputs,
-                      Gating gating, size_t task, size_t thread) {
-  float* gates = gate != nullptr ? multiply(packed(*gate), inputs, task, thread, 1) : nullptr;
-  float* tile = multiply(packed(up), inputs, task, thread);
+                      Gating gating, Range panels, size_t thread) {
+  float* gates = gate != nullptr ? multiply(packed(*gate), inputs, panels, thread, 1) : nullptr;
+  float* tile = multiply(packed(up), inputs, panels, thread);
   const size_t count = inputs.size() * task_rows;
   if (gating.limit != 0 && gates != nullptr)
     definition::clamp_glu({gates, count}, tile, gating.limit);
@@ -271,24 +281,27 @@ void Matmul::glu_task(HostBuffer& out, const Matrix* gate, const Matrix& up, Ran
     case Activation::plain_gelu: kernels_.gelu(tile, count); break;
     case Activation::plain_erf_gelu: kernels_.erf_gelu(tile, count); break;
   }
-  copy_tile(tile, inputs, rows_of(packed(up), task), out);
+  copy_tile(tile, inputs, rows_of(packed(up), panels), out);
 }
 
 void Matmul::glu(Buffer& out, const Matrix* gate, const Matrix& up, const Input& input,
                  Gating gating) {
   prepare(input, with(with({}, gate), &up));
   end_of_last_matrix_ = end_of(packed(up));
-  run_by_parts(pool_, input, task_count(packed(up)), [&](Range tokens, size_t task, size_t thread) {
-    glu_task(host(out), gate, up, tokens, gating, task, thread);
+  const size_t tasks = tasks_of(packed(up), input.tokens.size());
+  run_by_parts(input, tasks, [&](Range tokens, PanelTasks::Task task, size_t thread) {
+    glu_task(host(out), gate, up, tokens, gating, task.panels, thread);
   });
 }
 
 void Matmul::route(HostRoutes& routes, const Router& router, const Input& input) {
   const PackedMatrix& matrix = packed(router.matrix);
   prepare(input, {std::bitset<operand_count>().set(floats)});
-  pool_.run(task_count(matrix), [&](size_t task, size_t thread) {
-    const float* tile = multiply(matrix, floats, prepared(floats, results_of(input)), task, thread);
-    copy_tile(tile, results_of(input), rows_of(matrix, task), routes.scores());
+  pool_.run(tasks_of(matrix, input.tokens.size()), [&](size_t task, size_t thread) {
+    const Range panels = tasks_[task].panels;
+    const float* tile =
+        multiply(matrix, floats, prepared(floats, results_of(input)), panels, thread);
+    copy_tile(tile, results_of(input), rows_of(matrix, panels), routes.scores());
   });
   routes.choose(router, input.tokens.size(), pool_);
 }
@@ -299,12 +312,13 @@ void Matmul::expert_glu(Buffer& out, std::span<const Expert> experts, const Host
   for (const HostRoutes::Load& load : routes.loads())
     forms = with(with(forms, experts[load.expert].gate.get()), experts[load.expert].up.get());
   prepare(input, forms, routes.choices());
-  const size_t tasks_each = task_count(packed(*experts.front().up));
-  pool_.run(routes.loads().size() * tasks_each, [&](size_t task, size_t thread) {
-    const HostRoutes::Load& load = routes.loads()[task / tasks_each];
+  tasks_.clear();
+  for (const HostRoutes::Load& load : routes.loads()) tasks_.add(packed(*experts[load.expert].up));
+  pool_.run(tasks_.cut(input.tokens.size()), [&](size_t index, size_t thread) {
+    const PanelTasks::Task task = tasks_[index];
+    const HostRoutes::Load& load = routes.loads()[task.matrix];
     const Expert& expert = experts[load.expert];
-    glu_task(host(out), expert.gate.get(), *expert.up, load.choices, gating, task % tasks_each,
-             thread);
+    glu_task(host(out), expert.gate.get(), *expert.up, load.choices, gating, task.panels, thread);
   });
 }
 
@@ -316,13 +330,16 @@ void Matmul::expert_project(Buffer& out, std::span<const Expert> experts, const 
     forms = with(forms, experts[load.expert].down.get());
   }
   prepare({hidden, {0, routes.choices().size()}}, forms);
-  pool_.run(task_count(packed(*experts.front().down)), [&](size_t task, size_t thread) {
-    const Range rows = rows_of(packed(*experts.front().down), task);
-    for (size_t token = 0; !adds && token < routes.choices().size() / routes.used(); ++token)
+  const PackedMatrix& first = packed(*experts.front().down);
+  const size_t tokens = routes.choices().size() / routes.used();
+  pool_.run(tasks_of(first, tokens), [&](size_t task, size_t thread) {
+    const Range panels = tasks_[task].panels;
+    const Range rows = rows_of(first, panels);
+    for (size_t token = 0; !adds && token < tokens; ++token)
       std::fill_n(host(out).row(token) + rows.begin, rows.size(), 0.F);
     for (const HostRoutes::Load& load : routes.loads()) {
       const float* result =
-          multiply(packed(*experts[load.expert].down), load.choices, task, thread);
+          multiply(packed(*experts[load.expert].down), load.choices, panels, thread);
       for (const auto& choice : routes.choices().subspan(load.choices.begin, load.choices.size())) {
         float* to = host(out).row(choice.token) + rows.begin;
         for (size_t i = 0; i < rows.size(); ++i) to[i] += choice.weight * result[i];

@@ -5,7 +5,7 @@
 
 #include "compute/cpu/host_buffer.h"
 #include "compute/cpu/host_routes.h"
-#include "compute/cpu/packed_matrix.h"
+#include "compute/cpu/panel_tasks.h"
 
 namespace plumb::cpu {
 
@@ -17,7 +17,8 @@ class Matmul {
         pool_(pool),
         precision_(precision),
         most_tokens_(most_tokens),
-        most_rows_(most_tokens) {}
+        most_rows_(most_tokens),
+        tasks_(pool.threads()) {}
 
   // Call once for each, before it is used.
   Status reserve_for(const PackedMatrix& matrix);
@@ -70,20 +71,24 @@ class Matmul {
   void encode(std::span<const float> x, const float* weight, float factor, Form form,
               std::byte* out) const;
   Rows prepared(size_t operand, Range inputs) const;
-  // Multiplies the matrix rows of `task` by `inputs`. Returns the thread's tile `slot`, which has
+  // Multiplies `panels` of the matrix by `inputs`. Returns the thread's tile `slot`, which has
   // task_rows floats for each input.
-  float* multiply(const PackedMatrix& matrix, Form form, Rows inputs, size_t task, size_t thread,
+  float* multiply(const PackedMatrix& matrix, Form form, Rows inputs, Range panels, size_t thread,
                   size_t slot = 0);
-  float* multiply(const PackedMatrix& matrix, Range inputs, size_t task, size_t thread,
+  float* multiply(const PackedMatrix& matrix, Range inputs, Range panels, size_t thread,
                   size_t slot = 0);
   void glu_task(HostBuffer& out, const Matrix* gate, const Matrix& up, Range inputs, Gating gating,
-                size_t task, size_t thread);
+                Range panels, size_t thread);
+  size_t tasks_of(const PackedMatrix& matrix, size_t tokens);
+  template <class Work>
+  void run_by_parts(const Input& input, size_t tasks, const Work& work);
 
   const KernelSet& kernels_;
   ThreadPool& pool_;
   Precision precision_;
   size_t most_tokens_;
   size_t most_rows_;  // With experts, a token has a row for each that it uses.
+  PanelTasks tasks_;
   std::array<Operand, operand_count> operands_;
   Scratch transform_rows_;  // Two for each thread: before and after.
   Scratch head_inputs_;

@@ -15,8 +15,10 @@ inline void floor_all(const KernelSet& kernels, std::span<float> x) {
   for (float& value : x.subspan(whole)) value = definition::floored(value);
 }
 
-// A last, partial block is filled with zeros. An overflow is NaN, so that it cannot pass for a
-// norm of zero.
+// An overflow is NaN, so that it cannot pass for a norm of zero.
+inline float checked_squares(float squares) { return std::isinf(squares) ? NAN : squares; }
+
+// A last, partial block is filled with zeros.
 inline float sum_of_squares(const KernelSet& kernels, std::span<const float> x) {
   const size_t whole = x.size() - x.size() % ActivationBlock::size;
   float squares = kernels.sum_of_squares(x.data(), whole);
@@ -25,12 +27,15 @@ inline float sum_of_squares(const KernelSet& kernels, std::span<const float> x) 
     std::ranges::copy(x.subspan(whole), rest.begin());
     squares += kernels.sum_of_squares(rest.data(), rest.size());
   }
-  return std::isinf(squares) ? NAN : squares;
+  return checked_squares(squares);
 }
 
-// What the RMS norm multiplies `x` by.
+// What the RMS norm multiplies by.
+inline float inverse_rms(float squares, size_t count, float epsilon) {
+  return 1 / std::sqrt(checked_squares(squares) / static_cast<float>(count) + epsilon);
+}
 inline float inverse_rms(const KernelSet& kernels, std::span<const float> x, float epsilon) {
-  return 1 / std::sqrt(sum_of_squares(kernels, x) / static_cast<float>(x.size()) + epsilon);
+  return inverse_rms(sum_of_squares(kernels, x), x.size(), epsilon);
 }
 
 // `weight` may be null.

@@ -91,35 +91,43 @@ void pack_scales(std::span<const float> scales, size_t each, float* panels) {
 
 }  // namespace
 
+std::byte* PackedMatrix::panel(size_t index) const {
+  const Part* part = parts.data();
+  while (index >= part->panels.end) ++part;
+  return part->data + (index - part->panels.begin) * panel_bytes();
+}
+
 void PackedMatrix::decode_row(size_t row, std::span<float> out) const {
   const size_t lane = (row - rows.begin) % panel_rows;
-  const size_t panel = (row - rows.begin) / panel_rows;
-  decode_lane(*this, panels + panel * panel_bytes(), lane, out);
-  const float* own = scales_of(panel);
+  const size_t index = (row - rows.begin) / panel_rows;
+  decode_lane(*this, panel(index), lane, out);
+  const float* own = scales_of(index);
   for (size_t i = 0; own != nullptr && i < out.size(); ++i)
     out[i] = definition::scaled(out[i], own[i / scale_columns * panel_rows + lane]);
   if (transform) transform->unfold(out);
 }
 
 std::span<const std::byte> WeightArena::from(const std::byte* place) const {
-  for (const auto& [chunk, used] : chunks_) {
+  for (const auto& [chunk, numa_node, used] : chunks_) {
     const std::byte* end = chunk.data() + used;
     if (std::less_equal<>()(chunk.data(), place) && std::less<>()(place, end)) return {place, end};
   }
   return {};
 }
 
-Result<std::byte*> WeightArena::take(uint64_t bytes) {
+Result<std::byte*> WeightArena::take(uint64_t bytes, std::optional<unsigned> numa_node) {
   bytes = round_up(bytes, 64);
-  if (chunks_.empty() || chunks_.back().pages.size() - chunks_.back().used < bytes) {
+  auto chunk = std::ranges::find(chunks_.rbegin(), chunks_.rend(), numa_node, &Chunk::numa_node);
+  if (chunk == chunks_.rend() || chunk->pages.size() - chunk->used < bytes) {
     // What is left of a chunk is never touched, so it costs only address space.
     const uint64_t usual = std::clamp<uint64_t>(total_, 1 << 20, 256 << 20);
-    chunks_.push_back({TRY(Pages::allocate(std::max(bytes, usual)))});
+    chunks_.push_back({TRY(Pages::allocate(std::max(bytes, usual))), numa_node});
+    chunk = chunks_.rbegin();
+    if (numa_node) prefer_numa_node({chunk->pages.data(), chunk->pages.size()}, *numa_node);
   }
-  Chunk& chunk = chunks_.back();
   total_ += bytes;
-  chunk.used += bytes;
-  return chunk.pages.data() + chunk.used - bytes;
+  chunk->used += bytes;
+  return chunk->pages.data() + chunk->used - bytes;
 }
 
 Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const Tensor* bias,
@@ -133,8 +141,12 @@ Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const T
   if (bias != nullptr) matrix->bias = TRY(bias->read_floats(rows));
   floor_weights(tensor_type(TypeId::f32), std::as_writable_bytes(std::span(matrix->bias)));
   const size_t panel_bytes = matrix->panel_bytes();
-  std::byte* panels = TRY(arena.take(matrix->panel_count() * panel_bytes));
-  matrix->panels = panels;
+  const ThreadPlaces& places = pool.places();
+  for (size_t node = 0; node < places.nodes.size(); ++node) {
+    const Range own = places.part_of(node, matrix->panel_count());
+    std::byte* data = TRY(arena.take(own.size() * panel_bytes, places.nodes[node].numa_node));
+    matrix->parts.push_back({own, data});
+  }
   matrix->transform = weights.transform;
   const size_t row_scales = weights.row_scales();
   float* scales = nullptr;
@@ -155,9 +167,10 @@ Result<std::unique_ptr<PackedMatrix>> pack_matrix(const Tensor& weights, const T
     TRY(stored.read(weights, part));
     stored.blocks.resize(divide_up(part.size(), panel_rows) * panel_bytes);
     const size_t row_bytes = panel_bytes / panel_rows;
-    std::byte* to = panels + task * step * row_bytes;
-    for (size_t at = 0; at < stored.blocks.size(); at += panel_bytes)
-      pack_panel(matrix->kernels.layout, &stored.blocks[at], row_bytes, to + at);
+    for (size_t i = 0; i < stored.blocks.size() / panel_bytes; ++i) {
+      pack_panel(matrix->kernels.layout, &stored.blocks[i * panel_bytes], row_bytes,
+                 matrix->panel(task * step / panel_rows + i));
+    }
     if (scales != nullptr)
       pack_scales(stored.scales, row_scales, scales + task * step * row_scales);
     return {};

@@ -17,7 +17,11 @@ struct PackedMatrix final : Matrix {
   MatrixKernels kernels{};
   size_t columns = 0;
   Range rows;
-  const std::byte* panels = nullptr;
+  struct Part {
+    Range panels;
+    std::byte* data = nullptr;
+  };
+  std::vector<Part> parts;        // One on each NUMA node of the threads that multiply it.
   std::vector<float> bias;        // For each of `rows`, or empty.
   const float* scales = nullptr;  // These two are as in MatmulTask.
   size_t scale_columns = 0;
@@ -25,6 +29,7 @@ struct PackedMatrix final : Matrix {
 
   size_t panel_count() const { return divide_up(rows.size(), panel_rows); }
   size_t panel_bytes() const { return panel_rows * type->bytes_for(columns); }
+  std::byte* panel(size_t index) const;
   const float* scales_of(size_t panel) const {
     if (scales == nullptr) return nullptr;
     return scales + panel * divide_up(columns, scale_columns) * panel_rows;
@@ -42,13 +47,14 @@ struct PackedMatrix final : Matrix {
 // Keeps a device's matrices side by side, so that small ones, such as experts, get huge pages too.
 class WeightArena {
  public:
-  Result<std::byte*> take(uint64_t bytes);
-  std::span<const std::byte> from(
-      const std::byte* place) const;  // To the last weight of its chunk.
+  Result<std::byte*> take(uint64_t bytes, std::optional<unsigned> numa_node = {});
+  // To the last weight of its chunk.
+  std::span<const std::byte> from(const std::byte* place) const;
 
  private:
   struct Chunk {
     Pages pages;
+    std::optional<unsigned> numa_node;
     uint64_t used = 0;
   };
 

@@ -164,8 +164,15 @@ void attend(const AttentionTask& task) {
       const Softmax span = attend_to_span(task, floored_query, begin, end, scores, span_sums);
       definition::merge_span(whole, sums, span, span_sums, task.score_scale);
     }
-    for (size_t i = 0; i < sums.size(); ++i) query.out[i] = sums[i] / whole.total;
+    if (query.unfinished != nullptr) *query.unfinished = whole;
+    const float total = query.unfinished != nullptr ? 1 : whole.total;
+    for (size_t i = 0; i < sums.size(); ++i) query.out[i] = sums[i] / total;
   }
+}
+
+void merge_span(Softmax& whole, float* sums, size_t count, Softmax span, const float* span_sums,
+                float scale) {
+  definition::merge_span(whole, {sums, count}, span, span_sums, scale);
 }
 
 void floor(const float* x, size_t count, float* out) {
@@ -224,6 +231,7 @@ const KernelSet scalar_kernels{matrix,
                                definition::summarize_block,
                                in_place<definition::gelu>,
                                in_place<definition::erf_gelu>,
-                               definition::layer_norm};
+                               definition::layer_norm,
+                               merge_span};
 
 }  // namespace plumb::cpu

@@ -39,7 +39,7 @@ Result<uint64_t> vector_results(const KernelSet& kernels) {
   std::vector<float> x = seeded_floats(count, 1);
   for (size_t i = 0; i < count; i += 8) x[i] *= static_cast<float>(i);  // Past both ends of exp.
   const std::vector<float> y = seeded_floats(count, 2);
-  std::vector<float> floats(8 * count + 1);
+  std::vector<float> floats(9 * count + 2);
   std::vector<uint16_t> halves(count);
   std::vector<ActivationBlock> blocks(count / ActivationBlock::size);
   std::vector<WideActivationBlock> wide(1);
@@ -53,6 +53,9 @@ Result<uint64_t> vector_results(const KernelSet& kernels) {
   kernels.gelu(&floats[5 * count], count);
   kernels.erf_gelu(&floats[6 * count], count);
   kernels.layer_norm({x.data(), y.data(), floats.data(), count, 1e-5F, &floats[7 * count]});
+  Softmax whole{x[1], y[1]};
+  kernels.merge_span(whole, &floats[8 * count], count, {x[2], y[2]}, y.data(), 0.25F);
+  floats[9 * count] = whole.total;
   floats.back() = kernels.sum_of_squares(x.data(), count);
   kernels.narrow(x.data(), count, halves.data());
   kernels.quantize(x.data(), y.data(), 0.5F, count, blocks.data());

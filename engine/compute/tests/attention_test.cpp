@@ -97,6 +97,51 @@ TEST(Attention, NoKernelSetBatchOrThreadCountChangesABit) {
   }
 }
 
+// The last two tokens of a long context, with one KV head for all threads.
+std::vector<float> attended_at_the_end(const cpu::Isa& isa, size_t threads, const Heads& shape,
+                                       bool has_sinks, size_t values_in_keys) {
+  const auto device = must(cpu::open_device({isa, threads, Precision::fast, shape.positions}));
+  const CacheShape kept{.kv_heads = {0, 1},
+                        .head_size = shape.head_size,
+                        .positions = shape.positions,
+                        .values_in_keys = values_in_keys};
+  const auto cache = must(device->make_cache(kept));
+  std::vector<uint32_t> positions(shape.positions);
+  std::iota(positions.begin(), positions.end(), 0);
+  PageTables tables = PageTables::of_one_sequence(positions);
+  device->store(*cache, tables, *filled_buffer(*device, shape.keys(), shape.head_size),
+                *filled_buffer(*device, shape.values(), shape.head_size), positions);
+
+  const auto sinks = filled_buffer(*device, seeded_floats(shape.heads, 4), shape.heads);
+  const auto queries =
+      filled_buffer(*device, seeded_floats(2 * shape.query_width(), 1), shape.query_width());
+  const size_t width = shape.heads * kept.value_size();
+  const auto out = must(device->make_buffer(2, width));
+  tables.runs = {{{0, 2}}};
+  device->attend(
+      *out, *queries,
+      {{0, shape.heads}, shape.heads, 2, shape.window, has_sinks ? sinks.get() : nullptr}, *cache,
+      tables, std::span(positions).last(2));
+  return contents(*device, *out, 2, width);
+}
+
+TEST(Attention, ThreadsThatShareALongContextChangeNoBit) {
+  // The second shape's two tokens end in different spans, and the third's begin in different ones.
+  for (const Heads& shape :
+       {Heads{6, 1, 32, 9000}, Heads{1, 1, 24, 1025}, Heads{2, 1, 32, 2000, 976}}) {
+    for (const auto& [has_sinks, values_in_keys] : {std::pair(false, 0), {true, 0}, {true, 16}}) {
+      const auto defined = attended_at_the_end(scalar_isa(), 1, shape, has_sinks, values_in_keys);
+      for (const cpu::Isa& isa : tested_isas()) {
+        for (const size_t threads : {2, 5}) {
+          ASSERT_EQ(float_bits(attended_at_the_end(isa, threads, shape, has_sinks, values_in_keys)),
+                    float_bits(defined))
+              << isa.name << " " << threads << " " << shape.positions << " " << values_in_keys;
+        }
+      }
+    }
+  }
+}
+
 TEST(Attention, TheDefinitionIsNearADoubleSum) {
   for (const Heads& shape : head_shapes) {
     const std::vector<double> expected = attended_in_doubles(shape);

@@ -1,33 +1,13 @@
 #include "platform/cpu.h"
 
-#include <fmt/core.h>
-#include <sched.h>
-
 #include <algorithm>
-#include <set>
-#include <thread>
 
 #include "base/sizes.h"
 #include "platform/linux/system_files.h"
+#include "platform/topology.h"
 
 namespace plumb {
 namespace {
-
-// Two threads of one core share its vector units, so they count once.
-size_t allowed_physical_cores(const std::string& root) {
-  cpu_set_t allowed;
-  if (::sched_getaffinity(0, sizeof(allowed), &allowed) != 0) {
-    return std::thread::hardware_concurrency();
-  }
-  std::set<std::string> cores;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
-    const std::string siblings = read_system_file(
-        fmt::format("{}/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", root, cpu));
-    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
-  }
-  return cores.size();
-}
 
 std::optional<uint64_t> quota_in_cores(const std::string& folder) {
   const std::string both = read_system_file(folder + "/cpu.max");  // QUOTA PERIOD
@@ -48,7 +28,8 @@ std::string cpu_name() {
 }
 
 size_t usable_cores(const std::string& root) {
-  uint64_t cores = allowed_physical_cores(root);
+  uint64_t cores = 0;
+  for (const CoreGroup& group : core_groups()) cores += group.cores;
   for (const std::string& folder : cgroup_folders(root, "cpu")) {
     cores = std::min(cores, quota_in_cores(folder).value_or(cores));
   }

@@ -1,3 +1,3 @@
 plumb_tests(platform
-  SOURCES platform_test.cpp
+  SOURCES delay_line_test.cpp platform_test.cpp threads_test.cpp
   USES plumb_platform)

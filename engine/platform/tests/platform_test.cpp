@@ -1,7 +1,6 @@
-// Files, threads and resource limits.
+// Files and resource limits.
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -18,7 +17,7 @@
 #include "platform/output_file.h"
 #include "platform/process.h"
 #include "platform/temporary_folder.h"
-#include "platform/thread_pool.h"
+#include "platform/topology.h"
 
 namespace plumb {
 namespace {
@@ -147,52 +146,6 @@ TEST(Input, AStreamIsBounded) {
   must_fail(read_stream(path, 4), Code::limit_exceeded);
 }
 
-TEST(ThreadPool, RunsEveryTaskOnce) {
-  for (const size_t threads : {1, 2, 5}) {
-    const auto pool = must(ThreadPool::create(threads));
-    for (size_t tasks = 0; tasks < 200; ++tasks) {
-      // Long enough for idle workers to fall asleep.
-      if (tasks % 64 == 63) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      std::vector<int> runs(tasks);
-      std::vector<std::atomic<bool>> busy(threads);
-      pool->run(tasks, [&](size_t task, size_t thread) {
-        EXPECT_FALSE(busy.at(thread).exchange(true));
-        ++runs.at(task);
-        busy[thread] = false;
-      });
-      ASSERT_EQ(runs, std::vector<int>(tasks, 1)) << threads << " threads";
-    }
-  }
-}
-
-TEST(ThreadPool, WakesAllItsThreads) {
-  const auto pool = must(ThreadPool::create(3));
-  std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  std::atomic<size_t> arrived = 0;
-  std::vector<int> tasks_of_thread(3);
-  pool->run(3, [&](size_t, size_t thread) {
-    ++tasks_of_thread.at(thread);
-    for (++arrived; arrived < 3;) std::this_thread::yield();
-  });
-  EXPECT_EQ(tasks_of_thread, std::vector<int>(3, 1));
-}
-
-TEST(ThreadPool, AFailureEndsTheJobButNotThePool) {
-  for (const size_t threads : {1, 3}) {
-    const auto pool = must(ThreadPool::create(threads));
-    std::atomic<size_t> started = 0;
-    const auto fail = [&](size_t, size_t) -> Status {
-      ++started;
-      return failure(Code::read_failed, "planted");
-    };
-    must_fail(pool->try_run(100, fail), Code::read_failed);
-    EXPECT_LE(started, threads);
-    must_fail(pool->try_run(100, [](size_t, size_t) -> Status { throw std::bad_alloc(); }),
-              Code::insufficient_memory);
-    must(pool->try_run(100, [](size_t, size_t) { return Status(); }));
-  }
-}
-
 struct MockSystem {
   std::string groups;
   std::vector<std::pair<std::string, std::string>> group_files;
@@ -206,9 +159,8 @@ struct MockSystem {
 };
 
 TEST(Resources, CoresStayWithinTheQuota) {
-  cpu_set_t allowed;
-  ASSERT_EQ(::sched_getaffinity(0, sizeof(allowed), &allowed), 0);
-  const uint64_t all = CPU_COUNT(&allowed);
+  uint64_t all = 0;
+  for (const CoreGroup& group : core_groups()) all += group.cores;
   const std::string version_1 = "5:cpuset:/other\n4:cpu,cpuacct:/a\n";
   const MockSystem systems[] = {
       {"", {}, all},
@@ -225,15 +177,6 @@ TEST(Resources, CoresStayWithinTheQuota) {
     system.plant(root);
     EXPECT_EQ(usable_cores(root.path()), std::min(all, system.expected)) << &system - systems;
   }
-
-  const ScratchFolder one_core;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
-    one_core.write(
-        "sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list",
-        "0-1023\n");
-  }
-  EXPECT_EQ(usable_cores(one_core.path()), 1U);
 }
 
 TEST(Resources, MemoryStaysWithinTheLimitAndCountsCacheAsFree) {

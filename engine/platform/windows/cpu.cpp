@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/strings.h"
+#include "platform/topology.h"
 #include "platform/windows/win32.h"
 
 namespace plumb {
@@ -35,5 +36,10 @@ size_t usable_cores(const std::string& /*root*/) {
   }
   return cores != 0 ? cores : std::max(std::thread::hardware_concurrency(), 1U);
 }
+
+// Windows places threads and memory by itself.
+std::vector<CoreGroup> core_groups() { return {{usable_cores()}}; }
+void bind_this_thread(std::span<const unsigned> /*cpus*/) {}
+void prefer_numa_node(std::span<std::byte> /*pages*/, unsigned /*node*/) {}
 
 }  // namespace plumb

@@ -2,6 +2,7 @@
 
 #include "platform/cache_files.h"
 #include "platform/child_process.h"
+#include "platform/delay_line.h"
 #include "platform/file_lock.h"
 #include "platform/left_out.h"
 #include "platform/resolve.h"
@@ -34,6 +35,13 @@ Result<std::unique_ptr<Service>> start_service(const std::vector<std::string>& /
 }
 
 Result<uint16_t> free_loopback_port() { return windows_cannot("use the network"); }
+
+Result<std::unique_ptr<DelayLine>> open_delay_line(uint16_t /*server_port*/,
+                                                   DelayLine::ArrivalTime /*arrival_time*/) {
+  return windows_cannot("use the network");
+}
+
+bool listens_on_loopback(uint16_t /*port*/) { return false; }
 
 // The lack of a transport is reported before any name is looked up.
 std::optional<std::string> resolve_host(const std::string& /*name*/, double /*seconds*/) {

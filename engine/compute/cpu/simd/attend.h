@@ -129,7 +129,10 @@ class Attending {
     }
     for (size_t i = 0; i < count; ++i) {
       float* out = task_.queries[i].out;
-      for (size_t j = 0; j < value_size_; ++j) out[j] = sums_[i * head_ + j] / wholes_[i].total;
+      Softmax* unfinished = task_.queries[i].unfinished;
+      if (unfinished != nullptr) *unfinished = wholes_[i];
+      const float total = unfinished != nullptr ? 1 : wholes_[i].total;
+      for (size_t j = 0; j < value_size_; ++j) out[j] = sums_[i * head_ + j] / total;
     }
   }
 

@@ -11,6 +11,6 @@ namespace plumb::cpu::SIMD_NAMESPACE {
 constexpr KernelSet kernel_set{matrix,       attend,   sum_of_squares, quantize,    quantize_wide,
                                floor,        swiglu,   geglu,          gpt_oss_glu, narrow,
                                sigmoid_gate, convolve, delta_rule,     soft_cap,    summarize_block,
-                               gelu,         erf_gelu, layer_norm};
+                               gelu,         erf_gelu, layer_norm,     merge_span};
 
 }  // namespace plumb::cpu::SIMD_NAMESPACE

@@ -113,7 +113,7 @@ Status measure_speeds(Mesh& mesh, NodeProbe& own, std::span<const ProbedProcess>
 
 Status measure_links(Mesh& mesh, NodeProbe& own, Problem& problem) {
   const size_t count = mesh.size();
-  const double in_a_batch = exchanged_bytes(problem, problem.profile.gathers()) *
+  const double in_a_batch = exchanged_bytes(problem, problem.profile.gathers(), false) *
                             static_cast<double>(problem.settings.batch);
   const auto largest = static_cast<uint64_t>(std::min(in_a_batch / 4, 0x1p30));
   for (size_t rank = 1; rank < count; ++rank) {

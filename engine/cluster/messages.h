@@ -91,7 +91,7 @@ void fields(auto& io, LinkReport& m) { io(m.links, m.all_at_once_seconds); }
 void fields(auto& io, PlanOutline& m) { io(m.split, m.members, m.proportions, m.replication); }
 void fields(auto& io, PassSettings& m) {
   io(m.batch, m.context, m.cache_type, m.precision, m.sequences, m.snapshots, m.kept_windows,
-     m.cpu_moe);
+     m.cpu_moe, m.only_cpus);
 }
 void fields(auto& io, ShardSite& m) { io(m.node, m.device); }
 void fields(auto& io, Assignment& m) {

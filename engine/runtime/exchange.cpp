@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "compute/cpu/norms.h"
 #include "compute/rounded_blocks.h"
 #include "platform/host.h"
 #include "platform/process.h"
+#include "runtime/rounded_residual.h"
 
 namespace plumb {
 
@@ -29,13 +31,56 @@ Status Exchange::gather_on(Device& device, Buffer& x, uint64_t tokens, const Row
   blocks.reserve(group_.size() * tiles);
   for (size_t rank = 0; rank < group_.size(); ++rank) {
     const Range owned = layout_.shares[rank].rows_of(split);
-    if (block != 0 && owned.end % block != 0) block = 0;
     for (uint64_t tile = 0; tile < tiles; ++tile) {
       const uint64_t first = tile * split.count * split.head_rows;
       blocks.push_back({rank, {0, tokens}, {first + owned.begin, first + owned.end}});
     }
   }
-  return gather_blocks(device, x, blocks, block);
+  return gather_blocks(device, x, blocks, block != 0 && keeps_whole(split, block) ? block : 0);
+}
+
+bool Exchange::keeps_whole(const RowSplit& split, uint64_t block) const {
+  return std::ranges::all_of(
+      layout_.shares, [&](const Share& share) { return share.rows_of(split).end % block == 0; });
+}
+
+Result<Input> Exchange::gather_normed(const Input& input, const RowSplit& split, uint64_t block,
+                                      Buffer& out) {
+  const uint64_t tokens = input.tokens.size();
+  const auto bytes_for = [&](uint64_t columns) { return rounded_residual_bytes(columns, block); };
+  std::vector<Range> parts;
+  parts.reserve(group_.size());
+  for (const Share& share : layout_.shares) {
+    const Range columns = share.rows_of(split);
+    parts.push_back({tokens * bytes_for(columns.begin), tokens * bytes_for(columns.end)});
+  }
+  rounded_.resize(std::max<size_t>(rounded_.size(), parts.back().end));
+  const auto place_of = [&](size_t rank, uint64_t token) {
+    return rounded_.data() + parts[rank].begin + token * (parts[rank].size() / tokens);
+  };
+
+  const Range columns = own().rows_of(split);
+  const std::span<float> row = floats(2 * width_).first(width_);
+  const std::span<float> weight = floats(2 * width_).last(columns.size());
+  TRY(device_.read(*input.norm_weight, {0, 1}, columns, weight));
+  for (uint64_t token = 0; token < tokens; ++token) {
+    TRY(device_.read(input.x, {token, token + 1}, columns, row.first(columns.size())));
+    round_residual(row.first(columns.size()), weight, block, place_of(group_.rank(), token));
+  }
+  TRY(outside_stretch(
+      [&] { return group_.all_gather(std::span(rounded_).first(parts.back().end), parts); }));
+  factors_.resize(tokens);
+  for (uint64_t token = 0; token < tokens; ++token) {
+    float squares = 0;
+    for (size_t rank = 0; rank < group_.size(); ++rank) {
+      const Range theirs = layout_.shares[rank].rows_of(split);
+      widen_residual(place_of(rank, token), block, row.subspan(theirs.begin, theirs.size()),
+                     squares);
+    }
+    device_.write(out, {token, token + 1}, {0, width_}, row);
+    factors_[token] = cpu::inverse_rms(squares, width_, input.norm_epsilon);
+  }
+  return Input{.x = out, .tokens = input.tokens, .factors = factors_};
 }
 
 Status Exchange::gather_looked_up(Device& device, Buffer& x, uint64_t width,

@@ -25,6 +25,12 @@ class Exchange {
   // The same for a buffer of another device of this shard.
   Status gather_on(Device& device, Buffer& x, uint64_t tokens, const RowSplit& split,
                    uint64_t block = 0, uint64_t tiles = 1);
+  // Whether no share cuts a block of that size.
+  bool keeps_whole(const RowSplit& split, uint64_t block) const;
+  // Gathers the norm of the residual as in rounded_residual.h, into `out`. It leaves `input.x` as
+  // it is, and gives what the matrices take in its place.
+  Result<Input> gather_normed(const Input& input, const RowSplit& split, uint64_t block,
+                              Buffer& out);
   // Each shard contributes the embeddings of the tokens in its part of the vocabulary.
   Status gather_embeddings(Buffer& x, uint64_t width, std::span<const TokenId> ids) {
     return gather_looked_up(device_, x, width, ids, vocabulary_);
@@ -98,6 +104,7 @@ class Exchange {
   std::vector<size_t> stages_ = {0};
   std::vector<float> floats_;
   std::vector<std::byte> rounded_;
+  std::vector<float> factors_;
 
   PassRecord record_;
   double stretch_began_ = 0;

@@ -6,6 +6,7 @@
 #include "base/portable_math.h"
 #include "platform/process.h"
 #include "runtime/blocks/indexer.h"
+#include "runtime/rounded_residual.h"
 #include "runtime/sharded_logits.h"
 
 namespace plumb {
@@ -157,6 +158,7 @@ Status ForwardPass::run_layers(const Batch& batch, std::span<float> watched) {
     return exchange_.report_residual(memory_.residual(), s.tokens(),
                                      watched.subspan(index * each, each));
   };
+  s.defers_residual = !residual_blocks_.empty() && batch.watched.empty();
   const bool runs_all_to_the_end =
       !batch.watched.empty() && batch.watched.back() > s.dropping_layer;
   if (runs_all_to_the_end) s.dropping_layer = config_.layers.size();
@@ -176,6 +178,7 @@ Status ForwardPass::run_layers(const Batch& batch, std::span<float> watched) {
     add_deep_embeddings(s);
     TRY(report_input_of(layer + 1));
   }
+  TRY(s.complete_residual());
   if (runs_all_to_the_end && share_.layers.contains(config_.layers.size() - 1)) {
     s.dropping_layer = s.layer;
     s.drop_unwanted({});
@@ -213,14 +216,18 @@ Status ForwardPass::run_layer(uint64_t layer, Step& s) {
     s.norm = find_weights(s.weights->tables, norm);
     s.post_norm = config.post_norms ? &s.table(post_norm) : nullptr;
     if (memory_.normed) s.norm_apart(norm);
-    Status status = s.tap_norm(normed);
+    Status status = s.complete_residual(s.defers_residual ? residual_blocks_[layer][stage] : 0);
+    if (status.ok()) status = s.tap_norm(normed);
     if (status.ok()) status = std::visit([&](const auto& own) { return forward(own, s); }, block);
     if (status.ok() && memory_.streams) add_to_streams(s);
     return status;
   };
 
   s.memory = &memory_.layers[layer][LayerConfig::adding_ngrams];
-  if (config.ngrams) TRY(add_ngrams(*config.ngrams, s));
+  if (config.ngrams) {
+    TRY(s.complete_residual());
+    TRY(add_ngrams(*config.ngrams, s));
+  }
   if (config.has_mixer()) {
     TRY(run_block(LayerConfig::mixing, config.mixer, Role::attention_norm,
                   Role::post_attention_norm, TapPoint::attention_norm));
@@ -234,7 +241,10 @@ Status ForwardPass::run_layer(uint64_t layer, Step& s) {
                   TapPoint::ffn_norm));
   }
   s.memory = &memory_.layers[layer][LayerConfig::ending];
-  if (config.input_size != 0) add_layer_input(config.input_size, s);
+  if (config.input_size != 0) {
+    TRY(s.complete_residual());
+    add_layer_input(config.input_size, s);
+  }
   if (config.scales_output) {
     device_.combine(s.x(), {0, config_.d_model}, Combination::multiply,
                     {.buffer = s.table(Role::layer_scale), .is_table = true}, s.tokens());
@@ -368,6 +378,17 @@ void ForwardPass::project_logits(const Input& input) {
     device_.cap_logits(logits, input.tokens.size(), columns.end, config_.logit_cap);
 }
 
+void ForwardPass::find_residual_blocks(const Model& model, Precision precision) {
+  for (uint64_t layer = 0; layer < config_.layers.size(); ++layer) {
+    for (const LayerConfig::Stage stage : {LayerConfig::mixing, LayerConfig::feeding_forward}) {
+      const uint64_t block = residual_block(model, layer, stage, precision);
+      if (block == 0) continue;
+      residual_blocks_.resize(config_.layers.size());
+      residual_blocks_[layer][stage] = block;
+    }
+  }
+}
+
 void ForwardPass::vary(const ModelConfig& config, Tap tap) {
   config_ = config;
   tap_ = std::move(tap);
@@ -392,6 +413,10 @@ Result<std::unique_ptr<ForwardPass>> ForwardPass::create(const Model& model, Dev
                                                          const Progress& progress) {
   std::unique_ptr<ForwardPass> pass(
       new ForwardPass(model, device, group, layout, settings.context));
+  // A replicated output matrix adds to the whole residual.
+  if (settings.only_cpus && pass->exchange_.splits_rows() &&
+      pass->share_.replication == Replication::none)
+    pass->find_residual_blocks(model, settings.precision);
   pass->memory_ =
       TRY(PassMemory::allocate(model.config, pass->share_, settings, device, expert_device));
   pass->weights_ = TRY(load_weights(model, pass->share_, device, expert_device, progress));

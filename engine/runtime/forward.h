@@ -52,6 +52,7 @@ class ForwardPass {
   Status fetch_watched(const Batch& batch, std::span<float> watched);
   Status embed(const Step& s);
   Status run_layer(uint64_t layer, Step& s);
+  void find_residual_blocks(const Model& model, Precision precision);
   void merge_for_output(Step& s) const;
   Status emit_logits(const Batch& batch, const LogitsSink& sink);
   void project_logits(const Input& input);
@@ -67,6 +68,8 @@ class ForwardPass {
   Weights weights_;
   PassMemory memory_;
   std::vector<float> host_logits_;
+  // By layer and stage. Empty unless some block takes the residual rounded.
+  std::vector<std::array<uint64_t, LayerConfig::stages>> residual_blocks_;
 };
 
 }  // namespace plumb

@@ -22,7 +22,8 @@ struct PassSettings {
   // What sliding layers keep for snapshots, beyond the live window. Snapshots that lie close
   // together share one. A replay asks for all, so that it can widen the window.
   uint64_t kept_windows = 1;
-  bool cpu_moe = false;  // A shard on a GPU leaves its routed experts to the host's CPU.
+  bool cpu_moe = false;    // A shard on a GPU leaves its routed experts to the host's CPU.
+  bool only_cpus = false;  // So shards may send the residual as in rounded_residual.h.
 };
 
 }  // namespace plumb

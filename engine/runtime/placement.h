@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -126,7 +127,9 @@ struct Placement {
             sequences,
             snapshots,
             kept_windows,
-            cpu_moe};
+            cpu_moe,
+            !any_gpu && std::ranges::none_of(
+                            backends, [](const Backend& each) { return each.gpu != nullptr; })};
   }
   std::vector<std::string> node_names() const;
 };

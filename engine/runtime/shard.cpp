@@ -7,6 +7,8 @@ namespace plumb {
 Result<Shard> Shard::load(const Model& model, std::unique_ptr<Group> group, const Layout& layout,
                           const PassSettings& settings, cpu::Isa isa, uint64_t threads,
                           const Progress& progress, const Backend& backend, size_t neighbours) {
+  if (settings.only_cpus && backend.gpu)
+    return failure(Code::internal_error, "a job for CPUs was given to a GPU");
   Shard shard{std::move(group)};
   shard.device = TRY(backend.open({isa, threads, settings.precision, settings.batch}));
   if (settings.cpu_moe && backend.gpu) {

@@ -88,6 +88,10 @@ double buffer_bytes(const Problem& problem, const Share& share, uint64_t threads
   for (const ModelProfile::Caches& alike : problem.profile.caches(share, problem.settings))
     head_size = std::max(head_size, alike.shape.head_size);
   double of_a_thread = thread_bytes(problem, head_size);
+  if (threads > 1) {
+    using Spans = cpu::AttentionSpans;
+    of_a_thread += float_bytes * real(Spans::results_of_a_thread * Spans::result_floats(head_size));
+  }
   // A group's input, and keys that are widened to serve as values.
   if (const auto* compressed = problem.config().first<CompressedAttentionConfig>())
     of_a_thread += float_bytes * (batch * real(compressed->group_width()) +
@@ -216,8 +220,12 @@ uint64_t stream_window_bytes(size_t nodes) {
   return std::clamp<uint64_t>((32 << 20) / nodes, 1 << 20, 8 << 20);
 }
 
-double exchanged_bytes(const Problem& problem, const ModelProfile::Gathers& gathers) {
-  return gathers.floats * float_bytes + gathers.inputs * operand_bytes(problem);
+double exchanged_bytes(const Problem& problem, const ModelProfile::Gathers& gathers,
+                       bool only_cpus) {
+  constexpr double squares = float_bytes / cpu::ActivationBlock::size;
+  const double rounded = std::min(float_bytes, operand_bytes(problem) + squares);
+  const double saved = only_cpus ? gathers.roundable * (float_bytes - rounded) : 0;
+  return gathers.floats * float_bytes + gathers.inputs * operand_bytes(problem) - saved;
 }
 
 }  // namespace plumb

@@ -30,6 +30,7 @@ uint64_t backlog_for(const MemoryNeed& need, const Layout& layout);
 uint64_t stream_window_bytes(size_t nodes);
 
 // The bytes of all shards together.
-double exchanged_bytes(const Problem& problem, const ModelProfile::Gathers& gathers);
+double exchanged_bytes(const Problem& problem, const ModelProfile::Gathers& gathers,
+                       bool only_cpus);
 
 }  // namespace plumb

@@ -5,6 +5,7 @@
 
 #include "compute/vulkan/gpu.h"
 #include "runtime/pass_memory.h"
+#include "runtime/rounded_residual.h"
 
 namespace plumb {
 namespace {
@@ -40,6 +41,7 @@ ModelProfile::ModelProfile(const Model& model, const TensorType* retyped)
       add_block(block);
       add_gathers_of(own, block, &block == &blocks[LayerConfig::mixing]);
     }
+    add_roundable(layer);
     if (!own.ngrams) continue;
     add_gathers({1, 0, static_cast<double>(own.ngrams->width())}, Replication::none,
                 layer <= last_layer_with_state_);
@@ -103,6 +105,17 @@ void ModelProfile::add_gathers_of(const LayerConfig& layer, const BlockSpec& blo
   add_gathers(inputs, is_mixer ? Replication::mixer : Replication::none, for_every_token);
   add_gathers({1, 0, static_cast<double>(block.d_model)},
               is_mixer ? Replication::output : Replication::none, for_every_token);
+}
+
+// The first block has the embedding, which every shard has whole.
+void ModelProfile::add_roundable(uint64_t layer) {
+  for (const LayerConfig::Stage stage : {LayerConfig::mixing, LayerConfig::feeding_forward}) {
+    const bool mixes = stage == LayerConfig::mixing;
+    if ((layer == 0 && mixes) || residual_block(*model_, layer, stage, Precision::fast) == 0)
+      continue;
+    add_gathers({.roundable = static_cast<double>(config().d_model)}, Replication::output,
+                layer + (mixes ? 0 : 1) <= last_layer_with_state_);
+  }
 }
 
 void ModelProfile::add_tensor(const TensorSpec& spec, const TensorType& type, uint64_t row_scales) {

@@ -30,11 +30,14 @@ class ModelProfile {
     uint64_t count = 0;
     double inputs = 0;  // Of matrices, so they travel as those round them.
     double floats = 0;
+    // Those of `floats` that CPUs may send as in runtime/rounded_residual.h.
+    double roundable = 0;
 
     void add(const Gathers& more) {
       count += more.count;
       inputs += more.inputs;
       floats += more.floats;
+      roundable += more.roundable;
     }
   };
 
@@ -88,6 +91,7 @@ class ModelProfile {
   void add_block(const BlockSpec& block);
   void add_gathers(const Gathers& more, Replication saved_by, bool for_every_token);
   void add_gathers_of(const LayerConfig& layer, const BlockSpec& block, bool is_mixer);
+  void add_roundable(uint64_t layer);
   void add_tensor(const TensorSpec& spec, const TensorType& type, uint64_t row_scales);
   static double total(const Sums& sums, const Share& share);
   double total(Sums WeightSums::* sums, const Share& share, WeightPart part) const;

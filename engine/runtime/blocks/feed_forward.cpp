@@ -187,6 +187,7 @@ Status forward(const MoeConfig& mixture, Step& s) {
   if (has_shared) TRY(run_shared_glu(mixture, s));
   if (mixture.separate_norms) return add_separately_normed(side, s);
   TRY(add_routed(mixture, side, s));
+  if (!has_shared && !s.pass.host_experts) return s.share_residual();
   if (!has_shared)
     TRY(s.exchange.gather_on(side.device, side.x, s.tokens(), s.config.residual_split()));
   TRY(take_back_from_experts(s.x(), s));

@@ -52,33 +52,48 @@ Status Step::gather_heads(Buffer& results, const RowSplit& split, std::optional<
                          tiles);
 }
 
-Status Step::add_projection(Role role, const Buffer& input, bool is_first) const {
+Status Step::share_residual() {
+  has_own_columns_only = true;
+  return defers_residual ? Status() : complete_residual();
+}
+
+Status Step::complete_residual(uint64_t block) {
+  rounded_input.reset();
+  if (!has_own_columns_only || tokens() == 0) return {};
+  const RowSplit split = config.residual_split();
+  if (block != 0 && exchange.keeps_whole(split, block)) {
+    rounded_input.emplace(TRY(exchange.gather_normed(normed(), split, block, *pass.projected)));
+    return {};
+  }
+  has_own_columns_only = false;
+  return exchange.gather(x(), tokens(), split);
+}
+
+Status Step::add_projection(Role role, const Buffer& input, bool is_first) {
   const Range all{0, tokens()};
   const RowSplit split = config.residual_split();
-  const auto gather = [&](Buffer& result) {
-    return share.replicates(replicated_with(role)) ? Status()
-                                                   : exchange.gather(result, tokens(), split);
-  };
+  const bool is_whole = share.replicates(replicated_with(role));
+  const auto gather = [&] { return is_whole ? Status() : share_residual(); };
   if (is_first && !adds_to_x()) {
     const Projection projection[] = {{x(), matrix(role)}};
     device.project(projection, {input, all});
-    return gather(x());
+    return gather();
   }
   if (post_norm == nullptr && config.residual_scale == 1) {
     device.project_add(x(), matrix(role), {input, all});
-    return gather(x());
+    return gather();
   }
   const Projection projection[] = {{*pass.projected, matrix(role)}};
   device.project(projection, {input, all});
   if (post_norm == nullptr) {
     device.combine(x(), share.of(role).rows_of(split), Combination::add,
                    {*pass.projected, config.residual_scale}, tokens());
-    return gather(x());
+    return gather();
   }
   if (const MatrixClamps* clamps = clamps_of(role))
     device.clamp(*pass.projected, *pass.projected, clamps->output, tokens());
   // A post-norm needs the whole product on every shard.
-  TRY(gather(*pass.projected));
+  if (!is_whole) TRY(exchange.gather(*pass.projected, tokens(), split));
   device.add_normed(x(), post_normed(*pass.projected, *post_norm));
   return {};
 }

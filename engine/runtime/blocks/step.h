@@ -37,12 +37,18 @@ struct Step {
 
   std::vector<uint32_t> wanted_positions = {};
 
+  // If so, a block's result is gathered only when the next one starts, which may take it rounded.
+  bool defers_residual = false;
+  bool has_own_columns_only = false;        // Of the residual.
+  std::optional<Input> rounded_input = {};  // Of the block that is running.
+
   uint64_t tokens() const { return positions.size(); }
   Buffer& x() const { return *pass.x; }
   Buffer& scratch(size_t index) const { return *memory->scratch[index]; }
   const Matrix& matrix(Role role) const { return weights->matrix(role); }
   const Buffer& table(Role role) const { return weights->table(role); }
   Input normed() const {
+    if (rounded_input) return *rounded_input;
     if (pass.normed) return {*pass.normed, {0, tokens()}};
     return {x(), {0, tokens()}, norm, config.norm_epsilon};
   }
@@ -81,7 +87,11 @@ struct Step {
   Status gather_heads(Buffer& results, const RowSplit& split, std::optional<Role> next,
                       uint64_t tiles = 1) const;
   // x += matrix input, on all shards; or x = that, if it is the first part of such a result.
-  Status add_projection(Role role, const Buffer& input, bool is_first = true) const;
+  Status add_projection(Role role, const Buffer& input, bool is_first = true);
+  // After each shard has added to its columns of x.
+  Status share_residual();
+  // Before x is read: as a whole, or only through normed() by matrices with this residual_block().
+  Status complete_residual(uint64_t block = 0);
 
   // Several buffers are shown side by side.
   Status tap(TapPoint point, std::initializer_list<Columns> parts) const;

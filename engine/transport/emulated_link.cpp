@@ -37,8 +37,7 @@ class EmulatedLink final : public Transport {
     if (is_slowed(frame)) {
       const double uniform = random_fraction(seed_, sent_++);
       sending_until_ = std::max(sending_until_, clock_()) + seconds_on_wire(frame);
-      frame +=
-          to_wire(sending_until_ + link_.delay_seconds + link_.jitter_seconds * (2 * uniform - 1));
+      frame += to_wire(sending_until_ + link_.delay_for(uniform));
     }
     real_.send(to, std::move(frame));
   }

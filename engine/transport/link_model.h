@@ -19,6 +19,10 @@ struct LinkModel {
   bool is_sound() const;
   bool operator==(const LinkModel&) const = default;
 
+  // With jitter, for a random fraction from 0 to 1.
+  double delay_for(double fraction) const {
+    return delay_seconds + jitter_seconds * (2 * fraction - 1);
+  }
   // How long a message occupies a port, with the headers of TCP, IP and Ethernet.
   double seconds_on_wire(double bytes) const;
 };

@@ -1,3 +1,3 @@
 plumb_library(bench
-  SOURCES peer.cpp projection.cpp samples.cpp sweep.cpp timed_job.cpp
+  SOURCES peer.cpp projection.cpp rpc_servers.cpp samples.cpp sweep.cpp timed_job.cpp
   USES limits results)

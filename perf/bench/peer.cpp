@@ -6,6 +6,7 @@
 
 #include "base/json_text.h"
 #include "base/strings.h"
+#include "perf/bench/rpc_servers.h"
 #include "perf/results/dllama_log.h"
 #include "perf/results/run_json.h"
 #include "platform/child_process.h"
@@ -105,6 +106,10 @@ Result<Peer> Peer::from_command(const std::string& command, const std::string& m
 Status Peer::recognize_llama_bench(const std::string& model_path) {
   const ProcessEnd help = TRY(run_within({program(), "--help"}, help_seconds));
   if (help.output.find(" -gp ") != std::string::npos) kind_ = Program::ik_llama_bench;
+  // One that the user has given servers is left to those.
+  if (kind_ == Program::llama_bench && help.output.find("--rpc") != std::string::npos &&
+      !has_flag("--rpc") && !has_flag("-rpc"))
+    rpc_server_ = RpcServers::beside(program());
   if (!has_flag("-m") && !has_flag("--model")) words_ = joined(words_, {"-m", model_path});
   return {};
 }
@@ -136,14 +141,15 @@ bool Peer::can_match(const BenchRun& run) const {
   // Only llama.cpp can time a prompt after a depth.
   if (run.config.depth != 0 && run.config.steps == 0 && kind_ != Program::llama_bench) return false;
   if (!run.is_split()) return true;
+  if (rpc_server_) return run.loopback && run.config.nodes > 1 && run.config.devices.empty();
   return kind_ == Program::dllama && run.loopback && run.config.link.empty();
 }
 
-Result<PeerTurn> Peer::take_turn(const Configuration& config) const {
-  return kind_ == Program::dllama ? time_dllama(config) : time_llama_bench(config);
+Result<PeerTurn> Peer::take_turn(const Configuration& config, uint64_t layers) const {
+  return kind_ == Program::dllama ? time_dllama(config) : time_llama_bench(config, layers);
 }
 
-Result<PeerTurn> Peer::time_llama_bench(const Configuration& config) const {
+Result<PeerTurn> Peer::time_llama_bench(const Configuration& config, uint64_t layers) const {
   using std::to_string;
   Words words = joined(words_, {"-t", to_string(config.threads), "-r", "1", "-o", "json"});
   if (config.depth != 0 && kind_ == Program::ik_llama_bench) {
@@ -152,6 +158,11 @@ Result<PeerTurn> Peer::time_llama_bench(const Configuration& config) const {
   } else {
     words = joined(words, {"-p", to_string(config.prompt_tokens), "-n", to_string(config.steps)});
     if (config.depth != 0) words = joined(words, {"-d", to_string(config.depth)});
+  }
+  std::optional<RpcServers> servers;
+  if (config.nodes > 1 && rpc_server_) {
+    servers = TRY(RpcServers::start(*rpc_server_, config));
+    words = joined(words, servers->flags(layers));
   }
   const ProcessEnd end = TRY(run_to_end(words));
   Result<Json> parsed = parse_json(end.output, program());
@@ -162,7 +173,7 @@ Result<PeerTurn> Peer::time_llama_bench(const Configuration& config) const {
     turn.name = fmt::format("{} {}", kind_ == Program::llama_bench ? "llama.cpp" : "ik_llama.cpp",
                             shortened(test["build_commit"].text().value_or(""), 40));
   }
-  turn.name = std::string(trimmed(turn.name)) + own_flags_;
+  turn.name = std::string(trimmed(turn.name)) + (servers ? " RPC" : "") + own_flags_;
   if (turn.prompt + turn.generation != 0) return turn;
   return peer_failure(words, "it printed no speeds", end);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "base/result.h"
 #include "perf/results/bench_run.h"
 
@@ -25,7 +27,7 @@ class Peer {
   // Whether it can run an equivalent configuration.
   bool can_match(const BenchRun& run) const;
 
-  Result<PeerTurn> take_turn(const Configuration& config) const;
+  Result<PeerTurn> take_turn(const Configuration& config, uint64_t layers) const;
 
  private:
   enum class Program : uint8_t { llama_bench, ik_llama_bench, dllama };
@@ -34,13 +36,14 @@ class Peer {
   Status complete_dllama(const std::string& model_path,
                          const std::optional<std::string>& tokenizer_path);
   bool has_flag(std::string_view flag) const;
-  Result<PeerTurn> time_llama_bench(const Configuration& config) const;
+  Result<PeerTurn> time_llama_bench(const Configuration& config, uint64_t layers) const;
   Result<PeerTurn> time_dllama(const Configuration& config) const;
   Result<BenchRun> run_dllama(const Configuration& config, uint64_t prompt, uint64_t steps) const;
 
   Program kind_ = Program::llama_bench;
   std::vector<std::string> words_;
   std::string own_flags_;
+  std::optional<std::string> rpc_server_;
 };
 
 }  // namespace plumb

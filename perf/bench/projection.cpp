@@ -1,6 +1,11 @@
 #include "perf/bench/projection.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "cluster/planner/plan.h"
+#include "load/synth.h"
 #include "transport/link_model.h"
 #include "transport/mesh_group.h"
 
@@ -29,9 +34,35 @@ ClusterProfile machines_like(const BenchRun& alone, size_t count, const LinkMode
   return cluster_profile;
 }
 
-}  // namespace
+// Nothing is read of it, so only its types have to be those of a converted file.
+Model shape_in(std::string_view name, TypeId type) {
+  Model model = synthetic_model(*find_named_shape(name), 0);
+  const Conversion conversion{&tensor_type(type)};
+  for (const TensorSpec& spec : model.stored_specs()) {
+    if (model.find(spec.key) != nullptr)
+      model.tensors.at(spec.key).type = &stored_type(model, spec, conversion);
+  }
+  return model;
+}
 
-Json project(const Model& model, const BenchRun& alone) {
+Plan fastest_to_generate(const Problem& problem, Split split) {
+  const size_t count = problem.cluster_profile.nodes.size();
+  const auto with = [&](Replication replication) {
+    return assess(problem, all_ranks(count), split,
+                  std::vector(count, 1 / static_cast<double>(count)), replication);
+  };
+  return std::ranges::min(
+      {with(Replication::none), with(Replication::output), with(Replication::mixer)}, {},
+      &Plan::token_seconds);
+}
+
+Json speeds_of(const Plan& plan) {
+  return Json::Object{{"generate_tokens_per_s", 1 / plan.token_seconds()},
+                      {"prompt_tokens_per_s", 1 / plan.prompt_token_seconds}};
+}
+
+// On one machine, and as `rows` on several.
+Json::Object project_model(const Model& model, const BenchRun& alone) {
   constexpr LinkModel links[] = {{100e-6, 1e9}, {30e-6, 1e10}, {5e-6, 1e11}};
   constexpr uint64_t prompt = 512;
   const PassSettings settings{prompt, prompt, CacheType::f16,
@@ -42,22 +73,37 @@ Json project(const Model& model, const BenchRun& alone) {
     for (const size_t count : {8, 16, 32, 64}) {
       problem.cluster_profile = machines_like(alone, count, link);
       for (const Split split : {Split::rows, Split::layers}) {
-        const Plan plan = assess(problem, all_ranks(count), split,
-                                 std::vector(count, 1 / static_cast<double>(count)));
+        const Plan plan = fastest_to_generate(problem, split);
         rows.emplace_back(Json::Object{{"link", link.text()},
                                        {"nodes", count},
                                        {"split", split_name(split)},
+                                       {"replicate", replication_name(plan.replication)},
                                        {"generate_tokens_per_s", 1 / plan.token_seconds()},
                                        {"prompt_tokens_per_s", 1 / plan.prompt_token_seconds}});
       }
     }
+  }
+  return {{"one_node", speeds_of(assess(problem, {0}, Split::rows, {1}))},
+          {"rows", std::move(rows)}};
+}
+
+}  // namespace
+
+Json project(const Model& model, const BenchRun& alone) {
+  Json::Array shapes;
+  for (const auto& [name, type] :
+       {std::pair("llama-3.1-8b", TypeId::q4_0), std::pair("gpt-oss-120b", TypeId::mxfp4)}) {
+    Json::Object shape = project_model(shape_in(name, type), alone);
+    shape.emplace(shape.begin(), "name", fmt::format("{} in {}", name, tensor_type(type).name));
+    shapes.emplace_back(std::move(shape));
   }
   return Json::Object{{"threads", alone.config.threads},
                       {"generate_tokens_per_s", alone.generation.median},
                       {"prompt_tokens_per_s", alone.prompt.median},
                       {"exchange_overhead_ms", 1000 * seconds_for_an_exchange},
                       {"node_overhead_ms", 1000 * seconds_for_a_further_node},
-                      {"rows", std::move(rows)}};
+                      {"rows", Json(project_model(model, alone))["rows"]},
+                      {"shapes", std::move(shapes)}};
 }
 
 }  // namespace plumb

@@ -181,7 +181,8 @@ class SweepRunner {
     for (size_t i = 0; i < sweep_.peers.size(); ++i) {
       const Peer& peer = sweep_.peers[i];
       if (!peer.can_match(samples.described()) || !samples.awaits_peer(i)) continue;
-      const Result<PeerTurn> turn = peer.take_turn(samples.described().config);
+      const Result<PeerTurn> turn =
+          peer.take_turn(samples.described().config, sweep_.model.config.layers.size());
       if (turn.ok()) {
         samples.add_peer_turn(i, *turn);
         continue;
@@ -214,7 +215,8 @@ class SweepRunner {
       }
       sweep_.notify(failure(Code::peer_failed, "a peer can run none of these configurations",
                             {{"program", peer.program()}},
-                            "add a run on one node; only dllama runs on several, on loopback"));
+                            "add a run on one node; on several, only dllama and a llama.cpp with "
+                            "RPC run, on loopback"));
     }
     return check_same_logits(runs);
   }

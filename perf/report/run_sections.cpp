@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/strings.h"
 #include "perf/report/run_charts.h"
@@ -217,23 +218,48 @@ Section accuracy_section(const std::vector<BenchRun>& runs) {
   return section;
 }
 
+// A line for each link and split, and a column for each number of nodes.
+Table projection_table(const std::string& model, const Json& rows) {
+  Table table{model + ": tokens/s of generation, and of a prompt of 512", {"link", "split"}};
+  std::map<std::pair<std::string, std::string>, size_t> lines;
+  for (const Json& row : rows.items()) {
+    const std::string link = text_for(row["link"]);
+    const std::string split = text_for(row["split"]);
+    const auto [line, is_new] = lines.try_emplace({link, split}, table.rows.size());
+    if (is_new) table.rows.push_back({link, split});
+    if (line->second == 0) table.columns.push_back(">" + text_for(row["nodes"]) + " nodes");
+    const std::string_view replicated = row["replicate"].text().value_or("none");
+    table.rows[line->second].emplace_back(
+        fmt::format("{}, {}{}", figure(amount_of(row["generate_tokens_per_s"])),
+                    figure(amount_of(row["prompt_tokens_per_s"])),
+                    replicated == "none" ? "" : fmt::format(" ({})", replicated)));
+  }
+  for (std::vector<Cell>& cells : table.rows) cells.resize(table.columns.size(), "");
+  return table;
+}
+
 Section projection_section(const Json& document) {
   const Json& projection = document["projection"];
   const auto number = [&](const char* key) { return figure(amount_of(projection[key])); };
-  Table table{"Projected tokens/s", {"link", ">nodes", "split", ">generation", ">prompt of 512"}};
-  for (const Json& row : projection["rows"].items()) {
-    table.rows.push_back({text_for(row["link"]), text_for(row["nodes"]), text_for(row["split"]),
-                          figure(amount_of(row["generate_tokens_per_s"])),
-                          figure(amount_of(row["prompt_tokens_per_s"]))});
+  const std::string model = text_for(document["model"]["name"]);
+  Section section{
+      "Projection, not measured: " + model,
+      {fmt::format("The planner's arithmetic for machines that each generate {} tokens/s and "
+                   "read prompts at {}, as one node did here. It assumes {} ms of software for "
+                   "an exchange, {} ms more for each further node, and a switch that never "
+                   "blocks. In brackets is what every node repeats, where that generates faster.",
+                   number("generate_tokens_per_s"), number("prompt_tokens_per_s"),
+                   number("exchange_overhead_ms"), number("node_overhead_ms")),
+       projection_table(model, projection["rows"])}};
+  for (const Json& shape : projection["shapes"].items()) {
+    const Json& alone = shape["one_node"];
+    section.blocks.emplace_back(projection_table(
+        fmt::format("{}, which one node would run at {} and {}", text_for(shape["name"]),
+                    figure(amount_of(alone["generate_tokens_per_s"])),
+                    figure(amount_of(alone["prompt_tokens_per_s"]))),
+        shape["rows"]));
   }
-  return {"Projection, not measured: " + text_for(document["model"]["name"]),
-          {fmt::format("The planner's arithmetic for machines that each generate {} tokens/s and "
-                       "read prompts at {}, as one node did here. It assumes {} ms of software for "
-                       "an exchange, {} ms more for each further node, and a switch that never "
-                       "blocks.",
-                       number("generate_tokens_per_s"), number("prompt_tokens_per_s"),
-                       number("exchange_overhead_ms"), number("node_overhead_ms")),
-           std::move(table)}};
+  return section;
 }
 
 std::vector<Cell> setup_row(const ResultFile& file) {

@@ -82,6 +82,25 @@ TEST_F(Peers, EachLlamaBenchIsGivenADepthInItsOwnWay) {
   EXPECT_TRUE(calls().ends_with(",-p,0,-n,0,-gp,3,2\n")) << calls();
 }
 
+TEST_F(Peers, ALlamaBenchWithRpcGetsAServerForEachFurtherNode) {
+  const std::string peer = script("bin/llama-bench", llama_bench_speeds, "  -rpc, --rpc <servers>");
+  script("bin/ggml-rpc-server",
+         "echo $$ > pid; exec python3 -c 'import socket, sys, time\n"
+         "server = socket.create_server((sys.argv[1], int(sys.argv[2]))); time.sleep(60)' $2 $4");
+  const Words line = bench("--repeats 1 --nodes 2 --split layers --link gigabit", {peer});
+  const Json document = plumb_json(line).success();
+  EXPECT_EQ(text_of(document["runs"].items().at(0)["peers"].items().at(0)["name"]),
+            "llama.cpp abc RPC");
+  EXPECT_TRUE(calls().starts_with("ggml-rpc-server,-H,127.0.0.1,-p,")) << calls();
+  for (const char* part : {",-t,1,-d,CPU\nllama-bench,", ",--rpc,127.0.0.1:", ",-ngl,2,"})
+    EXPECT_TRUE(contains(calls(), part)) << calls();
+  await_end(std::stoi(file_bytes(folder.path("pid"))));
+
+  script("bin/ggml-rpc-server", "echo no such device; exit 1");
+  EXPECT_EQ(text_of(plumb_json(line).failure("peer-failed")["evidence"]["last_output"]),
+            "no such device");
+}
+
 TEST_F(Peers, DllamaRunsOnAsManyNodesAsWeDo) {
   const std::string dllama =
       script("dllama",

@@ -261,6 +261,17 @@ TEST(Projection, NoClusterBeatsItsPartsAndAFasterLinkAlwaysHelps) {
     EXPECT_LT(speed, alone.generation.median * (by_rows ? nodes : 1)) << nodes;
     EXPECT_TRUE(prompt > 0 && prompt < alone.prompt.median * nodes) << nodes << " " << prompt;
   }
+
+  // The first shape is that model in Q4_0, which reads a seventh of its bytes. The second has
+  // fifteen times its weights, but uses fewer for a token.
+  const auto shapes = projection["shapes"].items();
+  ASSERT_EQ(shapes.size(), 2U);
+  const auto on_one_node = [&](size_t shape) {
+    return shapes[shape]["one_node"]["generate_tokens_per_s"].number().value_or(0);
+  };
+  EXPECT_NEAR(on_one_node(0) / alone.generation.median, 7, 0.5);
+  EXPECT_GT(on_one_node(1), on_one_node(0));
+  EXPECT_EQ(shapes[1]["rows"].items().size(), projection["rows"].items().size());
 }
 
 }  // namespace

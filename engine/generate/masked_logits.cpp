@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "compute/cpu/definitions.h"
-#include "compute/cpu/kernel_sets.h"
+#include "compute/cpu/self_test.h"
 
 namespace plumb {
 namespace {
@@ -44,8 +44,7 @@ std::vector<Candidate> MaskedLogits::allowed(std::span<const LogitChange> change
 
 // Every kernel set gives the same bits.
 Result<std::vector<RowSummary>> MaskedLogits::ask_device(std::span<const LogitsQuery> queries) {
-  static const cpu::KernelSet& kernels = *cpu::usable_isas().front().kernels;
-  return summarize_row(row_, queries, kernels);
+  return summarize_row(row_, queries, cpu::sound_vector_kernels());
 }
 
 }  // namespace plumb

@@ -25,7 +25,8 @@ ThreadPlaces place_threads(size_t threads, std::span<const CoreGroup> groups) {
     places.nodes.back().threads.end = own.end;
   }
   if (places.nodes.size() == 1) places.nodes = unbound.nodes;
-  return places;
+  // The caller's thread is not bound, so alone it would not stay with its node's memory.
+  return places.nodes.front().threads.size() == 1 ? unbound : places;
 }
 
 }  // namespace plumb

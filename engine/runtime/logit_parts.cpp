@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compute/cpu/kernel_sets.h"
+#include "compute/cpu/self_test.h"
 
 namespace plumb {
 namespace {
@@ -30,7 +30,7 @@ size_t candidates_of_part(const LogitsQuery& query, Range part) {
 
 RowSummary summarize_part(std::span<const float> values, Range part, const LogitsQuery& query) {
   if (part.empty()) return {};
-  static const cpu::KernelSet& kernels = *cpu::usable_isas().front().kernels;
+  const cpu::KernelSet& kernels = cpu::sound_vector_kernels();
   const auto first = static_cast<TokenId>(part.begin);
   std::vector<LogitChange> changes;
   for (const LogitChange& change : query.changes) {

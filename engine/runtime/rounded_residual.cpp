@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "compute/cpu/kernel_sets.h"
+#include "compute/cpu/self_test.h"
 #include "compute/rounded_blocks.h"
 
 namespace plumb {
@@ -50,7 +50,7 @@ uint64_t rounded_residual_bytes(uint64_t columns, uint64_t block) {
 
 void round_residual(std::span<float> x, std::span<const float> norm_weight, size_t block,
                     std::byte* out) {
-  static const cpu::KernelSet& kernels = *cpu::usable_isas().front().kernels;
+  const cpu::KernelSet& kernels = cpu::sound_vector_kernels();
   for (size_t first = 0; first < x.size(); first += squared_block, out += sizeof(float)) {
     const float squares = kernels.sum_of_squares(&x[first], squared_block);
     std::memcpy(out, &squares, sizeof(squares));

@@ -14,7 +14,7 @@ using cpu::ActivationBlock;
 using cpu::KernelSet;
 using cpu::WideActivationBlock;
 
-static_assert(sizeof(KernelSet) == 18 * sizeof(void (*)()), "give the new kernel a case");
+static_assert(sizeof(KernelSet) == 19 * sizeof(void (*)()), "give the new kernel a case");
 
 struct MatmulRow {
   const KernelSet* kernels;
@@ -152,6 +152,11 @@ constexpr RowKernel row_kernels[] = {
     {"layer_norm", 2,
      [](const KernelSet& k, const float* x, const float* y, void* out) {
        k.layer_norm({x, y, y, model_width, 1e-6F, static_cast<float*>(out)});
+     }},
+    {"merge_span", 1,
+     [](const KernelSet& k, const float* x, const float*, void* out) {
+       cpu::Softmax whole{0, 1};
+       k.merge_span(whole, static_cast<float*>(out), model_width, {1, 1}, x, 1);
      }},
     {"summarize_block", 1,
      [](const KernelSet& k, const float* x, const float*, void* out) {

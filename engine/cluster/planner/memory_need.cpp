@@ -221,10 +221,10 @@ uint64_t stream_window_bytes(size_t nodes) {
 }
 
 double exchanged_bytes(const Problem& problem, const ModelProfile::Gathers& gathers,
-                       bool only_cpus) {
+                       bool rounds_residual) {
   constexpr double squares = float_bytes / cpu::ActivationBlock::size;
   const double rounded = std::min(float_bytes, operand_bytes(problem) + squares);
-  const double saved = only_cpus ? gathers.roundable * (float_bytes - rounded) : 0;
+  const double saved = rounds_residual ? gathers.roundable * (float_bytes - rounded) : 0;
   return gathers.floats * float_bytes + gathers.inputs * operand_bytes(problem) - saved;
 }
 

@@ -31,6 +31,6 @@ uint64_t stream_window_bytes(size_t nodes);
 
 // The bytes of all shards together.
 double exchanged_bytes(const Problem& problem, const ModelProfile::Gathers& gathers,
-                       bool only_cpus);
+                       bool rounds_residual);
 
 }  // namespace plumb

@@ -107,12 +107,17 @@ void ModelProfile::add_gathers_of(const LayerConfig& layer, const BlockSpec& blo
               is_mixer ? Replication::output : Replication::none, for_every_token);
 }
 
+bool ModelProfile::keeps_residual_blocks(const Share& share) const {
+  return share.rows_of(config().residual_split()).end % residual_block_ == 0;
+}
+
 // The first block has the embedding, which every shard has whole.
 void ModelProfile::add_roundable(uint64_t layer) {
   for (const LayerConfig::Stage stage : {LayerConfig::mixing, LayerConfig::feeding_forward}) {
     const bool mixes = stage == LayerConfig::mixing;
-    if ((layer == 0 && mixes) || residual_block(*model_, layer, stage, Precision::fast) == 0)
-      continue;
+    const uint64_t block = residual_block(*model_, layer, stage, Precision::fast);
+    if ((layer == 0 && mixes) || block == 0) continue;
+    residual_block_ = std::max(residual_block_, block);
     add_gathers({.roundable = static_cast<double>(config().d_model)}, Replication::output,
                 layer + (mixes ? 0 : 1) <= last_layer_with_state_);
   }

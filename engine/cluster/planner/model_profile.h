@@ -73,6 +73,8 @@ class ModelProfile {
   const Gathers& prompt_gathers(Replication replication) const {
     return prompt_gathers_[static_cast<size_t>(replication)];
   }
+  // If a share does not, nothing is roundable.
+  bool keeps_residual_blocks(const Share& share) const;
 
  private:
   // For each way of splitting, an amount for one row in the layers before each. The last entry is
@@ -101,6 +103,7 @@ class ModelProfile {
   uint64_t last_layer_with_state_;
   const TensorType* usual_type_ = nullptr;
   bool has_folded_matrices_ = false;
+  uint64_t residual_block_ = 1;
   WeightSums routed_experts_;
   WeightSums others_;
   std::vector<uint64_t> mixture_layers_;  // Ascending.

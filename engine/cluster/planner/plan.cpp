@@ -120,15 +120,17 @@ void predict_rows(const Problem& problem, Plan& plan) {
   plan.exchanges = of_a_token.count + 3;
   const double latency = gather_seconds(cluster_profile, plan);
   plan.latency_seconds = static_cast<double>(plan.exchanges) * latency;
-  const bool only_cpus = std::ranges::none_of(
-      members, [&](size_t rank) { return cluster_profile.nodes[rank].is_gpu(); });
+  const bool rounds_residual = std::ranges::all_of(plan.nodes, [&](const PlannedNode& node) {
+    return !cluster_profile.nodes[node.rank].is_gpu() &&
+           problem.profile.keeps_residual_blocks(node.share);
+  });
   const double bandwidth = cluster_profile.link(plan.narrowest_link).bytes_per_second;
   const uint64_t of_workers =
       config.vocabulary - plan.nodes[0].share.rows_of(config.vocabulary_split()).size();
   const auto answers =
       static_cast<double>(divide_up(of_workers, logit_block_size) * sizeof(BlockSummary));
   plan.transfer_seconds =
-      (busiest * exchanged_bytes(problem, of_a_token, only_cpus) + answers) / bandwidth;
+      (busiest * exchanged_bytes(problem, of_a_token, rounds_residual) + answers) / bandwidth;
 
   // Every batch waits for its exchanges, however few tokens it has. The last has a token's.
   const double tokens = prompt_length(problem);
@@ -137,7 +139,7 @@ void predict_rows(const Problem& problem, Plan& plan) {
   const double waiting =
       earlier_batches * static_cast<double>(of_a_prompt.count) * latency + plan.latency_seconds;
   const double moving =
-      (tokens - 1) * busiest * exchanged_bytes(problem, of_a_prompt, only_cpus) / bandwidth +
+      (tokens - 1) * busiest * exchanged_bytes(problem, of_a_prompt, rounds_residual) / bandwidth +
       plan.transfer_seconds;
   plan.prompt_token_seconds += (waiting + moving) / tokens;
 }

@@ -128,6 +128,17 @@ TEST(PlannedReplication, GrowsWithTheLinksLatency) {
   }
 }
 
+TEST(PlannedBytes, CountTheResidualRoundedOnlyIfNoShareCutsABlock) {
+  const auto cost_of_a_cut = [](TypeId type) {
+    const Model model = shaped("llama-3.2-1b", type);
+    const Problem problem = rows_problem(model, cable);
+    return assess(problem, {0, 1}, Split::rows, {33, 31}).transfer_seconds /
+           assess(problem, {0, 1}, Split::rows, {1, 1}).transfer_seconds;
+  };
+  EXPECT_LT(cost_of_a_cut(TypeId::q4_0), 1.1);
+  EXPECT_GT(cost_of_a_cut(TypeId::q4_k), 1.5);
+}
+
 TEST(PlannedReplication, GivesWayToALongPrompt) {
   const Model model = shaped("llama-3.2-1b");
   Problem problem = rows_problem(model, {500e-6, 10e9});

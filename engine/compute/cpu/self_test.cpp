@@ -167,6 +167,16 @@ Status test_vector_kernels(const Isa& isa) {
   return hold_against_definitions(isa, "vectors", vector_results);
 }
 
+const KernelSet& sound_vector_kernels() {
+  static const KernelSet& fastest = []() -> const KernelSet& {
+    for (const Isa& isa : usable_isas()) {
+      if (test_vector_kernels(isa).ok()) return *isa.kernels;
+    }
+    return scalar_kernels;
+  }();
+  return fastest;
+}
+
 Status test_matrix_kernels(const Isa& isa, const TensorType& type) {
   return hold_against_definitions(
       isa, fmt::format("{} matrices", type.name),

@@ -13,4 +13,7 @@ Status test_matrix_kernels(const Isa& isa, const TensorType& type);
 Status test_recurrent_kernels(const Isa& isa);
 Status test_attention_kernel(const Isa& isa, CacheType type);
 
+// For work outside a Device: the fastest set that passes test_vector_kernels().
+const KernelSet& sound_vector_kernels();
+
 }  // namespace plumb::cpu

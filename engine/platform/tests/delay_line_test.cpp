@@ -16,7 +16,7 @@ namespace plumb {
 namespace {
 
 // `join` is bind or connect. No call on the socket waits for ever.
-Descriptor socket_at(uint16_t port, decltype(::bind) join) {
+Descriptor socket_at(uint16_t port, decltype(::connect) join) {
   Descriptor socket(::socket(AF_INET, SOCK_STREAM, 0));
   const timeval deadline{.tv_sec = 30};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})

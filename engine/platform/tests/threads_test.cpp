@@ -63,6 +63,7 @@ TEST(ThreadPlaces, FewOrTooManyThreadsAreLeftToTheSystem) {
     ASSERT_EQ(places.nodes.size(), 1U);
     EXPECT_FALSE(places.nodes[0].numa_node);
   }
+  EXPECT_EQ(place_threads(2, std::span(two_sockets).subspan(1, 2)).nodes.size(), 1U);
 }
 
 TEST(ThreadPlaces, OneNodesMemoryIsLeftToTheSystem) {

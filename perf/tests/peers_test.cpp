@@ -97,8 +97,8 @@ TEST_F(Peers, ALlamaBenchWithRpcGetsAServerForEachFurtherNode) {
   await_end(std::stoi(file_bytes(folder.path("pid"))));
 
   script("bin/ggml-rpc-server", "echo no such device; exit 1");
-  EXPECT_EQ(text_of(plumb_json(line).failure("peer-failed")["evidence"]["last_output"]),
-            "no such device");
+  const Json failed = finding_with(plumb_json(line).success(), "peer-failed");
+  EXPECT_EQ(text_of(failed["evidence"]["last_output"]), "no such device");
 }
 
 TEST_F(Peers, DllamaRunsOnAsManyNodesAsWeDo) {

@@ -119,7 +119,8 @@ TEST(PlannedReplication, GrowsWithTheLinksLatency) {
   const Model model = shaped("llama-3.2-1b");
   const std::tuple<Link, Replication, uint64_t> cases[] = {
       {fabric, Replication::none, 68},
-      {{140e-6, 110e6}, Replication::output, 52},
+      {{140e-6, 110e6}, Replication::none, 68},  // Only it sends the residual rounded.
+      {{175e-6, 10e9}, Replication::output, 52},
       {{1e-3, 110e6}, Replication::mixer, 36}};
   for (const auto& [link, replication, exchanges] : cases) {
     const Plan plan = decide(rows_problem(model, link)).chosen;

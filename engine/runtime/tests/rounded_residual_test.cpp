@@ -42,7 +42,7 @@ std::unique_ptr<Engine> sharded(const Model& model, const std::vector<double>& s
 TEST(RoundedResidual, MovesFewerBytesAndChangesNoBit) {
   for (const TypeId type : {TypeId::q4_0, TypeId::q4_k}) {
     const Model model = two_layers_in(type);
-    const uint64_t alone = must(logits_hash(*sharded(model, {}), residual_ids));
+    const uint64_t alone = must(logits_hash(*sharded(model, {1}), residual_ids));
     for (const auto& shares : {std::vector{1.0, 1.0}, {3, 0, 1}, {1, 1, 1, 1, 1}})
       EXPECT_EQ(must(logits_hash(*sharded(model, shares), residual_ids)), alone) << shares.size();
 
@@ -62,7 +62,7 @@ TEST(RoundedResidual, AMatrixOfFloatsAmongItsReadersGetsItWhole) {
   tamper(model, {1, Role::value}, [](auto&) {});
   tamper(model, {0, Role::gate}, [](auto&) {});
   EXPECT_EQ(must(logits_hash(*sharded(model, {1, 1}), residual_ids)),
-            must(logits_hash(*sharded(model, {}), residual_ids)));
+            must(logits_hash(*sharded(model, {1}), residual_ids)));
 }
 
 TEST(RoundedResidual, DoesNotHideANan) {

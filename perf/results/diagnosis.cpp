@@ -216,8 +216,8 @@ class Losses {
       case Cause::slow_node: explain_imbalance(found); break;
       case Cause::taking_turns:
         found.explanation =
-            "With the layers split, nodes take turns on a token. They add memory and prompt "
-            "speed, but cannot generate faster than one." +
+            "With the layers split, nodes take turns on a token. They add memory, and speed for "
+            "prompts, concurrent replies and --draft ngram, but not for one plain reply." +
             slow_stage();
         break;
       case Cause::shared_memory:

@@ -37,7 +37,6 @@ ProbeOrder SpeedProbe::order_for(const Problem& problem, uint64_t threads, std::
 Result<SpeedProbe> SpeedProbe::create(const ProbeOrder& order, const NodeFacts& node,
                                       Backend backend) {
   constexpr uint64_t beyond_caches = 128 << 20;
-  constexpr uint64_t bytes_for_a_thread = 512 << 10;
   constexpr uint64_t most_matrices = 4096;
   constexpr uint64_t most_columns = 16384;  // Whole blocks of any type.
   const uint64_t budget = node.budget().value_or(UINT64_MAX);
@@ -51,8 +50,10 @@ Result<SpeedProbe> SpeedProbe::create(const ProbeOrder& order, const NodeFacts& 
   Tensor& each = probe.each_;
   each = {"", find_tensor_type(order.type), std::min(order.columns, most_columns), 0,
           std::make_shared<ZeroWeights>()};
-  const uint64_t rows =
-      std::min(bytes, (in_hardware ? 32 : order.threads) * bytes_for_a_thread) / each.row_bytes();
+  // On a CPU, smaller ones would mostly time how threads meet and begin to stream.
+  const uint64_t matrix_bytes =
+      in_hardware ? 16 << 20 : order.threads * (in_software ? 512 << 10 : 2 << 20);
+  const uint64_t rows = std::min(bytes, matrix_bytes) / each.row_bytes();
   each.rows = std::min(order.rows, round_up(rows + 1, cpu::panel_rows));
   probe.prompt_tokens_ = std::clamp<uint64_t>(room / (8 * (each.columns + each.rows)), 1, 64);
   const cpu::Isa isa = TRY(cpu::choose_isa(order.isa));

@@ -2,10 +2,11 @@
 
 #include "base/json_text.h"
 #include "base/limits.h"
+#include "cli/command_table.h"
 #include "cli/placement_flags.h"
 #include "formats/dllama_header.h"
 
-// The groups of flags that commands share. Only arguments.cpp includes this.
+// The groups of flags that commands share. Only command_table.cpp includes this.
 namespace plumb {
 
 // distributed-llama writes q40 and q80.
@@ -145,17 +146,19 @@ class Flags : public PlacementFlags {
   }
 
   void input(bool ids_too, bool required = true) {
-    CLI::Option_group* group = command_.add_option_group("Input");
-    group->require_option(required ? 1 : 0, 1);
-    Flags inputs(*group, options_);
-    inputs.text(ids_too ? "--prompt" : "--prompt,--text", "TEXT", options_.prompt, "Text");
-    inputs.text(ids_too ? "--prompt-file,--file" : "--file,--prompt-file", "FILE",
-                options_.prompt_file, "File of text; - is standard input");
-    inputs.text("--messages", "FILE", options_.messages, "JSON file of a conversation");
+    const size_t first = command_.get_options().size();
+    text(ids_too ? "--prompt" : "--prompt,--text", "TEXT", options_.prompt, "Text");
+    text(ids_too ? "--prompt-file,--file" : "--file,--prompt-file", "FILE", options_.prompt_file,
+         "File of text; - is standard input");
+    text("--messages", "FILE", options_.messages, "JSON file of a conversation");
     if (ids_too) {
-      inputs.text("--tokens", "IDS", options_.tokens, "Token ids, such as 1,2,3; no BOS is added");
-      inputs.text("--tokens-file", "FILE", options_.tokens_file, "File of token ids");
+      text("--tokens", "IDS", options_.tokens, "Token ids, such as 1,2,3; no BOS is added");
+      text("--tokens-file", "FILE", options_.tokens_file, "File of token ids");
     }
+    if (required) text("TEXT", "", options_.prompt, "The same as --prompt");
+    const std::vector<CLI::Option*> declared = command_.get_options();
+    for (CLI::Option* option : std::span(declared).subspan(first))
+      option->group(required ? required_input : optional_input);
     flag("--chat", options_.chat, "Send the text as a user's message, in the model's template");
     conversation("System message; like --chat-template, it implies --chat");
     flag("--no-bos", options_.no_bos, "Add no BOS or EOS token to text");
@@ -238,7 +241,7 @@ class Flags : public PlacementFlags {
     flag("--project", options_.project, "Add a projection to 8 to 64 machines");
     out("Also write the results as .html, .md, .csv or .json", false);
     report_format();
-    placement(true);
+    placement(Work::sweep);
   }
 
   void cases() {
@@ -335,7 +338,7 @@ class Flags : public PlacementFlags {
                 "Guesses ahead, with the same output: ngram, mtp, a draft head or a small model");
     count("--draft-tokens", options_.draft_tokens, 1, 64, "Most guesses for one pass (default: 16)")
         ->needs(draft);
-    placement();
+    placement(Work::generation);
     link();
   }
 };

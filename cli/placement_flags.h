@@ -12,6 +12,8 @@ inline std::optional<double> parse_proportion(std::string_view text) {
   return is_sound ? std::optional(part) : std::nullopt;
 }
 
+constexpr const char* placement_group = "Where it runs";
+
 // Declares the flags that say where a model runs: threads, memory, nodes and devices.
 class PlacementFlags : public FlagKinds {
  public:
@@ -22,8 +24,11 @@ class PlacementFlags : public FlagKinds {
           "Threads (default: the cores that affinity and CPU quota allow)");
   }
 
-  // For a `sweep`, threads, nodes and splits are lists.
-  void placement(bool sweep = false) {
+  // For a sweep, threads, nodes and splits are lists. Where text is generated, --ctx may be 0.
+  enum class Work : uint8_t { fixed, generation, sweep };
+  void placement(Work work = Work::fixed) {
+    const bool sweep = work == Work::sweep;
+    const bool generates = work == Work::generation;
     PlacementRequest& request = options_.placement;
     if (sweep) {
       counts("--threads,--nthreads", options_.bench.threads, 1, limits::threads, true,
@@ -33,9 +38,9 @@ class PlacementFlags : public FlagKinds {
     }
     const size_t first = command_.get_options().size();
     count("--batch", request.batch, 1, limits::context, "Tokens per pass (default: 512)");
-    count("--ctx,--max-seq-len", request.context, 1, limits::context,
-          "Context length, which also chooses a long rope's factors (default: the model's, at most "
-          "4096, grown to fit the job if that keeps the factors)");
+    count("--ctx,--max-seq-len", request.context, generates ? 0 : 1, limits::context,
+          fmt::format("Context length{} (default: the model's, at most 4096, grown to fit the job)",
+                      generates ? "; 0 is all of the model's" : ""));
     precision("--precision", "fast", "exact", "exact keeps activations and cache in f32");
     precision("--buffer-float-type", "q80", "f32", "The same, in distributed-llama's words");
     choice<std::optional<CacheType>, CacheType>(
@@ -52,6 +57,9 @@ class PlacementFlags : public FlagKinds {
     memory_limit();
     nodes_and_devices(sweep);
     const std::vector<CLI::Option*> declared = command_.get_options();
+    for (CLI::Option* option : std::span(declared).subspan(first - 1)) {
+      if (!option->get_group().empty()) option->group(placement_group);
+    }
     for (CLI::Option* option : std::span(declared).subspan(first)) {
       option->each([&given = options_.placement_given](const std::string&) { given = true; });
     }
@@ -65,7 +73,8 @@ class PlacementFlags : public FlagKinds {
             return link.has_value();
           })
         ->needs("--nodes")
-        ->excludes("--workers");
+        ->excludes("--workers")
+        ->group(placement_group);
   }
 
   void worker() {
@@ -170,14 +179,14 @@ class PlacementFlags : public FlagKinds {
     list("--tensor-split", "X,...", options_.placement.tensor_split, "proportions such as 3,1",
          "Shares of the devices or nodes (default: by speed and memory)", parse_proportion);
     flag("--cpu-moe", options_.placement.cpu_moe,
-         "Keep the routed experts on the CPU, and the rest on the GPUs; also -cmoe");
+         "Keep the routed experts on the CPU, and the rest on the GPUs");
     gpu_layers();
     spellings_of_distributed_llama();
   }
 
   void gpu_layers() {
     value("--n-gpu-layers,--gpu-layers", "N",
-          "Layers on the GPUs, with the output as one, or all or auto; also -ngl",
+          "Layers on the GPUs, with the output as one, or all or auto",
           "a number of layers, all or auto",
           [&request = options_.placement](const std::string& given) {
             const std::string word = lower_case(given);

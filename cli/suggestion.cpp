@@ -7,29 +7,19 @@
 namespace plumb {
 namespace {
 
-// What llama.cpp, ollama and vLLM call the same things.
+// What other programs call the same things, where command_words.cpp does not take their word.
 constexpr std::pair<std::string_view, std::string_view> foreign_words[] = {
-    {"-m", "--model"},
-    {"-p", "--prompt"},
-    {"-f", "--prompt-file"},
-    {"-n", "--steps"},
-    {"--n-predict", "--steps"},
     {"--max-tokens", "--steps"},
-    {"-t", "--threads"},
-    {"-c", "--ctx"},
     {"--context", "--ctx"},
     {"--max-model-len", "--ctx"},
-    {"-b", "--batch"},
-    {"-s", "--seed"},
+    {"-ctk", "--cache-type"},
+    {"-ctv", "--cache-type"},
     {"--ngl", "--n-gpu-layers"},
     {"-ncmoe", "--cpu-moe"},
     {"--n-cpu-moe", "--cpu-moe"},
     {"--gpu", "--devices"},
     {"--rpc", "--workers"},
-    {"-np", "--parallel"},
-    {"-md", "--draft"},
-    {"--model-draft", "--draft"},
-    {"-ts", "--tensor-split"},
+    {"ls", "list"},
     {"generate", "run"},
     {"quantize", "convert"},
     {"download", "pull"},
@@ -38,7 +28,6 @@ constexpr std::pair<std::string_view, std::string_view> foreign_words[] = {
     {"verify", "check"},
     {"validate", "check"},
     {"test", "conform"},
-    {"help", "--help"},
     {"version", "--version"}};
 
 std::vector<std::string> words_known_to(std::string_view command, Usage usage) {

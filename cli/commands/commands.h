@@ -19,6 +19,7 @@ Status check_command(const Options& options, Console& console);
 Status compare_command(const Options& options, Console& console);
 Status repair_command(const Options& options, Console& console);
 Status explain_command(const Options& options, Console& console);
+Status list_command(const Options& options, Console& console);
 Status pull_command(const Options& options, Console& console);
 Status convert_command(const Options& options, Console& console);
 Status synth_command(const Options& options, Console& console);

@@ -106,14 +106,33 @@ Json to_json(const Finding& finding) {
                       {"fix", finding.fix}};
 }
 
+namespace {
+
+// A size keeps its exact count too, since files may differ by a few bytes.
+std::string readable(std::string_view name, const Json& value) {
+  if (const auto text = value.text()) return std::string(*text);
+  const std::optional<uint64_t> count = value.count();
+  const double number = value.number().value_or(0);
+  if (name.ends_with("bytes") && count >= 10'000U)
+    return fmt::format("{} ({})", format_byte_size(count.value_or(0)), count.value_or(0));
+  if ((name.ends_with("bytes_per_second") || name.ends_with("bytes_per_s")) && number >= 1e4)
+    return number < 1e9 ? fmt::format("{:.3g} MB/s", number / 1e6)
+                        : fmt::format("{:.3g} GB/s", number / 1e9);
+  const bool is_timed = name.ends_with("_ms") || name.ends_with("ms_per_token") ||
+                        name.ends_with("seconds") || name.ends_with("_per_s");
+  if (!is_timed || count || number <= 0) return to_json_text(value);
+  return number < 1000 ? fmt::format("{:.3g}", number) : fmt::format("{:.0f}", number);
+}
+
+}  // namespace
+
 std::string to_text(const Finding& finding) {
   constexpr size_t longest_line = 1000;
   const auto line = [](std::string_view text) { return printable(shortened(text, longest_line)); };
   std::string text = fmt::format("{}[{}]: {}\n", severity_name(finding.severity),
                                  code_name(finding.code), line(finding.message));
   for (const auto& [name, value] : finding.evidence.members()) {
-    const auto plain = value.text();
-    text += fmt::format("  {} = {}\n", name, plain ? line(*plain) : line(to_json_text(value)));
+    text += fmt::format("  {} = {}\n", name, line(readable(name, value)));
   }
   return text + fmt::format("fix: {}\nmore: plumb explain {}\n", line(finding.fix),
                             code_name(finding.code));

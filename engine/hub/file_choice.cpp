@@ -26,6 +26,9 @@ bool names_weights(const std::string& path) {
          path.ends_with(".m");
 }
 
+// What llama.cpp and ollama take for the tag `latest`.
+constexpr std::string_view usual_tag = "Q4_K_M";
+
 std::set<std::string> tags_of(const std::vector<std::string>& models) {
   std::set<std::string> tags;
   for (const std::string& path : models) tags.insert(quantization_tag(path));
@@ -40,8 +43,11 @@ class Chooser {
 
   Result<FileChoice> choose() {
     const std::string& path = name_.path;
-    if (!name_.tag.empty()) {
-      TRY(choose_by_tag());
+    const bool is_latest = lower_case(name_.tag) == "latest";
+    if (!name_.tag.empty() && !is_latest) {
+      TRY(choose_by_tag(name_.tag));
+    } else if (is_latest && !models_with_tag(gguf_models(paths_in(path)), usual_tag).empty()) {
+      TRY(choose_by_tag(usual_tag));
     } else if (path.empty() || !TRY(repo_.has(path))) {
       TRY(choose_in_folder(path));
     } else if (path.ends_with(".safetensors") || path.ends_with(".safetensors.index.json")) {
@@ -122,10 +128,10 @@ class Chooser {
                         weights_in(folder));
   }
 
-  Status choose_by_tag() {
+  Status choose_by_tag(std::string_view tag) {
     TRY(repo_.check_listed());
     const std::vector<std::string> models = gguf_models(paths_in(name_.path));
-    const std::vector<std::string> fitting = models_with_tag(models, name_.tag);
+    const std::vector<std::string> fitting = models_with_tag(models, tag);
     if (fitting.size() > 1) {
       return with_choices(Code::ambiguous_model, "several models have this tag", fitting);
     }
@@ -135,7 +141,7 @@ class Chooser {
     }
     if (fitting.empty()) return with_tags(Code::file_not_found, "no model has this tag", models);
     choice_.searched = true;
-    choice_.by_elimination = lower_case(quantization_tag(fitting[0])) != lower_case(name_.tag);
+    choice_.by_elimination = lower_case(quantization_tag(fitting[0])) != lower_case(tag);
     return choose_file(fitting[0]);
   }
 

@@ -1,6 +1,7 @@
 // Stands for hub.cpp and all that it uses when PLUMB_NETWORK is off.
 
 #include "hub/hub.h"
+#include "hub/stored_models.h"
 #include "platform/left_out.h"
 
 namespace plumb {
@@ -27,5 +28,7 @@ Result<Location> reach_model(std::string_view /*model*/, Wanted /*wanted*/, Find
                              const PullOptions& /*options*/) {
   return built_without_network();
 }
+
+std::vector<StoredModel> cached_hub_models() { return {}; }
 
 }  // namespace plumb

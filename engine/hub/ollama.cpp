@@ -10,6 +10,7 @@
 #include "base/limits.h"
 #include "base/strings.h"
 #include "hub/checksum.h"
+#include "hub/stored_models.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"
 #include "platform/process.h"
@@ -77,6 +78,9 @@ std::vector<std::string> ollama_stores() {
   return stores;
 }
 
+// The older tree may keep an outdated copy, for older versions of ollama.
+constexpr const char* manifest_trees[] = {"manifests-v2", "manifests"};
+
 struct Manifest {
   std::string store;
   std::string path;
@@ -108,8 +112,7 @@ Result<Manifest> find_manifest(const OllamaName& name) {
   const std::string wanted = lower_case(short_ollama_name(name));
   std::set<std::string> present;
   for (const std::string& store : stores) {
-    // The older tree may keep an outdated copy, for older versions of ollama.
-    for (const char* tree : {"manifests-v2", "manifests"}) {
+    for (const char* tree : manifest_trees) {
       const std::vector<Manifest> manifests = manifests_in(store, tree);
       const auto exact = std::ranges::find(manifests, name, &Manifest::name);
       if (exact != manifests.end()) return *exact;
@@ -221,17 +224,50 @@ Status check_ollama_blob(const OllamaLayer& layer, bool recheck, const Progress&
                  pull_again);
 }
 
-}  // namespace
-
-Result<std::vector<OllamaLayer>> ollama_layers(std::string_view model) {
-  const OllamaName name = TRY(parse_ollama_name(model));
-  const Manifest manifest = TRY(find_manifest(name));
+Result<std::vector<OllamaLayer>> layers_of(const Manifest& manifest) {
   const Json content = TRY(read_manifest(manifest));
   std::vector<OllamaLayer> layers;
   for (const Json& entry : content["layers"].items()) {
     layers.push_back(TRY(read_ollama_layer(entry, manifest)));
   }
   return layers;
+}
+
+// Without a path if it has no GGUF file.
+Result<StoredModel> stored_model(const Manifest& manifest) {
+  StoredModel model{short_ollama_name(manifest.name)};
+  const std::vector<OllamaLayer> layers = TRY(layers_of(manifest));
+  for (const OllamaLayer& layer : layers) {
+    if (layer.kind != "model") continue;
+    model.bytes += regular_file_size(layer.path).value_or(0);
+    model.path = layer.path;
+  }
+  return model;
+}
+
+}  // namespace
+
+Result<std::vector<OllamaLayer>> ollama_layers(std::string_view model) {
+  return layers_of(TRY(find_manifest(TRY(parse_ollama_name(model)))));
+}
+
+std::vector<StoredModel> ollama_models(Findings& warnings) {
+  std::vector<StoredModel> found;
+  std::set<OllamaName> names;
+  for (const std::string& store : ollama_stores()) {
+    for (const char* tree : manifest_trees) {
+      for (const Manifest& manifest : manifests_in(store, tree)) {
+        if (!names.insert(manifest.name).second) continue;
+        Result<StoredModel> model = stored_model(manifest);
+        if (!model.ok()) {
+          warnings.emplace_back(model.finding()).severity = Severity::warning;
+        } else if (!model->path.empty()) {
+          found.push_back(model.take());
+        }
+      }
+    }
+  }
+  return found;
 }
 
 Result<std::string> locate_ollama_model(std::string_view model, bool recheck,

@@ -28,7 +28,8 @@ void collect_paths(const std::string& top, const std::string& folder, int depth,
 }  // namespace
 
 RepoCache::RepoCache(const std::string& root, const HubName& name) : root_(root) {
-  const std::string folder = fmt::format("models--{}--{}", name.owner, name.repo);
+  const std::string folder =
+      fmt::format("models--{}{}{}", name.owner, name.owner.empty() ? "" : "--", name.repo);
   folder_ = join_path(root, folder);
   locks_ = join_path(root, ".locks/" + folder);
 }
@@ -62,6 +63,19 @@ std::vector<std::string> RepoCache::snapshot_paths(const std::string& commit) co
 
 bool RepoCache::noted_absent(const std::string& commit, const std::string& path) const {
   return regular_file_size(fmt::format("{}/.no_exist/{}/{}", folder_, commit, path)).has_value();
+}
+
+std::map<std::string, std::string> RepoCache::revisions() const {
+  std::map<std::string, std::string> names;
+  for (const std::string& commit : list_directory(folder_ + "/snapshots")) names[commit] = commit;
+  std::vector<std::string> refs;
+  collect_paths(folder_ + "/refs", "", 4, refs);
+  for (const std::string& ref : refs) {
+    const auto commit = commit_of(ref);
+    const auto named = names.find(commit.ok() ? commit->value_or("") : "");
+    if (named != names.end() && named->second != "main") named->second = ref;
+  }
+  return names;
 }
 
 Result<std::optional<std::string>> RepoCache::commit_of(const std::string& revision) const {

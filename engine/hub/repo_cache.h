@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,8 @@ class RepoCache {
   // Whether huggingface_hub has noted that the commit has no such file.
   bool noted_absent(const std::string& commit, const std::string& path) const;
 
+  // For each commit that has a snapshot, its best name: main, another ref, or the commit itself.
+  std::map<std::string, std::string> revisions() const;
   Result<std::optional<std::string>> commit_of(const std::string& revision) const;
   Status set_commit(const std::string& revision, const std::string& commit) const;
 

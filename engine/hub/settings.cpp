@@ -33,12 +33,17 @@ bool flag_variable(const char* name) {
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
-std::string read_token(const std::string& hf_home, std::string& origin, Findings& warnings) {
+std::string hf_home() {
+  return path_variable("HF_HOME",
+                       under(path_variable("XDG_CACHE_HOME", "~/.cache"), "huggingface"));
+}
+
+std::string read_token(std::string& origin, Findings& warnings) {
   constexpr uint64_t token_limit = 8 << 10;
   origin = text_variable("HF_TOKEN").empty() ? "HUGGING_FACE_HUB_TOKEN" : "HF_TOKEN";
   std::string text = text_variable(origin.c_str());
   if (text.empty()) {
-    origin = path_variable("HF_TOKEN_PATH", under(hf_home, "token"));
+    origin = path_variable("HF_TOKEN_PATH", under(hf_home(), "token"));
     if (!regular_file_size(origin)) return {};
     Result<std::string> stored = read_stream(origin, token_limit);
     if (!stored.ok()) {
@@ -71,19 +76,21 @@ double read_stall(double otherwise, Findings& warnings) {
 
 }  // namespace
 
+std::string hub_cache_folder() {
+  return path_variable("HF_HUB_CACHE",
+                       path_variable("HUGGINGFACE_HUB_CACHE", under(hf_home(), "hub")));
+}
+
 Result<HubSettings> read_hub_settings(const Timeouts& timeouts, Findings& warnings) {
   const auto endpoint = parse_url(text_variable("HF_ENDPOINT", "https://huggingface.co"));
   if (!endpoint) {
     return failure(Code::bad_usage, "HF_ENDPOINT is not an http or https URL",
                    {{"variable", "HF_ENDPOINT"}}, "write it like https://hub.example.org");
   }
-  const std::string caches = path_variable("XDG_CACHE_HOME", "~/.cache");
-  const std::string hf_home = path_variable("HF_HOME", under(caches, "huggingface"));
 
   HubSettings settings;
   settings.endpoint = *endpoint;
-  settings.hub_cache =
-      path_variable("HF_HUB_CACHE", path_variable("HUGGINGFACE_HUB_CACHE", under(hf_home, "hub")));
+  settings.hub_cache = hub_cache_folder();
   settings.url_cache = user_cache_folder("urls-v1").value_or("");
   settings.offline = flag_variable("HF_HUB_OFFLINE");
   settings.http.timeouts = timeouts;
@@ -93,7 +100,7 @@ Result<HubSettings> read_hub_settings(const Timeouts& timeouts, Findings& warnin
   // To huggingface_hub, every token from the environment or a file is implicit.
   settings.token_disabled = flag_variable("HF_HUB_DISABLE_IMPLICIT_TOKEN");
   if (!settings.token_disabled) {
-    settings.http.token = read_token(hf_home, settings.token_source, warnings);
+    settings.http.token = read_token(settings.token_source, warnings);
   }
   settings.http.token_refused = std::make_shared<std::atomic<bool>>(false);
   settings.http.token_origin = endpoint->origin;

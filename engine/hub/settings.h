@@ -19,6 +19,8 @@ struct HubSettings {
   HttpSettings http;
 };
 
+std::string hub_cache_folder();  // Empty if there is no home folder.
+
 Result<HubSettings> read_hub_settings(const Timeouts& timeouts, Findings& warnings);
 
 // How to replace a token that the hub refuses.

@@ -17,7 +17,9 @@ Result<uint64_t> choose_context(const ModelConfig& config, const PlacementReques
                                 JobSize job, Findings& warnings) {
   const uint64_t whole_job = job.required + std::min(job.optional, config.context);
   const uint64_t grown = std::min(config.context, std::max(default_context, whole_job));
-  const uint64_t context = request.context.value_or(fitted_context(config, grown));
+  const uint64_t context = request.context == PlacementRequest::models_context
+                               ? config.context
+                               : request.context.value_or(fitted_context(config, grown));
   const bool would_turn_long =
       !config.rope.is_long_in(context) && config.rope.is_long_in(whole_job);
   const char* const also = would_turn_long ? "; that selects the model's long rope factors, which "

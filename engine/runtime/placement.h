@@ -24,6 +24,8 @@ enum class LayerByLayer : uint8_t { never, if_too_large, always };
 
 // What the user asked for. What is given is obeyed or refused; what is absent is chosen.
 struct PlacementRequest {
+  static constexpr uint64_t models_context = 0;  // As `context`: all that it was trained for.
+
   std::optional<uint64_t> threads;
   std::optional<uint64_t> batch;
   std::optional<uint64_t> context;

@@ -53,6 +53,15 @@ TEST_F(Tags, PickTheirQuantizationAndNoOther) {
   EXPECT_TRUE(warnings.empty());
 }
 
+TEST_F(Tags, LatestIsQ4KMOrElseNoTag) {
+  hold({"m-Q8_0.gguf", "m-Q4_K_M.gguf", "config.json", "model.safetensors"});
+  EXPECT_EQ(picked(":latest"), "m-Q4_K_M.gguf");
+  hold({"m-Q8_0.gguf"});
+  EXPECT_EQ(picked(":latest"), "m-Q8_0.gguf");
+  hold({"m-Q8_0.gguf", "m-F16.gguf"});
+  must_fail(pull("hf:acme/tiny:latest"), Code::ambiguous_model);
+}
+
 TEST_F(Tags, ThatAreAbsentListThoseThatAreThere) {
   hold({"m-Q4_K_M.gguf", "m-BF16.gguf", "m-IQ4_NL.gguf", "m-F16-Q5_0.gguf", "mtp-m-Q8_0.gguf"});
   const std::string tags = R"(["BF16","IQ4_NL","Q4_K_M","Q5_0"])";

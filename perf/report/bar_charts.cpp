@@ -32,8 +32,8 @@ std::string stacked(const BarChart& chart, const BarChart::Bar& bar, const Figur
     tip += fmt::format(" {} {}", drawn.keys[i].name, figure(bar.values[i]));
     const double from = axis.pixel(start);
     const double to = axis.pixel(start + bar.values[i]);
-    rects +=
-        fmt::format(R"(<rect class="c{}{}" )", drawn.keys[i].colour, bar.faint ? " crowded" : "");
+    rects += fmt::format(R"(<rect class="{}{}" )", classes_of(drawn.keys[i].colour),
+                         bar.faint ? " crowded" : "");
     rects += chart.upright
                  ? fmt::format(R"(x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>)", at, to,
                                thickness, from - to)

@@ -54,7 +54,8 @@ std::string html_of(const List& list) {
 std::string html_of(const Figure& figure) {
   std::string legend;
   for (const ChartKey& key : figure.keys) {
-    legend += fmt::format(R"(<span><i class="c{}"></i>{}</span>)", key.colour, html_text(key.name));
+    legend += fmt::format(R"(<span><i class="{}"></i>{}</span>)", classes_of(key.colour),
+                          html_text(key.name));
   }
   return fmt::format(
       "<figure><figcaption><b>{}</b>{}</figcaption>{}<div class=\"legend\">{}</div></figure>\n",
@@ -94,6 +95,12 @@ std::string html_text(std::string_view text) {
   return html;
 }
 
+std::string classes_of(Colour colour) {
+  constexpr std::string_view hues[] = {"neutral", "eval", "sync", "rows", "layers", "failed"};
+  return fmt::format("{} shade{}", hues[static_cast<size_t>(colour.hue)],
+                     colour.shade % Colour::shades);
+}
+
 std::string to_html(const Page& page) {
   std::string html = fmt::format(R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
@@ -106,6 +113,7 @@ std::string to_html(const Page& page) {
 )",
                                  style_sheet);
   for (const Conclusion& conclusion : page.verdict) html += html_of(conclusion);
+  if (!page.terms.items.empty()) html += html_of(page.terms);
   html += "<nav>";
   for (size_t i = 0; i < page.sections.size(); ++i) {
     html += fmt::format(R"(<a href="#s{}">{}</a>)", i, html_text(page.sections[i].title));

@@ -38,8 +38,8 @@ std::string draw(const LineChart& chart, const Figure& figure) {
                            point.hollow ? R"( class="hollow")" : "", x.pixel(point.x),
                            y.pixel(point.y), html_text(point.label));
     }
-    svg += fmt::format(R"(<g class="c{}"><polyline class="line{}" points="{}"/>{}</g>)",
-                       line.colour, line.dashed ? " dashed" : "", path, marks);
+    svg += fmt::format(R"(<g class="{}"><polyline class="line{}" points="{}"/>{}</g>)",
+                       classes_of(line.colour), line.dashed ? " dashed" : "", path, marks);
   }
   return svg_element(Plot::width, Plot::height, figure.title, svg);
 }

@@ -33,9 +33,19 @@ struct List {
   std::vector<std::string> items;
 };
 
+// Each has one meaning on the whole page, and is a class of style.css.
+enum class Hue : uint8_t { neutral, eval, sync, rows, layers, failed };
+
+struct Colour {
+  static constexpr size_t shades = 3;
+
+  Hue hue = Hue::neutral;
+  size_t shade = 0;  // Higher is paler.
+};
+
 struct ChartKey {
   std::string name;
-  size_t colour = 0;  // 0 to 5.
+  Colour colour;
 };
 
 // Stacked, with a value for each key.
@@ -60,7 +70,7 @@ struct LineChart {
     bool hollow = false;
   };
   struct Line {
-    size_t colour = 0;
+    Colour colour;
     std::vector<Point> points;
     bool dashed = false;
   };
@@ -76,8 +86,8 @@ struct LineChart {
 
 // Labelled points, at least one, with a logarithmic y.
 struct ScatterChart {
-  static constexpr size_t usual_colour = 0;
-  static constexpr size_t crossed_colour = 1;
+  static constexpr Colour usual_colour{Hue::neutral};
+  static constexpr Colour crossed_colour{Hue::failed};
 
   struct Point {
     double x = 0;
@@ -113,6 +123,7 @@ struct Section {
 struct Page {
   std::vector<Conclusion> verdict;
   std::vector<Section> sections;
+  List terms = {};  // They follow the verdict, if there are any.
 };
 
 }  // namespace plumb

@@ -86,6 +86,7 @@ std::string to_markdown(const Page& page) {
       text += " " + markdown_text(line);
     text += fmt::format(" ({})\n", markdown_text(conclusion.subject));
   }
+  if (!page.terms.items.empty()) text += markdown_of(std::vector<Block>{page.terms});
   for (const Section& section : page.sections) {
     text += fmt::format("\n## {}\n{}{}", markdown_text(section.title), markdown_of(section.blocks),
                         markdown_of(section.folded));

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/json_text.h"
 #include "base/strings.h"
@@ -13,9 +14,29 @@
 namespace plumb {
 namespace {
 
+// All but speeds: failures first, and then conformance.
+std::vector<Conclusion> judge_checks(std::span<const ResultFile> files,
+                                     const std::vector<BenchRun>& runs) {
+  std::array<std::vector<Conclusion>, 3> by_rank;
+  if (const Status same = check_same_logits(runs); !same.ok()) {
+    by_rank[0].push_back({Tone::bad, "the same bits", same.finding().message + ".",
+                          fmt::format("Unless the models differ, {}.", same.finding().fix)});
+  }
+  for (const ResultFile& file : files) {
+    std::optional<Conclusion> outcome = judge_outcome(file);
+    if (!outcome) continue;
+    const size_t otherwise = file.document["cases"].is_array() ? 1 : 2;
+    by_rank[outcome->tone == Tone::bad ? 0 : otherwise].push_back(std::move(*outcome));
+  }
+  std::vector<Conclusion> all;
+  for (std::vector<Conclusion>& some : by_rank) std::ranges::move(some, std::back_inserter(all));
+  return all;
+}
+
 Page page_of(std::span<const ResultFile> files) {
-  Page page{judge_results(files)};
-  add_run_sections(all_runs(files), page.sections);
+  const std::vector<BenchRun> runs = all_runs(files);
+  Page page{judge_checks(files, runs)};
+  add_runs(runs, page);
   add_engine_section(files, page.sections);
   add_perplexity_section(files, page.sections);
   // Several engines are left to their table, since each has hundreds of cases.
@@ -76,20 +97,10 @@ Result<ReportFormat> report_format_for(std::string_view path, std::optional<Repo
 }
 
 std::vector<Conclusion> judge_results(std::span<const ResultFile> files) {
-  std::vector<Conclusion> failures;
   const std::vector<BenchRun> runs = all_runs(files);
-  std::vector<Conclusion> others = judge_runs(runs);
-  if (const Status same = check_same_logits(runs); !same.ok()) {
-    failures.push_back({Tone::bad, "the same bits", same.finding().message + ".",
-                        fmt::format("Unless the models differ, {}.", same.finding().fix)});
-  }
-  for (const ResultFile& file : files) {
-    if (std::optional<Conclusion> outcome = judge_outcome(file)) {
-      (outcome->tone == Tone::bad ? failures : others).push_back(std::move(*outcome));
-    }
-  }
-  failures.insert(failures.end(), others.begin(), others.end());
-  return failures;
+  std::vector<Conclusion> all = judge_checks(files, runs);
+  std::ranges::move(judge_runs(runs), std::back_inserter(all));
+  return all;
 }
 
 std::string write_report(std::span<const ResultFile> files, ReportFormat format) {

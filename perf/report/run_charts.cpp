@@ -11,11 +11,16 @@
 namespace plumb {
 namespace {
 
-constexpr size_t grey = 5;
+constexpr Colour dark{Hue::neutral, 0};
+constexpr Colour grey{Hue::neutral, 1};
+constexpr Colour pale{Hue::neutral, 2};
 
 std::vector<ChartKey> time_keys(bool knows_waiting) {
-  if (!knows_waiting) return {{"eval", 0}, {"sync", 1}, {"other", grey}};
-  return {{"eval", 0}, {"sync: waiting for a node", 2}, {"sync: on the wire", 1}, {"other", grey}};
+  if (!knows_waiting) return {{"eval", {Hue::eval}}, {"sync", {Hue::sync}}, {"other", grey}};
+  return {{"eval", {Hue::eval}},
+          {"sync: waiting for a node", {Hue::sync, 1}},
+          {"sync: on the wire", {Hue::sync}},
+          {"other", grey}};
 }
 
 std::vector<double> parts_of(const Timing& token, bool knows_waiting, double count = 1) {
@@ -26,8 +31,8 @@ std::vector<double> parts_of(const Timing& token, bool knows_waiting, double cou
   return parts;
 }
 
-// Runs that differ only in their number of nodes. The default thread count falls as nodes share a
-// machine, so series are split by threads only if a node count occurs twice.
+}  // namespace
+
 std::map<std::string, std::vector<const BenchRun*>> series_of(const RunGroup& group) {
   std::map<std::string, std::vector<const BenchRun*>> series;
   for (const bool by_threads : {false, true}) {
@@ -39,7 +44,8 @@ std::map<std::string, std::vector<const BenchRun*>> series_of(const RunGroup& gr
       if (!run->config.network.empty()) name += ", " + network_title(run->config.network);
       if (by_threads) name += ", " + counted(run->config.threads, "thread");
       std::vector<const BenchRun*>& runs = series[name];
-      repeats |= !runs.empty() && runs.back()->config.nodes == run->config.nodes;
+      repeats |= !runs.empty() && runs.back()->config.nodes == run->config.nodes &&
+                 runs.back()->config.threads != run->config.threads;
       runs.push_back(run);
     }
     if (!repeats) break;
@@ -47,9 +53,10 @@ std::map<std::string, std::vector<const BenchRun*>> series_of(const RunGroup& gr
   return series;
 }
 
-size_t colour_at(size_t index) { return index % grey; }
-
-}  // namespace
+Hue hue_of_split(std::string_view split) {
+  if (split == "rows") return Hue::rows;
+  return split == "layers" ? Hue::layers : Hue::neutral;
+}
 
 std::vector<double> sorted_token_times(const BenchRun& run) {
   std::vector<double> times;
@@ -106,7 +113,7 @@ Figure percentiles_figure(const RunGroup& group) {
   }
   return {"Percentiles",
           "A long tail means stalls: retransmission, power saving or other load.",
-          {{"up to the median", 0}, {"to the 90th", 2}, {"to the 99th", 1}},
+          {{"up to the median", dark}, {"to the 90th", grey}, {"to the 99th", pale}},
           std::move(chart)};
 }
 
@@ -115,7 +122,8 @@ std::optional<Figure> speed_up_figure(const RunGroup& group, const std::vector<B
   std::vector<ChartKey> keys;
   std::set<double> counts = {1};
   for (const auto& [name, runs] : series_of(group)) {
-    const size_t colour = colour_at(keys.size());
+    Colour colour{hue_of_split(runs.front()->config.split)};
+    for (const ChartKey& earlier : keys) colour.shade += earlier.colour.hue == colour.hue ? 1 : 0;
     LineChart::Line measured{colour, {{1, 1}}};
     LineChart::Line predicted{colour, {{1, 1}}, true};
     for (const BenchRun* run : runs) {
@@ -167,14 +175,16 @@ std::optional<Figure> roofline_figure(const BenchRun& run) {
        {{first, first * bandwidth}, {ridge, peak}, {2 * std::max(for_a_prompt, ridge), peak}}}};
   std::vector<ChartKey> keys = {
       {fmt::format("limit: {} GB/s, {} G/s", figure(bandwidth), figure(peak)), grey}};
-  const auto mark = [&](const std::string& name, double intensity, const Spread& speed) {
+  const auto mark = [&](const std::string& name, Colour colour, double intensity,
+                        const Spread& speed) {
     if (speed.median == 0) return;
     chart.lines.push_back(
-        {keys.size() - 1, {{intensity, speed.median * run.products_per_token / 1e9, name}}});
-    keys.push_back({name, keys.size() - 1});
+        {colour, {{intensity, speed.median * run.products_per_token / 1e9, name}}});
+    keys.push_back({name, colour});
   };
-  mark("generation, " + percent(run.part_of_bandwidth()), for_a_token, run.generation);
-  mark("prompt, " + percent(run.part_of_peak()), for_a_prompt, run.prompt);
+  // Both are eval.
+  mark("generation, " + percent(run.part_of_bandwidth()), {Hue::eval}, for_a_token, run.generation);
+  mark("prompt, " + percent(run.part_of_peak()), {Hue::eval, 1}, for_a_prompt, run.prompt);
   return Figure{"Roofline: " + run.full_label(), run.model.name, std::move(keys), std::move(chart)};
 }
 
@@ -188,7 +198,7 @@ std::optional<Figure> peers_figure(const BenchRun& run, bool of_prompt) {
   if (chart.bars.size() == 1) return std::nullopt;
   return Figure{fmt::format("{}: {}", of_prompt ? "Prompt" : "Generation", run.full_label()),
                 run.model.name,
-                {{"Plumbline", 0}, {"peer", grey}},
+                {{"Plumbline", dark}, {"peer", pale}},
                 std::move(chart)};
 }
 

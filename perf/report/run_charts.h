@@ -1,8 +1,15 @@
 #pragma once
 
+#include <map>
+
 #include "perf/report/page.h"
 
 namespace plumb {
+
+// Runs that differ only in their number of nodes. The default thread count falls as nodes share a
+// machine, so series are split by threads only if one node count has several.
+std::map<std::string, std::vector<const BenchRun*>> series_of(const RunGroup& group);
+Hue hue_of_split(std::string_view split);
 
 Figure mean_token_figure(const RunGroup& group);
 Figure every_token_figure(const BenchRun& run);

@@ -24,20 +24,7 @@ std::string with_range(const Spread& spread) {
 
 Cell speed_up_cell(const BenchRun& run, const BenchRun* alone) {
   if (!run.is_split() || alone == nullptr) return "";
-  const double gain = speed_of(run) / speed_of(*alone);
-  return {ratio_text(gain), gain < 1 ? Tone::bad : Tone::good};
-}
-
-Cell cause_cell(const BenchRun& run, const BenchRun* alone) {
-  const Cause cause = run.is_split() ? diagnose(run, alone).cause : Cause::none;
-  std::string text(cause <= Cause::none || cause == Cause::too_many_threads ? ""
-                                                                            : cause_name(cause));
-  std::ranges::replace(text, '-', ' ');
-  if (!run.oversubscribed()) return text;
-  const bool by_nodes = run.loopback && run.config.nodes > run.cores;
-  return {fmt::format("{}{}more {} than cores", text, text.empty() ? "" : "; ",
-                      by_nodes ? "nodes" : "threads"),
-          Tone::doubtful};
+  return ratio_text(speed_of(run) / speed_of(*alone));
 }
 
 // Of the predicted time, as a part of the measured.
@@ -287,6 +274,18 @@ std::vector<Cell> setup_row(const ResultFile& file) {
 
 }  // namespace
 
+Cell cause_cell(const BenchRun& run, const BenchRun* alone) {
+  const Cause cause = run.is_split() ? diagnose(run, alone).cause : Cause::none;
+  std::string text(cause <= Cause::none || cause == Cause::too_many_threads ? ""
+                                                                            : cause_name(cause));
+  std::ranges::replace(text, '-', ' ');
+  if (!run.oversubscribed()) return text;
+  const bool by_nodes = run.loopback && run.config.nodes > run.cores;
+  return {fmt::format("{}{}more {} than cores", text, text.empty() ? "" : "; ",
+                      by_nodes ? "nodes" : "threads"),
+          Tone::doubtful};
+}
+
 Table speed_table(const std::vector<const BenchRun*>& shown, const std::vector<BenchRun>& all) {
   Table table{"",
               {">nodes", ">threads", "devices", "split", "network", "link", ">depth",
@@ -317,12 +316,31 @@ Table speed_table(const std::vector<const BenchRun*>& shown, const std::vector<B
   return table;
 }
 
-void add_run_sections(const std::vector<BenchRun>& runs, std::vector<Section>& sections) {
-  for (const RunGroup& group : group_runs(runs)) sections.push_back(group_section(group, runs));
-  for (const auto make : {roofline_section, peers_section, gpu_work_section, accuracy_section}) {
-    if (Section section = make(runs); !section.blocks.empty())
-      sections.push_back(std::move(section));
+void add_runs(const std::vector<BenchRun>& runs, Page& page) {
+  const auto add = [&](Section section) {
+    if (!section.blocks.empty()) page.sections.push_back(std::move(section));
+  };
+  const std::vector<RunGroup> groups = group_runs(runs);
+  if (std::ranges::any_of(runs, &BenchRun::is_split)) page.terms = node_terms();
+  if (groups.size() <= 1) {
+    std::ranges::move(judge_runs(runs), std::back_inserter(page.verdict));
+  } else {
+    if (auto baseline = judge_baseline(runs)) page.verdict.push_back(std::move(*baseline));
+    add(nodes_section(groups, runs));
   }
+  for (const RunGroup& group : groups) {
+    Section section = group_section(group, runs);
+    if (groups.size() > 1) {
+      const Conclusion conclusion = judge_group(group, runs);
+      List opening{conclusion.headline};
+      for (const std::string_view line : lines_in(conclusion.detail))
+        opening.items.emplace_back(line);
+      section.blocks.emplace(section.blocks.begin(), std::move(opening));
+    }
+    add(std::move(section));
+  }
+  for (const auto make : {roofline_section, peers_section, gpu_work_section, accuracy_section})
+    add(make(runs));
 }
 
 void add_setup_sections(std::span<const ResultFile> files, std::vector<Section>& sections) {

@@ -75,10 +75,10 @@ std::string drawn_label(const ScatterChart::Point& point, double x, double y,
 }
 
 std::string drawn_mark(const ScatterChart::Point& point, double x, double y, Box bar) {
-  std::string svg =
-      fmt::format(R"(<g class="c{}"><title>{}</title>)",
-                  point.is_crossed ? ScatterChart::crossed_colour : ScatterChart::usual_colour,
-                  html_text(point.tooltip));
+  std::string svg = fmt::format(
+      R"(<g class="{}"><title>{}</title>)",
+      classes_of(point.is_crossed ? ScatterChart::crossed_colour : ScatterChart::usual_colour),
+      html_text(point.tooltip));
   if (point.error != 0 && !point.is_zero()) {
     svg += fmt::format(R"(<path class="error" d="M{0:.1f} {1:.1f}H{2:.1f}M{0:.1f} {3:.1f}H{2:.1f})"
                        R"(M{4:.1f} {1:.1f}V{3:.1f}"/>)",

@@ -11,7 +11,12 @@ namespace plumb {
 std::vector<BenchRun> all_runs(std::span<const ResultFile> files);
 
 Table speed_table(const std::vector<const BenchRun*>& shown, const std::vector<BenchRun>& all);
-void add_run_sections(const std::vector<BenchRun>& runs, std::vector<Section>& sections);
+Cell cause_cell(const BenchRun& run, const BenchRun* alone);
+Section nodes_section(std::span<const RunGroup> groups, const std::vector<BenchRun>& all);
+List node_terms();
+
+// One group's conclusions join the verdict. Several get a table, and each opens its own section.
+void add_runs(const std::vector<BenchRun>& runs, Page& page);
 void add_setup_sections(std::span<const ResultFile> files, std::vector<Section>& sections);
 
 // For all but runs: a file's cases, fuzzing targets, kernels and findings.

@@ -8,6 +8,8 @@ namespace plumb {
 // Safe in an element and in a quoted attribute. Control characters are shown as escapes.
 std::string html_text(std::string_view text);
 
+std::string classes_of(Colour colour);
+
 // Round numbers at even steps, from at most `least` to at least `most`, which is above it.
 std::vector<double> even_ticks(double least, double most);
 

@@ -122,10 +122,8 @@ class ClusterJudge {
     if (!diagnosis_.remedy.empty()) {
       detail += fmt::format("\nTo get more from these nodes, {}.", diagnosis_.remedy);
     }
-    Tone tone = gain_ != 0 ? Tone::good : Tone::plain;
-    if (loses_) tone = gain_ < 1 / telling_ratio ? Tone::bad : Tone::doubtful;
-    if (run_.oversubscribed()) tone = Tone::doubtful;
-    return {tone, group_.subject, headline + ".", detail, diagnosis_.cause};
+    return {run_.oversubscribed() ? Tone::doubtful : Tone::plain, group_.subject, headline + ".",
+            detail, diagnosis_.cause};
   }
 
  private:
@@ -244,7 +242,7 @@ class ClusterJudge {
 };
 
 Conclusion judge_peers(const BenchRun& run) {
-  Conclusion conclusion{Tone::good, subject_of(run), "",
+  Conclusion conclusion{Tone::plain, subject_of(run), "",
                         fmt::format("{}; medians of runs in turns.", run.label())};
   for (const PeerRun& peer : run.peers) {
     std::string ratios;
@@ -253,7 +251,6 @@ Conclusion judge_peers(const BenchRun& run) {
       if (ratio.median == 0) continue;
       add_clause(ratios, " and ",
                  fmt::format("{} times as fast {}", ratio_text(ratio.median), part));
-      if (ratio.median < 1) conclusion.tone = Tone::doubtful;
     }
     add_clause(conclusion.headline, " ",
                fmt::format("Against {}, Plumbline is {}.", peer.name, ratios));
@@ -262,6 +259,13 @@ Conclusion judge_peers(const BenchRun& run) {
     }
   }
   return conclusion;
+}
+
+}  // namespace
+
+Conclusion judge_group(const RunGroup& group, const std::vector<BenchRun>& all) {
+  return group.runs.back()->is_split() ? ClusterJudge(group, all).conclusion()
+                                       : judge_one_node(group);
 }
 
 std::optional<Conclusion> judge_baseline(const std::vector<BenchRun>& runs) {
@@ -275,8 +279,6 @@ std::optional<Conclusion> judge_baseline(const std::vector<BenchRun>& runs) {
                     fmt::format("Speeds are {} to {} times the baseline's.",
                                 ratio_text(spread.lowest), ratio_text(spread.highest))};
 }
-
-}  // namespace
 
 const BenchRun& representative_run(const RunGroup& group) {
   return *std::ranges::max(group.runs, {}, [](const BenchRun* run) {
@@ -321,10 +323,7 @@ std::vector<RunGroup> group_runs(const std::vector<BenchRun>& runs) {
 
 std::vector<Conclusion> judge_runs(const std::vector<BenchRun>& runs) {
   std::vector<Conclusion> conclusions;
-  for (const RunGroup& group : group_runs(runs)) {
-    conclusions.push_back(group.runs.back()->is_split() ? ClusterJudge(group, runs).conclusion()
-                                                        : judge_one_node(group));
-  }
+  for (const RunGroup& group : group_runs(runs)) conclusions.push_back(judge_group(group, runs));
   for (const BenchRun& run : runs) {
     if (!run.peers.empty()) conclusions.push_back(judge_peers(run));
   }

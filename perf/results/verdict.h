@@ -4,6 +4,7 @@
 
 namespace plumb {
 
+// Of checks: failed, needs a look, or passed. A speed is no check, and so is plain.
 enum class Tone : uint8_t { bad, doubtful, good, plain };
 
 struct Conclusion {
@@ -27,6 +28,9 @@ std::vector<RunGroup> group_runs(const std::vector<BenchRun>& runs);
 // The run with the most nodes, which the user hoped to use; preferably by rows, the only split that
 // can generate faster with more nodes.
 const BenchRun& representative_run(const RunGroup& group);
+
+Conclusion judge_group(const RunGroup& group, const std::vector<BenchRun>& all);
+std::optional<Conclusion> judge_baseline(const std::vector<BenchRun>& runs);
 
 // One for each group, one for each run with peers, and one for a baseline.
 std::vector<Conclusion> judge_runs(const std::vector<BenchRun>& runs);

@@ -27,21 +27,22 @@ TEST(Verdict, NamesEachCause) {
   untimed.tokens.clear();
   BenchRun crowded = two_alike("rows", {50, 0, 200});
   crowded.threads_on_cores = 3;
-  const std::tuple<Cause, Tone, BenchRun> cases[] = {
-      {Cause::unknown, Tone::bad, untimed},
-      {Cause::none, Tone::good, two_alike("rows", {51, 0, 2})},
-      {Cause::exchange_time, Tone::bad, two_alike("rows", {50, 0, 200, 100'000, 100'000})},
-      {Cause::exchange_time, Tone::bad, two_alike("layers", {50, 50, 40})},
-      {Cause::bandwidth, Tone::bad, two_alike("rows", {50, 0, 200, 19'000'000, 19'000'000})},
-      {Cause::slow_node, Tone::bad, run_with("rows", {{30, 120, 2}, {150, 0, 2}})},
-      {Cause::taking_turns, Tone::doubtful, two_alike("layers", {50, 50, 2})},
-      {Cause::shared_memory, Tone::doubtful, two_alike("rows", {100, 0, 2})},
-      {Cause::too_many_threads, Tone::doubtful, crowded}};
-  for (const auto& [cause, tone, run] : cases) {
+  const std::tuple<Cause, const char*, BenchRun> cases[] = {
+      {Cause::unknown, "slower", untimed},
+      {Cause::none, "times as fast", two_alike("rows", {51, 0, 2})},
+      {Cause::exchange_time, "slower", two_alike("rows", {50, 0, 200, 100'000, 100'000})},
+      {Cause::exchange_time, "slower", two_alike("layers", {50, 50, 40})},
+      {Cause::bandwidth, "slower", two_alike("rows", {50, 0, 200, 19'000'000, 19'000'000})},
+      {Cause::slow_node, "slower", run_with("rows", {{30, 120, 2}, {150, 0, 2}})},
+      {Cause::taking_turns, "no faster", two_alike("layers", {50, 50, 2})},
+      {Cause::shared_memory, "no faster", two_alike("rows", {100, 0, 2})},
+      {Cause::too_many_threads, "slower", crowded}};
+  for (const auto& [cause, comparison, run] : cases) {
     const Conclusion verdict = verdict_on(run);
     SCOPED_TRACE(verdict.headline + "\n" + verdict.detail);
     EXPECT_EQ(cause_name(verdict.cause), cause_name(cause));
-    EXPECT_EQ(verdict.tone, tone);
+    EXPECT_TRUE(says(verdict.headline, comparison));
+    EXPECT_EQ(verdict.tone, run.oversubscribed() ? Tone::doubtful : Tone::plain);
     EXPECT_EQ(says(verdict.headline, "use one node"), cause != Cause::none);
     EXPECT_TRUE(cause != Cause::slow_node || says(verdict.detail, "attic"));
   }
@@ -86,11 +87,29 @@ TEST(Verdict, SuspectsTheSwitchWhenSyncOutgrowsTraffic) {
   EXPECT_FALSE(says(judge_runs({on(4, 34), on(8, 70)}).at(0).detail, "switch"));
 }
 
+TEST(ReportPage, LeadsWithConformanceAndPutsSeveralLinksInOneTable) {
+  BenchRun wired = two_alike("rows", {48, 0, 2});
+  BenchRun wireless = two_alike("rows", {50, 0, 350});
+  wired.config.link = "wired";
+  wireless.config.link = "wireless";
+  const std::vector<ResultFile> files = {
+      {"bench", ResultKind::runs, {}, {one_node(), wired, wireless}},
+      must(parse_results("check", R"({"findings": []})")),
+      must(parse_results("conform", R"({"cases": [{"name": "a", "verdict": "pass"}]})"))};
+  const std::string text = write_report(files, ReportFormat::markdown);
+  EXPECT_TRUE(text.starts_with("# Plumbline report\n\n- **Conformance holds")) << text;
+  size_t at = 0;
+  for (const char* part : {"Sync: the time", "## What more nodes give", "| 10.0 | 20.0 (2.00) |",
+                           "| 10.0 | 2.50 (0.25) | exchange time |", "2 nodes are slower than 1"})
+    EXPECT_NE(at = text.find(part, at), std::string::npos) << part << " in " << text;
+  EXPECT_FALSE(says(write_report(files, ReportFormat::html), " bad\""));
+}
+
 TEST(Verdict, OtherLogitsInAnotherFileComeFirst) {
   std::vector<ResultFile> files = {{"a", ResultKind::runs, {}, {one_node()}},
                                    {"b", ResultKind::runs, {}, {two_alike("rows", {51, 0, 2})}}};
   files[0].runs[0].logits_hash = files[1].runs[0].logits_hash = "1";
-  EXPECT_EQ(judge_results(files).at(0).tone, Tone::good);
+  EXPECT_EQ(judge_results(files).at(0).tone, Tone::plain);
   files[1].runs[0].logits_hash = "2";
   EXPECT_EQ(judge_results(files).at(0).tone, Tone::bad);
 }
@@ -151,7 +170,7 @@ TEST(FourMachinesSlowerThanOne, OneNodeOrTheLayersSplitIsAdvisedFromAnyPartOfThe
     const Conclusion verdict = judge_results({&file, 1}).at(0);
     SCOPED_TRACE(verdict.headline);
     EXPECT_EQ(cause_name(verdict.cause), "exchange-time");
-    EXPECT_EQ(verdict.tone, Tone::bad);
+    EXPECT_TRUE(says(verdict.headline, "slower"));
     EXPECT_TRUE(says(verdict.headline, "one node") && says(verdict.headline, "layers split"));
   }
 }

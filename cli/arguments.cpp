@@ -8,6 +8,7 @@
 #include "cli/command_words.h"
 #include "cli/inputs.h"
 #include "cli/usage.h"
+#include "platform/cache_files.h"
 
 namespace plumb {
 namespace {
@@ -95,11 +96,13 @@ void check_inputs(const CLI::App& command) {
     if (option->count() == 0) continue;
     given.push_back(offered.back());
     if (!option->get_positional()) continue;
-    // Usually an unset shell variable, or a prompt without its quotes.
+    // Usually an unset shell variable, a prompt without its quotes, or a forgotten flag.
     const std::string& text = option->results().front();
     if (text.empty()) throw CLI::ValidationError("an argument is empty");
     if (given.size() > 1)
       throw CLI::ValidationError(fmt::format("unexpected argument \"{}\"", text));
+    if (regular_file_size(text))
+      throw CLI::ValidationError("TEXT names a file: put --prompt-file or --prompt before it");
   }
   if (given.size() > 1)
     throw CLI::ValidationError("give only one of " + comma_list(given, std::identity()));
@@ -115,6 +118,8 @@ Finding usage_finding(const CLI::App& app, const Options& options, std::string p
   std::string fix = fmt::format("see plumb {}{}--help", command, command.empty() ? "" : " ");
   if (!options.workers.empty() && options.model.empty()) {
     fix = "put MODEL before --workers, which takes a list";
+  } else if (options.workers.size() > 1 && problem.ends_with("TEXT")) {
+    fix = "put TEXT before --workers, which takes a list";
   }
   std::vector<std::string> unknown = app.remaining(true);
   std::erase(unknown, "--");

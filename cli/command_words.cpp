@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <random>
 
 #include "base/strings.h"
 
@@ -39,6 +40,7 @@ constexpr LlamaFlag llama_flags[] = {{"-m", "--model"},
                                      {"-ts", "--tensor-split"},
                                      {"-md", "--draft"},
                                      {"--model-draft", "--draft"},
+                                     {"--draft-max", "--draft-tokens"},
                                      {"-np", "--parallel"},
                                      {"-a", "--alias"},
                                      {"-d", "--depth"},
@@ -54,10 +56,18 @@ bool has_flag(const CLI::App& command, const char* name) {
 }
 
 // None if llama.cpp's value asks for our default.
-std::optional<std::string> our_value(const LlamaFlag& flag, std::string value) {
+std::optional<std::string> our_value(const CLI::App& command, const LlamaFlag& flag,
+                                     std::string value) {
   const std::string_view ours = flag.ours;
+  const bool samples = has_flag(command, "--temperature");
   if (ours == "--threads" && (value == "-1" || value == "0")) return std::nullopt;
-  if (ours == "--steps" && (value == "-1" || value == "-2")) return std::to_string(UINT64_MAX);
+  if (ours == "--parallel" && value == "-1") return std::nullopt;
+  if (ours == "--seed" && value == "-1" && samples) {
+    if (has_flag(command, "--parallel")) return std::nullopt;  // Each request gets its own.
+    return std::to_string(std::random_device()());
+  }
+  if (ours == "--steps" && (value == "-1" || value == "-2") && samples)
+    return std::to_string(UINT64_MAX);
   if (ours != "--model" || flag.theirs == "-m" || value.empty()) return value;
   if (value.starts_with("hf:")) value.erase(0, 3);
   return fmt::format("hf:{}{}", value, value.find(':') == std::string::npos ? ":latest" : "");
@@ -92,6 +102,8 @@ class WordReader {
   }
 
   void find_command(const std::string& word) {
+    if (std::ranges::count(llama_flags, word, &LlamaFlag::theirs) != 0)
+      throw CLI::ValidationError(fmt::format("name a command first, as in plumb run {}", word));
     for (const CLI::App* each : app_.get_subcommands({})) {
       if (each->check_name(word)) command_ = each;
     }
@@ -123,12 +135,12 @@ class WordReader {
     // As two words, or CLI11 would take the word after "--flag=" for its value.
     std::optional<std::string> value =
         equals != std::string::npos ? word.substr(equals + 1) : take();
-    if (is_foreign) value = our_value(*foreign, *value);
+    if (is_foreign) value = our_value(*command_, *foreign, *value);
     if (value) words_.insert(words_.end(), {ours, *value});
   }
 
   void drop_setting() {
-    constexpr std::string_view settings[] = {"on", "off", "auto", "0", "1"};
+    constexpr std::string_view settings[] = {"on", "off", "auto", "true", "false", "0", "1"};
     if (!rest_.empty() && std::ranges::count(settings, rest_.front()) != 0) take();
   }
 

@@ -68,6 +68,7 @@ class Flags : public PlacementFlags {
   void generation() {
     model()->required();
     input(true);
+    text("TEXT", "", options_.prompt, "The same as --prompt")->group(required_input);
     sampling();
     media();
     flag("--timing", options_.timing,
@@ -155,7 +156,6 @@ class Flags : public PlacementFlags {
       text("--tokens", "IDS", options_.tokens, "Token ids, such as 1,2,3; no BOS is added");
       text("--tokens-file", "FILE", options_.tokens_file, "File of token ids");
     }
-    if (required) text("TEXT", "", options_.prompt, "The same as --prompt");
     const std::vector<CLI::Option*> declared = command_.get_options();
     for (CLI::Option* option : std::span(declared).subspan(first))
       option->group(required ? required_input : optional_input);

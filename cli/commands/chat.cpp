@@ -112,8 +112,8 @@ class Chat {
   Status make_room(uint64_t tokens, const PromptImages& images) {
     constexpr uint64_t least_reply = 512;
     const PlacementRequest& asked = options_.placement;
-    const uint64_t most =
-        asked.context.value_or(fitted_context(bundle_.model.config, bundle_.model.config.context));
+    const ModelConfig& config = bundle_.model.config;
+    const uint64_t most = asked.context ? context() : fitted_context(config, config.context);
     if (images.empty() || tokens > most) return {};
     const bool is_short = context() < std::min(most, tokens + least_reply);
     const bool is_narrow =

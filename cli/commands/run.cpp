@@ -109,8 +109,10 @@ Status continue_prompt(const Options& options, Steps counted, Console& console) 
   if (prompt.empty()) return failure(Code::bad_usage, "the prompt has no tokens to start from");
   TRY(check_token_ids(prompt, config.vocabulary));
   const uint64_t steps = TRY(tokens_to_generate(options.steps, counted, prompt.size()));
+  // Without a limit it fills the usual context, since all of the model's may take far more memory.
+  constexpr uint64_t least_room = 1024;
   Engines engines =
-      TRY(start_engines(bundle, {prompt.size(), steps},
+      TRY(start_engines(bundle, {prompt.size(), options.steps == UINT64_MAX ? least_room : steps},
                         with_batch_of_at_least(encoded.least_batch, config, options), console));
   close_files(bundle.model);
   const Engine& engine = *engines.target;

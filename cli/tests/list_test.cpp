@@ -41,6 +41,7 @@ TEST_F(Listed, AreModelsAndNotTheirCompanions) {
   cache("a--folder", 'c', "refs/pr/2",
         {{"config.json", "{}"},
          {"model-00001-of-00002.safetensors", "123"},
+         {"model.fp16.safetensors", "7"},
          {"model-00002-of-00002.safetensors", "456"}});
   cache("a--tokenizer", 'd', "main", {{"config.json", "{}"}, {"tokenizer.json", "{}"}});
   cache("gpt2", 'e', "main", {{"config.json", "{}"}, {"model.safetensors", "12"}});

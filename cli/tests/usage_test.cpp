@@ -63,7 +63,8 @@ TEST_F(Usages, LlamaCppsFlagsMeanWhatOursDo) {
       EXPECT_EQ(text_of(theirs[field]), text_of(ours[field])) << line;
   }
 
-  const Json endless = plumb_json("run tiny.gguf Hi -n -1 -t -1 -c 20 --ignore-eos").success();
+  const Json endless =
+      plumb_json("run tiny.gguf Hi -n -1 -t -1 -s -1 -c 20 --ignore-eos").success();
   EXPECT_GE(endless["ids"].items().size() + endless["prompt_tokens"].count().value(), 20U);
   const Json timed = plumb_json("bench -m tiny.gguf -p 3 -n 2 -d 4 -r 1").success();
   for (const auto& [field, count] :
@@ -75,20 +76,24 @@ TEST_F(Usages, AContextOfZeroIsAllOfTheModels) {
   make_tiny_model();
   plumb_json("repair tiny.gguf --set llama.context_length=5000 --out long.gguf").success();
   EXPECT_EQ(plumb_json("run long.gguf Hi -n 1 -c 0").success()["placement"]["ctx"].count(), 5000U);
-  plumb_json("perplexity long.gguf Hi -c 0").failure("bad-usage", 2);
+  EXPECT_EQ(plumb_json("run long.gguf Hi -n -1").success()["placement"]["ctx"].count(), 4096U);
+  plumb_json("perplexity long.gguf -p Hi -c 0").failure("bad-usage", 2);
 }
 
 TEST_F(Usages, AValueIsNeverTakenForAFlag) {
   make_tiny_model();
-  for (const char* line : {"tokenize tiny.gguf -p -m", "tokenize --json tiny.gguf -- -m",
-                           "tokenize tiny.gguf --prompt=-m"}) {
-    const Words typed = words(line);
-    const Ending ending = typed[1] == "--json" ? plumb(typed) : plumb_json(typed);
-    EXPECT_EQ(text_of(ending.success()["text"]), "-m") << line;
+  for (const char* line : {"tokenize tiny.gguf -p -m", "tokenize tiny.gguf --prompt=-m"}) {
+    EXPECT_EQ(text_of(plumb_json(line).success()["text"]), "-m") << line;
   }
-  EXPECT_EQ(text_of(plumb_json("tokenize tiny.gguf check").success()["text"]), "check");
-  for (const char* line : {"run tiny.gguf", "run tiny.gguf Hi --tokens 1", "run tiny.gguf Hi there",
-                           "run tiny.gguf Hi -hff x", "list -hf a/b", "help nothing"})
+  for (const std::string text : {"-m", "check"}) {
+    EXPECT_EQ(text_of(plumb(words("run --json tiny.gguf -n 4 -- " + text)).success()["ids"]),
+              text_of(plumb_json(words("run tiny.gguf -n 4 --prompt " + text)).success()["ids"]));
+  }
+  EXPECT_TRUE(fix_for("run tiny.gguf --workers 127.0.0.1:0 Hi").starts_with("put TEXT before"));
+  for (const char* line :
+       {"run tiny.gguf", "run tiny.gguf Hi --tokens 1", "run tiny.gguf Hi there",
+        "run tiny.gguf Hi -hff x", "list -hf a/b", "help nothing", "-hf a/b -p Hi",
+        "run tiny.gguf tiny.gguf", "perplexity tiny.gguf book.txt", "run tiny.gguf -fa true"})
     plumb_json(line).failure("bad-usage", 2);
 }
 

@@ -116,12 +116,12 @@ std::string readable(std::string_view name, const Json& value) {
   if (name.ends_with("bytes") && count >= 10'000U)
     return fmt::format("{} ({})", format_byte_size(count.value_or(0)), count.value_or(0));
   if ((name.ends_with("bytes_per_second") || name.ends_with("bytes_per_s")) && number >= 1e4)
-    return number < 1e9 ? fmt::format("{:.3g} MB/s", number / 1e6)
-                        : fmt::format("{:.3g} GB/s", number / 1e9);
+    return number < 999.5e6 ? fmt::format("{:.3g} MB/s", number / 1e6)
+                            : fmt::format("{:.3g} GB/s", number / 1e9);
   const bool is_timed = name.ends_with("_ms") || name.ends_with("ms_per_token") ||
                         name.ends_with("seconds") || name.ends_with("_per_s");
   if (!is_timed || count || number <= 0) return to_json_text(value);
-  return number < 1000 ? fmt::format("{:.3g}", number) : fmt::format("{:.0f}", number);
+  return number < 999.5 ? fmt::format("{:.3g}", number) : fmt::format("{:.0f}", number);
 }
 
 }  // namespace

@@ -20,8 +20,10 @@ std::map<std::string, std::vector<std::string>> models_among(
     const std::string name = file_name(path);
     const std::string folder = name == path ? "" : parent_path(path);
     if (name.ends_with(".m")) models[path] = {path};
-    if (name.starts_with("model") && name.ends_with(".safetensors") &&
-        std::ranges::count(paths, join_path(folder, "config.json")) != 0)
+    // Not a second copy in another type, such as model.fp16.safetensors.
+    const bool is_weights = name.ends_with(".safetensors") &&
+                            (name.starts_with("model-") || name.starts_with("model.safetensors"));
+    if (is_weights && std::ranges::count(paths, join_path(folder, "config.json")) != 0)
       models[folder].push_back(path);
   }
   return models;

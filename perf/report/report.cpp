@@ -14,10 +14,10 @@
 namespace plumb {
 namespace {
 
-// All but speeds: failures first, and then conformance.
+// All but speeds: our own failures, our conformance, other engines' failures, and the rest.
 std::vector<Conclusion> judge_checks(std::span<const ResultFile> files,
                                      const std::vector<BenchRun>& runs) {
-  std::array<std::vector<Conclusion>, 3> by_rank;
+  std::array<std::vector<Conclusion>, 4> by_rank;
   if (const Status same = check_same_logits(runs); !same.ok()) {
     by_rank[0].push_back({Tone::bad, "the same bits", same.finding().message + ".",
                           fmt::format("Unless the models differ, {}.", same.finding().fix)});
@@ -25,8 +25,10 @@ std::vector<Conclusion> judge_checks(std::span<const ResultFile> files,
   for (const ResultFile& file : files) {
     std::optional<Conclusion> outcome = judge_outcome(file);
     if (!outcome) continue;
-    const size_t otherwise = file.document["cases"].is_array() ? 1 : 2;
-    by_rank[outcome->tone == Tone::bad ? 0 : otherwise].push_back(std::move(*outcome));
+    const bool is_ours = engine_of(file).empty();
+    size_t rank = is_ours && file.document["cases"].is_array() ? 1 : 3;
+    if (outcome->tone == Tone::bad) rank = is_ours ? 0 : 2;
+    by_rank.at(rank).push_back(std::move(*outcome));
   }
   std::vector<Conclusion> all;
   for (std::vector<Conclusion>& some : by_rank) std::ranges::move(some, std::back_inserter(all));

@@ -1,3 +1,5 @@
+#include <regex>
+
 #include <cmath>
 #include <cstring>
 
@@ -93,6 +95,15 @@ TEST_F(ImageCommands, AChatReusesItsImagesAndRepliesAsRunDoes) {
       plumb_json({"run", model, "--messages", "messages.json", "--steps", "3"}).success();
   EXPECT_EQ(text_of(run["images"]), text_of(chat["images"]));
   EXPECT_EQ(text_of(run["text"]), text_of(turns[2]["text"]));
+}
+
+TEST_F(ImageCommands, AChatWithAllOfTheContextStillWidensItsBatchForAnImage) {
+  copy_fixture(vision_folder + "gemma4", "wide");
+  const std::string settings = file_bytes(folder.path("wide/processor_config.json"));
+  folder.write("wide/processor_config.json",
+               std::regex_replace(settings, std::regex("(max_soft_tokens\": )70"), "$01560"));
+  launch.input = "/image " + wide_image + "\nWhat?\n";
+  EXPECT_GT(plumb_json("chat wide -c 0 -n 1").json()["placement"]["batch"].count(), 512U);
 }
 
 TEST_F(ImageCommands, FaultsAreFindings) {

@@ -11,7 +11,7 @@ namespace plumb {
 namespace {
 
 constexpr std::string_view tower_tensors = "v.* a.* mm.* model.vision_tower.*";
-constexpr const char* pre_tokenizer_key = "tokenizer.ggml.pre";
+constexpr const char* ollama_pre_key = "tokenizer.ggml.pre";
 
 // Edits a copy of a file. Keys are given without their architecture.
 class Translation {
@@ -79,9 +79,9 @@ class Translation {
 
   // ollama's engine has the rules built in, so its files often do not name them.
   void assume_pre_tokenizer(const char* name) {
-    const std::string_view given = text(pre_tokenizer_key);
+    const std::string_view given = text(ollama_pre_key);
     if (text("tokenizer.ggml.model") == "gpt2" && (given.empty() || given == "default"))
-      file_.metadata.set(pre_tokenizer_key, Value::of(name));
+      file_.metadata.set(ollama_pre_key, Value::of(name));
   }
 
  private:
@@ -146,7 +146,7 @@ void translate_mistral3(Translation& file) {
 
 void translate_gemma4(Translation& file) {
   file.rename_tensors(".ffn_gate_inp.per_expert_scale", ".ffn_down_exps.scale");
-  if (file.text(pre_tokenizer_key) == "gemma4" && file.text("tokenizer.ggml.model") == "llama")
+  if (file.text(ollama_pre_key) == "gemma4" && file.text("tokenizer.ggml.model") == "llama")
     file.metadata().set("tokenizer.ggml.model", Value::of("gemma4"));
 }
 

@@ -80,10 +80,10 @@ Status restate_one_size(Settings& settings, std::string_view key, std::span<cons
 
 Result<std::string> read_nemotron_gguf(Settings& settings, TensorBinder& binder,
                                        Hyperparameters& keys) {
-  constexpr std::string_view kv_key = "attention.head_count_kv";
+  constexpr std::string_view kv_counts_key = "attention.head_count_kv";
   constexpr std::string_view width_key = "feed_forward_length";
   const uint64_t layers = TRY(skip_prediction_layers(settings, binder, keys));
-  const std::vector<uint64_t> kv_heads = TRY(settings.counts(kv_key, layers, limits::width));
+  const std::vector<uint64_t> kv_heads = TRY(settings.counts(kv_counts_key, layers, limits::width));
   const std::vector<uint64_t> widths = TRY(settings.counts(width_key, layers, limits::width));
   const bool has_experts = TRY(settings.count_or_zero("expert_count", limits::experts)) != 0;
   std::string pattern;
@@ -94,7 +94,7 @@ Result<std::string> read_nemotron_gguf(Settings& settings, TensorBinder& binder,
     const char of_mixer = kv_heads[layer] != 0 ? '*' : 'M';
     pattern += widths[layer] != 0 ? of_ffn : of_mixer;
   }
-  TRY(restate_one_size(settings, kv_key, kv_heads, pattern, '*'));
+  TRY(restate_one_size(settings, kv_counts_key, kv_heads, pattern, '*'));
   TRY(restate_one_size(settings, width_key, widths, pattern, '-'));
   settings.assume(
       Json::Object{{"attention.layer_norm_rms_epsilon", settings.get(plain_epsilon_key)},

@@ -75,8 +75,10 @@ Status check_not_models(const std::vector<std::string>& names) {
   if (!std::ranges::all_of(names, names_model)) return {};
   std::string command = "plumb compare";
   for (const std::string& name : names) {
-    const std::optional<Url> url = has_web_scheme(name) ? parse_url(name) : std::nullopt;
-    command += " " + shell_word(url ? url->shown() : name);
+    // A URL may hold a password, also one that cannot be parsed.
+    command += " " + shell_word(has_web_scheme(name)
+                                    ? parse_url(name).value_or(Url{.origin = "URL"}).shown()
+                                    : name);
   }
   return failure(Code::bad_usage, "diff compares two traces, and these are models", {},
                  "with the original first, run " + command);

@@ -31,15 +31,6 @@ uint64_t partial_bytes(const std::string& growing) {
 
 }  // namespace
 
-bool is_contained_path(std::string_view path) {
-  const auto is_odd = [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\'; };
-  const auto is_name = [](std::string_view part) {
-    return !part.empty() && part != "." && part != ".." && part.size() <= 255;
-  };
-  return path.size() <= 1024 && std::ranges::none_of(path, is_odd) &&
-         std::ranges::all_of(path_parts(path), is_name);
-}
-
 Result<std::string> temporary_cache(std::string_view name) {
   return join_path(TRY(private_temporary_folder()), name);
 }

@@ -13,10 +13,6 @@
 // What the hub's cache and the cache of plain URLs have in common.
 namespace plumb {
 
-// True for a relative path that stays inside the folder that it is joined to. Every name from a
-// server or a user passes this before it touches the disk.
-bool is_contained_path(std::string_view path);
-
 // Where downloads go when the usual cache cannot be written to.
 Result<std::string> temporary_cache(std::string_view name);
 Finding temporary_cache_note(const std::string& usual, const std::string& temporary);

@@ -8,6 +8,7 @@
 #include "base/strings.h"
 #include "hub/cache_folder.h"
 #include "hub/gguf_names.h"
+#include "hub/hub_name.h"
 #include "platform/file.h"
 
 namespace plumb {

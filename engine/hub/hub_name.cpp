@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <span>
 
-#include "hub/cache_folder.h"
+#include "base/strings.h"
 #include "hub/percent_encoding.h"
 #include "platform/file.h"
 
@@ -67,6 +67,15 @@ bool is_public_hub(const Url& url) {
 }
 
 }  // namespace
+
+bool is_contained_path(std::string_view path) {
+  const auto is_odd = [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\'; };
+  const auto is_name = [](std::string_view part) {
+    return !part.empty() && part != "." && part != ".." && part.size() <= 255;
+  };
+  return path.size() <= 1024 && std::ranges::none_of(path, is_odd) &&
+         std::ranges::all_of(path_parts(path), is_name);
+}
 
 std::string HubName::text() const {
   return fmt::format("hf:{}{}{}{}", id(), revision == "main" ? "" : "@" + percent_encoded(revision),

@@ -21,6 +21,10 @@ struct HubName {
   std::string text() const;
 };
 
+// True for a relative path that stays inside the folder that it is joined to. Every name from a
+// server or a user passes this before it touches the disk.
+bool is_contained_path(std::string_view path);
+
 Result<HubName> parse_hub_name(std::string_view model);
 
 // The name behind a link to a model's page, folder or file, on the public hub or at `endpoint`.

@@ -2,6 +2,7 @@
 
 #include "hub/cache_folder.h"
 #include "hub/checksum.h"
+#include "hub/hub_name.h"
 
 namespace plumb {
 

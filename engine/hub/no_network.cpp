@@ -2,6 +2,7 @@
 
 #include "hub/hub.h"
 #include "hub/stored_models.h"
+#include "hub/url.h"
 #include "platform/left_out.h"
 
 namespace plumb {
@@ -28,6 +29,8 @@ Result<Location> reach_model(std::string_view /*model*/, Wanted /*wanted*/, Find
                              const PullOptions& /*options*/) {
   return built_without_network();
 }
+
+std::optional<Url> parse_url(const std::string& /*text*/) { return std::nullopt; }
 
 std::vector<StoredModel> cached_hub_models() { return {}; }
 

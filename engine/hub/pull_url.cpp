@@ -8,6 +8,7 @@
 #include "hub/checksum.h"
 #include "hub/file_reply.h"
 #include "hub/gguf_names.h"
+#include "hub/hub_name.h"
 #include "hub/percent_encoding.h"
 #include "platform/cache_files.h"
 #include "platform/file.h"

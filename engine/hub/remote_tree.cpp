@@ -9,6 +9,7 @@
 #include "hub/cache_folder.h"
 #include "hub/file_choice.h"
 #include "hub/hub_api.h"
+#include "hub/hub_name.h"
 #include "hub/percent_encoding.h"
 #include "hub/range_reader.h"
 #include "platform/file.h"

@@ -15,4 +15,14 @@ bool is_remote_model(std::string_view model) {
   return model.starts_with("hf:") || has_web_scheme(model);
 }
 
+std::vector<std::string_view> path_parts(std::string_view path) {
+  std::vector<std::string_view> parts;
+  while (true) {
+    const size_t slash = path.find('/');
+    parts.push_back(path.substr(0, slash));
+    if (slash == std::string_view::npos) return parts;
+    path.remove_prefix(slash + 1);
+  }
+}
+
 }  // namespace plumb

@@ -60,14 +60,4 @@ Url url_under(const Url& base, std::string_view path, std::string_view query) {
           .query = std::string(query)};
 }
 
-std::vector<std::string_view> path_parts(std::string_view path) {
-  std::vector<std::string_view> parts;
-  while (true) {
-    const size_t slash = path.find('/');
-    parts.push_back(path.substr(0, slash));
-    if (slash == std::string_view::npos) return parts;
-    path.remove_prefix(slash + 1);
-  }
-}
-
 }  // namespace plumb

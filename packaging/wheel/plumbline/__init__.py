@@ -12,7 +12,7 @@ def plumb() -> None:
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
     launcher = Path(__file__).parent / "bin" / "plumb"
-    os.execv("/bin/sh", ["sh", launcher, *sys.argv[1:]])
+    os.execv("/bin/sh", ["sh", str(launcher), *sys.argv[1:]])
 
 
 def run_with_transformers(script: str) -> None:

@@ -45,6 +45,7 @@ constexpr LlamaFlag llama_flags[] = {{"-m", "--model"},
                                      {"-a", "--alias"},
                                      {"-d", "--depth"},
                                      {"-r", "--repeats"},
+                                     {"--repeat-last-n", "--repeat-last-n"},
                                      {"--jinja", "--chat-template", true},
                                      {"-no-cnv", "--tokens", true},
                                      {"--no-mmap", "--ctx", true},
@@ -68,6 +69,7 @@ std::optional<std::string> our_value(const CLI::App& command, const LlamaFlag& f
   }
   if (ours == "--steps" && (value == "-1" || value == "-2") && samples)
     return std::to_string(UINT64_MAX);
+  if (ours == "--repeat-last-n" && value == "-1") return std::to_string(UINT64_MAX);
   if (ours != "--model" || flag.theirs == "-m" || value.empty()) return value;
   if (value.starts_with("hf:")) value.erase(0, 3);
   return fmt::format("hf:{}{}", value, value.find(':') == std::string::npos ? ":latest" : "");

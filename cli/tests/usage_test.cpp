@@ -66,6 +66,11 @@ TEST_F(Usages, LlamaCppsFlagsMeanWhatOursDo) {
   const Json endless =
       plumb_json("run tiny.gguf Hi -n -1 -t -1 -s -1 -c 20 --ignore-eos").success();
   EXPECT_GE(endless["ids"].items().size() + endless["prompt_tokens"].count().value(), 20U);
+  const auto penalized = [&](const std::string& last) {
+    return text_of(plumb_json(words("run tiny.gguf Hi --repeat-penalty 2 --repeat-last-n " + last))
+                       .success()["ids"]);
+  };
+  EXPECT_EQ(penalized("-1"), penalized("4096"));
   const Json timed = plumb_json("bench -m tiny.gguf -p 3 -n 2 -d 4 -r 1").success();
   for (const auto& [field, count] :
        {std::pair("prompt_tokens", 3U), {"steps", 2U}, {"depth", 4U}, {"repeats", 1U}})

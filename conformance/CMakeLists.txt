@@ -3,14 +3,15 @@ include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 set(fixtures ${PROJECT_SOURCE_DIR}/fixtures)
 file(GLOB_RECURSE embedded RELATIVE ${fixtures} CONFIGURE_DEPENDS
   ${fixtures}/suite.json ${fixtures}/engine_cases.json ${fixtures}/chat_cases.json
-  ${fixtures}/models/* ${fixtures}/goldens/*
+  ${fixtures}/golden.py ${fixtures}/golden_text.txt ${fixtures}/models/* ${fixtures}/goldens/*
   ${fixtures}/pictures/*)
 plumb_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp ${fixtures} ${embedded})
 
 # Our own engine, against goldens and against itself.
 plumb_library(conformance
   SOURCES accuracy.cpp case.cpp catalogue.cpp device_cases.cpp embedded.cpp export.cpp golden.cpp outcome.cpp
-          record_golden.cpp same_bits.cpp suite.cpp ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp
+          record_golden.cpp same_bits.cpp suite.cpp transformers_golden.cpp
+          ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp
   USES cluster generate load)
 
 plumb_library(replay

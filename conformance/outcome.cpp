@@ -92,7 +92,8 @@ Status check_judged(std::span<const Outcome> outcomes, const std::string& filter
   return note(
       Code::conformance_failed, "no logits were compared, so the engine could not be judged",
       {{"case", first->name}, {"reason", first->judgement.detail}},
-      fmt::format("where there is no reference, give --golden or --against; to ask only about the "
+      fmt::format("where there is no reference, install transformers, or give --golden or "
+                  "--against; to ask only about the "
                   "other cases, add --exclude '*logits/*'{}",
                   has_second ? " --exclude '*against/early' --exclude '*against/late'" : ""));
 }

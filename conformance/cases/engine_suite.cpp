@@ -77,6 +77,8 @@ std::vector<CaseSpec> long_cases_among(std::span<const std::weak_ptr<const CaseS
   return found;
 }
 
+bool needs_golden(const CaseSpec& spec) { return spec.kind == "golden"; }
+
 void add_model_cases(const std::string& prefix, const Opener& open, const HarnessOptions& options,
                      std::span<const CaseSpec> listed, const std::shared_ptr<Stage>& stage,
                      std::vector<Case>& cases) {
@@ -84,8 +86,7 @@ void add_model_cases(const std::string& prefix, const Opener& open, const Harnes
   const auto specs = std::make_shared<std::vector<std::weak_ptr<const CaseSpec>>>();
   for (const CaseSpec& spec : listed) {
     if ((spec.kind.starts_with("against") && !options.against) ||
-        (spec.kind.starts_with("image") && !options.tower) ||
-        (spec.kind == "golden" && !options.golden))
+        (spec.kind.starts_with("image") && !options.tower))
       continue;
     const Judge judge =
         std::ranges::find(judges, spec.kind, &std::pair<std::string_view, Judge>::first)->second;
@@ -176,8 +177,9 @@ Result<std::vector<Case>> engine_suite(const ModelFiles& files, const HarnessOpt
   const auto stage = std::make_shared<Stage>();
   TRY(open(*stage));
   std::vector<Case> cases;
-  add_model_cases("", open, options,
-                  Catalogue::embedded().cases("cases", stage->harness->is_quick()), stage, cases);
+  std::vector<CaseSpec> listed = Catalogue::embedded().cases("cases", stage->harness->is_quick());
+  if (!options.golden && ours.model.ok()) std::erase_if(listed, needs_golden);
+  add_model_cases("", open, options, listed, stage, cases);
   add_model_cases("", open, options, chat_cases(""), stage, cases);
   add_loader_cases(options, stage, cases);
   return cases;
@@ -190,13 +192,15 @@ Result<std::vector<Case>> seeded_engine_suite(const HarnessOptions& options) {
   }
   const auto stage = std::make_shared<Stage>();
   std::vector<Case> cases;
+  std::vector<CaseSpec> listed = Catalogue::embedded().cases("cases");
+  std::erase_if(listed, needs_golden);
   for (const Json& entry : Catalogue::embedded().data["models"].items()) {
     if (!options.setup.kind->loads_gguf && entry["as_m"].boolean() != true) continue;
     const Opener open = [&entry, options](Stage& empty) {
       return open_seeded(entry, options, empty);
     };
-    add_model_cases(std::string(entry["name"].text().value_or("")) + "/", open, options,
-                    Catalogue::embedded().cases("cases"), stage, cases);
+    add_model_cases(std::string(entry["name"].text().value_or("")) + "/", open, options, listed,
+                    stage, cases);
   }
   if (options.setup.kind->is_server()) {
     for (const ScriptedFamily& family : scripted_families())

@@ -8,6 +8,7 @@
 #include "conformance/cases/judges.h"
 #include "conformance/cases/long_prompt.h"
 #include "conformance/engines/launched.h"
+#include "conformance/transformers_golden.h"
 
 namespace plumb {
 namespace {
@@ -237,9 +238,8 @@ Observation as_in_golden(const Golden& golden, Observation& seen) {
 }
 
 // The noise is measured on the reference. Measured on the golden itself, it would excuse any error.
-Status add_noise_of_golden(Harness& harness, const Probe& probe, const Observation& like,
-                           Noise& noise) {
-  const GoldenArithmetic& recorded = harness.options.golden.value().arithmetic;
+Status add_noise_of_golden(Harness& harness, const GoldenArithmetic& recorded, const Probe& probe,
+                           const Observation& like, Noise& noise) {
   const bool quantized = std::ranges::any_of(harness.served.facts.types, &TensorType::quantized);
   const Arithmetic arithmetic{FloatFormat::f16, recorded.has_eight_bits(quantized)};
   if (!arithmetic.eight_bits && recorded.cache_type == CacheType::f32) return {};
@@ -267,6 +267,13 @@ bool has_other_rope_factors(const Harness& harness, const Golden& golden,
   const std::optional<uint64_t> recorded = with_factors_of(golden, config, {}).context;
   return recorded && config.rope.is_long_in(*recorded) !=
                          config.rope.is_long_in(harness.context(capabilities).value_or(0));
+}
+
+Result<Golden> golden_for(Harness& harness) {
+  if (harness.options.golden) return *harness.options.golden;
+  if (harness.options.setup.is_launched()) harness.stop_engine();  // Both may not fit.
+  harness.options.log("we do not run this model, so transformers is asked for the reference\n");
+  return golden_from_transformers(harness.served.path, harness.served.facts.parameters);
 }
 
 }  // namespace
@@ -304,7 +311,7 @@ Result<Judgement> judge_long_logits(Harness& harness, const CaseSpec& spec) {
 }
 
 Result<Judgement> judge_golden(Harness& harness, const CaseSpec& spec) {
-  const Golden& golden = harness.options.golden.value();
+  const Golden golden = TRY(golden_for(harness));
   if (!harness.served.facts.allows_vocabulary(golden.vocabulary)) {
     return pass_if(
         false, fmt::format("the golden is of another vocabulary: {} tokens, and the model has {}",
@@ -324,7 +331,7 @@ Result<Judgement> judge_golden(Harness& harness, const CaseSpec& spec) {
   if (probe.prompts.empty()) return cannot_judge("the engine cannot be given the golden's tokens");
   Observation seen = TRY(harness.observe_by_id(engine, probe));
   Noise noise = TRY(harness.noise(probe, seen));
-  TRY(add_noise_of_golden(harness, probe, seen, noise));
+  TRY(add_noise_of_golden(harness, golden.arithmetic, probe, seen, noise));
   const Comparison comparison(seen, as_in_golden(golden, seen), noise);
   if (!comparison.within_limits && has_other_rope_factors(harness, golden, engine.capabilities)) {
     return cannot_judge(
@@ -334,6 +341,7 @@ Result<Judgement> judge_golden(Harness& harness, const CaseSpec& spec) {
   Judgement judgement = pass_if(comparison.within_limits, comparison.summary());
   judgement.compared_logits = true;
   judgement.facts = comparison.facts();
+  if (!harness.options.golden) judgement.detail += "; the reference is transformers";
   if (!comparison.within_limits && harness.ours.model.ok() &&
       !TRY(is_golden_of(golden, *harness.ours.model))) {
     judgement.detail += "; but the golden was made from other weights than MODEL's";

@@ -58,6 +58,7 @@ class ConformTest : public ProgramTest {
   ConformTest() {
     for (const char* name : {"PLUMB_API_KEY", "PLUMB_ENGINE_API_KEY", "PLUMB_AGAINST_API_KEY"})
       launch.variables[name] = std::nullopt;
+    launch.variables["PLUMB_PYTHON"] = "false";
     launch.variables["TMPDIR"] = home.path();
     plumb_json("synth --shape tiny --type f32 --seed 1 --out tiny.gguf").success();
   }

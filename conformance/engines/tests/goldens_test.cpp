@@ -96,6 +96,37 @@ TEST_F(Goldens, AFolderThatWeDoNotRunHasAVocabulary) {
                     "another vocabulary"));
 }
 
+TEST_F(Goldens, TransformersIsAskedForOneOfAModelThatWeDoNotRun) {
+  const std::string original = model;
+  record("");
+  plumb_json("synth --shape tiny --type f32 --seed 2 --out other.gguf").success();
+  const auto python = [&](const std::string& text) {
+    const std::string path = folder.write("python", "#!/bin/sh\n" + text);
+    std::filesystem::permissions(path, std::filesystem::perms::owner_all);
+    launch.variables["PLUMB_PYTHON"] = path;
+  };
+  const auto engine = [](const std::string& path) {
+    const Words flags = engine_with(path);
+    return Words(flags.begin() + 2, flags.end());
+  };
+  python(R"(grep -q AutoModel "$1" && test -s "$3" && test -f "$7" && cp own.golden "$5")");
+  conform(engine(original), "logits/golden").failure("bad-usage", 2);  // This one we run.
+
+  rename_architecture();
+  const Json judged = conform(engine(original), "logits/*").success();
+  EXPECT_EQ(cases_that("pass", judged), "logits/golden");
+  EXPECT_TRUE(holds(detail_of("logits/golden", judged), "the reference is transformers"));
+  EXPECT_EQ(cases_that("fail", failed_run(engine("other.gguf"), "logits/*")), "logits/golden");
+
+  const auto reason = [&] {
+    return detail_of("logits/golden", unjudged_run(engine(original), "logits/*"));
+  };
+  python("echo \"ModuleNotFoundError: No module named 'torch'\" >&2; exit 1");
+  EXPECT_TRUE(holds(reason(), "'torch'; install the wheel with [transformers]"));
+  launch.variables["PLUMB_PYTHON"] = "absent";
+  EXPECT_TRUE(holds(reason(), "absent cannot be started"));
+}
+
 TEST_F(Goldens, OneWithOtherRopeFactorsThanTheEnginesFailsNoEngine) {
   model = PLUMB_FIXTURES "/models/phi3-bf16";  // Its short factors end at a context of 128.
   const std::string engine =

@@ -9,12 +9,9 @@ option(PLUMB_NETWORK "Download models; needs libcurl" ON)
 option(PLUMB_RUNTIME "Run models; without it, only the libraries that read and check files are built" ON)
 set(PLUMB_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
-if(WIN32 AND PLUMB_NETWORK)
-  message(FATAL_ERROR "Windows needs -DPLUMB_NETWORK=OFF; see docs/platforms.md")
-endif()
-# A build that lacks a part has only the tests that need no more than the parsers and checks.
+# Windows, and a build that lacks a part, have only the portable tests.
 set(PLUMB_ALL_TESTS OFF)
-if(PLUMB_TESTS AND PLUMB_NETWORK AND PLUMB_RUNTIME)
+if(PLUMB_TESTS AND PLUMB_NETWORK AND PLUMB_RUNTIME AND NOT WIN32)
   set(PLUMB_ALL_TESTS ON)
 endif()
 

@@ -50,14 +50,16 @@ std::string zsh_flag(const FlagUsage& flag, const std::string& name) {
   for (const char c : flag.help) help.append(c == '[' || c == ']' ? "\\" : "").push_back(c);
   const std::string choices = choices_of(flag);
   const std::string value = choices.empty() ? ": :_files" : fmt::format(": :({})", choices);
-  return shell_word(fmt::format("*{}[{}]{}", name, help, flag.value.empty() ? "" : value));
+  return shell_word(fmt::format("*{}[{}]{}", name, help, flag.value.empty() ? "" : value),
+                    Shell::posix);
 }
 
 std::string zsh_completion(Usage usage) {
   std::string commands;
   std::string cases;
   for (const CommandUsage& command : usage) {
-    commands += fmt::format("    {}\n", shell_word(command.name + ":" + command.help));
+    commands +=
+        fmt::format("    {}\n", shell_word(command.name + ":" + command.help, Shell::posix));
     cases += fmt::format("{})\n  _arguments '*: :_files'", command.name);
     for (const FlagUsage& flag : command.flags) {
       for (const std::string& name : flag.names) cases += " \\\n    " + zsh_flag(flag, name);
@@ -83,7 +85,7 @@ std::string fish_completion(Usage usage) {
   std::string script;
   for (const CommandUsage& command : usage) {
     script += fmt::format("complete -c plumb -f -n __fish_use_subcommand -a {} -d {}\n",
-                          command.name, shell_word(command.help));
+                          command.name, shell_word(command.help, Shell::posix));
     for (const FlagUsage& flag : command.flags) {
       const std::string choices = choices_of(flag);
       const std::string value = choices.empty() ? " -r" : fmt::format(" -x -a '{}'", choices);
@@ -91,7 +93,7 @@ std::string fish_completion(Usage usage) {
         if (!name.starts_with("--")) continue;
         script += fmt::format(
             "complete -c plumb -n '__fish_seen_subcommand_from {}' -l {}{} -d {}\n", command.name,
-            name.substr(2), flag.value.empty() ? "" : value, shell_word(flag.help));
+            name.substr(2), flag.value.empty() ? "" : value, shell_word(flag.help, Shell::posix));
       }
     }
   }

@@ -26,6 +26,7 @@ if(CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_SYSTEM_PROCESSOR MATCHES "86")
 endif()
 add_compile_definitions(_FILE_OFFSET_BITS=64)
 if(MINGW)
+  add_compile_definitions(_WIN32_WINNT=0x0A00 NOMINMAX)
   # g++ cannot align Windows' stack beyond 16 bytes, but spills wide vectors as if it could.
   add_compile_options(-Wa,-muse-unaligned-vector-move -Wa,-mbig-obj)
   add_link_options(LINKER:--stack,8388608)  # As on Linux, for which the limits on nesting are set.

@@ -9,6 +9,7 @@
 #include "conformance/engines/launched.h"
 #include "conformance/engines/programs.h"
 #include "platform/file.h"
+#include "platform/loopback.h"
 #include "platform/pause.h"
 #include "platform/process.h"
 
@@ -30,7 +31,7 @@ class Dllama final : public Adapter {
     };
     capabilities.probability_step = 1e-6;
     // It takes a text only as one argument, and prints a line for each token into a log of 1 MiB.
-    capabilities.longest_text = (128 << 10) - 1;
+    capabilities.longest_text = longest_argument;
     capabilities.most_scored_tokens = 30'000;
     // It never goes past the model's context.
     capabilities.context = served_.facts.context;

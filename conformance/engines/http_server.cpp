@@ -6,6 +6,7 @@
 #include "conformance/engines/endpoint.h"
 #include "conformance/engines/launched.h"
 #include "hub/http.h"
+#include "platform/loopback.h"
 #include "platform/pause.h"
 #include "platform/process.h"
 

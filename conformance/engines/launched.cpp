@@ -45,7 +45,7 @@ Finding with_last_lines(Finding finding, std::string_view log) {
 Result<std::unique_ptr<Service>> launch_engine(const std::vector<std::string>& words,
                                                bool dialogue) {
   auto service = start_service(words, dialogue);
-  if (service.ok() || service.finding().code == Code::unsupported_feature) return service;
+  if (service.ok()) return service;
   return failure(Code::engine_unreachable, "the engine cannot be started",
                  {{"program", words.front()}, {"reason", service.finding().evidence["reason"]}},
                  "give the program's full path");

@@ -48,7 +48,7 @@ Result<std::vector<std::string>> command_words(const std::string& command) {
 
 // In one pass, so that a path cannot bring a placeholder of its own. A word with a blank in it is
 // a shell's script, in which a path has to stay one word.
-std::string filled_in(std::string_view word,
+std::string filled_in(std::string_view word, Shell shell,
                       std::span<const std::pair<std::string_view, std::string>> values) {
   const bool is_script = word.find(' ') != std::string_view::npos;
   std::string text;
@@ -66,7 +66,7 @@ std::string filled_in(std::string_view word,
         text.pop_back();
         word.remove_prefix(1);
       }
-      text += is_script ? shell_word(found->second) : found->second;
+      text += is_script ? shell_word(found->second, shell) : found->second;
     }
   }
   return text;
@@ -156,13 +156,15 @@ std::vector<std::string> Setup::words_for(const Served& served, uint16_t port) c
                                                              {"{tokenizer}", served.tokenizer},
                                                              {"{mmproj}", served.projector},
                                                              {"{port}", std::to_string(port)}};
+  const auto is_sh = [](const std::string& word) { return word == "sh" || word == "bash"; };
+  const Shell shell = std::ranges::any_of(command, is_sh) ? Shell::posix : own_shell;
   std::vector<std::string> words;
   for (const std::string& word : command) {
     if (served.projector.empty() && word.ends_with("{mmproj}") &&
         word.find(' ') == std::string::npos) {
       if (word == "{mmproj}" && words.size() > 1 && words.back().starts_with('-')) words.pop_back();
     } else {
-      words.push_back(filled_in(word, values));
+      words.push_back(filled_in(word, shell, values));
     }
   }
   return words;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -63,14 +64,22 @@ std::string shortened(std::string_view text, size_t limit) {
   return fmt::format("{}{}", text.substr(0, end), end < text.size() ? "..." : "");
 }
 
-std::string shell_word(std::string_view text) {
-  constexpr std::string_view harmless =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:@+";
+std::string shell_word(std::string_view text, Shell shell) {
+  std::string harmless = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:+";
+  harmless += shell == Shell::posix ? '@' : '\\';
   std::string word = text.starts_with('-') ? "./" : "";
   if (!text.empty() && text.find_first_not_of(harmless) == std::string_view::npos)
     return word.append(text);
-  for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return "'" + word + "'";
+  if (shell == Shell::posix) {
+    for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
+    return "'" + word + "'";
+  }
+  constexpr std::string_view active[] = {"$", "`", "\u201C", "\u201D", "\u201E"};
+  for (; !text.empty(); text.remove_prefix(1)) {
+    if (std::ranges::any_of(active, [&](auto sign) { return text.starts_with(sign); })) word += '`';
+    word.append(text.front() == '"' ? 2 : 1, text.front());
+  }
+  return '"' + word + (word.ends_with('\\') ? "\\\"" : "\"");
 }
 
 std::string lower_case(std::string_view text) {

@@ -15,8 +15,16 @@ std::string printable(std::string_view text);
 // The same, but line ends and tabs stay.
 std::string printable_lines(std::string_view text);
 
-// Quoted, if need be, so that a POSIX shell takes it as one plain argument.
-std::string shell_word(std::string_view text);
+// Windows' quoting is PowerShell's. In cmd, a word with $ or ` is then wrong, but runs nothing.
+enum class Shell : uint8_t { posix, windows };
+#ifdef _WIN32
+constexpr Shell own_shell = Shell::windows;
+#else
+constexpr Shell own_shell = Shell::posix;
+#endif
+
+// Quoted, if need be, so that the shell takes it as one plain argument.
+std::string shell_word(std::string_view text, Shell shell = own_shell);
 
 // Splits a command line at unquoted blanks. Nothing if it is empty, or a quote is not closed.
 std::optional<std::vector<std::string>> split_words(std::string_view text);

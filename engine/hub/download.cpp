@@ -28,6 +28,7 @@ class Downloader {
     std::string actual;
     for (int round = 0; round < 2; ++round) {
       TRY(fetch());
+      file_.allow_reading();
       progress_(job_.what, file_.size(), file_.size());
       TRY(check_start());
       // Hashing what is on the disk, not what went by, also covers the bytes of earlier runs.
@@ -150,10 +151,11 @@ class Downloader {
   // The first piece of a reply may have been too short to judge.
   Status check_start() {
     if (!job_.refuse_web_page) return {};
-    const SourcePtr bytes = TRY(open_file(job_.partial_path));
+    SourcePtr bytes = TRY(open_file(job_.partial_path));
     std::string start(std::min<uint64_t>(bytes->size(), sniffed_bytes), '\0');
     TRY(bytes->read_at(0, std::as_writable_bytes(std::span(start))));
     if (!looks_like_web_page(start)) return {};
+    bytes.reset();  // On Windows a reader keeps writers out.
     TRY(file_.clear());
     return web_page_in_place_of(job_.url);
   }

@@ -11,6 +11,7 @@
 #include "base/strings.h"
 #include "base/version.h"
 #include "platform/process.h"
+#include "platform/schannel.h"
 
 namespace plumb {
 namespace {
@@ -92,6 +93,10 @@ class HttpClient::Exchange {
     int left = 0;
     const CURLMsg* done = curl_multi_info_read(pool_, &left);
     const CURLcode result = done != nullptr ? done->data.result : CURLE_RECV_ERROR;
+    if (result == CURLE_ABORTED_BY_CALLBACK) {  // Only verify_peer() ends it so.
+      detail_ = {};
+      return broken(CURLE_PEER_FAILED_VERIFICATION);
+    }
     if (result != CURLE_OK) return broken(result);
     return has_headers_ ? Status() : broken(CURLE_WEIRD_SERVER_REPLY);
   }
@@ -132,10 +137,31 @@ class HttpClient::Exchange {
 #if LIBCURL_VERSION_NUM >= 0x075700
     set(CURLOPT_QUICK_EXIT, 1L);  // Giving up must not wait for a name lookup that hangs.
 #endif
+    // For Schannel, which would refuse a proxy's certificate that names no revocation list.
+    set(CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_REVOKE_BEST_EFFORT});
     if (!settings_.ca_file.empty()) set(CURLOPT_CAINFO, settings_.ca_file.c_str());
     if (!settings_.ca_folder.empty()) set(CURLOPT_CAPATH, settings_.ca_folder.c_str());
+#ifdef _WIN32
+    if (settings_.ca_file.empty() && url_.origin.starts_with("https:")) {
+      set(CURLOPT_PREREQFUNCTION, &verify_peer);
+      set(CURLOPT_PREREQDATA, this);
+    }
+#endif
     return complete;
   }
+
+#ifdef _WIN32
+  // After the handshake, and before the request with its token is sent.
+  static int verify_peer(void* erased, char*, char*, int, int) {
+    Exchange& self = *static_cast<Exchange*>(erased);
+    const curl_tlssessioninfo* tls = nullptr;
+    curl_easy_getinfo(self.curl_, CURLINFO_TLS_SSL_PTR, &tls);
+    return tls != nullptr && tls->internals != nullptr &&
+                   system_trusts_peer(tls->internals, self.url_.host)
+               ? CURL_PREREQFUNC_OK
+               : CURL_PREREQFUNC_ABORT;
+  }
+#endif
 
   // One clock covers lookup, connection, handshake, headers and body.
   Status drive() {

@@ -71,7 +71,8 @@ bool is_public_hub(const Url& url) {
 bool is_contained_path(std::string_view path) {
   const auto is_odd = [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\'; };
   const auto is_name = [](std::string_view part) {
-    return !part.empty() && part != "." && part != ".." && part.size() <= 255;
+    return !part.empty() && part != "." && part != ".." && part.size() <= 255 &&
+           is_allowed_name(part);
   };
   return path.size() <= 1024 && std::ranges::none_of(path, is_odd) &&
          std::ranges::all_of(path_parts(path), is_name);

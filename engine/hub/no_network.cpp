@@ -3,18 +3,16 @@
 #include "hub/hub.h"
 #include "hub/stored_models.h"
 #include "hub/url.h"
-#include "platform/left_out.h"
 
 namespace plumb {
 namespace {
 
 // The address is not quoted, since it may hold a password.
 Finding built_without_network() {
-  return left_out(
-      failure(Code::download_failed, "this build of Plumbline cannot download",
-              {{"build_option", "PLUMB_NETWORK=OFF"}},
-              "download the model with another program and give its path, or use a build that "
-              "has libcurl"));
+  return failure(Code::download_failed, "this build of Plumbline cannot download",
+                 {{"build_option", "PLUMB_NETWORK=OFF"}},
+                 "download the model with another program and give its path, or use a build that "
+                 "has libcurl");
 }
 
 }  // namespace

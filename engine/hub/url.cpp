@@ -30,10 +30,9 @@ std::optional<Url> parse_in_turn(std::initializer_list<std::string_view> referen
     }
   }
   const std::string port = part_of(handle.get(), CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
-  Url url;
-  url.origin =
-      lower_case(fmt::format("{}://{}{}{}", part_of(handle.get(), CURLUPART_SCHEME),
-                             part_of(handle.get(), CURLUPART_HOST), port.empty() ? "" : ":", port));
+  Url url{.host = part_of(handle.get(), CURLUPART_HOST)};
+  url.origin = lower_case(fmt::format("{}://{}{}{}", part_of(handle.get(), CURLUPART_SCHEME),
+                                      url.host, port.empty() ? "" : ":", port));
   if (!has_web_scheme(url.origin)) return std::nullopt;
   url.path = part_of(handle.get(), CURLUPART_PATH);
   url.query = part_of(handle.get(), CURLUPART_QUERY);
@@ -56,6 +55,7 @@ Url url_under(const Url& base, std::string_view path, std::string_view query) {
   return {.text = fmt::format("{}{}{}{}", base.text.substr(0, base.text.find('?')), tail,
                               query.empty() ? "" : "?", query),
           .origin = base.origin,
+          .host = base.host,
           .path = base.path + tail,
           .query = std::string(query)};
 }

@@ -11,6 +11,7 @@ namespace plumb {
 struct Url {
   std::string text;    // All but the fragment. It may hold secrets, so never print it.
   std::string origin;  // "https://host", with the port unless that is the usual one.
+  std::string host;
   std::string path;
   std::string query;
   std::string fragment;

@@ -1,13 +1,12 @@
 #include "media/image_codecs.h"
-#include "platform/left_out.h"
 
 namespace plumb {
 namespace {
 
 Finding built_without_images() {
-  return left_out(failure(Code::unsupported_feature, "this build of Plumbline cannot read images",
-                          {{"option", "PLUMB_IMAGES"}},
-                          "install libspng and libjpeg-turbo, and build with -DPLUMB_IMAGES=ON"));
+  return failure(Code::unsupported_feature, "this build of Plumbline cannot read images",
+                 {{"option", "PLUMB_IMAGES"}},
+                 "install libspng and libjpeg-turbo, and build with -DPLUMB_IMAGES=ON");
 }
 
 }  // namespace

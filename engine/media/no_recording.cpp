@@ -1,13 +1,12 @@
 #include "media/recording.h"
-#include "platform/left_out.h"
 
 namespace plumb::audio {
 namespace {
 
 Finding built_without_audio() {
-  return left_out(failure(Code::unsupported_feature, "this build of Plumbline cannot read audio",
-                          {{"option", "PLUMB_AUDIO"}},
-                          "install libsndfile and libsamplerate, and build with -DPLUMB_AUDIO=ON"));
+  return failure(Code::unsupported_feature, "this build of Plumbline cannot read audio",
+                 {{"option", "PLUMB_AUDIO"}},
+                 "install libsndfile and libsamplerate, and build with -DPLUMB_AUDIO=ON");
 }
 
 }  // namespace

@@ -35,8 +35,8 @@ void mark_as_modified(const std::string& path);
 // $XDG_CACHE_HOME/plumbline/`name`, or nothing for a user with no home.
 std::optional<std::string> user_cache_folder(std::string_view name);
 
-// Makes `link` a relative link to `target`, replacing what was there in one step. Where the file
-// system has no links, `target` is moved there instead.
+// Makes `link` a relative link to `target`, or on Windows a hard one, replacing what was there in
+// one step. Where the file system has no links, `target` is moved there instead.
 Status link_file(const std::string& target, const std::string& link);
 
 // A folder under TMPDIR that only this user can enter. It is the same one on every run, unless

@@ -15,7 +15,8 @@ struct ProcessEnd {
   uint64_t peak_memory_bytes = 0;  // As last seen while it ran.
 };
 
-// The child is killed when this object is destroyed, or the thread that started it ends.
+// The child is killed when this object is destroyed, or this process ends; on Linux, also when
+// the thread that started it does.
 class ChildProcess {
  public:
   virtual ~ChildProcess() = default;

@@ -23,7 +23,4 @@ class DelayLine {
 Result<std::unique_ptr<DelayLine>> open_delay_line(uint16_t server_port,
                                                    DelayLine::ArrivalTime arrival_time);
 
-// Whether a connection to that port succeeds. It is closed at once.
-bool listens_on_loopback(uint16_t port);
-
 }  // namespace plumb

@@ -36,6 +36,9 @@ bool same_file(const std::string& a, const std::string& b);
 std::optional<std::string> follow_link(const std::string& path);   // One step; on Windows, all.
 std::vector<std::string> list_directory(const std::string& path);  // Sorted names.
 
+// False on Windows for names that it forbids, changes, or takes for a device or a stream.
+bool is_allowed_name(std::string_view name);
+
 std::string join_path(std::string_view folder, std::string_view name);
 std::string parent_path(std::string_view path);  // "." for a bare name.
 std::string file_name(std::string_view path);

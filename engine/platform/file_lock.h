@@ -7,7 +7,8 @@
 
 namespace plumb {
 
-// An exclusive flock(2). It ends with this object or with the process, so it is never stale.
+// An exclusive lock, of the kind that huggingface_hub takes. It ends with this object or with the
+// process, so it is never stale.
 class FileLock {
  public:
   virtual ~FileLock() = default;

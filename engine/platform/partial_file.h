@@ -15,6 +15,9 @@ class PartialFile : public ByteSink {
   virtual uint64_t size() const = 0;
   virtual Status clear() = 0;
 
+  // Lets open_file() read it, until it is next changed.
+  virtual void allow_reading() {}
+
   // Puts the bytes on the disk, and only then gives them their final name.
   virtual Status commit(const std::string& path) = 0;
 };

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "base/strings.h"
 #include "platform/file.h"
 
 namespace plumb {
@@ -26,6 +29,15 @@ size_t name_start(std::string_view path) {
 }
 
 }  // namespace
+
+bool is_allowed_name(std::string_view name) {
+  if (!windows_paths) return true;
+  constexpr std::string_view devices[] = {"aux", "con", "com#", "lpt#", "nul", "prn"};
+  std::string stem = lower_case(trimmed(name.substr(0, name.find('.'))));
+  if (stem.size() == 4 && parse_count(stem.substr(3))) stem.back() = '#';
+  return name.find_first_of(":*?\"<>|") == std::string_view::npos && !name.ends_with('.') &&
+         !name.ends_with(' ') && std::ranges::count(devices, stem) == 0;
+}
 
 std::string join_path(std::string_view folder, std::string_view name) {
   return fmt::format("{}{}{}", folder, name_start(folder) == folder.size() ? "" : "/", name);

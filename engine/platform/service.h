@@ -9,8 +9,15 @@
 
 namespace plumb {
 
+#ifdef _WIN32
+constexpr size_t longest_argument = 30'000;  // The whole command has 32,767 characters.
+#else
+constexpr size_t longest_argument = (128 << 10) - 1;
+#endif
+
 // Another program that runs beside this one. What it prints is collected all the time, so that it
-// never waits for us. The destructor sends SIGTERM, and a little later SIGKILL.
+// never waits for us. The destructor asks it to end, by SIGTERM or Ctrl-Break, and a little later
+// kills it and its children.
 class Service {
  public:
   virtual ~Service() = default;
@@ -25,11 +32,9 @@ class Service {
   virtual std::optional<std::string> hear(double seconds) = 0;
 };
 
-// The first word is a path, or a name on the PATH. No shell is involved.
+// The first word is a path, or a name on the PATH. No shell is involved. The words may start with
+// `env NAME=VALUE...`, on Windows too.
 Result<std::unique_ptr<Service>> start_service(const std::vector<std::string>& words,
                                                bool dialogue = false);
-
-// A port that nothing listens on at this moment.
-Result<uint16_t> free_loopback_port();
 
 }  // namespace plumb

@@ -11,7 +11,7 @@ plumb_library(server
 
 if(PLUMB_SERVER)
   target_sources(plumb_server PRIVATE connection.cpp http_transport.cpp request_body.cpp)
-  target_link_libraries(plumb_server PRIVATE Boost::headers ZLIB::ZLIB)
+  target_link_libraries(plumb_server PRIVATE Boost::headers ZLIB::ZLIB "$<$<BOOL:${WIN32}>:mswsock;ws2_32>")
   target_compile_definitions(plumb_server PRIVATE BOOST_ASIO_NO_DEPRECATED)
   # Boost is slow to compile, and should not be compiled again for a change of a route.
   set_source_files_properties(connection.cpp http_transport.cpp PROPERTIES

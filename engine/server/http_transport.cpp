@@ -58,6 +58,8 @@ class Listener final : public HttpTransport {
 
  private:
   error_code listen_on(const tcp::endpoint& endpoint) try {
+    if (would_share_port(endpoint.port(), endpoint.address().is_unspecified()))
+      return asio::error::address_in_use;
     tcp::acceptor acceptor(io_, endpoint.protocol());
     keep_from_children(acceptor.native_handle());
     allow_quick_rebind(acceptor.native_handle());

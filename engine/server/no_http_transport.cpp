@@ -1,12 +1,11 @@
-#include "platform/left_out.h"
 #include "server/request_body.h"
 
 namespace plumb::server {
 namespace {
 
 Finding no_server() {
-  return left_out(failure(Code::unsupported_feature, "this build has no server", {},
-                          "install Boost's headers and zlib, and build with -DPLUMB_SERVER=ON"));
+  return failure(Code::unsupported_feature, "this build has no server", {},
+                 "install Boost's headers and zlib, and build with -DPLUMB_SERVER=ON");
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ plumb_library(transport
 if(PLUMB_ZEROMQ)
   target_sources(plumb_transport PRIVATE
     zeromq/closure.cpp zeromq/curve.cpp zeromq/socket.cpp zeromq/transport.cpp zeromq/zmtp.cpp)
-  target_link_libraries(plumb_transport PRIVATE PkgConfig::zeromq)
+  target_link_libraries(plumb_transport PRIVATE PkgConfig::zeromq "$<$<BOOL:${WIN32}>:iphlpapi;ws2_32>")
   target_compile_definitions(plumb_transport PRIVATE PLUMB_WITH_ZEROMQ)
 endif()
 if(PLUMB_MPI)

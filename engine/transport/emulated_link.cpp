@@ -30,6 +30,9 @@ class EmulatedLink final : public Transport {
   void keep(const Connection& connection, uint64_t most_unsent) override {
     real_.keep(connection, most_unsent);
   }
+  std::optional<Closure> explain_silence(const Connection& connection) const override {
+    return real_.explain_silence(connection);
+  }
   double max_poll_interval() const override { return real_.max_poll_interval(); }
   bool finished() const override { return real_.finished(); }
 

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "platform/fine_timer.h"
 #include "transport/frame.h"
 #include "transport/group.h"
 #include "transport/link_model.h"
@@ -125,6 +126,7 @@ class Mesh {
                                          const std::function<Status()>& go_on);
   void step_aside(double waited_seconds);
 
+  [[maybe_unused]] FineTimer timer_;
   std::unique_ptr<Transport> emulation_;
   Transport& transport_;
   const MeshSetup setup_;

@@ -96,7 +96,10 @@ void Mesh::tick() {
     }
     peer.silence += listened;
     if (peer.silence <= setup_.timeout) continue;
-    lose(i, fmt::format("nothing came from it for {:g} s", setup_.timeout));
+    Closure why =
+        transport_.explain_silence(peer.connection)
+            .value_or(Closure{fmt::format("nothing came from it for {:g} s", setup_.timeout)});
+    lose(i, why.reason, std::move(why.advice));
   }
 }
 

@@ -12,6 +12,12 @@ namespace plumb {
 
 using Connection = std::string;  // Opaque, and never empty.
 
+// Why a connection has ended, or cannot be made, in words for the user.
+struct Closure {
+  std::string reason;
+  std::string advice = {};
+};
+
 struct Arrival {
   Connection from;
   std::string frame;
@@ -46,6 +52,11 @@ class Transport {
 
   // Waits at most `seconds`, and may return sooner with nothing.
   virtual std::optional<Arrival> receive(double seconds) = 0;
+
+  // For a connection from which nothing comes, if the transport knows why.
+  virtual std::optional<Closure> explain_silence(const Connection& /*connection*/) const {
+    return std::nullopt;
+  }
 
   // The longest that it should go without a receive(), in seconds.
   virtual double max_poll_interval() const { return 0.1; }

@@ -3,16 +3,14 @@
 #include <fmt/core.h>
 
 #include "base/strings.h"
-#include "platform/left_out.h"
 #include "platform/process.h"
 
 namespace plumb {
 namespace {
 
 [[maybe_unused]] Finding built_without(std::string_view library, std::string_view package) {
-  return left_out(failure(Code::unsupported_feature, fmt::format("this build has no {}", library),
-                          {{"library", library}},
-                          fmt::format("install {}, and build again", package)));
+  return failure(Code::unsupported_feature, fmt::format("this build has no {}", library),
+                 {{"library", library}}, fmt::format("install {}, and build again", package));
 }
 
 }  // namespace

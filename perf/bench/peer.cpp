@@ -11,6 +11,7 @@
 #include "perf/results/run_json.h"
 #include "platform/child_process.h"
 #include "platform/file.h"
+#include "platform/loopback.h"
 #include "platform/pause.h"
 #include "platform/service.h"
 

@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "base/strings.h"
 #include "platform/file.h"
+#include "platform/loopback.h"
 #include "platform/process.h"
 #include "transport/link_model.h"
 
@@ -60,7 +61,8 @@ Status await_listening(Service& server, const std::string& program, uint16_t por
 
 std::optional<std::string> RpcServers::beside(const std::string& llama_bench) {
   if (file_name(llama_bench) == llama_bench) return std::nullopt;  // A name on the PATH.
-  for (const char* name : {"ggml-rpc-server", "rpc-server"}) {
+  for (const char* name :
+       {"ggml-rpc-server", "rpc-server", "ggml-rpc-server.exe", "rpc-server.exe"}) {
     std::string path = join_path(parent_path(llama_bench), name);
     if (path_exists(path)) return path;
   }

@@ -108,6 +108,21 @@ TEST_F(Silence, IsBorneForEightSecondsByDefault) {
   EXPECT_TRUE(contains(text_of(refusal["evidence"]["reason"]), " 8 s")) << text_of(refusal);
 }
 
+TEST_F(Silence, OfAPortThatAFirewallDropsComesWithTheCommandThatOpensIt) {
+  const auto fix_for = [&](const DeadPort& port) {
+    return text_of(on_nodes(short_logits, "--timeout 1 --workers " + address_of(port))
+                       .failure("worker-unreachable")["fix"]);
+  };
+  const DeadPort dropping(DeadPort::Kind::dropping);
+  const std::string port = dropping.url().substr(dropping.url().rfind(':') + 1);
+  const std::string fix = fix_for(dropping);
+  EXPECT_TRUE(contains(fix, "netsh advfirewall firewall add rule")) << fix;
+  EXPECT_TRUE(contains(fix, "localport=" + port));
+  EXPECT_TRUE(contains(fix, "ufw allow " + port + "/tcp"));
+  for (const DeadPort::Kind kind : {DeadPort::Kind::refusing, DeadPort::Kind::silent})
+    EXPECT_FALSE(contains(fix_for(DeadPort(kind)), "netsh"));
+}
+
 TEST_F(Silence, IsNotAwaitedWhereNothingListens) {
   const DeadPort refusing(DeadPort::Kind::refusing);
   const Json refusal = on_nodes(short_logits, "--timeout 86400 --workers " + address_of(refusing))

@@ -7,11 +7,15 @@ if(NOT PLUMB_NETWORK)
   target_sources(portable_tests PRIVATE no_network_test.cpp)
 endif()
 
-# plumb.exe itself, under Wine.
+# A program under qemu cannot start another.
+if(WIN32 OR NOT CMAKE_CROSSCOMPILING)
+  add_executable(child_program child_program.cpp)
+  target_link_libraries(child_program PRIVATE plumb_platform)
+  add_dependencies(portable_tests child_program)
+  target_sources(portable_tests PRIVATE children_test.cpp $<$<BOOL:${WIN32}>:processor_groups_test.cpp>)
+  target_compile_definitions(portable_tests PRIVATE PLUMB_CHILD_PROGRAM="$<TARGET_FILE:child_program>")
+endif()
+
 if(WIN32 AND PLUMB_RUNTIME AND CMAKE_CROSSCOMPILING)
-  foreach(group Commands Interaction Past4GiB)
-    add_test(NAME program.${group} COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/windows_program.py
-             ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:plumb> ${group})
-    set_tests_properties(program.${group} PROPERTIES TIMEOUT 1800)
-  endforeach()
+  add_subdirectory(../windows ${CMAKE_CURRENT_BINARY_DIR}/windows)
 endif()

@@ -2,13 +2,12 @@
 
 #include "conformance/test_support/expect.h"
 #include "load/open_model.h"
-#include "platform/left_out.h"
 
 namespace plumb {
 namespace {
 
 TEST(NoNetwork, ARemoteModelIsAFindingThatNamesTheOption) {
-  const Code code = left_out(failure(Code::download_failed, "")).code;
+  const Code code = Code::download_failed;
   for (const std::string model : {"hf:owner/repo", "https://user:secret@example.invalid/a.gguf"}) {
     Findings warnings;
     const Finding finding =

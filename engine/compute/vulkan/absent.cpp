@@ -1,12 +1,11 @@
 // For a build without Vulkan.
 #include "compute/vulkan/gpu.h"
-#include "platform/left_out.h"
 
 namespace plumb::vulkan {
 
 Result<std::vector<GpuInfo>> list_gpus() {
-  return left_out(failure(Code::device_unavailable, "this plumb was built without Vulkan", {},
-                          "install libvulkan-dev and glslc, and build it again"));
+  return failure(Code::device_unavailable, "this plumb was built without Vulkan", {},
+                 "install libvulkan-dev and glslc, and build it again");
 }
 
 Result<std::shared_ptr<Gpu>> open_gpu(uint32_t /*index*/, std::string /*label*/) {

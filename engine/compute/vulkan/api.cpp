@@ -12,14 +12,15 @@ namespace plumb::vulkan {
 namespace {
 
 Finding no_vulkan(std::string message, Evidence evidence = {}) {
-  return failure(Code::device_unavailable, std::move(message), std::move(evidence),
-                 "install the GPU's Vulkan driver (Debian: libvulkan1, and mesa-vulkan-drivers or "
-                 "nvidia-vulkan-icd), or use --devices cpu");
+  return failure(
+      Code::device_unavailable, std::move(message), std::move(evidence),
+      "install the GPU's Vulkan driver (Debian: libvulkan1, and mesa-vulkan-drivers or "
+      "nvidia-vulkan-icd; Windows: the driver of the GPU's maker), or use --devices cpu");
 }
 
 Result<Api> load_api() {
   const auto address_of = reinterpret_cast<PFN_vkGetInstanceProcAddr>(
-      find_library_function("libvulkan.so.1", "vkGetInstanceProcAddr"));
+      find_library_function(vulkan_loader, "vkGetInstanceProcAddr"));
   if (address_of == nullptr) return no_vulkan("there is no Vulkan loader on this machine");
   const auto create =
       reinterpret_cast<PFN_vkCreateInstance>(address_of(nullptr, "vkCreateInstance"));

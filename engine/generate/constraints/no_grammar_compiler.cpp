@@ -1,12 +1,10 @@
 #include "generate/constraints/grammar.h"
-#include "platform/left_out.h"
 
 namespace plumb {
 
 struct GrammarCompiler::State {
-  Finding refusal =
-      left_out(failure(Code::unsupported_feature, "this build cannot enforce a format", {},
-                       "build with -DPLUMB_GRAMMARS=ON; see docs/install.md"));
+  Finding refusal = failure(Code::unsupported_feature, "this build cannot enforce a format", {},
+                            "build with -DPLUMB_GRAMMARS=ON; see docs/install.md");
 };
 
 GrammarCompiler::GrammarCompiler(std::vector<std::string> /*pieces*/,

@@ -55,10 +55,11 @@ class MockServer {
   std::unique_ptr<State> state_;
 };
 
-// A loopback port that is ours and serves nothing: it refuses, or it connects and never answers.
+// A loopback port that is ours and serves nothing: it refuses, connects and never answers, or drops
+// every packet as a firewall does.
 class DeadPort {
  public:
-  enum class Kind : bool { refusing, silent };
+  enum class Kind : uint8_t { refusing, silent, dropping };
 
   explicit DeadPort(Kind kind);
   DeadPort(const DeadPort&) = delete;

@@ -9,6 +9,7 @@
 #include "base/random.h"
 #include "conformance/test_support/expect.h"
 #include "platform/linux/descriptor.h"
+#include "platform/loopback.h"
 #include "platform/process.h"
 #include "platform/service.h"
 

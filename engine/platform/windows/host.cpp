@@ -4,15 +4,30 @@
 
 #include <array>
 #include <bit>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
 #include <vector>
 
-#include "platform/process.h"
 #include "platform/windows/win32.h"
 
 // After windows.h, which it needs.
 #include <psapi.h>
 
 namespace plumb {
+namespace {
+
+// Not write_stream(), for which a pipe without a reader ends the program.
+void write_log(std::string_view text) {
+  const HANDLE error = ::GetStdHandle(STD_ERROR_HANDLE);
+  const std::wstring characters = win32::wide(text);
+  DWORD written = 0;
+  if (!::WriteConsoleW(error, characters.data(), win32::transfer_size(characters.size()), &written,
+                       nullptr))
+    ::WriteFile(error, text.data(), win32::transfer_size(text.size()), &written, nullptr);
+}
+
+}  // namespace
 
 std::string host_identity() { return host_name(); }
 
@@ -37,9 +52,31 @@ std::string affinity_list() {
   return fmt::format("{}", fmt::join(ranges, ","));
 }
 
-// This may block, but only workers and servers must not.
+// A console blocks its writers while text in it is selected, and cannot be asked first. So another
+// thread writes, and lines are dropped while it is stuck.
 void log_if_possible(std::string_view line) {
-  static_cast<void>(write_stream(Stream::error, std::string(line) + "\n"));
+  constexpr size_t most_waiting_bytes = 64 << 10;
+  struct Log {
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::string waiting;
+  };
+  static Log& log = *new Log;  // Never freed, since the thread is never joined.
+  static std::once_flag started;
+  std::call_once(started, [] {
+    std::thread([] {
+      while (true) {
+        std::unique_lock lock(log.mutex);
+        log.changed.wait(lock, [] { return !log.waiting.empty(); });
+        const std::string text = std::exchange(log.waiting, {});
+        lock.unlock();
+        write_log(text);
+      }
+    }).detach();
+  });
+  const std::scoped_lock lock(log.mutex);
+  if (log.waiting.size() < most_waiting_bytes) log.waiting.append(line).append("\n");
+  log.changed.notify_one();
 }
 
 // Windows has no such limit on sockets.

@@ -17,27 +17,6 @@
 namespace plumb {
 namespace {
 
-Status replace_file(const std::wstring& fresh, const std::string& path) {
-  const auto move = [](const std::wstring& from, const std::wstring& to) {
-    return ::MoveFileExW(from.c_str(), to.c_str(),
-                         MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH) != 0;
-  };
-  const std::wstring target = win32::native_path(path);
-  const std::wstring aside = fresh + L".old";
-  if (move(fresh, target)) return {};
-  const auto error = static_cast<int>(::GetLastError());
-  // A file that is open cannot be replaced, but its readers may allow it to be moved away.
-  if (error != ERROR_ACCESS_DENIED || is_directory(path) || !move(target, aside)) {
-    return write_failure(path, error);
-  }
-  if (!move(fresh, target)) {
-    move(aside, target);
-    return write_failure(path, error);
-  }
-  ::DeleteFileW(aside.c_str());
-  return {};
-}
-
 class WindowsOutput final : public OutputFile {
  public:
   // `temporary` is empty when writing straight to a pipe or device.
@@ -73,7 +52,7 @@ class WindowsOutput final : public OutputFile {
     if (temporary_.empty()) return {};
     TRY(sync());
     file_.close();
-    TRY(replace_file(temporary_, path_));
+    TRY(win32::replace_file(temporary_, path_));
     temporary_.clear();
     return {};
   }

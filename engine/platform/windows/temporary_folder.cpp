@@ -19,10 +19,8 @@ void remove_tree(const std::string& path) {
 
 }  // namespace
 
-// Under %TMP%, which is the user's own.
 Result<std::unique_ptr<TemporaryFolder>> TemporaryFolder::create() {
-  const std::string parent = win32::narrow(
-      win32::text_from([](wchar_t* out, DWORD room) { return ::GetTempPathW(room, out); }));
+  const std::string parent = win32::temporary_path();
   clear_abandoned_partials(parent);
   while (true) {
     std::string path = partial_path(parent, ::GetCurrentProcessId());
@@ -33,5 +31,20 @@ Result<std::unique_ptr<TemporaryFolder>> TemporaryFolder::create() {
 }
 
 TemporaryFolder::~TemporaryFolder() { remove_tree(path_); }
+
+// A hard link cannot cross volumes, and a symbolic one needs Developer Mode.
+Status TemporaryFolder::link(const std::string& name, const std::string& target) const {
+  constexpr DWORD without_privilege = 2;  // MinGW has no name for it.
+  const std::string path = join_path(path_, name);
+  TRY(make_folders(parent_path(path)));
+  const std::wstring made = win32::native_path(path);
+  const std::wstring source = win32::native_path(follow_link(target).value_or(target));
+  if (::CreateHardLinkW(made.c_str(), source.c_str(), nullptr) ||
+      (::CreateSymbolicLinkW(made.c_str(), source.c_str(), without_privilege) &&
+       path_exists(path)) ||
+      ::CopyFileW(source.c_str(), made.c_str(), TRUE))
+    return {};
+  return win32::last_write_failure(path);
+}
 
 }  // namespace plumb

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/strings.h"
+#include "platform/file.h"
 #include "platform/output_file.h"
 #include "platform/process.h"
 
@@ -67,6 +68,37 @@ Status write_all(HANDLE file, const std::string& name, std::span<const std::byte
     bytes = bytes.subspan(written);
   }
   return {};
+}
+
+Status replace_file(const std::wstring& fresh, const std::string& path) {
+  const auto move = [](const std::wstring& from, const std::wstring& to) {
+    // A virus scanner opens a file for a moment, as soon as it is written.
+    for (const ULONGLONG deadline = ::GetTickCount64() + 2000;; ::Sleep(50)) {
+      if (::MoveFileExW(from.c_str(), to.c_str(),
+                        MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH))
+        return true;
+      if (::GetLastError() != ERROR_SHARING_VIOLATION || ::GetTickCount64() > deadline)
+        return false;
+    }
+  };
+  const std::wstring target = native_path(path);
+  const std::wstring aside = fresh + L".old";
+  if (move(fresh, target)) return {};
+  const auto error = static_cast<int>(::GetLastError());
+  // A file that is open cannot be replaced, but its readers may allow it to be moved away.
+  if (error != ERROR_ACCESS_DENIED || is_directory(path) || !move(target, aside)) {
+    return write_failure(path, error);
+  }
+  if (!move(fresh, target)) {
+    move(aside, target);
+    return write_failure(path, error);
+  }
+  ::DeleteFileW(aside.c_str());
+  return {};
+}
+
+std::string temporary_path() {
+  return narrow(text_from([](wchar_t* out, DWORD room) { return ::GetTempPathW(room, out); }));
 }
 
 std::string error_text(DWORD error) {

@@ -1,9 +1,6 @@
 #pragma once
 
 #define WIN32_LEAN_AND_MEAN
-#ifndef NOMINMAX
-#define NOMINMAX
-#endif
 #include <windows.h>
 
 #include <algorithm>
@@ -55,6 +52,11 @@ inline DWORD transfer_size(size_t bytes) {
 }
 
 Status write_all(HANDLE file, const std::string& name, std::span<const std::byte> bytes);
+
+// Renames the native path `fresh` to `path`, even if a file that is being read has that name.
+Status replace_file(const std::wstring& fresh, const std::string& path);
+
+std::string temporary_path();  // %TMP%, which is the user's own.
 
 std::string error_text(DWORD error);
 Finding last_write_failure(const std::string& path);

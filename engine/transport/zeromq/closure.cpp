@@ -44,4 +44,18 @@ Closure explain_refusal(const std::optional<CurveKeyPair>& key, const Address& w
               how_to_give_key(key, worker)};
 }
 
+// The worker's system is unknown, so each usual firewall has its command. Windows' is also silent
+// where nothing listens, and makes a rule that blocks a program whose prompt was cancelled.
+Closure explain_dropped_port(const Address& worker) {
+  return {
+      "the connection is neither accepted nor refused: a firewall drops the port, or the "
+      "machine is off",
+      fmt::format("check that `plumb worker` runs there, and open its port. On Windows, as "
+                  "administrator: `netsh advfirewall firewall add rule name=plumb dir=in "
+                  "action=allow protocol=TCP localport={0} remoteip=localsubnet`, and in wf.msc "
+                  "delete any rule that blocks plumb.exe. On Linux: `sudo ufw allow {0}/tcp`, or "
+                  "`sudo firewall-cmd --add-port={0}/tcp`",
+                  worker.port)};
+}
+
 }  // namespace plumb

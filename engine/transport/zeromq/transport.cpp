@@ -48,6 +48,7 @@ struct Dialed {
   std::vector<std::string> waiting = {};  // For the handshake to end.
   double started = monotonic_seconds();
   int attempts = 0;
+  bool was_refused = false;
 
   void stop_monitor() {
     if (monitor) zmq_socket_monitor(socket.get(), nullptr, 0);
@@ -159,6 +160,15 @@ class ZmqTransport final : public Transport {
     Arrival first = std::move(arrivals_.front());
     arrivals_.pop_front();
     return first;
+  }
+
+  std::optional<Closure> explain_silence(const Connection& connection) const override {
+    const auto found = dialed_.find(connection);
+    if (found == dialed_.end()) return std::nullopt;
+    const Dialed& dialed = found->second;
+    if (!dialed.channel.route.empty() || dialed.attempts != 0) return std::nullopt;
+    return dialed.was_refused ? explain_refusal(key_, dialed.address)
+                              : explain_dropped_port(dialed.address);
   }
 
   ~ZmqTransport() override {
@@ -291,8 +301,13 @@ class ZmqTransport final : public Transport {
     ZmqMessage event;
     ZmqMessage endpoint;
     dialed.monitor.receive(event, endpoint);
-    if (monotonic_seconds() - dialed.started < starting_seconds) return;
-    end(connection, explain_refusal(key_, dialed.address));
+    const double waited = monotonic_seconds() - dialed.started;
+    // ZeroMQ reports it alike when the system gives up, which Windows does after 21 s.
+    constexpr double latest_refusal_seconds = 15;
+    dialed.was_refused |= waited < latest_refusal_seconds;
+    if (waited < starting_seconds) return;
+    end(connection, dialed.was_refused ? explain_refusal(key_, dialed.address)
+                                       : explain_dropped_port(dialed.address));
   }
 
   // Returns whether there may be more to read.

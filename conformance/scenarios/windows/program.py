@@ -1,4 +1,4 @@
-"""Tests plumb.exe as a user runs it. Usage: windows_program.py WINE PROGRAM [unittest flags]"""
+"""The commands that need only local files."""
 
 import hashlib
 import json
@@ -9,46 +9,20 @@ import shutil
 import signal
 import struct
 import subprocess
-import sys
 import tempfile
 import termios
 import time
-import unittest
 from pathlib import Path
-from typing import Any
 
-PROGRAM = sys.argv[1:3]
-MODELS = Path(__file__).resolve().parents[3] / "fixtures/models"
+from running import EXE, FOREIGN, MODELS, PATIENCE, InFolder, command, error, report, spelled
+
 SCRATCH = tempfile.TemporaryDirectory()
 SMALL = Path(SCRATCH.name) / "small.gguf"
-FOREIGN = "Modèle модель 🦙"  # No code page has all of these.
 GAP = 2**32 + 2**20
-PATIENCE = 120
-
-
-def spelled(word: str | Path) -> str:
-    return "Z:" + str(word).replace("/", "\\") if isinstance(word, Path) else word
-
-
-def command(*words: str | Path) -> list[str]:
-    return [*PROGRAM, *map(spelled, words)]
 
 
 def output(*words: str | Path, given: bytes = b"") -> bytes:
     return subprocess.run(command(*words), input=given, stdout=subprocess.PIPE, check=True).stdout
-
-
-def report(*words: str | Path, status: int = 0, given: bytes = b"") -> Any:
-    line = command(*words, "--json")
-    end = subprocess.run(line, input=given, capture_output=True, check=False, timeout=5 * PATIENCE)
-    if end.returncode != status:
-        raise AssertionError(f"status {end.returncode}: {end.stdout[-2000:]!r} {end.stderr!r}")
-    return json.loads(end.stdout)
-
-
-def error(*words: str | Path) -> Any:
-    findings = report(*words, status=1)["findings"]
-    return next(each for each in findings if each["severity"] == "error")
 
 
 def setUpModule() -> None:
@@ -71,18 +45,6 @@ def write_stretched(path: Path) -> None:
         file.write(content[: later[0]["offset"]])
         file.seek(GAP, os.SEEK_CUR)
         file.write(content[later[0]["offset"] :])
-
-
-class InFolder(unittest.TestCase):
-    def setUp(self) -> None:
-        scratch = tempfile.TemporaryDirectory(prefix=FOREIGN)
-        self.addCleanup(scratch.cleanup)
-        self.folder = Path(scratch.name)
-        self.model = self.folder / "模型.gguf"
-
-    def logits_hash(self, model: str | Path) -> Any:
-        out = self.folder / "输出.npy"
-        return report("logits", model, "--tokens", "1,2,3", "--out", out)["logits_hash"]
 
 
 class Past4GiB(InFolder):
@@ -164,34 +126,11 @@ class Commands(InFolder):
         # Wine sets USERPROFILE itself, so it is changed from inside.
         script = ["set", "HOME=&set", "OLLAMA_MODELS=&set", "USERPROFILE=%PLACE%&%PLUMB%"]
         subprocess.run(
-            [PROGRAM[0], "cmd", "/c", *script, "tokenize", "ollama:small", "--prompt", "a"],
-            env=os.environ
-            | {"PLACE": spelled(self.folder), "PLUMB": f'"{spelled(Path(PROGRAM[1]))}"'},
+            ["wine", "cmd", "/c", *script, "tokenize", "ollama:small", "--prompt", "a"],
+            env=os.environ | {"PLACE": spelled(self.folder), "PLUMB": f'"{spelled(EXE)}"'},
             stdout=subprocess.PIPE,
             check=True,
         )
-
-    def test_what_is_left_out_points_to_wsl(self) -> None:
-        run: list[str | Path] = ["run", SMALL, "--prompt", "a"]
-        requests: list[list[str | Path]] = [
-            ["pull", "hf:owner/repo"],
-            ["serve", SMALL],
-            ["worker"],
-            ["keygen", "--out", self.folder / "key"],
-            [*run, "--nodes", "2"],
-            [*run, "--workers", "127.0.0.1:9"],
-            [*run, "--devices", "vulkan:0"],
-        ]
-        for words in requests:
-            with self.subTest(words):
-                finding = error(*words)
-                self.assertEqual(finding["code"], "unsupported-feature")
-                self.assertIn("WSL", finding["fix"])
-
-    def test_other_engines_are_skipped_with_the_reason(self) -> None:
-        cases = report("conform", SMALL, "--engine", "command=absent", status=3)["cases"]
-        self.assertEqual({each["verdict"] for each in cases}, {"skip"})
-        self.assertIn("unsupported-feature", cases[0]["detail"])
 
 
 class Interaction(InFolder):
@@ -241,7 +180,3 @@ class Interaction(InFolder):
             finally:
                 child.kill()
         self.assertEqual(messages[0]["content"], "é модель")
-
-
-if __name__ == "__main__":
-    unittest.main(argv=[sys.argv[0], *sys.argv[3:]])

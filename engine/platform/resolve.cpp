@@ -1,12 +1,11 @@
 #include "platform/resolve.h"
 
-#include <netdb.h>
-
 #include <future>
 #include <memory>
 #include <thread>
 
 #include "platform/process.h"
+#include "platform/system_socket.h"
 
 namespace plumb {
 namespace {
@@ -20,8 +19,8 @@ std::optional<std::string> look_up_host(const std::string& name, int flags) {
   while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
   if (chosen == nullptr) chosen = first;
   char text[NI_MAXHOST] = {};
-  const int error = ::getnameinfo(chosen->ai_addr, chosen->ai_addrlen, text, sizeof(text), nullptr,
-                                  0, NI_NUMERICHOST);
+  const int error = ::getnameinfo(chosen->ai_addr, static_cast<socklen_t>(chosen->ai_addrlen), text,
+                                  sizeof(text), nullptr, 0, NI_NUMERICHOST);
   return error == 0 ? std::optional<std::string>(text) : std::nullopt;
 }
 
@@ -29,6 +28,7 @@ std::optional<std::string> look_up_host(const std::string& name, int flags) {
 
 // The resolver takes no deadline, so a thread that is late is left behind.
 std::optional<std::string> resolve_host(const std::string& name, double seconds) {
+  start_sockets();
   if (auto numeric = look_up_host(name, AI_NUMERICHOST)) return numeric;
   std::packaged_task<std::optional<std::string>()> task([name] { return look_up_host(name, 0); });
   auto answer = task.get_future();

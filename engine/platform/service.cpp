@@ -1,35 +1,25 @@
 #include "platform/service.h"
 
-#include <fcntl.h>
-#include <netinet/in.h>
-#include <poll.h>
-#include <sys/socket.h>
-
 #include <atomic>
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <mutex>
-#include <system_error>
 #include <thread>
 
-#include "platform/linux/spawn.h"
 #include "platform/process.h"
+#include "platform/spawn.h"
 
 namespace plumb {
 namespace {
 
-class LinuxService final : public Service {
+class SpawnedService final : public Service {
  public:
-  LinuxService(std::unique_ptr<Spawned> child, bool dialogue)
-      : child_(std::move(child)), dialogue_(dialogue), reader_([this] { read_streams(); }) {
-    if (dialogue) ::fcntl(child_->input.get(), F_SETFL, O_NONBLOCK);
-  }
+  SpawnedService(std::unique_ptr<Spawned> child, bool dialogue)
+      : child_(std::move(child)), dialogue_(dialogue), reader_([this] { read_streams(); }) {}
 
-  ~LinuxService() override {
+  ~SpawnedService() override {
     constexpr double grace_seconds = 3;
-    child_->send(SIGTERM);
-    ending(grace_seconds);
+    if (child_->ask_to_end()) ending(grace_seconds);
     leaving_ = true;
     reader_.join();
   }
@@ -37,7 +27,8 @@ class LinuxService final : public Service {
   std::optional<std::string> ending(double seconds) override {
     const double deadline = monotonic_seconds() + seconds;
     std::optional<std::string> how;
-    while (!(how = child_->ending()) && monotonic_seconds() < deadline) ::poll(nullptr, 0, 5);
+    while (!(how = child_->ending()) && monotonic_seconds() < deadline)
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
     if (!how) return how;
     // Its last output may still be in the pipes.
     std::unique_lock lock(mutex_);
@@ -53,11 +44,9 @@ class LinuxService final : public Service {
   bool say(std::string_view text, double seconds) override {
     const double deadline = monotonic_seconds() + seconds;
     while (!text.empty() && monotonic_seconds() < deadline && check_interrupt().ok()) {
-      pollfd wait{.fd = child_->input.get(), .events = POLLOUT};
-      if (::poll(&wait, 1, 50) <= 0) continue;
-      if ((wait.revents & POLLERR) != 0) return false;
-      const ssize_t written = ::write(wait.fd, text.data(), text.size());
-      if (written > 0) text.remove_prefix(written);
+      const std::optional<size_t> taken = child_->write(text, 50);
+      if (!taken) return false;
+      text.remove_prefix(*taken);
     }
     return text.empty();
   }
@@ -84,17 +73,10 @@ class LinuxService final : public Service {
   static constexpr size_t most_lines = 4;  // A dialogue has one at a time.
 
   void read_streams() {
-    pollfd pipes[] = {{.fd = child_->output.get(), .events = POLLIN},
-                      {.fd = child_->errors.get(), .events = POLLIN}};
-    while (!leaving_ && (pipes[0].fd >= 0 || pipes[1].fd >= 0)) {
-      if (::poll(pipes, 2, 20) <= 0) continue;
-      for (pollfd& pipe : pipes) {
-        if (pipe.revents == 0) continue;
-        char bytes[64 << 10];
-        const ssize_t count = ::read(pipe.fd, bytes, sizeof(bytes));
-        if (count == 0) pipe.fd = -1;
-        if (count > 0) take({bytes, static_cast<size_t>(count)}, dialogue_ && &pipe == pipes);
-      }
+    for (Spawned::Printed printed; !leaving_ && !printed.is_last;) {
+      printed = child_->read(20);
+      take(printed.output, dialogue_);
+      take(printed.errors, false);
     }
     const std::scoped_lock lock(mutex_);
     log_ += line_.substr(0, log_bytes);
@@ -138,21 +120,8 @@ class LinuxService final : public Service {
 Result<std::unique_ptr<Service>> start_service(const std::vector<std::string>& words,
                                                bool dialogue) {
   const auto kind = dialogue ? Spawned::Kind::interactive : Spawned::Kind::foreign;
-  auto child = TRY(Spawned::start(words.front(), words, kind));
-  return std::make_unique<LinuxService>(std::move(child), dialogue);
-}
-
-Result<uint16_t> free_loopback_port() {
-  const Descriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  auto* general = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof(address);
-  if (::bind(socket.get(), general, size) != 0 ||
-      ::getsockname(socket.get(), general, &size) != 0) {
-    return failure(Code::cannot_listen, "there is no free port on loopback",
-                   {{"reason", std::generic_category().message(errno)}});
-  }
-  return ntohs(address.sin_port);
+  auto child = TRY(Spawned::start(words, kind));
+  return std::make_unique<SpawnedService>(std::move(child), dialogue);
 }
 
 }  // namespace plumb

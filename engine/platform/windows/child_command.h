@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "platform/spawn.h"
+
+namespace plumb::win32 {
+
+// What CreateProcessW takes.
+struct ChildCommand {
+  static Result<ChildCommand> of(const std::vector<std::string>& words, Spawned::Kind kind);
+
+  std::wstring program;
+  std::wstring line;
+  std::wstring environment;
+};
+
+Finding refusal_to_start(std::string reason);
+
+}  // namespace plumb::win32

@@ -82,7 +82,7 @@ Status check_judged(std::span<const Outcome> outcomes, const std::string& filter
   if (std::ranges::any_of(outcomes, &Outcome::is_new_failure)) return {};
   if (!any_was_judged(outcomes)) {
     return note(Code::conformance_failed, "no case could be judged", {{"filter", filter}},
-                "use a wider --filter, or see why the cases were skipped");
+                "see why the cases were skipped, or choose more of them");
   }
   const auto first = std::ranges::find_if(outcomes, &Outcome::is_logit_case);
   if (first == outcomes.end() || any_compared_logits(outcomes)) return {};
@@ -93,8 +93,7 @@ Status check_judged(std::span<const Outcome> outcomes, const std::string& filter
       Code::conformance_failed, "no logits were compared, so the engine could not be judged",
       {{"case", first->name}, {"reason", first->judgement.detail}},
       fmt::format("where there is no reference, install transformers, or give --golden or "
-                  "--against; to ask only about the "
-                  "other cases, add --exclude '*logits/*'{}",
+                  "--against; to ask only about the other cases, add --exclude '*logits/*'{}",
                   has_second ? " --exclude '*against/early' --exclude '*against/late'" : ""));
 }
 

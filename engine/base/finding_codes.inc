@@ -99,7 +99,7 @@ CODE(insecure_worker, "make a key with plumb keygen, and give it to every node a
 CODE(cannot_listen, "choose another --port, or a --host that is an address of this machine")
 
 // Serving
-CODE(bad_request, "correct the request; docs/serving.md lists the fields")
+CODE(bad_request, "correct the request; docs/api.md lists the fields")
 CODE(bad_api_key, "send the server's key in the header Authorization: Bearer KEY")
 CODE(server_busy, "try again in a moment, or start the server with a larger --parallel or --queue")
 CODE(server_unavailable, "try again when GET /health gives 200")

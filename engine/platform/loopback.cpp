@@ -30,9 +30,9 @@ Result<std::pair<TcpSocket, uint16_t>> bind_on_loopback() {
 TcpSocket connect_on_loopback(uint16_t port) {
   TcpSocket socket = TcpSocket::open();
   const sockaddr_in address = on_loopback(port);
-  // It does not block, so the outcome comes as an event.
-  static_cast<void>(
-      ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)));
+  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0)
+    return socket;
+  // It does not block, so the outcome may come as an event.
   pollfd wait{.fd = socket.get(), .events = POLLOUT};
   const double deadline = monotonic_seconds() + 2;
   while (!wait_for_sockets({&wait, 1}, 0.05) && monotonic_seconds() < deadline) {

@@ -119,7 +119,9 @@ TEST_F(Goldens, TransformersIsAskedForOneOfAModelThatWeDoNotRun) {
   EXPECT_EQ(cases_that("fail", failed_run(engine("other.gguf"), "logits/*")), "logits/golden");
 
   const auto reason = [&] {
-    return detail_of("logits/golden", unjudged_run(engine(original), "logits/*"));
+    const Ending ending = conform(engine(original), "logits/*");
+    EXPECT_EQ(ending.status, 3);
+    return detail_of("logits/golden", ending.json());
   };
   python("echo \"ModuleNotFoundError: No module named 'torch'\" >&2; exit 1");
   EXPECT_TRUE(holds(reason(), "'torch'; install the wheel with [transformers]"));

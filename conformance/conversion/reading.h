@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/progress.h"
 #include "diagnose/inspected_model.h"
 #include "runtime/placement.h"
 

@@ -12,6 +12,7 @@
 #include "load/convert.h"
 #include "load/open_model.h"
 #include "load/synth.h"
+#include "platform/file.h"
 #include "runtime/engine.h"
 
 namespace plumb {

@@ -1,4 +1,5 @@
 // Formats, samplers, and the defaults that a model brings.
+#include "base/json_text.h"
 #include "conformance/scenarios/files/ollama_store.h"
 #include "conformance/scenarios/serving/serving_fixture.h"
 #include "generate/constraints/grammar.h"

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "base/byte_source.h"
 #include "base/random.h"
 #include "conformance/test_support/expect.h"
 #include "fuzz/memory_network.h"

@@ -17,6 +17,7 @@ plumb_tests(engine_faults SOURCES behaviour_test.cpp long_context_test.cpp mista
 plumb_tests(traces SOURCES conversion_test.cpp row_cache_test.cpp trace_test.cpp USES plumb_test_faulty)
 
 if(PLUMB_SERVER)
-  plumb_tests(chat_faults SOURCES chat_test.cpp USES plumb_test_program plumb_test_hub plumb_cases LABEL faults)
+  plumb_tests(chat_faults SOURCES chat_test.cpp
+    USES plumb_test_program plumb_test_hub plumb_cases plumb_constraints LABEL faults)
   target_compile_definitions(chat_faults_tests PRIVATE PLUMB_PROGRAM="$<TARGET_FILE:plumb>")
 endif()

@@ -7,6 +7,7 @@
 #include "conformance/cases/judges.h"
 #include "conformance/engines/endpoint.h"
 #include "conformance/test_support/program.h"
+#include "generate/constraints/grammar.h"
 #include "hub/tests/mock_server.h"
 #include "load/open_model.h"
 
@@ -197,6 +198,7 @@ class ChatFaults : public ProgramTest {
 };
 
 TEST_F(ChatFaults, OurServerPassesEveryCaseOfEveryFamily) {
+  if (!GrammarCompiler::is_built()) GTEST_SKIP() << "this build has no XGrammar";
   const Json document =
       plumb_json(words("conform --filter /chat/ --engine openai --launch") + Words{sound_server})
           .json();
@@ -206,6 +208,7 @@ TEST_F(ChatFaults, OurServerPassesEveryCaseOfEveryFamily) {
 }
 
 TEST_F(ChatFaults, EachPlantedFaultIsCaughtAndNamed) {
+  if (!GrammarCompiler::is_built()) GTEST_SKIP() << "this build has no XGrammar";
   start(must(write_chat_model(must(scripted_family("qwen3")), folder.path())));
   for (const Planted& fault : planted_faults()) expect_caught(fault);
 }

@@ -1,6 +1,7 @@
 // Tool calls over HTTP. The suite's chat cases cover each family's free calls.
 #include "base/strings.h"
 #include "conformance/scenarios/serving/serving_fixture.h"
+#include "generate/constraints/grammar.h"
 
 namespace plumb {
 namespace {
@@ -23,6 +24,7 @@ TEST_F(ServedTools, AModelWithoutThemAnswersInTextAndSaysSo) {
 }
 
 TEST_F(ServedTools, ACallThatIsCutShortComesBackAsText) {
+  if (!GrammarCompiler::is_built()) GTEST_SKIP() << "this build has no XGrammar";
   folder.write("marks.jinja", "{{ tools | tojson }} <tool_call> {{ messages[-1].content }}");
   const ServerProcess server(launch);
   const Json reply =

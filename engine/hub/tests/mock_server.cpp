@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <httplib.h>
-#include <linux/filter.h>
 
 #include "base/strings.h"
 
@@ -139,12 +138,6 @@ void MockServer::forget_requests() {
 
 uint64_t MockServer::sent_bytes() const { return state_->sent; }
 
-static bool drop_all_packets(int socket) {
-  sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
-  const sock_fprog program{1, &drop};
-  return ::setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) == 0;
-}
-
 DeadPort::DeadPort(Kind kind) : socket_(::socket(AF_INET, SOCK_STREAM, 0)) {
   sockaddr_in address{};
   address.sin_family = AF_INET;
@@ -153,13 +146,20 @@ DeadPort::DeadPort(Kind kind) : socket_(::socket(AF_INET, SOCK_STREAM, 0)) {
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   if (socket_ < 0 || ::bind(socket_, generic, size) != 0 ||
       ::getsockname(socket_, generic, &size) != 0 ||
-      (kind != Kind::refusing && ::listen(socket_, 16) != 0) ||
-      (kind == Kind::dropping && !drop_all_packets(socket_))) {
+      (kind != Kind::refusing && ::listen(socket_, kind == Kind::silent ? 16 : 0) != 0)) {
     throw std::runtime_error("cannot reserve a loopback port");
   }
   url_ = fmt::format("http://127.0.0.1:{}", ntohs(address.sin_port));
+  if (kind != Kind::dropping) return;
+  // Linux drops what comes for a port whose queue is full.
+  queued_ = ::socket(AF_INET, SOCK_STREAM, 0);
+  if (queued_ < 0 || ::connect(queued_, generic, size) != 0)
+    throw std::runtime_error("cannot fill a port's queue");
 }
 
-DeadPort::~DeadPort() { ::close(socket_); }
+DeadPort::~DeadPort() {
+  if (queued_ >= 0) ::close(queued_);
+  ::close(socket_);
+}
 
 }  // namespace plumb

@@ -70,6 +70,7 @@ class DeadPort {
 
  private:
   int socket_;
+  int queued_ = -1;
   std::string url_;
 };
 

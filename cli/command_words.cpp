@@ -15,6 +15,7 @@ struct LlamaFlag {
   std::string_view theirs;
   const char* ours;         // It holds for the commands that have this flag.
   bool is_dropped = false;  // It asks for what we always do, or for a choice that we do not have.
+  std::string_view only_for = {};  // A command.
 };
 
 // Of several rows for one flag, the first that holds counts.
@@ -47,6 +48,8 @@ constexpr LlamaFlag llama_flags[] = {{"-m", "--model"},
                                      {"-r", "--repeats"},
                                      {"--repeat-last-n", "--repeat-last-n"},
                                      {"--jinja", "--chat-template", true},
+                                     {"-cnv", "--system", true, "chat"},
+                                     {"--conversation", "--system", true, "chat"},
                                      {"-no-cnv", "--tokens", true},
                                      {"--no-mmap", "--ctx", true},
                                      {"-fa", "--ctx", true},
@@ -54,6 +57,11 @@ constexpr LlamaFlag llama_flags[] = {{"-m", "--model"},
 
 bool has_flag(const CLI::App& command, const char* name) {
   return command.get_option_no_throw(name) != nullptr;
+}
+
+bool holds_for(const CLI::App& command, const LlamaFlag& flag) {
+  return has_flag(command, flag.ours) &&
+         (flag.only_for.empty() || flag.only_for == command.get_name());
 }
 
 // None if llama.cpp's value asks for our default.
@@ -115,7 +123,7 @@ class WordReader {
     const size_t equals = word.find('=');
     const std::string name = word.substr(0, equals);
     const auto* const foreign = std::ranges::find_if(llama_flags, [&](const LlamaFlag& flag) {
-      return flag.theirs == name && has_flag(*command_, flag.ours);
+      return flag.theirs == name && holds_for(*command_, flag);
     });
     const bool is_foreign = foreign != std::end(llama_flags);
     if (is_foreign && foreign->is_dropped) {
@@ -165,7 +173,7 @@ std::vector<std::string> words_to_parse(const CLI::App& app,
 std::vector<std::string_view> llama_flags_of(const CLI::App& command) {
   std::vector<std::string_view> names;
   for (const LlamaFlag& flag : llama_flags) {
-    if (has_flag(command, flag.ours)) names.push_back(flag.theirs);
+    if (holds_for(command, flag)) names.push_back(flag.theirs);
   }
   return names;
 }

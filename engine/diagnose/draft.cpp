@@ -157,9 +157,10 @@ class DraftPair {
       const int64_t layer = layers.integer(i).value_or(0);
       if (layer < 0 || static_cast<uint64_t>(layer) < traits_.layers + (is_prisms ? 0 : 1))
         continue;
-      mismatch(fmt::format("the draft head reads layer {}, and the model has {} layers", layer,
-                           traits_.layers),
-               {{"layer", layer}, {"model_layers", traits_.layers}});
+      mismatch(
+          fmt::format("the draft head reads layer {}, counted from 0, and the model has {} layers",
+                      layer, traits_.layers),
+          {{"layer", layer}, {"model_layers", traits_.layers}});
       return;
     }
   }

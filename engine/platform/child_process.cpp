@@ -10,12 +10,6 @@
 namespace plumb {
 namespace {
 
-void append_keeping_tail(std::string& text, std::string_view more) {
-  constexpr size_t kept_bytes = 4 << 20;
-  text += more;
-  if (text.size() > 2 * kept_bytes) text.erase(0, text.size() - kept_bytes);
-}
-
 class SpawnedChild final : public ChildProcess {
  public:
   explicit SpawnedChild(std::unique_ptr<Spawned> child) : child_(std::move(child)) {}
@@ -59,9 +53,10 @@ class SpawnedChild final : public ChildProcess {
  private:
   // Returns whether anything was read.
   bool collect(int milliseconds) {
+    constexpr size_t kept_bytes = 4 << 20;
     const Spawned::Printed printed = child_->read(milliseconds);
-    append_keeping_tail(unread_.output, printed.output);
-    append_keeping_tail(unread_.errors, printed.errors);
+    append_keeping_tail(unread_.output, printed.output, kept_bytes);
+    append_keeping_tail(unread_.errors, printed.errors, kept_bytes);
     unread_.is_last = printed.is_last;
     return !printed.output.empty() || !printed.errors.empty();
   }

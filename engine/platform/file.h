@@ -28,6 +28,7 @@ std::unique_ptr<Folder> disk_folder(std::string path);
 Result<std::string> read_stream(const std::string& path, uint64_t limit);
 
 bool path_exists(const std::string& path);
+std::string nearest_existing(std::string path);  // Itself, or the first of its parents that exists.
 bool is_directory(const std::string& path);
 bool is_read_only(const std::string& path);  // By its mode, so for root too.
 bool is_standard_input(const std::string& path);

@@ -34,6 +34,11 @@ class TreeFolder final : public Folder {
 
 }  // namespace
 
+std::string nearest_existing(std::string path) {
+  while (!path_exists(path) && path != parent_path(path)) path = parent_path(path);
+  return path;
+}
+
 std::shared_ptr<const FileTree> disk_tree() { return std::make_shared<DiskTree>(); }
 
 std::unique_ptr<Folder> disk_folder(std::string path) {

@@ -37,4 +37,10 @@ void clear_abandoned_partials(const std::string& folder) {
   }
 }
 
+void clear_abandoned_partials_once(const std::string& folder) {
+  static std::atomic<size_t> last_folder;
+  const size_t hash = std::hash<std::string>()(folder);
+  if (last_folder.exchange(hash) != hash) clear_abandoned_partials(folder);
+}
+
 }  // namespace plumb

@@ -86,7 +86,7 @@ class SpawnedService final : public Service {
 
   void take(std::string_view bytes, bool as_lines) {
     const std::scoped_lock lock(mutex_);
-    if (!as_lines) log_ += bytes;
+    if (!as_lines) append_keeping_tail(log_, bytes, log_bytes);
     while (as_lines && !bytes.empty()) {
       const size_t end = std::min(bytes.find('\n'), bytes.size() - 1) + 1;
       line_ += bytes.substr(0, end);
@@ -96,11 +96,10 @@ class SpawnedService final : public Service {
         lines_.push_back(std::move(line_));
         changed_.notify_all();
       } else {
-        log_ += line_;
+        append_keeping_tail(log_, line_, log_bytes);
       }
       line_.clear();
     }
-    if (log_.size() > 2 * log_bytes) log_.erase(0, log_.size() - log_bytes);
   }
 
   std::unique_ptr<Spawned> child_;

@@ -45,6 +45,16 @@ inline Finding child_failure(std::string message, std::string reason) {
                  "use fewer --nodes, or raise the limits on processes and open files");
 }
 
+inline Finding refusal_to_start(std::string reason) {
+  return child_failure("the system refused to start a process", std::move(reason));
+}
+
+// Keeps at least the last `kept_bytes`, and at most twice as many, so that trimming is rare.
+inline void append_keeping_tail(std::string& text, std::string_view more, size_t kept_bytes) {
+  text += more;
+  if (text.size() > 2 * kept_bytes) text.erase(0, text.size() - kept_bytes);
+}
+
 // For an entry of the environment, NAME=VALUE.
 inline bool holds_api_key(std::string_view entry) {
   const std::string_view name = entry.substr(0, entry.find('='));

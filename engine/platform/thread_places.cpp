@@ -6,8 +6,7 @@ namespace plumb {
 
 ThreadPlaces place_threads(size_t threads, std::span<const CoreGroup> groups) {
   ThreadPlaces unbound{std::vector<std::vector<unsigned>>(threads), {{{0, threads}}}};
-  size_t cores = 0;
-  for (const CoreGroup& group : groups) cores += group.cores;
+  const size_t cores = cores_in(groups);
   // Several small pools, as of the nodes on one host, would all crowd into the same groups.
   const bool is_even = std::ranges::all_of(
       groups, [&](const CoreGroup& group) { return threads * group.cores % cores == 0; });

@@ -16,6 +16,12 @@ struct CoreGroup {
 // Those that the calling thread's affinity allows, with each NUMA node's side by side. Never empty.
 std::vector<CoreGroup> core_groups();
 
+inline size_t cores_in(std::span<const CoreGroup> groups) {
+  size_t cores = 0;
+  for (const CoreGroup& group : groups) cores += group.cores;
+  return cores;
+}
+
 // These two only bear on speed, so the system may refuse them.
 void bind_this_thread(std::span<const unsigned> cpus);
 // For pages not yet touched. A policy that the user has set, as with numactl, stays.

@@ -33,6 +33,11 @@ TEST_F(Chatting, APipeGetsOnlyTheReplies) {
   EXPECT_EQ(ending.err, "");
 }
 
+TEST_F(Chatting, LlamaCppsFlagForAConversationIsTakenHereButNotByRun) {
+  EXPECT_EQ(piped("Hello\n", "-cnv").out, run_text("--chat-template marks.jinja") + "\n");
+  plumb_json("run small.gguf Hello -cnv").failure("bad-usage", 2);
+}
+
 TEST_F(Chatting, ALaterTurnReusesTheCacheAndIsAsIfRunAnew) {
   const Json chat = piped("Hello\nand\\\nmore", "--json --system Brief").success();
   Json::Array messages = chat["messages"].items();

@@ -49,8 +49,7 @@ Status make_folders(const std::string& path) {
 }
 
 bool can_write_in(const std::string& folder) {
-  std::string nearest = folder;
-  while (!path_exists(nearest) && nearest != parent_path(nearest)) nearest = parent_path(nearest);
+  const std::string nearest = nearest_existing(folder);
   return is_directory(nearest) && ::access(nearest.c_str(), W_OK | X_OK) == 0;
 }
 
@@ -58,9 +57,7 @@ void remove_file(const std::string& path) { ::unlink(path.c_str()); }
 
 Status write_cache_file(const std::string& path, std::string_view bytes) {
   const std::string folder = parent_path(path);
-  // A cache may write thousands of files in a row, and is listed only for the first.
-  thread_local std::string last_folder;
-  if (std::exchange(last_folder, folder) != folder) clear_abandoned_partials(folder);
+  clear_abandoned_partials_once(folder);
   const PartialEntry draft = TRY(create_partial_file(folder, path));
   int reason = write_whole(draft.handle, bytes);
   if (reason == 0 && std::rename(draft.path.c_str(), path.c_str()) != 0) reason = errno;

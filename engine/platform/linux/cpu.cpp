@@ -28,8 +28,7 @@ std::string cpu_name() {
 }
 
 size_t usable_cores(const std::string& root) {
-  uint64_t cores = 0;
-  for (const CoreGroup& group : core_groups()) cores += group.cores;
+  uint64_t cores = cores_in(core_groups());
   for (const std::string& folder : cgroup_folders(root, "cpu")) {
     cores = std::min(cores, quota_in_cores(folder).value_or(cores));
   }

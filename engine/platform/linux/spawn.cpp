@@ -19,15 +19,12 @@
 namespace plumb {
 namespace {
 
-Finding refusal_to_start(int error) {
-  return child_failure("the system refused to start a process",
-                       std::generic_category().message(error));
-}
+Finding refusal_with(int error) { return refusal_to_start(std::generic_category().message(error)); }
 
 struct Pipe {
   static Result<Pipe> open(bool wanted = true) {
     int ends[2] = {-1, -1};
-    if (wanted && ::pipe2(ends, O_CLOEXEC) != 0) return refusal_to_start(errno);
+    if (wanted && ::pipe2(ends, O_CLOEXEC) != 0) return refusal_with(errno);
     return Pipe{Descriptor(ends[0]), Descriptor(ends[1])};
   }
 
@@ -165,7 +162,7 @@ Result<std::unique_ptr<Spawned>> Spawned::start(const std::vector<std::string>& 
                                             std::move(log.reading));
   const pid_t parent = ::getpid();
   child->pid = ::fork();
-  if (child->pid < 0) return refusal_to_start(errno);
+  if (child->pid < 0) return refusal_with(errno);
   if (child->pid == 0) {
     if (set_up_child(parent, in, out, log)) {
       ::execvpe(program.c_str(), const_cast<char**>(pointers.data()), variables.data());
@@ -180,7 +177,7 @@ Result<std::unique_ptr<Spawned>> Spawned::start(const std::vector<std::string>& 
   pollfd wait{.fd = outcome.reading.get(), .events = POLLIN};
   int error = 0;
   if (::poll(&wait, 1, starting_ms) > 0 && ::read(wait.fd, &error, sizeof(error)) > 0) {
-    return refusal_to_start(error);
+    return refusal_with(error);
   }
   child->has_group = kind != Kind::own && ::getpgid(child->pid) == child->pid;
   return child;

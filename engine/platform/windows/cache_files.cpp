@@ -1,7 +1,5 @@
 #include "platform/cache_files.h"
 
-#include <atomic>
-
 #include "base/byte_source.h"
 #include "platform/file.h"
 #include "platform/partial_names.h"
@@ -57,8 +55,7 @@ Status make_folders(const std::string& path) {
 }
 
 bool can_write_in(const std::string& folder) {
-  std::string nearest = folder;
-  while (!path_exists(nearest) && nearest != parent_path(nearest)) nearest = parent_path(nearest);
+  const std::string nearest = nearest_existing(folder);
   // The root of a drive lets users add folders, but no files.
   const DWORD access = nearest == folder ? FILE_ADD_FILE : FILE_ADD_SUBDIRECTORY;
   return is_directory(nearest) && win32::open(nearest, access).valid();
@@ -68,10 +65,7 @@ void remove_file(const std::string& path) { ::DeleteFileW(win32::native_path(pat
 
 Status write_cache_file(const std::string& path, std::string_view bytes) {
   const std::string folder = parent_path(path);
-  // A cache may write thousands of files in a row, and is listed only for the first.
-  static std::atomic<size_t> last_folder;
-  if (const size_t hash = std::hash<std::string>()(folder); last_folder.exchange(hash) != hash)
-    clear_abandoned_partials(folder);
+  clear_abandoned_partials_once(folder);
   const std::string draft = partial_path(folder, ::GetCurrentProcessId());
   win32::Handle file = win32::open(draft, GENERIC_WRITE, CREATE_ALWAYS);
   if (!file.valid()) return win32::last_write_failure(path);

@@ -5,13 +5,14 @@
 #include <map>
 
 #include "base/strings.h"
-#include "platform/cache_files.h"
 #include "platform/file.h"
 #include "platform/process.h"
 #include "platform/windows/win32.h"
 
 namespace plumb::win32 {
 namespace {
+
+using Words = std::span<const std::string>;
 
 // By name in upper case, which is also the order that Windows wants.
 using Variables = std::map<std::wstring, std::wstring>;
@@ -72,58 +73,65 @@ std::string quoted_argument(std::string_view word) {
   return text.append(backslashes, '\\') + '"';
 }
 
-}  // namespace
-
-Finding refusal_to_start(std::string reason) {
-  return child_failure("the system refused to start a process", std::move(reason));
+// Applies a leading `env NAME=VALUE...`, which Windows has no program for, and returns the rest.
+Words take_env_prefix(Words words, Variables& variables) {
+  while (words.size() > 1 && words[0] == "env") {
+    for (words = words.subspan(1); words.size() > 1 && words[0].find('=') != std::string::npos;
+         words = words.subspan(1))
+      set_variable(variables, wide(words[0]));
+  }
+  return words;
 }
 
-Result<ChildCommand> ChildCommand::of(const std::vector<std::string>& words, Spawned::Kind kind) {
-  ChildCommand command;
-  Variables variables = inherited_variables(kind);
-  std::span<const std::string> rest = words;
-  if (kind == Spawned::Kind::own) {
-    command.program = text_from(
-        [](wchar_t* out, DWORD room) { return ::GetModuleFileNameW(nullptr, out, room); });
-  } else {
-    while (rest.size() > 1 && rest[0] == "env") {
-      for (rest = rest.subspan(1); rest.size() > 1 && rest[0].find('=') != std::string::npos;
-           rest = rest.subspan(1))
-        set_variable(variables, wide(rest[0]));
-    }
-    const std::optional<std::string> found = find_program(rest[0]);
-    if (!found) return refusal_to_start(error_text(ERROR_FILE_NOT_FOUND));
-    command.program = text_from([name = wide(*found)](wchar_t* out, DWORD room) {
-      return ::GetFullPathNameW(name.c_str(), room, out, nullptr);
-    });
-    rest = rest.subspan(1);
-  }
-  const std::string program = narrow(command.program);
-  const bool is_batch =
-      lower_case(program).ends_with(".bat") || lower_case(program).ends_with(".cmd");
+std::wstring environment_block(const Variables& variables) {
+  std::wstring block;
+  for (const auto& [name, entry] : variables) block.append(entry).push_back(0);
+  block.push_back(0);
+  return block;
+}
+
+std::string command_line(const std::string& program, Words arguments) {
   std::string line = '"' + program + '"';
   // cmd.exe takes its script as it stands, and knows no backslash before a quote.
-  if (lower_case(file_name(program)) == "cmd.exe" && rest.size() == 2 &&
-      lower_case(rest[0]) == "/c") {
-    line += fmt::format(R"( /s /c "{}")", rest[1]);
-    rest = {};
-  }
-  for (const std::string& word : rest) {
-    if (is_batch && word.find_first_of("\"%\r\n") != std::string::npos)
+  if (lower_case(file_name(program)) == "cmd.exe" && arguments.size() == 2 &&
+      lower_case(arguments[0]) == "/c")
+    return fmt::format(R"({} /s /c "{}")", line, arguments[1]);
+  for (const std::string& word : arguments) line += ' ' + quoted_argument(word);
+  return line;
+}
+
+Result<ChildCommand> command_for(const std::wstring& program, Words arguments,
+                                 const Variables& variables) {
+  const std::string name = narrow(program);
+  const std::string line = command_line(name, arguments);
+  if (!lower_case(name).ends_with(".bat") && !lower_case(name).ends_with(".cmd"))
+    return ChildCommand{program, wide(line), environment_block(variables)};
+
+  for (const std::string& word : arguments) {
+    if (word.find_first_of("\"%\r\n") != std::string::npos)
       return refusal_to_start("a batch file would run a quote, a % or a line end in an argument");
-    line += ' ' + quoted_argument(word);
   }
-  if (is_batch) {
-    // Named here, since Windows' own way of starting cmd.exe drops the outer quotes.
-    command.program =
-        text_from([](wchar_t* out, DWORD room) { return ::GetSystemDirectoryW(out, room); }) +
-        LR"(\cmd.exe)";
-    line = fmt::format(R"(cmd.exe /d /v:off /s /c "{}")", line);
+  // Named here, since Windows' own way of starting cmd.exe drops the outer quotes.
+  const std::wstring system =
+      text_from([](wchar_t* out, DWORD room) { return ::GetSystemDirectoryW(out, room); });
+  return ChildCommand{system + LR"(\cmd.exe)",
+                      wide(fmt::format(R"(cmd.exe /d /v:off /s /c "{}")", line)),
+                      environment_block(variables)};
+}
+
+}  // namespace
+
+Result<ChildCommand> ChildCommand::of(const std::vector<std::string>& words, Spawned::Kind kind) {
+  Variables variables = inherited_variables(kind);
+  if (kind == Spawned::Kind::own) {
+    const std::wstring self = text_from(
+        [](wchar_t* out, DWORD room) { return ::GetModuleFileNameW(nullptr, out, room); });
+    return command_for(self, words, variables);
   }
-  command.line = wide(line);
-  for (const auto& [name, entry] : variables) command.environment.append(entry).push_back(0);
-  command.environment.push_back(0);
-  return command;
+  const Words rest = take_env_prefix(words, variables);
+  const std::optional<std::string> found = find_program(rest[0]);
+  if (!found) return refusal_to_start(error_text(ERROR_FILE_NOT_FOUND));
+  return command_for(absolute_path(*found), rest.subspan(1), variables);
 }
 
 }  // namespace plumb::win32

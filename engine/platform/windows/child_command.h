@@ -16,6 +16,4 @@ struct ChildCommand {
   std::wstring environment;
 };
 
-Finding refusal_to_start(std::string reason);
-
 }  // namespace plumb::win32

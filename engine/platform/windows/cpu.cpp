@@ -17,10 +17,6 @@ std::string cpu_name() {
   return outcome == ERROR_SUCCESS ? std::string(trimmed(win32::narrow(name.data()))) : "unknown";
 }
 
-size_t usable_cores(const std::string& /*root*/) {
-  size_t cores = 0;
-  for (const CoreGroup& group : core_groups()) cores += group.cores;
-  return cores;
-}
+size_t usable_cores(const std::string& /*root*/) { return cores_in(core_groups()); }
 
 }  // namespace plumb

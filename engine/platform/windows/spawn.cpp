@@ -16,9 +16,7 @@ namespace {
 
 constexpr DWORD pipe_bytes = 64 << 10;
 
-Finding last_refusal_to_start() {
-  return win32::refusal_to_start(win32::error_text(::GetLastError()));
-}
+Finding last_refusal_to_start() { return refusal_to_start(win32::error_text(::GetLastError())); }
 
 // A named pipe, since only those can be waited for with a deadline.
 class Pipe {

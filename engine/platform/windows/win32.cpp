@@ -31,12 +31,15 @@ std::string narrow(std::wstring_view text) {
   return result;
 }
 
-std::wstring native_path(std::string_view path) {
-  const std::wstring given = wide(path);
-  // The prefix below turns off the handling of "/" and "..", so this comes first.
-  std::wstring full = text_from([&](wchar_t* out, DWORD room) {
+std::wstring absolute_path(std::string_view path) {
+  return text_from([given = wide(path)](wchar_t* out, DWORD room) {
     return ::GetFullPathNameW(given.c_str(), room, out, nullptr);
   });
+}
+
+std::wstring native_path(std::string_view path) {
+  // The prefix below turns off the handling of "/" and "..", so this comes first.
+  std::wstring full = absolute_path(path);
   if (full.empty() || full.starts_with(LR"(\\?\)") || full.starts_with(LR"(\\.\)")) return full;
   return full.starts_with(LR"(\\)") ? LR"(\\?\UNC)" + full.substr(1) : LR"(\\?\)" + full;
 }

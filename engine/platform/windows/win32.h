@@ -37,6 +37,7 @@ class Handle {
 std::wstring wide(std::string_view text);
 std::string narrow(std::wstring_view text);
 
+std::wstring absolute_path(std::string_view path);
 // Absolute, and spelled so that the limit of 260 characters does not apply.
 std::wstring native_path(std::string_view path);
 

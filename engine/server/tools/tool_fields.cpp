@@ -20,9 +20,10 @@ Result<Tool> tool_in(const Json& given, size_t index) {
   const Json& function = given["function"];
   const std::string_view name = function["name"].text().value_or("");
   if (name.empty() || name.size() > most_name_bytes || !std::ranges::all_of(name, is_name_byte)) {
-    return bad("function.name",
-               fmt::format("must have 1 to {} bytes, and no space, quote, comma or bracket",
-                           most_name_bytes));
+    return bad(
+        "function.name",
+        fmt::format("must have 1 to {} bytes, and no space, quote, comma, bracket or backslash",
+                    most_name_bytes));
   }
   const Json& description = function["description"];
   if (!description.is_null() && !description.text())

@@ -30,11 +30,13 @@ FAMILY_MISTAKES = [
 SEEDED_CASES = ["logits/early", "logits/late", "text/*", "invariance/*"]
 # The seeded models with a sliding window or a recurrent state, one of each kind.
 STATE_MODELS = ["gemma3-f16", "qwen35-f16", "granitehybrid-f16", "lfm2-f16"]
-# The engines' own faults, as the case and its cause. docs/chat-cases.md says where each one lies.
+# The engines' own faults, as the case and its cause. The docs say where each one lies.
 KNOWN_FAULTS = {
     "llama-server": [
         ("*/chat/malformed-call", "error-for-reply"),
         *((f"{model}/state/repeated", "engine-died") for model in STATE_MODELS[1:]),
+        ("gpt-oss-*/logits/*", "yarn-rounding"),
+        ("muse-glimmer-*/load/model", "engine-refused"),
     ],
     "ollama": [
         ("*/chat/malformed-call", "error-for-reply"),
@@ -42,9 +44,14 @@ KNOWN_FAULTS = {
         ("*/chat/schema", "schema-ignored"),
         ("scripted-gpt-oss/chat/finish-reason", "error-for-reply"),
         ("scripted-qwen3.5/chat/prompt-results", "template-differs"),
+        ("gemma[34]-*/logits/*", "window-size"),
+        ("gpt-oss-*/logits/*", "yarn-rounding"),
+        ("muse-glimmer-*/load/model", "engine-refused"),
+        ("nemotron_h_moe-*/load/model", "engine-refused"),
     ],
 }
 WITHOUT_CHAT_PART = ("--exclude", "*chat/*", "--exclude", "*state/*")
+TEMPORARY_FOLDER = re.compile(rb"/[\w/.-]*/\.plumb-\d+-\d+\.partial/")
 
 Result = dict[str, Any]
 
@@ -53,22 +60,10 @@ def failures(result: Result) -> list[str]:
     return [case["name"] for case in result["cases"] if case["verdict"] == "fail"]
 
 
-def unknown_failures(result: Result) -> list[str]:
-    """Of llama.cpp: it rounds gpt-oss's YaRN ramp, and older builds lack some architectures."""
-    known = {
-        case["name"].split("/")[0]
-        for case in result["cases"]
-        if (case["name"].startswith("gpt-oss") and case.get("cause") == "yarn-rounding")
-        or "unknown model architecture" in case["detail"]
-    }
-    # b9222 aborts when a recurrent model gets the same prompt twice.
-    aborts = {
-        case["name"]
-        for case in result["cases"]
-        if case["name"].endswith("state/repeated") and case["detail"].startswith("engine-died")
-    }
-    others = [name for name in failures(result) if name not in aborts]
-    return [name for name in others if name.split("/")[0] not in known]
+def unknown_failures(engine: str, result: Result) -> list[str]:
+    """Of the models without a known fault, since one fault fails several cases."""
+    known = {case["name"].split("/")[0] for case in result["cases"] if is_known_fault(engine, case)}
+    return [name for name in failures(result) if name.split("/")[0] not in known]
 
 
 def is_known_fault(engine: str, case: Result) -> bool:
@@ -94,7 +89,7 @@ class Campaign:
     def conform(self, *words: str) -> Result:
         command = [self.args.plumb, "conform", "--json", *words]
         ended = subprocess.run(command, stdout=subprocess.PIPE, timeout=7200, check=False)
-        result: Result = json.loads(re.sub(rb"/[\w/.-]*/plumb-\w{6}/", b"", ended.stdout))
+        result: Result = json.loads(TEMPORARY_FOLDER.sub(b"", ended.stdout))
         # Status 3 without an error is a run that compared no logits; callers see it in `judged`.
         has_error = any(finding["severity"] == "error" for finding in result["findings"])
         if (ended.returncode not in (0, 1) and has_error) or "cases" not in result:
@@ -176,9 +171,8 @@ class Campaign:
         for engine in self.commands:
             results.append(self.launched(engine, *WITHOUT_CHAT_PART))
             print(f"      {engine} on the seeded models fails {failures(results[-1])}", flush=True)
-            if engine == "llama-server":
-                unknown = unknown_failures(results[-1])
-                self.note(f"{engine} has only its known faults", not unknown, unknown)
+            unknown = unknown_failures(engine, results[-1])
+            self.note(f"{engine} has only its known faults", not unknown, unknown)
             for model in MODELS[:3]:
                 loaders = ("--exclude", "load/*", "--exclude", "refuse/*", *WITHOUT_CHAT_PART)
                 results.append(self.launched(engine, self.path(model), *loaders))

@@ -106,7 +106,7 @@ Status synth_command(const Options& options, Console& console) {
   }
   Model model = synthetic_model(*named, options.weights_seed);
   seed_unencodable(model, TRY(conversion_for(options)), options.weights_seed);
-  const Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
+  const Vocabulary vocabulary = synthetic_vocabulary_for(model);
   if (writes_dllama(options)) return write_dllama_model(model, &vocabulary, options, console);
   Metadata metadata = TRY(describe_for_gguf(model, &vocabulary, console.findings()));
   metadata.set("general.name", Value::of(fmt::format("{}{}, seed {}", synthetic_name_prefix,

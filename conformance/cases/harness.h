@@ -108,6 +108,7 @@ class Harness {
   std::set<uint64_t> right_positions;
   std::optional<Culprit> cause;
   bool was_diagnosed = false;
+  std::optional<std::string> token_difference;  // Empty if it was looked for and not found.
   std::optional<Culprit> stale_state;
   bool has_sought_stale_state = false;
   std::map<std::string, Observation> observations;

@@ -44,6 +44,10 @@ Result<Judgement> judge_chat_finish(Harness& harness, const CaseSpec& spec);
 // Without a diagnosis.
 Result<Comparison> compare_with_reference(Harness& harness, const CaseSpec& spec);
 
+// For a case that has failed: tries whether an engine that takes only text made other tokens of the
+// probe, and if so names that as the cause.
+Result<bool> blame_tokenizer(Harness& harness, const Probe& probe, Judgement& judgement);
+
 // For a case that has failed: tries whether the engine goes on from the recurrent state of an
 // earlier prompt, and if so names that as the cause. `goes_back` if the case's prompts branch off
 // others.

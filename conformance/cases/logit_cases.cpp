@@ -212,7 +212,8 @@ Result<Judgement> judgement_of(Harness& harness, const Held& held, const CaseSpe
     judgement.detail += "; cause: " + cause->words();
     judgement.facts.emplace_back("cause", cause->mistake.name);
     if (!was_known) judgement.findings.push_back(cause->finding(comparison));
-  } else if (!comparison.within_limits && !TRY(blame_stale_state(harness, false, judgement))) {
+  } else if (!comparison.within_limits && !TRY(blame_tokenizer(harness, held.probe, judgement)) &&
+             !TRY(blame_stale_state(harness, false, judgement))) {
     const bool starts_right = is_long_case(spec) && !harness.right_positions.empty();
     judgement.detail +=
         4 * comparison.agreeing < comparison.with_best && !starts_right

@@ -96,12 +96,14 @@ Model loader_model(uint64_t bytes) {
 
 Result<Served> write_seeded(const Model& model, const std::string& stem, bool as_gguf,
                             const TensorType& type) {
-  const Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
+  const Vocabulary vocabulary = synthetic_vocabulary_for(model);
   Served served{stem + (as_gguf ? ".gguf" : ".m"), as_gguf ? "" : stem + ".t"};
   const Conversion conversion{.type = &type, .path = served.path, .threads = 2, .sparse = true};
   Findings ignored;
   if (as_gguf) {
     Metadata metadata = TRY(describe_for_gguf(model, &vocabulary, ignored));
+    // Without this key, ollama ends a Gemma's reply at token 106, which here is a letter.
+    metadata.set("tokenizer.ggml.eot_token_id", Value::of(vocabulary.eos.value_or(0)));
     TRY(convert_to_gguf(model, std::move(metadata), conversion, ignore_progress, ignored));
   } else {
     TRY(convert_to_dllama(model, &vocabulary, conversion, ignore_progress, ignored));

@@ -115,6 +115,17 @@ void seed_family(std::string_view name, const Json& entry, Hyperparameters& keys
   if (name == "granitehybrid") keys.unrotated_layers.assign(keys.layers, true);
 }
 
+// Optional in the format, but every published GLM has them, and ollama requires them.
+void seed_attention_biases(Model& model, uint64_t seed) {
+  for (const TensorSpec& spec : model.stored_specs()) {
+    const Role role = spec.key.role;
+    if (spec.key.part != Part::bias ||
+        (role != Role::query && role != Role::key && role != Role::value))
+      continue;
+    seed_tensor(model, spec, seed);
+  }
+}
+
 }  // namespace
 
 Model seeded_model(const Json& entry, uint64_t seed) {
@@ -148,7 +159,9 @@ Model seeded_model(const Json& entry, uint64_t seed) {
     if (architecture.has_sliding_rope) keys.window.rope = Rope();
   }
   seed_family(named.architecture, entry, keys);
-  return synthetic_model(named, seed);
+  Model model = synthetic_model(named, seed);
+  if (named.architecture == "glm4moe") seed_attention_biases(model, seed);
+  return model;
 }
 
 }  // namespace plumb

@@ -81,6 +81,22 @@ Result<Judgement> judge_token_ids(Harness& harness, const CaseSpec& /*spec*/) {
                                    engine.capabilities.tokenizes ? "ids" : "number of tokens"));
 }
 
+Result<bool> blame_tokenizer(Harness& harness, const Probe& probe, Judgement& judgement) {
+  Adapter& engine = *TRY(harness.engine());
+  const Capabilities& capabilities = engine.capabilities;
+  if (capabilities.takes_ids || capabilities.scored_ids ||
+      !check_tokens_show(harness, capabilities).ok())
+    return false;
+  if (!harness.token_difference) {
+    TRY(engine.complete({{.text = "0"}, 1}));  // Some engines do not count what is in their cache.
+    harness.token_difference = TRY(token_difference(engine, probe.prompts.back()));
+  }
+  if (harness.token_difference->empty()) return false;
+  judgement.detail += "; cause: the engine's tokenizer, with which " + *harness.token_difference;
+  judgement.facts.emplace_back("cause", "other-tokens");
+  return true;
+}
+
 // Through generation too, where engines add a BOS of their own.
 Result<Judgement> judge_bos(Harness& harness, const CaseSpec& /*spec*/) {
   Adapter& engine = *TRY(harness.engine());

@@ -1,5 +1,7 @@
 #include "load/synth.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -196,13 +198,16 @@ Model synthetic_model(const NamedShape& named, uint64_t seed) {
   const Architecture* architecture = find_architecture(named.architecture, Dialect::gguf);
   Model model = Model::of(*architecture, named.keys);
   for (const TensorSpec& spec : model.stored_specs()) {
-    if (!spec.required && (spec.key.role != Role::output || named.tied)) continue;
-    model.tensors.emplace(
-        spec.key,
-        Tensor{spec.name(Dialect::gguf), &tensor_type(TypeId::f32), spec.columns, spec.rows,
-               seeded_weights_for(spec, random_bits(seed, model.tensors.size()))});
+    if (spec.required || (spec.key.role == Role::output && !named.tied))
+      seed_tensor(model, spec, seed);
   }
   return model;
+}
+
+void seed_tensor(Model& model, const TensorSpec& spec, uint64_t seed) {
+  model.tensors.emplace(
+      spec.key, Tensor{spec.name(Dialect::gguf), &tensor_type(TypeId::f32), spec.columns, spec.rows,
+                       seeded_weights_for(spec, random_bits(seed, model.tensors.size()))});
 }
 
 void seed_unencodable(Model& model, const Conversion& conversion, uint64_t seed) {
@@ -238,6 +243,21 @@ Vocabulary synthetic_vocabulary(uint64_t size) {
   vocabulary.stop_tokens = {*vocabulary.eos};
   vocabulary.pre_tokenizer = "llama-bpe";
   vocabulary.add_bos = true;
+  return vocabulary;
+}
+
+Vocabulary synthetic_vocabulary_for(const Model& model) {
+  Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
+  if (model.architecture->name != gemma4_tokenizer_name) return vocabulary;
+  for (int byte = 0; byte < 256; ++byte) {
+    if (byte < '!' || byte > '~') vocabulary.tokens[byte] = fmt::format("<0x{:02X}>", byte);
+  }
+  vocabulary.tokens[' '] = "▁";
+  vocabulary.tokens['\n'] = "\n";
+  mark_byte_tokens(vocabulary);
+  vocabulary.model = TokenModel::sentence_piece;
+  vocabulary.pre_tokenizer = gemma4_tokenizer_name;
+  vocabulary.rules = TextRules();
   return vocabulary;
 }
 

@@ -30,10 +30,15 @@ SourcePtr seeded_weights(uint64_t count, uint64_t seed, float mean, float deviat
 // Its F32 weights are computed when they are read, from the seed and their place alone.
 Model synthetic_model(const NamedShape& named, uint64_t seed);
 
+// Adds one such tensor, as for an optional one.
+void seed_tensor(Model& model, const TensorSpec& spec, uint64_t seed);
+
 // Gives seeded codes to the matrices that `conversion` stores in a type without an encoder.
 void seed_unencodable(Model& model, const Conversion& conversion, uint64_t seed);
 
 // Byte-level BPE: every byte, runs of letters, and BOS and EOS as the last two.
 Vocabulary synthetic_vocabulary(uint64_t size);
+// The same, but for Gemma 4 of its own kind, since ollama takes the kind from the architecture.
+Vocabulary synthetic_vocabulary_for(const Model& model);
 
 }  // namespace plumb

@@ -72,6 +72,7 @@ std::vector<TokenId> MockEngine::ids_of(const Json& prompt, bool with_bos) const
   if (const auto text = prompt.text()) {
     ids = must(tokenizer_->encode(*text, {.add_bos = with_bos}, ignored));
     if (with_bos && quirks_.doubles_bos) ids.insert(ids.begin(), TokenId{ids.front()});
+    if (quirks_.drops_spaces) std::erase(ids, TokenId{' '});
   }
   ids.reserve(ids.size() + prompt.items().size());
   for (const Json& id : prompt.items()) ids.push_back(static_cast<TokenId>(id.count().value()));

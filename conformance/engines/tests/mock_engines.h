@@ -22,6 +22,7 @@ struct Quirks {
   bool writes_hashes = false;
   bool cuts_silently = false;
   bool doubles_bos = false;
+  bool drops_spaces = false;
   bool ignores_stop = false;
   float logit_scale = 1;
   enum class Draft : uint8_t { none, sound, accepts_wrongly, keeps_rejected } draft = Draft::none;

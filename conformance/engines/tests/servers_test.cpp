@@ -1,7 +1,10 @@
+#include "conformance/cases/seeded_files.h"
 #include "conformance/catalogue.h"
 #include "conformance/engines/tests/conform_fixture.h"
 #include "load/convert.h"
+#include "load/open_model.h"
 #include "load/synth.h"
+#include "platform/file.h"
 
 namespace plumb {
 namespace {
@@ -250,6 +253,38 @@ TEST_F(Servers, ADoubledBosShowsInTheCount) {
     EXPECT_TRUE(
         holds(detail_of("tokens/bos", failed_run(server.flag(), "tokens/bos")), "doubled BOS"));
   }
+}
+
+TEST_F(Servers, WrongLogitsAreBlamedOnTheTokenizerOnlyIfItMadeOtherTokens) {
+  const MockEngineServer other(model, MockKind::ollama, {.drops_spaces = true});
+  const Json failed = failed_run(other.flag(), "logits/early");
+  EXPECT_EQ(text_of(failed["cases"].items().at(0)["cause"]), "other-tokens");
+  EXPECT_TRUE(holds(detail_of("logits/early", failed), "tokens, and should be"));
+  const MockEngineServer scaled(model, MockKind::ollama, {.logit_scale = 2});
+  EXPECT_TRUE(holds(detail_of("logits/early", failed_run(scaled.flag(), "logits/early")),
+                    "no usual mistake"));
+}
+
+TEST_F(Servers, TheSeededGemma4AndGlmAreAsOllamaExpectsThePublishedOnes) {
+  const auto written = [&](const Json::Object& entry) {
+    const Served served = must(write_seeded(seeded_model(entry, 1), folder.path("seeded"), true,
+                                            tensor_type(TypeId::f16)));
+    return served.path;
+  };
+  const std::string gemma =
+      written({{"architecture", "gemma4"}, {"window", 32}, {"global_interval", 2}});
+  EXPECT_EQ(must(read_gguf(must(open_file(gemma)))).metadata.find("tokenizer.ggml.model")->text(),
+            "gemma4");
+  Findings warnings;
+  const auto tokenizer = must(open_tokenizer(*must(open_model(gemma)), warnings));
+  const std::vector<TokenId> ids = must(tokenizer->encode("ab é\n", {}, warnings));
+  EXPECT_EQ(ids, (std::vector<TokenId>{1022, 257, ' ', 0xC3, 0xA9, '\n'}));
+  EXPECT_EQ(tokenizer->vocabulary().tokens[' '], "▁");
+  EXPECT_TRUE(warnings.empty());
+
+  const Model glm = seeded_model(Json::Object{{"architecture", "glm4moe"}, {"experts", 4}}, 1);
+  for (const Role role : {Role::query, Role::key, Role::value})
+    EXPECT_NE(glm.find({0, role, Part::bias}), nullptr);
 }
 
 TEST_F(Servers, AnUnknownArchitectureGetsTheCasesThatNeedNoReference) {

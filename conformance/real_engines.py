@@ -40,6 +40,7 @@ KNOWN_FAULTS = {
     ],
     "ollama": [
         ("*/chat/malformed-call", "error-for-reply"),
+        ("*/chat/malformed-call", "hangs-after-error"),
         ("*/chat/malformed-call", "reply-lost"),
         ("*/chat/schema", "schema-ignored"),
         ("scripted-gpt-oss/chat/finish-reason", "error-for-reply"),

@@ -48,6 +48,20 @@ ChatFault of_stream(const ChatFault& fault) {
   return {"streamed-" + fault.cause, "in a stream, " + fault.detail};
 }
 
+// An error may leave an engine stuck, for which the next case must not be blamed.
+Result<ChatFault> with_aftermath(Harness& harness, Adapter& engine, const ChatFault& error) {
+  const Result<Heard> next = hear(engine, ChatExchange::of("chat/text").request);
+  if (next.ok() || next.finding().severity == Severity::note) return error;
+  if (next.finding().code != Code::engine_hung) return next.status();
+  if (harness.options.setup.is_launched()) {
+    harness.stop_engine();
+  } else {
+    harness.after(next.finding());
+  }
+  return ChatFault{"hangs-after-error",
+                   fmt::format("{}, and after that {}", error.detail, next.finding().message)};
+}
+
 std::optional<ChatFault> finish_fault(const ChatReply& reply, std::string_view expected,
                                       std::string_view after) {
   if (reply.finish_reason == expected) return std::nullopt;
@@ -125,7 +139,8 @@ Result<Judgement> judge_malformed_call(Harness& harness, const CaseSpec& spec) {
   for (const bool streams : {false, true}) {
     const auto [reply, error] = TRY(hear(engine, exchange.request, streams));
     is_text = reply.content.find(exchange.expected.content) != std::string::npos;
-    std::optional<ChatFault> fault = error;
+    std::optional<ChatFault> fault;
+    if (error) fault = TRY(with_aftermath(harness, engine, *error));
     if (!fault && reply.finish_reason == "length")
       return cannot_judge("the engine's grammar keeps the model from ending the call");
     if (!fault && !is_text && reply.calls.empty())

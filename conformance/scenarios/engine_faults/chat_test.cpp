@@ -1,6 +1,8 @@
 // The chat cases on our own server, and on a proxy in front of it that plants a fault.
 #include <fmt/core.h>
 
+#include <atomic>
+
 #include "base/json_text.h"
 #include "base/strings.h"
 #include "conformance/cases/chat/exchanges.h"
@@ -161,14 +163,25 @@ class ChatFaults : public ProgramTest {
  protected:
   ChatFaults() { launch.variables["TMPDIR"] = home.path(); }
 
-  void start(const Served& served) {
+  void start(const Served& served, std::optional<double> timeout = {}) {
     server_ = must(
         reach_server(must(plumb::Setup::parse("openai", sound_server)), served, {"/v1/models"}));
     plant({});
     Findings ignored;
-    harness_.emplace(
-        must(ReferenceSide::of(*must(open_model(served.path)), ignored)), served,
-        HarnessOptions{must(plumb::Setup::parse("openai=" + proxy_.url(), std::nullopt))});
+    plumb::Setup setup = must(plumb::Setup::parse("openai=" + proxy_.url(), std::nullopt));
+    setup.timeout = timeout;
+    harness_.emplace(must(ReferenceSide::of(*must(open_model(served.path)), ignored)), served,
+                     HarnessOptions{setup});
+  }
+
+  // From now on, one chat gets an error and the later ones no answer.
+  Harness& stuck_after_an_error() {
+    must(harness_->engine());
+    proxy_.answer([is_stuck = std::make_shared<std::atomic<bool>>()](const MockRequest&) {
+      if (is_stuck->exchange(true)) return MockReply{.body = "{}", .cut_after = 0, .stall = true};
+      return MockReply{.status = 500, .body = R"({"error": "cannot parse"})"};
+    });
+    return *harness_;
   }
 
   void expect_caught(const Planted& fault) {
@@ -211,6 +224,16 @@ TEST_F(ChatFaults, EachPlantedFaultIsCaughtAndNamed) {
   if (!GrammarCompiler::is_built()) GTEST_SKIP() << "this build has no XGrammar";
   start(must(write_chat_model(must(scripted_family("qwen3")), folder.path())));
   for (const Planted& fault : planted_faults()) expect_caught(fault);
+}
+
+TEST_F(ChatFaults, AHangAfterAnErrorIsBlamedOnTheMalformedCall) {
+  start(must(write_chat_model(must(scripted_family("qwen3")), folder.path())), 5);
+  Harness& harness = stuck_after_an_error();
+  const Judgement stuck = must(judge_malformed_call(harness, {.name = "chat/malformed-call"}));
+  EXPECT_EQ(text_of(Json(stuck.facts)["cause"]), "hangs-after-error") << stuck.detail;
+  const Result<Judgement> next = judge_chat_schema(harness, {.name = "chat/schema"});
+  ASSERT_FALSE(next.ok());
+  EXPECT_EQ(next.finding().severity, Severity::note) << "it is a skip";
 }
 
 TEST_F(ChatFaults, AUsersOwnModelIsJudgedWithoutAScript) {

@@ -1,7 +1,5 @@
 #include "load/synth.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -10,6 +8,7 @@
 #include "base/strings.h"
 #include "quant/seeded_blocks.h"
 #include "tokenizer/byte_alphabet.h"
+#include "tokenizer/piece_spelling.h"
 
 namespace plumb {
 namespace {
@@ -250,7 +249,8 @@ Vocabulary synthetic_vocabulary_for(const Model& model) {
   Vocabulary vocabulary = synthetic_vocabulary(model.config.vocabulary);
   if (model.architecture->name != gemma4_tokenizer_name) return vocabulary;
   for (int byte = 0; byte < 256; ++byte) {
-    if (byte < '!' || byte > '~') vocabulary.tokens[byte] = fmt::format("<0x{:02X}>", byte);
+    if (byte < '!' || byte > '~')
+      vocabulary.tokens[byte] = byte_token_name(static_cast<uint8_t>(byte));
   }
   vocabulary.tokens[' '] = "▁";
   vocabulary.tokens['\n'] = "\n";

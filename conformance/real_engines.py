@@ -30,13 +30,13 @@ FAMILY_MISTAKES = [
 SEEDED_CASES = ["logits/early", "logits/late", "text/*", "invariance/*"]
 # The seeded models with a sliding window or a recurrent state, one of each kind.
 STATE_MODELS = ["gemma3-f16", "qwen35-f16", "granitehybrid-f16", "lfm2-f16"]
-# The engines' own faults, as the case and its cause. The docs say where each one lies.
+# The engines' own faults, as the case and its cause or detail. The docs say where each one lies.
 KNOWN_FAULTS = {
     "llama-server": [
         ("*/chat/malformed-call", "error-for-reply"),
-        *((f"{model}/state/repeated", "engine-died") for model in STATE_MODELS[1:]),
+        *((f"{model}/state/repeated", "engine-died:*") for model in STATE_MODELS[1:]),
         ("gpt-oss-*/logits/*", "yarn-rounding"),
-        ("muse-glimmer-*/load/model", "engine-refused"),
+        ("muse-glimmer-*/load/model", "*unknown model architecture*"),
     ],
     "ollama": [
         ("*/chat/malformed-call", "error-for-reply"),
@@ -47,8 +47,8 @@ KNOWN_FAULTS = {
         ("scripted-qwen3.5/chat/prompt-results", "template-differs"),
         ("gemma[34]-*/logits/*", "window-size"),
         ("gpt-oss-*/logits/*", "yarn-rounding"),
-        ("muse-glimmer-*/load/model", "engine-refused"),
-        ("nemotron_h_moe-*/load/model", "engine-refused"),
+        ("muse-glimmer-*/load/model", "engine-refused:*"),
+        ("nemotron_h_moe-*/load/model", "engine-refused:*"),
     ],
 }
 WITHOUT_CHAT_PART = ("--exclude", "*chat/*", "--exclude", "*state/*")
@@ -68,9 +68,9 @@ def unknown_failures(engine: str, result: Result) -> list[str]:
 
 
 def is_known_fault(engine: str, case: Result) -> bool:
-    found = case.get("cause", case["detail"].partition(":")[0])  # Or the code of a finding.
+    found: str = case.get("cause") or case["detail"]
     return any(
-        fnmatch.fnmatchcase(case["name"], name) and found == cause
+        fnmatch.fnmatchcase(case["name"], name) and fnmatch.fnmatchcase(found, cause)
         for name, cause in KNOWN_FAULTS[engine]
     )
 
